@@ -19,7 +19,7 @@ bench: setup
 	$(BIN)/python -m benchmarks $(ARGS)
 
 soak: setup
-	PYTHONPATH=tests $(BIN)/python -m lockstep.soak $(ARGS)
+	PYTHONPATH=tests $(BIN)/python -m soak $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -1,7 +1,7 @@
 """A game that uses every kind of state, and a table of peers to play it on.
 
 `sample.match` was played with these rules, so a change to them needs a new one:
-`make soak ARGS=--sample`.
+`python -m lockstep.soak --sample`, from tests/.
 """
 
 import heapq

@@ -3,7 +3,7 @@
 Everyone who is left must have had the same checksum at every turn, nobody honest may be blamed,
 and a file of the match must replay to those checksums.
 
-    make soak ARGS="--peers 8 --turns 10000 --mode rollback --seed 3"
+    python -m lockstep.soak --peers 8 --turns 10000 --mode rollback --seed 3
 """
 
 import argparse

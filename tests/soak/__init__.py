@@ -1,0 +1,1 @@
+"""What takes too long for the test suite. `make soak` runs it all."""
