@@ -10,7 +10,7 @@ import replicast as rc
 from replicast.cluster import ClusterError, Worker
 from replicast.cluster.bus import Entry
 from replicast.cluster.journal import Kind, header_of
-from replicast.cluster.records import join, split
+from replicast.replication.sections import join, split
 from replicast.testing import Bus, Network
 
 SAMPLE = Path(__file__).with_name("cave-format-1.bin")

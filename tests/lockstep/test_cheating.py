@@ -7,10 +7,10 @@ import pytest
 from lockstep.arena import Build, Pad, Table, describe, heard
 
 from replicast.kernel.bits import Malformed
-from replicast.lockstep.encoding import pack
 from replicast.lockstep.notes import Beat, Flush, Run, pack_note
 from replicast.lockstep.streams import Stream
 from replicast.lockstep.turns import Applicant, Opening, Record, Standing
+from replicast.schema.records import pack
 from replicast.testing import Network
 
 

@@ -10,11 +10,11 @@ from typing import Final, NamedTuple
 
 from replicast.cluster.atlas import Atlas
 from replicast.cluster.bus import ClusterError, Line, Task, amend, insist
-from replicast.cluster.records import pack, unpack
 from replicast.kernel.bits import Malformed
 from replicast.link.wire import KEY_BYTES
 from replicast.nodes.greetings import pack_schema, unpack_schema
 from replicast.schema.agreement import Agreement, Mismatch
+from replicast.schema.records import pack, unpack
 from replicast.schema.schema import Schema
 from replicast.system import Network
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any, Final, NamedTuple
 
 from replicast.cluster.parcels import Departure
-from replicast.cluster.records import Family
 from replicast.replication import notes
+from replicast.schema.records import Family
 
 
 class Traits(NamedTuple):

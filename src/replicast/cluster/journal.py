@@ -31,7 +31,7 @@ from replicast.cluster.bus import (
     insist,
     pause,
 )
-from replicast.cluster.records import join
+from replicast.replication.sections import join
 from replicast.system import Network
 
 MAGIC: Final = b"RCZ"

@@ -12,10 +12,11 @@ import zlib
 from dataclasses import dataclass, field
 from typing import Final, NamedTuple, Self
 
-from replicast.cluster.records import Family, join, pack, split, unpack
 from replicast.kernel.bits import Malformed
 from replicast.nodes.session import SavedSession
 from replicast.replication.images import Image, pack_images, unpack_images
+from replicast.replication.sections import join, split
+from replicast.schema.records import Family, pack, unpack
 
 
 class Route(NamedTuple):

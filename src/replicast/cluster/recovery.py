@@ -13,9 +13,9 @@ from replicast.cluster.bus import ClusterError, Entry
 from replicast.cluster.charter import agree
 from replicast.cluster.journal import Kind, Write, header_of, is_release, writes_in
 from replicast.cluster.parcels import RECORDS, Arrival, Checkpoint, Departure, Parcel, Parting
-from replicast.cluster.records import split
 from replicast.kernel.bits import Malformed
 from replicast.nodes.extras import parent_in
+from replicast.replication.sections import split
 from replicast.schema.schema import Schema
 
 log = logging.getLogger(__name__)

@@ -14,9 +14,9 @@ from struct import Struct
 from typing import Any, Final, NamedTuple
 
 from replicast.cluster.bus import Line, token
-from replicast.cluster.records import Family
 from replicast.cluster.stats import BusStats
 from replicast.kernel.bits import Malformed
+from replicast.schema.records import Family
 
 VERSION: Final = 1
 HEAD: Final = Struct("<BI")

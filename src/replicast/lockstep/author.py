@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from replicast.lockstep.encoding import pack
 from replicast.lockstep.ledger import Ledger
 from replicast.lockstep.notes import Stage
 from replicast.lockstep.outbox import Outbox
@@ -10,6 +9,7 @@ from replicast.lockstep.party import Party
 from replicast.lockstep.runner import Runner
 from replicast.lockstep.streams import Stream
 from replicast.lockstep.turns import MOST_VOTES, Record, Terms
+from replicast.schema.records import pack
 
 
 class Author:

@@ -12,8 +12,9 @@ from typing import Final, NamedTuple
 
 from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
-from replicast.lockstep.encoding import Count, pack, unpack
+from replicast.lockstep.turns import Count
 from replicast.lockstep.twister import BLOCK, SIZE, Position
+from replicast.schema.records import pack, unpack
 
 IDENTITY: Final = struct.Struct("<3Q")  # id (0 in a free row), owner, and a component's object
 LARGEST: Final = 256 << 20  # bytes of a checkpoint from another machine, once expanded

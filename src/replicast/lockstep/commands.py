@@ -6,13 +6,13 @@ import hashlib
 from typing import Final
 
 from replicast.kernel.bits import BitReader, BitWriter, Malformed
-from replicast.lockstep.encoding import unpack
 from replicast.lockstep.turns import Record
 from replicast.nodes.player import Player
 from replicast.nodes.post import pack_values, unpack_values
 from replicast.schema.input import Input
 from replicast.schema.kinds.base import Resolve
 from replicast.schema.message import Message, received
+from replicast.schema.records import unpack
 from replicast.schema.roles import HOST
 from replicast.schema.schema import Schema
 

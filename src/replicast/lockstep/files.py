@@ -18,8 +18,8 @@ from contextlib import suppress
 from typing import Final
 
 from replicast.kernel.bits import Malformed
-from replicast.lockstep.encoding import pack, unpack
 from replicast.lockstep.turns import Opening, Turn
+from replicast.schema.records import pack, unpack
 
 log = logging.getLogger(__name__)
 MAGIC: Final = b"replicast match\n"

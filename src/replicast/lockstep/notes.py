@@ -11,9 +11,9 @@ import enum
 from typing import Annotated, Final, NamedTuple
 
 from replicast.kernel.bits import Malformed
-from replicast.lockstep.encoding import Count, pack, unpack
-from replicast.lockstep.turns import HORIZON, MOST_SEATS, Claim, Opening, Token, Turn
+from replicast.lockstep.turns import HORIZON, MOST_SEATS, Claim, Count, Opening, Token, Turn
 from replicast.schema.fields import field
+from replicast.schema.records import pack, unpack
 
 RECORD_BYTES: Final = 1 << 17
 STAMPS: Final = 1 << 16  # milliseconds, after which a stamp wraps

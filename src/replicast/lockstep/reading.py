@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Final, NamedTuple
+from typing import Final, NamedTuple
 
 from replicast.kernel.bits import Malformed
 from replicast.lockstep.checkpoint import IDENTITY, Sheet, State
+from replicast.replication.images import value_in
 from replicast.schema.kinds.base import Id
 from replicast.schema.schema import Schema
 from replicast.schema.shape import Shape
@@ -74,24 +75,12 @@ def _rows(shape: Shape, sheet: Sheet) -> Iterator[tuple[int, Saved]]:
             cells = sheet.cells[column.group][at : at + 8 * column.lanes]
             data = packed[name][row] if name in packed else cells
             if id and data is not None:
-                values[name] = Value(data, _decoded(column.kind, data))
+                shown = column.kind.unpack(data) if name in packed else value_in(column.kind, data)
+                values[name] = Value(data, shown)
             elif id or any(cells) or (name in packed and data is not None):
                 raise Malformed(f"a snapshot has {column.kind.label} in the wrong rows")
         if id:
             yield id, Saved(shape, owner, whole, values)
-
-
-def _decoded(kind: Any, data: bytes) -> Any:
-    if kind.form == "blob":
-        return kind.unpack(data)
-    try:
-        if kind.form in ("real", "vector"):
-            reals = memoryview(data).cast("d").tolist()
-            return kind.check(reals if kind.form == "vector" else reals[0])
-        number = kind.scales[0].check_int(int.from_bytes(data, "little", signed=True))
-    except ValueError as error:
-        raise Malformed(str(error)) from None
-    return kind.members[number] if kind.form == "choice" else number
 
 
 def differences(schema: Schema, expected: State, found: State) -> Iterator[Difference]:

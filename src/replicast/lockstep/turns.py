@@ -10,8 +10,8 @@ import hashlib
 import math
 from typing import Annotated, Final, NamedTuple
 
-from replicast.lockstep.encoding import Count, Word, pack
 from replicast.schema.fields import field
+from replicast.schema.records import pack
 
 MOST_SEATS: Final = 64  # at one time
 MOST_PLAYERS: Final = 4096  # over a whole match
@@ -24,6 +24,8 @@ SHORTEST_TURN: Final = 1 / 240
 LONGEST_TURN: Final = 10.0
 MOST_STEPS: Final = 240
 
+Count = Annotated[int, field(min=0)]
+Word = Annotated[int, field(min=0, max=2**32 - 1)]
 Token = Annotated[bytes, field(max_length=64)]
 Name = Annotated[str, field(max_length=1024)]
 

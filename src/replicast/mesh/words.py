@@ -5,13 +5,12 @@ Words are reliable, and in order with all else that is. The list only ever grows
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Final, NamedTuple
+from typing import Annotated, Final, NamedTuple
 
-from replicast.kernel.bits import BitReader, BitWriter
 from replicast.nodes.greetings import MAX_NAME
 from replicast.replication.receiver import MOST_PLAYERS
-from replicast.schema.annotations import KindBuilder
-from replicast.schema.fields import Options, field
+from replicast.schema.fields import field
+from replicast.schema.records import Family
 
 MAX_PEERS: Final = 64
 
@@ -181,17 +180,7 @@ WORDS: Final = (
     *(Admitted, Introduction, Roll, Linked, Founding, Door, Gone, Permits, Prospect, Settled),
     *(Cease, Abdication, Ceased, Remains, Pledge, Retraction, Hears, Terms),
 )
-_KINDS: Final = [KindBuilder({}, False).build(word.__name__, word, Options()) for word in WORDS]
-_CODES: Final[dict[type, int]] = {word: code for code, word in enumerate(WORDS)}
 
-
-def pack_word(word: tuple[Any, ...]) -> bytes:
-    out, code = BitWriter(), _CODES[type(word)]
-    out.small(code, 2)
-    _KINDS[code].write(out, word)
-    return out.take()
-
-
-def unpack_word(data: bytes) -> Any:
-    source = BitReader(data)
-    return _KINDS[source.below(len(WORDS), 2)].read(source)
+_FAMILY: Final = Family(*WORDS, shift=2)
+pack_word: Final = _FAMILY.pack
+unpack_word: Final = _FAMILY.unpack

@@ -93,15 +93,20 @@ def _parse(column: Column, table: Any, data: bytes) -> Any:
     kind, source = column.kind, BitReader(data)
     if kind.form == "blob":
         return table.blobs[column.lane].parse(data, False)
-    cells = struct.pack(f"<{column.lanes}Q", *(source.sized() for _ in range(column.lanes)))
+    words = [source.sized() for _ in range(column.lanes)]
+    return value_in(kind, struct.pack(f"<{column.lanes}Q", *words))
+
+
+def value_in(kind: Any, cells: bytes) -> Any:
+    """A field that is made of numbers, from a copy of its cells that another machine made."""
     try:
         if kind.form in ("real", "vector"):
-            reals = struct.unpack(f"<{column.lanes}d", cells)
+            reals = struct.unpack(f"<{len(kind.scales)}d", cells)
             return kind.check(reals if kind.form == "vector" else reals[0])
         number = kind.scales[0].check_int(int.from_bytes(cells, "little", signed=True))
-        return kind.members[number] if kind.form == "choice" else number
     except ValueError as error:
         raise Malformed(str(error)) from None
+    return kind.members[number] if kind.form == "choice" else number
 
 
 def pack_images(images: Iterable[Image]) -> bytes:

@@ -6,11 +6,9 @@ A list of notes only ever grows at its end.
 
 from __future__ import annotations
 
-from typing import Any, Final, NamedTuple
+from typing import Final, NamedTuple
 
-from replicast.kernel.bits import BitReader, BitWriter
-from replicast.schema.annotations import KindBuilder
-from replicast.schema.fields import Options
+from replicast.schema.records import Family
 
 # In both directions
 
@@ -196,21 +194,8 @@ NOTES: Final = (
     *(Unseen, Correction, Command, Inputs, Viewing, Barrier, Crossed, Join, Envelope),
 )
 EARLY: Final = (Arrived, Relocated, Download, Denied, Crossed)
-_KINDS: Final = [KindBuilder({}, False).build(note.__name__, note, Options()) for note in NOTES]
-_CODES: Final[dict[type, int]] = {note: code for code, note in enumerate(NOTES)}
 
-
-def pack_note(note: tuple[Any, ...]) -> bytes:
-    out, code = BitWriter(), _CODES[type(note)]
-    out.small(code, 1)
-    _KINDS[code].write(out, note)
-    return out.take()
-
-
-def type_of(data: bytes) -> type:
-    return NOTES[BitReader(data[:8]).below(len(NOTES), 1)]
-
-
-def unpack_note(data: bytes) -> Any:
-    source = BitReader(data)
-    return _KINDS[source.below(len(NOTES), 1)].read(source)
+_FAMILY: Final = Family(*NOTES, shift=1)
+pack_note: Final = _FAMILY.pack
+unpack_note: Final = _FAMILY.unpack
+type_of: Final = _FAMILY.type_of

@@ -52,7 +52,9 @@ class AgreedMessage:
 
 
 class Agreement:
-    def __init__(self, schema: Schema, description: str) -> None:
+    def __init__(
+        self, schema: Schema, description: str, largest_inline: int = LARGEST_INLINE
+    ) -> None:
         """`description` is the other build's."""
         ours = json.loads(schema._description)
         try:
@@ -60,6 +62,7 @@ class Agreement:
             shared = compare(ours, theirs)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise Mismatch("the other side's schema cannot be read") from None
+        self._largest_inline = largest_inline
         self.classes: list[AgreedClass] = []
         self.tables: list[tuple[AgreedClass, Layout]] = []
         for index, shape in sorted(enumerate(schema._shapes), key=lambda pair: pair[1].name):
@@ -75,7 +78,8 @@ class Agreement:
 
     def _add_class(self, index: int, shape: Shape, names: set[str]) -> None:
         groups = _groups([[column.name for column in g.columns] for g in shape.groups], names)
-        layouts = [Layout([shape.columns[n] for n in group], LARGEST_INLINE) for group in groups]
+        columns = [[shape.columns[name] for name in group] for group in groups]
+        layouts = [Layout(each, self._largest_inline) for each in columns]
         calls = [shape.calls[name] for name in sorted(shape.calls)]
         predicted = [shape.columns[n] for n in sorted(names) if shape.fields[n].options.predicted]
         agreed = AgreedClass(

@@ -23,6 +23,9 @@ from pathlib import Path
 from typing import Final, NamedTuple
 from zlib import crc32
 
+from replicast.kernel.bits import Malformed
+from replicast.replication.sections import join, split
+
 MAGIC: Final = b"\x89replicast recording\r\n\x1a\n"  # as in PNG, a text-mode copy shows
 VERSION: Final = 1
 END: Final = b"end."
@@ -67,9 +70,7 @@ class FileWriter:
     def write(self, kind: bytes, tick: int, parts: Iterable[bytes]) -> None:
         if kind == KEYFRAME:
             self._index += _ENTRY.pack(tick, self.size)
-        body = b""
-        for part in parts:
-            body += _WORD.pack(len(part)) + part
+        body = join(parts)
         head = _HEAD.pack(kind, tick, len(body), crc32(body))
         self._append(head + _WORD.pack(crc32(head)) + body)
         self._tick = tick
@@ -131,12 +132,10 @@ class FileReader:
             return None
         if crc32(body := self._file.read(size)) != crc:
             return self._fail_unless_unwritten(offset, end)
-        parts, at = [], 0
-        while at < size:
-            start = at + _WORD.size
-            at = start + int.from_bytes(body[at:start], "little")
-            parts.append(body[start:at])
-        return Record(kind, tick, parts, end)
+        try:
+            return Record(kind, tick, split(body), end)
+        except Malformed as error:
+            raise self.damaged(f"the record at byte {offset:,} cannot be read ({error})") from None
 
     def damaged(self, what: str) -> RecordingError:
         return RecordingError(f"{self.path} is damaged: {what}")

@@ -27,7 +27,7 @@ from replicast.tools.attachment import Attachment, require_node
 from replicast.tools.recording.blueprint import blueprint
 from replicast.tools.recording.file import FileWriter
 from replicast.tools.recording.shadow import Shadow
-from replicast.tools.recording.tape import Tape
+from replicast.tools.recording.tape import BOUNDLESS, Tape
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ class Recorder(Attachment):
         self._path = Path(path).expanduser()
         self._file = FileWriter(self._path, overwrite)
         self._home = (world or node.world)._home
-        self._agreement = Agreement(schema, schema._description)
+        self._agreement = Agreement(schema, schema._description, BOUNDLESS)
         self._error: Exception | None = None
         self._tape: Tape | None = None
         self._tick = 0

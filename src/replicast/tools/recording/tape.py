@@ -12,13 +12,11 @@ import json
 from collections.abc import Iterable
 from typing import Final
 
-from replicast.kernel.coder import Coder, Layout
 from replicast.kernel.docket import Docket
 from replicast.kernel.interest import Interest
-from replicast.kernel.view import Route
 from replicast.nodes.player import Player
 from replicast.replication.home import Home
-from replicast.replication.sender import Letter, Sender
+from replicast.replication.sender import Letter, Sender, routes_for
 from replicast.schema.agreement import Agreement
 from replicast.tools.recording.file import KEYFRAME, TICK, FileWriter
 
@@ -30,16 +28,11 @@ LEAST_SPACING: Final = 16 << 10  # bytes
 
 class Tape:
     def __init__(self, file: FileWriter, home: Home, agreement: Agreement) -> None:
+        """The agreement's `largest_inline` is `BOUNDLESS`."""
         self.home = home
         self._file = file
         self._docket = Docket(BOUNDLESS)
-        self._routes: list[Route | None] = [None] * len(home.stores)
-        for agreed in agreement.classes:
-            tables = home.stores[agreed.index].tables
-            coders = [
-                Coder(tables[it.group], Layout(it.columns, BOUNDLESS)) for it in agreed.layouts
-            ]
-            self._routes[agreed.index] = Route(agreed.code, agreed.first_table, coders)
+        self._routes = routes_for(home, agreement)
         self._sender: Sender | None = None
         self._packets = 0
         self._world = home.name

@@ -1,0 +1,25 @@
+"""Byte strings of any size, end to end: each one's size:32, little-endian, then its bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Final
+
+from replicast.kernel.bits import Malformed
+
+SIZE_BYTES: Final = 4
+
+
+def join(sections: Iterable[bytes]) -> bytes:
+    return b"".join(len(data).to_bytes(SIZE_BYTES, "little") + data for data in sections)
+
+
+def split(data: bytes) -> list[bytes]:
+    sections, end = [], 0
+    while end < len(data):
+        start = end + SIZE_BYTES
+        end = start + int.from_bytes(data[end:start], "little")
+        if end > len(data):
+            raise Malformed("a section is cut short")
+        sections.append(data[start:end])
+    return sections
