@@ -51,7 +51,8 @@ class Decree(rc.Message, by=rc.HOST):
     text: str = ""
 
 
-SCHEMA = rc.Schema("mesh", [Shield, Ship, Bullet, Crate, Door, Note, Decree])
+CLASSES = [Shield, Ship, Bullet, Crate, Door, Note, Decree]
+SCHEMA = rc.Schema("mesh", CLASSES)
 TIMEOUT = 2.0
 
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from mesh_game import Bullet, Crate, Door, Note, Shield, Ship, start
 
 import replicast as rc
+from mesh_simulation.scouting import SCHEMA, Runner, Scout, Scouting
 
 DOORS = 3
 
@@ -12,7 +13,7 @@ DOORS = 3
 class Player:
     def __init__(self, run, name, join):
         self.run, self.random = run, run.random
-        self.peer = peer = start(run.net, name, join)
+        self.peer = peer = start(run.net, name, join, SCHEMA)
         peer.smoothing = self.random.choice(["interpolate", "off"])
         self.objects = {}  # every object that it has had, by id
         self.destroyed = set()
@@ -33,6 +34,7 @@ class Player:
         peer.on(Note)(self._note)
         for kind in (rc.Violation, rc.Disconnected, rc.Unmatched, rc.Interrupted):
             peer.on(kind)(lambda event: self.fail(f"was told {event}"))
+        self.scouting = Scouting(self) if run.scouts else None
 
     def fail(self, what):
         self.run.faults.append(f"at {self.run.net.now:.2f} s, {self.peer} {what}")
@@ -41,11 +43,13 @@ class Player:
 
     def _spawned(self, event):
         id = event.obj.net.id
-        if id in self.objects:
+        if id in self.destroyed or (id in self.objects and not isinstance(event.obj, Scout)):
             self.fail(f"had {event.obj!r} #{id} spawned twice")
         self.objects[id] = event.obj
 
     def _despawned(self, event):
+        if isinstance(event.obj, Scout) and event.reason is rc.DespawnReason.OUT_OF_VIEW:
+            return
         if event.reason not in (rc.DespawnReason.DESTROYED, rc.DespawnReason.OWNER_LEFT):
             self.fail(f"lost {event.obj!r} #{event.obj.net.id}: {event.reason} {event.detail}")
         self.destroyed.add(event.obj.net.id)
@@ -82,10 +86,12 @@ class Player:
             return
         for obj in peer.world.all(rc.Replica):
             writes = peer.is_host if isinstance(obj, Crate) else obj.net.mine
-            if writes and not isinstance(obj, Door) and random.random() < 0.7:
+            if writes and not isinstance(obj, Door | Runner) and random.random() < 0.7:
                 obj.beat += 1
         if random.random() < 0.5:
             random.choice(HOSTS if peer.is_host and random.random() < 0.5 else ANYONES)(self)
+        if self.scouting:
+            self.scouting.act()
 
     def pick(self, cls, mine=False):
         objects = [obj for obj in self.peer.world.all(cls) if obj.net.mine or not mine]

@@ -6,8 +6,8 @@ from random import Random
 
 from mesh_game import TIMEOUT, Door, settled
 
-import replicast as rc
 from mesh_simulation.player import Player
+from mesh_simulation.scouting import Keys, Runner, Scout
 from replicast.testing import Network
 
 MOST_PEERS = 8
@@ -28,6 +28,8 @@ class Run:
         self.playing = True
         self.faults, self.replies, self.unresolved = [], [], []
         self.given, self.named = set(), {}
+        self.scouts = random.random() < 0.5
+        self.hidden, self.roamers = {}, set()  # by a scout's and a viewer's id; scouts' ids
         self._started = 0
         self._trace = trace
 
@@ -47,6 +49,8 @@ class Run:
         net.run_until(self._at_peace, 30)
         net.run(0.5)
         self.playing = False
+        if self.scouts:
+            self._race()
         net.run(2)
         with suppress(TimeoutError):
             net.run_until(self._is_quiet, 10)
@@ -115,6 +119,17 @@ class Run:
 
     # The end
 
+    def _race(self):
+        """Whoever has been host, everyone's inputs still move their runner."""
+        [host] = [player for player in self.players if player.peer.is_host]
+        host.scouting.enter()
+        starts = {runner: runner.x for runner in host.peer.world.all(Runner)}
+        for player in self.players:
+            player.peer.set_input(Keys(right=True))
+        self.net.run_until(lambda: all(runner.x > x + 0.2 for runner, x in starts.items()), 3)
+        for player in self.players:
+            player.peer.set_input(Keys())
+
     def _at_peace(self):
         assert not self.faults, self.faults[0]
         peers = [player.peer for player in self.players]
@@ -137,7 +152,10 @@ class Run:
     def _judge(self):
         assert not self.faults, self.faults[0]
         assert self._at_peace()
-        worlds = [{obj.net.id for obj in p.peer.world.all(rc.Replica)} for p in self.players]
+        worlds = [
+            {obj.net.id for obj in player.peer.world if not isinstance(obj, Scout)}
+            for player in self.players
+        ]
         destroyed = set().union(*(player.destroyed for player in self.players))
         assert all(world == worlds[0] for world in worlds)
         assert not destroyed & worlds[0], "an object that a survivor saw destroyed is back"
