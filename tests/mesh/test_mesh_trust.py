@@ -125,7 +125,7 @@ def game(caplog):
 
 
 HOSTS_WORDS = [
-    words.Founding(1, 1000, (2, 3), ((2 << 40 | 1, 0),)),
+    words.Founding(1, 1000, (2, 3), ((2 << 27 | 1, 0),)),
     words.Gone(1, False),
     words.Gone(2, True),
     words.Permits(3, True, (), ()),
@@ -295,7 +295,7 @@ SENSELESS_PLEDGES = {
 }
 SENSELESS_OBJECTS = {
     "ids": [{"id": id} for id in (0, 2**63 - 1, 2**64 - 1)],
-    "ids yet to be used": [{"id": id} for id in (2 << 40 | 3, 3 << 40 | 3, 5 << 40 | 1)],
+    "ids yet to be used": [{"id": id} for id in (2 << 27 | 3, 3 << 27 | 3, 5 << 27 | 1)],
     "owner": [{"owner": 1 << 40}],
     "parts": [
         {"owner": 9},
@@ -307,7 +307,7 @@ SENSELESS_OBJECTS = {
         {"terms": b"\xff"},
         {"terms": words.pack_word(words.Door(True))},
         {"terms": words.pack_word(words.Terms(b"[", 1, 1e300, ((0, True), (9, False))))},
-        {"terms": words.pack_word(words.Terms(b"", 4 << 40 | 50, 1e-300, ()))},
+        {"terms": words.pack_word(words.Terms(b"", 4 << 27 | 50, 1e-300, ()))},
     ],
 }
 
@@ -318,11 +318,11 @@ def forge(pledge, nonsense):
         return pledge._replace(**SENSELESS_PLEDGES[nonsense])
     model, images, terms = estate._images_in(pledge.estate)[0], [], []
     for serial, changes in enumerate(SENSELESS_OBJECTS[nonsense], 50):
-        fields = {"id": 4 << 40 | serial, "owner": 0} | changes
+        fields = {"id": 4 << 27 | serial, "owner": 0} | changes
         terms.append(fields.pop("terms", b""))
         images.append(replace(model, **fields))
     made_up = words.Estate((estate._framed(pack_images(images)),), (1,) * len(terms), tuple(terms))
-    return pledge._replace(estate=made_up, last_made=4 << 40 | 100)
+    return pledge._replace(estate=made_up, last_made=4 << 27 | 100)
 
 
 @pytest.mark.parametrize("nonsense", [*SENSELESS_PLEDGES, *SENSELESS_OBJECTS])

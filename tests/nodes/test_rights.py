@@ -80,7 +80,7 @@ class Modified:
     def spawn(self, obj):
         self.steward.home.install(entity := obj.__entity__, self.steward.catalog.index_of(Rock))
         del self.steward.home.entities[0]
-        entity.id, entity.proposed = self.client.player.id << 40 | 1000, True
+        entity.id, entity.proposed = self.client.player.id << 27 | 1000, True
         self.steward.home.entities[entity.id] = entity
         self.seize(obj)
 

@@ -190,7 +190,7 @@ def test_messages_and_calls_go_both_ways(net):
 def test_it_spawns_writes_gives_claims_and_despawns(net):
     server = serve(net)
     _, stranger = join(net)
-    id, objects = stranger.player << 40 | 1, stranger.world.objects
+    id, objects = stranger.player << 27 | 1, stranger.world.objects
     stranger.send(enter=(id, "Kite", 0, {"height": 2.5, "text": "mine"}))
     net.run_until(lambda: id in objects)
     kite = server.world.get(id)

@@ -6,6 +6,7 @@ Each is one value in a log of its own, behind a version byte.
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Iterator
 from typing import Final, NamedTuple
 
 from replicast.cluster.atlas import Atlas
@@ -14,13 +15,14 @@ from replicast.kernel.bits import Malformed
 from replicast.link.wire import KEY_BYTES
 from replicast.nodes.greetings import pack_schema, unpack_schema
 from replicast.schema.agreement import Agreement, Mismatch
+from replicast.schema.kinds.composites import MOST_BLOCKS
 from replicast.schema.records import pack, unpack
 from replicast.schema.schema import Schema
 from replicast.system import Network
 
 VERSION: Final = b"\x01"
-MOST_IDS: Final = 1 << 23  # for players and zones, so that the ids of their objects fit a note
-ID_BLOCK: Final = 32
+FIRST_ID: Final = 1
+BATCH: Final = 32  # ids that a worker takes at once
 SLEW: Final = 0.01  # the share by which ticks slow down while they are ahead of the shared clock
 
 
@@ -92,7 +94,7 @@ def shared_key(line: Line, network: Network) -> Task[bytes]:
 
 
 class Ids:
-    """Numbers that nobody else in the cluster has had: for players, and for zones' own objects."""
+    """Numbers that nobody else in the cluster has had: a player's id, or a zone's block of ids."""
 
     def __init__(self, line: Line, network: Network) -> None:
         self.free: deque[int] = deque()
@@ -102,17 +104,35 @@ class Ids:
 
     def keep_stocked(self) -> Task[None]:
         while not self.exhausted:
-            while len(self.free) > ID_BLOCK // 2:
+            while len(self.free) > BATCH // 2:
                 yield
-            value = yield from amend(self._line, self._network, "ids", self._take_block)
+            value = yield from amend(self._line, self._network, "ids", self._take_batch)
             end = int.from_bytes(value[1:], "little")
-            self.free += range(end - ID_BLOCK, min(end, MOST_IDS))
-            self.exhausted = end >= MOST_IDS
+            self.free += range(end - BATCH, min(end, MOST_BLOCKS))
+            self.exhausted = end >= MOST_BLOCKS
 
     @staticmethod
-    def _take_block(data: bytes | None) -> bytes:
-        start = 1 if data is None else int.from_bytes(_opened(data, "count of ids"), "little")
-        return VERSION + (start + ID_BLOCK).to_bytes(8, "little")
+    def _take_batch(data: bytes | None) -> bytes:
+        start = (
+            FIRST_ID if data is None else int.from_bytes(_opened(data, "count of ids"), "little")
+        )
+        return VERSION + (start + BATCH).to_bytes(8, "little")
+
+
+class Supply:
+    """A zone's blocks. It keeps the next in hand, since a spawn cannot wait for the bus."""
+
+    def __init__(self, ids: Ids, first: int) -> None:
+        self._ids = ids
+        self._held = [first]
+
+    def top_up(self) -> None:
+        if not self._held and self._ids.free:
+            self._held.append(self._ids.free.popleft())
+
+    def __iter__(self) -> Iterator[int]:
+        while self._held:
+            yield self._held.pop()
 
 
 class Metronome:

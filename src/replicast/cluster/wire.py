@@ -22,7 +22,7 @@ VERSION: Final = 1
 HEAD: Final = Struct("<BI")
 ITEM: Final = Struct("<IH")
 GATEWAYS: Final = "gateways"
-TICKET_ID_BYTES: Final = 4  # a ticket begins with its player's id, which is all that routes it
+TICKET_ID_BYTES: Final = 5  # a ticket begins with its player's id, which is all that routes it
 
 Cargo = list[tuple[int, bytes]]
 

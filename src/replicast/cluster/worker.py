@@ -125,10 +125,10 @@ class Worker(Process):
             if self._ids.exhausted:
                 raise ClusterError("the cluster has used up its ids")
             yield
-        allocator = self._ids.free.popleft()
+        block = self._ids.free.popleft()
         journal = Journal(self._line, self._network, subject, self._atlas._lease, head)
         if (yield from journal.claim()):
-            zone = Zone(self, name, journal, estate, allocator)
+            zone = Zone(self, name, journal, estate, block)
             zone._start(estate)
             self._zones[name], self._journals[name] = zone, journal
             self._faults.pop(name, None)

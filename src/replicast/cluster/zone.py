@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 from replicast.cluster import wire
 from replicast.cluster.baggage import Baggage
 from replicast.cluster.borders import Borders
+from replicast.cluster.charter import Supply
 from replicast.cluster.doorway import Doorway
 from replicast.cluster.founding import found
 from replicast.cluster.ghosts import Ghosts
@@ -27,8 +28,8 @@ from replicast.nodes.player import Player
 from replicast.nodes.roster import Roster
 from replicast.nodes.rounds import Rounds
 from replicast.nodes.server import Server
+from replicast.nodes.steward import ids_in
 from replicast.schema.calls import Reply
-from replicast.schema.kinds.composites import SERIAL_BITS
 from replicast.schema.message import Message
 from replicast.schema.replica import Replica
 
@@ -45,7 +46,7 @@ class Zone(Server):
     _stats: ZoneStats
 
     def __init__(
-        self, worker: Worker, name: str, journal: Journal, estate: Estate, allocator: int
+        self, worker: Worker, name: str, journal: Journal, estate: Estate, block: int
     ) -> None:
         atlas = self._atlas = worker._atlas
         Node.__init__(self, atlas.schema, worker._network, None)
@@ -56,9 +57,9 @@ class Zone(Server):
         self._steward = host = ZoneHost(self, atlas._world_of(name), atlas._limits.tick_rate)
         host.roster = self._roster = Roster(host, atlas._limits)
         host.rounds = self._rounds = Rounds(host, atlas._limits.tick_rate)
-        first = allocator << SERIAL_BITS | 1
-        host.premises.serials = itertools.count(first)
-        host.calls.last_question = first  # a late answer may come to another zone
+        self._blocks = Supply(self._ids, block)
+        host.premises.serials = ids_in(self._blocks)
+        host.calls.numbers = host.premises.serials  # a late answer may come to another zone
         host.announcer.add(OwnerRequested, None, self._guard_ghosts)
         self._rules = host.rules
         self._lives = itertools.count(1)
@@ -252,6 +253,7 @@ class Zone(Server):
             self._neighbours.flush(now)
 
     def _run_tick(self, now: float) -> None:
+        self._blocks.top_up()
         self._doorway.run_timers(now)
         self._doorway.admit_some(now)
         self._neighbours.run_timers(now)

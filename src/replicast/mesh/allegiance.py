@@ -25,7 +25,7 @@ from replicast.nodes.steward import FATES
 from replicast.replication.home import store_of
 from replicast.replication.sender import Letter
 from replicast.schema.agreement import Agreement
-from replicast.schema.kinds.composites import SERIAL_BITS
+from replicast.schema.kinds.composites import LAST_SERIAL, SERIAL_BITS
 
 FROM_ANYONE: Final = (words.Ceased, words.Remains, words.Linked)  # meant for us as a former host
 
@@ -202,7 +202,7 @@ class Allegiance:
             players=tuple((player.id, player.name) for player in mesh.follower.players.values()),
             joinable=mesh.joinable,
             prospect=mesh.prospect,
-            last_made=mesh.me.id << SERIAL_BITS | next(mesh.visitor.premises.serials),
+            last_made=mesh.me.id << SERIAL_BITS | next(mesh.visitor.premises.serials, LAST_SERIAL),
             proposed=tuple(entity.id for entity in entities if entity.proposed),
             graves=mesh.graves.all(),
             destroyed_keys=tuple(key for key, placed in home.keys.items() if placed is None),

@@ -16,7 +16,6 @@ from replicast.mesh.circle import Member
 from replicast.mesh.mesh import Mesh
 from replicast.nodes.events import JoinRequested
 from replicast.nodes.greetings import ClientHello
-from replicast.replication.receiver import MOST_PLAYERS
 from replicast.schema.agreement import Agreement
 from replicast.system import format_address
 
@@ -39,7 +38,7 @@ class Doorman:
             return Refusal(Cause.NOT_JOINABLE)
         if (count := len(circle.members) + 1) >= mesh.constitution.max_players:
             return Refusal(Cause.FULL, f"the game is full, with {count} players")
-        if mesh.last_player + 1 >= MOST_PLAYERS:
+        if mesh.last_player + 1 >= words.MOST_PLAYERS:
             return Refusal(Cause.FULL, "the game has used up its player ids")
         address = circle.switchboard.real(hello.address)
         request = JoinRequested(greeting.name, greeting.token, format_address(address))

@@ -8,11 +8,11 @@ from __future__ import annotations
 from typing import Annotated, Final, NamedTuple
 
 from replicast.nodes.greetings import MAX_NAME
-from replicast.replication.receiver import MOST_PLAYERS
 from replicast.schema.fields import field
 from replicast.schema.records import Family
 
 MAX_PEERS: Final = 64
+MOST_PLAYERS: Final = 1 << 24  # over a mesh's life: a relayed datagram names a peer in three bytes
 
 PlayerId = Annotated[int, field(min=0, max=MOST_PLAYERS - 1)]
 Count = Annotated[int, field(min=0, max=1 << 60)]

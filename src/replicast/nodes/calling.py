@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -62,6 +63,7 @@ class Calls:
     def __init__(self, announcer: Announcer, network: Network) -> None:
         self.caller: Player | None = None
         self.deadlines: list[tuple[float, int]] = []
+        self.numbers: Iterator[int] = itertools.count(1)  # for questions
         self.last_question = 0
         self._announcer = announcer
         self._network = network
@@ -138,7 +140,7 @@ class Calls:
         if len(self._questions) >= MAX_QUESTIONS:
             respond(None, f"{label} was not sent: {MAX_QUESTIONS:,} replies are awaited already")
             return 0
-        number = self.last_question = self.last_question + 1
+        number = self.last_question = next(self.numbers)
         self._questions[number] = _Question(asked, label, result, respond)
         heapq.heappush(self.deadlines, (self._network.now + timeout, number))
         return number

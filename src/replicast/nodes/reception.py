@@ -13,6 +13,7 @@ from replicast.nodes.greetings import ClientHello, ServerWelcome, pack_greeting
 from replicast.nodes.guest import Guest
 from replicast.nodes.host import Host
 from replicast.nodes.player import Player
+from replicast.nodes.steward import ids_in
 from replicast.replication.receiver import MOST_PLAYERS
 from replicast.system import format_address
 
@@ -26,7 +27,8 @@ class Reception:
         self._host = host
         self._roster = host.roster
         self._builds = Builds(host.schema)
-        self._ids = itertools.count(1)
+        self._blocks = iter(range(1, MOST_PLAYERS))  # for players, and for the server's own objects
+        host.premises.serials = ids_in(itertools.chain([0], self._blocks))
 
     def admit(self, hello: Hello) -> Welcome | Refusal:
         read, roster = self._builds.read_hello(hello.payload), self._roster
@@ -43,7 +45,7 @@ class Reception:
         self._host.announcer.fire(request)
         if request.refusal is not None:
             return Refusal(Cause.REFUSED, request.refusal)
-        if (id := next(self._ids)) >= MOST_PLAYERS:
+        if (id := next(self._blocks, None)) is None:
             return Refusal(Cause.FULL, "the server has used up its player ids, and must restart")
         guest = Guest(self._host, Player(id, greeting.name), greeting, agreement)
         roster.enrol(guest)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from replicast.kernel.column import Column
@@ -20,7 +19,7 @@ from replicast.nodes.mirrors import Mirrors
 from replicast.replication.home import Home, store_of
 from replicast.schema.calls import Reply, Signature
 from replicast.schema.errors import AuthorityError
-from replicast.schema.kinds.composites import SERIAL_BITS
+from replicast.schema.kinds.composites import LAST_SERIAL, SERIAL_BITS
 from replicast.schema.lives import renew
 from replicast.schema.message import Message
 from replicast.schema.replica import Component, DespawnReason, Replica
@@ -35,6 +34,13 @@ if TYPE_CHECKING:
 FATES = tuple(DespawnReason)  # in the order of their numbers on the wire
 
 
+def ids_in(blocks: Iterable[int]) -> Iterator[int]:
+    """A player has one block of ids. A server or zone takes another whenever its own is full."""
+    for block in blocks:
+        start = block << SERIAL_BITS
+        yield from range(start + 1, start + LAST_SERIAL + 1)
+
+
 class Premises:
     """What a node keeps when it changes stewards, as a peer does on becoming the host."""
 
@@ -45,7 +51,7 @@ class Premises:
         self.catalog = Catalog(schema)
         self.calls = Calls(self.announcer, network)
         self.mirrors = Mirrors(self.announcer)
-        self.serials = itertools.count(1)
+        self.serials = ids_in([0])  # from the start of its player's block
 
 
 class Steward(ABC):
@@ -157,9 +163,13 @@ class Steward(ABC):
 
     def create(self, obj: Replica, home: Home) -> Entity:
         """Give an object a new id and a place in `home`."""
+        if (serial := next(self.premises.serials, None)) is None:
+            raise RuntimeError(
+                f"a player spawns {LAST_SERIAL:,} objects, and must then join afresh"
+            )
         former_id = obj.__entity__.id
         entity = renew(obj)
-        entity.id = self.player_id << SERIAL_BITS | next(self.premises.serials)
+        entity.id = self.player_id << SERIAL_BITS | serial
         self.install(entity, home, self.catalog.index_of(type(obj)), former_id)
         return entity
 

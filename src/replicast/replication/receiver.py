@@ -15,6 +15,7 @@ from replicast.kernel.view import STEPS
 from replicast.replication.home import Home
 from replicast.replication.notes import EARLY, LargeValue, unpack_note
 from replicast.schema.agreement import AgreedClass, Agreement
+from replicast.schema.kinds.composites import MOST_BLOCKS
 
 MAX_WAITING_BYTES = 48 << 20  # of asides that are ahead of their frame
 ENTRY_COST = 64  # what an entry in a queue is charged beyond its bytes
@@ -22,7 +23,7 @@ OBJECTS_PER_NOTE = 64  # a sender's limits on objects and steps, as multiples of
 STEPS_PER_NOTE = 2 * OBJECTS_PER_NOTE  # each object may also take another's place
 ASIDES_PER_NOTE = 8  # likewise on asides that wait, since one frame sets them all free
 NO_LIMIT = 1 << 40  # on what a host sends
-MOST_PLAYERS = 1 << 24
+MOST_PLAYERS = MOST_BLOCKS  # a player's id is that of the block in which they spawn
 
 
 class Entry(NamedTuple):

@@ -131,11 +131,11 @@ class Optional(Type):
 
 class Reference(Type):
     def read(self, source):
-        return source.small(0) << 40 | source.sized() or None
+        return source.small(0) << 27 | source.sized() or None
 
     def write(self, out, value):
-        out.small((value or 0) >> 40, 0)
-        out.sized((value or 0) % 2**40)
+        out.small((value or 0) >> 27, 0)
+        out.sized((value or 0) % 2**27)
 
 
 class Record(Type):

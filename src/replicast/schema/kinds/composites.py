@@ -9,7 +9,9 @@ from replicast.kernel.bits import BitReader, BitWriter
 from replicast.schema.kinds.base import MAX_BYTES, Id, Kind, Resolve, describe_all
 from replicast.schema.streams import Codec, Reader, Writer
 
-SERIAL_BITS = 40  # an id is its maker's player id, then a serial number
+SERIAL_BITS = 27  # an id is the number of a block, then a serial number within it
+LAST_SERIAL = (1 << SERIAL_BITS) - 1
+MOST_BLOCKS = 1 << (63 - SERIAL_BITS)  # so that an id fits an `int`
 
 
 class Optional(Kind):
@@ -67,13 +69,13 @@ class Reference(Kind):
     def write(self, out: BitWriter, value: Any) -> None:
         target = value if isinstance(value, Id) else 0 if value is None else value.__entity__.id
         out.small(target >> SERIAL_BITS, 0)
-        out.sized(target % (1 << SERIAL_BITS))
+        out.sized(target & LAST_SERIAL)
 
     def read(self, source: BitReader) -> Id | None:
-        maker, serial = source.below(1 << (64 - SERIAL_BITS), 0), source.sized()
-        if serial >> SERIAL_BITS:
+        block, serial = source.below(MOST_BLOCKS, 0), source.sized()
+        if serial > LAST_SERIAL:
             raise self.malformed("has an impossible id")
-        return Id(maker << SERIAL_BITS | serial) if serial else None
+        return Id(block << SERIAL_BITS | serial) if block or serial else None
 
     def link(self, value: Any, resolve: Resolve) -> Any:
         return None if value is None else resolve(value, self.targets)
