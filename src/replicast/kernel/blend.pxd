@@ -1,5 +1,6 @@
 cimport cython
 from replicast.kernel.column cimport Column
+from replicast.kernel.history cimport History
 from replicast.kernel.scale cimport Scale
 from replicast.kernel.words cimport i64
 
@@ -11,6 +12,7 @@ cdef class Blend:
     cdef double _snap
     cdef bint _rotation
     cdef object _vector
+    cdef int span(self, History history, i64 row, i64 before, i64 later) except -1
     cdef bint aim(self)
     @cython.locals(length=double, value=double)
     cdef int move(self, double share)

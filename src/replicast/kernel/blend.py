@@ -6,6 +6,7 @@ from typing import Any
 
 from replicast.kernel.arrays import reals
 from replicast.kernel.column import Column
+from replicast.kernel.history import History
 from replicast.kernel.scale import Scale
 
 
@@ -21,6 +22,20 @@ class Blend:
         self._snap = column.snap
         self._rotation = column.lanes == 4  # only a quaternion has four
         self._vector = getattr(column.kind, "vector", None)
+
+    def span(self, history: History, row: int, before: int, later: int) -> None:
+        """Take `value` from the words at `before` in the log, and `step` from those at `later`.
+
+        A `later` of -1 stands for the row's newest words, and a `before` of -1 for `later`.
+        """
+        head = history.head(row)
+        for part in range(self.count):
+            lane = self.lane + part
+            word = history.heads[head + lane] if later < 0 else history.log[later + lane]
+            self.step[part] = self.scale.real_of(word)
+            if before >= 0:
+                word = history.log[before + lane]
+            self.value[part] = self.scale.real_of(word)
 
     def aim(self) -> bool:
         """Turn `step` from a target into the way there. False if that is a jump, not a move."""

@@ -33,6 +33,7 @@ cdef class Intake:
     @cython.locals(scale=Scale)
     cpdef i64 enter(self, BitReader source, i64 tick) except? 0xBAD
     cpdef void bind(self, i64 alias, Entity entity)
+    @cython.locals(lane=i64)
     cpdef void bind_late(self, i64 alias, Entity entity)
     cdef void _keep(self, i64 alias, i64 tick)
     cpdef void unbind(self, i64 alias)

@@ -28,7 +28,6 @@ class Rewinder:
 
     def _go(self, row: int, time: float, whole: int) -> None:
         table, history = self._table, self._table.history
-        head = history.head(row)
         before = history.find(row, whole) if history.newest(row) > whole else -1
         later = -1 if before < 0 else history.after(row, before)
         share = 0.0
@@ -40,13 +39,7 @@ class Rewinder:
             if table.jumped_at[row] != end:
                 share = max(0.0, (time - begin) / (end - begin))
         for blend in self._blends:
-            for part in range(blend.count):
-                lane = blend.lane + part
-                word = history.heads[head + lane] if later < 0 else history.log[later + lane]
-                blend.step[part] = blend.scale.real_of(word)
-                if before >= 0:
-                    word = history.log[before + lane]
-                blend.value[part] = blend.scale.real_of(word)
+            blend.span(history, row, before, later)
             if share > 0 and blend.aim():
                 blend.move(share)
             for part in range(blend.count):

@@ -180,24 +180,16 @@ class Smoother:
         first = end if before < 0 else samples.tick_of(before)
         begin = max(start / SUBTICKS, first)
         for blend in self._blends:
-            for part in range(blend.count):
-                lane = blend.lane + part
-                word = samples.heads[head + lane] if later < 0 else samples.log[later + lane]
-                blend.step[part] = blend.scale.real_of(word)
-                if before >= 0:
-                    word = samples.log[before + lane]
-                blend.value[part] = blend.scale.real_of(word)
+            blend.span(samples, track, before, later)
             moves = begin < time != end and begin < end and jumped <= first and blend.aim()
             if moves and time > end:  # at its true speed, though it may have been catching up
                 blend.move((time - first) / (end - first))
             elif moves:
                 blend.move((time - begin) / (end - begin))
+            elif time >= end or first < jumped <= time:
+                blend.span(samples, track, -1, later)
             for part in range(blend.count):
-                lane = blend.lane + part
-                if not moves and (time >= end or first < jumped <= time):
-                    word = samples.heads[head + lane] if later < 0 else samples.log[later + lane]
-                    blend.value[part] = blend.scale.real_of(word)
-                table.reals[row * table.width + lane] = blend.value[part]
+                table.reals[row * table.width + blend.lane + part] = blend.value[part]
 
     # Easing
 
