@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from replicast.replication.columns import Columns
 from replicast.schema.replica import Component, Replica
+from replicast.schema.shape import Shape
 
 if TYPE_CHECKING:
     from replicast.nodes.node import Node
@@ -23,6 +24,7 @@ class World:
     def __init__(self, home: Home) -> None:
         self._home = home
         self._gatherings: dict[type, Gathering] = {}
+        self._stores: dict[type, list[int]] = {}  # a home's classes never change
 
     @property
     def name(self) -> str:
@@ -72,19 +74,11 @@ class World:
         return Columns(gathering)
 
     def _stores_of(self, cls: type[Any]) -> list[int]:
-        """Those that may hold instances of `cls`, which may be a node's own subclass or a mixin."""
         if not isinstance(cls, type):
             raise TypeError(f"expected a class, as in world.all(Ship), not {cls!r}")
-        shapes = self._home.shapes
-        if not issubclass(cls, Replica):
-            return list(range(len(shapes)))
-        listed = any(shape.cls is cls for shape in shapes)
-        return [
-            index
-            for index, shape in enumerate(shapes)
-            if issubclass(shape.cls, Component) == issubclass(cls, Component)
-            and (issubclass(shape.cls, cls) or not listed)
-        ]
+        if cls not in self._stores:
+            self._stores[cls] = _may_hold(self._home.shapes, cls)
+        return self._stores[cls]
 
     def __len__(self) -> int:
         """How many objects it holds, not counting components."""
@@ -101,3 +95,16 @@ class World:
 
     def __repr__(self) -> str:
         return f"<World {self.name!r} with {len(self)} objects>"
+
+
+def _may_hold(shapes: list[Shape], cls: type[Any]) -> list[int]:
+    """The stores that may hold instances of `cls`, which may be a node's own subclass or mixin."""
+    if not issubclass(cls, Replica):
+        return list(range(len(shapes)))
+    listed = any(shape.cls is cls for shape in shapes)
+    return [
+        index
+        for index, shape in enumerate(shapes)
+        if issubclass(shape.cls, Component) == issubclass(cls, Component)
+        and (issubclass(shape.cls, cls) or not listed)
+    ]
