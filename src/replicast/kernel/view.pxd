@@ -35,6 +35,7 @@ cdef class View:
     cpdef bint holds(self, Entity entity) except -1
     cpdef void refresh(self, Entity entity)
     cpdef Feed feed(self, i64 code)
+    cpdef list feeds_of(self, Entity entity)
     cpdef void add_feed(self, Feed feed)
     cdef int begin(self, i64 tick, i64 frame) except -1
     @cython.locals(entity=Entity, counts=i64[::1])

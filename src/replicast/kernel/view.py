@@ -92,6 +92,15 @@ class View:
     def feed(self, code: int) -> Feed | None:
         return self._feeds_by_code.get(code)
 
+    def feeds_of(self, entity: Entity) -> list[Feed]:
+        """Those that may have a row of an object that the viewer holds."""
+        route, feeds = self._route(entity), []
+        for index in range(len(route.coders)):
+            feed = self._feeds_by_code.get(route.first_table + index)
+            if feed is not None:
+                feeds.append(feed)
+        return feeds
+
     def add_feed(self, feed: Feed) -> None:
         self._feeds_by_code[feed.code] = feed
         self.feeds.append(feed)

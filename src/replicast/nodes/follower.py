@@ -186,8 +186,7 @@ class Follower:
             entity.kept = False
             batch.events.append(events.ViewChanged(entity.body, True))
         if entity not in batch.spawns:
-            first = entry.agreed.first_table
-            for code in range(first, first + len(entry.agreed.layouts)):
+            for code in entry.agreed.tables:
                 intake = self.receiver.intake(code)
                 batch.lost_rows[entity, intake.layout.group] = intake
         self._set_owner(entity, entry.owner)

@@ -54,10 +54,7 @@ class Auditor:
 
 def _settled_rows(view: View, entity: Entity) -> Iterator[tuple[Feed, int]]:
     """Only rows that the viewer has acknowledged in their present state can be compared."""
-    route = view.routes[store_of(entity).index]
-    assert route is not None
-    codes = range(route.first_table, route.first_table + len(route.coders))
-    for feed in filter(None, map(view.feed, codes)):
+    for feed in view.feeds_of(entity):
         alias = feed.alias_of(entity)
         row = feed.row(alias) if alias >= 0 else -1
         if row >= 0 and not feed.behind(alias) and not feed.table.is_touched(row):

@@ -48,7 +48,7 @@ class Home:
         self.steward = steward
         self.name = name
         self.shapes = schema._shapes
-        self.window = max(16, round(tick_rate))  # ticks for which a baseline is kept
+        self.window = _window_at(tick_rate)
         self.scene = Scene()
         self.references = References(self)
         self.entities: dict[int, Entity] = {}
@@ -87,7 +87,7 @@ class Home:
     def make_table(self, group: Group) -> Table:
         manner, table = group.manner, Table(group.scales, self.window)
         table.right = manner.right
-        table.period = max(1, round(self._tick_rate / manner.rate)) if manner.rate else 1
+        table.period = self._period_of(group)
         table.reliable = manner.delivery == "reliable"
         table.once = manner.delivery == "once"
         table.owner_only = manner.visible is OWNER
@@ -99,11 +99,14 @@ class Home:
     def set_tick_rate(self, tick_rate: float) -> None:
         """A client learns it from its server, before it holds anything."""
         self._tick_rate = tick_rate
-        self.window = max(16, round(tick_rate))
+        self.window = _window_at(tick_rate)
         for shape, store in zip(self.shapes, self.stores, strict=True):
             for group, table in zip(shape.groups, store.tables, strict=True):
-                table.window = self.window
-                table.period = self.make_table(group).period
+                table.window, table.period = self.window, self._period_of(group)
+
+    def _period_of(self, group: Group) -> int:
+        rate = group.manner.rate
+        return max(1, round(self._tick_rate / rate)) if rate else 1
 
     def change_hands(self, steward: Steward) -> None:
         """The node has become the host, or stopped being it. The caller delegates the rights."""
@@ -308,6 +311,16 @@ def delegable(entity: Entity) -> int:
 def store_of(entity: Entity) -> Store:
     assert entity.store is not None
     return entity.store
+
+
+def position_of(entity: Entity) -> list[float]:
+    """Its two or three coordinates; none if its class has no position."""
+    return [table.reals[entity.row * table.width + lane] for table, lane in store_of(entity).axes]
+
+
+def _window_at(tick_rate: float) -> int:
+    """The ticks for which a baseline is kept."""
+    return max(16, round(tick_rate))
 
 
 def _take_place(places: list[Entity | None], free: list[int], entity: Entity) -> int:

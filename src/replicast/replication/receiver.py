@@ -176,8 +176,8 @@ class Receiver:
         elif step == "owner":
             self._rights.change_owner(id, source.below(MOST_PLAYERS, 0))
         else:
-            code, agreed = source.small(1), holding.agreed
-            its_own = 0 <= code - agreed.first_table < len(agreed.layouts)
+            code = source.small(1)
+            its_own = code in holding.agreed.tables
             if not its_own or (code in holding.aliases) == (step == "add_row"):
                 raise Malformed("a step names a row that does not fit its object")
             if step == "add_row":
@@ -196,7 +196,7 @@ class Receiver:
         elif len(self.holdings) >= OBJECTS_PER_NOTE * self._limit:
             raise Malformed("the sender has too many objects")
         holding = self.holdings[id] = Holding(id, agreed, self._rights.enter(entry), {})
-        for code in range(agreed.first_table, agreed.first_table + len(agreed.layouts)):
+        for code in agreed.tables:
             if source.flag():
                 self._add_row(holding, code, source)
 

@@ -25,7 +25,7 @@ from replicast.kernel.interest import Interest
 from replicast.kernel.view import Route, View
 from replicast.replication.audit import Auditor
 from replicast.replication.download import candidates
-from replicast.replication.home import Home, store_of
+from replicast.replication.home import Home
 from replicast.replication.large import LargeValues, Slot
 from replicast.replication.notes import Download, Forgotten, pack_note
 from replicast.replication.personal import Personal
@@ -136,11 +136,9 @@ class Sender:
 
     def owe_large(self, values: FieldValues, row: int) -> None:
         entity, view = values.entity(row), self.view
-        route = view.routes[store_of(entity).index] if view and view.holds(entity) else None
-        if view is not None and route is not None:
-            for code in range(route.first_table, route.first_table + len(route.coders)):
-                feed = view.feed(code)
-                if feed is not None and feed.table is values.table:
+        if view is not None and view.holds(entity):
+            for feed in view.feeds_of(entity):
+                if feed.table is values.table:
                     self.large.owed[entity, feed, values.lane] = None
 
     def forget_ghost(self, entity: Entity) -> None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from replicast.kernel.coder import Layout
@@ -42,6 +43,11 @@ class AgreedClass:
     layouts: list[Layout]
     calls: list[Signature]
     predicted: list[Column]
+
+    @cached_property
+    def tables(self) -> range:
+        """The codes of its layouts."""
+        return range(self.first_table, self.first_table + len(self.layouts))
 
 
 @dataclass(frozen=True)

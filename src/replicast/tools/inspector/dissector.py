@@ -137,7 +137,7 @@ class Dissector:
         for _ in range(2 * source.flag()):  # its extra, and its terms
             source.blob()
         self._charge(spawn)
-        for code in range(agreed.first_table, agreed.first_table + len(agreed.layouts)):
+        for code in agreed.tables:
             present = source.flag()
             self._charge(spawn)
             if present:

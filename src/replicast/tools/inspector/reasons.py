@@ -7,7 +7,7 @@ from typing import Any, Final, NamedTuple
 
 from replicast.kernel.entity import Entity
 from replicast.nodes.guest import Guest
-from replicast.replication.home import store_of
+from replicast.replication.home import position_of, store_of
 from replicast.schema.roles import OWNER
 
 FORBIDDEN, FAR, SEEN, OWN = range(4)
@@ -112,8 +112,7 @@ def _alone(entity: Entity, guest: Guest) -> Verdict:
 def _distance(entity: Entity, sight: Any) -> str:
     if not sight.viewpoints:
         return "they see only around viewpoints, and have none left"
-    axes = store_of(entity).axes
-    place = (*(table.reals[entity.row * table.width + lane] for table, lane in axes), 0.0)[:3]
+    place = (*position_of(entity), 0.0)[:3]
     distances = [(math.dist(place, (p.x, p.y, p.z)), p) for p in sight.viewpoints]
     distance, point = min(distances, key=lambda pair: pair[0] - pair[1].radius)
     margin = sight.near(entity) and distance > point.radius
