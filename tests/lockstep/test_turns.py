@@ -246,3 +246,11 @@ def test_a_match_is_played_by_room_code_on_direct_and_relayed_paths(net):
     table.play(20)
     table.assert_agreed()
     assert sorted(path.kind for path in table.peers[first].paths.values()) == ["direct", "relayed"]
+
+
+@pytest.mark.parametrize("path", [True, "nul\0.match", "no-such-folder/final.match"])
+def test_a_match_that_cannot_be_recorded_leaves_its_peer_free_for_another(net, path):
+    peer = rc.Peer(SCHEMA, network=net)
+    with pytest.raises((TypeError, ValueError, OSError)):
+        Match(peer, record=path)
+    assert Match(peer).players == [peer.player]

@@ -76,7 +76,7 @@ class Match(Simulation):
         self._rider = Rider(peer, self._engine, self._ticket, bool(spectator), choices)
         try:
             self._rider.recorder = None if record is None else Recorder(record)
-        except OSError:
+        except BaseException:
             self._rider.close()
             raise
 
