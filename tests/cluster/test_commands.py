@@ -72,10 +72,12 @@ def test_no_part_of_a_login_is_taken_for_the_server(login):
     assert repr(NatsBus(f"nats://{login}@127.0.0.1:1")) == "NatsBus('nats://127.0.0.1:1')"
 
 
-def test_the_demo_ends_with_each_craft_in_one_zone():
-    options = ["--seconds", "1.5", "--pilots", "2"]
+@pytest.mark.parametrize(("driver", "seconds"), [("dummy", "1.5"), ("no-such-driver", "0")])
+def test_the_demo_ends_with_each_craft_in_one_zone(driver, seconds):
+    options = ["--seconds", seconds, "--pilots", "2"]
     command = [sys.executable, "-m", "replicast", "demo", "zones", *options]
-    environment = os.environ | {"SDL_VIDEODRIVER": "dummy", "PYGAME_HIDE_SUPPORT_PROMPT": "1"}
+    environment = os.environ | {"SDL_VIDEODRIVER": driver}
     demo = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=180)
     assert (demo.returncode, demo.stderr) == (0, "")
+    assert ("No window" in demo.stdout) == (driver != "dummy")
     assert "Each of 162 crafts is in one zone" in demo.stdout

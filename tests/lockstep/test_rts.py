@@ -11,7 +11,7 @@ from lockstep.arena import Table
 from replicast.demos.rts.game import SCHEMA, Base, Deploy, Move, Rules, Unit
 from replicast.testing import Network
 
-SMALL = ["--headless", "--peers", "3", "--units", "30", "--latency", "0.01"]
+SMALL = ["--peers", "3", "--units", "30", "--latency", "0.01"]
 
 
 def demo(*arguments, **environment):
@@ -51,15 +51,16 @@ def test_the_mouse_selects_moves_and_attacks_and_only_ones_own_units_obey(monkey
 
 
 def test_processes_agree_and_their_match_replays(tmp_path):
-    run = demo(*SMALL, "--seconds", 1.5, "--record", tmp_path / "rts.match")
+    run = demo(*SMALL, "--headless", "--seconds", 1.5, "--record", tmp_path / "rts.match")
     assert run.returncode == 0, run.stdout + run.stderr
     assert re.search(r"Equal checksums on every peer, for \d+ turns", run.stdout)
     again = demo("--replay", tmp_path / "rts.match")
     assert again.returncode == 0 and "to the recorded checksum" in again.stdout
 
 
-def test_a_planted_desync_is_reported():
-    run = demo(*SMALL, "--desync")
+def test_a_planted_desync_is_reported_though_the_window_cannot_open():
+    run = demo(*SMALL, "--desync", SDL_VIDEODRIVER="no-such-driver")
     assert run.returncode == 1
+    assert "No window: no-such-driver" in run.stdout
     assert "Desync in turn 30; stopped before turn 32." in run.stdout
     assert re.search(r"minority: 'cy'.*\n  Unit#\d+\.health is \d+, not \d+\n", run.stdout)

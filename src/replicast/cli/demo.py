@@ -2,9 +2,8 @@
 
 import argparse
 import math
-import sys
 
-from replicast.cli.subcommands import add_subcommands
+from replicast.cli.subcommands import CommandError, add_subcommands
 from replicast.demos import DemoError, arena, mesh, rts, swarm, zones
 from replicast.demos.options import number
 
@@ -26,5 +25,4 @@ def run(options: argparse.Namespace) -> int:
     try:
         return 0 if options.demo.run(options) else 1
     except DemoError as error:
-        sys.stderr.write(f"replicast: error: {error}\n")
-        return 1
+        raise CommandError(str(error)) from None

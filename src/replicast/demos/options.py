@@ -4,6 +4,15 @@ import argparse
 import math
 from collections.abc import Callable, Iterable
 
+HEADLESS_SECONDS = 10.0
+
+
+def duration(seconds: float | None, attended: bool) -> float:
+    """How long to play: `--seconds` if given, or else for ever if someone is there to end it."""
+    if seconds is not None:
+        return seconds
+    return math.inf if attended else HEADLESS_SECONDS
+
 
 def number(kind: type[float], least: float, most: float) -> Callable[[str], float]:
     """An argparse type for an `int` or a `float` in a range."""

@@ -12,16 +12,11 @@ import replicast as rc
 from replicast.demos import DemoError
 from replicast.demos.arena.check import SCHEMA, Examiner, Witness
 from replicast.demos.arena.game import SECOND
-from replicast.demos.arena.loop import HEADLESS_SECONDS, Autopilot, open_window, play, run_until
-from replicast.demos.arena.results import (
-    conclude,
-    is_clean,
-    plain_console,
-    print_scores,
-    tell_of_players,
-    title,
-)
+from replicast.demos.arena.loop import Autopilot, open_window, play, run_until
+from replicast.demos.arena.results import conclude, is_clean, print_scores, tell_of_players, title
 from replicast.demos.arena.server import Rules
+from replicast.demos.display import plain_console
+from replicast.demos.options import duration
 
 MAX_PLAYERS: Final = 12
 
@@ -93,6 +88,6 @@ def _play(
 ) -> None:
     windowed = client and client.ready and not options.headless
     window = open_window(client, lag, console) if client and windowed else None
-    usual = math.inf if window or (options.serve and not options.headless) else HEADLESS_SECONDS
+    attended = bool(window or (options.serve and not options.headless))
     pilot = window or (Autopilot(client) if client else None)
-    play(nodes, pilot, usual if options.seconds is None else options.seconds)
+    play(nodes, pilot, duration(options.seconds, attended))

@@ -1,6 +1,5 @@
 """The game loop, and who is at the controls: a person at a window, or else a bot."""
 
-import os
 import time
 from collections.abc import Callable, Sequence
 from typing import Final, Protocol
@@ -11,9 +10,8 @@ import replicast as rc
 from replicast.demos.arena import bots
 from replicast.demos.arena.game import Keys, Ship
 from replicast.demos.crew import stop_requests
-from replicast.demos.display import why_no_window
+from replicast.demos.display import try_window
 
-HEADLESS_SECONDS: Final = 10.0
 FRAME: Final = 1 / 60
 
 
@@ -48,17 +46,12 @@ class Autopilot:
 def open_window(
     node: rc.Client | rc.Peer, lag: rc.Conditions | None, console: Console
 ) -> Pilot | None:
-    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    obstacle: object = why_no_window()
-    if not obstacle:
-        try:
-            from replicast.demos.arena.client import Cockpit
+    def make() -> Pilot:
+        from replicast.demos.arena.client import Cockpit
 
-            return Cockpit(node, lag)
-        except (ImportError, RuntimeError) as error:  # pygame's own error is a RuntimeError
-            obstacle = error
-    console.print(f"No window: {obstacle}.", style="dim")
-    return None
+        return Cockpit(node, lag)
+
+    return try_window(make, lambda text: console.print(text, style="dim"))
 
 
 def play(nodes: Sequence[rc.Node], pilot: Pilot | None, seconds: float) -> None:

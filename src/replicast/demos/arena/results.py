@@ -9,11 +9,6 @@ from replicast.demos.arena.check import Verdict
 from replicast.demos.arena.game import Ship, printable
 
 
-def plain_console() -> Console:
-    """Players' names are never read as markup."""
-    return Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
-
-
 def title(player: rc.Player) -> str:
     return f"player {player.id} {printable(player.name)}".strip()
 

@@ -12,13 +12,15 @@ from rich.console import Console
 import replicast as rc
 from replicast.demos import DemoError
 from replicast.demos.arena.game import printable
-from replicast.demos.arena.loop import HEADLESS_SECONDS, Pilot, open_window, run_until
-from replicast.demos.arena.results import conclude, plain_console
+from replicast.demos.arena.loop import Pilot, open_window, run_until
+from replicast.demos.arena.results import conclude
 from replicast.demos.crew import Crew, stop_requests
+from replicast.demos.display import plain_console
 from replicast.demos.mesh import crewmate, inquest
 from replicast.demos.mesh.crewmate import LOOPBACK, Order, obey
 from replicast.demos.mesh.inquest import Reports
 from replicast.demos.mesh.seat import require_open, settings_in, take_seat
+from replicast.demos.options import duration
 
 NAMES: Final = ("ada", "bo", "cy", "dee", "eli", "fay", "gus", "hal", "ida", "jo", "kit", "lou")
 YOU: Final = "your peer"
@@ -76,8 +78,7 @@ class Director:
             self._aboard.append(name)
 
     def play(self) -> None:
-        usual = math.inf if self._window else HEADLESS_SECONDS
-        seconds = usual if self._options.seconds is None else self._options.seconds
+        seconds = duration(self._options.seconds, bool(self._window))
         with stop_requests() as requests:
             self._console.print(f"{self._options.peers} peers are playing, and {NAMES[0]} hosts.")
 

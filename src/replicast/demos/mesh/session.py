@@ -8,16 +8,11 @@ from rich.console import Console
 import replicast as rc
 from replicast.demos.arena.check import Verdict, Witness
 from replicast.demos.arena.game import printable
-from replicast.demos.arena.loop import HEADLESS_SECONDS, Autopilot, open_window, play, run_until
-from replicast.demos.arena.results import (
-    conclude,
-    is_clean,
-    plain_console,
-    print_scores,
-    tell_of_players,
-    title,
-)
+from replicast.demos.arena.loop import Autopilot, open_window, play, run_until
+from replicast.demos.arena.results import conclude, is_clean, print_scores, tell_of_players, title
+from replicast.demos.display import plain_console
 from replicast.demos.mesh.seat import require_open, settings_in, take_seat
+from replicast.demos.options import duration
 
 
 def run(options: argparse.Namespace) -> bool:
@@ -28,9 +23,7 @@ def run(options: argparse.Namespace) -> bool:
         _narrate(console, peer)
         window = None if options.headless else open_window(peer, lag, console)
         run_until([peer], lambda: peer.ready, math.inf)
-        usual = math.inf if window else HEADLESS_SECONDS
-        seconds = usual if options.seconds is None else options.seconds
-        play([peer], window or Autopilot(peer), seconds)
+        play([peer], window or Autopilot(peer), duration(options.seconds, bool(window)))
         verdicts = _take_leave(peer, options.settle)
         require_open(peer)
         print_scores(console, peer.world)

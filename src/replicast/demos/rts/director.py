@@ -1,7 +1,6 @@
 """The parent process. It starts the peers, shows their figures, and compares their checksums."""
 
 import argparse
-import math
 import time
 from typing import Final
 
@@ -11,17 +10,17 @@ from rich.table import Table
 
 from replicast.demos import DemoError
 from replicast.demos.crew import Crew, stop_requests
-from replicast.demos.display import why_no_window
+from replicast.demos.display import plain_console
+from replicast.demos.options import duration
 from replicast.demos.rts.game import SCHEMA, Rules
 from replicast.demos.rts.peer import BUG_TURN, NAMES, REPORT_INTERVAL, Report, play
 from replicast.lockstep import MatchFileError, Replay
 
-HEADLESS_SECONDS: Final = 10.0
 PATIENCE: Final = 120.0  # seconds, for the match to start or a desync to be reported
 
 
 def run(options: argparse.Namespace) -> bool:
-    console = Console(highlight=False, markup=False, soft_wrap=True)
+    console = plain_console()
     if options.replay is not None:
         return _replay(console, options.replay)
     if options.desync and options.peers < 2:
@@ -30,9 +29,6 @@ def run(options: argparse.Namespace) -> bool:
         f"{options.units:,} units on {options.peers} peers, over UDP with"
         f" {options.latency * 1000:g} ms of lag and {options.loss * 100:g}% loss each way."
     )
-    if not options.headless and (obstacle := why_no_window()):
-        console.print(f"No window: {obstacle}.", style="dim")
-        options.headless = True
     if options.desync:
         console.print(f"{NAMES[options.peers - 1]} has a bug that shows in turn {BUG_TURN}.")
     with Crew(lambda text: console.print(text, style="yellow")) as crew:
@@ -59,18 +55,21 @@ class Director:
             if time.monotonic() > deadline:
                 raise DemoError(f"the match did not start in {PATIENCE:g} s")
             self._listen(live)
-        usual = PATIENCE if options.desync else HEADLESS_SECONDS
-        seconds = options.seconds if options.seconds is not None else usual
-        endless = options.seconds is None and not options.headless
-        end = math.inf if endless else time.monotonic() + seconds
+        seconds = duration(options.seconds, self._has_window())
+        if options.desync and options.seconds is None:
+            seconds = max(seconds, PATIENCE)
+        end = time.monotonic() + seconds
         with stop_requests() as requests:
             while time.monotonic() < end and not requests and not self._is_over():
                 self._listen(live)
 
+    def _has_window(self) -> bool:
+        return self._reports[NAMES[0]].window is not None
+
     def _is_over(self) -> bool:
         """With a window, a report stays on show until that is closed."""
         reports = self._reports.values()
-        stopped = self._options.headless and all(report.desync for report in reports)
+        stopped = not self._has_window() and all(report.desync for report in reports)
         return stopped or any(report.window is False for report in reports)
 
     def _listen(self, live: Live) -> None:

@@ -1,15 +1,22 @@
 """One player's program: a peer, a match on it, and a bot or a window."""
 
 import argparse
+import logging
 import time
 from multiprocessing.connection import Connection
-from typing import Final, NamedTuple
+from typing import TYPE_CHECKING, Final, NamedTuple
 
 import replicast as rc
 from replicast.demos import DemoError
+from replicast.demos.display import try_window
 from replicast.demos.rts.bots import give_orders
 from replicast.demos.rts.game import SCHEMA, STEPS, Deploy, Rules, Unit
 from replicast.lockstep import Confirmed, Desync, Match, MatchStats
+
+if TYPE_CHECKING:
+    from replicast.demos.rts.window import Window
+
+log = logging.getLogger(__name__)
 
 NAMES: Final = ("ada", "bob", "cy", "dee", "eli", "fay", "gus", "hal")
 NAP: Final = 0.004  # seconds between updates
@@ -70,11 +77,7 @@ def _plant_bug(match: Match) -> None:
 def _loop(
     pipe: Connection, peer: rc.Peer, match: Match, options: argparse.Namespace, windowed: bool
 ) -> None:
-    window = None
-    if windowed:
-        from replicast.demos.rts.window import Window
-
-        window = Window(match)
+    window = try_window(lambda: _window(match), log.warning) if windowed else None
     checksums: dict[int, int] = {}
     match.on(Confirmed)(lambda event: checksums.update({event.turn: event.checksum}))
     if window is None:
@@ -91,6 +94,12 @@ def _loop(
             units, shown = len(match.world.all(Unit)), None if window is None else not window.closed
             pipe.send(Report(checksums, units, match.stats, _text(match.desync), shown))
             checksums.clear()
+
+
+def _window(match: Match) -> "Window":
+    from replicast.demos.rts.window import Window
+
+    return Window(match)
 
 
 def _text(desync: Desync | None) -> str | None:

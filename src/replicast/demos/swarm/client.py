@@ -1,13 +1,13 @@
 """A client's process. It flies one hawk, by itself or after the mouse."""
 
 import logging
-import os
 import time
 from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING, Final
 
 import replicast as rc
 from replicast.demos import DemoError
+from replicast.demos.display import try_window
 from replicast.demos.swarm.flocking import roam
 from replicast.demos.swarm.game import FLOCKS, SCHEMA, TIMEOUT, Hawk
 from replicast.demos.swarm.reports import Invitation, Reporter, Viewing
@@ -15,12 +15,14 @@ from replicast.demos.swarm.reports import Invitation, Reporter, Viewing
 if TYPE_CHECKING:
     from replicast.demos.swarm.window import Window
 
+log = logging.getLogger(__name__)
+
 AGILITY: Final = 6.0  # how fast a hawk closes on its aim, as a share of the distance a second
 PACE: Final = 1.8  # of a hawk that flies by itself, against a flock's
 
 
 def play(pipe: Connection, name: str, conditions: rc.Conditions, windowed: bool) -> None:
-    window = _open_window(name) if windowed else None
+    window = try_window(lambda: _window(name), log.warning) if windowed else None
     invitation: Invitation = pipe.recv()
     with rc.Client(
         SCHEMA,
@@ -53,12 +55,7 @@ def play(pipe: Connection, name: str, conditions: rc.Conditions, windowed: bool)
         raise DemoError(client.reason)
 
 
-def _open_window(name: str) -> "Window | None":
-    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    try:
-        from replicast.demos.swarm.window import Window
+def _window(name: str) -> "Window":
+    from replicast.demos.swarm.window import Window
 
-        return Window(f"replicast swarm: what {name} sees")
-    except (ImportError, RuntimeError) as error:  # pygame's own error is a RuntimeError
-        logging.getLogger(__name__).warning("No window: %s.", error)
-        return None
+    return Window(f"replicast swarm: what {name} sees")

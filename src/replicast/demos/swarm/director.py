@@ -14,31 +14,28 @@ import replicast as rc
 from replicast.demos import DemoError
 from replicast.demos.comparison import Snapshot, differences
 from replicast.demos.crew import Crew, stop_requests
-from replicast.demos.display import why_no_window
+from replicast.demos.display import plain_console
+from replicast.demos.options import duration
 from replicast.demos.swarm.board import SERVER, Board
 from replicast.demos.swarm.client import play
 from replicast.demos.swarm.game import ROUNDED
 from replicast.demos.swarm.reports import FREEZE, REPORT_INTERVAL, Invitation, Report, Viewing
 from replicast.demos.swarm.server import serve
 
-HEADLESS_SECONDS: Final = 10.0
 PATIENCE: Final = 120.0  # seconds, for everyone to join or for a process to answer
 DIFFERENCES_SHOWN: Final = 3
 
 
 def run(options: argparse.Namespace) -> bool:
-    console = Console(highlight=False, markup=False, soft_wrap=True)
+    console = plain_console()
     console.print(
         f"{options.birds:,} birds and {options.clients} hawks, over UDP with"
         f" {options.latency * 1000:g} ms of lag and {options.loss * 100:g}% loss each way."
     )
-    obstacle = None if options.headless else why_no_window()
-    if obstacle:
-        console.print(f"No window: {obstacle}.", style="dim")
     with Crew(lambda text: console.print(text, style="yellow")) as crew:
         director = Director(crew, [f"client {n + 1}" for n in range(options.clients)])
         with _live_display(console) as live:
-            director.start(options, windowed=not (options.headless or obstacle))
+            director.start(options, windowed=not options.headless)
             director.await_joining(live)
             director.play(live, options.seconds)
         truth, faults = director.compare(options.settle)
@@ -70,9 +67,7 @@ class Director:
             self._draw(live, "Starting.")
 
     def play(self, live: Live, seconds: float | None) -> None:
-        if seconds is None:
-            seconds = math.inf if self._viewing(Viewing.OPEN) else HEADLESS_SECONDS
-        end = time.monotonic() + seconds
+        end = time.monotonic() + duration(seconds, self._viewing(Viewing.OPEN))
         with stop_requests() as requests:
             while (left := end - time.monotonic()) > 0:
                 self._listen()

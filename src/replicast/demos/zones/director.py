@@ -18,7 +18,8 @@ import replicast as rc
 from replicast.demos import DemoError
 from replicast.demos.comparison import Rounding
 from replicast.demos.crew import Crew, stop_requests
-from replicast.demos.display import why_no_window
+from replicast.demos.display import plain_console, try_window
+from replicast.demos.options import duration
 from replicast.demos.zones import cluster, game
 from replicast.demos.zones.cluster import Census, Crafts, crafts_of
 
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 
 FRAME: Final = 1 / 60
 PATIENCE: Final = 60.0  # seconds for the cluster to start, and to answer
-DEFAULT_SECONDS: Final = 10.0
 POSITION: Final = Rounding(game.PRECISION)
 
 
@@ -102,7 +102,7 @@ class Director:
 
 
 def run(options: argparse.Namespace) -> bool:
-    console = Console(markup=False, highlight=False)
+    console = plain_console()
     with Crew(console.print) as crew, ExitStack() as stack:
         director = Director(crew, options.bus)
         gateways = [address for started in director.answers() for address in started.gateways]
@@ -125,21 +125,20 @@ def run(options: argparse.Namespace) -> bool:
 
 
 def _play(director: Director, options: argparse.Namespace, console: Console) -> None:
-    window: Window | None = None
-    if not options.headless and (reason := why_no_window()):
-        console.print(f"No window: {reason}.")
-    elif not options.headless:
-        from replicast.demos.zones.window import Window
-
-        window = Window()
-    usual = math.inf if window else DEFAULT_SECONDS
-    end = time.monotonic() + (usual if options.seconds is None else options.seconds)
+    window = None if options.headless else try_window(_window, console.print)
+    end = time.monotonic() + duration(options.seconds, bool(window))
     with stop_requests() as requests:
         while time.monotonic() < end and not requests and not (window and window.closed):
             director.frame(moving=True)
             if window is not None:
                 director.pilots[0].goal = window.pointer()
                 window.show(director.pilots[0].client)
+
+
+def _window() -> Window:
+    from replicast.demos.zones.window import Window
+
+    return Window()
 
 
 def _faults(pilots: list[Pilot], zones: list[Census]) -> Iterator[str]:
