@@ -1,7 +1,17 @@
 import pytest
 from link.rig import BAD, Guest, Host
 
-from replicast.link import MAX_GREETING, Cause, Channels, Counters, Dial, Refusal, admission, wire
+from replicast.link import (
+    MAX_GREETING,
+    Cause,
+    Channels,
+    Counters,
+    Dial,
+    Refusal,
+    admission,
+    cookies,
+    wire,
+)
 from replicast.link.wire import Kind
 from replicast.testing.fabric import Fabric
 
@@ -127,7 +137,7 @@ def test_a_stranger_gets_less_than_it_sent_and_no_key_exchange():
     net.inject(knock, "stranger:1", "server:7777")
     net.run(0.1)
     net.inject(knock[:-16] + replies[0][-16:], "stranger:2", "server:7777")
-    net.run(2 * admission.COOKIE_PERIOD)
+    net.run(2 * cookies.PERIOD)
     net.inject(knock[:-16] + replies[0][-16:], "stranger:1", "server:7777")
     net.run(0.1)
     assert [reply[0] for reply in replies] == [Kind.COOKIE] * 3

@@ -7,8 +7,6 @@ is queued for a key exchange. Whoever finishes that has its hello put to the gam
 The client does all the repeating: the server only ever answers.
 """
 
-import hashlib
-import hmac
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,6 +15,7 @@ from typing import TypeVar
 from replicast.link import wire
 from replicast.link.channels import Channels
 from replicast.link.connection import Connection
+from replicast.link.cookies import Cookies
 from replicast.link.endings import Cause, encode_ending
 from replicast.link.greetings import Greetings, check_greeting
 from replicast.link.keyexchange import Responder, Secrets
@@ -24,9 +23,8 @@ from replicast.link.pipes import Link
 from replicast.link.port import Port
 from replicast.link.shares import turns
 from replicast.link.wire import Kind
-from replicast.system import Address, format_address
+from replicast.system import Address
 
-COOKIE_PERIOD = 30.0  # seconds; a cookie is good for the period it was made in and the next
 EXCHANGES_PER_CALL = 32  # steps of key exchange in one `receive`, about 0.25 ms each
 REST = 3  # times as long as that work and the answers took, before any more is done
 LONGEST_REST = 0.1  # seconds, since the time may have been a handler's, or another process's
@@ -89,7 +87,7 @@ class Admission:
     def __init__(self, port: Port, admit: Admit) -> None:
         self._port = port
         self._admit = admit
-        self._secret = port.entropy(wire.KEY_BYTES)
+        self._cookies = Cookies(port.network)
         self._handshakes: dict[bytes, _Handshake] = {}  # by our id, longest silent first
         self._by_knock: dict[tuple[bytes, Address], _Handshake] = {}
         self._admitted: dict[tuple[bytes, Address], bytes] = {}  # each connection's id, by knock
@@ -196,18 +194,9 @@ class Admission:
         self, cookie: bytes, source: Address, client_id: bytes, echo: bytes, now: float
     ) -> bool:
         """Whether the cookie is good. If it is not, a good one is sent."""
-
-        def bake(period: int) -> bytes:
-            subject = client_id + echo + f"{period} {format_address(source)}".encode()
-            digest = hashlib.blake2s(subject, key=self._secret, digest_size=wire.COOKIE_BYTES)
-            return digest.digest()
-
-        period = int(now // COOKIE_PERIOD)
-        current = bake(period)
-        if hmac.compare_digest(cookie, current) or hmac.compare_digest(cookie, bake(period - 1)):
-            return True
-        self._port.send(wire.COOKIE.pack(Kind.COOKIE, client_id, echo, current), source)
-        return False
+        if fresh := self._cookies.challenge(cookie, client_id + echo, source, now):
+            self._port.send(wire.COOKIE.pack(Kind.COOKIE, client_id, echo, fresh), source)
+        return fresh is None
 
     def _start_exchange(self, body: bytes, source: Address, now: float) -> None:
         port = self._port

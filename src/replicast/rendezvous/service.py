@@ -13,6 +13,7 @@ import struct
 from dataclasses import dataclass, field
 from typing import Self
 
+from replicast.link.cookies import Cookies
 from replicast.rendezvous import stun, wire
 from replicast.rendezvous.codes import is_code
 from replicast.rendezvous.limits import Bucket, household, remember
@@ -24,7 +25,6 @@ from replicast.system.settings import setting
 
 log = logging.getLogger(__name__)
 
-COOKIE_PERIOD = 30.0  # seconds; a cookie is good for the period it was made in and the next
 ENTRY_BURST = 120  # seconds of `entry_rate` that one IP address can save up
 MAX_HOUSEHOLDS = 65_536  # whose entries are counted; the one heard longest ago is forgotten
 MAX_SEATS = 100_000  # in all rooms together
@@ -85,7 +85,7 @@ class Rendezvous:
         setting("total_relay_rate", total_relay_rate, 0)
         self._relayed = Bucket(total_relay_rate, total_relay_rate, network.now)
         self._stun = stun.StunResponder()
-        self._secret = network.entropy(32)
+        self._cookies = Cookies(network)
         self._swept_at = self._relayed_at = -math.inf
         self._socket = network.listen(parse_address(address))
         self._closed = False
@@ -188,9 +188,8 @@ class Rendezvous:
         if (code and not is_code(code)) or len(datagram) > wire.MAX_ENTER:
             raise ValueError("its code is malformed, or it is too long")
         seat = self._rooms.by_token.get(token)
-        if (seat is None or seat.address != source) and not self._verify(
-            cookie, source, token, now
-        ):
+        known = seat is not None and seat.address == source
+        if not known and not self._verify(cookie, source, token, now):
             return
         local = wire.unpack_addresses(datagram[wire.ENTER.size :], wire.MAX_LOCAL_ADDRESSES)
         seat = seat or self._admit(token, source, role, code, number, now)
@@ -207,15 +206,9 @@ class Rendezvous:
 
     def _verify(self, cookie: bytes, source: Address, token: bytes, now: float) -> bool:
         """Whether the cookie is good. If it is not, a good one is sent."""
-        period = int(now // COOKIE_PERIOD)
-        current, former = (
-            hmac.digest(self._secret, token + f"{each} {source}".encode(), "sha256")[: len(cookie)]
-            for each in (period, period - 1)
-        )
-        if hmac.compare_digest(cookie, current) or hmac.compare_digest(cookie, former):
-            return True
-        self._send(wire.COOKIE.pack(Kind.COOKIE, token, current), source)
-        return False
+        if fresh := self._cookies.challenge(cookie, token, source, now):
+            self._send(wire.COOKIE.pack(Kind.COOKIE, token, fresh), source)
+        return fresh is None
 
     def _admit(
         self, token: bytes, source: Address, role: Role, code: str, number: int, now: float
