@@ -8,6 +8,7 @@ import os
 import socket
 import threading
 import time
+from collections.abc import Iterator
 
 from replicast.system.addresses import LOOPBACK, Address, format_address, numeric
 from replicast.system.lan import RealLan
@@ -173,13 +174,20 @@ def _resolve(address: Address) -> list[Address]:
     return [(each, port) for each in sorted(hosts, key=lambda each: ":" in each)]
 
 
-def _listen(address: Address, options: tuple[int, ...] = EXCLUSIVE) -> Socket:
+@contextlib.contextmanager
+def binding(address: Address) -> Iterator[None]:
+    """Turns a failure to listen into an error that names the address, and what to do."""
     try:
-        return _bind(address if numeric(address[0]) else _resolve(address)[0], options)
+        yield
     except OSError as error:
         cause = BIND_CAUSES.get(error.errno or 0, error.strerror or str(error))
         message = f"cannot listen on {format_address(address)}: {cause}"
         raise (OSError(error.errno, message) if error.errno else OSError(message)) from None
+
+
+def _listen(address: Address, options: tuple[int, ...] = EXCLUSIVE) -> Socket:
+    with binding(address):
+        return _bind(address if numeric(address[0]) else _resolve(address)[0], options)
 
 
 def _bind(address: Address, options: tuple[int, ...] = ()) -> Socket:

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import re
 import secrets
+import socket
 from typing import Final
 
 from replicast.nodes.node import Node
 from replicast.nodes.observers import Phase
 from replicast.system import format_address, parse_address
 from replicast.system.addresses import numeric
+from replicast.system.real import binding
 from replicast.tools.attachment import Attachment, require_extra, require_node
 from replicast.tools.inspector.connections import guests_of, meters_of, streams_of
 from replicast.tools.inspector.desk import Desk
 from replicast.tools.inspector.history import PERIOD, History
 from replicast.tools.inspector.questions import Questions
 from replicast.tools.inspector.traffic import Traffic
-from replicast.tools.listening import listen
 
 _TOKEN: Final = re.compile(r"[\w-]{16,200}", re.ASCII)
 
@@ -43,7 +44,9 @@ class Inspector(Attachment):
         if ip is None or not ip.is_loopback:
             advice = "from another machine, forward the port, as with ssh -L"
             raise ValueError(f"an Inspector listens only on loopback, not on {host}; {advice}")
-        listener = listen((str(ip), port))
+        with binding(where := (str(ip), port)):
+            family = socket.AF_INET6 if ip.version == 6 else socket.AF_INET
+            listener = socket.create_server(where, family=family)
         self._address = format_address(listener.getsockname()[:2])
         self._desk, self._history, self._traffic = Desk(), History(), Traffic(node)
         self._tick = node.tick
