@@ -12,7 +12,7 @@ from replicast.cluster.baggage import Party, party_of
 from replicast.cluster.host import is_ghost
 from replicast.cluster.tiles import Place
 from replicast.kernel.entity import Entity, Store
-from replicast.replication.home import store_of
+from replicast.replication.home import position_of, store_of
 
 if TYPE_CHECKING:
     from replicast.cluster.zone import Zone
@@ -69,10 +69,9 @@ class Borders:
         assert self._tiles is not None
         if is_ghost(entity):
             return
-        axes = store_of(entity).axes
-        x, y = (axes[min(axis, len(axes) - 1)] for axis in self._tiles._axes)
-        position = (table.reals[entity.row * table.width + lane] for table, lane in (x, y))
-        place = self._places[entity] = self._tiles._place(*position)
+        position = position_of(entity)
+        x, y = (position[min(axis, len(position) - 1)] for axis in self._tiles._axes)
+        place = self._places[entity] = self._tiles._place(x, y)
         moved[entity] = None
         if place.tile == self._zone.name:
             self.strays.pop(entity, None)

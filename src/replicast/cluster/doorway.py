@@ -177,12 +177,8 @@ class Doorway:
 
     def take(self, gateway: bytes, cargo: wire.Cargo) -> None:
         """A player who has had their share of the tick loses the rest, as on a server."""
-        network, tunnels, spent, stats = (
-            self._network,
-            self._tunnels,
-            self._spent,
-            self._zone._stats,
-        )
+        network, stats = self._network, self._zone._stats
+        tunnels, spent = self._tunnels, self._spent
         now = mark = network.now
         for seat, datagram in cargo:
             stats.bytes_received += len(datagram)

@@ -87,9 +87,9 @@ class Ghosts:
 
     def lay_those_of(self, player: Player) -> None:
         """A player has come with all that they own, so whatever else seems theirs is stale."""
-        for ghost in (
-            [g for g in self.sources if g.player is player] if self._owners[player] else ()
-        ):
+        if not self._owners[player]:
+            return
+        for ghost in [ghost for ghost in self.sources if ghost.player is player]:
             if ghost.alive:
                 self.lay(ghost, DespawnReason.OUT_OF_VIEW)
 

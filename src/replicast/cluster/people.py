@@ -25,9 +25,7 @@ if TYPE_CHECKING:
     from replicast.cluster.host import ZoneHost
 
 MAX_CONVERSATION: Final = 4 << 20  # bytes on their way, beyond which a session is not carried
-MAX_PINS: Final = (
-    10_000  # for one player; beyond it those of objects that are elsewhere are dropped
-)
+MAX_PINS: Final = 10_000  # for one player; beyond it, those of absent objects are dropped
 
 
 class Resident(Guest):

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from replicast.system import Network
 
 SHARE = 0.004  # seconds
+MOST_PER_DATAGRAM = SHARE / 10
+"""None takes longer to read: more is a pause of the process, and not the sender's doing."""
 
 
 def turns(network: Network) -> Iterator[None]:
@@ -17,7 +19,3 @@ def turns(network: Network) -> Iterator[None]:
     yield
     while network.now < deadline:
         yield
-
-
-MOST_PER_DATAGRAM = SHARE / 10
-"""None takes longer to read: more is a pause of the process, and not the sender's doing."""

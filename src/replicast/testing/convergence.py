@@ -50,9 +50,7 @@ def _compare(client: Participant, guest: Guest) -> Iterator[str]:
             yield f"has not downloaded the world {guest.home.name!r}"
     else:
         ours, theirs = ([(p.id, p.name) for p in n.players] for n in (client, guest.host.node))
-        if (
-            isinstance(client, Client) and client.zone
-        ):  # it also knows the owners of what is across a border
+        if isinstance(client, Client) and client.zone:  # it knows owners across a border too
             ours, theirs = sorted(ours), sorted((p.id, p.name) for p in guest.host.roster.known)
         if ours != theirs:
             yield f"has the players {ours}, but the host has {theirs}"
@@ -64,15 +62,15 @@ def _objects(client: Participant, guest: Guest) -> Iterator[str]:
     for id, entity in client._visitor.home.entities.items():
         last_known = entity.kept and entity.parent is not None  # as much so as its object's fields
         if id not in guest.home.entities and not last_known:
-            yield f"has {_name(entity)}, which the host does not have"
+            yield f"has {name_of(entity)}, which the host does not have"
     for id, entity in guest.home.entities.items():
         seen = must_see(entity, guest)
         if id in held and seen is False:
-            yield f"has {_name(entity)}, which it may not see"
+            yield f"has {name_of(entity)}, which it may not see"
         elif id in held:
             yield from _fields(held[id], entity, guest, held)
         elif seen and not _unplaced(entity.parent or entity, client):
-            yield f"lacks {_name(entity)}"
+            yield f"lacks {name_of(entity)}"
 
 
 def _unplaced(entity: Entity, client: Participant) -> bool:
@@ -86,7 +84,7 @@ def _fields(copy: Entity, original: Entity, guest: Guest, held: dict[int, Entity
         return int(entity.id) if entity.alive and entity.id in held else None
 
     if copy.owner != original.owner:
-        yield f"{_name(copy)} is owned by {copy.player}, but on the host by {original.player}"
+        yield f"{name_of(copy)} is owned by {copy.player}, but on the host by {original.player}"
     for layout in guest.agreement.by_index[store_of(original).index].layouts:
         group = original.shape.groups[layout.group]
         if group.manner.delivery == "once":
@@ -104,8 +102,8 @@ def _fields(copy: Entity, original: Entity, guest: Guest, held: dict[int, Entity
             if kind.plain(actual, identify) != expected:
                 should = "on the host" if visible else "it may not see it, so it should be"
                 here, there = reprlib.repr(actual), reprlib.repr(value)
-                yield f"{_name(copy)}.{name} is {here}, but {should} {there}"
+                yield f"{name_of(copy)}.{name} is {here}, but {should} {there}"
 
 
-def _name(entity: Entity) -> str:
+def name_of(entity: Entity) -> str:
     return f"{entity.shape.name}#{entity.id}"

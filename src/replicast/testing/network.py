@@ -30,7 +30,7 @@ class SkewedClock(Wrapper):
         self._offset += seconds
 
 
-class Home(Wrapper):
+class Household(Wrapper):
     """A network as the machines behind one router see it. Give it to nodes as `network=`."""
 
     def __init__(self, network: Fabric, router: Router) -> None:
@@ -62,11 +62,11 @@ class Network(Fabric):
             raise ValueError(f"a clock's rate is from 0.5 to 2, not {rate!r}")
         return SkewedClock(self, rate, offset)
 
-    def nat(self, kind: NatKind = "cone") -> Home:
+    def nat(self, kind: NatKind = "cone") -> Household:
         """This network from behind a new home router: a "cone" or a "symmetric" NAT."""
         router = Router(f"router-{len(self._routers) + 1}", kind)
         self._routers[router.host] = router
-        return Home(self, router)
+        return Household(self, router)
 
     def assert_converged(self) -> None:
         """Raise AssertionError unless every client and peer holds exactly what it may see.

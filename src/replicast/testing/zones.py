@@ -9,6 +9,7 @@ from replicast.cluster.host import is_ghost
 from replicast.cluster.zone import Zone
 from replicast.kernel.entity import Entity
 from replicast.replication.home import store_of
+from replicast.testing.convergence import name_of
 
 
 def disagreements(zones: list[Zone]) -> Iterator[str]:
@@ -18,7 +19,7 @@ def disagreements(zones: list[Zone]) -> Iterator[str]:
         for id, entity in zone._steward.home.entities.items():
             first = None if is_ghost(entity) else originals.setdefault(id, (zone, entity))[0]
             if first not in (None, zone):
-                yield f"{zone!r}: has {_name(entity)}, and so has {first!r}"
+                yield f"{zone!r}: has {name_of(entity)}, and so has {first!r}"
     running = {zone.name for zone in zones}
     for zone in zones:
         held = zone._steward.home.entities
@@ -26,10 +27,10 @@ def disagreements(zones: list[Zone]) -> Iterator[str]:
             if ghost.id in originals:
                 yield from (f"{zone!r}: {each}" for each in _fields(ghost, *originals[ghost.id]))
             elif source in running:
-                yield f"{zone!r}: holds a copy of {_name(ghost)}, which no zone has"
+                yield f"{zone!r}: holds a copy of {name_of(ghost)}, which no zone has"
         for id, (origin, entity) in originals.items():
             if id not in held and _is_due(entity.parent or entity, origin, zone):
-                yield f"{zone!r}: lacks {_name(entity)}, of {origin!r}"
+                yield f"{zone!r}: lacks {name_of(entity)}, of {origin!r}"
 
 
 def _is_due(entity: Entity, origin: Zone, zone: Zone) -> bool:
@@ -51,14 +52,10 @@ def _fields(ghost: Entity, origin: Zone, original: Entity) -> Iterator[str]:
         return id if target.__entity__.alive and both else None
 
     if (ghost.owner, ghost.groups) != (original.owner, original.groups):
-        yield f"its copy of {_name(ghost)} has another owner, or other groups, than in {origin!r}"
+        yield f"its copy of {name_of(ghost)} has another owner, or other groups, than in {origin!r}"
     for name in ghost.shape.columns.keys() & original.shape.columns.keys():
         if ghost.shape.groups[ghost.shape.columns[name].group].manner.delivery != "once":
             here, there = (getattr(each.body, name) for each in (ghost, original))
             ours, theirs = (each.shape.columns[name].kind for each in (ghost, original))
             if ours.plain(here, identify) != theirs.plain(there, identify):
-                yield f"{_name(ghost)}.{name} is {here!r:.80}, but in {origin!r} {there!r:.80}"
-
-
-def _name(entity: Entity) -> str:
-    return f"{entity.shape.name}#{entity.id}"
+                yield f"{name_of(ghost)}.{name} is {here!r:.80}, but in {origin!r} {there!r:.80}"

@@ -41,9 +41,7 @@ class Predictor:
             if named and named not in self.actors and named.owner == me and named.shape.control:
                 self.add(named)
                 self._unchecked = True
-        if (
-            self._unchecked and len(self.actors) > 1
-        ):  # objects that affect each other need its order
+        if self._unchecked and len(self.actors) > 1:  # those that interact need the server's order
             places = {id: place for place, (id, _, _) in enumerate(self.latest.states)}
             ordered = sorted(self.actors, key=lambda entity: places.get(entity.id, len(places)))
             self.actors = {entity: self.actors[entity] for entity in ordered}

@@ -88,9 +88,8 @@ class Bot:
         }
         self._start_period(now)
         rates = ((total - then) / seconds for total, then in zip(self._totals, before, strict=True))
-        for name, value in (
-            reading | dict(zip(("down", "up", "tick_rate"), rates, strict=True))
-        ).items():
+        reading.update(zip(("down", "up", "tick_rate"), rates, strict=True))
+        for name, value in reading.items():
             self._findings.samples[name].append(value)
 
 

@@ -35,9 +35,8 @@ class Questions:
                 search = get("query", ""), get("sight", ""), int(get("skip", "0"))
                 return (yield from objects.table(home, guest, *search))
             case "object":
-                entity = next(
-                    filter(None, (h.entities.get(int(get("id", ""))) for h in homes)), None
-                )
+                id = int(get("id", ""))
+                entity = next((each.entities[id] for each in homes if id in each.entities), None)
                 return entity and objects.detail(entity, guest, list(guests.values()))
             case "map":
                 return (yield from objects.chart(home, guest, 2 if get("upward") == "2" else 1))
@@ -76,9 +75,8 @@ class Questions:
 
     def _player(self, player: Player) -> dict[str, Any]:
         readings = self._history.players.get(player.id)
-        about = {"id": player.id, "name": player.name} | (
-            readings[-1]._asdict() if readings else {}
-        )
+        latest = readings[-1]._asdict() if readings else {}
+        about = {"id": player.id, "name": player.name, **latest}
         guest = guests_of(self._node).get(player.id)
         if guest is None:
             return about

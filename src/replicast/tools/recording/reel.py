@@ -94,9 +94,7 @@ class Reel(Follower):
 
     def _make(self, entry: Entry) -> Entity | None:
         key = extras.key_in(entry.extra)
-        unplaced = key is not None and not self.level.has(
-            key
-        )  # then it is an object like any other
+        unplaced = key is not None and not self.level.has(key)  # and so like any other object
         return super()._make(entry._replace(extra=b"") if unplaced else entry)
 
     def _announce(self, batch: _Batch, late: list[Any], gone: list[Entity]) -> None:
