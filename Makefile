@@ -5,7 +5,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 KERNEL := $(wildcard src/replicast/kernel/*.py src/replicast/kernel/*.pxd)
 
-.PHONY: demo test bench soak lint docs test-installs setup clean
+.PHONY: demo test bench soak lint samples docs test-installs setup clean
 
 demo: setup
 	$(BIN)/replicast demo swarm $(ARGS)
@@ -26,6 +26,10 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict src
 	$(BIN)/lint-imports
+
+# One of each stored format whose version has none yet.
+samples: setup
+	PYTHONPATH=tests $(BIN)/python -m compatibility.make_samples
 
 docs: setup $(VENV)/.with-docs
 	$(BIN)/python docs/_site/gather.py

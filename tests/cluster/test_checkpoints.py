@@ -1,19 +1,14 @@
 """What a zone stores: other builds read it, and damage to it is found and survived."""
 
 import logging
-from pathlib import Path
 
 import pytest
 from cluster.realm import CLASSES, Clock, Pack, Rig, Shield, Ship, atlas
 
 import replicast as rc
-from replicast.cluster import ClusterError, Worker
-from replicast.cluster.bus import Entry
+from replicast.cluster import ClusterError
 from replicast.cluster.journal import Kind, header_of
-from replicast.replication.sections import join, split
-from replicast.testing import Bus, Network
 
-SAMPLE = Path(__file__).with_name("cave-format-1.bin")
 LOG = "zone.cave"
 
 
@@ -126,26 +121,3 @@ def test_a_worker_of_another_game_is_told_how_it_differs(game, words):
     with pytest.raises(ClusterError, match=words):
         rig.net.run(3)
     assert rig.bus._logs[LOG] == before
-
-
-def restore(data):
-    net = Network()
-    bus = Bus(net)
-    bus._logs[LOG] = [Entry(number, entry) for number, entry in enumerate(split(data), 1)]
-    bus._number = len(bus._logs[LOG])
-    worker = Worker(atlas(), bus=bus, zones=["cave"], network=net)
-    net.run_until(lambda: worker.zones)
-    return worker.zones["cave"]
-
-
-def test_the_sample_log_is_still_read():
-    """It is `furnished()`'s, as format 1 first wrote it. A new format gets a sample beside it."""
-    assert contents(restore(SAMPLE.read_bytes())) == FURNITURE
-
-
-def test_a_newer_format_is_named(monkeypatch):
-    monkeypatch.setattr("replicast.cluster.journal.VERSION", 2)
-    data = join(entry.data for entry in furnished().bus._logs[LOG])
-    monkeypatch.undo()
-    with pytest.raises(ClusterError, match="has format 2, and this replicast reads format 1"):
-        restore(data)

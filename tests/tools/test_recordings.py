@@ -248,7 +248,7 @@ def exported(path):
 
 
 def test_the_sample_of_version_1_still_reads_as_the_story_does(path):
-    """If this fails, the wire has changed: raise `file.VERSION`, and keep a reader for this one."""
+    """If this fails, a format has changed: docs/compatibility.md says what to do."""
     story(path)
     old, new = ([line | {"tick": 0} for line in exported(it)[1:]] for it in (SAMPLE, path))
     assert old == new
@@ -395,7 +395,7 @@ def test_a_process_that_dies_loses_no_tick(path):
 
 def test_any_damaged_byte_is_refused_on_opening(path):
     whole = SAMPLE.read_bytes()
-    for at in [*range(len(file.MAGIC) + 2, len(whole), 23), len(whole) - 1]:
+    for at in [*range(len(file.MAGIC) + 4, len(whole), 23), len(whole) - 1]:
         path.write_bytes(whole[:at] + bytes([whole[at] ^ 0x10]) + whole[at + 1 :])
         with pytest.raises(RecordingError, match="is damaged"):
             Playback(path)
@@ -406,7 +406,7 @@ def test_any_damaged_byte_is_refused_on_opening(path):
     [
         (lambda data: b"\x89PNG\r\n" + bytes(99), "is not a recording: it begins with b'.x89PNG"),
         (lambda data: data.replace(b"\r\n", b"\n"), "copied or saved as text"),
-        (lambda data: file.MAGIC + b"\x09" + data[len(file.MAGIC) + 1 :], "of version 9, and this"),
+        (lambda data: file.MAGIC + b"\x09" + data[len(file.MAGIC) + 1 :], "has format 9, and this"),
     ],
 )
 def test_a_foreign_file_is_refused_with_the_cause(path, spoil, cause):

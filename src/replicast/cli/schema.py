@@ -14,13 +14,13 @@ from rich.table import Table
 from replicast.cli.subcommands import CommandError, plainly
 from replicast.cli.targets import find_schema
 from replicast.schema.agreement import Mismatch, compare
-from replicast.schema.shape import ClassOptions
+from replicast.schema.formats import ENCODING, unreadable
 
 Description = dict[str, Any]
 
 VERSION = 1  # of the JSON
 USUAL = ("host authority", "latest", "visible to everyone")
-USUAL_OPTIONS = {name: str(value) for name, value in vars(ClassOptions()).items()}
+ROLES = ("authority", "visible", "by")  # the options that name one
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +35,8 @@ def run(options: argparse.Namespace) -> int:
     server = _describe(options.schema)
     if options.client is None:
         if options.json:
-            sys.stdout.write(json.dumps({"version": VERSION, **server}, indent=2) + "\n")
+            saved = {"version": VERSION, "encoding": ENCODING, **server}
+            sys.stdout.write(json.dumps(saved, indent=2) + "\n")
         else:
             _print_schema(console, server)
         return 0
@@ -58,10 +59,8 @@ def _describe(target: str) -> Description:
         data = Path(target).expanduser().read_bytes()
     try:
         saved = json.loads(data)  # in whichever UTF it is
-        if (version := saved.pop("version")) != VERSION:
-            raise CommandError(
-                f"{target} is of version {version!r}; this replicast reads {VERSION}"
-            )
+        if cause := unreadable(saved.pop("version"), saved.pop("encoding", ENCODING), VERSION):
+            raise CommandError(f"{target} {cause}")
         compare(saved, saved)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         cause = f"{type(error).__name__}: {error}"
@@ -97,11 +96,11 @@ def _print_schema(console: Console, description: Description) -> None:
     for heading in ("Name", "Type", "Options"):
         table.add_column(heading, overflow="fold")
     for name, about in description["classes"].items():
-        usual = USUAL_OPTIONS | {"delivery": "reliable", "by": "everyone"}
-        if about["sort"] == "Component":
-            usual["authority"] = "None"
-        stated = [f"{k}={v}" for k, v in about["options"].items() if v != usual.get(k)]
-        table.add_row(name, about["sort"], ", ".join(stated).replace("Role.", "rc."), style="bold")
+        stated = (
+            f"{option}=rc.{str(value).upper()}" if option in ROLES else f"{option}={value}"
+            for option, value in about["options"].items()
+        )
+        table.add_row(name, about["sort"], ", ".join(stated), style="bold")
         for field, text in about["fields"].items():
             kind, manner = _split(text, about["sort"])
             required = ["required"] if field in about["required"] else []

@@ -1,16 +1,20 @@
 """What a whole cluster agrees on: its game, its zones, its clock, its key and its next free id.
 
-Each is one value in a log of its own, behind a version byte.
+Each is one stamped value in a log of its own.
 """
 
 from __future__ import annotations
 
+import struct
 from collections import deque
-from collections.abc import Iterator
-from typing import Final, NamedTuple
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Final, NamedTuple, TypeVar
 
 from replicast.cluster.atlas import Atlas
 from replicast.cluster.bus import ClusterError, Line, Task, amend, insist
+from replicast.cluster.stamps import stamped, unstamped
+from replicast.cluster.tiles import Plan
 from replicast.kernel.bits import Malformed
 from replicast.link.wire import KEY_BYTES
 from replicast.nodes.greetings import pack_schema, unpack_schema
@@ -20,16 +24,19 @@ from replicast.schema.records import pack, unpack
 from replicast.schema.schema import Schema
 from replicast.system import Network
 
-VERSION: Final = b"\x01"
+KEY: Final = struct.Struct(f"{KEY_BYTES}s")
+COUNT: Final = struct.Struct("<Q")
 FIRST_ID: Final = 1
 BATCH: Final = 32  # ids that a worker takes at once
 SLEW: Final = 0.01  # the share by which ticks slow down while they are ahead of the shared clock
+
+_T = TypeVar("_T")
 
 
 class Charter(NamedTuple):
     schema: bytes  # of the worker that started last
     tick_rate: float
-    tiles: str
+    tiles: Plan | None
     origin: float  # the time of tick 0
     zones: tuple[str, ...]
     start: str
@@ -37,17 +44,19 @@ class Charter(NamedTuple):
     grace: float
 
 
-def _opened(data: bytes, what: str) -> bytes:
-    if data[:1] != VERSION:
-        raise ClusterError(f"the cluster's {what} is damaged, or is a newer replicast's")
-    return data[1:]
+def _read(what: str, data: bytes, parse: Callable[[bytes], _T]) -> _T:
+    try:
+        return parse(unstamped(data, f"the cluster's {what}"))
+    except (Malformed, struct.error) as error:
+        raise ClusterError(f"the cluster's {what} is damaged: {error}") from None
 
 
 def _charter(data: bytes) -> Charter:
-    try:
-        return unpack(Charter, _opened(data, "charter"))
-    except Malformed as error:
-        raise ClusterError(f"the cluster's charter is damaged: {error}") from None
+    return _read("charter", data, partial(unpack, Charter))
+
+
+def _count(data: bytes) -> int:
+    return int(_read("count of ids", data, COUNT.unpack)[0])
 
 
 def agree(schema: Schema, packed: bytes, where: str) -> Agreement:
@@ -61,7 +70,8 @@ def agree(schema: Schema, packed: bytes, where: str) -> Agreement:
 
 def sign_charter(line: Line, network: Network, atlas: Atlas) -> Task[Charter]:
     """Found the cluster, or check that this worker belongs to it and add its zones."""
-    limits, schema, tiles = atlas._limits, pack_schema(atlas.schema), repr(atlas.tiles)
+    limits, schema = atlas._limits, pack_schema(atlas.schema)
+    tiles = None if atlas.tiles is None else atlas.tiles._plan()
     ours = Charter(
         *(schema, float(limits.tick_rate), tiles, line.time),
         *(atlas.zones, atlas._start, float(limits.timeout), float(limits.grace)),
@@ -74,7 +84,7 @@ def sign_charter(line: Line, network: Network, atlas: Atlas) -> Task[Charter]:
             if (here := getattr(ours, name)) != (there := getattr(theirs, name)):
                 raise ClusterError(f"{name} is {here} here, but {there} in the cluster")
         zones = tuple(dict.fromkeys(theirs.zones + ours.zones))
-        signed = VERSION + pack(ours._replace(origin=theirs.origin, zones=zones))
+        signed = stamped(pack(ours._replace(origin=theirs.origin, zones=zones)))
         if len(signed) > line.max_payload:
             raise ClusterError(f"the bus's limit of {line.max_payload:,} bytes is too small")
         return signed
@@ -89,8 +99,9 @@ def read_charter(line: Line, network: Network) -> Task[Charter | None]:
 
 def shared_key(line: Line, network: Network) -> Task[bytes]:
     """The gateways' private key, which the first of them makes."""
-    made = VERSION + network.entropy(KEY_BYTES)
-    return _opened((yield from amend(line, network, "key", lambda data: data or made)), "key")
+    made = stamped(network.entropy(KEY_BYTES))
+    stored = yield from amend(line, network, "key", lambda data: data or made)
+    return bytes(_read("key", stored, KEY.unpack)[0])
 
 
 class Ids:
@@ -106,17 +117,14 @@ class Ids:
         while not self.exhausted:
             while len(self.free) > BATCH // 2:
                 yield
-            value = yield from amend(self._line, self._network, "ids", self._take_batch)
-            end = int.from_bytes(value[1:], "little")
+            end = _count((yield from amend(self._line, self._network, "ids", self._take_batch)))
             self.free += range(end - BATCH, min(end, MOST_BLOCKS))
             self.exhausted = end >= MOST_BLOCKS
 
     @staticmethod
     def _take_batch(data: bytes | None) -> bytes:
-        start = (
-            FIRST_ID if data is None else int.from_bytes(_opened(data, "count of ids"), "little")
-        )
-        return VERSION + (start + BATCH).to_bytes(8, "little")
+        start = FIRST_ID if data is None else _count(data)
+        return stamped(COUNT.pack(start + BATCH))
 
 
 class Supply:

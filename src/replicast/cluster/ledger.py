@@ -32,6 +32,7 @@ from replicast.cluster.parcels import (
 )
 from replicast.cluster.people import Resident
 from replicast.cluster.recovery import Estate
+from replicast.cluster.stamps import stamped
 from replicast.nodes.calling import Respond
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ class Ledger:
         self._checkpointing = False
 
     def _record(self, record: Departure | Arrival | Parting, then: Callable[[], None]) -> None:
-        self._journal.write(Kind.RECORDS, RECORDS.pack(record), lambda _: then())
+        self._journal.write(Kind.RECORDS, stamped(RECORDS.pack(record)), lambda _: then())
 
     # Departures
 
@@ -177,7 +178,7 @@ class Ledger:
         )
         outbox = [departure for queue in self._outbox.values() for departure in queue]
         parcels = [own.pack(), *(arrival.parcel for arrival in self._arriving)]
-        data = Checkpoint(summary, outbox, parcels).pack()
+        data = stamped(Checkpoint(summary, outbox, parcels).pack())
         zone._stats.checkpoint_bytes = len(data)
         zone._stats.checkpoint_time = zone._network.now - began
         self._checkpointing = True

@@ -1,4 +1,4 @@
-"""What passes from zone to zone, and what a zone's log holds. `journal.VERSION` covers all of it.
+"""What passes from zone to zone, and what a zone's log holds. `stamps.VERSION` covers all of it.
 
     parcel       a manifest, then images
     checkpoint   compressed: a summary, the departures that are not acknowledged, then parcels

@@ -13,6 +13,7 @@ from replicast.cluster.bus import ClusterError, Entry
 from replicast.cluster.charter import agree
 from replicast.cluster.journal import Kind, Write, header_of, is_release, writes_in
 from replicast.cluster.parcels import RECORDS, Arrival, Checkpoint, Departure, Parcel, Parting
+from replicast.cluster.stamps import unstamped
 from replicast.kernel.bits import Malformed
 from replicast.nodes.extras import parent_in
 from replicast.replication.sections import split
@@ -59,7 +60,7 @@ def recover(zone: str, entries: list[Entry], schema: Schema) -> Estate:
 def _from_checkpoint(write: Write, schema: Schema) -> Estate:
     if write.data is None:
         raise Malformed("it does not match its checksum")
-    summary, outbox, parcels = Checkpoint.unpack(write.data)
+    summary, outbox, parcels = Checkpoint.unpack(unstamped(write.data, "its checkpoint"))
     agree(schema, summary.schema, "in its checkpoint")
     estate = Estate(
         sent=dict(summary.sent),
@@ -81,8 +82,8 @@ def _replay(estate: Estate, write: Write) -> None:
     try:
         if write.data is None:
             raise Malformed("it does not match its checksum")
-        for record in map(RECORDS.unpack, split(write.data)):
-            _apply(estate, record)
+        for record in split(write.data):
+            _apply(estate, RECORDS.unpack(unstamped(record, "a record in its log")))
     except Malformed as error:
         damage = f"entry {write.number} of its log is damaged ({error}), and may be a handoff"
         raise ClusterError(f"{damage}; the log is left as it is") from None

@@ -22,6 +22,21 @@ class Place(NamedTuple):
     box: Box
 
 
+class Plan(NamedTuple):
+    """A `Tiles`, as the cluster's charter stores it."""
+
+    columns: int
+    rows: int
+    size: float
+    border: float
+    origin: tuple[float, float]
+    xz: bool
+
+    def __repr__(self) -> str:
+        sizes = f"size={self.size!r}, border={self.border!r}, origin={self.origin}"
+        return f"Tiles({self.columns}, {self.rows}, {sizes}, plane={'xz' if self.xz else 'xy'!r})"
+
+
 class Tiles:
     """`columns` by `rows` zones named as in "2,0", each `size` wide, starting at `origin`.
 
@@ -92,7 +107,9 @@ class Tiles:
             tiles.append(tile)
         return tiles[1], range(tiles[0], tiles[2] + 1), low - slack, high + slack
 
+    def _plan(self) -> Plan:
+        (columns, rows), (x, y) = self._counts, self._origin
+        return Plan(columns, rows, self._size, self._border, (x, y), self._axes[1] == 2)
+
     def __repr__(self) -> str:
-        (columns, rows), plane = self._counts, "xy" if self._axes[1] == 1 else "xz"
-        sizes = f"size={self._size!r}, border={self._border!r}"
-        return f"Tiles({columns}, {rows}, {sizes}, origin={tuple(self._origin)}, plane={plane!r})"
+        return repr(self._plan())

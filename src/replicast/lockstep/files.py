@@ -1,6 +1,6 @@
 """A match on disk: its seed, and everyone's commands.
 
-    file    MAGIC, version:2, then frames
+    file    MAGIC, version:2, encoding:2, then frames
     frame   length:4, CRC-32 of the body:4, body
     body    OPENING and an `Opening` | TURN, the checksum after it:4, and a `Turn` | END
 
@@ -19,11 +19,13 @@ from typing import Final
 
 from replicast.kernel.bits import Malformed
 from replicast.lockstep.turns import Opening, Turn
+from replicast.schema.formats import ENCODING, unreadable
 from replicast.schema.records import pack, unpack
 
 log = logging.getLogger(__name__)
 MAGIC: Final = b"replicast match\n"
-VERSION: Final = 1
+VERSION: Final = 1  # also of how a `State` is laid out, since the checksums are taken over that
+NUMBERS: Final = struct.Struct("<HH")
 FRAME: Final = struct.Struct("<II")
 OPENING, TURN, END = b"O", b"T", b"E"
 
@@ -35,7 +37,7 @@ class MatchFileError(ValueError):
 class Recorder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._file = open(os.path.expanduser(path), "xb", buffering=0)  # noqa: SIM115
-        self._write(MAGIC + VERSION.to_bytes(2, "little"))
+        self._write(MAGIC + NUMBERS.pack(VERSION, ENCODING))
 
     def opening(self, opening: Opening) -> None:
         self._frame(OPENING + pack(opening))
@@ -63,11 +65,12 @@ class Recorder:
 
 def frames_in(data: bytes, name: str) -> Iterator[Opening | tuple[Turn, int]]:
     """Raises `MatchFileError` at once for another kind of file, and `Malformed` at any damage."""
-    start = len(MAGIC) + 2
+    start = len(MAGIC) + NUMBERS.size
     if not data.startswith(MAGIC) or len(data) < start:
         raise MatchFileError(f"{name} is {'not a replicast match file' if data else 'empty'}")
-    if (version := int.from_bytes(data[len(MAGIC) : start], "little")) != VERSION:
-        raise MatchFileError(f"{name} has format {version}, and this replicast reads {VERSION}")
+    version, encoding = NUMBERS.unpack_from(data, len(MAGIC))
+    if cause := unreadable(version, encoding, VERSION):
+        raise MatchFileError(f"{name} {cause}")
     return _frames(data, start)
 
 

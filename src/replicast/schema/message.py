@@ -55,8 +55,9 @@ class MessageShape:
         return [target for typed in self.fields.values() for target in typed.targets]
 
     def describe(self) -> dict[str, Any]:
+        options = {"delivery": self.cls.__delivery__, "by": self.cls.__by__.value}
         return {
-            "options": {"delivery": self.cls.__delivery__, "by": self.cls.__by__.value},
+            "options": {k: v for k, v in options.items() if v not in ("reliable", "everyone")},
             "fields": {name: typed.kind.describe() for name, typed in self.fields.items()},
             "required": sorted(n for n, t in self.fields.items() if not t.options.has_default),
             "groups": [],

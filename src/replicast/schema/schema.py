@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Final
 
 from replicast.schema.errors import SchemaError
 from replicast.schema.input import Input
 from replicast.schema.message import Message, MessageShape, message_shape_of
 from replicast.schema.replica import Component, Replica, shape_of
 from replicast.schema.shape import Shape
+
+_SORTS: Final = {Component: "Component", Replica: "Replica", Input: "Input", Message: "Message"}
 
 
 class Schema:
@@ -47,8 +49,8 @@ class Schema:
             for label, target in shape.targets():
                 if not any(issubclass(cls, target) for cls in self.classes):
                     raise SchemaError(f"{label} refers to {target.__name__}, which is not listed")
-            sort = next(s for s in (Component, Replica, Input, Message) if issubclass(shape.cls, s))
-            described[shape.name] = {"sort": sort.__name__, **shape.describe()}
+            sort = next(word for base, word in _SORTS.items() if issubclass(shape.cls, base))
+            described[shape.name] = {"sort": sort, **shape.describe()}
         self._description = json.dumps({"game": name, "classes": described}, sort_keys=True)
 
     def __repr__(self) -> str:

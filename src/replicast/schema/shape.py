@@ -56,6 +56,27 @@ class ClassOptions:
         require_positive(label, "priority", options.priority)
         return options
 
+    def describe(self, is_component: bool) -> dict[str, Any]:
+        """Stored data holds this, so its words are fixed here.
+
+        A default goes unsaid, which lets an option be added without changing any description.
+        `priority` is a node's own, and each field says its `delivery`.
+        """
+        authority = self.authority and self.authority.value
+        with_defaults = {
+            "position": (self.position, None),
+            "authority": (authority, None if is_component else "host"),
+            "visible": (self.visible.value, "everyone"),
+            "rate": (self.rate and float(self.rate), None),
+            "always_visible": (bool(self.always_visible), False),
+            "keep": (bool(self.keep), False),
+            "orphans": (self.orphans, "despawn"),
+            "owner_spawn": (bool(self.owner_spawn), False),
+            "owner_despawn": (bool(self.owner_despawn), False),
+            "claimable": (bool(self.claimable), False),
+        }
+        return {name: value for name, (value, usual) in with_defaults.items() if value != usual}
+
 
 class Manner(NamedTuple):
     """What the fields of one group have in common."""
@@ -204,8 +225,6 @@ class Shape:
         return [*inputs, *(target for each in typed for target in each.targets)]
 
     def describe(self) -> dict[str, Any]:
-        unsaid = ("priority", "delivery")  # the one is a node's own, and each field says the other
-        options = {k: str(v) for k, v in vars(self.options).items() if k not in unsaid}
         fields = {
             name: f"{column.kind.describe()}; {self.groups[column.group].manner.describe()}"
             + "; smooth" * column.smooth
@@ -213,7 +232,7 @@ class Shape:
             for name, column in self.columns.items()
         }
         return {
-            "options": options,
+            "options": self.options.describe(self.is_component),
             "fields": fields,
             "required": sorted(self.fields.keys() - self.defaults.keys()),
             "groups": sorted(sorted(c.name for c in group.columns) for group in self.groups),

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 import os
-from typing import Any, TextIO
+from typing import Any, Final, TextIO
 
 from replicast.nodes import events
 from replicast.schema.message import Message
 from replicast.tools.plain import plain_fields
-from replicast.tools.recording.file import VERSION
 from replicast.tools.recording.playback import Playback
 
+VERSION: Final = 1  # of these lines, whatever the recording's is
 EXPORTED = (
     *(events.Joined, events.Left, events.Spawned, events.Changed),
     *(events.OwnerChanged, events.Despawned, Message),

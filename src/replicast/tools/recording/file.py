@@ -1,6 +1,7 @@
 """The recording file. It is only ever appended to, so whatever a crash leaves is its beginning.
 
-    file      MAGIC, version:16, a HEADER, KEYFRAMEs and TICKs; once closed, an INDEX, a trailer
+    file      MAGIC, version:16, encoding:16, a HEADER, KEYFRAMEs and TICKs
+              and, once it is closed, an INDEX and a trailer
     record    kind:8, tick:64, size:32, the body's CRC:32, the CRC of those four:32, body
     body      parts, each after its size:32
     trailer   the index's offset:64, the CRC of all before the trailer:32, END
@@ -25,6 +26,7 @@ from zlib import crc32
 
 from replicast.kernel.bits import Malformed
 from replicast.replication.sections import join, split
+from replicast.schema.formats import ENCODING, unreadable
 
 MAGIC: Final = b"\x89replicast recording\r\n\x1a\n"  # as in PNG, a text-mode copy shows
 VERSION: Final = 1
@@ -32,7 +34,7 @@ END: Final = b"end."
 HEADER, TICK, KEYFRAME, INDEX = b"H", b"T", b"K", b"I"
 BLOCK: Final = 1 << 20
 
-_OPENING: Final = struct.Struct(f"<{len(MAGIC)}sH")
+_OPENING: Final = struct.Struct(f"<{len(MAGIC)}sHH")
 _HEAD: Final = struct.Struct("<cQII")
 _WORD: Final = struct.Struct("<I")
 _ENTRY: Final = struct.Struct("<QQ")
@@ -64,7 +66,7 @@ class FileWriter:
         self._index = bytearray()
 
     def begin(self, header: bytes) -> None:
-        self._append(_OPENING.pack(MAGIC, VERSION))
+        self._append(_OPENING.pack(MAGIC, VERSION, ENCODING))
         self.write(HEADER, 0, [header])
 
     def write(self, kind: bytes, tick: int, parts: Iterable[bytes]) -> None:
@@ -163,9 +165,10 @@ class FileReader:
             if opening.startswith(b"replicast match"):
                 raise RecordingError(f"{self.path} is a lockstep match, which a Replay plays")
             raise RecordingError(f"{self.path} is not a recording: it begins with {opening[:12]!r}")
-        if len(opening) == _OPENING.size and (version := _OPENING.unpack(opening)[1]) != VERSION:
-            known = f"this replicast reads version {VERSION}"
-            raise RecordingError(f"{self.path} is a recording of version {version}, and {known}")
+        if len(opening) == _OPENING.size:
+            _, version, encoding = _OPENING.unpack(opening)
+            if cause := unreadable(version, encoding, VERSION):
+                raise RecordingError(f"{self.path} {cause}")
 
     def _load_index(self) -> bool:
         left = self._size - _TRAILER.size
