@@ -18,7 +18,7 @@ from replicast.mesh import lanes, words
 from replicast.mesh.circle import Member
 from replicast.mesh.estate import FROM_OWNER, draw_up, stamp_for
 from replicast.mesh.mesh import HOST_IS_AT, Mesh
-from replicast.mesh.uplink import Uplink
+from replicast.mesh.traffic import Traffic
 from replicast.nodes import events
 from replicast.nodes.greetings import ClientHello
 from replicast.nodes.steward import FATES
@@ -34,7 +34,7 @@ class Allegiance:
     def __init__(self, mesh: Mesh, heir: int = 0) -> None:
         """With an `heir`, this peer has just handed over."""
         self._mesh = mesh
-        self._uplink = Uplink(mesh)
+        self.traffic = Traffic(mesh)
         self._liege: Member | None = None
         self._heir = heir  # named by the last host
         self._testator: Member | None = None  # that host, unless it was this peer
@@ -53,9 +53,9 @@ class Allegiance:
     def carry(self, member: Member, letter: Letter) -> bool:
         if member is not self._liege:
             return self._mesh.mail.post(member, letter)
-        if not self._uplink.ceased:
+        if not self.traffic.ceased:
             self._mesh.visitor.sender.letters.append(letter)
-        return not self._uplink.ceased
+        return not self.traffic.ceased
 
     # Words
 
@@ -85,7 +85,7 @@ class Allegiance:
                 mesh.graves.settle(tick, mesh.visitor.withdrawn)
                 mesh.ledger.tidy()
             case words.Cease():
-                self._uplink.cease(mesh.network.now)
+                self.traffic.cease(mesh.network.now)
                 liege.tell(words.Ceased())
             case words.Abdication(heir):
                 self._heir, self._testator = heir, liege
@@ -122,7 +122,7 @@ class Allegiance:
             if id in mesh.graves and (entity := mesh.home.entities.get(id)):
                 mesh.visitor.retire(entity, FATES[fate])
                 mesh.graves.bury(id, fate, founding.tick)
-        self._uplink.open(liege, liege.trunk.open(lanes.term_lane(founding.term)))
+        self.traffic.open(liege, liege.trunk.open(lanes.term_lane(founding.term)))
         if mesh.follower.downloaded and former is not liege.player:
             mesh.visitor.announcer.announce(events.HostChanged(liege.player))
 
@@ -133,7 +133,7 @@ class Allegiance:
 
     def _end_term(self, liege: Member, ending: Ending) -> None:
         mesh = self._mesh
-        self._uplink.shut(liege)
+        self.traffic.shut(liege)
         self._liege = None
         mesh.mail.host_lost()
         if not mesh.follower.downloaded:
@@ -144,7 +144,7 @@ class Allegiance:
 
     def receive(self, now: float) -> None:
         mesh, liege = self._mesh, self._liege
-        self._uplink.receive(now)
+        self.traffic.receive(now)
         if liege is not None:
             mesh.circle.judge(liege, now)
             if liege.link.ending is not None:
@@ -222,10 +222,10 @@ class Allegiance:
     # Sending
 
     def send(self, now: float, due: int) -> None:
-        self._uplink.send(now, due)
+        self.traffic.send(now, due)
 
     def close(self, now: float) -> None:
-        self._uplink.publish(now, 1)
+        self.traffic.publish(now, 1)
 
 
 def outlives(ending: Ending) -> bool:

@@ -11,7 +11,7 @@ from replicast.nodes.customs import Customs
 from replicast.nodes.greetings import ClientHello
 from replicast.nodes.guest import Guest
 from replicast.nodes.player import Player
-from replicast.nodes.post import pack_message, unpack_message
+from replicast.nodes.post import as_read
 from replicast.nodes.visitor import ask_to_own
 from replicast.replication import notes
 from replicast.replication.home import Home
@@ -91,10 +91,8 @@ class Resident(MeshGuest):
 
     def sample(self, input: Input) -> None:
         """As another host would have read it, so that hosting changes nothing in the game."""
-        packed = pack_message(input, self.agreement)
-        assert packed is not None
-        read = unpack_message(packed[0], self.agreement, self.customs.resolve, self.player)
-        assert isinstance(read, Input)
+        read = as_read(input, self.agreement, self.customs.resolve, self.player)
+        assert read is not None
         self._log.sample(read, self.shown)
 
     def press(self, tick: int) -> None:

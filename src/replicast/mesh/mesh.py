@@ -103,7 +103,6 @@ class Mesh:
         self.joinable = True
         self.prospect = NO_PROSPECT
         self.pledges: dict[Member, words.Pledge] = {}  # from those who take us for the next host
-        self.reason: events.Reason | None = None
         self.circle.set_timeout(constitution.timeout)
         self.circle.endpoint.listen(self._admit)
 
@@ -111,6 +110,10 @@ class Mesh:
     def me(self) -> Player:
         assert self.visitor.player is not None
         return self.visitor.player
+
+    @property
+    def reason(self) -> events.Reason | None:
+        return self.node.reason
 
     def become(self, player: Player, constitution: words.Constitution) -> None:
         """Take the identity, and the settings, that the host has given."""
@@ -178,13 +181,7 @@ class Mesh:
                 line.abandon()
 
     def disconnect(self, ending: Ending) -> None:
-        if self.reason is None:
-            self.reason = events.Reason(ending.detail, ending.reason)
-            self.node._closing = True
-            announcer = self.steward.announcer
-            heard = announcer.handlers(events.Disconnected)
-            log.log(logging.INFO if heard else logging.WARNING, "disconnected: %s", self.reason)
-            announcer.announce(events.Disconnected(self.reason))
+        self.node._disconnect(ending)
 
     def _admit(self, hello: Hello) -> Welcome | Refusal:
         read = self.builds.read_hello(hello.payload)

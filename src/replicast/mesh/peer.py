@@ -18,7 +18,6 @@ from replicast.mesh.reign import Reign
 from replicast.mesh.succession import Succession
 from replicast.nodes import events
 from replicast.nodes.authority import Authority
-from replicast.nodes.client import MAX_EARLY_MESSAGES
 from replicast.nodes.greetings import ClientHello, pack_greeting
 from replicast.nodes.host import Host
 from replicast.nodes.participant import Participant
@@ -114,7 +113,6 @@ class Peer(Authority, Participant):
         self._follower, self._rules = mesh.follower, mesh.host.rules
         self._address = format_address(socket.address)
         self._heard = 0  # the last tick of a former term
-        self._early: list[Message] = []
         mesh.home.name = "main"
         if lead is None:
             self._found(constitution)
@@ -125,25 +123,14 @@ class Peer(Authority, Participant):
     # The mesh
 
     @property
-    def ready(self) -> bool:
-        return self._follower.ready and not self.closed
-
-    @property
     def address(self) -> str:
         return self._address
-
-    @property
-    def player(self) -> Player:
-        """Its own player, once a host has admitted it."""
-        if self._visitor.player is None:
-            raise RuntimeError("the peer has no player yet; update it until it is ready")
-        return self._visitor.player
 
     @property
     def players(self) -> Sequence[Player]:
         if self._steward.hosting:
             return self._mesh.host.roster.players
-        return tuple(self._follower.players.values())
+        return super().players
 
     @property
     def host(self) -> Player:
@@ -155,11 +142,6 @@ class Peer(Authority, Participant):
     @property
     def is_host(self) -> bool:
         return self._steward.hosting and not self._closed
-
-    @property
-    def reason(self) -> events.Reason | None:
-        """Why it is disconnected, or None."""
-        return self._mesh.reason
 
     @property
     def joinable(self) -> bool:
@@ -238,9 +220,7 @@ class Peer(Authority, Participant):
         if message.__by__ is HOST:
             steward.require_host(f"send {type(message).__name__}")
         if to is None and not self._follower.ready:
-            if len(self._early) >= MAX_EARLY_MESSAGES:
-                raise RuntimeError(f"{MAX_EARLY_MESSAGES:,} messages are waiting for a connection")
-            self._early.append(copy_of(message, None))
+            self._hold(message)
             return
         for observer in self._observers if to is None and steward.hosting else ():
             observer._broadcast(message)

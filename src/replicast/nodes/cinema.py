@@ -15,7 +15,7 @@ from replicast.kernel.entity import Entity
 from replicast.nodes.follower import Follower
 from replicast.nodes.foresight import Foresight
 from replicast.nodes.player import Player
-from replicast.nodes.post import pack_message, unpack_message
+from replicast.nodes.post import as_read, pack_message, unpack_message
 from replicast.nodes.stats import Stats
 from replicast.nodes.visitor import Visitor
 from replicast.replication import notes
@@ -66,13 +66,6 @@ class Cinema:
         self.puppets.draw(self.shown, screen.elapsed)
         self._predict(screen.elapsed)
         stats.corrections = self.predictor.corrections
-        self.mirror()
-
-    def mirror(self) -> None:
-        visitor = self._visitor
-        for entity in visitor.mirrors.all:
-            with visitor.guard():
-                visitor.mirrors.push(entity, self._drawn_fields(entity))
 
     def present(self, time: float) -> None:
         self.stage.restore()
@@ -99,25 +92,12 @@ class Cinema:
         actors = list(predictor.actors.values())
         self.stage.draw(actors, log.current, self.clock.arrival % 1, elapsed)
 
-    def _drawn_fields(self, entity: Entity) -> list[str]:
-        store, fields = entity.store, entity.shape.fields
-        return [
-            name
-            for name, column in entity.shape.columns.items()
-            if (column.smooth or fields[name].options.predicted)
-            and store is not None
-            and not entity.rights & store.tables[column.group].right
-        ]
-
     # For the rest of the client
 
     def sample(self, input: Input) -> None:
-        """Predict from the input as the server will read it: rounded, and in its build's terms."""
         visitor = self._visitor
-        if packed := pack_message(input, visitor.agreement):  # else the server's build lacks it
-            resolve = visitor.home.references.resolve
-            read = unpack_message(packed[0], visitor.agreement, resolve, visitor.player)
-            assert isinstance(read, Input)
+        read = as_read(input, visitor.agreement, visitor.home.references.resolve, visitor.player)
+        if read is not None:
             self.log.sample(read, self.shown)
 
     def stamp(self, letters: list[Letter]) -> None:

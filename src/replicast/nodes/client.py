@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import logging
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Final, TypeVar
 
 from replicast.kernel.bits import Malformed
-from replicast.link import Cause, Channels, Dial, Ending, Link
+from replicast.link import Cause, Channels, Ending, Link
 from replicast.nodes import events
-from replicast.nodes.cinema import Cinema
 from replicast.nodes.customs import GRANTED
+from replicast.nodes.dialler import Dialler
 from replicast.nodes.follower import Follower
 from replicast.nodes.greetings import (
     ClientHello,
     Leg,
     ServerWelcome,
-    pack_greeting,
     pack_schema,
     unpack_greeting,
     unpack_schema,
@@ -27,6 +25,7 @@ from replicast.nodes.passage import Passage
 from replicast.nodes.player import Player
 from replicast.nodes.post import letter_for
 from replicast.nodes.session import Session
+from replicast.nodes.uplink import Uplink, publish
 from replicast.nodes.visitor import Visitor
 from replicast.rendezvous.network import parse_target
 from replicast.rendezvous.wire import Role
@@ -38,13 +37,9 @@ from replicast.schema.errors import AuthorityError
 from replicast.schema.message import Message
 from replicast.schema.replica import Replica
 from replicast.schema.schema import Schema
-from replicast.system import Conditions, Network, format_address
+from replicast.system import Conditions, Network
 from replicast.system.settings import setting
 
-log = logging.getLogger(__name__)
-
-MAX_FRAME: Final = 1 << 30  # bytes; the server's backlog limit comes first
-MAX_EARLY_MESSAGES: Final = 10_000  # sent before the server has answered
 JOIN_TIMEOUT: Final = 10.0
 _R = TypeVar("_R", bound=Replica)
 
@@ -87,36 +82,29 @@ class Client(Participant):
             schema, ClientHello(name, token, loading, replicate, b"", pack_schema(schema), zone)
         )
         setting("timeout", timeout, 0.5)
-        self._server = parse_target(address, rendezvous)
+        server = parse_target(address, rendezvous)
         if rendezvous is not None:
             self._use_room(rendezvous, Role.CLIENT, address, timeout)
-        self._first = self._dial = Dial(
-            self._network,
-            self._stats,
-            self._server,
-            hello=pack_greeting(self._hello),
-            channels=self._session.channels,
-            pin=_parse_key(server_key),
-            timeout=timeout,
+        channels = self._session.channels
+        self._dialler = Dialler(
+            self._network, self._stats, server, self._hello, channels, server_key, timeout
         )
         self._begin(inspect)
 
     def _prepare(self, schema: Schema, hello: ClientHello) -> None:
         self._steward = self._visitor = Visitor(self, schema, self._network)
         self._follower = Follower(self._steward)
-        self._session = Session(Channels(), self._steward.sender, MAX_FRAME)
+        self._uplink = Uplink(self._steward, self._follower, Channels())
         self._hello = hello
         self._welcome: ServerWelcome | None = None
         self._passage: Passage | None = None  # if it has reached a gateway
         self._leg: Leg | None = None
-        self._early: list[Message] = []
         self._loaded = False
-        self._reason: events.Reason | None = None
         self._frames = 0  # its own ticks, which order what it sends
 
     @property
-    def ready(self) -> bool:
-        return self._follower.ready and not self.closed
+    def _session(self) -> Session:
+        return self._uplink.session
 
     @property
     def progress(self) -> float:
@@ -125,29 +113,12 @@ class Client(Participant):
 
     @property
     def address(self) -> str:
-        endpoint = self._first.endpoint
-        return "" if endpoint is None else format_address(endpoint.socket.address)
-
-    @property
-    def player(self) -> Player:
-        """Its own player, once the server has admitted it."""
-        if self._steward.player is None:
-            raise RuntimeError("the client has no player yet; update it until it is ready")
-        return self._steward.player
-
-    @property
-    def players(self) -> Sequence[Player]:
-        return tuple(self._follower.players.values())
+        return self._dialler.address
 
     @property
     def zone(self) -> str | None:
         """The name of the zone that has its player; None on a server that is not in a cluster."""
         return self._leg and self._leg.zone
-
-    @property
-    def reason(self) -> events.Reason | None:
-        """Why it is disconnected, or None."""
-        return self._reason
 
     def spawn(self, obj: _R, owner: Player | None = None) -> _R:
         """Create an object of its own, at once. If the server refuses it, it is despawned."""
@@ -167,10 +138,7 @@ class Client(Participant):
         if self._reason is not None:
             return
         if self._welcome is None:
-            if len(self._early) >= MAX_EARLY_MESSAGES:
-                raise RuntimeError(f"{MAX_EARLY_MESSAGES:,} messages are waiting for a connection")
-            self._early.append(type(message).__new__(type(message)))
-            vars(self._early[-1]).update(vars(message))
+            self._hold(message)
         elif letter := letter_for(message, self._steward.agreement):
             self._steward.sender.letters.append(letter)
 
@@ -194,60 +162,82 @@ class Client(Participant):
     # Running
 
     def _update(self, now: float) -> None:
-        steward = self._steward
+        self._receive(now)
+        if self._observers:
+            self._lap("receive")
+        due, announcer = self._ticks_due(now), self._steward.announcer
+        if due:
+            self._announce_ticks(due)
+        if announcer.queue:
+            announcer.drain()
+        if self._observers:
+            self._lap("game")
+        link = self._uplink.session.link
+        if link is not None and self._reason is None:
+            self._send(link, now, due > 0)
+        if self._passage is not None:
+            self._passage.send(now)
+
+    def _receive(self, now: float) -> None:
         try:
             self._poll(now) if self._passage is None else self._travel(self._passage, now)
-            session = self._session
-            if session.link is not None:
-                self._receive(session.link, now)
+            if (link := self._uplink.session.link) is not None:
+                self._show(link, now)
         except (Malformed, Mismatch) as error:
             detail = f"the protocol was broken: {error}"
-            session = self._session
-            if session.link is not None:
-                session.link.close(now, Cause.PROTOCOL, detail)
+            if (link := self._session.link) is not None:
+                link.close(now, Cause.PROTOCOL, detail)
             self._disconnect(Ending(Cause.PROTOCOL, detail, remote=False))
         if self._passage is not None:
             if ending := self._passage.ending:
                 self._disconnect(ending)
-        elif session.link is not None and session.link.ending is not None:
-            self._interrupted(session.link.ending)
-        if self._observers:
-            self._lap("receive")
-        due = self._ticks_due(now)
-        if due and self.ready and steward.announcer.handlers(events.Tick):
-            for _ in range(due):
-                steward.announcer.announce(events.Tick(self.tick, self._dt))
-        if steward.announcer.queue:
-            steward.announcer.drain()
-        if self._observers:
-            self._lap("game")
-        if session.link is not None and self._reason is None:
-            self._send(session.link, now, due > 0)
-        if self._passage is not None:
-            self._passage.send(now)
+        elif link is not None and link.ending is not None:
+            self._interrupted(link.ending)
+
+    def _show(self, link: Link, now: float) -> None:
+        steward, cinema = self._steward, self._steward.cinema
+        if link.inbox:
+            self._stats.rtt, self._stats.loss = link.rtt, link.loss
+        self._uplink.receive()
+        if cinema is not None and link.ending is None:
+            cinema.update(now, self._stats, self._smoothing, self.prediction)
+            steward.mirrors.push_drawn()
+        elif cinema is not None:
+            cinema.present(math.inf)  # nothing that arrived is lost with the connection
+
+    def _send(self, link: Link, now: float, due: bool) -> None:
+        """State goes out at the tick rate, and whatever is reliable at once."""
+        steward, home, sender = self._steward, self._steward.home, self._steward.sender
+        if self._loaded:
+            self._loaded, self._follower.loaded = False, True
+            sender.post(notes.Loaded(home.name))
+        self._uplink.stamp()
+        view = sender.view
+        urgent = sender.letters or home.scene.touched or (view is not None and view.touched)
+        if not urgent and not (due and view is not None and view.feeds):
+            for field in home._inspected if due else ():
+                field.inspect()
+            home.release()
+            link.send(now)
+            return
+        self._frames += 1
+        publish(steward, (self._uplink.session,), now, self._frames, self._dt)
+
+    # Connecting
 
     def _poll(self, now: float) -> None:
-        dial = self._dial
-        if dial.connection is not None and dial.endpoint is not None:
-            dial.endpoint.receive(now)
+        dialler = self._dialler
+        if (dial := dialler.poll(now)) is None:
             return
-        dial.poll(now)
         if dial.connection is not None and not dial.welcome:
-            self._passage = Passage(self._network, self._stats, dial, self._server, self._hello)
-            self._session.channels = Channels()  # the first have gone to the gateway's connection
+            self._passage, self._session.channels = dialler.into_cluster(), Channels()
         elif dial.connection is not None:
             self._connected(dial.connection, dial.welcome, now)
-            if self._welcome is not None and self._welcome.grace and dial.endpoint is not None:
-                port = dial.endpoint.port  # the grace period starts by the server's timeout
-                port.timeout = min(port.timeout, self._welcome.timeout)
-        elif dial.ending is not None and self._welcome is None:
-            self._disconnect(self._room.explain(dial.ending) if self._room else dial.ending)
-        elif dial.ending is not None and dial.ending.reason is Cause.NO_ANSWER:
-            detail = "the connection timed out, and the grace period passed with no answer"
-            self._disconnect(Ending(Cause.TIMED_OUT, detail, remote=False))
-        elif dial.ending is not None:
-            detail = "the grace period is over, or the server has restarted"
-            self._disconnect(Ending(Cause.EXPIRED, detail, remote=False))
+            assert self._welcome is not None
+            dialler.heed(self._welcome)
+        elif (ending := dialler.ending) is not None:
+            room = self._room if self._welcome is None else None
+            self._disconnect(ending if room is None else room.explain(ending))
 
     def _connected(self, link: Link, payload: bytes, now: float) -> None:
         self._session.attach(link)
@@ -280,7 +270,7 @@ class Client(Participant):
             self._input = steward.cinema.log.current
         steward.calls.abandon(steward.sender)
         steward.sender = Sender(steward.docket)
-        self._session = Session(Channels(), steward.sender, MAX_FRAME)
+        self._uplink = Uplink(steward, self._follower, Channels())
         self._session.tap = former.tap
         self._agree(welcome)
         (steward.cinema.playout.scout if steward.cinema else self._follower.receiver).tick = tick
@@ -297,85 +287,22 @@ class Client(Participant):
         self._early.clear()
 
     def _agree(self, welcome: ServerWelcome) -> None:
-        steward = self._steward
-        steward.agreement = Agreement(
-            steward.schema, unpack_schema(welcome.schema or self._hello.schema)
-        )
+        theirs = unpack_schema(welcome.schema or self._hello.schema)
+        agreement = Agreement(self._steward.schema, theirs)
         self._welcome = welcome
-        if steward.schema._has_motion or steward.schema._has_inputs:
-            steward.cinema = Cinema(steward, self._follower, welcome.tick_rate)
-            if self._input is not None:
-                steward.cinema.sample(self._input)
-        self._follower.start()
-        self._follower.open_view()
-
-    def _receive(self, link: Link, now: float) -> None:
-        session, cinema = self._session, self._steward.cinema
-        session.collect()
-        if session.inbox:
-            self._stats.rtt, self._stats.loss = link.rtt, link.loss
-            if cinema is None:
-                session.deliver(self._follower.receiver, self._follower, math.inf)
-            else:
-                session.deliver(cinema.playout, cinema.playout, math.inf)
-        if cinema is not None and link.ending is None:
-            cinema.update(now, self._stats, self._smoothing, self.prediction)
-        elif cinema is not None:
-            cinema.present(math.inf)  # nothing that arrived is lost with the connection
+        self._uplink.open(agreement, welcome.tick_rate, self._input)
 
     def _interrupted(self, ending: Ending) -> None:
         welcome = self._welcome
         if ending.reason is not Cause.TIMED_OUT or welcome is None or not welcome.grace:
             self._disconnect(ending)
-        elif self._dial.connection is not None:
+        elif self._dialler.redial(welcome):
             self._steward.announcer.announce(events.Interrupted(self.player))
-            self._dial = Dial(
-                self._network,
-                self._stats,
-                self._dial.connection.address,
-                hello=pack_greeting(self._hello._replace(ticket=welcome.ticket)),
-                channels=self._session.channels,
-                pin=self._first.server_key,
-                timeout=welcome.grace,
-                endpoint=self._first.endpoint,
-            )
 
     def _room_changed(self, outcome: str | Ending) -> None:
         """The room is the server's concern. A client that it fails is disconnected."""
 
-    def _disconnect(self, ending: Ending) -> None:
-        if self._reason is None:
-            self._reason = events.Reason(ending.detail, ending.reason)
-            self._closing = True
-            heard = self._steward.announcer.handlers(events.Disconnected)
-            quiet = heard or ending.reason is Cause.CLOSED
-            log.log(logging.INFO if quiet else logging.WARNING, "disconnected: %s", self._reason)
-            self._steward.announcer.announce(events.Disconnected(self._reason))
-
-    def _send(self, link: Link, now: float, due: bool) -> None:
-        """State goes out at the tick rate, and whatever is reliable at once."""
-        steward, home, sender = self._steward, self._steward.home, self._steward.sender
-        if self._loaded:
-            self._loaded, self._follower.loaded = False, True
-            sender.post(notes.Loaded(home.name))
-        if steward.cinema is not None:
-            steward.cinema.stamp(sender.letters)
-        view = sender.view
-        urgent = sender.letters or home.scene.touched or (view is not None and view.touched)
-        if not urgent and not (due and view is not None and view.feeds):
-            for field in home._inspected if due else ():
-                field.inspect()
-            home.release()
-            link.send(now)
-            return
-        if steward.mirrors.all:
-            steward.mirrors.pull()
-        self._frames += 1
-        home.commit(self._frames, False)
-        for values, row in home.large_values():
-            sender.owe_large(values, row)
-        self._session.publish(now, self._frames, self._dt)
-        home.finish_tick()
+    # Closing
 
     def _shut_down(self, now: float) -> None:
         link = self._session.link
@@ -390,19 +317,7 @@ class Client(Participant):
     def _hang_up(self, now: float) -> None:
         if self._passage is not None:
             self._passage.close(now)
-        self._dial.close(now)
-        self._first.close(now)
+        self._dialler.close(now)
 
     def __repr__(self) -> str:
         return f"<Client {self._hello.name!r} at {self.address}>"
-
-
-def _parse_key(text: str | None) -> bytes | None:
-    if text is None:
-        return None
-    try:
-        if len(key := bytes.fromhex("".join(text.split()))) == 32:
-            return key
-    except (ValueError, AttributeError, TypeError):
-        pass
-    raise ValueError(f"server_key is the 64 hex digits of a server's public_key, not {text!r:.80}")

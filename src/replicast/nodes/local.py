@@ -5,7 +5,7 @@ from __future__ import annotations
 from replicast.link import Ending, Hello, Link, Refusal, Welcome, pipe
 from replicast.nodes.client import Client
 from replicast.nodes.greetings import ClientHello, pack_greeting, pack_schema
-from replicast.nodes.node import Node
+from replicast.nodes.participant import Participant
 from replicast.schema.schema import Schema
 from replicast.system import Network
 
@@ -16,7 +16,7 @@ class LocalClient(Client):
     def __init__(
         self, schema: Schema, name: str, token: str, loading: bool, network: Network
     ) -> None:
-        Node.__init__(self, schema, network, None)
+        Participant.__init__(self, schema, network, None)
         self._prepare(schema, ClientHello(name, token, loading, True, b"", pack_schema(schema)))
         self._knock = Hello(pack_greeting(self._hello), ("local", 0), b"")
         self._refusal: Ending | None = None

@@ -87,6 +87,12 @@ class Mirrors:
             self.push(entity, [n for n in self.all.get(entity, ()) if not _writes(entity, n)])
         self.discard(entity)
 
+    def push_drawn(self) -> None:
+        """Smooth and predicted fields change with every frame, and with no announcement."""
+        for entity in self.all:
+            with self._announcer.guard():
+                self.push(entity, _drawn_fields(entity))
+
     def push(self, entity: Entity, names: Iterable[str]) -> None:
         """Copy received values to the target."""
         places = self.all.get(entity, {})
@@ -109,6 +115,15 @@ def _pull(entity: Entity, name: str, place: _Place) -> None:
         value = entity.shape.columns[name].kind.check(value)
         if value != getattr(entity.body, name):
             setattr(entity.body, name, value)
+
+
+def _drawn_fields(entity: Entity) -> list[str]:
+    fields = entity.shape.fields
+    return [
+        name
+        for name, column in entity.shape.columns.items()
+        if (column.smooth or fields[name].options.predicted) and not _writes(entity, name)
+    ]
 
 
 def _writes(entity: Entity, name: str) -> bool:

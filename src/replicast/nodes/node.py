@@ -63,7 +63,6 @@ class Node(ABC):
         self._stats = Stats()
         self._observers: tuple[Observer, ...] = ()
         self._waiters = Waiters()
-        self._tick = 0
         self._dt = 0.0
         self._due = math.inf  # when the next tick is
         self._updating = False
@@ -91,9 +90,9 @@ class Node(ABC):
         return self._steward.homes[0].world
 
     @property
+    @abstractmethod
     def tick(self) -> int:
         """The host's latest tick that this node knows of."""
-        return self._tick
 
     @property
     def stats(self) -> Stats:

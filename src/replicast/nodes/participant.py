@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+import logging
+from collections.abc import Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TypeVar, get_args
+from typing import Final, TypeVar, get_args
 
-from replicast.nodes import extras
+from replicast.link import Cause, Ending
+from replicast.nodes import events, extras
 from replicast.nodes.follower import Follower
 from replicast.nodes.node import Node
 from replicast.nodes.player import Player
-from replicast.nodes.post import check_sendable
+from replicast.nodes.post import check_sendable, copy_of
 from replicast.nodes.visitor import Visitor
 from replicast.replication import notes
 from replicast.schema.calls import Reply
@@ -19,9 +21,14 @@ from replicast.schema.input import Input, merged
 from replicast.schema.message import Message
 from replicast.schema.replica import Replica
 from replicast.schema.roles import HOST
+from replicast.schema.schema import Schema
+from replicast.system import Conditions, Network
 from replicast.timeline.rewind import Past
 from replicast.timeline.screen import Smoothing
 
+log = logging.getLogger(__name__)
+
+MAX_EARLY_MESSAGES: Final = 10_000  # sent before the host has answered
 _R = TypeVar("_R", bound=Replica)
 
 
@@ -31,8 +38,37 @@ class Participant(Node):
 
     _visitor: Visitor
     _follower: Follower
-    _smoothing: Smoothing = "interpolate"
-    _input: Input | None = None  # set before the host has answered
+
+    def __init__(
+        self, schema: Schema, network: Network | None, conditions: Conditions | None
+    ) -> None:
+        super().__init__(schema, network, conditions)
+        self._smoothing: Smoothing = "interpolate"
+        self._input: Input | None = None  # set before the host has answered
+        self._early: list[Message] = []  # and sent before then
+        self._reason: events.Reason | None = None
+
+    @property
+    def ready(self) -> bool:
+        return self._follower.ready and not self.closed
+
+    @property
+    def player(self) -> Player:
+        """Its own player, once a host has admitted it."""
+        if self._visitor.player is None:
+            raise RuntimeError("this node has no player yet; update it until it is ready")
+        return self._visitor.player
+
+    @property
+    def players(self) -> Sequence[Player]:
+        return tuple(self._follower.players.values())
+
+    @property
+    def reason(self) -> events.Reason | None:
+        """Why it is disconnected, or None."""
+        return self._reason
+
+    # The timeline
 
     @property
     def tick(self) -> int:
@@ -76,6 +112,8 @@ class Participant(Node):
         """Changes nothing, since this node shows the past already. It lets code be shared."""
         return nullcontext(Past(self.world, self.drawn_time, lambda entity: True))
 
+    # Objects
+
     def spawn(self, obj: _R, owner: Player | None = None) -> _R:
         """Create an object of its own, at once. If the host refuses it, it is despawned."""
         self._require_open()
@@ -112,13 +150,35 @@ class Participant(Node):
         """Ask to own an object. The reply says whether the host granted it."""
         return self._visitor.claim(self._visitor.entity_of(obj))
 
-    def _check_sendable(self, message: Message) -> None:
-        check_sendable(message, self._visitor.schema.classes)
-        if message.__by__ is HOST:
-            raise AuthorityError(f"only the host may send {type(message).__name__}")
-
     def refresh(self, obj: Replica | None = None) -> None:
         """Ask for an object, or the whole world, afresh. What remains is updated in place."""
         self._visitor.sender.post(
             notes.Refresh(0 if obj is None else self._visitor.entity_of(obj).id)
         )
+
+    # For the two kinds
+
+    def _check_sendable(self, message: Message) -> None:
+        check_sendable(message, self._visitor.schema.classes)
+        if message.__by__ is HOST:
+            raise AuthorityError(f"only the host may send {type(message).__name__}")
+
+    def _hold(self, message: Message) -> None:
+        if len(self._early) >= MAX_EARLY_MESSAGES:
+            raise RuntimeError(f"{MAX_EARLY_MESSAGES:,} messages are waiting for a connection")
+        self._early.append(copy_of(message, None))
+
+    def _announce_ticks(self, due: int) -> None:
+        announcer = self._visitor.announcer
+        if announcer.handlers(events.Tick) and self.ready:
+            for _ in range(due):
+                announcer.announce(events.Tick(self.tick, self._dt))
+
+    def _disconnect(self, ending: Ending) -> None:
+        if self._reason is None:
+            self._reason = events.Reason(ending.detail, ending.reason)
+            self._closing = True
+            announcer = self._visitor.announcer
+            quiet = announcer.handlers(events.Disconnected) or ending.reason is Cause.CLOSED
+            log.log(logging.INFO if quiet else logging.WARNING, "disconnected: %s", self._reason)
+            announcer.announce(events.Disconnected(self._reason))

@@ -86,3 +86,14 @@ def unpack_message(
 ) -> Message:
     agreed = agreed_message(post, agreement)
     return received(agreed.shape, unpack_values(agreed.fields, post.fields, resolve), sender)
+
+
+def as_read(
+    input: Input, agreement: Agreement, resolve: Callable[..., Any], sender: Player | None
+) -> Input | None:
+    """An input as a host will read it: rounded, and in its build's terms. None if that lacks it."""
+    if (packed := pack_message(input, agreement)) is None:
+        return None
+    read = unpack_message(packed[0], agreement, resolve, sender)
+    assert isinstance(read, Input)
+    return read

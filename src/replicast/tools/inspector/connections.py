@@ -43,8 +43,8 @@ def streams_of(node: Node) -> list[tuple[Tappable, Agreement]]:
         mesh = node._mesh
         streams += [(it, it.agreement) for it in mesh.circle.members.values() if it.linked]
         streams += [(line.session, line._agreement) for line in mesh.sidelines.values()]
-        if isinstance(mesh.role, Allegiance) and mesh.role._uplink._session is not None:
-            streams.append((mesh.role._uplink._session, mesh.visitor.agreement))
+        if isinstance(mesh.role, Allegiance) and mesh.role.traffic.uplink is not None:
+            streams.append((mesh.role.traffic.uplink.session, mesh.visitor.agreement))
     return streams
 
 

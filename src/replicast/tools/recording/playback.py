@@ -58,6 +58,7 @@ class Playback(Node):
             self._file.close()
             raise
         self._next: Record | None = None
+        self._tick = 0
         self._offset = 0  # how far the file has been applied
         self._owed = 0.0  # the fraction of a tick that has passed
         self._looked = self._network.now
@@ -101,6 +102,11 @@ class Playback(Node):
     def schema(self) -> Schema:
         """The one that it was given, or the stand-in."""
         return self._steward.schema
+
+    @property
+    def tick(self) -> int:
+        """The recorded tick that it stands at."""
+        return self._tick
 
     @property
     def first_tick(self) -> int:

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING, Final
 
 from replicast.mesh.circle import Member
 from replicast.mesh.lanes import Lane
-from replicast.nodes import events
-from replicast.nodes.cinema import Cinema
-from replicast.nodes.client import MAX_FRAME
-from replicast.nodes.session import Session
+from replicast.nodes.uplink import Uplink, publish
 from replicast.replication import notes
 from replicast.replication.sender import Sender
 
@@ -20,34 +16,29 @@ if TYPE_CHECKING:
 FOR_ANY_HOST: Final = (notes.Invoke, notes.Despawn, notes.Give, notes.Claim)
 
 
-class Uplink:
+class Traffic:
     def __init__(self, mesh: Mesh) -> None:
+        self.uplink: Uplink | None = None  # between hosts, there is none
         self.ceased = False
         self._mesh = mesh
         self._liege: Member | None = None
-        self._session: Session | None = None
         self._asked = 0  # the last question that has really been sent
 
     def open(self, liege: Member, lane: Lane) -> None:
         mesh, visitor = self._mesh, self._mesh.visitor
         self._liege, self._lane, self.ceased = liege, lane, False
-        self._session = Session(lane.channels, visitor.sender, MAX_FRAME)
-        self._session.attach(lane)
-        visitor.agreement = liege.agreement
-        if mesh.schema._has_motion or mesh.schema._has_inputs:
-            visitor.cinema = Cinema(visitor, mesh.follower, mesh.constitution.tick_rate)
-            if mesh.node._input is not None:
-                visitor.cinema.sample(mesh.node._input)
-        mesh.follower.start()
+        self.uplink = Uplink(visitor, mesh.follower, lane.channels)
+        self.uplink.session.attach(lane)
+        self.uplink.open(liege.agreement, mesh.constitution.tick_rate, mesh.node._input)
         mesh.follower.term_downloaded = False
-        mesh.follower.open_view()
 
     def shut(self, liege: Member) -> None:
         """Apply all that the host has said. What was yet to be asked of it is for the next."""
         mesh, visitor = self._mesh, self._mesh.visitor
+        assert self.uplink is not None
         self._restore()
         with mesh.blaming(liege):
-            self._collect()
+            self.uplink.receive()
             if visitor.cinema is not None:
                 visitor.cinema.close()
         mesh.node._heard = mesh.node.tick
@@ -56,7 +47,7 @@ class Uplink:
         proposed = (id for id, entity in mesh.home.entities.items() if entity.proposed)
         visitor.offered = max(proposed, default=0)
         liege.trunk.shut(self._lane)
-        self._liege = self._session = visitor.cinema = None
+        self._liege = self.uplink = visitor.cinema = None
         former, visitor.sender = visitor.sender, Sender(visitor.docket)
         visitor.sender.letters += [
             x for x in former.letters if notes.type_of(x.note) in FOR_ANY_HOST
@@ -81,72 +72,48 @@ class Uplink:
                 line.receive()
                 line.screen.advance(now, member.link.rtt, member.link.loss, node.smoothing)
                 line.screen.present(line.screen.due)
-        if (liege := self._liege) is not None:
+        if (liege := self._liege) is not None and self.uplink is not None:
             node.stats.rtt, node.stats.loss = liege.link.rtt, liege.link.loss
             with mesh.blaming(liege):
-                self._collect()
+                self.uplink.receive()
                 if cinema is not None:
                     cinema.update(now, node.stats, node.smoothing, node.prediction)
         for line in mesh.sidelines.values():
             line.screen.draw(node.smoothing)
-        if cinema is not None and mesh.visitor.mirrors.all:
-            cinema.mirror()
+        if cinema is not None or mesh.schema._has_motion:
+            mesh.visitor.mirrors.push_drawn()
 
     def _restore(self) -> None:
         for line in self._mesh.sidelines.values():
             line.screen.restore()
 
-    def _collect(self) -> None:
-        session, cinema, follower = self._session, self._mesh.visitor.cinema, self._mesh.follower
-        assert session is not None
-        session.collect()
-        if session.inbox and cinema is not None:
-            session.deliver(cinema.playout, cinema.playout, math.inf)
-        elif session.inbox:
-            session.deliver(follower.receiver, follower, math.inf)
-
     # Sending
 
     def send(self, now: float, due: int) -> None:
         """Objects go at the tick rate, which is what lets others draw them smoothly."""
-        mesh, announcer = self._mesh, self._mesh.visitor.announcer
-        untold = mesh.host_player is mesh.me  # it has handed over, and its game has yet to hear
-        if mesh.node.ready and not untold and announcer.handlers(events.Tick):
-            for _ in range(due):
-                announcer.announce(events.Tick(mesh.node.tick, mesh.node._dt))
-        announcer.drain()
+        mesh = self._mesh
+        if mesh.host_player is not mesh.me:  # else it has handed over, and its game has yet to hear
+            mesh.node._announce_ticks(due)
+        mesh.visitor.announcer.drain()
         mesh.node._lap("game")
-        view = mesh.visitor.sender.view
+        view, uplink = mesh.visitor.sender.view, None if self.ceased else self.uplink
         if due:
             self.publish(now, due)
-        elif view is not None and not view.touched and not mesh.home.scene.touched:
-            self._send_letters()
+        elif uplink and view is not None and not (view.touched or mesh.home.scene.touched):
+            uplink.stamp()
+            self._send_letters(uplink)
 
     def publish(self, now: float, ticks: int) -> None:
-        mesh, home, visitor = self._mesh, self._mesh.home, self._mesh.visitor
+        mesh, uplink = self._mesh, None if self.ceased else self.uplink
         sessions = [line.session for line in mesh.sidelines.values()]
-        if self._session is not None and not self.ceased:
-            sessions.append(self._session)
-            self._stamp()
-        if visitor.mirrors.all:
-            visitor.mirrors.pull()
+        if uplink is not None:
+            sessions.append(uplink.session)
+            uplink.stamp()
         mesh.tick += ticks
-        home.commit(mesh.tick, ticks > 1)
-        for values, row in home.large_values():
-            for session in sessions:
-                session.sender.owe_large(values, row)
-        for session in sessions:
-            session.publish(now, mesh.tick, mesh.node._dt)
-        home.finish_tick()
-        self._send_letters()
+        publish(mesh.visitor, sessions, now, mesh.tick, mesh.node._dt, everything=ticks > 1)
+        if uplink is not None:
+            self._send_letters(uplink)
 
-    def _send_letters(self) -> None:
-        if self._session is not None and not self.ceased:
-            self._stamp()
-            self._session.send_letters(self._mesh.tick)
-            self._asked = self._mesh.visitor.calls.last_question
-
-    def _stamp(self) -> None:
-        visitor = self._mesh.visitor
-        if visitor.cinema is not None:
-            visitor.cinema.stamp(visitor.sender.letters)
+    def _send_letters(self, uplink: Uplink) -> None:
+        uplink.session.send_letters(self._mesh.tick)
+        self._asked = self._mesh.visitor.calls.last_question

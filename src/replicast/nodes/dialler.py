@@ -1,0 +1,102 @@
+"""A client's connection to its server: made once, and again each time that it times out."""
+
+from __future__ import annotations
+
+from replicast.link import Cause, Channels, Counters, Dial, Ending
+from replicast.nodes.greetings import ClientHello, ServerWelcome, pack_greeting
+from replicast.nodes.passage import Passage
+from replicast.system import Address, Network, format_address
+
+
+class Dialler:
+    def __init__(
+        self,
+        network: Network,
+        counters: Counters,
+        server: Address,
+        hello: ClientHello,
+        channels: Channels,
+        server_key: str | None,
+        timeout: float,
+    ) -> None:
+        self._network = network
+        self._counters = counters
+        self._server = server
+        self._hello = hello
+        self._channels = channels
+        self._first = self._dial = Dial(  # the first has the socket, which the others share
+            network,
+            counters,
+            server,
+            hello=pack_greeting(hello),
+            channels=channels,
+            pin=_parse_key(server_key),
+            timeout=timeout,
+        )
+
+    @property
+    def address(self) -> str:
+        endpoint = self._first.endpoint
+        return "" if endpoint is None else format_address(endpoint.socket.address)
+
+    @property
+    def ending(self) -> Ending | None:
+        """Why the latest dial has failed, if it has."""
+        ending = self._dial.ending
+        if ending is None or self._dial is self._first:
+            return ending
+        if ending.reason is Cause.NO_ANSWER:
+            detail = "the connection timed out, and the grace period passed with no answer"
+            return Ending(Cause.TIMED_OUT, detail, remote=False)
+        detail = "the grace period is over, or the server has restarted"
+        return Ending(Cause.EXPIRED, detail, remote=False)
+
+    def poll(self, now: float) -> Dial | None:
+        """Receive. Returns a dial that is not yet connected, or was not until now."""
+        dial = self._dial
+        if dial.connection is not None and dial.endpoint is not None:
+            dial.endpoint.receive(now)
+            return None
+        dial.poll(now)
+        return dial
+
+    def heed(self, welcome: ServerWelcome) -> None:
+        """The grace period starts by the server's timeout, so ours must be no longer."""
+        if welcome.grace and self._dial.endpoint is not None:
+            port = self._dial.endpoint.port
+            port.timeout = min(port.timeout, welcome.timeout)
+
+    def into_cluster(self) -> Passage:
+        """A gateway has answered, and not a server. The channels stay with its connection."""
+        return Passage(self._network, self._counters, self._dial, self._server, self._hello)
+
+    def redial(self, welcome: ServerWelcome) -> bool:
+        """Ask for the player's place again. False if it is asking already."""
+        if self._dial.connection is None:
+            return False
+        self._dial = Dial(
+            self._network,
+            self._counters,
+            self._dial.connection.address,
+            hello=pack_greeting(self._hello._replace(ticket=welcome.ticket)),
+            channels=self._channels,
+            pin=self._first.server_key,
+            timeout=welcome.grace,
+            endpoint=self._first.endpoint,
+        )
+        return True
+
+    def close(self, now: float) -> None:
+        self._dial.close(now)
+        self._first.close(now)
+
+
+def _parse_key(text: str | None) -> bytes | None:
+    if text is None:
+        return None
+    try:
+        if len(key := bytes.fromhex("".join(text.split()))) == 32:
+            return key
+    except (ValueError, AttributeError, TypeError):
+        pass
+    raise ValueError(f"server_key is the 64 hex digits of a server's public_key, not {text!r:.80}")
