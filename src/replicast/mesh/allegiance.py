@@ -138,7 +138,7 @@ class Allegiance:
         mesh.mail.host_lost()
         if not mesh.follower.downloaded:
             leads = [mesh.circle.real_address(member) for member in mesh.circle.members.values()]
-            mesh.node._rejoin(ending, leads)
+            mesh.career.rejoin(ending, leads)
         elif not outlives(ending):
             mesh.disconnect(ending)
 
@@ -183,7 +183,7 @@ class Allegiance:
             circle.judge(member, now)
         if all(member in mesh.pledges for member in circle if member.reachable):
             self._retract(but=None)
-            mesh.node._take_over(self._pledge())
+            mesh.career.take_over(self._pledge())
 
     def _standing(self, id: int) -> int:
         """Ids rise with each join."""

@@ -160,14 +160,14 @@ class Entrance:
                     dial.close(mesh.network.now)
                 mesh.drop(gone, Cause.CLOSED)
             case words.Founding():
-                mesh.node._follow(member, word)
+                mesh.career.follow(member, word)
 
     def _link_up(self, host: Member, now: float) -> None:
         mesh = self._mesh
         mesh.circle.judge(host, now)
         if (ending := host.link.ending) is not None:
             self.close(now)
-            mesh.node._rejoin(ending, self._leads)
+            mesh.career.rejoin(ending, self._leads)
         elif self._dials is not None:
             for member, dial in list(self._dials.items()):
                 self._link_with(member, dial, now)

@@ -49,10 +49,10 @@ class Handover:
             guest.outlook.close()
             guest.player._guest = None
         mesh.follower.replace_players(list(host.roster.players))
-        mesh.node._heard = court.tick
+        mesh.heard = court.tick
         mesh.visitor.sender = Sender(mesh.visitor.docket)
         self._let_go()
-        mesh.node._step_down(heir)
+        mesh.career.step_down(heir)
 
     def _let_go(self) -> None:
         """Keep of the world only the rights that any player has."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import itertools
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Final
 
@@ -17,7 +18,8 @@ from replicast.link import Cause, Channel
 from replicast.mesh import lanes
 from replicast.mesh.circle import Member
 from replicast.nodes.guest import MAX_UPWARD, WORK_PER_UPDATE
-from replicast.nodes.post import unpack_message
+from replicast.nodes.player import Player
+from replicast.nodes.post import copy_of, letter_for, unpack_message
 from replicast.nodes.session import CHANNELS
 from replicast.replication import notes
 from replicast.replication.receiver import ENTRY_COST
@@ -53,6 +55,26 @@ class Mail:
         return self._boxes.get(member) or self._boxes.setdefault(member, _Box())
 
     # Sending
+
+    def distribute(self, message: Message, to: Player | Iterable[Player] | None) -> None:
+        mesh = self._mesh
+        for player in self._recipients(to):
+            member = mesh.circle.members.get(player.id)
+            if player is mesh.visitor.player:
+                mesh.steward.announcer.announce(copy_of(message, player))
+            elif member and member.linked and (letter := letter_for(message, member.agreement)):
+                self.send(member, letter)
+
+    def _recipients(self, to: Player | Iterable[Player] | None) -> list[Player]:
+        mesh = self._mesh
+        if to is None:
+            return [player for player in mesh.node.players if player is not mesh.visitor.player]
+        players = [to] if isinstance(to, Player) else list(dict.fromkeys(to))
+        for player in players:
+            if not isinstance(player, Player) or mesh.follower.player(player.id) is not player:
+                advice = "take players from its own events, or from its players"
+                raise ValueError(f"{player!r} is not a player of this peer; {advice}")
+        return players
 
     def send(self, member: Member, letter: Letter) -> None:
         box = self._box(member)

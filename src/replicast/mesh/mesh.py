@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 from replicast.kernel.bits import Malformed
@@ -22,6 +23,7 @@ from replicast.nodes import events
 from replicast.nodes.builds import Builds
 from replicast.nodes.player import Player
 from replicast.nodes.reception import PEER_TICKET
+from replicast.nodes.roster import Limits
 from replicast.nodes.steward import Steward
 from replicast.replication.sender import Letter
 from replicast.schema.agreement import Agreement
@@ -30,6 +32,7 @@ from replicast.system import Network, Socket
 from replicast.system.addresses import AddressError
 
 if TYPE_CHECKING:
+    from replicast.mesh.career import Career
     from replicast.mesh.peer import Peer
     from replicast.nodes.greetings import ClientHello
 
@@ -69,6 +72,7 @@ class Rider(Protocol):
 
 
 class Mesh:
+    career: Career
     role: Role
 
     def __init__(
@@ -78,6 +82,7 @@ class Mesh:
         network: Network,
         socket: Socket,
         constitution: words.Constitution,
+        limits: Limits,
     ) -> None:
         self.node = node
         self.schema = schema
@@ -90,15 +95,18 @@ class Mesh:
         self.host = MeshHost(self, self.visitor.premises)
         self.steward: Steward = self.visitor
         self.home = self.visitor.home
+        self.home.name = "main"
         self.follower = MeshFollower(self)
         self.mail = Mail(self)
         self.ledger = Ledger()
         self.sidelines: dict[int, Sideline] = {}
         self.rider: Rider | None = None
         self.constitution = constitution
+        self.limits = limits  # for when it hosts
         self.host_player: Player | None = None
         self.term = 0
         self.tick = 0  # its own, which stamps what it sends, and is the game's while it hosts
+        self.heard = 0  # the last tick of a former term
         self.last_player = 0
         self.joinable = True
         self.prospect = NO_PROSPECT
@@ -121,6 +129,9 @@ class Mesh:
         self.visitor.player_id = self.host.player_id = self.circle.switchboard.me = player.id
         self.last_player = max(self.last_player, player.id)
         self.constitution = constitution
+        self.limits = replace(
+            self.limits, tick_rate=constitution.tick_rate, timeout=constitution.timeout
+        )
         self.circle.set_timeout(constitution.timeout)
         self.home.set_tick_rate(constitution.tick_rate)
         self.node._start_ticking(constitution.tick_rate)

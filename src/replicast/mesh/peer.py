@@ -4,25 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from typing import Final, TypeVar
 
 from replicast.link import Channel, Ending
 from replicast.link.channels import DEFAULT_LIMIT
 from replicast.mesh import lanes, words
-from replicast.mesh.allegiance import Allegiance, outlives
-from replicast.mesh.circle import Member
-from replicast.mesh.entrance import Entrance
+from replicast.mesh.career import Career
 from replicast.mesh.mesh import Mesh, Rider
 from replicast.mesh.reign import Reign
-from replicast.mesh.succession import Succession
-from replicast.nodes import events
 from replicast.nodes.authority import Authority
 from replicast.nodes.greetings import ClientHello, pack_greeting
 from replicast.nodes.host import Host
 from replicast.nodes.participant import Participant
 from replicast.nodes.player import Player
-from replicast.nodes.post import check_sendable, copy_of, letter_for
+from replicast.nodes.post import check_sendable
 from replicast.nodes.reception import PEER_TICKET
 from replicast.nodes.roster import Limits
 from replicast.rendezvous.lan import Beacon
@@ -35,7 +30,7 @@ from replicast.schema.message import Message
 from replicast.schema.replica import Replica
 from replicast.schema.roles import HOST
 from replicast.schema.schema import Schema
-from replicast.system import Address, Conditions, Network, format_address, parse_address
+from replicast.system import Conditions, Network, format_address, parse_address
 from replicast.system.settings import setting
 from replicast.timeline.rewind import Past
 
@@ -88,7 +83,7 @@ class Peer(Authority, Participant):
             float(setting("timeout", timeout, 0.5)),
             int(setting("max_players", max_players, 1, words.MAX_PEERS)),
         )
-        self._own_limits = Limits(
+        limits = Limits(
             **constitution._asdict(),
             max_owned=setting("max_owned", max_owned, 0),
             message_rate=setting("message_rate", message_rate, 1),
@@ -107,17 +102,13 @@ class Peer(Authority, Participant):
         socket = (
             self._network.open(lead) if lead and address is None else self._network.listen(where)
         )
-        self._mesh = mesh = Mesh(self, schema, self._network, socket, constitution)
-        self._hello = hello._replace(schema=mesh.builds.ours)
+        self._mesh = mesh = Mesh(self, schema, self._network, socket, constitution, limits)
+        self._name = name
         self._steward = self._visitor = mesh.visitor
         self._follower, self._rules = mesh.follower, mesh.host.rules
         self._address = format_address(socket.address)
-        self._heard = 0  # the last tick of a former term
-        mesh.home.name = "main"
-        if lead is None:
-            self._found(constitution)
-        else:
-            mesh.role = Entrance(mesh, self._hello, [lead], again=False)
+        mesh.career = Career(mesh, hello._replace(schema=mesh.builds.ours))
+        mesh.career.found() if lead is None else mesh.career.join(lead)
         self._begin(inspect)
 
     # The mesh
@@ -224,22 +215,7 @@ class Peer(Authority, Participant):
             return
         for observer in self._observers if to is None and steward.hosting else ():
             observer._broadcast(message)
-        for player in self._recipients(to):
-            member = mesh.circle.members.get(player.id)
-            if player is self._visitor.player:
-                steward.announcer.announce(copy_of(message, player))
-            elif member and member.linked and (letter := letter_for(message, member.agreement)):
-                mesh.mail.send(member, letter)
-
-    def _recipients(self, to: Player | Iterable[Player] | None) -> list[Player]:
-        if to is None:
-            return [player for player in self.players if player is not self._visitor.player]
-        players = [to] if isinstance(to, Player) else list(dict.fromkeys(to))
-        for player in players:
-            if not isinstance(player, Player) or self._follower.player(player.id) is not player:
-                advice = "take players from its own events, or from its players"
-                raise ValueError(f"{player!r} is not a player of this peer; {advice}")
-        return players
+        mesh.mail.distribute(message, to)
 
     # The timeline
 
@@ -247,12 +223,12 @@ class Peer(Authority, Participant):
     def tick(self) -> int:
         if self._steward.hosting:
             return self._mesh.host.rounds.tick
-        return max(self._heard, super().tick)
+        return max(self._mesh.heard, super().tick)
 
     @property
     def time(self) -> float:
         if not self._steward.hosting:
-            return max(self._heard, super().time)
+            return max(self._mesh.heard, super().time)
         return self.tick + min(max(1 - (self._due - self._network.now) / self._dt, 0), 0.999)
 
     @property
@@ -276,46 +252,6 @@ class Peer(Authority, Participant):
         self._reign.resident.shown = self.drawn_time
         return self._mesh.host.rounds.at(self._mesh.home, self.drawn_time, -1)
 
-    # Changing roles
-
-    def _found(self, constitution: words.Constitution) -> None:
-        mesh = self._mesh
-        mesh.become(Player(1, self._hello.name), constitution)
-        mesh.role = reign = Reign(mesh, 0)
-        reign.roster.seat(reign.resident)
-        self._follower.ready = self._follower.downloaded = True
-        mesh.host.announcer.announce(events.Joined(mesh.me))
-        mesh.host.announcer.announce(events.Ready())
-
-    def _follow(self, host: Member, founding: words.Founding) -> None:
-        self._mesh.role = allegiance = Allegiance(self._mesh)
-        allegiance.follow(host, founding)
-
-    def _rejoin(self, ending: Ending, leads: Iterable[Address]) -> None:
-        """The host failed before this peer had the world, so it starts again with the next."""
-        mesh, leads = self._mesh, list(leads)
-        if not outlives(ending):
-            mesh.disconnect(ending)
-            return
-        mesh.circle.dissolve("the host changed during the join")
-        mesh.sidelines.clear()
-        mesh.host_player = None
-        mesh.role = Entrance(mesh, self._hello, leads[1:] + leads[:1], again=True)
-
-    def _take_over(self, pledge: words.Pledge) -> None:
-        Succession(self._mesh, pledge).complete(self._network.now)
-
-    def _step_down(self, heir: Member) -> None:
-        self._mesh.role = Allegiance(self._mesh, heir.id)
-
-    def _start_ticking(self, tick_rate: float) -> None:
-        self._dt = 1 / tick_rate
-        self._due = self._network.now + self._dt
-
-    def _limits(self) -> Limits:
-        tick_rate, timeout, _ = self._mesh.constitution
-        return replace(self._own_limits, tick_rate=tick_rate, timeout=timeout)
-
     # For what rides on the mesh
 
     def _attach(self, rider: Rider) -> None:
@@ -336,6 +272,10 @@ class Peer(Authority, Participant):
         return True
 
     # Running
+
+    def _start_ticking(self, tick_rate: float) -> None:
+        self._dt = 1 / tick_rate
+        self._due = self._network.now + self._dt
 
     def _update(self, now: float) -> None:
         self._mesh.receive(now)
@@ -377,4 +317,4 @@ class Peer(Authority, Participant):
             mesh.circle.endpoint.close(now)
 
     def __repr__(self) -> str:
-        return f"<Peer {self._hello.name!r} at {self.address}>"
+        return f"<Peer {self._name!r} at {self.address}>"

@@ -24,7 +24,7 @@ from replicast.schema.agreement import Agreement
 class Reign:
     def __init__(self, mesh: Mesh, tick: int) -> None:
         host = mesh.host
-        host.roster = self.roster = Roster(host, mesh.node._limits())
+        host.roster = self.roster = Roster(host, mesh.limits)
         host.rounds = self.court = Court(mesh, tick)
         mesh.put_in_charge(host)
         mesh.host_player = mesh.me

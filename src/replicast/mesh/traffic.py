@@ -41,7 +41,7 @@ class Traffic:
             self.uplink.receive()
             if visitor.cinema is not None:
                 visitor.cinema.close()
-        mesh.node._heard = mesh.node.tick
+        mesh.heard = mesh.node.tick
         if mesh.follower.term_downloaded:
             mesh.ledger.close_term(mesh.follower.receiver, liege.id)
         proposed = (id for id, entity in mesh.home.entities.items() if entity.proposed)

@@ -1,0 +1,67 @@
+"""Every change of a peer's role.
+
+    from          to            when
+                  Reign         it starts a game                                    found
+                  Entrance      it joins one                                        join
+    Entrance      Allegiance    the host has let it in                              follow
+    either        Entrance      the host fails before this peer has the world       rejoin
+    Allegiance    Reign         the host has gone, and the others have pledged      take_over
+    Reign         Allegiance    it has handed over                                  step_down
+
+To follow one host after another is no change of role.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from replicast.link import Ending
+from replicast.mesh import words
+from replicast.mesh.allegiance import Allegiance, outlives
+from replicast.mesh.circle import Member
+from replicast.mesh.entrance import Entrance
+from replicast.mesh.mesh import Mesh
+from replicast.mesh.reign import Reign
+from replicast.mesh.succession import Succession
+from replicast.nodes import events
+from replicast.nodes.greetings import ClientHello
+from replicast.nodes.player import Player
+from replicast.system import Address
+
+
+class Career:
+    def __init__(self, mesh: Mesh, hello: ClientHello) -> None:
+        self._mesh = mesh
+        self._hello = hello
+
+    def found(self) -> None:
+        mesh = self._mesh
+        mesh.become(Player(1, self._hello.name), mesh.constitution)
+        mesh.role = reign = Reign(mesh, 0)
+        reign.roster.seat(reign.resident)
+        mesh.follower.ready = mesh.follower.downloaded = True
+        mesh.host.announcer.announce(events.Joined(mesh.me))
+        mesh.host.announcer.announce(events.Ready())
+
+    def join(self, lead: Address) -> None:
+        self._mesh.role = Entrance(self._mesh, self._hello, [lead], again=False)
+
+    def follow(self, host: Member, founding: words.Founding) -> None:
+        self._mesh.role = allegiance = Allegiance(self._mesh)
+        allegiance.follow(host, founding)
+
+    def rejoin(self, ending: Ending, leads: Iterable[Address]) -> None:
+        mesh, leads = self._mesh, list(leads)
+        if not outlives(ending):
+            mesh.disconnect(ending)
+            return
+        mesh.circle.dissolve("the host changed during the join")
+        mesh.sidelines.clear()
+        mesh.host_player = None
+        mesh.role = Entrance(mesh, self._hello, leads[1:] + leads[:1], again=True)
+
+    def take_over(self, pledge: words.Pledge) -> None:
+        Succession(self._mesh, pledge).complete(self._mesh.network.now)
+
+    def step_down(self, heir: Member) -> None:
+        self._mesh.role = Allegiance(self._mesh, heir.id)
