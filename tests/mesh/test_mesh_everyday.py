@@ -51,7 +51,7 @@ def test_a_host_that_closes_right_after_hand_over_has_simply_left(net):
     a.close()
     net.run_until(lambda: settled([b, c]))
     settle(net, 1.5)
-    assert copy_of(crate, c).beat == 1
+    assert b.is_host and copy_of(crate, c).beat == 1
 
 
 @pytest.mark.parametrize("frames", range(1, 8))

@@ -1,4 +1,5 @@
 import itertools
+from types import SimpleNamespace
 
 import pytest
 from games import copy_of, record, settle
@@ -43,11 +44,16 @@ def test_an_owners_ship_glides_on_another_peer_and_on_the_host():
     b.on(rc.Tick)(lambda tick: setattr(ship, "pos", ship.pos + rc.Vec2(1, 0)))
     a.on(rc.Tick)(lambda tick: setattr(bot, "pos", bot.pos + rc.Vec2(1, 0)))
     net.run(3)
+    sprites = [SimpleNamespace(pos=None) for _ in "ac"]
+    a.mirror(copy_of(ship, a), sprites[0])
+    c.mirror(copy_of(ship, c), sprites[1])
     drawn = []
     for _ in range(60):
         net.run(1 / 60)
         with a.smoothed():
             drawn.append((copy_of(ship, c).pos.x, bot.pos.x))
+            assert [sprite.pos for sprite in sprites] == [copy_of(ship, p).pos for p in (a, c)]
+        assert sprites[0].pos == copy_of(ship, a).pos
     for track in zip(*drawn, strict=True):
         assert all(0.4 < after - before < 0.6 for before, after in itertools.pairwise(track))
 

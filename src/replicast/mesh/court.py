@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Final
 
 from replicast.kernel.entity import Entity
@@ -15,6 +16,7 @@ from replicast.mesh.mesh import Mesh
 from replicast.mesh.permits import Permits
 from replicast.nodes.guest import Guest
 from replicast.nodes.rounds import Rounds
+from replicast.timeline.rewind import NOBODY
 
 SETTLING: Final = 1.0  # seconds between words that let the peers forget old despawns
 
@@ -59,6 +61,17 @@ class Court(Rounds):
                 return int(receiver.intake(code).newest(alias)) + FROM_OWNER
         inherited = self._mesh.ledger.last_word(entity, group)
         return inherited + FROM_OWNER if inherited else tick
+
+    @contextmanager
+    def drawn_at(self, tick: float) -> Iterator[None]:
+        """Smooth fields, and the mirrors that follow them, as the host's own player sees them."""
+        mirrors, self.resident.shown = self._mesh.host.mirrors, tick
+        try:
+            with self.at(self._mesh.home, tick, NOBODY):
+                mirrors.push_drawn()
+                yield
+        finally:
+            mirrors.push_drawn()
 
     def run(self, now: float) -> None:
         self.resident.press(self.tick + 1)

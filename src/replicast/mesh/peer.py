@@ -146,7 +146,10 @@ class Peer(Authority, Participant):
         self._mesh.circle.broadcast(words.Door(bool(joinable)))
 
     def hand_over(self, player: Player) -> None:
-        """Make another player the host, with nothing lost. `HostChanged` follows."""
+        """Make another player the host, with nothing lost. `HostChanged` follows.
+
+        If this peer closes before then, the longest-standing peer may take over.
+        """
         self._require_open()
         guest, reign = self._host.guest_of(player), self._reign
         if guest.gone or not guest.joined:
@@ -249,8 +252,7 @@ class Peer(Authority, Participant):
         """Draw inside this block: the host's smooth fields then glide as the others' always do."""
         if not self._steward.hosting or self._smoothing == "off":
             return nullcontext()
-        self._reign.resident.shown = self.drawn_time
-        return self._mesh.host.rounds.at(self._mesh.home, self.drawn_time, -1)
+        return self._reign.court.drawn_at(self.drawn_time)
 
     # For what rides on the mesh
 
