@@ -239,3 +239,14 @@ def test_a_joiner_with_no_address_stays_on_loopback_if_its_game_is_there(name):
         rc.Peer(SCHEMA, join=a.address.replace("127.0.0.1", name)) as b,
     ):
         assert b.address.startswith("127.0.0.1:")
+
+
+def test_a_world_reaches_the_next_host_in_any_number_of_pieces(monkeypatch):
+    monkeypatch.setattr("replicast.mesh.estate.PIECE_BYTES", 7)
+    net = Network(latency=0.01, step=1 / 30)
+    a, b = gather(net, 2)
+    crate = a.spawn(Crate(items={"gold": 2, "silver": 3}))
+    a.hide(crate, seat(a, b))
+    a.hand_over(seat(a, b))
+    net.run_until(lambda: b.is_host)
+    assert copy_of(crate, b).items == {"gold": 2, "silver": 3}

@@ -321,7 +321,7 @@ def forge(pledge, nonsense):
         fields = {"id": 4 << 27 | serial, "owner": 0} | changes
         terms.append(fields.pop("terms", b""))
         images.append(replace(model, **fields))
-    made_up = words.Estate((estate._framed(pack_images(images)),), (1,) * len(terms), tuple(terms))
+    made_up = words.Estate((pack_images(images),), (1,) * len(terms), tuple(terms))
     return pledge._replace(estate=made_up, last_made=4 << 27 | 100)
 
 

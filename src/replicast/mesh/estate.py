@@ -23,7 +23,7 @@ from replicast.schema.shape import Shape
 FROM_OWNER: Final = 1 << 48  # added to a stamp that is in the owner's ticks
 HEARSAY: Final = 1  # the stamp of a value that is out of view, or was computed for this viewer
 MOST_EPOCHS: Final = 1 << 48
-PART_BYTES: Final = 8 << 20
+PIECE_BYTES: Final = 8 << 20  # a word has the limits of any message on one value
 
 Stamp = Callable[[Entity, int], int]
 """For an object and one of its groups of fields; 0 if this peer does not hold them."""
@@ -39,8 +39,7 @@ def rows_of(receiver: Receiver) -> Iterator[tuple[Entity, int, int]]:
 
 
 def draw_up(entities: Iterable[Entity], stamp: Stamp) -> Estate:
-    parts: list[list[Image]] = [[]]
-    stamps, terms, size = [], [], 0
+    images, stamps, terms = [], [], []
     for entity in entities:
         whole = replace(image_of(entity), groups=frozenset(), tie=0)  # those are in its terms
         by_stamp: dict[int, dict[str, bytes]] = {}
@@ -48,29 +47,16 @@ def draw_up(entities: Iterable[Entity], stamp: Stamp) -> Estate:
             for column in group.columns if (tick := stamp(entity, index)) else ():
                 by_stamp.setdefault(tick, {})[column.name] = whole.fields[column.name]
         for tick, fields in by_stamp.items() or [(0, {})]:
-            added = sum(map(len, fields.values())) + len(fields) + 64
-            if size + added > PART_BYTES:
-                parts.append([])
-                size = 0
-            parts[-1].append(replace(whole, fields=fields))
+            images.append(replace(whole, fields=fields))
             stamps.append(tick)
             terms.append(entity.terms)
-            size += added
-    packed = b"".join(_framed(pack_images(part)) for part in parts)
-    pieces = (packed[at : at + PART_BYTES] for at in range(0, len(packed), PART_BYTES))
+    packed = pack_images(images)
+    pieces = (packed[at : at + PIECE_BYTES] for at in range(0, len(packed), PIECE_BYTES))
     return Estate(tuple(pieces), tuple(stamps), tuple(terms))
 
 
-def _framed(data: bytes) -> bytes:
-    return len(data).to_bytes(4, "little") + data
-
-
 def _images_in(estate: Estate) -> list[Image]:
-    data, images, at = b"".join(estate.images), [], 0
-    while at < len(data):
-        end = at + 4 + int.from_bytes(data[at : at + 4], "little")
-        images += unpack_images(data[at + 4 : end])
-        at = end
+    images = unpack_images(b"".join(estate.images))
     if not len(images) == len(estate.stamps) == len(estate.terms):
         raise Malformed("an estate's parts do not match")
     return images

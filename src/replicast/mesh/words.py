@@ -127,7 +127,7 @@ class Ceased(NamedTuple):
 class Estate(NamedTuple):
     """Objects as one peer holds them: an image for each set of fields that is equally new."""
 
-    images: tuple[bytes, ...]  # in parts
+    images: tuple[bytes, ...]  # packed together, and cut into pieces
     stamps: tuple[Count, ...]
     terms: tuple[bytes, ...]
 
