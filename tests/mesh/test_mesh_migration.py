@@ -352,3 +352,19 @@ def test_a_spawn_that_only_the_others_heard_accepted_can_be_taken_back_under_the
     c.on(rc.HostChanged)(lambda event: c.despawn(bullet))
     settle(net, TIMEOUT + 1)
     assert len(b.world) == len(c.world) == 0
+
+
+@pytest.mark.parametrize("going", ["crash", "close", "hand over"])
+def test_a_peer_can_tell_when_there_is_no_host(going):
+    net = Network(latency=0.05)
+    a, b, c = gather(net, 3)
+    changes, late = record(c, rc.HostChanged), start(net, "d", "nobody:7777")
+    assert [peer.has_host for peer in (a, b, c, late)] == [True, True, True, False]
+    late.close()
+    {"crash": net.crash, "close": rc.Peer.close}.get(going, lambda a: a.hand_over(seat(a, b)))(a)
+    net.run_until(lambda: not c.has_host)
+    assert (changes, c.host.name) == ([], "a")
+    net.run_until(lambda: c.has_host)
+    assert changes == [rc.HostChanged(seat(c, b))] and b.has_host
+    c.close()
+    assert not c.has_host

@@ -55,6 +55,7 @@ def test_every_pair_gets_its_own_best_path(net):
     best = [["direct", "local", "relayed"]] * 2 + [["direct"] * 2 + ["relayed"], ["relayed"] * 3]
     net.run_until(lambda: [sorted(kinds(each)) for each in peers] == best)
     assert len({each.code for each in peers}) == 1
+    assert [peers[1].is_relayed(player) for player in peers[1].players] == [False] * 3 + [True]
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from replicast.link import Cause, Ending, Hello, Refusal
 from replicast.mesh import lanes, words
 from replicast.mesh.circle import Member
 from replicast.mesh.estate import FROM_OWNER, draw_up, stamp_for
-from replicast.mesh.mesh import HOST_IS_AT, Mesh
+from replicast.mesh.mesh import HOST_IS_AT, WITH_KEY, Mesh
 from replicast.mesh.traffic import Traffic
 from replicast.nodes import events
 from replicast.nodes.greetings import ClientHello
@@ -48,7 +48,8 @@ class Allegiance:
     def admit(self, hello: Hello, greeting: ClientHello, agreement: Agreement) -> Refusal:
         if self._liege is None:
             return Refusal(Cause.NOT_HOST, "the game is between hosts")
-        return Refusal(Cause.NOT_HOST, HOST_IS_AT + self._mesh.circle.whereabouts(self._liege))
+        where, key = self._mesh.circle.whereabouts(self._liege), self._liege.key.hex()
+        return Refusal(Cause.NOT_HOST, HOST_IS_AT + where + WITH_KEY + key)
 
     def carry(self, member: Member, letter: Letter) -> bool:
         if member is not self._liege:

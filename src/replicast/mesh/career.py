@@ -19,7 +19,7 @@ from replicast.link import Ending
 from replicast.mesh import words
 from replicast.mesh.allegiance import Allegiance, outlives
 from replicast.mesh.circle import Member
-from replicast.mesh.entrance import Entrance
+from replicast.mesh.entrance import Entrance, Pins
 from replicast.mesh.mesh import Mesh
 from replicast.mesh.reign import Reign
 from replicast.mesh.succession import Succession
@@ -33,6 +33,7 @@ class Career:
     def __init__(self, mesh: Mesh, hello: ClientHello) -> None:
         self._mesh = mesh
         self._hello = hello
+        self._pins: Pins = None
 
     def found(self) -> None:
         mesh = self._mesh
@@ -43,8 +44,9 @@ class Career:
         mesh.host.announcer.announce(events.Joined(mesh.me))
         mesh.host.announcer.announce(events.Ready())
 
-    def join(self, lead: Address) -> None:
-        self._mesh.role = Entrance(self._mesh, self._hello, [lead], again=False)
+    def join(self, lead: Address, key: bytes | None) -> None:
+        self._pins = None if key is None else {lead: key}
+        self._mesh.role = Entrance(self._mesh, self._hello, [lead], self._pins, again=False)
 
     def follow(self, host: Member, founding: words.Founding) -> None:
         self._mesh.role = allegiance = Allegiance(self._mesh)
@@ -55,10 +57,14 @@ class Career:
         if not outlives(ending):
             mesh.disconnect(ending)
             return
+        if self._pins is not None:
+            known = {mesh.circle.real_address(it): it.key for it in mesh.circle.members.values()}
+            self._pins |= known
+            leads = list(dict.fromkeys([*leads, *known]))
         mesh.circle.dissolve("the host changed during the join")
         mesh.sidelines.clear()
         mesh.host_player = None
-        mesh.role = Entrance(mesh, self._hello, leads[1:] + leads[:1], again=True)
+        mesh.role = Entrance(mesh, self._hello, leads[1:] + leads[:1], self._pins, again=True)
 
     def take_over(self, pledge: words.Pledge) -> None:
         Succession(self._mesh, pledge).complete(self._mesh.network.now)

@@ -11,7 +11,7 @@ from replicast.kernel.bits import Malformed
 from replicast.link import Cause, Channels, Dial, Ending, Hello, Refusal
 from replicast.mesh import words
 from replicast.mesh.circle import Member, as_seen_from_here
-from replicast.mesh.mesh import HOST_IS_AT, Mesh
+from replicast.mesh.mesh import HOST_IS_AT, WITH_KEY, Mesh
 from replicast.mesh.switchboard import Directory, address_of
 from replicast.nodes.greetings import ClientHello, pack_greeting
 from replicast.nodes.player import Player
@@ -26,14 +26,18 @@ ATTEMPT: Final = 2.0  # seconds for one address, once some peer has shown that t
 PATIENCE: Final = 3  # timeouts that a joiner then goes on looking for the host
 MAX_LEADS: Final = words.MAX_PEERS
 
+# If the first peer is pinned: its key, and those that it and the host vouch for. No other is tried.
+Pins = dict[Address, bytes] | None
+
 
 class Entrance:
     def __init__(
-        self, mesh: Mesh, hello: ClientHello, leads: Iterable[Address], again: bool
+        self, mesh: Mesh, hello: ClientHello, leads: Iterable[Address], pins: Pins, again: bool
     ) -> None:
         """`leads` are where to knock. `again` is for a join whose host failed halfway."""
         self._mesh = mesh
         self._hello = hello
+        self._pins = pins
         self._leads = deque(dict.fromkeys(leads), MAX_LEADS)
         self._deadline = self._patience() if again else math.inf
         self._knock_at = -math.inf
@@ -97,7 +101,8 @@ class Entrance:
         if self._dial is None and now >= self._knock_at:
             timeout = self._mesh.constitution.timeout
             timeout = timeout if self._deadline == math.inf else min(timeout, ATTEMPT)
-            self._dial = self._dial_to(self._leads[0], self._greeting, None, timeout)
+            pin = None if self._pins is None else self._pins[self._leads[0]]
+            self._dial = self._dial_to(self._leads[0], self._greeting, pin, timeout)
         if (dial := self._dial) is None:
             return
         dial.poll(now)
@@ -126,12 +131,22 @@ class Entrance:
         self._guide = informant if ending.remote else None
         self._knock_at = now + RETRY
         if ending.detail.startswith(HOST_IS_AT):
-            lead = as_seen_from_here(ending.detail.removeprefix(HOST_IS_AT), informant)
+            lead = self._directed(ending.detail, informant)
             if lead in self._leads:
                 self._leads.remove(lead)
             else:
                 self._knock_at = now
             self._leads.appendleft(lead)
+
+    def _directed(self, detail: str, informant: Address) -> Address:
+        where, _, key = detail.removeprefix(HOST_IS_AT).partition(WITH_KEY)
+        lead = as_seen_from_here(where, informant)
+        if self._pins is not None:
+            try:
+                self._pins[lead] = bytes.fromhex(key)
+            except ValueError:
+                raise Malformed("the host's key cannot be read") from None
+        return lead
 
     def _admitted(self, dial: Dial) -> None:
         mesh, link, word = self._mesh, dial.connection, words.unpack_word(dial.welcome)
@@ -139,7 +154,8 @@ class Entrance:
         if not isinstance(word, words.Admitted) or not 0 < word.host.id < word.player:
             raise Malformed("the host's welcome cannot be read")
         agreement = mesh.builds.agreement(word.schema)
-        self._leads += [as_seen_from_here(address, link.address) for address in word.others]
+        if self._pins is None:
+            self._leads += [as_seen_from_here(address, link.address) for address in word.others]
         mesh.become(Player(word.player, self._hello.name), word.constitution)
         player = mesh.follower.named(word.host.id, word.host.name)
         self._host = mesh.circle.add(player, dial.server_key, link.address, heard=True)

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-HOST_IS_AT = "the host is at "
+HOST_IS_AT, WITH_KEY = "the host is at ", ", with the key "
 
 
 class Role(Protocol):

@@ -9,6 +9,7 @@ from typing import Final, TypeVar
 from replicast.link import Channel, Ending
 from replicast.link.channels import DEFAULT_LIMIT
 from replicast.mesh import lanes, words
+from replicast.mesh.allegiance import Allegiance
 from replicast.mesh.career import Career
 from replicast.mesh.mesh import Mesh, Rider
 from replicast.mesh.reign import Reign
@@ -31,6 +32,7 @@ from replicast.schema.replica import Replica
 from replicast.schema.roles import HOST
 from replicast.schema.schema import Schema
 from replicast.system import Conditions, Network, format_address, parse_address
+from replicast.system.keys import parse_public_key
 from replicast.system.settings import setting
 from replicast.timeline.rewind import Past
 
@@ -45,6 +47,8 @@ class Peer(Authority, Participant):
     - Without an `address`, one that starts a game listens on 127.0.0.1:7777, and one that joins
       takes a free port from which it can reach the game.
     - `name` and `token` are shown to the host's `JoinRequested` handlers.
+    - `join_key` is the `public_key` of the peer at `join`. With it, nothing is told to anyone but
+      that peer and those that it vouches for.
     - `tick_rate`, `max_players` and `timeout` are those of the peer that starts the game.
       `timeout` is the seconds of silence after which a peer, or the host, is given up.
     - `message_rate`, `max_owned` and `max_rewind` are a `Server`'s, and hold while it hosts.
@@ -65,6 +69,7 @@ class Peer(Authority, Participant):
         name: str = "",
         *,
         token: str = "",
+        join_key: str | None = None,
         tick_rate: float = 30,
         max_players: int = 16,
         timeout: float = 5.0,
@@ -93,6 +98,9 @@ class Peer(Authority, Participant):
             audit=None,
         )
         lead = None if join is None else parse_target(join, rendezvous)
+        pin = parse_public_key("join_key", join_key)
+        if pin is not None and (join is None or rendezvous is not None):
+            raise ValueError("join_key needs join= to be one peer's address; a code leads to any")
         hello = ClientHello(name, token, False, True, PEER_TICKET, b"")
         pack_greeting(hello)
         if rendezvous is not None:
@@ -108,7 +116,7 @@ class Peer(Authority, Participant):
         self._follower, self._rules = mesh.follower, mesh.host.rules
         self._address = format_address(socket.address)
         mesh.career = Career(mesh, hello._replace(schema=mesh.builds.ours))
-        mesh.career.found() if lead is None else mesh.career.join(lead)
+        mesh.career.found() if lead is None else mesh.career.join(lead, pin)
         self._begin(inspect)
 
     # The mesh
@@ -116,6 +124,11 @@ class Peer(Authority, Participant):
     @property
     def address(self) -> str:
         return self._address
+
+    @property
+    def public_key(self) -> str:
+        """What a peer that joins through this one gives as `join_key`. It is new each time."""
+        return self._mesh.circle.endpoint.public_key.hex()
 
     @property
     def players(self) -> Sequence[Player]:
@@ -129,6 +142,12 @@ class Peer(Authority, Participant):
         if self._mesh.host_player is None:
             raise RuntimeError("the peer knows of no host yet; update it until it is ready")
         return self._mesh.host_player
+
+    @property
+    def has_host(self) -> bool:
+        """False until it has joined, and from when it gives a host up until `HostChanged`."""
+        role = self._mesh.role
+        return self.is_host or (isinstance(role, Allegiance) and role.has_host and not self.closed)
 
     @property
     def is_host(self) -> bool:
@@ -158,8 +177,12 @@ class Peer(Authority, Participant):
             reign.heir = self._mesh.circle.members[player.id]
 
     def is_relayed(self, player: Player) -> bool:
-        """Whether this peer reaches that one by way of a third. For the rendezvous, see `paths`."""
-        return self._mesh.circle.switchboard.is_relayed(player.id)
+        """Whether this peer reaches that one by way of a third peer, or of the rendezvous."""
+        circle = self._mesh.circle
+        if (member := circle.members.get(player.id)) is None:
+            return False
+        path = self.paths.get(circle.whereabouts(member))
+        return circle.switchboard.is_relayed(player.id) or bool(path and path.kind == "relayed")
 
     @property
     def _host(self) -> Host:

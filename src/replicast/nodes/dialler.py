@@ -6,6 +6,7 @@ from replicast.link import Cause, Channels, Counters, Dial, Ending
 from replicast.nodes.greetings import ClientHello, ServerWelcome, pack_greeting
 from replicast.nodes.passage import Passage
 from replicast.system import Address, Network, format_address
+from replicast.system.keys import parse_public_key
 
 
 class Dialler:
@@ -30,7 +31,7 @@ class Dialler:
             server,
             hello=pack_greeting(hello),
             channels=channels,
-            pin=_parse_key(server_key),
+            pin=parse_public_key("server_key", server_key),
             timeout=timeout,
         )
 
@@ -89,14 +90,3 @@ class Dialler:
     def close(self, now: float) -> None:
         self._dial.close(now)
         self._first.close(now)
-
-
-def _parse_key(text: str | None) -> bytes | None:
-    if text is None:
-        return None
-    try:
-        if len(key := bytes.fromhex("".join(text.split()))) == 32:
-            return key
-    except (ValueError, AttributeError, TypeError):
-        pass
-    raise ValueError(f"server_key is the 64 hex digits of a server's public_key, not {text!r:.80}")

@@ -148,10 +148,7 @@ class Node(ABC):
 
     @property
     def paths(self) -> Mapping[str, RoomPath]:
-        """How it reaches each member of its room that it talks to, by that member's address.
-
-        "relayed" here means through the rendezvous. `Peer.is_relayed` is about a third peer.
-        """
+        """How it reaches each member of its room that it talks to, by that member's address."""
         return {} if self._room is None or self._room.socket is None else self._room.socket.paths
 
     def _use_room(self, rendezvous: str, role: Role, code: str | None, timeout: float) -> None:
