@@ -217,11 +217,16 @@ class Unmatched(Event):
 class Request(Event):
     """Refused if a handler calls `refuse`, returns False or raises."""
 
-    refusal: str | None = field(default=None, init=False)
+    _refusal: str | None = field(default=None, init=False, repr=False)
+
+    @property
+    def refusal(self) -> str | None:
+        """Why it stands refused so far, or None."""
+        return self._refusal
 
     def refuse(self, reason: str = "the host refused") -> None:
         """Say no. The player is shown the reason."""
-        self.refusal = str(reason)
+        self._refusal = str(reason)
 
 
 @dataclass(slots=True)
@@ -250,4 +255,4 @@ class OwnerRequested(Request, Generic[_R]):
 
     def grant(self) -> None:
         """Say yes, whoever owns it and whatever earlier handlers said."""
-        self.refusal = None
+        self._refusal = None
