@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 
 from replicast.testing import Network
@@ -6,6 +8,14 @@ CONDITIONS = {
     "clean": {"latency": 0.01},
     "bad": {"latency": 0.05, "jitter": 0.025, "loss": 0.2, "duplicate": 0.05, "reorder": 0.05},
 }
+
+# Or the cycle collector would walk all the modules and tests again every few seconds.
+gc.set_threshold(20_000)
+
+
+def pytest_collection_finish():
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(params=CONDITIONS)

@@ -69,9 +69,18 @@ ship.fire("two")  # wrong
 ship.net.add(ship)  # wrong
 """
 
+# What replicast itself imports has no part in these verdicts, and is half of the reading.
+SETTINGS = """
+[mypy]
+[mypy-numpy.*,cryptography.*,aioice.*]
+follow_imports = skip
+follow_imports_for_stubs = True
+"""
+
 
 def test_mypy_accepts_right_code_and_rejects_wrong_code(tmp_path, cache):
     (tmp_path / "game.py").write_text(GAME, encoding="utf-8")
+    (tmp_path / "mypy.ini").write_text(SETTINGS, encoding="utf-8")
     options = ["--strict", "--follow-imports=silent", f"--cache-dir={cache.mkdir('mypy')}"]
     run = subprocess.run(
         [sys.executable, "-m", "mypy", *options, "game.py"],

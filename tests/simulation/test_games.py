@@ -1,5 +1,6 @@
 """A sample of games. `python -m simulation --seeds 0:1000` plays many more."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -7,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from replicast.kernel import COMPILED
 from simulation import script
 from simulation.game import play
 
@@ -17,9 +17,8 @@ from importlib.machinery import FileFinder, SourceFileLoader
 from importlib.util import find_spec
 from pathlib import Path
 
-if sys.argv[1] == "source":
-    kernel = str(Path(find_spec("replicast").origin).parent / "kernel")
-    sys.path_importer_cache[kernel] = FileFinder(kernel, (SourceFileLoader, [".py"]))
+kernel = str(Path(find_spec("replicast").origin).parent / "kernel")
+sys.path_importer_cache[kernel] = FileFinder(kernel, (SourceFileLoader, [".py"]))
 
 from replicast.kernel import COMPILED
 from simulation.game import play
@@ -28,9 +27,14 @@ print(COMPILED, play(1).promises.repeatable.digests[-1])
 """
 
 
+@functools.cache
+def sample_game():
+    return play(1)
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_a_random_game_keeps_every_promise(seed):
-    play(seed)
+    sample_game() if seed == 1 else play(seed)
 
 
 def test_the_sample_has_every_action():
@@ -38,26 +42,20 @@ def test_the_sample_has_every_action():
 
 
 def test_a_game_played_again_sends_the_same_datagrams():
-    play(12, like=play(12))
+    play(1, like=sample_game())
 
 
-def digest(kernel, hash_seed):
+def test_both_kernels_send_the_same_bytes_whatever_the_hash_seed():
+    another = "1" if os.environ.get("PYTHONHASHSEED") == "2" else "2"
     done = subprocess.run(
-        [sys.executable, "-c", DIGEST, kernel],
+        [sys.executable, "-c", DIGEST],
         cwd=Path(__file__).parents[1],
-        env=os.environ | {"PYTHONHASHSEED": hash_seed},
+        env=os.environ | {"PYTHONHASHSEED": another},
         capture_output=True,
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    return done.stdout.split()
-
-
-def test_both_kernels_send_the_same_bytes_whatever_the_hash_seed():
-    compiled, expected = digest("installed", "1")
-
-    assert compiled == str(COMPILED)
-    assert digest("source", "2") == ["False", expected]
+    assert done.stdout.split() == ["False", str(sample_game().promises.repeatable.digests[-1])]
 
 
 def test_shrinking_leaves_the_lines_that_matter():
