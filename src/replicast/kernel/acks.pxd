@@ -6,9 +6,8 @@ cdef i64 WINDOW, NUMBER_SPAN, MORE, BITMAP, BLOCK_VALUE, BITMAP_BITS, DELAY_UNKN
 
 @cython.final
 cdef class Arrivals:
-    cdef readonly i64 newest
+    cdef public i64 newest, floor
     cdef double newest_at
-    cdef i64 floor
     cdef i64[::1] reporters
 
     cpdef i64 expand(self, i64 low_bits) except? 0xBAD

@@ -16,8 +16,8 @@ cdef class Flight:
     cdef readonly list fates
     cdef bint settled
 
-    cdef i64 next_number, next_state, newest_acked, newest_reporter
-    cdef i64 overtake_cursor, overdue_cursor
+    cdef public i64 next_number, newest_acked, overtake_cursor, overdue_cursor
+    cdef i64 next_state, newest_reporter
     cdef double unanswered_since
 
     cdef readonly double rtt
@@ -46,5 +46,6 @@ cdef class Flight:
     cdef int tally(self, i64 slot) except -1
     cdef int find_overdue(self, double now) except -1
     cpdef void abandon(self)
+    cdef int release(self) except -1
     @cython.locals(arrived=bint, state=i64)
     cdef int conclude(self, i64 slot, i64 status) except -1

@@ -202,6 +202,14 @@ class Flight:
         """No more acks will come, so all that is in flight is lost."""
         self.find_overdue(NEVER)
 
+    def release(self) -> None:
+        """Free the ring, and keep only the estimates."""
+        self.status = self.reports = array("B")
+        self.sizes = array("H")
+        self.sent_at = self.graces = array("d")
+        self.states = array("q")
+        self.cargo = []
+
     def conclude(self, slot: int, status: int) -> None:
         """Give a packet its one verdict, and tell those who sent something in it."""
         arrived = status == ARRIVED

@@ -16,7 +16,7 @@ cdef class Packets:
     cdef i64 max_body, tag_bytes
     cdef readonly Pacer pacer
     cdef readonly Flight flight
-    cdef Arrivals arrivals
+    cdef readonly Arrivals arrivals
     cdef Ack ack
     cdef bytearray header, nonce, scratch
     cdef i64 unreported, period
@@ -31,6 +31,7 @@ cdef class Packets:
     cpdef bint owes_packet(self, double now) except -1
     cpdef bint expire(self, double now) except -1
     cpdef bint is_exhausted(self) except -1
+    cpdef void release(self)
 
     cpdef i64 room(self, double now) except? 0xBAD
     @cython.locals(

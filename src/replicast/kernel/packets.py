@@ -17,6 +17,7 @@ their baselines. A gap is still reported at once, and any loss or queue ends the
 Without keys, as in a tunnel, the body is in the clear and there is no tag.
 """
 
+from array import array
 from collections.abc import Callable
 from typing import Any
 
@@ -123,6 +124,12 @@ class Packets:
 
     def is_exhausted(self) -> bool:
         return self.flight.next_number - self.flight.newest_acked > MAX_UNANSWERED
+
+    def release(self) -> None:
+        """No packet will be sealed or opened again, so let go of the keys and the windows."""
+        self.encrypt = self.decrypt = None
+        self.arrivals.reporters = self.ack.numbers = array("q")
+        self.flight.release()
 
     # Sending
 

@@ -64,6 +64,7 @@ class Connection(Line):
         self._farewell: bytes | None = None  # our close
         self._parting: tuple[Ending, int, float] | None = None  # the peer's, its count, a deadline
         self._deadline = math.inf  # when finishing, or lingering, is over
+        self._lingering = True  # whether, once it has ended, it still answers
 
         port.connections[local_id] = self
         if self.inbox:
@@ -149,7 +150,10 @@ class Connection(Line):
     def _handle_decline(self, now: float, silent: bool) -> bool:
         """The timers of a connection that is failing, closing or closed."""
         if self.ending is not None:
-            return now < self._deadline
+            if self._lingering and now >= self._deadline:
+                self._lingering = False
+                self._packets.release()  # a game may keep a player who has left, and so this too
+            return self._lingering
         if self._parting is not None:
             ending, count, deadline = self._parting
             if self.channels.ordered_received >= count or now >= deadline:
@@ -194,7 +198,7 @@ class Connection(Line):
     def _handle_straggler(self, datagram: bytes, source: Address, now: float) -> bool:
         """The peer may have missed our close. Nothing is in flight, so its acks touch nothing."""
         try:
-            if not self._packets.open(datagram, now):
+            if not self._lingering or not self._packets.open(datagram, now):
                 return False
         except ValueError:
             return False

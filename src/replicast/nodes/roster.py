@@ -219,5 +219,6 @@ class Roster:
 
     def _clean_up(self, guest: Guest, cause: Cause) -> None:
         self._host.orphan(guest, guest.owned)
+        guest.customs.receiver.reset()  # the game may keep the player, but not all that they sent
         if guest.joined:
             self.tell_of_leaving(guest.player, cause)
