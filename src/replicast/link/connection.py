@@ -156,7 +156,9 @@ class Connection(Line):
             return self._lingering
         if self._parting is not None:
             ending, count, deadline = self._parting
-            if self.channels.ordered_received >= count or now >= deadline:
+            # A tunnel's last datagrams, its own close among them, are not in the count.
+            uncounted = self.carried is not None and ending.reason is Cause.CLOSED
+            if (self.channels.ordered_received >= count and not uncounted) or now >= deadline:
                 self._end(now, ending)
             return True
         if self._packets.is_exhausted():
