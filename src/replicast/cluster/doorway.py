@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 REPEAT: Final = 0.1  # seconds between repeats of an `Opened`, until its client is heard
 MAX_WAITING: Final = 1024  # new players; further ones wait at their gateways
 STALE_KNOCK: Final = 1.0  # seconds without a repeat, after which its player has given up
+LATEST_KNOCK: Final = 30.0  # seconds that the bus may hold one, after its gateway has given up
 MAX_SEATS_REMEMBERED: Final = 16_384
 _Seat = tuple[bytes, int]  # a gateway, and its number there
 
@@ -40,7 +41,7 @@ class Doorway:
         self._network = zone._network
         self._tunnels: dict[_Seat, Tunnel] = {}
         self._unheard: dict[Resident, float] = {}  # with when to tell their gateway next
-        self._admitted = OrderedDict[_Seat, bytes]()  # the ticket that each seat was given
+        self._admitted = OrderedDict[_Seat, tuple[bytes, float]]()  # its ticket, and until when
         self._waiting: dict[_Seat, tuple[bytes, Route, float]] = {}  # hellos, and when last heard
         self._spent: dict[Tunnel, float] = {}  # seconds, on each one's datagrams in this tick
         self._subjects: dict[str, Resident] = {}
@@ -51,7 +52,7 @@ class Doorway:
     def knocked(self, knock: wire.Knock) -> None:
         """Knocks are repeated, and may be late: the player may have come and gone since."""
         route = Route(knock.gateway, knock.seat, knock.address, knock.attempt)
-        ticket = knock.ticket or self._admitted.get(route[:2])
+        ticket = knock.ticket or self._admitted.get(route[:2], (b"", 0))[0]
         if not ticket:
             if route[:2] in self._waiting or len(self._waiting) < MAX_WAITING:
                 self._waiting[route[:2]] = knock.hello, route, self._network.now
@@ -151,7 +152,9 @@ class Doorway:
         subject = wire.player_subject(guest.ticket)
         self._subjects[subject] = guest
         self._zone._listen(subject)
-        self._admitted[guest.route[:2]] = guest.ticket
+        until = self._network.now + guest.limits.timeout + LATEST_KNOCK
+        self._admitted[guest.route[:2]] = guest.ticket, until
+        self._admitted.move_to_end(guest.route[:2])
         if len(self._admitted) > MAX_SEATS_REMEMBERED:
             self._admitted.popitem(last=False)
 
@@ -196,6 +199,8 @@ class Doorway:
 
     def run_timers(self, now: float) -> None:
         self._spent.clear()
+        while self._admitted and next(iter(self._admitted.values()))[1] < now:
+            self._admitted.popitem(last=False)
         for seat in [seat for seat, t in self._tunnels.items() if not t.handle_time(now, True)]:
             del self._tunnels[seat]
         if len(self._subjects) > len(self._host.roster.guests):
