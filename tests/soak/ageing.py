@@ -1,0 +1,220 @@
+"""Makes nodes as if they had long been running: with every counter just short of an `edge`.
+
+Edges are powers of two from 2¹⁶ up, so what is cut to fewer bits wraps at the same moment.
+
+    what                     held in                        on the wire
+    packet numbers, nonces   64 bits                        the low 16
+    input numbers            the tick                       the low 12, in a predicted spawn
+    a mesh's terms           a Python int                   modulo 240, as a lane
+    a gateway's seats        a Python int                   the low 32
+    a match's stamps         the clock, in seconds          the low 16, in milliseconds
+    a host's object ids      a block, and 27 bits in it     whole; a full block gives way to another
+    player ids               36 bits, and 24 in a mesh      whole; they run out, and do not wrap
+    a player's object ids    27 bits                        likewise
+    all the rest             64 bits, or a Python int       whole
+
+This is the only place in the soaks that reaches inside replicast.
+"""
+
+from collections import defaultdict
+from contextlib import ExitStack
+from itertools import chain, count
+from unittest.mock import patch
+
+from replicast.cluster import Gateway, LocalBus, Zone
+from replicast.cluster.charter import Metronome
+from replicast.cluster.handoffs import Handoffs
+from replicast.link import Channels, Connection
+from replicast.link.channels import SavedChannels
+from replicast.link.reassembly import Received
+from replicast.link.streams import Tail
+from replicast.lockstep.checkpoint import Counters
+from replicast.lockstep.rider import Rider
+from replicast.lockstep.turns import Standing
+from replicast.mesh import words
+from replicast.mesh.lanes import FIRST_TERM
+from replicast.mesh.mail import Mail
+from replicast.mesh.mesh import Mesh
+from replicast.nodes.client import Client
+from replicast.nodes.reception import Reception
+from replicast.nodes.rounds import Rounds
+from replicast.nodes.steward import Premises, Steward, ids_in
+from replicast.replication.receiver import MOST_PLAYERS, Receiver
+from replicast.replication.sender import Sender
+from replicast.schema.kinds.composites import LAST_SERIAL
+
+TERMS = 256 - FIRST_TERM
+PLAYERS_LEFT, SERIALS_LEFT = 100, 100_000  # of those that run out
+
+
+class Watched:
+    """An iterator that remembers what it last gave."""
+
+    def __init__(self, numbers):
+        self._numbers, self.last = numbers, 0
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        self.last = next(self._numbers)
+        return self.last
+
+
+class Ageing(ExitStack):
+    """All that is made inside the block is old."""
+
+    def __init__(self, edge):
+        super().__init__()
+        self._edge = edge
+        self._gauges = defaultdict(list)
+
+    def __enter__(self):
+        for cls, method, age in [
+            (Connection, "__init__", self._packets),
+            (Channels, "__init__", self._channels),
+            (Sender, "__init__", self._sender),
+            (Receiver, "__init__", self._receiver),
+            (Rounds, "__init__", self._rounds),
+            (Premises, "__init__", self._premises),
+            (Steward, "create", self._object),
+            (Reception, "__init__", self._reception),
+            (Client, "_prepare", self._client),
+            (Mesh, "become", self._founder),
+            (Mail, "__init__", self._mail),
+            (LocalBus, "__init__", self._bus),
+            (Metronome, "__init__", self._metronome),
+            (Gateway, "__init__", self._gateway),
+            (Handoffs, "__init__", self._handoffs),
+            (Zone, "__init__", self._zone),
+        ]:
+            self.enter_context(patch.object(cls, method, followed_by(getattr(cls, method), age)))
+        self.enter_context(patch.object(Rider, "_open", self._opening_late(Rider._open)))
+        self.enter_context(patch("replicast.cluster.charter.FIRST_ID", self._edge - 5))
+        return self
+
+    def crossed(self):
+        """The names of the counters that have reached their edge, and so wrapped."""
+        return {name for name, gauges in self._gauges.items() if any(past() for past in gauges)}
+
+    def wind(self, network, lead):
+        """Set the clock `lead` seconds short of the edge, in milliseconds."""
+        network.advance(self._start("milliseconds", 1000 * lead, lambda: network.now * 1000) / 1000)
+
+    def _start(self, name, lead, read, edge=None):
+        """Where a counter is to start. It is then watched through `read`."""
+        edge = edge or self._edge
+        self._gauges[name].append(lambda: read() >= edge)
+        return edge - lead
+
+    def _count(self, name, lead):
+        numbers = Watched(count(self._start(name, lead, lambda: numbers.last)))
+        return numbers
+
+    def _end_of_block(self, end, blocks):
+        """The last few ids of the block that has `end`, and then those of `blocks`."""
+        first = self._start("blocks of ids", 3, lambda: ids.last, end + 1)
+        ids = Watched(chain(range(first, end + 1), ids_in(blocks)))
+        return ids
+
+    # The link
+
+    def _packets(self, connection, _):
+        flight, arrivals = connection._packets.flight, connection._packets.arrivals
+        first = self._start("packets", 40, lambda: min(flight.newest_acked, arrivals.newest))
+        flight.next_number = flight.overtake_cursor = flight.overdue_cursor = arrivals.floor = first
+        flight.newest_acked = arrivals.newest = first - 1
+
+    def _channels(self, channels, _):
+        offset = self._start("stream offsets", 300, lambda: channels._ordered.acked)
+        serial = self._start("message serials", 8, lambda: min(channels._serials))
+        stream = Tail(0, offset, b"", ())
+        received = Received(stream, serial, (), serial, serial)
+        channels.load(SavedChannels((serial,) * 3, serial, stream, (), (), received))
+
+    # Objects
+
+    def _sender(self, sender, _):
+        sender.frames = sender.delivered = self._start("frames", 8, lambda: sender.delivered)
+
+    def _receiver(self, receiver, _):
+        receiver.frames = self._start("frames", 8, lambda: receiver.frames)
+
+    def _rounds(self, rounds, _):
+        """Inputs are numbered by the tick."""
+        rounds.tick = rounds.tick or self._start("ticks", 80, lambda: rounds.tick)
+
+    def _premises(self, premises, _):
+        premises.serials = iter(range(LAST_SERIAL - SERIALS_LEFT, LAST_SERIAL + 1))
+        premises.calls.numbers = self._count("questions", 4)
+
+    def _object(self, steward, entity):
+        if steward.hosting and entity.shape.name == "Flag":
+            entity.epoch = self._start("epochs", 3, lambda: entity.epoch)
+
+    def _reception(self, reception, _):
+        """Players are numbered across the edge, and from then on near the end of all ids."""
+        last = range(MOST_PLAYERS - PLAYERS_LEFT, MOST_PLAYERS)
+        blocks = reception._blocks = chain(range(self._edge - 1, self._edge + 2), last)
+        reception._host.premises.serials = self._end_of_block(LAST_SERIAL, blocks)
+
+    def _client(self, client, _):
+        client._frames = self._start("clients' ticks", 20, lambda: client._frames)
+        self._start("player ids", 0, lambda: client._steward.player_id)
+
+    # A mesh, and a match
+
+    def _founder(self, mesh, _):
+        if mesh.me.id == 1:
+            mesh.last_player = words.MOST_PLAYERS - PLAYERS_LEFT
+            mesh.term = self._start("terms", 1, lambda: mesh.term, self._edge // TERMS * TERMS)
+
+    def _mail(self, mail, _):
+        mail._numbers = self._count("barriers", 1)
+
+    def _opening_late(self, open):
+        """A match begins from the snapshot of a late turn, in which nothing has happened yet."""
+
+        def open_late(rider, opening, now):
+            engine, keeper = rider._engine, rider._engine.keeper
+            if opening.standing.turn == 0:
+                engine.open(opening)
+                turn = self._start("turns", 30, lambda: engine.turn)
+                keeper.counters = Counters(
+                    self._start("steps", 40, lambda: keeper.counters.tick),
+                    self._start("a match's ids", 10, lambda: keeper.counters.last_id),
+                )
+                seats = tuple(seat._replace(first=turn) for seat in opening.standing.seats)
+                opening = engine.opening(Standing(turn, seats), keeper.save())
+            open(rider, opening, now)
+
+        return open_late
+
+    # A cluster
+
+    def _bus(self, bus, _):
+        bus._number = self._start("log entries", 10, lambda: bus._number)
+
+    def _metronome(self, metronome, _):
+        first = self._start("the cluster's ticks", 80, lambda: metronome._ticks)
+        metronome._origin -= first / metronome._rate
+
+    def _gateway(self, gateway, _):
+        gateway._numbers = self._count("seats", 1)
+
+    def _handoffs(self, handoffs, _):
+        handoffs._numbers = self._count("handoffs", 1)
+
+    def _zone(self, zone, _):
+        premises = zone._steward.premises
+        ids = self._end_of_block(next(premises.serials) | LAST_SERIAL, zone._blocks)
+        premises.serials = premises.calls.numbers = ids
+
+
+def followed_by(method, age):
+    def aged(self, *arguments, **options):
+        result = method(self, *arguments, **options)
+        age(self, result)
+        return result
+
+    return aged

@@ -1,0 +1,196 @@
+"""Ten real minutes of joins and leaves on loopback, after which no more memory may be held.
+
+A server, a mesh, a server behind the rendezvous and a cluster each have visitors, who play for a
+second or two. A third of them then vanish without a word. Memory is counted twice, each time after
+all have gone and every timer has run out: once the process is warm, and at the end.
+"""
+
+from contextlib import ExitStack
+from itertools import count
+from random import Random
+
+import replicast as rc
+from replicast.cluster import Atlas, Gateway, LocalBus, Tiles, Worker
+from replicast.rendezvous import Rendezvous
+from replicast.system import RealNetwork, Wrapper
+from soak.census import Census
+from soak.game import SCHEMA, TILE, Flag, Hosting, Playing, Ship, no_warnings
+
+ANYWHERE = "127.0.0.1:0"
+RATE = 10  # ticks and updates a second
+BEAT = 3  # updates between a player's acts
+TIMEOUT = 3  # seconds
+SETTLING = 35  # seconds, in which the rendezvous forgets a member who vanished
+ARRIVALS = 0.8  # seconds between one venue's visitors
+
+# The least leak is one block or one item for each visitor to one venue. Arrays and arenas grow in
+# steps, up to what the busiest moment has needed, so bytes get a fixed allowance.
+MOST_PER_JOIN = 0.5
+MOST_BYTES, MOST_RESIDENT = 128 << 10, 4 << 20
+
+
+class Machine(Wrapper):
+    """A visitor's network, from which the plug can be pulled."""
+
+    def __init__(self, network):
+        super().__init__(network)
+        self._sockets = []
+
+    def open(self, remote):
+        self._sockets.append(socket := super().open(remote))
+        return socket
+
+    def unplug(self):
+        for socket in self._sockets:
+            socket.close()
+
+
+class Hurried(RealNetwork):
+    """Real sockets, and a clock that skips each sleep. Loopback delivers at once."""
+
+    now = 0.0
+
+    def sleep(self, seconds):
+        self.now += seconds
+
+
+class Venue:
+    """Hosts that stay, and the visitors who come to them."""
+
+    def __init__(self, network, nodes, hosts, hosting, connect):
+        self.nodes = nodes
+        self.hosts = hosts
+        self.visits = {}  # each visitor's machine, and how many beats it has left
+        self.joins = 0
+        self._network = network
+        self._hosting = hosting
+        self._connect = connect
+
+    def admit(self, beats):
+        machine = Machine(self._network)
+        self.visits[Playing(self._connect(machine))] = machine, beats
+
+    def update(self):
+        for node in [*self.nodes, *(visitor.node for visitor in self.visits)]:
+            node.update()
+
+    def act(self, beat, random):
+        for host in self.hosts():
+            self._hosting.act(host, beat)
+            for ship in host.world.all(Ship):
+                ship.hail(beat)
+        for visitor, (machine, beats) in list(self.visits.items()):
+            assert not visitor.node.closed, f"{visitor.node} was dropped: {visitor.node.reason}"
+            if visitor.node.ready and beats:
+                visitor.act(beat)
+                self.visits[visitor] = machine, beats - 1
+            elif visitor.node.ready:
+                machine.unplug() if random.random() < 1 / 3 else visitor.node.close()
+                del self.visits[visitor]
+                self.joins += 1
+
+
+def server(network, closing, rendezvous=None):
+    hosting, options = Hosting(), {"timeout": TIMEOUT, "rendezvous": rendezvous}
+    host = rc.Server(SCHEMA, ANYWHERE, tick_rate=RATE, grace=1, network=network, **options)
+    hosting.setup(closing.enter_context(host))
+    host.spawn(Flag())
+
+    def connect(machine):
+        where = host.code if rendezvous else host.address
+        return rc.Client(SCHEMA, where, rendezvous=rendezvous, network=machine)
+
+    return Venue(network, [host], lambda: [host], hosting, connect)
+
+
+def room(network, closing):
+    service = closing.enter_context(Rendezvous(ANYWHERE, entry_rate=100, network=network))
+    venue = server(network, closing, service.address)
+    venue.nodes.append(service)
+    return venue
+
+
+def mesh(network, closing):
+    """A second peer stays too, since one who follows keeps other things than a host does."""
+    hosting = Hosting()
+    host = rc.Peer(SCHEMA, ANYWHERE, tick_rate=RATE, timeout=TIMEOUT, network=network)
+    hosting.setup(closing.enter_context(host))
+    host.spawn(Flag())
+
+    def connect(machine):
+        return rc.Peer(SCHEMA, join=host.address, network=machine)
+
+    follower = closing.enter_context(connect(network))
+    return Venue(network, [host, follower], lambda: [host], hosting, connect)
+
+
+def cluster(network, closing):
+    hosting, bus, tiles = Hosting(), LocalBus(), Tiles(2, 1, size=TILE, border=60)
+    atlas = Atlas(SCHEMA, hosting.setup, tiles=tiles, tick_rate=RATE, timeout=TIMEOUT, grace=1)
+    worker = closing.enter_context(Worker(atlas, bus=bus, network=network))
+    gateway = closing.enter_context(Gateway(ANYWHERE, bus=bus, network=network))
+
+    def connect(machine):
+        return rc.Client(SCHEMA, gateway.address, network=machine)
+
+    return Venue(network, [worker, gateway], lambda: worker.zones.values(), hosting, connect)
+
+
+VENUES = {each.__name__: each for each in (server, room, mesh, cluster)}
+
+
+class Churn:
+    def __init__(self, network, venues):
+        self._network, self._venues = network, venues
+        self._random, self._updates = Random(1), count(1)
+
+    def run(self, seconds, visitors):
+        network, began = self._network, self._network.now
+        arrival = began
+        while (now := network.now) < began + seconds:
+            if visitors and now >= arrival:
+                arrival += ARRIVALS
+                for venue in self._venues:
+                    if len(venue.visits) < 4:
+                        venue.admit(self._random.randint(1, 6))
+            beat, between = divmod(next(self._updates), BEAT)
+            for venue in self._venues:
+                if not between:
+                    venue.act(beat, self._random)
+                venue.update()
+            network.sleep(max(now + 1 / RATE - network.now, 0))
+
+    def spell(self, seconds):
+        """Returns each venue's joins, and the memory that is held afterwards."""
+        before = [venue.joins for venue in self._venues]
+        self.run(seconds, visitors=True)
+        self.run(SETTLING, visitors=False)
+        for venue in self._venues:
+            assert not venue.visits, "a visitor never got in"
+            for host in venue.hosts():
+                assert len(host.players) == 2 * isinstance(host, rc.Peer), host.players
+        return [v.joins - n for v, n in zip(self._venues, before, strict=True)], Census.take()
+
+
+def churn(network, names, warming, seconds):
+    with no_warnings(), ExitStack() as closing:
+        churn = Churn(network, [VENUES[name](network, closing) for name in names])
+        churn.run(TIMEOUT, visitors=False)
+        _, warm = churn.spell(warming)
+        joins, end = churn.spell(seconds)
+    blocks, items, size, resident = (
+        now - then for now, then in zip(end[:4], warm[:4], strict=True)
+    )
+    summary = (
+        f"{sum(joins):,} joins and leaves, at least {min(joins):,} at each venue, changed memory "
+        f"by {blocks:+,} blocks, {items:+,} items, {size:+,} bytes of objects "
+        f"and {resident >> 10:+,} KiB resident"
+    )
+    flat = max(blocks, items) < MOST_PER_JOIN * min(joins)
+    flat = flat and size < MOST_BYTES and resident < MOST_RESIDENT
+    assert flat, f"{summary}: {end.growth_since(warm)}"
+    return summary
+
+
+def run(minutes=10):
+    return churn(RealNetwork(), VENUES, warming=60, seconds=60 * minutes)
