@@ -3,31 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, overload
+from typing import TypeVar
 
 from replicast.lockstep.engine import Engine
 from replicast.lockstep.keeper import Keeper
 from replicast.lockstep.twister import Random
-from replicast.nodes import events
-from replicast.nodes.announcer import check_handled
+from replicast.nodes.handlers import EventSource
 from replicast.nodes.player import Player
 from replicast.replication.world import World
-from replicast.schema.message import Message
 from replicast.schema.replica import DespawnReason, Replica
 from replicast.schema.schema import Schema
 from replicast.system import Network
 
 _R = TypeVar("_R", bound=Replica)
-_E = TypeVar("_E", bound=events.Event | Message)
-_Handler = Callable[[_E], object]
-_Decorator = Callable[[_Handler[_E]], _Handler[_E]]
 
 
-class Simulation:
+class Simulation(EventSource):
     """The base of `Match` and `Replay`: a world that changes only in its own handlers."""
 
     def __init__(self, schema: Schema, network: Network, sync_test: bool) -> None:
-        self._keeper = Keeper(self, schema, network)
+        self._steward = self._keeper = Keeper(self, schema, network)
         self._engine = Engine(self._keeper, sync_test)
 
     @property
@@ -104,31 +99,3 @@ class Simulation:
         if name in self._keeper.hooks:
             raise ValueError(f"{name!r} is already tracked")
         self._keeper.hooks[name] = save, restore
-
-    # Handlers
-
-    @overload
-    def on(self, kind: type[_E], /) -> _Decorator[_E]: ...
-    @overload
-    def on(
-        self, kind: type[events.Spawned[Any]], cls: type[_R], /
-    ) -> _Decorator[events.Spawned[_R]]: ...
-    @overload
-    def on(
-        self, kind: type[events.Despawned[Any]], cls: type[_R], /
-    ) -> _Decorator[events.Despawned[_R]]: ...
-    @overload
-    def on(self, kind: type[events.Event], cls: type[Replica], /) -> _Decorator[Any]: ...
-    def on(self, kind: type[Any], cls: type[Replica] | None = None, /) -> _Decorator[Any]:
-        """A decorator for the handler of an event, a command or an input."""
-        check_handled(kind, cls, self._keeper.schema.classes)
-
-        def register(handler: _Handler[Any]) -> _Handler[Any]:
-            self._keeper.announcer.add(kind, cls, handler)
-            return handler
-
-        return register
-
-    def off(self, handler: _Handler[Any]) -> None:
-        """Remove a handler."""
-        self._keeper.announcer.remove(handler)

@@ -8,16 +8,15 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Final, Self, TypeVar, overload
+from typing import Final, Self, TypeVar
 
 from replicast.kernel import warn_if_slow
 from replicast.link import Ending
 from replicast.nodes import events
-from replicast.nodes.announcer import check_handled
+from replicast.nodes.handlers import EventSource
 from replicast.nodes.observers import Observer, Phase, for_every_node
 from replicast.nodes.player import Player
 from replicast.nodes.stats import Stats
-from replicast.nodes.steward import Steward
 from replicast.rendezvous import RoomPath
 from replicast.rendezvous.network import RoomNetwork
 from replicast.rendezvous.wire import Role
@@ -36,15 +35,10 @@ POLL_INTERVAL: Final = 1 / 120  # seconds between the updates of `run`, at most
 MAX_CATCH_UP: Final = 5  # ticks in one update; a node that is further behind skips the rest
 
 _R = TypeVar("_R", bound=Replica)
-_E = TypeVar("_E", bound=events.Event | Message)
-_Handler = Callable[[_E], object]
-_Decorator = Callable[[_Handler[_E]], _Handler[_E]]
 
 
-class Node(ABC):
+class Node(EventSource, ABC):
     """What a `Server`, `Client` and `Peer` share. It has no thread, and works when updated."""
-
-    _steward: Steward
 
     def __init__(
         self, schema: Schema, network: Network | None, conditions: Conditions | None
@@ -165,43 +159,6 @@ class Node(ABC):
         heard = announcer.handlers(events.RoomFailed)
         log.log(logging.INFO if heard else logging.WARNING, "nobody can join by code: %s", reason)
         announcer.announce(events.RoomFailed(reason))
-
-    # Handlers
-
-    @overload
-    def on(self, kind: type[_E], /) -> _Decorator[_E]: ...
-    @overload
-    def on(
-        self, kind: type[events.Spawned[Any]], cls: type[_R], /
-    ) -> _Decorator[events.Spawned[_R]]: ...
-    @overload
-    def on(
-        self, kind: type[events.Changed[Any]], cls: type[_R], /
-    ) -> _Decorator[events.Changed[_R]]: ...
-    @overload
-    def on(
-        self, kind: type[events.Despawned[Any]], cls: type[_R], /
-    ) -> _Decorator[events.Despawned[_R]]: ...
-    @overload
-    def on(
-        self, kind: type[events.OwnerChanged[Any]], cls: type[_R], /
-    ) -> _Decorator[events.OwnerChanged[_R]]: ...
-    @overload
-    def on(self, kind: type[events.Event], cls: type[Replica], /) -> _Decorator[Any]: ...
-    def on(self, kind: type[Any], cls: type[Replica] | None = None, /) -> _Decorator[Any]:
-        """A decorator for an event's or a message's handler. `cls` narrows it to some objects."""
-        check_handled(kind, cls, self._steward.schema.classes)
-
-        def register(handler: _Handler[Any]) -> _Handler[Any]:
-            self._steward.announcer.add(kind, cls, handler)
-            self._steward.watch_changes()
-            return handler
-
-        return register
-
-    def off(self, handler: _Handler[Any]) -> None:
-        """Remove a handler, from everything that it was registered for."""
-        self._steward.announcer.remove(handler)
 
     # Classes of the game's own
 
@@ -349,7 +306,7 @@ class Node(ABC):
         if self._closed:
             raise RuntimeError(f"this {type(self).__name__} is closed")
 
-    def _see_off(self) -> None:  # noqa: B027
+    def _see_off(self) -> None:
         """Announce the leaving of those whom `_shut_down` has said goodbye to."""
 
     @abstractmethod
