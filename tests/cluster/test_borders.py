@@ -4,6 +4,7 @@ import pytest
 from cluster.realm import HONKS, Clock, Count, Rig, Shield, Ship, atlas, record
 
 import replicast as rc
+from replicast.cluster import Tiles
 
 
 @pytest.fixture
@@ -135,3 +136,9 @@ def test_a_shared_object_is_in_every_zone(rig):
     rig["cave"].unshare(moved)
     rig.settle(2)
     assert [len(client.world.all(Clock)) for client in clients] == [0, 1]
+
+
+@pytest.mark.parametrize(("plane", "solid"), [("xy", "0,1"), ("xz", "0,2")])
+def test_the_plane_chooses_among_three_coordinates_and_leaves_two_as_they_are(plane, solid):
+    tiles = Tiles(3, 3, size=10, border=1, plane=plane)
+    assert (tiles.at((5, 15, 25)), tiles.at((5, 15))) == (solid, "0,1")

@@ -69,9 +69,7 @@ class Borders:
         assert self._tiles is not None
         if is_ghost(entity):
             return
-        position = position_of(entity)
-        x, y = (position[min(axis, len(position) - 1)] for axis in self._tiles._axes)
-        place = self._places[entity] = self._tiles._place(x, y)
+        place = self._places[entity] = self._tiles._place(position_of(entity))
         moved[entity] = None
         if place.tile == self._zone.name:
             self.strays.pop(entity, None)

@@ -73,7 +73,7 @@ class Tiles:
 
     def at(self, position: Sequence[float]) -> str:
         """The name of the tile that holds a position."""
-        return self._place(*(position[axis] for axis in self._axes)).tile
+        return self._place(position).tile
 
     def _bounds(self, name: str) -> Box | None:
         if name not in self._names:
@@ -87,7 +87,8 @@ class Tiles:
         touching = (f"{x + dx},{y + dy}" for dx in (-1, 0, 1) for dy in (-1, 0, 1))
         return [each for each in touching if each in self._names]
 
-    def _place(self, x: float, y: float) -> Place:
+    def _place(self, position: Sequence[float]) -> Place:
+        x, y = position[0], position[self._axes[1] if len(position) > 2 else 1]
         (column, columns, left, right), (row, rows, top, bottom) = map(self._along, (0, 1), (x, y))
         near = frozenset(f"{each},{other}" for each in columns for other in rows)
         return Place(f"{column},{row}", near, (left, top, right, bottom))
