@@ -12,11 +12,11 @@ def test_a_random_game_ends_with_one_host_and_equal_worlds(seed):
 
 
 @pytest.mark.parametrize(
-    ("cls", "method", "sabotage"),
-    [(Graves, "all", lambda graves: ()), (MeshFollower, "bind", Follower.bind)],
+    ("cls", "method", "sabotage", "likeliest"),
+    [(Graves, "all", lambda graves: (), 1), (MeshFollower, "bind", Follower.bind, 3)],
 )
-def test_the_simulation_notices_a_broken_migration(monkeypatch, cls, method, sabotage):
+def test_the_simulation_notices_a_broken_migration(monkeypatch, cls, method, sabotage, likeliest):
     monkeypatch.setattr(cls, method, sabotage)
     with pytest.raises(AssertionError):
-        for seed in range(40):
+        for seed in dict.fromkeys([likeliest, *range(40)]):
             Run(seed).play()
