@@ -6,17 +6,18 @@ import importlib
 import json
 
 import replicast as rc
-from replicast.cli import COMMANDS
-from replicast.cli.subcommands import add_subcommands
+from replicast.cli import build_parser
 
 MODULES = ["testing", "lockstep", "cluster", "rendezvous", "tools"]
 FIRST = ["Replica", "field", "Schema", "Server", "Client", "Peer", "Network", "Match", "Atlas"]
 # A game is given these, and never calls their constructors.
 GIVEN = {"Columns", "Net", "Node", "Past", "Player", "Reply", "Simulation", "World", "Zone"}
-# What a network or a bus offers to nodes, and not to games.
-SEAMS = {"Network": "attach|detach|entropy|lan|listen|lookup|open|sleep"} | dict.fromkeys(
-    ["Bus", "LocalBus", "NatsBus"], "connect"
-)
+# What a network and what runs on it ask of each other, and no game does.
+SEAMS = {
+    "Network": "attach|detach|entropy|lan|listen|lookup|open|sleep",
+    "LanBrowser": "address",
+    "Worker": "address",
+}
 
 
 def pages():
@@ -28,9 +29,7 @@ def pages():
     for name in MODULES:
         module = importlib.import_module(f"replicast.{name}")
         found[f"api/{name}.md"] = page(module.__name__, module, module.__all__)
-    parser = argparse.ArgumentParser(prog="replicast")
-    add_subcommands(parser, "command", COMMANDS)
-    return found | {"api/command.md": ("The command", "# The command\n" + help_of(parser))}
+    return found | {"api/command.md": ("The command", "# The command\n" + help_of(build_parser()))}
 
 
 def topic_of(thing):

@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import re
@@ -93,6 +94,13 @@ def test_two_versions_are_compared_as_code_or_as_saved_json(run, encoding):
     assert run("schema", "new.py:schema", "old.json") == (0, friendly)
     status, verdict = run("schema", "v3/new.py:schema", "new.py:schema", "--json")
     assert status == 1 and json.loads(verdict)["conflicts"][0].startswith("Ship.hull is 'float")
+
+
+def test_a_name_that_the_console_cannot_show_is_escaped(run, monkeypatch):
+    Path("game.py").write_text(GAME.format("int", "größe: int = 0"), encoding="utf-8")
+    monkeypatch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert run("schema", "game")[0] == 0
+    assert rb"gr\xf6\xdfe" in console.buffer.getvalue()
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ A subcommand is a module in `COMMANDS`. The first line of its docstring is its h
 """
 
 import argparse
+import io
 import platform
 import sys
 from collections.abc import Sequence
@@ -20,7 +21,7 @@ COMMANDS = [demo, inspect, export, load, schema, rendezvous, gateway, zone]
 INTERRUPTED = 130  # what a shell reports after Ctrl-C
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="replicast",
         description=replicast.__doc__,
@@ -28,7 +29,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=version())
     add_subcommands(parser, "command", COMMANDS)
-    options = parser.parse_args(arguments)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a game's names may be beyond the console
+        sys.stdout.reconfigure(errors="backslashreplace")
+    options = build_parser().parse_args(arguments)
     try:
         status: int = options.command.run(options)
     except CommandError as error:
