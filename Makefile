@@ -5,7 +5,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 KERNEL := $(wildcard src/replicast/kernel/*.py src/replicast/kernel/*.pxd)
 
-.PHONY: demo test bench soak lint samples docs test-installs setup clean
+.PHONY: demo test bench soak lint surface samples docs test-installs setup clean
 
 demo: setup
 	$(BIN)/replicast demo swarm $(ARGS)
@@ -26,6 +26,10 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict src
 	$(BIN)/lint-imports
+
+# Records what has been added to the public API.
+surface: setup
+	PYTHONPATH=tests $(BIN)/python -m compatibility.surface
 
 # One of each stored format whose version has none yet.
 samples: setup
