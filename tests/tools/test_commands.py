@@ -130,6 +130,23 @@ def test_a_mistyped_target_says_what_was_found_instead(run, target, words):
     assert status == 1 and re.search(words, printed) and printed.count("\n") == 1
 
 
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"fields": {"x": None}}, "'schema.classes.Ship.fields.x' is not text"),
+        ({"sort": 1}, "'schema.classes.Ship.sort' is not text"),
+        ({"groups": ["x"]}, "'schema.classes.Ship.groups[]' is not a list"),
+        ({"sort": "\ud800"}, "surrogates"),
+    ],
+)
+def test_a_saved_schema_of_the_wrong_form_is_refused_by_the_part(run, change, words):
+    ship = {"sort": "Replica", "required": [], "groups": []}
+    ship |= {"options": {}, "fields": {}, "calls": {}} | change
+    Path("saved.json").write_text(json.dumps({"version": 1, "game": "", "classes": {"Ship": ship}}))
+    status, printed = run("schema", "saved.json")
+    assert status == 1 and "saved.json was not written by" in printed and words in printed
+
+
 # replicast export, and replicast inspect
 
 

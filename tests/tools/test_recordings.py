@@ -425,6 +425,35 @@ def test_a_header_that_passes_its_checksum_is_still_checked(path, header):
         Playback(path)
 
 
+def rewritten(path, header=lambda plan: None, first=lambda record: record):
+    """The sample, with its header or its first keyframe changed, and its checksums in order."""
+    reader, writer = file.FileReader(SAMPLE), file.FileWriter(path, overwrite=False)
+    header(plan := json.loads(reader.header))
+    writer.begin(json.dumps(plan).encode())
+    record = first(reader.read(reader.keyframe_for(0)))
+    while record:
+        writer.write(*record[:3])
+        record = reader.read(record.end)
+    writer.finish()
+    reader.close()
+    writer.close()
+    return path
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"header": lambda plan: plan["description"].update(classes=[])}, "is not an object"),
+        ({"header": lambda plan: plan["description"].update(x=math.nan)}, "its header cannot"),
+        ({"first": lambda it: it._replace(tick=1 << 48)}, "its ticks are out of order"),
+        ({"first": lambda it: it._replace(parts=[it.parts[0], b""])}, "holds no world"),
+    ],
+)
+def test_a_file_that_passes_every_checksum_is_still_checked(path, change, cause):
+    with pytest.raises(RecordingError, match=cause):
+        export_json(rewritten(path, **change), io.StringIO())
+
+
 def test_a_full_disk_stops_the_recording_and_not_the_game(path, caplog):
     class SmallDisk(io.FileIO):
         def write(self, data):

@@ -14,6 +14,7 @@ from rich.table import Table
 from replicast.cli.subcommands import CommandError, plainly
 from replicast.cli.targets import find_schema
 from replicast.schema.agreement import Mismatch, compare
+from replicast.schema.description import check_description
 from replicast.schema.formats import ENCODING, unreadable
 
 Description = dict[str, Any]
@@ -61,6 +62,7 @@ def _describe(target: str) -> Description:
         saved = json.loads(data)  # in whichever UTF it is
         if cause := unreadable(saved.pop("version"), saved.pop("encoding", ENCODING), VERSION):
             raise CommandError(f"{target} {cause}")
+        check_description(saved)
         compare(saved, saved)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         cause = f"{type(error).__name__}: {error}"

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any, Final
 
 from replicast.schema.declared import Declared, Declaring, Typed
+from replicast.schema.description import check_description
 from replicast.schema.fields import Options
 from replicast.schema.kinds import collections, composites, scalars
 from replicast.schema.kinds.base import Kind
@@ -161,6 +162,7 @@ class _Sketched(Declared):
 
 
 def stand_in(plan: dict[str, Any]) -> Schema:
+    check_description(plan["description"])
     classes = [_replica(name, sketch) for name, sketch in plan["replicas"].items()]
     for name, fields in plan["messages"].items():
         declared = {field: (sketch, Options()) for field, sketch in fields.items()}

@@ -33,6 +33,7 @@ VERSION: Final = 1
 END: Final = b"end."
 HEADER, TICK, KEYFRAME, INDEX = b"H", b"T", b"K", b"I"
 BLOCK: Final = 1 << 20
+MOST_TICKS: Final = 1 << 62
 
 _OPENING: Final = struct.Struct(f"<{len(MAGIC)}sHH")
 _HEAD: Final = struct.Struct("<cQII")
@@ -111,6 +112,7 @@ class FileReader:
                 raise RecordingError(f"{path} ends before its first whole tick")
             if header.kind != HEADER or len(header.parts) != 1:
                 raise self.damaged("it has no header")
+            self._check_keyframes()
         except BaseException:
             self.close()
             raise
@@ -169,6 +171,11 @@ class FileReader:
             _, version, encoding = _OPENING.unpack(opening)
             if cause := unreadable(version, encoding, VERSION):
                 raise RecordingError(f"{self.path} {cause}")
+
+    def _check_keyframes(self) -> None:
+        ticks = [*(tick for tick, _ in self._keyframes), self.last_tick]
+        if ticks != sorted(ticks) or self.last_tick >= MOST_TICKS:
+            raise self.damaged("its ticks are out of order, or out of range")
 
     def _load_index(self) -> bool:
         left = self._size - _TRAILER.size

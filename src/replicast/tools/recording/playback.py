@@ -236,6 +236,8 @@ class Playback(Node):
         self._tick = tick
         try:
             self._reel.play(self._records_until(tick), seeking=seeking)
+            if not self._reel.downloaded:
+                raise Malformed("its keyframe holds no world")
         except RecordingError:
             self._closing = True
             raise
