@@ -15,6 +15,7 @@ from replicast.cluster.events import Entered, Exited
 from replicast.cluster.host import is_ghost
 from replicast.cluster.parcels import Parcel
 from replicast.cluster.people import Resident
+from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
 from replicast.link import Cause, Refusal
 from replicast.nodes import events, extras
@@ -134,7 +135,7 @@ class Baggage:
         for traveller in parcel.travellers.values():
             try:
                 guests.append(self._zone._people.receive(traveller))
-            except Mismatch as error:
+            except (Mismatch, Malformed) as error:
                 refusal = Refusal(Cause.SCHEMA, f"the schemas differ: {error}")
                 self._zone._doorway.refuse(traveller.route, refusal)
         return guests

@@ -8,7 +8,6 @@ from __future__ import annotations
 import struct
 from collections import deque
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Final, NamedTuple, TypeVar
 
 from replicast.cluster.atlas import Atlas
@@ -29,6 +28,12 @@ COUNT: Final = struct.Struct("<Q")
 FIRST_ID: Final = 1
 BATCH: Final = 32  # ids that a worker takes at once
 SLEW: Final = 0.01  # the share by which ticks slow down while they are ahead of the shared clock
+RANGES: Final = {
+    "tick_rate": (1e-3, 1000),
+    "origin": (-1e12, 1e12),
+    "timeout": (0.5, 1e18),
+    "grace": (0, 1e9),
+}
 
 _T = TypeVar("_T")
 
@@ -43,6 +48,14 @@ class Charter(NamedTuple):
     timeout: float
     grace: float
 
+    @staticmethod
+    def unpack(data: bytes) -> Charter:
+        charter = unpack(Charter, data)
+        for name, (least, most) in RANGES.items():
+            if not least <= getattr(charter, name) <= most:
+                raise Malformed(f"its {name} is out of range")
+        return charter
+
 
 def _read(what: str, data: bytes, parse: Callable[[bytes], _T]) -> _T:
     try:
@@ -52,7 +65,7 @@ def _read(what: str, data: bytes, parse: Callable[[bytes], _T]) -> _T:
 
 
 def _charter(data: bytes) -> Charter:
-    return _read("charter", data, partial(unpack, Charter))
+    return _read("charter", data, Charter.unpack)
 
 
 def _count(data: bytes) -> int:
@@ -124,7 +137,7 @@ class Ids:
     @staticmethod
     def _take_batch(data: bytes | None) -> bytes:
         start = FIRST_ID if data is None else _count(data)
-        return stamped(COUNT.pack(start + BATCH))
+        return stamped(COUNT.pack(min(start, MOST_BLOCKS) + BATCH))
 
 
 class Supply:

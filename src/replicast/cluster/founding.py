@@ -10,6 +10,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from replicast.cluster.recovery import Estate
+from replicast.cluster.screening import screen
 from replicast.nodes import extras
 from replicast.schema.replica import DespawnReason
 
@@ -23,6 +24,7 @@ def found(zone: Zone, estate: Estate) -> None:
     zone._atlas._setup(zone)
     host.announcer.drain()
     host.founders = None
+    screen(stored, host.home)
     for entity in list(host.home.entities.values()):
         if entity.alive and entity.id in known and entity.id not in stored.images:
             host.home.keys.pop(extras.key_in(entity.extra) or "", None)

@@ -128,7 +128,8 @@ class ZoneHost(Host):
     # Ghosts
 
     def tie_ghosts(self, entities: list[Entity]) -> None:
-        super().tie(entities)
+        if not any(entity.parent for entity in entities):
+            super().tie(entities)
 
     def lay(self, ghost: Entity, reason: DespawnReason, message: Message | None) -> list[Entity]:
         """Remove a ghost, with its components. Only its viewers are told."""

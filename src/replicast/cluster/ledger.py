@@ -32,6 +32,7 @@ from replicast.cluster.parcels import (
 )
 from replicast.cluster.people import Resident
 from replicast.cluster.recovery import Estate
+from replicast.cluster.screening import screen
 from replicast.cluster.stamps import stamped
 from replicast.nodes.calling import Respond
 
@@ -53,7 +54,7 @@ class Ledger:
         self._outbox: dict[str, deque[Departure]] = {}
         for departure in estate.outbox:
             self._outbox.setdefault(departure.zone, deque()).append(departure)
-        self._arriving: deque[Arrival] = deque()
+        self._arriving: deque[tuple[Arrival, Parcel]] = deque()
         self._durable = 0  # how many of those are
         self._newcomers: dict[Resident, bool | None] = {}  # whether each had joined when stored
         self._last_checkpoint = estate.checkpoint
@@ -102,10 +103,12 @@ class Ledger:
     # Arrivals
 
     def arrive(self, neighbour: Neighbour, departure: Departure) -> None:
+        """Raises Malformed for one that cannot be unpacked, which then stays with its sender."""
         origin, number = neighbour.name, departure.number
         if number > self._received.get(origin, 0):
+            screen(parcel := Parcel.unpack(departure.parcel), self._zone._steward.home)
             self._received[origin] = number
-            self._arriving.append(arrival := Arrival(origin, number, departure.parcel))
+            self._arriving.append((arrival := Arrival(origin, number, departure.parcel), parcel))
             self._record(arrival, self._arrival_written)
         elif number <= self._unpacked.get(origin, 0):
             neighbour.tell(Receipt(number))
@@ -117,8 +120,7 @@ class Ledger:
         zone = self._zone
         while self._durable:
             self._durable -= 1
-            origin, number, packed = self._arriving.popleft()
-            parcel = Parcel.unpack(packed)
+            (origin, number, _), parcel = self._arriving.popleft()
             zone._reach(parcel.tick)
             zone._handoffs.kept_promise(origin, len(parcel.travellers))
             zone._baggage.unpack(parcel, origin)
@@ -177,7 +179,7 @@ class Ledger:
             sources=tuple(sorted(set(zone._ghosts.sources.values()))),
         )
         outbox = [departure for queue in self._outbox.values() for departure in queue]
-        parcels = [own.pack(), *(arrival.parcel for arrival in self._arriving)]
+        parcels = [own.pack(), *(arrival.parcel for arrival, _ in self._arriving)]
         data = stamped(Checkpoint(summary, outbox, parcels).pack())
         zone._stats.checkpoint_bytes = len(data)
         zone._stats.checkpoint_time = zone._network.now - began

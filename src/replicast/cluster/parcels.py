@@ -9,14 +9,18 @@ Objects are stored by name, so a parcel outlives a change to the game's classes.
 from __future__ import annotations
 
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Final, NamedTuple, Self
 
 from replicast.kernel.bits import Malformed
+from replicast.link import Channel
 from replicast.nodes.session import SavedSession
 from replicast.replication.images import Image, pack_images, unpack_images
 from replicast.replication.sections import join, split
 from replicast.schema.records import Family, pack, unpack
+
+MOST_COUNTED: Final = 1 << 52  # no true count of ticks, epochs, messages or bytes comes near it
 
 
 class Route(NamedTuple):
@@ -39,6 +43,19 @@ class Conversation(NamedTuple):
     rtt: float
     silence: float  # seconds since the client was heard
 
+    def is_plausible(self) -> bool:
+        """Some of its numbers are the client's to choose."""
+        whole = len(self.saved.channels.serials) == len(Channel)
+        return whole and all(0 <= number < MOST_COUNTED for number in _numbers_in(self))
+
+
+def _numbers_in(record: tuple[object, ...]) -> Iterator[float]:
+    for part in record:
+        if isinstance(part, tuple):
+            yield from _numbers_in(part)
+        elif isinstance(part, int | float):
+            yield part
+
 
 class Traveller(NamedTuple):
     id: int
@@ -54,6 +71,11 @@ class Traveller(NamedTuple):
     pins: tuple[tuple[int, bool], ...]
     last_made: int
     conversation: Conversation | None
+
+    def without_implausible(self) -> Traveller:
+        """A session can be begun afresh, as after a crash, so it is no reason to refuse anyone."""
+        sound = self.conversation is None or self.conversation.is_plausible()
+        return self if sound else self._replace(conversation=None)
 
 
 class _Manifest(NamedTuple):
@@ -83,6 +105,7 @@ class Parcel:
         if len(sections := split(data)) != 2:
             raise Malformed("a parcel is not a manifest and images")
         tick, travellers, owners, shared = unpack(_Manifest, sections[0])
+        travellers = tuple(each.without_implausible() for each in travellers)
         images = {image.id: image for image in unpack_images(sections[1])}
         return cls(tick, images, {t.id: t for t in travellers}, dict(owners), set(shared))
 

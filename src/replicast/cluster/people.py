@@ -17,6 +17,7 @@ from replicast.nodes.greetings import ClientHello, pack_greeting, unpack_greetin
 from replicast.nodes.guest import Guest
 from replicast.nodes.player import Player
 from replicast.replication import notes
+from replicast.replication.home import store_of
 from replicast.replication.images import pack_groups, unpack_groups
 from replicast.schema.agreement import Agreement
 from replicast.schema.kinds.composites import SERIAL_BITS
@@ -177,7 +178,7 @@ class People:
         if traveller.viewpoints is not None:
             guest.outlook.narrow()
         for id, radius, margin in traveller.viewpoints or ():
-            if id in entities:
+            if id in entities and store_of(entities[id]).axes:
                 guest.outlook.see_around(entities[id], radius, margin)
         for id, shown in traveller.pins:
             self.pin(guest, id, shown)

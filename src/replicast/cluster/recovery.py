@@ -62,6 +62,8 @@ def _from_checkpoint(write: Write, schema: Schema) -> Estate:
         raise Malformed("it does not match its checksum")
     summary, outbox, parcels = Checkpoint.unpack(unstamped(write.data, "its checkpoint"))
     agree(schema, summary.schema, "in its checkpoint")
+    if not all(id > 0 for _, id in summary.founders):
+        raise Malformed("an id is out of range")
     estate = Estate(
         sent=dict(summary.sent),
         received=dict(summary.received),

@@ -17,6 +17,7 @@ from replicast.cluster.bus import Line, token
 from replicast.cluster.stats import BusStats
 from replicast.kernel.bits import Malformed
 from replicast.schema.records import Family
+from replicast.system import AddressError, parse_address
 
 VERSION: Final = 1
 HEAD: Final = Struct("<BI")
@@ -36,9 +37,13 @@ def gateway_subject(gateway: bytes) -> str:
     return f"gateway.{gateway.hex()}"
 
 
+def player_in(ticket: bytes) -> int:
+    return int.from_bytes(ticket[:TICKET_ID_BYTES], "little")
+
+
 def player_subject(ticket: bytes) -> str:
     """Whichever zone has the player listens to it."""
-    return f"player.{int.from_bytes(ticket[:TICKET_ID_BYTES], 'little')}"
+    return f"player.{player_in(ticket)}"
 
 
 class Presence(NamedTuple):
@@ -105,11 +110,22 @@ def decode(data: bytes) -> tuple[Any, Cargo]:
         raise Malformed(f"a message on the bus is not of version {VERSION}")
     end = HEAD.size + HEAD.unpack_from(data)[1]
     message, cargo, item = MESSAGES.unpack(data[HEAD.size : end]), [], ITEM.size
+    if isinstance(message, Knock):
+        check_seat(message.seat, message.address)
     while end + item <= len(data):
         seat, size = ITEM.unpack_from(data, end)
         end += item + size
         cargo.append((seat, data[end - size : end]))
     return message, cargo
+
+
+def check_seat(seat: int, address: str) -> None:
+    if not 0 <= seat < 1 << 32:
+        raise Malformed("a seat's number is out of range")
+    try:
+        parse_address(address)
+    except AddressError as error:
+        raise Malformed(str(error)) from None
 
 
 def loaded(head: bytes, cargo: Iterable[tuple[int, bytes]], limit: int) -> Iterator[bytes]:

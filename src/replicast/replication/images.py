@@ -23,6 +23,7 @@ from replicast.kernel.entity import Entity
 from replicast.replication.home import store_of
 from replicast.replication.receiver import MOST_PLAYERS
 from replicast.replication.values import FieldValues
+from replicast.schema.shape import Shape
 
 _PRIORITY: Final = struct.Struct("<d")
 
@@ -87,6 +88,13 @@ def imprint(entity: Entity, fields: Mapping[str, bytes], old: dict[str, Any] | N
             table.touch(row)
         if old is not None and former != value:
             old.setdefault(column.name, former)
+
+
+def check_fields(shape: Shape, tables: list[Any], fields: Mapping[str, bytes]) -> None:
+    """Raises Malformed if `imprint` would."""
+    for name, column in shape.columns.items():
+        if name in fields:
+            _parse(column, tables[column.group], fields[name])
 
 
 def _parse(column: Column, table: Any, data: bytes) -> Any:

@@ -1,0 +1,114 @@
+"""What passes every checksum, and is still not what a zone or a gateway would have written."""
+
+import logging
+from dataclasses import replace
+
+import pytest
+from cluster.realm import Pack, Rig, Shield, Ship, atlas
+
+from replicast.cluster import ClusterError, wire
+from replicast.cluster.charter import Charter
+from replicast.cluster.parcels import Checkpoint, Parcel
+from replicast.cluster.stamps import stamped, unstamped
+from replicast.schema.records import pack
+
+
+def image(cls, **changes):
+    def spoil(parcel):
+        found = next(each for each in parcel.images.values() if each.cls == cls.__name__)
+        parcel.images[found.id] = replace(found, **changes)
+
+    return spoil
+
+
+def traveller(change):
+    def spoil(parcel):
+        parcel.travellers = {id: change(each) for id, each in parcel.travellers.items()}
+
+    return spoil
+
+
+def cross_with(spoil, monkeypatch):
+    """Returns once the handoff has been written, spoiled, and offered for a while."""
+    rig = Rig(atlas(columns=1), step=1 / 30)
+    client = rig.join()
+    (ship := rig.ship_of(client)).net.add(Shield())
+    rig.net.run(0.1)
+    true = Parcel.pack
+    with monkeypatch.context() as patch:
+        patch.setattr(Parcel, "pack", lambda parcel: spoil(parcel) or true(parcel))
+        rig["0,0"].hand_off(ship, "cave")
+        rig.net.run(0.6)
+    return rig, client
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (image(Ship, fields={"name": b"\xff"}), ""),
+        (image(Ship, owner=1 << 62), "past the limit"),
+        (image(Shield, tie=1), "a component is tied"),
+        (image(Shield, extra=b""), "only a component is part of an object"),
+        (traveller(lambda it: it._replace(budget=-1.0)), "a budget is out of range"),
+        (traveller(lambda it: it._replace(route=it.route._replace(seat=-1))), "a seat's number"),
+    ],
+)
+def test_a_parcel_that_cannot_be_unpacked_stays_with_its_sender(spoil, words, monkeypatch, caplog):
+    rig, _ = cross_with(spoil, monkeypatch)
+
+    assert "'0,0' sent what 'cave' cannot read" in caplog.text and words in caplog.text
+    assert not rig["cave"].world.all(Ship) and not rig["cave"].players
+    assert rig["0,0"]._ledger.owes("cave")
+
+
+def test_a_session_with_wild_numbers_is_begun_afresh(monkeypatch):
+    wild = traveller(
+        lambda it: it._replace(
+            conversation=it.conversation and it.conversation._replace(last_input=1 << 62)
+        )
+    )
+    rig, client = cross_with(wild, monkeypatch)
+    rig.ship_of(client).gold = 5
+
+    rig.net.run_until(lambda: [ship.gold for ship in client.world.all(Ship)] == [5])
+    assert len(rig["cave"].players) == 1
+
+
+@pytest.mark.parametrize(("seat", "address"), [(1, "nowhere"), (1 << 32, "a:1")])
+def test_a_knock_from_no_possible_seat_is_dropped(seat, address, caplog):
+    rig = Rig(atlas(columns=1))
+    knock = wire.encode(wire.Knock(b"gateway", seat, address, b"", 0, b""))
+    rig.gateways[0]._line.publish(wire.zone_subject("cave"), knock)
+    with caplog.at_level(logging.WARNING):
+        rig.net.run(0.1)
+
+    assert "a message on zone.cave was dropped" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["tick_rate", "origin", "timeout", "grace"])
+def test_a_charter_that_is_out_of_range_is_called_damaged(name):
+    rig = Rig(atlas(columns=1))
+    log = rig.bus._logs["charter"]
+    charter = Charter.unpack(unstamped(log[-1].data, ""))._replace(**{name: 1e308})
+    log[-1] = log[-1]._replace(data=stamped(pack(charter)))
+    rig.gateway("late:1")
+
+    with pytest.raises(ClusterError, match=f"charter is damaged: its {name} is out of range"):
+        rig.net.run(0.1)
+
+
+def test_a_checkpoint_with_an_impossible_id_gives_way_to_the_one_before(monkeypatch, caplog):
+    rig = Rig(atlas(lambda zone: zone.spawn(Pack()), columns=1))
+    true = Checkpoint.pack
+    with monkeypatch.context() as patch:
+        wrong = {"founders": (("Pack 1", -1),)}
+        patch.setattr(
+            Checkpoint, "pack", lambda it: true(it._replace(summary=it.summary._replace(**wrong)))
+        )
+        rig["cave"].checkpoint()
+        rig.net.run(0.1)
+    rig.crash("cave")
+    rig.wait_for_zones()
+
+    assert "is damaged: an id is out of range" in caplog.text
+    assert len(rig["cave"].world.all(Pack)) == 1
