@@ -1,0 +1,112 @@
+"""The host of a match lies, under its own signature, to players, a latecomer and a watcher.
+
+In the scene one player leaves, one joins from a snapshot, and at last the games drift apart.
+"""
+
+from functools import partial
+
+from lockstep.arena import Pad, Unit
+
+import replicast as rc
+from fuzz.lies import Plot, excuse, mutate, nothing_swallowed, plots  # noqa: F401
+from fuzz.targets._matches import INSIDES, PARTS, SCHEMA, act, rules
+from replicast.lockstep import Match, notes
+from replicast.lockstep.turns import Record
+from replicast.schema.records import pack, unpack
+from replicast.testing import Network
+
+TOPICS = [kind.__name__ for kind in notes.KINDS] + ["Record", "Record", "Opening", "bytes"]
+TOPICS += [f"Opening.{part}" for part in PARTS] + ["Evidence.state.sheets", "Beat.run"]
+TURN = 0.25  # seconds
+
+
+class Wires:
+    """Stands in for a mesh, whose handshakes would take most of the time. See `mesh` for those."""
+
+    def __init__(self):
+        self.net, self.peers = Network(step=TURN / 2), []
+
+    def add(self, **options):
+        self.peers.append(peer := WiredPeer(self, len(self.peers) + 1))
+        self.net.attach(peer)
+        return rules(Match(peer, turn_length=TURN, steps=1, delay=1, **options))
+
+
+class WiredPeer(rc.Peer):
+    ready, player = True, None
+    players = property(lambda self: [peer.player for peer in self.wires.peers])
+    host = property(lambda self: self.players[0])
+    is_host = property(lambda self: self.player is self.host)
+
+    def __init__(self, wires, id):
+        self.wires, self.player, self.rider = wires, rc.Player(id, f"p{id}"), None
+        self._network, self._steward, self.schema = wires.net, self, SCHEMA
+
+    def _attach(self, rider):
+        self.rider = rider
+
+    def _detach(self):
+        self.rider = None
+
+    def _transmit(self, player, data, reliable):
+        if rider := self.wires.peers[player.id - 1].rider:
+            rider.receive(self.player, data)
+        return True
+
+    def update(self):
+        if self.rider:
+            self.rider.update(self._network.now)
+
+
+def corrupt(match, plot):
+    peer, party, send = match._peer, match._rider.party, match._peer._transmit
+
+    def transmit(player, data, reliable):
+        _, note = notes.unpack_note(data)
+        data = plot.tell(type(note).__name__, note, partial(notes.pack_note, party.hello.match))
+        return send(player, plot.tell("bytes", data), reliable)
+
+    peer._transmit = transmit
+    excuse(peer)
+
+
+def forge_records(match, plot):
+    own = match._rider.session.exchange.own
+    write = own.write
+    own.write = lambda records, key: write(
+        [plot.tell("Record", unpack(Record, record), pack) for record in records], key
+    )
+
+
+def seeds():
+    return plots(TOPICS)
+
+
+def feed(data):
+    wires, plot = Wires(), Plot(data, TOPICS, INSIDES)
+    liar, guesser, leaver = matches = [wires.add(), wires.add(rollback=2), wires.add()]
+    corrupt(liar, plot)
+
+    def play(turns):
+        for _ in range(turns):
+            for match in matches:
+                act(match)
+            wires.net.run(TURN)
+
+    with nothing_swallowed():
+        play(1)
+        liar.start(seed=1)
+        forge_records(liar, plot)
+        liar.set_input(Pad(push=1))
+        play(4)
+        leaver.close()
+        matches.append(latecomer := wires.add())
+        play(10)
+        matches.append(watcher := wires.add(spectator=True))
+        play(2)
+        guesser.on(rc.Tick)(lambda _: guesser.spawn(Unit()))
+        play(5)
+        wires.net.advance(11)  # past an inquest's patience
+        play(1)
+    reports = [str(match.desync) for match in matches if match.desync]
+    assert data or (latecomer.player and watcher.started and len(reports) >= 3), "a stale scene"

@@ -1,0 +1,111 @@
+"""Peers lie to each other: in words, notes and frames, as members, as hosts and as heirs.
+
+In the scene four join and play, one leaves, and two need a relay. The host hands over, and the
+next host crashes.
+"""
+
+import contextlib
+
+from mesh_game import Bullet, Crate, Door, Note, Shield, Ship, start
+
+import replicast as rc
+from fuzz.forgery import Forgery, topics_of
+from fuzz.lies import Plot, mutate, plots  # noqa: F401
+from replicast.mesh import words
+from replicast.mesh.switchboard import RELAYED, Switchboard
+from replicast.replication import notes, sections
+from replicast.replication.images import pack_images, unpack_images
+from replicast.testing import Network
+
+NOTES = [notes.Post, notes.Invoke, notes.Answer, notes.Barrier, notes.Arrived, notes.Departed]
+NOTES += [notes.Download, notes.Despawn, notes.Give, notes.Claim]
+KINDS = [kind for kind in words.WORDS if kind._fields] + NOTES
+TOPICS = [*topics_of(KINDS, ["join", "play", "hand over", "crash"]), "relayed"]
+TOPICS += ["Pledge", "Pledge.estate", "Pledge.prospect", "Pledge.graves", "Pledge.players"] * 2
+TOPICS += ["Pledge.estate.images", "Pledge.estate.images.fields", "Remains.estate.images"] * 4
+INSIDES = {
+    "Estate.images": (
+        lambda data: unpack_images(sections.split(data)[0]),
+        lambda images: sections.join([pack_images(images)]),
+    )
+}
+STEP, TIMEOUT = 0.1, 0.7
+
+
+def seeds():
+    return plots(TOPICS)
+
+
+def furnish(host):
+    host.spawn(Crate(items={"ore": 1}, friend=(crate := host.spawn(Crate()))))
+    host.tie(crate, host.spawn(Crate()))
+    crate.net.groups = {"red", (1, "blue")}
+    host.despawn(host.world.all(Door)[0])
+
+    @host.on(rc.Joined)
+    def welcome(event):
+        if host.is_host and event.player is not host.player:
+            event.player.groups, event.player.budget = {"red"}, 1e6
+            event.player.see_around(crate, 50)
+            host.hide(crate, event.player)
+
+
+def act(peer):
+    """A game may be refused what it asks, in a world that has been lied about."""
+    with contextlib.suppress(rc.AuthorityError, ValueError):
+        ship = peer.spawn(Ship(log=[1], target=next(iter(peer.world.all(Crate)), None)))
+        ship.net.add(Shield())
+        peer.send(Note(about=peer.spawn(Bullet(shooter=ship))), to=peer.players)
+        for each in peer.world.all(Ship):
+            if each.net.mine:
+                each.pos += (1, 1)
+            else:
+                each.hail("hello")
+        for crate in peer.world.all(Crate)[:1]:
+            peer.give(crate, None) if crate.net.mine else peer.claim(crate)
+        peer.despawn(ship) if len(peer.world.all(Ship)) > 5 else None
+
+
+def feed(data):
+    net, peers = Network(step=STEP), []
+
+    def play(steps):
+        for peer in net.nodes:
+            if peer.ready:
+                act(peer)
+        net.run(steps * STEP)
+
+    def relay(real, board, datagram, path):
+        told = forgery.plot.tell("relayed", datagram[:9]) if datagram[0] == RELAYED else None
+        real(board, datagram if told is None else told + datagram[9:], path)
+
+    with Forgery(Plot(data, TOPICS, INSIDES), KINDS) as forgery:
+        forgery.intercept(Switchboard, "_send_extra", relay)
+        forgery.act = "join"
+        for name in "abcd":
+            join = peers[0].address if peers else None
+            peers.append(peer := start(net, name, join, timeout=TIMEOUT, tick_rate=1 / STEP))
+            for key in "north", "south":
+                peer.place(Door(), key)
+            if peer.is_host:
+                furnish(peer)
+            with contextlib.suppress(TimeoutError):
+                net.run_until(lambda: peer.ready or peer.closed, timeout=2)
+        first, second, third, leaver = peers
+        forgery.act = "play"
+        play(3)
+        leaver.close()
+        if not second.closed and not third.closed:
+            net.partition([second], [third])
+        play(6)
+        net.heal()
+        forgery.act = "hand over"
+        if first.ready and first.is_host and len(first.players) > 1:
+            first.hand_over(first.players[1])
+        play(6)
+        forgery.act = "crash"
+        if not second.closed:
+            net.crash(second)
+        play(11)
+        play(2)
+        assert data or (first.is_host and len(third.players) == 2), "a stale scene"

@@ -1,0 +1,33 @@
+"""A rendezvous, other members and strangers talk to the socket of one who is joining a room."""
+
+from fuzz.lies import nothing_swallowed
+from fuzz.targets._rooms import MEMBER, WHERE, Predictable, overheard, step, steps
+from replicast.rendezvous import wire
+from replicast.rendezvous.network import ROOM, RoomNetwork
+from replicast.rendezvous.wire import Kind, Refusal, Role
+from replicast.system import parse_address
+from replicast.testing import Network
+
+
+def seeds():
+    _, script = overheard(MEMBER)
+    yield script
+    token = next(steps(script))[2][1 : 1 + wire.TOKEN_BYTES]
+    yield step(WHERE, wire.REFUSED.pack(Kind.REFUSED, token, Refusal.EXPIRED)) + script
+    yield script + step(WHERE, wire.STRANGER.pack(Kind.STRANGER, token))
+
+
+def feed(data):
+    net = Network()
+    room = RoomNetwork(Predictable(net), WHERE, Role.JOINER, "BCD-FGH", 5, lambda outcome: None)
+    socket, lookup = room.listen(parse_address(MEMBER)), room.lookup(ROOM)
+    socket.poll()
+    with nothing_swallowed():
+        for source, pause, datagram in steps(data):
+            net.advance(pause)
+            net.inject(datagram, source, MEMBER)
+            senders = [sender for _, sender in socket.receive()]
+            for to in senders + ((isinstance(room.outcome, str) and lookup.poll()) or []):
+                socket.send(b"a game's datagram", to)
+            assert all(path.kind for path in socket.paths.values())
+    room.close()
