@@ -240,6 +240,43 @@ def test_stun_is_answered_once_it_has_been_paid_for(net, host):
     assert puppet.say(bytes(answer)) == [] and service.stats.stun_answered == 2
 
 
+def with_attributes(*attributes):
+    body = bytes.fromhex("".join(attributes))
+    return stun.set_body_length(bytes(binding_request()) + body, len(body))
+
+
+PADDING = "0026 0040" + "00" * 64
+
+
+@pytest.mark.parametrize(
+    ("attributes", "unknown"),
+    [
+        (["0003 0004 00000006"], "000a 0002 0003 0000"),  # answer from another address and port
+        (["0027 0004 1e610000", "7fff 0000", "7fff 0000"], "000a 0004 0027 7fff"),
+        (["0003 0004 00000000", "8fff 0001 2a000000", "0006 0003 61646100"], None),
+        (["0008 0014" + "00" * 20, "7fff 0000"], None),  # after MESSAGE-INTEGRITY
+    ],
+)
+def test_stun_refuses_the_attributes_that_it_may_not_ignore(net, attributes, unknown):
+    rendezvous(net)
+    (answer,) = Puppet(net, "198.51.100.7").say(with_attributes(PADDING, *attributes))
+    parsed = stun.parse_message(answer)
+    if unknown is None:
+        assert parsed.message_class is stun.Class.RESPONSE
+    else:
+        assert (parsed.message_class, parsed.error_code) == (stun.Class.ERROR, 420)
+        assert answer.endswith(bytes.fromhex(unknown))
+
+
+def test_a_stun_refusal_is_paid_for_too_and_a_ragged_request_has_none(net):
+    service, puppet = rendezvous(net), Puppet(net, "198.51.100.7")
+    assert [len(puppet.say(with_attributes("7fff 0000"))) for _ in range(3)] == [0, 0, 1]
+    assert service.stats.bytes_sent <= service.stats.bytes_received
+    for tail in ["8fff 0008 00000000", "8fff 0001 2a", "00"]:
+        assert puppet.say(with_attributes(PADDING, tail)) == []
+    assert service.stats.packets_dropped == 3
+
+
 def test_it_runs_under_asyncio_until_it_is_cancelled(net):
     service = rendezvous(net)
     net.inject(b"noise", "stranger:1", WHERE)

@@ -2,9 +2,12 @@
 
 The shortest request has 20 bytes and the shortest answer 32, so a plain STUN server amplifies
 towards whoever a forged request names. This one keeps accounts instead, and answers once an address
-has sent as much as the answer takes: at once for a request with some attributes or padding, and
-otherwise on the first retransmission. A loopback address cannot be forged, and need not wait.
+has sent as much as the answer takes: at once for a request that is padded to that, and otherwise on
+a retransmission. A loopback address cannot be forged, and need not wait.
 """
+
+from collections.abc import Iterator
+from struct import Struct
 
 from replicast.rendezvous.limits import remember
 from replicast.system import Address
@@ -13,6 +16,12 @@ from replicast.system.addresses import numeric
 FIRST_BYTES = range(0x40)
 MAGIC_COOKIE = bytes.fromhex("2112a442")
 MAX_ACCOUNTS = 16_384  # the one that paid longest ago is forgotten
+HEADER_BYTES = 20
+ATTRIBUTE = Struct("!HH")  # its type, and the length of its value
+CHANGE_REQUEST, UNKNOWN_ATTRIBUTES, FIRST_OPTIONAL = 0x0003, 0x000A, 0x8000
+INTEGRITY = (0x0008, 0x001C)  # what follows either is ignored
+# These ask for nothing: RFC 8489's others, ICE's PRIORITY and USE-CANDIDATE, and PADDING.
+KNOWN = frozenset([0x01, 0x06, 0x09, 0x0A, 0x14, 0x15, 0x1D, 0x1E, 0x20, 0x24, 0x25, 0x26])
 
 
 class StunResponder:
@@ -31,12 +40,36 @@ class StunResponder:
         binding = stun.Method.BINDING
         if (request.message_method, request.message_class) != (binding, stun.Class.REQUEST):
             raise ValueError("not a binding request")
-        attributes = {"XOR-MAPPED-ADDRESS": source}
-        answer = bytes(
-            stun.Message(binding, stun.Class.RESPONSE, request.transaction_id, attributes)
-        )
+        if unknown := dict.fromkeys(_not_understood(datagram)):
+            error = {"ERROR-CODE": (420, "Unknown Attribute")}
+            answer = bytes(stun.Message(binding, stun.Class.ERROR, request.transaction_id, error))
+            listed = b"".join(kind.to_bytes(2) for kind in unknown)  # which aioice cannot write
+            answer += ATTRIBUTE.pack(UNKNOWN_ATTRIBUTES, len(listed)) + listed
+            answer += bytes(-len(listed) % 4)
+            answer = stun.set_body_length(answer, len(answer) - HEADER_BYTES)
+        else:
+            seen = {"XOR-MAPPED-ADDRESS": source}
+            answer = bytes(stun.Message(binding, stun.Class.RESPONSE, request.transaction_id, seen))
         paid = self._paid.pop(source, 0) + len(datagram)
         if paid >= len(answer) or ip.is_loopback:
             return answer
         remember(self._paid, source, paid, MAX_ACCOUNTS)
         return None
+
+
+def _not_understood(request: bytes) -> Iterator[int]:
+    """The attributes that may not be ignored, all of which aioice passes over in silence.
+
+    An answer from another address is among them. To send it from this one instead would tell the
+    client that its router lets strangers in.
+    """
+    at, signed = HEADER_BYTES, False
+    while at < len(request):
+        start = at + ATTRIBUTE.size
+        kind, length = ATTRIBUTE.unpack(request[at:start].ljust(ATTRIBUTE.size))
+        if (at := start + length + -length % 4) > len(request):
+            raise ValueError("an attribute runs past the end")
+        signed = signed or kind in INTEGRITY
+        idle = kind == CHANGE_REQUEST and not any(request[start:at])
+        if kind < FIRST_OPTIONAL and kind not in KNOWN and not signed and not idle:
+            yield kind
