@@ -1,12 +1,14 @@
 """Zones, gateways and the bus that stop, and what is left afterwards."""
 
 import logging
+from concurrent.futures import Future
 
 import pytest
 from cluster.realm import Clock, Count, Cursor, Rig, Shield, Ship, atlas, record, setup
 
 import replicast as rc
 from replicast.cluster import Entered
+from replicast.cluster.bus import Unanswered
 
 
 class Chatter:
@@ -66,6 +68,41 @@ def test_no_message_is_lost_or_repeated_when(name):
     rig.settle(0.5)
     assert [type(event) for event in events] == expected
     assert rig.ship_of(client).hits == 3
+
+
+def test_a_write_that_is_slow_to_replicate_does_not_cost_the_lease(monkeypatch):
+    """As three NATS servers do it: no answer, a refusal of the repeat, and only then the entry."""
+    rig = Rig(atlas(lease=3))
+    zone, line, tries = rig["cave"], rig.worker_of("cave")._line, []
+    append = line.append
+
+    def slowly(log, data, after):
+        tries.append(future := Future())
+        if len(tries) == 1:
+            future.set_exception(Unanswered())
+            return future
+        if len(tries) == 3:
+            append(log, data, after)  # the first try lands
+        future.set_result(None)
+        return future if len(tries) == 2 else append(log, data, after)
+
+    monkeypatch.setattr(line, "append", slowly)
+    rig.net.run(2)
+    assert len(tries) > 3 and rig["cave"] is zone and not zone.closed
+
+
+def test_a_gateway_on_every_interface_is_offered_only_if_it_advertises(caplog):
+    rig = Rig()
+    for address in "0.0.0.0:7777", "[::]:7777", "gate:0":
+        with pytest.raises(ValueError, match="an address that players can dial"):
+            rig.gateway("0.0.0.0:7777", advertise=address)
+    rig.gateway("0.0.0.0:7778", advertise="gate.example:7778")
+    rig.net.run(2)
+    assert not caplog.text
+    rig.gateway("0.0.0.0:7779")
+    rig.net.run(3)
+    assert caplog.text.count("advertises no address") == 1
+    assert set(rig.gateways[0]._fellows.addresses(0)) == {"gate1:7777", "gate.example:7778"}
 
 
 def test_a_standby_takes_a_dead_zone_over_from_its_checkpoint():

@@ -57,7 +57,8 @@ class Line(Protocol):
     def append(self, log: str, data: bytes, after: int) -> Future[int | None]:
         """Write an entry if the last one is number `after`, or 0 for none. Else None."""
 
-    def last(self, log: str) -> Future[Entry | None]: ...
+    def last(self, log: str) -> Future[Entry | None]:
+        """Like `read`, it may be out of date. Only an append proves what the last entry is."""
 
     def read(self, log: str) -> Future[list[Entry]]: ...
 

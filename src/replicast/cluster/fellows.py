@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from typing import Final
 
 from replicast.cluster.wire import Presence
 from replicast.system import Address, format_address
+
+log = logging.getLogger(__name__)
 
 INTERVAL: Final = 1.0  # seconds between a gateway's messages to the others
 PATIENCE: Final = 60.0  # seconds that a silent one is still offered, since it may be restarting
@@ -18,6 +21,7 @@ class Fellows:
     def __init__(self, id: bytes, address: Address) -> None:
         self._id = id
         self._address = "" if address[0] in EVERY_INTERFACE else format_address(address)
+        self._unnoticed = not self._address  # that it is of no use to the others
         self._key = b""
         self._heard: dict[str, tuple[bytes, float]] = {}  # by address: which gateway, and when
         self._offered: list[str] = []
@@ -33,6 +37,12 @@ class Fellows:
     def hear(self, presence: Presence, now: float) -> None:
         if presence.gateway == self._id or presence.key != self._key:
             return
+        if self._unnoticed:
+            self._unnoticed = False
+            log.warning(
+                "this gateway listens on every interface and advertises no address, "
+                "so other gateways' players cannot turn to it"
+            )
         if not presence.address:
             self._heard = {at: it for at, it in self._heard.items() if it[0] != presence.gateway}
             return

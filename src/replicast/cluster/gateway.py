@@ -16,7 +16,7 @@ from typing import Any, Final
 from replicast.cluster import wire
 from replicast.cluster.bus import Bus, Task, pause
 from replicast.cluster.charter import Charter, Metronome, read_charter, shared_key
-from replicast.cluster.fellows import Fellows
+from replicast.cluster.fellows import EVERY_INTERFACE, Fellows
 from replicast.cluster.local import LocalBus
 from replicast.cluster.process import Process
 from replicast.cluster.stats import GatewayStats
@@ -73,6 +73,8 @@ class Gateway(Process):
     ) -> None:
         where, self._max_players = parse_address(address), setting("max_players", max_players, 1)
         advertised = None if advertise is None else parse_address(advertise)
+        if advertised is not None and (advertised[0] in EVERY_INTERFACE or not advertised[1]):
+            raise ValueError(f"advertise is an address that players can dial, not {advertise!r}")
         super().__init__(bus, network)
         try:
             key = None if key_file is None else load_or_create_key(key_file, self._network)

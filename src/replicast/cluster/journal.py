@@ -173,19 +173,25 @@ class Journal:
         return first
 
     def _append(self, data: bytes) -> Task[None]:
-        """A try that went unanswered may have worked. No two entries are alike, so a look tells."""
+        """A try that went unanswered may have worked. No two entries are alike, so a look tells.
+
+        Unless the look shows nothing new: then that try is still under way, or the look is stale.
+        """
         line, network = self._line, self._network
         began, doubtful = network.now, False
         while True:
             try:
                 number = yield from answer(line.append(self._log, data, self._head))
-                break
             except Unanswered:
                 doubtful = True
-                yield from pause(network, RETRY)
-        if number is None and doubtful:
-            last = yield from insist(network, lambda: line.last(self._log))
-            number = last.number if last is not None and last.data == data else None
+            else:
+                if number is not None or not doubtful:
+                    break
+                last = yield from insist(network, lambda: line.last(self._log))
+                if (last.number if last else 0) != self._head:
+                    number = last.number if last is not None and last.data == data else None
+                    break
+            yield from pause(network, RETRY)
         if number is None:
             self.lost = True
         else:
