@@ -5,18 +5,14 @@ import datetime
 import ipaddress
 import json
 import os
-import shutil
 import signal
 import socket
 import ssl
-import subprocess
-import sys
-import time
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from cluster import realm, roaming
+from cluster.premises import PATIENCE, SERVER, Site, free_port, wait
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -24,71 +20,14 @@ from cryptography.hazmat.primitives.asymmetric import ec
 import replicast as rc
 from replicast.cluster import Atlas, ClusterError, Gateway, NatsBus, Worker
 
-SERVER = shutil.which("nats-server", path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin"]))
-PATIENCE = 120  # seconds, for a loaded machine
 pytest.importorskip("nats", reason="nats-py is not installed")
 pytestmark = pytest.mark.skipif(SERVER is None, reason="nats-server is not installed")
-
-
-def free_port(kind=socket.SOCK_STREAM):
-    with socket.socket(type=kind) as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-class Program:
-    """A process that can be killed and started again."""
-
-    def __init__(self, log, *command, **environment):
-        self.log, self.command, self.environment = log, list(map(str, command)), environment
-        self.start()
-
-    def start(self):
-        with self.log.open("ab") as log:
-            env = os.environ | self.environment
-            self.process = subprocess.Popen(self.command, stdout=log, stderr=log, env=env)
-
-    def stop(self, how=signal.SIGKILL):
-        self.process.send_signal(how)
-        return self.process.wait(PATIENCE)
-
-
-class Site(ExitStack):
-    def __init__(self, folder):
-        super().__init__()
-        self.folder, self.port, self.programs = folder, free_port(), []
-        self.url = f"nats://127.0.0.1:{self.port}"
-
-    def program(self, *command, **environment):
-        log = self.folder / f"{len(self.programs)}.log"
-        self.programs.append(program := Program(log, *command, **environment))
-        self.callback(program.stop)
-        return program
-
-    def nats(self, settings="", jetstream=True):
-        store = f'jetstream {{ store_dir: "{self.folder.as_posix()}" }}' * jetstream
-        (config := self.folder / "nats.conf").write_text(f"{store}\n{settings}\n")
-        server = self.program(SERVER, "-a", "127.0.0.1", "-p", self.port, "-c", config)
-        wait(lambda: "Server is ready" in server.log.read_text())
-        return server
-
-    def replicast(self, *arguments, **environment):
-        return self.program(sys.executable, "-m", "replicast", *arguments, **environment)
 
 
 @pytest.fixture
 def site(tmp_path):
     with Site(tmp_path) as site:
         yield site
-
-
-def wait(done, *nodes):
-    deadline = time.monotonic() + PATIENCE
-    while not done():
-        assert time.monotonic() < deadline, "it did not happen"
-        for node in nodes:
-            node.update()
-        time.sleep(0.02)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="drains with SIGTERM")
@@ -169,7 +108,7 @@ def test_odd_names_and_a_checkpoint_larger_than_a_message(site):
             assert [pack.items for pack in zone.world.all(realm.Pack)] == [{name: 1}]
 
 
-def certificate(folder):
+def certificate(folder, file="nats.pem"):
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "test")])
     loopback = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
@@ -178,7 +117,7 @@ def certificate(folder):
     signed = builder.add_extension(loopback, False).sign(key, hashes.SHA256())
     pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
     private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain)
-    (path := folder / "nats.pem").write_bytes(signed.public_bytes(pem) + private)
+    (path := folder / file).write_bytes(signed.public_bytes(pem) + private)
     return path.as_posix()
 
 
@@ -196,6 +135,57 @@ def test_a_password_and_tls(site):
         with pytest.raises(ClusterError, match=words) as error:
             Gateway("127.0.0.1:0", bus=NatsBus(url, tls=tls))
         assert "guess" not in str(error.value)
+
+
+def test_a_client_certificate(site):
+    ours, theirs = certificate(site.folder, "game.pem"), certificate(site.folder)
+    site.nats(
+        f'tls {{ cert_file: "{theirs}", key_file: "{theirs}", ca_file: "{ours}", verify: true }}'
+    )
+    url, trust = f"tls://127.0.0.1:{site.port}", ssl.create_default_context(cafile=theirs)
+    with pytest.raises(ClusterError, match="certificate"):
+        Worker(realm.atlas(), bus=NatsBus(url, tls=trust))
+    game, flags = f"{Path(roaming.__file__)}:atlas", ["--tls-ca", theirs, "--tls-cert", ours]
+    worker = site.replicast("zone", game, "--bus", url, *flags)
+    wait(lambda: "running the zone" in worker.log.read_text() or worker.process.poll())
+    assert worker.process.poll() is None, worker.log.read_text()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="reloads with SIGHUP")
+def test_a_login_that_is_withdrawn_and_given_back(site, caplog):
+    server = site.nats("authorization { user: game, password: first }")
+    config = site.folder / f"{site.port}.conf"
+
+    def change(old, new):
+        config.write_text(config.read_text().replace(f"password: {old}", f"password: {new}"))
+        server.process.send_signal(signal.SIGHUP)
+
+    bus = NatsBus(f"nats://game:first@127.0.0.1:{site.port}")
+    with Worker(realm.atlas(), bus=bus) as worker, Gateway("127.0.0.1:0", bus=bus) as gateway:
+        wait(lambda: len(worker.zones) == 3 and gateway.ready, worker, gateway)
+        change("first", "second")
+        wait(lambda: caplog.text.count("cannot be reached: 'Authorization Violation'") == 2)
+        change("second", "first")
+        wait(lambda: caplog.text.count("the bus is back") == 2, worker, gateway)
+        with rc.Client(realm.SCHEMA, gateway.address, timeout=60) as client:
+            wait(lambda: client.ready or client.closed, worker, gateway, client)
+            assert client.world.all(realm.Ship)
+
+
+def test_a_permission_that_is_missing_is_logged(site, caplog):
+    rights = 'permissions: { subscribe: { deny: "replicast.to.>" } }'
+    site.nats(f"authorization {{ users: [{{ user: game, password: word, {rights} }}] }}")
+    with Worker(realm.atlas(), bus=NatsBus(f"nats://game:word@127.0.0.1:{site.port}")) as worker:
+        wait(lambda: "permissions violation for subscription" in caplog.text, worker)
+    assert caplog.text.count("the bus reports") == 1
+
+
+def test_replicas_are_refused_where_they_cannot_be_kept(site):
+    site.nats()
+    with pytest.raises(ClusterError, match=r"need nats-server 2\.10\.27|in non-clustered mode"):
+        Worker(realm.atlas(), bus=NatsBus(site.url, replicas=3))
+    with pytest.raises(ValueError, match="at most 255"):
+        NatsBus(site.url, cluster="x" * 256)
 
 
 def test_a_credentials_file_however_it_was_saved(site):

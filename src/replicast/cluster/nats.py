@@ -1,14 +1,12 @@
 """The bus on NATS: core subjects for messages, and one JetStream stream for the logs.
 
-A log is a subject of that stream, and JetStream's expected-last-sequence header makes an append
-conditional. `nats-py` needs an event loop, so each line has a thread that runs one. The game's
-thread hands it a list of orders once in each update, and takes what has arrived.
+`nats-py` needs an event loop, so each line has a thread that runs one. The game's thread hands it a
+list of orders once in each update, and takes what has arrived.
 """
 
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import importlib.util
 import logging
 import os
@@ -23,6 +21,8 @@ from pathlib import Path
 from typing import Any, Final, TypeVar
 
 from replicast.cluster.bus import ClusterError, Entry, Line, Unanswered, token
+from replicast.cluster.dialler import CLOSE_TIMEOUT, Dialler, describe
+from replicast.cluster.jetstream import Stream
 from replicast.cluster.local import MAX_UNREAD
 from replicast.cluster.logins import credentials_in, parse_servers
 from replicast.system import Attached, Network
@@ -31,15 +31,11 @@ from replicast.system.settings import setting
 log = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
-CONNECT_TIMEOUT: Final = 10.0  # seconds
-FIRST_ATTEMPTS: Final = 10  # to connect; nats-py's loop can miss a timeout's cancellation
-REQUEST_TIMEOUT: Final = 1.0
-RECONNECT_WAIT: Final = 0.2
+MAX_NAME: Final = 255  # of a stream
 HEADROOM: Final = 256  # bytes of a payload that headers may take
 MAX_PAYLOAD: Final = 256 << 10  # so that an entry is written, and read, well within the timeout
 MAX_ORDERS: Final = 65_536  # waiting for the thread; beyond it messages are dropped
-WRONG_LAST_SEQUENCE: Final = (10071, 10164)  # JetStream's error codes
-NO_MESSAGE: Final = 10037
+MAX_UNSENT: Final = 64 << 20  # bytes waiting for the server; the same
 
 
 class NatsBus:
@@ -48,7 +44,8 @@ class NatsBus:
     - A URL may hold `user:password@` or `token@`, and `credentials` is a `.creds` file.
     - A `tls://` URL, or an `ssl.SSLContext` as `tls`, refuses a server that has no TLS.
     - `cluster` names this cluster, so that several can share the servers.
-    - `replicas` is how many servers keep the logs. It counts when the cluster is first started.
+    - `replicas` is how many servers keep the logs. It counts when the cluster is first started,
+      and more than one needs `nats-server` 2.10.27 or later.
     """
 
     def __init__(
@@ -66,6 +63,8 @@ class NatsBus:
         if credentials is not None:
             self._options |= credentials_in(Path(credentials).expanduser())
         self._name = token(cluster)
+        if len(self._name) > MAX_NAME:
+            raise ValueError(f"a cluster's name is at most {MAX_NAME} letters, or fewer symbols")
         self._replicas = setting("replicas", replicas, 1, 5)
 
     def _connect(self, owner: Attached, network: Network) -> Line:
@@ -79,22 +78,19 @@ class NatsBus:
 
 
 class _NatsLine:
-    _client: Any
-    _jetstream: Any
-
     def __init__(self, bus: NatsBus) -> None:
         self.max_payload = MAX_PAYLOAD
         self._bus = bus
-        self._stream = bus._name
-        self._messages, self._logs = f"{bus._name}.to.", f"{bus._name}.log."
+        self._dialler = Dialler(bus._servers, bus._options)
+        self._stream = Stream(self._dialler, bus._name)
+        self._messages = f"{bus._name}.to."
         self._inbox: deque[tuple[str, bytes]] = deque(maxlen=MAX_UNREAD)
         self._orders: deque[Callable[[], Awaitable[object]] | None] = deque()
-        self._subscriptions: dict[str, Any] = {}
+        self._subjects: set[str] = set()
+        self._subscriptions: dict[str, Any] = {}  # of the present connection
         self._requests: set[asyncio.Task[None]] = set()
         self._news = threading.Event()
         self._ordered = asyncio.Event()
-        self._first_error: Exception | None = None
-        self._hung_up = False
         started: Future[asyncio.AbstractEventLoop] = Future()
         self._thread = threading.Thread(
             target=lambda: asyncio.run(self._run(started)), name="replicast bus", daemon=True
@@ -115,26 +111,26 @@ class _NatsLine:
         self._orders.append(partial(self._unsubscribe, subject))
 
     def publish(self, subject: str, data: bytes) -> None:
-        if self._client.is_connected and len(self._orders) < MAX_ORDERS:  # or it would be stale
-            self._orders.append(partial(self._client.publish, self._messages + subject, data))
+        client = self._dialler.client  # a message is never kept for the next: it would be stale
+        room = len(self._orders) < MAX_ORDERS and client.pending_data_size < MAX_UNSENT
+        if room and client.is_connected:
+            self._orders.append(partial(client.publish, self._messages + subject, data))
 
     def receive(self) -> list[tuple[str, bytes]]:
         self._news.clear()
         return [self._inbox.popleft() for _ in range(len(self._inbox))]
 
     def append(self, log: str, data: bytes, after: int) -> Future[int | None]:
-        return self._request(partial(self._append, self._logs + log, data, after))
+        return self._request(partial(self._stream.append, log, data, after))
 
     def last(self, log: str) -> Future[Entry | None]:
-        return self._request(partial(self._get, self._logs + log))
+        return self._request(partial(self._stream.get, log))
 
     def read(self, log: str) -> Future[list[Entry]]:
-        return self._request(partial(self._read, self._logs + log))
+        return self._request(partial(self._stream.read, log))
 
     def trim(self, log: str, before: int) -> None:
-        purge = self._jetstream.purge_stream
-        if before > 1:  # JetStream takes 1, like 0, to mean no limit
-            self._request(partial(purge, self._stream, seq=before, subject=self._logs + log))
+        self._request(partial(self._stream.trim, log, before))
 
     def flush(self) -> None:
         if self._orders and self._thread.is_alive():
@@ -146,14 +142,14 @@ class _NatsLine:
     def close(self) -> None:
         self._orders.append(None)
         self.flush()
-        self._thread.join(2 * REQUEST_TIMEOUT)
+        self._thread.join(2 * CLOSE_TIMEOUT)
 
     def _request(self, work: Callable[[], Awaitable[_T]]) -> Future[_T]:
         future: Future[_T] = Future()
 
         async def settle() -> None:
             try:
-                if not self._client.is_connected:
+                if not self._dialler.client.is_connected:
                     raise ConnectionError("the bus is not connected")
                 future.set_result(await work())
             except Exception as error:
@@ -171,117 +167,56 @@ class _NatsLine:
     # On the line's own
 
     async def _run(self, started: Future[asyncio.AbstractEventLoop]) -> None:
-        from nats.aio.client import Client
-
-        self._client = Client()
+        keeper: asyncio.Task[None] | None = None
+        failure: ClusterError | None = None
         try:
-            await asyncio.wait_for(self._connect(), CONNECT_TIMEOUT)
+            await self._dialler.connect()
+            keeper = asyncio.create_task(self._dialler.keep(self._resume))
+            await self._stream.open(self._bus._replicas)
         except Exception as error:
-            await self._hang_up()
-            started.set_exception(self._explain(error))
-            return
-        started.set_result(asyncio.get_running_loop())
+            servers = ",".join(self._bus._servers)
+            failure = ClusterError(f"cannot use the bus at {servers}: {describe(error)}")
+        else:
+            most = self._dialler.client.max_payload * 3 // 4  # it is read back as base64
+            self.max_payload = min(most - HEADROOM, MAX_PAYLOAD)
+            started.set_result(asyncio.get_running_loop())
+            await self._obey()
+        if keeper is not None:
+            keeper.cancel()
+            await asyncio.wait([keeper], timeout=CLOSE_TIMEOUT)
+        await self._dialler.close()
+        if failure is not None:
+            started.set_exception(failure)
+
+    async def _obey(self) -> None:
+        """Until the line is closed."""
         while True:
             await self._ordered.wait()
             self._ordered.clear()
             while self._orders:
                 if (order := self._orders.popleft()) is None:
-                    await self._hang_up()
                     return
                 try:
                     await order()
                 except Exception as error:
                     log.debug("a message to the bus was dropped: %r", error)
 
-    async def _connect(self) -> None:
-        from nats.js.errors import NotFoundError
-
-        bus, client = self._bus, self._client
-        await client.connect(
-            list(bus._servers),
-            error_cb=self._note_error,
-            disconnected_cb=self._note_outage,
-            reconnected_cb=self._note_return,
-            reconnect_time_wait=RECONNECT_WAIT,
-            max_reconnect_attempts=FIRST_ATTEMPTS,
-            ping_interval=2,
-            **bus._options,
-        )
-        client.options["max_reconnect_attempts"] = -1  # from now on, for ever
-        self.max_payload = min(client.max_payload * 3 // 4 - HEADROOM, MAX_PAYLOAD)  # as base64
-        self._jetstream = client.jetstream(timeout=REQUEST_TIMEOUT)
-        try:
-            await self._jetstream.stream_info(self._stream)
-        except NotFoundError:
-            await self._jetstream.add_stream(
-                name=self._stream, subjects=[self._logs + ">"], num_replicas=bus._replicas
-            )
-
-    def _explain(self, error: Exception) -> ClusterError:
-        from nats.errors import NoServersError
-        from nats.js.errors import ServiceUnavailableError
-
-        cause = self._first_error if isinstance(error, TimeoutError | NoServersError) else error
-        detail = str(cause or "").removeprefix("nats: ") or "nothing answered"
-        if isinstance(error, ServiceUnavailableError):
-            detail = "it has no JetStream; start nats-server with -js"
-        return ClusterError(f"cannot use the bus at {','.join(self._bus._servers)}: {detail}")
-
-    async def _hang_up(self) -> None:
-        self._hung_up = True
-        with contextlib.suppress(Exception):
-            await asyncio.wait_for(self._client.close(), REQUEST_TIMEOUT)
-
-    async def _note_error(self, error: Exception) -> None:
-        self._first_error = self._first_error or error
-        log.debug("the bus reported %r", error)
-
-    async def _note_outage(self) -> None:
-        if not self._hung_up:
-            log.warning("the bus is lost; trying to reach it again")
-
-    async def _note_return(self) -> None:
-        log.warning("the bus is back")
+    async def _resume(self) -> None:
+        self._subscriptions.clear()
+        for subject in list(self._subjects):
+            await self._subscribe(subject)
 
     async def _subscribe(self, subject: str) -> None:
         async def arrived(message: Any) -> None:
             self._inbox.append((subject, message.data))
             self._news.set()
 
+        self._subjects.add(subject)
         if subject not in self._subscriptions:
-            subscription = await self._client.subscribe(self._messages + subject, cb=arrived)
-            self._subscriptions[subject] = subscription
+            subscribe = self._dialler.client.subscribe  # which does not yield
+            self._subscriptions[subject] = await subscribe(self._messages + subject, cb=arrived)
 
     async def _unsubscribe(self, subject: str) -> None:
+        self._subjects.discard(subject)
         if subject in self._subscriptions:
             await self._subscriptions.pop(subject).unsubscribe()
-
-    async def _append(self, subject: str, data: bytes, after: int) -> int | None:
-        from nats.js.errors import APIError
-
-        condition = {"Nats-Expected-Last-Subject-Sequence": str(after)}
-        try:
-            return int((await self._jetstream.publish(subject, data, headers=condition)).seq)
-        except APIError as error:
-            if error.err_code not in WRONG_LAST_SEQUENCE:
-                log.warning("the bus refused a write: %s", error.description)
-                raise
-        return None
-
-    async def _get(self, subject: str, since: int | None = None) -> Entry | None:
-        """The last entry, or the first from a number on."""
-        from nats.js.errors import NotFoundError
-
-        try:
-            found = await self._jetstream.get_msg(self._stream, since, subject, next=bool(since))
-        except NotFoundError as error:
-            if error.err_code != NO_MESSAGE:  # a stream that is missing is not an empty log
-                raise
-            return None
-        return Entry(found.seq, found.data or b"")
-
-    async def _read(self, subject: str) -> list[Entry]:
-        entries: list[Entry] = []
-        while entry := await self._get(subject, entries[-1].number + 1 if entries else 1):
-            entries.append(entry)
-        return entries
