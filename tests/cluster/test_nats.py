@@ -153,7 +153,9 @@ def test_a_client_certificate(site):
 
 @pytest.mark.skipif(os.name != "posix", reason="reloads with SIGHUP")
 def test_a_login_that_is_withdrawn_and_given_back(site, caplog):
-    server = site.nats("authorization { user: game, password: first }")
+    least = 'publish: ["replicast.>", "$JS.API.>"], subscribe: ["replicast.>", "_INBOX.>"]'
+    user = f"user: game, password: first, permissions: {{ {least} }}"
+    server = site.nats(f"authorization {{ users: [{{ {user} }}] }}")
     config = site.folder / f"{site.port}.conf"
 
     def change(old, new):
@@ -169,7 +171,7 @@ def test_a_login_that_is_withdrawn_and_given_back(site, caplog):
         wait(lambda: caplog.text.count("the bus is back") == 2, worker, gateway)
         with rc.Client(realm.SCHEMA, gateway.address, timeout=60) as client:
             wait(lambda: client.ready or client.closed, worker, gateway, client)
-            assert client.world.all(realm.Ship)
+            assert client.world.all(realm.Ship) and "permissions" not in caplog.text
 
 
 def test_a_permission_that_is_missing_is_logged(site, caplog):

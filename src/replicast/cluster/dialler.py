@@ -15,6 +15,8 @@ import random
 from collections.abc import Awaitable, Callable
 from typing import Any, Final
 
+from replicast.cluster.bus import ClusterError
+
 log = logging.getLogger(__name__)
 
 FIRST_ROUNDS: Final = 10  # of all the servers, before a process that is starting gives up
@@ -60,14 +62,14 @@ class Dialler:
         self._complained_at = -math.inf
 
     async def connect(self) -> None:
-        """Raises ConnectionError if no server will have it. The loop is to be the line's own."""
+        """Raises ClusterError if no server will have it. The loop is to be the line's own."""
         loop = asyncio.get_running_loop()
         loop.set_exception_handler(_overlook)
         until = loop.time() + CONNECT_TIMEOUT
         for _ in range(FIRST_ROUNDS):
             if loop.time() < until and await self._round():
                 return
-        raise ConnectionError(describe(self._fault))
+        raise ClusterError(describe(self._fault))
 
     async def keep(self, resume: Callable[[], Awaitable[None]]) -> None:
         """Replace each connection that is lost, and then call `resume`, until it is cancelled."""
@@ -107,18 +109,17 @@ class Dialler:
 
         async def reported(error: Exception) -> None:
             if not client.is_connected:
-                if self._fault is None or not isinstance(error, ConnectionRefusedError):
-                    self._fault = error
+                self._note(error)
             elif not isinstance(error, OSError | StaleConnectionError):  # which `keep` tells of
                 self._complain("the bus reports: %s", error)  # as of a permission that is missing
 
         try:
             await client.connect(server, error_cb=reported, **OPTIONS, **self._options)
             if not client.is_connected:
-                raise ConnectionError("the server hung up; it may want a certificate")
+                raise ClusterError("the server hung up; it may want a certificate")
         except Exception as error:
             if not isinstance(error, NoServersError):  # whose cause has been reported
-                self._fault = error
+                self._note(error)
             return False
         else:
             self.client, self._fault = client, None
@@ -126,6 +127,11 @@ class Dialler:
         finally:
             if not client.is_connected:
                 self._discard(client)
+
+    def _note(self, error: Exception) -> None:
+        """A server's own words, such as a refused login, are kept over a socket that broke."""
+        if self._fault is None or not isinstance(error, ConnectionError | TimeoutError):
+            self._fault = error
 
     def _discard(self, client: Any) -> None:
         async def close() -> None:
