@@ -5,7 +5,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 KERNEL := $(wildcard src/replicast/kernel/*.py src/replicast/kernel/*.pxd)
 
-.PHONY: demo test bench soak lint surface samples docs test-installs setup clean
+.PHONY: demo test bench soak lint surface samples docs test-installs test-nats setup clean
 
 demo: setup
 	$(BIN)/replicast demo swarm $(ARGS)
@@ -42,6 +42,11 @@ docs: setup $(VENV)/.with-docs
 # A wheel, an sdist, a git URL and a machine with no compiler. It compiles the kernel three times.
 test-installs: setup
 	$(BIN)/pytest -m installs -v tests/packaging $(ARGS)
+
+# On another release of nats-server, and on three of it, whose elections take real time.
+test-nats: setup
+	@test -n "$(NATS_SERVER)" || { echo "Name one: make test-nats NATS_SERVER=path" >&2; exit 2; }
+	NATS_SERVER="$(NATS_SERVER)" $(BIN)/pytest tests/cluster/test_nats*.py $(ARGS)
 
 setup: $(VENV)/.compiled
 
