@@ -13,11 +13,13 @@ cdef class Interest:
     cdef public bint sees_all, meshed
     cdef public dict permits
     cdef public dict chosen
+    cdef dict rulings
     cdef public Sight sight
     cdef public frozenset groups
     cdef readonly IntMap pins, passed
-    @cython.locals(member=Entity)
     cpdef bint wants(self, Entity entity) except -1
+    @cython.locals(member=Entity)
+    cdef bint _wants_tie(self, list tie, bint alive) except -1
     @cython.locals(pin=i64)
     cdef i64 _verdict(self, Entity entity) except? 0xBAD
     cpdef void forget(self, Entity entity)

@@ -40,6 +40,7 @@ class Interest:
         self.groups: frozenset[Any] = frozenset()
         self.pins = IntMap()  # by seat: 1 if shown, 0 if hidden
         self.passed = IntMap()  # the seats that the game's rule allows
+        self.rulings: dict[tuple[int, bool], bool] | None = None  # on ties, during a review
 
     def wants(self, entity: Entity) -> bool:
         """Whether the viewer is to hold `entity`; if it is despawned, whether it was to."""
@@ -53,10 +54,18 @@ class Interest:
             return self._verdict(entity) != FORBIDDEN and self.wants(entity.parent)
         if entity.tie is None:
             return self._verdict(entity) >= SEEN
+        if self.rulings is None:
+            return self._wants_tie(entity.tie, entity.alive)
+        key = id(entity.tie), entity.alive
+        if key not in self.rulings:
+            self.rulings[key] = self._wants_tie(entity.tie, entity.alive)
+        return self.rulings[key]
+
+    def _wants_tie(self, tie: list[Entity], alive: bool) -> bool:
         best = FORBIDDEN
         worst = OWN
-        for member in entity.tie:
-            if entity.alive and not member.alive:  # it leaves the tie at the end of the tick
+        for member in tie:
+            if alive and not member.alive:  # it leaves the tie at the end of the tick
                 continue
             verdict = self._verdict(member)
             best = max(best, verdict)

@@ -26,7 +26,8 @@ cdef class View:
     cdef readonly Horizon horizon
     cdef readonly BitWriter out
     cdef readonly i64 tick, frame, last_rows
-    cdef dict _feeds_by_code
+    cdef dict _feeds_by_code, _rulings
+    cdef set _reviewed
     cdef IntMap _held, _waiting
     cdef Heap _heap
     cdef IntList _aliases

@@ -69,6 +69,8 @@ class View:
         self.frame = 0  # the number of the frame being written
         self.last_rows = 0  # the number of the last frame that carried a row
         self._feeds_by_code: dict[int, Feed] = {}
+        self._reviewed: set[int] = set()  # the ties that this review has been through
+        self._rulings: dict[tuple[int, bool], bool] = {}
         self._held = IntMap()
         self._waiting = IntMap()  # by seat: the tick since when, or AT_ONCE
         self._heap = Heap()
@@ -137,6 +139,7 @@ class View:
 
     def review(self) -> bool:
         """Drop what the viewer is no longer to hold, and say whether anything waits to enter."""
+        self.interest.rulings = self._rulings
         for entity in self.scene.touched:
             self._review_tied(entity)
             if entity.given and self._held.get(entity.seat) == HELD:
@@ -145,6 +148,10 @@ class View:
         for entity in self.touched:
             self._review_tied(entity)
         self.touched.clear()
+        self.interest.rulings = None
+        if self._reviewed:
+            self._reviewed.clear()
+        self._rulings.clear()
         for entity in self.scene.touched:
             if not entity.alive:
                 self.interest.forget(entity)
@@ -153,7 +160,8 @@ class View:
     def _review_tied(self, entity: Entity) -> None:
         if entity.tie is None:
             self._review(entity)
-        else:
+        elif id(entity.tie) not in self._reviewed:
+            self._reviewed.add(id(entity.tie))
             for member in entity.tie:
                 self._review(member)
 
