@@ -76,6 +76,21 @@ def test_messages_arrive_once_and_in_order_over_many_crossings(conditions):
     assert rig.gateways[0].stats.crossings >= 5 and not losses
 
 
+def test_a_player_crosses_with_a_batch_half_applied(monkeypatch):
+    monkeypatch.setattr("replicast.nodes.conveyor.PART_STEPS", 1)
+    monkeypatch.setattr("replicast.nodes.guest.WORK_PER_UPDATE", 1)
+    rig = Rig()
+    client = rig.join()
+    heard = [record(rig[name], Count) for name in ("0,0", "1,0")]
+    cursors = [client.spawn(Cursor()) for _ in range(40)]
+    client.send(Count(number=1))
+    rig.net.run_until(lambda: rig["0,0"].world.all(Cursor))
+    rig.ship_of(client).pos = (150, 50)
+    rig.settle(2)
+    assert heard == [[], [Count(number=1)]]
+    assert [rig.homes(cursor.net.id) for cursor in cursors] == [["1,0"]] * 40
+
+
 def test_a_client_goes_on_writing_and_spawning_as_it_crosses():
     rig = Rig(**BAD)
     client = rig.join()

@@ -10,19 +10,23 @@ from games import ADDRESS, join, record, serve
 import replicast as rc
 from replicast.kernel.bits import BitWriter
 from replicast.link import STATE, Channel, shares
-from replicast.nodes import builds, customs
+from replicast.nodes import builds, conveyor
 from replicast.replication import notes, receiver
 from replicast.replication.sender import MAX_NOTES_UPWARD
 from replicast.system import Wrapper
 from replicast.testing import Network
 
 
-class Kite(rc.Replica, authority=rc.OWNER):
+class Kite(rc.Replica, authority=rc.OWNER, owner_spawn=True):
     x: int = 0
 
 
 class Chat(rc.Message):
     text: str = ""
+
+
+class Shout(rc.Message, delivery="unordered"):
+    kite: Kite | None = None
 
 
 SCHEMA = rc.Schema("test", [Kite, Chat])
@@ -100,7 +104,7 @@ def test_slow_handlers_take_half_a_tick_of_an_update_and_nothing_is_lost(net, sl
         client.send(Chat(text=str(number)))
         client.update()
     server.update()
-    assert len(chats) == 3
+    assert len(chats) == 2
     net.run(1)
     assert chats == [str(number) for number in range(20)]
 
@@ -118,7 +122,7 @@ def test_a_server_that_is_behind_from_receiving_runs_its_ticks_before_it_receive
         client.update()
     net.advance(3 / 30)
     server.update()
-    assert [type(each) for each in seen] == [Chat, Chat, rc.Tick, rc.Tick, rc.Tick]
+    assert [type(each) for each in seen] == [Chat, rc.Tick, rc.Tick, rc.Tick]
 
 
 def test_slow_admissions_are_spread_out_with_ticks_between_them(net, slow):
@@ -145,28 +149,40 @@ def test_a_description_far_longer_than_the_servers_is_not_parsed(net, monkeypatc
 
 
 @pytest.mark.parametrize("excess", [0, 1])
-def test_a_frame_has_no_more_steps_than_the_senders_objects_could_need(net, excess):
+def test_a_large_batch_is_applied_in_parts_and_its_messages_last(net, excess):
     server, _ = serve(net, Kite, Chat)
-    client, left, out = join(net, SCHEMA), record(server, rc.Left), BitWriter()
-    for _ in range(customs.SPARE_STEPS + excess):
-        out.bits(1, 3)
-        out.difference(0, 0, 0)
-        out.bits(0b0_0_1_1_00_1, 7)  # it enters the next id as a Kite, with no rows
-    client._session._queue(client._steward.sender.parcel(1, out.take()))
+    client, seen = join(net, SCHEMA), record(server, rc.Spawned, Chat)
+    client.send(Chat())
+    for _ in range(conveyor.PART_STEPS + excess):
+        client.spawn(Kite())
+    client.update()
+    server.update()
+    assert len(server.world) == conveyor.PART_STEPS
+    assert isinstance(seen[-1], rc.Spawned if excess else Chat)
+    server.update()
+    assert [type(each) for each in seen] == [rc.Spawned] * (conveyor.PART_STEPS + excess) + [Chat]
     net.run(1)
-    assert [event.reason.cause for event in left] == [rc.Cause.PROTOCOL] * excess
+    net.assert_converged()
 
 
-def test_a_player_may_write_all_that_it_is_given_at_once_even_if_that_is_gone_meanwhile():
-    net = Network(seed=1, latency=0.1)
-    server, _ = serve(net, Kite, Chat)
-    client = join(net, SCHEMA)
-    kites = [server.spawn(Kite(), owner=server.players[0]) for _ in range(customs.SPARE_STEPS + 9)]
-    net.run_until(lambda: len(client.world))
-    for kite in kites:
-        server.despawn(kite)
-    net.run(3)
-    assert client.ready and not len(client.world)
+@pytest.mark.parametrize("cls", [Chat, Shout])
+def test_an_update_stops_between_the_messages_that_one_batch_brings(net, slow, cls):
+    """Unordered ones that name a new object all wait for the batch that spawns it."""
+    schema = rc.Schema("test", [Kite, Chat, Shout])
+    server = rc.Server(schema, ADDRESS, network=slow)
+    client, heard = join(net, schema), []
+
+    @server.on(cls)
+    def ponder(message):
+        heard.append(net.now)
+        slow.spent += 0.04
+
+    client.send(Chat(text="x" * 20_000) if cls is Shout else Shout())  # to be overtaken
+    kite = client.spawn(Kite())
+    for _ in range(4):
+        client.send(Shout(kite=kite) if cls is Shout else Chat(text="x" * conveyor.PART_NOTE_BYTES))
+    net.run(1)
+    assert len(set(heard)) == 4
 
 
 def test_large_messages_come_in_batches_that_an_update_can_stop_between(net, monkeypatch):

@@ -89,10 +89,10 @@ def test_a_client_may_send_more_in_one_update_than_one_frame_holds():
     net = Network(latency=0.01, step=1 / 30)
     server, schema = serve(net, *CLASSES)
     client, heard = join(net, schema), record(server, Ordered)
-    for n in range(3):
-        client.send(Ordered(n=n, data=bytes(11 << 20)))
-    net.run_until(lambda: client.closed or len(heard) == 3, timeout=30)
-    assert [message.n for message in heard] == [0, 1, 2]
+    for n in range(9):
+        client.send(Ordered(n=n, data=bytes(4 << 20)))
+    net.run_until(lambda: client.closed or len(heard) == 9, timeout=30)
+    assert [message.n for message in heard] == list(range(9))
 
 
 def test_thousands_in_one_update_keep_their_order(net, ends):

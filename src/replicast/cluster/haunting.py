@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from replicast.cluster.envelopes import Traits
 from replicast.cluster.ghosts import Ghosts
 from replicast.cluster.host import is_ghost
+from replicast.kernel.bits import NO_LIMIT
 from replicast.kernel.entity import Entity
 from replicast.kernel.intake import Intake
 from replicast.nodes import extras
@@ -16,7 +17,7 @@ from replicast.nodes.post import unpack_message
 from replicast.nodes.steward import FATES
 from replicast.replication import notes
 from replicast.replication.images import unpack_groups
-from replicast.replication.receiver import NO_LIMIT, Entry, Receiver
+from replicast.replication.receiver import Entry, Receiver
 from replicast.schema.replica import DespawnReason
 
 if TYPE_CHECKING:

@@ -11,6 +11,7 @@ cdef i64 bit_length(u64 value) noexcept
 @cython.final
 cdef class BitWriter:
     cdef readonly i64 size
+    cdef public i64 weight
     cdef bytearray _memory
     cdef u64[::1] _words
     cpdef int bits(self, u64 value, i64 count) except -1
@@ -29,10 +30,12 @@ cdef class BitWriter:
 @cython.final
 cdef class BitReader:
     cdef readonly i64 left
+    cdef public i64 allowance
     cdef i64 _at
     cdef object _memory
     cdef u64[::1] _words
     cpdef void load(self, bytes data)
+    cpdef void spend(self, i64 weight)
     cpdef u64 bits(self, i64 count) except? 0xBAD
     cpdef bint flag(self) except -1
     @cython.locals(length=i64, count=i64)

@@ -19,6 +19,7 @@ ALL_ONES: Final = 0xFFFFFFFFFFFFFFFF
 ONE: Final = 1
 UNARY_LIMIT: Final = 8
 FULL_LENGTH: Final = 63
+NO_LIMIT: Final = 1 << 40  # on what a host sends
 BIT_LENGTHS: Final = bytes([byte.bit_length() for byte in range(256)])
 TRAILING_ZEROS: Final = bytes([8, *[(byte & -byte).bit_length() - 1 for byte in range(1, 256)]])
 
@@ -40,6 +41,7 @@ class BitWriter:
 
     def __init__(self) -> None:
         self.size = 0
+        self.weight = 0  # what a reader will `spend` on them
         self._memory = bytearray(64)
         self._words = memoryview(self._memory).cast("Q")
 
@@ -116,12 +118,12 @@ class BitWriter:
         return value & (ALL_ONES >> (64 - count))
 
     def clear(self) -> None:
-        self.size = 0
+        self.size = self.weight = 0
 
     def take(self) -> bytes:
         """Return the bits, padded with zeros to a whole byte, and start again."""
         data = bytes(self._memory[: (self.size + 7) >> 3])
-        self.size = 0
+        self.clear()
         return data
 
     def _grow(self) -> None:
@@ -132,7 +134,8 @@ class BitWriter:
 class BitReader:
     """Reads what a `BitWriter` wrote. Reading past the end raises `Malformed`."""
 
-    def __init__(self, data: bytes = b"") -> None:
+    def __init__(self, data: bytes = b"", allowance: int = NO_LIMIT) -> None:
+        self.allowance = allowance
         self._words = words(1)
         self._memory = memoryview(self._words).cast("B")
         self.load(data)
@@ -145,6 +148,12 @@ class BitReader:
         self._memory[:count] = data
         self._at = 0
         self.left = 8 * count
+
+    def spend(self, weight: int) -> None:
+        """Account for values before they are built: a few bytes can describe a great many."""
+        self.allowance -= weight
+        if self.allowance < 0:
+            raise Malformed("a value is heavier than a player may send")
 
     def bits(self, count: int) -> int:
         if count > self.left or count > 64:

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from replicast.kernel.bits import Malformed
+from replicast.kernel.bits import NO_LIMIT, Malformed
 from replicast.kernel.entity import Entity
 from replicast.nodes.announcer import Announcer
-from replicast.nodes.post import pack_values, unpack_values
+from replicast.nodes.post import check_light, pack_values, unpack_values
 from replicast.replication.home import store_of
 from replicast.replication.notes import Answer, Invoke, pack_note
 from replicast.replication.sender import Letter, Sender
@@ -145,13 +145,13 @@ class Calls:
         heapq.heappush(self.deadlines, (self._network.now + timeout, number))
         return number
 
-    def answered(self, by: Sender, note: Answer, resolve: Resolve) -> None:
+    def answered(self, by: Sender, note: Answer, resolve: Resolve, most: int = NO_LIMIT) -> None:
         question = self._questions.get(note.question)
         if question is None or question.asked is not by:  # it has timed out
             return
         result = None
         if note.error is None:
-            result = unpack_values({"it": question.result}, note.result, resolve)["it"]
+            result = unpack_values({"it": question.result}, note.result, resolve, most)["it"]
         del self._questions[note.question]
         error = None if note.error is None else note.error[:MAX_ERROR] or f"{question.label} failed"
         self._announcer.later(question.respond, result, error)
@@ -180,14 +180,17 @@ class Calls:
                 question.respond(None, f"{question.label} lost its connection")
 
 
-def responder(to: Sender, question: int, result: Typed | None) -> Respond | None:
-    """What sends the answer to another node's question, if it asked one."""
+def responder(
+    to: Sender, question: int, result: Typed | None, most: int = NO_LIMIT
+) -> Respond | None:
+    """What sends the answer, of at `most` that weight, to another node's question, if it asked."""
     if not question:
         return None
 
     def respond(value: Any, error: str | None) -> None:
         data, named = b"", list[Entity]()
         if error is None and result is not None:
+            check_light(result.kind.label, {"it": result}, {"it": value}, most)
             data, named = pack_values({"it": result}, {"it": value})
         to.letters.append(Letter(pack_note(Answer(question, error, data)), "reliable", named))
 

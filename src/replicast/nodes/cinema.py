@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from replicast.kernel.bits import Malformed
+from replicast.kernel.bits import NO_LIMIT, Malformed
 from replicast.kernel.column import Column
 from replicast.kernel.entity import Entity
 from replicast.nodes.follower import Follower
@@ -19,7 +19,6 @@ from replicast.nodes.post import as_read, pack_message, unpack_message
 from replicast.nodes.stats import Stats
 from replicast.nodes.visitor import Visitor
 from replicast.replication import notes
-from replicast.replication.receiver import NO_LIMIT
 from replicast.replication.sender import Letter
 from replicast.schema.input import Input
 from replicast.schema.replica import Replica

@@ -15,7 +15,7 @@ from replicast.replication.home import store_of
 from replicast.replication.sender import Letter
 from replicast.schema.input import Input
 from replicast.timeline.actors import pack_state
-from replicast.timeline.inputs import SUBTICKS, Command, InputQueue, read_inputs
+from replicast.timeline.inputs import INPUT_WEIGHT, SUBTICKS, Command, InputQueue, read_inputs
 
 if TYPE_CHECKING:
     from replicast.nodes.guest import Guest
@@ -58,7 +58,8 @@ class Controls:
     def _unpack(self, command: Command) -> Input:
         guest = self._guest
         assert command.post is not None
-        input = unpack_message(command.post, guest.agreement, guest.customs.resolve, guest.player)
+        resolve = guest.customs.resolve
+        input = unpack_message(command.post, guest.agreement, resolve, guest.player, INPUT_WEIGHT)
         if not isinstance(input, Input):
             raise Malformed(f"{type(input).__name__} is not an Input")
         return input

@@ -10,7 +10,7 @@ from replicast.kernel.intake import Intake
 from replicast.nodes import extras
 from replicast.nodes.calling import may_call, responder, signature_of
 from replicast.nodes.events import OwnerRequested, SpawnRequested
-from replicast.nodes.post import agreed_message, unpack_message, unpack_values
+from replicast.nodes.post import agreed_message, unpack_message, unpack_values, weight_of
 from replicast.nodes.steward import family
 from replicast.replication import notes
 from replicast.replication.home import store_of
@@ -19,7 +19,7 @@ from replicast.replication.sender import MAX_NOTE_BYTES_UPWARD, MAX_NOTES_UPWARD
 from replicast.schema.declared import Declared
 from replicast.schema.fields import Options
 from replicast.schema.input import Input
-from replicast.schema.kinds.base import Id
+from replicast.schema.kinds.base import MAX_WEIGHT, Id
 from replicast.schema.kinds.composites import SERIAL_BITS
 from replicast.schema.message import Message
 from replicast.schema.replica import DespawnReason
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from replicast.nodes.guest import Guest
 
 GRANTED: Final = Declared(bool, Options(), __name__, {}).kind("a claim's answer", {}, False)
-SPARE_STEPS: Final = 4096  # in one frame, beyond those that a player's objects could need
+NOTE_WEIGHT: Final = 2 * MAX_WEIGHT  # packed values are weighed again, as bytes, with their note
 REFRESH_INTERVAL: Final = 2.0  # seconds between downloads of the world that a client can ask for
 
 
@@ -42,7 +42,7 @@ def may_give(entity: Entity) -> bool:
 class Customs:
     def __init__(self, guest: Guest) -> None:
         self.receiver = Receiver(guest.home, guest.agreement, self, MAX_NOTES_UPWARD)
-        self.receiver.most_steps = SPARE_STEPS
+        self.receiver.most_note_weight = NOTE_WEIGHT
         self.receiver.most_note_bytes = MAX_NOTE_BYTES_UPWARD
         self.wants_world = False
         self.refreshed_at = -REFRESH_INTERVAL
@@ -50,23 +50,17 @@ class Customs:
         self._guest = guest
         self._host = guest.host
         self.last_made = guest.player.id << SERIAL_BITS
-        self._made: dict[Entity, int] = {}  # in this frame, with how many rows each still lacks
+        self._made: dict[Entity, int] = {}  # in this batch, with how many rows each still lacks
 
-    def frame(self, data: bytes) -> int:
-        late = self.receiver.read_frame(data)
+    def conclude(self, late: list[Any]) -> None:
+        """The steps of a batch have been applied, and these are its notes."""
         faulty = dict(self._host.report.refused)
         self._guest.home.references.relink(self._host.report.changes)
-        while self._made:
-            entity = next(iter(self._made))
+        for entity in list(self._made):
             self._judge(entity, "it lacks fields" if self._made.pop(entity) else faulty.get(entity))
         self._host.announce_changes()
         for note in late:
             self._host.announcer.later(self._handle, note)
-        return self.receiver.steps + len(late)
-
-    def entrust(self, entity: Entity) -> None:
-        """A frame may enter it, update each row and leave it, even after it has passed on."""
-        self.receiver.most_steps += 2 + len(store_of(entity).tables)
 
     def note(self, note: Any) -> None:
         self._host.announcer.later(self._handle, note)
@@ -207,7 +201,8 @@ class Customs:
                 case notes.Invoke():
                     self._invoke(note)
                 case notes.Answer():
-                    self._host.calls.answered(self._guest.session.sender, note, self.resolve)
+                    sender = self._guest.session.sender
+                    self._host.calls.answered(sender, note, self.resolve, MAX_WEIGHT)
                 case notes.Despawn():
                     self._despawn(note)
                 case notes.Give():
@@ -231,12 +226,16 @@ class Customs:
         return entity.body if entity is not None and isinstance(entity.body, classes) else None
 
     def _message(self, post: notes.Post) -> Message:
-        cls = agreed_message(post, self._guest.agreement).shape.cls
+        shape = agreed_message(post, self._guest.agreement).shape
+        cls = shape.cls
         if issubclass(cls, Input):
             raise Malformed(f"{cls.__name__} is an input, and comes one to a tick")
         if cls.__by__ is HOST:
             raise Malformed(f"only the host may send {cls.__name__}")
-        return unpack_message(post, self._guest.agreement, self.resolve, self._guest.player)
+        agreement, player = self._guest.agreement, self._guest.player
+        message = unpack_message(post, agreement, self.resolve, player, MAX_WEIGHT)
+        self._guest.charge(weight_of(shape.fields, vars(message)))
+        return message
 
     def _invoke(self, note: notes.Invoke) -> None:
         guest, entity = self._guest, self._seen(note.target)
@@ -250,10 +249,13 @@ class Customs:
                     self._fail(note.question, "the object has another owner")
                     return
                 raise Malformed(f"this player may not call {signature.label}")
-            arguments = unpack_values(signature.parameters, note.arguments, self.resolve)
+            arguments = unpack_values(
+                signature.parameters, note.arguments, self.resolve, MAX_WEIGHT
+            )
         except Malformed as error:
             self._fail(note.question, str(error))
             raise
+        guest.charge(weight_of(signature.parameters, arguments))
         respond = responder(guest.session.sender, note.question, signature.result)
         with self._host.announcer.at_once():
             self._host.route(entity, signature, arguments, respond, guest.player)

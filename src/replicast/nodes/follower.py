@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Final
 from weakref import WeakValueDictionary
 
-from replicast.kernel.bits import Malformed
+from replicast.kernel.bits import NO_LIMIT, Malformed
 from replicast.kernel.entity import Entity
 from replicast.kernel.intake import Intake
 from replicast.kernel.interest import Interest
@@ -24,9 +24,10 @@ from replicast.nodes.visitor import Visitor
 from replicast.replication import notes
 from replicast.replication.audit import checksum
 from replicast.replication.home import store_of
-from replicast.replication.receiver import NO_LIMIT, Entry, Receiver
+from replicast.replication.receiver import Entry, Receiver
 from replicast.replication.sender import Letter, routes_for
 from replicast.replication.values import FieldValues
+from replicast.schema.kinds.base import MAX_WEIGHT
 from replicast.schema.replica import DespawnReason, SpawnReason
 
 REASONS: Final = (*SpawnReason, SpawnReason.CREATED)  # by their two bits on the wire
@@ -367,7 +368,7 @@ class Follower:
             return
         signature = signature_of(note, entity, visitor.agreement)
         arguments = unpack_values(signature.parameters, note.arguments, home.references.resolve)
-        respond = responder(visitor.sender, note.question, signature.result)
+        respond = responder(visitor.sender, note.question, signature.result, MAX_WEIGHT)
         visitor.calls.run(entity, signature, arguments, self.player(note.caller), respond)
 
     def _depart(self, id: int, cause_name: str) -> None:

@@ -10,6 +10,7 @@ from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
 from replicast.link import Cause, Channels, Link
 from replicast.nodes.controls import Controls
+from replicast.nodes.conveyor import Conveyor
 from replicast.nodes.customs import Customs
 from replicast.nodes.events import Violation
 from replicast.nodes.greetings import ClientHello
@@ -31,6 +32,7 @@ WORK_PER_UPDATE = 500  # so that one player's burst does not hold up a tick
 TICK_SHARE = 0.5  # of a tick's length, likewise, for work that is slower than it counts
 FLOOD_PATIENCE = 30.0  # seconds that a player may stay throttled
 REFUSAL_COST = 10
+WEIGHT_PER_MESSAGE = 64
 TRAILING_BEATS = 3  # so that a client can tell an object that has stopped from a lost packet
 
 
@@ -65,6 +67,7 @@ class Guest:
         player._guest = self
         self.enter(host.homes[0])
         self.customs = Customs(self)
+        self._conveyor = Conveyor(self)
         self.controls = Controls(self)
         self.session.trailing_beats = TRAILING_BEATS if host.schema._has_motion else 0
 
@@ -111,7 +114,7 @@ class Guest:
         try:
             allowed = min(self._credit, WORK_PER_UPDATE)
             self._deadline = self.host.network.now + TICK_SHARE / self.limits.tick_rate
-            spent = session.deliver(self.customs.receiver, self.customs, allowed, self._is_late)
+            spent = session.deliver(self._conveyor, self._conveyor, allowed, self._is_late)
             self._credit -= spent
         except Malformed as error:
             self.refuse(str(error))
@@ -126,6 +129,10 @@ class Guest:
 
     def _is_late(self) -> bool:
         return self.host.network.now > self._deadline
+
+    def charge(self, weight: int) -> None:
+        """Heavy values count as many messages, since other players may have to read them too."""
+        self._credit -= weight / WEIGHT_PER_MESSAGE
 
     def refund(self) -> None:
         """What was just applied has a limit of its own, and does not count as a message."""

@@ -16,6 +16,7 @@ from replicast.nodes.steward import Premises, Steward, family
 from replicast.replication.home import Home, store_of
 from replicast.replication.notes import Farewell, Forgotten, KeyDestroyed, Unseen, pack_note
 from replicast.replication.sender import Letter, Sender
+from replicast.replication.weights import check_weight, check_weights, is_limited
 from replicast.replication.world import World
 from replicast.schema.calls import Signature
 from replicast.schema.kinds.composites import SERIAL_BITS
@@ -90,6 +91,7 @@ class Host(Steward):
 
     def attach(self, entity: Entity, component: Component) -> None:
         self.catalog.index_of(type(component))
+        check_weights(component.__entity__)
         part = self.create(component, entity.home)
         part.parent, part.extra = entity, extras.with_parent(entity.id)
         entity.parts = [*(entity.parts or ()), part]
@@ -140,10 +142,8 @@ class Host(Steward):
         entity.player = owner and owner.player
         entity.owner = owner.player.id if owner else 0
         entity.home.delegate(entity, bool(owner and owner.writes_in(entity.home)))
-        if owner is not None:
-            owner.customs.entrust(entity)
-            if entity.parent is None:
-                owner.owned[entity] = None
+        if owner is not None and entity.parent is None:
+            owner.owned[entity] = None
 
     def give(self, entity: Entity, owner: Guest | None) -> None:
         former: Player | None = entity.player
@@ -180,6 +180,9 @@ class Host(Steward):
         for name in values.keys() - columns.keys():
             raise AttributeError(f"{entity.shape.name} has no replicated field {name!r}")
         checked = {name: columns[name].kind.check(value) for name, value in values.items()}
+        for name, value in checked.items():
+            if is_limited(entity.shape, columns[name]):
+                check_weight(columns[name], value)
         rights, entity.rights = entity.rights, ALL_RIGHTS
         for name, value in checked.items():
             setattr(entity.body, name, value)
@@ -214,7 +217,8 @@ class Host(Steward):
     def tie(self, entities: list[Entity]) -> None:
         if len({entity.home for entity in entities}) > 1 or any(e.parent for e in entities):
             raise ValueError("only objects of one world can be tied, and no components")
-        tie = list({member: None for entity in entities for member in entity.tie or [entity]})
+        former = {id(entity.tie or entity): entity.tie or [entity] for entity in entities}
+        tie = [member for members in former.values() for member in members]
         if len(tie) < 2:
             return
         scene = tie[0].home.scene

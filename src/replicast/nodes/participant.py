@@ -12,7 +12,7 @@ from replicast.nodes import events, extras
 from replicast.nodes.follower import Follower
 from replicast.nodes.node import Node
 from replicast.nodes.player import Player
-from replicast.nodes.post import check_sendable, copy_of
+from replicast.nodes.post import check_message_light, check_sendable, copy_of
 from replicast.nodes.visitor import Visitor
 from replicast.replication import notes
 from replicast.schema.calls import Reply
@@ -23,6 +23,7 @@ from replicast.schema.replica import Replica
 from replicast.schema.roles import HOST
 from replicast.schema.schema import Schema
 from replicast.system import Conditions, Network
+from replicast.timeline.inputs import INPUT_WEIGHT
 from replicast.timeline.rewind import Past
 from replicast.timeline.screen import Smoothing
 
@@ -102,6 +103,7 @@ class Participant(Node):
         """Say what the player is doing, in every frame before `update`. It holds until the next."""
         if not isinstance(input, Input) or type(input) not in self._visitor.schema.classes:
             raise TypeError(f"{type(input).__name__} is not an Input that the Schema lists")
+        check_message_light(input, INPUT_WEIGHT)
         cinema = self._visitor.cinema
         if cinema is not None:
             cinema.sample(merged(input, None))
@@ -162,6 +164,7 @@ class Participant(Node):
         check_sendable(message, self._visitor.schema.classes)
         if message.__by__ is HOST:
             raise AuthorityError(f"only the host may send {type(message).__name__}")
+        check_message_light(message)
 
     def _hold(self, message: Message) -> None:
         if len(self._early) >= MAX_EARLY_MESSAGES:

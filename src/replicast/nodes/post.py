@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from replicast.kernel.bits import BitReader, BitWriter, Malformed
+from replicast.kernel.bits import NO_LIMIT, BitReader, BitWriter, Malformed
 from replicast.kernel.entity import Entity
 from replicast.replication.notes import Post, pack_note
 from replicast.replication.sender import Letter
 from replicast.schema.agreement import AgreedMessage, Agreement
 from replicast.schema.declared import Typed
 from replicast.schema.input import Input
-from replicast.schema.kinds.base import MAX_BYTES, Resolve
+from replicast.schema.kinds.base import MAX_BYTES, MAX_WEIGHT, Resolve, require_light
 from replicast.schema.message import Message, message_shape_of, received
 
 if TYPE_CHECKING:
@@ -36,8 +36,28 @@ def pack_values(
     return out.take(), named
 
 
-def unpack_values(fields: Mapping[str, Typed], data: bytes, resolve: Resolve) -> dict[str, Any]:
-    source = BitReader(data)
+def weight_of(fields: Mapping[str, Typed], values: Mapping[str, Any]) -> int:
+    return sum(typed.kind.weigh(values[name]) for name, typed in fields.items())
+
+
+def check_light(
+    label: str, fields: Mapping[str, Typed], values: Mapping[str, Any], most: int = MAX_WEIGHT
+) -> None:
+    """Refuse here what a host would refuse to read from a player."""
+    if most < NO_LIMIT:
+        require_light(label, weight_of(fields, values), most)
+
+
+def check_message_light(message: Message, most: int = MAX_WEIGHT) -> None:
+    shape = message_shape_of(type(message))
+    check_light(f"this {shape.name}", shape.fields, vars(message), most)
+
+
+def unpack_values(
+    fields: Mapping[str, Typed], data: bytes, resolve: Resolve, most: int = NO_LIMIT
+) -> dict[str, Any]:
+    """Together they may weigh at `most` that much."""
+    source = BitReader(data, most)
     values = {name: typed.kind.read(source) for name, typed in fields.items()}
     for name, typed in fields.items():
         if typed.kind.has_references:
@@ -82,10 +102,14 @@ def agreed_message(post: Post, agreement: Agreement) -> AgreedMessage:
 
 
 def unpack_message(
-    post: Post, agreement: Agreement, resolve: Callable[..., Any], sender: Player | None
+    post: Post,
+    agreement: Agreement,
+    resolve: Callable[..., Any],
+    sender: Player | None,
+    most: int = NO_LIMIT,
 ) -> Message:
     agreed = agreed_message(post, agreement)
-    return received(agreed.shape, unpack_values(agreed.fields, post.fields, resolve), sender)
+    return received(agreed.shape, unpack_values(agreed.fields, post.fields, resolve, most), sender)
 
 
 def as_read(

@@ -21,6 +21,7 @@ from replicast.replication.receiver import ENTRY_COST, Listener, Receiver
 from replicast.replication.sender import Parcel, Sender
 
 LAST, MORE = b"\0", b"\1"
+CHORE = -1  # in the inbox, in place of a channel
 PIECE_BYTES = 16 << 10
 PACKET_OVERHEAD = 40  # bytes of header, tag and tick, for planning
 BEAT_INTERVAL = 0.2  # seconds after which the tick is sent even if nothing has changed
@@ -37,6 +38,16 @@ class Reader(Protocol):
     def queue_aside(self, data: bytes) -> None: ...
 
     def asides(self) -> Iterator[Any]: ...
+
+
+class Chore(Protocol):
+    """What a listener has left unfinished of something that arrived."""
+
+    def proceed(self) -> int:
+        """Do some more, and return the cost."""
+
+    def remains(self) -> bytes:
+        """A frame that would finish it in another process, if any is needed."""
 
 
 class SavedSession(NamedTuple):
@@ -62,6 +73,7 @@ class Session:
         self.budget: float | None = None  # bytes a second
         self.trailing_beats = 0  # ticks that are sent after the last change, to show that it was
         self.tap: Tap | None = None
+        self._chore: Chore | None = None
         self._trail = 0
         self._max_frame = max_frame
         self._pieces = bytearray()
@@ -97,9 +109,12 @@ class Session:
     def save(self, receiver: Receiver) -> SavedSession:
         """For another process to go on with, so that no message is lost or repeated."""
         self.collect()
+        inbox = [(int(kind), data) for kind, data in self.inbox if kind not in (STATE, CHORE)]
+        if self._chore is not None and (frame := self._chore.remains()):
+            inbox.insert(0, (int(Channel.ORDERED), LAST + frame))
         return SavedSession(
             self.channels.save(),
-            tuple((int(kind), data) for kind, data in self.inbox if kind != STATE),
+            tuple(inbox),
             bytes(self._pieces),
             receiver.frames,
             receiver.waiting,
@@ -157,20 +172,23 @@ class Session:
         Each frame is announced, with the state that followed it, before the next is applied.
         """
         cost = 0
-        while self.inbox and cost < allowed and not (cost and is_late and is_late()):
-            if self.inbox[0][0] == Channel.ORDERED:
+        while self.inbox and cost < allowed:
+            if self.inbox[0][0] in (Channel.ORDERED, CHORE):
                 listener.flush()
-                if not self.inbox:  # a handler has ended the session
-                    break
+            if not self.inbox or (cost and is_late and is_late()):  # a handler may have seen to it
+                break
             kind, data = self.inbox.popleft()
             self.inbox_bytes -= len(data) + ENTRY_COST
             cost += 1 + len(data) // MAX_STATE
-            if self.tap is not None and kind != Channel.ORDERED:
+            if self.tap is not None and kind not in (Channel.ORDERED, CHORE):
                 self.tap(False, "state" if kind == STATE else "aside", data)
             if kind == STATE:
                 receiver.read_state(data)
                 continue
-            if kind != Channel.ORDERED:
+            if kind == CHORE and self._chore is not None:
+                chore, self._chore = self._chore, None
+                cost += chore.proceed()
+            elif kind != Channel.ORDERED:
                 receiver.queue_aside(data)
             elif (frame := self._join(data)) is not None:
                 if self.tap is not None:
@@ -180,6 +198,12 @@ class Session:
                 listener.note(note)
         listener.flush()
         return cost
+
+    def put_off(self, chore: Chore) -> None:
+        """Have `deliver` come back to it, when there is time, before anything else."""
+        self._chore = chore
+        self.inbox.appendleft((CHORE, b""))
+        self.inbox_bytes += ENTRY_COST
 
     def _join(self, piece: bytes) -> bytes | None:
         if piece[:1] == LAST:

@@ -17,6 +17,7 @@ from replicast.nodes.catalog import Catalog
 from replicast.nodes.events import Changed
 from replicast.nodes.mirrors import Mirrors
 from replicast.replication.home import Home, store_of
+from replicast.replication.weights import check_weights
 from replicast.schema.calls import Reply, Signature
 from replicast.schema.errors import AuthorityError
 from replicast.schema.kinds.composites import LAST_SERIAL, SERIAL_BITS
@@ -159,6 +160,8 @@ class Steward(ABC):
             raise ValueError(f"this {type(obj).__name__} is already spawned")
         for part in obj.__entity__.parts or ():
             self.catalog.index_of(type(part.body))
+            check_weights(part)
+        check_weights(obj.__entity__)
         return index
 
     def create(self, obj: Replica, home: Home) -> Entity:

@@ -9,11 +9,12 @@ from replicast.kernel.entity import Entity
 from replicast.nodes.calling import Calls, Respond, destination, may_call
 from replicast.nodes.customs import GRANTED, may_give
 from replicast.nodes.player import Player
-from replicast.nodes.post import pack_message
+from replicast.nodes.post import check_light, pack_message
 from replicast.nodes.steward import Premises, Steward, family
 from replicast.replication import notes
 from replicast.replication.home import store_of
 from replicast.replication.sender import Sender
+from replicast.replication.weights import check_weights
 from replicast.schema.agreement import Agreement
 from replicast.schema.calls import Reply, Signature
 from replicast.schema.errors import AuthorityError
@@ -88,6 +89,7 @@ class Visitor(Steward):
             raise RuntimeError(f"a {shape.name} cannot be spawned here while the node is not ready")
         if index not in self.agreement.by_index:
             raise RuntimeError(f"the host's build of the game has no {shape.name}")
+        check_weights(obj.__entity__, every_field=True)
         entity = self.create(obj, self.home)
         entity.proposed = True
         entity.player, entity.owner = self.player, self.player_id
@@ -144,6 +146,7 @@ class Visitor(Steward):
         if not may_call(entity, signature, self.player_id):
             who = "its owner and the host" if signature.call.by is OWNER else "the host"
             raise AuthorityError(f"only {who} may call {signature.label}")
+        check_light(f"a call of {signature.label}", signature.parameters, arguments)
         if destination(entity, signature) is OWNER and entity.owner == self.player_id:
             self.calls.run(entity, signature, arguments, self.player, respond)
         elif not self.node.closed:

@@ -20,6 +20,7 @@ from replicast.kernel.sight import Scene, Sight
 from replicast.kernel.table import Table
 from replicast.replication.references import References
 from replicast.replication.values import FieldValues
+from replicast.replication.weights import Meter
 from replicast.replication.world import World
 from replicast.schema.agreement import LARGEST_INLINE
 from replicast.schema.errors import AuthorityError
@@ -51,6 +52,7 @@ class Home:
         self.window = _window_at(tick_rate)
         self.scene = Scene()
         self.references = References(self)
+        self.meter = Meter()
         self.entities: dict[int, Entity] = {}
         self.departing: dict[int, Entity] = {}
         self.members: list[dict[Entity, Any]] = [{} for _ in self.shapes]  # by store
@@ -217,12 +219,13 @@ class Home:
 
     def _untie_spent(self) -> None:
         """The living are judged without the despawned, whose end is seen by those who saw them."""
-        ties = {entity: list(entity.tie) for entity in self._spent if entity.tie is not None}
-        for entity in ties:
-            if entity.tie is not None:
-                self.untie(entity)
-        for entity, tie in ties.items():
-            entity.tie = tie
+        spent = {entity: entity.tie for entity in self._spent if entity.tie is not None}
+        for tie in {id(tie): tie for tie in spent.values()}.values():
+            self.scene.touched += tie
+            living = [member for member in tie if member not in spent]
+            for member in living:
+                member.tie = living if len(living) > 1 else None
+            self.scene.ties -= len(living) < 2
 
     # Ticks
 

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from replicast.kernel.bits import BitReader, Malformed
+from replicast.kernel.bits import NO_LIMIT, BitReader, Malformed
 from replicast.kernel.entity import Entity
 from replicast.kernel.intake import Intake, read_state
 from replicast.kernel.view import STEPS
 from replicast.replication.home import Home
-from replicast.replication.notes import EARLY, LargeValue, unpack_note
+from replicast.replication.notes import EARLY, LargeValue, type_of, unpack_note
 from replicast.schema.agreement import AgreedClass, Agreement
 from replicast.schema.kinds.composites import MOST_BLOCKS
 
@@ -22,7 +21,6 @@ ENTRY_COST = 64  # what an entry in a queue is charged beyond its bytes
 OBJECTS_PER_NOTE = 64  # a sender's limits on objects and steps, as multiples of that on notes
 STEPS_PER_NOTE = 2 * OBJECTS_PER_NOTE  # each object may also take another's place
 ASIDES_PER_NOTE = 8  # likewise on asides that wait, since one frame sets them all free
-NO_LIMIT = 1 << 40  # on what a host sends
 MOST_PLAYERS = MOST_BLOCKS  # a player's id is that of the block in which they spawn
 
 
@@ -88,12 +86,10 @@ class Receiver:
         self.frames = 0
         self.tick = 0  # the newest heard of
         self.frame_tick = 0
-        self.steps = 0  # in the last frame
         self.holdings: dict[int, Holding] = {}
         self.deaf = False  # to steps and state, while they are of a view that another node held
-        # In one frame, from a sender that is not trusted: it is applied whole, however slowly.
-        self.most_steps: float = math.inf
-        self.most_note_bytes: float = math.inf  # unless it has only one note
+        self.most_note_bytes = NO_LIMIT  # in one frame, unless it has only one note
+        self.most_note_weight = NO_LIMIT
         self._home = home
         self._agreement = agreement
         self._rights = rights
@@ -136,32 +132,53 @@ class Receiver:
 
     def read_frame(self, data: bytes) -> list[Any]:
         """Apply the early notes and the steps, and return the other notes."""
+        self.frames += 1
+        packed, steps = self.open_frame(data)
+        notes = [self.unpack(note) for note in packed]
+        for _ in steps:
+            pass
+        return notes
+
+    def open_frame(self, data: bytes) -> tuple[list[bytes], Iterator[bool]]:
+        """Apply the early notes. Returns the others, and what applies a step whenever it is asked.
+
+        The caller counts the frame in `frames`.
+        """
         source = BitReader(data)
         self.frame_tick = tick = source.counter()
         if tick == 0:
             raise Malformed("a frame has no tick")
         self.tick = max(self.tick, tick)
-        self.frames += 1
         packed = [source.blob() for _ in range(source.below(self._limit + 1, 0))]
         if len(packed) > 1 and sum(map(len, packed)) > self.most_note_bytes:
             raise Malformed("a frame has more bytes of messages than may go together")
-        notes = [unpack_note(note) for note in packed]
-        for note in notes:
-            if isinstance(note, EARLY):
-                self._rights.early_note(note)
+        late = []
+        for note in packed:
+            if type_of(note) in EARLY:
+                self._rights.early_note(self.unpack(note))
+            else:
+                late.append(note)
         source.bits(source.left % 8)
-        self.steps = id = 0
-        most = STEPS_PER_NOTE * self._limit
-        while source.left and not self.deaf and (step := source.bits(3)):
-            self.steps += 1
-            if step >= len(STEPS) or self.steps > most or self.steps > self.most_steps:
+        return late, self._steps(source, tick)
+
+    def unpack(self, note: bytes) -> Any:
+        return unpack_note(note, self.most_note_weight)
+
+    def _steps(self, source: BitReader, tick: int) -> Iterator[bool]:
+        """Yields after each step whether another follows."""
+        id, spare = 0, STEPS_PER_NOTE * self._limit
+        step = source.left and source.bits(3)
+        while step and not self.deaf:
+            spare -= 1
+            if step >= len(STEPS) or spare < 0:
                 raise Malformed("a frame has an unknown step, or too many")
             if STEPS[step] == "update":
                 self._intakes[source.small(1)].update(source, tick)
             else:
                 id = source.difference((id + 1) % 2**64, 0)
                 self._step(STEPS[step], id, source)
-        return [note for note in notes if not isinstance(note, EARLY)]
+            step = source.left and source.bits(3)
+            yield step != 0
 
     def _step(self, step: str, id: int, source: BitReader) -> None:
         if step == "enter":
@@ -245,14 +262,23 @@ class Receiver:
 
     def asides(self) -> Iterator[Any]:
         """The notes whose frames are in, in order of arrival. Large values are applied here."""
-        while self._waiting and self._waiting[0][0] <= self.frames:
-            data = self._waiting.popleft()[1]
-            self._waiting_bytes -= len(data) + ENTRY_COST
-            note = unpack_note(data)
-            if not isinstance(note, LargeValue):
+        while self.has_aside:
+            if (note := self.take_aside()) is not None:
                 yield note
-            else:
-                self._take_large(note)
+
+    @property
+    def has_aside(self) -> bool:
+        return bool(self._waiting) and self._waiting[0][0] <= self.frames
+
+    def take_aside(self) -> Any:
+        """None if it was a large value."""
+        data = self._waiting.popleft()[1]
+        self._waiting_bytes -= len(data) + ENTRY_COST
+        note = self.unpack(data)
+        if not isinstance(note, LargeValue):
+            return note
+        self._take_large(note)
+        return None
 
     def _take_large(self, note: LargeValue) -> None:
         holding = self.holdings.get(note.target)

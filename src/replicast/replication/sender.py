@@ -227,12 +227,7 @@ class Sender:
             letters = [letter for letter in letters if letter.about is None]
         notes = [letter.note for letter in letters if letter.delivery == "reliable"]
         if notes or steps:
-            out = BitWriter()
-            out.sized(tick)
-            out.small(len(notes), 0)
-            for note in notes:
-                out.blob(note)
-            parcel.frame = out.take() + steps
+            parcel.frame = frame_of(tick, notes, steps)
             self.frames += 1
             self.undelivered.append(tick)
         for letter in letters:
@@ -246,6 +241,15 @@ class Sender:
     def _park(self, letters: list[Letter]) -> None:
         self._parked += letters
         self.parked_bytes += sum(len(letter.note) + LETTER_COST for letter in letters)
+
+
+def frame_of(tick: int, notes: Sequence[bytes], steps: bytes) -> bytes:
+    out = BitWriter()
+    out.sized(tick)
+    out.small(len(notes), 0)
+    for note in notes:
+        out.blob(note)
+    return out.take() + steps
 
 
 def _one_frame_of(letters: list[Letter]) -> int:

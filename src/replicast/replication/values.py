@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
-from replicast.kernel.bits import BitWriter, Malformed
+from replicast.kernel.bits import NO_LIMIT, BitReader, BitWriter, Malformed
 from replicast.kernel.column import Column
 from replicast.kernel.entity import Entity, Store
 from replicast.kernel.table import Blobs, Table
-from replicast.schema.kinds.base import Kind, Resolve
+from replicast.replication.weights import check_weight, is_limited
+from replicast.schema.kinds.base import MAX_WEIGHT, Kind, Resolve, require_light
 from replicast.schema.kinds.composites import Reference
-from replicast.schema.tracked.base import Tracked, adopt, replay
+from replicast.schema.tracked.base import EDIT_WEIGHT, Edit, Tracked, adopt, replay
 from replicast.schema.tracked.loans import is_lent
 
 if TYPE_CHECKING:
@@ -31,7 +33,7 @@ class Journal:
         self._field = field
         self._row = row
 
-    def _descend(self, child: Tracked, named: Sequence[Any]) -> BitWriter | None:
+    def _descend(self, child: Tracked, edit: Edit) -> BitWriter | None:
         field, row = self._field, self._row
         if not self.trusted:
             entity = field.entity(row)
@@ -41,7 +43,9 @@ class Journal:
                 field.drop_shadow(row)
                 field.watch(row)
                 self.edits = None
-        if named:
+        if field.limited:
+            field.grow(row, edit.growth)
+        if named := edit.kind.references(edit.added):
             field.home.references.add(field, row, named)
         if not field.publishes(row):
             return None
@@ -52,7 +56,13 @@ class Journal:
             self.edits = None
         if self.edits is not None:
             self.edits.flag(True)
+            self.edits.weight += EDIT_WEIGHT
         return self.edits
+
+    def _foresee(self, edits: Iterable[Edit]) -> None:
+        if (field := self._field).limited:
+            weights = accumulate((edit.growth for edit in edits), initial=field.weight(self._row))
+            require_light(field.kind.label, max(weights))
 
 
 class FieldValues(Blobs):
@@ -68,6 +78,9 @@ class FieldValues(Blobs):
         self.shadows: dict[int, tuple[Any]] = {}
         self.large: list[int] = []  # the rows whose committed value must travel apart
         self.lent: dict[int, None] = {}  # the rows whose lists the game has had in hand
+        self.limited = is_limited(home.shapes[store.index], column)
+        self._column = column
+        self._weights: dict[int, int] = {}  # of limited values, once they have been counted
         self._store = store
         self._journals: dict[int, Journal] = {}
         self._last_good: dict[int, bytes] = {}  # of values that their codec may come to refuse
@@ -93,7 +106,10 @@ class FieldValues(Blobs):
 
     def assign(self, row: int, value: Any) -> None:
         if value is not self.values[row] or not isinstance(value, Tracked):
-            self.start(row, self.kind.check(value))
+            checked = self.kind.check(value)
+            if self.limited:
+                check_weight(self._column, checked)
+            self.start(row, checked)
 
     def start(self, row: int, value: Any) -> None:
         """Hold a value that is checked, and that nothing else holds."""
@@ -115,8 +131,23 @@ class FieldValues(Blobs):
     def drop_shadow(self, row: int) -> None:
         if row in self.shadows:
             adopt(self.shadows.pop(row)[0], None)
+            self._weights.pop(row, None)
+
+    def weight(self, row: int) -> int:
+        if row not in self._weights:
+            value = self._as_sent(row)
+            self._weights[row] = 0 if value is None else self.kind.weigh(value)
+        return self._weights[row]
+
+    def grow(self, row: int, growth: int) -> None:
+        """Allow for an edit that is about to be made, or raise."""
+        weight = self.weight(row) + growth
+        if growth > 0:
+            require_light(self.kind.label, weight)
+        self._weights[row] = weight
 
     def rewrite(self, row: int) -> None:
+        self._weights.pop(row, None)
         if journal := self._journals.get(row):
             journal.edits = None
         if self.publishes(row):
@@ -126,7 +157,7 @@ class FieldValues(Blobs):
         adopt(self.values[row], None)
         self.values[row] = self.packed[row] = None
         self.drop_shadow(row)
-        for table in (self.lent, self._journals, self._last_good):
+        for table in (self.lent, self._journals, self._last_good, self._weights):
             table.pop(row, None)
         self.watch(row)
 
@@ -166,6 +197,8 @@ class FieldValues(Blobs):
     def commit(self, row: int) -> bool:
         kind, journal = self.kind, self._journals.get(row)
         self._tidy(row)
+        if self.limited and journal and journal.edits and journal.edits.weight > MAX_WEIGHT:
+            journal.edits = None
         if journal is not None and journal.edits is not None:
             journal.edits.flag(False)
             self.patches[row] = journal.edits.take()
@@ -192,6 +225,8 @@ class FieldValues(Blobs):
         if not self.kind.polled:
             return self.kind.pack(self._as_sent(row))
         with self.home.steward.guard():  # changed in place, so never checked
+            if self.limited:
+                check_weight(self._column, self._as_sent(row))
             self._last_good[row] = self.kind.pack(self._as_sent(row))
         return self._last_good.get(row, b"")
 
@@ -203,11 +238,19 @@ class FieldValues(Blobs):
     def parse(self, data: bytes, patch: bool) -> Any:
         if patch and not self.kind.editable:
             raise self.kind.malformed("is not a collection, and cannot be edited")
-        return patch, data if patch else self.kind.unpack(data)
+        allowance = MAX_WEIGHT if self.limited or self.home.meter.wary else NO_LIMIT
+        if patch:
+            return True, BitReader(data, allowance), 0
+        value, weight = self.kind.load(data, allowance)
+        self.home.meter.read += weight
+        return False, value, weight
 
     def receive(self, row: int, parsed: Any, old: dict[str, Any] | None) -> None:
-        patch, value = parsed
+        patch, value, weight = parsed
         self.catch_up(row)
+        goes_through_all = not patch or old is not None or self.kind.has_references
+        if self.limited and self.home.meter.wary and goes_through_all:
+            self.home.meter.revisited += self.weight(row)
         if patch:
             self._patch(row, value, old)
         elif self.kind.has_references:
@@ -217,15 +260,17 @@ class FieldValues(Blobs):
             self.watch(row)
             self.relink(row, old)
             self.rewrite(row)
-        elif self.values[row] is None or self.kind.pack(value) != self.kind.pack(self.values[row]):
+        elif self.values[row] is None or not self.kind.same(value, self.values[row]):
             self._show(row, value, old)
             self.rewrite(row)
+        if self.limited and not patch:
+            self._weights[row] = weight
         if not self.table.relayed:
             self.packed[row] = None
 
-    def _patch(self, row: int, patch: bytes, old: dict[str, Any] | None) -> None:
+    def _patch(self, row: int, patch: BitReader, old: dict[str, Any] | None) -> None:
         """Edits are recorded as they are replayed, so a host passes them on as edits."""
-        shadowed = self.kind.has_references
+        shadowed, allowance = self.kind.has_references, patch.allowance
         try:
             if not shadowed:
                 self._note_former(row, old)
@@ -237,6 +282,7 @@ class FieldValues(Blobs):
             self.rewrite(row)
             raise Malformed(f"an edit of {self.kind.label} does not fit: {error}") from None
         finally:
+            self.home.meter.read += allowance - patch.allowance
             if row in self.shadows:
                 self._tidy(row)
                 self.relink(row, old)

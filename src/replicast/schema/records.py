@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 from typing import Any, TypeVar
 
-from replicast.kernel.bits import BitReader, BitWriter, Malformed
+from replicast.kernel.bits import NO_LIMIT, BitReader, BitWriter, Malformed
 from replicast.schema.annotations import KindBuilder
 from replicast.schema.fields import Options
 from replicast.schema.kinds.base import Kind
@@ -50,8 +50,8 @@ class Family:
         self._kinds[place].write(out, record)
         return out.take()
 
-    def unpack(self, data: bytes) -> Any:
-        source = BitReader(data)
+    def unpack(self, data: bytes, allowance: int = NO_LIMIT) -> Any:
+        source = BitReader(data, allowance)
         return self._kinds[self._read_place(source)].read(source)
 
     def type_of(self, data: bytes) -> type:

@@ -17,8 +17,10 @@ from typing import Final
 from replicast.kernel.bits import BitReader, BitWriter, Malformed
 from replicast.replication.notes import Inputs, Post
 from replicast.schema.input import Input, merged, pressed
+from replicast.schema.kinds.base import MAX_WEIGHT
 
 MAX_REPEATED: Final = 32  # inputs in one packet
+INPUT_WEIGHT: Final = MAX_WEIGHT // MAX_REPEATED
 SUBTICKS: Final = 16
 MAX_SKEW: Final = 3.0  # seconds between an input's number and the server's tick
 PATIENCE: Final = 0.25  # seconds without input, after which the default is applied

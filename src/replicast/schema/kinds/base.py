@@ -12,6 +12,12 @@ from replicast.kernel.scale import Scale
 MAX_BYTES: Final = 16 << 20  # of one string or bytes value
 MAX_ITEMS: Final = 1 << 20  # of one collection
 
+# A value's weight stands for the time that it takes to read. Only what can vary is counted: each
+# item of a collection by its kind's `breadth`, and strings by their length.
+MAX_WEIGHT: Final = 1 << 15  # of a message from a player, or a field that a player may write
+BYTES_PER_WEIGHT: Final = 128
+OBJECT_WEIGHT: Final = 4  # of a collection, record or reference, apart from what it holds
+
 Resolve = Callable[[Any, tuple[type, ...]], Any]
 """Given a replica or an `Id`, and the classes that it may have: what to put in its place."""
 
@@ -30,10 +36,12 @@ class Kind(ABC):
     has_lists = False
     editable = False  # whether it is, or holds, a collection
     polled = False  # whether it can change with no way to notice
+    varies = False  # whether its values have any weight
+    breadth = 1  # what one adds to the weight of a collection, besides its own
 
     def __init__(self, label: str, *parts: Kind) -> None:
         self.label = label
-        for trait in ("has_references", "has_lists", "editable", "polled"):
+        for trait in ("has_references", "has_lists", "editable", "polled", "varies"):
             if any(getattr(part, trait) for part in parts):
                 setattr(self, trait, True)
 
@@ -73,6 +81,22 @@ class Kind(ABC):
     def unpack(self, data: bytes) -> Any:
         return self.read(BitReader(data))
 
+    def same(self, one: Any, other: Any) -> bool:
+        """Whether they would look alike on the wire."""
+        return bool(one == other if self.exact else self.pack(one) == self.pack(other))
+
+    def weigh(self, value: Any) -> int:
+        if not self.varies:
+            return 0
+        out = BitWriter()
+        self.write(out, value)
+        return out.weight
+
+    def load(self, data: bytes, allowance: int) -> tuple[Any, int]:
+        """Unpack a value that may weigh that much, and say what it does weigh."""
+        source = BitReader(data, allowance)
+        return self.read(source), allowance - source.allowance
+
     def references(self, value: Any) -> list[Any]:
         found: list[Any] = []
         if self.has_references:
@@ -84,6 +108,44 @@ class Kind(ABC):
 
     def malformed(self, what: str) -> Malformed:
         return Malformed(f"{self.label} {what}")
+
+
+class Opaque(Kind):
+    """Bytes with a length. A whole field needs no length of its own, so `pack` leaves it out."""
+
+    varies = True
+
+    @abstractmethod
+    def pack(self, value: Any) -> bytes: ...
+
+    @abstractmethod
+    def unpack(self, data: bytes) -> Any: ...
+
+    def write(self, out: BitWriter, value: Any) -> None:
+        out.blob(data := self.pack(value))
+        out.weight += len(data) // BYTES_PER_WEIGHT
+
+    def read(self, source: BitReader) -> Any:
+        data = source.blob()
+        source.spend(len(data) // BYTES_PER_WEIGHT)
+        return self.unpack(data)
+
+    def weigh(self, value: Any) -> int:
+        return len(self.pack(value)) // BYTES_PER_WEIGHT
+
+    def load(self, data: bytes, allowance: int) -> tuple[Any, int]:
+        if (weight := len(data) // BYTES_PER_WEIGHT) > allowance:
+            raise self.malformed("is heavier than a player may send")
+        return self.unpack(data), weight
+
+
+def require_light(label: str, weight: int, most: int = MAX_WEIGHT) -> None:
+    if weight > most:
+        scale = f"a number in a collection weighs 1, as do {BYTES_PER_WEIGHT} bytes"
+        raise ValueError(
+            f"{label} would weigh {weight:,}, and what a player can send weighs at most {most:,}"
+            f" ({scale}); split it up"
+        )
 
 
 def describe_all(kinds: Iterable[Kind]) -> str:

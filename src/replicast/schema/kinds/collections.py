@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from collections.abc import Set as AbstractSet
-from typing import Any
+from typing import Any, Final
 
 from replicast.kernel.bits import BitReader, BitWriter
-from replicast.schema.kinds.base import MAX_ITEMS, Kind, Resolve
+from replicast.schema.kinds.base import MAX_ITEMS, OBJECT_WEIGHT, Kind, Resolve
 from replicast.schema.kinds.composites import Reference
 from replicast.schema.tracked.dicts import TrackedDict
 from replicast.schema.tracked.lists import TrackedList
 from replicast.schema.tracked.sets import TrackedSet
+
+SORTING_WEIGHT: Final = 3  # what a set's member weighs beyond a list's item
 
 
 class Many(Kind):
@@ -23,11 +25,15 @@ class Many(Kind):
 
     name = "tuple"
     accepts: tuple[type, ...] = (tuple, list)
+    varies = True
+    breadth = OBJECT_WEIGHT
 
     def __init__(self, label: str, most: int | None, item: Kind, *parts: Kind) -> None:
         super().__init__(label, item, *parts)
         self.item = item
         self.most = min(most or MAX_ITEMS, MAX_ITEMS)
+        self._each = sum(part.breadth for part in (item, *parts))
+        self._is_flat = not any(part.varies for part in (item, *parts))
 
     def describe(self) -> str:
         limit = "" if self.most == MAX_ITEMS else f"(max_length={self.most})"
@@ -55,6 +61,7 @@ class Many(Kind):
 
     def write(self, out: BitWriter, value: Collection[Any]) -> None:
         out.small(len(value), 1)
+        out.weight += len(value) * self._each
         for item in self._items(value):
             before = out.size
             self._write_item(out, item)
@@ -68,12 +75,24 @@ class Many(Kind):
     def _write_item(self, out: BitWriter, item: Any) -> None:
         self.item.write(out, item)
 
+    def same(self, one: Any, other: Any) -> bool:
+        return len(one) == len(other) and self._same_items(one, other)
+
+    def _same_items(self, one: Any, other: Any) -> bool:
+        if isinstance(self.item, Many):
+            return all(map(self.item.same, one, other))
+        return bool(one == other) if self.item.exact else super().same(one, other)
+
+    def weigh(self, value: Any) -> int:
+        return len(value) * self._each if self._is_flat else super().weigh(value)
+
     def read(self, source: BitReader) -> Any:
         return self.make(self.read_items(source))
 
     def read_items(self, source: BitReader) -> list[Any]:
-        items = []
-        for _ in range(source.below(self.most + 1, 1)):
+        items, count = [], source.below(self.most + 1, 1)
+        source.spend(count * self._each)
+        for _ in range(count):
             before = source.left
             items.append(self._read_item(source))
             if source.left == before:
@@ -131,6 +150,10 @@ class FrozenSet(Keyed):
     def __init__(self, label: str, most: int | None, item: Kind) -> None:
         super().__init__(label, most, item)
         self.key = item
+        self._each += SORTING_WEIGHT
+
+    def _same_items(self, one: Any, other: Any) -> bool:
+        return bool(one == other if self.item.exact else self.pack(one) == self.pack(other))
 
     def make(self, items: Iterable[Any]) -> Any:
         return frozenset(items)
@@ -166,6 +189,9 @@ class Dict(Keyed):
     def __init__(self, label: str, most: int | None, key: Kind, item: Kind) -> None:
         super().__init__(label, most, item, key)
         self.key = key
+
+    def _same_items(self, one: Any, other: Any) -> bool:
+        return self.pack(one) == self.pack(other)  # since their order counts
 
     def _describe_item(self) -> str:
         return f"{self.key.describe()}, {self.item.describe()}"

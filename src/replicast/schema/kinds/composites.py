@@ -6,7 +6,15 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from replicast.kernel.bits import BitReader, BitWriter
-from replicast.schema.kinds.base import MAX_BYTES, Id, Kind, Resolve, describe_all
+from replicast.schema.kinds.base import (
+    MAX_BYTES,
+    OBJECT_WEIGHT,
+    Id,
+    Kind,
+    Opaque,
+    Resolve,
+    describe_all,
+)
 from replicast.schema.streams import Codec, Reader, Writer
 
 SERIAL_BITS = 27  # an id is the number of a block, then a serial number within it
@@ -19,6 +27,7 @@ class Optional(Kind):
         super().__init__(label, inner)
         self._inner = inner
         self.exact = inner.exact
+        self.breadth = inner.breadth
 
     @property
     def required(self) -> Kind:
@@ -52,6 +61,7 @@ class Reference(Kind):
     """Sent as its target's id: 0 for None, and for a target that is not spawned yet."""
 
     has_references = exact = True
+    breadth = OBJECT_WEIGHT
 
     def __init__(self, label: str, targets: tuple[type, ...], nullable: bool) -> None:
         super().__init__(label)
@@ -94,6 +104,7 @@ class Tuple(Kind):
         super().__init__(label, *parts)
         self._parts = parts
         self.exact = all(part.exact for part in parts)
+        self.breadth = OBJECT_WEIGHT + sum(part.breadth for part in parts)
 
     def describe(self) -> str:
         return f"tuple[{describe_all(self._parts)}]"
@@ -157,8 +168,10 @@ class Record(Tuple):
         return record
 
 
-class Custom(Kind):
+class Custom(Opaque):
     """Its bits are wrapped with their length, so a faulty codec cannot misread its neighbours."""
+
+    breadth = OBJECT_WEIGHT
 
     def __init__(self, label: str, codec: Codec[Any]) -> None:
         super().__init__(label)
@@ -173,12 +186,6 @@ class Custom(Kind):
             raise self.wrong_type(f"a {self._codec.type.__name__}", value)
         self.pack(value)
         return value
-
-    def write(self, out: BitWriter, value: Any) -> None:
-        out.blob(self.pack(value))
-
-    def read(self, source: BitReader) -> Any:
-        return self.unpack(source.blob())
 
     def plain(self, value: Any, identify: Callable[[Any], object]) -> object:
         return self.pack(value)

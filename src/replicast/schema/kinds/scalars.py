@@ -10,7 +10,7 @@ from replicast.kernel.bits import BitReader, BitWriter
 from replicast.kernel.scale import Scale
 from replicast.schema.errors import SchemaError
 from replicast.schema.fields import Options
-from replicast.schema.kinds.base import MAX_BYTES, Kind
+from replicast.schema.kinds.base import MAX_BYTES, Kind, Opaque
 
 
 def _limits(options: Options) -> str:
@@ -96,6 +96,7 @@ class Vector(_Number):
         name = vector.__name__ + _limits(options)
         super().__init__(label, name, _real_scale(label, options), len(vector()))
         self.vector = vector
+        self.breadth = len(self.scales)
 
     def check(self, value: Any) -> tuple[float, ...]:
         wanted = len(self.scales)
@@ -210,7 +211,7 @@ class Flags(Kind):
         return value.value
 
 
-class Bytes(Kind):
+class Bytes(Opaque):
     name = "bytes"
     exact = True
 
@@ -230,12 +231,6 @@ class Bytes(Kind):
         if len(value) > self._most:
             raise ValueError(f"{self.label} is at most {self._most:,} long, not {len(value):,}")
         return value
-
-    def write(self, out: BitWriter, value: Any) -> None:
-        out.blob(self.pack(value))
-
-    def read(self, source: BitReader) -> Any:
-        return self.unpack(source.blob())
 
     def pack(self, value: Any) -> bytes:
         return bytes(value)

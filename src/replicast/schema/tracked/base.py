@@ -10,24 +10,38 @@ A collection has one place, so checking one makes a copy, unless it is only movi
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Final, Protocol
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING, Any, Final, NamedTuple, Protocol
 
 from replicast.kernel.bits import BitReader, BitWriter
 
 if TYPE_CHECKING:
-    from replicast.schema.kinds.base import Resolve
+    from replicast.schema.kinds.base import Kind, Resolve
 
 DESCEND: Final = 0
 STEP_BITS: Final = 2
+EDIT_WEIGHT: Final = 16  # of an edit in a patch, apart from the values in it
+
+
+class Edit(NamedTuple):
+    """What is about to enter and to leave a collection of that kind."""
+
+    kind: Kind
+    added: Collection[Any]
+    removed: Collection[Any]
+
+    @property
+    def growth(self) -> int:
+        gain = self.kind.weigh(self.added) if self.added else 0
+        return gain - self.kind.weigh(self.removed) if self.removed else gain
 
 
 class Parent(Protocol):
-    def _descend(self, child: Tracked, named: Sequence[Any]) -> BitWriter | None:
-        """The stream for an edit of `child`, with the way to it written; None if nobody listens.
+    def _descend(self, child: Tracked, edit: Edit) -> BitWriter | None:
+        """The stream for an edit in `child`, with the way to it written; None if nobody listens."""
 
-        `named` are the references that the edit adds.
-        """
+    def _foresee(self, edits: Iterable[Edit]) -> None:
+        """Raise if these edits, made in turn, would at any point leave the field too heavy."""
 
 
 class Tracked:
@@ -35,11 +49,20 @@ class Tracked:
     _parent: Parent | None = None
     _key: Any = None  # its key in a dictionary, or where it was last seen in a list
 
-    def _begin(self, step: int, named: Sequence[Any] = ()) -> BitWriter | None:
-        out = None if self._parent is None else self._parent._descend(self, named)
+    def _begin(
+        self, step: int, added: Collection[Any], removed: Collection[Any]
+    ) -> BitWriter | None:
+        return self._ascend(step, Edit(self._kind, added, removed))
+
+    def _ascend(self, step: int, edit: Edit) -> BitWriter | None:
+        out = None if self._parent is None else self._parent._descend(self, edit)
         if out is not None:
             out.bits(step, STEP_BITS)
         return out
+
+    def _foresee(self, edits: Iterable[Edit]) -> None:
+        if self._parent is not None:
+            self._parent._foresee(edits)
 
     def _checked(self, items: Iterable[Any], leaving: Iterable[Any] = ()) -> list[Any]:
         """Items as they will be held. Those that are `leaving`, or have left, are not copied."""
@@ -64,7 +87,7 @@ class Tracked:
             original._catch_up_within()
             self._trade(original, copy)
 
-    def _descend(self, child: Tracked, named: Sequence[Any]) -> BitWriter | None:
+    def _descend(self, child: Tracked, edit: Edit) -> BitWriter | None:
         raise NotImplementedError
 
     def _trade(self, one: Tracked, other: Tracked) -> None:
@@ -114,9 +137,9 @@ def untracked(value: Any) -> Any:
     return set(value)
 
 
-def replay(root: object, patch: bytes) -> None:
-    source = BitReader(patch)
+def replay(root: object, source: BitReader) -> None:
     while source.flag():
+        source.spend(EDIT_WEIGHT)
         replay_in(root, source)
 
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Final, Self, SupportsIndex
 
 from replicast.kernel.bits import BitReader, BitWriter
-from replicast.schema.tracked.base import DESCEND, STEP_BITS, Tracked, adopt, replay_in
+from replicast.schema.tracked.base import DESCEND, STEP_BITS, Edit, Tracked, adopt, replay_in
 
 if TYPE_CHECKING:
     from replicast.schema.kinds.base import Resolve
@@ -28,10 +28,13 @@ class TrackedDict(Tracked, dict[Any, Any]):
         self._become(dict(pairs))
         return self
 
+    def _putting(self, key: Any, item: Any) -> Edit:
+        return Edit(self._kind, {key: item}, {key: self[key]} if key in self else {})
+
     def _put(self, key: Any, item: Any) -> None:
         kind = self._kind
         kind.require_room(len(self) + (key not in self))
-        out = self._begin(PUT, kind.key.references(key) + kind.item.references(item))
+        out = self._ascend(PUT, self._putting(key, item))
         if out is not None:
             kind.key.write(out, key)
             kind.item.write(out, item)
@@ -43,7 +46,7 @@ class TrackedDict(Tracked, dict[Any, Any]):
         dict.__setitem__(self, key, item)
 
     def _record_deletion(self, key: Any) -> None:
-        out = self._begin(DELETE)
+        out = self._begin(DELETE, {}, {key: self[key]})
         if out is not None:
             self._kind.key.write(out, key)
         adopt(self[key], None)
@@ -69,6 +72,7 @@ class TrackedDict(Tracked, dict[Any, Any]):
         keys = [self._kind.check_key(key) for key in changes]
         items = self._checked(changes.values())
         self._kind.require_room(len(self) + sum(key not in self for key in keys))
+        self._foresee(map(self._putting, keys, items))
         for key, item in zip(keys, items, strict=True):
             self._put(key, item)
 
@@ -92,7 +96,7 @@ class TrackedDict(Tracked, dict[Any, Any]):
 
     def clear(self) -> None:
         if self:
-            self._begin(CLEAR)
+            self._begin(CLEAR, {}, self)
             self._become({})
 
     def __ior__(self, other: Any) -> Self:  # type: ignore[misc]
@@ -111,8 +115,8 @@ class TrackedDict(Tracked, dict[Any, Any]):
         self._hold(first, other)
         self._hold(second, one)
 
-    def _descend(self, child: Tracked, named: Sequence[Any]) -> BitWriter | None:
-        out = self._begin(DESCEND, named)
+    def _descend(self, child: Tracked, edit: Edit) -> BitWriter | None:
+        out = self._ascend(DESCEND, edit)
         if out is not None:
             self._kind.key.write(out, child._key)
         return out

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Final, Self, SupportsIndex
 
 from replicast.kernel.bits import BitReader, BitWriter
-from replicast.schema.tracked.base import DESCEND, STEP_BITS, Tracked, adopt, replay_in
+from replicast.schema.tracked.base import DESCEND, STEP_BITS, Edit, Tracked, adopt, replay_in
 
 if TYPE_CHECKING:
     from replicast.schema.kinds.base import Resolve
@@ -40,7 +41,7 @@ class TrackedList(Tracked, list[Any]):
             self._catch_up()
         self._kind.require_room(len(self) - (stop - start) + len(items))
         appending = start == len(self)
-        out = self._begin(APPEND if appending else SPLICE, self._kind.references(items))
+        out = self._begin(APPEND if appending else SPLICE, items, self._known[start:stop])
         if out is not None:
             if not appending:
                 out.small(start, 3)
@@ -71,7 +72,12 @@ class TrackedList(Tracked, list[Any]):
             self._splice(start, stop, self._checked(new, old))
             return
         singles = self._checked(new[at] for at in differing)
-        self._splice(start + common, stop, self._checked(new[common:]))
+        tail = self._checked(new[common:])
+        swaps = (
+            Edit(self._kind, [it], [old[at]]) for at, it in zip(differing, singles, strict=True)
+        )
+        self._foresee(chain([Edit(self._kind, tail, old[common:])], swaps))
+        self._splice(start + common, stop, tail)
         for at, item in zip(differing, singles, strict=True):
             self._splice(start + at, start + at + 1, [item])
 
@@ -164,8 +170,8 @@ class TrackedList(Tracked, list[Any]):
             self._hold(second, second + 1, [one])
             adopt(other, self, first)
 
-    def _descend(self, child: Tracked, named: Sequence[Any]) -> BitWriter | None:
-        out = self._begin(DESCEND, named)
+    def _descend(self, child: Tracked, edit: Edit) -> BitWriter | None:
+        out = self._ascend(DESCEND, edit)
         if out is not None:
             out.small(self._index_of(child), 3)
         return out
@@ -173,7 +179,9 @@ class TrackedList(Tracked, list[Any]):
     def _replay(self, source: BitReader) -> None:
         step = source.bits(STEP_BITS)
         if step == DESCEND:
-            replay_in(self[source.below(len(self), 3)], source)
+            child = self[at := source.below(len(self), 3)]
+            adopt(child, self, at)  # so that the others need not be renumbered to find it
+            replay_in(child, source)
             return
         start = stop = len(self)
         if step != APPEND:

@@ -32,7 +32,7 @@ class TrackedSet(Tracked, set[Any]):
         self._kind.require_room(len(self) - len(removed) + len(added))
         if not removed and not added:
             return
-        out = self._begin(EXCHANGE, self._kind.references(added))
+        out = self._begin(EXCHANGE, added, removed)
         if out is not None:
             self._kind.write(out, removed)
             self._kind.write(out, added)
@@ -67,7 +67,7 @@ class TrackedSet(Tracked, set[Any]):
 
     def clear(self) -> None:
         if self:
-            self._begin(CLEAR)
+            self._begin(CLEAR, (), self)
             set.clear(self)
 
     def update(self, *others: Iterable[Any]) -> None:

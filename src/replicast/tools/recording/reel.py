@@ -10,13 +10,14 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+from replicast.kernel.bits import NO_LIMIT
 from replicast.kernel.entity import Entity
 from replicast.link import Cause
 from replicast.nodes import extras
 from replicast.nodes.follower import Follower, _Batch
 from replicast.nodes.visitor import Visitor
 from replicast.replication import notes
-from replicast.replication.receiver import NO_LIMIT, Entry, Receiver
+from replicast.replication.receiver import Entry, Receiver
 from replicast.tools.recording.file import KEYFRAME, Record
 
 
