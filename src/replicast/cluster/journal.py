@@ -35,7 +35,7 @@ from replicast.replication.sections import join
 from replicast.system import Network
 
 MAGIC: Final = b"RCZ"
-VERSION: Final = 1  # of everything that a zone's log holds
+VERSION: Final = 1  # of what the header means; its layout is the same in every version
 HEADER: Final = Struct("<3sBBI8sQIII")
 CHECK: Final = Struct("<I")
 OVERHEAD: Final = HEADER.size + CHECK.size
