@@ -20,13 +20,11 @@ from replicast.nodes.greetings import (
     unpack_greeting,
     unpack_schema,
 )
-from replicast.nodes.participant import MAX_EARLY_MESSAGES as MAX_EARLY_MESSAGES
 from replicast.nodes.participant import Participant
 from replicast.nodes.passage import Passage
 from replicast.nodes.player import Player
 from replicast.nodes.post import letter_for
 from replicast.nodes.session import Session
-from replicast.nodes.uplink import MAX_FRAME as MAX_FRAME
 from replicast.nodes.uplink import Uplink, publish
 from replicast.nodes.visitor import Visitor
 from replicast.rendezvous.network import parse_target
