@@ -29,7 +29,9 @@ def python(*arguments, log, **environment):
 def explore(name, seconds):
     """Returns the executions, the edges that the corpus reaches, and any complaints."""
     folder = FOLDER / name
-    flags = [f"-max_total_time={seconds}", "-print_final_stats=1", *BOUNDS]
+    length = f"-max_total_time={seconds}" if seconds else "-runs=0"
+    # Changes are not stacked, since the first often ends the connection before the second is read.
+    flags = [length, "-mutate_depth=1", "-print_final_stats=1", *BOUNDS]
     with open(folder / "explore.log", "w+", errors="replace") as log:
         failed = python("fuzz.explore", name, folder, *flags, log=log).returncode
         log.seek(0)
@@ -64,6 +66,15 @@ def lines_run(name):
     return sum(len(data.lines(file)) for file in data.measured_files())
 
 
+def report_coverage(names):
+    """Which lines the corpora reach, and which they do not."""
+    measure = coverage.Coverage(data_file=None)
+    measure.combine([str(FOLDER / f".coverage.{name}") for name in names], keep=True)
+    with open(FOLDER / "coverage.txt", "w") as report:
+        measure.report(show_missing=True, file=report)
+    print(f"The lines that were not reached are in {report.name}")
+
+
 def fuzz(name, seconds, sanitizers):
     corpus, findings = FOLDER / name / "corpus", FOLDER / name / "findings"
     for folder in corpus, findings:
@@ -84,19 +95,19 @@ def fuzz(name, seconds, sanitizers):
 def main():
     parser = argparse.ArgumentParser(prog="python -m fuzz")
     parser.add_argument("targets", nargs="*", help=f"of {', '.join(targets.names())}; default: all")
-    parser.add_argument("--seconds", type=int, default=60, help="of search for each target")
+    parser.add_argument("--seconds", type=int, default=60, help="for each target; 0 only replays")
     parser.add_argument("--no-sanitizers", action="store_true", help="do not compile a kernel")
     options = parser.parse_args()
     if unknown := set(options.targets) - set(targets.names()):
         parser.error(f"no such target: {', '.join(sorted(unknown))}")
-    if options.seconds < 1:  # to libFuzzer, 0 means for ever
-        parser.error("--seconds is at least 1")
+    if options.seconds < 0:
+        parser.error("--seconds is at least 0")
     sys.stdout.reconfigure(line_buffering=True)
     sanitizers = None if options.no_sanitizers else kernels.build_sanitized()
     print(ROW.format("target", "executions", "corpus", "edges", "lines", ""))
-    passed = [
-        fuzz(name, options.seconds, sanitizers) for name in options.targets or targets.names()
-    ]
+    names = options.targets or targets.names()
+    passed = [fuzz(name, options.seconds, sanitizers) for name in names]
+    report_coverage(names)
     return not all(passed)
 
 

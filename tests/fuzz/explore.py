@@ -1,6 +1,7 @@
 """python -m fuzz.explore TARGET FOLDER [libFuzzer's flags]: grows one target's corpus."""
 
 import hashlib
+import resource
 import sys
 import traceback
 from pathlib import Path
@@ -9,6 +10,12 @@ from random import Random
 import atheris
 
 from fuzz import kernels, targets
+
+MOST_GROWTH = 128 << 10  # KiB by which one input may raise the peak of memory
+
+
+def peak():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> (10 * (sys.platform == "darwin"))
 
 
 def digest(data):
@@ -34,13 +41,15 @@ def main(name, folder, *flags):
         (corpus / digest(seed)).write_bytes(seed)
 
     def feed(data):
+        before = peak()
         try:
             target.feed(data)
+            assert peak() - before < MOST_GROWTH
         except Exception as error:
             keep(error, data, findings)
 
     def mutate(data, most, seed):
-        if seed % 2 and hasattr(target, "mutate"):
+        if seed % 4 and hasattr(target, "mutate"):
             return target.mutate(data, Random(seed))[:most]
         return atheris.Mutate(data, most)
 

@@ -2,7 +2,7 @@
 
 `seeds()` yields real traffic or files, the same at every run. `feed(data)` gives one input to the
 product, and raises only if that misbehaves. A target may also have `mutate(data, random)`, which
-then makes half of the new inputs, for a format in which changing bytes seldom leads anywhere.
+then makes three new inputs in four, for a format in which changing bytes seldom leads anywhere.
 """
 
 import importlib

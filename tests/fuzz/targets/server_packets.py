@@ -1,0 +1,6 @@
+"""A client's packets, sealed properly: numbers, acks, stream frames and control messages."""
+
+from fuzz.duel import layers, victims
+
+target = layers.Packets(victims.Server)
+seeds, feed, mutate = target.seeds, target.feed, target.mutate
