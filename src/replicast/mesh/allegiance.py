@@ -200,7 +200,7 @@ class Allegiance:
             tick=max(mesh.tick, mesh.node.tick) + 1,
             frame_tick=mesh.ledger.frame_tick,
             last_player=mesh.last_player,
-            players=tuple((player.id, player.name) for player in mesh.follower.players.values()),
+            players=tuple((player.id, player.name) for player in mesh.company.players.values()),
             joinable=mesh.joinable,
             prospect=mesh.prospect,
             last_made=mesh.me.id << SERIAL_BITS | next(mesh.visitor.premises.serials, LAST_SERIAL),

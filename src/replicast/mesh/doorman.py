@@ -47,7 +47,7 @@ class Doorman:
             return Refusal(Cause.REFUSED, request.refusal)
         others = tuple(circle.whereabouts(member) for member in self._inside())
         mesh.last_player += 1
-        player = mesh.follower.named(mesh.last_player, greeting.name)
+        player = mesh.company.named(mesh.last_player, greeting.name)
         member = circle.add(player, hello.key, address, heard=True)
         self.waiting[member] = greeting.token
         card = words.Card(mesh.me.id, mesh.me.name, circle.endpoint.public_key, "")

@@ -157,7 +157,7 @@ class Entrance:
         if self._pins is None:
             self._leads += [as_seen_from_here(address, link.address) for address in word.others]
         mesh.become(Player(word.player, self._hello.name), word.constitution)
-        player = mesh.follower.named(word.host.id, word.host.name)
+        player = mesh.company.named(word.host.id, word.host.name)
         self._host = mesh.circle.add(player, dial.server_key, link.address, heard=True)
         mesh.circle.attach(self._host, link, agreement)
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from replicast.kernel.entity import Entity
 from replicast.kernel.intake import Intake
 from replicast.nodes.follower import Follower
-from replicast.nodes.player import Player
 from replicast.nodes.post import unpack_message
 from replicast.replication import notes
 from replicast.replication.home import delegable
@@ -23,17 +22,6 @@ class MeshFollower(Follower):
         self.term_downloaded = False
         self._mesh = mesh
         self._again = False  # whether the object in hand is one that we have, under the same epoch
-
-    def named(self, id: int, name: str) -> Player:
-        player = self.player(id)
-        assert player is not None
-        player._name = name
-        return player
-
-    def replace_players(self, players: list[Player]) -> None:
-        """With no announcement: while this peer is the host, its roster has the players."""
-        self._departed.update(self.players)
-        self.players = {player.id: player for player in players}
 
     def enter(self, entry: Entry) -> Entity | None:
         held = self._home.entities.get(entry.id)
@@ -71,7 +59,7 @@ class MeshFollower(Follower):
         if isinstance(note, notes.Download):
             self.term_downloaded = True
             self._home.keys = dict.fromkeys(note.destroyed)
-        if not isinstance(note, notes.Arrived) or note.player not in self.players:
+        if not isinstance(note, notes.Arrived) or note.player not in self.company.players:
             super().early_note(note)
 
     def note(self, note: Any) -> None:

@@ -48,7 +48,7 @@ class Handover:
         for guest in host.roster.guests.values():
             guest.outlook.close()
             guest.player._guest = None
-        mesh.follower.replace_players(list(host.roster.players))
+        mesh.company.replace(host.roster.players)
         mesh.heard = court.tick
         mesh.visitor.sender = Sender(mesh.visitor.docket)
         self._let_go()

@@ -71,7 +71,7 @@ class Mail:
             return [player for player in mesh.node.players if player is not mesh.visitor.player]
         players = [to] if isinstance(to, Player) else list(dict.fromkeys(to))
         for player in players:
-            if not isinstance(player, Player) or mesh.follower.player(player.id) is not player:
+            if not isinstance(player, Player) or mesh.company.player(player.id) is not player:
                 advice = "take players from its own events, or from its players"
                 raise ValueError(f"{player!r} is not a player of this peer; {advice}")
         return players

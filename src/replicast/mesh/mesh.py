@@ -97,6 +97,7 @@ class Mesh:
         self.home = self.visitor.home
         self.home.name = "main"
         self.follower = MeshFollower(self)
+        self.company = self.follower.company
         self.mail = Mail(self)
         self.ledger = Ledger()
         self.sidelines: dict[int, Sideline] = {}
@@ -152,7 +153,7 @@ class Mesh:
         except AddressError as error:
             raise Malformed(str(error)) from None
         self.last_player = max(self.last_player, card.id)
-        return self.circle.add(self.follower.named(card.id, card.name), card.key, address)
+        return self.circle.add(self.company.named(card.id, card.name), card.key, address)
 
     def sideline(self, member: Member) -> Sideline | None:
         if member.id not in self.sidelines and member.reachable and member in self.circle:

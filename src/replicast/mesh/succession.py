@@ -81,13 +81,11 @@ class Succession:
 
     def _catch_up_on_players(self, latest: words.Pledge) -> None:
         """One who has pledged has had a download, and so has joined, whoever has yet to hear."""
-        mesh, follower = self._mesh, self._mesh.follower
+        mesh = self._mesh
         pledged = [(member.id, member.player.name) for member in self._pledges]
         for id, name in sorted({*latest.players, *pledged}):
-            if id not in follower.players and id in mesh.circle.members:
-                player = follower.players[id] = follower.named(id, name)
-                player._home = mesh.home
-                mesh.visitor.announcer.announce(events.Joined(player))
+            if id not in mesh.company.players and id in mesh.circle.members:
+                mesh.company.arrive(id, name)
 
     def _catch_up_on_objects(self) -> None:
         mesh, visitor, home = self._mesh, self._mesh.visitor, self._mesh.home
@@ -130,10 +128,7 @@ class Succession:
         level = mesh.follower.level
         entity = level.entity_for(key, index) if key is not None and level.has(key) else None
         entity = entity or mesh.visitor.make(index)
-        entity.id, entity.parent, entity.extra = image.id, parent, image.extra
-        mesh.visitor.install(entity, mesh.home, index)
-        if parent is not None:
-            parent.parts = [*(parent.parts or ()), entity]
+        mesh.visitor.take_in(entity, index, image.id, image.extra, parent)
         return entity
 
     def _update(self, entity: Entity, newest: Newest) -> list[events.Event]:
@@ -163,7 +158,7 @@ class Succession:
             happened.append(events.ViewChanged(entity.body, True))
         if entity.owner != image.owner:
             happened.append(events.OwnerChanged(entity.body, entity.player))
-            entity.player, entity.owner = mesh.follower.player(image.owner), image.owner
+            entity.player, entity.owner = mesh.company.player(image.owner), image.owner
         mesh.home.delegate(entity, entity.owner == mesh.me.id)
         return happened
 
@@ -171,13 +166,13 @@ class Succession:
 
     def _rule(self, now: float) -> None:
         mesh, host, home = self._mesh, self._mesh.host, self._mesh.home
-        former_host, players = mesh.host_player, sorted(mesh.follower.players.items())
+        former_host, players = mesh.host_player, sorted(mesh.company.players.items())
         for member in list(mesh.circle.members.values()):
-            if not member.linked or member.id not in mesh.follower.players:
+            if not member.linked or member.id not in mesh.company.players:
                 mesh.drop(member, Cause.CLOSED, "the host changed during the join")
         reign = mesh.role = Reign(mesh, self._tick)
         absent = self._seat(reign, [player for _, player in players])
-        mesh.follower.replace_players([])
+        mesh.company.replace([])
         listed = {id for pledge in self._all for id, _ in pledge.players}
         for id in sorted(listed - reign.roster.guests.keys()):  # by those who missed their leaving
             reign.roster.tell_of_leaving(Player(id, ""), Cause.TIMED_OUT)

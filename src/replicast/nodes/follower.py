@@ -1,32 +1,29 @@
-"""Applies the server's frames on a client, and announces each as one batch:
+"""Applies the host's frames on a client or a peer, and announces each as one batch:
 
 joins, spawns, changes of view and owner, changes, messages and calls, despawns, leaves, `Ready`.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import Any, Final
-from weakref import WeakValueDictionary
 
 from replicast.kernel.bits import NO_LIMIT, Malformed
 from replicast.kernel.entity import Entity
 from replicast.kernel.intake import Intake
 from replicast.kernel.interest import Interest
-from replicast.link import Cause, Ending
+from replicast.link import Cause
 from replicast.nodes import events, extras
+from replicast.nodes.batch import Batch
 from replicast.nodes.calling import responder, signature_of
+from replicast.nodes.company import Company
 from replicast.nodes.levels import Level
-from replicast.nodes.player import Player
 from replicast.nodes.post import unpack_message, unpack_values
+from replicast.nodes.repairs import Repairs
 from replicast.nodes.steward import FATES
 from replicast.nodes.visitor import Visitor
 from replicast.replication import notes
-from replicast.replication.audit import checksum
-from replicast.replication.home import store_of
 from replicast.replication.receiver import Entry, Receiver
 from replicast.replication.sender import Letter, routes_for
-from replicast.replication.values import FieldValues
 from replicast.schema.kinds.base import MAX_WEIGHT
 from replicast.schema.replica import DespawnReason, SpawnReason
 
@@ -34,23 +31,11 @@ REASONS: Final = (*SpawnReason, SpawnReason.CREATED)  # by their two bits on the
 ECHO: Final = Letter(notes.pack_note(notes.Relocated("")))  # all before it was for the former world
 
 
-@dataclass
-class _Batch:
-    spawns: dict[Entity, SpawnReason] = field(default_factory=dict)
-    events: list[events.Event] = field(default_factory=list)
-    leaving: dict[Entity, tuple[DespawnReason, str]] = field(default_factory=dict)
-    entered: set[Entity] = field(default_factory=set)
-    still_mine: set[Entity] = field(default_factory=set)  # sent afresh, but our writes stand
-    lost_rows: dict[tuple[Entity, int], Intake] = field(default_factory=dict)
-    unlisted: dict[int, None] = field(default_factory=dict)  # players that a new zone has not named
-    download: notes.Download | None = None
-
-
 class Follower:
     receiver: Receiver
 
     def __init__(self, visitor: Visitor) -> None:
-        self.players: dict[int, Player] = {}
+        self.company = Company(visitor)
         self.level = Level(visitor)
         self.ready = False
         self.downloaded = False
@@ -59,9 +44,8 @@ class Follower:
         self._home = visitor.home
         self._announcer = visitor.announcer
         self._started = False
-        self._batch = _Batch()
-        self._departed = WeakValueDictionary[int, Player]()  # while they still own something
-        self._repairs: set[int] = set()  # the objects that have been asked for afresh
+        self._batch = Batch(self._visitor)
+        self._repairs = Repairs(visitor)
 
     @property
     def tick(self) -> int:
@@ -74,15 +58,10 @@ class Follower:
             cinema.presenter if cinema else Receiver(self._home, agreement, self, NO_LIMIT)
         )
 
-    def player(self, id: int) -> Player | None:
-        if id in (0, self._visitor.player_id):
-            return self._visitor.player if id else None
-        return self.players.get(id) or self._departed.setdefault(id, Player(id, ""))
-
     # Batches
 
     def frame(self, data: bytes) -> int:
-        batch = self._batch = _Batch()
+        batch = self._batch = Batch(self._visitor)
         withdrawn, holdings = self._visitor.withdrawn, self.receiver.holdings
         unconfirmed = [id for id in withdrawn if id in holdings]
         late = self.receiver.read_frame(data)
@@ -91,32 +70,12 @@ class Follower:
             for entity in self._home.entities.values():
                 if entity not in batch.entered and not entity.proposed:
                     batch.leaving.setdefault(entity, (DespawnReason.OUT_OF_VIEW, ""))
-        gone = self._retire(batch, batch.download is None and self.downloaded)
-        for (entity, _), intake in batch.lost_rows.items():
-            if entity.alive and not entity.kept:
-                self._revert(entity, intake)
+        gone = batch.conclude(may_keep=batch.download is None and self.downloaded)
         self._home.references.relink(self._visitor.report.changes)
         self._announce(batch, late, gone)
         return 0
 
-    def _retire(self, batch: _Batch, may_keep: bool) -> list[Entity]:
-        gone = []
-        for entity, (reason, _) in batch.leaving.items():
-            whole = entity.parent if entity.parent in batch.leaving else entity
-            keeps = may_keep and whole is not None and store_of(whole).kept
-            if keeps and reason is DespawnReason.OUT_OF_VIEW and whole and whole.alive:
-                entity.kept = True
-                self._set_rights(entity, False)
-                batch.events.append(events.ViewChanged(entity.body, False))
-            elif entity.alive:
-                gone += self._visitor.remove(entity, reason)
-        for entity in batch.entered:
-            for part in entity.parts or ():
-                if part.alive and part.kept:  # its object is back without it
-                    gone += self._visitor.remove(part, DespawnReason.OUT_OF_VIEW)
-        return gone
-
-    def _announce(self, batch: _Batch, late: list[Any], gone: list[Entity]) -> None:
+    def _announce(self, batch: Batch, late: list[Any], gone: list[Entity]) -> None:
         announcer = self._announcer
         for entity, reason in batch.spawns.items():
             self._visitor.report.changes.pop(entity, None)
@@ -136,7 +95,7 @@ class Follower:
             if not isinstance(note, notes.Post | notes.Invoke | notes.Answer | notes.Farewell):
                 self.note(note)
         for id in batch.unlisted:
-            announcer.later(self._depart, id, Cause.MOVED)
+            announcer.later(self.company.depart, id, Cause.MOVED)
         if batch.download is not None:
             self.level.downloaded(batch.download.destroyed)
             if not self.downloaded:
@@ -149,22 +108,11 @@ class Follower:
 
     def flush(self) -> None:
         report = self._visitor.report
-        if report.refused:
-            self._visitor.node.stats.refused += len(report.refused)
-            report.unplaced += [entity for entity, _ in report.refused]
-            report.refused.clear()
-        if report.unplaced:
-            for entity in report.unplaced:
-                self.repair(entity)
-            report.unplaced.clear()
+        if report.refused or report.unplaced:
+            self._repairs.take_report()
         if report.changes:
             self._visitor.announce_changes()
         self._announcer.drain()
-
-    def repair(self, entity: Entity) -> None:
-        if entity.alive and entity.id not in self._repairs:
-            self._repairs.add(entity.id)
-            self._visitor.sender.post(notes.Refresh(entity.id))
 
     # Steps
 
@@ -172,13 +120,13 @@ class Follower:
         if entry.extra and self._visitor.cinema is not None:
             self._visitor.cinema.foresight.match(entry)
         batch, entity = self._batch, self._home.entities.get(entry.id)
-        self._repairs.discard(entry.id)
+        self._repairs.awaited.discard(entry.id)
         if entity is None:
             entity = self._make(entry)
             if entity is None:
                 return None
             batch.spawns[entity] = REASONS[entry.reason]
-            entity.player, entity.owner = self.player(entry.owner), entry.owner
+            entity.player, entity.owner = self.company.player(entry.owner), entry.owner
         elif entity.store is not self._home.stores[entry.agreed.index]:
             raise Malformed("an object has changed its class")
         batch.entered.add(entity)
@@ -195,7 +143,7 @@ class Follower:
             batch.still_mine.add(entity)
         else:
             entity.epoch = entry.epoch
-            self._set_rights(entity, entry.owner == self._visitor.player_id)
+            self._visitor.set_rights(entity, entry.owner == self._visitor.player_id)
         if entity.proposed:
             entity.proposed = False
             self._home.scene.touched.append(entity)
@@ -209,24 +157,13 @@ class Follower:
         index = entry.agreed.index
         entity = self._visitor.make(index) if key is None else self.level.entity_for(key, index)
         if entity is not None:
-            entity.id, entity.parent, entity.extra = entry.id, parent, entry.extra
-            self._visitor.install(entity, self._home, index)
-            if parent is not None:
-                parent.parts = [*(parent.parts or ()), entity]
+            self._visitor.take_in(entity, index, entry.id, entry.extra, parent)
         return entity
 
     def _set_owner(self, entity: Entity, owner: int) -> None:
         if owner != entity.owner:
             self._batch.events.append(events.OwnerChanged(entity.body, entity.player))
-            entity.player, entity.owner = self.player(owner), owner
-
-    def _set_rights(self, entity: Entity, mine: bool) -> None:
-        had_rights = entity.rights
-        self._home.delegate(entity, mine)
-        if entity.rights:
-            self._home.publish(entity, entity.rights)
-        if entity.rights or had_rights:
-            self._visitor.resend(entity)
+            entity.player, entity.owner = self.company.player(owner), owner
 
     def bind(self, entity: Entity, intake: Intake, alias: int) -> None:
         self._batch.lost_rows.pop((entity, intake.layout.group), None)
@@ -236,25 +173,9 @@ class Follower:
     def unbind(self, entity: Entity, intake: Intake) -> None:
         self._batch.lost_rows[entity, intake.layout.group] = intake
 
-    def _revert(self, entity: Entity, intake: Intake) -> None:
-        """Fields that this player may no longer see go back to their defaults."""
-        table, old = intake.table, self._visitor.report.changes.setdefault(entity, {})
-        for column in intake.layout.columns:
-            make = entity.shape.defaults.get(column.name)
-            if make is None:
-                continue
-            former, default = column.load(table, entity.row), column.kind.check(make())
-            values = table.blobs[column.lane]
-            if isinstance(values, FieldValues):
-                values.start(entity.row, default)
-            else:
-                column.store(table, entity.row, default)
-            if former != default:
-                old.setdefault(column.name, former)
-
     def leave(self, id: int, fate: int) -> None:
         self._visitor.withdrawn.discard(id)
-        self._repairs.discard(id)
+        self._repairs.awaited.discard(id)
         if entity := self._home.entities.get(id):
             self._batch.leaving[entity] = FATES[fate], ""
 
@@ -269,10 +190,7 @@ class Follower:
             case notes.Arrived(id, name) if id in self._batch.unlisted:
                 del self._batch.unlisted[id]
             case notes.Arrived(id, name):
-                player = self.players[id] = self.player(id) or Player(id, name)
-                self._departed.pop(id, None)
-                player._name, player._home = name, self._home
-                self._announcer.announce(events.Joined(player))
+                self.company.arrive(id, name)
             case notes.Denied(id, reason):
                 self._visitor.withdrawn.discard(id)
                 entity = self._home.entities.get(id)
@@ -280,7 +198,7 @@ class Follower:
                     self._batch.leaving[entity] = DespawnReason.REFUSED, reason
             case notes.Download():
                 self._batch.download = note
-                self._repairs.clear()
+                self._repairs.awaited.clear()
                 self.receiver.reset()
             case notes.Relocated(name):
                 self.receiver.reset()
@@ -303,10 +221,10 @@ class Follower:
             elif entity.proposed and not note.intact:
                 self._batch.leaving[entity] = DespawnReason.REFUSED, "the zone was restored"
             elif entity.rights and not entity.proposed:
-                self._set_rights(entity, False)
+                self._visitor.set_rights(entity, False)
         self.open_view()
         visitor.sender.letters.insert(0, ECHO)  # in the very frame that begins the new view
-        self._batch.unlisted = dict.fromkeys(self.players)
+        self._batch.unlisted = dict.fromkeys(self.company.players)
         for id, name in note.players:
             self.early_note(notes.Arrived(id, name))
 
@@ -335,7 +253,7 @@ class Follower:
             case notes.Answer():
                 visitor.calls.answered(visitor.sender, note, resolve)
             case notes.Departed(id, cause):
-                self._announcer.later(self._depart, id, cause)
+                self._announcer.later(self.company.depart, id, cause)
             case notes.Unseen(id):
                 if (entity := self._home.entities.get(id)) and entity.proposed:
                     visitor.retire(entity, DespawnReason.OUT_OF_VIEW)
@@ -352,7 +270,7 @@ class Follower:
             case notes.Command() if visitor.cinema is not None:
                 visitor.cinema.command(note)
             case notes.Audit():
-                self._audit(note)
+                self._repairs.audit(note, self.receiver)
             case _:
                 raise Malformed(f"only a client sends {type(note).__name__}")
 
@@ -369,22 +287,4 @@ class Follower:
         signature = signature_of(note, entity, visitor.agreement)
         arguments = unpack_values(signature.parameters, note.arguments, home.references.resolve)
         respond = responder(visitor.sender, note.question, signature.result, MAX_WEIGHT)
-        visitor.calls.run(entity, signature, arguments, self.player(note.caller), respond)
-
-    def _depart(self, id: int, cause_name: str) -> None:
-        player = self.players.pop(id, None)
-        if player is not None:
-            self._departed[id] = player
-            cause = Cause(cause_name) if cause_name in set(Cause) else Cause.CLOSED
-            reason = events.Reason(Ending(cause, "", True).detail, cause)
-            self._announcer.fire(events.Left(player, reason))
-
-    def _audit(self, note: notes.Audit) -> None:
-        found = self.receiver.row_of(note.target, note.table)
-        if found is None or found[1].newest(found[2]) > self.receiver.frame_tick:
-            return  # newer state has overtaken the audit
-        entity, intake, _ = found
-        for column, expected in zip(intake.layout.columns, note.checksums, strict=False):
-            if expected not in (None, checksum(entity, column, lambda e: e.alive and not e.kept)):
-                self._announcer.announce(events.Diverged(entity.body, column.name))
-                self.repair(entity)
+        visitor.calls.run(entity, signature, arguments, self.company.player(note.caller), respond)

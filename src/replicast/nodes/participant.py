@@ -62,7 +62,7 @@ class Participant(Node):
 
     @property
     def players(self) -> Sequence[Player]:
-        return tuple(self._follower.players.values())
+        return tuple(self._follower.company.players.values())
 
     @property
     def reason(self) -> events.Reason | None:

@@ -73,6 +73,23 @@ class Visitor(Steward):
             return None
         return self.cinema.newest(entity, column)
 
+    def take_in(
+        self, entity: Entity, index: int, id: int, extra: bytes, parent: Entity | None
+    ) -> None:
+        """Put another node's object in the world, or with a `parent` its component."""
+        entity.id, entity.parent, entity.extra = id, parent, extra
+        self.install(entity, self.home, index)
+        if parent is not None:
+            parent.parts = [*(parent.parts or ()), entity]
+
+    def set_rights(self, entity: Entity, mine: bool) -> None:
+        had_rights = entity.rights
+        self.home.delegate(entity, mine)
+        if entity.rights:
+            self.home.publish(entity, entity.rights)
+        if entity.rights or had_rights:
+            self.resend(entity)
+
     def resend(self, entity: Entity) -> None:
         """Our rights to it have changed, so those whom we write it for must have it afresh."""
         if self.sender.view is not None:

@@ -153,7 +153,7 @@ class Playback(Node):
 
     @property
     def players(self) -> Sequence[Player]:
-        return tuple(self._reel.players.values())
+        return tuple(self._reel.company.players.values())
 
     def step(self) -> None:
         """Play exactly one tick, whatever the clock says. At the end it does nothing."""

@@ -14,7 +14,8 @@ from replicast.kernel.bits import NO_LIMIT
 from replicast.kernel.entity import Entity
 from replicast.link import Cause
 from replicast.nodes import extras
-from replicast.nodes.follower import Follower, _Batch
+from replicast.nodes.batch import Batch
+from replicast.nodes.follower import Follower
 from replicast.nodes.visitor import Visitor
 from replicast.replication import notes
 from replicast.replication.receiver import Entry, Receiver
@@ -85,10 +86,11 @@ class Reel(Follower):
     def call_the_roll(self) -> list[notes.Departed]:
         """Announce who has come, and return who has gone."""
         present, causes, self._causes = self._present, self._causes, {}
-        for id in [id for id in present if id not in self.players]:
-            super().early_note(notes.Arrived(id, present[id]))
-        gone = [id for id in self.players if id not in present]
-        self.players = {id: self.players[id] for id in (*present, *gone)}
+        company = self.company
+        for id in [id for id in present if id not in company.players]:
+            company.arrive(id, present[id])
+        gone = [id for id in company.players if id not in present]
+        company.players = {id: company.players[id] for id in (*present, *gone)}
         return [notes.Departed(id, causes.get(id, Cause.CLOSED.value)) for id in gone]
 
     # Objects
@@ -98,7 +100,7 @@ class Reel(Follower):
         unplaced = key is not None and not self.level.has(key)  # and so like any other object
         return super()._make(entry._replace(extra=b"") if unplaced else entry)
 
-    def _announce(self, batch: _Batch, late: list[Any], gone: list[Entity]) -> None:
+    def _announce(self, batch: Batch, late: list[Any], gone: list[Entity]) -> None:
         if self._seeking:
             passing = batch.spawns.keys() & gone
             gone = [entity for entity in gone if entity not in passing]
@@ -109,7 +111,7 @@ class Reel(Follower):
             self._restore_order()
         super()._announce(batch, late, gone)
 
-    def _is_news(self, event: Any, batch: _Batch) -> bool:
+    def _is_news(self, event: Any, batch: Batch) -> bool:
         entity: Entity = event.obj.__entity__
         return entity.alive and entity not in batch.spawns
 
