@@ -54,13 +54,9 @@ class Court(Rounds):
         tick, guest = self.tick + 1, entity.player and entity.player._guest
         if not entity.delegated & entity.shape.groups[group].manner.right:
             return stamp_for(entity, group, tick, self._mesh.me.id)
-        receiver = guest.customs.receiver
-        holding = receiver.holdings.get(entity.id)
-        for code, alias in holding.aliases.items() if holding and holding.entity else ():
-            if receiver.intake(code).layout.group == group:
-                return int(receiver.intake(code).newest(alias)) + FROM_OWNER
-        inherited = self._mesh.ledger.last_word(entity, group)
-        return inherited + FROM_OWNER if inherited else tick
+        sent = guest.customs.receiver.tick_of(entity, group)
+        sent = sent or self._mesh.ledger.last_word(entity, group)
+        return sent + FROM_OWNER if sent else tick
 
     @contextmanager
     def drawn_at(self, tick: float) -> Iterator[None]:

@@ -7,7 +7,7 @@ copy of an owner's field that came by way of the host has the host's tick, and r
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Final
 
@@ -27,15 +27,6 @@ PIECE_BYTES: Final = 8 << 20  # a word has the limits of any message on one valu
 
 Stamp = Callable[[Entity, int], int]
 """For an object and one of its groups of fields; 0 if this peer does not hold them."""
-
-
-def rows_of(receiver: Receiver) -> Iterator[tuple[Entity, int, int]]:
-    """Each row that a receiver holds: its object, its group, and its sender's tick."""
-    for holding in receiver.holdings.values():
-        if holding.entity is not None and holding.entity.alive:
-            for code, alias in holding.aliases.items():
-                intake = receiver.intake(code)
-                yield holding.entity, intake.layout.group, intake.newest(alias)
 
 
 def draw_up(entities: Iterable[Entity], stamp: Stamp) -> Estate:
@@ -116,7 +107,7 @@ class Ledger:
         self._last_words[entity, group] = entity.epoch, tick
 
     def close_line(self, receiver: Receiver) -> None:
-        for row in rows_of(receiver):
+        for row in receiver.row_ticks():
             self.close_row(*row)
 
     def tidy(self) -> None:
@@ -134,7 +125,7 @@ class Ledger:
         """A host's copy of its predecessor's own fields outranks all that the predecessor sent."""
         former, self._host = self._host, host
         self.frame_tick, self._stamps = receiver.frame_tick, {}
-        for entity, group, tick in rows_of(receiver):
+        for entity, group, tick in receiver.row_ticks():
             if entity.shape.groups[group].manner.computed and not entity.body.net.mine:
                 tick = HEARSAY
             sender = former if former and entity.owner == former else host

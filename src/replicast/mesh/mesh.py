@@ -163,7 +163,7 @@ class Mesh:
     def from_owner(self, entity: Entity, group: int) -> int:
         """The owner's tick, if this peer's copy of a row came straight from there; else 0."""
         line = self.sidelines.get(entity.owner)
-        return (line and line.newest_of(entity, group)) or self.ledger.last_word(entity, group)
+        return (line and line.tick_of(entity, group)) or self.ledger.last_word(entity, group)
 
     def is_playing(self, member: Member) -> bool:
         return self.node.ready and member.player in self.node.players

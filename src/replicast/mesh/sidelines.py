@@ -117,14 +117,6 @@ class Sideline(Presenter):
         self._barriers = self._doubted[id] = self._barriers + 1
         self.session.sender.post(notes.Barrier(self._barriers, (id,)))
 
-    def newest_of(self, entity: Entity, group: int) -> int:
-        """The owner's tick of a row that this line has bound, or 0."""
-        holding = self.holdings.get(entity.id)
-        for code, alias in holding.aliases.items() if holding and holding.entity is entity else ():
-            if self.intake(code).layout.group == group:
-                return self.intake(code).newest(alias)
-        return 0
-
     def review(self, id: int) -> None:
         """Bind an object's rows or let them go, as the host's word now has it."""
         holding = self.holdings.get(id)

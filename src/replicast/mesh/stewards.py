@@ -86,7 +86,7 @@ class MeshVisitor(MeshSteward, Visitor):
     def newest(self, entity: Entity, name: str) -> Any:
         line = self.mesh.sidelines.get(entity.owner)
         column: Column = entity.shape.columns[name]
-        if line is not None and line.newest_of(entity, column.group):
+        if line is not None and line.tick_of(entity, column.group):
             return (
                 None if column.kind.form == "blob" else line.screen.playout.newest(entity, column)
             )

@@ -237,6 +237,22 @@ class Receiver:
     def intake(self, code: int) -> Intake:
         return self._intakes[code]
 
+    def tick_of(self, entity: Entity, group: int) -> int:
+        """The sender's tick of the row that is held for one of an object's groups, or 0."""
+        holding = self.holdings.get(entity.id)
+        for code, alias in holding.aliases.items() if holding and holding.entity is entity else ():
+            if (intake := self._intakes[code]).layout.group == group:
+                return intake.newest(alias)
+        return 0
+
+    def row_ticks(self) -> Iterator[tuple[Entity, int, int]]:
+        """For each row of a live object: that object, the group, and the sender's tick."""
+        for holding in self.holdings.values():
+            if holding.entity is not None and holding.entity.alive:
+                for code, alias in holding.aliases.items():
+                    intake = self._intakes[code]
+                    yield holding.entity, intake.layout.group, intake.newest(alias)
+
     def row_of(self, id: int, code: int) -> tuple[Entity, Intake, int] | None:
         """A live object's entity, and the intake and alias of one of its rows."""
         holding = self.holdings.get(id)
