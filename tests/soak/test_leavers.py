@@ -70,3 +70,18 @@ def test_a_goodbye_reaches_the_zone_whatever_order_it_comes_in():
     visit(net, 20)
     net.run(0.5)
     assert [event.reason.cause for event in left] == [rc.Cause.CLOSED] * 20
+
+
+def test_a_joiner_is_not_blamed_for_a_crashed_peer_whom_a_pausing_host_is_slow_to_drop():
+    net = Network(step=0.1)
+    host = rc.Peer(SCHEMA, "host:1", timeout=3, network=net)
+    crashed = rc.Peer(SCHEMA, join=host.address, network=net)
+    net.run_until(lambda: crashed.ready)
+    net.crash(crashed)
+    joiner = rc.Peer(SCHEMA, join=host.address, network=net)
+    net.run(1)
+    for _ in range(4):
+        net.advance(1.2)
+        net.run(0.5)
+    net.run(2)
+    assert joiner.ready and len(host.players) == 2

@@ -128,10 +128,12 @@ class Circle:
         if self.switchboard.poll(now):
             self.broadcast(words.Hears(tuple(sorted(self.switchboard.heard))))
 
+    def is_silent(self, member: Member, now: float) -> bool:
+        return now - member.link.last_heard > self._timeout
+
     def judge(self, member: Member, now: float) -> None:
         """End its link if it is long silent. Only a host, or its heir, judges everyone."""
-        silent = member.reachable and now - member.link.last_heard > self._timeout
-        if silent and now >= self._excused_until:
+        if member.reachable and self.is_silent(member, now) and now >= self._excused_until:
             member.link.close(now, Cause.TIMED_OUT, f"nothing was heard for {self._timeout:g} s")
 
     def flush(self, now: float) -> None:

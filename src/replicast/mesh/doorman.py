@@ -60,15 +60,23 @@ class Doorman:
         """One whose link has ended may linger, but a joiner would never hear that it is gone."""
         return [each for each in self._mesh.circle if each.reachable and each not in self.waiting]
 
+    def _awaits_a_verdict(self, now: float) -> bool:
+        """A host that has paused is slow to drop a silent member, which is no joiner's fault."""
+        circle = self._mesh.circle
+        return any(circle.is_silent(each, now) for each in circle if each not in self.waiting)
+
     def update(self, now: float) -> None:
         for member in [member for member in self.waiting if not member.reachable]:
             self.turn_away(member, Cause.CLOSED, "")
+        circle, timeout = self._mesh.circle, self._mesh.constitution.timeout
+        if self._turn is not None and self._awaits_a_verdict(now):
+            self._deadline = max(self._deadline, now + timeout)
         if self._turn is not None and now >= self._deadline:
             self.turn_away(self._turn, Cause.NO_ANSWER, "it could not link with every other peer")
         if self._turn is None and self.waiting:
             self._turn = joiner = next(iter(self.waiting))
-            self._deadline = now + PATIENCE * self._mesh.constitution.timeout
-            circle, inside = self._mesh.circle, self._inside()
+            self._deadline = now + PATIENCE * timeout
+            inside = self._inside()
             joiner.tell(words.Roll(tuple(map(circle.card_of, inside))))
             for member in inside:
                 member.tell(words.Introduction(circle.card_of(joiner)))
