@@ -1,5 +1,6 @@
 """How much memory this process holds, and in what."""
 
+import ctypes
 import gc
 import os
 import re
@@ -77,5 +78,8 @@ def reachable():
 
 
 def resident_bytes():
+    """Less what glibc has been given back, and would keep."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
     status = Path("/proc/self/status")
     return int(re.search(r"VmRSS:\s*(\d+)", status.read_text())[1]) << 10 if status.exists() else 0

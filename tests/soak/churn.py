@@ -20,6 +20,7 @@ ANYWHERE = "127.0.0.1:0"
 RATE = 10  # ticks and updates a second
 BEAT = 3  # updates between a player's acts
 TIMEOUT = 3  # seconds
+STALL = 0.5  # seconds
 SETTLING = 35  # seconds, in which the rendezvous forgets a member who vanished
 ARRIVALS = 0.8  # seconds between one venue's visitors
 
@@ -45,13 +46,17 @@ class Machine(Wrapper):
             socket.close()
 
 
-class Hurried(RealNetwork):
-    """Real sockets, and a clock that skips each sleep. Loopback delivers at once."""
+class Loopback(RealNetwork):
+    """Every node stops when this process is starved, so that is not counted as anyone's silence."""
 
-    now = 0.0
+    def __init__(self):
+        self._read_at, self._now = super().now, 0.0
 
-    def sleep(self, seconds):
-        self.now += seconds
+    @property
+    def now(self):
+        former, self._read_at = self._read_at, super().now
+        self._now += min(self._read_at - former, STALL)
+        return self._now
 
 
 class Venue:
@@ -193,4 +198,4 @@ def churn(network, names, warming, seconds):
 
 
 def run(minutes=10):
-    return churn(RealNetwork(), VENUES, warming=60, seconds=60 * minutes)
+    return churn(Loopback(), VENUES, warming=60, seconds=60 * minutes)
