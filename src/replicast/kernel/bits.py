@@ -19,6 +19,7 @@ ALL_ONES: Final = 0xFFFFFFFFFFFFFFFF
 ONE: Final = 1
 UNARY_LIMIT: Final = 8
 FULL_LENGTH: Final = 63
+MOST_TICKS: Final = (1 << 53) - 1  # exact as a float, and with room for fractions in 64 bits
 NO_LIMIT: Final = 1 << 40  # on what a host sends
 BIT_LENGTHS: Final = bytes([byte.bit_length() for byte in range(256)])
 TRAILING_ZEROS: Final = bytes([8, *[(byte & -byte).bit_length() - 1 for byte in range(1, 256)]])
@@ -205,7 +206,7 @@ class BitReader:
     def counter(self) -> int:
         """A `sized` number that counts ticks or frames, and so leaves room for arithmetic."""
         value = self.sized()
-        if value >> 60:
+        if value > MOST_TICKS:
             raise Malformed("a counter is out of range")
         return value
 

@@ -29,5 +29,7 @@ cdef class Scale:
     cpdef double real_of(self, u64 word) except? -1
     cpdef i64 int_of(self, u64 word) noexcept
     cpdef bint admits(self, u64 word) except -1
+    @cython.locals(number=double)
+    cpdef bint admits_exactly(self, u64 word) except -1
     cpdef void write(self, BitWriter out, u64 word)
     cpdef u64 read(self, BitReader source) except? 0xBAD

@@ -132,9 +132,16 @@ class Scale:
 
     def admits(self, word: int) -> bool:
         """Whether a sender that checks its values could have sent this word."""
-        if self.integral or self.rounded:
+        if self.rounded:
             return self.least <= as_signed(word) <= self.most
-        number = self.real_of(word)
+        return self.admits_exactly(word)
+
+    def admits_exactly(self, word: int) -> bool:
+        """Likewise for a word as a table holds it, with no rounding."""
+        if self.integral:
+            return self.least <= as_signed(word) <= self.most
+        self._word[0] = word
+        number = self._real[0]
         if self.wrap:
             return 0 <= number < self.wrap
         return not self._bounded or self.low <= number <= self.high

@@ -213,7 +213,7 @@ class Smoother:
                         self._eased[at + lane] = blend.scale.real_of(samples.log[before + lane])
                     blend.value[part] = self._eased[at + lane]
                     blend.step[part] = self._presented[at + lane]
-                moves = jumped < max(easing, 1) and blend.aim()
+                moves = share < 1 and jumped < max(easing, 1) and blend.aim()
                 if moves:
                     blend.move(share)
                 for part in range(blend.count):

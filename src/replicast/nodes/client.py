@@ -30,6 +30,7 @@ from replicast.nodes.visitor import Visitor
 from replicast.rendezvous.network import parse_target
 from replicast.rendezvous.wire import Role
 from replicast.replication import notes
+from replicast.replication.receiver import MOST_PLAYERS
 from replicast.replication.sender import Sender
 from replicast.schema.agreement import Agreement, Mismatch
 from replicast.schema.calls import Reply
@@ -276,6 +277,8 @@ class Client(Participant):
         (steward.cinema.playout.scout if steward.cinema else self._follower.receiver).tick = tick
 
     def _welcomed(self, welcome: ServerWelcome, now: float) -> None:
+        if not 0 < welcome.player < MOST_PLAYERS:
+            raise Malformed(f"{welcome.player} is not a player's id")
         steward, home = self._steward, self._steward.home
         steward.player_id, steward.player = welcome.player, Player(welcome.player, self._hello.name)
         home.name = welcome.world

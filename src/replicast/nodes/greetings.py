@@ -14,6 +14,7 @@ from replicast.schema.schema import Schema
 
 MAX_NAME: Final = 256  # characters
 MAX_TOKEN: Final = 4096
+MAX_TICKET: Final = 64  # bytes
 MAX_DESCRIPTION: Final = 2 << 20  # bytes, before compression
 MAX_PACKED_DESCRIPTION: Final = MAX_GREETING - 8192
 
@@ -34,7 +35,7 @@ class ServerWelcome(NamedTuple):
     tick_rate: Annotated[float, field(min=1e-3, max=1000)]
     grace: Annotated[float, field(min=0, max=1e9)]
     timeout: Annotated[float, field(min=0.5, max=1e18)]  # the silence after which grace begins
-    ticket: bytes
+    ticket: Annotated[bytes, field(max_length=MAX_TICKET)]
     world: str
     schema: bytes  # empty if it is the client's
 

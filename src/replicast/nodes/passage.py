@@ -12,6 +12,7 @@ from typing import Final
 from replicast.kernel.bits import Malformed
 from replicast.link import Cause, Channels, Counters, Dial, Ending, Tunnel
 from replicast.link.tunnel import FIRST_RTT
+from replicast.link.wire import ID_BYTES
 from replicast.nodes.greetings import ClientHello, Leg, Notice, pack_greeting, unpack_greeting
 from replicast.system import Address, Network, parse_address
 
@@ -61,6 +62,8 @@ class Passage:
         return legs
 
     def open(self, leg: Leg, channels: Channels) -> Tunnel:
+        if len(leg.tunnel) != ID_BYTES:
+            raise Malformed(f"a tunnel's id is {ID_BYTES} bytes, not {len(leg.tunnel)}")
         self._hello = self._hello._replace(ticket=leg.welcome.ticket)
         rtt = FIRST_RTT if self._tunnel is None else self._tunnel.rtt
         self._tunnel = Tunnel(

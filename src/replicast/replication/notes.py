@@ -6,9 +6,13 @@ A list of notes only ever grows at its end.
 
 from __future__ import annotations
 
-from typing import Final, NamedTuple
+from typing import Annotated, Final, NamedTuple
 
+from replicast.kernel.bits import MOST_TICKS
+from replicast.schema.fields import field
 from replicast.schema.records import Family
+
+Tick = Annotated[int, field(max=MOST_TICKS)]
 
 # In both directions
 
@@ -36,7 +40,7 @@ class LargeValue(NamedTuple):
     target: int
     table: int
     field: int
-    tick: int
+    tick: Tick
     epoch: int
     data: bytes
 
@@ -121,7 +125,7 @@ class Audit(NamedTuple):
 class Correction(NamedTuple):
     """The last input applied, and exactly what it left of the player's predicted objects."""
 
-    tick: int
+    tick: Tick
     frames: int  # sent before this tick
     applied: int
     states: tuple[tuple[int, int, bytes], ...]  # an id, the tick of its last teleport, its values
@@ -131,7 +135,7 @@ class Command(NamedTuple):
     """What an object's owner is doing from `tick` on; None for nothing."""
 
     target: int
-    tick: int
+    tick: Tick
     input: Post | None
 
 

@@ -60,19 +60,19 @@ class Actor:
         """`names` are the predicted fields that both builds have. The row is used as scratch."""
         source, tables = BitReader(data), store_of(self.entity).tables
         self.write(self.state)
-        for name in names:
-            column = self.entity.shape.columns[name]
-            table = tables[column.group]
-            at = self.entity.row * table.width + column.lane
-            for lane in range(at, at + column.lanes):
-                table.cells[lane] = source.bits(64) if source.flag() else source.small(2)
         try:
-            self.write(truth := self.read())  # which checks each value
-        except (ValueError, IndexError):
-            raise Malformed(f"a {self.entity.shape.name}'s correction is out of range") from None
+            for name in names:
+                column = self.entity.shape.columns[name]
+                table = tables[column.group]
+                at = self.entity.row * table.width + column.lane
+                for part, scale in enumerate(column.kind.scales):
+                    word = source.bits(64) if source.flag() else source.small(2)
+                    if not scale.admits_exactly(word):
+                        raise Malformed(f"a correction of {scale.label} is out of range")
+                    table.cells[at + part] = word
+            return self.read()
         finally:
             self.write(self.state)
-        return truth
 
     def advance(self) -> None:
         """A step has been run for good: the row holds the next state."""

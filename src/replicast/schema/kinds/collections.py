@@ -128,10 +128,19 @@ class Keyed(Many):
 
     def check_key(self, value: Any) -> Any:
         key = self.key.check(value)
-        if not self.key.exact and self.key.unpack(self.key.pack(key)) != key:
+        if not self.key.exact and self._is_elusive(key):
             reason = "it would not equal itself on arrival, as NaN and rounded numbers do not"
             raise ValueError(f"{self.label} cannot hold {key!r:.80} as a key or member: {reason}")
         return key
+
+    def read_key(self, source: BitReader) -> Any:
+        key = self.key.read(source)
+        if not self.key.exact and self._is_elusive(key):
+            raise self.malformed("has a key or member that does not equal itself")
+        return key
+
+    def _is_elusive(self, key: Any) -> bool:
+        return bool(self.key.unpack(self.key.pack(key)) != key)
 
     def as_held(self, value: Any, keys: Iterable[Any]) -> Any:
         """The one of `keys` that `value` is known to equal: 1 for 1.0."""
@@ -163,6 +172,9 @@ class FrozenSet(Keyed):
 
     def _items(self, value: Any) -> Iterable[Any]:
         return sorted(value, key=self.item.pack) if len(value) > 1 else value
+
+    def _read_item(self, source: BitReader) -> Any:
+        return self.read_key(source)
 
     def link(self, value: Any, resolve: Resolve) -> Any:
         linked = [self.item.link(item, resolve) for item in value]
@@ -210,7 +222,7 @@ class Dict(Keyed):
         self.item.write(out, item[1])
 
     def _read_item(self, source: BitReader) -> Any:
-        return self.key.read(source), self.item.read(source)
+        return self.read_key(source), self.item.read(source)
 
     def link(self, value: Any, resolve: Resolve) -> Any:
         pairs = [

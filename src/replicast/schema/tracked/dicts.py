@@ -126,7 +126,7 @@ class TrackedDict(Tracked, dict[Any, Any]):
         if step == CLEAR:
             self.clear()
             return
-        key = self._kind.key.read(source)
+        key = self._kind.read_key(source)
         if step == DESCEND:
             replay_in(self.get(key), source)
         elif step == PUT:
