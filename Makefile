@@ -5,7 +5,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 KERNEL := $(wildcard src/replicast/kernel/*.py src/replicast/kernel/*.pxd)
 
-.PHONY: demo test bench soak lint surface samples docs test-installs test-nats setup clean
+.PHONY: demo test bench soak fuzz lint surface samples docs test-installs test-nats setup clean
 
 demo: setup
 	$(BIN)/replicast demo swarm $(ARGS)
@@ -20,6 +20,9 @@ bench: setup
 
 soak: setup
 	PYTHONPATH=tests $(BIN)/python -m soak $(ARGS)
+
+fuzz: setup $(VENV)/.with-fuzz
+	PYTHONPATH=tests $(BIN)/python -m fuzz $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -5,6 +5,8 @@ import functools
 from fuzz.duel import game, mutation, script
 from fuzz.duel.recording import record
 from fuzz.duel.script import Cue, Kind
+from replicast.nodes.greetings import Leg, Notice, ServerWelcome
+from replicast.schema.records import pack, unpack
 
 
 class Layer:
@@ -65,6 +67,22 @@ class Greetings(Layer):
         yield [Cue(Kind.GREETING, side.greeting()), *rest]
         yield [Cue(Kind.DESCRIPTION, game.SCHEMA._description.encode()), *rest]
         yield side.parts()[:8]
+        if self.victim.address == game.CLIENT:
+            yield Cue(Kind.GREETING, b"\0full the server is full"), Cue(Kind.UPDATE)
+            yield _through_a_gateway(side)
+
+
+def _through_a_gateway(side):
+    """An empty welcome, a notice of the zone's, and then the zone's packets in a tunnel."""
+    leg = Leg(b"tun", b"session", "north", 1, unpack(ServerWelcome, side.greeting()[1:]))
+    notice = pack(Notice(1.0, 5.0, ("gateway:7777",), pack(leg)))
+    with mutation.watching():
+        unpack(Leg, unpack(Notice, notice).leg)
+    cues = [Cue(Kind.GREETING, b"\1"), Cue(Kind.UPDATE), Cue(Kind.ORDERED, notice)]
+    for number, (kind, data) in enumerate(side.packets()[:6], start=10):
+        carried = bytes([0x88, number, 0]) + data[:1] + leg.tunnel + data[1:]
+        cues.append(Cue(kind, carried if kind is Kind.PACKET else data))
+    return [*cues, *[Cue(Kind.UPDATE, b"\x20")] * 3]
 
 
 class Packets(Layer):

@@ -54,7 +54,8 @@ class Server(Victim):
         super().__init__()
         self.node = game.start_server(self.net)
         self.bystander = game.start_client(self.net, "bystander")
-        self.bystander.smoothing = "off"  # or the checks would wait for its drawing delay
+        self.bystander.smoothing = "off"  # or the checks would wait for what it draws to settle
+        self.bystander.prediction = False
         self.departures, self.violations, self.heard = [], [], []
         self.node.on(rc.Left)(self.departures.append)
         self.node.on(rc.Abandoned)(self.departures.append)
