@@ -41,6 +41,7 @@ class Resident(Guest):
         self.owned = former.owned if former else {}
         self.session_id = host.network.entropy(8)
         self.pins: dict[int, bool] = {}  # by id, since the objects come and go
+        self.pins_kept = 0  # when those of absent objects were last dropped
         self.attach(unplugged := Pipe(self.session.channels))
         unplugged.ending = Ending(Cause.TIMED_OUT, "", remote=False)
 
@@ -94,9 +95,10 @@ class People:
     def pin(self, guest: Resident, id: int, shown: bool | None) -> None:
         guest.pins.pop(id, None)
         if shown is not None:
-            if len(guest.pins) >= MAX_PINS:
+            if len(guest.pins) >= max(MAX_PINS, 2 * guest.pins_kept):
                 here = self._host.home.entities
                 guest.pins = {id: shown for id, shown in guest.pins.items() if id in here}
+                guest.pins_kept = len(guest.pins)
             guest.pins[id] = shown
             self._pinning[guest] = None
 
