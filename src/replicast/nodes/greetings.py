@@ -84,6 +84,8 @@ def pack_schema(schema: Schema) -> bytes:
     packed = zlib.compress(text)
     if len(text) > MAX_DESCRIPTION or len(packed) > MAX_PACKED_DESCRIPTION:
         limit = f"{MAX_PACKED_DESCRIPTION:,} bytes compressed"
+        if len(text) > MAX_DESCRIPTION:
+            limit = f"{MAX_DESCRIPTION:,} bytes"
         raise SchemaError(f"the description of {schema.name!r} is over the limit of {limit}")
     return packed
 
