@@ -5,7 +5,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 KERNEL := $(wildcard src/replicast/kernel/*.py src/replicast/kernel/*.pxd)
 
-.PHONY: demo test bench soak fuzz lint surface samples docs test-installs test-nats setup clean
+.PHONY: demo test bench soak fuzz lint surface samples docs test-limits test-installs test-nats setup clean
 
 demo: setup
 	$(BIN)/replicast demo swarm $(ARGS)
@@ -41,6 +41,10 @@ samples: setup
 docs: setup $(VENV)/.with-docs
 	$(BIN)/python docs/_site/gather.py
 	$(BIN)/zensical build --strict --config-file build/manual/mkdocs.yml
+
+# Each limit in docs/limits.md, at its end and past it, under a cap on memory and CPU time.
+test-limits: setup
+	$(BIN)/pytest -m limits -n auto tests/limits $(ARGS)
 
 # A wheel, an sdist, a git URL and a machine with no compiler. It compiles the kernel three times.
 test-installs: setup

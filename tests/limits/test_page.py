@@ -1,4 +1,4 @@
-"""Each number in docs/limits.md is an option's default, or the constant in the comment after it."""
+"""docs/limits.md has each limit that is in the source, with the number that it has there."""
 
 import importlib
 import inspect
@@ -7,18 +7,28 @@ import re
 from pathlib import Path
 
 import pytest
+from limits.page import LIMITS, OPTION, ROWS
 
 import replicast as rc
 from replicast.cluster import Gateway
 from replicast.rendezvous import Rendezvous
 
-PAGE = (Path(__file__).parent.parent / "docs/limits.md").read_text(encoding="utf-8")
-ROWS = [row for row in re.findall(r"^\| (.+?) \| (.+?) \|", PAGE, re.MULTILINE) if row[0] != "What"]
 NUMBER = re.compile(r"(\d(?:[\d,.]*\d)?)([⁰¹²³⁴⁵⁶⁷⁸⁹]*) ?(KiB|MiB)?(?:[a-z ]*<!-- (.*?) -->)?")
-OPTION = re.compile(r"`(\w+)\((\w+)=\)`")
 TAKERS = {each.__name__: each for each in (rc.Server, rc.Peer, Gateway, Rendezvous)}
 UNITS = {"": 1, "KiB": 1 << 10, "MiB": 1 << 20}
 POWERS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹", "0123456789")
+UNSEEN = re.compile(  # bounds that tune the library, or that no game and no honest node can meet
+    r"""cli\..* | demos\..* | testing\.network\..* | tools\.inspector\.(?!desk).*
+    | kernel\.(flight\.MAX_(ACK_LAG|REORDER) | pacing\.MAX_(?!RATE).* | packets\.MAX_ACK_BYTES)
+    | timeline\.(clock\..* | inputs\.MAX_REPEATED) | nodes\.session\.MAX_DEBT
+    | link\.(attempt|connection|frames|greetings|shares)\..* | link\.wire\.MAX_(STATE|CARRIED)
+    | .*\.(MOST_TICKS|MOST_COUNTED|MOST_EPOCHS|MOST_(TICKS_)?AHEAD|MAX_PORT|MAX_TICKET)
+    | .*\.(MAX_FILE_BYTES|MAX_PAYLOAD|MAX_ROUTES|MAX_LEADS) | nodes\.passage\.MAX_EARLY
+    | rendezvous\.(wire\..* | stun\.MAX_ACCOUNTS | lan\.MAX_COUNT)
+    | lockstep\.(pace\..* | engine\.MOST_DIFFERENCES | exchange\.LARGEST_RUN | turns\.MOST_VOTES)
+    | cluster\.(doorway\.MAX_SEATS_REMEMBERED | fellows\.MOST_OFFERED | gateway\.MAX_NOTICES)""",
+    re.VERBOSE,
+)
 
 
 def constant(path):
@@ -41,3 +51,14 @@ def test_a_limit_is_what_the_page_says(what, limit):
         else:
             taker, option = OPTION.search(what).groups()
             assert stated == inspect.signature(TAKERS[taker]).parameters[option].default
+
+
+@pytest.mark.limits
+def test_no_limit_is_left_out():
+    root, named = Path(rc.__file__).parent, re.compile(r"^(?:MAX_|MOST_|LARGEST)\w*", re.MULTILINE)
+    found = {
+        ".".join([*file.relative_to(root).with_suffix("").parts, name])
+        for file in root.rglob("*.py")
+        for name in named.findall(file.read_text("utf-8"))
+    }
+    assert {name for name in found - LIMITS if not UNSEEN.fullmatch(name)} == set()
