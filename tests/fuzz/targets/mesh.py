@@ -30,6 +30,7 @@ INSIDES = {
     )
 }
 STEP, TIMEOUT = 0.1, 0.7
+REFUSALS = rc.AuthorityError, ValueError  # of what a game asks, in a world that is lied about
 
 
 def seeds():
@@ -51,19 +52,22 @@ def furnish(host):
 
 
 def act(peer):
-    """A game may be refused what it asks, in a world that has been lied about."""
-    with contextlib.suppress(rc.AuthorityError, ValueError):
-        ship = peer.spawn(Ship(log=[1], target=next(iter(peer.world.all(Crate)), None)))
+    ship = Ship(log=[1], target=next(iter(peer.world.all(Crate)), None))
+    if peer.is_host:
         ship.net.add(Shield())
-        peer.send(Note(about=peer.spawn(Bullet(shooter=ship))), to=peer.players)
-        for each in peer.world.all(Ship):
-            if each.net.mine:
-                each.pos += (1, 1)
-            else:
-                each.hail("hello")
-        for crate in peer.world.all(Crate)[:1]:
-            peer.give(crate, None) if crate.net.mine else peer.claim(crate)
-        peer.despawn(ship) if len(peer.world.all(Ship)) > 5 else None
+    peer.spawn(ship)
+    peer.send(Note(about=peer.spawn(Bullet(shooter=ship))))
+    for each in peer.world.all(Ship)[:6]:
+        if each.net.mine:
+            each.pos += (1, 1)
+            each.log.append(2)
+        else:
+            each.hail("hello")
+    for crate in peer.world.all(Crate)[:1]:
+        peer.give(crate, None) if crate.net.mine else peer.claim(crate)
+    mine = [each for each in peer.world.all(Bullet) if each.net.mine]
+    for bullet in mine[:-1]:
+        peer.despawn(bullet, Note())
 
 
 def feed(data):
@@ -71,8 +75,9 @@ def feed(data):
 
     def play(steps):
         for peer in net.nodes:
-            if peer.ready:
-                act(peer)
+            with contextlib.suppress(*REFUSALS if data else ()):
+                if peer.ready:
+                    act(peer)
         net.run(steps * STEP)
 
     def relay(real, board, datagram, path):
