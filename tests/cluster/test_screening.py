@@ -1,12 +1,13 @@
 """What passes every checksum, and is still not what a zone or a gateway would have written."""
 
 import logging
+import zlib
 from dataclasses import replace
 
 import pytest
 from cluster.realm import Pack, Rig, Shield, Ship, atlas
 
-from replicast.cluster import ClusterError, wire
+from replicast.cluster import ClusterError, journal, wire
 from replicast.cluster.charter import Charter
 from replicast.cluster.parcels import Checkpoint, Parcel
 from replicast.cluster.stamps import stamped, unstamped
@@ -112,3 +113,17 @@ def test_a_checkpoint_with_an_impossible_id_gives_way_to_the_one_before(monkeypa
 
     assert "is damaged: an id is out of range" in caplog.text
     assert len(rig["cave"].world.all(Pack)) == 1
+
+
+def test_an_entry_of_no_known_kind_is_called_damaged():
+    rig = Rig(atlas(columns=1))
+    rig.net.run(0.3)
+    rig.crash("cave")
+    rig.net.run(0.1)
+    log = rig.bus._logs["zone.cave"]
+    header = journal.header_of(log[-1])._replace(kind=9, part=0, parts=1, crc=0)
+    head = journal.HEADER.pack(*header)
+    log[-1] = log[-1]._replace(data=head + journal.CHECK.pack(zlib.crc32(head)))
+
+    with pytest.raises(ClusterError, match=r"cannot run the zone 'cave'.*is damaged"):
+        rig.net.run(3)

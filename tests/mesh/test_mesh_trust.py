@@ -23,6 +23,7 @@ from mesh_game import (
 import replicast as rc
 from replicast.link import Channel
 from replicast.mesh import estate, lanes, words
+from replicast.mesh.circle import Member
 from replicast.nodes.post import letter_for
 from replicast.replication.images import pack_images
 from replicast.schema.roles import ALL_RIGHTS
@@ -122,6 +123,22 @@ class Game:
 def game(caplog):
     yield Game()
     assert not [each for each in caplog.get_records("call") if each.exc_info]
+
+
+def test_a_joiner_leaves_a_host_who_introduces_a_peer_with_no_proper_key(net, monkeypatch):
+    host, _ = gather(net, 2)
+    tell = Member.tell
+
+    def tell_with_short_keys(member, word):
+        if isinstance(word, words.Roll):
+            word = words.Roll(tuple(card._replace(key=b"short") for card in word.cards))
+        tell(member, word)
+
+    monkeypatch.setattr(Member, "tell", tell_with_short_keys)
+    joiner = start(net, "c", host.address)
+    net.run_until(lambda: joiner.closed)
+
+    assert "no proper key" in joiner.reason
 
 
 HOSTS_WORDS = [

@@ -78,7 +78,7 @@ def header_of(entry: Entry) -> Header | None:
     if header.version != VERSION:
         versions = f"format {header.version}, and this replicast reads format {VERSION}"
         raise ClusterError(f"its log has {versions}; a newer replicast may read it")
-    return header
+    return header if header.kind in list(Kind) else None
 
 
 def is_release(header: Header | None) -> bool:

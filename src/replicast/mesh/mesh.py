@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
 from replicast.link import Cause, Ending, Hello, Refusal, Welcome
+from replicast.link.wire import KEY_BYTES
 from replicast.mesh import lanes, words
 from replicast.mesh.charters import NO_PROSPECT
 from replicast.mesh.circle import Circle, Member, as_seen_from_here
@@ -148,6 +149,8 @@ class Mesh:
         members = self.circle.members
         if card.id in (0, self.me.id, *members) or len(members) >= words.MAX_PEERS:
             raise Malformed("a peer is introduced twice, or is one too many")
+        if len(card.key) != KEY_BYTES:
+            raise Malformed("a peer is introduced with no proper key")
         try:
             address = as_seen_from_here(card.address, self.circle.real_address(host))
         except AddressError as error:
