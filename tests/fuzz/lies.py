@@ -177,17 +177,3 @@ def nothing_swallowed():
         log.removeHandler(alarm)
     for error in alarm.errors:
         raise error
-
-
-def excuse(node):
-    """A liar may trip over its own lies. Only what happens to the others is a finding."""
-    update = node.update
-
-    def update_come_what_may():
-        disabled = logging.root.manager.disable
-        logging.disable()
-        with contextlib.suppress(Exception):
-            update()
-        logging.disable(disabled)
-
-    node.update = update_come_what_may

@@ -1,4 +1,4 @@
-"""The host of a match lies, under its own signature, to players, a latecomer and a watcher.
+"""A match's players, a latecomer and a watcher lie to each other, the host under its signature.
 
 In the scene one player leaves, one joins from a snapshot, and at last the games drift apart.
 """
@@ -8,14 +8,15 @@ from functools import partial
 from lockstep.arena import Pad, Unit
 
 import replicast as rc
-from fuzz.lies import Plot, excuse, mutate, nothing_swallowed, plots  # noqa: F401
+from fuzz.lies import Plot, mutate, nothing_swallowed, plots  # noqa: F401
 from fuzz.targets._matches import INSIDES, PARTS, SCHEMA, act, rules
 from replicast.lockstep import Match, notes
 from replicast.lockstep.turns import Record
 from replicast.schema.records import pack, unpack
 from replicast.testing import Network
 
-TOPICS = [kind.__name__ for kind in notes.KINDS] + ["Record", "Record", "Opening", "bytes"]
+TOPICS = [kind.__name__ for kind in notes.KINDS if kind is not notes.Run]
+TOPICS += ["Record", "Record", "Opening", "bytes"]
 TOPICS += [f"Opening.{part}" for part in PARTS] + ["Evidence.state.sheets", "Beat.run"]
 TURN = 0.25  # seconds
 
@@ -67,7 +68,6 @@ def corrupt(match, plot):
         return send(player, plot.tell("bytes", data), reliable)
 
     peer._transmit = transmit
-    excuse(peer)
 
 
 def forge_records(match, plot):
@@ -85,7 +85,8 @@ def seeds():
 def feed(data):
     wires, plot = Wires(), Plot(data, TOPICS, INSIDES)
     liar, guesser, leaver = matches = [wires.add(), wires.add(rollback=2), wires.add()]
-    corrupt(liar, plot)
+    for match in matches:
+        corrupt(match, plot)
 
     def play(turns):
         for _ in range(turns):
@@ -95,14 +96,21 @@ def feed(data):
 
     with nothing_swallowed():
         play(1)
-        liar.start(seed=1)
+        try:
+            liar.start(seed=1)
+        except RuntimeError as error:  # somebody has claimed to be playing
+            if data and "already started" in str(error):
+                return
+            raise
         forge_records(liar, plot)
         liar.set_input(Pad(push=1))
         play(4)
         leaver.close()
         matches.append(latecomer := wires.add())
+        corrupt(latecomer, plot)
         play(10)
         matches.append(watcher := wires.add(spectator=True))
+        corrupt(watcher, plot)
         play(2)
         guesser.on(rc.Tick)(lambda _: guesser.spawn(Unit()))
         play(5)

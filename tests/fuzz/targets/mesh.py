@@ -45,7 +45,7 @@ def furnish(host):
 
     @host.on(rc.Joined)
     def welcome(event):
-        if host.is_host and event.player is not host.player:
+        if host.is_host and crate.net.alive and event.player is not host.player:
             event.player.groups, event.player.budget = {"red"}, 1e6
             event.player.see_around(crate, 50)
             host.hide(crate, event.player)
