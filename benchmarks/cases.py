@@ -87,7 +87,10 @@ CASES = [
     Case("teleport", workloads.TELEPORT, ticks, peers=(MSGSPEC,), runs=1),
     Case("respawn", workloads.RESPAWN, ticks, peers=(MSGSPEC,), runs=1),
     Case("budget", workloads.ARENA, budget),
-    *(Case(name, None, partial(own_game, feature)) for name, feature in FEATURES.items()),
+    *(
+        Case(name, None, partial(own_game, feature), runs=getattr(feature, "RUNS", Case.runs))
+        for name, feature in FEATURES.items()
+    ),
 ]
 
 

@@ -1,7 +1,7 @@
 """What one flooding process costs the other players.
 
 On loopback, a server at 30 ticks a second moves 200 objects for 4 players, who share a process. A
-third sends each flood for 1.5 s, as fast as it can: knocks; handshakes whose hellos hold the
+third sends each flood for 2 s, as fast as it can: knocks; handshakes whose hellos hold the
 costliest descriptions; and then, as an admitted client that joins again whenever it is dropped, the
 rest. Values are as heavy as [the limits](limits.md#weight) allow, and go on to the other players.
 Each time is the CPU of the server's longest update. A tick is lost when it is never run.
@@ -18,7 +18,7 @@ from ..check import RunFailed
 from ..figures import COUNT, MILLISECONDS, Figure, Sample
 from ..flooder import SCHEMA, Drone, Flooder
 
-SECONDS = 1.5
+SECONDS = 2
 TICK_RATE, OBJECTS, PLAYERS = 30, 200, 4
 PATIENCE = 60.0  # seconds for the processes to start
 

@@ -19,6 +19,7 @@ from ..check import RunFailed
 from ..figures import BYTES, MICROSECONDS, Baseline, Figure, Sample, Times
 
 FACTOR, TICKS, TICK_RATE = 10, 10, 30
+RUNS = 1
 ADDRESS = "server:7777"
 
 
