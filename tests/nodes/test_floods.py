@@ -125,6 +125,24 @@ def test_a_server_that_is_behind_from_receiving_runs_its_ticks_before_it_receive
     assert [type(each) for each in seen] == [Chat, rc.Tick, rc.Tick, rc.Tick]
 
 
+def test_receiving_that_turns_slow_between_overdue_ticks_is_not_done_again(net, slow):
+    server = rc.Server(SCHEMA, ADDRESS, network=slow)
+    client, seen = join(net, SCHEMA), record(server, Chat, rc.Tick)
+
+    @server.on(Chat)
+    def ponder(chat):
+        slow.spent += 0.05
+
+    @server.on(rc.Tick)
+    def meanwhile(tick):
+        client.send(Chat())
+        client.update()
+
+    net.advance(4 / 30)
+    server.update()
+    assert [type(each) for each in seen] == [rc.Tick, Chat, rc.Tick, rc.Tick, rc.Tick]
+
+
 def test_slow_admissions_are_spread_out_with_ticks_between_them(net, slow):
     server, ticks = rc.Server(SCHEMA, ADDRESS, network=slow), []
 

@@ -177,10 +177,11 @@ class Server(Authority):
     def _update(self, now: float) -> None:
         self._receive(now)
         due = self._ticks_due(now)
-        flooded = due > 1 and self._network.now - now > self._dt / 2  # receiving is what is slow
+        receiving = self._network.now - now if due > 1 else 0.0  # seconds of it, in this update
         for overdue in range(due):
-            if overdue and not flooded:  # the tick before took a while, and more has arrived
-                self._receive(self._network.now)
+            if overdue and receiving <= self._dt / 2:  # a tick took a while, and more has arrived
+                self._receive(began := self._network.now)
+                receiving += self._network.now - began
             if not self._closing:
                 self._run_tick(self._network.now)
         for guest in () if due else self._roster.guests.values():
