@@ -15,13 +15,20 @@ from replicast.nodes.session import LAST
 from replicast.replication import notes
 from replicast.replication.receiver import STEPS_PER_NOTE
 from replicast.replication.sender import MAX_NOTES_UPWARD
-from replicast.schema.kinds.base import BYTES_PER_WEIGHT, MAX_ITEMS, MAX_WEIGHT, OBJECT_WEIGHT
+from replicast.schema.kinds.base import (
+    BYTES_PER_WEIGHT,
+    COLLECTION_WEIGHT,
+    MAX_ITEMS,
+    MAX_WEIGHT,
+    OBJECT_WEIGHT,
+)
 from replicast.schema.tracked.base import EDIT_WEIGHT
 from replicast.system import RealNetwork, parse_address
 
 DIALS = 64  # handshakes at a time
 ROWS = 1000
-OBJECTS = MAX_WEIGHT // OBJECT_WEIGHT  # lists, references or members of a set in one value
+OBJECTS = MAX_WEIGHT // OBJECT_WEIGHT  # references, or members of a set, in one value
+LISTS = MAX_WEIGHT // COLLECTION_WEIGHT
 NOWHERE = 1 << 30  # the first of the ids that no object has
 
 
@@ -126,8 +133,8 @@ class Flooder:
 
     def heavy_messages(self) -> Iterator[None]:
         out = BitWriter()
-        out.small(OBJECTS, 1)
-        for _ in range(OBJECTS):
+        out.small(LISTS, 1)
+        for _ in range(LISTS):
             out.small(0, 1)
         frame = _frame([notes.pack_note(notes.Post(LOAD, out.take()))] * 60, 0, 0)
         return self._as_client(lambda link, number: _keep_sending(link, frame))
@@ -161,7 +168,7 @@ class Flooder:
             yield _update(client)
 
     def nested(self) -> Iterator[None]:
-        return self._writing("nested", lambda number, _: [[]] * (OBJECTS - number % 2))
+        return self._writing("nested", lambda number, _: [[]] * (LISTS - number % 2))
 
     def members(self) -> Iterator[None]:
         return self._writing("members", lambda number, _: set(range(number, number + OBJECTS)))
@@ -175,10 +182,10 @@ class Flooder:
 
     def edits(self) -> Iterator[None]:
         client = yield from self._join()
-        sack = client.spawn(Sack(nested=[[]] * (OBJECTS - 1)))
+        sack = client.spawn(Sack(nested=[[]] * (LISTS - 1)))
         while True:
             yield _update(client)
-            for _ in range(MAX_WEIGHT // (2 * EDIT_WEIGHT + OBJECT_WEIGHT)):
+            for _ in range(MAX_WEIGHT // (2 * EDIT_WEIGHT + COLLECTION_WEIGHT)):
                 sack.nested.insert(0, sack.nested.pop(1))
 
     def _writing(self, name: str, value: Callable[[int, rc.World], object]) -> Iterator[None]:

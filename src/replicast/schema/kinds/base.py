@@ -16,7 +16,8 @@ MAX_ITEMS: Final = 1 << 20  # of one collection
 # item of a collection by its kind's `breadth`, and strings by their length.
 MAX_WEIGHT: Final = 1 << 15  # of a message from a player, or a field that a player may write
 BYTES_PER_WEIGHT: Final = 128
-OBJECT_WEIGHT: Final = 4  # of a collection, record or reference, apart from what it holds
+OBJECT_WEIGHT: Final = 4  # of a record, reference or the like, apart from what it holds
+COLLECTION_WEIGHT: Final = 16  # likewise
 
 Resolve = Callable[[Any, tuple[type, ...]], Any]
 """Given a replica or an `Id`, and the classes that it may have: what to put in its place."""

@@ -7,7 +7,7 @@ from collections.abc import Set as AbstractSet
 from typing import Any, Final
 
 from replicast.kernel.bits import BitReader, BitWriter
-from replicast.schema.kinds.base import MAX_ITEMS, OBJECT_WEIGHT, Kind, Resolve
+from replicast.schema.kinds.base import COLLECTION_WEIGHT, MAX_ITEMS, Kind, Resolve
 from replicast.schema.kinds.composites import Reference
 from replicast.schema.tracked.dicts import TrackedDict
 from replicast.schema.tracked.lists import TrackedList
@@ -26,7 +26,7 @@ class Many(Kind):
     name = "tuple"
     accepts: tuple[type, ...] = (tuple, list)
     varies = True
-    breadth = OBJECT_WEIGHT
+    breadth = COLLECTION_WEIGHT
 
     def __init__(self, label: str, most: int | None, item: Kind, *parts: Kind) -> None:
         super().__init__(label, item, *parts)
