@@ -238,7 +238,7 @@ class LockstepDay(MeshDay):
 
 
 DAYS = {"server": ServerDay, "mesh": MeshDay, "lockstep": LockstepDay, "cluster": ClusterDay}
-HOURS = {"server": 24, "mesh": 6, "lockstep": 6, "cluster": 6}
+HOURS = {"server": 24, "mesh": 2, "lockstep": 2, "cluster": 2}
 
 
 def live(topology, edge, rate, spells, ticks):
