@@ -74,6 +74,43 @@ def test_a_budget_is_kept_and_used(net, budget):
     assert 0.8 * budget < cost(net, crowd.player, 4) <= budget
 
 
+def test_audits_leave_most_of_a_budget_to_the_game(net):
+    crowd = Crowd(net, [], audit=TICK)
+    for unit in units(100):
+        crowd.server.spawn(unit)
+    net.run(1)
+
+    crowd.player.budget = 3000
+    net.run(1)
+
+    assert cost(net, crowd.player, 4) < 1500  # with the headers of their packets
+
+
+def test_corrections_leave_room_in_a_budget_for_the_world(net):
+    class Keys(rc.Input):
+        push: int = 0
+
+    class Runner(rc.Replica):
+        x: float = rc.field(default=0.0, predicted=True)
+
+        @rc.predict
+        def move(self, keys: Keys, dt: float) -> None:
+            self.x += keys.push * dt
+
+    server, schema = serve(net, Unit, Keys, Runner, tick_rate=60)
+    client = join(net, schema)
+    runners = [server.spawn(Runner(), server.players[0]) for _ in range(8)]
+    server.players[0].budget = 3000
+    client.set_input(Keys(push=1))
+    net.run(2)
+
+    late = [server.spawn(unit) for unit in units(50)]
+    net.run(2)
+
+    assert all(copy_of(unit, client) for unit in late)
+    assert 0 <= copy_of(runners[0], client).x - runners[0].x < 0.5
+
+
 def test_on_a_quarter_of_the_need_no_object_waits_two_seconds(net):
     crowd = Crowd(net, [Unit(pos=(x, 0)) for x in range(200)])
     crowd.player.see_around(crowd.units[0], 200)

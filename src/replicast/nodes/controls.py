@@ -9,6 +9,7 @@ from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
 from replicast.nodes import extras
 from replicast.nodes.post import pack_message, unpack_message
+from replicast.nodes.session import PACKET_OVERHEAD
 from replicast.nodes.steward import family
 from replicast.replication import notes
 from replicast.replication.home import store_of
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 REMINDER: Final = 0.25  # seconds after which what has not changed is said again
 USUAL_DELAY: Final = 2  # ticks that a client which has not said so is taken to draw behind
+SHARE: Final = 1 / 3  # of a player's budget, which reports may take
 
 
 class Controls:
@@ -32,6 +34,7 @@ class Controls:
         self._reminder = max(1, round(REMINDER * guest.limits.tick_rate))
         self._behind: float | None = None  # how many ticks ago the player's screen is
         self._told = notes.Correction(0, 0, 0, ())
+        self._told_bytes = 0
         self._shared: Input | None = None
 
     def receive(self, note: notes.Inputs) -> None:
@@ -122,6 +125,9 @@ class Controls:
     def report(self, tick: int) -> None:
         """After the commit: the last input applied, and the exact values that it left."""
         guest, told = self._guest, self._told
+        budget, seconds = guest.session.budget, (tick - told.tick) / guest.limits.tick_rate
+        if budget is not None and seconds * budget * SHARE < self._told_bytes:
+            return  # the next one says all that this would
         states = []
         for entity in self._controlled():
             store = store_of(entity)
@@ -133,5 +139,6 @@ class Controls:
         note = notes.Correction(tick, sender.frames, self.queue.applied, tuple(states))
         worth_repeating = any(note[2:]) or not guest.hello.replicate
         if note[2:] != told[2:] or (worth_repeating and tick - told.tick >= self._reminder):
-            self._told = note
-            sender.letters.append(Letter(notes.pack_note(note), "unreliable"))
+            packed = notes.pack_note(note)
+            self._told, self._told_bytes = note, len(packed) + PACKET_OVERHEAD
+            sender.letters.append(Letter(packed, "unreliable"))

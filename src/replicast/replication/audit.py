@@ -15,6 +15,7 @@ from replicast.replication.large import LargeValues
 from replicast.replication.notes import Audit, pack_note
 
 SAMPLE = 64  # objects in one audit; the next goes on where it stopped
+SHARE = 1 / 16  # of the room, which audits may take from the game
 
 
 def checksum(entity: Entity, column: Column, holds: Callable[[Entity], bool]) -> int:
@@ -34,22 +35,32 @@ class Auditor:
     def __init__(self, period: int) -> None:
         self._period = period
         self._queue: list[Entity] = []
+        self._credit = 0.0  # bytes
 
-    def notes(self, view: View, large: LargeValues) -> Iterator[bytes]:
+    def notes(self, view: View, large: LargeValues, room: int) -> Iterator[bytes]:
+        """Call this at each tick that has room. On a narrow link, an audit has fewer objects."""
+        self._credit += room * SHARE
         if view.tick % self._period:
             return
         self._queue = self._queue or [entity for entity in view.held() if entity is not None]
-        sample = self._queue[-SAMPLE:]
-        del self._queue[-SAMPLE:]
-        for entity in filter(view.holds, sample):
-            for feed, row in _settled_rows(view, entity):
-                checksums = tuple(
-                    None
-                    if large.is_busy((entity, feed, column.lane))
-                    else _digest(column, column.load(feed.table, row), view.holds)
-                    for column in feed.coder.layout.columns
-                )
-                yield pack_note(Audit(entity.id, feed.code, checksums))
+        for _ in range(SAMPLE):
+            if not self._queue or self._credit <= 0:
+                break
+            for note in _notes_on(self._queue.pop(), view, large):
+                self._credit -= len(note)
+                yield note
+        self._credit = min(self._credit, 0.0)
+
+
+def _notes_on(entity: Entity, view: View, large: LargeValues) -> Iterator[bytes]:
+    for feed, row in _settled_rows(view, entity) if view.holds(entity) else ():
+        checksums = tuple(
+            None
+            if large.is_busy((entity, feed, column.lane))
+            else _digest(column, column.load(feed.table, row), view.holds)
+            for column in feed.coder.layout.columns
+        )
+        yield pack_note(Audit(entity.id, feed.code, checksums))
 
 
 def _settled_rows(view: View, entity: Entity) -> Iterator[tuple[Feed, int]]:

@@ -168,7 +168,7 @@ class Sender:
         may_send = self.eager or delivered >= self._opening
         states = courier.pack(room if may_send else 0, delivered, repeats)
         if self.auditor is not None and room > 0 and len(self.undelivered) < AUDIT_BACKLOG:
-            self.letters += map(Letter, self.auditor.notes(view, self.large))
+            self.letters += map(Letter, self.auditor.notes(view, self.large, room))
         if self.letters:
             self.letters = [
                 letter
