@@ -121,6 +121,7 @@ class Run:
 
     def _race(self):
         """Whoever has been host, everyone's inputs still move their runner."""
+        self.net.run_until(self._at_peace, 30)
         [host] = [player for player in self.players if player.peer.is_host]
         host.scouting.enter()
         starts = {runner: runner.x for runner in host.peer.world.all(Runner)}

@@ -32,6 +32,14 @@ class Interest:
         self.limited = set()  # the players who have ever had a viewpoint or a budget
         self.ties = {}  # the ids that each id is tied to, its own included
         self._outlooks = {}
+        self._trails = {}  # where each object with a rate has been in its last period
+
+    def trace(self, objects, ticks):
+        trails = self._trails
+        self._trails = {obj: [*trails.get(obj, ())[-ticks:], _position(obj)] for obj in objects}
+
+    def _places(self, obj):
+        return {_position(obj), *self._trails.get(obj, ())}
 
     def of(self, player):
         return self._outlooks.setdefault(player.id, Outlook())
@@ -81,14 +89,14 @@ class Interest:
             return Standing.SEEN if pin else Standing.FORBIDDEN
         if (net.groups and not net.groups & player.groups) or not self.passes(obj, player):
             return Standing.FORBIDDEN
-        if outlook.viewpoints is None or (here := _position(obj)) is None:
+        if outlook.viewpoints is None or _position(obj) is None:
             return Standing.SEEN
         standing = Standing.FAR
         for anchor, (radius, margin) in outlook.viewpoints.items():
-            distance = math.dist(here, _position(anchor))
-            if distance < radius - ROUNDING:
+            distances = [math.dist(a, b) for a in self._places(obj) for b in self._places(anchor)]
+            if max(distances) < radius - ROUNDING:
                 return Standing.SEEN
-            if distance < radius + margin + ROUNDING:
+            if min(distances) < radius + margin + ROUNDING:
                 standing = Standing.EITHER
         return standing
 

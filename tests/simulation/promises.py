@@ -293,13 +293,20 @@ class Secrecy(Checker):
     def __init__(self, game):
         super().__init__(game)
         self._allowed = defaultdict(set)
+        self._lately = {}  # what a kart, which has a rate, may still be sent as
 
     def ticked(self):
+        game, lately = self.game, self._lately
+        worlds = {player.world for player in game.server.players} | {game.server.world}
+        karts = [kart for world in worlds for kart in world.all(game.host.build.Kart)]
+        period = round(game.limits["tick_rate"] / 5)
+        game.interest.trace(karts, period)
+        self._lately = {k: [*lately.get(k, ())[-period:], *self._facts(k)] for k in karts}
         for player, machine in self._players():
             allowed = self._allowed[machine]
             for obj in everything(player.world):
                 if self.game.interest.sees(player, obj) is not False:
-                    allowed.update(self._facts(obj, player))
+                    allowed.update(self._facts(obj, player), self._lately.get(obj, ()))
 
     def _facts(self, obj, player=None):
         """What a copy gives away, or with `player`, what the original may."""
