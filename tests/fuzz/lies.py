@@ -27,7 +27,8 @@ EDGES += [1 << 48, 1 << 60, 1 << 62, 1 << 63, 1 << 64, -(1 << 63)]
 REALS = [0.0, -1.0, 0.5, 1e-3, 1e-300, 1e3, 1e18, 1e150, 1e308, -1e308, math.inf, math.nan]
 TEXTS = ["", " ", "net", "_x", "0", "-1", "nan", "inf", "1e999", "\0", "\ud800", "²", "{}", "[x]"]
 TEXTS += ["a:1", "a:0", "[::1]:1", "9" * 5000]
-STRANGERS = [0, 1, 2, 1 << 40, b"", "", (1, 1), (2, True), ("", 1), (0, b"x"), (1 << 40, b"")]
+MOST = (1 << 63) - 1  # where bytes belong, a lesser number would be taken for a size to allocate
+STRANGERS = [0, 1, 2, MOST, b"", "", (1, 1), (2, True), ("", 1), (0, b"x"), (MOST, b"")]
 JSON = [None, True, 0, -1, 1.5, math.nan, 10**30, "", "x", [], [[]], [None], ["x"], {}, {"x": None}]
 
 
@@ -128,7 +129,7 @@ def _scalar(value, dice):
         return dice.among([damaged, dice.among(TEXTS)])
     if isinstance(value, bytes):
         return _damage(value, dice)
-    return dice.among([True, 0, 1, 1 << 40, -1.0, math.nan, b"", b"\xff", "", ()])  # for None
+    return dice.among([True, 0, 1, MOST, -1.0, math.nan, b"", b"\xff", "", ()])  # for None
 
 
 def _damage(data, dice):
