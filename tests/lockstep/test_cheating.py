@@ -4,10 +4,11 @@ import random
 import zlib
 
 import pytest
-from lockstep.arena import Build, Pad, Table, describe, heard
+from lockstep.arena import MESH, Build, Pad, Table, describe, heard
 
+import replicast as rc
 from replicast.kernel.bits import Malformed
-from replicast.lockstep.notes import Beat, Flush, Run, pack_note
+from replicast.lockstep.notes import Beat, Flush, Run, Stage, pack_note
 from replicast.lockstep.streams import Stream
 from replicast.lockstep.turns import Applicant, Opening, Record, Standing
 from replicast.schema.records import pack
@@ -180,3 +181,35 @@ def test_a_damaged_snapshot_is_loaded_whole_or_not_at_all():
             refused += 1
         assert engine.keeper.save().state == state
     assert 25 < refused < 100
+
+
+def test_a_peer_that_claims_to_be_playing_does_not_keep_the_host_from_starting(net):
+    table = Table(net)
+    host, honest, liar = table.matches
+    net.run_until(lambda: len(host.players) == 3)
+    liar._rider.party.become(Stage.PLAYING, b"no such match")
+    net.run_until(lambda: len(host.players) == 2)
+
+    host.start()
+    table.play(4, matches=[host, honest])
+    assert [player.name for player in honest.players] == ["p1", "p2"]
+
+
+def test_a_new_host_does_not_start_a_match_beside_the_one_that_it_is_about_to_join(net):
+    table = Table(net, 1)
+    heir = rc.Peer(table.schema, "heir:7777", join="p1:7777", network=net, **MESH)
+    net.run_until(lambda: heir.ready)
+    table.add()
+    first, _ = table.start()
+    table.crash(first)
+    match = table.seat(heir)
+    outcomes = []
+
+    @heir.on(rc.HostChanged)
+    def take_over(event):
+        with pytest.raises(RuntimeError, match="already started") as refusal:
+            match.start()
+        outcomes.append(refusal)
+
+    net.run_until(lambda: match.player in match.players and match.confirmed, 30)
+    assert len(outcomes) == 1

@@ -51,7 +51,7 @@ class Rider:
 
     def start(self, terms: Terms) -> None:
         players = self.lobby
-        if self.party.hello.match or self.party.at(*UNDER_WAY):
+        if self.party.hello.match or self._offer():
             raise RuntimeError("the match has already started")
         if not 0 < len(players) <= MOST_SEATS:
             raise RuntimeError(f"a match has 1 to {MOST_SEATS} players, not {len(players)}")
@@ -59,14 +59,17 @@ class Rider:
         self.party.hello = self.party.hello._replace(match=terms.id)
         self._open(Opening(terms, Standing(0, tuple(seats)), ()), self.party.peer._network.now)
 
-    def _look_for_match(self) -> None:
-        """The host's is the one. Another's will do if the host that started it has gone."""
+    def _offer(self) -> Hello | None:
+        """The match to join: the host's, or another's if the host that started it has gone."""
         party, host = self.party, self.party.peer.host
         self._first_host = self._first_host or host
         theirs = party.hellos.get(host.id)
         trusted = host is self._first_host and theirs is not None and theirs.stage is not Stage.GONE
-        offers = [h for h in party.hellos.values() if h.stage in UNDER_WAY]
-        offer = theirs if theirs in offers else None if trusted else next(iter(offers), None)
+        offers = [h for h in party.hellos.values() if h.stage in UNDER_WAY and h.match]
+        return theirs if theirs in offers else None if trusted else next(iter(offers), None)
+
+    def _look_for_match(self) -> None:
+        party, offer = self.party, self._offer()
         if offer is not None and offer.fingerprint != party.hello.fingerprint:
             self._fail("the match is played with another version of the game", Cause.SCHEMA)
         elif offer is not None:

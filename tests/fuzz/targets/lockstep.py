@@ -96,12 +96,7 @@ def feed(data):
 
     with nothing_swallowed():
         play(1)
-        try:
-            liar.start(seed=1)
-        except RuntimeError as error:  # somebody has claimed to be playing
-            if data and "already started" in str(error):
-                return
-            raise
+        liar.start(seed=1)
         forge_records(liar, plot)
         liar.set_input(Pad(push=1))
         play(4)
