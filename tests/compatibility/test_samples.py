@@ -98,7 +98,7 @@ def test_a_newer_recording(tmp_path, which, words):
 
 @samples("match")
 def test_a_match(sample):
-    replay = rules(Replay(SCHEMA, sample, sync_test=True))
+    replay = rules(Replay(sample, SCHEMA, sync_test=True))
     turns = record(replay, Confirmed)
     replay.run()
     first, second = replay.world.all(Exhibit)
@@ -113,7 +113,7 @@ def test_a_match(sample):
 def test_a_newer_match(tmp_path, which, words):
     (path := tmp_path / "new").write_bytes(raised(current("match").read_bytes(), 16 + 2 * which))
     with pytest.raises(MatchFileError, match=words):
-        Replay(SCHEMA, path)
+        Replay(path, SCHEMA)
 
 
 # Clusters

@@ -132,7 +132,7 @@ def soak(seed, peers, turns, mode, interval=10, rate=30):
         game = Soak(seed, peers, mode, path := Path(folder, "soak.match"), rate)
         with game.scribe:
             game.run(turns, interval)
-        replay, replayed = rules(Replay(SCHEMA, path)), {}
+        replay, replayed = rules(Replay(path, SCHEMA)), {}
     replay.on(Confirmed)(lambda event: replayed.update({event.turn: event.checksum}))
     replay.run()
     assert replay.damage is None

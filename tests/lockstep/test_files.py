@@ -8,7 +8,7 @@ from replicast.testing import Network
 
 
 def replayed(path, **options):
-    replay, checksums = rules(Replay(SCHEMA, path, **options)), {}
+    replay, checksums = rules(Replay(path, SCHEMA, **options)), {}
     replay.on(Confirmed)(lambda it: checksums.update({it.turn: it.checksum}))
     replay.run()
     return replay, checksums
@@ -83,13 +83,18 @@ def test_a_damaged_file_plays_to_its_last_whole_turn_and_says_so(tmp_path, caplo
 def test_what_is_no_match_is_refused(tmp_path, change, words):
     (path := tmp_path / "odd.match").write_bytes(change(SAMPLE.read_bytes()))
     with pytest.raises(MatchFileError, match=f"odd.match .*{words}"):
-        Replay(SCHEMA, path)
+        Replay(path, SCHEMA)
+
+
+def test_arguments_in_the_wrong_order_are_explained():
+    with pytest.raises(TypeError, match="a Replay takes a path and then its Schema"):
+        Replay(SCHEMA, SAMPLE)
 
 
 def test_other_classes_or_other_rules_are_noticed():
     with pytest.raises(MatchFileError, match="not played with this version"):
-        Replay(rc.Schema("arena", SCHEMA.classes[:-1]), SAMPLE)
-    replay = rules(Replay(SCHEMA, SAMPLE))
+        Replay(SAMPLE, rc.Schema("arena", SCHEMA.classes[:-1]))
+    replay = rules(Replay(SAMPLE, SCHEMA))
     turns = heard(replay, Confirmed)
     replay.on(rc.Tick)(lambda it: replay.turn == 7 and replay.spawn(Unit()))
     with pytest.raises(MatchFileError, match=r"turn 7 of .* came out differently"):

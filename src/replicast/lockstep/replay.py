@@ -24,10 +24,10 @@ class Replay(Simulation):
     _ledger: Ledger
 
     def __init__(
-        self, schema: Schema, path: str | os.PathLike[str], *, sync_test: bool = False
+        self, path: str | os.PathLike[str], schema: Schema, *, sync_test: bool = False
     ) -> None:
         if not isinstance(schema, Schema):
-            raise TypeError(f"a Replay's first argument is its Schema, not {type(schema).__name__}")
+            raise TypeError(f"a Replay takes a path and then its Schema, not {schema!r:.80}")
         super().__init__(schema, RealNetwork(), sync_test)
         self._name = os.fspath(path)
         self._frames = frames_in(Path(path).expanduser().read_bytes(), self._name)

@@ -52,7 +52,7 @@ def feed(data):
         out.close()
         path.write_bytes(plot.tell("file", path.read_bytes()))
         with contextlib.suppress(MatchFileError) if data else contextlib.nullcontext():
-            replay = rules(Replay(SCHEMA, path))
+            replay = rules(Replay(path, SCHEMA))
             replay.run()
             describe(replay)
             assert data or replay.damage is None

@@ -111,7 +111,7 @@ class Director:
 
 def _replay(console: Console, path: str) -> bool:
     try:
-        Rules(replay := Replay(SCHEMA, path))
+        Rules(replay := Replay(path, SCHEMA))
         replay.run()
     except OSError as error:
         raise DemoError(f"cannot read {path}: {error.strerror}") from None
