@@ -1,11 +1,12 @@
 """Which NATS servers a setting names, and how to log in. No secret reaches an error or a log."""
 
 import base64
-import codecs
 import re
 from pathlib import Path
 from typing import Any, Final
 from urllib.parse import unquote, urlsplit
+
+from replicast.system.text import read_text
 
 DEFAULT_PORT: Final = 4222
 MAX_FILE_BYTES: Final = 1 << 20
@@ -61,10 +62,7 @@ def credentials_in(path: Path) -> dict[str, Any]:
 
 
 def _read(path: Path, block: str) -> bytearray:
-    with path.open("rb") as file:
-        data = file.read(MAX_FILE_BYTES)
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell saves it
-    text = data.decode("utf-16" if wide else "utf-8", "replace")
+    text = read_text(path, MAX_FILE_BYTES)
     if (found := re.search(rf"BEGIN {block}-+\s+(\w[\w.-]*)", text)) is None:
         raise ValueError(f"{path} is not a NATS .creds file: it has no {block}")
     return bytearray(found[1].encode())

@@ -4,7 +4,6 @@ The file is one line: `replicast-private-key v1`, the key as 64 hex digits, and 
 Any 32 bytes are a valid key, so without the checksum a slip would silently change the identity.
 """
 
-import codecs
 import contextlib
 import os
 import re
@@ -13,6 +12,7 @@ import zlib
 from pathlib import Path
 
 from replicast.system.network import Network
+from replicast.system.text import read_text
 
 KEY_BYTES = 32
 LABEL = "replicast-private-key"
@@ -32,10 +32,8 @@ def load_or_create_key(path: str | os.PathLike[str], network: Network) -> bytes:
         raise ValueError(f"the key file {file} is a folder; name a file, such as server.key")
     if not file.exists():
         _create(file.resolve(), network.entropy(KEY_BYTES))
-    with file.open("rb") as stream:
-        content = stream.read(MAX_FILE_BYTES)
     try:
-        return _parse(_decode(content))
+        return _parse(read_text(file, MAX_FILE_BYTES))
     except ValueError as cause:
         raise ValueError(
             f"cannot use the key file {file}: {cause}. A new key is made if the file is moved "
@@ -73,13 +71,6 @@ def _create(file: Path, key: bytes) -> None:
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(draft)
-
-
-def _decode(content: bytes) -> str:
-    """Undo what editors and Windows shells do to a text file."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", "replace")
-    return content.replace(b"\0", b"").decode("utf-8-sig", "replace")  # UTF-16 with no mark too
 
 
 def _parse(text: str) -> bytes:
