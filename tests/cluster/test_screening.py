@@ -7,10 +7,13 @@ from dataclasses import replace
 import pytest
 from cluster.realm import Pack, Rig, Shield, Ship, atlas
 
-from replicast.cluster import ClusterError, journal, wire
+import replicast as rc
+from replicast.cluster import ClusterError, journal, neighbour, wire
 from replicast.cluster.charter import Charter
+from replicast.cluster.envelopes import Traits, enveloped
 from replicast.cluster.parcels import Checkpoint, Parcel
 from replicast.cluster.stamps import stamped, unstamped
+from replicast.nodes.greetings import ClientHello, pack_greeting, unpack_greeting
 from replicast.schema.records import pack
 
 
@@ -75,6 +78,45 @@ def test_a_session_with_wild_numbers_is_begun_afresh(monkeypatch):
     assert len(rig["cave"].players) == 1
 
 
+def test_a_traveller_whose_schema_is_damaged_is_refused_and_the_zone_goes_on(monkeypatch):
+    def damage(it):
+        hello = unpack_greeting(ClientHello, it.hello)._replace(schema=b"not zlib")
+        return it._replace(hello=pack_greeting(hello))
+
+    rig, client = cross_with(traveller(damage), monkeypatch)
+
+    assert client.reason.cause is rc.Cause.SCHEMA
+    assert not rig["cave"].players and not rig["0,0"]._ledger.owes("cave")
+
+
+def test_a_viewpoint_on_an_object_with_no_position_is_left_out(monkeypatch):
+    def spoil(parcel):
+        shield = next(id for id, each in parcel.images.items() if each.cls == "Shield")
+        traveller(lambda it: it._replace(viewpoints=(*it.viewpoints, (shield, 5.0, 1.0))))(parcel)
+
+    rig, client = cross_with(spoil, monkeypatch)
+    rig["cave"].spawn(Ship(name="near", pos=(55, 50)))
+    rig["cave"].spawn(Ship(name="far", pos=(500, 50)))
+    rig.settle(0.3)
+
+    assert {ship.name for ship in client.world.all(Ship)} == {"ada", "near"}
+
+
+def test_a_ghost_component_that_is_said_to_be_tied_is_not(monkeypatch):
+    rig = Rig(step=1 / 30)
+    first, second = (rig["0,0"].spawn(Ship(pos=(95, y))) for y in (40, 60))
+
+    def tied(it):
+        return enveloped(it._replace(tie=first.net.id) if isinstance(it, Traits) else it)
+
+    monkeypatch.setattr(neighbour, "enveloped", tied)
+    shield = Shield(strength=3)
+    second.net.add(shield)
+    rig.settle(0.5)
+
+    assert rig["1,0"].world.get(shield.net.id).strength == 3
+
+
 @pytest.mark.parametrize(("seat", "address"), [(1, "nowhere"), (1 << 32, "a:1")])
 def test_a_knock_from_no_possible_seat_is_dropped(seat, address, caplog):
     rig = Rig(atlas(columns=1))
@@ -96,6 +138,16 @@ def test_a_charter_that_is_out_of_range_is_called_damaged(name):
 
     with pytest.raises(ClusterError, match=f"charter is damaged: its {name} is out of range"):
         rig.net.run(0.1)
+
+
+def test_a_count_of_ids_that_is_at_its_very_end_means_that_they_are_used_up():
+    rig = Rig(atlas(columns=1))
+    log = rig.bus._logs["ids"]
+    log[-1] = log[-1]._replace(data=stamped(b"\xff" * 8))
+    rig.crash("cave")
+
+    with pytest.raises(ClusterError, match="the cluster has used up its ids"):
+        rig.net.run(3)
 
 
 def test_a_checkpoint_with_an_impossible_id_gives_way_to_the_one_before(monkeypatch, caplog):
