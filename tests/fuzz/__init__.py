@@ -1,1 +1,1 @@
-"""Coverage-guided fuzzing of all that replicast parses. docs/testing.md gives the method."""
+"""Coverage-guided fuzzing of all that replicast parses. docs/verification.md gives the method."""
