@@ -2,7 +2,8 @@
 
 A server, a mesh, a server behind the rendezvous and a cluster each have visitors, who play for a
 second or two. A third of them then vanish without a word. Memory is counted twice, each time after
-all have gone and every timer has run out: once the process is warm, and at the end.
+all have gone and every timer has run out: once the process is warm, and at the end. The warm-up is
+twice as busy as what follows, so that it is the one to bring every pool to its largest.
 """
 
 from contextlib import ExitStack
@@ -149,14 +150,14 @@ class Churn:
         self._network, self._venues = network, venues
         self._random, self._updates = Random(1), count(1)
 
-    def run(self, seconds, visitors):
+    def run(self, seconds, crowding):
         network, began = self._network, self._network.now
         arrival = began
         while (now := network.now) < began + seconds:
-            if visitors and now >= arrival:
-                arrival += ARRIVALS
+            if crowding and now >= arrival:
+                arrival += ARRIVALS / crowding
                 for venue in self._venues:
-                    if len(venue.visits) < 4:
+                    if len(venue.visits) < 4 * crowding:
                         venue.admit(self._random.randint(1, 6))
             beat, between = divmod(next(self._updates), BEAT)
             for venue in self._venues:
@@ -165,11 +166,11 @@ class Churn:
                 venue.update()
             network.sleep(max(now + 1 / RATE - network.now, 0))
 
-    def spell(self, seconds):
+    def spell(self, seconds, crowding):
         """Returns each venue's joins, and the memory that is held afterwards."""
         before = [venue.joins for venue in self._venues]
-        self.run(seconds, visitors=True)
-        self.run(SETTLING, visitors=False)
+        self.run(seconds, crowding)
+        self.run(SETTLING, crowding=0)
         for venue in self._venues:
             assert not venue.visits, "a visitor never got in"
             for host in venue.hosts():
@@ -180,9 +181,9 @@ class Churn:
 def churn(network, names, warming, seconds):
     with no_warnings(), ExitStack() as closing:
         churn = Churn(network, [VENUES[name](network, closing) for name in names])
-        churn.run(TIMEOUT, visitors=False)
-        _, warm = churn.spell(warming)
-        joins, end = churn.spell(seconds)
+        churn.run(TIMEOUT, crowding=0)
+        _, warm = churn.spell(warming, crowding=2)
+        joins, end = churn.spell(seconds, crowding=1)
     blocks, items, size, resident = (
         now - then for now, then in zip(end[:4], warm[:4], strict=True)
     )
@@ -198,4 +199,4 @@ def churn(network, names, warming, seconds):
 
 
 def run(minutes=10):
-    return churn(Loopback(), VENUES, warming=60, seconds=60 * minutes)
+    return churn(Loopback(), VENUES, warming=90, seconds=60 * minutes)
