@@ -98,6 +98,25 @@ def test_what_is_hidden_is_not_sent_by_its_owner_either():
     assert (copy_of(ship, c).name, copy_of(ship, c).beat) == (ship.name, 3)
 
 
+def test_what_comes_back_into_view_is_not_set_back_by_its_owners_older_state():
+    net = Network(seed=1, latency=0.02)
+    a, b, c = gather(net, 3, prepare=lambda peer: setattr(peer, "smoothing", "off"))
+    bullet, steps = b.spawn(Bullet()), []
+    b.on(rc.Tick)(lambda tick: setattr(bullet, "beat", bullet.beat + 1))
+    c.on(rc.Changed)(lambda event: steps.append(event.obj.beat - event.old["beat"]))
+    net.run(1)
+    net.loss, net.jitter = 0.2, 0.02
+
+    for change in [a.hide, a.show] * 40:
+        change(copy_of(bullet, a), seat(a, c))
+        net.run(0.05 if change == a.hide else 0.15)
+    settled_at = len(steps)
+    net.run(1)
+
+    assert len(steps) > settled_at + 5
+    assert min(steps) > 0
+
+
 def test_a_large_value_goes_straight_and_whole(net):
     _, b, c = gather(net, 3)
     ship = b.spawn(Ship())

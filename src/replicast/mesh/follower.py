@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from replicast.kernel.entity import Entity
 from replicast.kernel.intake import Intake
-from replicast.nodes.follower import Follower
+from replicast.nodes.follower import REASONS, Follower
 from replicast.nodes.post import unpack_message
 from replicast.replication import notes
 from replicast.replication.home import delegable
 from replicast.replication.receiver import Entry
+from replicast.schema.replica import SpawnReason
 
 if TYPE_CHECKING:
     from replicast.mesh.mesh import Mesh
@@ -30,8 +31,10 @@ class MeshFollower(Follower):
         if entity is not None:
             entity.terms = entry.terms
             line = self._mesh.sidelines.get(entry.owner)
-            resumed = self.downloaded and self._batch.download is not None and not self._again
-            if line is not None and resumed and entity.player is not self._mesh.host_player:
+            resumed = self.downloaded and self._batch.download is not None
+            returned = resumed or REASONS[entry.reason] is SpawnReason.CAME_INTO_VIEW
+            straight = entity.player is not self._mesh.host_player
+            if line is not None and straight and returned and not self._again:
                 line.doubt(entry.id)
             for line in self._mesh.sidelines.values():
                 line.review(entry.id)

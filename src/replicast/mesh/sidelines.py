@@ -110,7 +110,8 @@ class Sideline(Presenter):
                 self.session.sender.post(notes.Refresh(id))
 
     def doubt(self, id: int) -> None:
-        """A new host has sent an object that the owner may have begun to send under the last one.
+        """The host has sent an object that the owner may have been sending already: under the last
+        host, or before it went out of view.
 
         What is on its way could be older than the host's copy, so it must first come afresh.
         """
