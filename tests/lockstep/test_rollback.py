@@ -8,6 +8,7 @@ from lockstep.arena import Build, Pad, Poke, Shield, Strike, Table, Unit, descri
 
 import replicast as rc
 from replicast.lockstep import NondeterminismError, RolledBack, Started
+from replicast.schema.kinds.base import MAX_WEIGHT
 from replicast.testing import Network
 
 FIGHT = {"turn_length": 1 / 30, "steps": 1, "delay": 0, "rollback": 8}
@@ -178,3 +179,24 @@ def test_a_tracked_state_must_save_bytes():
     table = Table(Network(), 1, game=lambda m: rules(m).track("fog", save=list, restore=list))
     with pytest.raises(TypeError, match="saving 'fog' must give bytes, not list"):
         table.start()
+
+
+def test_a_match_sends_no_values_and_so_has_no_limit_on_their_weight():
+    class Pack(rc.Component):  # on a server, a player could write it
+        items: list[int] = rc.field(default_factory=list)
+
+    class Mule(rc.Replica, authority=rc.OWNER):
+        data: bytes = b""
+
+    def game(match):
+        match.on(Started)(lambda event: match.spawn(Mule()).net.add(Pack()))
+        match.on(rc.Tick)(lambda event: match.world.all(Pack)[0].items.extend([0] * 5000))
+
+    schema = rc.Schema("mule", [Mule, Pack])
+    table = Table(Network(), 1, game=game, schema=schema, sync_test=True)
+    (match,) = table.start()
+    table.play(1)
+    assert len(match.world.all(Pack)[0].items) == 5000 * match.tick < MAX_WEIGHT
+    match.on(rc.Tick)(lambda it: it.tick == 8 and match.spawn(Mule(data=bytes(5 << 20))))
+    table.play(1)
+    assert len(match.world.all(Mule)) == 2 and len(match.world.all(Pack)[0].items) > MAX_WEIGHT

@@ -41,6 +41,8 @@ class Board(Home):
         self._rows: list[Rows | None] = [() for _ in self.stores]  # None once out of date
         self._blobs: dict[FieldValues, Blobs] = {}  # as last saved, where nothing has changed
         self.set_writable(False)
+        for field in self._all_fields:
+            field.limited = False  # nobody sends them
 
     def set_writable(self, writable: bool) -> None:
         for table in self._tables:

@@ -27,6 +27,7 @@ from replicast.system import Network
 
 class Keeper(Steward):
     hosting = True
+    replicates = False
 
     def __init__(self, node: Any, schema: Schema, network: Network) -> None:
         super().__init__(node, schema, network)

@@ -57,6 +57,7 @@ class Premises:
 
 class Steward(ABC):
     hosting: bool
+    replicates = True  # if not, no player sends its values, and their weight has no limit
 
     def __init__(
         self, node: Node, schema: Schema, network: Network, premises: Premises | None = None
@@ -160,8 +161,8 @@ class Steward(ABC):
             raise ValueError(f"this {type(obj).__name__} is already spawned")
         for part in obj.__entity__.parts or ():
             self.catalog.index_of(type(part.body))
-            check_weights(part)
-        check_weights(obj.__entity__)
+        for each in (obj.__entity__, *(obj.__entity__.parts or ())) if self.replicates else ():
+            check_weights(each)
         return index
 
     def create(self, obj: Replica, home: Home) -> Entity:
