@@ -1,5 +1,6 @@
 """Connecting, every way of being refused, and every way that a connection ends."""
 
+from bisect import bisect_left
 from random import Random
 
 import pytest
@@ -150,6 +151,28 @@ def test_the_longest_name_and_token_get_in(net):
     token = "".join(chr(random.randrange(0x10000, 0x20000)) for _ in range(4096))
     client = join(net, schema, "🚀" * 256, token=token)
     assert player_of(client, server).token == token
+
+
+def test_the_longest_hello_that_gets_in_can_also_come_back(net):
+    name = "x" + Random(1).randbytes(15_000).hex()
+    wide = type(Note)("Wide", (rc.Message,), {"__annotations__": {name: int}, name: 0})
+    server, schema = serve(net, wide, grace=5)
+
+    def is_refused(length):
+        try:
+            rc.Client(schema, ADDRESS, token="🚀" * length, network=Network()).close()
+        except ValueError as error:
+            return "the token and the schema's description make a hello of" in str(error)
+        return False
+
+    length = bisect_left(range(4097), True, key=is_refused)
+    assert 0 < length < 4096
+    client = join(net, schema, "", token="🚀" * (length - 1), timeout=1)
+    seen = record(client, rc.Interrupted, rc.Resumed)
+    net.partition(client, server)
+    net.run_until(lambda: seen)
+    net.heal()
+    net.run_until(lambda: isinstance(seen[-1], rc.Resumed))
 
 
 def test_a_kicked_player_gets_their_messages_and_then_the_reason(net):

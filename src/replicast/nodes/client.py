@@ -16,6 +16,7 @@ from replicast.nodes.greetings import (
     ClientHello,
     Leg,
     ServerWelcome,
+    check_hello,
     pack_schema,
     unpack_greeting,
     unpack_schema,
@@ -82,6 +83,7 @@ class Client(Participant):
         self._prepare(
             schema, ClientHello(name, token, loading, replicate, b"", pack_schema(schema), zone)
         )
+        check_hello(self._hello)
         setting("timeout", timeout, 0.5)
         server = parse_target(address, rendezvous)
         if rendezvous is not None:

@@ -75,6 +75,16 @@ def pack_greeting(greeting: ClientHello | ServerWelcome | Leg | Notice) -> bytes
     return bytes(kind.pack(kind.check(greeting)))
 
 
+def check_hello(hello: ClientHello) -> None:
+    """It is said again with a ticket, to come back, and must fit then too."""
+    size = len(pack_greeting(hello._replace(ticket=bytes(MAX_TICKET), attempt=-(1 << 63))))
+    if size > MAX_GREETING:
+        raise ValueError(
+            f"the name, the token and the schema's description make a hello of {size:,} bytes,"
+            f" and one holds at most {MAX_GREETING:,}"
+        )
+
+
 def unpack_greeting(cls: type, data: bytes) -> Any:
     return _KINDS[cls].unpack(data)
 
