@@ -454,6 +454,16 @@ def test_a_file_that_passes_every_checksum_is_still_checked(path, change, cause)
         export_json(rewritten(path, **change), io.StringIO())
 
 
+def test_a_file_ends_at_a_tick_that_a_frame_could_have(path):
+    reader, writer = file.FileReader(SAMPLE), file.FileWriter(path, overwrite=False)
+    writer.begin(reader.header)
+    writer.write(file.KEYFRAME, 1 << 53, reader.read(reader.keyframe_for(0)).parts)
+    reader.close()
+    writer.close()
+    with pytest.raises(RecordingError, match="out of range"):
+        Playback(path)
+
+
 def test_a_full_disk_stops_the_recording_and_not_the_game(path, caplog):
     class SmallDisk(io.FileIO):
         def write(self, data):

@@ -24,7 +24,7 @@ from pathlib import Path
 from typing import Final, NamedTuple
 from zlib import crc32
 
-from replicast.kernel.bits import Malformed
+from replicast.kernel.bits import MOST_TICKS, Malformed
 from replicast.replication.sections import join, split
 from replicast.schema.formats import ENCODING, unreadable
 
@@ -33,7 +33,6 @@ VERSION: Final = 1
 END: Final = b"end."
 HEADER, TICK, KEYFRAME, INDEX = b"H", b"T", b"K", b"I"
 BLOCK: Final = 1 << 20
-MOST_TICKS: Final = 1 << 62
 
 _OPENING: Final = struct.Struct(f"<{len(MAGIC)}sHH")
 _HEAD: Final = struct.Struct("<cQII")
@@ -174,7 +173,7 @@ class FileReader:
 
     def _check_keyframes(self) -> None:
         ticks = [*(tick for tick, _ in self._keyframes), self.last_tick]
-        if ticks != sorted(ticks) or self.last_tick >= MOST_TICKS:
+        if ticks != sorted(ticks) or self.last_tick > MOST_TICKS:
             raise self.damaged("its ticks are out of order, or out of range")
 
     def _load_index(self) -> bool:
