@@ -90,7 +90,7 @@ TEAM = enum.Enum("Team", "RED BLUE")
         (ship({"team": TEAM}), "Ship.x"),
         (ship({"x": float, "team": TEAM, "fuel": int}), "Ship.fuel"),
         (ship({"x": float, "team": enum.Enum("Team", "BLUE RED")}), "Ship.team"),
-        (ship({"x": float, "team": TEAM}, {"keep": True}), "keep"),
+        (ship({"x": float, "team": TEAM}, {"keep": True}), "keep is the default on the host"),
     ],
 )
 def test_any_other_difference_is_refused_by_name(theirs, named):

@@ -20,6 +20,7 @@ from replicast.schema.schema import Schema
 from replicast.schema.shape import Shape
 
 LARGEST_INLINE = 1000  # bytes; a larger value does not ride in state packets
+_SECTIONS = (("calls", "{}.{}", "missing"), ("options", "{}'s option {}", "the default"))
 
 
 class Mismatch(Exception):
@@ -119,11 +120,13 @@ def _compare_class(name: str, ours: dict[str, Any], theirs: dict[str, Any]) -> s
         if mine != other:
             note = "" if field in shared else "; give it a default"
             raise _differs(f"{name}.{field}", mine, other, note)
-    for section, label in (("calls", "{}.{}"), ("options", "{}'s option {}")):
+    for section, label, absent in _SECTIONS:
         for key in sorted(ours[section].keys() | theirs[section].keys()):
             if ours[section].get(key) != theirs[section].get(key):
                 what = label.format(name, key)
-                raise _differs(what, ours[section].get(key), theirs[section].get(key))
+                raise _differs(
+                    what, ours[section].get(key), theirs[section].get(key), absent=absent
+                )
     for mine, other in zip(
         _groups(ours["groups"], shared), _groups(theirs["groups"], shared), strict=True
     ):
@@ -132,6 +135,8 @@ def _compare_class(name: str, ours: dict[str, Any], theirs: dict[str, Any]) -> s
     return shared
 
 
-def _differs(what: str, ours: object, theirs: object, note: str = "") -> Mismatch:
-    host, joiner = ("missing" if side is None else f"{side!r:.200}" for side in (ours, theirs))
+def _differs(
+    what: str, ours: object, theirs: object, note: str = "", absent: str = "missing"
+) -> Mismatch:
+    host, joiner = (absent if side is None else f"{side!r:.200}" for side in (ours, theirs))
     return Mismatch(f"{what:.120}", (host, joiner), note)
