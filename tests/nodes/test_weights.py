@@ -47,7 +47,7 @@ class Keys(rc.Input):
 
 VALUES = {  # each makes a value of the given weight
     "numbers": lambda weight: [0] * weight,
-    "rows": lambda weight: {0: [0] * (weight - 1 - COLLECTION_WEIGHT)},
+    "rows": lambda weight: {0: [0] * (weight - 4 - COLLECTION_WEIGHT)},
     "seen": lambda weight: set(range(-(-weight // 4))),
     "marks": lambda weight: (Mark((0, 0), "é" * (weight - 7) * (BYTES_PER_WEIGHT // 2)),),
     "data": lambda weight: bytes(weight * BYTES_PER_WEIGHT),
@@ -106,7 +106,7 @@ def test_a_heavier_field_is_refused_unread(game, modified, name):
 
 def test_edits_count_what_they_add_and_what_they_remove(game, modified):
     rows = game.bag.rows
-    rows[0], rows[1] = [0] * (MAX_WEIGHT - 44), [1] * 10
+    rows[0], rows[1] = [0] * (MAX_WEIGHT - 50), [1] * 10
     for grow in (lambda: rows[1].append(1), lambda: rows.update({1: [1] * 11})):
         with pytest.raises(ValueError, match=TOO_HEAVY):
             grow()
@@ -114,7 +114,7 @@ def test_edits_count_what_they_add_and_what_they_remove(game, modified):
         rows.update({1: [], 2: []})
     assert rows[1] == [1] * 10 and 2 not in rows
     del rows[1]
-    rows[0][:1] = [2] * 28
+    rows[0][:1] = [2] * 31
     game.net.run(0.3)
     assert game.hosts.rows == rows and not game.violations
     modified(lambda: rows[0].append(3))

@@ -38,6 +38,7 @@ class Kind(ABC):
     editable = False  # whether it is, or holds, a collection
     polled = False  # whether it can change with no way to notice
     varies = False  # whether its values have any weight
+    hashes_apart = False  # whether no sender can find many values that share a hash
     breadth = 1  # what one adds to the weight of a collection, besides its own
 
     def __init__(self, label: str, *parts: Kind) -> None:

@@ -6,14 +6,15 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from collections.abc import Set as AbstractSet
 from typing import Any, Final
 
-from replicast.kernel.bits import BitReader, BitWriter
+from replicast.kernel.bits import NO_LIMIT, BitReader, BitWriter
 from replicast.schema.kinds.base import COLLECTION_WEIGHT, MAX_ITEMS, Kind, Resolve
 from replicast.schema.kinds.composites import Reference
+from replicast.schema.tracked.crowds import weigh_crowds
 from replicast.schema.tracked.dicts import TrackedDict
 from replicast.schema.tracked.lists import TrackedList
 from replicast.schema.tracked.sets import TrackedSet
 
-SORTING_WEIGHT: Final = 3  # what a set's member weighs beyond a list's item
+KEY_WEIGHT: Final = 3  # what a key or member weighs beyond a list's item
 
 
 class Many(Kind):
@@ -124,7 +125,30 @@ class List(Many):
 class Keyed(Many):
     """A collection whose edits find their place by equality: a set or a dictionary."""
 
-    key: Kind
+    def __init__(self, label: str, most: int | None, key: Kind, *parts: Kind) -> None:
+        """`parts` are the item's kind, then any other."""
+        super().__init__(label, most, *parts)
+        self.key = key
+        self._each += KEY_WEIGHT
+
+    def crowding(self, keys: Collection[Any]) -> int:
+        return 0 if self.key.hashes_apart else weigh_crowds(keys)
+
+    def write(self, out: BitWriter, value: Collection[Any]) -> None:
+        super().write(out, value)
+        out.weight += self.crowding(value)
+
+    def weigh(self, value: Any) -> int:
+        return super().weigh(value) + (self.crowding(value) if self._is_flat else 0)
+
+    def read_items(self, source: BitReader) -> list[Any]:
+        items = super().read_items(source)
+        if not self.key.hashes_apart and source.allowance < NO_LIMIT // 2:
+            source.spend(self.crowding(self._keys_of(items)))
+        return items
+
+    def _keys_of(self, items: list[Any]) -> list[Any]:
+        return items
 
     def check_key(self, value: Any) -> Any:
         key = self.key.check(value)
@@ -157,9 +181,7 @@ class FrozenSet(Keyed):
     accepts = (AbstractSet,)
 
     def __init__(self, label: str, most: int | None, item: Kind) -> None:
-        super().__init__(label, most, item)
-        self.key = item
-        self._each += SORTING_WEIGHT
+        super().__init__(label, most, item, item)
 
     def _same_items(self, one: Any, other: Any) -> bool:
         return bool(one == other if self.item.exact else self.pack(one) == self.pack(other))
@@ -199,8 +221,10 @@ class Dict(Keyed):
     editable = True
 
     def __init__(self, label: str, most: int | None, key: Kind, item: Kind) -> None:
-        super().__init__(label, most, item, key)
-        self.key = key
+        super().__init__(label, most, key, item, key)
+
+    def _keys_of(self, items: list[Any]) -> list[Any]:
+        return [key for key, _ in items]
 
     def _same_items(self, one: Any, other: Any) -> bool:
         return self.pack(one) == self.pack(other)  # since their order counts

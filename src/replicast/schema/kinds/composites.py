@@ -27,6 +27,7 @@ class Optional(Kind):
         super().__init__(label, inner)
         self._inner = inner
         self.exact = inner.exact
+        self.hashes_apart = inner.hashes_apart
         self.breadth = inner.breadth
 
     @property
@@ -60,7 +61,7 @@ class Optional(Kind):
 class Reference(Kind):
     """Sent as its target's id: 0 for None, and for a target that is not spawned yet."""
 
-    has_references = exact = True
+    has_references = exact = hashes_apart = True
     breadth = OBJECT_WEIGHT
 
     def __init__(self, label: str, targets: tuple[type, ...], nullable: bool) -> None:

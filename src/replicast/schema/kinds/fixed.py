@@ -19,7 +19,7 @@ class FixedPoint(Kind):
     """A column holds it as it does an enum: by its place among all the values that it may have."""
 
     form = "choice"
-    exact = True
+    exact = hashes_apart = True
     members = _AllNumbers()
 
     def __init__(self, label: str) -> None:

@@ -39,7 +39,7 @@ class _Number(Kind):
 
 class Integer(_Number):
     form = "integer"
-    exact = True
+    exact = hashes_apart = True
 
     def __init__(self, label: str, options: Options) -> None:
         if options.precision is not None:
@@ -123,7 +123,7 @@ class Choice(_Number):
     """A bool or an enum, sent as its place among the members."""
 
     form = "choice"
-    exact = True
+    exact = hashes_apart = True
 
     def __init__(self, label: str, cls: type) -> None:
         self.members: tuple[Any, ...] = tuple(cls) if issubclass(cls, enum.Enum) else (False, True)
@@ -213,7 +213,7 @@ class Flags(Kind):
 
 class Bytes(Opaque):
     name = "bytes"
-    exact = True
+    exact = hashes_apart = True
 
     def __init__(self, label: str, options: Options) -> None:
         super().__init__(label)

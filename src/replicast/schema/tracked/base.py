@@ -11,9 +11,10 @@ A collection has one place, so checking one makes a copy, unless it is only movi
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING, Any, Final, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Final, NamedTuple, Protocol, cast
 
 from replicast.kernel.bits import BitReader, BitWriter
+from replicast.schema.tracked.crowds import Census
 
 if TYPE_CHECKING:
     from replicast.schema.kinds.base import Kind, Resolve
@@ -24,16 +25,20 @@ EDIT_WEIGHT: Final = 16  # of an edit in a patch, apart from the values in it
 
 
 class Edit(NamedTuple):
-    """What is about to enter and to leave a collection of that kind."""
+    """What is about to enter and to leave a collection."""
 
-    kind: Kind
+    target: Tracked
     added: Collection[Any]
     removed: Collection[Any]
 
     @property
+    def kind(self) -> Kind:
+        kind: Kind = self.target._kind
+        return kind
+
+    @property
     def growth(self) -> int:
-        gain = self.kind.weigh(self.added) if self.added else 0
-        return gain - self.kind.weigh(self.removed) if self.removed else gain
+        return self.target._growth(self.added, self.removed)
 
 
 class Parent(Protocol):
@@ -52,7 +57,12 @@ class Tracked:
     def _begin(
         self, step: int, added: Collection[Any], removed: Collection[Any]
     ) -> BitWriter | None:
-        return self._ascend(step, Edit(self._kind, added, removed))
+        return self._ascend(step, Edit(self, added, removed))
+
+    def _growth(self, added: Collection[Any], removed: Collection[Any]) -> int:
+        """What an edit would add to its weight."""
+        kind: Kind = self._kind
+        return (kind.weigh(added) if added else 0) - (kind.weigh(removed) if removed else 0)
 
     def _ascend(self, step: int, edit: Edit) -> BitWriter | None:
         out = None if self._parent is None else self._parent._descend(self, edit)
@@ -117,6 +127,20 @@ class Tracked:
         self._catch_up()
         for _, child in self._children() if self._kind.item.has_lists else ():
             child._catch_up_within()
+
+
+class TrackedKeys(Tracked):
+    """A set or dictionary, in which a key's weight depends on the others."""
+
+    _census: Census | None = None  # taken when an edit is first weighed
+
+    def _growth(self, added: Collection[Any], removed: Collection[Any]) -> int:
+        kind, alone = self._kind, super()._growth(added, removed)
+        if kind.key.hashes_apart:
+            return alone
+        self._census = self._census or Census(cast("Iterable[Any]", self))
+        counted: int = kind.crowding(added) - kind.crowding(removed)
+        return alone - counted + self._census.growth(added, removed)
 
 
 def adopt(child: object, parent: Parent | None, key: object = None) -> None:

@@ -6,7 +6,15 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Final, Self, SupportsIndex
 
 from replicast.kernel.bits import BitReader, BitWriter
-from replicast.schema.tracked.base import DESCEND, STEP_BITS, Edit, Tracked, adopt, replay_in
+from replicast.schema.tracked.base import (
+    DESCEND,
+    STEP_BITS,
+    Edit,
+    Tracked,
+    TrackedKeys,
+    adopt,
+    replay_in,
+)
 
 if TYPE_CHECKING:
     from replicast.schema.kinds.base import Resolve
@@ -16,7 +24,7 @@ DELETE: Final = 2
 CLEAR: Final = 3
 
 
-class TrackedDict(Tracked, dict[Any, Any]):
+class TrackedDict(TrackedKeys, dict[Any, Any]):
     def __new__(cls, /, *pairs: Any, **more: Any) -> Any:
         """Code that builds "another of the same type", as `fromkeys` does, gets a plain one."""
         return dict(*pairs, **more)
@@ -29,7 +37,7 @@ class TrackedDict(Tracked, dict[Any, Any]):
         return self
 
     def _putting(self, key: Any, item: Any) -> Edit:
-        return Edit(self._kind, {key: item}, {key: self[key]} if key in self else {})
+        return Edit(self, {key: item}, {key: self[key]} if key in self else {})
 
     def _put(self, key: Any, item: Any) -> None:
         kind = self._kind
@@ -38,6 +46,8 @@ class TrackedDict(Tracked, dict[Any, Any]):
         if out is not None:
             kind.key.write(out, key)
             kind.item.write(out, item)
+        if self._census is not None and key not in self:
+            self._census.record([key], ())
         adopt(self.get(key), None)
         self._hold(key, item)
 
@@ -49,6 +59,8 @@ class TrackedDict(Tracked, dict[Any, Any]):
         out = self._begin(DELETE, {}, {key: self[key]})
         if out is not None:
             self._kind.key.write(out, key)
+        if self._census is not None:
+            self._census.record((), [key])
         adopt(self[key], None)
 
     def _delete(self, key: Any) -> None:
@@ -73,6 +85,9 @@ class TrackedDict(Tracked, dict[Any, Any]):
         items = self._checked(changes.values())
         self._kind.require_room(len(self) + sum(key not in self for key in keys))
         self._foresee(map(self._putting, keys, items))
+        if not self._kind.key.hashes_apart:  # the new keys may crowd each other
+            replaced = {key: self[key] for key in keys if key in self}
+            self._foresee([Edit(self, dict(zip(keys, items, strict=True)), replaced)])
         for key, item in zip(keys, items, strict=True):
             self._put(key, item)
 
@@ -139,6 +154,7 @@ class TrackedDict(Tracked, dict[Any, Any]):
             adopt(child, None)
         dict.clear(self)
         dict.update(self, other)
+        self._census = None
         for key, child in self._children():
             adopt(child, self, key)
 

@@ -73,10 +73,8 @@ class TrackedList(Tracked, list[Any]):
             return
         singles = self._checked(new[at] for at in differing)
         tail = self._checked(new[common:])
-        swaps = (
-            Edit(self._kind, [it], [old[at]]) for at, it in zip(differing, singles, strict=True)
-        )
-        self._foresee(chain([Edit(self._kind, tail, old[common:])], swaps))
+        swaps = (Edit(self, [it], [old[at]]) for at, it in zip(differing, singles, strict=True))
+        self._foresee(chain([Edit(self, tail, old[common:])], swaps))
         self._splice(start + common, stop, tail)
         for at, item in zip(differing, singles, strict=True):
             self._splice(start + at, start + at + 1, [item])

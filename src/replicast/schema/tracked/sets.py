@@ -7,7 +7,7 @@ from collections.abc import Set as AbstractSet
 from typing import TYPE_CHECKING, Any, Final, Self, SupportsIndex
 
 from replicast.kernel.bits import BitReader
-from replicast.schema.tracked.base import STEP_BITS, Tracked
+from replicast.schema.tracked.base import STEP_BITS, TrackedKeys
 
 if TYPE_CHECKING:
     from replicast.schema.kinds.base import Resolve
@@ -16,7 +16,7 @@ EXCHANGE: Final = 1
 CLEAR: Final = 2
 
 
-class TrackedSet(Tracked, set[Any]):
+class TrackedSet(TrackedKeys, set[Any]):
     def __new__(cls, items: Iterable[Any] = (), /) -> Any:
         """Code that builds "another of the same type" gets a plain set."""
         return set(items)
@@ -39,6 +39,8 @@ class TrackedSet(Tracked, set[Any]):
         for item in removed:
             set.remove(self, item)
         set.update(self, added)
+        if self._census is not None:
+            self._census.record(added, removed)
 
     def _new(self, items: Iterable[Any]) -> set[Any]:
         return {item for item in map(self._kind.check_key, items) if item not in self}
@@ -68,7 +70,7 @@ class TrackedSet(Tracked, set[Any]):
     def clear(self) -> None:
         if self:
             self._begin(CLEAR, (), self)
-            set.clear(self)
+            self._become(set())
 
     def update(self, *others: Iterable[Any]) -> None:
         self._exchange(set(), self._new(item for other in others for item in other))
@@ -115,6 +117,7 @@ class TrackedSet(Tracked, set[Any]):
     def _become(self, other: set[Any]) -> None:
         set.clear(self)
         set.update(self, other)
+        self._census = None
 
     def _relink(self, resolve: Resolve) -> None:
         if self._kind.has_references:
