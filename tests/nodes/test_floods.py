@@ -10,7 +10,7 @@ from games import ADDRESS, join, record, serve
 import replicast as rc
 from replicast.kernel.bits import BitWriter
 from replicast.link import STATE, Channel, shares
-from replicast.nodes import builds, conveyor
+from replicast.nodes import builds, conveyor, roster
 from replicast.replication import notes, receiver
 from replicast.replication.sender import MAX_NOTES_UPWARD
 from replicast.system import Wrapper
@@ -262,3 +262,16 @@ def test_asides_cannot_be_saved_up_behind_a_frame_that_does_not_come(net):
         client._session.channels.send(Channel.UNORDERED, aside)
     net.run_until(lambda: left)
     assert "wait for a frame" in left[0].reason
+
+
+@pytest.mark.parametrize("excess", [0, 1])
+def test_what_a_leaver_owned_goes_over_several_ticks(net, excess):
+    server, _ = serve(net, Kite, Chat)
+    client, counts = join(net, SCHEMA), []
+    server.spawn_many(Kite, {"x": range(roster.ORPHANS_PER_TICK + excess)}, server.players[0])
+    client.close()
+    server.on(rc.Despawned)(lambda event: counts.append((server.tick, event.reason)))
+    net.run_until(lambda: not len(server.world))
+    first, reason = counts[0]
+    assert counts == [(first, reason)] * roster.ORPHANS_PER_TICK + [(first + 1, reason)] * excess
+    assert reason is rc.DespawnReason.OWNER_LEFT

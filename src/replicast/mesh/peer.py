@@ -18,7 +18,7 @@ from replicast.nodes.greetings import ClientHello, pack_greeting
 from replicast.nodes.host import Host
 from replicast.nodes.participant import Participant
 from replicast.nodes.player import Player
-from replicast.nodes.post import check_sendable
+from replicast.nodes.post import check_message_light, check_sendable
 from replicast.nodes.reception import PEER_TICKET
 from replicast.nodes.roster import Limits
 from replicast.rendezvous.lan import Beacon
@@ -51,7 +51,8 @@ class Peer(Authority, Participant):
       that peer and those that it vouches for.
     - `tick_rate`, `max_players` and `timeout` are those of the peer that starts the game.
       `timeout` is the seconds of silence after which a peer, or the host, is given up.
-    - `message_rate`, `max_owned` and `max_rewind` are a `Server`'s, and hold while it hosts.
+    - `message_rate`, `max_owned`, `max_weight` and `max_rewind` are a `Server`'s, and hold while
+      it hosts.
     - `rendezvous` is the address of a `replicast rendezvous`. The game then has a `code`, which
       is what `join` takes.
     - `lan` is a name under which it shows the game to each `LanBrowser`, while it hosts.
@@ -75,6 +76,7 @@ class Peer(Authority, Participant):
         timeout: float = 5.0,
         message_rate: float = 2000,
         max_owned: int = 10_000,
+        max_weight: int = 1 << 18,
         max_rewind: float = 0.5,
         rendezvous: str | None = None,
         lan: str | None = None,
@@ -91,6 +93,7 @@ class Peer(Authority, Participant):
         limits = Limits(
             **constitution._asdict(),
             max_owned=setting("max_owned", max_owned, 0),
+            max_weight=setting("max_weight", max_weight, 0),
             message_rate=setting("message_rate", message_rate, 1),
             max_rewind=setting("max_rewind", max_rewind, 0, 1),
             backlog=DEFAULT_LIMIT,
@@ -236,6 +239,8 @@ class Peer(Authority, Participant):
         check_sendable(message, mesh.schema.classes)
         if message.__by__ is HOST:
             steward.require_host(f"send {type(message).__name__}")
+        if not steward.hosting:
+            check_message_light(message)
         if to is None and not self._follower.ready:
             self._hold(message)
             return

@@ -87,10 +87,11 @@ class Conveyor:
     def _metered(self) -> Iterator[Meter]:
         meter = self._guest.home.meter
         meter.read, meter.revisited, meter.wary = 0, 0, True
+        meter.account = self._guest.account
         try:
             yield meter
         finally:
-            meter.wary = False
+            meter.wary, meter.account = False, None
             self._guest.charge(meter.read)
 
     def _take_notes(self) -> list[Any]:

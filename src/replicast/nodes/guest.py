@@ -19,6 +19,7 @@ from replicast.nodes.player import Player
 from replicast.nodes.session import Session
 from replicast.replication.home import Home
 from replicast.replication.sender import Sender
+from replicast.replication.weights import Account
 from replicast.schema.agreement import Agreement
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ class Guest:
         channels = channels or Channels(backlog=self.limits.backlog, max_incoming=MAX_UPWARD)
         self.session = Session(channels, Sender(host.docket), MAX_UPWARD)
         self.owned: dict[Entity, None] = {}
+        self.account = Account(self.limits.max_weight)
         self.joined = False
         self.gone = False
         self.held = False

@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 DOWNLOADS_PER_TICK = 32
 OBJECTS_PER_TICK = 20_000  # after downloads that may hold this many, the others wait for a tick
+ORPHANS_PER_TICK = 2048  # of one player who has left
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +35,7 @@ class Limits:
     tick_rate: float
     max_players: int
     max_owned: int
+    max_weight: int
     message_rate: float
     backlog: int
     grace: float
@@ -46,6 +48,7 @@ class Limits:
         setting("tick_rate", self.tick_rate, 1e-3, 1000)
         setting("max_players", self.max_players, 1)
         setting("max_owned", self.max_owned, 0)
+        setting("max_weight", self.max_weight, 0)
         setting("message_rate", self.message_rate, 1)
         setting("backlog", self.backlog, 1)
         setting("timeout", self.timeout, 0.5)
@@ -66,6 +69,7 @@ class Roster:
         self.away: dict[Guest, None] = {}
         self.accepted: dict[Entity, tuple[Customs, int]] = {}  # from whom, and after which tick
         self.known: dict[Player, Letter] = {}  # to the clients, with the note that introduces each
+        self.orphans: dict[Guest, list[Entity]] = {}  # still to go, of those who have left
         self._host = host
         self._routes: dict[Agreement, dict[Home, list[Route | None]]] = {}
 
@@ -217,8 +221,19 @@ class Roster:
         self.known.pop(player, None)
         host.announcer.announce((events.Left if guest.joined else events.Abandoned)(player, reason))
 
+    def clear_orphans(self) -> None:
+        waiting, self.orphans = self.orphans, {}
+        for guest, entities in waiting.items():
+            if guest.player._guest is guest:  # else they are back in this zone, and own them again
+                self._orphan(guest, [entity for entity in entities if entity in guest.owned])
+
+    def _orphan(self, guest: Guest, entities: list[Entity]) -> None:
+        self._host.orphan(guest, entities[:ORPHANS_PER_TICK])
+        if rest := entities[ORPHANS_PER_TICK:]:
+            self.orphans[guest] = rest
+
     def _clean_up(self, guest: Guest, cause: Cause) -> None:
-        self._host.orphan(guest, guest.owned)
+        self._orphan(guest, list(guest.owned))
         guest.customs.receiver.reset()  # the game may keep the player, but not all that they sent
         if guest.joined:
             self.tell_of_leaving(guest.player, cause)

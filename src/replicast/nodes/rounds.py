@@ -48,6 +48,8 @@ class Rounds:
     def run(self, now: float) -> None:
         host, roster = self._host, self._host.roster
         self.tick += 1
+        if roster.orphans:
+            roster.clear_orphans()
         for player in roster.players if host.schema._has_inputs else ():
             player._hosted.controls.apply(self.tick)
         if roster.accepted:

@@ -34,8 +34,8 @@ class Server(Authority):
     - `timeout` is the seconds of silence that end a connection, and `grace` how long the player
       then has to come back.
     - `message_rate` is how many messages, calls and spawns a second it takes from one player,
-      `max_owned` how many objects one may own and still spawn more, and `backlog` how many reliable
-      bytes may wait for one.
+      `max_owned` how many objects one may own and still spawn more, `max_weight` how heavy all that
+      one has written may be, and `backlog` how many reliable bytes may wait for one.
     - `max_rewind` is the most seconds that `rewind` goes back, whatever a client claims.
     - `audit` is the seconds between comparisons of checksums with each client.
     - `inspect` serves the inspector, on any free port or at that address, and logs its URL.
@@ -58,6 +58,7 @@ class Server(Authority):
         grace: float = 0.0,
         message_rate: float = 2000,
         max_owned: int = 10_000,
+        max_weight: int = 1 << 18,
         backlog: int = 64 << 20,
         max_rewind: float = 0.5,
         audit: float | None = None,
@@ -72,6 +73,7 @@ class Server(Authority):
             tick_rate=tick_rate,
             max_players=max_players,
             max_owned=max_owned,
+            max_weight=max_weight,
             message_rate=message_rate,
             backlog=backlog,
             timeout=timeout,

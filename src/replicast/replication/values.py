@@ -11,7 +11,7 @@ from replicast.kernel.bits import NO_LIMIT, BitReader, BitWriter, Malformed
 from replicast.kernel.column import Column
 from replicast.kernel.entity import Entity, Store
 from replicast.kernel.table import Blobs, Table
-from replicast.replication.weights import check_weight, is_limited
+from replicast.replication.weights import Bills, Overdrawn, check_weight, is_limited
 from replicast.schema.kinds.base import MAX_WEIGHT, Kind, Resolve, require_light
 from replicast.schema.kinds.composites import Reference
 from replicast.schema.tracked.base import EDIT_WEIGHT, Edit, Tracked, adopt, replay
@@ -81,6 +81,7 @@ class FieldValues(Blobs):
         self.limited = is_limited(home.shapes[store.index], column)
         self._column = column
         self._weights: dict[int, int] = {}  # of limited values, once they have been counted
+        self._bills = Bills(self.kind.label)
         self._store = store
         self._journals: dict[int, Journal] = {}
         self._last_good: dict[int, bytes] = {}  # of values that their codec may come to refuse
@@ -114,6 +115,7 @@ class FieldValues(Blobs):
     def start(self, row: int, value: Any) -> None:
         """Hold a value that is checked, and that nothing else holds."""
         self._put(row, value)
+        self._bills.cancel(row)
         self.drop_shadow(row)
         self.watch(row)
         self.rewrite(row)
@@ -144,7 +146,16 @@ class FieldValues(Blobs):
         weight = self.weight(row) + growth
         if growth > 0:
             require_light(self.kind.label, weight)
+        self._bill(row, weight - growth, weight)
         self._weights[row] = weight
+
+    def _bill(self, row: int, before: int, after: int) -> None:
+        if after != before:
+            try:
+                self._bills.change(row, before, after, self.home.meter.account)
+            except Overdrawn:  # the owner must start again from what is here
+                self.home.steward.report.unplaced.append(self.entity(row))
+                raise
 
     def rewrite(self, row: int) -> None:
         self._weights.pop(row, None)
@@ -159,6 +170,7 @@ class FieldValues(Blobs):
         self.drop_shadow(row)
         for table in (self.lent, self._journals, self._last_good, self._weights):
             table.pop(row, None)
+        self._bills.cancel(row)
         self.watch(row)
 
     def surrender(self, row: int) -> Any:
@@ -251,6 +263,11 @@ class FieldValues(Blobs):
         goes_through_all = not patch or old is not None or self.kind.has_references
         if self.limited and self.home.meter.wary and goes_through_all:
             self.home.meter.revisited += self.weight(row)
+        if not patch and self.kind.varies and self.home.meter.account is not None:
+            try:
+                self._bill(row, self.weight(row) if self.limited else 0, weight)
+            except Overdrawn as error:
+                raise Malformed(str(error)) from None
         if patch:
             self._patch(row, value, old)
         elif self.kind.has_references:

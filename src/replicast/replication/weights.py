@@ -12,6 +12,47 @@ from replicast.schema.roles import HOST_RIGHT
 from replicast.schema.shape import Shape
 
 
+class Account:
+    """The weight that one player's writes have added to the values that a host holds."""
+
+    def __init__(self, most: int) -> None:
+        self.most = most
+        self.weight = 0
+
+
+class Overdrawn(ValueError):
+    """Unlike other refusals, one that an honest client cannot foresee."""
+
+
+class Bills:
+    """Who pays for each row of one field: the last player to have made it heavier."""
+
+    def __init__(self, label: str) -> None:
+        self._label = label
+        self._rows: dict[int, tuple[Account, int]] = {}
+
+    def change(self, row: int, before: int, after: int, writer: Account | None) -> None:
+        """Allow for a change of weight that is about to be made, or raise."""
+        payer, owed = self._rows.get(row, (None, 0))
+        if writer is not None and after > before:
+            if writer.weight + after - before > writer.most:
+                raise Overdrawn(
+                    f"{self._label} would take the weight of all that this player has written"
+                    f" past max_weight, which is {writer.most:,}"
+                )
+            payer, owed = writer, (owed if payer is writer else 0) + after - before
+        elif after < before:
+            owed -= before - after
+        self.cancel(row)
+        if payer is not None and (owed := min(owed, after)) > 0:
+            payer.weight += owed
+            self._rows[row] = payer, owed
+
+    def cancel(self, row: int) -> None:
+        if bill := self._rows.pop(row, None):
+            bill[0].weight -= bill[1]
+
+
 class Meter:
     """The weight of the values that one world has had to go through."""
 
@@ -19,6 +60,7 @@ class Meter:
         self.read = 0
         self.revisited = 0  # of those that were here, to copy, compare or link them
         self.wary = False  # whether every field is limited, as the host's are when a player spawns
+        self.account: Account | None = None  # of the player whose writes are being applied
 
 
 def is_limited(shape: Shape, column: Column) -> bool:
