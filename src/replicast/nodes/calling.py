@@ -127,8 +127,9 @@ class Calls:
         delivery = signature.call.delivery
         to_owner = about is not None and destination(entity, signature) is OWNER
         patient = to_owner and delivery != "unreliable"
+        letter = Letter(note, delivery, (entity, *named), about, patient)
         for sender in senders:
-            sender.letters.append(Letter(note, delivery, [entity, *named], about, patient))
+            sender.letters.append(letter)
 
     def ask(
         self, asked: Sender, label: str, result: Typed, timeout: float, respond: Respond
