@@ -8,7 +8,10 @@ _VALUES, _PLAYERS, _LINK, _TOPOLOGIES, _TOOLS = (
 )
 _CONNECTING, _FLOODS = "nodes/test_connecting.py::test_", "nodes/test_floods.py::test_"
 _SERVICE, _IDS = "rendezvous/test_service.py::test_", "cluster/test_ids.py::test_"
-_WEIGHTS = "nodes/test_weights.py::test_"
+_WEIGHTS, _ACCOUNTS, _CROWDS = (
+    f"nodes/test_{name}.py::test_" for name in ("weights", "accounts", "crowds")
+)
+_DIRECT = "mesh/test_mesh_floods.py::test_"
 
 TRIALS = {
     # Values and classes
@@ -38,10 +41,14 @@ TRIALS = {
     # From a player
     "Server.message_rate": [_PLAYERS + "rate_and_burst"],
     "nodes.guest.BURST": [_PLAYERS + "rate_and_burst"],
-    "nodes.guest.WORK_PER_UPDATE": [_PLAYERS + "work_in_an_update"],
-    "nodes.guest.TICK_SHARE": [_FLOODS + "slow_handlers_take_half_a_tick"],
+    "nodes.guest.WORK_PER_UPDATE": [_PLAYERS + "work_in_an_update", _DIRECT + "heavy_messages"],
+    "nodes.guest.TICK_SHARE": [_FLOODS + "slow_handlers_take_half_a_tick", _DIRECT + "a_batch"],
     "nodes.guest.FLOOD_PATIENCE": [_PLAYERS + "patience"],
-    "nodes.guest.MAX_UPWARD": [_PLAYERS + "bytes_that_wait", _PLAYERS + "bytes_in_a_batch"],
+    "nodes.guest.MAX_UPWARD": [
+        _PLAYERS + "bytes_that_wait",
+        _PLAYERS + "bytes_in_a_batch",
+        _DIRECT + "state_for",
+    ],
     "replication.sender.MAX_NOTES_UPWARD": [_PLAYERS + "messages_in_a_batch"],
     "replication.sender.MAX_NOTE_BYTES_UPWARD": [_FLOODS + "large_messages_come_in_batches"],
     "replication.receiver.STEPS_PER_NOTE": [_PLAYERS + "steps_and_objects"],
@@ -49,9 +56,13 @@ TRIALS = {
     "nodes.conveyor.PART_STEPS": [_FLOODS + "a_large_batch_is_applied_in_parts"],
     "nodes.conveyor.PART_WEIGHT": [_PLAYERS + "weight_of_a_part"],
     "nodes.conveyor.PART_NOTE_BYTES": [_FLOODS + "an_update_stops_between_the_messages"],
-    "schema.kinds.base.MAX_WEIGHT": [_WEIGHTS],
+    "schema.kinds.base.MAX_WEIGHT": [_WEIGHTS, _DIRECT + "a_direct_message"],
     "timeline.inputs.INPUT_WEIGHT": [_WEIGHTS + "an_input_is_lighter"],
     "Server.max_owned": [_PLAYERS + "owned"],
+    "Server.max_weight": [_ACCOUNTS],
+    "nodes.roster.ORPHANS_PER_TICK": [_FLOODS + "what_a_leaver_owned"],
+    "schema.tracked.crowds.FREE_CROWD": [_CROWDS],
+    "schema.tracked.crowds.CROWD_WEIGHT": [_CROWDS],
     "replication.receiver.ASIDES_PER_NOTE": [_PLAYERS + "asides"],
     "replication.receiver.MAX_WAITING_BYTES": [_PLAYERS + "asides"],
     "kernel.history.MAX_WARY_BYTES": [_FLOODS + "states_whose_ticks_do_not_rise"],

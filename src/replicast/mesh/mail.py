@@ -8,6 +8,7 @@ lacks something asks the host for a `Barrier`, behind which it has all that it i
 from __future__ import annotations
 
 import itertools
+import math
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -17,15 +18,17 @@ from replicast.kernel.bits import Malformed
 from replicast.link import Cause, Channel
 from replicast.mesh import lanes
 from replicast.mesh.circle import Member
-from replicast.nodes.guest import MAX_UPWARD, WORK_PER_UPDATE
+from replicast.nodes.customs import NOTE_WEIGHT
+from replicast.nodes.guest import MAX_UPWARD, WEIGHT_PER_MESSAGE, WORK_PER_UPDATE
 from replicast.nodes.player import Player
-from replicast.nodes.post import copy_of, letter_for, unpack_message
+from replicast.nodes.post import copy_of, letter_for, unpack_message, weight_of
 from replicast.nodes.session import CHANNELS
 from replicast.replication import notes
 from replicast.replication.receiver import ENTRY_COST
 from replicast.replication.sender import Letter
 from replicast.schema.input import Input
-from replicast.schema.message import Message
+from replicast.schema.kinds.base import MAX_WEIGHT
+from replicast.schema.message import Message, message_shape_of
 from replicast.schema.roles import HOST
 
 if TYPE_CHECKING:
@@ -129,20 +132,24 @@ class Mail:
         for member, box in self._boxes.items():
             if sender in (None, member.id) and self._mesh.is_playing(member):
                 box.barrier, box.cleared = 0, len(box.incoming)
-                self._deliver(member, box, box.cleared)
+                self._deliver(member, box, math.inf)
 
-    def _deliver(self, member: Member, box: _Box, most: int) -> None:
+    def _deliver(self, member: Member, box: _Box, allowed: float) -> None:
+        """A heavy message counts as many, and so does a refused one, which may have been heavy."""
         announcer = self._mesh.steward.announcer
-        for _ in range(min(most, len(box.incoming))):
+        while box.incoming and allowed > 0:
             try:
                 message, missing = self._read(member, box.incoming[0])
             except Malformed as error:
                 self._mesh.refuse(member, str(error))
+                weight = MAX_WEIGHT
             else:
                 if missing and not box.cleared and not self._mesh.steward.hosting:
                     self._ask(box, missing)
                     return
                 announcer.announce(message)
+                weight = weight_of(message_shape_of(type(message)).fields, vars(message))
+            allowed -= 1 + weight / WEIGHT_PER_MESSAGE
             box.held_in -= len(box.incoming.popleft()) + ENTRY_COST
             box.covered, box.cleared = max(0, box.covered - 1), max(0, box.cleared - 1)
 
@@ -155,10 +162,10 @@ class Mail:
                 missing.append(int(target))
             return found
 
-        post = notes.unpack_note(data)
+        post = notes.unpack_note(data, NOTE_WEIGHT)
         if not isinstance(post, notes.Post):
             raise Malformed(f"one peer does not send another {type(post).__name__}")
-        message = unpack_message(post, member.agreement, resolve, member.player)
+        message = unpack_message(post, member.agreement, resolve, member.player, MAX_WEIGHT)
         if isinstance(message, Input) or message.__by__ is HOST:
             raise Malformed(f"a peer may not send {type(message).__name__} to another")
         return message, missing

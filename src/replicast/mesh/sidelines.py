@@ -9,6 +9,7 @@ host's word to catch up.
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from replicast.kernel.bits import Malformed
@@ -17,13 +18,15 @@ from replicast.kernel.intake import Intake
 from replicast.kernel.interest import Interest
 from replicast.mesh import lanes, words
 from replicast.mesh.circle import Member
+from replicast.mesh.instalments import Instalments
+from replicast.nodes.customs import NOTE_WEIGHT
 from replicast.nodes.guest import MAX_UPWARD, TICK_SHARE, TRAILING_BEATS, WORK_PER_UPDATE
 from replicast.nodes.session import Session
 from replicast.replication import notes
 from replicast.replication.home import delegable, store_of
 from replicast.replication.receiver import Entry, Holding
-from replicast.replication.sender import MAX_NOTES_UPWARD, Sender, routes_for
-from replicast.timeline.playout import Playout, Presenter
+from replicast.replication.sender import MAX_NOTE_BYTES_UPWARD, MAX_NOTES_UPWARD, Sender, routes_for
+from replicast.timeline.playout import Presenter
 from replicast.timeline.screen import Screen
 
 if TYPE_CHECKING:
@@ -33,9 +36,12 @@ if TYPE_CHECKING:
 class Sideline(Presenter):
     """Both directions. As a receiver, it is its own rights and its own listener."""
 
+    playout: Instalments
+
     def __init__(self, mesh: Mesh, member: Member) -> None:
         super().__init__(mesh.home, member.agreement, self, MAX_NOTES_UPWARD)
-        playout = Playout(mesh.home, member.agreement, self, self.note, self.note)
+        self.most_note_bytes, self.most_note_weight = MAX_NOTE_BYTES_UPWARD, NOTE_WEIGHT
+        playout = Instalments(mesh.home, member.agreement, self, self._is_late)
         self.screen = Screen(playout, member.agreement, self, mesh.constitution.tick_rate)
         lane = member.trunk.open(lanes.SIDELINE)
         self.session = Session(lane.channels, Sender(mesh.visitor.docket), MAX_UPWARD)
@@ -48,6 +54,7 @@ class Sideline(Presenter):
         self._entered: list[int] = []
         self._doubted: dict[int, int] = {}  # by id: the barrier behind which its rows are fresh
         self._barriers = 0
+        self._deadline = math.inf
         self._void = False  # whether its rows are from before one of the two was the host
 
     # Sending
@@ -88,14 +95,18 @@ class Sideline(Presenter):
     # Receiving
 
     def receive(self, allowed: float = WORK_PER_UPDATE) -> None:
-        session, playout = self.session, self.screen.playout
+        """Begin this update's share of time, which presenting then has the rest of."""
+        session, playout = self.session, self.playout
+        share = TICK_SHARE / self._mesh.constitution.tick_rate if allowed < math.inf else math.inf
+        self._deadline = self._mesh.network.now + share
         session.collect()
-        if session.inbox:
-            network, share = self._mesh.network, TICK_SHARE / self._mesh.constitution.tick_rate
-            deadline = network.now + share if allowed < math.inf else math.inf
-            session.deliver(playout, playout, allowed, lambda: network.now > deadline)
+        if session.inbox and (not playout.behind or allowed == math.inf):
+            session.deliver(playout, playout, allowed, self._is_late)
         if session.inbox_bytes > MAX_UPWARD:
             raise Malformed("more state has come than can be applied")
+
+    def _is_late(self) -> bool:
+        return self._mesh.network.now > self._deadline
 
     def catch_up(self, allowed: float = math.inf) -> None:
         """Apply what has arrived, without waiting for its time to be drawn."""
@@ -189,11 +200,19 @@ class Sideline(Presenter):
     # As its own listener
 
     def frame(self, data: bytes) -> int:
-        for note in self.read_frame(data):
-            self.note(note)
+        return sum(1 for _ in self.apply_frame(data))
+
+    def apply_frame(self, data: bytes) -> Iterator[object]:
+        """Yields wherever it could wait for another update."""
+        self.frames += 1
+        packed, steps = self.open_frame(data)
+        yield from steps
+        for note in packed:
+            self.note(self.unpack(note))
+            yield None
         while self._entered:
             self.review(self._entered.pop())
-        return 0
+            yield None
 
     def note(self, note: Any) -> None:
         match note:
