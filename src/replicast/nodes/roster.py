@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 DOWNLOADS_PER_TICK = 32
 OBJECTS_PER_TICK = 20_000  # after downloads that may hold this many, the others wait for a tick
-ORPHANS_PER_TICK = 2048  # of one player who has left
+ORPHANS_PER_TICK = 1024  # of one player who has left
 
 
 @dataclass(frozen=True, kw_only=True)
