@@ -1,5 +1,6 @@
 """What a player sends is light enough to be read within a tick, and both sides weigh it alike."""
 
+import heapq
 from typing import NamedTuple
 
 import pytest
@@ -122,6 +123,29 @@ def test_edits_count_what_they_add_and_what_they_remove(game, modified):
     assert "would weigh" in game.violations[0].detail and game.hosts.rows[0][-1] == 0
 
 
+@pytest.mark.parametrize("change", [heapq.heappop, lambda heap: heapq.heappush(heap, 0)])
+@pytest.mark.parametrize(
+    "drop", [lambda rows: rows.pop(0), lambda rows: rows.clear(), lambda rows: rows.update({0: []})]
+)
+def test_a_heap_that_is_changed_and_dropped_in_one_tick_leaves_no_weight(game, change, drop):
+    rows = game.bag.rows
+    rows[0] = [1, 2, 3]
+    change(rows[0])
+    drop(rows)
+    rows.clear()
+    with pytest.raises(ValueError, match=TOO_HEAVY):
+        rows.update(VALUES["rows"](MAX_WEIGHT + 1))
+
+
+def test_what_heapq_adds_before_the_first_count_is_counted_once(game):
+    game.bag.rows = {0: []}
+    for _ in range(MAX_WEIGHT // 2 + 1):
+        heapq.heappush(game.bag.rows[0], 0)
+    game.bag.rows[1] = []
+    game.net.run_until(lambda: game.hosts.rows)
+    assert len(game.hosts.rows[0]) == MAX_WEIGHT // 2 + 1
+
+
 def test_more_edits_than_a_host_would_replay_go_as_the_whole(game):
     game.bag.numbers = [1 << 60] * 3000  # whose bytes outnumber those of the edits
     game.net.run(0.3)
@@ -139,7 +163,7 @@ def test_the_host_keeps_to_it_in_what_it_may_give_away_and_not_in_its_own_fields
         lambda: game.hosts.net.add(Pocket(numbers=heavy)),
         lambda: game.client.spawn(Bag(ledger=heavy)),
     ):
-        with pytest.raises(ValueError, match=TOO_HEAVY):
+        with pytest.raises(ValueError, match=f"{TOO_HEAVY}.* authority=rc.HOST"):
             act()
     bag = server.spawn(Bag(ledger=heavy), owner=server.players[0])
     game.net.run(0.5)

@@ -45,7 +45,7 @@ def check_light(
 ) -> None:
     """Refuse here what a host would refuse to read from a player."""
     if most < NO_LIMIT:
-        require_light(label, weight_of(fields, values), most)
+        require_light(label, weight_of(fields, values), most, "split it up")
 
 
 def check_message_light(message: Message, most: int = MAX_WEIGHT) -> None:

@@ -14,7 +14,7 @@ from replicast.kernel.table import Blobs, Table
 from replicast.replication.weights import Bills, Overdrawn, check_weight, is_limited
 from replicast.schema.kinds.base import MAX_WEIGHT, Kind, Resolve, require_light
 from replicast.schema.kinds.composites import Reference
-from replicast.schema.tracked.base import EDIT_WEIGHT, Edit, Tracked, adopt, replay
+from replicast.schema.tracked.base import EDIT_WEIGHT, Edit, Tracked, adopt, recorded, replay
 from replicast.schema.tracked.loans import is_lent
 
 if TYPE_CHECKING:
@@ -138,7 +138,7 @@ class FieldValues(Blobs):
     def weight(self, row: int) -> int:
         if row not in self._weights:
             value = self._as_sent(row)
-            self._weights[row] = 0 if value is None else self.kind.weigh(value)
+            self._weights[row] = 0 if value is None else self.kind.weigh(recorded(value))
         return self._weights[row]
 
     def grow(self, row: int, growth: int) -> None:

@@ -18,6 +18,7 @@ MAX_WEIGHT: Final = 1 << 15  # of a message from a player, or a field that a pla
 BYTES_PER_WEIGHT: Final = 128
 OBJECT_WEIGHT: Final = 4  # of a record, reference or the like, apart from what it holds
 COLLECTION_WEIGHT: Final = 16  # likewise
+_ADVICE: Final = "split it up, or keep it in a field with authority=rc.HOST that the host fills"
 
 Resolve = Callable[[Any, tuple[type, ...]], Any]
 """Given a replica or an `Id`, and the classes that it may have: what to put in its place."""
@@ -141,12 +142,12 @@ class Opaque(Kind):
         return self.unpack(data), weight
 
 
-def require_light(label: str, weight: int, most: int = MAX_WEIGHT) -> None:
+def require_light(label: str, weight: int, most: int = MAX_WEIGHT, advice: str = _ADVICE) -> None:
     if weight > most:
         scale = f"a number in a collection weighs 1, as do {BYTES_PER_WEIGHT} bytes"
         raise ValueError(
             f"{label} would weigh {weight:,}, and what a player can send weighs at most {most:,}"
-            f" ({scale}); split it up"
+            f" ({scale}); {advice}"
         )
 
 

@@ -62,7 +62,12 @@ class Tracked:
     def _growth(self, added: Collection[Any], removed: Collection[Any]) -> int:
         """What an edit would add to its weight."""
         kind: Kind = self._kind
-        return (kind.weigh(added) if added else 0) - (kind.weigh(removed) if removed else 0)
+        gain = kind.weigh(added) if added else 0
+        return gain - kind.weigh(self._recorded(removed)) if removed else gain
+
+    def _recorded(self, part: Any) -> Any:
+        """Itself or some of its items, less what `heapq` has done and is yet to be caught up on."""
+        return part
 
     def _ascend(self, step: int, edit: Edit) -> BitWriter | None:
         out = None if self._parent is None else self._parent._descend(self, edit)
@@ -147,6 +152,11 @@ def adopt(child: object, parent: Parent | None, key: object = None) -> None:
     if isinstance(child, Tracked):
         child._parent = parent
         child._key = key
+
+
+def recorded(value: Any) -> Any:
+    """What a running weight has counted of it."""
+    return value._recorded(value) if isinstance(value, Tracked) else value
 
 
 def untracked(value: Any) -> Any:

@@ -13,6 +13,7 @@ from replicast.schema.tracked.base import (
     Tracked,
     TrackedKeys,
     adopt,
+    recorded,
     replay_in,
 )
 
@@ -124,6 +125,9 @@ class TrackedDict(TrackedKeys, dict[Any, Any]):
     def _children(self) -> Iterable[tuple[Any, Tracked]]:
         pairs = self.items() if self._kind.item.editable else ()
         return ((key, item) for key, item in pairs if item is not None)
+
+    def _recorded(self, part: Any) -> Any:
+        return {key: recorded(it) for key, it in part.items()} if self._kind.has_lists else part
 
     def _trade(self, one: Tracked, other: Tracked) -> None:
         first, second = one._key, other._key

@@ -8,7 +8,15 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any, Final, Self, SupportsIndex
 
 from replicast.kernel.bits import BitReader, BitWriter
-from replicast.schema.tracked.base import DESCEND, STEP_BITS, Edit, Tracked, adopt, replay_in
+from replicast.schema.tracked.base import (
+    DESCEND,
+    STEP_BITS,
+    Edit,
+    Tracked,
+    adopt,
+    recorded,
+    replay_in,
+)
 
 if TYPE_CHECKING:
     from replicast.schema.kinds.base import Resolve
@@ -160,6 +168,10 @@ class TrackedList(Tracked, list[Any]):
     def _children(self) -> Iterable[tuple[int, Tracked]]:
         items = self._known if self._kind.item.editable else ()
         return ((at, item) for at, item in enumerate(items) if item is not None)
+
+    def _recorded(self, part: Any) -> Any:
+        items = self._known if part is self else part
+        return list(map(recorded, items)) if self._kind.item.has_lists else items
 
     def _trade(self, one: Tracked, other: Tracked) -> None:
         first, second = self._index_of(one), self._index_of(other)
