@@ -183,6 +183,19 @@ def test_a_large_batch_is_applied_in_parts_and_its_messages_last(net, excess):
     net.assert_converged()
 
 
+def test_no_more_of_a_batch_is_applied_once_its_sender_is_kicked(net, monkeypatch):
+    monkeypatch.setattr(conveyor, "PART_STEPS", 2)
+    server, _ = serve(net, Kite, Chat)
+    client, made = join(net, SCHEMA), []
+    server.register(Kite, lambda: made.append(kite := Kite()) or kite)
+    server.on(rc.SpawnRequested)(lambda request: request.player.kick())
+    made.clear()
+    for _ in range(6):
+        client.spawn(Kite())
+    net.run_until(lambda: client.closed)
+    assert len(made) == 2 and not len(server.world)
+
+
 @pytest.mark.parametrize("cls", [Chat, Shout])
 def test_an_update_stops_between_the_messages_that_one_batch_brings(net, slow, cls):
     """Unordered ones that name a new object all wait for the batch that spawns it."""

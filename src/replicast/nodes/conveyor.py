@@ -76,7 +76,7 @@ class Conveyor:
                     break
         notes = [] if more else self._take_notes()
         self._guest.customs.conclude(notes)
-        if more or self._notes:
+        if (more or self._notes) and not self._guest.gone:  # a request's handler may kick them
             self._guest.session.put_off(self)
         else:
             self._steps = None
