@@ -167,6 +167,8 @@ def test_the_longest_hello_that_gets_in_can_also_come_back(net):
 
     length = bisect_left(range(4097), True, key=is_refused)
     assert 0 < length < 4096
+    with pytest.raises(ValueError, match="make a hello of"):
+        rc.Peer(schema, join=ADDRESS, token="🚀" * length, network=Network())
     client = join(net, schema, "", token="🚀" * (length - 1), timeout=1)
     seen = record(client, rc.Interrupted, rc.Resumed)
     net.partition(client, server)

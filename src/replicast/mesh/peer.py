@@ -14,7 +14,7 @@ from replicast.mesh.career import Career
 from replicast.mesh.mesh import Mesh, Rider
 from replicast.mesh.reign import Reign
 from replicast.nodes.authority import Authority
-from replicast.nodes.greetings import ClientHello, pack_greeting
+from replicast.nodes.greetings import ClientHello, check_hello, pack_schema
 from replicast.nodes.host import Host
 from replicast.nodes.participant import Participant
 from replicast.nodes.player import Player
@@ -104,8 +104,8 @@ class Peer(Authority, Participant):
         pin = parse_public_key("join_key", join_key)
         if pin is not None and (join is None or rendezvous is not None):
             raise ValueError("join_key needs join= to be one peer's address; a code leads to any")
-        hello = ClientHello(name, token, False, True, PEER_TICKET, b"")
-        pack_greeting(hello)
+        hello = ClientHello(name, token, False, True, PEER_TICKET, pack_schema(schema))
+        check_hello(hello)
         if rendezvous is not None:
             self._use_room(rendezvous, Role.PEER if join is None else Role.JOINER, join, timeout)
         where = parse_address(DEFAULT_ADDRESS if address is None else address)
@@ -118,7 +118,7 @@ class Peer(Authority, Participant):
         self._steward = self._visitor = mesh.visitor
         self._follower, self._rules = mesh.follower, mesh.host.rules
         self._address = format_address(socket.address)
-        mesh.career = Career(mesh, hello._replace(schema=mesh.builds.ours))
+        mesh.career = Career(mesh, hello)
         mesh.career.found() if lead is None else mesh.career.join(lead, pin)
         self._begin(inspect)
 
