@@ -307,6 +307,7 @@ def any_note(random, ids):
         return random.choice(
             {
                 "int": ids if name == "target" else [0, 0, 1, 1, 2, 3, -1, 2**63 - 1],
+                "Tick": [0, 0, 1, 1, 2, 3, 2**53 - 1],
                 "bytes": [b"", random.randbytes(2), random.randbytes(20)],
                 "str": ["", "main", '"gone"', '"new"', "[" * 2000, "[1.5]", "9" * 5000],
                 "str | None": [None, "", "e" * 5000],

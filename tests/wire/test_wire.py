@@ -302,7 +302,7 @@ def test_it_is_told_why_it_is_refused(net):
 def test_the_page_lists_every_note_with_its_code_and_fields():
     rows = re.findall(r"^\| (\d+) \| `(\w+)` \| (.*?) \| ", PAGE.replace("\\|", ""), re.MULTILINE)
     listed = {int(code): (name, re.sub(r": `.*?`", "", fields)) for code, name, fields in rows}
-    elsewhere = PAGE[PAGE.index("## Other protocols") :]
+    elsewhere = PAGE[PAGE.index("## What is not specified") :]
     for code, note in enumerate(REAL_NOTES):
         if f"`{note.__name__}`" not in elsewhere:
             assert listed[code] == (note.__name__, ", ".join(note._fields))
