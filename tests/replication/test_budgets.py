@@ -74,6 +74,22 @@ def test_a_budget_is_kept_and_used(net, budget):
     assert 0.8 * budget < cost(net, crowd.player, 4) <= budget
 
 
+def test_states_that_overdraw_a_budget_leave_half_of_it_to_reliable_data(net):
+    crowd = Crowd(net, [])
+    mural, heard = crowd.server.spawn(Mural()), record(crowd.client, News)
+    crowd.server.on(rc.Tick)(lambda _: setattr(mural, "pixels", crowd.rng.randbytes(900)))
+    net.run(1)
+    crowd.player.budget = 3000
+
+    crowd.server.send(News(text="n" * 10_000))
+    net.run(5)
+    seen = copy_of(mural, crowd.client).pixels
+    net.run(1)
+    assert not heard and copy_of(mural, crowd.client).pixels != seen
+
+    net.run_until(lambda: heard, timeout=8)
+
+
 def test_audits_leave_most_of_a_budget_to_the_game(net):
     crowd = Crowd(net, [], audit=TICK)
     for unit in units(100):

@@ -82,6 +82,7 @@ class Session:
         self._earlier_bytes = [0, 0]  # sent and received on former links
         self._credit = 0.0
         self._charged = 0
+        self._lead = 0  # bytes by which state, whose records are never cut, has passed its half
         self._beat_at = self._judge_at = -math.inf
         self._beat_tick = math.inf  # for a server that is stepped faster than the clock
         self._repeats = 0
@@ -242,12 +243,20 @@ class Session:
             states, self._trail = self.sender.beat(), max(0, self._trail - 1)
         if states:
             self._beat_at, self._beat_tick = now + BEAT_INTERVAL, tick + BEAT_INTERVAL / dt + 1
-        if self.budget is not None:
-            link.quota -= min(room, sum(map(len, states)))
         if self.tap is not None:
             for state in states:
                 self.tap(True, "state", state)
+        if self.budget is None:
+            link.send(now, states)
+        else:
+            self._send_rationed(link, now, states, room)
+
+    def _send_rationed(self, link: Link, now: float, states: list[bytes], room: int) -> None:
+        size, before = sum(map(len, states)), link.bytes_sent
+        link.quota -= min(room, size)
         link.send(now, states)
+        lead = self._lead + size - (link.bytes_sent - before - size)
+        self._lead = min(max(lead, 0), MAX_STATE) if self.channels.busy else 0
 
     def send_letters(self, tick: int) -> None:
         """Queue what has been posted, without waiting for a tick."""
@@ -264,7 +273,7 @@ class Session:
         room = max(0, int(self._credit - overhead))
         link.quota = link.bytes_sent + room
         if self.channels.busy:  # reliable data takes at most half from state
-            room -= min(self.channels.waiting, (room + 1) // 2)
+            room -= min(self.channels.waiting, (room + 1) // 2 + self._lead, room)
         return min(link.allowance(now), room)
 
     def _queue(self, parcel: Parcel) -> None:
