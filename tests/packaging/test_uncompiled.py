@@ -51,3 +51,15 @@ def test_the_demo_converges_and_warns_once(plain):
     options = ["--headless", "--seconds", "0.5", "--birds", "40", "--clients", "1"]
     run = python("-m", "replicast", "demo", "swarm", *options, PYTHONPATH=plain)
     assert (run.stdout + run.stderr).count("is not compiled") == 1
+
+
+@pytest.mark.parametrize("call", ["small(-1, 0)", "sized(-1)"])
+def test_a_negative_number_is_refused_as_the_compiled_kernel_refuses_it(plain, call):
+    script = f"""
+from replicast.kernel.bits import BitWriter
+try:
+    BitWriter().{call}
+except OverflowError:
+    print("refused")
+"""
+    assert python("-c", script, PYTHONPATH=plain).stdout == "refused\n"

@@ -63,6 +63,8 @@ class BitWriter:
         self.bits(1 if value else 0, 1)
 
     def small(self, value: int, shift: int) -> None:
+        if value < 0:  # which the compiled kernel has refused already
+            raise OverflowError("a negative number has no code")
         length = bit_length(value >> shift)
         count = shift + length - 1 if length else shift
         rest = value & ((ONE << count) - 1)
@@ -76,6 +78,8 @@ class BitWriter:
             self.bits(rest, count)
 
     def sized(self, value: int) -> None:
+        if value < 0:  # which the compiled kernel has refused already
+            raise OverflowError("a negative number has no code")
         length = bit_length(value)
         if length >= FULL_LENGTH:
             self.bits(FULL_LENGTH, 6)
