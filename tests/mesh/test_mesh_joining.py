@@ -183,3 +183,19 @@ def test_a_joiner_that_is_pointed_to_one_dead_host_after_another_still_gets_in()
     net.run(2.2)
     net.crash(b)
     net.run_until(lambda: late.ready and settled([c, d, late]), 4)
+
+
+def test_a_joiner_goes_on_looking_while_one_host_after_another_fails():
+    net = Network(latency=0.02)
+    *doomed, guide = gather(net, 4)
+    net.crash(doomed[0])
+    net.run(TIMEOUT - 0.3)
+    joiner = start(net, "late", guide.address)
+
+    for host in doomed[1:]:
+        net.run(TIMEOUT + 0.2)
+        assert host.is_host
+        net.crash(host)
+    net.run_until(lambda: joiner.ready or joiner.closed, 20)
+
+    assert joiner.ready and guide.is_host

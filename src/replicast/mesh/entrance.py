@@ -24,6 +24,7 @@ from replicast.system.addresses import AddressError
 RETRY: Final = 0.2  # seconds before asking again a peer that knows of no host
 ATTEMPT: Final = 2.0  # seconds for one address, once some peer has shown that the game exists
 PATIENCE: Final = 3  # timeouts that a joiner then goes on looking for the host
+FRESH_STARTS: Final = 4  # hosts, newly named, for each of which its patience begins again
 MAX_LEADS: Final = words.MAX_PEERS
 
 # If the first peer is pinned: its key, and those that it and the host vouch for. No other is tried.
@@ -40,6 +41,7 @@ class Entrance:
         self._pins = pins
         self._leads = deque(dict.fromkeys(leads), MAX_LEADS)
         self._deadline = self._patience() if again else math.inf
+        self._fresh_starts = FRESH_STARTS
         self._knock_at = -math.inf
         self._guide: Address | None = None  # the peer that has just answered, if one has
         self._dial: Dial | None = None
@@ -136,6 +138,9 @@ class Entrance:
                 self._leads.remove(lead)
             else:
                 self._knock_at = now
+                if self._fresh_starts:
+                    self._fresh_starts -= 1
+                    self._deadline = self._patience()
             self._leads.appendleft(lead)
 
     def _directed(self, detail: str, informant: Address) -> Address:
