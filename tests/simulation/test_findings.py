@@ -132,3 +132,27 @@ def test_a_despawn_that_crosses_a_download_does_not_hide_the_object_for_good(net
     settle(net)
 
     assert copy_of(mine, client) is not None
+
+
+class Flare(rc.Replica, authority=rc.OWNER, owner_spawn=True, owner_despawn=True):
+    pass
+
+
+@pytest.mark.parametrize("giver", ["maker", "server"])
+def test_a_maker_gets_back_what_was_given_away_before_its_despawn_arrived(net, giver):
+    server, schema = serve(net, Flare)
+    client = join(net, schema)
+
+    flare = client.spawn(Flare())
+    net.pause(server)
+    if giver == "maker":
+        client.give(flare, None)
+    else:
+        server.on(rc.Spawned)(lambda event: server.give(event.obj, None))
+    net.run(0.2)
+    client.despawn(flare)
+    net.run(0.2)
+    net.resume(server)
+    settle(net)
+
+    assert [each.net.owner for each in client.world.all(Flare)] == [None]

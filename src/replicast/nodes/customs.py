@@ -217,9 +217,10 @@ class Customs:
     def _seen(self, id: int) -> Entity | None:
         """A client can name only what it has been sent, or has made."""
         entity = self._guest.home.entities.get(id)
-        if entity and (entity.player is self._guest.player or self._guest.sees(entity)):
+        if entity is None or entity.player is self._guest.player or self._guest.sees(entity):
             return entity
-        return None
+        maker, _ = self._host.roster.accepted.get(entity, (None, 0))  # given away before a tick
+        return entity if maker is self else None
 
     def resolve(self, target: Id, classes: tuple[type, ...]) -> Any:
         entity = self._seen(target)
