@@ -68,8 +68,12 @@ def lines_run(name):
 
 def report_coverage(names):
     """Which lines the corpora reach, and which they do not."""
+    files = [FOLDER / f".coverage.{name}" for name in names]
+    files = [str(file) for file in files if file.exists()]  # a replay that died left none
+    if not files:
+        return
     measure = coverage.Coverage(data_file=None)
-    measure.combine([str(FOLDER / f".coverage.{name}") for name in names], keep=True)
+    measure.combine(files, keep=True)
     with open(FOLDER / "coverage.txt", "w") as report:
         measure.report(show_missing=True, file=report)
     print(f"The lines that were not reached are in {report.name}")
