@@ -47,13 +47,16 @@ class Storm:
     def spot(self):
         return self.random.uniform(70, 130), self.random.uniform(70, 130)
 
-    def play(self):
-        random, zones = self.random, list(self.rig.zones.values())
+    def speak(self):
         for client, cursor in zip(self.clients, self.cursors, strict=True):
             client.send(Count(number=self.sent))
             with suppress(rc.AuthorityError):  # between a restored zone's word and its download
                 cursor.count += 1
         self.sent += 1
+
+    def play(self):
+        random, zones = self.random, list(self.rig.zones.values())
+        self.speak()
         for zone in zones:
             if not (ships := zone.world.all(Ship)):
                 continue
@@ -111,6 +114,8 @@ class Storm:
         rig.bus.heal()
         rig.worker()
         rig.settle(6)
+        self.speak()  # a restore may have cost a player all that they said before
+        rig.net.run(0.5)
         self.judge()
 
     def judge(self):
@@ -119,6 +124,6 @@ class Storm:
         assert sorted(obj.net.id for zone in zones for obj in zone.world) == sorted(self.ids)
         for client, restored, gone in zip(self.clients, self.restored, self.despawns, strict=True):
             numbers = self.heard[client.player.name]
-            assert client.ready
+            assert client.ready and numbers[-1] == self.sent - 1
             assert numbers == (sorted(set(numbers)) if restored else list(range(self.sent)))
             assert all(type(e.obj) is Shield for e in gone if e.obj.net.owner is client.player)
