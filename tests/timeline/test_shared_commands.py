@@ -1,6 +1,6 @@
 """With `share`, viewers run an object's commands between the server's rare states."""
 
-from games import copy_of, join, player_of, settle
+from games import copy_of, join, player_of, record, settle
 from timeline.flying import (
     FRAME,
     SPEED,
@@ -128,3 +128,20 @@ def test_commands_of_a_class_without_share_are_not_passed_on(net):
     hold(net, ada, 1, push=1)
 
     assert copy_of(ship, bob).ran == []
+
+
+def test_a_state_that_arrives_with_an_interruption_is_not_drawn_over():
+    net = Network(latency=0.04, step=FRAME)
+    server, schema = open_game(net, Tank, timeout=2, grace=10)
+    ada, bob = join(net, schema), join(net, schema, "bob")
+    tank, _ = board(net, server, ada, Tank())
+    interruptions = record(bob, rc.Interrupted)
+    hold(net, ada, 0.3, push=0)
+
+    net.pause(bob)
+    tank.x = 77
+    net.run(3)
+    net.resume(bob)
+    net.run(1)
+
+    assert interruptions and copy_of(tank, bob).x == 77

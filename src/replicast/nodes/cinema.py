@@ -54,7 +54,7 @@ class Cinema:
         screen.advance(now, stats.rtt, stats.loss, smoothing)
         self._looked = self.shown
         self.shown = screen.due if screen.due < math.inf else self.playout.scout.tick
-        self.present(screen.due if self._follower.downloaded else math.inf)
+        self._present(screen.due if self._follower.downloaded else math.inf)
         if self.foresight.guesses:
             self.foresight.withdraw(self.predictor.latest, self.presenter.frames)
         self.predictor.cast(prediction)
@@ -66,14 +66,19 @@ class Cinema:
         self._predict(screen.elapsed)
         stats.corrections = self.predictor.corrections
 
-    def present(self, time: float) -> None:
+    def catch_up(self) -> None:
+        """Present all that has arrived, and draw nothing over it."""
+        self._present(math.inf)
+        self.stage.save()
+
+    def _present(self, time: float) -> None:
         self.stage.restore()
         self.screen.restore()
         self.screen.present(time)
 
     def close(self) -> None:
         """The host has gone, and nothing that was predicted will be confirmed."""
-        self.present(math.inf)
+        self.catch_up()
         self.foresight.withdraw_all()
 
     def _predict(self, elapsed: float) -> None:

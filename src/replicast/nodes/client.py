@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from typing import Final, TypeVar
 
@@ -206,7 +205,7 @@ class Client(Participant):
             cinema.update(now, self._stats, self._smoothing, self.prediction)
             steward.mirrors.push_drawn()
         elif cinema is not None:
-            cinema.present(math.inf)  # nothing that arrived is lost with the connection
+            cinema.catch_up()  # nothing that arrived is lost with the connection
 
     def _send(self, link: Link, now: float, due: bool) -> None:
         """State goes out at the tick rate, and whatever is reliable at once."""
@@ -269,7 +268,7 @@ class Client(Participant):
         """Keep the objects and the player, and nothing of the session that was lost."""
         steward, former, tick = self._steward, self._session, self.tick
         if steward.cinema is not None:
-            steward.cinema.present(math.inf)
+            steward.cinema.catch_up()
             self._input = steward.cinema.log.current
         steward.calls.abandon(steward.sender)
         steward.sender = Sender(steward.docket)

@@ -57,7 +57,8 @@ class Stage:
 
     def save(self) -> None:
         for actor in self.actors.values():
-            actor.presented = actor.read()
+            if actor.entity.store is not None:
+                actor.presented = actor.read()
 
     def cover(self) -> None:
         """Put the simulated values in place of whatever else has been drawn."""
