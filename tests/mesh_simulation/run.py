@@ -85,6 +85,8 @@ class Run:
     def _remove(self, what, victims):
         self._say(what, victim := victims[0])
         self.players.remove(victim)
+        if what == "crash" and victim.peer.is_host and self.scouts:
+            victim.scouting.forget_last_hides()
         return victim.peer
 
     def crash_host(self):

@@ -6,6 +6,7 @@ from mesh_game import Ship
 import replicast as rc
 
 SIGHT, FAR = 2000, 5000  # all else is within sight of every ship
+NEWS = 0.5  # seconds in which what a host has done reaches the others, through any loss
 
 
 class Scout(rc.Replica, authority=rc.OWNER, position="pos", orphans="host"):
@@ -33,6 +34,7 @@ class Scouting:
         self.player, self.peer = player, player.peer
         self.run, self.random = player.run, player.random
         self.barred = set()  # the scouts that it has lost to a `hide`
+        self.hides = {}  # when this peer made each
         self.leaked = []  # those that came back, as they may only to a peer that becomes the host
         self.peer.on(rc.HostChanged)(lambda _: self.peer.is_host and self.leaked.clear())
         self.peer.on(rc.Ready)(lambda _: self.peer.spawn(Scout(), self.peer.player))
@@ -72,8 +74,13 @@ class Scouting:
         scout, viewer = self.player.pick(Scout), self.random.choice(self.peer.players)
         if scout and viewer not in (scout.net.owner, self.peer.player):
             first = (key := (scout.net.id, viewer.id)) not in self.run.hidden
-            self.run.hidden[key] = first
+            self.run.hidden[key], self.hides[key] = first, self.run.net.now
             (self.peer.hide if first else self.peer.show)(scout, viewer)
+
+    def forget_last_hides(self):
+        """They may have died with this host."""
+        for key, time in self.hides.items():
+            self.run.hidden[key] &= self.run.net.now - time > NEWS
 
     def blinker(self):
         if (ship := self.player.pick(Ship)) and ship.net.owner not in (None, self.peer.player):
