@@ -123,7 +123,11 @@ class Game:
 
     def _welcome(self, event):
         for cls in (self.host.build.Ship, self.host.build.Gun):
-            self.server.spawn(cls(pos=place(Random(event.player.id))), event.player)
+            self.equip(event.player, cls(pos=place(Random(event.player.id))))
+
+    def equip(self, player, obj):
+        if player in self.server.players:  # an earlier handler of Joined may have kicked them
+            self.server.spawn(obj, player)
 
     def _tick(self, event):
         while self._for_the_tick:

@@ -26,7 +26,7 @@ class Course:
         if busy:
             for world in self._game.host.worlds:
                 server.spawn(build.Buoy(), world=world)
-            server.on(rc.Joined)(lambda event: server.spawn(build.Racer(), event.player))
+            server.on(rc.Joined)(lambda event: self._game.equip(event.player, build.Racer()))
 
     def _tick(self, event):
         server, build = self._game.server, self._game.host.build
