@@ -201,6 +201,29 @@ def test_if_the_heir_dies_the_longest_standing_peer_takes_over(net):
     assert settled([a, b]) and a.is_host
 
 
+@pytest.mark.parametrize("seed", [8, 14, 15])
+def test_a_former_hosts_newest_value_outlasts_its_heir(seed):
+    net = Network(seed=seed, latency=0.02)
+    a, b, c, d = gather(net, 4)
+    ship = a.spawn(Ship(), a.player)
+    settle(net, 1)
+    a.on(rc.Tick)(lambda _: setattr(ship, "beat", ship.beat + 1))
+    net.loss = 0.4
+    a.hand_over(seat(a, c))
+    net.run_until(lambda: c.is_host or not any(peer.has_host for peer in (b, c, d)))
+    net.crash(a)
+    net.loss = 0
+    net.run_until(lambda: c.is_host and b.has_host and d.has_host, 1)
+    net.run(0.1)
+    newest = copy_of(ship, d).beat
+    assert copy_of(ship, b).beat < newest, "with these seeds, the next host misses a last state"
+
+    net.crash(c)
+    settle(net, TIMEOUT + 3)
+
+    assert [copy_of(ship, peer).beat for peer in (b, d)] == [newest, newest]
+
+
 def test_who_sees_what_outlives_the_host():
     net = Network(latency=0.02)
     a, b, c = gather(net, 3)

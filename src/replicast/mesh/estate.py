@@ -119,17 +119,23 @@ class Ledger:
         return tick if epoch == entity.epoch else 0
 
     def supersede(self, entity: Entity, group: int) -> None:
+        """The present host's copy of a row is being applied."""
         self._last_words.pop((entity, group), None)
+        self._stamps.pop((entity, group), None)
 
     def close_term(self, receiver: Receiver, host: int) -> None:
-        """A host's copy of its predecessor's own fields outranks all that the predecessor sent."""
+        """A host's copy of its predecessor's own fields outranks all that the predecessor sent.
+
+        A row whose copy was not applied is still as old as it was.
+        """
         former, self._host = self._host, host
-        self.frame_tick, self._stamps = receiver.frame_tick, {}
+        standing, self._stamps, self.frame_tick = self._stamps, {}, receiver.frame_tick
         for entity, group, tick in receiver.row_ticks():
             if entity.shape.groups[group].manner.computed and not entity.body.net.mine:
                 tick = HEARSAY
             sender = former if former and entity.owner == former else host
-            self._stamps[entity, group] = stamp_for(entity, group, tick, sender)
+            stamp = standing.get((entity, group)) or stamp_for(entity, group, tick, sender)
+            self._stamps[entity, group] = stamp
 
     def abdicate(self, entities: Iterable[Entity], tick: int, stamp: Stamp) -> None:
         self.frame_tick = tick
