@@ -19,7 +19,8 @@ from simulation.turn import Turn, brief
 
 ADDRESS = "server:7777"
 STEP = 1 / 40  # seconds
-LONGEST_LULL = 120  # seconds
+LONGEST_LULL = 120  # seconds, besides those that a backlog needs
+SLOWEST = 1000  # bytes a second of backlog that the least budget clears, through a lull's loss
 
 
 def play(seed, lines=None, *, like=None, trace=None):
@@ -206,7 +207,8 @@ class Game:
         self.net.heal()
         self.course.running = False
         self.net.loss, self.net.bandwidth = min(self.net.loss, 0.2), None
-        deadline, calm = self.net.now + LONGEST_LULL, 0
+        backlog = max((player.stats.backlog for player in self.connected.values()), default=0)
+        deadline, calm = self.net.now + LONGEST_LULL + backlog / SLOWEST, 0
         while calm < 2:  # once may be by chance, with a write still on its way
             for machine in self.machines:
                 machine.resume()
