@@ -39,6 +39,8 @@ class Soak:
         self.done = Counter()
 
     def add(self, **options):
+        if peers := self.table.peers.values():  # with no host to join, it would found a mesh
+            self.net.run_until(lambda: any(p.is_host and self.table.is_up(p) for p in peers), 30)
         return self.table.add(**self.chance.choice(MODES[self.mode]) | options)
 
     def run(self, turns, interval):
@@ -94,7 +96,7 @@ class Soak:
         if len(self.players) < self.size:
             back = self.tickets and self.chance.random() < 0.6
             self.done["return"] += bool(back)
-            self.table.play(5, 300, self.seated)  # by when the mesh has a host again
+            self.table.play(5, 300, self.seated)
             return self.add(ticket=self.tickets.pop() if back else None)
         return None
 
