@@ -224,6 +224,28 @@ def test_a_former_hosts_newest_value_outlasts_its_heir(seed):
     assert [copy_of(ship, peer).beat for peer in (b, d)] == [newest, newest]
 
 
+@pytest.mark.parametrize("seed", [14, 19, 29])
+def test_an_owners_pledge_ranks_between_its_last_state_and_its_next(seed):
+    net = Network(seed=seed, latency=0.02)
+    a, b, c, d = gather(net, 4)
+    ship = c.spawn(Ship())
+    settle(net, 1)
+    c.on(rc.Tick)(lambda _: setattr(ship, "beat", ship.beat + 1))
+    net.loss = 0.4
+    a.hand_over(seat(a, b))
+    net.run_until(lambda: not c.has_host)
+    pledged = ship.beat
+    net.run_until(lambda: ship.beat >= pledged + seed % 2)
+    net.crash(c)
+    net.loss = 0
+    net.run(1)
+    beats = [copy_of(ship, peer).beat for peer in (a, b, d)]
+
+    settle(net, TIMEOUT + 3)
+
+    assert [copy_of(ship, peer).beat for peer in (a, b, d)] == [max(beats)] * 3
+
+
 def test_who_sees_what_outlives_the_host():
     net = Network(latency=0.02)
     a, b, c = gather(net, 3)

@@ -16,7 +16,7 @@ from replicast.kernel.entity import Entity
 from replicast.link import Cause, Ending, Hello, Refusal
 from replicast.mesh import lanes, words
 from replicast.mesh.circle import Member
-from replicast.mesh.estate import FROM_OWNER, draw_up, stamp_for
+from replicast.mesh.estate import draw_up, owners_stamp
 from replicast.mesh.mesh import HOST_IS_AT, WITH_KEY, Mesh
 from replicast.mesh.traffic import Traffic
 from replicast.nodes import events
@@ -98,7 +98,7 @@ class Allegiance:
             line.catch_up()
         if recall:
             theirs = [entity for entity in mesh.home.entities.values() if entity.owner == id]
-            liege.tell(words.Remains(id, draw_up(theirs, self._from_owner)))
+            liege.tell(words.Remains(id, draw_up(theirs, mesh.from_owner)))
         if (gone := mesh.circle.members.get(id)) not in (None, liege):
             assert gone is not None
             self._severed.discard(gone)
@@ -213,12 +213,8 @@ class Allegiance:
     def _stamp(self, entity: Entity, group: int) -> int:
         mesh = self._mesh
         if entity.rights & store_of(entity).tables[group].right:
-            return stamp_for(entity, group, mesh.tick + 1, mesh.me.id)
-        return max(self._from_owner(entity, group), mesh.ledger.stamp(entity, group))
-
-    def _from_owner(self, entity: Entity, group: int) -> int:
-        tick = self._mesh.from_owner(entity, group)
-        return tick and tick + FROM_OWNER
+            return owners_stamp(mesh.tick + 1) - 1  # after its last state, and before its next
+        return max(mesh.from_owner(entity, group), mesh.ledger.stamp(entity, group))
 
     # Sending
 

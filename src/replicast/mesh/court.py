@@ -10,7 +10,7 @@ from replicast.kernel.entity import Entity
 from replicast.mesh import lanes, words
 from replicast.mesh.charters import NO_PROSPECT, prospect_of, terms_of
 from replicast.mesh.circle import Member
-from replicast.mesh.estate import FROM_OWNER, stamp_for
+from replicast.mesh.estate import owners_stamp, stamp_for
 from replicast.mesh.guests import MeshGuest, Resident
 from replicast.mesh.mesh import Mesh
 from replicast.mesh.permits import Permits
@@ -54,9 +54,8 @@ class Court(Rounds):
         tick, guest = self.tick + 1, entity.player and entity.player._guest
         if not entity.delegated & entity.shape.groups[group].manner.right:
             return stamp_for(entity, group, tick, self._mesh.me.id)
-        sent = guest.customs.receiver.tick_of(entity, group)
-        sent = sent or self._mesh.ledger.last_word(entity, group)
-        return sent + FROM_OWNER if sent else tick
+        sent = owners_stamp(guest.customs.receiver.tick_of(entity, group))
+        return sent or self._mesh.ledger.last_word(entity, group) or tick
 
     @contextmanager
     def drawn_at(self, tick: float) -> Iterator[None]:

@@ -3,6 +3,7 @@
 A field's *stamp* is the tick at which its writer sent it. Ticks rise from one host to the next, so
 a host's are comparable across terms. An owner's are its own, and are comparable within an epoch. A
 copy of an owner's field that came by way of the host has the host's tick, and ranks below them.
+An owner's count half ticks, since what it pledges lies between two of its states.
 """
 
 from __future__ import annotations
@@ -101,22 +102,23 @@ class Ledger:
         self.frame_tick = 0
         self._host = 0  # whose frame that was
         self._stamps: dict[tuple[Entity, int], int] = {}  # from the last host whose world we had
-        self._last_words: dict[tuple[Entity, int], tuple[int, int]] = {}  # an epoch and a tick
+        self._last_words: dict[tuple[Entity, int], tuple[int, int]] = {}  # an epoch and a stamp
 
-    def close_row(self, entity: Entity, group: int, tick: int) -> None:
-        self._last_words[entity, group] = entity.epoch, tick
+    def close_row(self, entity: Entity, group: int, stamp: int) -> None:
+        """A new host may have taken a later value from a pledge than its own line brought."""
+        self._last_words[entity, group] = entity.epoch, max(stamp, self.last_word(entity, group))
 
     def close_line(self, receiver: Receiver) -> None:
-        for row in receiver.row_ticks():
-            self.close_row(*row)
+        for entity, group, tick in receiver.row_ticks():
+            self.close_row(entity, group, owners_stamp(tick))
 
     def tidy(self) -> None:
         self._last_words = {key: at for key, at in self._last_words.items() if key[0].alive}
 
     def last_word(self, entity: Entity, group: int) -> int:
-        """The tick of a row that came straight from its owner, and still stands; or 0."""
-        epoch, tick = self._last_words.get((entity, group), (-1, 0))
-        return tick if epoch == entity.epoch else 0
+        """The stamp of a row that came straight from its owner, and still stands; or 0."""
+        epoch, stamp = self._last_words.get((entity, group), (-1, 0))
+        return stamp if epoch == entity.epoch else 0
 
     def supersede(self, entity: Entity, group: int) -> None:
         """The present host's copy of a row is being applied."""
@@ -157,4 +159,9 @@ class Ledger:
 def stamp_for(entity: Entity, group: int, tick: int, sender: int) -> int:
     """The stamp of a row that `sender` sent, or holds, at its own `tick`."""
     owners = entity.shape.groups[group].manner.right & delegable(entity)
-    return tick + FROM_OWNER if owners and entity.owner == sender else tick
+    return owners_stamp(tick) if owners and entity.owner == sender else tick
+
+
+def owners_stamp(tick: int) -> int:
+    """Of a row that its owner sent at `tick`. 0, for no such row, stays 0."""
+    return tick and FROM_OWNER + 2 * tick

@@ -15,7 +15,7 @@ from replicast.link.wire import KEY_BYTES
 from replicast.mesh import lanes, words
 from replicast.mesh.charters import NO_PROSPECT
 from replicast.mesh.circle import Circle, Member, as_seen_from_here
-from replicast.mesh.estate import Ledger
+from replicast.mesh.estate import Ledger, owners_stamp
 from replicast.mesh.follower import MeshFollower
 from replicast.mesh.mail import Mail
 from replicast.mesh.sidelines import Sideline
@@ -164,9 +164,10 @@ class Mesh:
         return self.sidelines.get(member.id)
 
     def from_owner(self, entity: Entity, group: int) -> int:
-        """The owner's tick, if this peer's copy of a row came straight from there; else 0."""
+        """The owner's stamp, if this peer's copy of a row came straight from there; else 0."""
         line = self.sidelines.get(entity.owner)
-        return (line and line.tick_of(entity, group)) or self.ledger.last_word(entity, group)
+        tick = line.tick_of(entity, group) if line else 0
+        return owners_stamp(tick) or self.ledger.last_word(entity, group)
 
     def is_playing(self, member: Member) -> bool:
         return self.node.ready and member.player in self.node.players

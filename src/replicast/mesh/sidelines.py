@@ -18,6 +18,7 @@ from replicast.kernel.intake import Intake
 from replicast.kernel.interest import Interest
 from replicast.mesh import lanes, words
 from replicast.mesh.circle import Member
+from replicast.mesh.estate import owners_stamp
 from replicast.mesh.instalments import Instalments
 from replicast.nodes.customs import NOTE_WEIGHT
 from replicast.nodes.guest import MAX_UPWARD, TICK_SHARE, TRAILING_BEATS, WORK_PER_UPDATE
@@ -171,7 +172,7 @@ class Sideline(Presenter):
         if holding.entity is not None and holding.entity.alive:
             intake = self.intake(code)
             tick = intake.newest(holding.aliases[code])
-            self._mesh.ledger.close_row(holding.entity, intake.layout.group, tick)
+            self._mesh.ledger.close_row(holding.entity, intake.layout.group, owners_stamp(tick))
         super()._drop_row(holding, code)
 
     def enter(self, entry: Entry) -> None:

@@ -152,7 +152,7 @@ class Succession:
         for name, ((_, stamp), _, _) in newest.values.items():
             group = entity.shape.columns[name].group
             if stamp > FROM_OWNER and store_of(entity).tables[group].goes_straight():
-                mesh.ledger.close_row(entity, group, stamp - FROM_OWNER)
+                mesh.ledger.close_row(entity, group, stamp)
         if entity.kept:
             entity.kept = False
             happened.append(events.ViewChanged(entity.body, True))
