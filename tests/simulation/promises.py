@@ -207,7 +207,8 @@ class Messages(Checker):
 
     def ticked(self):
         for player, n, obj, id in self._unsent:
-            if player.world.get(id) is obj and self.game.interest.sees(player, obj):
+            stays = player in self.game.connected.values()  # a kick ends their view at once
+            if stays and player.world.get(id) is obj and self.game.interest.sees(player, obj):
                 self._naming.add(n)
         self._unsent.clear()
 
