@@ -170,3 +170,21 @@ def test_a_server_that_is_stepped_faster_than_the_clock_is_shown_without_delay(s
         step(1)
         assert (copy_of(drone, client).lap, copy_of(drone, client).x) == (lap, lap)
     assert ship.x > 25 * STEP
+
+
+class News(rc.Message):
+    pass
+
+
+@pytest.mark.parametrize("seed", range(10, 25))
+def test_time_does_not_go_back_when_messages_overtake_the_first_correction(seed):
+    net = Network(seed=seed, step=FRAME)
+    server, schema = open_game(net, News)
+    server.on(rc.Tick)(lambda event: event.tick % 2 and server.send(News()))
+    client = rc.Client(schema, ADDRESS, network=net, replicate=False)
+    net.run_until(lambda: client.ready)
+    net.jitter = 0.1
+
+    times = film(net, 1, lambda: client.time)
+
+    assert times == sorted(times)

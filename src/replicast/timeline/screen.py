@@ -35,7 +35,8 @@ class Screen:
     def advance(self, now: float, rtt: float, loss: float, smoothing: Smoothing) -> None:
         clock, playout = self.clock, self.playout
         starved = playout.scout.tick > playout.state_tick + self._rate / 2  # of all but frames
-        clock.sample(playout.scout.tick if starved else playout.state_tick, now)
+        first = playout.state_tick and not clock.started  # a later frame has told the time so far
+        clock.sample(playout.scout.tick if starved or first else playout.state_tick, now)
         self.elapsed = clock.advance(now, rtt, loss) if clock.started else 0.0
         delayed = smoothing == "interpolate" and clock.started and bool(playout.smoothers)
         self.due = clock.drawn if delayed else math.inf
