@@ -2,11 +2,11 @@ import gc
 import tracemalloc
 
 import pytest
-from lockstep.arena import Build, Table, heard
+from lockstep.arena import SCHEMA, Build, Table, Unit, heard, rules
 from lockstep.soak import soak
 
 import replicast as rc
-from replicast.lockstep import Confirmed
+from replicast.lockstep import Confirmed, Replay
 from replicast.testing import Network
 
 
@@ -61,6 +61,39 @@ def test_the_cut_is_agreed_though_the_one_who_knew_most_goes_having_told_only_so
     table.play(8)
     assert facts[0] == facts[1] and facts[0].keys() == {"last", "p3", "p4"}
     table.assert_agreed()
+
+
+@pytest.mark.parametrize("rollback", [0, 6])
+def test_checksums_of_turns_that_died_with_two_players_are_no_desync(rollback, tmp_path):
+    table = Table(net := Network(latency=0.03, step=1 / 30), 3, delay=4, rollback=rollback)
+    scribe = table.add(record=tmp_path / "pair.match")
+    table.add(spectator=True)
+    _, confidant, leaver, *_ = table.start(players=4)
+    table.play(3)
+    confide(table.peers[leaver], only="p2")
+    net.run(1)
+    assert confidant.confirmed > scribe.confirmed
+
+    table.crash(leaver)
+    table.crash(confidant)
+    table.play(20)
+
+    table.assert_agreed()
+    scribe.close()
+    replay = rules(Replay(tmp_path / "pair.match", SCHEMA))
+    replay.run()
+    assert replay.damage is None and replay.checksum == scribe.checksum
+
+
+def test_a_desync_in_the_turn_of_a_cut_is_still_found(net):
+    table = Table(net, 3)
+    first, second, leaver = table.start()
+    second.on(rc.Left)(lambda _: second.spawn(Unit()))
+
+    table.crash(leaver)
+    net.run_until(lambda: first.desync and second.desync, 30)
+
+    assert first.desync.turn == second.desync.turn and len(first.desync.minority) == 1
 
 
 def test_one_who_closes_the_match_leaves_all_the_turns_that_they_ran(net):

@@ -2,6 +2,11 @@
 
 Checksums are compared here, as records are confirmed, and with each other rather than with our
 own. All peers confirm the same records, so all find a mismatch before the same turn.
+
+One mismatch is honest. Of two players who go together, one may have run records of the other's
+that no survivor has, and signed checksums of them. Those are of turns from the other's cut on, and
+from before the first record that knows of that cut, which it was never sent. Among such *unsure*
+turns, a checksum that follows from other records than ours is passed over.
 """
 
 from __future__ import annotations
@@ -34,6 +39,9 @@ class Ledger:
         self.standing = standing
         self.entries: dict[int, Entry] = {}
         self.claims: dict[int, dict[int, Claim]] = {}  # by turn, then by seat
+        self._first = standing.turn
+        self._cut = standing.turn or None  # that no record knows of yet; a latecomer cannot tell
+        self._unsure: dict[int, int] = {}  # our digests of those turns
 
     @property
     def confirmed(self) -> int:
@@ -67,6 +75,11 @@ class Ledger:
         plan = tuple([Move.of(seat, record) for seat, record in pairs])
         self.entries[before.turn] = Entry(before, turn, plan, self.standing)
         self.claims.pop(before.turn - HORIZON, None)
+        self._unsure.pop(before.turn - HORIZON, None)
+        if len(pairs) < len(seats):
+            self._cut = before.turn
+        if self._cut is not None:
+            self._unsure[before.turn] = self.standing.short_digest
         if self.standing.seats is not before.seats:
             engine.introduce(self.standing)
 
@@ -85,6 +98,10 @@ class Ledger:
             return True
         agreed = True
         for turn, claim in enumerate(record.claims, self.confirmed - record.claim_lag):
+            if turn < self._first or claim.digest != self._unsure.get(turn, claim.digest):
+                continue
+            if self._cut is not None and turn >= self._cut:
+                self._cut = None
             claims = self.claims.setdefault(turn, {})
             agreed &= claim == next(iter(claims.values()), claim)
             claims.setdefault(seat.number, claim)
