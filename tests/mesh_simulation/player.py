@@ -8,6 +8,7 @@ import replicast as rc
 from mesh_simulation.scouting import SCHEMA, Runner, Scout, Scouting
 
 DOORS = 3
+IN_FLIGHT = 0.3  # seconds by which an owner's last state has been presented
 
 
 class Player:
@@ -18,6 +19,7 @@ class Player:
         self.objects = {}  # every object that it has had, by id
         self.destroyed = set()
         self.beats = {}  # by id: the owner and the beat when it last looked
+        self.hearsay = {}  # by id: the host that had the last word on a departed player's object
         self.sent = defaultdict(int)  # by the receiver's id
         self.received = defaultdict(int)
         self.joined = []
@@ -46,6 +48,7 @@ class Player:
         if id in self.destroyed or (id in self.objects and not isinstance(event.obj, Scout)):
             self.fail(f"had {event.obj!r} #{id} spawned twice")
         self.objects[id] = event.obj
+        self._note_source(event.obj)
 
     def _despawned(self, event):
         if isinstance(event.obj, Scout) and event.reason is rc.DespawnReason.OUT_OF_VIEW:
@@ -55,10 +58,19 @@ class Player:
         self.destroyed.add(event.obj.net.id)
 
     def _changed(self, event):
-        """A gift may take an object back to the host's copy. Nothing else may."""
-        obj = event.obj
-        if obj.net.id not in self.run.given and getattr(obj, "beat", 0) < event.old.get("beat", 0):
-            self.fail(f"saw {obj!r} #{obj.net.id} go back from {event.old['beat']}")
+        """A gift may take an object back to the host's copy, and a crash may undo hearsay."""
+        obj, id = event.obj, event.obj.net.id
+        excused = id in self.run.given or self.hearsay.get(id) in self.run.crashed
+        if not excused and getattr(obj, "beat", 0) < event.old.get("beat", 0):
+            self.fail(f"saw {obj!r} #{id} go back from {event.old['beat']}")
+        self._note_source(obj)
+
+    def _note_source(self, obj):
+        """What comes well after its owner has gone can only be a host's copy."""
+        self.hearsay.pop(obj.net.id, None)
+        now, owner = self.run.net.now, obj.net.owner
+        if owner and now > self.run.gone_at.get(owner.id, now) + IN_FLIGHT:
+            self.hearsay[obj.net.id] = self.peer.host.id
 
     def _joined(self, event):
         if event.player in self.joined:

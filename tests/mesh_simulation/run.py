@@ -28,6 +28,7 @@ class Run:
         self.playing = True
         self.faults, self.replies, self.unresolved = [], [], []
         self.given, self.named = set(), {}
+        self.gone_at, self.crashed = {}, []  # by players' ids
         self.scouts = random.random() < 0.5
         self.hidden, self.roamers = {}, set()  # by a scout's and a viewer's id; scouts' ids
         self._started = 0
@@ -85,6 +86,9 @@ class Run:
     def _remove(self, what, victims):
         self._say(what, victim := victims[0])
         self.players.remove(victim)
+        if victim.readies:
+            self.gone_at[id := victim.peer.player.id] = self.net.now
+            self.crashed += [id] * (what == "crash")
         if what == "crash" and victim.peer.is_host and self.scouts:
             victim.scouting.forget_last_hides()
         return victim.peer
