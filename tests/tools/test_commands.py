@@ -147,6 +147,16 @@ def test_a_saved_schema_of_the_wrong_form_is_refused_by_the_part(run, change, wo
     assert status == 1 and "saved.json was not written by" in printed and words in printed
 
 
+@pytest.mark.parametrize("files", [("whole.json", "cut.json"), ("cut.json", "whole.json")])
+def test_a_saved_schema_that_lacks_a_group_conflicts(run, files):
+    ship = {"sort": "Replica", "required": [], "options": {}, "fields": {"x": "int"}, "calls": {}}
+    for name, groups in (("whole.json", [["x"]]), ("cut.json", [])):
+        classes = {"Ship": ship | {"groups": groups}}
+        Path(name).write_text(json.dumps({"version": 1, "game": "", "classes": classes}))
+    status, printed = run("schema", *files)
+    assert status == 1 and "the rule of Ship.x" in printed
+
+
 # replicast export, and replicast inspect
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any
 
 from replicast.kernel.coder import Layout
@@ -127,11 +128,11 @@ def _compare_class(name: str, ours: dict[str, Any], theirs: dict[str, Any]) -> s
                 raise _differs(
                     what, ours[section].get(key), theirs[section].get(key), absent=absent
                 )
-    for mine, other in zip(
-        _groups(ours["groups"], shared), _groups(theirs["groups"], shared), strict=True
-    ):
+    groupings = _groups(ours["groups"], shared), _groups(theirs["groups"], shared)
+    for mine, other in zip_longest(*groupings, fillvalue=[]):
         if mine != other:
-            raise _differs(f"the rule of {name}.{mine[0]}", f"shared by {mine}", f"by {other}")
+            what = f"the rule of {name}.{(mine or other)[0]}"
+            raise _differs(what, f"shared by {mine}", f"by {other}")
     return shared
 
 
