@@ -30,7 +30,7 @@ lint: setup
 	$(BIN)/mypy --strict src
 	$(BIN)/lint-imports
 
-# Records what has been added to the public API.
+# Records the public API. A break needs an entry in CHANGELOG.md first.
 surface: setup
 	PYTHONPATH=tests $(BIN)/python -m compatibility.surface
 

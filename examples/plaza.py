@@ -29,7 +29,7 @@ class Walker(Thing, authority=rc.OWNER):  # each peer moves its own
     pass
 
 
-class Block(Thing, owner_spawn=True, orphans="host"):  # it outlives its builder
+class Block(Thing, authority=rc.OWNER, orphans="host"):  # it outlives its builder
     pass
 
 

@@ -14,11 +14,9 @@ from replicast.nodes.events import (
     HostChanged,
     Interrupted,
     Joined,
-    JoinRequested,
     Left,
     Moved,
     OwnerChanged,
-    OwnerRequested,
     Ready,
     Reason,
     Restored,
@@ -26,7 +24,6 @@ from replicast.nodes.events import (
     RoomFailed,
     RoomOpened,
     Spawned,
-    SpawnRequested,
     Tick,
     Unmatched,
     ViewChanged,
@@ -34,6 +31,7 @@ from replicast.nodes.events import (
 )
 from replicast.nodes.node import Node
 from replicast.nodes.player import Player
+from replicast.nodes.requests import JoinRequested, OwnerRequested, SpawnRequested
 from replicast.nodes.server import Server
 from replicast.nodes.stats import PlayerStats, Stats
 from replicast.rendezvous.lan import LanBrowser, LanGame
@@ -51,12 +49,14 @@ from replicast.schema.schema import Schema
 from replicast.schema.streams import Codec, Reader, Writer
 from replicast.schema.vectors import Quat, Vec2, Vec3
 from replicast.system import Conditions
+from replicast.system.invites import ANY_KEY
 from replicast.timeline.rewind import Past
 from replicast.timeline.screen import Smoothing
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "ANY_KEY",
     "AUTHORITY",
     "EVERYONE",
     "HOST",

@@ -4,7 +4,7 @@
     name, name =             an attribute; a property that may also be set
     name < Base              a base class
 
-`make surface` records additions in `surface.txt`, and refuses to record a break.
+`make surface` records it in `surface.txt`. It refuses a break that CHANGELOG.md does not name.
 """
 
 import argparse
@@ -241,12 +241,29 @@ def recorded():
     return RECORD.read_text(encoding="utf-8").splitlines()
 
 
+def unannounced(broken, changelog):
+    """The breaks whose name is not in code type under the changelog's "Unreleased" heading."""
+    section = changelog.partition("\n## Unreleased\n")[2].partition("\n## ")[0]
+    named = set(re.findall(r"[\w-]+", " ".join(re.findall(r"`([^`]+)`", section))))
+    return [line for line in broken if name_in(line) not in named]
+
+
+def name_in(line):
+    """The last word of what a line is about, such as a method's name or a flag."""
+    subject = re.split(r"\(|:| =| is | may be | ran without| < ", line)[0]
+    return re.findall(r"[\w-]+", subject)[-1]
+
+
 def complaint(broken):
-    advice = "Programs may rely on these, so put them back. A new name can stand beside an old one."
+    advice = (
+        "Programs may rely on these, so put them back. If users gain by the break, name it in"
+        " CHANGELOG.md with its upgrade step, and run `make surface`."
+    )
     return "\n".join(["The public surface is BROKEN. It no longer has:", *broken, advice])
 
 
 if __name__ == "__main__":
-    if broken := compare(recorded(), present := surface())[0]:
+    changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text(encoding="utf-8")
+    if broken := unannounced(compare(recorded(), present := surface())[0], changelog):
         sys.exit(complaint(broken))
     RECORD.write_text("\n".join(present) + "\n", encoding="utf-8", newline="\n")

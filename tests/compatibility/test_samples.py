@@ -7,6 +7,7 @@ sample again is not it.
 import base64
 import io
 import json
+import pkgutil
 import re
 
 import pytest
@@ -158,7 +159,7 @@ def ids(players):
     return [player.id for player in players]
 
 
-@pytest.mark.parametrize(("which", "words"), NEWER)
+@pytest.mark.parametrize(("which", "words"), [(0, "has format 3, and this .* format 2"), NEWER[1]])
 @pytest.mark.parametrize("log", ["charter", "key", "ids"])
 def test_a_newer_cluster(log, which, words):
     net, bus = stored(current("cluster"))
@@ -173,7 +174,7 @@ def test_a_newer_cluster(log, which, words):
     ("number", "words"),
     [
         ("journal.VERSION", "its log has format 2, and this replicast reads format 1"),
-        ("stamps.VERSION", "its checkpoint has format 2, and this replicast reads format 1"),
+        ("stamps.VERSION", "its checkpoint has format 3, and this replicast reads format 2"),
         ("stamps.ENCODING", "its checkpoint has encoding 2, and this replicast reads encoding 1"),
     ],
 )
@@ -182,7 +183,8 @@ def test_a_newer_zone_is_neither_claimed_nor_set_back(monkeypatch, number, words
     vault = start(net, bus)[2]
     net.run(0.1)
     with monkeypatch.context() as patch:
-        patch.setattr(f"replicast.cluster.{number}", 2)
+        name = f"replicast.cluster.{number}"
+        patch.setattr(name, pkgutil.resolve_name(name) + 1)
         vault.checkpoint()
         net.run_until(lambda: vault.stats.checkpoints == 2)
     for process in net.nodes:

@@ -1,7 +1,7 @@
-"""Nothing public goes or changes, and nothing becomes public by accident."""
+"""Nothing public goes or changes without a changelog entry, or becomes public by accident."""
 
 import pytest
-from compatibility.surface import compare, complaint, recorded, surface
+from compatibility.surface import compare, complaint, recorded, surface, unannounced
 
 
 def test_the_surface_is_as_recorded():
@@ -9,7 +9,7 @@ def test_the_surface_is_as_recorded():
     if broken:
         pytest.fail(complaint(broken), pytrace=False)
     if added:
-        advice = "If they are to be public for good, run `make surface`, and commit the result."
+        advice = "If they are to be public, run `make surface`, and commit the result."
         pytest.fail("\n".join(["Nothing is broken. These are NEW:", *added, advice]), pytrace=False)
 
 
@@ -51,3 +51,10 @@ def test_an_addition_is_no_break(was, now):
 def test_a_break_is_told_from_an_addition(was, now):
     broken, _ = compare(["$ run", was], ["$ run", now])
     assert len(broken) == 1 and broken[0].startswith(was)
+
+
+def test_a_break_is_recorded_only_if_the_unreleased_changes_name_it():
+    changelog = "# Changes\n\n## Unreleased\n\n`Server(grace=)`, `--to`, hold\n\n## 0.1\n\n`kick`\n"
+    named = ["replicast.Server(grace=0.0)", "$ run --to: a value"]
+    unnamed = ["replicast.Player.hold()", "replicast.Player.kick(reason='')", "Server.code"]
+    assert unannounced(named + unnamed, changelog) == unnamed

@@ -8,9 +8,10 @@ _VALUES, _PLAYERS, _LINK, _TOPOLOGIES, _TOOLS = (
 )
 _CONNECTING, _FLOODS = "nodes/test_connecting.py::test_", "nodes/test_floods.py::test_"
 _SERVICE, _IDS = "rendezvous/test_service.py::test_", "cluster/test_ids.py::test_"
-_WEIGHTS, _ACCOUNTS, _CROWDS = (
-    f"nodes/test_{name}.py::test_" for name in ("weights", "accounts", "crowds")
+_WEIGHTS, _QUOTAS, _CROWDS = (
+    f"nodes/test_{name}.py::test_" for name in ("weights", "quotas", "crowds")
 )
+_ADMISSION = "nodes/test_admission.py::test_"
 _DIRECT = "mesh/test_mesh_floods.py::test_"
 
 TRIALS = {
@@ -32,6 +33,13 @@ TRIALS = {
     "schema.kinds.composites.LAST_SERIAL": [_IDS + "a_player_whose_block_is_full"],
     "nodes.greetings.MAX_NAME": [_VALUES + "name_and_token"],
     "nodes.greetings.MAX_TOKEN": [_VALUES + "name_and_token"],
+    "system.addresses.LEAST_SHARE": [_ADMISSION + "a_lan_party", _ADMISSION + "one_address"],
+    "nodes.requests.MAX_ACCOUNT": [_ADMISSION + "an_account_that"],
+    "nodes.admission.DEFER_TIMEOUT": [_ADMISSION + "a_deferred_request_ends"],
+    "Server.load_timeout": [_ADMISSION + "that_takes_ten_minutes"],
+    "Server.grace": ["nodes/test_joining.py::test_a_player_waits_as_long"],
+    "link.connection.FINISH_PATIENCE": ["nodes/test_closing.py::test_a_close_gives_up"],
+    "link.connection.FINISH_SILENCE": ["nodes/test_closing.py::test_a_close_gives_up"],
     "Server.timeout": [_CONNECTING + "a_quiet_connection_lasts"],
     "nodes.roster.DOWNLOADS_PER_TICK": [_VALUES + "downloads"],
     "nodes.roster.OBJECTS_PER_TICK": [_VALUES + "downloads"],
@@ -59,7 +67,7 @@ TRIALS = {
     "schema.kinds.base.MAX_WEIGHT": [_WEIGHTS, _DIRECT + "a_direct_message"],
     "timeline.inputs.INPUT_WEIGHT": [_WEIGHTS + "an_input_is_lighter"],
     "Server.max_owned": [_PLAYERS + "owned"],
-    "Server.max_weight": [_ACCOUNTS],
+    "Server.max_weight": [_QUOTAS],
     "nodes.roster.ORPHANS_PER_TICK": [_FLOODS + "what_a_leaver_owned"],
     "schema.tracked.crowds.FREE_CROWD": [_CROWDS],
     "schema.tracked.crowds.CROWD_WEIGHT": [_CROWDS],
@@ -95,6 +103,7 @@ TRIALS = {
     "link.shares.SHARE": [_FLOODS + "strangers_share", _FLOODS + "packets_beyond"],
     "link.admission.EXCHANGES_PER_CALL": [_LINK + "knocks"],
     "link.admission.MAX_QUEUED": [_LINK + "knocks"],
+    "link.admission.MAX_QUEUED_EACH": ["link/test_handshake.py::test_one_address"],
     "link.admission.MAX_HANDSHAKES": [_LINK + "handshakes"],
     "link.admission.HANDSHAKE_PATIENCE": [_LINK + "handshakes"],
     "link.dial.MAX_ADDRESSES": [_LINK + "addresses"],
@@ -135,7 +144,7 @@ TRIALS = {
     # Cluster
     "Gateway.max_players": ["cluster/test_joining.py::test_a_client_of_another_game_and_a_full"],
     "cluster.gateway.MAX_UPWARD": [_TOPOLOGIES + "datagrams_in_a_tick"],
-    "cluster.doorway.MAX_WAITING": [_TOPOLOGIES + "players_who_wait"],
+    "cluster.admission.MAX_WAITING": [_TOPOLOGIES + "players_who_wait"],
     "schema.kinds.composites.MOST_BLOCKS": [_IDS + "the_last_players_of_a_cluster"],
     "cluster.trunk.BACKLOG": [_TOPOLOGIES + "trunk"],
     "cluster.atlas.MAX_NAME": [_TOPOLOGIES + "names_and_tiles"],

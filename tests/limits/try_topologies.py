@@ -220,7 +220,7 @@ def test_datagrams_in_a_tick(excess, monkeypatch):
 
 
 def test_players_who_wait(monkeypatch):
-    monkeypatch.setattr("replicast.cluster.doorway.MAX_WAITING", 2)
+    monkeypatch.setattr("replicast.cluster.admission.MAX_WAITING", 2)
     rig, ticks = realm.Rig(), []
     rig["0,0"].on(rc.JoinRequested)(lambda _: ticks.append(rig["0,0"].tick))
     clients = [rig.connect() for _ in range(3)]

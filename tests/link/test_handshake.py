@@ -13,6 +13,7 @@ from replicast.link import (
     wire,
 )
 from replicast.link.wire import Kind
+from replicast.system import Wrapper
 from replicast.testing.fabric import Fabric
 
 
@@ -198,6 +199,23 @@ def test_a_thousand_clients_behind_one_address_all_get_in():
     guests = [Guest(net) for _ in range(1000)]
     net.run_until(lambda: all(guest.side for guest in guests), timeout=5)
     assert len(host.hellos) == 1000
+
+
+def test_one_address_that_knocks_without_end_does_not_keep_another_waiting(monkeypatch):
+    class Campus(Wrapper):
+        def open(self, remote):
+            return self.listen(("campus", 0))
+
+    monkeypatch.setattr("replicast.link.admission.MAX_QUEUED", 48)
+    monkeypatch.setattr("replicast.link.admission.MAX_QUEUED_EACH", 24)
+    monkeypatch.setattr("replicast.link.admission.MAX_HANDSHAKES", 3)
+    monkeypatch.setattr("replicast.link.admission.EXCHANGES_PER_CALL", 4)
+    net = Fabric(latency=0.05, step=1 / 30)
+    host, crowd = Host(net), [Guest(Campus(net)) for _ in range(150)]
+    net.run(0.3)
+    other = Guest(net)
+    net.run_until(lambda: other.side, timeout=0.7)
+    assert len(host.hellos) < len(crowd) / 4
 
 
 def test_an_endpoint_can_accept_and_dial_at_once():

@@ -67,7 +67,7 @@ def test_a_game_that_has_started_stays_closed_under_its_next_host(net):
 def test_the_hosts_game_admits_by_token(net):
     [a] = gather(net, 1)
     a.on(rc.JoinRequested)(lambda request: request.token == "sesame")
-    stranger, friend = start(net, "b", a.address), start(net, "c", a.address, token="sesame")
+    stranger, friend = start(net, "b", a.address), start(net, "c", a.invite, token="sesame")
     net.run_until(lambda: stranger.closed and friend.ready)
     assert stranger.reason.cause is rc.Cause.REFUSED
 

@@ -55,7 +55,7 @@ def test_it_goes_on_to_the_next_host_if_the_pinned_one_fails_halfway(net, introd
     [
         ({"join": "a:7777", "join_key": "abc"}, "join_key is the 64 hex digits"),
         ({"join_key": "ab" * 32}, "needs join= to be one peer's address"),
-        ({"join": "ABCDEF", "rendezvous": "meet:1", "join_key": "ab" * 32}, "a code leads to any"),
+        ({"join": "a:7777", "token": "secret"}, "invite, or give its public_key as join_key="),
     ],
 )
 def test_a_key_that_could_pin_nothing_is_refused(net, options, words):

@@ -1,104 +1,198 @@
-"""All that one player has written weighs at most `max_weight`."""
-
-import inspect
+"""An account is in a game once, and its next login takes its player over."""
 
 import pytest
-from games import copy_of, join, record, serve
+from cluster.realm import Rig, atlas, setup
+from games import copy_of, record, settle
+from topologies import Board, Hero, Hosted, Say, every_kind
 
 import replicast as rc
-from replicast.schema.kinds.base import BYTES_PER_WEIGHT, MAX_WEIGHT
+from replicast.lockstep import Match
 from replicast.testing import Network
 
-
-class Sack(rc.Replica, authority=rc.OWNER, owner_spawn=True, owner_despawn=True):
-    numbers: list[int] = rc.field(default_factory=list)
-    data: bytes = b""
-    ledger: list[int] = rc.field(default_factory=list, authority=rc.HOST)
+COMING_AND_GOING = rc.Connected, rc.Joined, rc.Left, rc.Abandoned, rc.Interrupted, rc.Resumed
 
 
-class Game:
-    def __init__(self, **options):
-        self.net = Network(seed=1, step=1 / 30)
-        self.server, schema = serve(self.net, Sack, **options)
-        self.ada, self.bob = join(self.net, schema), join(self.net, schema)
-        self.violations = record(self.server, rc.Violation)
-
-    def spawn(self, client, **values):
-        sack = client.spawn(Sack(**values))
-        self.net.run(0.3)
-        return sack
-
-    def has_room_for(self, client, weight):
-        """Exactly."""
-        over = self.spawn(client, numbers=[0] * (weight + 1))
-        return not over.net.alive and self.spawn(client, numbers=[0] * weight).net.alive
+def with_accounts(kind, seats=2, **options):
+    game = Hosted(kind, seats, **options)
+    game.admit_tokens_as_accounts()
+    return game
 
 
-@pytest.fixture
-def game():
-    return Game(max_weight=100)
-
-
-def test_a_spawn_past_the_limit_is_refused_and_says_why(game):
-    ends = record(game.ada, rc.Despawned)
-    game.spawn(game.ada, numbers=[0] * 30, ledger=[0] * 20, data=bytes(10 * BYTES_PER_WEIGHT))
-    assert game.has_room_for(game.ada, 40) and game.has_room_for(game.bob, 100)
-    assert ends[0].reason is rc.DespawnReason.REFUSED
-    assert "past max_weight, which is 100" in ends[0].detail
-
-
-@pytest.mark.parametrize(
-    "write",
-    [
-        lambda sack: sack.numbers.append(1),
-        lambda sack: setattr(sack, "numbers", [1] * 41),
-        lambda sack: setattr(sack, "data", bytes(BYTES_PER_WEIGHT)),
-        lambda sack: setattr(sack, "data", bytes(20 * BYTES_PER_WEIGHT)),  # which travels apart
-    ],
-)
-def test_a_write_past_the_limit_is_undone(game, write):
-    other, sack = (game.spawn(game.ada, numbers=[0] * count) for count in (60, 40))
-    write(sack)
+@every_kind
+@pytest.mark.parametrize("former", ["playing", "crashed"])
+def test_the_next_login_has_the_same_player_objects_and_view_on_a_full_server(kind, former):
+    game = with_accounts(kind)
+    first, bo = game.join("ada", name="Ada"), game.join("bo")
+    player, made = game.players[0], first.spawn(Hero(steps=1))
+    secret, public = game.host.spawn(Board()), game.host.spawn(Board())
+    game.host.hide(secret, player)
     game.net.run(0.5)
+    hero, seen = copy_of(made, game.host), record(game.host, *COMING_AND_GOING)
+    seen_by_bo = record(bo, *COMING_AND_GOING, rc.Despawned)
+    assert game.attempt("cy").reason.cause is rc.Cause.FULL
+    if former == "crashed":
+        game.net.crash(first)
+    second = game.join("ada", name="Someone else")
+    assert game.players[0] is player and second.player.id == player.id
+    assert (second.player.name, player.account, player.token) == ("Ada", "ada", "ada")
+    assert copy_of(public, second) and not copy_of(secret, second)
+    copy_of(hero, second).steps = 2
+    another = second.spawn(Hero(steps=3))
+    settle(game.net, 1)
+    assert [each.steps for each in bo.world.all(Hero)] == [2, 3] and another.net.alive
+    assert seen == [rc.Connected(player)] and not seen_by_bo
+    assert former == "crashed" or first.reason.cause is rc.Cause.REPLACED
+
+
+@pytest.mark.parametrize("kind", ["server", "zone"])
+def test_a_former_client_that_was_cut_off_cannot_take_the_player_back(kind):
+    game = with_accounts(kind, timeout=1)
+    first, seen = game.join("ada"), record(game.host, *COMING_AND_GOING)
+    game.net.partition(first, game.door)
+    game.net.run(3)
+    second = game.join("ada")
+    game.net.heal()
+    game.net.run(3)
+    assert first.reason.cause is rc.Cause.REPLACED and second.ready
+    assert [type(event) for event in seen] == [rc.Interrupted, rc.Resumed, rc.Connected]
+
+
+@every_kind
+def test_of_logins_at_one_moment_one_is_left(kind):
+    game = with_accounts(kind, net=Network(seed=3, latency=0.03, jitter=0.02, step=1 / 30))
+    joins = record(game.host, rc.Joined)
+    nodes = [game.dial("ada") for _ in range(3)]
+    game.net.run(4)
+    assert sorted(node.ready for node in nodes) == [False, False, True]
+    assert {node.reason.cause for node in nodes if node.closed} == {rc.Cause.REPLACED}
+    assert len(game.players) == len(joins) == 1
     game.net.assert_converged()
-    assert (sack.numbers, sack.data) == ([0] * 40, b"")
-    assert ["max_weight" in each.detail for each in game.violations] == [True]
-
-    del other.numbers[:20]
-    game.net.run(0.2)
-    write(sack)
-    game.net.run(0.5)
-    game.net.assert_converged()
-    assert (sack.numbers, sack.data) != ([0] * 40, b"") and len(game.violations) == 1
 
 
-@pytest.mark.parametrize(
-    ("act", "room"),
-    [
-        (lambda game, sack: game.ada.despawn(sack), 100),
-        (lambda game, sack: setattr(sack, "numbers", [1] * 10), 90),
-        (lambda game, sack: game.server.correct(copy_of(sack, game.server), numbers=[1] * 70), 100),
-        (lambda game, sack: game.ada.give(sack, None), 40),
-        (lambda game, sack: game.ada.give(sack, game.ada.players[1]), 40),
-    ],
-)
-def test_what_gives_the_room_back(game, act, room):
-    act(game, game.spawn(game.ada, numbers=[0] * 60))
-    game.net.run(0.3)
-    assert game.has_room_for(game.ada, room) and game.has_room_for(game.bob, 100)
+def test_a_login_takes_over_in_the_players_world_and_waits_for_its_own_loading():
+    game = with_accounts("server")
+    game.host.on(rc.Connected)(lambda event: game.host.send(Say(text="load"), event.player))
+    game.join("ada"), game.join("bo")
+    cave = game.host.add_world("cave")
+    game.players[0].move_to(cave)
+    hero = game.host.spawn(Hero(), owner=game.players[0])
+    second = game.host.local_client(token="ada", loading=True)
+    second.on(Say)(lambda say: second.loaded())
+    settle(game.net, 1)
+    assert second.world.name == "cave" and copy_of(hero, second).net.mine
+    assert second.world.players == [second.player] and len(second.players) == 2
 
 
-def test_a_player_pays_only_for_what_they_add_to_a_gift(game):
-    gift = game.server.spawn(Sack(numbers=[0] * 500), game.server.players[0])
-    game.net.run(0.3)
-    copy_of(gift, game.ada).numbers += [1] * 30
-    game.net.run(0.3)
-    assert len(gift.numbers) == 530 and game.has_room_for(game.ada, 70)
+@every_kind
+def test_no_other_player_can_read_an_account(kind):
+    game = with_accounts(kind)
+    _, bo = game.join("ada"), game.join("bo")
+    with pytest.raises(rc.AuthorityError):
+        _ = bo.players[-2].account
 
 
-def test_the_default():
-    game, most = Game(message_rate=1e6), inspect.signature(rc.Server).parameters["max_weight"]
-    for _ in range(most.default // MAX_WEIGHT):
-        game.spawn(game.ada, numbers=[0] * MAX_WEIGHT)
-    game.net.run(1)
-    assert not game.violations and game.has_room_for(game.ada, 0)
+# Meshes
+
+
+def test_accounts_outlive_the_host_and_a_closed_game_lets_them_back_in():
+    game = with_accounts("mesh", seats=3)
+    heir, first = game.join("heir"), game.join("ada")
+    heir.on(rc.JoinRequested)(lambda request: request.admit(account=request.token))
+    game.host.joinable = False
+    game.host.close()
+    game.net.run_until(lambda: heir.is_host and len(heir.players) == 2)
+    game.host = game.door = heir
+    assert [player.account for player in heir.players] == ["heir", "ada"]
+    assert game.attempt("cy").reason.cause is rc.Cause.NOT_JOINABLE
+    assert game.attempt("heir").reason == "this account is hosting the game"
+    assert game.join("ada").player.id == first.player.id
+
+
+def test_a_peer_cannot_give_the_next_host_another_account():
+    game = with_accounts("mesh", seats=3)
+    heir, liar = game.join("heir"), game.join("eve")
+    liar._mesh.account_proof = liar._mesh.account_proof.replace(b'"eve"', b'"ada"')
+    game.host.close()
+    game.net.run(2)
+    assert [player.account for player in heir.players] == ["heir"]
+
+
+def test_a_takeover_that_fails_halfway_frees_the_seat():
+    game = with_accounts("mesh")
+    game.join("ada"), game.join("bo")
+    requests, left = record(game.host, rc.JoinRequested), record(game.host, rc.Left)
+    second = game.dial("ada")
+    game.net.run_until(lambda: requests)
+    game.net.crash(second)
+    settle(game.net, 7)
+    assert [event.player.account for event in left] == ["ada"] and game.join("cy")
+
+
+def test_under_a_match_the_former_peer_leaves_before_the_next_joins():
+    game = with_accounts("mesh", seats=1)
+    Match(game.host)
+    first, seen = game.join("ada"), record(game.host, rc.Joined, rc.Left)
+    game.join("ada")
+    assert first.reason.cause is seen[0].reason.cause is rc.Cause.REPLACED
+    assert [type(event) for event in seen] == [rc.Left, rc.Joined]
+
+
+# Clusters
+
+
+def cluster(admit=lambda request: request.admit(account=request.token)):
+    def with_logins(zone):
+        setup(zone)
+        zone.on(rc.JoinRequested)(admit)
+
+    return Rig(atlas(with_logins))
+
+
+def accounts_in(rig):
+    return [(name, p.account) for name, zone in rig.zones.items() for p in zone.players]
+
+
+@pytest.mark.parametrize("crash", [False, True])
+def test_a_login_finds_its_player_in_whichever_zone_they_have_gone_to(crash):
+    rig = cluster()
+    first = rig.join(token="ada", server_key=rc.ANY_KEY)
+    ship = rig.ship_of(first).net.id
+    rig["0,0"].hand_off(rig["0,0"].players[0], "cave")
+    rig.settle()
+    if crash:
+        rig.crash("cave")
+        rig.wait_for_zones()
+    second = rig.join(gateway=1, token="ada", server_key=rc.ANY_KEY)
+    rig.settle()
+    assert (second.zone, rig.ship_of(second).net.id) == ("cave", ship)
+    assert first.reason.cause is rc.Cause.REPLACED and accounts_in(rig) == [("cave", "ada")]
+
+
+def test_two_players_of_one_account_that_missed_each_other_become_one_when_they_meet():
+    rig = cluster()
+    options = {"token": "ada", "server_key": rc.ANY_KEY}
+    clients = [rig.connect(zone=zone, **options) for zone in ("0,0", "cave")]
+    rig.settle()
+    rig["0,0"].hand_off(rig["0,0"].players[0], "cave")
+    rig.settle()
+    assert accounts_in(rig) == [("cave", "ada")]
+    assert [c.reason.cause for c in clients if c.closed] == [rc.Cause.REPLACED]
+
+
+@pytest.mark.parametrize("answer", ["admit", "refuse"])
+def test_a_zone_can_defer_a_player_who_asks_to_come_from_another(answer):
+    requests = []
+
+    def defer_the_second(request):
+        requests.append(request)
+        if len(requests) == 2:
+            request.defer()
+
+    rig = cluster(defer_the_second)
+    ada = rig.join()
+    reply = ada.join("cave")
+    rig.net.run(12)
+    assert not reply.done and len(requests) == 2
+    getattr(requests[1], answer)()
+    rig.settle()
+    assert reply.done and ada.zone == ("cave" if answer == "admit" else "0,0")

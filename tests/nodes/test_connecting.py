@@ -56,9 +56,10 @@ def test_a_wrong_token_is_refused_in_the_words_of_the_game(net):
         if request.token != "sesame":
             request.refuse(f"wrong password,\n{request.name}")
 
-    reason = refusal(net, schema, name="eve", token="barley")
+    reason = refusal(net, schema, name="eve", token="barley", server_key=server.public_key)
     assert (reason, reason.cause) == ("wrong password, eve", rc.Cause.REFUSED)
-    assert player_of(join(net, schema, token="sesame"), server).token == "sesame"
+    ada = join(net, schema, token="sesame", server_key=server.public_key)
+    assert player_of(ada, server).token == "sesame"
 
 
 @pytest.mark.parametrize("handler", [lambda request: False, lambda request: 1 / 0])
@@ -149,7 +150,7 @@ def test_the_longest_name_and_token_get_in(net):
     server, schema = serve(net, Crate)
     random = Random(1)
     token = "".join(chr(random.randrange(0x10000, 0x20000)) for _ in range(4096))
-    client = join(net, schema, "🚀" * 256, token=token)
+    client = join(net, schema, "🚀" * 256, token=token, server_key=server.public_key)
     assert player_of(client, server).token == token
 
 
@@ -160,7 +161,7 @@ def test_the_longest_hello_that_gets_in_can_also_come_back(net):
 
     def is_refused(length):
         try:
-            rc.Client(schema, ADDRESS, token="🚀" * length, network=Network()).close()
+            rc.Client(schema, server.invite, token="🚀" * length, network=Network()).close()
         except ValueError as error:
             return "the token and the schema's description make a hello of" in str(error)
         return False
@@ -168,8 +169,8 @@ def test_the_longest_hello_that_gets_in_can_also_come_back(net):
     length = bisect_left(range(4097), True, key=is_refused)
     assert 0 < length < 4096
     with pytest.raises(ValueError, match="make a hello of"):
-        rc.Peer(schema, join=ADDRESS, token="🚀" * length, network=Network())
-    client = join(net, schema, "", token="🚀" * (length - 1), timeout=1)
+        rc.Peer(schema, join=server.invite, token="🚀" * length, network=Network())
+    client = join(net, schema, "", token="🚀" * (length - 1), timeout=1, server_key=rc.ANY_KEY)
     seen = record(client, rc.Interrupted, rc.Resumed)
     net.partition(client, server)
     net.run_until(lambda: seen)
@@ -233,7 +234,7 @@ def test_a_closing_server_sends_its_last_tick_and_says_so():
 
 
 def test_a_quiet_connection_lasts_and_a_cut_one_times_out_on_both_sides(net):
-    server, schema = serve(net, Crate, timeout=3)
+    server, schema = serve(net, Crate, timeout=3, grace=0)
     client = join(net, schema, timeout=3)
     left = record(server, rc.Left)
     net.run(10)

@@ -78,7 +78,7 @@ def test_a_player_waits_as_long_as_their_client_answers_and_no_longer():
     net.run(300)
     assert len(seen) == 1 and seen[0].player.stats.bytes_sent < 300 * 200
     net.pause(client)
-    net.run(11)
+    net.run(41)
     assert seen[1].reason.cause is rc.Cause.TIMED_OUT
 
 

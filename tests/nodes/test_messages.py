@@ -7,7 +7,7 @@ import replicast as rc
 from replicast.testing import Network
 
 
-class Ship(rc.Replica, owner_spawn=True):
+class Ship(rc.Replica, authority=rc.OWNER, owner_spawn=True):
     hull: int = 0
 
 

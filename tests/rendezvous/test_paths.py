@@ -77,7 +77,7 @@ def test_no_datagram_outgrows_the_limit_and_the_relay_reads_nothing():
     sent = []
     net.tap(lambda data, source, to: sent.append(data))
     server = host(net, net.nat("symmetric"))
-    join(net, server.code, token="sesame")
+    join(net, server.invite, token="sesame")
     server.spawn(Ship(hold=b"treasure" + Random(1).randbytes(9000)))
     play(net, server)
     assert 1150 < max(map(len, sent)) <= 1190  # which leaves room for a mesh's own relay

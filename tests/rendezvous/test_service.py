@@ -36,7 +36,8 @@ class Puppet:
         return [datagram for datagram, _ in self.socket.receive()]
 
     def entry(self, role, code=wire.NO_CODE, cookie=b"", version=wire.VERSION):
-        return wire.ENTER.pack(Kind.ENTER, wire.MAGIC, version, self.token, cookie, role, code, 0)
+        fields = wire.MAGIC, version, self.token, cookie, role, code, 0, wire.NO_HINT
+        return wire.ENTER.pack(Kind.ENTER, *fields)
 
     def enter(self, role, code=wire.NO_CODE, local=b""):
         (cookie,) = self.say(self.entry(role, code))

@@ -311,7 +311,7 @@ def test_a_client_that_cannot_keep_up_with_reliable_data_is_dropped_with_the_rea
 
 
 def test_a_client_that_stops_reading_costs_little_and_is_timed_out(net):
-    crowd = Crowd(net, units(100), timeout=8)
+    crowd = Crowd(net, units(100), timeout=8, grace=1)
     other, left = join(net, crowd.schema, "bob"), record(crowd.server, rc.Left)
     copy, need = copy_of(crowd.units[0], other), cost(net, crowd.player, 1)
 

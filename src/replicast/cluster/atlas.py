@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Final
 
 from replicast.cluster.tiles import Tiles
-from replicast.nodes.roster import Limits
+from replicast.nodes.limits import Limits
 from replicast.schema.schema import Schema
 from replicast.system.settings import setting
 
@@ -24,8 +24,8 @@ class Atlas:
     - `start` is where a client that names no zone joins: by default the first.
     - `lease` is the seconds for which a zone must be silent before a standby takes it over.
     - `checkpoint` is the seconds between checkpoints, and so about the most that a crash loses.
-    - The other options are a `Server`'s, and count for each zone. `timeout` is shorter and `grace`
-      longer, since they are how soon and for how long a player looks for another gateway.
+    - The other options are a `Server`'s, and count for each zone. `timeout` is shorter, since it is
+      how soon a player looks for another gateway.
     """
 
     def __init__(
@@ -40,8 +40,10 @@ class Atlas:
         checkpoint: float = 10.0,
         tick_rate: float = 30,
         max_players: int = 256,
+        max_per_address: int | None = None,
         timeout: float = 5.0,
         grace: float = 30.0,
+        load_timeout: float = 600.0,
         message_rate: float = 2000,
         max_owned: int = 10_000,
         max_weight: int = 1 << 18,
@@ -65,11 +67,13 @@ class Atlas:
         self._limits = Limits(
             tick_rate=setting("tick_rate", tick_rate, 1, 1000),
             max_players=max_players,
+            max_per_address=max_per_address,
             max_owned=max_owned,
             max_weight=max_weight,
             message_rate=message_rate,
             backlog=backlog,
             timeout=timeout,
+            load_timeout=load_timeout,
             max_rewind=max_rewind,
             grace=setting("grace", grace, 1, 1e9),
             audit=audit,

@@ -7,7 +7,7 @@ all that its owner owns, and so on. So a player is always in the zone that has t
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Final
 
@@ -19,6 +19,8 @@ from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
 from replicast.link import Cause, Refusal
 from replicast.nodes import events, extras
+from replicast.nodes.guest import Guest
+from replicast.nodes.player import Account
 from replicast.nodes.steward import family
 from replicast.replication.images import Image, image_of, imprint
 from replicast.schema.agreement import Mismatch
@@ -55,6 +57,13 @@ def party_of(member: Entity | Resident) -> Party:
     return party
 
 
+def _earlier_logins(guests: list[Guest], accounts: dict[Account | None, Guest]) -> list[Guest]:
+    """Those whose account has another player among `guests`, for whom `accounts` is put right."""
+    by_age = [g for g in sorted(guests, key=lambda g: g.player.id) if g.account is not None]
+    accounts.update((guest.account, guest) for guest in by_age)
+    return [guest for guest in by_age if accounts[guest.account] is not guest]
+
+
 class Baggage:
     def __init__(self, zone: Zone) -> None:
         self._zone = zone
@@ -62,7 +71,7 @@ class Baggage:
         self._home = zone._steward.home
         self._indices = {shape.name: index for index, shape in enumerate(self._home.shapes)}
 
-    def pack(self, entities: Iterable[Entity], guests: Iterable[Resident], live: bool) -> Parcel:
+    def pack(self, entities: Iterable[Entity], guests: Collection[Resident], live: bool) -> Parcel:
         """`live` takes the players' sessions too, which must then be used no more here."""
         zone, parcel = self._zone, Parcel(self._zone.tick)
         for entity in entities:
@@ -72,6 +81,8 @@ class Baggage:
             if entity in zone._borders.shared:
                 parcel.shared.add(entity.id)
         parcel.travellers = {g.player.id: zone._people.traveller(g, live) for g in guests}
+        accounts = ((guest.player.id, guest.account) for guest in guests)
+        parcel.accounts = {id: account for id, account in accounts if account is not None}
         return parcel
 
     def see_off(self, party: Party, destination: str) -> None:
@@ -87,7 +98,7 @@ class Baggage:
             zone._ghosts.review(guest.player, Cause.MOVED)
         for entity in entities:
             if entity.player is not None:
-                entity.player._guest.owned.pop(entity, None)
+                entity.player._guest.disown(entity)
             zone._borders.forget(entity)
             host.roster.accepted.pop(entity, None)
             host._former_owners.pop(entity, None)
@@ -105,7 +116,10 @@ class Baggage:
     def unpack(self, parcel: Parcel, origin: str | None, intact: bool = True) -> None:
         """`origin` is None for what comes from the zone's own log."""
         zone, host = self._zone, self._host
+        # Two logins of one account can miss each other, as when a zone is down. The later stays.
+        present = [host.roster.accounts.get(account) for account in parcel.accounts.values()]
         guests = self._receive_players(parcel)
+        rivals = _earlier_logins([*filter(None, present), *guests], host.roster.accounts)
         images = sorted(parcel.images.values(), key=lambda i: extras.parent_in(i.extra) != 0)
         found = [(self._take(i, parcel, intact, origin), i) for i in images if self._fits(i)]
         for entity, image in found:
@@ -123,6 +137,8 @@ class Baggage:
             told = Entered(guest.player, origin) if guest.joined else events.Connected(guest.player)
             host.announcer.announce(told)
             zone._doorway.arrived(guest, traveller.conversation)
+        for rival in rivals:
+            host.roster.dismiss(rival, Cause.REPLACED, "")
         for owner in {entity.player: None for entity, _ in found if entity.player is not None}:
             if owner._guest.gone:
                 host.orphan(owner._guest, owner._guest.owned)
@@ -134,7 +150,7 @@ class Baggage:
         guests = []
         for traveller in parcel.travellers.values():
             try:
-                guests.append(self._zone._people.receive(traveller))
+                guests.append(self._zone._people.receive(traveller, parcel.accounts))
             except (Mismatch, Malformed) as error:
                 refusal = Refusal(Cause.SCHEMA, f"the schemas differ: {error}")
                 self._zone._doorway.refuse(traveller.route, refusal)

@@ -1,9 +1,8 @@
-"""A zone's end of its players' tunnels: admitting them, and one batch a tick for each gateway."""
+"""A zone's end of its players' tunnels: opening them, and one batch a tick for each gateway."""
 
 from __future__ import annotations
 
 import hmac
-import logging
 import math
 from collections import OrderedDict
 from functools import partial
@@ -13,7 +12,7 @@ from replicast.cluster import wire
 from replicast.cluster.parcels import Conversation, Route
 from replicast.cluster.people import Resident
 from replicast.link import Cause, Refusal, Tunnel
-from replicast.link.shares import SHARE, turns
+from replicast.link.shares import SHARE
 from replicast.link.tunnel import FIRST_RTT
 from replicast.link.wire import ID_BYTES
 from replicast.nodes import events
@@ -24,14 +23,15 @@ from replicast.system import parse_address
 if TYPE_CHECKING:
     from replicast.cluster.zone import Zone
 
-log = logging.getLogger(__name__)
-
 REPEAT: Final = 0.1  # seconds between repeats of an `Opened`, until its client is heard
-MAX_WAITING: Final = 1024  # new players; further ones wait at their gateways
-STALE_KNOCK: Final = 1.0  # seconds without a repeat, after which its player has given up
 LATEST_KNOCK: Final = 30.0  # seconds that the bus may hold one, after its gateway has given up
 MAX_SEATS_REMEMBERED: Final = 16_384
-_Seat = tuple[bytes, int]  # a gateway, and its number there
+Seat = tuple[bytes, int]  # a gateway, and its number there
+
+
+def route_of(knock: wire.Knock) -> Route:
+    """Where the knock's client is connected."""
+    return Route(knock.gateway, knock.seat, knock.address, knock.attempt)
 
 
 class Doorway:
@@ -39,79 +39,48 @@ class Doorway:
         self._zone = zone
         self._host = zone._steward
         self._network = zone._network
-        self._tunnels: dict[_Seat, Tunnel] = {}
+        self._tunnels: dict[Seat, Tunnel] = {}
         self._unheard: dict[Resident, float] = {}  # with when to tell their gateway next
-        self._admitted = OrderedDict[_Seat, tuple[bytes, float]]()  # its ticket, and until when
-        self._waiting: dict[_Seat, tuple[bytes, Route, float]] = {}  # hellos, and when last heard
+        self._admitted = OrderedDict[Seat, tuple[bytes, float]]()  # its ticket, and until when
         self._spent: dict[Tunnel, float] = {}  # seconds, on each one's datagrams in this tick
-        self._subjects: dict[str, Resident] = {}
+        self.subjects: dict[str, Resident] = {}  # those of its players and of their accounts
+        self._expected: dict[Resident, list[str]] = {}
         self._cargo: dict[bytes, wire.Cargo] = {}
 
     # Knocks
 
-    def knocked(self, knock: wire.Knock) -> None:
-        """Knocks are repeated, and may be late: the player may have come and gone since."""
-        route = Route(knock.gateway, knock.seat, knock.address, knock.attempt)
-        ticket = knock.ticket or self._admitted.get(route[:2], (b"", 0))[0]
-        if not ticket:
-            if route[:2] in self._waiting or len(self._waiting) < MAX_WAITING:
-                self._waiting[route[:2]] = knock.hello, route, self._network.now
-            return
-        guest = self._subjects.get(wire.player_subject(ticket))
+    def knows(self, knock: wire.Knock) -> bool:
+        """Whether the knock's seat has been given a player lately."""
+        return (knock.gateway, knock.seat) in self._admitted
+
+    def readmit(self, knock: wire.Knock) -> bool:
+        """Answer the knock of a player who has been admitted. Returns False for a new login's."""
+        if not knock.ticket and not self.knows(knock):
+            return False
+        route = route_of(knock)
+        ticket = knock.ticket or self._admitted[route[:2]][0]
+        guest = self.subjects.get(wire.player_subject(ticket))
         if guest is None or guest.gone:
-            return
-        if not hmac.compare_digest(guest.ticket, ticket) or route.attempt < guest.route.attempt:
+            return True
+        if not hmac.compare_digest(guest.ticket, ticket) and guest.account is not None:
+            self.refuse(route, Refusal(Cause.REPLACED))
+        elif not hmac.compare_digest(guest.ticket, ticket) or route.attempt < guest.route.attempt:
             self.refuse(route, Refusal(Cause.EXPIRED, "the player is on another connection"))
         elif route[:2] == guest.route[:2] and guest.link.ending is None:
             self._unheard[guest] = -math.inf
         elif guest.link.ending is None or guest.link.ending.reason is Cause.TIMED_OUT:
             self._readmit(guest, route)
+        return True
 
-    def admit_some(self, now: float) -> None:
-        """Once a tick, and for one share of it: reading another build's hello takes a while."""
-        ids = self._zone._ids
-        for _ in turns(self._network):
-            if not self._waiting or not (ids.free or ids.exhausted):
-                return
-            hello, route, knocked_at = self._waiting.pop(next(iter(self._waiting)))
-            if now - knocked_at < STALE_KNOCK:
-                self._admit(hello, route)
-
-    def _admit(self, payload: bytes, route: Route) -> None:
-        zone = self._zone
-        read = zone._people.builds.read_hello(payload)
-        if isinstance(read, Refusal):
-            self.refuse(route, read)
-            return
-        hello, agreement = read
-        refusal = self.objection(1) or self.judge(hello.name, hello.token, route.address)
-        if refusal is None and not zone._ids.free:
-            refusal = Refusal(Cause.FULL, "the cluster has used up its player ids")
-        if refusal is not None:
-            self.refuse(route, refusal)
-            return
-        id = zone._ids.free.popleft()
-        ticket = id.to_bytes(wire.TICKET_ID_BYTES, "little") + self._network.entropy(16)
-        guest = zone._people.enrol(id, hello, agreement, ticket)
+    def connect(self, guest: Resident, route: Route) -> None:
+        """Open a tunnel to the client of a login that has just been admitted."""
         guest.route = route
         self._expect(guest)
         self._open(guest, FIRST_RTT)
-        log.info("%r connected to %r from %s", guest.player, zone.name, route.address)
-        self._host.announcer.announce(events.Connected(guest.player))
-        zone._ledger.note_newcomer(guest)
 
-    def objection(self, players: int) -> Refusal | None:
-        roster = self._host.roster
-        present = len(roster.guests) + self._zone._handoffs.expected()
-        if players and present + players > roster.limits.max_players:
-            full = f"the zone {self._zone.name!r} is full, with {present} players"
-            return Refusal(Cause.FULL, full)
-        return None
-
-    def judge(self, name: str, token: str, address: str) -> Refusal | None:
-        request = events.JoinRequested(name, token, address)
-        self._host.announcer.fire(request)
-        return None if request.refusal is None else Refusal(Cause.REFUSED, request.refusal)
+    def passed_on(self, seat: Seat) -> None:
+        """Another zone has taken this seat's login, so its late knocks start no second one."""
+        self._remember(seat, b"")
 
     def refuse(self, route: Route, refusal: Refusal) -> None:
         refused = wire.Refused(route.seat, refusal.reason, refusal.detail[:500])
@@ -149,18 +118,27 @@ class Doorway:
         self._forget(guest)
 
     def _expect(self, guest: Resident) -> None:
-        subject = wire.player_subject(guest.ticket)
-        self._subjects[subject] = guest
-        self._zone._listen(subject)
-        until = self._network.now + guest.limits.timeout + LATEST_KNOCK
-        self._admitted[guest.route[:2]] = guest.ticket, until
-        self._admitted.move_to_end(guest.route[:2])
+        subjects = self._expected[guest] = [wire.player_subject(guest.ticket)]
+        if guest.account is not None:
+            subjects.append(wire.account_subject(guest.account))
+        for subject in subjects:
+            if subject not in self.subjects:
+                self._zone._listen(subject)
+            self.subjects[subject] = guest
+        self._remember(guest.route[:2], guest.ticket)
+
+    def _remember(self, seat: Seat, ticket: bytes) -> None:
+        until = self._network.now + self._host.roster.limits.timeout + LATEST_KNOCK
+        self._admitted[seat] = ticket, until
+        self._admitted.move_to_end(seat)
         if len(self._admitted) > MAX_SEATS_REMEMBERED:
             self._admitted.popitem(last=False)
 
     def _forget(self, guest: Resident) -> None:
-        del self._subjects[subject := wire.player_subject(guest.ticket)]
-        self._zone._ignore(subject)
+        for subject in self._expected.pop(guest):
+            if self.subjects.get(subject) is guest:
+                del self.subjects[subject]
+                self._zone._ignore(subject)
 
     def _open(self, guest: Resident, rtt: float) -> None:
         gateway, seat, address, _ = guest.route
@@ -203,8 +181,8 @@ class Doorway:
             self._admitted.popitem(last=False)
         for seat in [seat for seat, t in self._tunnels.items() if not t.handle_time(now, True)]:
             del self._tunnels[seat]
-        if len(self._subjects) > len(self._host.roster.guests):
-            for guest in [guest for guest in self._subjects.values() if guest.gone]:
+        if len(self._expected) > len(self._host.roster.guests):
+            for guest in [guest for guest in self._expected if guest.gone]:
                 self._forget(guest)
                 self._zone._ledger.note_parting(guest)
 

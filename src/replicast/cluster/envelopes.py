@@ -41,6 +41,12 @@ class Ask(NamedTuple):
     joiner: tuple[str, str, str] | None  # the name, token and address of one who asks to join
 
 
+class Deciding(NamedTuple):
+    """The sender's game has deferred its `JoinRequested`. A `Verdict` follows."""
+
+    number: int
+
+
 class Verdict(NamedTuple):
     number: int
     refusal: str | None
@@ -52,7 +58,7 @@ class Receipt(NamedTuple):
     number: int
 
 
-ENVELOPES: Final = Family(Traits, Echo, Forward, Ask, Verdict, Departure, Receipt)
+ENVELOPES: Final = Family(Traits, Echo, Forward, Ask, Verdict, Departure, Receipt, Deciding)
 
 
 def enveloped(contents: tuple[Any, ...]) -> bytes:

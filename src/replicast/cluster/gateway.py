@@ -26,7 +26,9 @@ from replicast.link.wire import ID
 from replicast.nodes.greetings import ClientHello, Notice, pack_greeting, unpack_greeting
 from replicast.nodes.node import POLL_INTERVAL
 from replicast.nodes.reception import PEER_TICKET
+from replicast.nodes.seats import Seats, check_per_address
 from replicast.system import Network, format_address, load_or_create_key, parse_address
+from replicast.system.invites import format_invite, reachable_at
 from replicast.system.settings import setting
 
 log = logging.getLogger(__name__)
@@ -57,6 +59,8 @@ class Gateway(Process):
 
     - `advertise` is the address at which the players of other gateways can reach it when theirs
       fails. By default it is `address`, unless that is every interface.
+    - `max_per_address` is how many players may come from one IP address, or one IPv6 /64. By
+      default it is half of `max_players`, and at least 32. Loopback has no such limit.
     - `key_file` holds its private key. Without one, gateways share a key that the bus keeps.
     - `network` replaces the real one.
     """
@@ -68,11 +72,13 @@ class Gateway(Process):
         bus: Bus,
         advertise: str | None = None,
         max_players: int = 4096,
+        max_per_address: int | None = None,
         key_file: str | os.PathLike[str] | None = None,
         network: Network | None = None,
     ) -> None:
-        where, self._max_players = parse_address(address), setting("max_players", max_players, 1)
-        advertised = None if advertise is None else parse_address(advertise)
+        where, most = parse_address(address), setting("max_players", max_players, 1)
+        self._capacity = Seats("the gateway", most, check_per_address(max_per_address))
+        self._advertised = advertised = None if advertise is None else parse_address(advertise)
         if advertised is not None and (advertised[0] in EVERY_INTERFACE or not advertised[1]):
             raise ValueError(f"advertise is an address that players can dial, not {advertise!r}")
         super().__init__(bus, network)
@@ -115,6 +121,12 @@ class Gateway(Process):
         return self._endpoint.public_key.hex()
 
     @property
+    def invite(self) -> str:
+        """One string for a client to join by: the address, "#", and `public_key`."""
+        where = self._advertised or reachable_at(self._network.lan, self._socket.address)
+        return format_invite(format_address(where), bytes.fromhex(self.public_key))
+
+    @property
     def stats(self) -> GatewayStats:
         """What it has measured."""
         return self._stats
@@ -132,7 +144,7 @@ class Gateway(Process):
         self._listen(wire.GATEWAYS, self._hear)
         self._endpoint = Endpoint(network, self._socket, self._stats, key=key)
         self._endpoint.listen(self._admit)
-        log.info("a gateway is listening on %s, with the key %s", self.address, self.public_key)
+        log.info("a gateway is listening on %s, with the invite %s", self.address, self.invite)
         while True:
             self._endpoint.port.timeout = self._charter.timeout
             yield from pause(network, CHARTER_INTERVAL)
@@ -149,25 +161,26 @@ class Gateway(Process):
         asking = b"" if greeting.ticket else hello.payload
         origin = format_address(hello.address)
         knock = wire.Knock(self._id, number, origin, greeting.ticket, greeting.attempt, asking)
-        if refusal := self._objection(knock, zone):
+        if refusal := self._objection(knock, zone, hello.address[0]):
             self._stats.refused += 1
             return refusal
 
         def accepted(connection: Any) -> None:
             seat = self._seats[number] = _Seat(number, connection, knock, zone, self._network.now)
             connection.owner, connection.carried = seat, []
+            self._capacity.take(hello.address[0])
             self._notify(seat)
             self._knock(seat, self._network.now)
 
         return Welcome(b"", Channels(backlog=MAX_NOTICES, max_incoming=1 << 10), accepted)
 
-    def _objection(self, knock: wire.Knock, zone: str) -> Refusal | None:
+    def _objection(self, knock: wire.Knock, zone: str, host: str) -> Refusal | None:
         if knock.ticket == PEER_TICKET:
             return Refusal(Cause.REFUSED, "this is a gateway, which a Client joins, not a Peer")
         if self._drain_by is not None:
             return Refusal(Cause.CLOSED, "the gateway is closing")
-        if len(self._seats) >= self._max_players:
-            return Refusal(Cause.FULL, f"the gateway is full, with {len(self._seats)} players")
+        if refusal := self._capacity.objection(host):
+            return refusal
         if not knock.ticket and zone not in self._charter.zones:
             return Refusal(Cause.NO_ZONE, f"there is no zone named {zone!r}")
         if len(wire.encode(knock)) > self._line.max_payload:
@@ -203,6 +216,8 @@ class Gateway(Process):
                 self._stats.refused += 1
                 reason = Cause(cause) if cause in set(Cause) else Cause.REFUSED
                 seats[number].connection.close(now, reason, detail)
+            case wire.Deferred(number) if number in seats:
+                seats[number].heard_at = now
             case wire.Presence():
                 self._fellows.hear(message, now)
 
@@ -236,8 +251,9 @@ class Gateway(Process):
             connection.inbox.clear()
             if connection.carried:
                 self._talkers[connection.owner] = None
-            if connection.ending is not None:
-                self._seats.pop(connection.owner.number, None)
+            if connection.ending is not None and connection.owner.number in self._seats:
+                del self._seats[connection.owner.number]
+                self._capacity.free(parse_address(connection.owner.knock.address)[0])
         self._stats.players = len(self._seats)
 
     def _send_batches(self) -> None:

@@ -94,13 +94,13 @@ class Ghosts:
                 self.lay(ghost, DespawnReason.OUT_OF_VIEW)
 
     def tidy(self, now: float) -> None:
-        roster = self.host.roster
+        directory = self.host.roster.directory
         while self.lingering and next(iter(self.lingering.values())) <= now:
             self.lay(next(iter(self.lingering)), DespawnReason.OUT_OF_VIEW)
         strangers, self._strangers = self._strangers, {}
         for player, cause in strangers.items():
             if not self._owners[player]:
                 del self._owners[player]
-                if player._hosted.gone and player in roster.known:
-                    del roster.known[player]
-                    roster.tell_of_leaving(player, cause)
+                if player._hosted.gone and player in directory.known:
+                    directory.forget(player)
+                    directory.tell_of_leaving(player, cause)

@@ -18,18 +18,21 @@ import logging
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Final
 
+from replicast.cluster import wire
 from replicast.cluster.baggage import Party, party_of
-from replicast.cluster.envelopes import Ask, Receipt, Verdict
+from replicast.cluster.envelopes import Ask, Deciding, Receipt, Verdict
 from replicast.cluster.host import is_ghost
 from replicast.cluster.neighbour import Neighbour
 from replicast.cluster.parcels import Departure
 from replicast.cluster.people import Resident
 from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
-from replicast.link import Cause
+from replicast.link import Cause, Refusal
 from replicast.nodes import events
+from replicast.nodes.admission import DEFER_TIMEOUT, Login
 from replicast.nodes.calling import Respond
 from replicast.nodes.guest import Guest
+from replicast.nodes.seats import LOCAL
 from replicast.replication.home import store_of
 
 if TYPE_CHECKING:
@@ -65,6 +68,7 @@ class Handoffs:
         self._numbers = itertools.count(1)
         self._resting: dict[Entity, float] = {}  # strays, until when
         self._promises: dict[str, list[float]] = {}  # by zone: when each player's room lapses
+        self._deferred: list[tuple[Neighbour, Ask, Login]] = []
 
     def request(
         self, member: Entity | Guest, zone: str, respond: Respond | None, rejoin: bool = False
@@ -97,6 +101,9 @@ class Handoffs:
 
     def run(self, now: float) -> None:
         """At the end of a tick, when all that it changed has been sent."""
+        deferred, self._deferred = self._deferred, []
+        for each in deferred:
+            self._answer(*each)
         borders = self._zone._borders
         self._resting = {entity: until for entity, until in self._resting.items() if now < until}
         for entity, tile in borders.strays.items():
@@ -204,8 +211,15 @@ class Handoffs:
 
     def hear(self, neighbour: Neighbour, contents: Any) -> None:
         match contents:
-            case Ask(number, players, joiner):
-                neighbour.tell(Verdict(number, self._objection(neighbour.name, players, joiner)))
+            case Ask(number, _, joiner):
+                if joiner is not None:
+                    wire.check_seat(0, joiner[2])
+                login = None if joiner is None else self._zone._logins.ask(*joiner)
+                if not self._answer(neighbour, contents, login):
+                    neighbour.tell(Deciding(number))
+            case Deciding(number):
+                if move := self._by_number.get(number):
+                    move.deadline = self._zone._network.now + DEFER_TIMEOUT + PATIENCE
             case Verdict(number, refusal):
                 if (move := self._by_number.get(number)) and refusal is not None:
                     self._finish(move, refusal)
@@ -218,15 +232,24 @@ class Handoffs:
             case _:
                 raise Malformed(f"a zone does not send {type(contents).__name__}")
 
-    def _objection(
-        self, zone: str, players: int, joiner: tuple[str, str, str] | None
-    ) -> str | None:
-        doorway = self._zone._doorway
-        refusal = doorway.objection(players) or (doorway.judge(*joiner) if joiner else None)
-        if refusal is not None:
-            return refusal.detail or "the zone refused"
-        self._promises.setdefault(zone, []).extend([self._zone._network.now + PROMISE] * players)
-        return None
+    def _answer(self, neighbour: Neighbour, ask: Ask, login: Login | None) -> bool:
+        """Send the verdict. Returns False if the game is still deciding, and tries again later."""
+        if login is not None and not login.is_decided():
+            self._deferred.append((neighbour, ask, login))
+            return False
+        refusal = (login and login.refusal) or self._objection(ask)
+        if refusal is None:
+            lapses = self._zone._network.now + PROMISE
+            self._promises.setdefault(neighbour.name, []).extend([lapses] * ask.players)
+        detail = None if refusal is None else refusal.detail or "the zone refused"
+        neighbour.tell(Verdict(ask.number, detail))
+        return True
+
+    def _objection(self, ask: Ask) -> Refusal | None:
+        if ask.joiner is not None:
+            return self._zone._logins.objection(ask.joiner[2])
+        seats = self._host.roster.seats
+        return seats.objection(LOCAL, self.expected() + ask.players - 1) if ask.players else None
 
     def kept_promise(self, zone: str, players: int) -> None:
         del self._promises.get(zone, [])[:players]

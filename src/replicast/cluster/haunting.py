@@ -97,12 +97,16 @@ class Haunting:
             if traits is not None:
                 ghost.weight = traits.priority * ghost.shape.options.priority
                 if ghost.player is not None:
-                    self._host.roster.introduce(
-                        self._ghosts.zone._people.player(ghost.owner, traits.owner)
-                    )
+                    self._introduce(ghost.owner, traits.owner)
         for ghost, traits in renewed:
             if traits is not None and (first := self._ours(traits.tie)) and first is not ghost:
                 self._host.tie_ghosts([first, ghost])
+
+    def _introduce(self, id: int, name: str) -> None:
+        zone = self._ghosts.zone
+        if id not in self._host.roster.guests:
+            world = zone._atlas._world_of(self._source.name)
+            self._host.roster.directory.introduce(zone._people.player(id, name), world)
 
     def _left(self, id: int, reason: DespawnReason, farewell: notes.Post | None) -> None:
         self._traits.pop(id, None)

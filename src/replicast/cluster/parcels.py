@@ -1,6 +1,6 @@
 """What passes from zone to zone, and what a zone's log holds. `stamps.VERSION` covers all of it.
 
-    parcel       a manifest, then images
+    parcel       a manifest, images and, from version 2 on, its players' accounts as JSON
     checkpoint   compressed: a summary, the departures that are not acknowledged, then parcels
 
 Objects are stored by name, so a parcel outlives a change to the game's classes.
@@ -8,6 +8,7 @@ Objects are stored by name, so a parcel outlives a change to the game's classes.
 
 from __future__ import annotations
 
+import json
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -15,6 +16,8 @@ from typing import Final, NamedTuple, Self
 
 from replicast.kernel.bits import Malformed
 from replicast.link import Channel
+from replicast.nodes.player import Account
+from replicast.nodes.requests import checked_account
 from replicast.nodes.session import SavedSession
 from replicast.replication.images import Image, pack_images, unpack_images
 from replicast.replication.sections import join, split
@@ -94,20 +97,30 @@ class Parcel:
     travellers: dict[int, Traveller] = field(default_factory=dict)
     owners: dict[int, str] = field(default_factory=dict)  # the names of all of them
     shared: set[int] = field(default_factory=set)  # the objects that every zone holds
+    accounts: dict[int, Account] = field(default_factory=dict)  # of the travellers that have one
 
     def pack(self) -> bytes:
         travellers, owners = tuple(self.travellers.values()), tuple(self.owners.items())
         manifest = _Manifest(self.tick, travellers, owners, tuple(sorted(self.shared)))
-        return join([pack(manifest), pack_images(self.images.values())])
+        accounts = json.dumps(list(self.accounts.items())).encode()
+        return join([pack(manifest), pack_images(self.images.values()), accounts])
 
     @classmethod
     def unpack(cls, data: bytes) -> Self:
-        if len(sections := split(data)) != 2:
+        if len(sections := split(data)) not in (2, 3):
             raise Malformed("a parcel is not a manifest and images")
         tick, travellers, owners, shared = unpack(_Manifest, sections[0])
         travellers = tuple(each.without_implausible() for each in travellers)
         images = {image.id: image for image in unpack_images(sections[1])}
-        return cls(tick, images, {t.id: t for t in travellers}, dict(owners), set(shared))
+        accounts = _unpack_accounts(sections[2]) if sections[2:] else {}
+        return cls(tick, images, {t.id: t for t in travellers}, dict(owners), set(shared), accounts)
+
+
+def _unpack_accounts(data: bytes) -> dict[int, Account]:
+    try:
+        return {id: checked_account(account) for id, account in json.loads(data)}
+    except (ValueError, TypeError, RecursionError):
+        raise Malformed("a parcel's accounts cannot be read") from None
 
 
 # The records between checkpoints

@@ -7,6 +7,7 @@ two alike, and a player who comes back is the same `Player`.
 from __future__ import annotations
 
 import zlib
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Final
 
 from replicast.cluster.parcels import Conversation, Route, Traveller
@@ -14,13 +15,14 @@ from replicast.kernel.entity import Entity
 from replicast.link import Cause, Ending, Pipe
 from replicast.nodes.builds import Builds
 from replicast.nodes.greetings import ClientHello, pack_greeting, unpack_greeting
-from replicast.nodes.guest import Guest
-from replicast.nodes.player import Player
+from replicast.nodes.guest import Guest, Identity
+from replicast.nodes.player import Account, Player
 from replicast.replication import notes
 from replicast.replication.home import store_of
 from replicast.replication.images import pack_groups, unpack_groups
 from replicast.schema.agreement import Agreement
 from replicast.schema.kinds.composites import SERIAL_BITS
+from replicast.system import parse_address
 
 if TYPE_CHECKING:
     from replicast.cluster.host import ZoneHost
@@ -34,10 +36,15 @@ class Resident(Guest):
     whereabouts = ""  # once they are gone: the zone that last had them, if any
 
     def __init__(
-        self, host: ZoneHost, player: Player, hello: ClientHello, agreement: Agreement
+        self,
+        host: ZoneHost,
+        player: Player,
+        hello: ClientHello,
+        agreement: Agreement,
+        identity: Identity,
     ) -> None:
         former = player._guest
-        super().__init__(host, player, hello, agreement)
+        super().__init__(host, player, hello, agreement, identity)
         self.owned = former.owned if former else {}
         self.session_id = host.network.entropy(8)
         self.pins: dict[int, bool] = {}  # by id, since the objects come and go
@@ -64,16 +71,18 @@ class People:
         if player is None:
             player = self._players[id] = Player(id, name)
             hello = ClientHello(name, "", False, False, b"", b"")
-            absent = Resident(self._host, player, hello, self.builds.agreement(b""))
+            absent = Resident(self._host, player, hello, self.builds.agreement(b""), Identity(""))
             absent.gone = True
             absent.outlook.close()
         player._name = player._name or name
         return player
 
-    def enrol(self, id: int, hello: ClientHello, agreement: Agreement, ticket: bytes) -> Resident:
+    def enrol(
+        self, id: int, hello: ClientHello, agreement: Agreement, ticket: bytes, identity: Identity
+    ) -> Resident:
         player = self._players.setdefault(id, Player(id, hello.name))
         player._name = hello.name
-        guest = Resident(self._host, player, hello, agreement)
+        guest = Resident(self._host, player, hello, agreement, identity)
         guest.ticket = ticket
         self._host.roster.enrol(guest)
         for entity in list(guest.owned):  # what stayed theirs when they last left
@@ -82,7 +91,7 @@ class People:
 
     def sweep(self) -> None:
         """Forget those of whom nothing is left here."""
-        known = self._host.roster.known
+        known = self._host.roster.directory.known
         self._pinning = {guest: None for guest in self._pinning if not guest.gone}
         self._players = {
             id: player
@@ -126,7 +135,7 @@ class People:
             groups=pack_groups(guest.outlook.interest.groups),
             viewpoints=viewpoints if sight else None,
             pins=tuple(guest.pins.items()),
-            last_made=guest.customs.last_made,
+            last_made=guest.last_made,
             conversation=self._conversation(guest) if with_session else None,
         )
 
@@ -154,16 +163,16 @@ class People:
         conversation = traveller.conversation
         return conversation if conversation and conversation.build == self._build else None
 
-    def receive(self, traveller: Traveller) -> Resident:
+    def receive(self, traveller: Traveller, accounts: Mapping[int, Account]) -> Resident:
         """The first half of an arrival, before their objects are here."""
         hello: ClientHello = unpack_greeting(ClientHello, traveller.hello)
-        guest = self.enrol(
-            traveller.id, hello, self.builds.agreement(hello.schema), traveller.ticket
-        )
+        identity = Identity(parse_address(traveller.route.address)[0], accounts.get(traveller.id))
+        agreement = self.builds.agreement(hello.schema)
+        guest = self.enrol(traveller.id, hello, agreement, traveller.ticket, identity)
         guest.route, guest.held, guest.loading = traveller.route, traveller.held, traveller.loading
         guest.outlook.set_groups(unpack_groups(traveller.groups))
         customs, queue = guest.customs, guest.controls.queue
-        customs.last_made = max(traveller.last_made, traveller.id << SERIAL_BITS)
+        guest.last_made = max(traveller.last_made, traveller.id << SERIAL_BITS)
         customs.receiver.deaf, customs.unconfirmed_moves = True, 1
         if conversation := self.usable(traveller):
             guest.session_id = conversation.id
@@ -187,9 +196,11 @@ class People:
             if id in entities:
                 guest.outlook.pin(entities[id], shown)
         if traveller.joined:
-            roster.introduce(guest.player)
+            roster.directory.introduce(guest.player, guest.home.name)
             roster.players += (guest.player,)
             guest.joined = True
-        known = tuple((player.id, player.name) for player in roster.known if guest.joined)
+        known = tuple((each.id, each.name) for each in roster.directory.known if guest.joined)
         intact = self.usable(traveller) is not None
         guest.session.sender.post(notes.Crossed(guest.home.name, known, carried, intact))
+        if guest.joined:
+            roster.directory.resume_reader(guest.player, guest.session.sender, guest.home.name)

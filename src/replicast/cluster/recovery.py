@@ -110,6 +110,7 @@ def _add(contents: Parcel, parcel: Parcel) -> None:
     contents.images |= parcel.images
     contents.travellers |= parcel.travellers
     contents.owners |= parcel.owners
+    contents.accounts |= parcel.accounts
     contents.shared |= parcel.shared
 
 

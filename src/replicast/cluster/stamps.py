@@ -9,7 +9,7 @@ from replicast.cluster.bus import ClusterError
 from replicast.kernel.bits import Malformed
 from replicast.schema.formats import ENCODING, unreadable
 
-VERSION: Final = 1  # of the charter, the key, the count of ids, and all that is in `parcels`
+VERSION: Final = 2  # of the charter, the key, the count of ids, and all that is in `parcels`
 
 
 def stamped(value: bytes) -> bytes:

@@ -9,6 +9,8 @@ tunnels make good what their datagrams held.
 
 from __future__ import annotations
 
+import hashlib
+import json
 from collections.abc import Iterable, Iterator
 from struct import Struct
 from typing import Any, Final, NamedTuple
@@ -16,10 +18,11 @@ from typing import Any, Final, NamedTuple
 from replicast.cluster.bus import Line, token
 from replicast.cluster.stats import BusStats
 from replicast.kernel.bits import Malformed
+from replicast.nodes.player import Account
 from replicast.schema.records import Family
 from replicast.system import AddressError, parse_address
 
-VERSION: Final = 1
+VERSION: Final = 2
 HEAD: Final = Struct("<BI")
 ITEM: Final = Struct("<IH")
 GATEWAYS: Final = "gateways"
@@ -44,6 +47,11 @@ def player_in(ticket: bytes) -> int:
 def player_subject(ticket: bytes) -> str:
     """Whichever zone has the player listens to it."""
     return f"player.{player_in(ticket)}"
+
+
+def account_subject(account: Account) -> str:
+    """Whichever zone has the account's player listens to it."""
+    return f"account.{hashlib.blake2s(json.dumps(account).encode()).hexdigest()}"
 
 
 class Presence(NamedTuple):
@@ -76,6 +84,27 @@ class Opened(NamedTuple):
     notice: bytes  # for the client
 
 
+class Deferred(NamedTuple):
+    """To a gateway: the seat's zone is running, and has yet to decide."""
+
+    seat: int
+
+
+class AccountSought(NamedTuple):
+    """From a zone that has admitted a login, to any other in which that account has a player."""
+
+    zone: str
+    subject: str
+    knock: Knock
+
+
+class AccountFound(NamedTuple):
+    """The answer: the login has taken that player over."""
+
+    gateway: bytes
+    seat: int
+
+
 class Refused(NamedTuple):
     seat: int
     cause: str
@@ -97,7 +126,9 @@ class Across(NamedTuple):
     schema: bytes  # until the other has shown that it knows this life
 
 
-MESSAGES: Final = Family(Presence, Knock, Opened, Refused, Batch, Across)
+MESSAGES: Final = Family(
+    Presence, Knock, Opened, Refused, Batch, Across, Deferred, AccountSought, AccountFound
+)
 
 
 def encode(message: tuple[Any, ...]) -> bytes:
@@ -110,8 +141,8 @@ def decode(data: bytes) -> tuple[Any, Cargo]:
         raise Malformed(f"a message on the bus is not of version {VERSION}")
     end = HEAD.size + HEAD.unpack_from(data)[1]
     message, cargo, item = MESSAGES.unpack(data[HEAD.size : end]), [], ITEM.size
-    if isinstance(message, Knock):
-        check_seat(message.seat, message.address)
+    if isinstance(knock := getattr(message, "knock", message), Knock):
+        check_seat(knock.seat, knock.address)
     while end + item <= len(data):
         seat, size = ITEM.unpack_from(data, end)
         end += item + size

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from replicast.cluster import wire
+from replicast.cluster.admission import ZoneLogins
 from replicast.cluster.baggage import Baggage
 from replicast.cluster.borders import Borders
 from replicast.cluster.charter import Supply
@@ -22,9 +23,9 @@ from replicast.cluster.people import People
 from replicast.cluster.recovery import Estate
 from replicast.cluster.stats import ZoneStats
 from replicast.kernel.entity import Entity
-from replicast.nodes.events import OwnerRequested
 from replicast.nodes.node import MAX_CATCH_UP, Node
 from replicast.nodes.player import Player
+from replicast.nodes.requests import OwnerRequested
 from replicast.nodes.roster import Roster
 from replicast.nodes.rounds import Rounds
 from replicast.nodes.server import Server
@@ -55,7 +56,7 @@ class Zone(Server):
         self._stats = ZoneStats()
         self._dt = 1 / atlas._limits.tick_rate
         self._steward = host = ZoneHost(self, atlas._world_of(name), atlas._limits.tick_rate)
-        host.roster = self._roster = Roster(host, atlas._limits)
+        host.roster = self._roster = Roster(host, atlas._limits, f"the zone {name!r}")
         host.rounds = self._rounds = Rounds(host, atlas._limits.tick_rate)
         self._blocks = Supply(self._ids, block)
         host.premises.serials = ids_in(self._blocks)
@@ -70,6 +71,7 @@ class Zone(Server):
         self._baggage = Baggage(self)
         self._borders = Borders(self)
         self._doorway = Doorway(self)
+        self._logins = ZoneLogins(self)
         self._neighbours = Neighbours(self)
         self._handoffs = Handoffs(self)
         self._ledger = Ledger(self, journal, estate)
@@ -175,6 +177,10 @@ class Zone(Server):
     def public_key(self) -> NoReturn:
         self._lacks("key: clients pin the gateways'")
 
+    @property
+    def invite(self) -> NoReturn:
+        self._lacks("invite: clients join by a gateway's")
+
     def local_client(self, name: str = "", **options: Any) -> NoReturn:
         self._lacks("local clients: connect one to a gateway")
 
@@ -237,7 +243,9 @@ class Zone(Server):
                 case wire.Across():
                     self._neighbours.hear(message, cargo, now)
                 case wire.Knock():
-                    self._doorway.knocked(message)
+                    self._logins.knocked(message)
+                case wire.AccountSought() | wire.AccountFound():
+                    self._logins.hear(message)
         self._ledger.unpack_arrivals()
         if mail:
             self._neighbours.receive()
@@ -255,7 +263,7 @@ class Zone(Server):
     def _run_tick(self, now: float) -> None:
         self._blocks.top_up()
         self._doorway.run_timers(now)
-        self._doorway.admit_some(now)
+        self._logins.admit_some(now)
         self._neighbours.run_timers(now)
         self._ghosts.tidy(now)
         self._rounds.receive(now, list(self._roster.guests.values()))
@@ -276,6 +284,9 @@ class Zone(Server):
             self._neighbours.flush(now)
         if not self._journal.lost:
             self._ledger.checkpoint(Kind.FINAL)
+
+    def _linger(self) -> None:
+        """It has no socket."""
 
     def _see_off(self) -> None:
         """Nobody has left."""

@@ -5,7 +5,7 @@ side. A `Connection` carries the messages of a player's `Channels`, which outliv
 which are sent once and whose fate is reported. This layer does not know what any of them mean.
 """
 
-from replicast.link.admission import Hello, Refusal, Welcome
+from replicast.link.admission import Deferral, Hello, Refusal, Verdict, Welcome
 from replicast.link.channels import Channels
 from replicast.link.connection import Connection
 from replicast.link.counters import Counters
@@ -27,6 +27,7 @@ __all__ = [
     "Channels",
     "Connection",
     "Counters",
+    "Deferral",
     "Dial",
     "Ending",
     "Endpoint",
@@ -35,6 +36,7 @@ __all__ = [
     "Pipe",
     "Refusal",
     "Tunnel",
+    "Verdict",
     "Welcome",
     "pipe",
 ]

@@ -2,37 +2,39 @@
 
 Work is done in order of what the sender has proved. A stranger gets a cookie, smaller than its
 knock, and costs one hash and no memory. Whoever returns the cookie can receive at that address, and
-is queued for a key exchange. Whoever finishes that has its hello put to the game.
+is queued for a key exchange. Whoever finishes that has its hello put to the game. Addresses take
+turns at each of these steps, and each has a share of the queues, so one cannot shut out the others.
 
-The client does all the repeating: the server only ever answers.
+The client does all the repeating, also while the game is still deciding.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 from replicast.link import wire
 from replicast.link.channels import Channels
 from replicast.link.connection import Connection
 from replicast.link.cookies import Cookies
 from replicast.link.endings import Cause, encode_ending
+from replicast.link.fair_queue import FairQueue
 from replicast.link.greetings import Greetings, check_greeting
 from replicast.link.keyexchange import Responder, Secrets
 from replicast.link.pipes import Link
 from replicast.link.port import Port
 from replicast.link.shares import turns
 from replicast.link.wire import Kind
-from replicast.system import Address
+from replicast.system import Address, format_address
+from replicast.system.addresses import is_this_machine, origin_of
 
 EXCHANGES_PER_CALL = 32  # steps of key exchange in one `receive`, about 0.25 ms each
 REST = 3  # times as long as that work and the answers took, before any more is done
 LONGEST_REST = 0.1  # seconds, since the time may have been a handler's, or another process's
 MAX_QUEUED = 4096  # knocks, and hellos, waiting for theirs; further ones are dropped
-MAX_HANDSHAKES = 2048  # the one heard from longest ago is forgotten
+MAX_QUEUED_EACH = 512  # of those, from one address
+MAX_HANDSHAKES = 2048  # then the address that has the most loses its longest silent one
 HANDSHAKE_PATIENCE = 10.0  # seconds of silence after which one is forgotten
 ANSWER_INTERVAL = 0.05  # seconds between answers to one handshake's hellos
-_T = TypeVar("_T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +66,16 @@ class Refusal:
     detail: str = ""
 
 
-Admit = Callable[[Hello], Welcome | Refusal]
+@dataclass(frozen=True, slots=True)
+class Deferral:
+    """Not yet. `poll` is called until it has an answer, or `cancel` if the client goes away."""
+
+    poll: Callable[[], Welcome | Refusal | None]
+    cancel: Callable[[], None]
+
+
+Verdict = Welcome | Refusal | Deferral
+Admit = Callable[[Hello], Verdict]
 
 
 @dataclass(slots=True, eq=False)
@@ -78,7 +89,9 @@ class _Handshake:
     offered_at: float
     heard_at: float
     exchange: Responder | tuple[Secrets, Greetings]  # before and after Noise's third message
+    origin: str  # of the address that it proved first
     answered_at: float = -math.inf
+    rtt: float = 0.0
 
 
 class Admission:
@@ -91,10 +104,13 @@ class Admission:
         self._handshakes: dict[bytes, _Handshake] = {}  # by our id, longest silent first
         self._by_knock: dict[tuple[bytes, Address], _Handshake] = {}
         self._admitted: dict[tuple[bytes, Address], bytes] = {}  # each connection's id, by knock
-        # Ordered sets of the work that `poll` has to do.
-        self._knocks: dict[tuple[bytes, Address], None] = {}
-        self._hellos: dict[tuple[bytes, Address], None] = {}
-        self._unanswered: dict[_Handshake, None] = {}
+        self._by_origin: dict[str, dict[_Handshake, None]] = {}  # longest silent first
+        # The work that `poll` has to do.
+        self._knocks = FairQueue[tuple[bytes, Address]](MAX_QUEUED, MAX_QUEUED_EACH)
+        self._hellos = FairQueue[tuple[bytes, Address]](MAX_QUEUED, MAX_QUEUED_EACH)
+        self._unanswered = FairQueue[_Handshake](MAX_QUEUED, MAX_HANDSHAKES)
+        self._deferred: dict[_Handshake, Deferral] = {}
+        self._hello_is_next = True
         self._rested_at = -math.inf
 
     def handle_knock(self, datagram: bytes, source: Address, now: float) -> bool:
@@ -118,14 +134,14 @@ class Admission:
         if handshake := self._by_knock.get((body, source)):
             self._port.send(handshake.offer, source)
             return True
-        return _enqueue(self._knocks, body, source)
+        return self._knocks.put(_origin(source), (body, source))
 
     def handle_hello(self, datagram: bytes, source: Address, now: float) -> bool:
         handshake = self._handshakes.get(datagram[wire.ID])
         if handshake is None or len(datagram) < wire.HELLO.size:
             return False
         if isinstance(handshake.exchange, Responder):
-            return _enqueue(self._hellos, datagram, source)
+            return self._hellos.put(handshake.origin, (datagram, source))
         _, greetings = handshake.exchange
         if not greetings.read(datagram, wire.HELLO.size):
             return False
@@ -135,7 +151,9 @@ class Admission:
                 handshake.address = source
         handshake.heard_at = now
         self._handshakes[handshake.local_id] = self._handshakes.pop(handshake.local_id)
-        self._unanswered[handshake] = None
+        of_origin = self._by_origin[handshake.origin]
+        of_origin[handshake] = of_origin.pop(handshake)
+        self._unanswered.put(handshake.origin, handshake)
         return True
 
     def poll(self, now: float) -> None:
@@ -147,17 +165,35 @@ class Admission:
                 self._answer_hellos(now)
                 ended = network.now
                 self._rested_at = ended + min(REST * (ended - began), LONGEST_REST)
-        self._forget(now)
+        for handshake, deferral in list(self._deferred.items()):
+            if (verdict := deferral.poll()) is not None:
+                del self._deferred[handshake]
+                self._decide(handshake, verdict, now)
+                self._send_answer(handshake, now)
+        while self._handshakes:
+            oldest = next(iter(self._handshakes.values()))
+            if now - oldest.heard_at < HANDSHAKE_PATIENCE:
+                break
+            self._forget(oldest)
+
+    def close(self, now: float) -> None:
+        """Refuse those who still wait for the game's decision."""
+        while self._deferred:
+            handshake, deferral = self._deferred.popitem()
+            deferral.cancel()
+            self._decide(handshake, Refusal(Cause.CLOSED), now)
+            self._send_answer(handshake, now)
 
     def _exchange_keys(self, now: float) -> None:
-        """Finishing comes before starting."""
+        """Finishing and starting alternate, so that endless bad hellos cannot starve knocks."""
         budget = EXCHANGES_PER_CALL
         for _ in turns(self._port.network):
-            if budget and self._hellos:
-                budget -= self._finish_exchange(*_dequeue(self._hellos), now)
+            if budget and self._hellos and (self._hello_is_next or not self._knocks):
+                steps = self._finish_exchange(*self._hellos.take(), now)
+                budget, self._hello_is_next = budget - steps, not steps
             elif budget and self._knocks:
-                self._start_exchange(*_dequeue(self._knocks), now)
-                budget -= 1
+                self._start_exchange(*self._knocks.take(), now)
+                budget, self._hello_is_next = budget - 1, True
             else:
                 break
 
@@ -165,17 +201,17 @@ class Admission:
         for _ in turns(self._port.network):
             if not self._unanswered:
                 break
-            self._answer(_dequeue(self._unanswered), now)
+            if (handshake := self._unanswered.take()).local_id in self._handshakes:
+                self._answer(handshake, now)
 
-    def _forget(self, now: float) -> None:
-        while self._handshakes:
-            oldest = next(iter(self._handshakes.values()))
-            crowded = len(self._handshakes) > MAX_HANDSHAKES
-            if not crowded and now - oldest.heard_at < HANDSHAKE_PATIENCE:
-                break
-            del self._handshakes[oldest.local_id], self._by_knock[oldest.knock]
-            self._unanswered.pop(oldest, None)
-            self._port.reserved.remove(oldest.local_id)
+    def _forget(self, handshake: _Handshake) -> None:
+        del self._handshakes[handshake.local_id], self._by_knock[handshake.knock]
+        del self._by_origin[handshake.origin][handshake]
+        if not self._by_origin[handshake.origin]:
+            del self._by_origin[handshake.origin]
+        if deferral := self._deferred.pop(handshake, None):
+            deferral.cancel()
+        self._port.reserved.remove(handshake.local_id)
 
     def _is_spent(self, knock: tuple[bytes, Address]) -> bool:
         """Whether its sender is known to have had the offer, so that this can only be a copy."""
@@ -209,7 +245,7 @@ class Admission:
             port.counters.packets_dropped += 1
             return
         offer = wire.OFFER.pack(Kind.OFFER, client_id, second)
-        self._handshakes[local_id] = self._by_knock[body, source] = _Handshake(
+        handshake = _Handshake(
             knock=(body, source),
             address=source,
             local_id=local_id,
@@ -219,7 +255,12 @@ class Admission:
             offered_at=now,
             heard_at=now,
             exchange=responder,
+            origin=_origin(source),
         )
+        self._handshakes[local_id] = self._by_knock[body, source] = handshake
+        self._by_origin.setdefault(handshake.origin, {})[handshake] = None
+        if len(self._handshakes) > MAX_HANDSHAKES:
+            self._forget(next(iter(max(self._by_origin.values(), key=len))))
         port.send(offer, source)
 
     def _finish_exchange(self, datagram: bytes, source: Address, now: float) -> int:
@@ -240,19 +281,30 @@ class Admission:
     def _answer(self, handshake: _Handshake, now: float) -> None:
         assert not isinstance(handshake.exchange, Responder)
         secrets, greetings = handshake.exchange
-        payload = greetings.take()
-        if payload is not None:
-            greetings.say(self._judge(handshake, payload, secrets, now))
+        if (payload := greetings.take()) is not None:
+            handshake.rtt = now - handshake.offered_at
+            verdict = self._admit(Hello(payload, handshake.address, secrets.remote_key))
+            if isinstance(verdict, Deferral):
+                self._deferred[handshake] = verdict
+            else:
+                self._decide(handshake, verdict, now)
         elif now - handshake.answered_at < ANSWER_INTERVAL:
             return
+        self._send_answer(handshake, now)
+
+    def _send_answer(self, handshake: _Handshake, now: float) -> None:
+        assert not isinstance(handshake.exchange, Responder)
+        _, greetings = handshake.exchange
         handshake.answered_at = now
         for datagram in greetings.write(wire.VERDICT.pack(Kind.VERDICT, handshake.remote_id)):
             self._port.send(datagram, handshake.address)
 
-    def _judge(self, handshake: _Handshake, payload: bytes, secrets: Secrets, now: float) -> bytes:
-        verdict = self._admit(Hello(payload, handshake.address, secrets.remote_key))
+    def _decide(self, handshake: _Handshake, verdict: Welcome | Refusal, now: float) -> None:
+        assert not isinstance(handshake.exchange, Responder)
+        secrets, greetings = handshake.exchange
         if isinstance(verdict, Refusal):
-            return wire.REFUSED + encode_ending(verdict.reason, verdict.detail)
+            greetings.say(wire.REFUSED + encode_ending(verdict.reason, verdict.detail))
+            return
         connection = Connection(
             self._port,
             now,
@@ -261,21 +313,13 @@ class Admission:
             keys=secrets.keys,
             local_id=handshake.local_id,
             remote_id=handshake.remote_id,
-            rtt=now - handshake.offered_at,
+            rtt=handshake.rtt,
         )
         self._remember(handshake)
         verdict.accepted(connection)
-        return wire.WELCOMED + verdict.payload
+        greetings.say(wire.WELCOMED + verdict.payload)
 
 
-def _enqueue(queue: dict[tuple[bytes, Address], None], datagram: bytes, source: Address) -> bool:
-    if len(queue) >= MAX_QUEUED or (datagram, source) in queue:
-        return False
-    queue[datagram, source] = None
-    return True
-
-
-def _dequeue(queue: dict[_T, None]) -> _T:
-    first = next(iter(queue))
-    del queue[first]
-    return first
+def _origin(source: Address) -> str:
+    """On loopback each socket counts apart, so that a load test is not held back."""
+    return format_address(source) if is_this_machine(source[0]) else origin_of(source[0])

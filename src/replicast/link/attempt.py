@@ -58,6 +58,7 @@ class Attempt:
         self._early: list[tuple[bytes, Address]] = []
         self._step_began = now
         self.advanced_at = -math.inf
+        self.answered_at = -math.inf  # when the server last showed that it has the hello in hand
         self._resend_at = -math.inf
         self._rtt = math.inf
         endpoint.dials[self._id] = self._handle
@@ -164,6 +165,7 @@ class Attempt:
     def _handle_verdict(self, datagram: bytes, now: float) -> bool:
         if self._session is None or not self._session.greetings.read(datagram, wire.VERDICT.size):
             return False
+        self.answered_at = now
         verdict = self._session.greetings.take()
         if verdict is not None:
             self._advance(now)

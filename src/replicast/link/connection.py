@@ -25,7 +25,8 @@ CONTROL_INTERVAL = 0.05  # seconds between challenges, and between repeats of a 
 CLOSE_COPIES = 5
 CLOSE_FLUSH = 64  # packets of waiting messages that a close still sends
 CLOSE_PATIENCE = 0.1  # seconds that a close waits for messages that it overtook
-FINISH_PATIENCE = 2.0  # seconds that `finish` waits for acks
+FINISH_PATIENCE = 5.0  # seconds that `finish` waits for acks
+FINISH_SILENCE = 2.0  # seconds of silence after which it waits no longer
 LINGER = 3.0  # seconds that a closed connection still tells a peer who missed the close
 MAX_INITIAL_RTT = 1.0
 
@@ -107,7 +108,8 @@ class Connection(Line):
             self._keep_finishing(now, reason, detail)
 
     def _keep_finishing(self, now: float, reason: Cause, detail: str) -> None:
-        if self.channels.queued and now < self._deadline:
+        silence = now - max(self.last_heard, self._deadline - FINISH_PATIENCE)
+        if self.channels.queued and now < self._deadline and silence < FINISH_SILENCE:
             self.send(now)
         else:
             self.close(now, reason, detail)

@@ -1,17 +1,19 @@
 """Making a connection: from a host name to a welcome, or to the reason why not."""
 
+from replicast.link.admission import HANDSHAKE_PATIENCE
 from replicast.link.attempt import Attempt
 from replicast.link.channels import Channels
 from replicast.link.connection import Connection
 from replicast.link.counters import Counters
 from replicast.link.endings import Cause, Ending
-from replicast.link.endpoint import Endpoint
+from replicast.link.endpoint import LONG_PAUSE, Endpoint
 from replicast.link.greetings import check_greeting
 from replicast.link.wire import KEY_BYTES
 from replicast.system import Address, Lookup, Network, format_address
 
 STAGGER = 0.25  # seconds that an address has to itself before the next is tried beside it
 OVERTIME = 1.0  # seconds that each answer buys past the deadline: the delay may have been ours
+LONGEST_DECISION = 60.0  # seconds that a server which keeps answering can add to the deadline
 MAX_ADDRESSES = 8  # of one name; further ones are not tried
 
 
@@ -63,27 +65,36 @@ class Dial:
         self._greeted: Attempt | None = None
         self._obstacle = ""
         self._deadline: float | None = None  # set by the first poll: a game may load in between
-        self._next_attempt_at = network.now
+        self._next_attempt_at = self._polled_at = network.now
         self._widen(network.now)
 
     def poll(self, now: float) -> None:
         if self.connection is not None or self.ending is not None:
             return
+        pause, self._polled_at = now - self._polled_at, now
         if self._deadline is None:
-            self._deadline = now + self._timeout
+            self._deadline, pause = now + self._timeout, 0.0
+        self._deadline += max(0.0, pause - LONG_PAUSE)  # a loading screen is no fault of the server
         if self._greeted is None:
             self._widen(now)
         for attempt in list(self._attempts):
             if attempt in self._attempts:
                 self._drive(attempt, now)
-        advancing = any(now - attempt.advanced_at < OVERTIME for attempt in self._attempts)
-        if (
-            self.connection is None
-            and self.ending is None
-            and now >= self._deadline
-            and not advancing
-        ):
+        if self.connection is not None or self.ending is not None:
+            return
+        if pause > HANDSHAKE_PATIENCE - LONG_PAUSE and (forgotten := self._greeted):
+            self._greeted = None
+            self._drop_attempts(now)
+            self._attempts.append(Attempt(forgotten.endpoint, forgotten.address, self._pin, now))
+        elif now >= self._deadline and not any(self._is_alive(a, now) for a in self._attempts):
             self._give_up(now)
+
+    def _is_alive(self, attempt: Attempt, now: float) -> bool:
+        """Whether it has just made progress, or its server answers while the game decides."""
+        assert self._deadline is not None
+        patient = now < self._deadline + LONGEST_DECISION
+        deciding = patient and now - attempt.answered_at < self._timeout
+        return deciding or now - attempt.advanced_at < OVERTIME
 
     def close(self, now: float) -> None:
         """Stop trying, or close the connection. An endpoint of the dial's own is closed too."""

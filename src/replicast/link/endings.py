@@ -28,6 +28,7 @@ class Cause(enum.StrEnum):
     NOT_HOST = "not_host"
     NO_ZONE = "no_zone"
     MOVED = "moved"
+    REPLACED = "replaced"
 
 
 _DETAILS = {
@@ -50,6 +51,7 @@ _DETAILS = {
     Cause.NOT_HOST: "that peer is not the host, and the host could not be found",
     Cause.NO_ZONE: "that zone does not exist, or is not running",
     Cause.MOVED: "the player went to another zone",
+    Cause.REPLACED: "the account has logged in from somewhere else",
 }
 
 

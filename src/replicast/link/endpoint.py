@@ -71,6 +71,24 @@ class Endpoint:
         ]:
             del connections[gone]
 
+    def finish(self, now: float, detail: str = "") -> None:
+        """Take no more connections, and close each one once its reliable data has arrived."""
+        if self._admission is not None:
+            self._admission.close(now)
+        self._admission = None
+        for connection in self.port.connections.values():
+            connection.finish(now, Cause.CLOSED, detail)
+
+    def drain(self, now: float) -> bool:
+        """After `finish`: go on sending, and drop what arrives. Returns whether all have ended."""
+        if self._has_open_connections():
+            for connection in self.receive(now):
+                connection.inbox.clear()
+        return not self._has_open_connections()
+
+    def _has_open_connections(self) -> bool:
+        return any(each.ending is None for each in self.port.connections.values())
+
     def close(self, now: float) -> None:
         """Close every connection, then the socket."""
         for connection in self.port.connections.values():

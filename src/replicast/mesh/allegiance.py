@@ -208,6 +208,7 @@ class Allegiance:
             graves=mesh.graves.all(),
             destroyed_keys=tuple(key for key, placed in home.keys.items() if placed is None),
             estate=draw_up((entity for entity in entities if not entity.proposed), self._stamp),
+            account_proof=mesh.account_proof,
         )
 
     def _stamp(self, entity: Entity, group: int) -> int:

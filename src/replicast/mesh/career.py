@@ -44,8 +44,9 @@ class Career:
         mesh.host.announcer.announce(events.Joined(mesh.me))
         mesh.host.announcer.announce(events.Ready())
 
-    def join(self, lead: Address, key: bytes | None) -> None:
-        self._pins = None if key is None else {lead: key}
+    def join(self, lead: Address, key: bytes | None, pinned: bool) -> None:
+        """With `pinned`, the hello goes only to the peer at `lead` and those it vouches for."""
+        self._pins = {lead: key} if pinned else None
         self._mesh.role = Entrance(self._mesh, self._hello, [lead], self._pins, again=False)
 
     def follow(self, host: Member, founding: words.Founding) -> None:

@@ -32,6 +32,7 @@ class Member:
         self.id = player.id
         self.player = player
         self.key = key
+        self.account_hash = b""
         self.linked = False
         self.tap: Tap | None = None  # for its mail
 
@@ -98,8 +99,19 @@ class Circle:
         self.members.clear()
         self.switchboard.clear()
 
+    def finish(self, now: float, detail: str) -> None:
+        """Leave: each link ends once its reliable data has arrived."""
+        self.endpoint.finish(now, detail)
+        self.members.clear()
+
+    def drain(self, now: float) -> bool:
+        """After `finish`: go on sending, and return whether every link has ended."""
+        self.switchboard.poll(now)
+        return self.endpoint.drain(now)
+
     def card_of(self, member: Member) -> words.Card:
-        return words.Card(member.id, member.player.name, member.key, self.whereabouts(member))
+        name, where = member.player.name, self.whereabouts(member)
+        return words.Card(member.id, name, member.key, where, member.account_hash)
 
     def whereabouts(self, member: Member) -> str:
         return format_address(self.real_address(member))

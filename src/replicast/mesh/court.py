@@ -11,10 +11,10 @@ from replicast.mesh import lanes, words
 from replicast.mesh.charters import NO_PROSPECT, prospect_of, terms_of
 from replicast.mesh.circle import Member
 from replicast.mesh.estate import owners_stamp, stamp_for
-from replicast.mesh.guests import MeshGuest, Resident
+from replicast.mesh.guests import MeshGuest, Resident, hello_of
 from replicast.mesh.mesh import Mesh
 from replicast.mesh.permits import Permits
-from replicast.nodes.guest import Guest
+from replicast.nodes.guest import Guest, Identity
 from replicast.nodes.rounds import Rounds
 from replicast.timeline.rewind import NOBODY
 
@@ -34,13 +34,17 @@ class Court(Rounds):
         self._prospects: dict[Guest, words.Prospect] = {}
         self._settling = tick, dict[Guest, int]()  # a tick, and each one's last frame by then
 
-    def enrol(self, member: Member, token: str) -> MeshGuest:
-        mesh = self._mesh
+    def enrol(self, member: Member, token: str, identity: Identity) -> Guest:
+        """Give a member a session: as a new player, or as the one whose id it has taken over."""
+        mesh, roster = self._mesh, self._mesh.host.roster
         lane = self._lanes[member] = member.trunk.open(lanes.term_lane(mesh.term))
-        guest = self.guests[member] = MeshGuest(
-            mesh.host, member.player, token, member.agreement, lane
-        )
-        mesh.host.roster.enrol(guest)
+        if (guest := roster.guests.get(member.id)) is not None:
+            roster.take_over(guest, hello_of(member.player, token), member.agreement, lane.channels)
+            guest.attach(lane)
+        else:
+            guest = MeshGuest(mesh.host, member.player, token, member.agreement, identity, lane)
+            roster.enrol(guest)
+        self.guests[member] = guest
         return guest
 
     def forget(self, member: Member) -> None:

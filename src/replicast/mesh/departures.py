@@ -54,6 +54,13 @@ class Departures:
                 self._recall(member, guest, ending, now)
                 self._gather(member, guest, now)
 
+    def unlink(self, member: Member) -> None:
+        """End a peer's links but keep its player, whom the account's next login takes over."""
+        member.link.close(self._mesh.network.now, Cause.REPLACED)
+        self.recalls.pop(member, None)
+        self._forget(member)
+        self._mesh.circle.broadcast(words.Gone(member.id, False))
+
     def _recall(self, member: Member, guest: Guest, ending: Ending, now: float) -> None:
         """Others may have had newer state from it than the host, which they are now asked for."""
         mesh, entities = self._mesh, written_straight(guest)

@@ -10,12 +10,16 @@ import math
 from collections.abc import Callable
 from typing import Final
 
-from replicast.link import Cause, Hello, Refusal, Welcome
+from replicast.link import Cause, Hello, Refusal, Verdict, Welcome
 from replicast.mesh import words
+from replicast.mesh.accounts import hash_of, make_proof
 from replicast.mesh.circle import Member
 from replicast.mesh.mesh import Mesh
-from replicast.nodes.events import JoinRequested
+from replicast.nodes.admission import Login
 from replicast.nodes.greetings import ClientHello
+from replicast.nodes.guest import Identity
+from replicast.nodes.player import Account, Player
+from replicast.nodes.requests import JoinRequested
 from replicast.schema.agreement import Agreement
 from replicast.system import format_address
 
@@ -25,35 +29,75 @@ PATIENCE: Final = 2  # timeouts for a joiner's turn, in which a member that has 
 
 
 class Doorman:
-    def __init__(self, mesh: Mesh, bring_in: Callable[[Member, str], None]) -> None:
-        self.waiting: dict[Member, str] = {}  # in order, with their tokens
+    def __init__(
+        self,
+        mesh: Mesh,
+        bring_in: Callable[[Member, str, Identity], None],
+        unlink: Callable[[Member], None],
+        obstacle: Callable[[], Refusal | None],
+    ) -> None:
+        """`obstacle` says why this peer can admit nobody, should that change during a login."""
+        self.waiting: dict[Member, tuple[str, Identity]] = {}  # in order, with their tokens
         self._mesh = mesh
         self._bring_in = bring_in
+        self._unlink = unlink
+        self._obstacle = obstacle
         self._turn: Member | None = None
         self._deadline = math.inf
 
-    def admit(self, hello: Hello, greeting: ClientHello, agreement: Agreement) -> Welcome | Refusal:
-        mesh, circle = self._mesh, self._mesh.circle
-        if not mesh.joinable:
+    def admit(self, hello: Hello, greeting: ClientHello, agreement: Agreement) -> Verdict:
+        mesh = self._mesh
+        if not mesh.joinable and not mesh.host.roster.accounts:
             return Refusal(Cause.NOT_JOINABLE)
-        if (count := len(circle.members) + 1) >= mesh.constitution.max_players:
+        address = mesh.circle.switchboard.real(hello.address)
+        public = mesh.node._locate(address)
+        request = JoinRequested(greeting.name, greeting.token, format_address(public))
+
+        def seat(account: Account | None) -> Welcome | Refusal:
+            player = self._obstacle() or self._player_for(greeting.name, account)
+            if isinstance(player, Refusal):
+                return player
+            member = mesh.circle.add(player, hello.key, address, heard=True)
+            self.waiting[member] = greeting.token, Identity(public[0], account)
+            log.info("%r connected from %s", player, request.address)
+            return self._welcome(member, account, greeting.schema, agreement)
+
+        return Login(mesh.host.announcer, mesh.network, request).verdict(seat)
+
+    def _player_for(self, name: str, account: Account | None) -> Player | Refusal:
+        """The account's own player, with its former peer gone, or else a new one."""
+        mesh, roster = self._mesh, self._mesh.host.roster
+        for member, (_, identity) in list(self.waiting.items()):
+            if account is not None and identity.account == account:
+                member.link.close(mesh.network.now, Cause.REPLACED)
+                self._drop(member, Cause.REPLACED, "")
+        if (guest := roster.accounts.get(account)) is not None:
+            if guest.player is mesh.me:
+                return Refusal(Cause.REFUSED, "this account is hosting the game")
+            if (former := mesh.circle.members.get(guest.player.id)) is not None:
+                self._unlink(former)
+            if mesh.rider is None:
+                return guest.player
+            roster.dismiss(guest, Cause.REPLACED, "")  # a match gives seats back by its own tickets
+        elif not mesh.joinable:
+            return Refusal(Cause.NOT_JOINABLE)
+        elif (count := len(mesh.circle.members) + 1) >= mesh.constitution.max_players:
             return Refusal(Cause.FULL, f"the game is full, with {count} players")
         if mesh.last_player + 1 >= words.MOST_PLAYERS:
             return Refusal(Cause.FULL, "the game has used up its player ids")
-        address = circle.switchboard.real(hello.address)
-        request = JoinRequested(greeting.name, greeting.token, format_address(address))
-        mesh.host.announcer.fire(request)
-        if request.refusal is not None:
-            return Refusal(Cause.REFUSED, request.refusal)
-        others = tuple(circle.whereabouts(member) for member in self._inside())
         mesh.last_player += 1
-        player = mesh.company.named(mesh.last_player, greeting.name)
-        member = circle.add(player, hello.key, address, heard=True)
-        self.waiting[member] = greeting.token
-        card = words.Card(mesh.me.id, mesh.me.name, circle.endpoint.public_key, "")
-        schema = mesh.builds.unless_same(greeting.schema)
-        welcome = words.Admitted(member.id, card, mesh.constitution, others, schema)
-        log.info("%r connected from %s", player, request.address)
+        return mesh.company.named(mesh.last_player, name)
+
+    def _welcome(
+        self, member: Member, account: Account | None, their_schema: bytes, agreement: Agreement
+    ) -> Welcome:
+        mesh, circle = self._mesh, self._mesh.circle
+        proof = make_proof(account, mesh.network)
+        member.account_hash = hash_of(proof)
+        others = tuple(circle.whereabouts(each) for each in self._inside())
+        key, schema = circle.endpoint.public_key, mesh.builds.unless_same(their_schema)
+        card = words.Card(mesh.me.id, mesh.me.name, key, "", hash_of(mesh.account_proof))
+        welcome = words.Admitted(member.id, card, mesh.constitution, others, schema, proof)
         return circle.welcome(member, agreement, words.pack_word(welcome))
 
     def _inside(self) -> list[Member]:
@@ -82,11 +126,22 @@ class Doorman:
                 member.tell(words.Introduction(circle.card_of(joiner)))
 
     def linked(self, member: Member) -> None:
-        if member is self._turn:
+        if member is not self._turn:
+            return
+        if (guest := member.player._guest) is not None and guest.gone:
+            self.turn_away(member, Cause.KICKED, "")  # while this login was taking the player over
+        else:
             self._turn = None
-            self._bring_in(member, self.waiting.pop(member))
+            self._bring_in(member, *self.waiting.pop(member))
 
     def turn_away(self, member: Member, cause: Cause, detail: str) -> None:
+        """Give a joiner up, and with it any player whom it was taking over."""
+        self._drop(member, cause, detail)
+        roster = self._mesh.host.roster
+        if (guest := roster.guests.get(member.id)) is not None:
+            roster.dismiss(guest, cause, detail)
+
+    def _drop(self, member: Member, cause: Cause, detail: str) -> None:
         del self.waiting[member]
         self._mesh.drop(member, cause, detail)
         if member is self._turn:

@@ -27,8 +27,9 @@ PATIENCE: Final = 3  # timeouts that a joiner then goes on looking for the host
 FRESH_STARTS: Final = 4  # hosts, newly named, for each of which its patience begins again
 MAX_LEADS: Final = words.MAX_PEERS
 
-# If the first peer is pinned: its key, and those that it and the host vouch for. No other is tried.
-Pins = dict[Address, bytes] | None
+# If the first peer is trusted: its key, which loopback can do without, and those that it and the
+# host vouch for. No other peer is tried.
+Pins = dict[Address, bytes | None] | None
 
 
 class Entrance:
@@ -156,7 +157,7 @@ class Entrance:
     def _admitted(self, dial: Dial) -> None:
         mesh, link, word = self._mesh, dial.connection, words.unpack_word(dial.welcome)
         assert link is not None
-        if not isinstance(word, words.Admitted) or not 0 < word.host.id < word.player:
+        if not isinstance(word, words.Admitted) or len({0, word.host.id, word.player}) < 3:
             raise Malformed("the host's welcome cannot be read")
         agreement = mesh.builds.agreement(word.schema)
         if self._pins is None:
@@ -164,6 +165,7 @@ class Entrance:
         mesh.become(Player(word.player, self._hello.name), word.constitution)
         player = mesh.company.named(word.host.id, word.host.name)
         self._host = mesh.circle.add(player, dial.server_key, link.address, heard=True)
+        self._host.account_hash, mesh.account_proof = word.host.account_hash, word.account_proof
         mesh.circle.attach(self._host, link, agreement)
 
     # Meeting the others

@@ -9,9 +9,10 @@ from replicast.link import Channels, Link, Pipe
 from replicast.mesh.stewards import MeshHost
 from replicast.nodes.customs import Customs
 from replicast.nodes.greetings import ClientHello
-from replicast.nodes.guest import Guest
-from replicast.nodes.player import Player
+from replicast.nodes.guest import Guest, Identity
+from replicast.nodes.player import Account, Player
 from replicast.nodes.post import as_read
+from replicast.nodes.seats import LOCAL
 from replicast.nodes.visitor import ask_to_own
 from replicast.replication import notes
 from replicast.replication.home import Home
@@ -32,7 +33,7 @@ class MeshCustoms(Customs):
 
     def resume(self, last_made: int, proposed: set[int]) -> None:
         """Of what the player made under former hosts, only `proposed` is still to be judged."""
-        self.last_made = max(self.last_made, last_made)
+        self._guest.last_made = max(self._guest.last_made, last_made)
         self._expected = {id for id in proposed if id >> SERIAL_BITS == self._guest.player.id}
 
     def enter(self, entry: Entry) -> Entity | None:
@@ -50,21 +51,37 @@ class MeshCustoms(Customs):
         self._guest.session.sender.letters.append(Letter(echo, "reliable", named))
 
 
+def hello_of(player: Player, token: str) -> ClientHello:
+    """What a client would have said in a peer's place."""
+    return ClientHello(player.name, token, False, True, b"", b"")
+
+
 class MeshGuest(Guest):
     customs: MeshCustoms
 
     def __init__(
-        self, host: MeshHost, player: Player, token: str, agreement: Agreement, link: Link | None
+        self,
+        host: MeshHost,
+        player: Player,
+        token: str,
+        agreement: Agreement,
+        identity: Identity,
+        link: Link | None,
     ) -> None:
         """With no `link`, it is the host's own player or one who has gone."""
-        hello = ClientHello(player.name, token, False, True, b"", b"")
-        super().__init__(host, player, hello, agreement, link.channels if link else None)
-        self.customs = MeshCustoms(self)
+        hello = hello_of(player, token)
+        super().__init__(host, player, hello, agreement, identity, link.channels if link else None)
         self.outlook.interest.meshed = True
         if link is None:
             self.link = Pipe(Channels())
         else:
             self.attach(link)
+
+    def start_session(
+        self, hello: ClientHello, agreement: Agreement, channels: Channels | None = None
+    ) -> None:
+        super().start_session(hello, agreement, channels)
+        self.customs = MeshCustoms(self)
 
     @property
     def may_download(self) -> bool:
@@ -74,8 +91,8 @@ class MeshGuest(Guest):
 class Resident(MeshGuest):
     """The host's own player, who needs nothing sent and whose objects the host writes itself."""
 
-    def __init__(self, host: MeshHost, agreement: Agreement) -> None:
-        super().__init__(host, host.me, "", agreement, None)
+    def __init__(self, host: MeshHost, agreement: Agreement, account: Account | None) -> None:
+        super().__init__(host, host.me, "", agreement, Identity(LOCAL, account), None)
         self.shown = 0.0  # the tick that the player was last looking at
         self._log = InputLog(self.limits.tick_rate)
 

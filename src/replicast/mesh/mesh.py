@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
-from replicast.link import Cause, Ending, Hello, Refusal, Welcome
+from replicast.link import Cause, Ending, Hello, Refusal, Verdict
 from replicast.link.wire import KEY_BYTES
 from replicast.mesh import lanes, words
 from replicast.mesh.charters import NO_PROSPECT
@@ -22,9 +22,9 @@ from replicast.mesh.sidelines import Sideline
 from replicast.mesh.stewards import Graves, MeshHost, MeshVisitor
 from replicast.nodes import events
 from replicast.nodes.builds import Builds
+from replicast.nodes.limits import Limits
 from replicast.nodes.player import Player
 from replicast.nodes.reception import PEER_TICKET
-from replicast.nodes.roster import Limits
 from replicast.nodes.steward import Steward
 from replicast.replication.sender import Letter
 from replicast.schema.agreement import Agreement
@@ -45,7 +45,7 @@ HOST_IS_AT, WITH_KEY = "the host is at ", ", with the key "
 class Role(Protocol):
     """Joining, following or hosting."""
 
-    def admit(self, hello: Hello, greeting: ClientHello, agreement: Agreement) -> Welcome | Refusal:
+    def admit(self, hello: Hello, greeting: ClientHello, agreement: Agreement) -> Verdict:
         """Answer a stranger who asks to join."""
 
     def hear(self, member: Member, word: Any) -> None: ...
@@ -111,6 +111,7 @@ class Mesh:
         self.heard = 0  # the last tick of a former term
         self.last_player = 0
         self.joinable = True
+        self.account_proof = b""
         self.prospect = NO_PROSPECT
         self.pledges: dict[Member, words.Pledge] = {}  # from those who take us for the next host
         self.circle.set_timeout(constitution.timeout)
@@ -156,7 +157,9 @@ class Mesh:
         except AddressError as error:
             raise Malformed(str(error)) from None
         self.last_player = max(self.last_player, card.id)
-        return self.circle.add(self.company.named(card.id, card.name), card.key, address)
+        member = self.circle.add(self.company.named(card.id, card.name), card.key, address)
+        member.account_hash = card.account_hash
+        return member
 
     def sideline(self, member: Member) -> Sideline | None:
         if member.id not in self.sidelines and member.reachable and member in self.circle:
@@ -199,7 +202,7 @@ class Mesh:
     def disconnect(self, ending: Ending) -> None:
         self.node._disconnect(ending)
 
-    def _admit(self, hello: Hello) -> Welcome | Refusal:
+    def _admit(self, hello: Hello) -> Verdict:
         read = self.builds.read_hello(hello.payload)
         if isinstance(read, Refusal):
             return read

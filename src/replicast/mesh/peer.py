@@ -16,11 +16,11 @@ from replicast.mesh.reign import Reign
 from replicast.nodes.authority import Authority
 from replicast.nodes.greetings import ClientHello, check_hello, pack_schema
 from replicast.nodes.host import Host
+from replicast.nodes.limits import Limits
 from replicast.nodes.participant import Participant
 from replicast.nodes.player import Player
 from replicast.nodes.post import check_message_light, check_sendable
 from replicast.nodes.reception import PEER_TICKET
-from replicast.nodes.roster import Limits
 from replicast.rendezvous.lan import Beacon
 from replicast.rendezvous.network import parse_target
 from replicast.rendezvous.wire import Role
@@ -32,7 +32,7 @@ from replicast.schema.replica import Replica
 from replicast.schema.roles import HOST
 from replicast.schema.schema import Schema
 from replicast.system import Conditions, Network, format_address, parse_address
-from replicast.system.keys import parse_public_key
+from replicast.system.invites import ANY_KEY, AnyKey
 from replicast.system.settings import setting
 from replicast.timeline.rewind import Past
 
@@ -46,15 +46,17 @@ class Peer(Authority, Participant):
 
     - Without an `address`, one that starts a game listens on 127.0.0.1:7777, and one that joins
       takes a free port from which it can reach the game.
-    - `name` and `token` are shown to the host's `JoinRequested` handlers.
-    - `join_key` is the `public_key` of the peer at `join`. With it, nothing is told to anyone but
-      that peer and those that it vouches for.
+    - `join` is a peer's `invite`, or its address alone.
+    - `name` and `token` are shown to the host's `JoinRequested` handlers. A token needs an invite
+      or a `join_key`, unless that peer is on loopback.
+    - `join_key` is that peer's `public_key`, which an invite has in it. With it, nothing is told to
+      anyone but that peer and those that it vouches for. `ANY_KEY` sends the token to any peer.
     - `tick_rate`, `max_players` and `timeout` are those of the peer that starts the game.
       `timeout` is the seconds of silence after which a peer, or the host, is given up.
-    - `message_rate`, `max_owned`, `max_weight` and `max_rewind` are a `Server`'s, and hold while
-      it hosts.
+    - `message_rate`, `max_owned`, `max_weight`, `load_timeout` and `max_rewind` are a `Server`'s,
+      and hold while it hosts.
     - `rendezvous` is the address of a `replicast rendezvous`. The game then has a `code`, which
-      is what `join` takes.
+      takes the place of the address in `join` and in an invite.
     - `lan` is a name under which it shows the game to each `LanBrowser`, while it hosts.
     - `inspect` opens the inspector, on a free port or at an address.
     - `conditions` lays lag and loss over its socket, and `network` replaces the real one.
@@ -70,13 +72,14 @@ class Peer(Authority, Participant):
         name: str = "",
         *,
         token: str = "",
-        join_key: str | None = None,
+        join_key: str | AnyKey | None = None,
         tick_rate: float = 30,
         max_players: int = 16,
         timeout: float = 5.0,
         message_rate: float = 2000,
         max_owned: int = 10_000,
         max_weight: int = 1 << 18,
+        load_timeout: float = 600.0,
         max_rewind: float = 0.5,
         rendezvous: str | None = None,
         lan: str | None = None,
@@ -92,22 +95,25 @@ class Peer(Authority, Participant):
         )
         limits = Limits(
             **constitution._asdict(),
-            max_owned=setting("max_owned", max_owned, 0),
-            max_weight=setting("max_weight", max_weight, 0),
-            message_rate=setting("message_rate", message_rate, 1),
-            max_rewind=setting("max_rewind", max_rewind, 0, 1),
+            max_per_address=words.MAX_PEERS,
+            max_owned=max_owned,
+            max_weight=max_weight,
+            message_rate=message_rate,
+            load_timeout=load_timeout,
+            max_rewind=max_rewind,
             backlog=DEFAULT_LIMIT,
             grace=0,
             audit=None,
-        )
-        lead = None if join is None else parse_target(join, rendezvous)
-        pin = parse_public_key("join_key", join_key)
-        if pin is not None and (join is None or rendezvous is not None):
-            raise ValueError("join_key needs join= to be one peer's address; a code leads to any")
+        ).checked()
+        lead = code = pin = None
+        if join is not None:
+            lead, code, pin = parse_target(join, rendezvous, token, "join_key", join_key)
+        elif isinstance(join_key, str):
+            raise ValueError("join_key needs join= to be one peer's address, or a room code")
         hello = ClientHello(name, token, False, True, PEER_TICKET, pack_schema(schema))
         check_hello(hello)
         if rendezvous is not None:
-            self._use_room(rendezvous, Role.PEER if join is None else Role.JOINER, join, timeout)
+            self._use_room(rendezvous, Role.PEER if join is None else Role.JOINER, code, timeout)
         where = parse_address(DEFAULT_ADDRESS if address is None else address)
         self._beacon = None if lan is None else Beacon(self._network, schema, lan, where, mesh=True)
         socket = (
@@ -119,7 +125,10 @@ class Peer(Authority, Participant):
         self._follower, self._rules = mesh.follower, mesh.host.rules
         self._address = format_address(socket.address)
         mesh.career = Career(mesh, hello)
-        mesh.career.found() if lead is None else mesh.career.join(lead, pin)
+        if self._room is not None:
+            self._room.seek(pin)
+        pinned = pin is not None or (bool(token) and join_key is not ANY_KEY)
+        mesh.career.found() if lead is None else mesh.career.join(lead, pin, pinned)
         self._begin(inspect)
 
     # The mesh
@@ -132,6 +141,15 @@ class Peer(Authority, Participant):
     def public_key(self) -> str:
         """What a peer that joins through this one gives as `join_key`. It is new each time."""
         return self._mesh.circle.endpoint.public_key.hex()
+
+    @property
+    def invite(self) -> str:
+        """One string to join through this peer by: its address or the code, "#", and `public_key`.
+
+        It is good while this peer is in the game. With a `rendezvous` it is empty without a `code`.
+        """
+        circle = self._mesh.circle
+        return self._invite_to(circle.switchboard.address, circle.endpoint.public_key)
 
     @property
     def players(self) -> Sequence[Player]:
@@ -314,16 +332,16 @@ class Peer(Authority, Participant):
         self._steward.announcer.drain()
         self._lap("receive")
         self._mesh.send(now, self._ticks_due(now))
-        self._invite(now)
+        self._advertise(now)
 
-    def _invite(self, now: float) -> None:
+    def _advertise(self, now: float) -> None:
         """Any peer in the game can take those who come by code. On the LAN, only the host shows."""
-        mesh, beacon = self._mesh, self._beacon
+        mesh, beacon, key = self._mesh, self._beacon, self._mesh.circle.endpoint.public_key
         if self._room is not None and self.ready:
-            self._room.receive_newcomers()
+            self._room.receive_newcomers(key)
         if beacon is not None and self.is_host and mesh.joinable:
             bound, most = mesh.circle.switchboard.address, mesh.constitution.max_players
-            beacon.poll(now, bound, len(mesh.circle.members) + 1, most)
+            beacon.poll(now, bound, key, len(mesh.circle.members) + 1, most)
         elif beacon is not None:
             beacon.stop()
 
@@ -342,9 +360,14 @@ class Peer(Authority, Participant):
             mesh.mail.dispatch()
             if mesh.reason is None:
                 mesh.role.close(now)
-            mesh.circle.dissolve("the player left")
         finally:
-            mesh.circle.endpoint.close(now)
+            mesh.circle.finish(now, "the player left")
+
+    def _drain(self, now: float) -> bool:
+        return self._mesh.circle.drain(now)
+
+    def _hang_up(self, now: float) -> None:
+        self._mesh.circle.endpoint.close(now)
 
     def __repr__(self) -> str:
         return f"<Peer {self._name!r} at {self.address}>"

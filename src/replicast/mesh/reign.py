@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from replicast.link import Cause, Hello, Refusal, Welcome
+from replicast.link import Cause, Hello, Refusal, Verdict
 from replicast.mesh import words
+from replicast.mesh.accounts import account_in, hash_of
 from replicast.mesh.circle import Member
 from replicast.mesh.court import Court
 from replicast.mesh.departures import Departures
@@ -15,7 +16,7 @@ from replicast.mesh.handover import Handover
 from replicast.mesh.mesh import Mesh
 from replicast.nodes import events
 from replicast.nodes.greetings import ClientHello
-from replicast.nodes.guest import WORK_PER_UPDATE
+from replicast.nodes.guest import WORK_PER_UPDATE, Identity
 from replicast.nodes.roster import Roster
 from replicast.replication.sender import Letter
 from replicast.schema.agreement import Agreement
@@ -24,30 +25,32 @@ from replicast.schema.agreement import Agreement
 class Reign:
     def __init__(self, mesh: Mesh, tick: int) -> None:
         host = mesh.host
-        host.roster = self.roster = Roster(host, mesh.limits)
+        host.roster = self.roster = Roster(host, mesh.limits, "the game")
         host.rounds = self.court = Court(mesh, tick)
         mesh.put_in_charge(host)
         mesh.host_player = mesh.me
-        self.court.resident = self.resident = Resident(host, mesh.builds.agreement(b""))
+        account = account_in(mesh.account_proof, hash_of(mesh.account_proof))
+        self.court.resident = self.resident = Resident(host, mesh.builds.agreement(b""), account)
         self.roster.enrol(self.resident)
         del self.roster.downloads[self.resident]
         self.heir: Member | None = None
         self.departures = Departures(mesh, self.court)
         self._mesh = mesh
-        self._doorman = Doorman(mesh, self._bring_in)
+        self._doorman = Doorman(mesh, self._bring_in, self.departures.unlink, self._obstacle)
         self._handover: Handover | None = None
         if mesh.node._input is not None:
             self.resident.sample(mesh.node._input)
 
     # Arrivals
 
-    def admit(self, hello: Hello, greeting: ClientHello, agreement: Agreement) -> Welcome | Refusal:
-        if self.heir is not None:
-            return Refusal(Cause.NOT_HOST, "the game is between hosts")
-        return self._doorman.admit(hello, greeting, agreement)
+    def admit(self, hello: Hello, greeting: ClientHello, agreement: Agreement) -> Verdict:
+        return self._obstacle() or self._doorman.admit(hello, greeting, agreement)
 
-    def _bring_in(self, member: Member, token: str) -> None:
-        self.court.enrol(member, token)
+    def _obstacle(self) -> Refusal | None:
+        return None if self.heir is None else Refusal(Cause.NOT_HOST, "the game is between hosts")
+
+    def _bring_in(self, member: Member, token: str, identity: Identity) -> None:
+        self.court.enrol(member, token, identity)
         self.proclaim(member, ())
         self._mesh.host.announcer.announce(events.Connected(member.player))
 

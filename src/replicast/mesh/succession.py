@@ -13,6 +13,7 @@ from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
 from replicast.link import Cause
 from replicast.mesh import words
+from replicast.mesh.accounts import account_in
 from replicast.mesh.charters import restore_budget, restore_prospect, restore_terms
 from replicast.mesh.circle import Member
 from replicast.mesh.estate import FROM_OWNER, Inventory, Newest
@@ -20,7 +21,8 @@ from replicast.mesh.guests import MeshGuest
 from replicast.mesh.mesh import Mesh
 from replicast.mesh.reign import Reign
 from replicast.nodes import events, extras
-from replicast.nodes.player import Player
+from replicast.nodes.guest import Guest, Identity
+from replicast.nodes.player import Account, Player
 from replicast.nodes.steward import FATES
 from replicast.replication.home import store_of
 from replicast.replication.images import imprint
@@ -43,11 +45,13 @@ class Succession:
         self._mesh = mesh
         self._own = own
         self._pledges: dict[Member, words.Pledge] = {}
+        self._accounts: dict[Member, Account | None] = {}
         self._inventory = Inventory(mesh.home.shapes)
         self._inventory.add(mesh.me.id, own.frame_tick, own.estate)
         for member, pledge in sorted(mesh.pledges.items(), key=lambda pair: pair[0].id):
             with mesh.blaming(member):
                 _check_plausible(pledge, own)
+                self._accounts[member] = account_in(pledge.account_proof, member.account_hash)
                 self._inventory.add(member.id, pledge.frame_tick, pledge.estate)
                 self._pledges[member] = pledge
         self._all = [own, *self._pledges.values()]
@@ -175,7 +179,7 @@ class Succession:
         mesh.company.replace([])
         listed = {id for pledge in self._all for id, _ in pledge.players}
         for id in sorted(listed - reign.roster.guests.keys()):  # by those who missed their leaving
-            reign.roster.tell_of_leaving(Player(id, ""), Cause.TIMED_OUT)
+            reign.roster.directory.tell_of_leaving(Player(id, ""), Cause.TIMED_OUT)
         mesh.pledges.clear()
         mesh.ledger.clear()
         mesh.visitor.withdrawn.clear()
@@ -192,29 +196,33 @@ class Succession:
         if former_host is not mesh.me:
             host.announcer.announce(events.HostChanged(mesh.me))
         reign.resident.hear_out(mesh.visitor.sender)
-        for guest in absent:
-            reign.roster.dismiss(guest, Cause.TIMED_OUT, "the player left while the host changed")
+        for each in absent:
+            reign.roster.dismiss(each, Cause.TIMED_OUT, "the player left while the host changed")
         self._open(reign, now)
         for guest, prospect in prospects.items():
             restore_budget(guest, prospect)
 
-    def _seat(self, reign: Reign, players: Iterable[Player]) -> list[MeshGuest]:
+    def _seat(self, reign: Reign, players: Iterable[Player]) -> list[Guest]:
         """Returns those who have gone with no link to say how."""
-        mesh, absent = self._mesh, []
+        mesh, absent = self._mesh, list[Guest]()
         for player in players:
             member = mesh.circle.members.get(player.id)
             if player is mesh.me:
-                guest: MeshGuest = reign.resident
+                guest: Guest = reign.resident
             elif member is not None:
-                guest = reign.court.enrol(member, "")
+                joined_from = mesh.node._locate(mesh.circle.real_address(member))[0]
+                identity = Identity(joined_from, self._accounts.get(member))
+                guest = reign.court.enrol(member, "", identity)
             else:
-                absent.append(guest := self._stand_in(player))
+                guest = self._stand_in(player)
+                absent.append(guest)
                 reign.roster.enrol(guest)
             reign.roster.seat(guest)
         return absent
 
     def _stand_in(self, player: Player) -> MeshGuest:
-        return MeshGuest(self._mesh.host, player, "", self._mesh.builds.agreement(b""), None)
+        agreement = self._mesh.builds.agreement(b"")
+        return MeshGuest(self._mesh.host, player, "", agreement, Identity(""), None)
 
     def _take_in_hand(self, reign: Reign) -> None:
         mesh, host, home = self._mesh, self._mesh.host, self._mesh.home

@@ -74,6 +74,8 @@ class Switchboard:
         """Say where a peer is, or has moved to."""
         path = self._paths.setdefault(id, Path(id, real))
         self._forget_real(path)
+        if path.expires_at != math.inf:  # the account's next login has the same id
+            path = self._paths[id] = Path(id, real)
         path.real, path.expires_at = real, math.inf
         path.heard_at = self._network.now if heard else path.heard_at
         self._by_address[address_of(id)] = self._by_address[real] = path

@@ -26,6 +26,7 @@ class Card(NamedTuple):
     name: Annotated[str, field(max_length=MAX_NAME)]
     key: bytes
     address: str
+    account_hash: bytes = b""
 
 
 class Constitution(NamedTuple):
@@ -47,6 +48,7 @@ class Admitted(NamedTuple):
     constitution: Constitution
     others: tuple[str, ...]
     schema: bytes
+    account_proof: bytes = b""
 
 
 class Introduction(NamedTuple):
@@ -152,6 +154,7 @@ class Pledge(NamedTuple):
     graves: tuple[tuple[int, int], ...]
     destroyed_keys: tuple[str, ...]
     estate: Estate
+    account_proof: bytes = b""
 
 
 class Retraction(NamedTuple):

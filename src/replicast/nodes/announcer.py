@@ -7,6 +7,7 @@ provoked it on a server, logged.
 
 from __future__ import annotations
 
+import inspect
 import logging
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -14,7 +15,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from replicast.kernel.entity import Entity
-from replicast.nodes.events import Changed, Despawned, Event, Request, Spawned
+from replicast.nodes.events import Changed, Despawned, Event, Spawned
+from replicast.nodes.requests import Request, decision_of
 from replicast.schema.declared import unfit_to_handle
 from replicast.schema.message import Message
 from replicast.schema.replica import DespawnReason, Replica, SpawnReason
@@ -93,19 +95,32 @@ class Announcer:
                 break
         self._culprit = None
 
-    def fire(self, event: Any) -> None:
-        """Run an event's handlers now. A request is refused by any that fails to finish."""
-        agreed = True
+    def fire(self, event: Any) -> bool:
+        """Run an event's handlers now. Returns False if any of them failed to finish."""
+        finished = True
         for only, handler in self.handlers(type(event)):
             if only is None or isinstance(event.obj, only):
                 try:
-                    agreed &= handler(event) is not False
+                    if (result := handler(event)) is not None:
+                        require_finished(result)
                 except Exception as error:
-                    asker = getattr(event, "player", event) if isinstance(event, Request) else None
-                    self._failed(error, asker)
+                    self._failed(error)
+                    finished = False
+        return finished
+
+    def ask(self, request: Request) -> None:
+        """Run a request's handlers now. No `grant` undoes a false result or an exception."""
+        decision, agreed = decision_of(request), True
+        for only, handler in self.handlers(type(request)):
+            if only is None or isinstance(getattr(request, "obj", None), only):
+                try:
+                    agreed &= decision.handled(require_finished(handler(request)))
+                except Exception as error:
+                    self._failed(error, getattr(request, "player", request))
                     agreed = False
-        if not agreed and isinstance(event, Request) and event.refusal is None:
-            event.refuse()
+        if not agreed:
+            decision.fail()
+        decision.handling = False
 
     @contextmanager
     def guard(self) -> Iterator[None]:
@@ -160,6 +175,16 @@ class Announcer:
             self.fire(event)
         finally:
             references.mourning = False
+
+
+def require_finished(result: object) -> object:
+    """Raises TypeError if the game's function returned its work undone, as a wrapper may."""
+    if inspect.iscoroutine(result) or inspect.isgenerator(result):
+        result.close()
+    elif not inspect.isasyncgen(result):
+        return result
+    advice = "a handler or rule runs inside update(), so start a task from a plain function"
+    raise TypeError(f"{result.__qualname__} was called but never run; {advice}")
 
 
 def check_handled(kind: object, cls: object, listed: tuple[type, ...]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import AbstractContextManager
@@ -30,6 +31,7 @@ _Rule = Callable[[_R, Player], bool]
 
 class Authority(Node):
     _rules: Rules
+    _has_worlds = False  # whether it has ever had more than one
 
     @property
     @abstractmethod
@@ -39,7 +41,11 @@ class Authority(Node):
     # Objects
 
     def spawn(self, obj: _R, owner: Player | None = None, *, world: World | None = None) -> _R:
-        """Create `obj` for all who may see it: in `world`, else its owner's, else the first."""
+        """Create `obj` for all who may see it.
+
+        It goes in `world`, else in its owner's, else in the world of the object whose method or
+        hook is spawning it, else in the first.
+        """
         home, guest = self._destination(owner, world)
         self._host.check_spawnable(obj)
         self._host.spawn(obj, home, guest)
@@ -81,7 +87,9 @@ class Authority(Node):
         host, guest = self._host, self._present(owner)
         if world is not None:
             return host.home_of(world), guest
-        return guest.home if guest else host.homes[0], guest
+        if guest is not None:
+            return guest.home, guest
+        return (_home_of_caller(host) if self._has_worlds else None) or host.homes[0], None
 
     def _present(self, player: Player | None) -> Guest | None:
         guest = None if player is None else self._host.guest_of(player)
@@ -103,11 +111,12 @@ class Authority(Node):
                 self._host.despawn(entity, DespawnReason.DESTROYED)
 
     def give(self, obj: Replica, player: Player | None) -> None:
-        """Make `player` its owner, or with None, nobody."""
+        """Make `player` its owner, or with None, nobody. It stops counting against its maker."""
         entity = self._host.entity_of(obj)
         if entity.parent is not None:
             raise ValueError(f"{entity.shape.name} is a component; give the object that has it")
         self._host.give(entity, self._present(player))
+        self._host.charge(entity, None)
 
     def correct(self, obj: Replica, /, **values: Any) -> None:
         """Overrule an owner: set fields, whoever has authority, and drop its writes in flight."""
@@ -184,6 +193,23 @@ class Authority(Node):
         With None, as for an object that the host steers, they read as they are.
         """
         return self._host.rounds.rewind(None if player is None else self._host.guest_of(player))
+
+
+def _home_of_caller(host: Host) -> Home | None:
+    """The world of the nearest of the host's objects that has a method running.
+
+    The call stack is read because a game calls most methods directly, without the node's knowing.
+    """
+    frame = inspect.currentframe()
+    while frame is not None:
+        code = frame.f_code
+        if code.co_argcount and code.co_varnames[0] == "self":
+            obj = frame.f_locals.get("self")
+            home: Home | None = obj.__entity__.home if isinstance(obj, Replica) else None
+            if home is not None and home.steward is host:
+                return home
+        frame = frame.f_back
+    return None
 
 
 def _is_many(value: object) -> TypeGuard[Iterable[Any]]:

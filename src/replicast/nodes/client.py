@@ -8,6 +8,7 @@ from typing import Final, TypeVar
 from replicast.kernel.bits import Malformed
 from replicast.link import Cause, Channels, Ending, Link
 from replicast.nodes import events
+from replicast.nodes.admission import DEFER_TIMEOUT
 from replicast.nodes.customs import GRANTED
 from replicast.nodes.dialler import Dialler
 from replicast.nodes.follower import Follower
@@ -39,23 +40,27 @@ from replicast.schema.message import Message
 from replicast.schema.replica import Replica
 from replicast.schema.schema import Schema
 from replicast.system import Conditions, Network
+from replicast.system.invites import AnyKey
 from replicast.system.settings import setting
 
-JOIN_TIMEOUT: Final = 10.0
+JOIN_TIMEOUT: Final = DEFER_TIMEOUT + 10.0
 _R = TypeVar("_R", bound=Replica)
 
 
 class Client(Participant):
-    """Connects to the server at `address`, as its updates go on. `Ready` or `Disconnected` follows.
+    """Connects to a server, as its updates go on. `Ready` or `Disconnected` follows.
 
-    - `name` and `token` are shown to the server's `JoinRequested` handlers.
-    - `server_key` is the server's `public_key`. With it, nothing is told to any other server.
+    - `address` is the server's `invite`, or its address alone.
+    - `name` and `token` are shown to the server's `JoinRequested` handlers. A token needs an invite
+      or a `server_key`, unless the server is on loopback.
+    - `server_key` is the server's `public_key`, which an invite has in it. With it, nothing is told
+      to any other server. `ANY_KEY` sends the token to whoever answers.
     - `zone` is the one that it asks a cluster's gateway for, if not the one where players start.
     - With `loading`, each world's download waits for `loaded()`.
     - Without `replicate`, it exchanges messages and is sent no objects.
     - `timeout` is how many seconds it tries to connect, and then bears silence.
     - `inspect` serves the inspector, on any free port or at that address, and logs its URL.
-    - With `rendezvous`, the address of a `replicast rendezvous`, `address` is a room's code.
+    - With `rendezvous`, the address of a `replicast rendezvous`, `address` has a room's code.
     - `conditions` lays lag and loss over its socket, and `network` replaces the real one.
     """
 
@@ -68,7 +73,7 @@ class Client(Participant):
         *,
         name: str = "",
         token: str = "",
-        server_key: str | None = None,
+        server_key: str | AnyKey | None = None,
         zone: str = "",
         loading: bool = False,
         replicate: bool = True,
@@ -84,12 +89,12 @@ class Client(Participant):
         )
         check_hello(self._hello)
         setting("timeout", timeout, 0.5)
-        server = parse_target(address, rendezvous)
+        server, code, pin = parse_target(address, rendezvous, token, "server_key", server_key)
         if rendezvous is not None:
-            self._use_room(rendezvous, Role.CLIENT, address, timeout)
+            self._use_room(rendezvous, Role.CLIENT, code, timeout)
         channels = self._session.channels
         self._dialler = Dialler(
-            self._network, self._stats, server, self._hello, channels, server_key, timeout
+            self._network, self._stats, server, self._hello, channels, pin, timeout
         )
         self._begin(inspect)
 
@@ -101,7 +106,6 @@ class Client(Participant):
         self._welcome: ServerWelcome | None = None
         self._passage: Passage | None = None  # if it has reached a gateway
         self._leg: Leg | None = None
-        self._loaded = False
         self._frames = 0  # its own ticks, which order what it sends
 
     @property
@@ -146,7 +150,7 @@ class Client(Participant):
 
     def loaded(self) -> None:
         """With `loading`: say that the level is loaded, so that the world can be sent."""
-        self._loaded = True
+        self._follower.has_loaded = True
 
     def join(self, zone: str) -> Reply[bool]:
         """Ask to leave this zone for another. If it may not, the reply fails with the reason."""
@@ -207,11 +211,11 @@ class Client(Participant):
         elif cinema is not None:
             cinema.catch_up()  # nothing that arrived is lost with the connection
 
-    def _send(self, link: Link, now: float, due: bool) -> None:
+    def _send(self, link: Link, now: float, due: bool, everything: bool = False) -> None:
         """State goes out at the tick rate, and whatever is reliable at once."""
         steward, home, sender = self._steward, self._steward.home, self._steward.sender
-        if self._loaded:
-            self._loaded, self._follower.loaded = False, True
+        if self._follower.has_loaded:
+            self._follower.has_loaded, self._follower.loaded = False, True
             sender.post(notes.Loaded(home.name))
         self._uplink.stamp()
         view = sender.view
@@ -223,7 +227,9 @@ class Client(Participant):
             link.send(now)
             return
         self._frames += 1
-        publish(steward, (self._uplink.session,), now, self._frames, self._dt)
+        publish(
+            steward, (self._uplink.session,), now, self._frames, self._dt, everything=everything
+        )
 
     # Connecting
 
@@ -310,13 +316,18 @@ class Client(Participant):
 
     def _shut_down(self, now: float) -> None:
         link = self._session.link
-        try:
-            if link is not None and link.ending is None and self._welcome is not None:
-                self._send(link, now, True)
+        if link is not None and link.ending is None and self._welcome is not None:
+            try:
+                self._send(link, now, due=True, everything=True)
                 self._session.send_letters(self._frames)
-                link.close(now)
-        finally:
-            self._hang_up(now)
+            finally:
+                link.finish(now)
+
+    def _drain(self, now: float) -> bool:
+        link = self._session.link
+        if self._passage is not None:
+            return self._passage.drain(now, self._leg)
+        return link is None or link.ending is not None or self._dialler.drain(now)
 
     def _hang_up(self, now: float) -> None:
         if self._passage is not None:

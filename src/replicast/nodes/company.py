@@ -34,6 +34,12 @@ class Company:
         player._home = self._visitor.home
         self._visitor.announcer.announce(events.Joined(player))
 
+    def locate(self, here: Iterable[int], elsewhere: Iterable[int]) -> None:
+        """Note which players are in this node's world."""
+        for ids, home in (here, self._visitor.home), (elsewhere, None):
+            for player in filter(None, map(self.players.get, ids)):
+                player._home = home
+
     def depart(self, id: int, cause_name: str) -> None:
         """From the announcer's queue, so that the player is listed until `Left` is heard."""
         player = self.players.pop(id, None)

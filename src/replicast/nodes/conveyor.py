@@ -87,7 +87,7 @@ class Conveyor:
     def _metered(self) -> Iterator[Meter]:
         meter = self._guest.home.meter
         meter.read, meter.revisited, meter.wary = 0, 0, True
-        meter.account = self._guest.account
+        meter.account = self._guest.quota
         try:
             yield meter
         finally:

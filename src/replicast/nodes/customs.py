@@ -9,8 +9,8 @@ from replicast.kernel.entity import Entity
 from replicast.kernel.intake import Intake
 from replicast.nodes import extras
 from replicast.nodes.calling import may_call, responder, signature_of
-from replicast.nodes.events import OwnerRequested, SpawnRequested
 from replicast.nodes.post import agreed_message, unpack_message, unpack_values, weight_of
+from replicast.nodes.requests import OwnerRequested, SpawnRequested
 from replicast.nodes.steward import family
 from replicast.replication import notes
 from replicast.replication.home import store_of
@@ -23,7 +23,8 @@ from replicast.schema.kinds.base import MAX_WEIGHT, Id
 from replicast.schema.kinds.composites import SERIAL_BITS
 from replicast.schema.message import Message
 from replicast.schema.replica import DespawnReason
-from replicast.schema.roles import HOST, OWNER
+from replicast.schema.roles import HOST, OWNER, OWNER_RIGHT
+from replicast.schema.shape import Shape
 
 if TYPE_CHECKING:
     from replicast.nodes.guest import Guest
@@ -39,6 +40,20 @@ def may_give(entity: Entity) -> bool:
     return entity.parent is None and (options.claimable or options.authority is OWNER)
 
 
+def host_fields(shape: Shape) -> list[str]:
+    """The fields of an object that the host writes even while a player owns it."""
+    groups = (group for group in shape.groups if not group.manner.right & OWNER_RIGHT)
+    return [column.name for group in groups for column in group.columns]
+
+
+def missing_default(shape: Shape) -> str | None:
+    """Why no player can spawn this class, if the host would have no value for a field."""
+    for name in host_fields(shape):
+        if name not in shape.defaults:
+            return f"{shape.name}.{name} is the host's, so a player's spawn needs a default for it"
+    return None
+
+
 class Customs:
     def __init__(self, guest: Guest) -> None:
         self.receiver = Receiver(guest.home, guest.agreement, self, MAX_NOTES_UPWARD)
@@ -49,15 +64,20 @@ class Customs:
         self.unconfirmed_moves = 0  # while there are any, the client speaks of a former world
         self._guest = guest
         self._host = guest.host
-        self.last_made = guest.player.id << SERIAL_BITS
         self._made: dict[Entity, int] = {}  # in this batch, with how many rows each still lacks
 
     def conclude(self, late: list[Any]) -> None:
         """The steps of a batch have been applied, and these are its notes."""
         faulty = dict(self._host.report.refused)
         self._guest.home.references.relink(self._host.report.changes)
+        for entity, lacking in self._made.items():
+            if lacking:
+                faulty[entity] = "it lacks fields"
+        # All at once, since the handler of one may follow a reference to another.
+        proposals = {e: self._take_proposals(e) for e in self._made if e not in faulty}
         for entity in list(self._made):
-            self._judge(entity, "it lacks fields" if self._made.pop(entity) else faulty.get(entity))
+            del self._made[entity]
+            self._judge(entity, proposals.get(entity), faulty.get(entity))
         self._host.announce_changes()
         for note in late:
             self._host.announcer.later(self._handle, note)
@@ -88,8 +108,8 @@ class Customs:
 
     def enter(self, entry: Entry) -> Entity | None:
         guest = self._guest
-        if entry.id >> SERIAL_BITS == guest.player.id and entry.id > self.last_made:
-            self.last_made = entry.id
+        if entry.id >> SERIAL_BITS == guest.player.id and entry.id > guest.last_made:
+            guest.last_made = entry.id
             return self._make(entry)
         entity = guest.home.entities.get(entry.id)
         if entity is None or entry.epoch < entity.epoch:
@@ -102,7 +122,7 @@ class Customs:
 
     def bind(self, entity: Entity, intake: Intake, alias: int) -> None:
         writable = entity.delegated & intake.table.right
-        if writable or entity in self._made:  # a maker sets the host's fields too, once
+        if writable or entity in self._made:  # a maker proposes the host's fields too, once
             intake.bind(alias, entity)
         elif entity.id >> SERIAL_BITS != self._guest.player.id:  # a maker may repeat itself
             self._guest.refuse(
@@ -136,33 +156,48 @@ class Customs:
             return None  # its maker drops it too, on hearing of the move
         if not self._host.owner_spawns(shape) or not guest.joined or not guest.hello.replicate:
             refusal = f"this player may not spawn a {shape.name}"
-        elif len(guest.owned) >= guest.limits.max_owned:
-            refusal = f"a player who owns {guest.limits.max_owned:,} objects may spawn no more"
-        else:
+        elif len(guest.owned) >= (most := guest.limits.max_owned):
+            refusal = f"a player who owns {most:,} objects may spawn no more"
+        elif guest.quota.objects >= most:
+            refusal = f"a player who has made {most:,} objects that still exist may spawn no more"
+        elif not (refusal := missing_default(shape) or ""):
             entity = self._host.make(entry.agreed.index)
             entity.id = entry.id
             self._host.install(entity, guest.home, entry.agreed.index)
             self._host.assign(entity, guest)
+            self._host.charge(entity, guest.quota)
             self._made[entity] = len(entry.agreed.layouts)
             return entity
         guest.refuse(refusal)
         guest.session.sender.post(notes.Denied(entry.id, refusal))
         return None
 
-    def _judge(self, entity: Entity, fault: str | None) -> None:
+    def _judge(self, entity: Entity, proposed: dict[str, Any] | None, fault: str | None) -> None:
         self._host.report.changes.pop(entity, None)
-        request = SpawnRequested(entity.body, self._guest.player)
         if self._guest.gone or self.unconfirmed_moves:  # an earlier one's handler saw to that
             fault = "its maker has left"
-        if fault is None:
-            self._host.announcer.fire(request)
-        refusal = fault or request.refusal
+        request = SpawnRequested(entity.body, self._guest.player, proposed or {})
+        if fault is not None or proposed is None:
+            request.refuse(fault or "its defaults could not be made")
+        else:
+            self._host.announcer.ask(request)
+        refusal = request.refusal
         if refusal is None and entity.alive:
             self._host.welcome(entity, entity.player and entity.player._guest)
             self._host.roster.accepted[entity] = self, self._host.node.tick
             return
         self._guest.session.sender.post(notes.Denied(entity.id, refusal or "it was despawned"))
         self._discard(entity)
+
+    def _take_proposals(self, entity: Entity) -> dict[str, Any] | None:
+        """Put the defaults in the host's fields, and return what the maker had put there."""
+        shape, proposed = entity.shape, {}
+        with self._host.guard():  # a default's factory is the game's code
+            for name in host_fields(shape):
+                proposed[name] = getattr(entity.body, name)
+                setattr(entity.body, name, shape.defaults[name]())
+            return proposed
+        return None
 
     def confirmed(self, entity: Entity) -> bool:
         """Whether the maker of an accepted object knows its fate, or has now been told.
@@ -179,7 +214,7 @@ class Customs:
 
     def _discard(self, entity: Entity) -> None:
         self._host.report.changes.pop(entity, None)
-        self._guest.owned.pop(entity, None)
+        self._guest.disown(entity)
         for table in store_of(entity).tables:  # it was written, but never published
             table.close(entity.row)
         if entity.alive:
@@ -292,8 +327,14 @@ class Customs:
             if may_give(entity) and self._crossed(entity):
                 return
             raise Malformed(f"this player may not give that {entity.shape.name} away")
-        if (heir is not None and heir.joined) or not note.player:  # else the heir has just left
+        if not note.player:
+            self._host.give(entity, None)
+        elif heir is not None and heir.joined and heir is not self._guest:  # or has just left
+            most = heir.limits.max_owned
+            if len(heir.owned) >= most or 2 * len(heir.gifts) >= most:
+                raise Malformed(f"{heir.player!r} owns too much to be given a {entity.shape.name}")
             self._host.give(entity, heir)
+            heir.gifts.add(entity)
 
     def _claim(self, note: notes.Claim) -> None:
         guest, entity = self._guest, self._seen(note.target)
@@ -303,7 +344,7 @@ class Customs:
             request = OwnerRequested(entity.body, guest.player)
             if entity.player is not None:
                 request.refuse("another player owns it")
-            self._host.announcer.fire(request)
+            self._host.announcer.ask(request)
             if request.refusal is None and entity.alive and not guest.gone:
                 self._host.give(entity, guest)
         if respond := responder(guest.session.sender, note.question, GRANTED):
@@ -318,7 +359,7 @@ class Customs:
                 guest.loading &= world != guest.home.name
             case notes.Refresh(0):
                 self.wants_world = True
-                self._host.roster.downloads[guest] = None
+                self._host.roster.queue_download(guest)
             case notes.Refresh(target):
                 self._refresh(self._seen(target))
             case notes.Join(zone, question):

@@ -6,7 +6,6 @@ from replicast.link import Cause, Channels, Counters, Dial, Ending
 from replicast.nodes.greetings import ClientHello, ServerWelcome, pack_greeting
 from replicast.nodes.passage import Passage
 from replicast.system import Address, Network, format_address
-from replicast.system.keys import parse_public_key
 
 
 class Dialler:
@@ -17,7 +16,7 @@ class Dialler:
         server: Address,
         hello: ClientHello,
         channels: Channels,
-        server_key: str | None,
+        pin: bytes | None,
         timeout: float,
     ) -> None:
         self._network = network
@@ -31,7 +30,7 @@ class Dialler:
             server,
             hello=pack_greeting(hello),
             channels=channels,
-            pin=parse_public_key("server_key", server_key),
+            pin=pin,
             timeout=timeout,
         )
 
@@ -44,7 +43,7 @@ class Dialler:
     def ending(self) -> Ending | None:
         """Why the latest dial has failed, if it has."""
         ending = self._dial.ending
-        if ending is None or self._dial is self._first:
+        if ending is None or self._dial is self._first or ending.reason is Cause.REPLACED:
             return ending
         if ending.reason is Cause.NO_ANSWER:
             detail = "the connection timed out, and the grace period passed with no answer"
@@ -86,6 +85,10 @@ class Dialler:
             endpoint=self._first.endpoint,
         )
         return True
+
+    def drain(self, now: float) -> bool:
+        """Once its connection is finishing: go on, and return whether that has ended."""
+        return self._dial.endpoint is None or self._dial.endpoint.drain(now)
 
     def close(self, now: float) -> None:
         self._dial.close(now)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from replicast.link import Cause
@@ -46,7 +46,10 @@ class Tick(Event):
 
 @dataclass(frozen=True, slots=True)
 class Connected(Event):
-    """On the host: a player is admitted, and can be sent messages or held back before joining."""
+    """On the host: a player is admitted, and can be sent messages or held back before joining.
+
+    It is announced again, with no second `Joined`, when an account's next login takes over.
+    """
 
     player: Player
 
@@ -208,51 +211,3 @@ class Unmatched(Event):
 
     key: Hashable
     placed_here: bool
-
-
-# Requests, on the host
-
-
-@dataclass(slots=True)
-class Request(Event):
-    """Refused if a handler calls `refuse`, returns False or raises."""
-
-    _refusal: str | None = field(default=None, init=False, repr=False)
-
-    @property
-    def refusal(self) -> str | None:
-        """Why it stands refused so far, or None."""
-        return self._refusal
-
-    def refuse(self, reason: str = "the host refused") -> None:
-        """Say no. The player is shown the reason."""
-        self._refusal = str(reason)
-
-
-@dataclass(slots=True)
-class JoinRequested(Request):
-    """Someone asks to be admitted. With no handler, everyone is."""
-
-    name: str
-    token: str = field(repr=False)
-    address: str
-
-
-@dataclass(slots=True)
-class SpawnRequested(Request, Generic[_R]):
-    """A player has made `obj`. Handlers may read it, and set the fields that the host writes."""
-
-    obj: _R
-    player: Player
-
-
-@dataclass(slots=True)
-class OwnerRequested(Request, Generic[_R]):
-    """A player claims `obj`. If another owns it, that is refused unless a handler calls `grant`."""
-
-    obj: _R
-    player: Player
-
-    def grant(self) -> None:
-        """Say yes, whoever owns it and whatever earlier handlers said."""
-        self._refusal = None

@@ -25,6 +25,7 @@ from replicast.replication import notes
 from replicast.replication.receiver import Entry, Receiver
 from replicast.replication.sender import Letter, routes_for
 from replicast.schema.kinds.base import MAX_WEIGHT
+from replicast.schema.kinds.composites import LAST_SERIAL
 from replicast.schema.replica import DespawnReason, SpawnReason
 
 REASONS: Final = (*SpawnReason, SpawnReason.CREATED)  # by their two bits on the wire
@@ -39,7 +40,9 @@ class Follower:
         self.level = Level(visitor)
         self.ready = False
         self.downloaded = False
+        self.has_loaded = False  # whether the game has said so, and the server is yet to be told
         self.loaded = False  # whether the server has been told so, of this world
+        self._moves = 0
         self._visitor = visitor
         self._home = visitor.home
         self._announcer = visitor.announcer
@@ -191,6 +194,11 @@ class Follower:
                 del self._batch.unlisted[id]
             case notes.Arrived(id, name):
                 self.company.arrive(id, name)
+            case notes.Whereabouts(here, elsewhere):
+                self.company.locate(here, elsewhere)
+            case notes.TookOver(last_made):
+                first = (last_made & LAST_SERIAL) + 1
+                self._visitor.premises.serials = iter(range(first, LAST_SERIAL + 1))
             case notes.Denied(id, reason):
                 self._visitor.withdrawn.discard(id)
                 entity = self._home.entities.get(id)
@@ -227,6 +235,7 @@ class Follower:
         self._batch.unlisted = dict.fromkeys(self.company.players)
         for id, name in note.players:
             self.early_note(notes.Arrived(id, name))
+        self.company.locate(self.company.players, ())
 
     def open_view(self) -> None:
         """Start afresh to send the server what this client writes."""
@@ -238,10 +247,18 @@ class Follower:
             if entity.id not in spared:
                 self._visitor.retire(entity, DespawnReason.OUT_OF_VIEW)
         self._visitor.withdrawn.clear()
-        self.level.leave(keep_placed=not self.downloaded)
+        has_level = self.downloaded or self._moves > 0  # or else it is loading the one it goes to
+        self.level.leave(keep_placed=not has_level)
         self.ready = self.downloaded = self.loaded = False
+        self.has_loaded &= not has_level
         self._home.name = name
-        self._announcer.announce(events.Moved(name))
+        self._moves += 1
+        self._announcer.later(self._announce_move, name, self._moves)
+
+    def _announce_move(self, name: str, number: int) -> None:
+        """Of several moves in one batch, the game hears of the last, whose level it is to load."""
+        if number == self._moves:
+            self._announcer.fire(events.Moved(name))
 
     def note(self, note: Any) -> None:
         visitor, resolve = self._visitor, self._home.references.resolve

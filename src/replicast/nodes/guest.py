@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import logging
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, NamedTuple
 
 from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
@@ -15,12 +16,14 @@ from replicast.nodes.customs import Customs
 from replicast.nodes.events import Violation
 from replicast.nodes.greetings import ClientHello
 from replicast.nodes.outlook import Outlook
-from replicast.nodes.player import Player
+from replicast.nodes.player import Account, Player
 from replicast.nodes.session import Session
 from replicast.replication.home import Home
 from replicast.replication.sender import Sender
-from replicast.replication.weights import Account
+from replicast.replication.weights import Quota
 from replicast.schema.agreement import Agreement
+from replicast.schema.kinds.composites import SERIAL_BITS
+from replicast.system.addresses import origin_of
 
 if TYPE_CHECKING:
     from replicast.nodes.host import Host
@@ -34,7 +37,16 @@ TICK_SHARE = 0.5  # of a tick's length, likewise, for work that is slower than i
 FLOOD_PATIENCE = 30.0  # seconds that a player may stay throttled
 REFUSAL_COST = 10
 WEIGHT_PER_MESSAGE = 64
+TICKET_ID_BYTES = 8  # of a ticket, which name the player and stay the same from login to login
+TICKET_SECRET_BYTES = 16
 TRAILING_BEATS = 3  # so that a client can tell an object that has stopped from a lost packet
+
+
+class Identity(NamedTuple):
+    """What the host knows of who a player is, beyond their hello."""
+
+    host: str  # that they joined from
+    account: Account | None = None
 
 
 class Guest:
@@ -46,32 +58,54 @@ class Guest:
         player: Player,
         hello: ClientHello,
         agreement: Agreement,
+        identity: Identity,
         channels: Channels | None = None,
     ) -> None:
         self.host = host
         self.player = player
-        self.hello = hello
-        self.agreement = agreement
+        self.joined_from, self.account = identity
         self.limits = host.roster.limits
-        self.ticket = host.network.entropy(16)
-        channels = channels or Channels(backlog=self.limits.backlog, max_incoming=MAX_UPWARD)
-        self.session = Session(channels, Sender(host.docket), MAX_UPWARD)
+        self.ticket = host.network.entropy(TICKET_ID_BYTES + TICKET_SECRET_BYTES)
         self.owned: dict[Entity, None] = {}
-        self.account = Account(self.limits.max_weight)
+        self.gifts: set[Entity] = set()  # those of `owned` that other players gave them
+        self.quota = Quota(self.limits.max_weight)
+        self.last_made = player.id << SERIAL_BITS  # the id of their client's last spawn
         self.joined = False
         self.gone = False
         self.held = False
-        self.loading = hello.loading
         self.away_until = math.inf  # the end of a grace period
         self.refused = 0
         self._credit = self.limits.message_rate * BURST
         self._credited_at = self._caught_up_at = self._deadline = host.network.now
         player._guest = self
-        self.enter(host.homes[0])
+        self.home = host.homes[0]
+        self.start_session(hello, agreement, channels)
+        self.enter(self.home)
+
+    def start_session(
+        self, hello: ClientHello, agreement: Agreement, channels: Channels | None = None
+    ) -> None:
+        """Set up all that belongs to one client, which an account's next login replaces."""
+        self.hello, self.agreement, self.loading = hello, agreement, hello.loading
+        channels = channels or Channels(backlog=self.limits.backlog, max_incoming=MAX_UPWARD)
+        self.session = Session(channels, Sender(self.host.docket), MAX_UPWARD)
+        self.session.trailing_beats = TRAILING_BEATS if self.host.schema._has_motion else 0
         self.customs = Customs(self)
         self._conveyor = Conveyor(self)
         self.controls = Controls(self)
-        self.session.trailing_beats = TRAILING_BEATS if host.schema._has_motion else 0
+
+    @property
+    def quota_keys(self) -> list[Hashable]:
+        """What they would be known by if they joined again."""
+        if self.account is not None:
+            return [("account", self.account)]
+        keys: list[Hashable] = [("origin", origin_of(self.joined_from))]
+        return [*keys, ("token", self.hello.token)] if self.hello.token else keys
+
+    def disown(self, entity: Entity) -> None:
+        """Strike an object from what they own."""
+        self.owned.pop(entity, None)
+        self.gifts.discard(entity)
 
     def enter(self, home: Home) -> None:
         self.home = self.player._home = home

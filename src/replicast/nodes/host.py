@@ -16,7 +16,7 @@ from replicast.nodes.steward import Premises, Steward, family
 from replicast.replication.home import Home, store_of
 from replicast.replication.notes import Farewell, Forgotten, KeyDestroyed, Unseen, pack_note
 from replicast.replication.sender import Letter, Sender
-from replicast.replication.weights import check_weight, check_weights, is_limited
+from replicast.replication.weights import Quota, check_weight, check_weights, is_limited
 from replicast.replication.world import World
 from replicast.schema.calls import Signature
 from replicast.schema.kinds.composites import SERIAL_BITS
@@ -48,6 +48,7 @@ class Host(Steward):
         self.rules = Rules(self)
         self.cause: Callable[[], bytes] | None = None  # names the spawns of the input being applied
         self._former_owners: dict[Entity, deque[int]] = {}
+        self._makers: dict[Entity, Quota] = {}  # of the objects that count against a player
 
     def home_of(self, world: object) -> Home:
         if not isinstance(world, World) or world._home not in self.homes:
@@ -114,10 +115,22 @@ class Host(Steward):
             for guest in self.guests_in(entity.home):
                 self._tell_of_despawn(guest, entity, key, message)
         if entity.player is not None:
-            entity.player._guest.owned.pop(entity, None)
+            entity.player._guest.disown(entity)
         self._former_owners.pop(entity, None)
         self._tell_maker(entity, Forgotten)
         self.retire(entity, reason, message)
+
+    def remove(self, entity: Entity, reason: DespawnReason) -> list[Entity]:
+        self.charge(entity, None)
+        return super().remove(entity, reason)
+
+    def charge(self, entity: Entity, quota: Quota | None) -> None:
+        """Count an object against its maker's `max_owned`, or with None against nobody's."""
+        if former := self._makers.pop(entity, None):
+            former.objects -= 1
+        if quota is not None:
+            self._makers[entity] = quota
+            quota.objects += 1
 
     def _tell_of_despawn(
         self, guest: Guest, entity: Entity, key: str | None, message: Message | None
@@ -150,7 +163,7 @@ class Host(Steward):
         if former is (owner and owner.player):
             return
         if former is not None and former._guest is not None:
-            former._guest.owned.pop(entity, None)
+            former._guest.disown(entity)
             self._former_owners.setdefault(entity, deque(maxlen=FORMER_OWNERS)).append(former.id)
         self._tell_maker(entity, Unseen)
         for each in family(entity):

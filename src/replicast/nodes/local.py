@@ -6,6 +6,7 @@ from replicast.link import Ending, Hello, Link, Refusal, Welcome, pipe
 from replicast.nodes.client import Client
 from replicast.nodes.greetings import ClientHello, pack_greeting, pack_schema
 from replicast.nodes.participant import Participant
+from replicast.nodes.seats import LOCAL
 from replicast.schema.schema import Schema
 from replicast.system import Network
 
@@ -18,7 +19,7 @@ class LocalClient(Client):
     ) -> None:
         Participant.__init__(self, schema, network, None)
         self._prepare(schema, ClientHello(name, token, loading, True, b"", pack_schema(schema)))
-        self._knock = Hello(pack_greeting(self._hello), ("local", 0), b"")
+        self._knock = Hello(pack_greeting(self._hello), (LOCAL, 0), b"")
         self._refusal: Ending | None = None
         network.attach(self)
 

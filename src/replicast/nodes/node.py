@@ -12,6 +12,7 @@ from typing import Final, Self, TypeVar
 
 from replicast.kernel import warn_if_slow
 from replicast.link import Ending
+from replicast.link.connection import FINISH_PATIENCE
 from replicast.nodes import events
 from replicast.nodes.handlers import EventSource
 from replicast.nodes.observers import Observer, Phase, for_every_node
@@ -25,8 +26,18 @@ from replicast.schema.message import Message
 from replicast.schema.replica import Replica
 from replicast.schema.schema import Schema
 from replicast.schema.waiters import Waiters
-from replicast.system import Conditions, Impaired, Network, RealNetwork, Steady
+from replicast.system import (
+    Address,
+    Conditions,
+    Impaired,
+    Network,
+    RealNetwork,
+    Steady,
+    format_address,
+    parse_address,
+)
 from replicast.system.interrupts import stop_requests
+from replicast.system.invites import format_invite, reachable_at
 from replicast.timeline.rewind import Past
 
 log = logging.getLogger(__name__)
@@ -150,6 +161,16 @@ class Node(EventSource, ABC):
         room = RoomNetwork(self._network, rendezvous, role, code, timeout, self._room_changed)
         self._network = self._room = room
 
+    def _invite_to(self, bound: Address, key: bytes) -> str:
+        if self._room is None:
+            return format_invite(format_address(reachable_at(self._network.lan, bound)), key)
+        return "" if self.code is None else format_invite(self.code, key)
+
+    def _locate(self, address: Address) -> Address:
+        """The real address behind one that its room has made up, as far as that is known."""
+        room = None if self._room is None else self._room.socket
+        return address if room is None else room.locate(address)
+
     def _room_changed(self, outcome: str | Ending) -> None:
         announcer = self._steward.announcer
         if isinstance(outcome, str):
@@ -231,7 +252,10 @@ class Node(EventSource, ABC):
             await self._waiters.wait()
 
     def close(self) -> None:
-        """Send what is waiting, once, and say goodbye. In a handler, when the update is over."""
+        """Say goodbye, after all that is reliable. In a handler, when the update is over.
+
+        It returns at once. What has yet to arrive is delivered in the background, within 5 seconds.
+        """
         self._closing = True
         if not self._updating and not self._closed:
             self._end(in_update=False)
@@ -252,10 +276,16 @@ class Node(EventSource, ABC):
             self._steward.calls.abandon(None)
             self._waiters.wake()
             self._network.detach(self)
-            if self._room is not None:
-                self._room.close()
+            self._linger()
             for observer in self._observers:
                 observer.close()
+
+    def _linger(self) -> None:
+        closing = _Closing(self._network, self._drain, self._hang_up, self._room)
+        if closing.poll():
+            closing.close()
+        else:
+            self._network.linger(parse_address(self.address), closing)
 
     def __enter__(self) -> Self:
         return self
@@ -313,4 +343,35 @@ class Node(EventSource, ABC):
     def _update(self, now: float) -> None: ...
 
     @abstractmethod
-    def _shut_down(self, now: float) -> None: ...
+    def _shut_down(self, now: float) -> None:
+        """Queue the last reliable data, and begin to end each connection."""
+
+    def _drain(self, now: float) -> bool:
+        """Go on delivering that, perhaps on another thread. Returns whether it is done."""
+        return True
+
+    def _hang_up(self, now: float) -> None:
+        """Close its socket, once `_drain` is done."""
+
+
+class _Closing:
+    def __init__(
+        self,
+        network: Network,
+        drain: Callable[[float], bool],
+        hang_up: Callable[[float], None],
+        room: RoomNetwork | None,
+    ) -> None:
+        self._network = network
+        self._drain = drain
+        self._hang_up = hang_up
+        self._room = room
+        self._deadline = network.now + FINISH_PATIENCE
+
+    def poll(self) -> bool:
+        return self._drain(now := self._network.now) or now >= self._deadline
+
+    def close(self) -> None:
+        self._hang_up(self._network.now)
+        if self._room is not None:
+            self._room.close()

@@ -17,7 +17,7 @@ class Outlook:
     def __init__(self, home: Home, sender: Sender, player_id: int) -> None:
         self.interest = Interest(player_id, False)
         self._home = home
-        self._sender = sender
+        self.sender = sender
         self._closed = False
 
     def see_around(self, entity: Entity, radius: float, margin: float) -> None:
@@ -81,9 +81,9 @@ class Outlook:
             raise ValueError(f"this {entity.shape.name} is in {worlds}")
 
     def _review(self, entity: Entity) -> None:
-        if self._sender.view is not None and not self._closed:
-            self._sender.view.touched.append(entity)
+        if self.sender.view is not None and not self._closed:
+            self.sender.view.touched.append(entity)
 
     def _review_all(self) -> None:
-        if self._sender.view is not None and not self._closed:
-            self._sender.view.touched.extend(self._home.entities.values())
+        if self.sender.view is not None and not self._closed:
+            self.sender.view.touched.extend(self._home.entities.values())

@@ -91,9 +91,27 @@ class Passage:
     def send(self, now: float) -> None:
         self._connection.send(now)
 
+    def drain(self, now: float, leg: Leg | None) -> bool:
+        """Once the tunnel of `leg` is finishing: go on, and return whether it has ended."""
+        tunnel = self._tunnel
+        if tunnel is None or leg is None or tunnel.ending is not None or self.ending is not None:
+            return True
+        try:
+            for later in self.poll(now):  # the player was crossing a border
+                channels = tunnel.channels if later.session == leg.session else Channels()
+                (tunnel := self.open(later, channels)).finish(now)
+        except Malformed:
+            return True
+        self.receive(now)
+        tunnel.inbox.clear()
+        self.send(now)
+        return tunnel.ending is not None
+
     def close(self, now: float) -> None:
         if self._dial is not None:
             self._dial.close(now)
+        if self._tunnel is not None:
+            self._tunnel.close(now)
         self._connection.close(now)
 
     def _carry(self, datagram: bytes) -> None:

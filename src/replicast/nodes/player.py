@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from replicast.replication.home import Home
 
 DEFAULT_MARGIN = 0.05  # of the radius
+Account = str | int
 LEAST_BUDGET = 500  # bytes a second; keep-alives and acks alone take a few hundred
 
 
@@ -58,6 +59,11 @@ class Player:
         return self._hosted.hello.token
 
     @property
+    def account(self) -> Account | None:
+        """What they were admitted as, with `admit(account=)`. Other players are never told it."""
+        return self._hosted.account
+
+    @property
     def address(self) -> str:
         """The "host:port" that their packets come from."""
         return format_address(self._hosted.link.address)
@@ -90,13 +96,17 @@ class Player:
         self._hosted.session.set_budget(checked)
 
     def kick(self, reason: str = "") -> None:
-        """Disconnect them, after the reliable messages that they have been sent."""
-        self._hosted.host.roster.dismiss(self._hosted, Cause.KICKED, str(reason))
+        """Disconnect them, after all that is reliable and has been written until now."""
+        if not (host := self._hosted.host).node._closed:
+            host.roster.dismiss(self._hosted, Cause.KICKED, str(reason))
 
     # Joining, and worlds
 
     def hold(self) -> None:
-        """Put off their next download until `release`. Messages still go both ways."""
+        """Put off their next download until `release`, for at most the host's `load_timeout`.
+
+        Messages still go both ways, so hold only a player whom you already trust.
+        """
         self._hosted.held = True
 
     def release(self) -> None:

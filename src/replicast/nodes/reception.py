@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import hmac
 import itertools
 import logging
+from collections.abc import Callable
+from functools import partial
 from typing import Final
 
-from replicast.link import Cause, Hello, Link, Refusal, Welcome
+from replicast.link import Cause, Hello, Link, Refusal, Verdict, Welcome
 from replicast.nodes import events
+from replicast.nodes.admission import Login
 from replicast.nodes.builds import Builds
 from replicast.nodes.greetings import ClientHello, ServerWelcome, pack_greeting
-from replicast.nodes.guest import Guest
+from replicast.nodes.guest import TICKET_ID_BYTES, Guest, Identity
 from replicast.nodes.host import Host
-from replicast.nodes.player import Player
+from replicast.nodes.player import Account, Player
+from replicast.nodes.requests import JoinRequested
 from replicast.nodes.steward import ids_in
 from replicast.replication.receiver import MOST_PLAYERS
-from replicast.system import format_address
+from replicast.schema.agreement import Agreement
+from replicast.system import Address, format_address
 
 log = logging.getLogger(__name__)
 
@@ -23,15 +29,18 @@ PEER_TICKET: Final = b"peer"  # which no server hands out
 
 
 class Reception:
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, locate: Callable[[Address], Address]) -> None:
+        """`locate` gives the real address behind one that a room has made up."""
+        self._locate = locate
         self._host = host
         self._roster = host.roster
         self._builds = Builds(host.schema)
         self._blocks = iter(range(1, MOST_PLAYERS))  # for players, and for the server's own objects
         host.premises.serials = ids_in(itertools.chain([0], self._blocks))
 
-    def admit(self, hello: Hello) -> Welcome | Refusal:
-        read, roster = self._builds.read_hello(hello.payload), self._roster
+    def admit(self, hello: Hello) -> Verdict:
+        """The game is asked even when the server is full, since an account may have a seat."""
+        read = self._builds.read_hello(hello.payload)
         if isinstance(read, Refusal):
             return read
         greeting, agreement = read
@@ -39,23 +48,34 @@ class Reception:
             return Refusal(Cause.REFUSED, "this is a Server, which a Client joins, not a Peer")
         if greeting.ticket:
             return self._readmit(greeting)
-        if len(roster.guests) >= roster.limits.max_players:
-            return Refusal(Cause.FULL, f"the server is full, with {len(roster.guests)} players")
-        request = events.JoinRequested(greeting.name, greeting.token, format_address(hello.address))
-        self._host.announcer.fire(request)
-        if request.refusal is not None:
-            return Refusal(Cause.REFUSED, request.refusal)
-        if (id := next(self._blocks, None)) is None:
+        address = self._locate(hello.address)
+        request = JoinRequested(greeting.name, greeting.token, format_address(address))
+        login = Login(self._host.announcer, self._host.network, request)
+        return login.verdict(partial(self._seat, greeting, agreement, address))
+
+    def _seat(
+        self, greeting: ClientHello, agreement: Agreement, address: Address, account: Account | None
+    ) -> Welcome | Refusal:
+        roster = self._roster
+        if (guest := roster.accounts.get(account)) is not None:
+            roster.take_over(guest, greeting, agreement)
+        elif refusal := roster.seats.objection(address[0]):
+            return refusal
+        elif (id := next(self._blocks, None)) is None:
             return Refusal(Cause.FULL, "the server has used up its player ids, and must restart")
-        guest = Guest(self._host, Player(id, greeting.name), greeting, agreement)
-        roster.enrol(guest)
-        log.info("%r connected from %s", guest.player, request.address)
+        else:
+            identity = Identity(address[0], account)
+            guest = Guest(self._host, Player(id, greeting.name), greeting, agreement, identity)
+            roster.enrol(guest)
+        log.info("%r connected from %s", guest.player, format_address(address))
         return self._welcome(guest, events.Connected(guest.player))
 
     def _readmit(self, greeting: ClientHello) -> Welcome | Refusal:
-        guest, away = self._roster.tickets.get(greeting.ticket), self._roster.away
+        guest, away = self._roster.tickets.get(greeting.ticket[:TICKET_ID_BYTES]), self._roster.away
         if guest is None:
             return Refusal(Cause.EXPIRED, "the grace period is over, or the server has restarted")
+        if not hmac.compare_digest(guest.ticket, greeting.ticket):
+            return Refusal(Cause.REPLACED)
         if guest not in away:  # the client noticed the silence before we did
             self._host.announcer.announce(events.Interrupted(guest.player))
         away.pop(guest, None)

@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import logging
 import math
-from dataclasses import dataclass
 
 from replicast.kernel.entity import Entity
 from replicast.kernel.view import Route
-from replicast.link import Cause, Ending
+from replicast.link import Cause, Channels, Ending
 from replicast.nodes import events
 from replicast.nodes.builds import MAX_BUILDS
 from replicast.nodes.customs import REFRESH_INTERVAL, Customs
-from replicast.nodes.guest import Guest
+from replicast.nodes.directory import PlayerDirectory
+from replicast.nodes.greetings import ClientHello
+from replicast.nodes.guest import TICKET_ID_BYTES, TICKET_SECRET_BYTES, Guest
 from replicast.nodes.host import Host
-from replicast.nodes.player import Player
+from replicast.nodes.limits import Limits
+from replicast.nodes.player import Account, Player
+from replicast.nodes.quotas import Leftovers
+from replicast.nodes.seats import Seats
 from replicast.replication import notes
 from replicast.replication.audit import Auditor
 from replicast.replication.download import expected_size
 from replicast.replication.home import Home
-from replicast.replication.sender import Letter, routes_for
+from replicast.replication.sender import routes_for
 from replicast.schema.agreement import Agreement
-from replicast.system.settings import setting
 
 log = logging.getLogger(__name__)
 
@@ -30,61 +33,74 @@ OBJECTS_PER_TICK = 20_000  # after downloads that may hold this many, the others
 ORPHANS_PER_TICK = 1024  # of one player who has left
 
 
-@dataclass(frozen=True, kw_only=True)
-class Limits:
-    tick_rate: float
-    max_players: int
-    max_owned: int
-    max_weight: int
-    message_rate: float
-    backlog: int
-    grace: float
-    audit: float | None
-    timeout: float
-    max_rewind: float
-
-    def checked(self) -> Limits:
-        """For those that a game has given."""
-        setting("tick_rate", self.tick_rate, 1e-3, 1000)
-        setting("max_players", self.max_players, 1)
-        setting("max_owned", self.max_owned, 0)
-        setting("max_weight", self.max_weight, 0)
-        setting("message_rate", self.message_rate, 1)
-        setting("backlog", self.backlog, 1)
-        setting("timeout", self.timeout, 0.5)
-        setting("max_rewind", self.max_rewind, 0, 1)
-        setting("grace", self.grace, 0, 1e9)
-        if self.audit is not None:
-            setting("audit", self.audit, 1e-3)
-        return self
-
-
 class Roster:
-    def __init__(self, host: Host, limits: Limits) -> None:
+    def __init__(self, host: Host, limits: Limits, place: str) -> None:
+        """`place` is what a player is told is full."""
         self.limits = limits
+        self.seats = Seats(place, limits.max_players, limits.max_per_address)
+        self.directory = PlayerDirectory()
         self.guests: dict[int, Guest] = {}
-        self.tickets: dict[bytes, Guest] = {}
+        self.tickets: dict[bytes, Guest] = {}  # by the part of a ticket that names the player
+        self.accounts: dict[Account | None, Guest] = {}  # None is never a key
         self.players: tuple[Player, ...] = ()
-        self.downloads: dict[Guest, None] = {}  # who waits for one, in order
+        self.downloads: dict[Guest, float] = {}  # who waits for one, in order, and since when
         self.away: dict[Guest, None] = {}
         self.accepted: dict[Entity, tuple[Customs, int]] = {}  # from whom, and after which tick
-        self.known: dict[Player, Letter] = {}  # to the clients, with the note that introduces each
         self.orphans: dict[Guest, list[Entity]] = {}  # still to go, of those who have left
         self._host = host
+        self._leftovers = Leftovers()
         self._routes: dict[Agreement, dict[Home, list[Route | None]]] = {}
 
     def enrol(self, guest: Guest) -> None:
-        self.guests[guest.player.id] = self.tickets[guest.ticket] = guest
-        self.downloads[guest] = None
+        self.guests[guest.player.id] = self.tickets[guest.ticket[:TICKET_ID_BYTES]] = guest
+        if guest.account is not None:
+            self.accounts[guest.account] = guest
+        self.seats.take(guest.joined_from)
+        guest.quota = self._leftovers.take(guest.quota_keys) or guest.quota
+        self.queue_download(guest)
+
+    def take_over(
+        self,
+        guest: Guest,
+        hello: ClientHello,
+        agreement: Agreement,
+        channels: Channels | None = None,
+    ) -> None:
+        """Give a player's seat, objects and view to the client of their account's next login."""
+        host, former = self._host, guest.session
+        guest.link.close(host.network.now, Cause.REPLACED)
+        host.calls.abandon(former.sender)
+        former.sender.close()
+        guest.ticket = guest.ticket[:TICKET_ID_BYTES] + host.network.entropy(TICKET_SECRET_BYTES)
+        guest.start_session(hello._replace(name=guest.player.name), agreement, channels)
+        guest.outlook.sender = sender = guest.session.sender
+        guest.session.set_budget(former.budget)
+        sender.post(notes.TookOver(guest.last_made))
+        if guest.joined:
+            self.directory.add_reader(guest.player, sender, guest.home.name)
+        for entity in list(guest.owned):
+            host.redelegate(entity, guest)
+        self.downloads[guest] = host.network.now
+        if self.away.pop(guest, False) is None:
+            host.announcer.announce(events.Resumed(guest.player))
 
     # Joining
+
+    def queue_download(self, guest: Guest) -> None:
+        """Send a player their world, once they have loaded it and it is their turn."""
+        self.downloads.setdefault(guest, self._host.network.now)
 
     def start_downloads(self, now: float) -> bool:
         """Join those who may, and open their views. Returns whether any was opened."""
         count = objects = 0
-        for guest in list(self.downloads):
+        for guest, since in list(self.downloads.items()):
             if count == DOWNLOADS_PER_TICK or objects >= OBJECTS_PER_TICK:
                 break
+            if (guest.held or guest.loading) and now - since > self.limits.load_timeout:
+                state = "held" if guest.held else "loading"
+                detail = f"the player was still {state} after {self.limits.load_timeout:g} s"
+                self.dismiss(guest, Cause.EXPIRED, detail)
+                self._host.announcer.drain()
             if guest.may_download and not guest.joined and not guest.gone:
                 self._join(guest)
             if guest.gone or not guest.may_download or self._too_soon(guest, now):
@@ -113,17 +129,8 @@ class Roster:
     def seat(self, guest: Guest) -> None:
         """Make them one of the players, and introduce them and the others to each other."""
         guest.joined = True
-        guest.session.sender.letters += self.known.values()
         self.players += (guest.player,)
-        self.introduce(guest.player)
-
-    def introduce(self, player: Player) -> None:
-        if player not in self.known:
-            self.known[player] = Letter(notes.pack_note(notes.Arrived(player.id, player.name)))
-            self._broadcast(self.known[player])
-
-    def tell_of_leaving(self, player: Player, cause: Cause) -> None:
-        self._broadcast(Letter(notes.pack_note(notes.Departed(player.id, cause.value))))
+        self.directory.add_reader(guest.player, guest.session.sender, guest.home.name)
 
     def _open(self, guest: Guest) -> None:
         sender, home, audit = guest.session.sender, guest.home, self.limits.audit
@@ -149,23 +156,23 @@ class Roster:
         for routes in self._routes.values():
             routes.pop(home, None)
 
-    def _broadcast(self, letter: Letter) -> None:
-        for player in self.players:
-            player._hosted.session.sender.letters.append(letter)
-
     def move(self, guest: Guest, world: object) -> None:
         home, former = self._host.home_of(world), guest.home
         if home is former or guest.gone:
             return
-        groups = guest.outlook.interest.groups
+        interest = guest.outlook.interest
         guest.outlook.close()
         guest.session.sender.close()
         guest.enter(home)
-        guest.outlook.set_groups(groups)
+        guest.outlook.set_groups(interest.groups)
+        if interest.sight is not None:  # losing every viewpoint does not mean seeing everything
+            guest.outlook.narrow()
         guest.loading, guest.customs.wants_world = guest.hello.loading, False
         guest.session.sender.post(notes.Relocated(home.name))
         guest.customs.unconfirmed_moves += 1
-        self.downloads[guest] = None
+        self.downloads[guest] = self._host.network.now
+        if guest.joined:
+            self.directory.introduce(guest.player, home.name)
         self._host.orphan(guest, [entity for entity in guest.owned if entity.home is former])
         for entity in [entity for entity in guest.owned if entity.home is home]:
             self._host.redelegate(entity, guest)
@@ -202,7 +209,12 @@ class Roster:
     def unseat(self, guest: Guest) -> None:
         """Strike them from every list, and tell nobody."""
         guest.gone = True
-        del self.guests[guest.player.id], self.tickets[guest.ticket]
+        del self.guests[guest.player.id], self.tickets[guest.ticket[:TICKET_ID_BYTES]]
+        if self.accounts.get(guest.account) is guest:
+            del self.accounts[guest.account]
+        self.seats.free(guest.joined_from)
+        self.directory.remove_reader(guest.player)
+        self._leftovers.put(guest.quota, guest.quota_keys)
         self.downloads.pop(guest, None)
         self.away.pop(guest, None)
         guest.outlook.close()
@@ -218,7 +230,7 @@ class Roster:
         host.calls.abandon(session.sender)
         reason = events.Reason(Ending(cause, detail, False).detail, cause)
         log.info("%r left: %s", player, reason)
-        self.known.pop(player, None)
+        self.directory.forget(player)
         host.announcer.announce((events.Left if guest.joined else events.Abandoned)(player, reason))
 
     def clear_orphans(self) -> None:
@@ -236,4 +248,4 @@ class Roster:
         self._orphan(guest, list(guest.owned))
         guest.customs.receiver.reset()  # the game may keep the player, but not all that they sent
         if guest.joined:
-            self.tell_of_leaving(guest.player, cause)
+            self.directory.tell_of_leaving(guest.player, cause)

@@ -6,15 +6,16 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Final
 
-from replicast.link import Cause, Endpoint, Refusal
+from replicast.link import Cause, Deferral, Endpoint, Refusal
 from replicast.nodes.authority import Authority
 from replicast.nodes.client import Client
 from replicast.nodes.guest import Guest
 from replicast.nodes.host import Host
+from replicast.nodes.limits import Limits
 from replicast.nodes.local import LocalClient
 from replicast.nodes.player import Player
 from replicast.nodes.reception import Reception
-from replicast.nodes.roster import Limits, Roster
+from replicast.nodes.roster import Roster
 from replicast.nodes.rounds import Rounds
 from replicast.rendezvous.lan import Beacon
 from replicast.rendezvous.wire import Role
@@ -30,9 +31,11 @@ GOODBYE: Final = "the server was closed"
 class Server(Authority):
     """Listens on `address`: by default on loopback, and on "0.0.0.0:7777" for other machines.
 
-    - `key_file` keeps its private key between runs, so that clients can pin `public_key`.
+    - `key_file` keeps its private key between runs, so that its `invite` stays good.
+    - `max_per_address` is how many players may come from one IP address, or one IPv6 /64. By
+      default it is half of `max_players`, and at least 32. Loopback has no such limit.
     - `timeout` is the seconds of silence that end a connection, and `grace` how long the player
-      then has to come back.
+      then has to come back. `load_timeout` is how long one may stay loading or held.
     - `message_rate` is how many messages, calls and spawns a second it takes from one player,
       `max_owned` how many objects one may own and still spawn more, `max_weight` how heavy all that
       one has written may be, and `backlog` how many reliable bytes may wait for one.
@@ -53,9 +56,11 @@ class Server(Authority):
         *,
         tick_rate: float = 30,
         max_players: int = 256,
+        max_per_address: int | None = None,
         key_file: str | os.PathLike[str] | None = None,
         timeout: float = 10.0,
-        grace: float = 0.0,
+        grace: float = 30.0,
+        load_timeout: float = 600.0,
         message_rate: float = 2000,
         max_owned: int = 10_000,
         max_weight: int = 1 << 18,
@@ -72,11 +77,13 @@ class Server(Authority):
         limits = Limits(
             tick_rate=tick_rate,
             max_players=max_players,
+            max_per_address=max_per_address,
             max_owned=max_owned,
             max_weight=max_weight,
             message_rate=message_rate,
             backlog=backlog,
             timeout=timeout,
+            load_timeout=load_timeout,
             max_rewind=max_rewind,
             grace=grace,
             audit=audit,
@@ -86,18 +93,18 @@ class Server(Authority):
         network, where = self._network, parse_address(address)
         self._beacon = None if lan is None else Beacon(network, schema, lan, where, mesh=False)
         self._steward = host = Host(self, schema, network)
-        host.roster = self._roster = Roster(host, limits)
+        host.roster = self._roster = Roster(host, limits, "the server")
         host.rounds = self._rounds = Rounds(host, tick_rate)
         host.add_home(MAIN_WORLD, tick_rate)
         self._rules = host.rules
-        self._reception = Reception(host)
+        self._reception = Reception(host, self._locate)
         key = None if key_file is None else load_or_create_key(key_file, network)
         self._endpoint = Endpoint(
             network, network.listen(where), self._stats, key=key, timeout=timeout
         )
         self._endpoint.listen(self._reception.admit)
         self._address = format_address(self._endpoint.socket.address)
-        self._knocking: list[LocalClient] = []
+        self._knocking: dict[LocalClient, Deferral | None] = {}
         self._locals: list[Guest] = []
         self._dt = 1 / tick_rate
         self._due = network.now + self._dt
@@ -125,15 +132,22 @@ class Server(Authority):
         return self._endpoint.public_key.hex()
 
     @property
+    def invite(self) -> str:
+        """One string for a client to join by: the address or room code, "#", and `public_key`.
+
+        With a `rendezvous` it is empty while there is no `code`.
+        """
+        return self._invite_to(self._endpoint.socket.address, self._endpoint.public_key)
+
+    @property
     def players(self) -> Sequence[Player]:
         return self._roster.players
 
     def local_client(self, name: str = "", *, token: str = "", loading: bool = False) -> Client:
         """A player in this process: a client with no socket, to be updated like any other."""
         self._require_open()
-        self._knocking.append(
-            client := LocalClient(self._steward.schema, name, token, loading, self._network)
-        )
+        client = LocalClient(self._steward.schema, name, token, loading, self._network)
+        self._knocking[client] = None
         return client
 
     # Worlds
@@ -148,6 +162,7 @@ class Server(Authority):
             raise ValueError(f"a world needs a name of its own, not {name!r}")
         home = self._steward.add_home(name, self._roster.limits.tick_rate)
         self._steward.rules.cover(home)
+        self._has_worlds = True
         return home.world
 
     def remove_world(self, world: World) -> None:
@@ -191,31 +206,51 @@ class Server(Authority):
 
     def _receive(self, now: float) -> None:
         with_news = [link.owner for link in self._endpoint.receive(now)]
-        while self._knocking:
-            client = self._knocking.pop(0)
-            verdict = None if client.closed else self._reception.admit(client._knock)
-            if verdict is not None and (end := client._answer(verdict, now)):
-                self._locals.append(end.owner)
+        for client in list(self._knocking):
+            self._admit_local(client, now)
         if self._locals or self._roster.away:
-            self._locals = [guest for guest in self._locals if not guest.gone]
+            self._locals = [guest for guest in dict.fromkeys(self._locals) if not guest.gone]
             with_news += [*self._locals, *self._roster.away]
         self._rounds.receive(now, with_news)
         if self._beacon is not None:
             most = self._roster.limits.max_players
-            self._beacon.poll(now, self._endpoint.socket.address, len(self._roster.guests), most)
+            bound, key = self._endpoint.socket.address, self._endpoint.public_key
+            self._beacon.poll(now, bound, key, len(self._roster.guests), most)
+
+    def _admit_local(self, client: LocalClient, now: float) -> None:
+        deferral = self._knocking.pop(client)
+        if client.closed:
+            if deferral is not None:
+                deferral.cancel()
+            return
+        verdict = self._reception.admit(client._knock) if deferral is None else deferral.poll()
+        if verdict is None:
+            self._knocking[client] = deferral
+        elif isinstance(verdict, Deferral):
+            self._knocking[client] = verdict
+        elif end := client._answer(verdict, now):
+            self._locals.append(end.owner)
 
     def _shut_down(self, now: float) -> None:
         if self._beacon is not None:
             self._beacon.stop()
-        for client in self._knocking:
+        for client, deferral in self._knocking.items():
+            if deferral is not None:
+                deferral.cancel()
             client._answer(Refusal(Cause.CLOSED, GOODBYE), now)
         try:
             if self._roster.guests:
                 self._rounds.finish(now)
             for guest in self._roster.guests.values():
-                guest.link.close(now, detail=GOODBYE)
+                guest.link.finish(now, detail=GOODBYE)
         finally:
-            self._endpoint.close(now)
+            self._endpoint.finish(now, GOODBYE)
+
+    def _drain(self, now: float) -> bool:
+        return self._endpoint.drain(now)
+
+    def _hang_up(self, now: float) -> None:
+        self._endpoint.close(now)
 
     def _see_off(self) -> None:
         self._roster.disband(GOODBYE)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from replicast.kernel.column import Column
 from replicast.kernel.entity import Entity
 from replicast.nodes.calling import Calls, Respond, destination, may_call
-from replicast.nodes.customs import GRANTED, may_give
+from replicast.nodes.customs import GRANTED, may_give, missing_default
 from replicast.nodes.player import Player
 from replicast.nodes.post import check_light, pack_message
 from replicast.nodes.steward import Premises, Steward, family
@@ -100,6 +100,8 @@ class Visitor(Steward):
         shape = self.home.shapes[index]
         if not self.owner_spawns(shape):
             raise AuthorityError(f"only the host spawns a {shape.name}, without owner_spawn=True")
+        if fault := missing_default(shape):
+            raise AuthorityError(fault)
         if obj.net.components:
             self.require_host("spawn an object with components")
         if not self.node.ready:

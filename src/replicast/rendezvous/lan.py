@@ -6,13 +6,15 @@ reads nothing on account of this, and nobody can make it answer.
 
 import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from struct import Struct
 from typing import Self
 
 from replicast.rendezvous.wire import MAGIC, VERSION, Kind
 from replicast.schema.schema import Schema
 from replicast.system import Address, Network, RealNetwork, Socket, Steady, format_address
+from replicast.system.invites import format_invite
+from replicast.system.keys import KEY_BYTES
 
 log = logging.getLogger(__name__)
 
@@ -24,21 +26,23 @@ MAX_NAME = 100  # characters
 MAX_GAMES = 1024  # further ones are not listed until some have gone
 GOODBYE_COPIES = 2
 
-# Kind, magic, version, the beacon's own id, the game's port (0 for "gone"), whether it is a mesh,
-# players, most players. The schema's name, a zero byte and the game's name follow.
-BEACON = Struct("<B4sH8sH?II")
+# Kind, magic, version, the game's public key and the beacon's own id, the game's port (0 for
+# "gone"), whether it is a mesh, players, most players. The schema's name, a zero byte and the
+# game's name follow.
+BEACON = Struct("<B4sH40sH?II")
 MAX_COUNT = 0xFFFF_FFFF
 
 
 @dataclass(frozen=True, slots=True)
 class LanGame:
-    """Join it at `address`: as a `Peer` if it is a `mesh`, and otherwise as a `Client`."""
+    """Join it by its `invite`: as a `Peer` if it is a `mesh`, and otherwise as a `Client`."""
 
     name: str
     address: str
     player_count: int
     max_players: int
     mesh: bool
+    invite: str = field(default="", compare=False)
 
 
 class Beacon:
@@ -53,6 +57,7 @@ class Beacon:
             raise ValueError(f"lan has at most {MAX_NAME} characters, not {len(name):,}")
         self._network = network
         self._id = network.entropy(8)
+        self._key = b""
         self._mesh = mesh
         self._names = _prefix(schema) + name.encode(errors="replace")
         self._socket: Socket | None = None
@@ -61,8 +66,9 @@ class Beacon:
         if ":" in address[0] and address[0] != "::":
             raise ValueError("games on a LAN are found by IPv4 broadcast; listen on 0.0.0.0 or ::")
 
-    def poll(self, now: float, bound: Address, players: int, max_players: int) -> None:
+    def poll(self, now: float, bound: Address, key: bytes, players: int, max_players: int) -> None:
         """`bound` is the address as its socket has it, with the name and the port resolved."""
+        self._key = key
         if now >= self._survey_due:
             self._survey_due = now + SURVEY_INTERVAL
             self._survey("0.0.0.0" if bound[0] == "::" else bound[0])
@@ -87,7 +93,7 @@ class Beacon:
             log.warning("the game is not shown on the LAN: %s", error)
 
     def _broadcast(self, port: int, players: int, max_players: int) -> None:
-        fields = MAGIC, VERSION, self._id, port, self._mesh, players, max_players
+        fields = MAGIC, VERSION, self._key + self._id, port, self._mesh, players, max_players
         for host in self._broadcasts:
             if self._socket is not None:
                 self._socket.send(BEACON.pack(Kind.BEACON, *fields) + self._names, (host, LAN_PORT))
@@ -143,7 +149,9 @@ class LanBrowser:
         elif id in self._heard or len(self._heard) < MAX_GAMES:
             text = datagram[BEACON.size + len(self._prefix) :].decode(errors="replace")
             name = "".join(c if c.isprintable() else " " for c in text[:MAX_NAME])
-            self._heard[id] = now, LanGame(name, format_address((host, port)), players, most, mesh)
+            address = format_address((host, port))
+            invite = format_invite(address, id[:KEY_BYTES])
+            self._heard[id] = now, LanGame(name, address, players, most, mesh, invite)
 
 
 def _prefix(schema: Schema) -> bytes:

@@ -1,14 +1,9 @@
 """What the rendezvous uses to keep strangers' demands within bounds."""
 
-import ipaddress
 from typing import TypeVar
-
-from replicast.system.addresses import numeric
 
 _K = TypeVar("_K")
 _V = TypeVar("_V")
-
-IPV6_CUSTOMER_BITS = 64
 
 
 class Bucket:
@@ -37,11 +32,3 @@ def remember(table: dict[_K, _V], key: _K, value: _V, most: int) -> _V:
         del table[next(iter(table))]
     table[key] = value
     return value
-
-
-def household(host: str) -> str:
-    """What limits count as one sender. With IPv6, that is a whole block of addresses."""
-    ip = numeric(host)
-    if isinstance(ip, ipaddress.IPv6Address):
-        return str(ipaddress.IPv6Network((int(ip), IPV6_CUSTOMER_BITS), strict=False))
-    return host

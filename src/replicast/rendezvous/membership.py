@@ -56,6 +56,7 @@ class Membership:
         self.role = role
         self.code = code
         self.number = wire.NO_NUMBER
+        self.key_hint = wire.NO_HINT
         self.contacts: list[int] = []
         self.service: Address | None = None  # the address of the rendezvous that has answered
         self.outcome: str | Ending | None = None  # the code as people see it, or why there is none
@@ -89,8 +90,9 @@ class Membership:
         self._waited += interval
         code = self.code.encode() or wire.NO_CODE
         fields = wire.MAGIC, wire.VERSION, self.token, self._cookie, self.role, code, self.number
+        enter = wire.ENTER.pack(Kind.ENTER, *fields, self.key_hint) + self._local
         for address in [self.service] if self.service and not failed else self._addresses:
-            self._socket.send(wire.ENTER.pack(Kind.ENTER, *fields) + self._local, address)
+            self._socket.send(enter, address)
 
     def renew(self) -> None:
         """Enter again soon, because something has changed."""

@@ -1,12 +1,13 @@
 """A network on which a room's code is a host name, and its members are hosts."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from replicast.link import Cause, Ending
 from replicast.rendezvous.codes import format_code, is_code, normalize, parse_code
 from replicast.rendezvous.membership import Membership
 from replicast.rendezvous.sockets import DOMAIN, RoomSocket, virtual_address
-from replicast.rendezvous.wire import Role
+from replicast.rendezvous.wire import KEY_HINT_BYTES, Role
 from replicast.system import (
     Address,
     AddressError,
@@ -17,14 +18,36 @@ from replicast.system import (
     Wrapper,
     parse_address,
 )
+from replicast.system.invites import ANY_KEY, AnyKey, require_key, split_invite
 
 PATIENCE = 5.0  # seconds without an answer, after which the rendezvous counts as down
 ROOM: Address = f"any{DOMAIN}", 1
 """What to dial, to reach whoever receives the room's newcomers."""
 
 
-def parse_target(text: str, rendezvous: str | None) -> Address:
-    """What a joiner dials: the address that it was given or, with a rendezvous, the room."""
+class Target(NamedTuple):
+    """What a joiner was told to join."""
+
+    address: Address  # to dial
+    code: str | None  # as it was typed, if there is a rendezvous
+    pin: bytes | None
+
+
+def parse_target(
+    text: str, rendezvous: str | None, token: str, option: str, key: str | AnyKey | None
+) -> Target:
+    """Read an address, a room code or an invite to either. `key` is the value of `option`.
+
+    Raises ValueError if `token` would go to a stranger.
+    """
+    text, pin = split_invite(text, option, key)
+    address = _address_in(text, rendezvous)
+    if token and pin is None and key is not ANY_KEY:
+        require_key(address[0], option)
+    return Target(address, None if rendezvous is None else text, pin)
+
+
+def _address_in(text: str, rendezvous: str | None) -> Address:
     if rendezvous is not None:
         if not isinstance(text, str):
             raise TypeError(
@@ -90,11 +113,18 @@ class RoomNetwork(Wrapper):
             return _RoomLookup(self)
         return Resolved(address) if address[0].endswith(DOMAIN) else self._network.lookup(address)
 
-    def receive_newcomers(self) -> None:
-        """A joiner is now part of its mesh, and can tell the next one where the host is."""
-        if self.socket is not None and self.socket.membership.role is Role.JOINER:
-            self.socket.membership.role = Role.PEER
-            self.socket.membership.renew()
+    def seek(self, key: bytes | None) -> None:
+        """Ask to be sent to the peer that has this key, since any peer of a mesh may answer."""
+        if self.socket is not None and key is not None:
+            self.socket.membership.key_hint = key[:KEY_HINT_BYTES]
+
+    def receive_newcomers(self, key: bytes) -> None:
+        """A peer is part of its mesh, and can tell those who hold its key where the host is."""
+        if self.socket is not None:
+            membership, listing = self.socket.membership, (Role.PEER, key[:KEY_HINT_BYTES])
+            if (membership.role, membership.key_hint) != listing:
+                membership.role, membership.key_hint = listing
+                membership.renew()
 
     def explain(self, ending: Ending) -> Ending:
         """Why a dial to `ROOM` failed, in terms of the code that the player typed."""
@@ -102,6 +132,9 @@ class RoomNetwork(Wrapper):
             return self.outcome
         if ending.reason is Cause.UNKNOWN_HOST and self.socket is not None:
             return self.socket.membership.silence(self._timeout)
+        if ending.reason is Cause.WRONG_KEY:
+            detail = f"nobody in room {format_code(self._code)} has the key that was given"
+            return Ending(Cause.WRONG_KEY, f"{detail}; ask for a new invite", remote=False)
         if ending.reason is Cause.NO_ANSWER:
             detail = f"the game in room {format_code(self._code)} did not answer, directly or "
             return Ending(Cause.NO_ANSWER, f"{detail}through the relay", remote=False)

@@ -52,8 +52,13 @@ class PathFinder:
         self._round_ends = self._rest_ends = -math.inf
         self._rest = FIRST_REST
 
+    @property
+    def public_address(self) -> Address | None:
+        """Where the rendezvous sees the member, once the two have been introduced."""
+        return self._candidates[0] if self._candidates else None
+
     def describe(self, now: float) -> RoomPath:
-        public = format_address(self._candidates[0]) if self._candidates else None
+        public = self.public_address and format_address(self.public_address)
         if self._direct is None or self._in_doubt(now):
             return RoomPath("relayed", public)
         return RoomPath("local" if self._is_local(self._direct) else "direct", public)

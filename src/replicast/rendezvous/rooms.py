@@ -12,9 +12,10 @@ from dataclasses import dataclass, field
 
 from replicast.rendezvous import wire
 from replicast.rendezvous.codes import new_code
-from replicast.rendezvous.limits import Bucket, household, remember
+from replicast.rendezvous.limits import Bucket, remember
 from replicast.rendezvous.wire import Refusal, Role
 from replicast.system import Address
+from replicast.system.addresses import is_this_machine, origin_of, share_of
 
 SEAT_LIFETIME = 30.0  # seconds of silence after which a seat is given up
 DOUBTED_AFTER = 12.0  # seconds of silence after which newcomers are sent to others first
@@ -27,12 +28,14 @@ MAX_EXPIRED = 65_536  # codes remembered, so that "expired" can be told from "wr
 class Room:
     code: str
     mesh: bool
-    opener: str  # the household whose allowance of rooms it uses
+    opener: str  # the origin whose allowance of rooms it uses
     seats: dict[int, Seat] = field(default_factory=dict)  # by number, longest-standing first
 
-    def contacts(self, now: float) -> list[int]:
+    def contacts(self, now: float, key_hint: bytes = wire.NO_HINT) -> list[int]:
         """Whom a newcomer should dial, best first. In a mesh the eldest is most likely the host."""
         seats = [seat for seat in self.seats.values() if seat.role.answers and not seat.left]
+        if key_hint != wire.NO_HINT:
+            seats = [seat for seat in seats if seat.key_hint == key_hint] or seats
         seats.sort(key=lambda seat: now - seat.heard_at > DOUBTED_AFTER)
         return [seat.number for seat in seats[: wire.MAX_CONTACTS]]
 
@@ -48,6 +51,7 @@ class Seat:
     requests: Bucket
     relayed: Bucket
     local_addresses: list[Address] = field(default_factory=list)
+    key_hint: bytes = wire.NO_HINT
     left: bool = False
 
     def neighbour(self, number: int) -> Seat | None:
@@ -90,6 +94,10 @@ class Rooms:
             return room
         if len(room.seats) >= self._max_members or number in room.seats:
             return Refusal.ROOM_FULL
+        origin = origin_of(address[0])
+        alike = sum(origin_of(each.address[0]) == origin for each in room.seats.values())
+        if alike >= share_of(self._max_members) and not is_this_machine(address[0]):
+            return Refusal.ROOM_FULL
         while number == wire.NO_NUMBER or number in room.seats:
             # Random, so that a newcomer does not take the number of one who is about to return.
             (number,) = wire.NUMBER.unpack(self._entropy(wire.NUMBER.size))
@@ -116,7 +124,7 @@ class Rooms:
     def _room_for(self, address: Address, role: Role, code: str, now: float) -> Room | Refusal:
         room = self.by_code.get(code)
         if role is Role.SERVER or (role is Role.PEER and room is None):
-            return self._open(household(address[0]), code, role.in_mesh)
+            return self._open(origin_of(address[0]), code, role.in_mesh)
         if room is None:
             return Refusal.EXPIRED if code in self._expired else Refusal.NO_ROOM
         if room.mesh != role.in_mesh:

@@ -16,10 +16,11 @@ from typing import Self
 from replicast.link.cookies import Cookies
 from replicast.rendezvous import stun, wire
 from replicast.rendezvous.codes import is_code
-from replicast.rendezvous.limits import Bucket, household, remember
+from replicast.rendezvous.limits import Bucket, remember
 from replicast.rendezvous.rooms import Rooms, Seat
 from replicast.rendezvous.wire import Kind, Refusal, Role
 from replicast.system import Address, Network, RealNetwork, Steady, format_address, parse_address
+from replicast.system.addresses import origin_of
 from replicast.system.interrupts import stop_requests
 from replicast.system.settings import setting
 
@@ -183,7 +184,7 @@ class Rendezvous:
         if version != wire.VERSION:
             self._refuse(token, Refusal.VERSION, source)
             return
-        cookie, role, code, number = wire.ENTER.unpack_from(datagram)[4:]
+        cookie, role, code, number, key_hint = wire.ENTER.unpack_from(datagram)[4:]
         role, code = Role(role), "" if code == wire.NO_CODE else code.decode()
         if (code and not is_code(code)) or len(datagram) > wire.MAX_ENTER:
             raise ValueError("its code is malformed, or it is too long")
@@ -199,9 +200,9 @@ class Rendezvous:
             self._rooms.move(seat, source)
         if seat.role.in_mesh and role.in_mesh:
             seat.role = role
-        seat.heard_at, seat.local_addresses = now, local
+        seat.heard_at, seat.local_addresses, seat.key_hint = now, local, key_hint
         seated = wire.SEATED.pack(Kind.SEATED, token, seat.room.code.encode(), seat.number)
-        contacts = () if seat.role.answers else seat.room.contacts(now)
+        contacts = () if seat.role.answers else seat.room.contacts(now, key_hint)
         self._send(seated + b"".join(map(wire.NUMBER.pack, contacts)), source)
 
     def _verify(self, cookie: bytes, source: Address, token: bytes, now: float) -> bool:
@@ -214,7 +215,7 @@ class Rendezvous:
         self, token: bytes, source: Address, role: Role, code: str, number: int, now: float
     ) -> Seat | None:
         """Right codes count against the rate as wrong ones do, or a refusal would be a hint."""
-        rate, sender = self._entry_rate, household(source[0])
+        rate, sender = self._entry_rate, origin_of(source[0])
         entries = self._entries.get(sender) or Bucket(rate, rate * ENTRY_BURST, now)
         outcome: Seat | Refusal
         if not remember(self._entries, sender, entries, MAX_HOUSEHOLDS).take(1, now):

@@ -46,6 +46,11 @@ class RoomSocket:
         now = self._network.now
         return {format_address(to): each.describe(now) for to, each in self._finders.items()}
 
+    def locate(self, address: Address) -> Address:
+        """A member's public address, if it is known yet. Any other address stands for itself."""
+        finder = self._finders.get(address)
+        return (finder and finder.public_address) or address
+
     def send(self, data: bytes, to: Address) -> None:
         if not to[0].endswith(DOMAIN):
             self._socket.send(data, to)

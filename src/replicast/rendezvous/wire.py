@@ -25,13 +25,14 @@ from struct import Struct
 from replicast.system import Address, format_address, parse_address
 
 MAGIC = b"rcrv"
-VERSION = 1
+VERSION = 2
 
 TOKEN_BYTES = 16
 COOKIE_BYTES = 16
 TAG_BYTES = 3  # of a token or a pair's key, on each carried datagram
 KEY_BYTES = 11  # a pair's key: the tag, then the rest of a probe's password
 NONCE_BYTES = 8
+KEY_HINT_BYTES = 8  # of a peer's public key: its own, or for a joiner the one in its invite
 MAX_NUMBER = 0xFFFF
 MAX_DATAGRAM = 1200
 MAX_ENTER = 400  # bytes, which bounds what an introduction repeats
@@ -89,7 +90,8 @@ class Refusal(enum.IntEnum):
 ENTER_PREFIX = Struct("<B4sH16s")  # kind, magic, version, token
 REFUSED = Struct("<B16sB")  # kind, token, refusal
 
-ENTER = Struct("<B4sH16s16sB6sH")  # the prefix, cookie, role, code, number; local addresses follow
+# The prefix, cookie, role, code, number, key hint. Local addresses follow.
+ENTER = Struct("<B4sH16s16sB6sH8s")
 COOKIE = Struct("<B16s16s")  # kind, token, cookie
 SEATED = Struct("<B16s6sH")  # kind, token, code, number; the numbers of its contacts follow
 ASK = Struct("<B16sH")  # kind, token, number
@@ -102,6 +104,7 @@ NUMBER = Struct("<H")
 
 NO_CODE = bytes(6)
 NO_NUMBER = 0
+NO_HINT = bytes(KEY_HINT_BYTES)
 
 
 def pack_addresses(addresses: Iterable[Address]) -> bytes:

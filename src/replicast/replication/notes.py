@@ -65,6 +65,19 @@ class Departed(NamedTuple):
     cause: str
 
 
+class Whereabouts(NamedTuple):
+    """Which players are in the viewer's world. One who has just arrived is, until this says not."""
+
+    here: tuple[int, ...]
+    elsewhere: tuple[int, ...]
+
+
+class TookOver(NamedTuple):
+    """An earlier client of the same player has used the ids up to this one for its spawns."""
+
+    last_made: int
+
+
 class Relocated(NamedTuple):
     world: str
 
@@ -196,8 +209,9 @@ NOTES: Final = (
     *(Post, Invoke, Answer, LargeValue, Arrived, Departed, Relocated, Download, Farewell, Denied),
     *(Forgotten, KeyDestroyed, KeyUnknown, Audit, Loaded, Placed, Despawn, Give, Claim, Refresh),
     *(Unseen, Correction, Command, Inputs, Viewing, Barrier, Crossed, Join, Envelope),
+    *(Whereabouts, TookOver),
 )
-EARLY: Final = (Arrived, Relocated, Download, Denied, Crossed)
+EARLY: Final = (Arrived, Relocated, Download, Denied, Crossed, Whereabouts, TookOver)
 
 _FAMILY: Final = Family(*NOTES, shift=1)
 pack_note: Final = _FAMILY.pack

@@ -12,12 +12,18 @@ from replicast.schema.roles import HOST_RIGHT
 from replicast.schema.shape import Shape
 
 
-class Account:
-    """The weight that one player's writes have added to the values that a host holds."""
+class Quota:
+    """What one player has added to a host's world: objects, and the weight of their values."""
 
     def __init__(self, most: int) -> None:
         self.most = most
         self.weight = 0
+        self.objects = 0  # that the player made, whoever owns them now
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether nothing is charged to it."""
+        return not self.weight and not self.objects
 
 
 class Overdrawn(ValueError):
@@ -29,9 +35,9 @@ class Bills:
 
     def __init__(self, label: str) -> None:
         self._label = label
-        self._rows: dict[int, tuple[Account, int]] = {}
+        self._rows: dict[int, tuple[Quota, int]] = {}
 
-    def change(self, row: int, before: int, after: int, writer: Account | None) -> None:
+    def change(self, row: int, before: int, after: int, writer: Quota | None) -> None:
         """Allow for a change of weight that is about to be made, or raise."""
         payer, owed = self._rows.get(row, (None, 0))
         if writer is not None and after > before:
@@ -60,7 +66,7 @@ class Meter:
         self.read = 0
         self.revisited = 0  # of those that were here, to copy, compare or link them
         self.wary = False  # whether every field is limited, as the host's are when a player spawns
-        self.account: Account | None = None  # of the player whose writes are being applied
+        self.account: Quota | None = None  # of the player whose writes are being applied
 
 
 def is_limited(shape: Shape, column: Column) -> bool:

@@ -36,7 +36,7 @@ class World:
 
     @property
     def players(self) -> list[Player]:
-        """On the host, the players who are in this world."""
+        """The players who are in this world, in the order they joined."""
         return [player for player in self.node.players if player._home is self._home]
 
     def all(self, cls: type[_R]) -> list[_R]:

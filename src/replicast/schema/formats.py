@@ -12,9 +12,9 @@ ENCODING: Final = 1
 
 
 def unreadable(version: object, encoding: object, known: int) -> str | None:
-    """Why not, to follow the data's name. `known` is the version of its format that we read."""
+    """Why not, to follow the data's name. `known` is the newest version of its format."""
     for what, found, ours in (("format", version, known), ("encoding", encoding, ENCODING)):
-        if found != ours:
+        if found not in range(1, ours + 1):
             numbers = f"has {what} {found!r:.20}, and this replicast reads {what} {ours}"
             return f"{numbers}; a newer replicast may read it"
     return None

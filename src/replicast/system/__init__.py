@@ -11,6 +11,7 @@ from replicast.system.keys import load_or_create_key
 from replicast.system.network import (
     RECEIVE_BATCH,
     Attached,
+    Closing,
     Interface,
     Lan,
     Lookup,
@@ -26,6 +27,7 @@ __all__ = [
     "Address",
     "AddressError",
     "Attached",
+    "Closing",
     "Conditions",
     "Impaired",
     "Interface",

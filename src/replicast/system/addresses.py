@@ -1,5 +1,6 @@
 """Addresses: "host:port" strings for people, (host, port) pairs for sockets."""
 
+import functools
 import ipaddress
 import re
 
@@ -7,6 +8,8 @@ Address = tuple[str, int]
 
 LOOPBACK = "127.0.0.1"
 MAX_PORT = 65535
+IPV6_CUSTOMER_BITS = 64
+LEAST_SHARE = 32  # seats that one address may always have, for a LAN party behind one router
 
 _HOST_NAME = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?")
 _DOTTED_NUMBERS = re.compile(r"[0-9.]+")
@@ -40,6 +43,27 @@ def numeric(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
         return ipaddress.ip_address(host)
     except ValueError:
         return None
+
+
+@functools.lru_cache(maxsize=4096)
+def is_this_machine(host: str) -> bool:
+    """Whether what is sent to `host` stays on loopback."""
+    ip = numeric(host)
+    return host.lower() == "localhost" if ip is None else ip.is_loopback or ip.is_unspecified
+
+
+@functools.lru_cache(maxsize=4096)
+def origin_of(host: str) -> str:
+    """What limits count as one sender. With IPv6, that is a whole /64."""
+    ip = numeric(host)
+    if isinstance(ip, ipaddress.IPv6Address) and not ip.is_loopback:
+        return str(ipaddress.IPv6Network((int(ip), IPV6_CUSTOMER_BITS), strict=False))
+    return host
+
+
+def share_of(seats: int) -> int:
+    """How many of a game's seats one origin may take, unless the game says otherwise."""
+    return max(LEAST_SHARE, seats // 2)
 
 
 def _split(text: str) -> tuple[str, str]:

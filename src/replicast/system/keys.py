@@ -41,16 +41,6 @@ def load_or_create_key(path: str | os.PathLike[str], network: Network) -> bytes:
         ) from None
 
 
-def parse_public_key(option: str, text: str | None) -> bytes | None:
-    """A key to pin, as it was pasted into the option of that name."""
-    if text is None:
-        return None
-    with contextlib.suppress(ValueError, AttributeError, TypeError):
-        if len(key := bytes.fromhex("".join(text.split()))) == KEY_BYTES:
-            return key
-    raise ValueError(f"{option} is the 64 hex digits of a public_key, not {text!r:.80}")
-
-
 def _create(file: Path, key: bytes) -> None:
     """Write beside the file, then link: nobody reads half a key, and of two racers one wins."""
     try:

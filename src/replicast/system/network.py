@@ -76,6 +76,16 @@ class Attached(Protocol):
     def update(self) -> object: ...
 
 
+class Closing(Protocol):
+    """A node that has been closed, and whose last reliable data is still on its way."""
+
+    def poll(self) -> bool:
+        """Send and receive. Returns True once nothing is left to wait for."""
+
+    def close(self) -> None:
+        """Say goodbye to whoever is left, and close the socket."""
+
+
 class Network(Protocol):
     """All that a node needs from outside its process."""
 
@@ -106,3 +116,9 @@ class Network(Protocol):
 
     def detach(self, node: Attached) -> None:
         """Forget a node that has closed."""
+
+    def linger(self, address: Address, closing: Closing) -> None:
+        """Poll `closing` until it is done, then close it, without the game's help.
+
+        Its socket is at `address`, which a later `listen` gets all the same.
+        """

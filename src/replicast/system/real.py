@@ -10,9 +10,10 @@ import threading
 import time
 from collections.abc import Iterator
 
-from replicast.system.addresses import LOOPBACK, Address, format_address, numeric
+from replicast.system.addresses import LOOPBACK, Address, format_address, is_this_machine, numeric
 from replicast.system.lan import RealLan
-from replicast.system.network import RECEIVE_BATCH, Attached, Lan, Lookup, Resolved, Socket
+from replicast.system.lingering import linger, wait_for_port
+from replicast.system.network import RECEIVE_BATCH, Attached, Closing, Lan, Lookup, Resolved, Socket
 
 log = logging.getLogger(__name__)
 
@@ -55,14 +56,12 @@ class RealNetwork:
         return os.urandom(n)
 
     def listen(self, address: Address) -> Socket:
+        wait_for_port(address[1])
         return _listen(address)
 
     def open(self, remote: Address) -> Socket:
         # A socket that stays on loopback is out of others' reach, and wakes no firewall.
-        ip = numeric(remote[0])
-        local = (
-            remote[0].lower() == "localhost" if ip is None else ip.is_loopback or ip.is_unspecified
-        )
+        local = is_this_machine(remote[0])
         if ":" in remote[0]:
             return _bind(("::1" if local else "::", 0))
         return _bind((LOOPBACK if local else "0.0.0.0", 0))
@@ -84,6 +83,9 @@ class RealNetwork:
 
     def detach(self, node: Attached) -> None:
         """Real nodes are updated by their game."""
+
+    def linger(self, address: Address, closing: Closing) -> None:
+        linger(address[1], closing)
 
 
 class _Udp4:

@@ -1,7 +1,7 @@
 """Networks that are another network, but for one thing."""
 
 from replicast.system.addresses import Address
-from replicast.system.network import Attached, Lan, Lookup, Network, Socket
+from replicast.system.network import Attached, Closing, Lan, Lookup, Network, Socket
 
 
 class Wrapper:
@@ -36,6 +36,9 @@ class Wrapper:
 
     def detach(self, node: Attached) -> None:
         self._network.detach(node)
+
+    def linger(self, address: Address, closing: Closing) -> None:
+        self._network.linger(address, closing)
 
 
 class Steady(Wrapper):

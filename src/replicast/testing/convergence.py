@@ -16,6 +16,7 @@ from replicast.nodes.participant import Participant
 from replicast.nodes.server import Server
 from replicast.replication.home import store_of
 from replicast.replication.personal import sees_group, value_for
+from replicast.replication.world import World
 from replicast.testing.visibility import must_see
 
 
@@ -51,10 +52,17 @@ def _compare(client: Participant, guest: Guest) -> Iterator[str]:
     else:
         ours, theirs = ([(p.id, p.name) for p in n.players] for n in (client, guest.host.node))
         if isinstance(client, Client) and client.zone:  # it knows owners across a border too
-            ours, theirs = sorted(ours), sorted((p.id, p.name) for p in guest.host.roster.known)
+            known = guest.host.roster.directory.known
+            ours, theirs = sorted(ours), sorted((p.id, p.name) for p in known)
+        elif (near := _ids_in(client.world)) != (expected := _ids_in(guest.home.world)):
+            yield f"has the players {near} in its world, but the host has {expected}"
         if ours != theirs:
             yield f"has the players {ours}, but the host has {theirs}"
         yield from _objects(client, guest)
+
+
+def _ids_in(world: World) -> list[int]:
+    return [player.id for player in world.players]
 
 
 def _objects(client: Participant, guest: Guest) -> Iterator[str]:

@@ -13,6 +13,7 @@ from replicast.system import (
     RECEIVE_BATCH,
     Address,
     Attached,
+    Closing,
     Conditions,
     Lan,
     Lookup,
@@ -92,6 +93,7 @@ class Fabric:
         self._entropy = Random(f"entropy {seed}")
         self._serials = itertools.count(1)
         self._nodes: dict[int, Attached] = {}  # by id(), since a node need not be hashable
+        self._closing: dict[Address, Closing] = {}
         self._paused: set[int] = set()
         self._updating: set[int] = set()
         self._bound: dict[Address, _Socket] = {}
@@ -160,6 +162,8 @@ class Fabric:
                     node.update()
                 finally:
                     self._updating.discard(key)
+        for address in [address for address, each in self._closing.items() if each.poll()]:
+            self._closing.pop(address).close()
 
     # Faults
 
@@ -219,6 +223,8 @@ class Fabric:
 
     def listen(self, address: Address, router: Router | None = None) -> Socket:
         host, port = address
+        if (closing := self._closing.pop(_canonical(address), None)) is not None:
+            closing.close()
         if port == 0:
             address = self._free_address(host)
         elif self._taken(address):
@@ -247,6 +253,9 @@ class Fabric:
     def detach(self, node: Attached) -> None:
         self._nodes.pop(id(node), None)
         self._paused.discard(id(node))
+
+    def linger(self, address: Address, closing: Closing) -> None:
+        self._closing[_canonical(address)] = closing
 
     # Carrying datagrams
 

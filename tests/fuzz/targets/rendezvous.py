@@ -33,7 +33,7 @@ def seeds():
 
 def entry(number, role, code):
     fields = wire.MAGIC, wire.VERSION, bytes([number]) * 16, b"", role, code, number
-    return wire.ENTER.pack(Kind.ENTER, *fields) + b"10.0.0.1:1 [fd00::1]:1"
+    return wire.ENTER.pack(Kind.ENTER, *fields, wire.NO_HINT) + b"10.0.0.1:1 [fd00::1]:1"
 
 
 def feed(data):

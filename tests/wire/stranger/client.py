@@ -41,10 +41,12 @@ NOTES = {
         (22, "Command", f"int, int, {POST} | None"),
         (23, "Inputs", "int, bytes"),
         (24, "Viewing", "int"),
+        (29, "Whereabouts", "tuple[int, ...], tuple[int, ...]"),
+        (30, "TookOver", "int"),
     ]
 }
 CODES = {name: code for code, (name, _) in NOTES.items()}
-EARLY = ("Arrived", "Relocated", "Download", "Denied")
+EARLY = ("Arrived", "Relocated", "Download", "Denied", "Whereabouts", "TookOver")
 
 
 def pack_note(name, *fields):

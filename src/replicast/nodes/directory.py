@@ -1,0 +1,70 @@
+"""What a host tells its clients about the players: who there is, and who shares their world."""
+
+from __future__ import annotations
+
+from replicast.link import Cause
+from replicast.nodes.player import Player
+from replicast.replication import notes
+from replicast.replication.sender import Letter, Sender
+
+
+class PlayerDirectory:
+    """The players whom the clients know, and the clients that are kept up to date."""
+
+    def __init__(self) -> None:
+        self.known: dict[Player, Letter] = {}  # with the note that introduces each
+        self._worlds: dict[Player, str] = {}  # by name, for each of those
+        self._readers: dict[Player, Sender] = {}
+
+    def add_reader(self, player: Player, sender: Sender, world: str) -> None:
+        """Introduce everyone to a player's new client, and the player to everyone."""
+        sender.letters += self.known.values()
+        self.resume_reader(player, sender, world)
+
+    def resume_reader(self, player: Player, sender: Sender, world: str) -> None:
+        """The same, for a client that has been given the list in another way."""
+        self._readers[player] = sender
+        if elsewhere := [each.id for each, name in self._worlds.items() if name != world]:
+            sender.post(notes.Whereabouts((), tuple(id for id in elsewhere if id != player.id)))
+        self.introduce(player, world)
+
+    def remove_reader(self, player: Player) -> None:
+        """Tell a player's client nothing more."""
+        self._readers.pop(player, None)
+
+    def introduce(self, player: Player, world: str) -> None:
+        """Tell the clients of a player, or that one whom they know is now in `world`."""
+        former, self._worlds[player] = self._worlds.get(player), world
+        if former == world:
+            return
+        if former is None:
+            self.known[player] = _letter(notes.Arrived(player.id, player.name))
+            self._broadcast(self.known[player])
+        came, went = notes.Whereabouts((player.id,), ()), notes.Whereabouts((), (player.id,))
+        comes, goes = _letter(came), _letter(went)
+        for reader, sender in self._readers.items():
+            theirs = self._worlds[reader]
+            if reader is player and former is not None:
+                sender.post(notes.Whereabouts(self._ids_in(world), self._ids_in(former)))
+            elif (theirs == world) != (former in (None, theirs)):
+                sender.letters.append(comes if theirs == world else goes)
+
+    def forget(self, player: Player) -> None:
+        """Leave a player out of the list that new clients get."""
+        self.known.pop(player, None)
+        self._worlds.pop(player, None)
+
+    def tell_of_leaving(self, player: Player, cause: Cause) -> None:
+        """Tell the clients that a player has left."""
+        self._broadcast(_letter(notes.Departed(player.id, cause.value)))
+
+    def _ids_in(self, world: str) -> tuple[int, ...]:
+        return tuple(player.id for player, name in self._worlds.items() if name == world)
+
+    def _broadcast(self, letter: Letter) -> None:
+        for sender in self._readers.values():
+            sender.letters.append(letter)
+
+
+def _letter(note: tuple[object, ...]) -> Letter:
+    return Letter(notes.pack_note(note))

@@ -1,0 +1,152 @@
+"""The events in which a player asks the host for something, and its handlers decide."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Final, Generic, TypeVar
+
+from replicast.nodes.events import Event
+from replicast.nodes.player import Account, Player
+from replicast.schema.replica import Replica
+
+MAX_ACCOUNT: Final = 256  # characters, or digits
+REFUSED: Final = "the host refused"
+
+_R = TypeVar("_R", bound=Replica, covariant=True)
+
+
+@dataclass(slots=True)
+class Decision:
+    """What the handlers of one request have said so far. Anything doubtful is a refusal."""
+
+    refusal: str | None = None
+    account: Account | None = None
+    handling: bool = True  # whether its handlers have yet to finish
+    deferring: bool = False  # whether the handler that is running has put off its answer
+    awaited: int = 0  # how many finished handlers still owe an answer
+
+    @property
+    def final(self) -> bool:
+        """Whether it can no longer be changed."""
+        return not self.handling and (self.refusal is not None or not self.awaited)
+
+    def handled(self, result: object) -> bool:
+        """Whether a handler's result is a yes. Raises TypeError for one that would come late."""
+        deferred, self.deferring = self.deferring, False
+        self.awaited += deferred
+        if not deferred and (inspect.isawaitable(result) or hasattr(result, "add_done_callback")):
+            advice = "only a JoinRequested can wait for one, after request.defer()"
+            raise TypeError(f"a request's handler returned a task; {advice}")
+        return result is None or bool(result)
+
+    def fail(self, reason: str = REFUSED) -> None:
+        """Refuse, and keep any reason that has been given already."""
+        if self.refusal is None:
+            self.refusal = reason
+
+
+@dataclass(slots=True)
+class Request(Event):
+    """Refused if a handler calls `refuse`, raises, or returns a false value other than None."""
+
+    _decision: Decision = field(default_factory=Decision, init=False, repr=False, compare=False)
+
+    @property
+    def refusal(self) -> str | None:
+        """Why it stands refused so far, or None."""
+        return self._decision.refusal
+
+    def refuse(self, reason: str = REFUSED) -> None:
+        """Say no. The player is shown the reason. Raises RuntimeError if it has been granted."""
+        if not self._decision.final:
+            self._decision.refusal = str(reason)
+        elif self.refusal is None:
+            raise self._too_late("refuse")
+
+    def _too_late(self, method: str) -> RuntimeError:
+        advice = "decide in the handler"
+        if isinstance(self, JoinRequested):
+            advice += ", or call defer() there; kick() removes a player who is in"
+        name = type(self).__name__
+        return RuntimeError(f"{method}() is too late, as this {name} has been decided; {advice}")
+
+
+@dataclass(slots=True)
+class JoinRequested(Request):
+    """Someone asks to be admitted. With no handler, everyone is."""
+
+    name: str
+    token: str = field(repr=False)
+    address: str
+
+    def admit(self, *, account: Account | None = None) -> None:
+        """Say yes. If `account` has a player in the game, this login takes that player over.
+
+        A refusal stands, whether another handler gave it or a deferred request ran out of time.
+        """
+        decision = self._decision
+        if decision.refusal is not None:
+            return
+        if decision.final:
+            raise self._too_late("admit")
+        if account is not None:
+            try:
+                decision.account = checked_account(account)
+            except (TypeError, ValueError):
+                decision.fail()
+                raise
+        if decision.handling:
+            decision.deferring = False
+        else:
+            decision.awaited -= 1
+
+    def defer(self) -> None:
+        """Leave the decision to a later `admit` or `refuse`, as when a login service is asked.
+
+        Until then the game sees nothing of the player, who is refused after 30 seconds.
+        """
+        if not self._decision.handling:
+            raise self._too_late("defer")
+        self._decision.deferring = True
+
+
+@dataclass(slots=True)
+class SpawnRequested(Request, Generic[_R]):
+    """A player has made `obj`. The fields that the host writes have their defaults."""
+
+    obj: _R
+    player: Player
+    proposed: Mapping[str, Any] = field(default_factory=dict)
+    """What the player gave for each of those fields, by name. Copy the ones that you accept."""
+
+
+@dataclass(slots=True)
+class OwnerRequested(Request, Generic[_R]):
+    """A player claims `obj`. If another owns it, that is refused unless a handler calls `grant`."""
+
+    obj: _R
+    player: Player
+
+    def grant(self) -> None:
+        """Say yes, whoever owns it and whatever earlier handlers said."""
+        if self._decision.final:
+            raise self._too_late("grant")
+        self._decision.refusal = None
+
+
+def checked_account(account: object) -> Account:
+    """An account as a plain str or int, so that it is the same in every process that gets it."""
+    if isinstance(account, bool) or not isinstance(account, str | int):
+        kind = type(account).__name__
+        raise TypeError(f"an account is a str or an int, such as a user's id, not a {kind}")
+    plain = str.__str__(account) if isinstance(account, str) else int(account)
+    if not 0 < len(str(plain)) <= MAX_ACCOUNT:
+        raise ValueError(f"an account has 1 to {MAX_ACCOUNT} characters, not {len(str(plain)):,}")
+    return plain
+
+
+def decision_of(request: Request) -> Decision:
+    """The state behind a request, for the node that announces it."""
+    return request._decision

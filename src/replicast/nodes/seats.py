@@ -1,0 +1,49 @@
+"""The limits on how many players a host or a gateway takes, in all and from one address."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from replicast.link import Cause, Refusal
+from replicast.system.addresses import is_this_machine, origin_of, share_of
+from replicast.system.settings import setting
+
+LOCAL = "local"  # in place of a host, for a player in the host's own process
+
+
+class Seats:
+    """Counts players by the host that they joined from. `place` names what is full."""
+
+    def __init__(self, place: str, most: int, most_per_address: int | None) -> None:
+        self.taken = 0
+        self._place = place
+        self._most = most
+        self._most_per_address = share_of(most) if most_per_address is None else most_per_address
+        self._by_origin = Counter[str]()
+
+    def objection(self, host: str, promised: int = 0) -> Refusal | None:
+        """Why one more player from `host` cannot join, if `promised` others are on their way."""
+        if (present := self.taken + promised) >= self._most:
+            return Refusal(Cause.FULL, f"{self._place} is full, with {present} players")
+        count = self._by_origin[origin_of(host)]
+        if count >= self._most_per_address and host != LOCAL and not is_this_machine(host):
+            detail = f"{self._place} has {count} players from this address, and takes no more"
+            return Refusal(Cause.FULL, detail)
+        return None
+
+    def take(self, host: str) -> None:
+        """Count a player."""
+        self.taken += 1
+        self._by_origin[origin_of(host)] += 1
+
+    def free(self, host: str) -> None:
+        """Undo `take`."""
+        self.taken -= 1
+        self._by_origin[origin := origin_of(host)] -= 1
+        if not self._by_origin[origin]:
+            del self._by_origin[origin]
+
+
+def check_per_address(max_per_address: int | None) -> int | None:
+    """Raises unless the option is None or a count."""
+    return None if max_per_address is None else setting("max_per_address", max_per_address, 1)

@@ -1,0 +1,81 @@
+"""Invites: where a game is and the key that proves it, in one string such as "host:7777#3f9a…"."""
+
+import contextlib
+import enum
+import ipaddress
+import unicodedata
+from typing import Final
+
+from replicast.system.addresses import LOOPBACK, Address, is_this_machine, numeric
+from replicast.system.keys import KEY_BYTES
+from replicast.system.network import Interface, Lan
+
+# Docker and WSL number their virtual networks from here, and no neighbour can reach those.
+VIRTUAL_NETWORKS: Final = ipaddress.ip_network("172.16.0.0/12")
+
+
+class AnyKey(enum.Enum):
+    """The type of `ANY_KEY`."""
+
+    ANY_KEY = "any"
+
+    def __repr__(self) -> str:
+        return "rc.ANY_KEY"
+
+
+ANY_KEY: Final = AnyKey.ANY_KEY
+"""In place of a key: send the token to whoever answers. It suits a party password, and no more."""
+
+
+def format_invite(target: str, key: bytes) -> str:
+    """The invite to the game at an address, or with a room code."""
+    return f"{target}#{key.hex()}"
+
+
+def split_invite(text: str, option: str, key: str | AnyKey | None) -> tuple[str, bytes | None]:
+    """The address or code in `text`, and the key to pin: the invite's, or that of `option`."""
+    pin = None
+    if key is not None and key is not ANY_KEY and (pin := _parse_key(key)) is None:
+        raise ValueError(f"{option} is the 64 hex digits of a public_key, not {key!r:.80}")
+    if not isinstance(text, str) or "#" not in text:
+        return text, pin
+    target, _, digits = text.partition("#")
+    if (invited := _parse_key(digits)) is None:
+        cause = "an invite ends in '#' and 64 hex digits, so copy all of it and nothing more"
+        raise ValueError(f"{text!r:.120} is not an invite: {cause}")
+    if pin not in (None, invited):
+        raise ValueError(f"the invite has another key than {option}; leave {option} out")
+    return target, invited
+
+
+def require_key(host: str, option: str) -> None:
+    """Raises ValueError if a token for `host`, whose key is not known, could reach an impostor."""
+    if not is_this_machine(host):
+        raise ValueError(
+            "a token is a secret, so it goes only to a host whose key is known. Join by the host's"
+            f" invite, or give its public_key as {option}=. For a password that needs no such"
+            f" care, pass {option}=rc.ANY_KEY"
+        )
+
+
+def reachable_at(lan: Lan, bound: Address) -> Address:
+    """For a socket on every interface, the address that a neighbour can most likely dial."""
+    ip = numeric(bound[0])
+    if ip is None or not ip.is_unspecified:
+        return bound
+    best = min(lan.interfaces(bound[0]), key=_remoteness, default=None)
+    return LOOPBACK if best is None or best.host == bound[0] else best.host, bound[1]
+
+
+def _remoteness(interface: Interface) -> tuple[bool, ...]:
+    ip = ipaddress.ip_address(interface.host)
+    return ip.is_link_local, ip.version == 6, ip in VIRTUAL_NETWORKS, not ip.is_global
+
+
+def _parse_key(text: str) -> bytes | None:
+    """Chat programs break a long word with spaces and invisible marks, which are left out."""
+    with contextlib.suppress(ValueError, TypeError, AttributeError):
+        digits = (c for c in text if not c.isspace() and unicodedata.category(c) != "Cf")
+        if len(key := bytes.fromhex("".join(digits))) == KEY_BYTES:
+            return key
+    return None

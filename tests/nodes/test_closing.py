@@ -1,0 +1,147 @@
+"""A kick or a close comes after all that is reliable, and a pause ends nothing."""
+
+import subprocess
+import sys
+import textwrap
+import time
+
+import pytest
+from games import copy_of, record, settle
+from rendezvous.rooms import rendezvous
+from topologies import SCHEMA, Board, Hero, Hosted, Say, every_kind
+
+import replicast as rc
+from replicast.testing import Network
+
+LONG = "x" * 300_000
+
+
+def lossy():
+    return Network(seed=2, latency=0.05, loss=0.05, step=1 / 60)
+
+
+@every_kind
+def test_what_a_player_sent_before_closing_arrives(kind):
+    game = Hosted(kind, net=lossy())
+    ada, heard = game.join(), record(game.host, Say, rc.Left)
+    ada.send(Say(text=LONG))
+    ada.send(Say(text="bye"))
+    began = game.net.now
+    ada.close()
+    assert game.net.now == began
+    game.net.run(5.5)
+    assert [len(each.text) for each in heard[:2]] == [len(LONG), 3]
+    assert heard[2].reason.cause is rc.Cause.CLOSED
+
+
+@pytest.mark.parametrize("kind", ["server", "mesh"])
+def test_what_a_host_wrote_before_closing_arrives(kind):
+    game = Hosted(kind, net=lossy())
+    board, ada = game.host.spawn(Board()), game.join()
+    heard, seen = record(ada, Say), copy_of(board, ada)
+    game.host.send(Say(text=LONG))
+    board.password = "last"
+    board.ring("closing time")
+    game.host.close()
+    game.net.run(5.5)
+    assert (len(heard[0].text), seen.password, seen.heard) == (len(LONG), "last", ["closing time"])
+
+
+@pytest.mark.parametrize(("line", "seconds"), [("silent", 2), ("slow", 5)])
+def test_a_close_gives_up_on_a_line_that_is(line, seconds):
+    game, sent_at = Hosted("server"), []
+    ada = game.join()
+    game.net.bandwidth = 20_000
+    if line == "silent":
+        game.net.crash(ada)
+    game.host.send(Say(text=LONG))
+    began = game.net.now
+    game.host.close()
+    game.net.tap(lambda data, source, to: source == "host:1" and sent_at.append(game.net.now))
+    game.net.run(7)
+    assert max(sent_at) - began == pytest.approx(seconds, abs=0.1)
+
+
+def test_a_closed_server_gives_its_address_to_the_next_at_once():
+    game = Hosted("server")
+    game.net.crash(game.join())
+    game.host.send(Say())
+    game.host.close()
+    game.host = game.door = rc.Server(SCHEMA, "host:1", network=game.net)
+    assert game.join()
+
+
+def test_on_real_sockets_one_thread_can_close_a_node_and_go_on_updating_the_other():
+    with rc.Server(SCHEMA, "127.0.0.1:0") as server:
+        ada, heard = rc.Client(SCHEMA, server.invite), record(server, Say)
+        deadline = time.monotonic() + 20
+        while not heard and time.monotonic() < deadline:
+            server.update()
+            ada.update()
+            if ada.ready:
+                ada.send(Say(text=LONG))
+                ada.close()
+        assert [len(each.text) for each in heard] == [len(LONG)]
+        server.send(Say())
+    rc.Server(SCHEMA, server.address).close()
+
+
+def test_a_program_that_ends_after_closing_still_delivers():
+    program = """
+        import sys, replicast as rc
+        class Say(rc.Message):
+            text: str = ""
+        with rc.Client(rc.Schema("topologies", [Say]), sys.argv[1]) as ada:
+            while not ada.ready and not ada.closed:
+                ada.update()
+            ada.send(Say(text="x" * 300_000))
+    """
+    with rc.Server(rc.Schema("topologies", [Say]), "127.0.0.1:0") as server:
+        heard, deadline = record(server, Say, rc.Left), time.monotonic() + 30
+        with subprocess.Popen([sys.executable, "-c", textwrap.dedent(program), server.invite]):
+            while len(heard) < 2 and time.monotonic() < deadline:
+                server.update()
+                time.sleep(0.002)
+    assert heard[0].text == LONG and heard[1].reason.cause is rc.Cause.CLOSED
+
+
+# Pauses
+
+
+@pytest.mark.parametrize("by_code", [False, True])
+@pytest.mark.parametrize("paused", ["client", "server"])
+def test_by_default_either_side_can_stop_updating_for_twenty_seconds(paused, by_code):
+    net = Network(seed=1, latency=0.03, step=1 / 30)
+    room = {"rendezvous": rendezvous(net).address} if by_code else {}
+    server = rc.Server(SCHEMA, "host:1", network=net, **room)
+    net.run_until(lambda: server.invite)
+    ada = rc.Client(SCHEMA, server.invite, network=net, **room)
+    net.run_until(lambda: ada.ready)
+    hero, trouble = ada.spawn(Hero()), record(server, rc.Left, rc.Violation)
+    heard = record(server, Say), record(ada, Say)
+    net.pause(node := ada if paused == "client" else server)
+    for number in range(20):
+        server.send(Say(text=str(number)))
+        ada.send(Say(text=str(number)))
+        hero.steps += 1
+        net.run(1)
+    net.resume(node)
+    settle(net)
+    assert ada.ready and not trouble and copy_of(hero, server).steps == 20
+    assert [[int(say.text) for say in each] for each in heard] == [list(range(20))] * 2
+
+
+@every_kind
+def test_a_player_can_stop_updating_at_any_step_of_connecting(kind):
+    game = Hosted(kind, net=Network(latency=0.05, step=0.1), tick_rate=10)
+    nodes = []
+    for _ in range(3 if kind == "mesh" else 6):  # a peer that has been admitted has no grace
+        nodes.append(game.dial())
+        game.net.run(0.1)
+    for node in nodes:
+        game.net.pause(node)
+    game.net.run(20)
+    for node in nodes:
+        game.net.resume(node)
+    game.net.run(5)
+    assert [node.reason for node in nodes if not node.ready] == []
