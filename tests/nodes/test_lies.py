@@ -35,9 +35,9 @@ class Mark:
 
 
 class Chart(rc.Replica, authority=rc.OWNER):
-    depths: set[float] = rc.field(default_factory=set)
-    names: dict[float, str] = rc.field(default_factory=dict)
-    marks: frozenset[Mark] = frozenset()
+    depths: set[float] = rc.field(default_factory=set, finite=False)
+    names: dict[float, str] = rc.field(default_factory=dict, finite=False)
+    marks: frozenset[Mark] = rc.field(default=frozenset(), finite=False)
     turn: rc.Quat = rc.field(default=rc.Quat(), smooth=True)
 
 

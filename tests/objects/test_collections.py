@@ -247,7 +247,7 @@ def test_a_list_that_the_game_has_let_go_is_no_longer_compared():
     _, _, bag, client = game(net, grid=[[1], [2]])
     bag.grid[0].append(3)
     net.run(0.2)
-    assert not any(field.lent for field in bag.net.world._home.fields[0])
+    assert not any(field.changes.lent for field in bag.net.world._home.fields[0])
     assert copy_of(bag, client).grid == [[1, 3], [2]]
 
 
@@ -269,18 +269,6 @@ def test_heapq_without_authority_is_undone_and_reported(arriving):
     with pytest.raises(rc.AuthorityError):
         net.run(0.5)
     settle(net, 0.5)
-
-
-def test_an_edit_past_the_subclass_is_named_by_the_audit_and_sent_by_assigning_a_copy(net):
-    server, schema = serve(net, Bag, audit=0.2)
-    bag, client = server.spawn(Bag()), join(net, schema)
-    diverged = record(client, rc.Diverged)
-    dict.update(bag.scores, ada=1)
-    net.run_until(lambda: diverged)
-    assert diverged[0].field == "scores"
-    bag.scores = dict(bag.scores)
-    settle(net)
-    assert copy_of(bag, client).scores == {"ada": 1}
 
 
 def test_nested_collections_stay_live_when_they_are_moved(net):

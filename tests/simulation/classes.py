@@ -4,9 +4,11 @@ import enum
 import math
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import replicast as rc
+
+T = TypeVar("T")
 
 
 class Mood(enum.Enum):
@@ -69,7 +71,17 @@ def build(newer):
         stamp: int = 0  # rises with every write, anywhere
         echo: str = "0"  # the stamp again, written in the same tick
 
-    class Ship(Stamped, position="pos"):
+    class Logged(rc.Replica, Generic[T]):
+        log: list[T] = rc.field(default_factory=list)
+
+        @rc.call(by=rc.EVERYONE)
+        def ask_host(self, n: T) -> T:
+            return answer(self, n)
+
+    class Tagged(rc.Replica, Generic[T]):
+        tags: set[T] = rc.field(default_factory=set)
+
+    class Ship(Stamped, Logged[int], Tagged[str], position="pos"):
         pos: rc.Vec2 = rc.field(default=rc.Vec2(0, 0), precision=0.01, smooth=True)
         heading: float = rc.field(default=0.0, wrap=360, precision=0.5)
         tilt: rc.Quat = rc.field(default=rc.Quat(0, 0, 0, 1), precision=0.001)
@@ -84,9 +96,7 @@ def build(newer):
         large: bytes = b""
         target: "Ship | Gun | None" = None
         escorts: "list[Ship | Gun | None]" = rc.field(default_factory=list)
-        log: list[int] = rc.field(default_factory=list)
         hold: dict[str, list[int]] = rc.field(default_factory=dict)
-        tags: set[str] = rc.field(default_factory=set)
         slow: int = rc.field(default=0, rate=4)
         sure: int = rc.field(default=0, delivery="reliable")
         born: int = rc.field(default=0, delivery="once")
@@ -99,10 +109,6 @@ def build(newer):
         if newer:
             paint: int = 0
             motto: str = rc.field(default="", rate=2)
-
-        @rc.call(by=rc.EVERYONE)
-        def ask_host(self, n: int) -> int:
-            return answer(self, n)
 
         @rc.call(to=rc.OWNER, by=rc.EVERYONE)
         def ask_owner(self, n: int) -> int:
@@ -141,6 +147,8 @@ def build(newer):
         target: "Ship | Gun | None" = None
         escorts: "list[Ship | Gun | None]" = rc.field(default_factory=list)
         slow: int = rc.field(default=0, rate=4)
+        charge: float = 0.0
+        shots: list[float] = rc.field(default_factory=list)
         health: int = rc.field(default=100, min=0, max=100, authority=rc.HOST)
 
     class Bullet(Stamped, authority=rc.OWNER, owner_spawn=True, owner_despawn=True):
@@ -238,6 +246,9 @@ def build(newer):
     class Rumour(Letter, delivery="unreliable"):
         pass
 
+    class Reading(rc.Message):
+        value: float
+
     class Decree(rc.Message, by=rc.HOST):
         pass
 
@@ -246,7 +257,7 @@ def build(newer):
 
     replicas = [Ship, Scout, Rock, Tower, Gun, Bullet, Mine, Diary, Door, Puppet, Beacon]
     classes = [*replicas, Shield, Scope, Cache, Letter, Parcel, Rumour, Decree, Epitaph]
-    classes += [Keys, Racer, Kart, Flare, Buoy]
+    classes += [Keys, Racer, Kart, Flare, Buoy, Reading]
     classes += [Comet] if newer else []
     named = {cls.__name__: cls for cls in classes}
     return SimpleNamespace(schema=rc.Schema("simulation", classes), **named)

@@ -49,6 +49,8 @@ def _edit_list(dice, items, item):
             items[at : at + 2] = [item] * dice.randrange(4)
         case 4:
             items.reverse()
+        case 5:
+            list.insert(items, at, item)  # past the subclass, as heapq does
         case _:
             items.append(item)
 
@@ -66,7 +68,10 @@ def range_of(dice):
 
 def _hold(turn, obj):
     key = turn.dice.choice("abc")
-    if key not in obj.hold:
+    if turn.dice.random() < 0.2:
+        dict.pop(obj.hold, key, None)
+        dict.update(obj.hold, {turn.dice.choice("abc"): [3]})
+    elif key not in obj.hold:
         obj.hold[key] = [1, 2]
     elif turn.dice.random() < 0.2:
         del obj.hold[key]
@@ -75,7 +80,11 @@ def _hold(turn, obj):
 
 
 def _tags(turn, obj):
-    obj.tags ^= set(turn.dice.sample("abcdef", 2))
+    toggled = set(turn.dice.sample("abcdef", 2))
+    if turn.dice.random() < 0.3:
+        set.symmetric_difference_update(obj.tags, toggled)
+    else:
+        obj.tags ^= toggled
 
 
 def _dial(turn, obj):
@@ -97,6 +106,7 @@ VALUES = {
     "heading": lambda turn, _: turn.dice.uniform(-720, 720),
     "health": lambda turn, _: turn.dice.choice([0, 50, 100]),  # often back to what it was
     "mass": lambda turn, _: turn.dice.choice([0.0, -0.0, 0.1, 1e300, math.inf, math.nan]),
+    "charge": lambda turn, obj: turn.dice.choice([0.5, obj.charge - 1]),  # which may be infinite
     "docked": lambda _, obj: not obj.docked,
     "mood": lambda turn, _: turn.dice.choice(list(Mood)),
     "bounty": lambda turn, _: turn.dice.choice([None, 0, -(2**63), 2**63 - 1]),
@@ -123,6 +133,7 @@ EDITS = {name: _assignment(name) for name in VALUES} | {
     "log": _log,
     "hold": _hold,
     "tags": _tags,
+    "shots": lambda turn, obj: obj.shots.append(turn.dice.random()),
     "plans": lambda turn, obj: _edit_list(turn.dice, obj.plans, turn.stamp()),
     "escorts": lambda turn, obj: _edit_list(turn.dice, obj.escorts, referent(turn, obj)),
 }

@@ -6,6 +6,7 @@ from contextlib import suppress
 import pytest
 
 import replicast as rc
+from replicast.nodes import post
 from replicast.nodes.announcer import Announcer
 from replicast.nodes.customs import Customs
 from replicast.nodes.follower import Follower
@@ -15,6 +16,7 @@ from replicast.replication.home import Home
 from replicast.replication.references import References
 from replicast.replication.sender import Sender
 from replicast.replication.values import FieldValues
+from replicast.schema.tracked.sweep import Sweep
 from replicast.testing import Network
 from replicast.timeline.clock import Clock
 from replicast.timeline.inputs import InputQueue
@@ -50,6 +52,16 @@ def despawns_are_dropped(real, follower, id, fate):
 def a_radius_is_halved(real, outlook, entity, radius, margin):
     """Only the game's own model can tell: assert_converged() believes the server."""
     real(outlook, entity, radius / 2, margin)
+
+
+@breaks("convergence", Sweep, "advance", "write")
+def dictionaries_and_sets_are_never_compared(real, sweep, values):
+    return []
+
+
+@breaks("finite numbers", post, "check_finite", "forge_a_forbidden_number", "join")
+def a_players_numbers_are_not_checked(real, *arguments):
+    pass
 
 
 @breaks("whole ticks", References, "relink", "replace_beacons")

@@ -16,16 +16,17 @@ cdef class Column:
     cdef public double snap
     cdef i64 form
     cdef Scale _scale
-    cdef bint _guarded
+    cdef bint _guarded, _editable
     cdef double _least, _beyond
     cdef double[::1] _parts
     @cython.locals(number=double)
     cdef bint _is_plain(self, value) noexcept
     cdef Entity _entity_of(self, Body body)
-    @cython.locals(store=Store, table=Table)
+    @cython.locals(store=Store, table=Table, guarded=bint)
     cdef object _get(self, Body body)
     @cython.locals(store=Store, table=Table)
     cdef int _set(self, Body body, value) except -1
     @cython.locals(blobs=Blobs)
     cpdef object load(self, Table table, i64 row)
-    cpdef int store(self, Table table, i64 row, value) except -1
+    @cython.locals(held=double)
+    cpdef int store(self, Table table, i64 row, value, bint by_player=*) except -1

@@ -6,7 +6,7 @@ from typing import Any, Final
 
 from replicast.kernel.arrays import reals
 from replicast.kernel.entity import Body, Entity
-from replicast.kernel.scale import Scale
+from replicast.kernel.scale import FLOAT_MAX, Scale
 from replicast.kernel.table import Table
 
 REAL: Final = 0
@@ -33,9 +33,10 @@ class Column:
         self.lanes = len(kind.scales)
         self._scale: Scale = kind.scales[0]
         self._guarded: bool = kind.has_references or kind.has_lists
+        self._editable: bool = kind.editable
         self._least = self._beyond = 0.0
         if self.form == REAL:
-            self._least = 0.0 if self._scale.wrap else self._scale.low
+            self._least = 0.0 if self._scale.wrap else max(self._scale.low, -FLOAT_MAX)
             self._beyond = self._scale.wrap or self._scale.high
         self._parts = reals(self.lanes)
 
@@ -50,7 +51,8 @@ class Column:
         if store is None:
             return self._entity_of(body).loose[self.index]
         table = store.tables[self.group]
-        blobs = table.blobs[self.lane] if self._guarded else None
+        guarded = self._guarded or (self._editable and table.tracks_reads)
+        blobs = table.blobs[self.lane] if guarded else None
         return self.load(table, body.__row__) if blobs is None else blobs.read(body.__row__)
 
     def _set(self, body: Body, value: Any) -> None:
@@ -68,7 +70,7 @@ class Column:
                 table.reals[row * table.width + self.lane] = value
                 table.touch(row)
             else:
-                self.store(table, row, value)
+                self.store(table, row, value, not table.relayed)
                 table.touch(row)
 
     def _is_plain(self, value: Any) -> bool:
@@ -102,11 +104,11 @@ class Column:
         blobs = table.blobs[self.lane]
         return None if blobs is None else blobs.values[row]
 
-    def store(self, table: Table, row: int, value: Any) -> None:
+    def store(self, table: Table, row: int, value: Any, by_player: bool = False) -> None:
         """Check `value` and write it. If the check fails, nothing has changed."""
         at = row * table.width + self.lane
         if self.form == REAL:
-            table.reals[at] = self._scale.check_real(value)
+            table.reals[at] = self._scale.check_write(value, table.reals[at], by_player)
         elif self.form == INTEGER:
             table.ints[at] = self._scale.check_int(value)
         elif self.form == CHOICE:
@@ -115,7 +117,8 @@ class Column:
             if not isinstance(value, tuple) or len(value) != self.lanes:
                 value = self.kind.check(value)
             for part in range(self.lanes):
-                self._parts[part] = self._scale.check_real(value[part])
+                held = table.reals[at + part]
+                self._parts[part] = self._scale.check_write(value[part], held, by_player)
             for part in range(self.lanes):
                 table.reals[at + part] = self._parts[part]
         else:

@@ -24,6 +24,7 @@ cdef class Intake:
     cdef public Smoother smoother
     cdef i64 _changed_at, _rested, _jumped
     cdef public dict kept
+    cdef public bint from_player
     cdef Report _report
     cdef History _history
     cdef list _entities, _blobs
@@ -57,8 +58,8 @@ cdef class Intake:
     cdef int _suspect_all(self) except -1
     @cython.locals(entity=Entity, old=dict, table=Table)
     cdef void _apply(self, i64 alias, i64 tick)
-    @cython.locals(scale=Scale)
-    cdef int _check_numbers(self) except -1
+    @cython.locals(scale=Scale, number=double)
+    cdef int _check_numbers(self, Table table, i64 row) except -1
     @cython.locals(lane=i64)
     cdef int _apply_blobs(self, i64 alias, Table table, i64 row, i64 tick, dict old) except -1
     @cython.locals(column=Column, scale=Scale, careful=bint)

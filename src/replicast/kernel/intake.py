@@ -16,6 +16,7 @@ from replicast.kernel.column import Column
 from replicast.kernel.containers import IntList
 from replicast.kernel.entity import Entity
 from replicast.kernel.history import History
+from replicast.kernel.scale import not_finite
 from replicast.kernel.smoother import Smoother
 from replicast.kernel.table import Table
 
@@ -43,6 +44,7 @@ class Intake:
         self.smoother: Smoother | None = None  # which is to have every record as a sample
         self.kept: dict[int, dict[int, tuple[int, bytes]]] | None = None
         """For rows that may be bound late: by alias and lane, the newest blob and its tick."""
+        self.from_player = False  # whether the sender is held to finite numbers
         self._report = report
         self._changed_at = self._rested = self._jumped = 0  # the timing of the record in hand
         self._history = History(table.width, 2 * table.window)
@@ -299,7 +301,7 @@ class Intake:
         if entity.store.watched:
             old = self._report.changes.setdefault(entity, {})
         try:
-            self._check_numbers()
+            self._check_numbers(table, entity.row)
             if self._blobs:
                 self._apply_blobs(alias, table, entity.row, tick, old)
         except Malformed as error:
@@ -315,12 +317,16 @@ class Intake:
                 self._marks[alias * MARKS + JUMPED] = self._jumped
                 table.jump(entity.row)
 
-    def _check_numbers(self) -> None:
+    def _check_numbers(self, table: Table, row: int) -> None:
         for index in range(self._changed.size):
             lane = self._changed.items[index]
             scale = self.table.scales[lane]
             if scale is not None and not scale.admits(self._words[lane]):
                 raise Malformed(f"{scale.label} is out of range")
+            if self.from_player and scale is not None and scale.finite:
+                number = scale.real_of(self._words[lane])
+                if not scale.allows_player(number, table.reals[row * table.width + lane]):
+                    raise Malformed(not_finite(scale.label, number))
 
     def _apply_blobs(
         self, alias: int, table: Table, row: int, tick: int, old: dict[str, Any] | None
@@ -329,7 +335,10 @@ class Intake:
         for lane, data, patch in self._blobs:
             blobs = table.blobs[lane]
             if blobs is not None and tick > self._stamps[alias * table.width + lane]:
-                parsed.append((lane, blobs, blobs.parse(data, patch)))
+                if self.from_player:
+                    parsed.append((lane, blobs, blobs.parse_from_player(row, data, patch)))
+                else:
+                    parsed.append((lane, blobs, blobs.parse(data, patch)))
         for lane, blobs, value in parsed:
             self._stamps[alias * table.width + lane] = tick
             blobs.receive(row, value, old)

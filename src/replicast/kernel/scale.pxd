@@ -10,7 +10,7 @@ cdef i64 as_signed(u64 word) noexcept
 @cython.final
 cdef class Scale:
     cdef readonly str label
-    cdef readonly bint integral, rounded
+    cdef readonly bint integral, rounded, finite
     cdef readonly double wrap, low, high
     cdef readonly i64 least, most
     cdef bint _bounded
@@ -22,6 +22,9 @@ cdef class Scale:
     cpdef i64 check_int(self, value) except? 0xBAD
     @cython.locals(number=double)
     cpdef double check_real(self, value) except? -1
+    @cython.locals(number=double)
+    cpdef double check_write(self, value, double held, bint by_player) except? -1
+    cpdef bint allows_player(self, double number, double held) noexcept
     cdef double _to_real(self, value) except? -1
     @cython.locals(steps=i64)
     cdef i64 _steps(self, double number) noexcept

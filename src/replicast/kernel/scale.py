@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from typing import Any, Final
 
 from replicast.kernel.arrays import as_reals, words
@@ -16,6 +17,7 @@ from replicast.kernel.bits import BitReader, BitWriter
 ALL_ONES: Final = 0xFFFFFFFFFFFFFFFF
 LEAST: Final = -(2**63)
 MOST_STEPS: Final = 2**50  # any more, and a float could not tell neighbouring steps apart
+FLOAT_MAX: Final = sys.float_info.max
 
 
 def as_signed(word: int) -> int:
@@ -23,6 +25,12 @@ def as_signed(word: int) -> int:
         magnitude = word ^ ALL_ONES
         return -magnitude - 1
     return word
+
+
+def not_finite(label: str, number: object) -> str:
+    """Says why a player may not write this NaN or infinity."""
+    advice = "declare it with rc.field(finite=False) to allow that"
+    return f"{label} must be finite when a player writes it, not {number}; {advice}"
 
 
 class Scale:
@@ -34,6 +42,7 @@ class Scale:
         high: float | None = None,
         precision: float | None = None,
         wrap: float | None = None,
+        finite: bool = True,
     ) -> None:
         self.label = label
         self.integral = integral
@@ -53,6 +62,8 @@ class Scale:
         closed = bool(wrap) or (low is not None and high is not None)
         span = operator.sub(self.most, self.least) if integral or self.rounded else None
         self._width = span.bit_length() if closed and span is not None else -1
+        # Whether its range leaves room for a NaN or an infinity that a player may not write.
+        self.finite = finite and not integral and not wrap and self.high - self.low == math.inf
 
     def _divide(self, precision: float) -> None:
         if self.wrap:  # a whole number of steps, none longer than asked for, goes round once
@@ -61,8 +72,8 @@ class Scale:
             self.least, self.most = 0, steps - 1
         else:
             self._steps_per_unit = 1 / precision
-            self.low = max(self.low, -MOST_STEPS * precision)
-            self.high = min(self.high, MOST_STEPS * precision)
+            self.low = max(self.low, -MOST_STEPS * precision, -FLOAT_MAX)
+            self.high = min(self.high, MOST_STEPS * precision, FLOAT_MAX)
             self.least, self.most = self._steps(self.low), self._steps(self.high)
 
     def check_int(self, value: Any) -> int:
@@ -89,6 +100,19 @@ class Scale:
             if self.wrap or not self.low <= number <= self.high:
                 raise self._outside(value)
         return number
+
+    def check_write(self, value: Any, held: float, by_player: bool) -> float:
+        """Check a float that is to take the place of `held`."""
+        number = self.check_real(value)
+        if by_player and not self.allows_player(number, held):
+            raise ValueError(not_finite(self.label, number))
+        return number
+
+    def allows_player(self, number: float, held: float) -> bool:
+        """Whether a player may replace `held` with this. They may leave NaN or infinity as is."""
+        if not self.finite or number - number == 0:
+            return True
+        return number == held or (number != number and held != held)
 
     def _to_real(self, value: Any) -> float:
         if isinstance(value, bool) or not hasattr(value, "__float__"):

@@ -189,7 +189,8 @@ class Smoother:
             elif time >= end or first < jumped <= time:
                 blend.span(samples, track, -1, later)
             for part in range(blend.count):
-                table.reals[row * table.width + blend.lane + part] = blend.value[part]
+                if blend.value[part] - blend.value[part] == 0:  # else it may yet be refused
+                    table.reals[row * table.width + blend.lane + part] = blend.value[part]
 
     # Easing
 

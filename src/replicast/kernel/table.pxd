@@ -17,7 +17,7 @@ cdef class Table:
     cdef readonly list scales, blobs
     cdef readonly i64 width
     cdef public i64 window, right, period
-    cdef public bint reliable, once, owner_only, personal, timed, relayed
+    cdef public bint reliable, once, owner_only, personal, timed, relayed, tracks_reads
     cdef i64 starved, memo_key
     cdef readonly History history
     cdef readonly IntList changed

@@ -55,6 +55,10 @@ class Blobs:
         """Decode and check what arrived, changing nothing."""
         raise NotImplementedError
 
+    def parse_from_player(self, row: int, data: bytes, patch: bool) -> Any:
+        """Like `parse`, and also refuse what a player may not write to that row."""
+        raise NotImplementedError
+
     def receive(self, row: int, parsed: Any, old: dict[str, Any] | None) -> None:
         """Apply what `parse` returned. If the value changes, note the former one in `old`."""
         raise NotImplementedError
@@ -74,6 +78,7 @@ class Table:
         self.personal = False  # whether the game decides, viewer by viewer, what is sent
         self.timed = False  # whether viewers are told when rows began to move, and jumped
         self.relayed = False  # whether what is received here is sent on
+        self.tracks_reads = False  # whether `Blobs.read` sees each read of a dictionary or set
         self.starved = -1  # the last tick at which a viewer had to leave rows unsent
         self.history = History(self.width, window)
         self.changed = IntList()  # the rows that the last commit changed, or made

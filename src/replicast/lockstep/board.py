@@ -20,6 +20,7 @@ from replicast.replication.world import World
 from replicast.schema.errors import AuthorityError
 from replicast.schema.roles import ALL_RIGHTS
 from replicast.schema.schema import Schema
+from replicast.schema.shape import Group
 from replicast.schema.tracked.base import Tracked
 
 WRITTEN: Final = 1
@@ -43,6 +44,17 @@ class Board(Home):
         self.set_writable(False)
         for field in self._all_fields:
             field.limited = False  # nobody sends them
+
+    def make_table(self, group: Group) -> Table:
+        """A rolling comparison would find a change in a different turn on each peer."""
+        table = super().make_table(group)
+        table.tracks_reads = True
+        return table
+
+    def inspect_lent(self) -> None:
+        """Find what was done past a collection's methods. Unless it is writable, that is undone."""
+        for field in self._inspected:
+            field.changes.inspect_lent(field.values)
 
     def set_writable(self, writable: bool) -> None:
         for table in self._tables:
@@ -80,6 +92,7 @@ class Board(Home):
 
     def finish_tick(self) -> None:
         """Leave nothing that a checkpoint would not hold."""
+        self.inspect_lent()
         emptied = {store_of(entity).index for entity in self._spent}
         super().finish_tick()
         for index in emptied:

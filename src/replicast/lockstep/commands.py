@@ -6,13 +6,13 @@ import hashlib
 from typing import Final
 
 from replicast.kernel.bits import BitReader, BitWriter, Malformed
-from replicast.lockstep.turns import Record
+from replicast.lockstep.turns import Record, Turn
 from replicast.nodes.player import Player
-from replicast.nodes.post import pack_values, unpack_values
+from replicast.nodes.post import check_finite, pack_values, unpack_values
 from replicast.schema.input import Input
 from replicast.schema.kinds.base import Resolve
-from replicast.schema.message import Message, received
-from replicast.schema.records import unpack
+from replicast.schema.message import Message, message_shape_of, received
+from replicast.schema.records import pack, unpack
 from replicast.schema.roles import HOST
 from replicast.schema.schema import Schema
 
@@ -22,6 +22,7 @@ INPUT_BYTES: Final = 1 << 10
 
 class Commands:
     def __init__(self, schema: Schema) -> None:
+        self.finite = True  # whether a command that is read may add no NaN or infinity
         self._shapes = schema._messages
         self._codes = {shape.cls: code for code, shape in enumerate(self._shapes)}
 
@@ -31,6 +32,7 @@ class Commands:
             raise TypeError(f"{cls.__name__} is not a Message that the Schema lists")
         if cls.__by__ is HOST:
             raise TypeError(f"{cls.__name__} is by=HOST, and to a simulation no player is the host")
+        check_finite(self._shapes[self._codes[cls]].fields, vars(message))
         out = BitWriter()
         out.small(self._codes[cls], 2)
         out.blob(pack_values(self._shapes[self._codes[cls]].fields, vars(message))[0])
@@ -62,9 +64,19 @@ class Commands:
             faults.append(fault)
         return record, next(filter(None, faults), None)
 
+    def as_played(self, turn: Turn) -> Turn:
+        """Return a turn without what `read_record` leaves out of it."""
+        return Turn(tuple([data and self._as_played(data) for data in turn.records]))
+
+    def _as_played(self, data: bytes) -> bytes:
+        record, fault = self.read_record(data)
+        return data if fault is None else pack(record)
+
     def _fault(self, data: bytes, is_input: bool) -> str | None:
         try:
             message = self.unpack(data, lambda target, _: None, None)
+            if self.finite:
+                check_finite(message_shape_of(type(message)).fields, vars(message), Malformed)
         except Malformed as error:
             return f"a malformed command: {error}"
         if isinstance(message, Input) != is_input or message.__by__ is HOST:

@@ -5,6 +5,7 @@
     body    OPENING and an `Opening` | TURN, the checksum after it:4, and a `Turn` | END
 
 Numbers are little-endian. A turn is written as soon as it is settled, so a crash loses none.
+It is written without the commands that every peer refused.
 """
 
 from __future__ import annotations

@@ -53,6 +53,7 @@ class Keeper(Steward):
     @contextmanager
     def unlocked(self) -> Iterator[None]:
         """Only inside this can anything be changed."""
+        self.board.inspect_lent()
         self.board.set_writable(True)
         self.simulating = True
         try:

@@ -29,6 +29,7 @@ class Replay(Simulation):
         if not isinstance(schema, Schema):
             raise TypeError(f"a Replay takes a path and then its Schema, not {schema!r:.80}")
         super().__init__(schema, RealNetwork(), sync_test)
+        self._engine.commands.finite = False  # a file has the commands that ran, whatever they hold
         self._name = os.fspath(path)
         self._frames = frames_in(Path(path).expanduser().read_bytes(), self._name)
         try:

@@ -249,7 +249,8 @@ class Session:
         runner = self.runner
         if self._recorder is not None:
             for turn in range(self._recorded, runner.settled):
-                self._recorder.turn(self.ledger.entries[turn].turn, runner.claims[turn].checksum)
+                played = self._engine.commands.as_played(self.ledger.entries[turn].turn)
+                self._recorder.turn(played, runner.claims[turn].checksum)
         self._recorded = max(self._recorded, runner.settled)
         if self.ledger.halt is None:
             needed = min(self.exchange.stable, self._verified)

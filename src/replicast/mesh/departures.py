@@ -94,7 +94,8 @@ class Departures:
             if groups[columns[name].group].manner.right & entity.delegated
         }
         try:
-            imprint(entity, theirs, self._mesh.host.report.changes.setdefault(entity, {}))
+            old = self._mesh.host.report.changes.setdefault(entity, {})
+            imprint(entity, theirs, old, by_player=True)
         except Malformed:
             self._mesh.node.stats.refused += 1
 

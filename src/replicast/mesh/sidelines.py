@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from replicast.kernel.bits import Malformed
+from replicast.kernel.column import Column
 from replicast.kernel.entity import Entity
 from replicast.kernel.intake import Intake
 from replicast.kernel.interest import Interest
@@ -42,6 +43,7 @@ class Sideline(Presenter):
     def __init__(self, mesh: Mesh, member: Member) -> None:
         super().__init__(mesh.home, member.agreement, self, MAX_NOTES_UPWARD)
         self.most_note_bytes, self.most_note_weight = MAX_NOTE_BYTES_UPWARD, NOTE_WEIGHT
+        self.from_player = True
         playout = Instalments(mesh.home, member.agreement, self, self._is_late)
         self.screen = Screen(playout, member.agreement, self, mesh.constitution.tick_rate)
         lane = member.trunk.open(lanes.SIDELINE)
@@ -53,6 +55,7 @@ class Sideline(Presenter):
         self._permits: dict[int, int] = {}
         self._epochs: dict[int, int] = {}  # of the objects held, as their sender has them
         self._entered: list[int] = []
+        self._postponed: dict[int, None] = {}  # the objects whose rows wait for the host's copy
         self._doubted: dict[int, int] = {}  # by id: the barrier behind which its rows are fresh
         self._barriers = 0
         self._deadline = math.inf
@@ -130,19 +133,39 @@ class Sideline(Presenter):
         self._barriers = self._doubted[id] = self._barriers + 1
         self.session.sender.post(notes.Barrier(self._barriers, (id,)))
 
+    def newest(self, entity: Entity, column: Column) -> Any:
+        """Return the last value of a numeric field to have arrived, unless it may be refused."""
+        value = None if column.kind.form == "blob" else self.playout.newest(entity, column)
+        return None if value is None or column.kind.non_finite(value) else value
+
     def review(self, id: int) -> None:
-        """Bind an object's rows or let them go, as the host's word now has it."""
+        """Bind an object's rows or let them go, as the host's word now has it.
+
+        Rows that are refused get a second try, once the host's copy has been applied. They may only
+        be repeating an infinity that the host wrote.
+        """
+        refused = self._home.steward.report.refused
+        before = len(refused)
+        self._bind_if_allowed(id)
+        if len(refused) > before:
+            del refused[before:]
+            self._bind_rows(self.holdings[id], None)
+            self._postponed[id] = None
+
+    def _bind_if_allowed(self, id: int) -> None:
         holding = self.holdings.get(id)
         if holding is None:
             return
         entity = self._home.entities.get(id)
         if entity is not None and not self._may_write(entity, holding):
             entity = None
-        if entity is holding.entity:
-            return
+        if entity is not holding.entity:
+            self._bind_rows(holding, entity)
+
+    def _bind_rows(self, holding: Holding, entity: Entity | None) -> None:
         holding.entity = entity
         for code, alias in holding.aliases.items():
-            self.row_added(id, code, alias, entity)
+            self.row_added(holding.id, code, alias, entity)
             if entity is None:
                 self.intake(code).unbind(alias)
             else:
@@ -232,6 +255,8 @@ class Sideline(Presenter):
     def flush(self) -> None:
         steward = self._mesh.steward
         report = steward.report
+        while self._postponed:
+            self._bind_if_allowed(self._postponed.popitem()[0])
         for _, detail in report.refused:
             self._mesh.refuse(self._member, detail)
         for entity in dict.fromkeys(report.unplaced):

@@ -87,9 +87,7 @@ class MeshVisitor(MeshSteward, Visitor):
         line = self.mesh.sidelines.get(entity.owner)
         column: Column = entity.shape.columns[name]
         if line is not None and line.tick_of(entity, column.group):
-            return (
-                None if column.kind.form == "blob" else line.screen.playout.newest(entity, column)
-            )
+            return line.newest(entity, column)
         return super().newest(entity, name)
 
 

@@ -29,7 +29,7 @@ from replicast.schema.shape import Shape
 if TYPE_CHECKING:
     from replicast.nodes.guest import Guest
 
-GRANTED: Final = Declared(bool, Options(), __name__, {}).kind("a claim's answer", {}, False)
+GRANTED: Final = Declared(bool, Options()).kind("a claim's answer", {}, False)
 NOTE_WEIGHT: Final = 2 * MAX_WEIGHT  # packed values are weighed again, as bytes, with their note
 REFRESH_INTERVAL: Final = 2.0  # seconds between downloads of the world that a client can ask for
 
@@ -57,6 +57,7 @@ def missing_default(shape: Shape) -> str | None:
 class Customs:
     def __init__(self, guest: Guest) -> None:
         self.receiver = Receiver(guest.home, guest.agreement, self, MAX_NOTES_UPWARD)
+        self.receiver.from_player = True
         self.receiver.most_note_weight = NOTE_WEIGHT
         self.receiver.most_note_bytes = MAX_NOTE_BYTES_UPWARD
         self.wants_world = False

@@ -11,6 +11,7 @@ from replicast.replication.notes import Post, pack_note
 from replicast.replication.sender import Letter
 from replicast.schema.agreement import AgreedMessage, Agreement
 from replicast.schema.declared import Typed
+from replicast.schema.finite import require_finite_or_default
 from replicast.schema.input import Input
 from replicast.schema.kinds.base import MAX_BYTES, MAX_WEIGHT, Resolve, require_light
 from replicast.schema.message import Message, message_shape_of, received
@@ -46,6 +47,16 @@ def check_light(
     """Refuse here what a host would refuse to read from a player."""
     if most < NO_LIMIT:
         require_light(label, weight_of(fields, values), most, "split it up")
+        check_finite(fields, values)
+
+
+def check_finite(
+    fields: Mapping[str, Typed], values: Mapping[str, Any], error: type[ValueError] = ValueError
+) -> None:
+    """Raise `error` if the values have a NaN or an infinity that a player may not send."""
+    for name, typed in fields.items():
+        if typed.kind.finite:
+            require_finite_or_default(typed, values[name], error)
 
 
 def check_message_light(message: Message, most: int = MAX_WEIGHT) -> None:
@@ -56,9 +67,11 @@ def check_message_light(message: Message, most: int = MAX_WEIGHT) -> None:
 def unpack_values(
     fields: Mapping[str, Typed], data: bytes, resolve: Resolve, most: int = NO_LIMIT
 ) -> dict[str, Any]:
-    """Together they may weigh at `most` that much."""
+    """A player's values have a limit: together they weigh at `most` that, and they are finite."""
     source = BitReader(data, most)
     values = {name: typed.kind.read(source) for name, typed in fields.items()}
+    if most < NO_LIMIT:
+        check_finite(fields, values, Malformed)
     for name, typed in fields.items():
         if typed.kind.has_references:
             values[name] = typed.kind.link(values[name], resolve)

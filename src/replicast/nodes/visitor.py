@@ -18,6 +18,7 @@ from replicast.replication.weights import check_weights
 from replicast.schema.agreement import Agreement
 from replicast.schema.calls import Reply, Signature
 from replicast.schema.errors import AuthorityError
+from replicast.schema.finite import require_finite_or_default
 from replicast.schema.message import Message
 from replicast.schema.replica import Component, DespawnReason, Replica, SpawnReason
 from replicast.schema.roles import OWNER
@@ -109,6 +110,8 @@ class Visitor(Steward):
         if index not in self.agreement.by_index:
             raise RuntimeError(f"the host's build of the game has no {shape.name}")
         check_weights(obj.__entity__, every_field=True)
+        for name, typed in shape.fields.items():
+            require_finite_or_default(typed, getattr(obj, name))
         entity = self.create(obj, self.home)
         entity.proposed = True
         entity.player, entity.owner = self.player, self.player_id
@@ -138,6 +141,7 @@ class Visitor(Steward):
             raise AuthorityError(f"this {entity.shape.name} cannot be given here: {needs}")
         for each in family(entity):  # the last writes travel with the gift
             self.mirrors.flush(each)
+            self.home.catch_up(each)
             for table in store_of(each).tables:
                 table.hurry(each.row)
             if self.sender.view is not None:

@@ -13,6 +13,7 @@ from replicast.kernel.view import View
 from replicast.replication.home import store_of
 from replicast.replication.large import LargeValues
 from replicast.replication.notes import Audit, pack_note
+from replicast.schema.tracked.base import recorded
 
 SAMPLE = 64  # objects in one audit; the next goes on where it stopped
 SHARE = 1 / 16  # of the room, which audits may take from the game
@@ -57,7 +58,7 @@ def _notes_on(entity: Entity, view: View, large: LargeValues) -> Iterator[bytes]
         checksums = tuple(
             None
             if large.is_busy((entity, feed, column.lane))
-            else _digest(column, column.load(feed.table, row), view.holds)
+            else _digest(column, recorded(column.load(feed.table, row)), view.holds)
             for column in feed.coder.layout.columns
         )
         yield pack_note(Audit(entity.id, feed.code, checksums))

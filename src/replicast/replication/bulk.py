@@ -127,7 +127,18 @@ class Gathering:
                 entity = self.entities[place]
                 if not entity.rights & right:
                     raise home.refusal_to_write(entity, column.name)
-        return part, column, part.rows[chosen], _checked(column.kind.scales[0], new.take(places, 0))
+        scale, rows = column.kind.scales[0], part.rows[chosen]
+        values = _checked(scale, new.take(places, 0))
+        if scale.finite and not home.steward.hosting:
+            _require_finite(scale, values, part.cells(column)[rows])
+        return part, column, rows, values
+
+
+def _require_finite(scale: Scale, values: NDArray[Any], held: NDArray[Any]) -> None:
+    """The rule for a player's writes, which the scale applies to each NaN and infinity."""
+    suspect = ~np.isfinite(values)
+    for value, former in zip(values[suspect].tolist(), held[suspect].tolist(), strict=True):
+        scale.check_write(value, former, True)
 
 
 def _checked(scale: Scale, values: NDArray[Any]) -> NDArray[Any]:

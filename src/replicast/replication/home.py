@@ -65,7 +65,7 @@ class Home:
         self.stores = [self._make_store(index, shape) for index, shape in enumerate(self.shapes)]
         self._tables = [table for store in self.stores for table in store.tables]
         self._all_fields = [field for fields in self.fields for field in fields]
-        self._inspected = [f for f in self._all_fields if f.kind.has_lists or f.kind.polled]
+        self._inspected = [f for f in self._all_fields if f.kind.editable or f.kind.polled]
         self._free_rows: list[list[int]] = [[] for _ in self.shapes]
         self._free_seats: list[int] = []
         self._spent: list[Entity] = []
@@ -157,15 +157,20 @@ class Home:
 
     def delegate(self, entity: Entity, to_owner: bool) -> None:
         """Work out who may write what. `to_owner` says whether the owner is here to do so."""
-        for field in self.fields[store_of(entity).index] if entity.rights else ():
-            field.catch_up(entity.row)  # what `heapq` did, under the rights that it had then
+        self.catch_up(entity)  # under the rights that it had then
         entity.delegated = delegable(entity) if to_owner else 0
         if self.steward.hosting:
             entity.rights = ALL_RIGHTS & ~entity.delegated
         else:
             entity.rights = entity.delegated
 
+    def catch_up(self, entity: Entity) -> None:
+        """Record what this node has done to an object's collections past their methods."""
+        for field in self.fields[store_of(entity).index] if entity.rights else ():
+            field.catch_up(entity.row)
+
     def retire(self, entity: Entity, fate: int) -> None:
+        self.catch_up(entity)
         entity.alive = False
         entity.fate = fate
         self.changes += 1

@@ -23,6 +23,7 @@ from replicast.kernel.entity import Entity
 from replicast.replication.home import store_of
 from replicast.replication.receiver import MOST_PLAYERS
 from replicast.replication.values import FieldValues
+from replicast.schema.finite import require_finite
 from replicast.schema.shape import Shape
 
 _PRIORITY: Final = struct.Struct("<d")
@@ -69,7 +70,9 @@ def _value_of(column: Column, tables: list[Any], row: int) -> bytes:
     return out.take()
 
 
-def imprint(entity: Entity, fields: Mapping[str, bytes], old: dict[str, Any] | None) -> None:
+def imprint(
+    entity: Entity, fields: Mapping[str, bytes], old: dict[str, Any] | None, by_player: bool = False
+) -> None:
     """Write an image's values, whatever the rights: all, or if one is `Malformed`, none.
 
     Former values are noted in `old`. References resolve at the world's next `relink`.
@@ -77,6 +80,8 @@ def imprint(entity: Entity, fields: Mapping[str, bytes], old: dict[str, Any] | N
     tables, row = store_of(entity).tables, entity.row
     columns = [column for name, column in entity.shape.columns.items() if name in fields]
     values = [_parse(column, tables[column.group], fields[column.name]) for column in columns]
+    for column in columns if by_player else ():
+        _require_finite(column, tables[column.group], row, fields[column.name])
     for column, value in zip(columns, values, strict=True):
         table = tables[column.group]
         if isinstance(blobs := table.blobs[column.lane], FieldValues):
@@ -103,6 +108,13 @@ def _parse(column: Column, table: Any, data: bytes) -> Any:
         return table.blobs[column.lane].parse(data, False)
     words = [source.sized() for _ in range(column.lanes)]
     return value_in(kind, struct.pack(f"<{column.lanes}Q", *words))
+
+
+def _require_finite(column: Column, table: Any, row: int, data: bytes) -> None:
+    if column.kind.form == "blob":
+        table.blobs[column.lane].parse_from_player(row, data, False)
+    else:
+        require_finite(column.kind, _parse(column, table, data), column.load(table, row), Malformed)
 
 
 def value_in(kind: Any, cells: bytes) -> Any:

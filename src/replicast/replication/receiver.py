@@ -88,6 +88,7 @@ class Receiver:
         self.frame_tick = 0
         self.holdings: dict[int, Holding] = {}
         self.deaf = False  # to steps and state, while they are of a view that another node held
+        self.from_player = False  # whether the sender is held to finite numbers
         self.most_note_bytes = NO_LIMIT  # in one frame, unless it has only one note
         self.most_note_weight = NO_LIMIT
         self._home = home
@@ -105,7 +106,9 @@ class Receiver:
             raise Malformed("a table is not in the schema")
         agreed, layout = self._agreement.tables[code]
         table = self._home.stores[agreed.index].tables[layout.group]
-        return Intake(table, layout, self._home.steward.report)
+        intake = Intake(table, layout, self._home.steward.report)
+        intake.from_player = self.from_player
+        return intake
 
     def row_added(self, id: int, code: int, alias: int, entity: Entity | None) -> None:
         """For a subclass that follows rows."""

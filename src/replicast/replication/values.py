@@ -12,10 +12,11 @@ from replicast.kernel.column import Column
 from replicast.kernel.entity import Entity, Store
 from replicast.kernel.table import Blobs, Table
 from replicast.replication.weights import Bills, Overdrawn, check_weight, is_limited
+from replicast.schema.finite import require_finite
 from replicast.schema.kinds.base import MAX_WEIGHT, Kind, Resolve, require_light
 from replicast.schema.kinds.composites import Reference
 from replicast.schema.tracked.base import EDIT_WEIGHT, Edit, Tracked, adopt, recorded, replay
-from replicast.schema.tracked.loans import is_lent
+from replicast.schema.tracked.changes import ChangeFinder
 
 if TYPE_CHECKING:
     from replicast.replication.home import Home
@@ -30,6 +31,7 @@ class Journal:
         self.edits: BitWriter | None = None  # None while the whole value is to be sent
         self.limit = PATCH_FLOOR
         self.trusted = False
+        self.from_player = False  # whether the edits that are being replayed are a player's
         self._field = field
         self._row = row
 
@@ -43,6 +45,8 @@ class Journal:
                 field.drop_shadow(row)
                 field.watch(row)
                 self.edits = None
+        if field.kind.finite and self._by_player():
+            require_finite(edit.kind, edit.added, edit.removed)
         if field.limited:
             field.grow(row, edit.growth)
         if named := edit.kind.references(edit.added):
@@ -60,9 +64,15 @@ class Journal:
         return self.edits
 
     def _foresee(self, edits: Iterable[Edit]) -> None:
-        if (field := self._field).limited:
+        if (field := self._field).kind.finite and self._by_player():
+            for edit in (edits := list(edits)):
+                require_finite(edit.kind, edit.added, edit.removed)
+        if field.limited:
             weights = accumulate((edit.growth for edit in edits), initial=field.weight(self._row))
             require_light(field.kind.label, max(weights))
+
+    def _by_player(self) -> bool:
+        return self.from_player if self.trusted else not self._field.table.relayed
 
 
 class FieldValues(Blobs):
@@ -77,7 +87,7 @@ class FieldValues(Blobs):
         self.kind: Kind = column.kind
         self.shadows: dict[int, tuple[Any]] = {}
         self.large: list[int] = []  # the rows whose committed value must travel apart
-        self.lent: dict[int, None] = {}  # the rows whose lists the game has had in hand
+        self.changes = ChangeFinder(self.kind, table.tracks_reads, lambda: home.steward.guard())
         self.limited = is_limited(home.shapes[store.index], column)
         self._column = column
         self._weights: dict[int, int] = {}  # of limited values, once they have been counted
@@ -99,8 +109,8 @@ class FieldValues(Blobs):
 
     def read(self, row: int) -> Any:
         value = self.values[row]
-        if self.kind.has_lists:
-            self.lent[row] = None
+        if self.changes.needs_reads:
+            self.changes.lent[row] = None
         elif self._is_reference and value is not None and self.home.references.is_gone(value):
             return None
         return value
@@ -108,12 +118,16 @@ class FieldValues(Blobs):
     def assign(self, row: int, value: Any) -> None:
         if value is not self.values[row] or not isinstance(value, Tracked):
             checked = self.kind.check(value)
+            if self.kind.finite and not self.table.relayed:
+                require_finite(self.kind, checked, self._as_sent(row))
             if self.limited:
                 check_weight(self._column, checked)
             self.start(row, checked)
 
     def start(self, row: int, value: Any) -> None:
         """Hold a value that is checked, and that nothing else holds."""
+        if self.kind.editable:
+            self.changes.start(row, value)
         self._put(row, value)
         self._bills.cancel(row)
         self.drop_shadow(row)
@@ -121,12 +135,10 @@ class FieldValues(Blobs):
         self.rewrite(row)
         if self.kind.polled and value is not None:
             self.encode(row)
-        if self.kind.has_lists:  # the game may have taken it in hand before the spawn
-            self.lent[row] = None
 
     def watch(self, row: int) -> None:
         if self.kind.has_references:
-            value = self._as_sent(row)
+            value = recorded(self._as_sent(row))
             referents = [] if value is None else self.kind.references(value)
             self.home.references.watch(self, row, referents)
 
@@ -168,7 +180,7 @@ class FieldValues(Blobs):
         adopt(self.values[row], None)
         self.values[row] = self.packed[row] = None
         self.drop_shadow(row)
-        for table in (self.lent, self._journals, self._last_good, self._weights):
+        for table in (self.changes.lent, self._journals, self._last_good, self._weights):
             table.pop(row, None)
         self._bills.cancel(row)
         self.watch(row)
@@ -189,20 +201,16 @@ class FieldValues(Blobs):
 
     def inspect(self) -> None:
         """Look for the changes that nothing announces, before a commit."""
-        for row in list(self.lent):
-            self.catch_up(row)
-            if not is_lent(self.values, row):
-                del self.lent[row]
+        self.changes.inspect_lent(self.values)
+        self.changes.sweep(self.values)
         if self.kind.polled:
             for row, entity in enumerate(self._store.entities):
                 if entity is not None and entity.rights & self.table.right:
                     self.rewrite(row)
 
-    def catch_up(self, row: int) -> None:
-        """Record what `heapq` has done. What it had no right to do is undone, and reported."""
-        if row in self.lent and self.values[row] is not None:
-            with self.home.steward.guard():
-                self.values[row]._catch_up_within()
+    def catch_up(self, row: int, only_lists: bool = False) -> None:
+        """Record what was done past the collections' methods, or undo and report it."""
+        self.changes.catch_up(row, self.values[row], only_lists)
 
     # The sender's side
 
@@ -234,12 +242,17 @@ class FieldValues(Blobs):
         return data
 
     def encode(self, row: int) -> bytes:
-        if not self.kind.polled:
-            return self.kind.pack(self._as_sent(row))
+        kind, value = self.kind, self._as_sent(row)
+        if kind.editable:
+            value = recorded(value)
+        if not kind.polled:
+            return kind.pack(value)
         with self.home.steward.guard():  # changed in place, so never checked
             if self.limited:
-                check_weight(self._column, self._as_sent(row))
-            self._last_good[row] = self.kind.pack(self._as_sent(row))
+                check_weight(self._column, value)
+            if not self.table.relayed and self.publishes(row) and kind.non_finite(value):
+                require_finite(kind, value, kind.unpack(self._last_good[row]))
+            self._last_good[row] = kind.pack(value)
         return self._last_good.get(row, b"")
 
     def _as_sent(self, row: int) -> Any:
@@ -252,15 +265,22 @@ class FieldValues(Blobs):
             raise self.kind.malformed("is not a collection, and cannot be edited")
         allowance = MAX_WEIGHT if self.limited or self.home.meter.wary else NO_LIMIT
         if patch:
-            return True, BitReader(data, allowance), 0
+            return True, BitReader(data, allowance), 0, False
         value, weight = self.kind.load(data, allowance)
         self.home.meter.read += weight
-        return False, value, weight
+        return False, value, weight, False
+
+    def parse_from_player(self, row: int, data: bytes, patch: bool) -> Any:
+        _, value, weight, _ = self.parse(data, patch)
+        if self.kind.finite and not patch:
+            require_finite(self.kind, value, recorded(self._as_sent(row)), Malformed)
+        return patch, value, weight, True
 
     def receive(self, row: int, parsed: Any, old: dict[str, Any] | None) -> None:
-        patch, value, weight = parsed
-        self.catch_up(row)
+        patch, value, weight, from_player = parsed
         goes_through_all = not patch or old is not None or self.kind.has_references
+        if self.kind.editable:
+            self.catch_up(row, only_lists=not goes_through_all)
         if self.limited and self.home.meter.wary and goes_through_all:
             self.home.meter.revisited += self.weight(row)
         if not patch and self.kind.varies and self.home.meter.account is not None:
@@ -269,7 +289,7 @@ class FieldValues(Blobs):
             except Overdrawn as error:
                 raise Malformed(str(error)) from None
         if patch:
-            self._patch(row, value, old)
+            self._patch(row, value, old, from_player)
         elif self.kind.has_references:
             self.drop_shadow(row)
             self.shadows[row] = (value,)
@@ -282,10 +302,14 @@ class FieldValues(Blobs):
             self.rewrite(row)
         if self.limited and not patch:
             self._weights[row] = weight
+            if self.kind.polled:
+                self._last_good[row] = self.kind.pack(value)
         if not self.table.relayed:
             self.packed[row] = None
 
-    def _patch(self, row: int, patch: BitReader, old: dict[str, Any] | None) -> None:
+    def _patch(
+        self, row: int, patch: BitReader, old: dict[str, Any] | None, from_player: bool
+    ) -> None:
         """Edits are recorded as they are replayed, so a host passes them on as edits."""
         shadowed, allowance = self.kind.has_references, patch.allowance
         try:
@@ -293,7 +317,7 @@ class FieldValues(Blobs):
                 self._note_former(row, old)
             elif row not in self.shadows:
                 raise ValueError("edits came before the whole")
-            with self._trusted(row):
+            with self._trusted(row, from_player):
                 replay(self._as_sent(row), patch)
         except ValueError as error:
             self.rewrite(row)
@@ -351,9 +375,9 @@ class FieldValues(Blobs):
             old[self.name] = value if value is None else self.kind.link(value, lambda it, _: it)
 
     @contextmanager
-    def _trusted(self, row: int) -> Iterator[None]:
+    def _trusted(self, row: int, from_player: bool = False) -> Iterator[None]:
         journal = self._journals[row]
-        journal.trusted = True
+        journal.trusted, journal.from_player = True, from_player
         try:
             yield
         finally:

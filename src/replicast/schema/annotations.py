@@ -14,6 +14,7 @@ from replicast.kernel.entity import Body
 from replicast.schema.errors import SchemaError
 from replicast.schema.fields import Field, Options
 from replicast.schema.fixed import Fixed
+from replicast.schema.generics import arguments_of, specialize, substitute
 from replicast.schema.kinds import collections, composites, scalars
 from replicast.schema.kinds.base import Kind
 from replicast.schema.kinds.fixed import FixedPoint
@@ -21,7 +22,7 @@ from replicast.schema.vectors import Quat, Vec2, Vec3
 
 MAX_DEPTH: Final = 16
 NUMBER_OPTIONS: Final = ("min", "max", "precision", "wrap")
-VALUE_OPTIONS: Final = (*NUMBER_OPTIONS, "max_length", "codec")
+VALUE_OPTIONS: Final = (*NUMBER_OPTIONS, "max_length", "codec", "finite")
 _SETS: Final = {set: collections.Set, frozenset: collections.FrozenSet}
 _ADD_CODEC: Final = "give it a codec with rc.field(codec=...), or keep it with rc.local()"
 _INSTEAD: Final = {
@@ -46,26 +47,41 @@ def evaluate(label: str, annotation: Any, module: str, names: Mapping[str, Any])
         raise SchemaError(f"{label}: cannot read the annotation {annotation!r}: {error}") from error
 
 
+def evaluate_in(label: str, annotation: Any, cls: type, names: Mapping[str, Any]) -> Any:
+    """Resolve the quoted names in an annotation that the statement of `cls` wrote."""
+    variables = {each.__name__: each for each in vars(cls).get("__parameters__", ())}
+    scope = {**vars(cls).get("__scope__", {}), **names, **variables}
+    return evaluate(label, annotation, cls.__module__, scope)
+
+
+def resolve(
+    label: str, annotation: Any, declarer: type, cls: type, names: Mapping[str, Any]
+) -> Any:
+    """Return the type that an annotation of `declarer` stands for in its subclass `cls`."""
+    hint = evaluate_in(label, annotation, declarer, names)
+    return specialize(hint, declarer, cls, lambda it, where: evaluate_in(label, it, where, names))
+
+
 class KindBuilder:
     """Builds one field's kind. With `stored`, the value lives on in a replica's field."""
 
-    def __init__(
-        self, names: Mapping[str, Any], stored: bool, variables: Mapping[Any, Any] | None = None
-    ) -> None:
+    def __init__(self, names: Mapping[str, Any], stored: bool) -> None:
         self.targets: list[tuple[str, type]] = []  # each reference's label and class
         self._names = names
         self._stored = stored
-        self._variables = variables or {}
         self._used: set[str] = set()
         self._depth = 0
 
-    def build(self, label: str, hint: Any, options: Options) -> Kind:
+    def build(self, label: str, hint: Any, options: Options, finite: bool = True) -> Kind:
+        """`finite` is that of the field around it. Of the options, only that one is inherited."""
         outer, self._used = self._used, set()
-        kind = self._kind(label, hint, options)
+        kind = self._kind(
+            label, hint, dataclasses.replace(options, finite=finite and options.finite)
+        )
         for name in VALUE_OPTIONS:
-            if getattr(options, name) is not None and name not in self._used:
+            if getattr(options, name) is not getattr(Options, name) and name not in self._used:
                 raise SchemaError(f"{label}: {name} does not apply to {kind.describe()}")
-        self._used = outer
+        self._used = outer | (self._used & {"finite"})
         return kind
 
     def _kind(self, label: str, hint: Any, options: Options) -> Kind:
@@ -77,15 +93,18 @@ class KindBuilder:
         return kind
 
     def _choose(self, label: str, hint: Any, options: Options) -> Kind:
-        hint = self._bound(hint)
+        hint = _bare(hint)
+        if isinstance(hint, TypeVar):
+            advice = "use a subclass that gives it one, as in class Crate(Box[int])"
+            raise SchemaError(f"{label}: the type variable {hint.__name__} has no type; {advice}")
         origin, arguments = typing.get_origin(hint), typing.get_args(hint)
         if options.codec is not None and options.codec.type is (origin or hint):
-            self._used.add("codec")
-            return composites.Custom(label, options.codec)
+            self._used.update(("codec", "finite"))
+            return composites.Custom(label, options.codec, options.finite)
         if origin is Annotated:
             for inner in (note for note in arguments[1:] if isinstance(note, Options)):
                 _check_inner(label, inner)
-                return self.build(label, arguments[0], inner)
+                return self.build(label, arguments[0], inner, options.finite)
         if origin in (Annotated, Field):
             return self._kind(label, arguments[0], options)
         if origin in (Union, types.UnionType):
@@ -95,9 +114,9 @@ class KindBuilder:
         if origin in (list, set, frozenset, dict, tuple) and arguments:
             return self._container(label, origin, arguments, options)
         if alias := getattr(hint, "__supertype__", None) or getattr(hint, "__value__", None):
-            return self._kind(label, alias, options)
-        if dataclasses.is_dataclass(origin):
-            return self._generic_record(label, hint, options)
+            return self._kind(label, substitute(alias, arguments_of(hint)), options)
+        if _is_record(origin or hint):
+            return self._record(label, hint, options)
         if isinstance(hint, type) and (kind := self._of_class(label, hint, options)):
             return kind
         if (origin or hint) in (list, set, frozenset, dict, tuple):
@@ -106,22 +125,9 @@ class KindBuilder:
         advice = _INSTEAD.get(name, _ADD_CODEC)
         raise SchemaError(f"{label}: {name} cannot be replicated; {advice}")
 
-    def _bound(self, hint: Any) -> Any:
-        """A type variable's value, and for `Box[int]` as a reference, `Box`."""
-        hint = self._variables.get(hint, hint) if isinstance(hint, TypeVar) else hint
-        return typing.get_origin(hint) if _is_replica(typing.get_origin(hint)) else hint
-
-    def _generic_record(self, label: str, hint: Any, options: Options) -> Kind:
-        cls, outer = hint.__origin__, self._variables
-        arguments = map(self._bound, typing.get_args(hint))
-        self._variables = dict(zip(cls.__parameters__, arguments, strict=True))
-        kind = self._kind(label, cls, options)
-        self._variables = outer
-        return kind
-
     def _of_class(self, label: str, cls: type, options: Options) -> Kind | None:
         if cls in (int, float, Vec2, Vec3, Quat):
-            self._used.update(NUMBER_OPTIONS)
+            self._used.update(NUMBER_OPTIONS if cls is int else (*NUMBER_OPTIONS, "finite"))
             if cls in (int, float):
                 return (scalars.Integer if cls is int else scalars.Real)(label, options)
             return scalars.Vector(label, typing.cast(type[Vec2], cls), options)
@@ -137,17 +143,10 @@ class KindBuilder:
         if issubclass(cls, Body):
             advice = f'annotate it "{cls.__name__} | None"'
             raise SchemaError(f"{label}: a reference's target may be unseen or gone; {advice}")
-        if dataclasses.is_dataclass(cls):
-            if not cls.__dataclass_params__.frozen:  # type: ignore[attr-defined]
-                advice = "changes inside it could not be noticed; declare it with frozen=True"
-                raise SchemaError(f"{label}: {cls.__name__} is mutable, and {advice}")
-            return self._record(label, cls, [each.name for each in dataclasses.fields(cls)])
-        if issubclass(cls, tuple) and hasattr(cls, "_fields"):
-            return self._record(label, cls, list(cls._fields))
         return None
 
     def _union(self, label: str, arguments: tuple[Any, ...], options: Options) -> Kind:
-        others = tuple(self._bound(each) for each in arguments if each is not type(None))
+        others = tuple(_bare(each) for each in arguments if each is not type(None))
         if all(map(_is_replica, others)) and len(others) < len(arguments):
             return self._reference(label, others, nullable=True)
         if all(map(_is_replica, others)):
@@ -180,27 +179,24 @@ class KindBuilder:
         """A set's member or a dictionary's key is never rounded: two might become one."""
         union = typing.get_origin(hint) in (Union, types.UnionType)
         classes = tuple(
-            self._bound(c)
-            for c in (typing.get_args(hint) if union else [hint])
-            if c is not type(None)
+            _bare(c) for c in (typing.get_args(hint) if union else [hint]) if c is not type(None)
         )
         if all(map(_is_replica, classes)):
             return self._reference(label, classes, nullable=False)
-        kind = self._kind(label, hint, Options(codec=options.codec))
+        kind = self._kind(label, hint, Options(codec=options.codec, finite=options.finite))
         if kind.editable or kind.polled or kind.has_references:
             raise SchemaError(f"{label}: {kind.describe()} cannot be a key or a set's member")
         return kind
 
-    def _record(self, label: str, cls: type, names: list[str]) -> Kind:
-        parts = {}
-        for name in names:
+    def _record(self, label: str, hint: Any, options: Options) -> Kind:
+        cls, parts = typing.get_origin(hint) or hint, {}
+        for name in _field_names(label, cls):
             home = next((c for c in cls.__mro__ if name in getattr(c, "__annotations__", {})), None)
             if home is None:
                 raise SchemaError(f"{label}: {cls.__name__}.{name} has no annotation")
-            hint = evaluate(
-                f"{label}.{name}", home.__annotations__[name], home.__module__, self._names
-            )
-            parts[name] = self.build(f"{label}.{name}", hint, Options())
+            part = resolve(f"{label}.{name}", home.__annotations__[name], home, cls, self._names)
+            part = substitute(part, arguments_of(hint))
+            parts[name] = self.build(f"{label}.{name}", part, Options(), options.finite)
         return self._frozen(composites.Record(label, cls, parts))
 
     def _frozen(self, kind: Kind) -> Kind:
@@ -221,3 +217,23 @@ def _check_inner(label: str, options: Options) -> None:
 
 def _is_replica(hint: Any) -> bool:
     return isinstance(hint, type) and typing.get_origin(hint) is None and issubclass(hint, Body)
+
+
+def _bare(hint: Any) -> Any:
+    """A reference to `Box[int]` is one to `Box`."""
+    return typing.get_origin(hint) if _is_replica(typing.get_origin(hint)) else hint
+
+
+def _is_record(cls: Any) -> bool:
+    if not isinstance(cls, type) or issubclass(cls, enum.Enum | Body):
+        return False
+    return dataclasses.is_dataclass(cls) or (issubclass(cls, tuple) and hasattr(cls, "_fields"))
+
+
+def _field_names(label: str, cls: Any) -> list[str]:
+    if not hasattr(cls, "__dataclass_params__"):
+        return list(cls._fields)
+    if not cls.__dataclass_params__.frozen:
+        advice = "changes inside it could not be noticed; declare it with frozen=True"
+        raise SchemaError(f"{label}: {cls.__name__} is mutable, and {advice}")
+    return [each.name for each in dataclasses.fields(cls)]

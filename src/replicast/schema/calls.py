@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeVar, overload
 
+from replicast.schema.annotations import resolve
 from replicast.schema.declared import Declared, Declaring, Typed
 from replicast.schema.errors import CallError, SchemaError
 from replicast.schema.fields import MISSING, Options, require_among, require_positive
@@ -136,10 +137,10 @@ class Signature:
         whole = inspect.signature(vars(home)[name].function)
         self._signature = whole.replace(parameters=list(whole.parameters.values())[1:])
 
-        def resolve(label: str, annotation: Any, default: Any = MISSING) -> Typed:
-            scope = getattr(home, "__scope__", {})
-            declared = Declared(annotation, Options(default=default), home.__module__, scope)
-            return declared.kind(label, names, False)
+        def typed(label: str, annotation: Any, default: Any = MISSING) -> Typed:
+            return Declared(annotation, Options(default=default), home).kind(
+                label, names, False, cls
+            )
 
         self.parameters: dict[str, Typed] = {}
         for each in self._signature.parameters.values():
@@ -148,12 +149,14 @@ class Signature:
             if each.annotation is each.empty or not named:
                 raise SchemaError(f"{label}: a call's parameters need a name and an annotation")
             default = MISSING if each.default is each.empty else each.default
-            self.parameters[each.name] = resolve(label, each.annotation, default)
+            self.parameters[each.name] = typed(label, each.annotation, default)
         self.result: Typed | None = None
-        if whole.return_annotation not in (None, "None", whole.empty):
+        label = f"{self.label}'s result"
+        returns = None if whole.return_annotation is whole.empty else whole.return_annotation
+        if resolve(label, returns, home, cls, names) is not type(None):
             if self.call.to is EVERYONE:
                 raise SchemaError(f"{self.label}: a call to EVERYONE cannot return a result")
-            self.result = resolve(f"{self.label}'s result", whole.return_annotation)
+            self.result = typed(label, returns)
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         try:

@@ -6,13 +6,12 @@ import dataclasses
 import inspect
 import re
 import sys
-import typing
 from abc import ABCMeta
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from replicast.schema.annotations import KindBuilder, evaluate
+from replicast.schema.annotations import KindBuilder, resolve
 from replicast.schema.errors import SchemaError
 from replicast.schema.fields import MISSING, Options
 from replicast.schema.kinds.base import Kind
@@ -27,14 +26,12 @@ class Declared:
 
     annotation: Any
     options: Options
-    module: str
-    scope: Mapping[str, Any]  # the names that it needs from the function it was declared in
+    declarer: type = object  # the class whose statement has the annotation
 
     def kind(self, label: str, names: Mapping[str, Any], stored: bool, cls: type = object) -> Typed:
         """`cls` is the class that has it, whose bases give its type variables their values."""
-        names = {**self.scope, **names}
-        builder = KindBuilder(names, stored, _type_arguments(cls))
-        hint = evaluate(label, self.annotation, self.module, names)
+        builder = KindBuilder({**vars(self.declarer).get("__scope__", {}), **names}, stored)
+        hint = resolve(label, self.annotation, self.declarer, cls, names)
         kind = builder.build(label, hint, self.options)
         if kind.polled and _is_something(self.options.default):
             raise SchemaError(f"{label}: all would share one mutable default; use default_factory")
@@ -49,17 +46,6 @@ class Declared:
 def _is_something(default: object) -> bool:
     empty = isinstance(default, tuple | list | dict) and not default
     return not empty and default is not MISSING and default is not None
-
-
-def _type_arguments(cls: type) -> dict[Any, Any]:
-    """For `class Crate(Box[int])`, what `Box`'s type variable stands for."""
-    arguments: dict[Any, Any] = {}
-    for each in cls.__mro__:
-        for base in vars(each).get("__orig_bases__", ()):
-            variables = getattr(typing.get_origin(base), "__parameters__", ())
-            for variable, argument in zip(variables, typing.get_args(base), strict=False):
-                arguments[variable] = arguments.get(argument, argument)
-    return arguments
 
 
 @dataclass(frozen=True)
@@ -142,7 +128,7 @@ def _gather(
         options = value if isinstance(value, Options) else _with_default(inherited, value)
         options.check(label)
         if name in annotations or inherited is None:
-            own[name] = Declared(annotations[name], options, cls.__module__, cls.__scope__)
+            own[name] = Declared(annotations[name], options, cls)
         else:
             own[name] = dataclasses.replace(inherited, options=options)
     return own

@@ -36,6 +36,7 @@ class Options:
     max: float | None = None
     precision: float | None = None
     wrap: float | None = None
+    finite: bool = True
     max_length: int | None = None
     codec: Codec[Any] | None = None
     smooth: bool = False
@@ -71,6 +72,10 @@ class Options:
                 raise SchemaError(f"{label}: {name} must be a function, not {function!r}")
         if self.local and isinstance(self.default, list | dict | set):
             raise SchemaError(f"{label}: all would share one mutable default; use default_factory")
+        if not isinstance(self.finite, bool):
+            raise SchemaError(f"{label}: finite must be True or False, not {self.finite!r}")
+        if not self.finite and (self.precision is not None or self.wrap is not None):
+            raise SchemaError(f"{label}: a rounded or wrapped number is always finite")
         require_among(label, "authority", self.authority, (None, HOST, OWNER))
         require_among(label, "delivery", self.delivery, (None, "latest", "reliable", "once"))
         if not callable(self.visible):
@@ -104,6 +109,7 @@ def field(
     max: float | None = None,
     precision: float | None = None,
     wrap: float | None = None,
+    finite: bool = True,
     max_length: int | None = None,
     codec: Codec[Any] | None = None,
     smooth: bool = False,
@@ -118,7 +124,8 @@ def field(
     """Declare a replicated field with options.
 
     `min`, `max`, `precision` and `wrap` apply to the numbers in it, and `max_length` to the string
-    or collection that it is. `authority`, `delivery` and `rate` override the class's.
+    or collection that it is. With `finite=False`, players too may write NaN and infinity in it.
+    `authority`, `delivery` and `rate` override the class's.
     `visible` is `OWNER` or a rule `(obj, player) -> bool`; `per_viewer(obj, player)` computes what
     each player gets in place of the value. `delivery` is "latest", "reliable" (every tick's value,
     in order) or "once" (only with the spawn). Others draw a `smooth` value between its updates,

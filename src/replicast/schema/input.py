@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, overload
 
 from replicast.kernel.column import Column
-from replicast.schema.annotations import evaluate
+from replicast.schema.annotations import resolve
 from replicast.schema.errors import SchemaError
 from replicast.schema.message import Message
 
@@ -62,13 +62,14 @@ def predict(method: _F | None = None, /, *, share: bool = False) -> _F | Callabl
 class Control:
     """A class's `predict` method, resolved."""
 
-    def __init__(self, home: type, name: str, names: Mapping[str, Any], columns: list[Column]):
+    def __init__(
+        self, cls: type, home: type, name: str, names: Mapping[str, Any], columns: list[Column]
+    ):
         method = vars(home)[name]
         label = f"{home.__name__}.{name}"
         parameters = list(inspect.signature(method).parameters.values())
-        scope = {**getattr(home, "__scope__", {}), **names}
         annotation = parameters[1].annotation if len(parameters) == 3 else None
-        takes = evaluate(label, annotation, home.__module__, scope)
+        takes = resolve(label, annotation, home, cls, names)
         if not isinstance(takes, type) or not issubclass(takes, Input):
             raise SchemaError(f"{label} must take (self, input, dt), with an Input's annotation")
         self.name = name
@@ -97,4 +98,4 @@ def control_of(cls: type, names: Mapping[str, Any], columns: list[Column]) -> Co
         raise SchemaError(f"{cls.__name__} has more than one @rc.predict: {', '.join(marked)}")
     if columns and not marked:
         raise SchemaError(f"{columns[0].kind.label} is predicted, but no method has @rc.predict")
-    return next((Control(home, name, names, columns) for name, home in marked.items()), None)
+    return next((Control(cls, home, name, names, columns) for name, home in marked.items()), None)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 from replicast.kernel.bits import BitReader, BitWriter, Malformed
 from replicast.kernel.scale import Scale
@@ -19,6 +19,15 @@ BYTES_PER_WEIGHT: Final = 128
 OBJECT_WEIGHT: Final = 4  # of a record, reference or the like, apart from what it holds
 COLLECTION_WEIGHT: Final = 16  # likewise
 _ADVICE: Final = "split it up, or keep it in a field with authority=rc.HOST that the host fills"
+_INHERITED: Final = (
+    "has_references",
+    "has_lists",
+    "has_keys",
+    "finite",
+    "editable",
+    "polled",
+    "varies",
+)
 
 Resolve = Callable[[Any, tuple[type, ...]], Any]
 """Given a replica or an `Id`, and the classes that it may have: what to put in its place."""
@@ -30,12 +39,26 @@ class Id(int):
     __slots__ = ()
 
 
+class NonFinite(NamedTuple):
+    """A NaN or an infinity in a value."""
+
+    label: str
+    number: str  # as text, since NaN does not equal itself
+    place: tuple[object, ...] = ()  # the parts and keys that lead to it; a list's items are alike
+
+    def within(self, part: object) -> NonFinite:
+        """Return the same number, as seen from the value that has this one as `part`."""
+        return self._replace(place=(part, *self.place))
+
+
 class Kind(ABC):
     form = "blob"  # how a column stores it
     scales: Sequence[Scale | None] = (None,)  # one for each lane
     exact = False  # whether equal values are the same value, and still equal when they arrive
     has_references = False
     has_lists = False
+    has_keys = False  # whether it is, or holds, a dictionary or a set
+    finite = False  # whether it can hold a NaN or an infinity that a player may not write
     editable = False  # whether it is, or holds, a collection
     polled = False  # whether it can change with no way to notice
     varies = False  # whether its values have any weight
@@ -44,7 +67,7 @@ class Kind(ABC):
 
     def __init__(self, label: str, *parts: Kind) -> None:
         self.label = label
-        for trait in ("has_references", "has_lists", "editable", "polled", "varies"):
+        for trait in _INHERITED:
             if any(getattr(part, trait) for part in parts):
                 setattr(self, trait, True)
 
@@ -105,6 +128,10 @@ class Kind(ABC):
         if self.has_references:
             self.link(value, lambda target, _: found.append(target))
         return found
+
+    def non_finite(self, value: Any) -> list[NonFinite]:
+        """Return the numbers in `value` that a player may not write."""
+        return []
 
     def wrong_type(self, wanted: str, value: object) -> TypeError:
         return TypeError(f"{self.label} takes {wanted}, not {type(value).__name__}")

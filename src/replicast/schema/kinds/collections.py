@@ -7,7 +7,7 @@ from collections.abc import Set as AbstractSet
 from typing import Any, Final
 
 from replicast.kernel.bits import NO_LIMIT, BitReader, BitWriter
-from replicast.schema.kinds.base import COLLECTION_WEIGHT, MAX_ITEMS, Kind, Resolve
+from replicast.schema.kinds.base import COLLECTION_WEIGHT, MAX_ITEMS, Kind, NonFinite, Resolve
 from replicast.schema.kinds.composites import Reference
 from replicast.schema.tracked.crowds import weigh_crowds
 from replicast.schema.tracked.dicts import TrackedDict
@@ -113,6 +113,10 @@ class Many(Kind):
     def plain(self, value: Any, identify: Callable[[Any], object]) -> object:
         return [self.item.plain(item, identify) for item in value]
 
+    def non_finite(self, value: Any) -> list[NonFinite]:
+        items = value if self.finite else ()
+        return [found for item in items for found in self.item.non_finite(item)]
+
 
 class List(Many):
     name = "list"
@@ -209,7 +213,7 @@ class FrozenSet(Keyed):
 
 class Set(FrozenSet):
     name = "set"
-    editable = True
+    editable = has_keys = True
 
     def make(self, items: Iterable[Any]) -> Any:
         return TrackedSet.of(self, items)
@@ -218,7 +222,7 @@ class Set(FrozenSet):
 class Dict(Keyed):
     name = "dict"
     accepts = (Mapping,)
-    editable = True
+    editable = has_keys = True
 
     def __init__(self, label: str, most: int | None, key: Kind, item: Kind) -> None:
         super().__init__(label, most, key, item, key)
@@ -265,6 +269,14 @@ class Dict(Keyed):
             for key, item in value.items()
         ]
         return [pair for pair in pairs if not missing(self.key, pair[0])]
+
+    def non_finite(self, value: Any) -> list[NonFinite]:
+        keys, pairs = value if self.key.finite else (), value.items() if self.item.finite else ()
+        return [found for key in keys for found in self.key.non_finite(key)] + [
+            found.within(self.key.pack(key))
+            for key, item in pairs
+            for found in self.item.non_finite(item)
+        ]
 
 
 def missing(kind: Kind, key: object) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from replicast.schema.kinds.base import (
     OBJECT_WEIGHT,
     Id,
     Kind,
+    NonFinite,
     Opaque,
     Resolve,
     describe_all,
@@ -56,6 +58,9 @@ class Optional(Kind):
 
     def plain(self, value: Any, identify: Callable[[Any], object]) -> object:
         return None if value is None else self._inner.plain(value, identify)
+
+    def non_finite(self, value: Any) -> list[NonFinite]:
+        return [] if value is None else self._inner.non_finite(value)
 
 
 class Reference(Kind):
@@ -141,6 +146,10 @@ class Tuple(Kind):
     def plain(self, value: Any, identify: Callable[[Any], object]) -> object:
         return tuple(kind.plain(part, identify) for kind, part in self._pairs(value))
 
+    def non_finite(self, value: Any) -> list[NonFinite]:
+        pairs = enumerate(self._pairs(value)) if self.finite else ()
+        return [found.within(at) for at, (kind, part) in pairs for found in kind.non_finite(part)]
+
 
 class Record(Tuple):
     """A named tuple or a frozen dataclass. None of the class's own code runs on what arrives."""
@@ -169,13 +178,26 @@ class Record(Tuple):
         return record
 
 
+class _FloatCollector(Writer):
+    """Notes the floats that a codec writes."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.floats: list[float] = []
+
+    def write_float(self, value: float) -> None:
+        super().write_float(value)
+        self.floats.append(float(value))
+
+
 class Custom(Opaque):
     """Its bits are wrapped with their length, so a faulty codec cannot misread its neighbours."""
 
     breadth = OBJECT_WEIGHT
 
-    def __init__(self, label: str, codec: Codec[Any]) -> None:
+    def __init__(self, label: str, codec: Codec[Any], finite: bool) -> None:
         super().__init__(label)
+        self.finite = finite
         self._codec = codec
         self.polled = not codec.immutable
 
@@ -191,12 +213,21 @@ class Custom(Opaque):
     def plain(self, value: Any, identify: Callable[[Any], object]) -> object:
         return self.pack(value)
 
-    def pack(self, value: Any) -> bytes:
-        writer = Writer()
+    def non_finite(self, value: Any) -> list[NonFinite]:
+        collector = _FloatCollector()
+        if self.finite:
+            self._encode(collector, value)
+        floats = enumerate(collector.floats)
+        return [NonFinite(self.label, str(it), (at,)) for at, it in floats if not math.isfinite(it)]
+
+    def _encode(self, writer: Writer, value: Any) -> None:
         try:
             self._codec.write(writer, value)
         except Exception as error:
             raise ValueError(f"{self.label} cannot be written by its codec: {error}") from error
+
+    def pack(self, value: Any) -> bytes:
+        self._encode(writer := Writer(), value)
         data = writer.take()
         if len(data) > MAX_BYTES:
             raise ValueError(f"{self.label} takes {len(data):,} bytes; the limit is {MAX_BYTES:,}")

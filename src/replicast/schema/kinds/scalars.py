@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any
 
@@ -10,7 +11,7 @@ from replicast.kernel.bits import BitReader, BitWriter
 from replicast.kernel.scale import Scale
 from replicast.schema.errors import SchemaError
 from replicast.schema.fields import Options
-from replicast.schema.kinds.base import MAX_BYTES, Kind, Opaque
+from replicast.schema.kinds.base import MAX_BYTES, Kind, NonFinite, Opaque
 
 
 def _limits(options: Options) -> str:
@@ -26,6 +27,7 @@ class _Number(Kind):
         self._name = name
         self._scale = scale
         self.scales = [scale] * lanes
+        self.finite = scale.finite
 
     def describe(self) -> str:
         return self._name
@@ -67,7 +69,8 @@ class Integer(_Number):
 def _real_scale(label: str, options: Options) -> Scale:
     if options.precision and options.wrap and not 1 < options.wrap / options.precision < 2**50:
         raise SchemaError(f"{label}: precision must divide wrap into 2 to 2**50 steps")
-    return Scale(label, False, options.min, options.max, options.precision, options.wrap)
+    limits = options.min, options.max, options.precision, options.wrap
+    return Scale(label, False, *limits, options.finite)
 
 
 class Real(_Number):
@@ -87,6 +90,11 @@ class Real(_Number):
 
     def plain(self, value: float, identify: Callable[[Any], object]) -> object:
         return self._scale.word_of(value)
+
+    def non_finite(self, value: float) -> list[NonFinite]:
+        if not self.finite or math.isfinite(value):
+            return []
+        return [NonFinite(self.label, str(value))]
 
 
 class Vector(_Number):
@@ -117,6 +125,12 @@ class Vector(_Number):
 
     def plain(self, value: tuple[float, ...], identify: Callable[[Any], object]) -> object:
         return tuple(map(self._scale.word_of, value))
+
+    def non_finite(self, value: tuple[float, ...]) -> list[NonFinite]:
+        if not self.finite or all(map(math.isfinite, value)):
+            return []
+        parts = enumerate(value)
+        return [NonFinite(self.label, str(it), (at,)) for at, it in parts if not math.isfinite(it)]
 
 
 class Choice(_Number):

@@ -6,12 +6,16 @@
 Every method checks its values, then asks its parent for the stream (which raises without
 authority), and only then changes anything. A collection that no spawned object holds has no parent.
 A collection has one place, so checking one makes a copy, unless it is only moving.
+
+`heapq` and `dict.update(field, ...)` change a collection without calling its methods. So each keeps
+a record, `_known`, of its contents as its own methods left them. Only the record is ever sent, and
+`_catch_up` turns a difference between the two into ordinary edits.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING, Any, Final, NamedTuple, Protocol, cast
+from collections.abc import Collection, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Final, NamedTuple, Protocol
 
 from replicast.kernel.bits import BitReader, BitWriter
 from replicast.schema.tracked.crowds import Census
@@ -46,11 +50,12 @@ class Parent(Protocol):
         """The stream for an edit in `child`, with the way to it written; None if nobody listens."""
 
     def _foresee(self, edits: Iterable[Edit]) -> None:
-        """Raise if these edits, made in turn, would at any point leave the field too heavy."""
+        """Raise if any of these edits, made in turn, would be refused for its weight or numbers."""
 
 
 class Tracked:
     _kind: Any
+    _known: Any
     _parent: Parent | None = None
     _key: Any = None  # its key in a dictionary, or where it was last seen in a list
 
@@ -66,8 +71,12 @@ class Tracked:
         return gain - kind.weigh(self._recorded(removed)) if removed else gain
 
     def _recorded(self, part: Any) -> Any:
-        """Itself or some of its items, less what `heapq` has done and is yet to be caught up on."""
-        return part
+        """Itself or some of its items, as the records have them."""
+        return self._known if part is self else part
+
+    def _recorded_items(self) -> list[Any]:
+        """A copy of the items in its record; for a dictionary, of the values."""
+        return list(self._known)
 
     def _ascend(self, step: int, edit: Edit) -> BitWriter | None:
         out = None if self._parent is None else self._parent._descend(self, edit)
@@ -127,11 +136,13 @@ class Tracked:
 
     def _catch_up(self) -> None:
         """Record the changes that were made behind its back, or undo them and raise."""
+        raise NotImplementedError
 
-    def _catch_up_within(self) -> None:
+    def _catch_up_within(self, only_lists: bool = False) -> None:
+        """Also in the collections inside it, or in those of them that are or hold lists."""
         self._catch_up()
-        for _, child in self._children() if self._kind.item.has_lists else ():
-            child._catch_up_within()
+        for _, child in self._children() if self._kind.item.has_lists or not only_lists else ():
+            child._catch_up_within(only_lists)
 
 
 class TrackedKeys(Tracked):
@@ -143,9 +154,16 @@ class TrackedKeys(Tracked):
         kind, alone = self._kind, super()._growth(added, removed)
         if kind.key.hashes_apart:
             return alone
-        self._census = self._census or Census(cast("Iterable[Any]", self))
+        self._census = self._census or Census(self._known)
         counted: int = kind.crowding(added) - kind.crowding(removed)
         return alone - counted + self._census.growth(added, removed)
+
+    def _compare(self, most: int) -> Iterator[tuple[int, bool]]:
+        """Compare it with its record, `most` items at a time. It may be edited between steps.
+
+        Each step gives the number of items, and whether they differ.
+        """
+        raise NotImplementedError
 
 
 def adopt(child: object, parent: Parent | None, key: object = None) -> None:
@@ -155,7 +173,7 @@ def adopt(child: object, parent: Parent | None, key: object = None) -> None:
 
 
 def recorded(value: Any) -> Any:
-    """What a running weight has counted of it."""
+    """Return a value without the changes that its collections have yet to catch up on."""
     return value._recorded(value) if isinstance(value, Tracked) else value
 
 

@@ -27,8 +27,6 @@ SPARSE: Final = 4  # where fewer than one item in this many differs, each is a s
 
 
 class TrackedList(Tracked, list[Any]):
-    """`heapq` changes a list without calling its methods, so `_known` mirrors what was recorded."""
-
     _known: list[Any]
 
     def __new__(cls, items: Iterable[Any] = (), /) -> Any:
@@ -171,7 +169,7 @@ class TrackedList(Tracked, list[Any]):
 
     def _recorded(self, part: Any) -> Any:
         items = self._known if part is self else part
-        return list(map(recorded, items)) if self._kind.item.has_lists else items
+        return list(map(recorded, items)) if self._kind.item.editable else items
 
     def _trade(self, one: Tracked, other: Tracked) -> None:
         first, second = self._index_of(one), self._index_of(other)

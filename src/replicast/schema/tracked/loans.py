@@ -12,7 +12,6 @@ import sys
 from typing import Any, Final
 
 from replicast.schema.tracked.base import Tracked
-from replicast.schema.tracked.lists import TrackedList
 
 
 def _count(container: Any, key: Any) -> int:
@@ -22,14 +21,15 @@ def _count(container: Any, key: Any) -> int:
 _HELD_ONCE: Final = _count([object()], 0)  # measured, since it differs between Python versions
 
 
-def is_lent(container: Any, key: Any) -> bool:
-    """Whether the game holds the collection `container[key]`, or one with lists inside it."""
+def is_lent(container: Any, key: Any, only_lists: bool) -> bool:
+    """Whether the game holds `container[key]`, or a collection in it. It must have caught up."""
     if not isinstance(container[key], Tracked):
         return False
     inner_keys = [inner for inner, _ in container[key]._children()]
     ours = len(inner_keys)  # each child refers to its parent,
-    ours += isinstance(container, TrackedList)  # and a list holds its items again in its record
+    ours += isinstance(container, Tracked)  # and a collection holds its items again in its record
     if _count(container, key) > _HELD_ONCE + ours:
         return True
     collection = container[key]
-    return collection._kind.item.has_lists and any(is_lent(collection, k) for k in inner_keys)
+    deeper = collection._kind.item.has_lists or not only_lists
+    return deeper and any(is_lent(collection, inner, only_lists) for inner in inner_keys)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from collections.abc import Set as AbstractSet
 from typing import TYPE_CHECKING, Any, Final, Self, SupportsIndex
 
@@ -17,6 +17,8 @@ CLEAR: Final = 2
 
 
 class TrackedSet(TrackedKeys, set[Any]):
+    _known: set[Any]
+
     def __new__(cls, items: Iterable[Any] = (), /) -> Any:
         """Code that builds "another of the same type" gets a plain set."""
         return set(items)
@@ -26,19 +28,24 @@ class TrackedSet(TrackedKeys, set[Any]):
         self = set.__new__(cls)
         self._kind = kind
         set.update(self, items)
+        self._known = set(self)
         return self
 
     def _exchange(self, removed: AbstractSet[Any], added: AbstractSet[Any]) -> None:
-        self._kind.require_room(len(self) - len(removed) + len(added))
-        if not removed and not added:
-            return
+        gone, new = removed & self._known, added - self._known
+        if gone or new:
+            self._record(gone, new)
+        set.difference_update(self, removed)
+        set.update(self, added)
+
+    def _record(self, removed: AbstractSet[Any], added: AbstractSet[Any]) -> None:
+        self._kind.require_room(len(self._known) - len(removed) + len(added))
         out = self._begin(EXCHANGE, added, removed)
         if out is not None:
             self._kind.write(out, removed)
             self._kind.write(out, added)
-        for item in removed:
-            set.remove(self, item)
-        set.update(self, added)
+        self._known -= removed
+        self._known |= added
         if self._census is not None:
             self._census.record(added, removed)
 
@@ -68,8 +75,8 @@ class TrackedSet(TrackedKeys, set[Any]):
         return item
 
     def clear(self) -> None:
-        if self:
-            self._begin(CLEAR, (), self)
+        if self or self._known:
+            self._begin(CLEAR, (), self._known)
             self._become(set())
 
     def update(self, *others: Iterable[Any]) -> None:
@@ -111,15 +118,32 @@ class TrackedSet(TrackedKeys, set[Any]):
         if source.bits(STEP_BITS) == CLEAR:
             self.clear()
             return
-        removed = set(self._kind.read_items(source)) & self
-        self._exchange(removed, set(self._kind.read_items(source)) - self)
+        removed = set(self._kind.read_items(source)) & self._known
+        self._exchange(removed, set(self._kind.read_items(source)) - self._known)
 
     def _become(self, other: set[Any]) -> None:
         set.clear(self)
         set.update(self, other)
-        self._census = None
+        self._known, self._census = set(self), None
 
     def _relink(self, resolve: Resolve) -> None:
         if self._kind.has_references:
-            gone = {item for item in self if self._kind.item.link(item, resolve) is None}
+            gone = {item for item in self._known if self._kind.item.link(item, resolve) is None}
             self._exchange(gone, set())
+
+    def _compare(self, most: int) -> Iterator[tuple[int, bool]]:
+        if len(self) <= most or len(self) != len(self._known):
+            yield len(self), self != self._known
+            return
+        members = list(self._known)
+        while members:
+            some = members[-most:]
+            del members[-most:]
+            yield len(some), not self.issuperset(self._known.intersection(some))
+
+    def _catch_up(self) -> None:
+        if self != self._known:
+            removed, added = self._known - self, self - self._known
+            set.difference_update(self, added)
+            set.update(self, removed)
+            self._exchange(removed, self._new(added))

@@ -187,7 +187,7 @@ def _declare(name: str, base: type, fields: dict[str, tuple[Any, Options]], **op
         raise ValueError(f"{name} has a field called net")
     cls = Declaring(_attribute(name), (base,), {"__module__": __name__}, **options)
     cls.__declared__ = {
-        _attribute(field): _Sketched(sketch, its_options, __name__, {})
+        _attribute(field): _Sketched(sketch, its_options)
         for field, (sketch, its_options) in fields.items()
     }
     return cls

@@ -1,0 +1,60 @@
+"""Decides when a field's collections are compared with their records."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+from replicast.schema.kinds.base import Kind
+from replicast.schema.tracked.loans import is_lent
+from replicast.schema.tracked.sweep import Sweep
+
+
+class ChangeFinder:
+    """Finds what the game has done to one field's collections without calling their methods.
+
+    A list is compared in each tick in which the game has it in hand. A dictionary or set is left
+    to a `Sweep`, or with `prompt` is treated like a list. `guard` reports a change that is refused.
+    """
+
+    def __init__(
+        self, kind: Kind, prompt: bool, guard: Callable[[], AbstractContextManager[object]]
+    ) -> None:
+        self.needs_reads = kind.editable if prompt else kind.has_lists
+        self.lent: dict[int, None] = {}  # the rows that the game has read, or still holds
+        self._only_lists = not prompt
+        self._sweep = Sweep() if kind.has_keys and not prompt else None
+        self._guard = guard
+
+    def start(self, row: int, value: Any) -> None:
+        """Note a row's new value, which the game may have changed or kept before the spawn."""
+        if self._sweep is not None:
+            self._catch_up(value, False)
+        if self.needs_reads:
+            self.lent[row] = None
+
+    def inspect_lent(self, values: list[Any]) -> None:
+        """Compare the rows that are lent, and forget those that the game no longer holds."""
+        only_lists = self._only_lists
+        for row in list(self.lent):
+            if self._catch_up(values[row], only_lists) and not is_lent(values, row, only_lists):
+                del self.lent[row]
+
+    def sweep(self, values: list[Any]) -> None:
+        """Do one tick's share of the rolling comparison."""
+        for collection in self._sweep.advance(values) if self._sweep else ():
+            self._catch_up(collection, False)
+
+    def catch_up(self, row: int, value: Any, only_lists: bool) -> None:
+        """Compare one row now: all of it, or only its lists."""
+        if row in self.lent or (self._sweep is not None and not only_lists):
+            self._catch_up(value, only_lists)
+
+    def _catch_up(self, value: Any, only_lists: bool) -> bool:
+        """Returns False if a change was refused, and so undone."""
+        with self._guard():
+            if value is not None:
+                value._catch_up_within(only_lists)
+            return True
+        return False
