@@ -232,6 +232,9 @@ def build(newer):
 
     class Buoy(Stamped):
         phase: float = rc.field(default=0.0, precision=0.01, smooth=True)
+        berth: float = rc.field(default=0.0, precision=0.01, smooth=True)  # only ever teleports
+        moves: int = 0  # how often it has
+        pairs: int = rc.field(default=0, delivery="reliable")  # half of that
 
     class Letter(rc.Message):
         n: int

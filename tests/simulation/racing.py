@@ -8,6 +8,7 @@ from simulation.script import action
 RACERS = ("Racer", "Kart")
 FLARE_LIFE = 0.6  # seconds
 MOST_RACERS = 6  # in a world
+BERTH_TICKS = 40  # between a buoy's teleports: more than a record's timing can count
 
 
 class Course:
@@ -34,6 +35,9 @@ class Course:
         for world in self._game.host.worlds:
             for buoy in world.all(build.Buoy):
                 buoy.phase = phase
+                if buoy.moves != (moves := int(phase // BERTH_TICKS)):
+                    buoy.berth, buoy.moves, buoy.pairs = moves, moves, moves // 2
+                    buoy.net.teleport()
             for flare in world.all(build.Flare):
                 age = event.tick - self._lit_at.setdefault(flare, event.tick)
                 if age * event.dt > FLARE_LIFE:

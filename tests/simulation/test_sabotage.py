@@ -6,12 +6,13 @@ from contextlib import suppress
 import pytest
 
 import replicast as rc
-from replicast.nodes import post
+from replicast.nodes import post, rounds
 from replicast.nodes.announcer import Announcer
 from replicast.nodes.customs import Customs
 from replicast.nodes.follower import Follower
 from replicast.nodes.outlook import Outlook
 from replicast.nodes.reception import Reception
+from replicast.nodes.steward import Steward
 from replicast.replication.home import Home
 from replicast.replication.references import References
 from replicast.replication.sender import Sender
@@ -23,6 +24,7 @@ from replicast.timeline.inputs import InputQueue
 from replicast.timeline.rewind import TimeMachine
 from replicast.timeline.screen import Screen
 from replicast.timeline.stage import Stage
+from replicast.timeline.transitions import Transitions
 from simulation import game, script
 from simulation.promises import Broken
 
@@ -167,6 +169,21 @@ def a_replay_passes_for_a_first_run(real, stage, actors, input, replaying):
 @breaks("rewinding", TimeMachine, "at", "press_keys")
 def a_rewind_is_a_tick_short(real, machine, tick, player_id):
     return real(machine, tick + 1, player_id)
+
+
+@breaks("teleports", Steward, "teleport", "press_keys")
+def a_teleport_is_drawn_as_a_move(real, steward, entity):
+    pass
+
+
+@breaks("transitions", Transitions, "leave", "press_keys", "give_racer", "spawn_racer")
+def a_given_racer_leaps_back(real, transitions, actor):
+    pass
+
+
+@breaks("rewinding", rounds, "held_at", "press_keys", "hide_or_show_racer")
+def a_rewind_goes_by_the_present_view(real, view, tick):
+    return lambda entity: 0 < entity.born <= tick and view.holds(entity)
 
 
 @pytest.mark.parametrize(("promise", "cls", "method", "actions", "function"), SABOTAGE)

@@ -140,14 +140,15 @@ def test_the_past_has_only_what_the_player_could_see(net):
         assert past.all(Drone) == [old]
 
 
-def test_a_rewind_does_not_slide_an_object_along_a_teleport():
+@pytest.mark.parametrize("frames", [(0, 25, 50), (0, 4, 8)])
+def test_a_rewind_does_not_slide_an_object_along_a_teleport(frames):
     net = poor_line()
     server, *_ = solo(net)
     drone, xs = server.spawn(Drone()), set()
     net.run(1)
 
     for frame in range(90):
-        if frame in (0, 25, 50):
+        if frame in frames:
             drone.x += 1000
             drone.net.teleport()
         net.run(FRAME)

@@ -39,8 +39,8 @@ cdef class Coder:
     cdef i64 difference(self, i64 row, i64 baseline) except? 0xBAD
     @cython.locals(stamp=i64)
     cdef i64 difference_from_zero(self, i64 row, i64 since) except? 0xBAD
-    @cython.locals(usual=bint)
-    cdef i64 _encode(self, i64 row) except? 0xBAD
+    @cython.locals(usual=bint, jumped=i64)
+    cdef i64 _encode(self, i64 row, i64 since) except? 0xBAD
     @cython.locals(recent=bint)
     cdef int _write_recent(self, i64 changed, i64 tick) except -1
     cdef bytes _packed(self, Blobs blobs, i64 row)

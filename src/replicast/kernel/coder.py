@@ -9,6 +9,9 @@
     timing      with smooth fields: how many ticks ago the row changed; then, counted back from
                 that, recent:1 [, ticks:5] for the start of its movement and its last teleport
 
+A teleport is marked for as long as the baseline is older than it. One that is further back than
+five bits can count is given as 31 ticks back, which is enough to tell a viewer that missed it.
+
 A habit heads each section of a state packet, so that a difference needs no context of its own, and
 all the viewers that hold one baseline share one encoding of it.
 """
@@ -173,7 +176,7 @@ class Coder:
             return size
         for lane in range(history.width):
             self._base[lane] = history.log[baseline + lane]
-        size = self._encode(row)
+        size = self._encode(row, history.tick_of(baseline))
         history.remember(baseline, self._key, self.start, size)
         return size
 
@@ -186,9 +189,9 @@ class Coder:
             if self.table.scales[lane] is None:
                 stamp = history.heads[head + lane]
                 self._base[lane] = min(stamp, since)
-        return self._encode(row)
+        return self._encode(row, since)
 
-    def _encode(self, row: int) -> int:
+    def _encode(self, row: int, since: int) -> int:
         table = self.table
         history = table.history
         layout = self.layout
@@ -221,7 +224,8 @@ class Coder:
             changed = table.changed_at[row]
             out.small(self._tick - changed, 0)
             self._write_recent(changed, table.moving_since[row])
-            self._write_recent(changed, table.jumped_at[row])
+            jumped = max(table.jumped_at[row], changed - (1 << RECENT_BITS) + 1)
+            self._write_recent(changed, jumped if table.jumped_at[row] > since else 0)
         return out.size - self.start
 
     def _write_recent(self, changed: int, tick: int) -> None:

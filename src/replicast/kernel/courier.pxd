@@ -3,6 +3,7 @@ from replicast.kernel.bits cimport BitWriter
 from replicast.kernel.containers cimport IntList
 from replicast.kernel.docket cimport Docket
 from replicast.kernel.feed cimport Feed
+from replicast.kernel.teleports cimport Teleports
 from replicast.kernel.view cimport View
 from replicast.kernel.words cimport i64, u64
 
@@ -20,6 +21,7 @@ cdef class Courier:
     cdef readonly i64 serial
     cdef View _view
     cdef Docket _docket
+    cdef Teleports _teleports
     cdef BitWriter _out
     cdef list _packets, _spare
     cdef dict _flights

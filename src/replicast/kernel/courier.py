@@ -21,6 +21,7 @@ from replicast.kernel.bits import BitWriter
 from replicast.kernel.containers import IntList
 from replicast.kernel.docket import Docket
 from replicast.kernel.feed import Feed
+from replicast.kernel.teleports import Teleports
 from replicast.kernel.view import View
 
 RECORD_BITS: Final = 96  # at most what a record's gap and age, and the ends after it, take
@@ -62,6 +63,7 @@ class Courier:
         self._view = view
         self._docket = docket
         self._window = window
+        self._teleports = Teleports(view, window)
         self._out = BitWriter()
         self._packets: list[bytes] = []
         self._flights: dict[int, Flight] = {}  # oldest first
@@ -101,6 +103,7 @@ class Courier:
         """About `room` bytes of state. Each change is to go out `repeats` extra times."""
         view = self._view
         view.notice()
+        self._teleports.send(room)
         self._packets = []
         self._room = 8 * room
         self._repeats = repeats

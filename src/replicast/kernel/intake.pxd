@@ -10,7 +10,7 @@ from replicast.kernel.smoother cimport Smoother
 from replicast.kernel.table cimport Table
 from replicast.kernel.words cimport i64, u64
 
-cdef i64 SINCE, EPOCH, SUSPECT, TRACK, JUMPED, MARKS
+cdef i64 SINCE, EPOCH, SUSPECT, TRACK, MARKS
 
 @cython.final
 cdef class Report:
@@ -40,7 +40,7 @@ cdef class Intake:
     cpdef void unbind(self, i64 alias)
     cpdef void leave(self, i64 alias)
     @cython.locals(scale=Scale)
-    cpdef void update(self, BitReader source, i64 tick)
+    cpdef void update(self, BitReader source, i64 tick, bint jumped)
     cpdef void large_value(self, i64 alias, i64 lane, bytes data, i64 tick)
     @cython.locals(gap_shift=i64, alias=i64, age=i64, known=bint, placed=bint)
     cdef void section(self, BitReader source, i64 tick, i64 reference, bint wanted)
@@ -54,6 +54,8 @@ cdef class Intake:
     @cython.locals(scratch=Table, scale=Scale, lane=i64)
     cpdef object newest_value(self, i64 alias, Column column)
     cdef int _accept(self, i64 alias, i64 tick) except -1
+    @cython.locals(entity=Entity, table=Table)
+    cdef void _teleport(self, i64 alias)
     cdef void _save(self, i64 head) noexcept
     cdef int _suspect_all(self) except -1
     @cython.locals(entity=Entity, old=dict, table=Table)

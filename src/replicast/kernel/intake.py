@@ -19,13 +19,13 @@ from replicast.kernel.history import History
 from replicast.kernel.scale import not_finite
 from replicast.kernel.smoother import Smoother
 from replicast.kernel.table import Table
+from replicast.kernel.teleports import flush_writes
 
 SINCE: Final = 0  # the tick at which its row entered, or 0 while the alias is free
 EPOCH: Final = 1  # its entity's, when the sender got the right to write it
 SUSPECT: Final = 2  # 1 if its last record was refused
 TRACK: Final = 3  # in the smoother
-JUMPED: Final = 4  # the tick of its last teleport
-MARKS: Final = 5
+MARKS: Final = 4
 
 
 class Report:
@@ -82,7 +82,6 @@ class Intake:
             self._stamps[alias * self.table.width + lane] = 0
         self._marks[alias * MARKS + SINCE] = tick
         self._save(self._history.start(alias, tick))
-        self._marks[alias * MARKS + JUMPED] = self._jumped = 0
         if self.smoother is not None:
             self._marks[alias * MARKS + TRACK] = self.smoother.open(self._words, tick)
         if self.kept is not None:
@@ -140,7 +139,8 @@ class Intake:
     def newest(self, alias: int) -> int:
         return self._history.newest(alias)
 
-    def update(self, source: BitReader, tick: int) -> None:
+    def update(self, source: BitReader, tick: int, jumped: bool) -> None:
+        """Read an update from a frame. With `jumped`, its change includes a teleport."""
         alias = source.below(len(self._entities), 4)
         if self._marks[alias * MARKS + SINCE] == 0:
             raise Malformed("an update names a row that is not there")
@@ -156,7 +156,10 @@ class Intake:
             else:
                 patch = source.flag()
                 self._blobs.append((lane, source.blob(), patch))
-        self._changed_at, self._rested, self._jumped = tick, tick - self.table.period, 0
+        self._changed_at, self._rested = tick, tick - self.table.period
+        self._jumped = tick if jumped else 0
+        if jumped and tick == self._marks[alias * MARKS + SINCE]:  # it was sent whole just now
+            self._teleport(alias)
         self._accept(alias, tick)
 
     def large_value(self, alias: int, lane: int, data: bytes, tick: int) -> None:
@@ -266,10 +269,25 @@ class Intake:
             if self._marks[alias * MARKS + SUSPECT]:
                 self._suspect_all()
             self._apply(alias, tick)
+            if self._jumped > newest:
+                self._teleport(alias)
         elif tick < newest:
             at = history.insert(alias, tick)
             for lane in range(history.width):
                 history.log[at + lane] = self._words[lane]
+
+    def _teleport(self, alias: int) -> None:
+        """The record just presented has a teleport. A node that relays it makes one of its own."""
+        entity = self._entities[alias]
+        if entity is None or entity.store is None or not entity.alive:
+            return
+        if entity.epoch == self._marks[alias * MARKS + EPOCH] and self.layout.smooth:
+            table = entity.store.tables[self.layout.group]
+            if table.relayed:
+                table.jump(entity.row)
+                flush_writes(entity)
+            else:
+                table.jumped_at[entity.row] = self._jumped
 
     def _save(self, head: int) -> None:
         """Make the record in hand the newest, and list the numbers that it changes."""
@@ -313,9 +331,6 @@ class Intake:
             self._apply_numbers(table, entity.row, old)
         if table.relayed:
             table.touch(entity.row)
-            if self._jumped > self._marks[alias * MARKS + JUMPED] and self._changed.size:
-                self._marks[alias * MARKS + JUMPED] = self._jumped
-                table.jump(entity.row)
 
     def _check_numbers(self, table: Table, row: int) -> None:
         for index in range(self._changed.size):

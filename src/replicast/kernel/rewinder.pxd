@@ -13,7 +13,7 @@ cdef class Rewinder:
     cdef list _blends
     cdef IntList _covered
     @cython.locals(whole=i64, row=i64, entity=Entity)
-    cpdef void go(self, double time, i64 player)
+    cpdef void go(self, double time, i64 player, bint drawing)
     @cython.locals(blend=Blend, before=i64, later=i64)
     cdef void _go(self, i64 row, double time, i64 whole)
     cpdef void back(self)

@@ -16,12 +16,18 @@ class Rewinder:
         self._blends = [Blend(column) for column in columns]
         self._covered = IntList()  # for each cell: its place, its present bits, its past bits
 
-    def go(self, time: float, player: int) -> None:
-        """What `player` owns is left alone: that is predicted, or written, in the present."""
+    def go(self, time: float, player: int, drawing: bool) -> None:
+        """What `player` owns is left alone: that is predicted, or written, in the present.
+
+        With `drawing`, so is a row that has teleported since, because the host draws it beside
+        other fields that are in the present.
+        """
         table = self._table
         whole = int(time)
         for row in range(len(self._store.entities)):
             if table.changed_at[row] > whole or table.is_touched(row):
+                if drawing and (table.jumped_at[row] > whole or row in table.jumping):
+                    continue
                 entity = self._store.entities[row]
                 if entity is not None and 0 < entity.born <= whole and entity.owner != player:
                     self._go(row, time, whole)
@@ -36,7 +42,7 @@ class Rewinder:
             begin = history.tick_of(before)
             if table.rested(begin, end):
                 begin = end - table.period
-            if table.jumped_at[row] != end:
+            if table.jumped_at[row] < end or row not in table.teleports.get(end, ()):
                 share = max(0.0, (time - begin) / (end - begin))
         for blend in self._blends:
             blend.span(history, row, before, later)

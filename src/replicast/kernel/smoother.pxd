@@ -21,10 +21,12 @@ cdef class Smoother:
     cdef i64 open(self, u64[::1] words, i64 tick)
     cpdef void bind(self, i64 track, Entity entity)
     cpdef void close(self, i64 track)
-    @cython.locals(start=i64, waited=i64)
+    @cython.locals(start=i64, waited=i64, late=bint, before=i64, previous=i64)
     cdef void push(self, i64 track, u64[::1] words, i64 tick, i64 rested, i64 jumped, i64 sent)
     cdef void _fill(self, u64[::1] into, i64 at, u64[::1] words, i64 start, i64 jumped)
-    cpdef i64 last_jump(self, i64 track, i64 tick)
+    cdef u64 _word(self, bint logged, i64 at) except? 0xBAD
+    @cython.locals(blend=Blend)
+    cdef bint _snaps(self, bint logged, i64 at, u64[::1] words) except -1
     @cython.locals(blend=Blend, lane=i64, entity=Entity)
     cpdef void restore(self)
     @cython.locals(entity=Entity)
@@ -37,5 +39,5 @@ cdef class Smoother:
         blend=Blend, whole=i64, later=i64, start=i64, jumped=i64, begin=double, moves=bint
     )
     cdef void _draw(self, i64 track, i64 row, double time)
-    @cython.locals(blend=Blend, jumped=i64, moves=bint)
+    @cython.locals(blend=Blend, jumped=i64, eased_jump=i64, moves=bint)
     cpdef void ease(self, double time, double share, double patience)

@@ -68,22 +68,32 @@ class Smoother:
     def push(
         self, track: int, words: memoryview[int], tick: int, rested: int, jumped: int, sent: int
     ) -> None:
-        """The row's words as of `tick`, from a packet of tick `sent`."""
-        samples = self._samples
+        """The row's words as of `tick`, from a packet of tick `sent`.
+
+        A jump is dated by its packet, since the row's other fields are presented at that tick.
+        """
+        samples, width = self._samples, self.table.width
         at = track * MARKS
-        start = max(0, rested) * SUBTICKS
-        if tick > samples.newest(track):
-            if self._marks[at + WAITING]:  # go on from where it stands, without a leap
-                waited = int(self._time * SUBTICKS)
-                start = max(start, min(waited, tick * SUBTICKS - 1))
-                self._marks[at + WAITING] = 0
-            samples.advance(track, tick)
-            self._fill(samples.heads, samples.head(track), words, start, jumped)
-        elif tick < samples.newest(track):
-            found = samples.find(track, tick)
-            if found >= 0 and samples.tick_of(found) < tick:
-                found = samples.insert(track, tick)
-                self._fill(samples.log, found, words, start, jumped)
+        newest = samples.newest(track)
+        late = sent < newest
+        before = samples.find(track, sent) if late else samples.head(track)
+        previous = samples.tick_of(before) if late and before >= 0 else newest
+        if before >= 0 and tick > previous:
+            if jumped > previous or (sent > tick and self._snaps(late, before, words)):
+                tick = sent
+            if jumped <= previous:
+                jumped = self._word(late, before + width + 1)
+            start = max(0, rested) * SUBTICKS
+            if late:
+                before = samples.insert(track, tick)  # which may replace the log
+                self._fill(samples.log, before, words, start, jumped)
+            else:
+                if self._marks[at + WAITING]:  # go on from where it stands, without a leap
+                    waited = int(self._time * SUBTICKS)
+                    start = max(start, min(waited, tick * SUBTICKS - 1))
+                    self._marks[at + WAITING] = 0
+                samples.advance(track, tick)
+                self._fill(samples.heads, samples.head(track), words, start, jumped)
         self._marks[at + BUSY_UNTIL] = max(self._marks[at + BUSY_UNTIL], sent)
         if not self._marks[at + LISTED]:
             self._marks[at + LISTED] = 1
@@ -98,15 +108,18 @@ class Smoother:
         into[at + width] = start
         into[at + width + 1] = max(0, jumped)
 
-    def last_jump(self, track: int, tick: int) -> int:
-        """The tick of a recent teleport that the sample standing at `tick` includes, or 0."""
-        samples, mark = self._samples, self.table.width + 1
-        if tick >= samples.newest(track):
-            return samples.heads[samples.head(track) + mark]
-        found = samples.find(track, tick)
-        if found < 0:
-            return 0
-        return samples.log[found + mark]
+    def _word(self, logged: bool, at: int) -> int:
+        return self._samples.log[at] if logged else self._samples.heads[at]
+
+    def _snaps(self, logged: bool, at: int, words: memoryview[int]) -> bool:
+        """Whether some field's step from the sample at `at` is too long to be a move."""
+        for blend in self._blends:
+            for part in range(blend.count):
+                blend.value[part] = blend.scale.real_of(self._word(logged, at + blend.lane + part))
+                blend.step[part] = blend.scale.real_of(words[blend.lane + part])
+            if not blend.aim():
+                return True
+        return False
 
     def restore(self) -> None:
         table = self.table
@@ -186,7 +199,7 @@ class Smoother:
                 blend.move((time - first) / (end - first))
             elif moves:
                 blend.move((time - begin) / (end - begin))
-            elif time >= end or first < jumped <= time:
+            elif time >= end:
                 blend.span(samples, track, -1, later)
             for part in range(blend.count):
                 if blend.value[part] - blend.value[part] == 0:  # else it may yet be refused
@@ -207,6 +220,7 @@ class Smoother:
             jumped = samples.heads[samples.head(track) + table.width + 1]
             at = track * table.width
             easing = self._marks[track * MARKS + EASING]
+            eased_jump = easing - 1 if easing else samples.log[before + table.width + 1]
             for blend in self._blends:
                 for part in range(blend.count):
                     lane = blend.lane + part
@@ -214,7 +228,7 @@ class Smoother:
                         self._eased[at + lane] = blend.scale.real_of(samples.log[before + lane])
                     blend.value[part] = self._eased[at + lane]
                     blend.step[part] = self._presented[at + lane]
-                moves = share < 1 and jumped < max(easing, 1) and blend.aim()
+                moves = share < 1 and jumped <= eased_jump and blend.aim()
                 if moves:
                     blend.move(share)
                 for part in range(blend.count):

@@ -26,6 +26,8 @@ cdef class Table:
     cdef readonly i64[::1] ints
     cdef readonly double[::1] reals
     cdef readonly i64[::1] jumped_at
+    cdef set jumping
+    cdef readonly dict teleports
     cdef i64[::1] changed_at, moving_since, shifts, _marks, _exact, _counts, _lengths
     @cython.locals(rows=i64, blobs=Blobs)
     cpdef void reserve(self, i64 row)
@@ -42,6 +44,8 @@ cdef class Table:
     cpdef void close(self, i64 row)
     @cython.locals(waiting=i64, blobs=Blobs, patient=bint, due=bint)
     cpdef void commit(self, i64 tick, bint force)
+    @cython.locals(row=i64, old=i64)
+    cdef int _commit_jumps(self, i64 tick) except -1
     @cython.locals(size=i64, row=i64)
     cdef int _sort_touched(self) except -1
     cpdef void commit_new(self, i64 row, i64 tick)

@@ -84,7 +84,9 @@ class Table:
         self.changed = IntList()  # the rows that the last commit changed, or made
         self.changed_at = ints(0)
         self.moving_since = ints(0)
-        self.jumped_at = ints(0)  # -1 for a jump that is yet to be committed
+        self.jumped_at = ints(0)  # the tick of each row's last teleport, committed or presented
+        self.jumping: set[int] = set()  # the rows whose next commit is a teleport
+        self.teleports: dict[int, dict[int, None]] = {}  # by recent tick: the rows that jumped
         self.shifts = ints(self.width)  # for lanes that usually change: the best `small` shift + 1
         self.memo_key = 0
         self.cells = words(0)
@@ -144,9 +146,10 @@ class Table:
         self._marks[row] = NEW
 
     def jump(self, row: int) -> None:
-        """This tick's change to `row` is a teleport."""
-        self.jumped_at[row] = -1
+        """This tick's change to `row` is a teleport, which does not wait for the group's rate."""
+        self.jumping.add(row)
         self.touch(row)
+        self.hurry(row)
 
     def rested(self, before: int, tick: int) -> bool:
         """Whether changes at these two ticks are separate movements. A short gap is only jitter."""
@@ -197,7 +200,21 @@ class Table:
             elif mark != CLOSED:
                 self._commit_row(row, tick)
         self._touched.size = waiting
+        if self.jumping:
+            self._commit_jumps(tick)
         self._choose_shifts()
+
+    def _commit_jumps(self, tick: int) -> None:
+        """Record the teleports that moved something, and forget those that no rewind can reach."""
+        for row in sorted(self.jumping):
+            if self.changed_at[row] == tick:
+                self.jumped_at[row] = tick
+                self.teleports.setdefault(tick, {})[row] = None
+        self.jumping.clear()
+        for old in list(self.teleports):
+            if old >= tick - self.window - 1:
+                break
+            del self.teleports[old]
 
     def _sort_touched(self) -> None:
         """Rows taken in order are fetched ahead by the processor, here and in all that follows."""
@@ -238,11 +255,8 @@ class Table:
                 history.heads[head + lane] = word
                 if sampled:
                     self._tally(lane, (word - old) & ALL_ONES)
-        if self.timed:
-            if self.jumped_at[row] < 0:
-                self.jumped_at[row] = tick if changed else 0
-            if changed and self.rested(self.changed_at[row], tick):
-                self.moving_since[row] = tick
+        if self.timed and changed and self.rested(self.changed_at[row], tick):
+            self.moving_since[row] = tick
         if changed and self.changed_at[row] != tick:
             self.changed_at[row] = tick
             self.changed.push(row)

@@ -6,9 +6,10 @@ from replicast.kernel.entity cimport Entity
 from replicast.kernel.feed cimport Feed, Horizon
 from replicast.kernel.interest cimport Interest
 from replicast.kernel.sight cimport Scene
+from replicast.kernel.viewlog cimport ViewLog
 from replicast.kernel.words cimport i64, u64
 
-cdef i64 END, ENTER, LEAVE, OWNER, UPDATE, ADD_ROW, DROP_ROW
+cdef i64 END, ENTER, LEAVE, OWNER, UPDATE, ADD_ROW, DROP_ROW, TELEPORT
 cdef i64 CREATED, DOWNLOADED, CAME_INTO_VIEW, OUT_OF_VIEW, HELD, STALE, AT_ONCE
 cdef i64 GUESSED_ENTRY_BITS
 
@@ -20,6 +21,7 @@ cdef class Route:
 @cython.final
 cdef class View:
     cdef readonly Scene scene
+    cdef readonly ViewLog log
     cdef readonly Interest interest
     cdef readonly list routes, feeds, touched
     cdef readonly dict personal, ghosts

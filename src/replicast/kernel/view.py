@@ -6,6 +6,7 @@
     UPDATE    table, alias, an update
     ADD_ROW   id, table, a whole row
     DROP_ROW  id, table
+    TELEPORT  as UPDATE, for a change that is drawn as a jump
 
 Each begins with its three-bit tag, and an id is its difference from one past the id before it.
 ENTER for an object that the viewer holds replaces its rows: that is how one is sent afresh.
@@ -24,6 +25,7 @@ from replicast.kernel.entity import Entity
 from replicast.kernel.feed import Feed, Horizon
 from replicast.kernel.interest import Interest
 from replicast.kernel.sight import Scene
+from replicast.kernel.viewlog import ViewLog
 
 END: Final = 0
 ENTER: Final = 1
@@ -32,7 +34,8 @@ OWNER: Final = 3
 UPDATE: Final = 4
 ADD_ROW: Final = 5
 DROP_ROW: Final = 6
-STEPS: Final = ("end", "enter", "leave", "owner", "update", "add_row", "drop_row")
+TELEPORT: Final = 7
+STEPS: Final = ("end", "enter", "leave", "owner", "update", "add_row", "drop_row", "teleport")
 CREATED: Final = 0
 DOWNLOADED: Final = 1
 CAME_INTO_VIEW: Final = 2
@@ -55,8 +58,11 @@ class Route:
 
 
 class View:
-    def __init__(self, scene: Scene, interest: Interest, routes: list[Route | None]) -> None:
+    def __init__(
+        self, scene: Scene, interest: Interest, routes: list[Route | None], log: ViewLog
+    ) -> None:
         self.scene = scene
+        self.log = log
         self.interest = interest
         self.routes = routes  # by store; None for a class that the viewer lacks
         self.feeds: list[Feed] = []
@@ -250,6 +256,8 @@ class View:
         route = self._route(entity)
         if self._held.get(entity.seat) >= 0:
             self._drop_rows(entity, route)
+        elif not download and entity.born != self.tick:
+            self.log.record(entity.seat, self.tick, False)
         self._held.put(entity.seat, HELD)
         if self.ghosts:
             self.ghosts.pop(entity, None)
@@ -329,6 +337,8 @@ class View:
         self.out.bits(OUT_OF_VIEW if entity.alive else entity.fate, 2)
         if self.personal:
             self.personal.pop(entity, None)
+        if entity.alive:
+            self.log.record(entity.seat, self.tick, True)
         if entity.alive and entity.store is not None and entity.store.kept:
             self.ghosts[entity] = None
 
@@ -348,7 +358,8 @@ class View:
                         self.update(feed, self._aliases.items[index])
 
     def update(self, feed: Feed, alias: int) -> None:
-        self.out.bits(UPDATE, 3)
+        jumped = feed.table.jumped_at[feed.rows[alias]]
+        self.out.bits(TELEPORT if jumped > min(feed.acked(alias), self.tick - 1) else UPDATE, 3)
         feed.update(self.out, alias, self.tick, self.frame)
         if not feed.table.reliable:
             self.last_rows = self.frame

@@ -64,7 +64,8 @@ class Court(Rounds):
     @contextmanager
     def drawn_at(self, tick: float) -> Iterator[None]:
         """Smooth fields, and the mirrors that follow them, as the host's own player sees them."""
-        mirrors, self.resident.shown = self._mesh.host.mirrors, tick
+        mirrors = self._mesh.host.mirrors
+        self.resident.look_at(tick)
         try:
             with self.at(self._mesh.home, tick, NOBODY):
                 mirrors.push_drawn()
@@ -89,6 +90,7 @@ class Court(Rounds):
                     self._prospects[guest] = prospect
                     member.tell(prospect)
         self.resident.collect()
+        self.resident.look_at(self.tick)
         super().publish(now, everything)
         self.permits.review(self.guests)
         self._settle()

@@ -23,7 +23,7 @@ from replicast.schema.calls import Reply
 from replicast.schema.input import Input
 from replicast.schema.kinds.composites import SERIAL_BITS
 from replicast.schema.replica import Replica
-from replicast.timeline.inputs import InputLog
+from replicast.timeline.inputs import SUBTICKS, InputLog
 
 
 class MeshCustoms(Customs):
@@ -105,6 +105,11 @@ class Resident(MeshGuest):
     @property
     def ready(self) -> bool:
         return True
+
+    def look_at(self, tick: float) -> None:
+        """Note the tick that the player now sees, for a rewind to go to."""
+        self.shown = tick
+        self.controls.viewing(notes.Viewing(round(tick * SUBTICKS)))
 
     def sample(self, input: Input) -> None:
         """As another host would have read it, so that hosting changes nothing in the game."""

@@ -70,11 +70,11 @@ class Instalments(Playout):
 
     def present(self, time: float, listener: Listener) -> None:
         while not (behind := self._go_on()) and self._queue and self._queue[0][0] <= time:
-            _, kind, _, data = heapq.heappop(self._queue)
+            _, kind, _, data, frames = heapq.heappop(self._queue)
             self._held -= len(data) + ENTRY_COST
             if kind == FRAME:
                 listener.flush()
-            self._presenting = self._apply(kind, data)
+            self._presenting = self._apply(kind, data, frames)
         self.behind = behind
         listener.flush()
 
@@ -82,10 +82,10 @@ class Instalments(Playout):
         """Returns whether it had to stop."""
         return any(self._is_late() for _ in self._presenting)
 
-    def _apply(self, kind: int, data: bytes) -> Iterator[object]:
+    def _apply(self, kind: int, data: bytes, frames: int) -> Iterator[object]:
         line = self._line
         if kind == STATE:
-            line.read_state(data)
+            line.read_state(data, frames)
         elif kind == FRAME:
             yield from line.apply_frame(data)
         else:

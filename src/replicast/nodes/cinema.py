@@ -28,6 +28,7 @@ from replicast.timeline.prediction import Predictor
 from replicast.timeline.puppets import Puppets
 from replicast.timeline.screen import Screen, Smoothing
 from replicast.timeline.stage import Stage
+from replicast.timeline.transitions import Transitions
 
 
 class Cinema:
@@ -36,17 +37,21 @@ class Cinema:
         self.log = InputLog(rate)
         self.stage = Stage(1 / rate, visitor.guard)
         self.foresight = Foresight(visitor)
-        self.predictor = Predictor(home, agreement, self.stage, self.log)
         self.presenter = Presenter(home, agreement, follower, NO_LIMIT)
+        self._transitions = Transitions()
+        self.predictor = Predictor(
+            home, agreement, self.stage, self.log, self.presenter, self._transitions
+        )
         self.playout = Playout(
             home, agreement, self.presenter, self.predictor.corrected, self._foresee
         )
-        self.puppets = Puppets(self.stage, self.presenter, home.window)
+        self.puppets = Puppets(self.stage, self.presenter, self._transitions, home.window)
         self.screen = Screen(self.playout, agreement, follower, rate)
         self.clock = self.screen.clock
         self.shown = 0.0  # the tick on the player's screen
         self._visitor = visitor
         self._follower = follower
+        self._dt = 1 / rate
         self._looked = 0.0  # and before this update, when the player did what is now to be sent
 
     def update(self, now: float, stats: Stats, smoothing: Smoothing, prediction: bool) -> None:
@@ -54,6 +59,7 @@ class Cinema:
         screen.advance(now, stats.rtt, stats.loss, smoothing)
         self._looked = self.shown
         self.shown = screen.due if screen.due < math.inf else self.playout.scout.tick
+        self._transitions.remember(self.predictor.candidates())
         self._present(screen.due if self._follower.downloaded else math.inf)
         if self.foresight.guesses:
             self.foresight.withdraw(self.predictor.latest, self.presenter.frames)
@@ -64,6 +70,7 @@ class Cinema:
         self.stage.cover()
         self.puppets.draw(self.shown, screen.elapsed)
         self._predict(screen.elapsed)
+        self._transitions.draw(screen.elapsed, self.predictor.lead_over(self.shown) * self._dt)
         stats.corrections = self.predictor.corrections
 
     def catch_up(self) -> None:
@@ -72,6 +79,7 @@ class Cinema:
         self.stage.save()
 
     def _present(self, time: float) -> None:
+        self._transitions.restore()
         self.stage.restore()
         self.screen.restore()
         self.screen.present(time)

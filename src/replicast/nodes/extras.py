@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Hashable
 
-from replicast.kernel.bits import BitWriter, Malformed
+from replicast.kernel.bits import BitReader, BitWriter, Malformed
 
 KEY, PARENT, CAUSE = b"k", b"p", b"i"
 MAX_KEY = 1024  # characters
@@ -47,6 +47,11 @@ def with_cause(player_id: int, input_number: int, ordinal: int) -> bytes:
     out.small(input_number % 4096, 12)  # a prediction is matched or withdrawn long before it wraps
     out.small(ordinal, 0)
     return CAUSE + out.take()
+
+
+def causer_in(extra: bytes) -> int:
+    """The id of the player whose input spawned an object, or 0."""
+    return BitReader(extra[1:]).small(2) if extra[:1] == CAUSE else 0
 
 
 def key_in(extra: bytes) -> str | None:

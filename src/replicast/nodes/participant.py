@@ -112,7 +112,7 @@ class Participant(Node):
 
     def rewind(self, player: Player | None) -> AbstractContextManager[Past]:
         """Changes nothing, since this node shows the past already. It lets code be shared."""
-        return nullcontext(Past(self.world, self.drawn_time, lambda entity: True))
+        return nullcontext(Past(self.world, self.drawn_time, lambda entity: not entity.kept))
 
     # Objects
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING
 
 from replicast.kernel.entity import Entity
+from replicast.nodes import extras
 from replicast.nodes.events import Tick
 from replicast.replication.home import Home
-from replicast.timeline.rewind import Past, TimeMachine
+from replicast.schema.kinds.composites import SERIAL_BITS
+from replicast.timeline.rewind import Past, TimeMachine, held_at
 
 if TYPE_CHECKING:
     from replicast.nodes.guest import Guest
@@ -110,11 +113,7 @@ class Rounds:
             yield Past(self._host.homes[0].world, self.tick, lambda entity: True)
             return
         tick = guest.controls.seen()
-
-        def saw(entity: Entity) -> bool:
-            there = 0 < entity.born <= tick and guest.sees(entity)
-            return there or entity.player is guest.player
-
+        saw = _sight_of(guest, tick)
         with self.at(guest.home, tick, guest.player.id):
             yield Past(guest.home.world, tick, saw)
 
@@ -126,3 +125,23 @@ class Rounds:
 
     def forget_world(self, home: Home) -> None:
         self._time_machines.pop(home, None)
+
+
+def _sight_of(guest: Guest, tick: float) -> Callable[[Entity], bool]:
+    """Returns a test of whether an object was on a player's screen when that showed `tick`."""
+    sender, player = guest.session.sender, guest.player
+    if sender.view is None:  # as for a mesh's host, whose own player has each tick at once
+        return lambda entity: (
+            guest.sees(entity) and (entity.player is player or 0 < entity.born <= math.ceil(tick))
+        )
+    # The packet that brought the shot also acknowledged every frame that the player had.
+    received = min(int(tick), sender.undelivered[0] - 1) if sender.undelivered else int(tick)
+    sent, arrived = held_at(sender.view, int(tick)), held_at(sender.view, received)
+
+    def saw(entity: Entity) -> bool:
+        if sent(entity) and arrived(entity):
+            return True
+        maker = extras.causer_in(entity.extra) or entity.id >> SERIAL_BITS
+        return entity.player is player and maker == player.id  # its maker has it before the host
+
+    return saw

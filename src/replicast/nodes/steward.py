@@ -10,6 +10,7 @@ from replicast.kernel.column import Column
 from replicast.kernel.docket import Docket
 from replicast.kernel.entity import Entity
 from replicast.kernel.intake import Report
+from replicast.kernel.teleports import flush_writes
 from replicast.link import MAX_STATE
 from replicast.nodes.announcer import Announcer
 from replicast.nodes.calling import Calls, Respond
@@ -94,12 +95,14 @@ class Steward(ABC):
         raise entity.home.refusal_to_write(entity, column.name)
 
     def teleport(self, entity: Entity) -> None:
-        tables = [table for table in store_of(entity).tables if table.timed]
-        writable = [table for table in tables if self.hosting or entity.rights & table.right]
-        if tables and not writable:
+        rows = [(each, t) for each in family(entity) for t in store_of(each).tables if t.timed]
+        writable = [(each, t) for each, t in rows if self.hosting or each.rights & t.right]
+        if rows and not writable:
             raise AuthorityError(f"this node has no authority to move a {entity.shape.name}")
-        for table in writable:
-            table.jump(entity.row)
+        for each, table in writable:
+            table.jump(each.row)
+        if writable:
+            flush_writes(entity)
 
     def newest(self, entity: Entity, name: str) -> Any:
         """A value that has arrived and is not yet shown, if there may be one."""

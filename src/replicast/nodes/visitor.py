@@ -65,8 +65,10 @@ class Visitor(Steward):
     def teleport(self, entity: Entity) -> None:
         if self.cinema is None or not self.predicting:
             super().teleport(entity)
-        elif actor := self.cinema.stage.actors.get(entity):
-            actor.jumped = True
+            return
+        for each in family(entity):
+            if actor := self.cinema.stage.actors.get(each):
+                actor.jumped = True
 
     def newest(self, entity: Entity, name: str) -> Any:
         column = entity.shape.columns[name]

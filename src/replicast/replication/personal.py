@@ -53,7 +53,10 @@ class Personal:
         for entity in view.personal:
             for feed, group in self._feeds(entity):
                 alias = feed.alias_of(entity)
-                if alias >= 0 and not _is_due(feed, alias, tick):
+                jumped = feed.private and feed.table.timed and _teleported(entity, tick)
+                if jumped and alias >= 0:
+                    feed.table.jump(alias)
+                elif alias >= 0 and not _is_due(feed, alias, tick):
                     continue
                 if not self._sees(entity, group):
                     if alias >= 0:
@@ -151,6 +154,10 @@ class Personal:
 def _is_due(feed: Feed, alias: int, tick: int) -> bool:
     """A download flushes a slow group between its ticks, and no value may go on a stale answer."""
     return tick % feed.table.period == 0 or (not feed.private and feed.behind(alias))
+
+
+def _teleported(entity: Entity, tick: int) -> bool:
+    return any(table.jumped_at[entity.row] == tick for table in store_of(entity).tables)
 
 
 def writes_group(entity: Entity, group: Group, player: Any) -> bool:

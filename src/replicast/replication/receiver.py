@@ -125,11 +125,12 @@ class Receiver:
         self._intakes.clear()
         self.holdings.clear()
 
-    def read_state(self, data: bytes) -> None:
+    def read_state(self, data: bytes, frames: int = NO_LIMIT) -> None:
+        """`frames` is how many had arrived before the packet, if it has been held since."""
         if self.deaf:
             return
         self._source.load(data)
-        tick = read_state(self._source, self._intakes, self._floor, self.frames)
+        tick = read_state(self._source, self._intakes, self._floor, min(frames, self.frames))
         if tick > self.tick:
             self.tick = tick
 
@@ -173,10 +174,10 @@ class Receiver:
         step = source.left and source.bits(3)
         while step and not self.deaf:
             spare -= 1
-            if step >= len(STEPS) or spare < 0:
-                raise Malformed("a frame has an unknown step, or too many")
-            if STEPS[step] == "update":
-                self._intakes[source.small(1)].update(source, tick)
+            if spare < 0:
+                raise Malformed("a frame has too many steps")
+            if STEPS[step] in ("update", "teleport"):
+                self._intakes[source.small(1)].update(source, tick, STEPS[step] == "teleport")
             else:
                 id = source.difference((id + 1) % 2**64, 0)
                 self._step(STEPS[step], id, source)

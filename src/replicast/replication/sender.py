@@ -23,6 +23,7 @@ from replicast.kernel.docket import Docket
 from replicast.kernel.entity import Entity
 from replicast.kernel.interest import Interest
 from replicast.kernel.view import Route, View
+from replicast.kernel.viewlog import ViewLog
 from replicast.replication.audit import Auditor
 from replicast.replication.download import candidates
 from replicast.replication.home import Home
@@ -101,8 +102,12 @@ class Sender:
         owned: Iterable[Entity] = (),
     ) -> None:
         """Start afresh: the next tick sends all that `interest` wants. `owned` is the player's."""
+        if self.view is not None and self.view.scene is home.scene:
+            log = self.view.log
+        else:
+            log = ViewLog(home.window + 1, self.eager or interest.meshed)
         self.close()
-        self.view = view = View(home.scene, interest, routes)
+        self.view = view = View(home.scene, interest, routes, log)
         self._courier = Courier(view, self._docket, home.window)
         self._courier.restart(self._serial)
         self._personal = Personal(home, view, player)
@@ -180,6 +185,7 @@ class Sender:
         return self.parcel(tick, view.finish()), states
 
     def _download(self, view: View) -> None:
+        view.log.opened_at = view.log.opened_at or view.tick
         if self.rationed or view.interest.sight is not None:
             view.touched.extend(self._candidates())
         else:

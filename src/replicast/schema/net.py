@@ -85,7 +85,7 @@ class Net:
         return home is not None and home.steward.replaying
 
     def teleport(self) -> None:
-        """Have this tick's change to its smooth fields drawn as a jump, not as a movement."""
+        """Have this tick's change to its smooth fields, and its components', drawn as a jump."""
         if self._entity.alive:
             self._entity.home.steward.teleport(self._entity)
 

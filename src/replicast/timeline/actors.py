@@ -33,14 +33,24 @@ def pack_state(entity: Entity, columns: list[Column]) -> bytes:
     return out.take()
 
 
+def last_teleport(entity: Entity) -> int:
+    """The tick of the last teleport of an object's predicted fields to be presented, or 0."""
+    tables = store_of(entity).tables
+    ticks = (tables[column.group].jumped_at[entity.row] for column in entity.shape.control.columns)
+    return max(ticks, default=0)
+
+
 class Actor:
     def __init__(self, entity: Entity) -> None:
         self.entity = entity
         self.columns: list[Column] = entity.shape.control.columns
         self.state: State = self.read()
         self.presented: State = self.state  # what the server last showed, which `state` covers
+        self.drawn: State = self.state  # in the last update
         self.past: dict[int, State] = {}  # by the input, or tick, that it followed
         self.jumped = False  # in the step just made
+        self.jumped_in = 0  # the number of the last input that teleported it
+        self.teleport = last_teleport(entity)  # the tick of the server's last that `state` includes
         self._blends = {at: Blend(c) for at, c in enumerate(self.columns) if c.smooth}
         self._errors: dict[int, list[float]] = {}
         self._weight = 0.0  # what is left of the newest error
@@ -104,7 +114,8 @@ class Actor:
                 values[at] = blend.along(values[at], ways[at], share)
             if at in self._errors:
                 values[at] = blend.along(values[at], self._errors[at], 1.0)
-        self.write(tuple(values))
+        self.drawn = tuple(values)
+        self.write(self.drawn)
 
     def _ways_to(self, ahead: State) -> dict[int, list[float]]:
         return {

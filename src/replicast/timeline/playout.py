@@ -2,7 +2,8 @@
 
 The bytes are read twice. A *scout* reads them on arrival and touches no object: it only feeds the
 smoothers, which need the states ahead. The client's real receiver reads them when they are due.
-Both meet the same rows in the same order, which is how a row finds its track.
+Both meet the same rows in the same order, which is how a row finds its track. They also skip the
+same states, those that overtook their frame, so what is drawn agrees with what is presented.
 """
 
 from __future__ import annotations
@@ -72,16 +73,6 @@ class Presenter(Receiver):
             if not tracks[id, code]:
                 del tracks[id, code]
 
-    def last_jump(self, entity: Entity, tick: int) -> int:
-        """The tick of an object's last teleport by `tick`, if that was recent; else 0."""
-        holding, playout = self.holdings.get(entity.id), self.playout
-        jumps = (
-            smoother.last_jump(playout.scout.tracks[entity.id, code][0], tick)
-            for code in (holding.aliases if holding else ())
-            if (smoother := playout.smoothers.get(code))
-        )
-        return max(jumps, default=0)
-
 
 class Playout:
     """To a session, this is both the receiver and its listener."""
@@ -105,7 +96,8 @@ class Playout:
         self._presenter = presenter
         self._corrected = corrected
         self._foreseen = foreseen
-        self._queue: list[tuple[int, int, int, bytes]] = []
+        # The tick, the kind, a serial, the data, and how many frames had arrived before it.
+        self._queue: list[tuple[int, int, int, bytes, int]] = []
         self._serials = itertools.count()
         presenter.playout = self
 
@@ -142,15 +134,15 @@ class Playout:
         """Nothing has been applied, so there is nothing to announce."""
 
     def _hold(self, tick: int, kind: int, data: bytes) -> None:
-        heapq.heappush(self._queue, (tick, kind, next(self._serials), data))
+        heapq.heappush(self._queue, (tick, kind, next(self._serials), data, self.scout.frames))
 
     def present(self, time: float, listener: Listener) -> None:
         """Apply and announce all that is due by `time`."""
         queue, presenter = self._queue, self._presenter
         while queue and queue[0][0] <= time:
-            _, kind, _, data = heapq.heappop(queue)
+            _, kind, _, data, frames = heapq.heappop(queue)
             if kind == STATE:
-                presenter.read_state(data)
+                presenter.read_state(data, frames)
                 continue
             if kind == FRAME:
                 listener.flush()
@@ -162,19 +154,10 @@ class Playout:
         listener.flush()
 
     def newest(self, entity: Entity, column: Column) -> Any:
-        """The last value of a numeric field to have arrived; None if its row is not held.
-
-        The presenter may be ahead: it can use a state that the scout had before the state's frame.
-        """
-        rows = [
-            (intake, alias)
-            for receiver in (self.scout, self._presenter)
-            if (holding := receiver.holdings.get(entity.id))
-            for code, alias in holding.aliases.items()
-            for intake in [receiver.intake(code)]
-            if any(each.name == column.name for each in intake.layout.columns)
-        ]
-        if not rows or entity.id not in self.scout.holdings:  # what is drawn may then be newer
-            return None
-        intake, alias = max(rows, key=lambda row: row[0].newest(row[1]))
-        return intake.newest_value(alias, column)
+        """The last value of a numeric field to have arrived; None if its row is not held."""
+        holding = self.scout.holdings.get(entity.id)
+        for code, alias in holding.aliases.items() if holding else ():
+            intake = self.scout.intake(code)
+            if any(each.name == column.name for each in intake.layout.columns):
+                return intake.newest_value(alias, column)
+        return None

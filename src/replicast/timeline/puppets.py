@@ -12,9 +12,10 @@ from typing import Final
 from replicast.kernel.entity import Entity
 from replicast.replication.home import store_of
 from replicast.schema.input import Input
-from replicast.timeline.actors import Actor
+from replicast.timeline.actors import Actor, last_teleport
 from replicast.timeline.playout import Presenter
 from replicast.timeline.stage import Stage
+from replicast.timeline.transitions import Transitions
 
 OVERDUE: Final = 0.4  # of a window: by then a state that was lost would have been sent again
 
@@ -34,10 +35,13 @@ class _Puppet:
 
 
 class Puppets:
-    def __init__(self, stage: Stage, receiver: Presenter, window: int) -> None:
+    def __init__(
+        self, stage: Stage, receiver: Presenter, transitions: Transitions, window: int
+    ) -> None:
         """`window` is about a second's ticks."""
         self._stage = stage
         self._receiver = receiver
+        self._transitions = transitions
         self._window = window
         self._overdue = math.ceil(OVERDUE * window)
         self._puppets: dict[Entity, _Puppet] = {}
@@ -59,11 +63,14 @@ class Puppets:
         for entity, puppet in list(self._puppets.items()):
             steered = entity.owner not in (0, me) and time - max(puppet.commands) <= self._window
             if enabled and steered and entity.alive and not entity.kept:
-                self._stage.actors[entity] = puppet.actor
+                if self._stage.actors.get(entity) is not puppet.actor:
+                    self._stage.actors[entity] = puppet.actor
+                    self._transitions.enter(entity)
             else:
                 del self._puppets[entity]
                 if self._stage.actors.get(entity) is puppet.actor:
                     del self._stage.actors[entity]
+                    self._transitions.leave(puppet.actor)
 
     def draw(self, time: float, elapsed: float) -> None:
         now = int(time)
@@ -72,18 +79,18 @@ class Puppets:
             unchanged_at = (now - self._overdue) // puppet.stride * puppet.stride
             based_on = max(self._state_tick(actor), unchanged_at)
             self._run(puppet, now, False)
-            if based_on != puppet.based_on:
+            if based_on != puppet.based_on or actor.teleport != last_teleport(actor.entity):
                 self._rebase(puppet, based_on)
             self._stage.draw([actor], puppet.command_at(now + 1), time - now, elapsed)
 
     def _rebase(self, puppet: _Puppet, based_on: int) -> None:
         actor, ran = puppet.actor, puppet.tick
-        jumped = self._receiver.last_jump(actor.entity, based_on) > max(puppet.based_on, 0)
+        known, actor.teleport = actor.teleport, last_teleport(actor.entity)
         before, actor.state = actor.state, actor.presented
         actor.write(actor.state)
         puppet.based_on, puppet.tick = based_on, max(based_on, min(puppet.commands) - 1)
         self._run(puppet, ran, True)
-        if jumped:
+        if actor.teleport != known:
             actor.reveal()
         else:
             actor.hide(before)
@@ -101,9 +108,11 @@ class Puppets:
         groups = {column.group for column in actor.columns}
         rows = holding.aliases.items() if holding else ()
         intakes = [(self._receiver.intake(code), alias) for code, alias in rows]
+        teleport = last_teleport(actor.entity)  # which does not wait for the rate
         ticks = (  # a row that is sent at a reduced rate, or sent again, is older than its packet
-            intake.newest(alias) // intake.table.period * intake.table.period
+            max(newest - newest % intake.table.period, min(teleport, newest))
             for intake, alias in intakes
             if intake.layout.group in groups
+            for newest in [intake.newest(alias)]
         )
         return max(ticks, default=0)

@@ -9,6 +9,7 @@ from typing import Final, TypeVar
 from replicast.kernel.column import Column
 from replicast.kernel.entity import Entity
 from replicast.kernel.rewinder import Rewinder
+from replicast.kernel.view import View
 from replicast.replication.home import Home
 from replicast.replication.world import World
 from replicast.schema.replica import Replica
@@ -32,6 +33,17 @@ class Past:
         return [obj for obj in self._world.all(cls) if self._saw(obj.__entity__)]
 
 
+def held_at(view: View, tick: int) -> Callable[[Entity], bool]:
+    """Returns a test of whether a view had been sent an object, and still held it, at `tick`."""
+    log = view.log
+    if tick < log.opened_at and not log.continued:
+        return lambda entity: False
+    changed, born_by = log.held_at(tick), max(tick, log.opened_at)
+    return lambda entity: (
+        0 < entity.born <= born_by and changed.get(entity.seat, view.holds(entity))
+    )
+
+
 class TimeMachine:
     def __init__(self, home: Home) -> None:
         self._away = False
@@ -47,12 +59,13 @@ class TimeMachine:
 
     @contextmanager
     def at(self, tick: float, player_id: int) -> Iterator[None]:
+        """Show smooth fields as a player saw them, or with NOBODY as the host draws them."""
         if self._away:
             raise RuntimeError("this world is rewound already; end that block first")
         self._away = True
         try:
             for rewinder, ahead in self._rewinders:
-                rewinder.go(tick, player_id if ahead else NOBODY)
+                rewinder.go(tick, player_id if ahead else NOBODY, player_id == NOBODY)
             yield
         finally:
             for rewinder, _ in self._rewinders:

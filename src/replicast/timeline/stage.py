@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -28,11 +27,13 @@ class Stage:
         self._dt = dt
         self._guard = guard
 
-    def step(self, actors: Iterable[Actor], input: Input | None, replaying: bool) -> None:
+    def step(self, actors: list[Actor], input: Input | None, replaying: bool) -> None:
         self.running, self.replaying = True, replaying
+        for actor in actors:  # before any runs, since an object teleports its components too
+            actor.jumped = False
         try:
             for actor in actors:
-                actor.jumped, self._elders = False, actor.entity.home.changes
+                self._elders = actor.entity.home.changes
                 with self._guard():
                     actor.entity.shape.control.run(actor.entity.body, input, self._dt)
         finally:

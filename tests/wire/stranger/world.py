@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from .bits import Reader
 
-STEPS = (None, "enter", "leave", "owner", "update", "add_row", "drop_row")
+STEPS = (None, "enter", "leave", "owner", "update", "add_row", "drop_row", "teleport")
 
 
 @dataclass
@@ -73,7 +73,7 @@ class World:
         id = 0
         while source.left and (step := STEPS[source.bits(3)]):
             self.met[step] += 1
-            if step == "update":
+            if step in ("update", "teleport"):
                 self._update(source, tick)
                 continue
             id = source.step(id + 1, 0)

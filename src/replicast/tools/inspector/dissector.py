@@ -109,7 +109,7 @@ class Dissector:
             if not source.left or not (step := source.bits(3)):
                 source.bits(source.left % 8)
                 break
-            if STEPS[step] == "update":
+            if STEPS[step] in ("update", "teleport"):
                 self._update(source.small(1))
             else:
                 id = source.difference((id + 1) % 2**64, 0)
