@@ -325,3 +325,27 @@ def test_a_hosts_field_with_no_default_cannot_be_spawned_by_a_player():
     net.run_until(lambda: ada.ready)
     with pytest.raises(rc.AuthorityError, match=r"Bomb\.power is the host's, .* needs a default"):
         ada.spawn(Bomb(power=999))
+
+
+def test_a_game_that_reads_no_proposals_is_warned_once_of_each_that_was_dropped(caplog):
+    game = Hosted("server")
+    ada = game.join()
+    for gold in (10, 11, 12):
+        ada.spawn(Hero(gold=gold))
+    game.net.run(0.3)
+    assert [each.getMessage()[:48] for each in caplog.records] == [
+        "a player's spawn cannot set the host's Hero.gold"
+    ]
+
+
+@every_kind
+def test_a_write_whose_check_raises_is_undone(kind):
+    game = Hosted(kind)
+    game.host.on(rc.Changed, Hero)(lambda event: [0, 1, 2][event.obj.steps])
+    ada, bo = game.join(), game.join()
+    hero = ada.spawn(Hero())
+    for steps in (2, 500):
+        game.net.run(0.5)
+        hero.steps = steps
+    game.net.run(0.5)
+    assert [node.world.get(hero.net.id).steps for node in (ada, bo, game.host)] == [2, 2, 2]

@@ -30,6 +30,8 @@ class Announcer:
         """`settle` runs whenever the queue is empty, and may add to it."""
         self.queue: deque[tuple[Any, ...]] = deque()
         self.errors: list[Exception] = []
+        self.unchecked: list[tuple[Entity, dict[str, Any]]] = []
+        """A player's writes whose hook or handler raised, with the former values."""
         self._settle = settle
         self._handlers: list[tuple[type, type | None, Handler]] = []
         self._by_type: dict[type, list[tuple[type | None, Handler]]] = {}
@@ -151,11 +153,13 @@ class Announcer:
         else:
             log.error("an exception while handling what %r sent", culprit, exc_info=error)
 
-    def _hook(self, hook: Callable[[Any], object], argument: object) -> None:
+    def _hook(self, hook: Callable[[Any], object], argument: object) -> bool:
         try:
             hook(argument)
         except Exception as error:
             self._failed(error)
+            return False
+        return True
 
     def _spawned(self, obj: Replica, reason: SpawnReason) -> None:
         self._hook(obj.on_spawn, reason)
@@ -163,9 +167,11 @@ class Announcer:
             self.fire(Spawned(obj, reason))
 
     def _changed(self, obj: Replica, old: dict[str, Any]) -> None:
-        self._hook(obj.on_change, old)
+        entity, finished = obj.__entity__, self._hook(obj.on_change, old)
         if self.handlers(Changed):
-            self.fire(Changed(obj, old))
+            finished &= self.fire(Changed(obj, old))
+        if not finished and self._culprit is not None and self._culprit is entity.player:
+            self.unchecked.append((entity, old))
 
     def _despawned(self, entity: Entity, event: Despawned[Replica]) -> None:
         references = entity.home.references

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from typing import TYPE_CHECKING, Any, Final
 
 from replicast.kernel.bits import Malformed
@@ -28,6 +29,8 @@ from replicast.schema.shape import Shape
 
 if TYPE_CHECKING:
     from replicast.nodes.guest import Guest
+
+log = logging.getLogger(__name__)
 
 GRANTED: Final = Declared(bool, Options()).kind("a claim's answer", {}, False)
 NOTE_WEIGHT: Final = 2 * MAX_WEIGHT  # packed values are weighed again, as bytes, with their note
@@ -97,6 +100,16 @@ class Customs:
         report.unplaced.clear()
         self._host.announce_changes()
         self._host.announcer.drain(self._guest.player)
+        while self._host.announcer.unchecked:
+            self._undo(*self._host.announcer.unchecked.pop())
+
+    def _undo(self, entity: Entity, old: dict[str, Any]) -> None:
+        """The game's check of a write has raised, so the write is not passed on."""
+        columns, groups = entity.shape.columns, entity.shape.groups
+        theirs = [n for n in old if groups[columns[n].group].manner.right & entity.delegated]
+        if entity.alive and theirs:
+            with self._host.guard():
+                self._host.correct(entity, {name: old[name] for name in theirs})
 
     def abandon(self) -> None:
         """A frame has turned out to be malformed. What it had begun to make is not kept."""
@@ -197,8 +210,21 @@ class Customs:
             for name in host_fields(shape):
                 proposed[name] = getattr(entity.body, name)
                 setattr(entity.body, name, shape.defaults[name]())
+            if proposed and not self._host.announcer.handlers(SpawnRequested):
+                self._warn_of_ignored(entity, proposed)
             return proposed
         return None
+
+    def _warn_of_ignored(self, entity: Entity, proposed: dict[str, Any]) -> None:
+        """Once for each field, since the game may have meant the maker's value to count."""
+        for name, value in proposed.items():
+            kind = entity.shape.columns[name].kind
+            if kind not in self._host.warned_of and not kind.same(
+                value, getattr(entity.body, name)
+            ):
+                self._host.warned_of.add(kind)
+                advice = "declare authority=rc.OWNER, or copy it from SpawnRequested.proposed"
+                log.warning("a player's spawn cannot set the host's %s; %s", kind.label, advice)
 
     def confirmed(self, entity: Entity) -> bool:
         """Whether the maker of an accepted object knows its fate, or has now been told.

@@ -47,6 +47,7 @@ class Host(Steward):
         super().__init__(node, schema, network, premises)
         self.rules = Rules(self)
         self.cause: Callable[[], bytes] | None = None  # names the spawns of the input being applied
+        self.warned_of: set[object] = set()  # the fields whose proposed values went unread
         self._former_owners: dict[Entity, deque[int]] = {}
         self._makers: dict[Entity, Quota] = {}  # of the objects that count against a player
 
