@@ -131,11 +131,14 @@ def test_a_large_value_written_out_of_view_is_there_on_the_return(net):
     assert copy_of(canvas, client).pixels == noise(5_000, 2)
 
 
-def test_a_despawn_does_not_wait_for_a_large_value(net):
+@pytest.mark.parametrize("ticks_before", [0, 1])
+def test_a_despawn_brings_a_large_value_that_has_not_arrived(net, ticks_before):
     server, _, canvas, copy = game(net)
 
-    canvas.pixels, canvas.clock = noise(1 << 20), 5
+    canvas.pixels, canvas.clock = noise(200_000), 5
+    for _ in range(ticks_before):
+        server.step()
     server.despawn(canvas)
-    net.run_until(lambda: not copy.net.alive, timeout=1)
+    net.run_until(lambda: not copy.net.alive)
 
-    assert (copy.pixels, copy.clock) == (b"", 5)
+    assert (copy.pixels == noise(200_000), copy.clock) == (True, 5)

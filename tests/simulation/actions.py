@@ -48,6 +48,8 @@ def despawn(turn):
 @action(1)
 def respawn(turn):
     obj = turn.object(*OWNABLE)
+    for each in (obj, *obj.net.components):
+        turn.game.promises.tell("despawning", turn.machine, each)
     turn.node.despawn(obj)
     turn.game.later(lambda: turn.node.spawn(obj))
 

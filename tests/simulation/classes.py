@@ -194,6 +194,12 @@ def build(newer):
     class Comet(Stamped):
         pass
 
+    class Spark(Stamped):
+        """Short-lived, and too many for a narrow line."""
+
+        ballast: bytes = b""
+        barrage: int = 0
+
     class Keys(rc.Input):
         n: int = 0
         push: float = rc.field(default=0.0, min=-1, max=1, precision=0.1)
@@ -260,7 +266,7 @@ def build(newer):
 
     replicas = [Ship, Scout, Rock, Tower, Gun, Bullet, Mine, Diary, Door, Puppet, Beacon]
     classes = [*replicas, Shield, Scope, Cache, Letter, Parcel, Rumour, Decree, Epitaph]
-    classes += [Keys, Racer, Kart, Flare, Buoy, Reading]
+    classes += [Keys, Racer, Kart, Flare, Buoy, Reading, Spark]
     classes += [Comet] if newer else []
     named = {cls.__name__: cls for cls in classes}
     return SimpleNamespace(schema=rc.Schema("simulation", classes), **named)

@@ -8,7 +8,7 @@ from random import Random
 
 import replicast as rc
 from replicast.testing import Network
-from simulation import actions, faults, floats, script, timing
+from simulation import actions, faults, floats, lives, script, timing
 from simulation.classes import BUILDS
 from simulation.edits import place
 from simulation.interest import Interest
@@ -59,7 +59,8 @@ class Game:
         self._trace = trace
         self._machines = {}
         self._for_the_tick = deque()
-        self.promises = Promises(self, like, (*timing.CHECKERS, floats.FiniteNumbers))
+        checkers = *timing.CHECKERS, *lives.CHECKERS, floats.FiniteNumbers
+        self.promises = Promises(self, like, checkers)
         self.course = Course(self)
         build = dice.choice(BUILDS)
         self.server = rc.Server(build.schema, ADDRESS, network=self.net, **self.limits)

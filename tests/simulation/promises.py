@@ -34,6 +34,9 @@ class Checker:
     def saw(self, machine, event):
         """A handler or a call runs on a node."""
 
+    def despawning(self, machine, obj):
+        """An action is about to despawn an object, and may then write to it or spawn it again."""
+
     def ticked(self):
         """The server is about to send a tick."""
 
@@ -295,6 +298,7 @@ class Secrecy(Checker):
         super().__init__(game)
         self._allowed = defaultdict(set)
         self._lately = {}  # what a kart, which has a rate, may still be sent as
+        self._finals = {}  # what each may be sent of an object as it goes, by client and id
 
     def ticked(self):
         game, lately = self.game, self._lately
@@ -308,6 +312,11 @@ class Secrecy(Checker):
             for obj in everything(player.world):
                 if self.game.interest.sees(player, obj) is not False:
                     allowed.update(self._facts(obj, player), self._lately.get(obj, ()))
+
+    def despawning(self, machine, obj):
+        """Its final values were at no tick's end. Nothing written from now on is allowed."""
+        for player, client in self._players() if machine.hosting else ():
+            self._finals.setdefault((client, obj.net.id), set(self._facts(obj, player)))
 
     def _facts(self, obj, player=None):
         """What a copy gives away, or with `player`, what the original may."""
@@ -325,17 +334,21 @@ class Secrecy(Checker):
                 yield id, "face", disguise(obj, player) if player else obj.face
 
     def saw(self, machine, event):
+        if isinstance(event, rc.Despawned) and not event.obj.net.alive:
+            self.despawning(machine, event.obj)  # too late only where an action has told already
         if machine.hosting or not isinstance(event, rc.Spawned | rc.Changed):
             return
         obj = event.obj
         if kind(obj) == "Flare" and self.game.writers[obj.n] is machine:
             return  # it may be its own prediction
-        if kind(obj) == "Rock" or not obj.net.alive:
-            return  # a rule at a rate lags, and an object's last values were at no tick's end
+        if kind(obj) == "Rock":
+            return  # a rule at a rate lags
+        final = () if obj.net.alive else self._finals.get((machine, obj.net.id), ())
+        mine = obj.net.owner is machine.node.player
         for fact in self._facts(obj):
             _, name, value = fact
-            own = name == "stamp" and (self.game.writers[value] is machine or obj.net.mine)
-            if fact not in self._allowed[machine] and not own:
+            own = name == "stamp" and (self.game.writers[value] is machine or mine)
+            if fact not in self._allowed[machine] and fact not in final and not own:
                 self.fail(f"{machine} was sent {_name(obj)}.{name}, as {value!r:.40}")
 
 

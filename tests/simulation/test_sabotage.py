@@ -13,6 +13,7 @@ from replicast.nodes.follower import Follower
 from replicast.nodes.outlook import Outlook
 from replicast.nodes.reception import Reception
 from replicast.nodes.steward import Steward
+from replicast.replication.backlog import SpawnBacklog
 from replicast.replication.home import Home
 from replicast.replication.references import References
 from replicast.replication.sender import Sender
@@ -77,6 +78,12 @@ def ready_comes_twice(real, follower):
     real(follower)
 
 
+@breaks("whole ticks", FieldValues, "seal", "spawn", "recycle")
+def an_edit_after_the_despawn_is_sent(real, values, row):
+    if not values.kind.polled:
+        real(values, row)
+
+
 @breaks("no going back", FieldValues, "receive", "write")
 def half_of_an_update_is_applied(real, values, row, parsed, old):
     if values.name != "echo":
@@ -102,6 +109,12 @@ def a_message_is_lost(real, client, message):
         real(client, message)
 
 
+@breaks("messages", SpawnBacklog, "update", "barrage")
+def spawns_queue_up_on_a_narrow_line(real, backlog, *arguments):
+    real(backlog, *arguments)
+    backlog.congested = False
+
+
 @breaks("authority", Customs, "_despawn", "cheat", "join")
 def the_right_to_despawn_is_not_checked(real, customs, note):
     if entity := customs._seen(note.target):
@@ -118,6 +131,13 @@ def a_secret_is_sent(real, home, group):
 @breaks("secrecy", Outlook, "pin", "write", "hide_or_show")
 def a_hidden_object_is_sent(real, outlook, entity, shown):
     real(outlook, entity, shown or None)
+
+
+@breaks("secrecy", Home, "retire", "recycle")
+def a_secret_written_after_the_despawn_is_sent(real, home, entity, fate):
+    if "secret" in entity.shape.columns and home.steward.hosting:
+        entity.body.secret = home.steward.node.machine.game.stamp(None)
+    real(home, entity, fate)
 
 
 @breaks("bounds", Reception, "admit", "join")

@@ -97,7 +97,9 @@ class Neighbour(Trunk):
                     each.weight / each.shape.options.priority,
                     each.player.name if each.player else "",
                 )
-                self.session.sender.letters.append(Letter(enveloped(traits), about=each))
+                self.session.sender.letters.append(
+                    Letter(enveloped(traits), about=each, patient=True)
+                )
 
     def resend(self, entity: Entity) -> None:
         if self.holds(entity) and (view := self.session.sender.view):

@@ -27,7 +27,7 @@ cdef class Coder:
     @cython.locals(scale=Scale)
     cdef int write_whole(self, BitWriter out, i64 row) except -1
     @cython.locals(scale=Scale, stamp=i64, before=i64)
-    cdef int write_update(self, BitWriter out, i64 row, i64 since) except -1
+    cdef int write_update(self, BitWriter out, i64 row, i64 since, set forced) except -1
     @cython.locals(data=bytes, present=bint)
     cdef void _write_blob(self, BitWriter out, Blobs blobs, i64 row, bint changed)
     cdef int write_habit(self, BitWriter out) except -1

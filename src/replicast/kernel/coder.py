@@ -80,8 +80,11 @@ class Coder:
             else:
                 out.blob(self._packed(table.blobs[lane], row))
 
-    def write_update(self, out: BitWriter, row: int, since: int) -> None:
-        """Write what a viewer needs that holds the row as of tick `since`, or of a later one."""
+    def write_update(self, out: BitWriter, row: int, since: int, forced: set[int] | None) -> None:
+        """Write what a viewer needs that holds the row as of tick `since`, or of a later one.
+
+        The values of the `forced` lanes are written whatever their age and size.
+        """
         table = self.table
         head = table.history.head(row)
         before = table.history.find(row, since) if table.reliable else -1
@@ -89,7 +92,11 @@ class Coder:
             lane = self.layout.lanes[index]
             word = table.history.heads[head + lane]
             scale = table.scales[lane]
-            if scale is None:
+            if forced is not None and lane in forced:
+                out.flag(True)
+                out.flag(False)
+                out.blob(self._packed(table.blobs[lane], row))
+            elif scale is None:
                 stamp = word
                 self._write_blob(out, table.blobs[lane], row, stamp > since)
             elif before >= 0 and table.history.log[before + lane] == word:

@@ -22,7 +22,7 @@ cdef class Column:
     @cython.locals(number=double)
     cdef bint _is_plain(self, value) noexcept
     cdef Entity _entity_of(self, Body body)
-    @cython.locals(store=Store, table=Table, guarded=bint)
+    @cython.locals(store=Store, table=Table, guarded=bint, entity=Entity)
     cdef object _get(self, Body body)
     @cython.locals(store=Store, table=Table)
     cdef int _set(self, Body body, value) except -1

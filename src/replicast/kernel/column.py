@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Final
 
 from replicast.kernel.arrays import reals
-from replicast.kernel.entity import Body, Entity
+from replicast.kernel.entity import IN_ROW, Body, Entity
 from replicast.kernel.scale import FLOAT_MAX, Scale
 from replicast.kernel.table import Table
 
@@ -49,7 +49,10 @@ class Column:
     def _get(self, body: Body) -> Any:
         store = None if body is None else body.__store__
         if store is None:
-            return self._entity_of(body).loose[self.index]
+            entity = self._entity_of(body)
+            value, store = entity.loose[self.index], entity.store
+            if value is not IN_ROW or store is None:
+                return value
         table = store.tables[self.group]
         guarded = self._guarded or (self._editable and table.tracks_reads)
         blobs = table.blobs[self.lane] if guarded else None

@@ -22,10 +22,11 @@ cdef class Entity:
     cdef public Entity parent
     cdef public list parts, tie, loose
     cdef public bytes extra, terms
-    cdef public frozenset groups
+    cdef public frozenset groups, final_groups
     cdef public object shape, body, home, player
     cdef public dict locals
     cpdef void lodge(self, Store store, i64 row)
+    cpdef void end(self)
     cpdef void embody(self, Body body)
     cdef void _brief(self, Body body) noexcept
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Final
 
 from replicast.kernel.table import Table
+
+IN_ROW: Final = object()  # among a despawned object's loose values: not written since the despawn
 
 
 class Store:
@@ -29,7 +31,7 @@ class Entity:
     def __init__(self, shape: Any, loose: list[Any]) -> None:
         self.shape = shape
         self.body: Any = None
-        self.loose = loose  # its values, while it is in no store
+        self.loose = loose  # its values, while it is not spawned
         self.locals: dict[str, Any] | None = None
         self.home: Any = None  # its world
         self.store: Store | None = None
@@ -55,6 +57,7 @@ class Entity:
         self.parts: list[Entity] | None = None
         self.tie: list[Entity] | None = None
         self.groups: frozenset[Any] | None = None
+        self.final_groups: frozenset[Any] | None = None  # those that it was despawned with
         self.weight: float = shape.options.priority
 
     @property
@@ -72,6 +75,13 @@ class Entity:
         self.store, self.row = store, row
         self._brief(self.body)
 
+    def end(self) -> None:
+        """End its life. The row keeps the final values, and later writes go to `loose`."""
+        self.alive = False
+        self.final_groups = self.groups
+        self.loose = [IN_ROW] * len(self.shape.columns)
+        self._brief(self.body)
+
     def embody(self, body: Body) -> None:
         self.body = body
         body.__embody__(self)
@@ -79,7 +89,7 @@ class Entity:
 
     def _brief(self, body: Body | None) -> None:
         if body is not None and body.__entity__ is self:
-            body.__brief__(self.store, self.row, self.held_rights)
+            body.__brief__(self.store if self.alive else None, self.row, self.held_rights)
 
 
 class Body:

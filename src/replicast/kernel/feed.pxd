@@ -32,7 +32,7 @@ cdef class Feed:
     cdef int _reserve(self, i64 more) except -1
     cdef int add(self, BitWriter out, Entity entity, i64 tick, i64 frame, bint muted) except -1
     cdef int remove(self, Entity entity) except -1
-    cdef int update(self, BitWriter out, i64 alias, i64 tick, i64 frame) except -1
+    cdef int update(self, BitWriter out, i64 alias, i64 tick, i64 frame, set large_lanes) except -1
     cdef void _carried(self, i64 alias, i64 tick, i64 frame) noexcept
     @cython.locals(size=i64, alias=i64)
     cdef bint list_changed(self, i64 tick, IntList aliases) except -1

@@ -108,11 +108,13 @@ class Feed:
             self._free.push(alias)
             self._settle(alias, SILENT)
 
-    def update(self, out: BitWriter, alias: int, tick: int, frame: int) -> None:
+    def update(
+        self, out: BitWriter, alias: int, tick: int, frame: int, large_lanes: set[int] | None
+    ) -> None:
         """Write the row into a frame, where a state packet would not do."""
         out.small(self.code, 1)
         out.small(alias, 4)
-        self.coder.write_update(out, self.rows[alias], self.acked(alias))
+        self.coder.write_update(out, self.rows[alias], self.acked(alias), large_lanes)
         self._carried(alias, tick, frame)
 
     def _carried(self, alias: int, tick: int, frame: int) -> None:

@@ -83,7 +83,8 @@ class Interest:
             return SEEN if pin else FORBIDDEN
         if store.always_visible:
             return SEEN
-        if entity.groups is not None and entity.groups.isdisjoint(self.groups):
+        groups = entity.groups if entity.alive else entity.final_groups
+        if groups is not None and groups.isdisjoint(self.groups):
             return FORBIDDEN
         if store.ruled and self.passed.get(entity.seat) < 0:
             return FORBIDDEN

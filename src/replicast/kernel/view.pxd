@@ -1,16 +1,17 @@
 cimport cython
 from replicast.kernel.bits cimport BitWriter
 from replicast.kernel.coder cimport Coder
-from replicast.kernel.containers cimport Heap, IntList, IntMap
+from replicast.kernel.containers cimport IntList, IntMap
 from replicast.kernel.entity cimport Entity
 from replicast.kernel.feed cimport Feed, Horizon
 from replicast.kernel.interest cimport Interest
 from replicast.kernel.sight cimport Scene
 from replicast.kernel.viewlog cimport ViewLog
+from replicast.kernel.waitlist cimport Waitlist
 from replicast.kernel.words cimport i64, u64
 
 cdef i64 END, ENTER, LEAVE, OWNER, UPDATE, ADD_ROW, DROP_ROW, TELEPORT
-cdef i64 CREATED, DOWNLOADED, CAME_INTO_VIEW, OUT_OF_VIEW, HELD, STALE, AT_ONCE
+cdef i64 CREATED, DOWNLOADED, CAME_INTO_VIEW, OUT_OF_VIEW, HELD, STALE
 cdef i64 GUESSED_ENTRY_BITS
 
 @cython.final
@@ -24,14 +25,15 @@ cdef class View:
     cdef readonly ViewLog log
     cdef readonly Interest interest
     cdef readonly list routes, feeds, touched
-    cdef readonly dict personal, ghosts
+    cdef readonly dict personal, ghosts, final_lanes
+    cdef readonly Waitlist waiting
+    cdef public object is_urgent
     cdef readonly Horizon horizon
     cdef readonly BitWriter out
     cdef readonly i64 tick, frame, last_rows
     cdef dict _feeds_by_code, _rulings
     cdef set _reviewed
-    cdef IntMap _held, _waiting
-    cdef Heap _heap
+    cdef IntMap _held
     cdef IntList _aliases
     cdef u64 _last_id
     cdef i64 _entry_bits
@@ -51,10 +53,12 @@ cdef class View:
     cdef int _review_tied(self, Entity entity) except -1
     @cython.locals(wanted=bint)
     cdef void _review(self, Entity entity)
-    cpdef void hurry(self, Entity entity)
-    @cython.locals(entity=Entity, seat=i64, since=i64)
-    cpdef i64 admit(self, i64 room, bint download) except? 0xBAD
-    cdef void _choose(self, Entity entity, list entering)
+    cdef bint _overrules_owner(self, Entity entity) except -1
+    cdef bint _is_urgent(self, Entity entity) except -1
+    @cython.locals(entity=Entity, most=i64)
+    cpdef i64 admit(self, i64 room, bint download, bint whole_ticks) except? 0xBAD
+    @cython.locals(entity=Entity)
+    cpdef void admit_despawned(self, list entities)
     @cython.locals(coder=Coder, present=bint, mine=bint, created=bint)
     cdef int _enter(self, Entity entity, bint download) except -1
     cpdef Feed feed_for(self, Entity entity, i64 code, Coder coder)
@@ -68,7 +72,9 @@ cdef class View:
     cdef int _drop_rows(self, Entity entity, Route route) except -1
     @cython.locals(feed=Feed)
     cdef int notice(self) except -1
+    cpdef void send_final(self, Entity entity, Feed feed, i64 alias)
     cpdef void update(self, Feed feed, i64 alias)
+    cdef int _update(self, Feed feed, i64 alias, set large_lanes) except -1
     cpdef bytes finish(self)
     cdef int _begin(self, i64 step, Entity entity) except -1
     cdef Route _route(self, Entity entity)

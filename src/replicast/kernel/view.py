@@ -14,18 +14,19 @@ ENTER for an object that the viewer holds replaces its rows: that is how one is 
 
 from __future__ import annotations
 
-from operator import attrgetter
+from collections.abc import Callable
 from typing import Final
 
 from replicast.kernel.arrays import ints
 from replicast.kernel.bits import BitWriter
 from replicast.kernel.coder import Coder
-from replicast.kernel.containers import Heap, IntList, IntMap
+from replicast.kernel.containers import IntList, IntMap
 from replicast.kernel.entity import Entity
 from replicast.kernel.feed import Feed, Horizon
 from replicast.kernel.interest import Interest
 from replicast.kernel.sight import Scene
 from replicast.kernel.viewlog import ViewLog
+from replicast.kernel.waitlist import Waitlist
 
 END: Final = 0
 ENTER: Final = 1
@@ -42,10 +43,7 @@ CAME_INTO_VIEW: Final = 2
 OUT_OF_VIEW: Final = 1
 HELD: Final = 0
 STALE: Final = 1  # held, and to be sent afresh
-AT_ONCE: Final = 0  # in place of the tick since which an object has waited to enter
 GUESSED_ENTRY_BITS: Final = 256
-
-_by_order: Final = attrgetter("order")
 
 
 class Route:
@@ -69,6 +67,11 @@ class View:
         self.touched: list[Entity] = []
         self.personal: dict[Entity, None] = {}  # held, with tables that the game fills itself
         self.ghosts: dict[Entity, None] = {}  # out of view, but kept by the viewer
+        self.waiting = Waitlist(scene, interest)
+        # Which objects may not wait to enter. While it is None, those are the viewer's own.
+        self.is_urgent: Callable[[Entity], bool] | None = None
+        # Of objects despawned in this tick: the lanes whose large values may not have arrived.
+        self.final_lanes: dict[tuple[Entity, Feed], set[int]] = {}
         self.out = BitWriter()
         self.horizon = Horizon()
         self.tick = 0
@@ -78,8 +81,6 @@ class View:
         self._reviewed: set[int] = set()  # the ties that this review has been through
         self._rulings: dict[tuple[int, bool], bool] = {}
         self._held = IntMap()
-        self._waiting = IntMap()  # by seat: the tick since when, or AT_ONCE
-        self._heap = Heap()
         self._aliases = IntList()
         self._last_id = 0
         self._entry_bits = GUESSED_ENTRY_BITS
@@ -158,10 +159,12 @@ class View:
         if self._reviewed:
             self._reviewed.clear()
         self._rulings.clear()
+        if self.final_lanes:
+            self.final_lanes.clear()
         for entity in self.scene.touched:
             if not entity.alive:
                 self.interest.forget(entity)
-        return self._waiting.size > 0
+        return self.waiting.since.size > 0
 
     def _review_tied(self, entity: Entity) -> None:
         if entity.tie is None:
@@ -181,15 +184,24 @@ class View:
         state = self._held.get(seat)
         wanted = self._wanted(entity)
         if wanted and entity.alive:
-            if state == STALE or (state != HELD and entity.owner == self.interest.player):
-                self._waiting.put(seat, AT_ONCE)
-            elif state != HELD and self._waiting.get(seat) < 0:
-                self._waiting.put(seat, self.tick)
+            if state != HELD:
+                self.waiting.add(entity, self.tick, state == STALE or self._is_urgent(entity))
             return
-        if self._waiting.size:
-            self._waiting.discard(seat)
-        if state >= 0:
+        self.waiting.discard(entity)
+        if state == STALE and wanted and self._overrules_owner(entity):
+            self._enter(entity, False)
+            self._leave(entity, False)
+        elif state >= 0:
             self._leave(entity, wanted)
+
+    def _overrules_owner(self, entity: Entity) -> bool:
+        """Whether its final values may be in rows that the viewer otherwise has from the owner."""
+        return entity.delegated != 0 and not entity.given and not self.interest.upward
+
+    def _is_urgent(self, entity: Entity) -> bool:
+        if self.is_urgent is None:
+            return entity.owner == self.interest.player
+        return self.is_urgent(entity)
 
     def _wanted(self, entity: Entity) -> bool:
         parent = entity.parent
@@ -202,55 +214,25 @@ class View:
         known = entity.store is not None and self.routes[entity.store.index] is not None
         return known and self.interest.wants(entity)
 
-    def hurry(self, entity: Entity) -> None:
-        """If the viewer is waiting for `entity`, let it have it in this tick whatever it costs."""
-        if entity.seat >= 0 and self._waiting.get(entity.seat) >= 0:
-            self._waiting.put(entity.seat, AT_ONCE)
-
-    def admit(self, room: int, download: bool) -> int:
+    def admit(self, room: int, download: bool, whole_ticks: bool) -> int:
         """Enter what is waiting: all of it if `room` is negative, else about that many bytes.
 
-        Returns how many objects entered.
+        Returns how many bytes that took.
         """
-        if self._waiting.size == 0:
-            return 0
-        entering: list[Entity] = []
-        for seat in self._waiting.members():
-            entity = self.scene.seats[seat]
-            if entity is None:
-                continue
-            since = self._waiting.get(seat)
-            if room < 0 or since == AT_ONCE:
-                self._choose(entity, entering)
-            elif since > 0:  # or else it has been chosen with its tie
-                self._heap.push(seat, (self.tick - since + 1) * self.interest.urgency(entity))
-        while self._heap.size and len(entering) * self._entry_bits < 8 * room:
-            entity = self.scene.seats[self._heap.pop()]
-            if entity is not None:
-                self._choose(entity, entering)
-        self._heap.size = 0
-        entering.sort(key=_by_order)
+        most = -1 if room < 0 else (8 * room + self._entry_bits - 1) // self._entry_bits
+        entering = self.waiting.take(self.tick, most, whole_ticks)
         start = self.out.size
         for entity in entering:
             self._enter(entity, download)
         if entering:
             self._entry_bits = (self.out.size - start) // len(entering)
-        return len(entering)
+        return (self.out.size - start) // 8
 
-    def _choose(self, entity: Entity, entering: list[Entity]) -> None:
-        """Take `entity` off the waiting list, with all that must appear together with it."""
-        if self._waiting.get(entity.seat) < 0:
-            return
-        self._waiting.discard(entity.seat)
-        entering.append(entity)
-        if entity.parent is not None:
-            self._choose(entity.parent, entering)
-        if entity.parts is not None:
-            for other in entity.parts:
-                self._choose(other, entering)
-        if entity.tie is not None:
-            for other in entity.tie:
-                self._choose(other, entering)
+    def admit_despawned(self, entities: list[Entity]) -> None:
+        """Enter waiting objects that were despawned in this tick. The review then removes them."""
+        for entity in self.waiting.take_these(entities):
+            if self._wanted(entity):
+                self._enter(entity, False)
 
     def _enter(self, entity: Entity, download: bool) -> None:
         route = self._route(entity)
@@ -329,8 +311,8 @@ class View:
             alias = feed.alias_of(entity)
             secret = feed.table.owner_only and entity.owner != self.interest.player
             secret = (secret or feed.table.personal) and not self.interest.sees_all
-            if alias >= 0 and not secret and feed.behind(alias):
-                self.update(feed, alias)
+            if alias >= 0 and not secret:
+                self.send_final(entity, feed, alias)
         self._drop_rows(entity, route)
         self._held.discard(entity.seat)
         self._begin(LEAVE, entity)
@@ -357,10 +339,19 @@ class View:
                     if feed.behind(self._aliases.items[index]):
                         self.update(feed, self._aliases.items[index])
 
+    def send_final(self, entity: Entity, feed: Feed, alias: int) -> None:
+        """Write what the viewer may lack of a despawned object's row, large values included."""
+        lanes = self.final_lanes.get((entity, feed)) if self.final_lanes else None
+        if lanes is not None or feed.behind(alias):
+            self._update(feed, alias, lanes)
+
     def update(self, feed: Feed, alias: int) -> None:
+        self._update(feed, alias, None)
+
+    def _update(self, feed: Feed, alias: int, large_lanes: set[int] | None) -> None:
         jumped = feed.table.jumped_at[feed.rows[alias]]
         self.out.bits(TELEPORT if jumped > min(feed.acked(alias), self.tick - 1) else UPDATE, 3)
-        feed.update(self.out, alias, self.tick, self.frame)
+        feed.update(self.out, alias, self.tick, self.frame, large_lanes)
         if not feed.table.reliable:
             self.last_rows = self.frame
 

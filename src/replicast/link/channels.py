@@ -123,6 +123,11 @@ class Channels:
         return self._reassembly.ordered_count
 
     @property
+    def ordered_waiting(self) -> int:
+        """How many bytes of ORDERED messages want to be sent."""
+        return self._ordered.waiting
+
+    @property
     def waiting(self) -> int:
         """About how many bytes want to be sent."""
         ordered = self._ordered

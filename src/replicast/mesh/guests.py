@@ -6,6 +6,7 @@ from typing import Any
 
 from replicast.kernel.entity import Entity
 from replicast.link import Channels, Link, Pipe
+from replicast.mesh.permits import changed_straight
 from replicast.mesh.stewards import MeshHost
 from replicast.nodes.customs import Customs
 from replicast.nodes.greetings import ClientHello
@@ -13,6 +14,7 @@ from replicast.nodes.guest import Guest, Identity
 from replicast.nodes.player import Account, Player
 from replicast.nodes.post import as_read
 from replicast.nodes.seats import LOCAL
+from replicast.nodes.steward import family
 from replicast.nodes.visitor import ask_to_own
 from replicast.replication import notes
 from replicast.replication.home import Home
@@ -41,6 +43,17 @@ class MeshCustoms(Customs):
             self._expected.remove(entry.id)
             return self._make(entry)
         return super().enter(entry)
+
+    def _despawn(self, note: notes.Despawn) -> None:
+        """The owner's last state may reach a viewer after the despawn, so the host repeats it."""
+        entity = self._seen(note.target)
+        straight = list(filter(changed_straight, family(entity))) if entity else []
+        super()._despawn(note)
+        for each in straight if entity and not entity.alive else ():
+            each.epoch += 1
+            for guest in self._host.roster.guests.values():
+                if guest is not self._guest and (view := guest.session.sender.view):
+                    view.refresh(each)
 
     def _housekeeping(self, note: Any) -> None:
         if not isinstance(note, notes.Barrier):

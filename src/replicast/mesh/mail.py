@@ -81,6 +81,12 @@ class Mail:
 
     def send(self, member: Member, letter: Letter) -> None:
         box = self._box(member)
+        if proposed := [entity for entity in letter.named if entity.proposed and entity.alive]:
+            # A barrier that names them keeps a congested line from putting them off, either way.
+            barrier = notes.Barrier(next(self._numbers), tuple(entity.id for entity in proposed))
+            self._mesh.visitor.sender.letters.append(
+                Letter(notes.pack_note(barrier), named=proposed)
+            )
         box.outgoing.append(letter)
         box.held_out += len(letter.note) + ENTRY_COST
         self._dispatch(member, box)

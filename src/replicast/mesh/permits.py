@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from replicast.kernel.entity import Entity
+from replicast.kernel.table import Table
 from replicast.mesh import words
 from replicast.mesh.circle import Member
 from replicast.nodes.guest import Guest
@@ -14,13 +15,18 @@ from replicast.replication.home import store_of
 
 def written_straight(owner: Guest) -> list[Entity]:
     """The objects and components of which it sends some rows to the viewers itself."""
-    return [
-        each
-        for entity in owner.owned
-        for each in family(entity)
-        if each.delegated
-        and any(t.right & each.delegated and t.goes_straight() for t in store_of(each).tables)
-    ]
+    return [each for entity in owner.owned for each in family(entity) if _straight_tables(each)]
+
+
+def changed_straight(entity: Entity) -> bool:
+    """Return whether any row that its owner sends to the viewers has changed since the spawn."""
+    row, born = entity.row, entity.born
+    return any(t.is_touched(row) or t.history.newest(row) > born for t in _straight_tables(entity))
+
+
+def _straight_tables(entity: Entity) -> list[Table]:
+    tables = store_of(entity).tables if entity.delegated else ()
+    return [table for table in tables if table.right & entity.delegated and table.goes_straight()]
 
 
 class Permits:

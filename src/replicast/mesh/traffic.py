@@ -100,6 +100,8 @@ class Traffic:
         if due:
             self.publish(now, due)
         elif uplink and view is not None and not (view.touched or mesh.home.scene.touched):
+            if view.waiting.since.size:
+                return  # a letter may name one of those, and must go in a tick
             uplink.stamp()
             self._send_letters(uplink)
 

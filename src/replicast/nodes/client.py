@@ -220,7 +220,9 @@ class Client(Participant):
         self._uplink.stamp()
         view = sender.view
         urgent = sender.letters or home.scene.touched or (view is not None and view.touched)
-        if not urgent and not (due and view is not None and view.feeds):
+        if not urgent and not (
+            due and view is not None and (view.feeds or sender.backlog.congested)
+        ):
             for field in home._inspected if due else ():
                 field.inspect()
             home.release()

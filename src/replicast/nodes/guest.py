@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
 from replicast.link import Cause, Channels, Link
+from replicast.nodes import extras
 from replicast.nodes.controls import Controls
 from replicast.nodes.conveyor import Conveyor
 from replicast.nodes.customs import Customs
@@ -88,7 +89,7 @@ class Guest:
         """Set up all that belongs to one client, which an account's next login replaces."""
         self.hello, self.agreement, self.loading = hello, agreement, hello.loading
         channels = channels or Channels(backlog=self.limits.backlog, max_incoming=MAX_UPWARD)
-        self.session = Session(channels, Sender(self.host.docket), MAX_UPWARD)
+        self.session = Session(channels, Sender(self.host.docket, self._expects), MAX_UPWARD)
         self.session.trailing_beats = TRAILING_BEATS if self.host.schema._has_motion else 0
         self.customs = Customs(self)
         self._conveyor = Conveyor(self)
@@ -126,6 +127,14 @@ class Guest:
     def sees(self, entity: Entity) -> bool:
         view = self.session.sender.view
         return view is not None and view.holds(entity)
+
+    def _expects(self, entity: Entity) -> bool:
+        """Whether they predicted the object, or cannot write or steer it until it arrives."""
+        if entity.id >> SERIAL_BITS == self.player.id:
+            return entity.epoch > 0  # until it is corrected or given, its maker writes it anyway
+        if entity.player is self.player and (entity.delegated or entity.shape.control):
+            return True
+        return extras.causer_in(entity.extra) == self.player.id
 
     @property
     def ready(self) -> bool:

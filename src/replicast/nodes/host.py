@@ -121,10 +121,6 @@ class Host(Steward):
         self._tell_maker(entity, Forgotten)
         self.retire(entity, reason, message)
 
-    def remove(self, entity: Entity, reason: DespawnReason) -> list[Entity]:
-        self.charge(entity, None)
-        return super().remove(entity, reason)
-
     def charge(self, entity: Entity, quota: Quota | None) -> None:
         """Count an object against its maker's `max_owned`, or with None against nobody's."""
         if former := self._makers.pop(entity, None):
@@ -132,6 +128,16 @@ class Host(Steward):
         if quota is not None:
             self._makers[entity] = quota
             quota.objects += 1
+
+    def before_despawn(self, entity: Entity) -> None:
+        """Ask the game's rules and functions now, before it can change the object again."""
+        super().before_despawn(entity)
+        self.charge(entity, None)
+        store = store_of(entity)
+        if store.ruled:
+            self.rules.judge_finally(entity)
+        for sender in self.senders_in(entity.home) if store.personal else ():
+            sender.take_final_values(entity)
 
     def _tell_of_despawn(
         self, guest: Guest, entity: Entity, key: str | None, message: Message | None
@@ -142,13 +148,19 @@ class Host(Steward):
             sender.post(KeyDestroyed(key))
         if message is not None and (packed := pack_message(message, guest.agreement)):
             note = pack_note(Farewell(entity.id, packed[0]))
-            sender.letters.append(Letter(note, "reliable", packed[1], entity))
+            sender.letters.append(Letter(note, "reliable", (entity, *packed[1]), entity))
 
     def _tell_maker(self, entity: Entity, note: type[Forgotten | Unseen]) -> None:
         """A client's object may be gone, or out of its sight, before it is ever sent back."""
-        maker = None if entity.born else self.roster.guests.get(entity.id >> SERIAL_BITS)
-        if maker is not None:
-            maker.session.sender.post(note(entity.id))
+        maker = self.roster.guests.get(entity.id >> SERIAL_BITS)
+        if maker is None:
+            return
+        sender = maker.session.sender
+        put_off = note is Forgotten and sender.view is not None and sender.view.waiting.has(entity)
+        if put_off:
+            self.roster.accepted.pop(entity, None)
+        if put_off or not entity.born:
+            sender.post(note(entity.id))
 
     # Owners
 

@@ -29,6 +29,7 @@ class Rules:
         # What is to be asked in this tick, by whom it is asked for; None stands for every player.
         self._everything: set[Guest | None] = set()
         self._named: dict[Guest | None, dict[Entity, None]] = {}
+        self._final: dict[tuple[Entity, Guest], bool | Exception] = {}  # of this tick's despawns
 
     def add(self, cls: type, rule: Rule, interval: float | None) -> None:
         shapes = self._host.schema._shapes
@@ -55,7 +56,14 @@ class Rules:
         elif store_of(entity).ruled:
             self._named.setdefault(guest, {})[entity] = None
 
+    def judge_finally(self, entity: Entity) -> None:
+        """Ask about an object that is being despawned. The answers count only if they fall due."""
+        for guest in self._host.guests_in(entity.home):
+            if guest.outlook.interest.passed.get(entity.seat) >= 0:
+                self._final[entity, guest] = self._ask(entity, guest)
+
     def apply(self, tick: int) -> None:
+        final, self._final = self._final, {}
         for home in self._host.homes:
             for entity in home.scene.touched:
                 if entity.given and entity.alive:
@@ -76,19 +84,31 @@ class Rules:
             due += [e for e in departed[home] if e.store is not None and e.store.index in indices]
             asked = [*named.get(None, ()), *named.get(guest, ())]
             due += [entity for entity in asked if entity.home is home and entity.store is not None]
-            self._judge(dict.fromkeys(due), guest)
+            self._judge(dict.fromkeys(due), guest, final)
 
     def _is_due(self, ruling: _Ruling, tick: int) -> bool:
         interval = ruling.interval
         return interval is not None and tick % max(1, round(interval / self._host.rounds.dt)) == 0
 
-    def _judge(self, entities: Iterable[Entity], guest: Guest) -> None:
+    def _judge(
+        self,
+        entities: Iterable[Entity],
+        guest: Guest,
+        final: dict[tuple[Entity, Guest], bool | Exception],
+    ) -> None:
         """An object that was despawned in this tick is judged too: its last values are at stake."""
         outlook = guest.outlook  # which a rule may replace, by moving the player
         for entity in entities:
-            index = store_of(entity).index
-            passed = False
-            with self._host.guard():
-                rules = (ruling.rule for ruling in self.rulings if index in ruling.indices)
-                passed = all(rule(entity.body, guest.player) for rule in rules)
-            outlook.set_passed(entity, passed)
+            answer = self._ask(entity, guest) if entity.alive else final.get((entity, guest), False)
+            if isinstance(answer, Exception):
+                with self._host.guard():
+                    raise answer
+            outlook.set_passed(entity, answer is True)
+
+    def _ask(self, entity: Entity, guest: Guest) -> bool | Exception:
+        index = store_of(entity).index
+        try:
+            rules = (ruling.rule for ruling in self.rulings if index in ruling.indices)
+            return all(rule(entity.body, guest.player) for rule in rules)
+        except Exception as error:
+            return error

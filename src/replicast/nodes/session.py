@@ -230,6 +230,8 @@ class Session:
         )
         if now >= self._judge_at:
             self._repeats, self._judge_at = repeats_for(link.loss), now + BEAT_INTERVAL
+        if self.sender.backlog.active:
+            self.sender.backlog.update(now, self.sender.delivered, self.channels.ordered_waiting)
         parcel, states = self.sender.publish(tick, room, self._repeats)
         if parcel is not None:
             self._queue(parcel)
@@ -277,6 +279,8 @@ class Session:
         return min(link.allowance(now), room)
 
     def _queue(self, parcel: Parcel) -> None:
+        if parcel.earlier_frame:
+            self._queue(Parcel(frame=parcel.earlier_frame))
         send, frame = self.channels.send, parcel.frame
         if self.tap is not None:
             self.tap(True, "frame", frame)

@@ -206,13 +206,20 @@ class Steward(ABC):
     def remove(self, entity: Entity, reason: DespawnReason) -> list[Entity]:
         leaving = list(family(entity))[::-1]
         for each in leaving:
+            self.before_despawn(each)
+        for each in leaving:
             each.fate_shared = each is not entity
-            if self.mirrors.all:
-                self.mirrors.finish(each)
             each.home.retire(each, FATES.index(reason))
             if self.hosting or each.rights:
                 each.home.scene.touched.append(each)
         return leaving
+
+    def before_despawn(self, entity: Entity) -> None:
+        """Collect an object's final values from wherever else they are kept or computed."""
+        if self.mirrors.all:
+            self.mirrors.finish(entity)
+        for listener in entity.home.despawn_listeners:
+            listener(entity)
 
     # Announcing
 

@@ -13,7 +13,7 @@ from replicast.nodes.post import check_light, pack_message
 from replicast.nodes.steward import Premises, Steward, family
 from replicast.replication import notes
 from replicast.replication.home import store_of
-from replicast.replication.sender import Sender
+from replicast.replication.sender import Letter, Sender
 from replicast.replication.weights import check_weights
 from replicast.schema.agreement import Agreement
 from replicast.schema.calls import Reply, Signature
@@ -129,9 +129,10 @@ class Visitor(Steward):
             needs = "a player despawns only what they own, of a class with owner_despawn=True"
             raise AuthorityError(f"this {entity.shape.name} cannot be despawned here: {needs}")
         packed = None if message is None else pack_message(message, self.agreement)
-        view = self.sender.view
-        if not entity.proposed or entity.id <= self.offered or (view and view.holds(entity)):
-            self.sender.post(notes.Despawn(entity.id, packed and packed[0]))
+        known = not entity.proposed or entity.id <= self.offered
+        if self.sender.withdraw(entity, known or packed is not None) or known:
+            note = notes.pack_note(notes.Despawn(entity.id, packed and packed[0]))
+            self.sender.letters.append(Letter(note, named=(entity, *(packed[1] if packed else ()))))
             self.withdrawn.add(entity.id)
         self.retire(entity, DespawnReason.DESTROYED, message)
 
@@ -148,7 +149,8 @@ class Visitor(Steward):
                 table.hurry(each.row)
             if self.sender.view is not None:
                 self.sender.view.refresh(each)
-        self.sender.post(notes.Give(entity.id, player.id if player else 0))
+        note = notes.pack_note(notes.Give(entity.id, player.id if player else 0))
+        self.sender.letters.append(Letter(note, named=(entity,)))
 
     def claim(self, entity: Entity) -> Reply[bool]:
         return ask_to_own(self.calls, self.sender, entity)

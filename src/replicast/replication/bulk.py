@@ -6,7 +6,9 @@ and scattered back. That is also what lets a block of writes be checked before a
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 from replicast.kernel.column import Column
 from replicast.kernel.entity import Entity, Store
 from replicast.kernel.scale import Scale
+from replicast.schema.errors import AuthorityError
 from replicast.schema.replica import Replica, shape_of
 from replicast.schema.roles import HOST_RIGHT
 
@@ -101,9 +104,39 @@ class Gathering:
             for part in self.parts
         ]
         for part, column, rows, values in writes:
+            if self.changes != self.home.changes:
+                rows, values = self._divert_despawned(part, column, rows, values)
             for lane, cells in enumerate(part.cells(column).T):  # one axis indexes far faster
                 cells[rows] = values[:, lane]
             part.store.tables[column.group].touch_many(rows.data)
+
+    def scatter_one(self, entity: Entity, arrays: Arrays, originals: Arrays) -> None:
+        """Write what a block has changed so far of an object that is being despawned."""
+        place = self._places.get(entity)
+        for name, original in originals.items() if place is not None else ():
+            value = arrays[name][place]
+            if value.tobytes() != original[place].tobytes():
+                with suppress(ValueError, AuthorityError):  # the end of the block raises it
+                    setattr(
+                        entity.body, name, tuple(value.tolist()) if value.ndim else value.item()
+                    )
+                    original[place] = value
+
+    @cached_property
+    def _places(self) -> dict[Entity, int]:
+        return {entity: place for place, entity in enumerate(self.entities)}
+
+    def _divert_despawned(
+        self, part: _Part, column: Column, rows: NDArray[np.int64], values: NDArray[Any]
+    ) -> tuple[NDArray[np.int64], NDArray[Any]]:
+        """Assign the values of despawned objects, whose rows are final, and return the others."""
+        living = np.ones(len(rows), bool)
+        for index, row in enumerate(rows.tolist()):
+            entity = part.store.entities[row]
+            if entity is not None and not entity.alive:
+                value, living[index] = values[index].tolist(), False
+                setattr(entity.body, column.name, tuple(value) if column.lanes > 1 else value[0])
+        return rows[living], values[living]
 
     def _require_current(self) -> None:
         """Despawned objects keep their rows until the tick ends, so only that is too late."""

@@ -1,19 +1,20 @@
 """Where one world's objects live: their rows, their seats, and the stages of their lives.
 
 install   takes a row and a seat; the object's values move into the tables
-retire    despawned: out of the world, but its hooks have yet to run
+retire    despawned: out of the world. Its row keeps the final values, and is written no more
 settle    the hooks have run, and references to it let go
-release   viewers have been told; its values move back into the object
+release   viewers have been told; the values not written since move back into the object
 """
 
 from __future__ import annotations
 
 import statistics
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Protocol
 
 from replicast.kernel.containers import IntList
-from replicast.kernel.entity import Entity, Store
+from replicast.kernel.entity import IN_ROW, Entity, Store
 from replicast.kernel.grid import Grid
 from replicast.kernel.intake import Report
 from replicast.kernel.sight import Scene, Sight
@@ -58,6 +59,7 @@ class Home:
         self.members: list[dict[Entity, Any]] = [{} for _ in self.shapes]  # by store
         self.changes = 0  # counts spawns and despawns
         self.keys: dict[str, Entity | None] = {}  # of level objects; None once destroyed
+        self.despawn_listeners: list[Callable[[Entity], None]] = []  # told just before each
         self.sights: list[Sight] = []
         self.sights_changed = False
         self.fields: list[list[FieldValues]] = []  # by store
@@ -66,6 +68,10 @@ class Home:
         self._tables = [table for store in self.stores for table in store.tables]
         self._all_fields = [field for fields in self.fields for field in fields]
         self._inspected = [f for f in self._all_fields if f.kind.editable or f.kind.polled]
+        self._changeable = [  # by store: the fields whose encoding can change without an assignment
+            [f for f in fields if f.kind.editable or f.kind.polled or f.kind.has_references]
+            for fields in self.fields
+        ]
         self._free_rows: list[list[int]] = [[] for _ in self.shapes]
         self._free_seats: list[int] = []
         self._spent: list[Entity] = []
@@ -170,11 +176,17 @@ class Home:
             field.catch_up(entity.row)
 
     def retire(self, entity: Entity, fate: int) -> None:
+        """End an object's life. Nothing that the game does to it from now on reaches its row."""
+        index = store_of(entity).index
         self.catch_up(entity)
-        entity.alive = False
+        entity.end()
+        for field in self._changeable[index] if entity.body is not None else ():
+            field.seal(entity.row)
+            if field.kind.editable:
+                entity.loose[entity.shape.columns[field.name].index] = field.surrender(entity.row)
         entity.fate = fate
         self.changes += 1
-        del self.entities[entity.id], self.members[store_of(entity).index][entity]
+        del self.entities[entity.id], self.members[index][entity]
         self.departing[entity.id] = entity
 
     def settle(self) -> None:
@@ -195,7 +207,10 @@ class Home:
     def _release(self, entity: Entity) -> None:
         store, row = store_of(entity), entity.row
         columns = self.shapes[store.index].columns.values()
-        entity.loose = [column.load(store.tables[column.group], row) for column in columns]
+        entity.loose = [
+            column.load(store.tables[column.group], row) if value is IN_ROW else value
+            for column, value in zip(columns, entity.loose, strict=True)
+        ]
         for field in self.fields[store.index]:
             field.release(row)
         for table in store.tables:

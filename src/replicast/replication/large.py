@@ -1,7 +1,8 @@
 """Changed values that are too large for a state packet.
 
 Each travels as one unordered message, so it holds up nothing else. While one is on its way, later
-values of that field wait, and only the newest is sent after it: state never queues.
+values of that field wait, and only the newest is sent after it: state never queues. The
+exception is an object's final value, which goes in the frame of its despawn.
 """
 
 from __future__ import annotations
@@ -35,6 +36,13 @@ class LargeValues:
                 self.in_flight.add(slot)
                 index = fields.index(lane)
                 yield slot, LargeValue(entity.id, feed.code, index, view.tick, entity.epoch, data)
+
+    def hand_over_final(self, view: View) -> None:
+        """Have the view write the values of despawned objects that may not have arrived."""
+        for entity, feed, lane in (*self.owed, *self.in_flight):
+            alias = feed.alias_of(entity) if not entity.alive and view.holds(entity) else -1
+            if alias >= 0 and feed.row(alias) >= 0:
+                view.final_lanes.setdefault((entity, feed), set()).add(lane)
 
     def is_busy(self, slot: Slot) -> bool:
         return slot in self.owed or slot in self.in_flight

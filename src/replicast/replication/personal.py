@@ -1,6 +1,7 @@
 """The rows that the game decides viewer by viewer: fields with a rule, or a value for each viewer.
 
 They are worked out every tick at their group's rate, so that a rule may depend on anything.
+An object's final ones are worked out as it is despawned, since the game may then use it again.
 """
 
 from __future__ import annotations
@@ -40,6 +41,7 @@ class _Computed(Blobs):
 class Personal:
     def __init__(self, home: Home, view: View, player: Any) -> None:
         self.large: list[tuple[Entity, Feed, int]] = []  # lanes whose new value must travel apart
+        self.final: dict[Entity, dict[Feed, list[Any]]] = {}  # the rows seen of the despawned
         self._home = home
         self._view = view
         self._player = player
@@ -64,33 +66,66 @@ class Personal:
                 elif alias < 0:
                     joining.append((entity, feed, group))
                 elif (
-                    feed.private and feed.row(alias) >= 0 and self._fill(entity, feed, group, alias)
+                    feed.private
+                    and feed.row(alias) >= 0
+                    and (values := self._compute(entity, feed, group)) is not None
                 ):
-                    written.append((entity, feed))
+                    with self._home.steward.guard():  # a codec may refuse a value
+                        _fill(feed, alias, values)
+                        written.append((entity, feed))
         for feed in self._private:
             feed.table.commit(tick, True)
         for entity, feed in written:
             self._note_large(entity, feed, tick)
         for entity, feed, group in joining:
-            if not feed.private or self._fill_afresh(entity, feed, group, feed.next_alias(), tick):
-                view.add_row(entity, feed)
+            if (values := self._compute(entity, feed, group)) is not None:
+                self._add_row(entity, feed, values, tick)
 
-    def send_last_values(self, tick: int) -> None:
-        """Before the view drops the objects that were despawned in this tick."""
+    def take_final_values(self, entity: Entity) -> None:
+        """Work out what the viewer is to have of an object that is about to be despawned."""
+        view, rows = self._view, {}
+        waiting = view.waiting.has(entity)
+        for feed, group in self._feeds(entity) if waiting or entity in view.personal else ():
+            alias = feed.alias_of(entity)
+            updated = alias >= 0 and feed.row(alias) >= 0
+            if (updated or (waiting and alias < 0)) and self._sees(entity, group):
+                values = self._compute(entity, feed, group, snapshot=True)
+                if values is not None:
+                    rows[feed] = values
+        if rows:
+            self.final[entity] = rows
+
+    def add_final_rows(self, tick: int) -> None:
+        """Complete the despawned objects that have only just entered the view."""
+        for entity, rows in self.final.items():
+            for feed in list(rows) if entity in self._view.personal else ():
+                if feed.alias_of(entity) < 0:
+                    self._add_row(entity, feed, rows.pop(feed), tick)
+
+    def send_final_values(self, tick: int) -> None:
+        """Write them to the frame, before the view drops the objects that were despawned."""
         view = self._view
-        for entity in dict.fromkeys(self._home.departed()):
+        final, self.final = self.final, {}
+        for entity, rows in final.items():
             if entity not in view.personal or not view.interest.wants(entity):
                 continue
-            for feed, group in self._feeds(entity):
+            for feed, values in rows.items():
                 alias = feed.alias_of(entity)
-                if alias < 0 or feed.row(alias) < 0 or not self._sees(entity, group):
-                    continue
-                if (
-                    self._fill_afresh(entity, feed, group, alias, tick)
-                    if feed.private
-                    else feed.behind(alias)
-                ):
-                    view.update(feed, alias)
+                if feed.private:
+                    before = [blobs and blobs.packed[alias] for blobs in feed.table.blobs]
+                    _fill_afresh(feed, alias, values, tick)
+                    view.final_lanes.setdefault((entity, feed), set()).update(
+                        lane
+                        for lane, blobs in enumerate(feed.table.blobs)
+                        if blobs and blobs.packed[alias] != before[lane]
+                    )
+                view.send_final(entity, feed, alias)
+
+    def _add_row(self, entity: Entity, feed: Feed, values: list[Any], tick: int) -> None:
+        with self._home.steward.guard():  # a codec may refuse a value
+            if feed.private:
+                _fill_afresh(feed, feed.next_alias(), values, tick)
+            self._view.add_row(entity, feed)
 
     def _feeds(self, entity: Entity) -> list[tuple[Feed, Group]]:
         """Those of its class's personal groups."""
@@ -123,24 +158,15 @@ class Personal:
             return sees_group(entity, group, self._player)
         return False
 
-    def _fill(self, entity: Entity, feed: Feed, group: Group, row: int) -> bool:
-        feed.table.reserve(row)
+    def _compute(
+        self, entity: Entity, feed: Feed, group: Group, snapshot: bool = False
+    ) -> list[Any] | None:
+        """The values of a private row, or None if a function fails. A shared row needs none."""
         with self._home.steward.guard():
-            columns = feed.coder.layout.columns
+            columns = feed.coder.layout.columns if feed.private else ()
             values = [c.kind.check(value_for(entity, group, c.name, self._player)) for c in columns]
-            for column, value in zip(columns, values, strict=True):
-                column.store(feed.table, row, value)
-            feed.table.touch(row)
-            return True
-        return False
-
-    def _fill_afresh(self, entity: Entity, feed: Feed, group: Group, row: int, tick: int) -> bool:
-        """Fill a row and commit all of it, outside the table's own commit."""
-        if not self._fill(entity, feed, group, row):
-            return False
-        feed.table.close(row)
-        feed.table.commit_new(row, tick)
-        return True
+            return list(map(_snapshot, columns, values)) if snapshot else values
+        return None
 
     def _note_large(self, entity: Entity, feed: Feed, tick: int) -> None:
         row = feed.alias_of(entity)
@@ -149,6 +175,26 @@ class Personal:
             changed = data is not None and feed.table.stamp(row, lane) == tick
             if changed and data and self._home.travels_apart(feed.table, data):
                 self.large.append((entity, feed, lane))
+
+
+def _snapshot(column: Column, value: Any) -> Any:
+    """A checked value in a form that later changes and respawns cannot alter."""
+    kind = column.kind
+    return kind.unpack(kind.pack(value)) if kind.polled or kind.has_references else value
+
+
+def _fill(feed: Feed, row: int, values: list[Any]) -> None:
+    feed.table.reserve(row)
+    for column, value in zip(feed.coder.layout.columns, values, strict=True):
+        column.store(feed.table, row, value)
+    feed.table.touch(row)
+
+
+def _fill_afresh(feed: Feed, row: int, values: list[Any], tick: int) -> None:
+    """Fill a row and commit all of it, outside the table's own commit."""
+    _fill(feed, row, values)
+    feed.table.close(row)
+    feed.table.commit_new(row, tick)
 
 
 def _is_due(feed: Feed, alias: int, tick: int) -> bool:

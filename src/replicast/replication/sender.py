@@ -25,6 +25,7 @@ from replicast.kernel.interest import Interest
 from replicast.kernel.view import Route, View
 from replicast.kernel.viewlog import ViewLog
 from replicast.replication.audit import Auditor
+from replicast.replication.backlog import SpawnBacklog
 from replicast.replication.download import candidates
 from replicast.replication.home import Home
 from replicast.replication.large import LargeValues, Slot
@@ -44,13 +45,14 @@ class Letter(NamedTuple):
     delivery: str = "reliable"
     named: Sequence[Entity] = ()  # which must not arrive after it
     about: Entity | None = None  # without which it is not sent
-    patient: bool = False  # whether it then waits for a download that has not begun
+    patient: bool = False  # whether it waits for a download to begin, or for `about` to enter
 
 
 @dataclass(slots=True)
 class Parcel:
     """The reliable and unordered part of one tick."""
 
+    earlier_frame: bytes = b""  # with the spawns of objects that `frame` names and despawns
     frame: bytes = b""
     asides: list[tuple[str, bytes]] = field(default_factory=list)  # with their delivery
     large: list[tuple[Slot, bytes]] = field(default_factory=list)
@@ -66,7 +68,8 @@ def routes_for(home: Home, agreement: Agreement) -> list[Route | None]:
 
 
 class Sender:
-    def __init__(self, docket: Docket) -> None:
+    def __init__(self, docket: Docket, expects: Callable[[Entity], bool] | None = None) -> None:
+        """`expects` tells the objects that the viewer needs at once, however congested its line."""
         self.view: View | None = None
         self.letters: list[Letter] = []
         self.parked_bytes = 0
@@ -77,8 +80,12 @@ class Sender:
         self.undelivered: deque[int] = deque()  # the ticks of the others
         self.eager = False  # whether state follows a download at once, as a view that goes on needs
         self.rationed = False  # whether a budget may put entries off
+        self.backlog = SpawnBacklog()
         self.auditor: Auditor | None = None
         self._docket = docket
+        self._expects = expects
+        self._deferred: list[Letter] = []  # the patient letters about objects that wait to enter
+        self._spawn_bytes = 0  # in the frame that is being written
         self._candidates: Callable[[], list[Entity]] = list
         self._courier: Courier | None = None
         self._personal: Personal | None = None
@@ -124,6 +131,8 @@ class Sender:
             self._serial = self._courier.serial
         self.view = self._courier = self._personal = None
         self.large = LargeValues()
+        self.backlog = SpawnBacklog()
+        self._deferred = []
 
     def land(self, fates: list[int]) -> None:
         if self._courier is not None:
@@ -150,19 +159,46 @@ class Sender:
         if self.view is not None and self.view.ghosts.pop(entity, True) is None:
             self.post(Forgotten(entity.id))
 
+    def take_final_values(self, entity: Entity) -> None:
+        """Work out this viewer's own values of an object that is about to be despawned."""
+        if self.view is not None and self._personal is not None and not self.view.interest.sees_all:
+            self._personal.take_final_values(entity)
+
+    def withdraw(self, entity: Entity, needed: bool) -> bool:
+        """Return whether the viewer has had, or is to have, an object that is being despawned.
+
+        A spawn that still waits is given up, unless it is `needed` or a letter names the object.
+        """
+        view = self.view
+        if view is None:
+            return False
+        if not view.waiting.has(entity):
+            return view.holds(entity)
+        if needed or entity in self._named():
+            return True
+        view.waiting.discard(entity)
+        return False
+
     def publish(self, tick: int, room: int, repeats: int) -> tuple[Parcel | None, list[bytes]]:
         """One tick's parcel and state packets. `room` is how many bytes may be spent."""
         view, courier = self.view, self._courier
         if view is None or courier is None:
             return self.parcel(tick, b""), []
+        congested = self.backlog.congested
+        view.is_urgent = self._is_urgent if congested else None
+        earlier = self._spawn_named(view, courier, tick) if congested else b""
         courier.begin(tick, self.frames + 1, self.undelivered[0] if self.undelivered else tick)
         mourned = self._mourned(view) if self.letters else ()
-        if view.personal and self._personal is not None:
-            self._personal.send_last_values(tick)
+        if self.large.owed or self.large.in_flight:
+            self.large.hand_over_final(view)
+        if self._personal is not None and self._personal.final:
+            self._personal.send_final_values(tick)
         if self._downloading:
             self._download(view)
         if view.review():
             room = self._admit(view, courier, room)
+        if congested:
+            self.backlog.holding_back = view.waiting.since.size > 0
         if self._downloading:
             self._downloading, self._opening = False, self.frames + 1
         if view.personal and self._personal is not None:
@@ -174,15 +210,20 @@ class Sender:
         states = courier.pack(room if may_send else 0, delivered, repeats)
         if self.auditor is not None and room > 0 and len(self.undelivered) < AUDIT_BACKLOG:
             self.letters += map(Letter, self.auditor.notes(view, self.large, room))
-        if self.letters:
+        if self.letters or self._deferred:
+            letters = self._deferred + self.letters
+            self._deferred = [
+                x for x in letters if x.patient and x.about and view.waiting.has(x.about)
+            ]
             self.letters = [
-                letter
-                for letter in self.letters
-                if letter.about is None or letter.about in mourned or view.holds(letter.about)
+                x for x in letters if x.about is None or x.about in mourned or view.holds(x.about)
             ]
         elif not view.out.size and not self.large.owed:
             return None, states
-        return self.parcel(tick, view.finish()), states
+        parcel = self.parcel(tick, view.finish())
+        if parcel is not None:
+            parcel.earlier_frame = earlier
+        return parcel, states
 
     def _download(self, view: View) -> None:
         view.log.opened_at = view.log.opened_at or view.tick
@@ -194,16 +235,54 @@ class Sender:
     def _admit(self, view: View, courier: Courier, room: int) -> int:
         """Enter what is waiting, and return the room that is left for state.
 
-        Only interest or a budget may put an entry off, and then entries get half of the room.
+        Only interest, a budget or congestion may put an entry off, and then entries get half of
+        the room.
         """
         for letter in self.letters:
             for entity in letter.named:
-                view.hurry(entity)
-        if not self.rationed and (view.interest.sight is None or self._downloading):
-            view.admit(-1, self._downloading)
-            return room
-        view.admit(max(0, (room + 1) // 2 if courier.busy() else room), self._downloading)
-        return room - view.out.size // 8
+                view.waiting.hurry(entity)
+        downloading, congested = self._downloading, self.backlog.congested
+        ranked = self.rationed or (view.interest.sight is not None and not downloading)
+        share = -1
+        if ranked or congested:
+            share = (room + 1) // 2 if courier.busy() else room
+            share = max(0, share - self.backlog.stuck if congested else share)
+        size = view.admit(share, downloading, not ranked)
+        self._spawn_bytes = 0 if downloading else size
+        return room if share < 0 else room - view.out.size // 8
+
+    def _is_urgent(self, entity: Entity) -> bool:
+        """Whether an object may not wait on a congested line."""
+        interest = self.view and self.view.interest
+        if interest and interest.upward and interest.permits is None:
+            return not entity.proposed  # the host has it, and waits for its owner's writes
+        return self._expects is not None and self._expects(entity)
+
+    def _named(self) -> list[Entity]:
+        """The objects that must arrive for the sake of a letter that is sure to."""
+        return [e for x in self.letters if x.delivery != "unreliable" for e in x.named]
+
+    def _spawn_named(self, view: View, courier: Courier, tick: int) -> bytes:
+        """A frame for the objects that letters name, and that were despawned as they waited.
+
+        It goes ahead of the tick's own, so that the viewer has them alive before it loses them.
+        """
+        despawned = [e for e in self._named() if not e.alive and view.waiting.has(e)]
+        if not despawned or self._personal is None:
+            return b""
+        courier.begin(tick, self.frames + 1, self.undelivered[0] if self.undelivered else tick)
+        view.admit_despawned(despawned)
+        self._personal.add_final_rows(tick)
+        steps = view.finish()
+        return steps and self._next_frame(tick, [], steps)
+
+    def _next_frame(self, tick: int, notes: list[bytes], steps: bytes) -> bytes:
+        frame = frame_of(tick, notes, steps)
+        self.frames += 1
+        self.undelivered.append(tick)
+        self.backlog.add(self.frames, len(frame), self._spawn_bytes)
+        self._spawn_bytes = 0
+        return frame
 
     def _mourned(self, view: View) -> set[Entity]:
         """The objects that letters are about, and that the viewer is about to see despawned."""
@@ -233,9 +312,7 @@ class Sender:
             letters = [letter for letter in letters if letter.about is None]
         notes = [letter.note for letter in letters if letter.delivery == "reliable"]
         if notes or steps:
-            parcel.frame = frame_of(tick, notes, steps)
-            self.frames += 1
-            self.undelivered.append(tick)
+            parcel.frame = self._next_frame(tick, notes, steps)
         for letter in letters:
             if letter.delivery != "reliable":
                 needed = self.frames if letter.named else 0

@@ -95,6 +95,7 @@ class FieldValues(Blobs):
         self._store = store
         self._journals: dict[int, Journal] = {}
         self._last_good: dict[int, bytes] = {}  # of values that their codec may come to refuse
+        self._sealed: dict[int, bytes] = {}  # the final values of despawned rows
         self._is_reference = isinstance(self.kind, Reference)
 
     def entity(self, row: int) -> Entity:
@@ -180,17 +181,23 @@ class FieldValues(Blobs):
         adopt(self.values[row], None)
         self.values[row] = self.packed[row] = None
         self.drop_shadow(row)
-        for table in (self.changes.lent, self._journals, self._last_good, self._weights):
+        self.changes.lent.pop(row, None)
+        for table in (self._journals, self._last_good, self._weights, self._sealed):
             table.pop(row, None)
         self._bills.cancel(row)
         self.watch(row)
 
-    def surrender(self, row: int) -> Any:
-        """Give up a despawned row's collection. The row, still to be published, keeps a copy."""
+    def seal(self, row: int) -> None:
+        """Fix the bytes that a despawned row is sent as, whatever then becomes of its value."""
         self.catch_up(row)
+        if self.publishes(row) and self.values[row] is not None:
+            self._sealed[row] = self.encode(row)
+
+    def surrender(self, row: int) -> Any:
+        """Give up a sealed row's collection, whose edits are recorded no more."""
         value = self.values[row]
-        if value is not None:
-            self._put(row, self.kind.link(value, lambda target, _: target))
+        self._put(row, None)
+        self.changes.lent.pop(row, None)
         return value
 
     def _put(self, row: int, value: Any) -> None:
@@ -242,6 +249,8 @@ class FieldValues(Blobs):
         return data
 
     def encode(self, row: int) -> bytes:
+        if row in self._sealed:
+            return self._sealed[row]
         kind, value = self.kind, self._as_sent(row)
         if kind.editable:
             value = recorded(value)

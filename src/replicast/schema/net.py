@@ -100,7 +100,8 @@ class Net:
     @property
     def parent(self) -> Replica | None:
         """The object that a component is part of."""
-        return None if self._entity.parent is None else self._entity.parent.body
+        parent = self._entity.parent
+        return parent.body if parent and self._entity in (parent.parts or ()) else None
 
     @property
     def components(self) -> list[Component]:
@@ -140,7 +141,8 @@ class Net:
             self.node.despawn(component)
         else:
             entity.parts = [part for part in entity.parts or () if part.body is not component]
-            component.__entity__.parent = None
+            if component.__entity__.store is None:  # else it still decides who sees its end
+                component.__entity__.parent = None
         return component
 
     @property

@@ -103,6 +103,8 @@ class Recorder(Attachment):
     def _stop(self) -> None:
         if self._detach():
             self._node._steward.announcer.remove(self._hear)
+            if self._shadow is not None:
+                self._shadow.close()
             self._tape = self._shadow = None
             self._file.close()
 
@@ -184,6 +186,7 @@ class Recorder(Attachment):
     def _drop_shadow(self) -> None:
         shadow, self._shadow = self._shadow, None
         if shadow is not None:
+            shadow.close()
             self._write_shadowed(shadow)
 
     def _tape_for(self, home: Home) -> Tape:

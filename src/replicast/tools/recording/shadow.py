@@ -37,6 +37,11 @@ class _Encoded(Blobs):
         return self.packed[row] != before
 
 
+def _cells_of(table: Table, row: int) -> memoryview:
+    size = CELL * table.width
+    return memoryview(table.cells).cast("B")[row * size : (row + 1) * size]
+
+
 class Shadow:
     def __init__(self, original: Home, schema: Schema) -> None:
         self.home = Home(schema, original.name, original.steward, original._tick_rate)
@@ -44,6 +49,7 @@ class Shadow:
         self._original = original
         self._twins: dict[Entity, Entity] = {}
         self._own: dict[Entity, dict[str, int]] = {}  # written here; with their values' stamps
+        self._final: dict[Entity, tuple[list[bytes], dict[str, bytes]]] = {}  # cells and values
         self._changes = original.changes
         self._cells: dict[Table, bytes] = {}
         self._encoded: list[_Encoded] = []
@@ -57,6 +63,19 @@ class Shadow:
                 self._encoded.append(encoded := _Encoded(field.table, field.lane))
                 field.table.keep_blobs(field.lane, encoded)
             fields.clear()
+        original.despawn_listeners.append(self._despawning)
+
+    def close(self) -> None:
+        """Stop listening to the original."""
+        self._original.despawn_listeners.remove(self._despawning)
+
+    def _despawning(self, entity: Entity) -> None:
+        """Keep an object's final values, since its row may be gone by the next `follow`."""
+        if entity in self._twins:
+            store, row = store_of(entity), entity.row
+            cells = [bytes(_cells_of(table, row)) for table in store.tables]
+            values = {f.name: f.encode(row) for f in self._original.fields[store.index]}
+            self._final[entity] = cells, values
 
     def hear(self, event: events.Event) -> None:
         """Of a spawn, a change or a new owner."""
@@ -121,7 +140,19 @@ class Shadow:
 
     def _remove(self, entity: Entity) -> None:
         self._own.pop(entity, None)
-        self.home.retire(twin := self._twins.pop(entity), entity.fate)
+        twin = self._twins.pop(entity)
+        if entity in self._final:
+            cells, values = self._final.pop(entity)
+            tables = store_of(twin).tables
+            for table, final in zip(tables, cells, strict=True):
+                _cells_of(table, twin.row)[:] = final
+                table.touch(twin.row)
+            for name, data in values.items():
+                column = entity.shape.columns[name]
+                encoded = tables[column.group].blobs[column.lane]
+                assert isinstance(encoded, _Encoded)
+                encoded.waiting[twin.row] = data
+        self.home.retire(twin, entity.fate)
         self.home.scene.touched.append(twin)
 
     def _set_owner(self, entity: Entity) -> None:
@@ -155,8 +186,7 @@ class Shadow:
     def _copy_numbers(self, entity: Entity, group: int) -> None:
         twin = self._twins[entity]
         source, target = store_of(entity).tables[group], store_of(twin).tables[group]
-        start, at, width = entity.row * source.width, twin.row * source.width, source.width
-        memoryview(target.cells)[at : at + width] = memoryview(source.cells)[start : start + width]
+        _cells_of(target, twin.row)[:] = _cells_of(source, entity.row)
         target.touch(twin.row)
 
     def _changed_rows(self, table: Table) -> Iterator[int]:
