@@ -47,6 +47,75 @@ def test_what_a_host_wrote_before_closing_arrives(kind):
     assert (len(heard[0].text), seen.password, seen.heard) == (len(LONG), "last", ["closing time"])
 
 
+@every_kind
+@pytest.mark.parametrize("when", ["between ticks", "in a handler"])
+def test_a_kick_comes_after_all_that_was_written_before_it_and_nothing_else(kind, when):
+    game = Hosted(kind, net=lossy())
+    host, ada, bo = game.host, game.join(), game.join()
+    player, boards = game.players[0], [host.spawn(Board(password="old")) for _ in range(4)]
+    kept, ended, hidden, untouched = boards
+    hero = host.spawn(Hero(), owner=player)
+    settle(game.net, 1.5)
+    seen = [copy_of(each, ada) for each in (hero, *boards)]
+    heard = record(ada, rc.Spawned, Say, rc.Despawned)
+
+    def kick(tick=None):
+        if not player.connected:
+            return
+        hero.verdict = "banned"
+        kept.password = "before"
+        kept.ring("you were idle")
+        ended.lines.append("the end")
+        host.despawn(ended)
+        host.hide(hidden, player)
+        hidden.password = "hidden"
+        host.spawn(Board(password="new", lines=["why"]))
+        host.send(Say(text=LONG), player)
+        player.kick("idle")
+        kept.password = untouched.password = "after"
+        host.spawn(Board(password="after"))
+
+    kick() if when == "between ticks" else host.on(rc.Tick)(kick)
+    settle(game.net, 5.5)
+    assert (ada.reason, ada.reason.cause) == ("idle", rc.Cause.KICKED)
+    assert (seen[0].verdict, seen[1].heard, seen[2].lines) == (
+        "banned",
+        ["you were idle"],
+        ["the end"],
+    )
+    assert [each.password for each in seen[1:]] == ["before", "old", "old", "old"]
+    spawned, said, *gone = heard
+    assert (spawned.reason, spawned.obj.lines, said.text) == (rc.SpawnReason.CREATED, ["why"], LONG)
+    assert {each.obj for each in gone} == {seen[2], seen[3]}
+    assert copy_of(kept, bo).password == "after"
+
+
+def test_a_kick_asks_the_rules_about_what_it_delivers():
+    game = Hosted("server")
+    game.host.rule(Board)(lambda board, player: "secret" not in board.password)
+    board, ada = game.host.spawn(Board()), game.join()
+    seen, spawns = copy_of(board, ada), record(ada, rc.Spawned)
+    board.password = "now secret"
+    for password in ("secret", "open"):
+        game.host.spawn(Board(password=password))
+    game.players[0].kick()
+    game.net.run(1)
+    assert (seen.password, [each.obj.password for each in spawns]) == ("", ["open"])
+
+
+@pytest.mark.parametrize("ending", ["kick", "close"])
+def test_spawns_that_a_budget_holds_back_are_delivered_too(ending):
+    game = Hosted("server")
+    ada = game.join()
+    game.players[0].budget = 500
+    game.host.spawn_many(Board, {"password": ["x" * 100] * 100})
+    game.net.run(0.2)
+    assert len(ada.world) < 10
+    game.players[0].kick() if ending == "kick" else game.host.close()
+    game.net.run(1)
+    assert ada.closed and len(ada.world) == 100
+
+
 @pytest.mark.parametrize(("line", "seconds"), [("silent", 2), ("slow", 5)])
 def test_a_close_gives_up_on_a_line_that_is(line, seconds):
     game, sent_at = Hosted("server"), []

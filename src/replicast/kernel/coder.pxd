@@ -19,6 +19,7 @@ cdef class Layout:
 cdef class Coder:
     cdef readonly Table table
     cdef readonly Layout layout
+    cdef public bint uncommitted
     cdef BitWriter memo
     cdef i64 start, shelf, _shelf_size, _tick, _key, _reference
     cdef u64 step_key
@@ -28,6 +29,8 @@ cdef class Coder:
     cdef int write_whole(self, BitWriter out, i64 row) except -1
     @cython.locals(scale=Scale, stamp=i64, before=i64)
     cdef int write_update(self, BitWriter out, i64 row, i64 since, set forced) except -1
+    @cython.locals(scale=Scale)
+    cdef int write_uncommitted(self, BitWriter out, i64 row, bint update) except -1
     @cython.locals(data=bytes, present=bint)
     cdef void _write_blob(self, BitWriter out, Blobs blobs, i64 row, bint changed)
     cdef int write_habit(self, BitWriter out) except -1

@@ -56,6 +56,7 @@ class Coder:
     def __init__(self, table: Table, layout: Layout) -> None:
         self.table = table
         self.layout = layout
+        self.uncommitted = False  # whether frames get a row as it is now, and not as committed
         self.memo = BitWriter()
         self.start = 0  # where in `memo` the last difference that was asked for is
         self.steps = words(0)  # by shelf and row: a `step`'s key, then its size and bits
@@ -104,6 +105,21 @@ class Coder:
             else:
                 out.flag(True)
                 scale.write(out, word)
+
+    def write_uncommitted(self, out: BitWriter, row: int, update: bool) -> None:
+        """Write every lane as the game has left it, in the form of an `update` or a whole row."""
+        table = self.table
+        for index in range(self.layout.count):
+            lane = self.layout.lanes[index]
+            scale, blobs = table.scales[lane], table.blobs[lane]
+            if update:
+                out.flag(True)
+            if scale is not None:
+                scale.write(out, table.word(scale, row * table.width + lane))
+            elif blobs is not None:
+                if update:
+                    out.flag(False)
+                out.blob(blobs.encode(row))
 
     def _write_blob(self, out: BitWriter, blobs: Blobs | None, row: int, changed: bool) -> None:
         if not changed or blobs is None:

@@ -50,7 +50,7 @@ cdef class Feed:
     cpdef i64 row(self, i64 alias) noexcept
     cdef i64 acked(self, i64 alias) noexcept
     cpdef bint behind(self, i64 alias) noexcept
-    cdef Entity entity(self, i64 alias)
+    cpdef Entity entity(self, i64 alias)
     cdef bint is_tied(self, i64 alias) except -1
     cdef i64 risked(self, i64 alias) noexcept
     cdef i64 frame(self, i64 alias) noexcept

@@ -99,7 +99,10 @@ class Feed:
         self._carried(alias, tick, frame)
         if muted or self.table.once:
             self.steady[alias] = SILENT
-        self.coder.write_whole(out, self.rows[alias])
+        if self.coder.uncommitted:
+            self.coder.write_uncommitted(out, self.rows[alias], False)
+        else:
+            self.coder.write_whole(out, self.rows[alias])
 
     def remove(self, entity: Entity) -> None:
         alias = self.alias_of(entity)
@@ -114,7 +117,10 @@ class Feed:
         """Write the row into a frame, where a state packet would not do."""
         out.small(self.code, 1)
         out.small(alias, 4)
-        self.coder.write_update(out, self.rows[alias], self.acked(alias), large_lanes)
+        if self.coder.uncommitted:
+            self.coder.write_uncommitted(out, self.rows[alias], True)
+        else:
+            self.coder.write_update(out, self.rows[alias], self.acked(alias), large_lanes)
         self._carried(alias, tick, frame)
 
     def _carried(self, alias: int, tick: int, frame: int) -> None:

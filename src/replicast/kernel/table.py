@@ -51,6 +51,10 @@ class Blobs:
     def pack(self, row: int) -> bytes:
         raise NotImplementedError
 
+    def encode(self, row: int) -> bytes:
+        """The whole value as it is now, whether or not that has been committed."""
+        raise NotImplementedError
+
     def parse(self, data: bytes, patch: bool) -> Any:
         """Decode and check what arrived, changing nothing."""
         raise NotImplementedError

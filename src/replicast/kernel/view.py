@@ -246,7 +246,7 @@ class View:
         out = self.out
         self._begin(ENTER, entity)
         out.small(route.code, 0)
-        created = entity.born == self.tick
+        created = entity.born == self.tick or entity.born == 0
         out.bits(DOWNLOADED if download else CREATED if created else CAME_INTO_VIEW, 2)
         out.small(entity.owner, 0)
         out.small(entity.epoch, 0)

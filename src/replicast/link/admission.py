@@ -260,7 +260,8 @@ class Admission:
         self._handshakes[local_id] = self._by_knock[body, source] = handshake
         self._by_origin.setdefault(handshake.origin, {})[handshake] = None
         if len(self._handshakes) > MAX_HANDSHAKES:
-            self._forget(next(iter(max(self._by_origin.values(), key=len))))
+            most = max(self._by_origin.values(), key=len)
+            self._forget(next(iter(most)))
         port.send(offer, source)
 
     def _finish_exchange(self, datagram: bytes, source: Address, now: float) -> int:

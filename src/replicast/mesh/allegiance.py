@@ -223,7 +223,7 @@ class Allegiance:
         self.traffic.send(now, due)
 
     def close(self, now: float) -> None:
-        self.traffic.publish(now, 1)
+        self.traffic.close(now)
 
 
 def outlives(ending: Ending) -> bool:

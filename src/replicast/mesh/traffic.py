@@ -56,6 +56,12 @@ class Traffic:
         visitor.calls.abandon(former)
         visitor.announcer.drain()
 
+    def close(self, now: float) -> None:
+        """Send the last writes, with those that a rate or a congested line holds back."""
+        self.publish(now, 1, everything=True)
+        if self.uplink is not None and not self.ceased:
+            self.uplink.session.publish_last(self._mesh.tick + 1)
+
     def cease(self, now: float) -> None:
         self._restore()
         self.publish(now, 1)
@@ -105,14 +111,21 @@ class Traffic:
             uplink.stamp()
             self._send_letters(uplink)
 
-    def publish(self, now: float, ticks: int) -> None:
+    def publish(self, now: float, ticks: int, everything: bool = False) -> None:
         mesh, uplink = self._mesh, None if self.ceased else self.uplink
         sessions = [line.session for line in mesh.sidelines.values()]
         if uplink is not None:
             sessions.append(uplink.session)
             uplink.stamp()
         mesh.tick += ticks
-        publish(mesh.visitor, sessions, now, mesh.tick, mesh.node._dt, everything=ticks > 1)
+        publish(
+            mesh.visitor,
+            sessions,
+            now,
+            mesh.tick,
+            mesh.node._dt,
+            everything=everything or ticks > 1,
+        )
         if uplink is not None:
             self._send_letters(uplink)
 

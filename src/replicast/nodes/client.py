@@ -321,7 +321,7 @@ class Client(Participant):
         if link is not None and link.ending is None and self._welcome is not None:
             try:
                 self._send(link, now, due=True, everything=True)
-                self._session.send_letters(self._frames)
+                self._session.publish_last(self._frames + 1)
             finally:
                 link.finish(now)
 

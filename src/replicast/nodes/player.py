@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING
 
-from replicast.link import Cause
 from replicast.nodes.stats import PlayerStats
 from replicast.replication.world import World
 from replicast.schema.errors import AuthorityError
@@ -98,7 +97,7 @@ class Player:
     def kick(self, reason: str = "") -> None:
         """Disconnect them, after all that is reliable and has been written until now."""
         if not (host := self._hosted.host).node._closed:
-            host.roster.dismiss(self._hosted, Cause.KICKED, str(reason))
+            host.roster.kick(self._hosted, str(reason))
 
     # Joining, and worlds
 

@@ -200,6 +200,18 @@ class Roster:
             self._remove(guest, cause, detail)
             self._host.announcer.later(self._clean_up, guest, cause)
 
+    def kick(self, guest: Guest, detail: str) -> None:
+        """Dismiss a player after all that is reliable and has been written so far in this tick."""
+        if guest.gone:
+            return
+        guest.gone = True  # the game's rules are about to be asked, and one of them may kick too
+        try:
+            self._host.rules.apply_at_once(guest)
+            guest.session.publish_last(self._host.node.tick + 1, guest.player)
+        finally:
+            guest.gone = False
+            self.dismiss(guest, Cause.KICKED, detail)
+
     def disband(self, detail: str) -> None:
         """The host has closed. What they owned stays, so that the world can still be saved."""
         while self.guests:

@@ -103,7 +103,7 @@ class Rounds:
         self._host.rules.apply(self.tick)
         self.publish(now, True)
         for guest in self._host.roster.guests.values():
-            guest.session.send_letters(self.tick)
+            guest.session.publish_last(self.tick + 1, guest.player)
 
     # The past
 

@@ -86,6 +86,14 @@ class Rules:
             due += [entity for entity in asked if entity.home is home and entity.store is not None]
             self._judge(dict.fromkeys(due), guest, final)
 
+    def apply_at_once(self, guest: Guest) -> None:
+        """Ask about everything for one player, who will not be there at the end of the tick."""
+        home = guest.home
+        ruled = sorted({index for ruling in self.rulings for index in ruling.indices})
+        due = [entity for index in ruled for entity in home.members[index]]
+        due += [e for e in home.departed() if e.store is not None and e.store.index in ruled]
+        self._judge(due if guest.session.sender.view is not None else (), guest, self._final)
+
     def _is_due(self, ruling: _Ruling, tick: int) -> bool:
         interval = ruling.interval
         return interval is not None and tick % max(1, round(interval / self._host.rounds.dt)) == 0

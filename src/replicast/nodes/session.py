@@ -266,6 +266,12 @@ class Session:
             if parcel := self.sender.parcel(max(tick, 1), b""):
                 self._queue(parcel)
 
+    def publish_last(self, tick: int, player: object = None) -> None:
+        """Queue all that is reliable and written, whatever the budget, as the session is ending."""
+        for parcel in self.sender.publish_last(tick, player):
+            self._queue(parcel)
+        self.send_letters(tick)
+
     def _room(self, link: Link, now: float, budget: float, dt: float) -> int:
         spent, self._charged = self.bytes_sent - self._charged, self.bytes_sent
         income = budget * dt * BUDGET_MARGIN

@@ -10,7 +10,7 @@ note. State packets are the `Courier`'s.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
@@ -31,6 +31,11 @@ from replicast.replication.home import Home
 from replicast.replication.large import LargeValues, Slot
 from replicast.replication.notes import Download, Forgotten, pack_note
 from replicast.replication.personal import Personal
+from replicast.replication.uncommitted import (
+    owe_final_writes,
+    reading_uncommitted,
+    send_reliable_writes,
+)
 from replicast.replication.values import FieldValues
 from replicast.schema.agreement import Agreement
 
@@ -211,19 +216,47 @@ class Sender:
         if self.auditor is not None and room > 0 and len(self.undelivered) < AUDIT_BACKLOG:
             self.letters += map(Letter, self.auditor.notes(view, self.large, room))
         if self.letters or self._deferred:
-            letters = self._deferred + self.letters
-            self._deferred = [
-                x for x in letters if x.patient and x.about and view.waiting.has(x.about)
-            ]
-            self.letters = [
-                x for x in letters if x.about is None or x.about in mourned or view.holds(x.about)
-            ]
+            self._select_letters(view, mourned)
         elif not view.out.size and not self.large.owed:
             return None, states
         parcel = self.parcel(tick, view.finish())
         if parcel is not None:
             parcel.earlier_frame = earlier
         return parcel, states
+
+    def publish_last(self, tick: int, player: Any) -> list[Parcel]:
+        """All that is reliable and has been written, committed or not. Nothing may follow it.
+
+        On a congested line, the spawns that no letter names come last, in case time runs out.
+        """
+        view, courier, personal = self.view, self._courier, self._personal
+        if view is None or courier is None or personal is None or self._downloading:
+            return []
+        parcels = []
+        with reading_uncommitted(view):
+            for room in (0, -1) if self.backlog.congested else (-1,):
+                courier.begin(tick, self.frames + 1, tick)
+                mourned = self._mourned(view)
+                self.large.hand_over_final(view)
+                owe_final_writes(view)
+                personal.send_final_values(tick)
+                view.review()
+                for entity in self._named():
+                    view.waiting.hurry(entity)
+                view.admit(room, False, True)
+                personal.publish(tick)
+                send_reliable_writes(view, player)
+                self._select_letters(view, mourned)
+                parcels.append(self.parcel(tick, view.finish()))
+        return [parcel for parcel in parcels if parcel is not None]
+
+    def _select_letters(self, view: View, mourned: Container[Entity]) -> None:
+        """Keep those that are about nothing, or about what the viewer holds or is just losing."""
+        letters = self._deferred + self.letters
+        self._deferred = [x for x in letters if x.patient and x.about and view.waiting.has(x.about)]
+        self.letters = [
+            x for x in letters if x.about is None or x.about in mourned or view.holds(x.about)
+        ]
 
     def _download(self, view: View) -> None:
         view.log.opened_at = view.log.opened_at or view.tick

@@ -72,6 +72,7 @@ class Shadow:
     def _despawning(self, entity: Entity) -> None:
         """Keep an object's final values, since its row may be gone by the next `follow`."""
         if entity in self._twins:
+            self._original.catch_up(entity)
             store, row = store_of(entity), entity.row
             cells = [bytes(_cells_of(table, row)) for table in store.tables]
             values = {f.name: f.encode(row) for f in self._original.fields[store.index]}
