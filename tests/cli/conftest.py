@@ -1,4 +1,5 @@
 import os
+import shlex
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -12,7 +13,7 @@ def launch():
 
     def start(arguments, driver="dummy"):
         process = subprocess.Popen(
-            [sys.executable, "-m", "replicast", *arguments.split()],
+            [sys.executable, "-m", "replicast", *shlex.split(arguments)],
             env=os.environ | {"SDL_VIDEODRIVER": driver},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import signal
 
 import pytest
@@ -33,26 +34,30 @@ def test_the_host_is_killed_and_the_survivors_play_on_and_match(monkeypatch, cap
     assert "Play has resumed" in out and out.count("matches the host") == 1
 
 
-def test_a_room_code_outlives_a_host_that_quits(launch, capsys):
+def test_a_room_code_and_a_guest_s_invite_outlive_a_host_that_quits(launch, capsys):
     service = read_until(launch("rendezvous 127.0.0.1:0"), r"127\.0\.0\.1:\d+")[0]
     play = f"demo mesh --headless --timeout 30 --rendezvous {service}"
     ada = launch(f"{play} --seconds 100 --name ada --host 127.0.0.1:0")
     code = read_until(ada, r"room code is (\S+)")[1]
-    bo = launch(f"{play} --seconds 100 --name bo --join {code.lower()}")
+    told = f'replicast (demo mesh --join "{code}#[0-9a-f]{{64}}" --rendezvous "{service}")$'
+    bo = launch(f"{read_until(ada, told)[1]} --headless --timeout 30 --seconds 100 --name bo")
     read_until(bo, "Listening on 127.0.0.1")
+    by_bo = read_until(bo, told)[1]
 
     ada.send_signal(signal.SIGINT)
     status, out = finish(ada)
     assert (status, "bo is the host now" in out, "ada matches the host" in out) == (0, True, True)
-    assert cli.main(f"{play} --seconds 0 --name cy --join {code}".split()) == 0
+    assert cli.main(f"{play} --seconds 0 --name cy --join {code.lower()}".split()) == 0
     assert "cy matches the host" in capsys.readouterr().out
+    assert cli.main(shlex.split(f"{by_bo} --headless --timeout 30 --seconds 0 --name dee")) == 0
+    assert "dee matches the host" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
     ("options", "complaint"),
     [
         ("--join localhost", "port is missing"),
-        ("--join K7Q-2MX", "rendezvous"),
+        ("--join K7Q-2MX", "pass --rendezvous too"),
         ("--listen 127.0.0.1:0", "goes with --join"),
         ("--rendezvous 127.0.0.1:1", "goes with --host"),
     ],

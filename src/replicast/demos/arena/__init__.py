@@ -13,9 +13,9 @@ from replicast.demos.options import add_options, number
 __all__ = ["configure", "run"]
 
 _ROLES = [
-    ("--host", "play, and let others join (a listen server)"),
-    ("--serve", "run the game for others (a dedicated server)"),
-    ("--join", "play in a game that is hosted or served there"),
+    ("--host", "ADDRESS", "play, and let others join (a listen server)"),
+    ("--serve", "ADDRESS", "run the game for others (a dedicated server)"),
+    ("--join", "INVITE", "play in a game, by the invite that its host printed or by its address"),
 ]
 _OPTIONS = [
     ("--ships", number(int, 0, len(NAMES)), 5, "N", "bots make the ships up to this many"),
@@ -27,10 +27,8 @@ _OPTIONS = [
 
 def configure(parser: argparse.ArgumentParser) -> None:
     roles = parser.add_mutually_exclusive_group()
-    for name, meaning in _ROLES:
+    for name, metavar, meaning in _ROLES:
         described = f"{meaning} (default address: %(const)s)"
-        roles.add_argument(
-            name, nargs="?", const="127.0.0.1:7777", metavar="ADDRESS", help=described
-        )
+        roles.add_argument(name, nargs="?", const="127.0.0.1:7777", metavar=metavar, help=described)
     parser.add_argument("--name", default="", help="what the others see you as")
     add_options(parser, _OPTIONS)

@@ -13,12 +13,37 @@ from replicast.demos import DemoError
 from replicast.demos.arena.check import SCHEMA, Examiner, Witness
 from replicast.demos.arena.game import SECOND
 from replicast.demos.arena.loop import Autopilot, open_window, play, run_until
-from replicast.demos.arena.results import conclude, is_clean, print_scores, tell_of_players, title
+from replicast.demos.arena.results import (
+    conclude,
+    is_clean,
+    print_scores,
+    tell_how_to_join,
+    tell_of_players,
+    title,
+)
 from replicast.demos.arena.server import Rules
 from replicast.demos.display import plain_console
 from replicast.demos.options import duration
 
 MAX_PLAYERS: Final = 12
+
+
+class Outage:
+    """Tracks whether a client has lost its connection and is dialling again, and says so."""
+
+    def __init__(self, client: rc.Client, console: Console) -> None:
+        self.ongoing = False
+        self._console = console
+        client.on(rc.Interrupted)(self._begin)
+        client.on(rc.Resumed)(self._end)
+
+    def _begin(self, event: rc.Interrupted) -> None:
+        self.ongoing = True
+        self._console.print("The server is not answering. Trying to reconnect.")
+
+    def _end(self, event: rc.Resumed) -> None:
+        self.ongoing = False
+        self._console.print("Reconnected.")
 
 
 def run(options: argparse.Namespace) -> bool:
@@ -29,11 +54,14 @@ def run(options: argparse.Namespace) -> bool:
             server = stack.enter_context(_serve(options, lag)) if options.join is None else None
             client = None if options.serve is not None else _connect(options, server, lag)
         except (ValueError, OSError) as error:
-            raise DemoError(error) from None
+            advice = "use `replicast demo mesh` with --rendezvous"
+            raise DemoError(str(error).replace("pass rendezvous= too", advice)) from None
         examiner = server and Examiner(server)
         witness = client and Witness(stack.enter_context(client))
+        outage = client and Outage(client, console)
         if server and (options.host or options.serve):
             console.print(f"Listening on {server.address}. Ctrl-C ends the game.")
+            tell_how_to_join(console, "arena", server.invite)
             tell_of_players(console, server)
         nodes = [node for node in (server, client) if node]
         run_until(nodes, lambda: all(node.ready for node in nodes), math.inf)
@@ -42,15 +70,22 @@ def run(options: argparse.Namespace) -> bool:
             raise DemoError(client.reason)
         if server and examiner:
             examiner.pause()
-            run_until(nodes, lambda: all(map(examiner.passed, server.players)), options.settle)
-            players = {*server.players, *examiner.verdicts}
+            run_until(nodes, lambda: all(map(examiner.passed, _connected(server))), options.settle)
+            players = {*_connected(server), *examiner.verdicts}
             verdicts = {title(player): examiner.verdicts.get(player) for player in players}
-        elif client and witness:
+        elif client and witness and outage:
             witness.ask()
-            run_until(nodes, lambda: is_clean(witness.verdict), options.settle)
+            run_until(nodes, lambda: is_clean(witness.verdict) or outage.ongoing, options.settle)
+            if outage.ongoing and not witness.verdict:
+                raise DemoError("the server is not answering, so nothing was compared")
             verdicts = {title(client.player): witness.verdict}
         print_scores(console, nodes[0].world)
         return conclude(console, verdicts, "the server")
+
+
+def _connected(server: rc.Server) -> list[rc.Player]:
+    """A player in their grace period keeps a seat, but cannot be compared."""
+    return [player for player in server.players if player.connected]
 
 
 def _serve(options: argparse.Namespace, lag: rc.Conditions) -> rc.Server:
@@ -73,8 +108,8 @@ def _connect(
     if server and options.host:
         client = server.local_client(options.name)
     else:
-        address = server.address if server else options.join
-        client = rc.Client(SCHEMA, address, name=options.name, conditions=lag)
+        invite = server.invite if server else options.join
+        client = rc.Client(SCHEMA, invite, name=options.name, conditions=lag)
     client.on(rc.Disconnected)(lambda event: None)  # reported by `run`, so it need not be logged
     return client
 

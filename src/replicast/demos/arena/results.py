@@ -1,4 +1,4 @@
-"""What the terminal is told: who comes and goes, the scores, and the outcome of the check."""
+"""What the terminal is told: how to join, who comes and goes, the scores, and the check."""
 
 from collections.abc import Mapping
 
@@ -13,9 +13,29 @@ def title(player: rc.Player) -> str:
     return f"player {player.id} {printable(player.name)}".strip()
 
 
+def tell_how_to_join(
+    console: Console, demo: str, invite: str, rendezvous: str | None = None
+) -> None:
+    """Print the command that joins by `invite`, on a line of its own.
+
+    zsh takes "#" and an IPv6 address's brackets for patterns, so the values are quoted. Double
+    quotes are the only kind that bash, zsh, cmd and PowerShell all understand.
+    """
+    command = f'replicast demo {demo} --join "{invite}"'
+    if rendezvous is not None:
+        command += f' --rendezvous "{rendezvous}"'
+    if invite.startswith(("127.", "[::1]")):
+        console.print("To join from this machine (listen on 0.0.0.0 to let others in), run:")
+    else:
+        console.print("To join, a friend runs:")
+    console.print(f"  {command}", style="bold")
+
+
 def tell_of_players(console: Console, node: rc.Node) -> None:
     node.on(rc.Joined)(lambda event: console.print(f"{title(event.player)} joined"))
     node.on(rc.Left)(lambda event: console.print(f"{title(event.player)} left"))
+    node.on(rc.Interrupted)(lambda event: console.print(f"{title(event.player)} is not answering"))
+    node.on(rc.Resumed)(lambda event: console.print(f"{title(event.player)} is back"))
 
 
 def print_scores(console: Console, world: rc.World) -> None:

@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     roles = parser.add_mutually_exclusive_group()
     for name, metavar, meaning in (
         ("--host", "ADDRESS", "start a game that others can join"),
-        ("--join", "ADDRESS|CODE", "join a game through any of its peers, or by its room code"),
+        ("--join", "INVITE", "join a game by any peer's invite or address, or by its room code"),
     ):
         described = f"{meaning} (default address: %(const)s)"
         roles.add_argument(name, nargs="?", const=_ADDRESS, metavar=metavar, help=described)

@@ -22,7 +22,7 @@ class Order(enum.Enum):
 
 
 class Report(NamedTuple):
-    address: str
+    invite: str
     player: int
     host: int  # who it takes for the host
     is_host: bool
@@ -35,11 +35,11 @@ def obey(peer: rc.Peer, order: Order) -> Report:
     if order is Order.PAUSE and peer.is_host:
         match_in(peer.world).paused = True
     players, world = [player.id for player in peer.players], json.loads(written(peer.world))
-    return Report(peer.address, peer.player.id, peer.host.id, peer.is_host, players, world)
+    return Report(peer.invite, peer.player.id, peer.host.id, peer.is_host, players, world)
 
 
 def main(pipe: Connection, settings: Settings, name: str) -> None:
-    """The first thing that it is told is the address to join, or None to start the game."""
+    """The first thing that it is told is the invite to join by, or None to start the game."""
     peer, _ = take_seat(settings, name, LOOPBACK, pipe.recv())
     with peer:
         pilot = Autopilot(peer)

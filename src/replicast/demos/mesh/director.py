@@ -56,16 +56,16 @@ class Director:
         names = NAMES[: options.peers]
         self._start(names if options.headless else names[:-1])
         self._board(names[:1], None)
-        address = self._survey()[NAMES[0]].address
+        invite = self._survey()[NAMES[0]].invite
         if not options.headless:
-            peer, lag = take_seat(settings_in(options), options.name, LOOPBACK, address)
+            peer, lag = take_seat(settings_in(options), options.name, LOOPBACK, invite)
             stack.enter_context(peer)
             if window := open_window(peer, lag, self._console):
                 self._own, self._window = [peer], window
                 self._wait(math.inf, lambda: peer.ready)
             else:
                 self._start(names[-1:])
-        self._board(names[1 : options.peers - len(self._own)], address)
+        self._board(names[1 : options.peers - len(self._own)], invite)
         self._expect("the game did not start", PATIENCE, inquest.disputes, inquest.shipless)
 
     def _start(self, names: Iterable[str]) -> None:

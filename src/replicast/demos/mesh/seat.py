@@ -66,7 +66,7 @@ def take_seat(
             conditions=lag,
         )
     except (ValueError, OSError) as error:
-        raise DemoError(error) from None
+        raise DemoError(str(error).replace("rendezvous=", "--rendezvous")) from None
     peer.on(rc.Disconnected)(lambda event: None)  # `require_open` reports it
     Hosting(peer, settings.ships)
     return peer, lag

@@ -9,7 +9,14 @@ import replicast as rc
 from replicast.demos.arena.check import Verdict, Witness
 from replicast.demos.arena.game import printable
 from replicast.demos.arena.loop import Autopilot, open_window, play, run_until
-from replicast.demos.arena.results import conclude, is_clean, print_scores, tell_of_players, title
+from replicast.demos.arena.results import (
+    conclude,
+    is_clean,
+    print_scores,
+    tell_how_to_join,
+    tell_of_players,
+    title,
+)
 from replicast.demos.display import plain_console
 from replicast.demos.mesh.seat import require_open, settings_in, take_seat
 from replicast.demos.options import duration
@@ -20,7 +27,7 @@ def run(options: argparse.Namespace) -> bool:
     address = options.listen if options.host is None else options.host
     peer, lag = take_seat(settings_in(options), options.name, address, options.join)
     with peer:
-        _narrate(console, peer)
+        _narrate(console, peer, options.rendezvous)
         window = None if options.headless else open_window(peer, lag, console)
         run_until([peer], lambda: peer.ready, math.inf)
         play([peer], window or Autopilot(peer), duration(options.seconds, bool(window)))
@@ -30,13 +37,23 @@ def run(options: argparse.Namespace) -> bool:
         return conclude(console, verdicts, "the host")
 
 
-def _narrate(console: Console, peer: rc.Peer) -> None:
-    say = console.print
+def _narrate(console: Console, peer: rc.Peer, rendezvous: str | None) -> None:
+    say, shown = console.print, ""
     tell_of_players(console, peer)
     peer.on(rc.Ready)(lambda event: say(f"Listening on {peer.address}. Ctrl-C leaves the game."))
     peer.on(rc.HostChanged)(lambda event: say(f"{title(event.host)} is the host now"))
     peer.on(rc.RoomOpened)(lambda event: say(f"The room code is {event.code}"))
     peer.on(rc.RoomFailed)(lambda event: say(f"No room code: {printable(event.reason)}"))
+
+    def show_invite(event: rc.Event) -> None:
+        """Each peer has its own, so the game can still be joined when its first host has gone."""
+        nonlocal shown
+        if peer.ready and peer.invite not in ("", shown):
+            shown = peer.invite
+            tell_how_to_join(console, "mesh", shown, rendezvous)
+
+    peer.on(rc.Ready)(show_invite)
+    peer.on(rc.RoomOpened)(show_invite)
 
 
 def _take_leave(peer: rc.Peer, seconds: float) -> dict[str, Verdict | None]:

@@ -42,7 +42,7 @@ def play(pipe: Connection, place: int, options: argparse.Namespace, join: str | 
     with rc.Peer(SCHEMA, "127.0.0.1:0", join=join, name=name, conditions=conditions) as peer:
         match = _make_match(peer, options, options.record if place == 0 else None)
         if place == 0:
-            pipe.send(peer.address)
+            pipe.send(peer.invite)
         if options.desync and place == options.peers - 1:
             _plant_bug(match)
         _loop(pipe, peer, match, options, windowed=place == 0 and not options.headless)

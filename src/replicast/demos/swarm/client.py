@@ -10,7 +10,7 @@ from replicast.demos import DemoError
 from replicast.demos.display import try_window
 from replicast.demos.swarm.flocking import roam
 from replicast.demos.swarm.game import FLOCKS, SCHEMA, TIMEOUT, Hawk
-from replicast.demos.swarm.reports import Invitation, Reporter, Viewing
+from replicast.demos.swarm.reports import Reporter, Viewing
 
 if TYPE_CHECKING:
     from replicast.demos.swarm.window import Window
@@ -23,15 +23,8 @@ PACE: Final = 1.8  # of a hawk that flies by itself, against a flock's
 
 def play(pipe: Connection, name: str, conditions: rc.Conditions, windowed: bool) -> None:
     window = try_window(lambda: _window(name), log.warning) if windowed else None
-    invitation: Invitation = pipe.recv()
-    with rc.Client(
-        SCHEMA,
-        invitation.address,
-        name=name,
-        server_key=invitation.key,
-        timeout=TIMEOUT,
-        conditions=conditions,
-    ) as client:
+    invite: str = pipe.recv()
+    with rc.Client(SCHEMA, invite, name=name, timeout=TIMEOUT, conditions=conditions) as client:
         reporter, hawks = Reporter(pipe, client), list[Hawk]()
 
         @client.on(rc.Spawned, Hawk)

@@ -19,7 +19,7 @@ from replicast.demos.options import duration
 from replicast.demos.swarm.board import SERVER, Board
 from replicast.demos.swarm.client import play
 from replicast.demos.swarm.game import ROUNDED
-from replicast.demos.swarm.reports import FREEZE, REPORT_INTERVAL, Invitation, Report, Viewing
+from replicast.demos.swarm.reports import FREEZE, REPORT_INTERVAL, Report, Viewing
 from replicast.demos.swarm.server import serve
 
 PATIENCE: Final = 120.0  # seconds, for everyone to join or for a process to answer
@@ -103,7 +103,7 @@ class Director:
         for name, message in self._crew.listen(REPORT_INTERVAL):
             if isinstance(message, Report):
                 self._board.add(name, message)
-            elif isinstance(message, Invitation):
+            elif isinstance(message, str):  # the server's invite
                 for client in self._clients:
                     self._crew.tell(client, message)
             else:

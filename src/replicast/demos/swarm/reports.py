@@ -13,11 +13,6 @@ REST: Final = 1 / 120  # seconds between updates
 FREEZE: Final = "stop playing, and send a snapshot"
 
 
-class Invitation(NamedTuple):
-    address: str
-    key: str
-
-
 class Viewing(enum.Enum):
     NO_WINDOW = enum.auto()
     OPEN = enum.auto()

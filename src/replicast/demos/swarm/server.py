@@ -9,7 +9,7 @@ from typing import Final
 import replicast as rc
 from replicast.demos.swarm.flocking import Flyer, Sky
 from replicast.demos.swarm.game import FLOCKS, HEIGHT, SCHEMA, TICK_RATE, TIMEOUT, WIDTH, Bird, Hawk
-from replicast.demos.swarm.reports import Invitation, Reporter
+from replicast.demos.swarm.reports import Reporter
 
 REACH: Final = 14.0  # of a hawk's talons
 
@@ -63,6 +63,6 @@ def serve(pipe: Connection, birds: int) -> None:
                 swarm.fly(tick)
             reporter.game_time = time.perf_counter() - began
 
-        pipe.send(Invitation(server.address, server.public_key))
+        pipe.send(server.invite)
         while True:
             reporter.update()

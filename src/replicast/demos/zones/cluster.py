@@ -16,7 +16,7 @@ Crafts = dict[int, dict[str, Any]]  # fields, by id
 
 
 class Started(NamedTuple):
-    gateways: list[str]
+    invites: list[str]  # of the process's gateways
 
 
 class Census(NamedTuple):
@@ -73,7 +73,7 @@ def _run(pipe: Connection, worker: Worker, zone_count: int, gateways: list[Gatew
         for each in (worker, *gateways):
             each.update()
         if not started and len(worker.zones) == zone_count and all(g.ready for g in gateways):
-            pipe.send(Started([gateway.address for gateway in gateways]))
+            pipe.send(Started([gateway.invite for gateway in gateways]))
             started = True
         if pipe.poll(PAUSE):
             pipe.recv()

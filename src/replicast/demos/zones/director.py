@@ -32,8 +32,8 @@ POSITION: Final = Rounding(game.PRECISION)
 
 
 class Pilot:
-    def __init__(self, number: int, gateway: str) -> None:
-        self.client = rc.Client(game.schema, gateway, name=f"pilot {number}", timeout=PATIENCE)
+    def __init__(self, number: int, invite: str) -> None:
+        self.client = rc.Client(game.schema, invite, name=f"pilot {number}", timeout=PATIENCE)
         self.goal: rc.Vec2 | None = None  # where a person wants it
         self.lost_ship = False
         self._chance = random.Random(number)
@@ -105,9 +105,9 @@ def run(options: argparse.Namespace) -> bool:
     console = plain_console()
     with Crew(console.print) as crew, ExitStack() as stack:
         director = Director(crew, options.bus)
-        gateways = [address for started in director.answers() for address in started.gateways]
+        invites = [invite for started in director.answers() for invite in started.invites]
         for number in range(options.pilots):
-            director.pilots.append(pilot := Pilot(number + 1, gateways[number % len(gateways)]))
+            director.pilots.append(pilot := Pilot(number + 1, invites[number % len(invites)]))
             stack.enter_context(pilot.client)
         director.wait(lambda: all(pilot.client.ready for pilot in director.pilots), "a download")
         where = "on NATS, in 6 processes" if options.bus else "in one process"
