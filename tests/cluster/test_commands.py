@@ -6,13 +6,15 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import pytest
 from cluster import roaming
 
 import replicast as rc
 from replicast.cli import main
-from replicast.cluster import NatsBus
+from replicast.cluster import Gateway, LocalBus, NatsBus, Worker
+from replicast.testing import Network
 
 GAME = f"{roaming.__file__}:atlas"
 HOME = dict.fromkeys(["HOME", "USERPROFILE"], os.path.dirname(__file__))
@@ -24,7 +26,7 @@ def test_one_command_runs_every_zone_and_a_gateway():
     command = [sys.executable, "-m", "replicast", "zone", GAME]
     with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as process:
         try:
-            found = (re.search(r"listening on (\S+),", line) for line in process.stderr)
+            found = (re.search(r"with the invite (\S+#\S+)", line) for line in process.stderr)
             client = rc.Client(roaming.schema, next(filter(None, found))[1], timeout=60)
             signalled = False
             while not client.closed:
@@ -65,6 +67,28 @@ def test_a_mistake_takes_one_line(arguments, environment, words, monkeypatch, ca
     assert main(arguments) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert words in line and "secret" not in line
+
+
+def test_a_gateway_takes_its_limit_for_one_address(monkeypatch):
+    net, bus = Network(seed=1), LocalBus()
+    Worker(roaming.atlas, bus=bus, network=net)
+    clients, causes = [], []
+
+    class Visited(Gateway):
+        def run(self):
+            net.run_until(lambda: self.ready)
+            home = net.nat()
+            clients.extend(rc.Client(roaming.schema, self.invite, network=home) for _ in range(3))
+            net.run_until(lambda: all(client.ready or client.closed for client in clients))
+            causes.extend(client.reason.cause for client in clients if client.closed)
+            self.drain()
+            net.run_until(lambda: self.closed)
+
+    monkeypatch.setattr("logging.basicConfig", lambda **options: None)
+    monkeypatch.setattr("replicast.cli.gateway.nats_bus", lambda options: bus)
+    monkeypatch.setattr("replicast.cli.gateway.Gateway", partial(Visited, network=net))
+    assert main(["gateway", "gate:7777", "--bus", "unused", "--max-per-address", "2"]) == 0
+    assert causes == [rc.Cause.FULL]
 
 
 @pytest.mark.parametrize("login", ["u:12#secret", "u:se/cr?et", "sec/ret", "u:[se@cret"])

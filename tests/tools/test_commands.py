@@ -10,10 +10,11 @@ from pathlib import Path
 
 import pytest
 from games import record
+from rich.console import Console
 from tools import space
 
 import replicast as rc
-from replicast.cli import load_report, main
+from replicast.cli import build_parser, load_report, main
 from replicast.system import Wrapper
 from replicast.testing import Network
 from replicast.tools.bots import run_bots
@@ -216,7 +217,7 @@ class Unattended(Wrapper):
     detach = attach
 
 
-def simulate(net, script=None, seconds=6):
+def simulate(net, script=None, seconds=6, **options):
     starts = [(number, number / 10) for number in range(4)]
     findings = run_bots(
         space.schema,
@@ -226,6 +227,7 @@ def simulate(net, script=None, seconds=6):
         script=script,
         network=Unattended(net),
         progress=lambda _: True,
+        **options,
     )
     return load_report.summarize(findings, len(starts))
 
@@ -254,11 +256,30 @@ def test_failures_are_counted_by_their_cause():
     assert failures == {"the script raised ZeroDivisionError: division by zero": 2}
 
 
+def test_bots_over_the_limit_for_one_address_are_told_what_to_raise(capsys):
+    net = Network(seed=1)
+    with space.serve(net, max_per_address=3):
+        report = simulate(net.nat(), seconds=2)
+    assert (report["joined"], report["full"]) == (3, 1)
+    load_report.show(report, Console())
+    out = capsys.readouterr().out
+    assert "3 players from this address" in out and "max_per_address" in out
+
+
+def test_a_server_that_dies_fails_its_bots_although_they_have_a_grace_period():
+    net = Network(seed=1)
+    server = space.serve(net, timeout=2)
+    server.on(rc.Tick)(lambda tick: tick.tick == 60 and net.crash(server))
+    report = simulate(net, seconds=8)
+    assert (report["joined"], report["full"]) == (4, 0)
+    assert report["failures"] == {"the connection was interrupted: the server stopped answering": 4}
+
+
 def test_load_runs_bots_in_other_processes_on_real_sockets():
     with rc.Server(space.schema, "127.0.0.1:0") as server:
         chats = record(server, space.Chat)
         options = "--clients 3 --processes 2 --seconds 4 --latency 0.02 --script space:idle_bot"
-        with started("load", "space:schema", server.address, *options.split()) as process:
+        with started("load", "space:schema", server.invite, *options.split()) as process:
             while process.poll() is None:
                 server.update()
                 time.sleep(0.01)
@@ -277,6 +298,29 @@ def test_load_names_a_mistake_before_it_starts(run):
         "its functions are: idle_bot"
         in run("load", game, ":1", "--script", game[:-6] + "idlebot")[1]
     )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("127.0.0.1:7777#3f9a", "is not an invite"),
+        ("game.invalid:7777 --token sesame", "as --server-key. For .* pass --server-key any$"),
+        ("127.0.0.1:7777 --server-key 3f9a", "--server-key is the 64 hex digits"),
+        (f"K7Q-2MX#{'3f' * 32}", "pass --rendezvous too"),
+    ],
+)
+def test_load_names_a_mistake_in_an_invite_or_key_by_its_own_options(run, arguments, words):
+    status, printed = run("load", f"{HERE / 'space.py'}:schema", *arguments.split())
+    assert status == 1 and re.search(words, printed) and printed.count("\n") == 1
+
+
+def test_load_can_send_a_token_to_a_server_whose_key_it_lacks():
+    net = Network(seed=1)
+    options = build_parser().parse_args(["load", "game", space.ADDRESS, "--server-key", "any"])
+    with space.serve(net) as server:
+        requests = record(server, rc.JoinRequested)
+        report = simulate(net, seconds=2, token="sesame", server_key=options.server_key)
+    assert report["joined"] == 4 and {request.token for request in requests} == {"sesame"}
 
 
 @pytest.mark.parametrize("code", ["async def bot(*_): pass", "def bot(*_): yield"])

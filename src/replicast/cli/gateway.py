@@ -1,4 +1,4 @@
-"""Run a gateway, which joins players to a cluster's zones."""
+"""Run a gateway, which joins players to a cluster's zones. It logs the invite to give them."""
 
 import argparse
 import math
@@ -16,6 +16,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_option(parser, "--advertise", "ADDRESS", "where other gateways' players can reach it")
     most = "how many it admits"
     add_option(parser, "--max-players", "N", most, type=number(int, 1, math.inf), default=4096)
+    each = "how many from one IP address, if not half of them and at least 32"
+    add_option(parser, "--max-per-address", "N", each, type=number(int, 1, math.inf))
     add_option(parser, "--key-file", "FILE", "its private key, if not the one that the bus keeps")
     add_cluster_options(parser)
 
@@ -31,6 +33,7 @@ def run(options: argparse.Namespace) -> int:
                 bus=nats_bus(options),
                 advertise=options.advertise,
                 max_players=options.max_players,
+                max_per_address=options.max_per_address,
                 key_file=options.key_file,
             )
         with gateway, monitored(gateway, options):

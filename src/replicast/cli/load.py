@@ -25,6 +25,12 @@ from replicast.tools.bots import Findings, Script, run_bots
 
 JOINS_PER_SECOND = 100
 SPARE_FILES = 64
+FLAGS = {  # how a client's errors name its arguments, and how this command does
+    "server_key=rc.ANY_KEY": "--server-key any",
+    "server_key=": "--server-key",
+    "server_key": "--server-key",
+    "rendezvous=": "--rendezvous",
+}
 
 _shared: list[Any] = []  # in a worker: each worker's count of bots, and the request to stop
 
@@ -32,7 +38,7 @@ _shared: list[Any] = []  # in a worker: each worker's count of bots, and the req
 def configure(parser: argparse.ArgumentParser) -> None:
     add, seconds, share = parser.add_argument, number(float, 0, 60), number(float, 0, 1)
     add("schema", metavar="SCHEMA", help="module:name, or path/to/file.py:name")
-    add("address", metavar="ADDRESS", help="the server's host:port")
+    add("address", metavar="INVITE", help="the server's invite, or its host:port")
     add("--clients", type=number(int, 1, 100_000), default=10, metavar="N", help="(default: 10)")
     add(
         "--seconds",
@@ -50,7 +56,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--processes", type=number(int, 1, 61), default=1, metavar="N", help="(default: 1)")
     add("--token", default="", help="for the server's JoinRequested handlers")
-    add("--server-key", metavar="HEX", help="the server's public key")
+    add(
+        "--server-key",
+        type=_server_key,
+        metavar="HEX",
+        help="the server's public key, if there is no invite; 'any' sends the token to any server",
+    )
+    add("--rendezvous", metavar="ADDRESS", help="for an invite that has a room code")
     add("--json", action="store_true", help="print the report as JSON")
     add = parser.add_argument_group("network conditions, in each direction").add_argument
     add("--latency", type=seconds, default=0.0, metavar="SECONDS", help="as in 0.05")
@@ -65,12 +77,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _server_key(text: str) -> object:
+    return rc.ANY_KEY if text.lower() == "any" else text
+
+
 def run(options: argparse.Namespace) -> int:
     schema, _ = _find_game(options)
-    with plainly():  # a client that is never updated checks the settings, and sends nothing
-        rc.Client(
-            schema, options.address, token=options.token, server_key=options.server_key
-        ).close()
+    _check_settings(schema, options)
     plan = argparse.Namespace(**{k: v for k, v in vars(options).items() if k != "command"})
     findings = _supervise(plan, min(options.processes, options.clients))
     report = load_report.summarize(findings, options.clients)
@@ -79,6 +92,22 @@ def run(options: argparse.Namespace) -> int:
     else:
         load_report.show(report, Console(highlight=False, markup=False, emoji=False))
     return 1 if findings.failures else 0
+
+
+def _client_options(options: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in ("token", "server_key", "rendezvous")}
+
+
+def _check_settings(schema: rc.Schema, options: argparse.Namespace) -> None:
+    """A client that is never updated checks the settings, and sends nothing."""
+    with plainly():
+        try:
+            rc.Client(schema, options.address, **_client_options(options)).close()
+        except ValueError as error:
+            message = str(error)
+            for argument, flag in FLAGS.items():
+                message = message.replace(argument, flag)
+            raise CommandError(message) from None
 
 
 def _find_game(options: argparse.Namespace) -> tuple[rc.Schema, Script | None]:
@@ -141,9 +170,8 @@ def _work(plan: argparse.Namespace, index: int, workers: int) -> Findings:
         script=script,
         network=RealNetwork(),
         progress=progress,
-        token=plan.token,
-        server_key=plan.server_key,
         conditions=rc.Conditions(**faults) if any(faults.values()) else None,
+        **_client_options(plan),
     )
 
 

@@ -37,6 +37,7 @@ def summarize(findings: Findings, clients: int) -> dict[str, Any]:
         "clients": clients,
         "joined": len(findings.samples["join"]),
         "failures": dict(findings.failures.most_common()),
+        "full": findings.full,
         "saturated": "frame" in ordered and percentile(ordered["frame"], 0.9) > FRAME,
         "percentiles": {
             name: {label: percentile(values, share) for label, share in SHARES.items()}
@@ -57,6 +58,12 @@ def show(report: dict[str, Any], console: Console) -> None:
         console.print(table)
     for why, count in report["failures"].items():
         console.print(f"{count:,} failed: {why}", style="red", soft_wrap=True)
+    if report["full"]:
+        advice = (
+            "Raise the server's max_players. If the bots run on another machine, raise its"
+            " max_per_address too, because they all come from one address."
+        )
+        console.print(f"There were too few seats. {advice}", style="yellow", soft_wrap=True)
     if report["saturated"]:
         advice = "so these times are partly their own; use more --processes, or another machine"
         console.print(f"The bots could not keep up, {advice}.", style="yellow", soft_wrap=True)

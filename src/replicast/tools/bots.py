@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Final
 
+from replicast.link import Cause
 from replicast.nodes import events
 from replicast.nodes.client import Client
 from replicast.schema.schema import Schema
@@ -27,11 +28,13 @@ MEASURES: Final = ("join", "rtt", "loss", "down", "up", "silence", "tick_rate", 
 class Findings:
     samples: dict[str, list[float]] = field(default_factory=lambda: {m: [] for m in MEASURES})
     failures: Counter[str] = field(default_factory=Counter)
+    full: int = 0  # how many of the failures were for want of a seat
 
     def add(self, other: Findings) -> None:
         for name, values in other.samples.items():
             self.samples[name] += values
         self.failures += other.failures
+        self.full += other.full
 
 
 class Bot:
@@ -43,7 +46,16 @@ class Bot:
         self._silence = 0.0  # the longest since the last reading
         self._packets = 0
         self._totals = (0, 0, 0)
-        client.on(events.Disconnected)(lambda event: self.fail(event.reason))
+        client.on(events.Disconnected)(self._on_disconnected)
+        client.on(events.Interrupted)(self._on_interrupted)
+
+    def _on_disconnected(self, event: events.Disconnected) -> None:
+        self._findings.full += event.reason.cause is Cause.FULL
+        self.fail(event.reason)
+
+    def _on_interrupted(self, event: events.Interrupted) -> None:
+        """The grace period may outlast the run, and must not hide a server that has hung."""
+        self.fail("the connection was interrupted: the server stopped answering")
 
     def fail(self, why: str) -> None:
         self._findings.failures[str(why)] += 1
@@ -104,8 +116,9 @@ def run_bots(
     progress: Callable[[int], bool],
     **options: Any,
 ) -> Findings:
-    """`starts` has each bot's number, and after how many seconds it connects.
+    """Run bots against the server at `address`, which may be an invite.
 
+    `starts` has each bot's number, and after how many seconds it connects.
     `progress` is told how many are playing, and returns False to end the run early.
     """
     findings, bots = Findings(), list[Bot]()
@@ -128,7 +141,8 @@ def run_bots(
             network.sleep(now + FRAME - network.now)
         for bot in bots:
             if not bot.joined:
-                bot.fail(f"not ready at the end: the server at {address} is slow, or not there")
+                where = address.partition("#")[0]
+                bot.fail(f"not ready at the end: the server at {where} is slow, or not there")
         findings.failures += Counter({"never started: the run ended first": len(waiting)})
     finally:
         for bot in bots:
