@@ -1,10 +1,11 @@
 """Crazy Eights under asyncio: turns, hidden hands and awaited calls.
 
     python examples/cards.py deal 127.0.0.1:7777 --players 2
-    python examples/cards.py play 127.0.0.1:7777 --name ada
-    python examples/cards.py play 127.0.0.1:7777 --name bot --auto
+    python examples/cards.py play "INVITE" --name ada
+    python examples/cards.py play "INVITE" --name bot --auto
 
-Match the top card's rank or suit, play an eight, or draw. The first empty hand wins.
+The dealer prints the command with its invite. Match the top card's rank or suit, play an eight, or
+draw. The first empty hand wins.
 """
 
 import argparse
@@ -78,7 +79,7 @@ async def deal(server: rc.Server, players: int) -> None:
     stock = [Card(rank, suit) for rank in "A23456789TJQK" for suit in "cdhs"]
     random.shuffle(stock)
     table = server.spawn(Table(top=stock.pop(), stock=stock))
-    print("dealing at", server.address, flush=True)
+    print(f'to join: python examples/cards.py play "{server.invite}"', flush=True)
     await server.wait_until(lambda: len(server.players) == players)
 
     for player in server.players:
@@ -144,17 +145,22 @@ async def run(node: rc.Node, game: Awaitable[None]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Crazy Eights")
     parser.add_argument("role", choices=["deal", "play"])
-    parser.add_argument("address")
+    parser.add_argument("address", help="where to deal, or the dealer's invite")
     parser.add_argument("--players", type=int, choices=range(2, 8), default=2)
     parser.add_argument("--name", default="player")
     parser.add_argument("--auto", action="store_true", help="play the first card that fits")
     options = parser.parse_args()
-    if options.role == "deal":
-        server = rc.Server(schema, options.address, max_players=options.players)
-        asyncio.run(run(server, deal(server, options.players)))
-    else:
-        client = rc.Client(schema, options.address, name=options.name)
-        asyncio.run(run(client, play(client, first_that_fits if options.auto else ask)))
+    node: rc.Server | rc.Client
+    try:
+        if options.role == "deal":
+            node = rc.Server(schema, options.address, max_players=options.players)
+            game = deal(node, options.players)
+        else:
+            node = rc.Client(schema, options.address, name=options.name)
+            game = play(node, first_that_fits if options.auto else ask)
+    except (ValueError, OSError) as error:  # a damaged invite, or a port in use
+        sys.exit(str(error))
+    asyncio.run(run(node, game))
 
 
 if __name__ == "__main__":

@@ -1,14 +1,16 @@
 """An `esper` simulation that others can watch. Its components and systems know of no network.
 
     python examples/meadow.py serve 127.0.0.1:7777
-    python examples/meadow.py watch 127.0.0.1:7777
+    python examples/meadow.py watch "INVITE"
 
-Rabbits wander, graze, breed and starve. Each watcher has an esper world of its own, in which one
-entity stands for each of the server's, and draws it as text.
+The server prints the second command, with its invite. Rabbits wander, graze, breed and starve. Each
+watcher has an esper world of its own, in which one entity stands for each of the server's, and
+draws it as text.
 """
 
 import argparse
 import random
+import sys
 from dataclasses import dataclass
 
 import esper
@@ -122,17 +124,21 @@ def picture() -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Rabbits")
     parser.add_argument("role", choices=["serve", "watch"])
-    parser.add_argument("address")
+    parser.add_argument("address", help="where to serve, or the server's invite")
     options = parser.parse_args()
-    if options.role == "serve":
-        meadow = Meadow(rc.Server(schema, options.address))
-        print("serving at", meadow.server.address, flush=True)
+    try:
+        node = (rc.Server if options.role == "serve" else rc.Client)(schema, options.address)
+    except (ValueError, OSError) as error:  # a damaged invite, or a port in use
+        sys.exit(str(error))
+    if isinstance(node, rc.Server):
+        meadow = Meadow(node)
+        print(f'to watch: python examples/meadow.py watch "{node.invite}"', flush=True)
         meadow.server.run()
     else:
-        follow(client := rc.Client(schema, options.address))
-        client.on(rc.Tick)(lambda _: print("\x1b[H\x1b[J" + picture(), flush=True))
-        client.on(rc.Disconnected)(lambda event: print(event.reason))
-        client.run()
+        follow(node)
+        node.on(rc.Tick)(lambda _: print("\x1b[H\x1b[J" + picture(), flush=True))
+        node.on(rc.Disconnected)(lambda event: print(event.reason))
+        node.run()
 
 
 if __name__ == "__main__":

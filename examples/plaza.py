@@ -1,9 +1,10 @@
 """A shared 3D scene in Panda3D's own loop, with no server: every window is a peer.
 
     python examples/plaza.py 127.0.0.1:7777 --name ada
-    python examples/plaza.py 127.0.0.1:0 --name bob --join 127.0.0.1:7777
+    python examples/plaza.py --join "INVITE" --name bob
 
-The arrow keys walk, and space leaves a block. Close any window, and the others play on.
+Each peer prints the command with its own invite. The arrow keys walk, and space leaves a block.
+Close any window, and the others play on.
 """
 
 import argparse
@@ -101,11 +102,16 @@ class Plaza(ShowBase):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="A shared square")
-    parser.add_argument("address")
-    parser.add_argument("--join", metavar="ADDRESS", help="any peer of a running game")
+    parser.add_argument("address", nargs="?", help="where to listen (a joiner needs none)")
+    parser.add_argument("--join", metavar="INVITE", help="from any peer of a running game")
     parser.add_argument("--name", default="")
     options = parser.parse_args()
-    with rc.Peer(schema, options.address, join=options.join, name=options.name) as peer:
+    try:
+        peer = rc.Peer(schema, options.address, join=options.join, name=options.name)
+    except (ValueError, OSError) as error:  # a damaged invite, or a port in use
+        sys.exit(str(error))
+    with peer:
+        print(f'to join: python examples/plaza.py --join "{peer.invite}"', flush=True)
         Plaza(peer).run()
 
 

@@ -3,6 +3,7 @@
 import random
 import re
 import runpy
+import shlex
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -36,15 +37,29 @@ def start():
         yield start
 
 
-def address_of(process):
-    return process.stdout.readline().split()[-1]
+def told_by(process):
+    """The arguments of the command that it prints, from the example's name on."""
+    script, *arguments = shlex.split(process.stdout.readline().partition("python ")[2])
+    assert re.fullmatch(r"127\.0\.0\.1:\d+#[0-9a-f]{64}", arguments[-1])
+    return Path(script).stem, *arguments
+
+
+@pytest.mark.parametrize(
+    ("name", "role", "needs"),
+    [("cards", "play", "asyncio"), ("meadow", "watch", "esper"), ("plaza", "--join", "panda3d")],
+)
+def test_a_damaged_invite_ends_an_example_with_one_line(name, role, needs, monkeypatch):
+    pytest.importorskip(needs)
+    monkeypatch.setattr(sys, "argv", [name, role, "127.0.0.1:7777#3f9a"])
+    with pytest.raises(SystemExit, match=r"\A.*is not an invite.*\Z"):
+        load(name).main()
 
 
 def test_a_typist_and_a_bot_play_cards_to_the_end_without_seeing_each_others(start):
     dealer = start("cards", "deal", "127.0.0.1:0")
-    address = address_of(dealer)
-    ada = start("cards", "play", address, "--name", "ada")
-    bot = start("cards", "play", address, "--name", "bot", "--auto")
+    command = told_by(dealer)
+    ada = start(*command, "--name", "ada")
+    bot = start(*command, "--name", "bot", "--auto")
     lines = []
     for line in ada.stdout:
         lines.append(line)
@@ -84,7 +99,7 @@ def test_a_card_is_refused_out_of_turn_or_if_it_does_not_fit_or_is_not_held():
 
 def test_a_watcher_draws_the_meadow(start):
     pytest.importorskip("esper")
-    watcher = start("meadow", "watch", address_of(start("meadow", "serve", "127.0.0.1:0")))
+    watcher = start(*told_by(start("meadow", "serve", "127.0.0.1:0")))
     picture = "".join(watcher.stdout.readline() for _ in range(32))
     assert re.search(r"\.[rR]|[rR]\.", picture)
 
@@ -125,7 +140,7 @@ def test_the_plaza_draws_another_peer_and_keeps_their_block_when_they_have_gone(
     panda.load_prc_file_data("", "audio-library-name null\nmodel-cache-dir")
     game, net = load("plaza"), Network(seed=1, latency=0.05, loss=0.1)
     ada = rc.Peer(game.schema, "ada:7777", network=net)
-    plaza = game.Plaza(bob := rc.Peer(game.schema, "bob:7777", join=ada.address, network=net))
+    plaza = game.Plaza(bob := rc.Peer(game.schema, "bob:7777", join=ada.invite, network=net))
 
     def run(seconds):
         for _ in range(seconds * 20):

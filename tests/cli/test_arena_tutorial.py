@@ -2,7 +2,7 @@
 
 import os
 import re
-import socket
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -45,20 +45,21 @@ def test_it_is_under_sixty_lines():
 
 def test_a_guest_flies_and_scores_on_both_screens(tmp_path):
     (tmp_path / "duel.py").write_text(PROGRAM, "utf-8")
-    with socket.socket(type=socket.SOCK_DGRAM) as probe:
-        probe.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    players = [
-        subprocess.Popen(
-            [sys.executable, "-c", HANDS, role, address],
+
+    def start(*arguments):
+        return subprocess.Popen(
+            [sys.executable, "-u", "-c", HANDS, *arguments],
             cwd=tmp_path,
             env=os.environ | {"SDL_VIDEODRIVER": "dummy", "PYGAME_HIDE_SUPPORT_PROMPT": "1"},
             stdout=subprocess.PIPE,
             text=True,
         )
-        for role in ("host", "join")
-    ]
+
+    players = [start("host", "127.0.0.1:0")]
     try:
+        command = shlex.split(players[0].stdout.readline())
+        assert command[:2] == ["python", "duel.py"] and "#" in command[-1]
+        players.append(start(*command[2:]))
         for player in players:
             seen, _ = player.communicate(timeout=120)
             assert player.returncode == 0
