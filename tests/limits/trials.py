@@ -91,6 +91,9 @@ TRIALS = {
     "nodes.node.MAX_CATCH_UP": ["nodes/test_running.py::test_update_keeps_the_rate"],
     # The link
     "link.wire.MAX_DATAGRAM": [_LINK + "datagram"],
+    "link.wire.MIN_DATAGRAM": ["link/test_mtu.py::test_a_path_below_the_floor"],
+    "link.connection.STALL_SECONDS": ["link/test_mtu.py::test_a_peer_that_is_heard_but"],
+    "system.pktinfo.MAX_SENDERS": ["link/test_interfaces.py::test_many_senders"],
     "link.wire.MAX_GREETING": [_LINK + "greeting"],
     "kernel.pacing.MAX_RATE": [_LINK + "rate"],
     "kernel.flight.MAX_IN_FLIGHT": [_LINK + "in_flight"],

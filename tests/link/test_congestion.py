@@ -132,11 +132,64 @@ def test_a_silent_peer_is_sent_little_and_gets_the_full_rate_when_it_is_back():
     assert pair.client.received[Channel.ORDERED] and state_rate(pair, 1) > 850_000
 
 
-def test_a_bottleneck_with_no_queue_is_found_by_its_loss(monkeypatch):
-    monkeypatch.setattr("replicast.system.faults.QUEUE_SECONDS", 0.0)
-    pair = Pair(latency=0.05, bandwidth=200_000)
+def test_a_bottleneck_with_no_queue_is_found_by_its_loss():
+    pair = Pair(latency=0.05, bandwidth=200_000, queue=0)
     pair.server.send(bytes(20_000_000))
     pair.net.run(3)
     before = pair.server.link.bytes_sent
     pair.net.run(10)
     assert 150_000 < (pair.server.link.bytes_sent - before) / 10 < 400_000
+
+
+def queue_waits(pair):
+    """A list that gets how long each of the server's datagrams will wait at the bottleneck."""
+    net, waits, free_at = pair.net, [], 0
+
+    def sent(data, source, destination):
+        nonlocal free_at
+        if source == pair.host.address:
+            waits.append(max(0, free_at - net.now))
+            free_at = net.now + waits[-1] + (len(data) + 28) / net.bandwidth
+
+    net.tap(sent)
+    return waits
+
+
+@pytest.mark.parametrize("channel", [Channel.ORDERED, Channel.UNORDERED])
+@pytest.mark.parametrize(("latency", "jitter"), [(0.02, 0), (0.15, 0), (0.15, 0.1)])
+def test_a_download_uses_a_narrow_line_without_filling_its_deep_queue(channel, latency, jitter):
+    pair = Pair(latency=latency, jitter=jitter, bandwidth=32_000, queue=10, step=1 / 30)
+    pair.net.run(2)
+    waits = queue_waits(pair)
+    assert pair.download(500_000, channel) < 20
+    assert max(waits) < 1.5 and pair.server.link.bytes_sent < 560_000
+
+
+def test_a_queue_that_states_have_filled_is_drained():
+    pair = Pair(latency=0.05, bandwidth=32_000, queue=10, step=1 / 30)
+    waits = queue_waits(pair)
+    use_allowance(pair.server)
+    pair.net.run(6)
+    assert max(waits) < 4.5
+    waits.clear()
+    assert state_rate(pair, 10) > 25_000 and max(waits) < 0.5
+
+
+def test_a_peer_that_polls_slowly_is_not_mistaken_for_a_queue():
+    pair = Pair(latency=0.02)
+    use_allowance(pair.server, 10_000)
+    pair.net.run(1)
+    pair.net.pause(pair.guest)
+    for step in range(60):
+        if step == 50:
+            pair.client.received[STATE].clear()
+        pair.net.run(0.1)
+        pair.guest.update()
+    assert len(pair.client.received[STATE]) > 280
+
+
+def test_states_that_exceed_their_allowance_do_not_starve_messages():
+    pair = Pair(latency=0.02, bandwidth=16_000, step=1 / 30)
+    pair.server.tick = lambda now: [bytes(1100)] * (pair.server.link.allowance(now) > 0)
+    pair.net.run(5)
+    assert pair.download(20_000) < 6

@@ -28,7 +28,7 @@ def test_a_client_is_admitted_once_and_quickly_under_heavy_loss(seed):
     assert (guest.dial.welcome, guest.dial.server_key) == (b"welcome", host.endpoint.public_key)
 
 
-@pytest.mark.parametrize("size", [0, 1056, 1057, MAX_GREETING])
+@pytest.mark.parametrize("size", [0, 392, 393, MAX_GREETING])
 @pytest.mark.parametrize("bandwidth", [None, 30_000])
 def test_greetings_of_any_size_arrive_whole_encrypted_and_in_small_datagrams(size, bandwidth):
     net = Fabric(bandwidth=bandwidth, **BAD)

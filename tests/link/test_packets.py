@@ -5,13 +5,13 @@ from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
 from replicast.kernel.acks import Ack, Arrivals
 from replicast.kernel.packets import Packets
-from replicast.link import MAX_DATAGRAM
+from replicast.link.wire import DATAGRAM_SIZES
 
 KEY = bytes(range(32))
 
 
 def packets():
-    return Packets(0.0, (KEY, KEY), b"abc", MAX_DATAGRAM, 0.1, lambda cargo, arrived: None)
+    return Packets(0.0, (KEY, KEY), b"abc", DATAGRAM_SIZES, 0.1, lambda cargo, arrived: None)
 
 
 @pytest.mark.parametrize("loss", [0, 0.02, 0.3, 0.95])

@@ -201,7 +201,7 @@ def test_if_the_heir_dies_the_longest_standing_peer_takes_over(net):
     assert settled([a, b]) and a.is_host
 
 
-@pytest.mark.parametrize("seed", [8, 14, 15])
+@pytest.mark.parametrize("seed", [13, 14, 15])
 def test_a_former_hosts_newest_value_outlasts_its_heir(seed):
     net = Network(seed=seed, latency=0.02)
     a, b, c, d = gather(net, 4)

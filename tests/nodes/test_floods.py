@@ -80,6 +80,10 @@ def test_a_pause_of_the_process_is_not_charged_to_the_packets_that_follow_it(net
 def test_packets_beyond_a_players_share_are_lost_and_sent_again(net, slow):
     server = rc.Server(SCHEMA, ADDRESS, network=slow)
     greedy, modest, chats = join(net, SCHEMA), join(net, SCHEMA), record(server, Chat)
+    greedy.send(Chat(text="x" * 40_000))  # which opens the congestion window for the next
+    net.run_until(lambda: chats)
+    net.run(0.2)
+    chats.clear()
     greedy.send(Chat(text="x" * 40_000))
     modest.send(Chat(text="hi"))
     greedy.update()

@@ -210,7 +210,7 @@ def test_a_large_value_that_keeps_changing_stays_within_the_budget_and_starves_n
     assert copy_of(mural, crowd.client).pixels
 
 
-@pytest.mark.parametrize(("budget", "size"), [(None, 8000), (20_000, 1000)])
+@pytest.mark.parametrize(("budget", "size"), [(None, 16_000), (20_000, 1000)])
 def test_a_teleport_into_a_crowd_is_spread_over_ticks_nearest_first(net, budget, size):
     server, schema = serve(net, Unit)
     distances = random.Random(0).sample(range(size), size)

@@ -1,7 +1,9 @@
 """What befalls the network and the machines. Each lasts until it is undone, or the next lull."""
 
+from simulation.promises import Checker
 from simulation.script import action
 
+NARROW = 30_000  # bytes a second
 WEATHER = {
     "latency": [0, 0.01, 0.05, 0.15],
     "jitter": [0, 0, 0.02, 0.1],
@@ -9,7 +11,9 @@ WEATHER = {
     "burst": [1, 1, 5],
     "duplicate": [0, 0.1],
     "reorder": [0, 0.2],
-    "bandwidth": [None, None, 30_000],
+    "bandwidth": [None, None, NARROW],
+    "queue": [0.25, 0.25, 10],
+    "mtu": [None, None, 1200, 576],
 }
 
 
@@ -76,3 +80,41 @@ def crash(turn):
 @action(0.2)
 def kick(turn):
     turn.player().kick("out")
+
+
+@action(0.15)
+def send_much_on_a_narrow_line(turn):
+    """The message would take six seconds, and the router has room for all of it."""
+    player, net = turn.player(), turn.game.net
+    turn.require(player.budget is None and player.stats.backlog < 10_000)
+    net.bandwidth, net.queue = NARROW, 10
+    message = turn.build.Letter(n=turn.stamp(), padding=bytes(200_000))
+    turn.game.promises.messages.sent(turn.machine, player, message)
+    turn.node.send(message, to=player)
+
+
+class Queueing(Checker):
+    """Follows the router's queue on each route, from the datagrams that are sent."""
+
+    promise = "short queues"
+    LONGEST = 4  # seconds, of which the last packets before a close may take 2.5
+
+    def __init__(self, game):
+        super().__init__(game)
+        self._free_at = {}
+        self._excused_until = {}
+        game.net.tap(self._sent)
+
+    def _sent(self, data, *route):
+        net, size = self.game.net, len(data) + 28
+        wait = max(0, self._free_at.get(route, 0) - net.now)
+        if size <= (net.mtu or size) and wait <= net.queue:
+            self._free_at[route] = net.now + wait + size / NARROW
+        if net.bandwidth is None:
+            if wait > 0.2:  # nobody can foresee that a busy line is about to become narrow
+                self._excused_until[route] = net.now + 20
+        elif wait > self.LONGEST and net.now > self._excused_until.get(route, 0):
+            self.fail(f"a datagram from {route[0]} waits {wait:.1f} s in a router's queue")
+
+
+CHECKERS = (Queueing,)

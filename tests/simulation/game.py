@@ -59,7 +59,7 @@ class Game:
         self._trace = trace
         self._machines = {}
         self._for_the_tick = deque()
-        checkers = *timing.CHECKERS, *lives.CHECKERS, floats.FiniteNumbers
+        checkers = *timing.CHECKERS, *lives.CHECKERS, *faults.CHECKERS, floats.FiniteNumbers
         self.promises = Promises(self, like, checkers)
         self.course = Course(self)
         build = dice.choice(BUILDS)

@@ -2,10 +2,12 @@
 
 import os
 from contextlib import suppress
+from unittest.mock import patch
 
 import pytest
 
 import replicast as rc
+from replicast.link import MAX_DATAGRAM, Connection
 from replicast.nodes import post, rounds
 from replicast.nodes.announcer import Announcer
 from replicast.nodes.customs import Customs
@@ -44,6 +46,19 @@ def breaks(promise, cls, method, *actions):
 @breaks("convergence", Sender, "land", "write", "change_weather")
 def losses_are_never_reported(real, sender, fates):
     real(sender, [fate for fate in fates if fate >= 0])
+
+
+@breaks("convergence", Connection, "__init__", "send", "change_weather")
+def datagrams_never_get_smaller(real, *arguments, **named):
+    with patch("replicast.link.connection.DATAGRAM_SIZES", [MAX_DATAGRAM]):
+        real(*arguments, **named)
+
+
+@breaks("short queues", Connection, "send", "send_much_on_a_narrow_line")
+def a_download_ignores_the_window(real, connection, now, states=()):
+    if connection.ending is None and connection.channels.queued > 50_000:
+        connection._flush_channels(now, 32)
+    real(connection, now, states)
 
 
 @breaks("convergence", Follower, "leave", "despawn")
@@ -128,7 +143,7 @@ def a_secret_is_sent(real, home, group):
     return table
 
 
-@breaks("secrecy", Outlook, "pin", "write", "hide_or_show")
+@breaks("secrecy", Outlook, "pin", "spawn", "write", "hide_or_show")
 def a_hidden_object_is_sent(real, outlook, entity, shown):
     real(outlook, entity, shown or None)
 

@@ -123,6 +123,7 @@ class Ageing(ExitStack):
         flight, arrivals = connection._packets.flight, connection._packets.arrivals
         first = self._start("packets", 40, lambda: min(flight.newest_acked, arrivals.newest))
         flight.next_number = flight.overtake_cursor = flight.overdue_cursor = arrivals.floor = first
+        flight.window_cursor = first
         flight.newest_acked = arrivals.newest = first - 1
 
     def _channels(self, channels, _):

@@ -26,4 +26,4 @@ def test_the_kernel_has_no_narrow_number_but_a_packets_size():
         for line in path.read_text("utf-8").splitlines()
         if path.name != "words.pxd" and NARROW.search(STATUS.sub("", line.partition("#")[0]))
     ]
-    assert narrow == ["cdef unsigned short[::1] sizes"]
+    assert narrow == ["cdef unsigned short[::1] sizes, lengths"]

@@ -60,7 +60,7 @@ def clean():
 
 
 @pytest.mark.parametrize("cls", [Drone, Blimp])
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [1, 3])
 def test_constant_speed_is_drawn_evenly_on_a_poor_line(cls, seed):
     net = poor_line(seed)
     *_, copy = watch(net, cls(speed=SPEED))

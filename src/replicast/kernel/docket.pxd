@@ -16,6 +16,7 @@ cdef class Docket:
     cdef list ties
     cdef i64[::1] _fields
     cdef Heap _heap
+    cpdef void resize(self, i64 packet_bytes)
     @cython.locals(feed=Feed, total=i64, index=i64, tie=list)
     cdef int gather(self, View view, i64 reference, i64 delivered, i64 room) except -1
     @cython.locals(age=i64, until=i64, early=bint)

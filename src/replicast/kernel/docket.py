@@ -41,6 +41,10 @@ class Docket:
         self._end = 0
         self._heap = Heap()
 
+    def resize(self, packet_bytes: int) -> None:
+        """Set the size of packet for the viewer whose turn is next."""
+        self.packet_bits = 8 * packet_bytes
+
     def gather(self, view: View, reference: int, delivered: int, room: int) -> None:
         """Choose about `room` bits of records. `delivered` is the last frame known to be in."""
         self._end = self.records.size = 0

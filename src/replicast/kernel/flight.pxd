@@ -1,6 +1,8 @@
 cimport cython
 from replicast.kernel.acks cimport Ack
+from replicast.kernel.mtu cimport PathMtu
 from replicast.kernel.pacing cimport Pacer
+from replicast.kernel.window cimport Window
 from replicast.kernel.words cimport i64, u8
 
 cdef i64 WINDOW, MAX_IN_FLIGHT, IN_FLIGHT, ARRIVED, OVERTAKEN, OVERDUE, NO_STATE, CLEAR_SAMPLES
@@ -12,20 +14,23 @@ cdef double LOSS_DECAY, LOSS_PRIOR, CLEAR_LOSS, MIN_STALL, STALL_DEADLINES, NEVE
 @cython.final
 cdef class Flight:
     cdef Pacer pacer
+    cdef PathMtu mtu
+    cdef Window window
     cdef object settle
     cdef readonly list fates
     cdef bint settled
 
-    cdef public i64 next_number, newest_acked, overtake_cursor, overdue_cursor
+    cdef public i64 next_number, newest_acked, overtake_cursor, overdue_cursor, window_cursor
     cdef i64 next_state, newest_reporter
-    cdef double unanswered_since
+    cdef double unanswered_since, answered_at
 
     cdef readonly double rtt
     cdef double deviation, ack_lag, reorder, weight, lost_weight
     cdef i64 rtt_samples
 
-    cdef u8[::1] status, reports
-    cdef unsigned short[::1] sizes
+    cdef u8[::1] status, reports, framed
+    cdef unsigned short[::1] sizes, lengths
+    cdef i64[::1] loads
     cdef double[::1] sent_at, graces
     cdef i64[::1] states
     cdef list cargo
@@ -35,8 +40,15 @@ cdef class Flight:
     cdef i64 vacancies(self) except? 0xBAD
     cdef int excuse(self, double seconds) except -1
     cdef bint is_clear(self) except -1
+    cdef bint is_unanswered(self, double now) except -1
     cdef bint is_stalled(self, double now) except -1
-    cdef int launch(self, double now, i64 size, bint reports, bint has_state, object cargo) except -1
+    cdef int launch(
+        self, double now, i64 length, i64 size, bint reports, bint has_frames, bint has_state,
+        object cargo
+    ) except -1
+    @cython.locals(slot=i64, size=i64)
+    cdef int leave_window(self, i64 newest) except -1
+    cdef void resize_window(self, double now, i64 carried, double sent_at)
     @cython.locals(index=i64, number=i64, slot=i64, newest=i64, first_sent_at=double)
     cdef void on_ack(self, Ack ack, double now)
     @cython.locals(slot=i64, age=double)
@@ -44,6 +56,7 @@ cdef class Flight:
     cdef int measure(self, double rtt) except -1
     cdef int find_overtaken(self, double newest_sent_at) except -1
     cdef int tally(self, i64 slot) except -1
+    @cython.locals(queued=bint, end=i64)
     cdef int find_overdue(self, double now) except -1
     cpdef void abandon(self)
     cdef int release(self) except -1

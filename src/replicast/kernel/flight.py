@@ -11,7 +11,9 @@ from collections.abc import Callable
 from typing import Any
 
 from replicast.kernel.acks import Ack
+from replicast.kernel.mtu import PathMtu
 from replicast.kernel.pacing import Pacer
+from replicast.kernel.window import Window
 
 WINDOW = 1024  # packets remembered; one that is still in flight when its slot is needed is lost
 MAX_IN_FLIGHT = 896  # the budget stops short of that
@@ -48,8 +50,12 @@ NEVER = 1e300
 class Flight:
     """The packets that we have sent, in a ring indexed by packet number."""
 
-    def __init__(self, pacer: Pacer, rtt: float, settle: Callable[[Any, bool], None]) -> None:
+    def __init__(
+        self, pacer: Pacer, mtu: PathMtu, rtt: float, settle: Callable[[Any, bool], None]
+    ) -> None:
         self.pacer = pacer
+        self.mtu = mtu
+        self.window = Window()
         self.settle = settle  # told of each packet's cargo, and whether it arrived
         self.fates: list[int] = []
         self.settled = False  # whether any cargo has been, since this was last cleared
@@ -60,7 +66,9 @@ class Flight:
         self.newest_reporter = -1  # the newest acknowledged packet that itself held an ack
         self.overtake_cursor = 0  # no packet below this is in flight
         self.overdue_cursor = 0  # no packet below this that awaits an ack is in flight
+        self.window_cursor = 0  # no packet below this counts against the window
         self.unanswered_since = NEVER
+        self.answered_at = -NEVER  # when `newest_acked` last rose
 
         self.rtt = rtt
         self.deviation = INITIAL_DEVIATION
@@ -73,6 +81,9 @@ class Flight:
         self.status = array("B", [ARRIVED]) * WINDOW
         self.reports = array("B", [0]) * WINDOW
         self.sizes = array("H", [0]) * WINDOW  # 0 for a packet that asks for no ack
+        self.lengths = array("H", [0]) * WINDOW  # of the whole datagram
+        self.framed = array("B", [0]) * WINDOW  # whether it has channel data
+        self.loads = array("q", [0]) * WINDOW  # the bytes in flight once it had been sent
         self.sent_at = array("d", [0.0]) * WINDOW
         self.graces = array("d", [0.0]) * WINDOW  # seconds for which the peer may hold the ack
         self.states = array("q", [0]) * WINDOW
@@ -88,14 +99,32 @@ class Flight:
     def vacancies(self) -> int:
         return MAX_IN_FLIGHT - (self.next_number - self.overdue_cursor)
 
+    def is_unanswered(self, now: float) -> bool:
+        """Whether an ack is overdue for everything that has been sent since the last one."""
+        return now - self.unanswered_since > self.deadline()
+
     def is_stalled(self, now: float) -> bool:
         return now - self.unanswered_since > max(MIN_STALL, STALL_DEADLINES * self.deadline())
 
-    def launch(self, now: float, size: int, reports: bool, has_state: bool, cargo: object) -> None:
-        """Record the next packet."""
+    def launch(
+        self,
+        now: float,
+        length: int,
+        size: int,
+        reports: bool,
+        has_frames: bool,
+        has_state: bool,
+        cargo: object,
+    ) -> None:
+        """Record the next packet: a datagram of `length` bytes, for which the pacer pays `size`."""
         slot = self.next_number & (WINDOW - 1)
         if self.status[slot] == IN_FLIGHT:
             self.conclude(slot, OVERDUE)
+        self.leave_window(self.next_number - WINDOW)
+        self.window.add(size, has_frames)
+        self.loads[slot] = self.window.in_flight
+        self.lengths[slot] = length
+        self.framed[slot] = has_frames
         self.status[slot] = IN_FLIGHT
         self.reports[slot] = reports
         self.sizes[slot] = size
@@ -109,6 +138,14 @@ class Flight:
         self.overdue_cursor = max(self.overdue_cursor, self.next_number - WINDOW)
         if size:
             self.unanswered_since = min(self.unanswered_since, now)
+
+    def leave_window(self, newest: int) -> None:
+        """Stop counting the packets up to `newest` against the window."""
+        while self.window_cursor <= newest:
+            slot = self.window_cursor & (WINDOW - 1)
+            size = self.sizes[slot]
+            self.window.add(-size, self.framed[slot] == 1)
+            self.window_cursor += 1
 
     def excuse(self, seconds: float) -> None:
         """The ack of the packet just launched may be held that long."""
@@ -135,7 +172,9 @@ class Flight:
         if newest <= self.newest_acked:
             return
         self.newest_acked = newest
-        self.unanswered_since = NEVER
+        self.unanswered_since, self.answered_at = NEVER, now
+        self.leave_window(newest)
+        self.mtu.on_ack(newest)
         if newest < self.next_number - WINDOW:
             return
         sent_at = self.sent_at[newest & (WINDOW - 1)]
@@ -147,6 +186,16 @@ class Flight:
             if first_sent_at != NEVER:
                 lag = min(now - first_sent_at - rtt, MAX_ACK_LAG)
                 self.ack_lag += (lag - self.ack_lag) * max(RTT_GAIN, 1.0 / self.rtt_samples)
+        self.resize_window(now, self.loads[newest & (WINDOW - 1)], sent_at)
+
+    def resize_window(self, now: float, carried: int, sent_at: float) -> None:
+        """The packet sent at `sent_at` has arrived, behind `carried` bytes."""
+        if not self.pacer.sees_queue():
+            self.window.on_clear(now, carried)
+            return
+        self.window.on_queued(carried)
+        if sent_at <= self.pacer.cut_at:
+            self.window.drain(self.pacer.drained_load())
 
     def on_arrived(self, number: int) -> None:
         slot = number & (WINDOW - 1)
@@ -187,10 +236,20 @@ class Flight:
         self.lost_weight = self.lost_weight * LOSS_DECAY + (0.0 if status == ARRIVED else 1.0)
         if self.sizes[slot] and status != OVERDUE:  # mere silence says nothing of load
             self.pacer.on_tallied(status == OVERTAKEN)
+        if status == ARRIVED:
+            before = self.mtu.size
+            self.mtu.on_arrived(self.lengths[slot])
+            if self.mtu.size < before:
+                self.pacer.regrow()
+        else:
+            self.mtu.on_lost(self.lengths[slot])
 
     def find_overdue(self, now: float) -> None:
         horizon = now - self.deadline() - self.reorder
-        while self.overdue_cursor < self.next_number:
+        # While acks for earlier packets keep coming, the later ones are behind those in a queue.
+        queued = self.answered_at - self.rtt >= horizon and self.pacer.sees_queue()
+        end = self.newest_acked if queued else self.next_number
+        while self.overdue_cursor < end:
             slot = self.overdue_cursor & (WINDOW - 1)
             if self.status[slot] == IN_FLIGHT and self.sizes[slot]:
                 if self.sent_at[slot] + self.graces[slot] >= horizon:
@@ -204,8 +263,9 @@ class Flight:
 
     def release(self) -> None:
         """Free the ring, and keep only the estimates."""
-        self.status = self.reports = array("B")
-        self.sizes = array("H")
+        self.status = self.reports = self.framed = array("B")
+        self.sizes = self.lengths = array("H")
+        self.loads = array("q")
         self.sent_at = self.graces = array("d")
         self.states = array("q")
         self.cargo = []

@@ -3,6 +3,7 @@ from replicast.kernel.packets cimport Packets
 from replicast.kernel.words cimport i64
 
 cdef i64 STATE, LEAST_CARGO
+cdef double STALL_CHECK
 
 cdef class Line:
     cdef public object channels, address, ending, owner, _port
@@ -11,9 +12,10 @@ cdef class Line:
     cdef public list inbox, fates
     cdef public bint _winding_up
     cdef readonly Packets _packets
-    cdef i64 _max_state
+    cdef i64 _max_state, _state_margin
+    cdef double _checked_at
     cpdef i64 allowance(self, double now) except? 0xBAD
-    @cython.locals(count=i64, sent=i64, index=i64)
+    @cython.locals(count=i64, sent=i64, index=i64, probe=i64)
     cpdef void send(self, double now, states=*)
     @cython.locals(shared=bint, frames=bytes)
     cdef bint _send_channels(self, double now, bytes state) except -1

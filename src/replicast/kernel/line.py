@@ -10,6 +10,7 @@ from replicast.kernel.packets import Packets
 
 STATE = 3  # as in `link.frames`
 LEAST_CARGO = 200  # bytes of channel data that a packet may take, however little quota is left
+STALL_CHECK = 1.0  # seconds between looks at whether reliable data is getting through
 
 
 class Line:
@@ -33,9 +34,16 @@ class Line:
         self.fates: list[int] = self._packets.flight.fates
         self._port = port
         self._max_state = max_state
+        self._state_margin = packets.body_limit() - max_state
         self._winding_up = False  # whether either side has begun to close
+        self._checked_at = now
 
     # Sending
+
+    @property
+    def max_state(self) -> int:
+        """The largest state that the path carries at present."""
+        return self._packets.body_limit() - self._state_margin
 
     def allowance(self, now: float) -> int:
         """The bytes of state that the congestion limit lets through now."""
@@ -58,6 +66,10 @@ class Line:
             sent += self._send_channels(now, states[0] if count else None)
         for index in range(sent, count):
             self._transmit(packets.seal(now, None, None, states[index]))
+        probe = packets.mtu.take_probe(now, packets.flight.next_number)
+        if probe:  # the small packet shows whether the path is up, and asks for an ack of both
+            self._transmit(packets.seal_probe(now, probe))
+            self._transmit(packets.seal(now, b"", None, None))
         if packets.owes_packet(now):
             self._transmit(packets.seal(now, None, None, None))
 
@@ -131,12 +143,18 @@ class Line:
         """
         if self.ending is None and self._packets.expire(now):
             self._port.news[self] = None
+        if now - self._checked_at >= STALL_CHECK and self.ending is None:
+            self._check_progress(now, self.last_heard > self._checked_at)
+            self._checked_at = now
         silent = drained and now - self.last_heard > self._port.timeout
         if silent or self._winding_up or self.ending is not None or self._packets.is_exhausted():
             return self._handle_decline(now, silent)
         return True
 
     # For the subclass
+
+    def _check_progress(self, now: float, heard: bool) -> None:
+        raise NotImplementedError
 
     def _handle_overflow(self, now: float) -> None:
         raise NotImplementedError

@@ -27,6 +27,7 @@ QUEUE_DELAY = 0.03  # seconds above the base, jitter aside, that mean a queue
 JITTER_MARGIN = 3.0
 INITIAL_JITTER = 0.015
 JITTER_GAIN = 0.0625
+GAP_GAIN = 0.25
 OVERLOAD_LOSS = 0.55
 OVERLOAD_PACKETS = 128  # fewer say too little about the loss
 
@@ -39,6 +40,7 @@ MAX_GROWTH = 1.0
 MAX_LEAD = 4.0  # the rate grows to at most this many times what is being delivered
 DRAINING = 0.01  # seconds that a real queue shrinks by, at least, after a cut
 FUTILE_CUTS = 2
+DRAINED_QUEUE = 0.15  # seconds of queue at which sending goes on after a cut
 
 NEVER = 1e300
 
@@ -60,10 +62,12 @@ class Pacer:
         self.last_rtt = 0.0
         self.sampled_at = -NEVER
         self.jitter = INITIAL_JITTER
+        self.ack_gap = 0.0  # the usual seconds between two looks at the path
 
         self.cut_at = -NEVER
         self.cut_rtt = NEVER  # the shortest round trip in the last interval, if that was congested
         self.futile_cuts = 0
+        self.clear_delivery = 0.0  # bytes a second, in the last interval without a queue
         self.packets = 0
         self.lost_packets = 0
         self.begin_interval(now)
@@ -86,16 +90,35 @@ class Pacer:
         self.state_tokens = min(self.state_tokens + earned * STATE_SHARE, depth * STATE_SHARE)
 
     def spend(self, size: int, state_size: int) -> None:
-        """Pay for a packet. The debt is capped, so one oversized tick is forgiven in a second."""
+        """Pay for a packet. The debt is capped, so one oversized tick is forgiven in a second.
+
+        A state may exceed its allowance by a record. It owes that too, or on a slow line large
+        records would take the whole rate and no channel data would ever go.
+        """
         self.tokens = max(self.tokens - size, -self.rate)
-        self.state_tokens = max(self.state_tokens - state_size, 0.0)
+        self.state_tokens = max(self.state_tokens - state_size, -FULL_PACKET)
         if self.tokens < self.rate * BURST_SECONDS * 0.5:
             self.pressed = True
 
     def is_at_ease(self) -> bool:
         """Whether the rate is uncut and far from used, and the last round trip met no queue."""
-        unqueued = self.last_rtt < self.base_rtt + QUEUE_DELAY + JITTER_MARGIN * self.jitter
-        return unqueued and self.rate >= INITIAL_RATE and not self.pressed
+        return not self.sees_queue() and self.rate >= INITIAL_RATE and not self.pressed
+
+    def sees_queue(self) -> bool:
+        """Whether the last round trip was longer than jitter and polling explain."""
+        return self.last_rtt > self.queued_rtt()
+
+    def queued_rtt(self) -> float:
+        """The round trip above which there is a queue.
+
+        A datagram lies in a socket until its reader's next update. That is no queue, and it lasts
+        no longer than the usual gap between acks.
+        """
+        return self.base_rtt + QUEUE_DELAY + max(JITTER_MARGIN * self.jitter, self.ack_gap)
+
+    def drained_load(self) -> int:
+        """The bytes that are in flight at this rate when the path's queue is short."""
+        return int(self.rate * (self.base_rtt + DRAINED_QUEUE) + MIN_BURST)
 
     def on_delivered(self, size: int) -> None:
         self.delivered_bytes += size
@@ -116,19 +139,23 @@ class Pacer:
         # Jitter takes the round trip down as often as up, while a filling queue only takes it up.
         fall = min(max(self.last_rtt - rtt, 0.0), self.jitter * 4.0 + QUEUE_DELAY)
         self.jitter += (2.0 * fall - self.jitter) * JITTER_GAIN
+        gap = min(now - self.sampled_at, 2.0 * self.ack_gap + MIN_INTERVAL)  # an outage is no habit
+        self.ack_gap += (gap - self.ack_gap) * GAP_GAIN
         self.last_rtt = rtt
         self.sampled_at = now
         self.samples += 1
+        # The latest round trip would not do: in a filling queue it grows as fast as time passes.
+        length = max(MIN_INTERVAL, self.shortest_rtt)
         if sent_at <= self.cut_at:  # the last cut has not had its effect yet
             self.packets = self.lost_packets = 0
             self.begin_interval(now)
-        elif self.samples >= MIN_SAMPLES and now - self.began_at >= max(MIN_INTERVAL, rtt):
+        elif self.samples >= MIN_SAMPLES and now - self.began_at >= length:
             self.judge_interval(now)
             self.begin_interval(now)
 
     def judge_interval(self, now: float) -> None:
         delivery_rate = self.delivered_bytes / (now - self.began_at)
-        queued_rtt = self.base_rtt + QUEUE_DELAY + JITTER_MARGIN * self.jitter
+        queued_rtt = self.queued_rtt()
         # On a slow line even one packet takes a while. But a cut must not excuse the delay that
         # it failed to remove, or the rate would stay as low as that excuse needs.
         if self.is_draining():
@@ -138,6 +165,7 @@ class Pacer:
             return
         self.cut_rtt = NEVER
         self.futile_cuts = 0
+        self.clear_delivery = delivery_rate
         if self.is_overloaded():
             self.cut(now, delivery_rate * OVERLOAD_CUT)
         elif self.last_rtt <= queued_rtt:  # or else a queue may just have begun
@@ -150,6 +178,11 @@ class Pacer:
             self.rate = min(self.rate * (1.0 + self.growth), ceiling, MAX_RATE)
         if self.rate >= min(self.wary_below, ceiling):
             self.growth = min(self.growth * ACCELERATION, MAX_GROWTH)
+
+    def regrow(self) -> None:
+        """Grow as at the start, because recent losses came from the packets' size and not load."""
+        self.growth = MAX_GROWTH
+        self.packets = self.lost_packets = 0
 
     def is_overloaded(self) -> bool:
         if self.packets < OVERLOAD_PACKETS:
@@ -168,6 +201,7 @@ class Pacer:
         self.cut_rtt = self.shortest_rtt
         if self.futile_cuts >= FUTILE_CUTS:
             self.base_rtt = self.window_rtt = self.shortest_rtt
+            self.rate = max(self.rate, min(self.clear_delivery, INITIAL_RATE))
             self.growth = MAX_GROWTH * 0.5
         else:
             self.cut(now, delivery_rate * DRAIN)

@@ -18,7 +18,7 @@ Without keys, as in a tunnel, the body is in the clear and there is no tag.
 """
 
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from cryptography.exceptions import InvalidTag
@@ -26,6 +26,7 @@ from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
 from replicast.kernel.acks import Ack, Arrivals
 from replicast.kernel.flight import Flight
+from replicast.kernel.mtu import PathMtu
 from replicast.kernel.pacing import Pacer
 
 SEALED = 0x80
@@ -34,6 +35,7 @@ HAS_FRAMES = 0x02
 HAS_STATE = 0x04
 IS_CONTROL = 0x08
 IS_PATIENT = 0x10
+PADDING = b"\x03"  # the first byte of a control message that is ignored
 
 ID_BYTES = 3
 HEADER_BYTES = 6
@@ -47,6 +49,7 @@ ACK_INTERVAL = 0.015  # seconds between packets that hold only an ack
 ACK_BATCH = 16  # unless this many packets are waiting for it
 ACK_PERIOD = 0.1  # seconds; also the longest that a patient packet's ack is held
 KEEP_ALIVE = 0.19  # just under two updates of a game that runs at 10 Hz
+KEEP_ALIVE_AFTER_STATE = 0.24  # so that none goes just before an idle game's next state
 PROBE_INTERVAL = 0.25  # a silent peer is sent one packet of data this often
 MAX_UNANSWERED = 30_000  # packets; beyond 32,768 the peer could not work out their numbers
 
@@ -59,16 +62,17 @@ class Packets:
         now: float,
         keys: tuple[bytes, bytes] | None,
         remote_id: bytes,
-        max_size: int,
+        sizes: Sequence[int],
         rtt: float,
         settle: Callable[[Any, bool], None],
     ) -> None:
         self.encrypt: Any = None if keys is None else ChaCha20Poly1305(keys[0]).encrypt
         self.decrypt: Any = None if keys is None else ChaCha20Poly1305(keys[1]).decrypt
         self.tag_bytes = 0 if keys is None else TAG_BYTES
-        self.max_body = max_size - HEADER_BYTES - self.tag_bytes
+        self.mtu = PathMtu(sizes)
+        self.max_body = self.body_limit()  # the peer's own limit may be as large at any time
         self.pacer = Pacer(now)
-        self.flight = Flight(self.pacer, rtt, settle)
+        self.flight = Flight(self.pacer, self.mtu, rtt, settle)
         self.arrivals = Arrivals()
         self.ack = Ack()
 
@@ -88,20 +92,29 @@ class Packets:
         self.control: bytes | None = None
         self.is_newest = False
 
+    def body_limit(self) -> int:
+        """The largest body that the path carries at present."""
+        return self.mtu.size - HEADER_BYTES - self.tag_bytes
+
     # When to send
 
     def allowance(self, now: float, waiting: int) -> int:
         """Bytes of state that may go now, when `waiting` bytes of channel data want to go too."""
         self.pacer.refill(now)
-        budget = max(self.pacer.tokens - waiting, self.pacer.state_tokens)
-        budget -= budget * USUAL_OVERHEAD / self.max_body
-        whole_bytes = int(budget)
-        return min(whole_bytes, self.openings(now) * (self.max_body - USUAL_OVERHEAD))
+        budget = max(self.pacer.tokens - waiting, self.pacer.state_tokens, 0.0)
+        body = self.body_limit()
+        budget -= budget * USUAL_OVERHEAD / body
+        whole_bytes = min(int(budget), self.flight.window.room())
+        return min(whole_bytes, self.openings(now) * (body - USUAL_OVERHEAD))
 
     def may_send(self, now: float) -> bool:
         """Whether a packet of channel data may go now."""
         self.pacer.refill(now)
-        return self.pacer.tokens > 0.0 and self.openings(now) > 0
+        return (
+            self.pacer.tokens > 0.0
+            and self.flight.window.admits_frames()
+            and self.openings(now) > 0
+        )
 
     def openings(self, now: float) -> int:
         if self.flight.is_stalled(now):
@@ -135,7 +148,7 @@ class Packets:
 
     def room(self, now: float) -> int:
         """The bytes that the next packet has for frames and a state together."""
-        return self.max_body - self.arrivals.write(self.scratch, now) - SPLIT_BYTES
+        return self.body_limit() - self.arrivals.write(self.scratch, now) - SPLIT_BYTES
 
     def seal(self, now: float, frames: bytes | None, cargo: object, state: bytes | None) -> bytes:
         """The next datagram. `cargo` stands for the frames when their fate is reported."""
@@ -155,7 +168,7 @@ class Packets:
 
         # An ack that does not fit stays owed, and then goes in a packet of its own.
         ack_size = self.arrivals.write(self.scratch, now)
-        reports = ack_size > 0 and ack_size + len(body) <= self.max_body
+        reports = ack_size > 0 and ack_size + len(body) <= self.body_limit()
         if reports:
             flags |= HAS_ACK
             body = bytes(self.scratch[:ack_size]) + body
@@ -164,11 +177,13 @@ class Packets:
             self.acked_at = now
 
         datagram = self.wrap(flags, body)
-        self.flight.launch(now, size, reports, state is not None, cargo)
+        has_frames, has_state = frames is not None, state is not None
+        self.flight.launch(now, len(datagram), size, reports, has_frames, has_state, cargo)
         if patient:
             self.flight.excuse(ACK_PERIOD)
-        if reports or not ack_size:  # so a keep-alive also follows packets too full for an ack
-            self.keep_alive_at = now + KEEP_ALIVE
+        # A keep-alive also follows packets that are too full for an ack, or may be too large.
+        if (reports or not ack_size) and not (size and self.flight.is_unanswered(now)):
+            self.keep_alive_at = now + (KEEP_ALIVE_AFTER_STATE if has_state else KEEP_ALIVE)
         if size:
             self.pacer.refill(now)
             self.pacer.spend(size, state_size)
@@ -184,8 +199,12 @@ class Packets:
 
     def seal_control(self, now: float, message: bytes) -> bytes:
         datagram = self.wrap(IS_CONTROL, message)
-        self.flight.launch(now, 0, False, False, None)
+        self.flight.launch(now, len(datagram), 0, False, False, False, None)
         return datagram
+
+    def seal_probe(self, now: float, size: int) -> bytes:
+        """A datagram of `size` bytes that holds only padding."""
+        return self.seal_control(now, PADDING + bytes(size - HEADER_BYTES - self.tag_bytes - 1))
 
     def wrap(self, flags: int, body: bytes) -> bytes:
         number = self.flight.next_number

@@ -39,6 +39,8 @@ class Channels:
         """The serials of UNORDERED messages that have, for the caller to drain."""
         self.queued = 0
         """Reliable bytes that are not acknowledged yet."""
+        self.acknowledged = 0
+        """Reliable bytes that have been acknowledged, with all before them in their stream."""
         self.overflowed = False
         """Whether `queued` would have passed `backlog`. Messages are dropped from then on."""
         self.busy = False
@@ -185,7 +187,9 @@ class Channels:
         self.busy = self.overflowed
 
     def _acknowledge(self, stream: Outgoing, start: int, end: int) -> None:
-        self.queued -= stream.acknowledge(start, end)
+        freed = stream.acknowledge(start, end)
+        self.queued -= freed
+        self.acknowledged += freed
         if stream is self._ordered:
             while self._ordered_ends and self._ordered_ends[0] <= stream.acked:
                 self._ordered_ends.popleft()

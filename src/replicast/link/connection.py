@@ -4,12 +4,12 @@ import logging
 import math
 
 from replicast.kernel.line import Line
-from replicast.kernel.packets import Packets
+from replicast.kernel.packets import PADDING, Packets
 from replicast.link.channels import Channels
 from replicast.link.endings import Cause, Ending, Violation, decode_ending, encode_ending
 from replicast.link.frames import STATE, Inbox
 from replicast.link.port import Outlet
-from replicast.link.wire import MAX_CARRIED, MAX_DATAGRAM, MAX_STATE, SEALED
+from replicast.link.wire import CARRIED_SIZES, DATAGRAM_SIZES, ID, MAX_STATE, SEALED, TOO_LARGE
 from replicast.system import Address, format_address
 
 log = logging.getLogger(__name__)
@@ -28,6 +28,9 @@ CLOSE_PATIENCE = 0.1  # seconds that a close waits for messages that it overtook
 FINISH_PATIENCE = 5.0  # seconds that `finish` waits for acks
 FINISH_SILENCE = 2.0  # seconds of silence after which it waits no longer
 LINGER = 3.0  # seconds that a closed connection still tells a peer who missed the close
+SHORT_CLOSE = 400  # bytes, which fit the narrowest path
+SHORTEN_AFTER = 1.0  # seconds after which a repeated close is cut to that, in case it is too large
+STALL_SECONDS = 30  # for which a peer that is heard may acknowledge no reliable data
 MAX_INITIAL_RTT = 1.0
 
 
@@ -51,8 +54,10 @@ class Connection(Line):
         remote_id: bytes,
         rtt: float,
     ) -> None:
-        rtt, size = min(rtt, MAX_INITIAL_RTT), MAX_DATAGRAM if keys else MAX_CARRIED
-        packets = Packets(now, keys, remote_id, size, rtt, channels.settle)
+        rtt, sizes = min(rtt, MAX_INITIAL_RTT), DATAGRAM_SIZES if keys else CARRIED_SIZES
+        packets = Packets(now, keys, remote_id, sizes, rtt, channels.settle)
+        if keys:  # a tunnel is told by its carrier
+            packets.mtu.verify(now)
         super().__init__(port, now, address, channels, packets, MAX_STATE)
         self.inbox = channels.attach(self._evict)
         self.carried: list[bytes] | None = None
@@ -66,6 +71,8 @@ class Connection(Line):
         self._parting: tuple[Ending, int, float] | None = None  # the peer's, its count, a deadline
         self._deadline = math.inf  # when finishing, or lingering, is over
         self._lingering = True  # whether, once it has ended, it still answers
+        self._acknowledged = channels.acknowledged
+        self._stalled_checks = 0
 
         port.connections[local_id] = self
         if self.inbox:
@@ -86,10 +93,23 @@ class Connection(Line):
         """The congestion limit, in bytes a second."""
         return self._packets.pacer.rate
 
+    @property
+    def datagram_size(self) -> int:
+        """The largest datagram that is sent at present, in bytes."""
+        return self._packets.mtu.size
+
     def carry(self, now: float, datagram: bytes) -> None:
-        """Send a tunnel's datagram, once. Acks and pacing are the tunnel's own."""
+        """Send a tunnel's datagram, once. Acks and pacing are the tunnel's own.
+
+        Each change of zone makes a new tunnel. If the path is known to be too narrow for the
+        datagram, the tunnel is told through `carried`, so that it need not find that out again.
+        """
         if self.ending is None:
             self._send_control(now, datagram)
+            limit = self._packets.body_limit()
+            if len(datagram) > limit and self.carried is not None:
+                self.carried.append(TOO_LARGE.pack(0, datagram[ID], limit))
+                self._port.news[self] = None
 
     # Ending
 
@@ -117,7 +137,8 @@ class Connection(Line):
     def _abort(self, now: float, reason: Cause, detail: str) -> None:
         """End with nothing but the close itself, which acknowledges nothing."""
         count = self.channels.ordered_sent.to_bytes(COUNT_BYTES, "little")
-        self._farewell = CLOSE + count + encode_ending(reason, detail)
+        farewell = CLOSE + count + encode_ending(reason, detail)
+        self._farewell = farewell[: self._packets.body_limit()]
         for _ in range(CLOSE_COPIES):
             self._send_control(now, self._farewell)
         self._end(now, Ending(reason, detail, remote=False))
@@ -140,6 +161,26 @@ class Connection(Line):
         return unread
 
     # What `Line` leaves to us
+
+    def _check_progress(self, now: float, heard: bool) -> None:
+        """End a connection that is alive but delivers nothing. This is called once a second.
+
+        Only seconds in which the peer was `heard` count, so neither side's pause does. The reasons
+        are short, because they must cross a path that loses large packets.
+        """
+        channels, mtu = self.channels, self._packets.mtu
+        if not channels.queued or channels.acknowledged != self._acknowledged:
+            self._acknowledged, self._stalled_checks = channels.acknowledged, 0
+        elif heard:
+            self._stalled_checks += 1
+        # A peer that hears nothing from us ends the connection itself, in a way that can resume.
+        timeout = self._port.timeout
+        patience = STALL_SECONDS + (timeout if timeout < math.inf else 0)
+        if mtu.impassable:
+            detail = f"the path's MTU is too small: packets of {mtu.impassable} bytes are lost"
+            self._abort(now, Cause.STALLED, detail)
+        elif self._stalled_checks >= patience:
+            self._abort(now, Cause.STALLED, f"no message got through for {patience:g} s")
 
     def _handle_overflow(self, now: float) -> None:
         backlog = f"{self.channels.backlog:,} bytes"
@@ -185,6 +226,8 @@ class Connection(Line):
             self._winding_up = True
         elif kind == CHALLENGE and len(content) == CHALLENGE_BYTES:
             self._send_control(now, RESPONSE + content)
+        elif kind == PADDING:
+            pass
         elif kind != RESPONSE:
             raise Violation("a control message is malformed")
         elif self._candidate is not None and content == self._candidate[1]:
@@ -209,5 +252,7 @@ class Connection(Line):
         unaware = self._packets.control is None and source == self.address
         if self._farewell and unaware and now - self._control_at >= CONTROL_INTERVAL:
             self._control_at = now
+            if now >= self._deadline - LINGER + SHORTEN_AFTER:
+                self._farewell = self._farewell[:SHORT_CLOSE]
             self._send_control(now, self._farewell)
         return True

@@ -29,6 +29,7 @@ class Cause(enum.StrEnum):
     NO_ZONE = "no_zone"
     MOVED = "moved"
     REPLACED = "replaced"
+    STALLED = "stalled"
 
 
 _DETAILS = {
@@ -52,6 +53,7 @@ _DETAILS = {
     Cause.NO_ZONE: "that zone does not exist, or is not running",
     Cause.MOVED: "the player went to another zone",
     Cause.REPLACED: "the account has logged in from somewhere else",
+    Cause.STALLED: "the other side is heard, but the network does not carry the game's data",
 }
 
 

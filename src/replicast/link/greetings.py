@@ -1,6 +1,6 @@
-"""The hello and the verdict: one payload each way, sealed, and cut into parts that fit a datagram.
+"""The hello and the verdict: one payload each way, sealed, and cut into parts that fit any path.
 
-    counter (4) | sealed: parts held (4, a bitmap) | index (1) | count (1) | data
+    counter (4) | sealed: parts held (11, a bitmap) | index (1) | count (1) | data
 
 Each part says which of the other side's parts have come, so only missing ones are sent again.
 A part with a count of 0 says nothing else.
@@ -13,10 +13,11 @@ from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
 from replicast.link.wire import MAX_GREETING
 
-PART_BYTES = 1056
-MAX_PARTS = 32
+PART_BYTES = 392  # with a hello's header, this fits `MIN_DATAGRAM`
+MAX_PARTS = 88
+HELD_BYTES = MAX_PARTS // 8
 COUNTER_BYTES = 4
-PART = Struct("<IBB")
+PART = Struct(f"<{HELD_BYTES}sBB")
 # The connection uses the same keys, with packet numbers for nonces. These have the top bit set.
 NONCE = Struct("<4xI3xB")
 GREETING_NONCE = 0x80
@@ -56,12 +57,13 @@ class Greetings:
 
     def write(self, header: bytes) -> list[bytes]:
         """A datagram for each part that the other side lacks, or one to say what we hold."""
+        held = self._theirs_held.to_bytes(HELD_BYTES, "little")
         bodies = [
-            PART.pack(self._theirs_held, index, len(self._ours)) + data
+            PART.pack(held, index, len(self._ours)) + data
             for index, data in enumerate(self._ours)
             if not self._ours_held >> index & 1
         ]
-        return [self._seal(header, body) for body in bodies or [PART.pack(self._theirs_held, 0, 0)]]
+        return [self._seal(header, body) for body in bodies or [PART.pack(held, 0, 0)]]
 
     def read(self, datagram: bytes, header_size: int) -> bool:
         """Take in a part. Returns False if it is forged, malformed or brings nothing new."""
@@ -85,7 +87,7 @@ class Greetings:
             self._their_count = count
             self._theirs_held |= 1 << index
             self._theirs[index] = body[PART.size :]
-        self._ours_held |= held
+        self._ours_held |= int.from_bytes(held, "little")
         self._newest = max(self._newest, counter)
         return True
 

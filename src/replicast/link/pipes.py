@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from replicast.link.channels import Channels
 from replicast.link.endings import Cause, Ending, Violation
 from replicast.link.frames import STATE, Inbox
+from replicast.link.wire import MAX_STATE
 from replicast.system import Address
 
 UNLIMITED = 1 << 30
@@ -34,6 +35,9 @@ class Link(Protocol):
     @property
     def loss(self) -> float: ...
 
+    @property
+    def max_state(self) -> int: ...
+
     def allowance(self, now: float) -> int: ...
 
     def send(self, now: float, states: Sequence[bytes] = ()) -> None: ...
@@ -48,6 +52,7 @@ class Pipe:
 
     rtt = 0.0
     loss = 0.0
+    max_state = MAX_STATE
 
     def __init__(self, channels: Channels) -> None:
         self.channels = channels

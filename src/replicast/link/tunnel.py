@@ -11,7 +11,7 @@ from replicast.link.channels import Channels
 from replicast.link.connection import Connection
 from replicast.link.counters import Counters
 from replicast.link.port import Outlet
-from replicast.link.wire import ID
+from replicast.link.wire import ID, TOO_LARGE
 from replicast.system import Address, Network
 
 FIRST_RTT = 0.1  # seconds, where nothing better is known
@@ -49,5 +49,11 @@ class Tunnel(Connection):
         return datagram[ID] == self.id
 
     def take(self, datagram: bytes, now: float) -> bool:
-        """Returns False if it is another tunnel's, or a copy."""
-        return datagram[ID] == self.id and self.handle_packet(datagram, self.address, now)
+        """Returns False if it is another tunnel's, a copy, or the carrier's own notice."""
+        if datagram[ID] != self.id:
+            return False
+        if len(datagram) == TOO_LARGE.size and not datagram[0]:
+            if (size := TOO_LARGE.unpack(datagram)[2]) < self.datagram_size:
+                self._packets.mtu.limit(size)
+            return False
+        return self.handle_packet(datagram, self.address, now)

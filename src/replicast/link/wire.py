@@ -16,14 +16,19 @@ import enum
 from struct import Struct
 
 MAGIC = b"rcst"
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 
 RELAY_HEADROOM = 16
 MAX_DATAGRAM = 1200 - RELAY_HEADROOM
+MIN_DATAGRAM = 512
+"""What a path must carry. With the relays' and IPv6's headers, it fits an MTU of 576."""
+DATAGRAM_SIZES = (MIN_DATAGRAM, 736, 936, 1136, MAX_DATAGRAM)
+"""The sizes that a connection chooses from. They fit MTUs of 576, 800, 1,000, 1,200 and 1,248."""
+PACKET_OVERHEAD = 22  # a header and a tag
 MAX_STATE = MAX_DATAGRAM - 28
 """The largest state: what is left beside a header, a tag and a short ack."""
-MAX_CARRIED = MAX_DATAGRAM - 22
-"""The largest datagram of a tunnel: a whole body. Having no tag, it still holds any state."""
+CARRIED_SIZES = tuple(size - PACKET_OVERHEAD for size in DATAGRAM_SIZES)
+"""A tunnel's datagram is a whole body. Having no tag, it still holds any state."""
 MAX_GREETING = 32 * 1024
 """The largest payload of a hello or a welcome."""
 
@@ -55,6 +60,8 @@ COOKIE = Struct("<B3s8s16s")  # kind, client id, echo, cookie
 OFFER = Struct("<B3s99s")  # kind, client id, Noise message 2 with the server id as its payload
 HELLO = Struct("<B3s16s64s")  # kind, server id, cookie, Noise message 3; a sealed part follows
 VERDICT = Struct("<B3s")  # kind, client id; a sealed part follows
+
+TOO_LARGE = Struct("<B3sH")  # 0, a tunnel's id, a size. From a carrier to its own end of the tunnel
 
 # A verdict's first byte.
 WELCOMED = b"\x01"

@@ -119,6 +119,11 @@ class Lane:
         self._trunk = trunk
 
     @property
+    def max_state(self) -> int:
+        """The largest state that the link carries at present, beside the lane's byte."""
+        return self._trunk.link.max_state - 1
+
+    @property
     def quota(self) -> float:
         return self._trunk.link.quota
 

@@ -27,6 +27,7 @@ PACKET_OVERHEAD = 40  # bytes of header, tag and tick, for planning
 BEAT_INTERVAL = 0.2  # seconds after which the tick is sent even if nothing has changed
 BUDGET_MARGIN = 0.97  # packets are charged after they are sent, so aim a little under
 MAX_DEBT = 1.0  # seconds of budget that reliable data can take from later state
+ACK_SHARE = 0.5  # of a budget is the most that acks are charged while they hold back all else
 CHANNELS = {"unordered": Channel.UNORDERED, "unreliable": Channel.SEQUENCED}
 
 
@@ -82,6 +83,8 @@ class Session:
         self._earlier_bytes = [0, 0]  # sent and received on former links
         self._credit = 0.0
         self._charged = 0
+        self._ack_credit = 0.0
+        self._blocked = False  # whether the last tick had no room, so that only acks have gone
         self._lead = 0  # bytes by which state, whose records are never cut, has passed its half
         self._beat_at = self._judge_at = -math.inf
         self._beat_tick = math.inf  # for a server that is stepped faster than the clock
@@ -232,6 +235,7 @@ class Session:
             self._repeats, self._judge_at = repeats_for(link.loss), now + BEAT_INTERVAL
         if self.sender.backlog.active:
             self.sender.backlog.update(now, self.sender.delivered, self.channels.ordered_waiting)
+        self.sender.docket.resize(link.max_state)
         parcel, states = self.sender.publish(tick, room, self._repeats)
         if parcel is not None:
             self._queue(parcel)
@@ -275,11 +279,16 @@ class Session:
     def _room(self, link: Link, now: float, budget: float, dt: float) -> int:
         spent, self._charged = self.bytes_sent - self._charged, self.bytes_sent
         income = budget * dt * BUDGET_MARGIN
+        # The peer decides how many acks we send. They must not use up a small budget for ever.
+        self._ack_credit = min(self._ack_credit + income * ACK_SHARE, budget * ACK_SHARE)
+        if self._blocked:
+            spent = min(spent, int(self._ack_credit))
+            self._ack_credit -= spent
         ceiling = max(2 * income, 4 * PACKET_OVERHEAD)  # what one tick leaves, the next may use
         self._credit = min(max(self._credit - spent, -budget * MAX_DEBT) + income, ceiling)
-        overhead = PACKET_OVERHEAD * (1 + self._credit // MAX_STATE)
+        overhead = PACKET_OVERHEAD * (1 + self._credit // link.max_state)
         room = max(0, int(self._credit - overhead))
-        link.quota = link.bytes_sent + room
+        link.quota, self._blocked = link.bytes_sent + room, room == 0
         if self.channels.busy:  # reliable data takes at most half from state
             room -= min(self.channels.waiting, (room + 1) // 2 + self._lead, room)
         return min(link.allowance(now), room)

@@ -87,7 +87,7 @@ class Sender:
         self.rationed = False  # whether a budget may put entries off
         self.backlog = SpawnBacklog()
         self.auditor: Auditor | None = None
-        self._docket = docket
+        self.docket = docket
         self._expects = expects
         self._deferred: list[Letter] = []  # the patient letters about objects that wait to enter
         self._spawn_bytes = 0  # in the frame that is being written
@@ -120,7 +120,7 @@ class Sender:
             log = ViewLog(home.window + 1, self.eager or interest.meshed)
         self.close()
         self.view = view = View(home.scene, interest, routes, log)
-        self._courier = Courier(view, self._docket, home.window)
+        self._courier = Courier(view, self.docket, home.window)
         self._courier.restart(self._serial)
         self._personal = Personal(home, view, player)
         self._candidates = partial(candidates, home, interest, owned)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from random import Random
 
 HEADER_BYTES = 28  # IPv4 and UDP, which a bottleneck has to carry too
-QUEUE_SECONDS = 0.25  # a bottleneck buffers this much traffic, and drops what comes on top
+QUEUE_SECONDS = 0.25
 MIN_QUEUE_BYTES = 4000
 REORDER_DELAY = (0.01, 0.05)  # how long a reordered datagram is held back, in seconds
 
@@ -19,7 +19,10 @@ _RANGES = {
     "duplicate": _PROBABILITY,
     "reorder": _PROBABILITY,
     "bandwidth": (1.0, math.inf, "a number of bytes per second, 1 or more, or None for no limit"),
+    "queue": _SECONDS,
+    "mtu": (68, math.inf, "a number of bytes, 68 or more, or None for no limit"),
 }
+_OPTIONAL = ("bandwidth", "mtu")
 
 
 @dataclass(kw_only=True, slots=True)
@@ -39,12 +42,16 @@ class Conditions:
     reorder: float = 0.0
     """The share of datagrams that are held back 10 to 50 ms, so that others overtake them."""
     bandwidth: float | None = None
-    """Bytes per second from one address to another, behind a queue of a quarter of a second."""
+    """Bytes per second from one address to another."""
+    queue: float = QUEUE_SECONDS
+    """The seconds of traffic that may wait for `bandwidth`. What comes on top is lost."""
+    mtu: int | None = None
+    """The largest IP packet, in bytes. A datagram that exceeds it with 28 of headers is lost."""
 
     def __setattr__(self, name: str, value: object) -> None:
         if name not in _RANGES:
             raise AttributeError(f"there is no condition {name!r}, only {', '.join(_RANGES)}")
-        if value is not None or name != "bandwidth":
+        if value is not None or name not in _OPTIONAL:
             low, high, meaning = _RANGES[name]
             if isinstance(value, bool) or not isinstance(value, int | float):
                 raise TypeError(f"{name} must be {meaning}, not {value!r}")
@@ -67,10 +74,12 @@ class Route:
     def arrivals(self, now: float, size: int) -> list[float]:
         """When a datagram sent now arrives: never, once or twice."""
         conditions = self._conditions
+        if conditions.mtu is not None and size + HEADER_BYTES > conditions.mtu:
+            return []
         departure = now
         if conditions.bandwidth is not None:
             start = max(now, self._drained_at)
-            if start - now > max(QUEUE_SECONDS, MIN_QUEUE_BYTES / conditions.bandwidth):
+            if start - now > max(conditions.queue, MIN_QUEUE_BYTES / conditions.bandwidth):
                 return []
             departure = self._drained_at = start + (size + HEADER_BYTES) / conditions.bandwidth
         if conditions.loss and self._loses():

@@ -4,12 +4,14 @@ import contextlib
 import errno
 import functools
 import logging
+import math
 import os
 import socket
 import threading
 import time
 from collections.abc import Iterator
 
+from replicast.system import pktinfo
 from replicast.system.addresses import LOOPBACK, Address, format_address, is_this_machine, numeric
 from replicast.system.lan import RealLan
 from replicast.system.lingering import linger, wait_for_port
@@ -22,6 +24,9 @@ log = logging.getLogger(__name__)
 BUFFER_SIZES = (8 << 20, 4 << 20, 1 << 20, 256 << 10)
 READ_SIZE = 2048  # more than any datagram of ours; longer ones are cut short and then dropped
 MAPPED_PREFIX = "::ffff:"  # how a dual-stack socket spells an IPv4 address
+# A socket that dials forgets within twice this many seconds which address a silent peer knew it by.
+# Routing then chooses again, so a player who changes networks is not tied to the old one.
+DIALLER_MEMORY = 1.0
 
 # To share a port, macOS and the BSDs need SO_REUSEPORT, which Windows does not have.
 BROADCASTING = (
@@ -50,21 +55,21 @@ class RealNetwork:
 
     @property
     def lan(self) -> Lan:
-        return RealLan(lambda address: _listen(address, BROADCASTING))
+        return RealLan(lambda address: _listen(address, BROADCASTING, None))
 
     def entropy(self, n: int) -> bytes:
         return os.urandom(n)
 
     def listen(self, address: Address) -> Socket:
         wait_for_port(address[1])
-        return _listen(address)
+        return _listen(address, EXCLUSIVE, math.inf)
 
     def open(self, remote: Address) -> Socket:
         # A socket that stays on loopback is out of others' reach, and wakes no firewall.
         local = is_this_machine(remote[0])
         if ":" in remote[0]:
-            return _bind(("::1" if local else "::", 0))
-        return _bind((LOOPBACK if local else "0.0.0.0", 0))
+            return _bind(("::1" if local else "::", 0), (), DIALLER_MEMORY)
+        return _bind((LOOPBACK if local else "0.0.0.0", 0), (), DIALLER_MEMORY)
 
     def lookup(self, address: Address) -> Lookup:
         host, port = address
@@ -103,6 +108,8 @@ class _Udp4:
             log.debug("could not send to %s: %s", to, error)
 
     def receive(self) -> list[tuple[bytes, Address]]:
+        if isinstance(self._raw, pktinfo.PktinfoSocket):
+            self._raw.age()
         datagrams = []
         read = self._raw.recvfrom
         for _ in range(RECEIVE_BATCH):
@@ -187,14 +194,20 @@ def binding(address: Address) -> Iterator[None]:
         raise (OSError(error.errno, message) if error.errno else OSError(message)) from None
 
 
-def _listen(address: Address, options: tuple[int, ...] = EXCLUSIVE) -> Socket:
+def _listen(address: Address, options: tuple[int, ...], memory: float | None) -> Socket:
     with binding(address):
-        return _bind(address if numeric(address[0]) else _resolve(address)[0], options)
+        return _bind(address if numeric(address[0]) else _resolve(address)[0], options, memory)
 
 
-def _bind(address: Address, options: tuple[int, ...] = ()) -> Socket:
-    ipv6 = ":" in address[0]
-    raw = socket.socket(socket.AF_INET6 if ipv6 else socket.AF_INET, socket.SOCK_DGRAM)
+def _bind(address: Address, options: tuple[int, ...], memory: float | None) -> Socket:
+    """With a `memory`, a socket on every interface replies from the address that was dialled."""
+    ipv6, ip = ":" in address[0], numeric(address[0])
+    family = socket.AF_INET6 if ipv6 else socket.AF_INET
+    raw: socket.socket
+    if memory is not None and ip is not None and ip.is_unspecified and pktinfo.SUPPORTED:
+        raw = pktinfo.PktinfoSocket(family, memory)
+    else:
+        raw = socket.socket(family, socket.SOCK_DGRAM)
     try:
         raw.setblocking(False)
         _enlarge(raw, socket.SO_RCVBUF)

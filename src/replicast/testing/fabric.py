@@ -23,6 +23,7 @@ from replicast.system import (
     format_address,
     parse_address,
 )
+from replicast.system.faults import QUEUE_SECONDS
 from replicast.testing.nat import BROADCAST, Router, SimulatedLan
 
 RECEIVE_BUFFER = 4096  # datagrams that wait for a socket's owner; further ones are lost
@@ -61,6 +62,8 @@ class Fabric:
     duplicate = _Condition[float]()
     reorder = _Condition[float]()
     bandwidth = _Condition[float | None]()
+    queue = _Condition[float]()
+    mtu = _Condition[int | None]()
 
     def __init__(
         self,
@@ -73,6 +76,8 @@ class Fabric:
         duplicate: float = 0.0,
         reorder: float = 0.0,
         bandwidth: float | None = None,
+        queue: float = QUEUE_SECONDS,
+        mtu: int | None = None,
         step: float = 1 / 120,
     ) -> None:
         if not EPSILON < step < math.inf:
@@ -86,6 +91,8 @@ class Fabric:
             duplicate=duplicate,
             reorder=reorder,
             bandwidth=bandwidth,
+            queue=queue,
+            mtu=mtu,
         )
         self._step = step
         self._now = 0.0

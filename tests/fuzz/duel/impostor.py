@@ -73,7 +73,7 @@ class Impostor:
     def _greet(self, greeting):
         starts = range(0, len(greeting) or 1, link.PART)
         for index, start in enumerate(starts):
-            header = struct.pack("<IBB", 0, index, len(starts))
+            header = struct.pack("<11xBB", index, len(starts))
             self._send_part(header + greeting[start : start + link.PART])
 
     def _send_part(self, body):

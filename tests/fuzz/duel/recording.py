@@ -44,7 +44,7 @@ class Side(NamedTuple):
         return [self._open(cue) for cue in self.cues[self.greeting_at :]]
 
     def greeting(self):
-        parts = {cue.data[4]: cue.data[6:] for cue in self.parts() if cue.kind is Kind.PART}
+        parts = {cue.data[11]: cue.data[13:] for cue in self.parts() if cue.kind is Kind.PART}
         return b"".join(parts.values())
 
     def packets(self):

@@ -7,10 +7,10 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from noise.connection import Keypair, NoiseConnection
 
-VERSION = 1
+VERSION = 2
 ORDERED, UNORDERED, SEQUENCED, STATE = range(4)
 A, F, S, C = 1, 2, 4, 8
-PART = 1056
+PART = 392
 RESEND = 0.1
 
 
@@ -59,7 +59,8 @@ class Handshake:
     def _part(self, index, count, data):
         self.counter += 1
         header = b"\x43" + self.server_id + self.cookie + self.third
-        body = struct.pack("<IBB", sum(1 << i for i in self.theirs), index, count) + data
+        held = sum(1 << i for i in self.theirs).to_bytes(11, "little")
+        body = held + bytes([index, count]) + data
         sealed = self.keys[0].encrypt(nonce(self.counter + 2**63), body, header)
         return header + struct.pack("<I", self.counter) + sealed
 
@@ -82,10 +83,10 @@ class Handshake:
         elif kind == 0x44:
             (counter,) = struct.unpack_from("<I", rest)
             body = self.keys[1].decrypt(nonce(counter + 2**63), rest[4:], datagram[:4])
-            held, index, count = struct.unpack_from("<IBB", body)
-            self.held |= held
+            index, count = body[11:13]
+            self.held |= int.from_bytes(body[:11], "little")
             if count:
-                self.theirs[index] = body[6:]
+                self.theirs[index] = body[13:]
                 if len(self.theirs) == count:
                     self.verdict = b"".join(self.theirs[i] for i in range(count))
 
