@@ -155,15 +155,17 @@ def test_on_real_sockets_one_thread_can_close_a_node_and_go_on_updating_the_othe
     rc.Server(SCHEMA, server.address).close()
 
 
-def test_a_program_that_ends_after_closing_still_delivers():
-    program = """
+@pytest.mark.parametrize("last_line", ["ada.close()", "pass"])
+def test_a_program_that_ends_still_delivers_and_says_goodbye(last_line):
+    program = f"""
         import sys, replicast as rc
         class Say(rc.Message):
             text: str = ""
-        with rc.Client(rc.Schema("topologies", [Say]), sys.argv[1]) as ada:
-            while not ada.ready and not ada.closed:
-                ada.update()
-            ada.send(Say(text="x" * 300_000))
+        ada = rc.Client(rc.Schema("topologies", [Say]), sys.argv[1])
+        while not ada.ready and not ada.closed:
+            ada.update()
+        ada.send(Say(text="x" * 300_000))
+        {last_line}
     """
     with rc.Server(rc.Schema("topologies", [Say]), "127.0.0.1:0") as server:
         heard, deadline = record(server, Say, rc.Left), time.monotonic() + 30
@@ -172,6 +174,13 @@ def test_a_program_that_ends_after_closing_still_delivers():
                 server.update()
                 time.sleep(0.002)
     assert heard[0].text == LONG and heard[1].reason.cause is rc.Cause.CLOSED
+
+
+@every_kind
+def test_closing_before_the_connection_is_made_warns_of_what_is_dropped(kind, caplog):
+    with Hosted(kind).dial() as ada:
+        ada.send(Say())
+    assert "1 messages were not sent" in caplog.text
 
 
 # Pauses

@@ -150,8 +150,8 @@ class Attempt:
         remote_id, third, secrets = outcome
         if self._pin is not None and secrets.remote_key != self._pin:
             detail = (
-                f"{format_address(self.address)} has the key {secrets.remote_key.hex()}, "
-                f"not the pinned key {self._pin.hex()}"
+                f"{format_address(self.address)} has the key {secrets.remote_key.hex()}, not the "
+                "one that was given; if the game has restarted, ask for a new invite"
             )
             ending = Ending(Cause.WRONG_KEY, detail, remote=False)
             self._doubt = self._doubt or (now + DOUBT, ending)

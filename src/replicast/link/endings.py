@@ -41,7 +41,7 @@ _DETAILS = {
     Cause.WRONG_CODE: "no room has that code",
     Cause.FULL: "the game is full",
     Cause.REFUSED: "the host refused the player",
-    Cause.WRONG_KEY: "the server's key is not the pinned one",
+    Cause.WRONG_KEY: "the server's key is not the one that was given",
     Cause.SCHEMA: "the two sides have different schemas",
     Cause.VERSION: "the two sides speak different versions of the protocol",
     Cause.OVERFLOW: "reliable messages were sent faster than they could be delivered",

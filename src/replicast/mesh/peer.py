@@ -352,6 +352,7 @@ class Peer(Authority, Participant):
 
     def _shut_down(self, now: float) -> None:
         mesh = self._mesh
+        self._warn_of_unsent()
         if self._beacon is not None:
             self._beacon.stop()
         try:

@@ -317,6 +317,7 @@ class Client(Participant):
     # Closing
 
     def _shut_down(self, now: float) -> None:
+        self._warn_of_unsent()
         link = self._session.link
         if link is not None and link.ending is None and self._welcome is not None:
             try:

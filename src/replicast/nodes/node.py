@@ -38,6 +38,7 @@ from replicast.system import (
 )
 from replicast.system.interrupts import stop_requests
 from replicast.system.invites import format_invite, reachable_at
+from replicast.system.lingering import close_at_exit
 from replicast.timeline.rewind import Past
 
 log = logging.getLogger(__name__)
@@ -61,6 +62,7 @@ class Node(EventSource, ABC):
         if not isinstance(conditions, Conditions | None):
             raise TypeError(f"conditions takes an rc.Conditions, not {type(conditions).__name__}")
         warn_if_slow()
+        self._is_real = network is None
         self._network: Network = RealNetwork() if network is None else Steady(network)
         if conditions is not None:
             self._network = Impaired(self._network, conditions)
@@ -77,6 +79,8 @@ class Node(EventSource, ABC):
     def _begin(self, inspect: bool | str) -> None:
         """The last step of a constructor."""
         self._network.attach(self)
+        if self._is_real:
+            close_at_exit(self)
         try:
             if inspect is not False:
                 from replicast.tools import Inspector  # above this layer, and loaded only if asked

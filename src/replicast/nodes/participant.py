@@ -171,6 +171,12 @@ class Participant(Node):
             raise RuntimeError(f"{MAX_EARLY_MESSAGES:,} messages are waiting for a connection")
         self._early.append(copy_of(message, None))
 
+    def _warn_of_unsent(self) -> None:
+        if self._early and self._reason is None:
+            log.warning(
+                "closed before it had connected; %d messages were not sent", len(self._early)
+            )
+
     def _announce_ticks(self, due: int) -> None:
         announcer = self._visitor.announcer
         if announcer.handlers(events.Tick) and self.ready:

@@ -140,7 +140,9 @@ def checked_account(account: object) -> Account:
     """An account as a plain str or int, so that it is the same in every process that gets it."""
     if isinstance(account, bool) or not isinstance(account, str | int):
         kind = type(account).__name__
-        raise TypeError(f"an account is a str or an int, such as a user's id, not a {kind}")
+        raise TypeError(
+            f"an account is a str or an int, such as a user's id, and this is of the type {kind}"
+        )
     plain = str.__str__(account) if isinstance(account, str) else int(account)
     if not 0 < len(str(plain)) <= MAX_ACCOUNT:
         raise ValueError(f"an account has 1 to {MAX_ACCOUNT} characters, not {len(str(plain)):,}")

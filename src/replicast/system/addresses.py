@@ -69,6 +69,8 @@ def share_of(seats: int) -> int:
 def _split(text: str) -> tuple[str, str]:
     if not text:
         raise ValueError("it is empty; write host:port, as in '127.0.0.1:7777'")
+    if "#" in text or "%23" in text:
+        raise ValueError("it looks like an invite, which is for joining and needs a plain '#'")
     if "://" in text:
         scheme = text.partition("://")[0]
         raise ValueError(f"leave out '{scheme}://' and write host:port")
