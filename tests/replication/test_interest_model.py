@@ -66,7 +66,9 @@ class Viewer:
             return "forbidden"
         return "seen" if self.points is None or obj in self.near else "far"
 
-    def sees(self, tie):
+    def sees(self, member, tie):
+        if self.standing(member) == "forbidden":
+            return False
         standings = {self.standing(obj) for obj in tie}
         return "own" in standings or ("seen" in standings and "forbidden" not in standings)
 
@@ -95,7 +97,7 @@ class Play:
             viewer.look(self.ties)
 
     def expected(self, viewer):
-        return {obj.net.id for obj, tie in self.ties.items() if viewer.sees(tie)}
+        return {obj.net.id for obj, tie in self.ties.items() if viewer.sees(obj, tie)}
 
     def somewhere(self, cls):
         return [self.rng.uniform(-100, 100) for _ in range(3 if issubclass(cls, Solid) else 2)]

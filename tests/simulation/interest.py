@@ -75,6 +75,8 @@ class Interest:
         members = filter(None, map(net.world.get, self.ties.get(net.id, [net.id])))
         standings = [self._standing(player, member) for member in members]
         best = max(standings)
+        if self._standing(player, obj) is Standing.FORBIDDEN:
+            return False
         if best is not Standing.OWN and Standing.FORBIDDEN in standings:
             return False
         return None if best is Standing.EITHER else best >= Standing.SEEN

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from replicast.cluster.founders import Founders
 from replicast.cluster.recovery import Estate
 from replicast.cluster.screening import screen
 from replicast.nodes import extras
@@ -20,15 +21,16 @@ if TYPE_CHECKING:
 
 def found(zone: Zone, estate: Estate) -> None:
     host, stored = zone._steward, estate.contents
-    known, host.founders = set(estate.founders.values()), estate.founders
+    known = set(estate.founders.values())
+    founders = host.founders = Founders(estate.founders)
     zone._atlas._setup(zone)
     host.announcer.drain()
     host.founders = None
+    founders.check(zone.name)
     screen(stored, host.home)
     for entity in list(host.home.entities.values()):
         if entity.alive and entity.id in known and entity.id not in stored.images:
             host.home.keys.pop(extras.key_in(entity.extra) or "", None)
-            host.home.references.outlast(entity)
             host.retire(entity, DespawnReason.OUT_OF_VIEW)
     for key in estate.destroyed:
         host.home.keys.setdefault(key, None)

@@ -80,8 +80,6 @@ class Ghosts:
                 self.let_go(ghost)
 
     def lay(self, ghost: Entity, reason: DespawnReason, message: Message | None = None) -> None:
-        if reason is DespawnReason.OUT_OF_VIEW:
-            ghost.home.references.outlast(ghost)
         for each in self.host.lay(ghost, reason, message):
             self.release(each, Cause.CLOSED if reason is DespawnReason.OWNER_LEFT else Cause.MOVED)
 

@@ -7,10 +7,10 @@ seen, sent on and referred to. To the game it is not there, unless asked for: it
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from replicast.cluster.founders import Founders
 from replicast.kernel.entity import Entity
 from replicast.nodes import extras
 from replicast.nodes.calling import Respond, destination
@@ -74,8 +74,7 @@ class ZoneHost(Host):
         self.home = ZoneHome(self.schema, world, self, tick_rate)
         self.home.world = ZoneWorld(self.home)
         self.homes.append(self.home)
-        self.founders: dict[str, int] | None = None  # while `setup` runs
-        self._founded = Counter[str]()
+        self.founders: Founders | None = None  # while `setup` runs
         self._key: str | None = None
 
     def own(self, entity: Entity, what: str) -> Entity:
@@ -91,9 +90,8 @@ class ZoneHost(Host):
 
     def install(self, entity: Entity, home: Home, index: int, former_id: int = 0) -> None:
         if self.founders is not None:
-            name, self._key = f"{home.shapes[index].name} {self._key}", None
-            self._founded[name] += 1
-            entity.id = self.founders.setdefault(f"{name} {self._founded[name]}", entity.id)
+            key, self._key = self._key, None
+            entity.id = self.founders.id_for(entity, home.shapes[index], key)
         super().install(entity, home, index, former_id)
 
     # What only an object's own zone may do

@@ -53,6 +53,9 @@ class Column:
             value, store = entity.loose[self.index], entity.store
             if value is not IN_ROW or store is None:
                 return value
+        if store.reads is not None:
+            store.reads.push(body.__row__)
+            store.reads.push(self.index)
         table = store.tables[self.group]
         guarded = self._guarded or (self._editable and table.tracks_reads)
         blobs = table.blobs[self.lane] if guarded else None
@@ -66,6 +69,8 @@ class Column:
                 loose[self.index] = self.kind.check(value)
         else:
             table, row = store.tables[self.group], body.__row__
+            if store.before_write is not None and self.smooth:
+                store.before_write(self, row)
             if not body.__rights__ & table.right:
                 entity = body.__entity__
                 entity.home.steward.write_without_right(entity, self, value)

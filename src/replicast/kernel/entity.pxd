@@ -1,4 +1,5 @@
 cimport cython
+from replicast.kernel.containers cimport IntList
 from replicast.kernel.words cimport i64, u64
 
 @cython.final
@@ -6,6 +7,8 @@ cdef class Store:
     cdef readonly i64 index
     cdef public list tables, entities, axes
     cdef public bint personal, watched, always_visible, ruled, owner_only, kept
+    cdef public IntList reads
+    cdef public object before_write
 
 cdef class Body
 
@@ -16,7 +19,7 @@ cdef class Entity:
     cdef i64 held_rights
     cdef public i64 epoch
     cdef public bint alive, fate_shared, proposed, kept, given
-    cdef public u64 id
+    cdef public u64 id, origin
     cdef public i64 seat, order, born, fate, owner, delegated
     cdef public double weight
     cdef public Entity parent

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Final
 
+from replicast.kernel.containers import IntList
 from replicast.kernel.table import Table
 
 IN_ROW: Final = object()  # among a despawned object's loose values: not written since the despawn
@@ -23,6 +24,8 @@ class Store:
         self.owner_only = False
         self.kept = False  # whether viewers keep its objects when they leave view
         self.axes: list[tuple[Table, int]] = []  # the table and lane of each coordinate
+        self.reads: IntList | None = None  # if set, gets the row and column index of each read
+        self.before_write: Any = None  # while rewound: is given each smooth column and row written
 
 
 class Entity:
@@ -38,6 +41,7 @@ class Entity:
         self.row = -1
         self.seat = -1  # its place among all the objects of its world
         self.id = 0
+        self.origin = 0  # in a match: a name that a rollback does not change
         self.order = 0  # rises with each spawn
         self.born = 0  # the tick at which its spawn was published
         self.alive = False

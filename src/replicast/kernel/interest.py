@@ -8,7 +8,8 @@
     it has a position, and the player has viewpoints    seen while near one
     otherwise                                           seen
 
-Tied objects are seen when one is the player's own, or when one is seen and none is forbidden.
+Tied objects are seen when one is seen and none is forbidden. When one is the player's own, all
+are seen but the forbidden.
 A component is seen with its object, unless it is itself forbidden.
 """
 
@@ -54,6 +55,8 @@ class Interest:
             return self._verdict(entity) != FORBIDDEN and self.wants(entity.parent)
         if entity.tie is None:
             return self._verdict(entity) >= SEEN
+        if self._verdict(entity) == FORBIDDEN:
+            return False
         if self.rulings is None:
             return self._wants_tie(entity.tie, entity.alive)
         key = id(entity.tie), entity.alive

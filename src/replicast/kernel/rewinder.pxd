@@ -16,4 +16,10 @@ cdef class Rewinder:
     cpdef void go(self, double time, i64 player, bint drawing)
     @cython.locals(blend=Blend, before=i64, later=i64)
     cdef void _go(self, i64 row, double time, i64 whole)
+    @cython.locals(entry=i64)
+    cpdef bint is_past(self, Column column, i64 row) except -1
+    cpdef void release(self, Column column, i64 row)
     cpdef void back(self)
+    cdef int _release(self, i64 entry) except -1
+    @cython.locals(low=i64, high=i64, middle=i64, entry=i64)
+    cdef list _entries(self, Column column, i64 row)

@@ -14,7 +14,7 @@ class Rewinder:
         self._store = store
         self._table = table
         self._blends = [Blend(column) for column in columns]
-        self._covered = IntList()  # for each cell: its place, its present bits, its past bits
+        self._covered = IntList()  # for each cell: its place, its present bits, 1 if released
 
     def go(self, time: float, player: int, drawing: bool) -> None:
         """What `player` owns is left alone: that is predicted, or written, in the present.
@@ -52,15 +52,48 @@ class Rewinder:
                 at = row * table.width + blend.lane + part
                 self._covered.push(at)
                 self._covered.push(table.ints[at])
+                self._covered.push(0)
                 table.reals[at] = blend.value[part]
-                self._covered.push(table.ints[at])
+
+    def is_past(self, column: Column, row: int) -> bool:
+        """Whether a field now reads otherwise than it does in the present."""
+        items = self._covered.items
+        for entry in self._entries(column, row):
+            if not items[entry + 2] and self._table.ints[items[entry]] != items[entry + 1]:
+                return True
+        return False
+
+    def release(self, column: Column, row: int) -> None:
+        """Return one field to the present for good, so that a write to it stands."""
+        for entry in self._entries(column, row):
+            self._release(entry)
 
     def back(self) -> None:
-        """Return to the present. A value that was written meanwhile stands."""
-        table, covered = self._table, self._covered
-        while covered.size:
-            past = covered.pop()
-            present = covered.pop()
-            at = covered.pop()
-            if table.ints[at] == past:
-                table.ints[at] = present
+        """Return to the present."""
+        while self._covered.size:
+            self._covered.size -= 3
+            self._release(self._covered.size)
+
+    def _release(self, entry: int) -> None:
+        items = self._covered.items
+        if not items[entry + 2]:
+            self._table.ints[items[entry]] = items[entry + 1]
+            items[entry + 2] = 1
+
+    def _entries(self, column: Column, row: int) -> list[int]:
+        """Where a field's cells are among those covered, which are in the order of their rows."""
+        items, width = self._covered.items, self._table.width
+        if self._store.tables[column.group] is not self._table:
+            return []
+        low, high = 0, self._covered.size // 3
+        while low < high:
+            middle = (low + high) // 2
+            if items[3 * middle] < row * width:
+                low = middle + 1
+            else:
+                high = middle
+        first, entries = row * width + column.lane, []
+        for entry in range(3 * low, min(self._covered.size, 3 * (low + width)), 3):
+            if first <= items[entry] < first + column.lanes:
+                entries.append(entry)
+        return entries

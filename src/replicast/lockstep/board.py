@@ -18,6 +18,7 @@ from replicast.replication.home import Home, Steward, store_of
 from replicast.replication.values import FieldValues
 from replicast.replication.world import World
 from replicast.schema.errors import AuthorityError
+from replicast.schema.kinds.base import Id
 from replicast.schema.roles import ALL_RIGHTS
 from replicast.schema.schema import Schema
 from replicast.schema.shape import Group
@@ -37,6 +38,7 @@ class Board(Home):
     def __init__(self, schema: Schema, steward: Steward, players: Callable[[int], Any]) -> None:
         super().__init__(schema, "match", steward, 1)
         self.world = _World(self)
+        self.origins: dict[int, Entity] = {}
         self._players = players
         self._identities = [bytearray() for _ in self.stores]
         self._rows: list[Rows | None] = [() for _ in self.stores]  # None once out of date
@@ -63,11 +65,19 @@ class Board(Home):
     def refusal_to_write(self, entity: Entity, name: str) -> AuthorityError:
         return AuthorityError(f"{entity.shape.name}.{name} is written {OUTSIDE}")
 
+    def resolve(self, target: Id, classes: tuple[type, ...]) -> Any:
+        """Return the object that a command names by its id or its origin, or None."""
+        if entity := self.origins.get(target):
+            target = Id(entity.id)
+        return self.references.resolve(target, classes)
+
     # Lives
 
     def install(self, entity: Entity, index: int, former_id: int = 0) -> None:
         super().install(entity, index, former_id)
         entity.rights, entity.order = ALL_RIGHTS, entity.id
+        if entity.origin:
+            self.origins[entity.origin] = entity
         self._rows_changed(index)
 
     def _rows_changed(self, index: int) -> None:
@@ -84,6 +94,7 @@ class Board(Home):
     def _release(self, entity: Entity) -> None:
         store, row = store_of(entity), entity.row
         super()._release(entity)
+        self.origins.pop(entity.origin, None)
         for table in store.tables:
             _memory(table)[8 * table.width * row : 8 * table.width * (row + 1)] = _blank(table)
         at = row * IDENTITY.size

@@ -66,11 +66,30 @@ def pack_state(state: State) -> bytes:
     return zlib.compress(pack(state), 1)
 
 
-def unpack_state(data: bytes) -> State:
+class _Origins(NamedTuple):
+    """Follows the state in a snapshot. It is apart because no checksum covers it."""
+
+    pairs: tuple[tuple[Count, Count], ...]  # each object's id and origin
+
+
+def pack_snapshot(checkpoint: Checkpoint) -> bytes:
+    """Return all that another machine needs to go on from a checkpoint."""
+    pairs = [(e.id, e.origin) for rows in checkpoint.rows for e in rows if e is not None]
+    return pack_state(checkpoint.state) + pack(_Origins(tuple(pairs)))
+
+
+def unpack_snapshot(data: bytes) -> tuple[State, dict[int, int]]:
+    """Return the state, and the origin of each id. Raises `Malformed`."""
+    inflater = zlib.decompressobj()
     try:
-        state = unpack(State, zlib.decompressobj().decompress(data, LARGEST))
+        state = unpack(State, inflater.decompress(data, LARGEST))
     except zlib.error:
         raise Malformed("a snapshot cannot be expanded") from None
     if len(state.generator.block) != BLOCK.size or not 0 <= state.generator.used <= SIZE:
         raise Malformed("a snapshot's generator is damaged")
-    return state
+    rest = inflater.unused_data
+    return state, dict(unpack(_Origins, rest).pairs) if rest else {}
+
+
+def unpack_state(data: bytes) -> State:
+    return unpack_snapshot(data)[0]

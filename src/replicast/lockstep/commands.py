@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import hashlib
-from typing import Final
+from typing import Any, Final
 
 from replicast.kernel.bits import BitReader, BitWriter, Malformed
+from replicast.kernel.entity import Entity
 from replicast.lockstep.turns import Record, Turn
 from replicast.nodes.player import Player
 from replicast.nodes.post import check_finite, pack_values, unpack_values
 from replicast.schema.input import Input
-from replicast.schema.kinds.base import Resolve
+from replicast.schema.kinds.base import Id, Resolve
 from replicast.schema.message import Message, message_shape_of, received
 from replicast.schema.records import pack, unpack
 from replicast.schema.roles import HOST
@@ -23,6 +24,7 @@ INPUT_BYTES: Final = 1 << 10
 class Commands:
     def __init__(self, schema: Schema) -> None:
         self.finite = True  # whether a command that is read may add no NaN or infinity
+        self.settled_id = 0  # no rollback changes the ids up to this one
         self._shapes = schema._messages
         self._codes = {shape.cls: code for code, shape in enumerate(self._shapes)}
 
@@ -32,14 +34,29 @@ class Commands:
             raise TypeError(f"{cls.__name__} is not a Message that the Schema lists")
         if cls.__by__ is HOST:
             raise TypeError(f"{cls.__name__} is by=HOST, and to a simulation no player is the host")
-        check_finite(self._shapes[self._codes[cls]].fields, vars(message))
+        fields = self._shapes[self._codes[cls]].fields
+        check_finite(fields, vars(message))
+        body, named = pack_values(fields, vars(message))
+        if not all(map(self._is_settled, named)):
+            out = BitWriter()
+            for name, typed in fields.items():
+                typed.kind.write(out, typed.kind.link(vars(message)[name], self._name_of))
+            body = out.take()
         out = BitWriter()
         out.small(self._codes[cls], 2)
-        out.blob(pack_values(self._shapes[self._codes[cls]].fields, vars(message))[0])
+        out.blob(body)
         data, most = out.take(), INPUT_BYTES if isinstance(message, Input) else TURN_BYTES
         if len(data) > most:
             raise ValueError(f"this {cls.__name__} is {len(data):,} bytes; the limit is {most:,}")
         return data
+
+    def _is_settled(self, entity: Entity) -> bool:
+        """One that is not alive may have lost its id to another object, in a rollback."""
+        return entity.alive and entity.id <= self.settled_id
+
+    def _name_of(self, obj: Any, classes: tuple[type, ...]) -> Id:
+        entity = obj.__entity__
+        return Id(entity.id if self._is_settled(entity) else entity.origin)
 
     def unpack(self, data: bytes, resolve: Resolve, sender: Player | None) -> Message:
         source = BitReader(data)

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Final, NamedTuple
 
 from replicast.kernel.bits import Malformed
-from replicast.lockstep.checkpoint import Checkpoint, pack_state, unpack_state
+from replicast.lockstep.checkpoint import Checkpoint, pack_snapshot, unpack_snapshot
 from replicast.lockstep.commands import Commands, fingerprint_of
 from replicast.lockstep.events import NondeterminismError, PauseChanged, Started
 from replicast.lockstep.keeper import Keeper
@@ -58,13 +58,13 @@ class Engine:
             raise Malformed("a match of another game, or of another version of this one")
         self.introduce(standing)
         if standing.turn:
-            keeper.load(unpack_state(b"".join(opening.state)))
+            keeper.load(*unpack_snapshot(b"".join(opening.state)))
         else:
             keeper.random._restore(Random(opening.terms.seed)._save())
         self.terms, self.turn, self.step, self.opened = opening.terms, standing.turn, 0, True
 
     def opening(self, standing: Standing, checkpoint: Checkpoint) -> Opening:
-        pieces = in_pieces(pack_state(checkpoint.state)) if standing.turn else ()
+        pieces = in_pieces(pack_snapshot(checkpoint)) if standing.turn else ()
         return Opening(self.terms, standing, pieces)
 
     def introduce(self, standing: Standing) -> None:
@@ -118,9 +118,9 @@ class Engine:
         for move in plan:
             if move.pause is not None and move.pause != keeper.counters.paused:
                 keeper.counters = keeper.counters._replace(paused=move.pause)
-                self._announce(PauseChanged(move.pause, keeper.cast[move.player]))
-            for command in move.commands:
-                self._deliver(command, move.player)
+                self._announce(PauseChanged(move.pause, keeper.cast[move.player]), move.player)
+            for number, command in enumerate(move.commands):
+                self._deliver(command, move.player, number)
 
     def _change_players(self, players: tuple[int, ...]) -> None:
         keeper, before = self.keeper, self.keeper.counters.players
@@ -128,30 +128,33 @@ class Engine:
         if self.turn == 0:
             self._announce(Started(self.terms.seed))
         for player in [keeper.cast[id] for id in before if id not in players]:
-            self._announce(Left(player, Reason("the player left the match")))
+            self._announce(Left(player, Reason("the player left the match")), player.id)
             keeper.orphan(player)
             keeper.announcer.drain()
+            keeper.attribute_spawns(self.turn, "orphans", player.id)
         for player in [keeper.cast[id] for id in players if id not in before]:
-            self._announce(Joined(player))
+            self._announce(Joined(player), player.id)
 
     def _tick(self, plan: Plan) -> None:
         keeper = self.keeper
         keeper.counters = keeper.counters._replace(tick=keeper.counters.tick + 1)
         for move in plan:
             if move.input is not None:
-                self._deliver(move.input, move.player)
+                self._deliver(move.input, move.player, None)
         self._announce(Tick(keeper.counters.tick, self.terms.dt))
 
-    def _deliver(self, data: bytes, player: int) -> None:
+    def _deliver(self, data: bytes, player: int, number: int | None) -> None:
         """An exception that a command provokes is the same on every peer, and stops none."""
         keeper, sender = self.keeper, self.keeper.cast[player]
-        message = self.commands.unpack(data, keeper.board.references.resolve, sender)
+        message = self.commands.unpack(data, keeper.board.resolve, sender)
         keeper.announcer.announce(message)
         keeper.announcer.drain(sender)
+        keeper.attribute_spawns(self.turn, self.step, player, number)
 
-    def _announce(self, event: Event) -> None:
+    def _announce(self, event: Event, player: int = 0) -> None:
         self.keeper.announcer.announce(event)
         self.keeper.announcer.drain()
+        self.keeper.attribute_spawns(self.turn, self.step, type(event).__name__, player)
 
 
 def in_pieces(data: bytes) -> tuple[bytes, ...]:

@@ -6,6 +6,8 @@
 
 Numbers are little-endian. A turn is written as soon as it is settled, so a crash loses none.
 It is written without the commands that every peer refused.
+
+A match of version 1 was played with its sets unsorted, and its snapshots have no origins.
 """
 
 from __future__ import annotations
@@ -22,10 +24,11 @@ from replicast.kernel.bits import Malformed
 from replicast.lockstep.turns import Opening, Turn
 from replicast.schema.formats import ENCODING, unreadable
 from replicast.schema.records import pack, unpack
+from replicast.system.files import private_opener
 
 log = logging.getLogger(__name__)
 MAGIC: Final = b"replicast match\n"
-VERSION: Final = 1  # also of how a `State` is laid out, since the checksums are taken over that
+VERSION: Final = 2  # also of how a `State` is laid out, since the checksums are taken over that
 NUMBERS: Final = struct.Struct("<HH")
 FRAME: Final = struct.Struct("<II")
 OPENING, TURN, END = b"O", b"T", b"E"
@@ -37,7 +40,8 @@ class MatchFileError(ValueError):
 
 class Recorder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._file = open(os.path.expanduser(path), "xb", buffering=0)  # noqa: SIM115
+        path = os.path.expanduser(path)
+        self._file = open(path, "xb", buffering=0, opener=private_opener)  # noqa: SIM115
         self._write(MAGIC + NUMBERS.pack(VERSION, ENCODING))
 
     def opening(self, opening: Opening) -> None:
@@ -73,6 +77,11 @@ def frames_in(data: bytes, name: str) -> Iterator[Opening | tuple[Turn, int]]:
     if cause := unreadable(version, encoding, VERSION):
         raise MatchFileError(f"{name} {cause}")
     return _frames(data, start)
+
+
+def sorts_sets(data: bytes) -> bool:
+    """Whether the match in a file that `frames_in` accepts went through its sets in order."""
+    return bool(NUMBERS.unpack_from(data, len(MAGIC))[0] > 1)
 
 
 def _frames(data: bytes, at: int) -> Iterator[Opening | tuple[Turn, int]]:

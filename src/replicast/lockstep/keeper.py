@@ -10,6 +10,7 @@ from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
 from replicast.lockstep.board import OUTSIDE, Board
 from replicast.lockstep.checkpoint import IDENTITY, Checkpoint, Counters, Rows, State
+from replicast.lockstep.origins import assign_origins
 from replicast.lockstep.reading import objects_in
 from replicast.lockstep.twister import Random
 from replicast.nodes.calling import Respond
@@ -22,6 +23,7 @@ from replicast.schema.errors import AuthorityError, CallError, SchemaError
 from replicast.schema.lives import renew
 from replicast.schema.replica import Component, DespawnReason, Replica, SpawnReason
 from replicast.schema.schema import Schema
+from replicast.schema.tracked.sets import SORTING
 from replicast.system import Network
 
 
@@ -39,6 +41,8 @@ class Keeper(Steward):
         self.hooks: dict[str, tuple[Any, Any]] = {}  # the game's own state: save and restore
         self.simulating = False
         self.repeating = False
+        self.sorts_sets = True
+        self._spawned: list[Entity] = []  # those that have no origin yet
         self._inexact = {
             index: column.kind.label
             for index, shape in enumerate(schema._shapes)
@@ -56,9 +60,11 @@ class Keeper(Steward):
         self.board.inspect_lent()
         self.board.set_writable(True)
         self.simulating = True
+        sorting = SORTING.set(self.sorts_sets)
         try:
             yield
         finally:
+            SORTING.reset(sorting)
             self.simulating = False
             self.board.set_writable(False)
 
@@ -89,8 +95,16 @@ class Keeper(Steward):
         entity.id, entity.parent = self.counters.last_id, parent
         self.board.install(entity, index, former_id)
         self._assign(entity, owner)
+        self._spawned.append(entity)
         self.announcer.spawned(entity, SpawnReason.CREATED)
         return entity
+
+    def attribute_spawns(self, *cause: object) -> None:
+        """Give origins to the objects spawned since the last call. No two causes may be equal."""
+        if self._spawned:
+            assign_origins(self._spawned, cause)
+            self.board.origins |= {entity.origin: entity for entity in self._spawned}
+            self._spawned.clear()
 
     def despawn(self, entity: Entity, reason: DespawnReason) -> None:
         self.require_simulating(f"a {entity.shape.name} is despawned")
@@ -161,7 +175,7 @@ class Keeper(Steward):
             with self.guard():
                 self.hooks[name][1](data)
 
-    def load(self, state: State) -> None:
+    def load(self, state: State, origins: dict[int, int]) -> None:
         """Take on what another machine saved. If that is `Malformed`, nothing changes."""
         objects = objects_in(self.schema, state)
         players = {saved.owner for saved in objects.values() if saved.owner}
@@ -170,17 +184,17 @@ class Keeper(Steward):
         if (theirs := [name for name, _ in state.tracked]) != list(self.hooks):
             raise Malformed(f"a snapshot tracks {theirs!r:.200}, and this game {list(self.hooks)}")
         former = list(self.board.entities.values())
-        rows = [self._blanks(index, sheet.identities) for index, sheet in enumerate(state.sheets)]
+        rows = [self._blanks(at, each.identities, origins) for at, each in enumerate(state.sheets)]
         self.restore(Checkpoint(state, tuple(rows)))
         for entity in former:
             self.announcer.despawned(entity, DespawnReason.OUT_OF_VIEW, None)
         for id in sorted(objects):
             self.announcer.spawned(self.board.entities[id], SpawnReason.DOWNLOADED)
 
-    def _blanks(self, index: int, identities: bytes) -> Rows:
+    def _blanks(self, index: int, identities: bytes, origins: dict[int, int]) -> Rows:
         rows: list[Entity | None] = []
         for id, _, _ in IDENTITY.iter_unpack(identities):
             rows.append(entity := self.make(index) if id else None)
             if entity is not None:
-                entity.id = id
+                entity.id, entity.origin = id, origins.get(id, 0)
         return tuple(rows)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from replicast.kernel.bits import Malformed
 from replicast.lockstep.events import Confirmed
-from replicast.lockstep.files import MatchFileError, frames_in
+from replicast.lockstep.files import MatchFileError, frames_in, sorts_sets
 from replicast.lockstep.ledger import Ledger
 from replicast.lockstep.simulation import Simulation
 from replicast.lockstep.turns import Opening, Turn
@@ -31,7 +31,9 @@ class Replay(Simulation):
         super().__init__(schema, RealNetwork(), sync_test)
         self._engine.commands.finite = False  # a file has the commands that ran, whatever they hold
         self._name = os.fspath(path)
-        self._frames = frames_in(Path(path).expanduser().read_bytes(), self._name)
+        data = Path(path).expanduser().read_bytes()
+        self._frames = frames_in(data, self._name)
+        self._keeper.sorts_sets = sorts_sets(data)
         try:
             opening = next(self._frames, None)
         except Malformed as error:

@@ -31,6 +31,7 @@ class Runner:
         engine = self._engine
         self.settled = self.oldest = engine.turn
         self.checkpoints: dict[int, Checkpoint] = {engine.turn: engine.keeper.save()}  # before it
+        self._note_settled_ids()
         self.claims: dict[int, Claim] = {}
         self._plans: dict[int, Plan] = {}  # of the turns that have begun and are not settled
 
@@ -95,6 +96,10 @@ class Runner:
             self.claims[turn] = Claim(checksum, entry.after.short_digest)
             self._engine.keeper.announcer.announce(Confirmed(turn, checksum))
             self.settled += 1
+            self._note_settled_ids()
+
+    def _note_settled_ids(self) -> None:
+        self._engine.commands.settled_id = self.checkpoints[self.settled].state.counters.last_id
 
     def forget(self, before: int) -> None:
         while self.oldest < min(before, self.settled - 1):

@@ -7,7 +7,6 @@ provoked it on a server, logged.
 
 from __future__ import annotations
 
-import inspect
 import logging
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -17,7 +16,7 @@ from typing import Any
 from replicast.kernel.entity import Entity
 from replicast.nodes.events import Changed, Despawned, Event, Spawned
 from replicast.nodes.requests import Request, decision_of
-from replicast.schema.declared import unfit_to_handle
+from replicast.schema.declared import require_finished, unfit_to_handle
 from replicast.schema.message import Message
 from replicast.schema.replica import DespawnReason, Replica, SpawnReason
 
@@ -181,16 +180,6 @@ class Announcer:
             self.fire(event)
         finally:
             references.mourning = False
-
-
-def require_finished(result: object) -> object:
-    """Raises TypeError if the game's function returned its work undone, as a wrapper may."""
-    if inspect.iscoroutine(result) or inspect.isgenerator(result):
-        result.close()
-    elif not inspect.isasyncgen(result):
-        return result
-    advice = "a handler or rule runs inside update(), so start a task from a plain function"
-    raise TypeError(f"{result.__qualname__} was called but never run; {advice}")
 
 
 def check_handled(kind: object, cls: object, listed: tuple[type, ...]) -> None:

@@ -165,7 +165,8 @@ class Authority(Node):
     def rule(self, cls: type[_R], *, rate: float | None = None) -> Callable[[_Rule[_R]], _Rule[_R]]:
         """A decorator for `(obj, player) -> bool`, which must pass objects of `cls` to be seen.
 
-        It is asked for each new object and player, after `reconsider`, and `rate` times a second.
+        It is asked for each new object and player, when a field that it read of the object changes,
+        after `reconsider`, and `rate` times a second.
         """
         if not isinstance(cls, type):
             raise TypeError("a rule is for a class, as in @node.rule(Ship)")

@@ -209,6 +209,8 @@ class Host(Steward):
         for name, value in checked.items():
             if is_limited(entity.shape, columns[name]):
                 check_weight(columns[name], value)
+            if rewound := store_of(entity).before_write:
+                rewound(columns[name], entity.row)
         rights, entity.rights = entity.rights, ALL_RIGHTS
         for name, value in checked.items():
             setattr(entity.body, name, value)

@@ -112,7 +112,10 @@ class Mirrors:
 def _pull(entity: Entity, name: str, place: _Place) -> None:
     if _writes(entity, name):
         value = attrgetter(place.attribute)(place.target)
-        value = entity.shape.columns[name].kind.check(value)
+        column, rewound = entity.shape.columns[name], store_of(entity).before_write
+        value = column.kind.check(value)
+        if rewound is not None:
+            rewound(column, entity.row, was_read=False)
         if value != getattr(entity.body, name):
             setattr(entity.body, name, value)
 

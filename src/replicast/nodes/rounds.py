@@ -67,6 +67,8 @@ class Rounds:
         """The part of a tick that follows the game's own work."""
         host, roster = self._host, self._host.roster
         downloads = bool(roster.downloads) and roster.start_downloads(now)
+        if host.mirrors.all:
+            host.mirrors.pull()
         if host.rules.rulings:
             host.rules.apply(self.tick)
         host.node._lap("interest")
@@ -75,8 +77,6 @@ class Rounds:
     def publish(self, now: float, everything: bool) -> None:
         """With `everything`, also the writes that a field's rate would hold back."""
         host, tick, guests = self._host, self.tick, list(self._host.roster.guests.values())
-        if host.mirrors.all:
-            host.mirrors.pull()
         for home in host.homes:
             home.commit(tick, everything)
             for values, row in home.large_values():
@@ -100,6 +100,7 @@ class Rounds:
     def finish(self, now: float) -> None:
         """Publish what is left, in a last tick that the game has no part in."""
         self.tick += 1
+        self._host.mirrors.pull()
         self._host.rules.apply(self.tick)
         self.publish(now, True)
         for guest in self._host.roster.guests.values():

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from replicast.kernel.entity import Entity
+from replicast.kernel.readset import ReadSet
 from replicast.replication.home import Home, store_of
+from replicast.schema.declared import require_finished
 from replicast.schema.fields import Rule
 
 if TYPE_CHECKING:
@@ -26,6 +28,7 @@ class Rules:
     def __init__(self, host: Host) -> None:
         self.rulings: list[_Ruling] = []
         self._host = host
+        self._reads: dict[Home, dict[int, ReadSet]] = {}  # by store
         # What is to be asked in this tick, by whom it is asked for; None stands for every player.
         self._everything: set[Guest | None] = set()
         self._named: dict[Guest | None, dict[Entity, None]] = {}
@@ -68,6 +71,7 @@ class Rules:
             for entity in home.scene.touched:
                 if entity.given and entity.alive:
                     self.reconsider(entity, None)
+        self._reconsider_written()
         everything, self._everything = self._everything, set()
         named, self._named = self._named, {}
         ruled = {index for ruling in self.rulings for index in ruling.indices}
@@ -94,6 +98,28 @@ class Rules:
         due += [e for e in home.departed() if e.store is not None and e.store.index in ruled]
         self._judge(due if guest.session.sender.view is not None else (), guest, self._final)
 
+    def _reconsider_written(self) -> None:
+        """Have the rules asked about each object in which a field that they read has changed."""
+        self._reads = {home: self._reads.get(home, {}) for home in self._host.homes}
+        for home, stores in self._reads.items():
+            for index, reads in stores.items():
+                for field in home.fields[index]:
+                    if home.shapes[index].columns[field.name].index not in reads.fields:
+                        continue
+                    if field.kind.polled:
+                        field.inspect()
+                    else:
+                        field.changes.inspect_lent(field.values)
+                for entity in reads.take_written():
+                    self.reconsider(entity, None)
+
+    def _reads_of(self, entity: Entity) -> ReadSet:
+        store, stores = store_of(entity), self._reads.setdefault(entity.home, {})
+        if store.index not in stores:
+            columns = entity.home.shapes[store.index].columns
+            stores[store.index] = ReadSet(store, list(columns.values()))
+        return stores[store.index]
+
     def _is_due(self, ruling: _Ruling, tick: int) -> bool:
         interval = ruling.interval
         return interval is not None and tick % max(1, round(interval / self._host.rounds.dt)) == 0
@@ -107,7 +133,11 @@ class Rules:
         """An object that was despawned in this tick is judged too: its last values are at stake."""
         outlook = guest.outlook  # which a rule may replace, by moving the player
         for entity in entities:
-            answer = self._ask(entity, guest) if entity.alive else final.get((entity, guest), False)
+            answer = final.get((entity, guest), False)
+            if entity.alive:
+                (reads := self._reads_of(entity)).begin()
+                answer = self._ask(entity, guest)
+                reads.end(entity.row, self._host.rounds.tick)
             if isinstance(answer, Exception):
                 with self._host.guard():
                     raise answer
@@ -117,6 +147,6 @@ class Rules:
         index = store_of(entity).index
         try:
             rules = (ruling.rule for ruling in self.rulings if index in ruling.indices)
-            return all(rule(entity.body, guest.player) for rule in rules)
+            return all(require_finished(rule(entity.body, guest.player)) for rule in rules)
         except Exception as error:
             return error

@@ -209,6 +209,7 @@ class Steward(ABC):
             self.before_despawn(each)
         for each in leaving:
             each.fate_shared = each is not entity
+            each.home.references.retire(each, destroyed=reason is not DespawnReason.OUT_OF_VIEW)
             each.home.retire(each, FATES.index(reason))
             if self.hosting or each.rights:
                 each.home.scene.touched.append(each)

@@ -114,13 +114,14 @@ class Gathering:
         """Write what a block has changed so far of an object that is being despawned."""
         place = self._places.get(entity)
         for name, original in originals.items() if place is not None else ():
-            value = arrays[name][place]
-            if value.tobytes() != original[place].tobytes():
+            value, former = arrays[name][place], original[place].tobytes()
+            held = np.array(getattr(entity.body, name), original.dtype)
+            if value.tobytes() != former == held.tobytes():  # a conflict raises at the block's end
                 with suppress(ValueError, AuthorityError):  # the end of the block raises it
                     setattr(
                         entity.body, name, tuple(value.tolist()) if value.ndim else value.item()
                     )
-                    original[place] = value
+                    original[place] = arrays[name][place] = getattr(entity.body, name)
 
     @cached_property
     def _places(self) -> dict[Entity, int]:
@@ -161,9 +162,19 @@ class Gathering:
                 if not entity.rights & right:
                     raise home.refusal_to_write(entity, column.name)
         scale, rows = column.kind.scales[0], part.rows[chosen]
+        held = part.cells(column)[part.span if len(rows) == len(part.rows) else rows]
+        former = old if len(places) == len(old) else old.take(places, 0)
+        if not np.array_equal(held.astype(old.dtype, copy=False).view(bits), former.view(bits)):
+            raise RuntimeError(
+                f"{column.kind.label} of one object was changed both in the array and on the "
+                "object, and one change would be lost; make the other after the `with` block"
+            )
+        if column.smooth and part.store.before_write is not None:
+            for row in rows.tolist():
+                part.store.before_write(column, row, was_read=True)
         values = _checked(scale, new.take(places, 0))
         if scale.finite and not home.steward.hosting:
-            _require_finite(scale, values, part.cells(column)[rows])
+            _require_finite(scale, values, held)
         return part, column, rows, values
 
 

@@ -15,6 +15,7 @@ from replicast.kernel.feed import Feed
 from replicast.kernel.table import Blobs, Table
 from replicast.kernel.view import View
 from replicast.replication.home import Home, store_of
+from replicast.schema.declared import require_finished
 from replicast.schema.roles import OWNER
 from replicast.schema.shape import Group
 
@@ -213,7 +214,8 @@ def writes_group(entity: Entity, group: Group, player: Any) -> bool:
 def sees_group(entity: Entity, group: Group, player: Any) -> bool:
     visible = group.manner.visible
     if callable(visible):
-        return writes_group(entity, group, player) or bool(visible(entity.body, player))
+        writes = writes_group(entity, group, player)
+        return writes or bool(require_finished(visible(entity.body, player)))
     return visible is not OWNER or entity.player is player
 
 
@@ -221,4 +223,4 @@ def value_for(entity: Entity, group: Group, name: str, player: Any) -> Any:
     compute = entity.shape.fields[name].options.per_viewer
     if compute is None or writes_group(entity, group, player):
         return getattr(entity.body, name)
-    return compute(entity.body, player)
+    return require_finished(compute(entity.body, player))

@@ -8,10 +8,11 @@ needless look, and the entries are counted afresh whenever they have doubled.
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from replicast.kernel.entity import Entity
-from replicast.schema.kinds.base import Id
+from replicast.schema.kinds.base import Id, Kind
 
 if TYPE_CHECKING:
     from replicast.replication.home import Home
@@ -39,10 +40,24 @@ class References:
         self._targets: dict[Holder, dict[Target, None]] = {}
         self._counted: dict[Holder, int] = {}  # how many targets it had when last counted
         self._stale: dict[Holder, None] = {}
+        self._erased: dict[Holder, set[int]] = {}  # the destroyed, in shadows that this node writes
 
     def resolve(self, target: Id, classes: tuple[type, ...]) -> Any:
         entity = self._home.entities.get(target) or self._home.departing.get(target)
         return entity.body if entity is not None and isinstance(entity.body, classes) else None
+
+    def link(self, kind: Kind, shadow: Any) -> tuple[Any, bool]:
+        """Return a value with objects for its ids, and whether all those objects are here."""
+        complete = True
+
+        def resolve(target: Any, classes: tuple[type, ...]) -> Any:
+            nonlocal complete
+            if not isinstance(target, Id):
+                return self.unless_gone(target, classes)
+            complete = complete and target in self._home.entities
+            return self.resolve(target, classes)
+
+        return kind.link(shadow, resolve), complete
 
     def is_gone(self, obj: Any) -> bool:
         entity: Entity = obj.__entity__
@@ -99,24 +114,45 @@ class References:
             if (field, row) not in waiting and field.entity(row) is not entity:
                 field.let_go(row, entity.body)
         for field, row in list(waiting):
+            if row in field.shadows:
+                field.keep_ids(row)
             self.add(field, row, [entity.body])
             field.rewrite(row)
 
-    def outlast(self, entity: Entity) -> None:
-        """It is about to go, but lives on elsewhere: fields keep its id, in case it comes back."""
+    def retire(self, entity: Entity, destroyed: bool) -> None:
+        """Fields keep the id of an object that is going, in case it returns, unless it cannot."""
         for field, row in list(self._holders.get(entity.id, ())):
-            if row not in field.shadows and field.entity(row).alive:
-                field.catch_up(row)
-                field.receive(row, field.parse(field.encode(row), False), None)
+            holder = field.entity(row)
+            if not holder.alive:
+                continue
+            if not destroyed and row not in field.shadows:
+                field.keep_ids(row)
+            elif not destroyed:
+                field.partial.add(row)
+            elif row in field.shadows and holder.rights & field.table.right:
+                self._erased.setdefault((field, row), set()).add(entity.id)
 
     def vanished(self, entity: Entity) -> None:
         self._stale |= self._holders.get(entity.id, {})
 
+    def _erase(self) -> None:
+        erased, self._erased = self._erased, {}
+        for (field, row), ids in erased.items():
+            if row in field.shadows and field.entity(row).alive:
+                field.keep_ids(row, partial(_unless_among, ids))
+                self._stale[field, row] = None
+
     def relink(self, changes: dict[Entity, dict[str, Any]]) -> None:
         """Update the fields whose targets came or went, noting former values in `changes`."""
+        if self._erased and not self._home.departing:
+            self._erase()
         stale, self._stale = self._stale, {}
         for field, row in stale:
             entity = field.entity(row)
             if not entity.alive:
                 continue
             field.relink(row, changes.setdefault(entity, {}))
+
+
+def _unless_among(ids: set[int], target: Any, classes: tuple[type, ...]) -> Any:
+    return None if target in ids else target

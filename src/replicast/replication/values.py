@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,7 @@ from replicast.kernel.entity import Entity, Store
 from replicast.kernel.table import Blobs, Table
 from replicast.replication.weights import Bills, Overdrawn, check_weight, is_limited
 from replicast.schema.finite import require_finite
-from replicast.schema.kinds.base import MAX_WEIGHT, Kind, Resolve, require_light
+from replicast.schema.kinds.base import MAX_WEIGHT, Kind, Resolve, as_id, require_light
 from replicast.schema.kinds.composites import Reference
 from replicast.schema.tracked.base import EDIT_WEIGHT, Edit, Tracked, adopt, recorded, replay
 from replicast.schema.tracked.changes import ChangeFinder
@@ -41,12 +41,17 @@ class Journal:
             entity = field.entity(row)
             if not entity.rights & field.table.right:
                 raise field.home.refusal_to_write(entity, field.name)
-            if row in field.shadows:  # the edit is to what we see, not to what we got
-                field.drop_shadow(row)
-                field.watch(row)
-                self.edits = None
         if field.kind.finite and self._by_player():
             require_finite(edit.kind, edit.added, edit.removed)
+        if row in field.shadows and child is field.values[row]:
+            if (shadow := edit.target._shadow()) is not None:
+                with suppress(ValueError):  # absent objects give way if there is no room
+                    shadow._repeat(edit)
+                    field.home.references.add(field, row, edit.kind.references(edit.added))
+                    return None
+            field.drop_shadow(row)
+            field.watch(row)
+            self.edits = None
         if field.limited:
             field.grow(row, edit.growth)
         if named := edit.kind.references(edit.added):
@@ -71,12 +76,22 @@ class Journal:
             weights = accumulate((edit.growth for edit in edits), initial=field.weight(self._row))
             require_light(field.kind.label, max(weights))
 
+    def _shadow_of(self, child: Tracked) -> Any:
+        field, row = self._field, self._row
+        return (
+            field.shadows[row][0] if row in field.partial and child is field.values[row] else None
+        )
+
     def _by_player(self) -> bool:
         return self.from_player if self.trusted else not self._field.table.relayed
 
 
 class FieldValues(Blobs):
-    """A received value with references keeps a *shadow*, with their ids, to be linked from."""
+    """A value with references has a *shadow*, with their ids, to be linked from and sent.
+
+    It gets one when it is received, or when a target leaves view. While a target is absent, edits
+    are made in both.
+    """
 
     def __init__(self, home: Home, store: Store, table: Table, column: Column) -> None:
         super().__init__()
@@ -86,6 +101,7 @@ class FieldValues(Blobs):
         self.lane = column.lane
         self.kind: Kind = column.kind
         self.shadows: dict[int, tuple[Any]] = {}
+        self.partial: set[int] = set()  # the rows whose shadows name objects that are absent
         self.large: list[int] = []  # the rows whose committed value must travel apart
         self.changes = ChangeFinder(self.kind, table.tracks_reads, lambda: home.steward.guard())
         self.limited = is_limited(home.shapes[store.index], column)
@@ -146,6 +162,7 @@ class FieldValues(Blobs):
     def drop_shadow(self, row: int) -> None:
         if row in self.shadows:
             adopt(self.shadows.pop(row)[0], None)
+            self.partial.discard(row)
             self._weights.pop(row, None)
 
     def weight(self, row: int) -> int:
@@ -300,10 +317,7 @@ class FieldValues(Blobs):
         if patch:
             self._patch(row, value, old, from_player)
         elif self.kind.has_references:
-            self.drop_shadow(row)
-            self.shadows[row] = (value,)
-            adopt(value, self._journals.get(row))
-            self.watch(row)
+            self._set_shadow(row, value)
             self.relink(row, old)
             self.rewrite(row)
         elif self.values[row] is None or not self.kind.same(value, self.values[row]):
@@ -356,12 +370,26 @@ class FieldValues(Blobs):
             self._drop_references(row, references.unless_gone)
             self.watch(row)
             if not self.table.relayed:
-                self.rewrite(row)  # an owner's target may only have left its view
+                self.rewrite(row)
             return
         self.catch_up(row)
-        linked, value = kind.link(self.shadows[row][0], references.resolve), self.values[row]
+        (linked, complete), value = references.link(kind, self.shadows[row][0]), self.values[row]
+        (self.partial.discard if complete else self.partial.add)(row)
         if value is None or kind.plain(linked, id) != kind.plain(value, id):
             self._show(row, linked, old)
+
+    def keep_ids(self, row: int, resolve: Resolve = as_id) -> None:
+        """Give the row a new shadow, made by `resolve` from the last one or from its value."""
+        self.catch_up(row)
+        self._set_shadow(row, self.kind.link(self._as_sent(row), resolve))
+        self.partial.add(row)  # until it is next linked
+        self.rewrite(row)
+
+    def _set_shadow(self, row: int, value: Any) -> None:
+        self.drop_shadow(row)
+        self.shadows[row] = (value,)
+        adopt(value, self._journals.get(row))
+        self.watch(row)
 
     def let_go(self, row: int, obj: object) -> None:
         """`obj` is starting a new life, which a reference to its last one must not follow."""

@@ -149,6 +149,16 @@ def check_hooks(cls: type) -> None:
             raise SchemaError(f"{cls.__name__}.{name} {fault}")
 
 
+def require_finished(result: object) -> object:
+    """Raises TypeError if the game's function returned its work undone, as a wrapper may."""
+    if inspect.iscoroutine(result) or inspect.isgenerator(result):
+        result.close()
+    elif not inspect.isasyncgen(result):
+        return result
+    advice = "a handler or rule runs inside update(), so start a task from a plain function"
+    raise TypeError(f"{result.__qualname__} was called but never run; {advice}")
+
+
 def unfit_to_handle(function: Any, *arguments: str) -> str | None:
     """Why a hook or handler cannot be called with these arguments, or None if it can."""
     if not callable(function):

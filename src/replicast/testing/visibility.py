@@ -20,7 +20,7 @@ def must_see(entity: Entity, guest: Guest) -> bool | None:
         return _standing(entity, guest) != FORBIDDEN and must_see(entity.parent, guest)
     standings = [_standing(member, guest) for member in entity.tie or [entity]]
     best = max(standings)
-    if best != OWN and FORBIDDEN in standings:
+    if _standing(entity, guest) == FORBIDDEN or (best != OWN and FORBIDDEN in standings):
         return False
     return None if best == ON_THE_EDGE else best >= SEEN
 

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from typing import Final, TypeVar
 
 from replicast.kernel.column import Column
-from replicast.kernel.entity import Entity
+from replicast.kernel.containers import IntList
+from replicast.kernel.entity import Entity, Store
 from replicast.kernel.rewinder import Rewinder
 from replicast.kernel.view import View
 from replicast.replication.home import Home
@@ -47,15 +48,8 @@ def held_at(view: View, tick: int) -> Callable[[Entity], bool]:
 class TimeMachine:
     def __init__(self, home: Home) -> None:
         self._away = False
-        self._rewinders: list[tuple[Rewinder, bool]] = []  # and whether an owner sees the present
-        for shape, store in zip(home.shapes, home.stores, strict=True):
-            for group, table in zip(shape.groups, store.tables, strict=True):
-                for ahead in (False, True):
-                    columns = [
-                        c for c in group.columns if c.smooth and _is_ahead(shape, c) == ahead
-                    ]
-                    if columns:
-                        self._rewinders.append((Rewinder(store, table, columns), ahead))
+        classes = map(_RewoundClass, home.shapes, home.stores)
+        self._classes = [each for each in classes if each.rewinders]
 
     @contextmanager
     def at(self, tick: float, player_id: int) -> Iterator[None]:
@@ -64,13 +58,63 @@ class TimeMachine:
             raise RuntimeError("this world is rewound already; end that block first")
         self._away = True
         try:
-            for rewinder, ahead in self._rewinders:
-                rewinder.go(tick, player_id if ahead else NOBODY, player_id == NOBODY)
+            for each in self._classes:
+                each.go(tick, player_id)
             yield
         finally:
-            for rewinder, _ in self._rewinders:
-                rewinder.back()
+            for each in self._classes:
+                each.back()
             self._away = False
+
+
+class _RewoundClass:
+    """Rewinds one class's objects, and refuses the writes that may be computed from the past."""
+
+    def __init__(self, shape: Shape, store: Store) -> None:
+        self.rewinders: list[tuple[Rewinder, bool]] = []  # and whether an owner sees the present
+        self._store = store
+        self._log = IntList()  # of reads, unless a rule that is running has its own
+        self._reads: set[tuple[int, int]] = set()  # the rows and columns in the log, so far
+        self._scanned = 0
+        for group, table in zip(shape.groups, store.tables, strict=True):
+            for ahead in (False, True):
+                columns = [c for c in group.columns if c.smooth and _is_ahead(shape, c) == ahead]
+                if columns:
+                    self.rewinders.append((Rewinder(store, table, columns), ahead))
+
+    def go(self, tick: float, player_id: int) -> None:
+        store = self._store
+        if store.reads is None:
+            store.reads = self._log
+        self._scanned, store.before_write = store.reads.size, self._before_write
+        for rewinder, ahead in self.rewinders:
+            rewinder.go(tick, player_id if ahead else NOBODY, player_id == NOBODY)
+
+    def back(self) -> None:
+        for rewinder, _ in self.rewinders:
+            rewinder.back()
+        if self._store.reads is self._log:
+            self._store.reads = None
+        self._store.before_write, self._log.size = None, 0
+        self._reads.clear()
+
+    def _before_write(self, column: Column, row: int, was_read: bool | None = None) -> None:
+        """A caller that knows whether the new value follows from the field says so."""
+        for rewinder, _ in self.rewinders:
+            past = rewinder.is_past(column, row)
+            if past and (self._was_read(column, row) if was_read is None else was_read):
+                raise RuntimeError(
+                    f"{column.kind.label} was read as it was in the past, so a write here could "
+                    "move the object back there; write it after the `with` block"
+                )
+            rewinder.release(column, row)
+
+    def _was_read(self, column: Column, row: int) -> bool:
+        if (log := self._store.reads) is not None:
+            new = log.items[self._scanned : log.size]
+            self._reads.update(zip(new[::2], new[1::2], strict=True))
+            self._scanned = log.size
+        return (row, column.index) in self._reads
 
 
 def _is_ahead(shape: Shape, column: Column) -> bool:

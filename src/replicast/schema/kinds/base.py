@@ -39,6 +39,11 @@ class Id(int):
     __slots__ = ()
 
 
+def as_id(target: Any, classes: tuple[type, ...]) -> Any:
+    """A `Resolve` that puts ids for objects. One that was never spawned has none, and stays."""
+    return target if isinstance(target, Id) else Id(target.__entity__.id) or target
+
+
 class NonFinite(NamedTuple):
     """A NaN or an infinity in a value."""
 

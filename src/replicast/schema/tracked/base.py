@@ -15,13 +15,11 @@ a record, `_known`, of its contents as its own methods left them. Only the recor
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Final, NamedTuple, Protocol
+from typing import Any, Final, NamedTuple, Protocol
 
 from replicast.kernel.bits import BitReader, BitWriter
+from replicast.schema.kinds.base import Kind, Resolve
 from replicast.schema.tracked.crowds import Census
-
-if TYPE_CHECKING:
-    from replicast.schema.kinds.base import Kind, Resolve
 
 DESCEND: Final = 0
 STEP_BITS: Final = 2
@@ -34,6 +32,7 @@ class Edit(NamedTuple):
     target: Tracked
     added: Collection[Any]
     removed: Collection[Any]
+    start: int = 0  # in a list
 
     @property
     def kind(self) -> Kind:
@@ -51,6 +50,9 @@ class Parent(Protocol):
 
     def _foresee(self, edits: Iterable[Edit]) -> None:
         """Raise if any of these edits, made in turn, would be refused for its weight or numbers."""
+
+    def _shadow_of(self, child: Tracked) -> Any:
+        """The collection that has the ids of the absent objects in `child`, or None."""
 
 
 class Tracked:
@@ -87,6 +89,17 @@ class Tracked:
     def _foresee(self, edits: Iterable[Edit]) -> None:
         if self._parent is not None:
             self._parent._foresee(edits)
+
+    def _shadow(self) -> Any:
+        """Its counterpart with ids for references, if its field names objects that are absent."""
+        return None if self._parent is None else self._parent._shadow_of(self)
+
+    def _shadow_of(self, child: Tracked) -> Any:
+        raise NotImplementedError
+
+    def _repeat(self, edit: Edit) -> None:
+        """Make the edit that is about to be made in the collection whose shadow this is."""
+        raise NotImplementedError
 
     def _checked(self, items: Iterable[Any], leaving: Iterable[Any] = ()) -> list[Any]:
         """Items as they will be held. Those that are `leaving`, or have left, are not copied."""

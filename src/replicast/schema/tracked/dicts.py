@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from itertools import chain, takewhile
 from operator import is_
-from typing import TYPE_CHECKING, Any, Final, Self, SupportsIndex
+from typing import Any, Final, Self, SupportsIndex
 
 from replicast.kernel.bits import BitReader, BitWriter
+from replicast.schema.kinds.base import Resolve, as_id
 from replicast.schema.tracked.base import (
     DESCEND,
     STEP_BITS,
@@ -18,9 +19,6 @@ from replicast.schema.tracked.base import (
     recorded,
     replay_in,
 )
-
-if TYPE_CHECKING:
-    from replicast.schema.kinds.base import Resolve
 
 PUT: Final = 1
 DELETE: Final = 2
@@ -76,7 +74,11 @@ class TrackedDict(TrackedKeys, dict[Any, Any]):
         dict.pop(self, key, None)
 
     def __setitem__(self, key: Any, item: Any) -> None:
-        if key not in self or self[key] is not item:
+        if (
+            key not in self
+            or self[key] is not item
+            or (item is None and self._shadow() is not None)
+        ):
             key = self._kind.check_key(key)
             self._put(key, *self._checked([item]))
             self._prefer(item, self[key])
@@ -124,7 +126,7 @@ class TrackedDict(TrackedKeys, dict[Any, Any]):
         return dict.popitem(self)
 
     def clear(self) -> None:
-        if self or self._known:
+        if self or self._known or self._shadow():
             self._begin(CLEAR, {}, self._known)
             self._become({})
 
@@ -157,6 +159,18 @@ class TrackedDict(TrackedKeys, dict[Any, Any]):
         if out is not None:
             self._kind.key.write(out, child._key)
         return out
+
+    def _shadow_of(self, child: Tracked) -> Any:
+        shadow = self._shadow()
+        return None if shadow is None else shadow[self._kind.key.link(child._key, as_id)]
+
+    def _repeat(self, edit: Edit) -> None:
+        if edit.removed is edit.target._known:
+            self.clear()
+        elif edit.added:
+            self._put(*self._kind.link(edit.added, as_id).popitem())
+        else:
+            self._delete(*self._kind.link(edit.removed, as_id))
 
     def _replay(self, source: BitReader) -> None:
         step = source.bits(STEP_BITS)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Final, Self, SupportsIndex
+from typing import Any, Final, Self, SupportsIndex
 
 from replicast.kernel.bits import BitReader, BitWriter
+from replicast.schema.kinds.base import Resolve, as_id
 from replicast.schema.tracked.base import (
     DESCEND,
     STEP_BITS,
@@ -17,9 +18,6 @@ from replicast.schema.tracked.base import (
     recorded,
     replay_in,
 )
-
-if TYPE_CHECKING:
-    from replicast.schema.kinds.base import Resolve
 
 SPLICE: Final = 1
 APPEND: Final = 2
@@ -46,8 +44,8 @@ class TrackedList(Tracked, list[Any]):
         if len(self) != len(self._known):
             self._catch_up()
         self._kind.require_room(len(self) - (stop - start) + len(items))
-        appending = start == len(self)
-        out = self._begin(APPEND if appending else SPLICE, items, self._known[start:stop])
+        appending, edit = start == len(self), Edit(self, items, self._known[start:stop], start)
+        out = self._ascend(APPEND if appending else SPLICE, edit)
         if out is not None:
             if not appending:
                 out.small(start, 3)
@@ -93,7 +91,8 @@ class TrackedList(Tracked, list[Any]):
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if not isinstance(index, slice):
-            if self[at := self._position(index)] is not value:
+            at = self._position(index)
+            if self[at] is not value or (value is None and self._shadow() is not None):
                 self._splice(at, at + 1, self._checked([value]))
                 self._prefer(value, self[at])
         elif index.step in (None, 1):
@@ -138,10 +137,27 @@ class TrackedList(Tracked, list[Any]):
         self._splice(0, len(self), [])
 
     def sort(self, *, key: Any = None, reverse: bool = False) -> None:
-        self[:] = sorted(self, key=key, reverse=reverse)
+        if self._shadow() is None:
+            self[:] = sorted(self, key=key, reverse=reverse)
+        else:
+            keys = list(self if key is None else map(key, self))
+            self._reorder(sorted(range(len(self)), key=keys.__getitem__, reverse=reverse))
 
     def reverse(self) -> None:
-        self[:] = self[::-1]
+        if self._shadow() is None:
+            self[:] = self[::-1]
+        else:
+            self._reorder(range(len(self))[::-1])
+
+    def _reorder(self, order: Sequence[int]) -> None:
+        """Move the shadow's items too, since absent objects all read as None here."""
+        self._catch_up()
+        items, shadow = [self[at] for at in order], self._shadow()
+        if shadow is None:
+            self[:] = items
+        else:
+            shadow._splice(0, len(shadow), [shadow[at] for at in order])
+            self._hold(0, len(self), items)
 
     def __iadd__(self, items: Iterable[Any]) -> Self:  # type: ignore[misc]
         self.extend(items)
@@ -183,6 +199,14 @@ class TrackedList(Tracked, list[Any]):
         if out is not None:
             out.small(self._index_of(child), 3)
         return out
+
+    def _shadow_of(self, child: Tracked) -> Any:
+        shadow = self._shadow()
+        return None if shadow is None else shadow[self._index_of(child)]
+
+    def _repeat(self, edit: Edit) -> None:
+        items = [self._kind.item.link(item, as_id) for item in edit.added]
+        self._splice(edit.start, edit.start + len(edit.removed), items)
 
     def _replay(self, source: BitReader) -> None:
         step = source.bits(STEP_BITS)

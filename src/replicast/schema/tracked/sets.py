@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from collections.abc import Set as AbstractSet
-from typing import TYPE_CHECKING, Any, Final, Self, SupportsIndex
+from contextvars import ContextVar
+from typing import Any, Final, Self, SupportsIndex
 
 from replicast.kernel.bits import BitReader
-from replicast.schema.tracked.base import STEP_BITS, TrackedKeys
-
-if TYPE_CHECKING:
-    from replicast.schema.kinds.base import Resolve
+from replicast.kernel.entity import Body
+from replicast.schema.kinds.base import Resolve, as_id
+from replicast.schema.tracked.base import STEP_BITS, Edit, TrackedKeys
 
 EXCHANGE: Final = 1
 CLEAR: Final = 2
+
+SORTING: Final = ContextVar("SORTING", default=False)
+"""Whether sets give their members in an order that is the same on every peer, as in a match."""
 
 
 class TrackedSet(TrackedKeys, set[Any]):
@@ -30,6 +33,17 @@ class TrackedSet(TrackedKeys, set[Any]):
         set.update(self, items)
         self._known = set(self)
         return self
+
+    def __iter__(self) -> Iterator[Any]:
+        members = set.__iter__(self)
+        return iter(sorted(members, key=self._rank)) if SORTING.get() else members
+
+    def _rank(self, member: Any) -> tuple[int, Any]:
+        if isinstance(member, Body):
+            return 0, member.__entity__.id
+        if isinstance(member, int | str | bytes):
+            return 0, member
+        return 1, self._kind.item.pack(member)
 
     def _exchange(self, removed: AbstractSet[Any], added: AbstractSet[Any]) -> None:
         gone, new = removed & self._known, added - self._known
@@ -69,13 +83,16 @@ class TrackedSet(TrackedKeys, set[Any]):
     def pop(self) -> Any:
         if not self:
             raise KeyError("pop from an empty set")
-        item = set.pop(self)  # which, unlike iterating, does not start over each time
-        set.add(self, item)
+        if SORTING.get():
+            item = min(set.__iter__(self), key=self._rank)
+        else:
+            item = set.pop(self)  # which, unlike iterating, does not start over each time
+            set.add(self, item)
         self._exchange({item}, set())
         return item
 
     def clear(self) -> None:
-        if self or self._known:
+        if self or self._known or self._shadow():
             self._begin(CLEAR, (), self._known)
             self._become(set())
 
@@ -113,6 +130,12 @@ class TrackedSet(TrackedKeys, set[Any]):
 
     def __repr__(self) -> str:
         return repr(set(self))
+
+    def _repeat(self, edit: Edit) -> None:
+        if edit.removed is edit.target._known:
+            self.clear()
+        else:
+            self._exchange(self._kind.link(edit.removed, as_id), self._kind.link(edit.added, as_id))
 
     def _replay(self, source: BitReader) -> None:
         if source.bits(STEP_BITS) == CLEAR:

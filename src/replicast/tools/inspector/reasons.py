@@ -77,7 +77,7 @@ def _verdict(entity: Entity, guest: Guest) -> Verdict:
         return Verdict(standing, f"it is part of {label(entity.parent)}, of which: {why}")
     tied = [(own, entity), *((_alone(each, guest), each) for each in entity.tie or ())]
     verdict, decider = max(tied, key=lambda pair: pair[0].standing)
-    if verdict.standing != OWN:
+    if verdict.standing != OWN or own.standing == FORBIDDEN:
         barred = [pair for pair in tied if pair[0].standing == FORBIDDEN]
         verdict, decider = barred[0] if barred else (verdict, decider)
     if decider is entity:

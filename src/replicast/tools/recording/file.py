@@ -27,6 +27,7 @@ from zlib import crc32
 from replicast.kernel.bits import MOST_TICKS, Malformed
 from replicast.replication.sections import join, split
 from replicast.schema.formats import ENCODING, unreadable
+from replicast.system.files import private_opener
 
 MAGIC: Final = b"\x89replicast recording\r\n\x1a\n"  # as in PNG, a text-mode copy shows
 VERSION: Final = 1
@@ -60,7 +61,7 @@ class FileWriter:
         if not overwrite and path.is_file() and path.stat().st_size:
             raise FileExistsError(f"{path} exists; choose another name, or pass overwrite=True")
         self.size = 0
-        self._file = path.open("wb", buffering=0)
+        self._file = open(path, "wb", buffering=0, opener=private_opener)  # noqa: SIM115
         self._crc = 0
         self._tick = 0
         self._index = bytearray()

@@ -1,0 +1,22 @@
+"""Files that hold secrets."""
+
+from __future__ import annotations
+
+import os
+import stat
+from typing import Final
+
+OWNER_ONLY: Final = 0o600
+
+
+def private_opener(path: str, flags: int) -> int:
+    """An `opener` for `open` that lets only this user read the file, also if it is an old one."""
+    descriptor = os.open(path, flags & ~os.O_TRUNC, OWNER_ONLY)
+    try:
+        if flags & os.O_TRUNC and stat.S_ISREG(os.fstat(descriptor).st_mode):
+            os.chmod(path, OWNER_ONLY)
+            os.ftruncate(descriptor, 0)
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor
