@@ -123,6 +123,7 @@ def test_a_crowd_that_is_slow_to_admit_does_not_hold_up_a_tick():
 def test_a_kick_arrives_after_the_last_message():
     rig = Rig(loss=0.2)
     client = rig.join()
+    rig.net.run_until(lambda: rig["0,0"].players[0].ready and rig["0,0"].players[0].connected)
     events = record(client, Count, rc.Disconnected)
     rig["0,0"].send(Count(number=1))
     rig["0,0"].players[0].kick("go away")

@@ -35,7 +35,7 @@ from replicast.lockstep import Confirmed, MatchFileError, Replay
 from replicast.testing import Bus, Network
 from replicast.tools import Playback, RecordingError, export_json
 
-NEWER = [(0, "has format 2, and this .* format 1"), (1, "has encoding 2, and this .* encoding 1")]
+NEWER = [(0, "has format 2, and this .* format 1"), (1, "has encoding 3, and this .* encoding 2")]
 
 
 def samples(kind):
@@ -175,7 +175,7 @@ def test_a_newer_cluster(log, which, words):
     [
         ("journal.VERSION", "its log has format 2, and this replicast reads format 1"),
         ("stamps.VERSION", "its checkpoint has format 3, and this replicast reads format 2"),
-        ("stamps.ENCODING", "its checkpoint has encoding 2, and this replicast reads encoding 1"),
+        ("stamps.ENCODING", "its checkpoint has encoding 3, and this replicast reads encoding 2"),
     ],
 )
 def test_a_newer_zone_is_neither_claimed_nor_set_back(monkeypatch, number, words):
@@ -219,7 +219,8 @@ def test_a_schema(sample, capsys):
 
 @pytest.mark.parametrize(("which", "words"), NEWER)
 def test_a_newer_schema(tmp_path, capsys, which, words):
-    newer = json.loads(current("schema").read_bytes()) | {("version", "encoding")[which]: 2}
+    newer = json.loads(current("schema").read_bytes())
+    newer[("version", "encoding")[which]] += 1
     (path := tmp_path / "new.json").write_text(json.dumps(newer))
     assert cli.main(["schema", str(path)]) == 1
     assert re.search(words, capsys.readouterr().err)

@@ -90,6 +90,20 @@ def test_a_kick_comes_after_all_that_was_written_before_it_and_nothing_else(kind
     assert copy_of(kept, bo).password == "after"
 
 
+def test_a_kick_during_an_outage_is_still_a_kick():
+    game = Hosted("server", timeout=1, grace=0)
+    ada = game.join()
+    game.net.partition(ada, game.host)
+    game.net.pause(ada)
+    game.host.send(Say())
+    game.players[0].kick()
+    game.net.run(1.5)
+    game.net.heal()
+    game.net.resume(ada)
+    game.net.run(1)
+    assert ada.reason.cause is rc.Cause.KICKED
+
+
 def test_a_kick_asks_the_rules_about_what_it_delivers():
     game = Hosted("server")
     game.host.rule(Board)(lambda board, player: "secret" not in board.password)

@@ -5,6 +5,7 @@ from games import copy_of, join, player_of, record, serve, settle
 
 import replicast as rc
 from replicast.testing import Network
+from replicast.tools import Playback, Recorder
 
 
 class Loot(rc.Replica, position="pos"):
@@ -143,3 +144,17 @@ def test_a_move_does_not_lift_the_fog_of_war(net):
     player.see_around(far, 10)
     settle(net, 1)
     assert copy_of(far, ada)
+
+
+def test_a_recording_lists_the_players_of_its_own_world(net, tmp_path):
+    server, schema = serve(net, Loot)
+    cave, _, bo = server.add_world("cave"), join(net, schema, "ada"), join(net, schema, "bo")
+    ticks = []
+    with Recorder(server, tmp_path / "game.rec"):
+        for world in (cave, server.world, cave):
+            player_of(bo, server).move_to(world)
+            net.run(0.2)
+            ticks.append(server.tick)
+    with Playback(tmp_path / "game.rec", schema, network=net) as playback:
+        counts = [playback.seek(tick) or len(playback.world.players) for tick in ticks * 2]
+        assert counts == [1, 2, 1] * 2 and len(playback.players) == 2

@@ -25,6 +25,7 @@ def state_of(node):
     return {
         "ready": node.ready,
         "code": node.code,
+        "invite": getattr(node, "invite", None),
         "reason": getattr(node, "reason", None),
         "is_host": getattr(node, "is_host", None),
         "players": len(node.players),

@@ -109,9 +109,13 @@ def test_games_are_found_on_their_own_lan_with_no_rendezvous(stage, internet):
     server = stage.actor(attic, "Server", address="0.0.0.0:7777", lan="attic", max_players=4)
     browsers = [stage.actor(machine, "LanBrowser") for machine in (kitchen, kitchen)]
     game = {"name": "attic", "address": "192.168.1.10:7777", "max_players": 4, "mesh": False}
+    game["invite"] = server.until("invite")
+    assert game["invite"].startswith("192.168.1.10:7777#")
     for browser in browsers:
         browser.until(games=[game | {"player_count": 0}])
-    stage.actor(kitchen, "Client", address=game["address"], timeout=PATIENCE).until("ready")
+    stage.actor(kitchen, "Client", address=game["invite"], token="x", timeout=PATIENCE).until(
+        "ready"
+    )
     browsers[0].until(games=[game | {"player_count": 1}])
     server.popen.stdin.close()
     browsers[0].until(games=[])

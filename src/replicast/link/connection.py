@@ -204,7 +204,9 @@ class Connection(Line):
             if (self.channels.ordered_received >= count and not uncounted) or now >= deadline:
                 self._end(now, ending)
             return True
-        if self._packets.is_exhausted():
+        if silent and self._finishing is not None:  # or the peer would try to come back
+            self.close(now, *self._finishing)
+        elif self._packets.is_exhausted():
             self._abort(now, Cause.TIMED_OUT, "packets have long gone unacknowledged")
         elif silent:
             self._abort(now, Cause.TIMED_OUT, f"nothing was heard for {self._port.timeout:g} s")

@@ -8,7 +8,7 @@ from typing import Final
 
 # Of bit streams, values, frames, state packets, notes, greetings and a schema's description.
 # A release that raises it goes on reading the earlier ones.
-ENCODING: Final = 1
+ENCODING: Final = 2  # which only adds to 1: a teleport's step in a frame, and further notes
 
 
 def unreadable(version: object, encoding: object, known: int) -> str | None:

@@ -153,7 +153,8 @@ class Recorder(Attachment):
             self._drop_shadow()
         node, letters, self._letters = self._node, self._letters, []
         self._tick = max(self._tick, node.tick)
-        self._tape_for(self._home).write(self._tick, node.tick, letters, node.players)
+        tape = self._tape_for(self._home)
+        tape.write(self._tick, node.tick, letters + self._locate(tape, node.players), node.players)
 
     def _updated(self) -> None:
         if not self._node._steward.hosting and (self._shadow is not None or self._node.ready):
@@ -180,7 +181,8 @@ class Recorder(Attachment):
     def _write_shadowed(self, shadow: Shadow) -> None:
         (letters, players), self._shadowed = self._shadowed, ([], ())
         shadow.commit()
-        self._tape_for(shadow.home).write(self._tick, shadow.commits, letters, players)
+        tape = self._tape_for(shadow.home)
+        tape.write(self._tick, shadow.commits, letters + self._locate(tape, players), players)
         shadow.home.finish_tick()
 
     def _drop_shadow(self) -> None:
@@ -188,6 +190,11 @@ class Recorder(Attachment):
         if shadow is not None:
             shadow.close()
             self._write_shadowed(shadow)
+
+    def _locate(self, tape: Tape, players: Sequence[Player]) -> list[Letter]:
+        here = set(self._home.world.players)
+        absent = set(self._node.players) - here
+        return tape.locate(tuple(player.id for player in players if player in absent))
 
     def _tape_for(self, home: Home) -> Tape:
         if self._tape is None or self._tape.home is not home:

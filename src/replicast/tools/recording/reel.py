@@ -49,6 +49,7 @@ class Reel(Follower):
         self.receiver = self._splicer = _Splicer(self, visitor)
         self._seeking = False
         self._present: dict[int, str] = {}  # the players, as the records read so far have them
+        self._elsewhere: set[int] = set()  # those of them who are in other worlds
         self._causes: dict[int, str] = {}
         for store in visitor.home.stores:
             store.kept = False
@@ -65,10 +66,13 @@ class Reel(Follower):
     def set_scene(self, setting: dict[str, Any]) -> None:
         self._home.name = str(setting["world"])
         self._present = {int(id): str(name) for id, name in setting["players"]}
+        self._elsewhere = set(map(int, setting.get("elsewhere", ())))
 
     def early_note(self, note: Any) -> None:
         if isinstance(note, notes.Arrived):
             self._present[note.player] = note.name
+        elif isinstance(note, notes.Whereabouts):
+            self._elsewhere = set(note.elsewhere)
         else:
             super().early_note(note)
 
@@ -91,6 +95,7 @@ class Reel(Follower):
             company.arrive(id, present[id])
         gone = [id for id in company.players if id not in present]
         company.players = {id: company.players[id] for id in (*present, *gone)}
+        company.locate(present.keys() - self._elsewhere, self._elsewhere)
         return [notes.Departed(id, causes.get(id, Cause.CLOSED.value)) for id in gone]
 
     # Objects

@@ -16,6 +16,7 @@ from replicast.kernel.docket import Docket
 from replicast.kernel.interest import Interest
 from replicast.nodes.player import Player
 from replicast.replication.home import Home
+from replicast.replication.notes import Whereabouts, pack_note
 from replicast.replication.sender import Letter, Sender, routes_for
 from replicast.schema.agreement import Agreement
 from replicast.tools.recording.file import KEYFRAME, TICK, FileWriter
@@ -36,6 +37,7 @@ class Tape:
         self._sender: Sender | None = None
         self._packets = 0
         self._world = home.name
+        self._elsewhere: tuple[int, ...] = ()  # the players who are in other worlds
         self._keyframe_at = 0  # the file's size at which the next is due
 
     def write(
@@ -59,12 +61,18 @@ class Tape:
             "world": self._world,
             "tick_rate": float(self.home._tick_rate),
             "players": [[player.id, player.name] for player in players],
+            "elsewhere": self._elsewhere,
         }
         start = self._file.size
         parts = self._take(self._sender, commit, letters)
         self._file.write(KEYFRAME, tick, [json.dumps(setting).encode(), *parts])
         size = self._file.size
         self._keyframe_at = size + max(LEAST_SPACING, KEYFRAME_SPACING * (size - start))
+
+    def locate(self, elsewhere: tuple[int, ...]) -> list[Letter]:
+        """Note which players are in other worlds. Returns what the next tick must say of that."""
+        former, self._elsewhere = self._elsewhere, elsewhere
+        return [] if former == elsewhere else [Letter(pack_note(Whereabouts((), elsewhere)))]
 
     def _take(self, sender: Sender, commit: int, letters: list[Letter]) -> list[bytes]:
         sender.letters += letters
