@@ -1,6 +1,8 @@
 """Bugs that random games have found, cut down. A seed stops playing the same game once an action
 is added, and these do not."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from games import copy_of, join, player_of, record, serve, settle
 
@@ -156,3 +158,26 @@ def test_a_maker_gets_back_what_was_given_away_before_its_despawn_arrived(net, g
     settle(net)
 
     assert [each.net.owner for each in client.world.all(Flare)] == [None]
+
+
+@pytest.mark.parametrize("second", ["agrees", "defers"])
+def test_a_thread_can_answer_a_deferred_login_while_a_later_handler_runs(net, second):
+    server, schema = serve(net, Mine)
+    requests = record(server, rc.JoinRequested)
+    server.on(rc.JoinRequested)(lambda request: request.defer())
+
+    @server.on(rc.JoinRequested)
+    def take_a_while(request):
+        if second == "defers":
+            request.defer()
+        with ThreadPoolExecutor() as pool:  # the first handler's answer
+            pool.submit(request.admit, account="ada").result()
+
+    client = rc.Client(schema, server.invite, network=net)
+    net.run(1)
+    if second == "defers":
+        assert not server.players
+        requests[0].admit()
+        net.run(1)
+
+    assert client.ready and server.players[0].account == "ada"

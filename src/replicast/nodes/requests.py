@@ -10,6 +10,7 @@ from typing import Any, Final, Generic, TypeVar
 from replicast.nodes.events import Event
 from replicast.nodes.player import Account, Player
 from replicast.schema.replica import Replica
+from replicast.system.threads import current_thread
 
 MAX_ACCOUNT: Final = 256  # characters, or digits
 REFUSED: Final = "the host refused"
@@ -25,7 +26,8 @@ class Decision:
     account: Account | None = None
     handling: bool = True  # whether its handlers have yet to finish
     deferring: bool = False  # whether the handler that is running has put off its answer
-    awaited: int = 0  # how many finished handlers still owe an answer
+    awaited: int = 0  # how many handlers have put off their answer, and still owe it
+    thread: int = field(default_factory=current_thread)  # that the handlers run on
 
     @property
     def final(self) -> bool:
@@ -35,11 +37,25 @@ class Decision:
     def handled(self, result: object) -> bool:
         """Whether a handler's result is a yes. Raises TypeError for one that would come late."""
         deferred, self.deferring = self.deferring, False
-        self.awaited += deferred
         if not deferred and (inspect.isawaitable(result) or hasattr(result, "add_done_callback")):
             advice = "only a JoinRequested can wait for one, after request.defer()"
             raise TypeError(f"a request's handler returned a task; {advice}")
         return result is None or bool(result)
+
+    def defer(self) -> None:
+        """The handler that is running will answer later."""
+        if not self.deferring:
+            self.deferring = True
+            self.awaited += 1
+
+    def agree(self) -> None:
+        """Count a yes. On the handlers' thread, and while they run, it is the running one's."""
+        if self.handling and self.thread == current_thread():
+            if not self.deferring:
+                return
+            self.deferring = False
+        if self.awaited:
+            self.awaited -= 1
 
     def fail(self, reason: str = REFUSED) -> None:
         """Refuse, and keep any reason that has been given already."""
@@ -97,10 +113,7 @@ class JoinRequested(Request):
             except (TypeError, ValueError):
                 decision.fail()
                 raise
-        if decision.handling:
-            decision.deferring = False
-        else:
-            decision.awaited -= 1
+        decision.agree()
 
     def defer(self) -> None:
         """Leave the decision to a later `admit` or `refuse`, as when a login service is asked.
@@ -109,7 +122,7 @@ class JoinRequested(Request):
         """
         if not self._decision.handling:
             raise self._too_late("defer")
-        self._decision.deferring = True
+        self._decision.defer()
 
 
 @dataclass(slots=True)
