@@ -1,6 +1,7 @@
 """Bugs that random games have found, cut down. A seed stops playing the same game once an action
 is added, and these do not."""
 
+import heapq
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -181,3 +182,18 @@ def test_a_thread_can_answer_a_deferred_login_while_a_later_handler_runs(net, se
         net.run(1)
 
     assert client.ready and server.players[0].account == "ada"
+
+
+class Queue(rc.Replica, authority=rc.OWNER):
+    jobs: list[int] = rc.field(default_factory=list)
+
+
+def test_a_list_that_heapq_changed_before_the_spawn_goes_to_its_owner(net):
+    server, schema = serve(net, Queue)
+    client, queue = join(net, schema), Queue()
+
+    heapq.heappush(queue.jobs, 1)
+    server.spawn(queue, player_of(client, server))
+    settle(net)
+
+    assert queue.jobs == copy_of(queue, client).jobs == [1]

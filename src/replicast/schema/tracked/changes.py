@@ -29,7 +29,7 @@ class ChangeFinder:
 
     def start(self, row: int, value: Any) -> None:
         """Note a row's new value, which the game may have changed or kept before the spawn."""
-        if self._sweep is not None:
+        if self._sweep is not None or self.needs_reads:
             self._catch_up(value, False)
         if self.needs_reads:
             self.lent[row] = None
