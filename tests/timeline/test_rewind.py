@@ -140,6 +140,26 @@ def test_the_past_has_only_what_the_player_could_see(net):
         assert past.all(Drone) == [old]
 
 
+def test_a_fresh_download_does_not_change_what_the_player_could_see_before_it():
+    net = Network(latency=0.1, step=1 / RATE)
+    server, client, *_ = solo(net)
+    (player,) = server.players
+    kept, shown, hidden = (server.spawn(Drone()) for _ in range(3))
+    server.hide(shown, player)
+    net.run(3)
+    player.hold()
+    client.refresh()
+    net.run(0.5)
+
+    server.show(shown, player)
+    server.hide(hidden, player)
+    player.release()
+    net.run(1 / RATE)
+
+    with server.rewind(player) as past:
+        assert past.all(Drone) == [kept, hidden]
+
+
 @pytest.mark.parametrize("frames", [(0, 25, 50), (0, 4, 8)])
 def test_a_rewind_does_not_slide_an_object_along_a_teleport(frames):
     net = poor_line()

@@ -136,6 +136,13 @@ class View:
                 counts[entity.store.index] = 0
             self._enter(entity, True)
 
+    def pass_log_on(self) -> ViewLog:
+        """Log that all it holds leaves in the next tick, when a new view's download begins."""
+        for entity in self.scene.seats if self.log.opened_at else ():
+            if entity is not None and self.holds(entity):
+                self.log.record(entity.seat, self.tick + 1, True)
+        return self.log
+
     def _expect_rows(self, entity: Entity, count: int) -> None:
         """That many objects of its class are about to enter."""
         route = self._route(entity)
@@ -238,7 +245,7 @@ class View:
         route = self._route(entity)
         if self._held.get(entity.seat) >= 0:
             self._drop_rows(entity, route)
-        elif not download and entity.born != self.tick:
+        elif not (download and self.tick == self.log.opened_at) and entity.born != self.tick:
             self.log.record(entity.seat, self.tick, False)
         self._held.put(entity.seat, HELD)
         if self.ghosts:

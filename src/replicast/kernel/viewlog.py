@@ -8,8 +8,8 @@ from replicast.kernel.containers import IntList
 class ViewLog:
     """The changes to a view in at least the last `keep` ticks.
 
-    Downloads, spawns and despawns are not listed, since `opened_at` and an object's own birth
-    tell those. `continued` says that the viewer had this world already, from another host.
+    The first download, spawns and despawns are not listed, since `opened_at` and an object's own
+    birth tell those. `continued` says that the viewer had this world already, from another host.
     """
 
     def __init__(self, keep: int, continued: bool) -> None:

@@ -115,7 +115,7 @@ class Sender:
     ) -> None:
         """Start afresh: the next tick sends all that `interest` wants. `owned` is the player's."""
         if self.view is not None and self.view.scene is home.scene:
-            log = self.view.log
+            log = self.view.pass_log_on()
         else:
             log = ViewLog(home.window + 1, self.eager or interest.meshed)
         self.close()
