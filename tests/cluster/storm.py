@@ -8,6 +8,16 @@ from cluster.realm import Count, Cursor, Pack, Rig, Shield, Ship, atlas, record,
 import replicast as rc
 
 STEP = 1 / 60
+WAITS = (0, 0, 0.05, 0.4)  # seconds that the login service takes
+STRANGER = "stranger"  # the token that it refuses
+FAILED = (rc.Cause.NO_ANSWER, rc.Cause.NO_ZONE)  # how a login may end in a storm
+
+
+def answer(request):
+    if request.token == STRANGER:
+        request.refuse()
+    else:
+        request.admit(account=request.token)
 
 
 class Storm:
@@ -17,6 +27,8 @@ class Storm:
         self.random = random = Random(seed)
         self.heard = {}  # by player: the numbers that any zone has had from them
         self.violations = []
+        self.deferred = []  # requests, with the time at which each is answered
+        self.players = {}  # by account: the ids that zones have announced as joined
         game = atlas(
             self.setup, columns=2, rows=2, lease=0.6, checkpoint=1.0, tick_rate=20, grace=60
         )
@@ -25,33 +37,104 @@ class Storm:
             "max_payload": random.choice([4096, 1 << 20]),
         }
         self.rig = rig = Rig(game, seed, bus, step=STEP, jitter=0.01)
-        self.clients = [rig.join(f"player{n}", gateway=n % 2) for n in range(3)]
-        self.restored = [record(client, rc.Restored) for client in self.clients]
-        self.despawns = [record(client, rc.Despawned) for client in self.clients]
-        self.cursors = [client.spawn(Cursor()) for client in self.clients]
+        rig.net.attach(self)
+        self.clients, self.restored, self.despawns = {}, {}, {}  # by account
+        self.strangers = []
+        self.formers = []  # the clients whose accounts have logged in again
+        for number in range(3):
+            self.log_in(f"player{number}", number % 2)
+        rig.net.run_until(lambda: all(client.ready for client in self.clients.values()))
+        self.cursors = {
+            name: client.spawn(Cursor()).net.id for name, client in self.clients.items()
+        }
         rig.net.run(0.3)
         for zone in rig.zones.values():
             zone.checkpoint()
         rig.net.run(0.3)
         self.ids = {obj.net.id for zone in rig.zones.values() for obj in zone.world}
+        self.ships = {name: rig.ship_of(client).net.id for name, client in self.clients.items()}
         self.sent = 0
 
     def setup(self, zone):
         setup(zone)
         zone.on(Count)(lambda m: self.heard.setdefault(m.net.sender.name, []).append(m.number))
         zone.on(rc.Violation)(self.violations.append)
+        zone.on(rc.JoinRequested)(self.ask)
+        zone.on(rc.Joined)(
+            lambda e: self.players.setdefault(e.player.account, set()).add(e.player.id)
+        )
         ships = [zone.spawn(Ship(pos=self.spot())) for _ in range(4)]
         zone.tie(ships[0], ships[1], zone.spawn(Pack()))
         zone.share(ships[2])
+
+    # Logins
+
+    def dial(self, token, gateway):
+        invite, net = self.rig.gateways[gateway].invite, self.rig.net
+        return rc.Client(self.rig.atlas.schema, invite, name=token, token=token, network=net)
+
+    def log_in(self, account, gateway):
+        """The account's former client, if it has one, says no more, and may have crashed."""
+        if (former := self.clients.get(account)) is not None:
+            self.formers.append((account, former))
+            if not former.closed and self.random.random() < 0.5:
+                self.rig.net.crash(former)
+        client = self.clients[account] = self.dial(account, gateway)
+        self.restored[account] = record(client, rc.Restored)
+        self.despawns[account] = record(client, rc.Despawned)
+        return client
+
+    def ask(self, request):
+        if wait := self.random.choice(WAITS):
+            request.defer()
+            self.deferred.append((self.rig.net.now + wait, request))
+        else:
+            answer(request)
+
+    def update(self):
+        """The network calls this at each step, as it does a node's."""
+        while self.deferred and self.deferred[0][0] <= self.rig.net.now:
+            answer(self.deferred.pop(0)[1])
+
+    def try_a_login(self):
+        gateway = self.random.randrange(2)
+        account = self.random.choice([STRANGER, *self.clients])
+        if self.rig.gateways[gateway].ready and account == STRANGER:
+            self.strangers.append(self.dial(STRANGER, gateway))
+        elif self.rig.gateways[gateway].ready and self.clients[account].ready:
+            self.log_in(account, gateway)
+
+    def finish_logins(self):
+        """A login may have failed with its gateway or its zone, and is then made again."""
+        for account, client in list(self.clients.items()):
+            self.rig.net.run_until(lambda client=client: client.ready or client.closed, 30)
+            if client.closed:
+                assert not self.despawns[account] and client.reason.cause in FAILED, client.reason
+                again = self.log_in(account, 0)
+                self.rig.net.run_until(lambda again=again: again.ready)
+
+    def take_over_in_calm(self):
+        """With every zone up, a login finds its player in whichever of them has it."""
+        for account in [each for each in self.clients if len(self.players[each]) == 1][:1]:
+            former, net = self.clients[account], self.rig.net
+            owned = {obj.net.id for obj in former.world if obj.net.mine}
+            client = self.log_in(account, 1)
+            net.run_until(lambda client=client: client.ready)
+            assert client.player.id == former.player.id, f"{account} is a new player"
+            assert client.zone == former.zone
+            assert {obj.net.id for obj in client.world if obj.net.mine} == owned
+
+    # Play
 
     def spot(self):
         return self.random.uniform(70, 130), self.random.uniform(70, 130)
 
     def speak(self):
-        for client, cursor in zip(self.clients, self.cursors, strict=True):
+        for account, client in self.clients.items():
             client.send(Count(number=self.sent))
-            with suppress(rc.AuthorityError):  # between a restored zone's word and its download
-                cursor.count += 1
+            if cursor := client.world.get(self.cursors[account]):
+                with suppress(rc.AuthorityError):  # between a restored zone's word and its download
+                    cursor.count += 1
         self.sent += 1
 
     def play(self):
@@ -104,6 +187,8 @@ class Storm:
             self.play()
             if self.random.random() < 0.08:
                 self.upset()
+            if self.random.random() < 0.015:
+                self.try_a_login()
             rig.net.run(3 * STEP)
             running = [
                 name for worker in rig.workers for name, z in worker.zones.items() if z.ready
@@ -113,17 +198,39 @@ class Storm:
         rig.net.loss = rig.bus.loss = 0
         rig.bus.heal()
         rig.worker()
-        rig.settle(6)
+        rig.net.run(6)
+        self.finish_logins()
+        self.take_over_in_calm()
+        assert not any(stranger.ready for stranger in self.strangers)
+        for stranger in self.strangers:
+            stranger.close()
+        for account, former in self.formers:
+            if len(self.players[account]) > 1 and former in rig.net.nodes:
+                former.close()  # it may wait out its grace period for a player who has given way
+        rig.settle(0.5)
         self.speak()  # a restore may have cost a player all that they said before
         rig.net.run(0.5)
         self.judge()
 
     def judge(self):
-        assert not self.violations
+        """An account whose zone was out of reach at a login has had a second player."""
+        assert not self.violations and self.players.keys() == self.clients.keys()
         zones = self.rig.zones.values()
-        assert sorted(obj.net.id for zone in zones for obj in zone.world) == sorted(self.ids)
-        for client, restored, gone in zip(self.clients, self.restored, self.despawns, strict=True):
-            numbers = self.heard[client.player.name]
+        doubled = {account for account, ids in self.players.items() if len(ids) > 1}
+        excused = {self.cursors[account] for account in doubled}
+        excused |= {self.ships[account] for account in doubled}
+        objects = [obj for zone in zones for obj in zone.world]
+        ids = [obj.net.id for obj in objects if getattr(obj, "name", "") not in doubled]
+        assert sorted(id for id in ids if id not in excused) == sorted(self.ids - excused)
+        for zone in zones:
+            assert len({player.account for player in zone.players}) == len(zone.players)
+        for account, former in self.formers:
+            assert account in doubled or former not in self.rig.net.nodes or former.closed
+        for account, client in self.clients.items():
+            numbers, gone = self.heard[account], self.despawns[account]
             assert client.ready and numbers[-1] == self.sent - 1
-            assert numbers == (sorted(set(numbers)) if restored else list(range(self.sent)))
+            whole = not self.restored[account] and account not in dict(self.formers)
+            if account in doubled:  # and each of its players had an order of their own
+                numbers = sorted(numbers)
+            assert numbers == (list(range(self.sent)) if whole else sorted(set(numbers)))
             assert all(type(e.obj) is Shield for e in gone if e.obj.net.owner is client.player)

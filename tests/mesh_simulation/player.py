@@ -5,6 +5,7 @@ from collections import defaultdict
 from mesh_game import Bullet, Crate, Door, Note, Shield, Ship, start
 
 import replicast as rc
+from mesh_simulation.logins import STRANGER
 from mesh_simulation.scouting import SCHEMA, Runner, Scout, Scouting
 
 DOORS = 3
@@ -12,15 +13,19 @@ IN_FLIGHT = 0.3  # seconds by which an owner's last state has been presented
 
 
 class Player:
-    def __init__(self, run, name, join):
+    def __init__(self, run, name, join, former=None):
+        """`former` has the same account, and is to be taken over."""
         self.run, self.random = run, run.random
-        self.peer = peer = start(run.net, name, join, SCHEMA)
+        self.account = former.account if former else name
+        self.former = former
+        self.outgoing = False  # whether its account is logging in again
+        self.peer = peer = start(run.net, name, join, SCHEMA, token=self.account)
         peer.smoothing = self.random.choice(["interpolate", "off"])
         self.objects = {}  # every object that it has had, by id
         self.destroyed = set()
         self.beats = {}  # by id: the owner and the beat when it last looked
         self.hearsay = {}  # by id: the host that had the last word on a departed player's object
-        self.sent = defaultdict(int)  # by the receiver's id
+        self.sent = former.sent if former else defaultdict(int)  # by the receiver's id
         self.received = defaultdict(int)
         self.joined = []
         self.readies = 0
@@ -34,7 +39,9 @@ class Player:
         peer.on(rc.Ready)(self._ready)
         peer.on(rc.Tick)(self._tick)
         peer.on(Note)(self._note)
-        for kind in (rc.Violation, rc.Disconnected, rc.Unmatched, rc.Interrupted):
+        peer.on(rc.JoinRequested)(run.logins.ask)
+        peer.on(rc.Disconnected)(self._disconnected)
+        for kind in (rc.Violation, rc.Unmatched, rc.Interrupted):
             peer.on(kind)(lambda event: self.fail(f"was told {event}"))
         self.scouting = Scouting(self) if run.scouts else None
 
@@ -42,6 +49,16 @@ class Player:
         self.run.faults.append(f"at {self.run.net.now:.2f} s, {self.peer} {what}")
 
     # Checks
+
+    def _disconnected(self, event):
+        """Of two peers with one account, the former goes, unless it has become the host."""
+        if self.outgoing and event.reason.cause is rc.Cause.REPLACED:
+            self.run.players.remove(self)
+        elif self.former and event.reason == "this account is hosting the game":
+            self.run.players.remove(self)
+            self.former.outgoing = False
+        else:
+            self.fail(f"was told {event}")
 
     def _spawned(self, event):
         id = event.obj.net.id
@@ -58,9 +75,10 @@ class Player:
         self.destroyed.add(event.obj.net.id)
 
     def _changed(self, event):
-        """A gift may take an object back to the host's copy, and a crash may undo hearsay."""
+        """A gift or a takeover may go back to the host's copy, and a crash may undo hearsay."""
         obj, id = event.obj, event.obj.net.id
-        excused = id in self.run.given or self.hearsay.get(id) in self.run.crashed
+        taken_over = obj.net.owner and obj.net.owner.id in self.run.logged_in_again
+        excused = taken_over or id in self.run.given or self.hearsay.get(id) in self.run.crashed
         if not excused and getattr(obj, "beat", 0) < event.old.get("beat", 0):
             self.fail(f"saw {obj!r} #{id} go back from {event.old['beat']}")
         self._note_source(obj)
@@ -75,15 +93,21 @@ class Player:
     def _joined(self, event):
         if event.player in self.joined:
             self.fail(f"heard twice that {event.player} joined")
+        if event.player.name == STRANGER:
+            self.fail("heard that a stranger has joined")
         self.joined.append(event.player)
 
     def _ready(self, event):
         self.readies += 1
+        if self.former:
+            self.run.logged_in_again.add(self.peer.player.id)
         self.peer.spawn(Ship(name=self.peer.player.name), self.peer.player)
 
     def _note(self, note):
         sender = note.net.sender.id
         self.received[sender] += 1
+        if {sender, self.peer.player.id} & self.run.logged_in_again:  # some may have been lost
+            self.received[sender] = max(self.received[sender], note.number)
         if note.number != self.received[sender]:
             self.fail(f"got note {note.number} from {sender}, not {self.received[sender]}")
         named = self.run.named.get((sender, self.peer.player.id, note.number))

@@ -6,8 +6,10 @@ from random import Random
 
 from mesh_game import TIMEOUT, Door, settled
 
+import replicast as rc
+from mesh_simulation.logins import STRANGER, LoginService, Takeover
 from mesh_simulation.player import Player
-from mesh_simulation.scouting import Keys, Runner, Scout
+from mesh_simulation.scouting import SCHEMA, Keys, Runner, Scout
 from replicast.testing import Network
 
 MOST_PEERS = 8
@@ -31,6 +33,12 @@ class Run:
         self.gone_at, self.crashed = {}, []  # by players' ids
         self.scouts = random.random() < 0.5
         self.hidden, self.roamers = {}, set()  # by a scout's and a viewer's id; scouts' ids
+        self.logged_in_again = set()  # players' ids
+        self.upsets = 0  # crashes, leavings and changes of host
+        self.logins = LoginService(self)
+        self.net.attach(self.logins)
+        self._strangers = []
+        self._is_cut = False
         self._started = 0
         self._trace = trace
 
@@ -43,13 +51,18 @@ class Run:
             self.cut()
         for _ in range(random.randint(1, 4)):
             net.run(random.choice([0.02, 0.1, 0.3, 1, TIMEOUT]) + random.uniform(0, 0.2))
-            random.choices(
-                [self.crash_host, self.crash, self.leave, self.join, self.hand_over],
-                [4, 2, 2, 2, 2],
-            )[0]()
-        net.run_until(self._at_peace, 30)
+            goings = [self.crash_host, self.crash, self.leave, self.hand_over]
+            comings = [self.join, self.take_over, self.join_as_a_stranger]
+            weights = [4, 2, 2, 2, *([0, 0, 0] if self._is_cut else [2, 4, 1])]
+            random.choices(goings + comings, weights)[0]()
+        net.run_until(self.is_at_peace, 30)
         net.run(0.5)
+        for stranger in self._strangers:
+            assert not stranger.ready
+            stranger.close()
         self.playing = False
+        for player in self.players:  # so that each count ends on a note that cannot be lost
+            player.write()
         if self.scouts:
             self._race()
         net.run(2)
@@ -66,26 +79,48 @@ class Run:
             self._trace.write(f"{self.net.now:6.2f} {what} {player.peer}\n")
 
     def _inside(self):
-        return [player for player in self.players if player.peer.ready]
+        return [player for player in self.players if player.peer.ready and not player.outgoing]
 
-    def join(self):
+    def join(self, former=None):
         """Through the last one in, who is spared until the joiner knows of others."""
         self._started += 1
         inside = self._inside() or self.players
         self._guide = inside[-1] if inside else None
-        player = Player(self, f"p{self._started}", self._guide and self._guide.peer.address)
+        player = Player(self, f"p{self._started}", self._guide and self._guide.peer.invite, former)
         player.guide = self._guide
         self.players.append(player)
         self._say("join", player)
+        return player
+
+    def take_over(self):
+        """Of anyone but the host, and the first peer, which was never admitted to an account."""
+        candidates = [p for p in self._victims() if p.peer.ready and p.peer.player.id > 1]
+        candidates = [p for p in candidates if not p.peer.is_host]
+        if candidates:
+            former = self.random.choice(candidates)
+            self._say("take over", former)
+            takeover, former.outgoing = Takeover(self, former), True
+            self.logged_in_again.add(former.peer.player.id)
+            takeover.watch(self.join(former))
+            if self.random.random() < 0.5:
+                self.net.crash(self._remove("crash", [former]))
+                self.upsets -= 1
+
+    def join_as_a_stranger(self):
+        if inside := self._inside():
+            address, invite = f"{STRANGER}{len(self._strangers)}:7777", inside[-1].peer.invite
+            options = {"name": STRANGER, "token": STRANGER, "network": self.net}
+            self._strangers.append(rc.Peer(SCHEMA, address, join=invite, **options))
 
     def _victims(self):
         guides = [player.guide for player in self.players if not player.peer.ready]
-        spared = [*guides, *getattr(self, "_relays", ())]
+        spared = [*guides, *getattr(self, "_relays", ()), *(p for p in self.players if p.outgoing)]
         return [p for p in self.players if p not in spared] if len(self._inside()) > 1 else []
 
     def _remove(self, what, victims):
         self._say(what, victim := victims[0])
         self.players.remove(victim)
+        self.upsets += 1
         if victim.readies:
             self.gone_at[id := victim.peer.player.id] = self.net.now
             self.crashed += [id] * (what == "crash")
@@ -112,6 +147,7 @@ class Run:
         for player in self.players:
             if player.peer.is_host:
                 self._say("hand over from", player)
+                self.upsets += 1
                 player.peer.hand_over(self.random.choice(player.peer.players))
 
     def cut(self):
@@ -121,13 +157,13 @@ class Run:
         self._say("from", other)
         self._relays = [relay]
         self.net.partition(one.peer, other.peer)
-        self.join = lambda: None  # the host might be one of the two
+        self._is_cut = True  # so nobody joins, as the host might be one of the two
 
     # The end
 
     def _race(self):
         """Whoever has been host, everyone's inputs still move their runner."""
-        self.net.run_until(self._at_peace, 30)
+        self.net.run_until(self.is_at_peace, 30)
         [host] = [player for player in self.players if player.peer.is_host]
         host.scouting.enter()
         starts = {runner: runner.x for runner in host.peer.world.all(Runner)}
@@ -137,7 +173,7 @@ class Run:
         for player in self.players:
             player.peer.set_input(Keys())
 
-    def _at_peace(self):
+    def is_at_peace(self):
         assert not self.faults, self.faults[0]
         peers = [player.peer for player in self.players]
         return all(peer.ready for peer in peers) and settled(peers)
@@ -158,7 +194,11 @@ class Run:
 
     def _judge(self):
         assert not self.faults, self.faults[0]
-        assert self._at_peace()
+        assert self.is_at_peace()
+        [host] = [player.peer for player in self.players if player.peer.is_host]
+        accounts = {player.peer.player.id: player.account for player in self.players}
+        assert all(each.account == accounts[each.id] for each in host.players if each.id > 1)
+        assert len(set(accounts.values())) == len(accounts), "an account has two players"
         worlds = [
             {obj.net.id for obj in player.peer.world if not isinstance(obj, Scout)}
             for player in self.players

@@ -1,0 +1,31 @@
+"""The mesh's simulation and the cluster's storm notice a login that fails to take a player over."""
+
+import pytest
+from cluster.storm import Storm
+
+from mesh_simulation.run import Run
+from replicast.cluster.admission import ZoneLogins
+from replicast.nodes.roster import Roster
+
+
+@pytest.fixture(autouse=True)
+def accounts_are_forgotten(monkeypatch):
+    enrol = Roster.enrol
+    monkeypatch.setattr(Roster, "enrol", lambda r, guest: (enrol(r, guest), r.accounts.clear()))
+
+
+def test_on_a_mesh():
+    run = Run(0)
+    run.playing = False
+    for _ in range(3):
+        run.join()
+    run.net.run_until(run.is_at_peace, 30)
+    run.take_over()
+    with pytest.raises(AssertionError, match="is a new player"):
+        run.net.run_until(run.is_at_peace, 30)
+
+
+def test_in_a_cluster(monkeypatch):
+    monkeypatch.setattr(ZoneLogins, "hear", lambda logins, message: None)
+    with pytest.raises(AssertionError, match="is a new player"):
+        Storm(0).take_over_in_calm()
