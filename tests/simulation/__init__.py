@@ -6,9 +6,17 @@ actions     the table of things that a server or a client does
 faults      the same for the network and the machines
 racing      inputs, and objects that are predicted or smooth, with their actions
 lives       despawns, pools and barrages, with their checkers
+logins      how each client logs in, and how the server's handlers answer
+admission   checkers for admission, accounts, seats and the deadline for loading
+requests    the server's answers to spawns and claims, with their checker
+quotas      players who spawn all that they may, with their checker
+closing     kicks, closes and long pauses, with their checkers
+worlds      moves, levels and spawns from an object's method, with their checker
 script      from a seed to a list of those, and from a failing list to a short one
 game        plays a script
 interest    who may see what, by brute force
-promises    a checker for each promise
+checker     what all checkers share
+promises    a checker for each promise; that of secrecy has a module of its own
 timing      checkers for inputs, clocks, smoothing, prediction and rewinding
+sabotage    breaks replicast on purpose, for the tests of the checkers
 """

@@ -5,8 +5,8 @@ import re
 import sys
 
 from simulation import script
+from simulation.checker import Broken
 from simulation.game import play
-from simulation.promises import Broken
 
 
 def say(*words):

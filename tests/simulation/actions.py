@@ -79,7 +79,7 @@ def place_door(turn):
 
 @action(1, by="client")
 def load_level(turn):
-    turn.machine.load([turn.pick(KEYS)])
+    turn.machine.load([turn.pick(KEYS)], finish=turn.dice.random() < 0.7)
 
 
 @action(1)
@@ -147,7 +147,8 @@ def move_everything(turn):
 
 @action(5)
 def give(turn):
-    turn.node.give(turn.object(*OWNABLE, "Door"), turn.player_or_none())
+    turn.node.give(obj := turn.object(*OWNABLE, "Door"), turn.player_or_none())
+    turn.game.promises.tell("giving", obj)
 
 
 @action(2)
@@ -172,7 +173,7 @@ def shoot(turn):
     turn.require(turn.node.ready and turn.machine.replicates)
     turn.require(len(turn.node.world) < MOST_OBJECTS)
     cls = turn.pick([turn.build.Bullet, turn.build.Mine])
-    turn.say(turn.node.spawn(cls(dud=turn.dice.random() < 0.2, log=[1])))
+    turn.say(turn.machine.spawn(cls(dud=turn.dice.random() < 0.2, log=[1])))
 
 
 @action(2, by="client")
@@ -337,36 +338,3 @@ def forget_kept(turn):
     obj = turn.object("Tower", "Mine")
     turn.require(not obj.net.in_view)
     turn.node.despawn(obj)
-
-
-# Worlds
-
-
-@action(1)
-def move_player(turn):
-    player, world = turn.player(), turn.world()
-    turn.require(player.world is not world)
-    turn.say(world.name)
-    player.move_to(world)
-    turn.game.interest.moved(player)
-
-
-@action(0.3)
-def hold_player(turn):
-    turn.player().hold()
-
-
-@action(1)
-def release_player(turn):
-    turn.player().release()
-
-
-@action(0.3)
-def add_or_remove_world(turn):
-    world = turn.node.worlds.get("annex")
-    if world is None:
-        turn.game.light_beacons(turn.node.add_world("annex"))
-    else:
-        turn.require(all(player.world is not world for player in turn.game.connected.values()))
-        turn.game.promises.authority.retiring(world)
-        turn.node.remove_world(world)

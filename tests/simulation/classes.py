@@ -151,6 +151,23 @@ def build(newer):
         shots: list[float] = rc.field(default_factory=list)
         health: int = rc.field(default=100, min=0, max=100, authority=rc.HOST)
 
+        def trigger(self, how):
+            if (machine := self.net.node.machine).hosting:
+                machine.game.promises.tell("triggered", self, how)
+
+        @rc.call(to=rc.HOST, by=rc.EVERYONE)
+        def inspect(self) -> None:
+            self.trigger("call")
+
+        def on_spawn(self, reason):
+            self.trigger("on_spawn")
+
+        def on_change(self, old):
+            self.trigger("on_change")
+
+        def on_despawn(self, reason):
+            self.trigger("on_despawn")
+
     class Bullet(Stamped, authority=rc.OWNER, owner_spawn=True, owner_despawn=True):
         dud: bool = False  # the server refuses these
         log: list[int] = rc.field(default_factory=list)
@@ -159,6 +176,7 @@ def build(newer):
 
     class Mine(Bullet, position="pos", orphans="stay", keep=True):
         pos: rc.Vec2 = rc.field(default=rc.Vec2(0, 0), precision=0.01)
+        freight: list[int] = rc.field(default_factory=list)  # is never changed
 
     class Diary(Stamped, authority=rc.OWNER, visible=rc.OWNER, orphans="stay"):
         tags: set[str] = rc.field(default_factory=set)

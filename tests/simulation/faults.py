@@ -1,6 +1,6 @@
 """What befalls the network and the machines. Each lasts until it is undone, or the next lull."""
 
-from simulation.promises import Checker
+from simulation.checker import Checker
 from simulation.script import action
 
 NARROW = 30_000  # bytes a second
@@ -36,11 +36,12 @@ def change_weather(turn):
 @action(0.5, by="fate")
 def partition(turn):
     turn.game.net.partition(turn.node, _remote(turn).node)
+    turn.game.partitioned = True
 
 
 @action(0.5, by="fate")
 def heal(turn):
-    turn.game.net.heal()
+    turn.game.heal()
 
 
 @action(0.5, by="fate")
@@ -61,12 +62,6 @@ def rebind(turn):
     turn.game.net.rebind(_remote(turn).node)
 
 
-@action(1, by="fate")
-def join(turn):
-    turn.require(len(turn.game.clients) < 5)
-    turn.say(turn.game.add_client(turn.dice))
-
-
 @action(0.2, by="fate")
 def leave(turn):
     turn.pick(turn.game.clients).node.close()
@@ -79,7 +74,7 @@ def crash(turn):
 
 @action(0.2)
 def kick(turn):
-    turn.player().kick("out")
+    turn.game.kick(turn.player())
 
 
 @action(0.15)

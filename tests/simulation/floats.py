@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import replicast as rc
 from replicast.nodes.post import letter_for
+from simulation.checker import Checker
 from simulation.classes import kind
-from simulation.promises import Checker
 from simulation.script import action
 
 FORBIDDEN = (math.nan, -math.inf)

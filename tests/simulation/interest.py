@@ -45,7 +45,9 @@ class Interest:
         return self._outlooks.setdefault(player.id, Outlook())
 
     def moved(self, player):
-        self._outlooks.pop(player.id, None)
+        """Their viewpoints stay behind, and having had any still keeps far objects from them."""
+        had_viewpoints = self.of(player).viewpoints is not None
+        self._outlooks[player.id] = Outlook(viewpoints={} if had_viewpoints else None)
 
     def tie(self, *objects):
         ids = {id for obj in objects for id in self.ties.get(obj.net.id, [obj.net.id])}
@@ -66,12 +68,12 @@ class Interest:
             return (obj.net.id + self.fog + player.id) % 4 > 0
         return kind(obj) != "Scout" or obj.cloak != player.id % 3
 
-    def sees(self, player, obj):
-        """True, False, or None where either is right."""
+    def sees(self, player, obj, anywhere=False):
+        """True, False, or None where either is right. With `anywhere`, distance does not count."""
         net = obj.net
         if net.parent is not None:
             allowed = self._standing(player, obj) is not Standing.FORBIDDEN
-            return allowed and self.sees(player, net.parent)
+            return allowed and self.sees(player, net.parent, anywhere)
         members = filter(None, map(net.world.get, self.ties.get(net.id, [net.id])))
         standings = [self._standing(player, member) for member in members]
         best = max(standings)
@@ -79,7 +81,7 @@ class Interest:
             return False
         if best is not Standing.OWN and Standing.FORBIDDEN in standings:
             return False
-        return None if best is Standing.EITHER else best >= Standing.SEEN
+        return anywhere or (None if best is Standing.EITHER else best >= Standing.SEEN)
 
     def _standing(self, player, obj):
         outlook, net = self.of(player), obj.net

@@ -4,9 +4,9 @@ from collections import Counter, deque
 
 import replicast as rc
 from simulation.actions import OWNABLE, SHIPS
+from simulation.checker import Checker
 from simulation.classes import kind
 from simulation.edits import EDITS, RISING
-from simulation.promises import Checker
 from simulation.script import action
 
 FINAL = ("stamp", "slow", "sure", "health", "mood", "order", "large", "log", "hold", "tags", "dial")
@@ -38,6 +38,7 @@ def _despawn_amid_writes(turn, obj):
 @action(3)
 def recycle(turn):
     _despawn_amid_writes(turn, obj := turn.object(*turn.pick([OWNABLE, SHIPS])))
+    turn.game.interest.despawned(obj, turn.node.players)  # while it has its former id
     if turn.dice.random() < 0.7:
         turn.say(turn.node.spawn(obj, turn.player_or_none(), world=obj.net.world))
 

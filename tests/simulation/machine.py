@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import replicast as rc
 from simulation.classes import kind
 from simulation.racing import Keyboard
+from simulation.requests import PROPOSED_HEALTH
 
 EVENTS = (
     *(rc.Tick, rc.Connected, rc.Joined, rc.Left, rc.Abandoned, rc.Interrupted, rc.Resumed),
@@ -15,20 +16,42 @@ EVENTS = (
 
 
 class Machine:
-    def __init__(self, game, name, node, build, *, cheats=False, replicates=True, clock=None):
+    def __init__(
+        self,
+        game,
+        name,
+        node,
+        build,
+        *,
+        login=None,
+        loading=False,
+        cheats=False,
+        replicates=True,
+        clock=None,
+    ):
         self.game, self.name, self.node, self.build = game, name, node, build
         self.hosting = isinstance(node, rc.Server)
         self.local = node.address == "local"
+        self.login = login
+        self.loading = loading
         self.cheats = cheats
         self.replicates = replicates
         self.clock = clock
         self.keyboard = Keyboard(self)
         self.paused = self.crashed = False
+        self.paused_until = 0.0  # before which nothing resumes it
+        self.made = set()  # the objects that it has spawned as a player
+        self.moves = 0
+        self.placed_in = {}  # for each door: the world's name, or "" before it had heard of any
+        self.loaded_in = None  # the same, for its last `loaded()`
+        self._level_known = False
         self.raises = False  # in its next handler
         self.figures = {}  # what each puppet mirrors
         self.turns = []  # to be taken in its next handler
         self._pool = []
         node.machine = self
+        for event in (rc.Ready, rc.Moved):
+            node.on(event)(self._arrive)
         for event in EVENTS:
             node.on(event)(lambda event: game.observe(self, event))
         if not self.hosting:
@@ -53,12 +76,24 @@ class Machine:
             self.figures[event.obj] = figure = SimpleNamespace(height=None)
             self.node.mirror(event.obj, figure)
 
-    def load(self, keys):
+    def _arrive(self, event):
+        self._level_known = True
+        self.moves += isinstance(event, rc.Moved)
+
+    def load(self, keys, finish=True):
+        level = self.node.world.name if self._level_known else ""
         for key in keys:
             with suppress(ValueError):  # it is placed already
-                self.node.place(self.build.Door(), key)
-        if not self.node.ready:
+                self.placed_in[self.node.place(self.build.Door(), key)] = level
+        if finish and not self.node.ready:
             self.node.loaded()
+            self.loaded_in = level
+
+    def spawn(self, obj):
+        """Spawn a bullet or a mine as a player, with a value for a field that is the server's."""
+        obj.health = PROPOSED_HEALTH
+        self.made.add(obj)
+        return self.node.spawn(obj)
 
     def writes(self, obj, name):
         """Whether this node has authority over a field, going by the classes' declarations."""
@@ -78,8 +113,9 @@ class Machine:
         self.game.net.pause(self.node)
 
     def resume(self):
-        self.paused = False
-        self.game.net.resume(self.node)
+        if self.game.net.now >= self.paused_until:
+            self.paused = False
+            self.game.net.resume(self.node)
 
     def crash(self):
         self.crashed = True

@@ -1,56 +1,15 @@
 """A checker for each promise. They know what the game did and was told, not how replicast works."""
 
 import hashlib
+import math
 import struct
 from collections import defaultdict
 
 import replicast as rc
-from simulation.classes import Called, disguise, everything, is_ally, kind
+from simulation.checker import Checker, Planted
+from simulation.classes import Called, everything, kind
 from simulation.edits import RISING
-
-
-class Broken(AssertionError):
-    def __init__(self, promise, detail, game):
-        self.promise, self.detail = promise, detail
-        super().__init__(
-            f"seed {game.seed} broke {promise!r} at {game.net.now:.3f} s: {detail}\n"
-            f"replay it, from tests/: python -m simulation --seeds {game.seed} --trace"
-        )
-
-
-class Planted(Exception):
-    """What a handler raises on purpose."""
-
-
-class Checker:
-    promise = ""
-
-    def __init__(self, game):
-        self.game = game
-
-    def fail(self, detail):
-        self.game.fail(self.promise, detail)
-
-    def saw(self, machine, event):
-        """A handler or a call runs on a node."""
-
-    def despawning(self, machine, obj):
-        """An action is about to despawn an object, and may then write to it or spawn it again."""
-
-    def ticked(self):
-        """The server is about to send a tick."""
-
-    def stepped(self):
-        """Every node has been updated."""
-
-    def unmet(self):
-        """What has yet to come true before a lull can end."""
-        return ()
-
-    def _players(self):
-        """The server's players whose clients are running, with their machines."""
-        pairs = ((player, self.game.machine_of(player)) for player in self.game.server.players)
-        return [(player, machine) for player, machine in pairs if machine.running]
+from simulation.secrecy import Secrecy
 
 
 def _name(obj):
@@ -64,7 +23,10 @@ def _key(obj):
 
 class Convergence(Checker):
     promise = "convergence"
-    EXPECTED = ("timed_out", "no_answer", "expired", "closed", "kicked", "full", "overflow")
+    EXPECTED = (
+        *("timed_out", "no_answer", "expired", "closed", "kicked", "overflow"),
+        *("full", "refused", "replaced", "wrong_key"),  # which the checkers of admission judge
+    )
 
     def saw(self, machine, event):
         if isinstance(event, rc.Diverged):
@@ -105,6 +67,7 @@ class WholeTicks(Checker):
         self._latest = {}  # the last of those that each client was told of, by reason
         self._announced = defaultdict(dict)  # each client's objects, going by its events
         self._ready = set()
+        self._kept_up_at = {}
 
     def saw(self, machine, event):
         if machine.hosting:
@@ -133,7 +96,8 @@ class WholeTicks(Checker):
         self._announced[machine][_key(obj)] = obj
         self._check_twin(machine, obj)
         if reason is rc.SpawnReason.CREATED and kind(obj) not in ("Bullet", "Mine", "Flare"):
-            if (order := self._order[obj.net.id]) < self._latest.get(machine, 0):
+            order = self._order.get(obj.net.id, math.inf)  # a closed server announces no more
+            if order < self._latest.get(machine, 0):
                 self.fail(f"{_name(obj)} was created out of order on {machine}")
             self._latest[machine] = order
 
@@ -141,7 +105,17 @@ class WholeTicks(Checker):
         if kind(obj) == "Beacon" and not (obj.twin and obj.twin.pair == obj.pair > 0):
             self.fail(f"a handler on {machine} saw {obj!r} without its twin")
 
+    def _note_congestion(self):
+        """A line that stays far behind may put spawns off, as a budget does."""
+        now = self.game.net.now
+        for player in self.game.connected.values():
+            if player.stats.backlog <= 16 << 10:
+                self._kept_up_at[player] = now
+            elif now - self._kept_up_at.setdefault(player, now) > 0.4:
+                self.game.interest.limited.add(player.id)
+
     def stepped(self):
+        self._note_congestion()
         for machine in self.game.clients:
             world = machine.node.world
             pairs = [beacon.pair for beacon in world.all(machine.build.Beacon)]
@@ -200,10 +174,15 @@ class Messages(Checker):
         self._replies = []
 
     def sent(self, machine, player, message):
-        client = self.game.machine_of(player)
+        client = self.game.machine_of(player) if machine.hosting else machine
         self._owed[client, machine.hosting, kind(message)][message.n] = None
         if machine.hosting and message.about is not None and kind(message) == "Letter":
             self._unsent.append((player, message.n, message.about, message.about.net.id))
+
+    def has_delivered(self, client, to_client, last):
+        """Whether every reliable message up to the number `last` has arrived."""
+        streams = (self._owed[client, to_client, name] for name in ("Letter", "Parcel"))
+        return all(n > last for owed in streams for n in owed)
 
     def awaits(self, reply, results):
         self._replies.append((reply, results))
@@ -254,6 +233,7 @@ class Messages(Checker):
 
 class Authority(Checker):
     promise = "authority"
+    QUOTAS = ("may spawn no more", "owns too much", "past max_weight")  # no client is told these
 
     def __init__(self, game):
         super().__init__(game)
@@ -267,7 +247,7 @@ class Authority(Checker):
     def saw(self, machine, event):
         match event if machine.hosting else None:
             case rc.Violation(player, detail) if not self.game.machine_of(player).cheats:
-                if "may spawn no more" not in detail:  # a limit that the client is not told of
+                if not any(quota in detail for quota in self.QUOTAS):
                     self.fail(f"{player} is honest, and was reported: {detail}")
             case rc.Despawned(obj) | rc.OwnerChanged(obj) if kind(obj) == "Beacon":
                 if obj not in self._retired:
@@ -284,72 +264,9 @@ class Authority(Checker):
 
     def _check_writer(self, obj, name):
         writer, owner = self.game.writers[getattr(obj, name)], obj.net.owner
-        names = [player.name for player in (owner, self._owners.get(obj)) if player]
+        names = [player.token for player in (owner, self._owners.get(obj)) if player]
         if writer and not writer.hosting and writer.name not in names:
             self.fail(f"{writer} wrote {_name(obj)}.{name}, which is owned by {owner}")
-
-
-class Secrecy(Checker):
-    """Lists what each player has been allowed at the end of any tick. It may hold nothing else."""
-
-    promise = "secrecy"
-
-    def __init__(self, game):
-        super().__init__(game)
-        self._allowed = defaultdict(set)
-        self._lately = {}  # what a kart, which has a rate, may still be sent as
-        self._finals = {}  # what each may be sent of an object as it goes, by client and id
-
-    def ticked(self):
-        game, lately = self.game, self._lately
-        worlds = {player.world for player in game.server.players} | {game.server.world}
-        karts = [kart for world in worlds for kart in world.all(game.host.build.Kart)]
-        period = round(game.limits["tick_rate"] / 5)
-        game.interest.trace(karts, period)
-        self._lately = {k: [*lately.get(k, ())[-period:], *self._facts(k)] for k in karts}
-        for player, machine in self._players():
-            allowed = self._allowed[machine]
-            for obj in everything(player.world):
-                if self.game.interest.sees(player, obj) is not False:
-                    allowed.update(self._facts(obj, player), self._lately.get(obj, ()))
-
-    def despawning(self, machine, obj):
-        """Its final values were at no tick's end. Nothing written from now on is allowed."""
-        for player, client in self._players() if machine.hosting else ():
-            self._finals.setdefault((client, obj.net.id), set(self._facts(obj, player)))
-
-    def _facts(self, obj, player=None):
-        """What a copy gives away, or with `player`, what the original may."""
-        id = obj.net.id
-        if hasattr(obj, "stamp"):
-            yield id, "stamp", obj.stamp
-        if getattr(obj, "secret", 0) and (not player or obj.net.owner is player):
-            yield id, "secret", obj.secret
-        if hasattr(obj, "plans"):
-            if not player or obj.net.owner is player:
-                yield from ((id, "plans", plan) for plan in obj.plans)
-            if obj.password and (not player or is_ally(obj, player)):
-                yield id, "password", obj.password
-            if player or obj.face:
-                yield id, "face", disguise(obj, player) if player else obj.face
-
-    def saw(self, machine, event):
-        if isinstance(event, rc.Despawned) and not event.obj.net.alive:
-            self.despawning(machine, event.obj)  # too late only where an action has told already
-        if machine.hosting or not isinstance(event, rc.Spawned | rc.Changed):
-            return
-        obj = event.obj
-        if kind(obj) == "Flare" and self.game.writers[obj.n] is machine:
-            return  # it may be its own prediction
-        if kind(obj) == "Rock":
-            return  # a rule at a rate lags
-        final = () if obj.net.alive else self._finals.get((machine, obj.net.id), ())
-        mine = obj.net.owner is machine.node.player
-        for fact in self._facts(obj):
-            _, name, value = fact
-            own = name == "stamp" and (self.game.writers[value] is machine or mine)
-            if fact not in self._allowed[machine] and fact not in final and not own:
-                self.fail(f"{machine} was sent {_name(obj)}.{name}, as {value!r:.40}")
 
 
 class Bounds(Checker):
@@ -369,12 +286,13 @@ class Bounds(Checker):
             self.fail("the server has missed a tick")
         if len(game.connected) > limits["max_players"]:
             self.fail(f"the server has {len(game.connected)} players")
-        for name, player in game.connected.items():
+        for player in game.connected.values():
+            client = game.machine_of(player)
             if player.stats.backlog > limits["backlog"]:
                 self.fail(f"{player.stats.backlog} bytes wait for {player}")
-            if game.machine_of(player).running or game.host.paused:
-                self._heard_at[name] = now
-            elif now - self._heard_at.setdefault(name, now) > self._patience():
+            if client.running or game.host.paused:
+                self._heard_at[client] = now
+            elif now - self._heard_at.setdefault(client, now) > self._patience():
                 self.fail(f"{player} has long been silent, and is still there")
 
     def _patience(self):
@@ -435,6 +353,9 @@ class Promises:
         self.one_thread = OneThread(game)
         self.repeatable = Repeatable(game, like)
         self._all = [*vars(self).values(), *(checker(game) for checker in others)]
+
+    def __getitem__(self, cls):
+        return next(checker for checker in self._all if type(checker) is cls)
 
     def tell(self, what, *arguments):
         for checker in self._all:

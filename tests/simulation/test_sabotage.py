@@ -13,7 +13,7 @@ from replicast.nodes.announcer import Announcer
 from replicast.nodes.customs import Customs
 from replicast.nodes.follower import Follower
 from replicast.nodes.outlook import Outlook
-from replicast.nodes.reception import Reception
+from replicast.nodes.seats import Seats
 from replicast.nodes.steward import Steward
 from replicast.replication.backlog import SpawnBacklog
 from replicast.replication.home import Home
@@ -28,19 +28,10 @@ from replicast.timeline.rewind import TimeMachine
 from replicast.timeline.screen import Screen
 from replicast.timeline.stage import Stage
 from replicast.timeline.transitions import Transitions
-from simulation import game, script
-from simulation.promises import Broken
+from simulation.sabotage import Sabotage, require_caught
 
-SABOTAGE = []
-
-
-def breaks(promise, cls, method, *actions):
-    """The function takes the method's place, and is given the real one first."""
-
-    def register(function):
-        SABOTAGE.append(pytest.param(promise, cls, method, actions, function, id=function.__name__))
-
-    return register
+SABOTAGE = Sabotage()
+breaks = SABOTAGE.breaks
 
 
 @breaks("convergence", Sender, "land", "write", "change_weather")
@@ -155,10 +146,9 @@ def a_secret_written_after_the_despawn_is_sent(real, home, entity, fate):
     real(home, entity, fate)
 
 
-@breaks("bounds", Reception, "admit", "join")
-def a_full_server_admits_more(real, reception, hello):
-    vars(reception._roster.limits)["max_players"] = 99
-    return real(reception, hello)
+@breaks("bounds", Seats, "objection", "join", max_players=2, max_per_address=None)
+def a_full_server_admits_more(real, seats, host):
+    return None
 
 
 @breaks("one thread", Announcer, "raise_errors", "raise_in_a_handler", "spawn")
@@ -221,16 +211,6 @@ def a_rewind_goes_by_the_present_view(real, view, tick):
     return lambda entity: 0 < entity.born <= tick and view.holds(entity)
 
 
-@pytest.mark.parametrize(("promise", "cls", "method", "actions", "function"), SABOTAGE)
-def test_a_checker_catches_it_when(monkeypatch, promise, cls, method, actions, function):
-    real = getattr(cls, method)
-    monkeypatch.setattr(cls, method, lambda *args, **named: function(real, *args, **named))
-    monkeypatch.setattr(game, "LONGEST_LULL", 10)
-
-    with pytest.raises(Broken) as caught:
-        for seed in range(10):
-            lines = script.write(seed, only=actions)
-            game.play(seed, lines, like=game.play(seed, lines) if promise == "repeatable" else None)
-
-    assert caught.value.promise == promise, caught.value
-    assert f"python -m simulation --seeds {seed}" in str(caught.value)
+@pytest.mark.parametrize("case", SABOTAGE)
+def test_a_checker_catches_it_when(monkeypatch, case):
+    require_caught(monkeypatch, *case)

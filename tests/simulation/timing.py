@@ -4,8 +4,8 @@ import math
 from collections import Counter
 
 import replicast as rc
+from simulation.checker import Checker
 from simulation.classes import Stepped, kind
-from simulation.promises import Checker
 from simulation.racing import BERTH_TICKS, racers_of
 
 LEEWAY = 0.25  # seconds of input that a player may catch up on
@@ -174,6 +174,8 @@ class Rewinding(Checker):
             self.fail(f"{player} saw {missing} at tick {tick}, and the rewind leaves them out")
 
     def saw(self, machine, event):
+        if isinstance(event, rc.Connected):  # a takeover's client has seen none of that
+            self._views = {key: ids for key, ids in self._views.items() if key[0] != event.player}
         if not machine.hosting or kind(event) != "Keys":
             return
         server, player, phases = self.game.server, event.net.sender, self.game.course.phases

@@ -5,6 +5,7 @@ from random import Random
 
 import replicast as rc
 from simulation.classes import everything, kind
+from simulation.closing import Closing
 from simulation.script import TABLE
 
 
@@ -23,6 +24,7 @@ class Turn:
         """Act now, between updates, or in the middle of whatever the node next announces."""
         game, by = self.game, TABLE[self._line.action].by
         with contextlib.suppress(Pass):
+            self.require(by != "fate" or not game.promises[Closing].pending)
             self.machine = self.pick(game.clients) if by == "client" else game.host
             self.node, self.build = self.machine.node, self.machine.build
             if by != "fate" and self.dice.random() < 0.5:
@@ -33,6 +35,7 @@ class Turn:
     def take(self):
         with contextlib.suppress(Pass):
             self.require(self.machine.running)
+            self.game.server_turns += TABLE[self._line.action].by == "server"
             TABLE[self._line.action].run(self)
             self.game.note(self.machine, self._line.action, *self._said)
 
@@ -81,6 +84,8 @@ def brief(thing):
         return f"{kind(thing)}({getattr(thing, 'n', '')})"
     if isinstance(thing, rc.Changed):
         return f"Changed({brief(thing.obj)}, {', '.join(thing.old)})"
+    if isinstance(thing, rc.JoinRequested):
+        return f"JoinRequested({thing.token}, {thing.address})"
     if fields := getattr(thing, "__match_args__", None):
         return f"{kind(thing)}({', '.join(brief(getattr(thing, name)) for name in fields)})"
     return str(thing)
