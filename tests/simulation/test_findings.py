@@ -63,11 +63,17 @@ def test_a_value_that_its_rate_holds_up_goes_with_the_object_to_a_new_owner(net)
     assert gun.heat == copy_of(gun, client).heat == 9
 
 
+class Drone(rc.Replica, position="pos"):
+    pos: rc.Vec2 = rc.Vec2()
+    speed: int = 0
+
+
 def test_an_object_seen_only_through_a_tie_leaves_in_the_tick_in_which_the_other_is_despawned(net):
-    server, schema = serve(net, Bullet)
+    server, schema = serve(net, Drone)
     client = join(net, schema)
-    own, other = server.spawn(Bullet(), player_of(client, server)), server.spawn(Bullet())
-    other.net.groups = {"enemies"}
+    player = player_of(client, server)
+    player.see_around(server.spawn(Drone(), player), 10)
+    own, other = server.spawn(Drone(), player), server.spawn(Drone(pos=(500, 0)))
     server.tie(own, other)
     settle(net)
     copy = copy_of(other, client)
@@ -175,13 +181,14 @@ def test_a_thread_can_answer_a_deferred_login_while_a_later_handler_runs(net, se
             pool.submit(request.admit, account="ada").result()
 
     client = rc.Client(schema, server.invite, network=net)
-    net.run(1)
+    net.run_until(lambda: requests)
     if second == "defers":
+        net.run(1)
         assert not server.players
         requests[0].admit()
-        net.run(1)
+    net.run_until(lambda: client.ready)
 
-    assert client.ready and server.players[0].account == "ada"
+    assert server.players[0].account == "ada"
 
 
 class Queue(rc.Replica, authority=rc.OWNER):
