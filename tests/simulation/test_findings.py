@@ -204,3 +204,23 @@ def test_a_list_that_heapq_changed_before_the_spawn_goes_to_its_owner(net):
     settle(net)
 
     assert queue.jobs == copy_of(queue, client).jobs == [1]
+
+
+def test_a_list_can_be_assigned_taken_away_and_despawned_between_two_of_a_clients_ticks(net):
+    server, schema = serve(net, Queue)
+    client = join(net, schema)
+    queue = server.spawn(Queue(), player_of(client, server))
+    settle(net)
+    net.loss = 0
+    net.pause(client)
+    server.give(queue, None)
+    net.run(0.2)
+    copy = copy_of(queue, client)
+    server.despawn(queue)
+    net.run(0.5)
+
+    copy.jobs = [1]
+    net.resume(client)
+    settle(net)
+
+    assert client.ready and not copy.net.alive

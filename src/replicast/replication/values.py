@@ -239,6 +239,8 @@ class FieldValues(Blobs):
     # The sender's side
 
     def commit(self, row: int) -> bool:
+        if self.values[row] is None and not self.publishes(row):
+            return False  # this node wrote it, then lost the right to, and then the object
         kind, journal = self.kind, self._journals.get(row)
         self._tidy(row)
         if self.limited and journal and journal.edits and journal.edits.weight > MAX_WEIGHT:
