@@ -33,7 +33,7 @@ TRIALS = {
     "schema.kinds.composites.LAST_SERIAL": [_IDS + "a_player_whose_block_is_full"],
     "nodes.greetings.MAX_NAME": [_VALUES + "name_and_token"],
     "nodes.greetings.MAX_TOKEN": [_VALUES + "name_and_token"],
-    "system.addresses.LEAST_SHARE": [_ADMISSION + "a_lan_party", _ADMISSION + "one_address"],
+    "transport.addresses.LEAST_SHARE": [_ADMISSION + "a_lan_party", _ADMISSION + "one_address"],
     "nodes.requests.MAX_ACCOUNT": [_ADMISSION + "an_account_that"],
     "nodes.admission.DEFER_TIMEOUT": [_ADMISSION + "a_deferred_request_ends"],
     "Server.load_timeout": [_ADMISSION + "that_takes_ten_minutes"],
@@ -93,7 +93,7 @@ TRIALS = {
     "link.wire.MAX_DATAGRAM": [_LINK + "datagram"],
     "link.wire.MIN_DATAGRAM": ["link/test_mtu.py::test_a_path_below_the_floor"],
     "link.connection.STALL_SECONDS": ["link/test_mtu.py::test_a_peer_that_is_heard_but"],
-    "system.pktinfo.MAX_SENDERS": ["link/test_interfaces.py::test_many_senders"],
+    "transport.pktinfo.MAX_SENDERS": ["link/test_interfaces.py::test_many_senders"],
     "link.wire.MAX_GREETING": [_LINK + "greeting"],
     "kernel.pacing.MAX_RATE": [_LINK + "rate"],
     "kernel.flight.MAX_IN_FLIGHT": [_LINK + "in_flight"],
@@ -164,7 +164,7 @@ TRIALS = {
     "tools.inspector.desk.MOST_WAITING": [_TOOLS + "requests"],
     "tools.inspector.web.PATIENCE": [_TOOLS + "requests"],
     "tools.inspector.objects.LONGEST_VALUE": [_TOOLS + "value"],
-    "system.impaired.MAX_DELAYED": [_LINK + "datagrams_held_back_and_read"],
+    "system.conditioner.MAX_DELAYED": [_LINK + "datagrams_held_back_and_read"],
     "testing.fabric.RECEIVE_BUFFER": ["link/test_fabric.py::test_a_paused_node_finds"],
 }
 

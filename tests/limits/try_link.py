@@ -8,7 +8,7 @@ from link.rig import Guest, Host, Pair
 
 from replicast.kernel.outgoing import varint
 from replicast.link import STATE, Cause, Channel, Channels, admission, pipe, wire
-from replicast.system import Conditions, Wrapper, impaired
+from replicast.system import Conditions, NetworkWrapper, conditioner
 from replicast.testing.fabric import Fabric
 
 MiB = 1 << 20
@@ -149,7 +149,7 @@ def test_handshakes():
 
 @pytest.mark.parametrize("place", [8, 9])
 def test_addresses(place):
-    class Names(Wrapper):
+    class Names(NetworkWrapper):
         def lookup(self, address):
             found = [*((f"dead{n}", 7777) for n in range(place - 1)), ("server", 7777)]
             return SimpleNamespace(poll=lambda: found)
@@ -176,7 +176,7 @@ def test_unread():
 def test_datagrams_held_back_and_read():
     net = Fabric()
     far = net.listen(("far", 1))
-    near = impaired.Impaired(net, Conditions(latency=1)).listen(("near", 1))
+    near = conditioner.ConditionedNetwork(net, Conditions(latency=1)).listen(("near", 1))
     for count in [4096] * 16 + [1]:
         for _ in range(count):
             far.send(b"x", near.address)

@@ -14,7 +14,7 @@ from replicast.link import (
     Refusal,
     Welcome,
 )
-from replicast.system import Network, format_address, parse_address
+from replicast.system import NetworkBackend, format_address, parse_address
 from replicast.testing.fabric import Fabric
 
 BAD = {"latency": 0.05, "jitter": 0.025, "loss": 0.3, "duplicate": 0.05}
@@ -51,7 +51,7 @@ class Side:
 
 
 class Host:
-    def __init__(self, net: Network, address: str = "server:7777", **options) -> None:
+    def __init__(self, net: NetworkBackend, address: str = "server:7777", **options) -> None:
         self.net = net
         self.counters = Counters()
         self.endpoint = Endpoint(net, net.listen(parse_address(address)), self.counters, **options)
@@ -81,7 +81,7 @@ class Host:
 
 
 class Guest:
-    def __init__(self, net: Network, address: str = "server:7777", **options) -> None:
+    def __init__(self, net: NetworkBackend, address: str = "server:7777", **options) -> None:
         self.net = net
         self.counters = Counters()
         options = {"hello": b"hello", "channels": Channels(), **options}

@@ -2,7 +2,7 @@ from itertools import groupby
 
 import pytest
 
-from replicast.system import Conditions, Impaired, format_address
+from replicast.system import ConditionedNetwork, Conditions, format_address
 from replicast.testing.fabric import RECEIVE_BUFFER, Fabric
 
 
@@ -147,7 +147,7 @@ def test_a_mistyped_condition_or_predicate_raises():
 
 def test_conditions_laid_over_a_network_act_in_both_directions_and_a_close_flushes():
     net = Fabric()
-    a, b = Listener(Impaired(net, Conditions(latency=0.1)), "a"), Listener(net, "b")
+    a, b = Listener(ConditionedNetwork(net, Conditions(latency=0.1)), "a"), Listener(net, "b")
     a.tell(b)
     b.tell(a)
     net.run(0.2)

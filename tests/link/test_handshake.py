@@ -13,7 +13,7 @@ from replicast.link import (
     wire,
 )
 from replicast.link.wire import Kind
-from replicast.system import Wrapper
+from replicast.system import NetworkWrapper
 from replicast.testing.fabric import Fabric
 
 
@@ -202,7 +202,7 @@ def test_a_thousand_clients_behind_one_address_all_get_in():
 
 
 def test_one_address_that_knocks_without_end_does_not_keep_another_waiting(monkeypatch):
-    class Campus(Wrapper):
+    class Campus(NetworkWrapper):
         def open(self, remote):
             return self.listen(("campus", 0))
 

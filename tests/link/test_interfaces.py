@@ -13,8 +13,9 @@ from link.test_system import IPV6
 
 import replicast as rc
 from replicast.cluster import Atlas, Gateway, LocalBus, Worker
-from replicast.system import RealNetwork, parse_address, pktinfo
+from replicast.system import RealNetwork, parse_address
 from replicast.testing.fabric import Fabric
+from replicast.transport import pktinfo
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it needs 127.0.0.2 on loopback")
 NET = RealNetwork()

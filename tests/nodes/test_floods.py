@@ -13,7 +13,7 @@ from replicast.link import STATE, Channel, shares
 from replicast.nodes import builds, conveyor, roster
 from replicast.replication import notes, receiver
 from replicast.replication.sender import MAX_NOTES_UPWARD
-from replicast.system import Wrapper
+from replicast.system import NetworkWrapper
 from replicast.testing import Network
 
 
@@ -32,7 +32,7 @@ class Shout(rc.Message, delivery="unordered"):
 SCHEMA = rc.Schema("test", [Kite, Chat])
 
 
-class Slow(Wrapper):
+class Slow(NetworkWrapper):
     """A machine on which `cost` seconds pass between any two looks at the clock."""
 
     cost = spent = 0.0

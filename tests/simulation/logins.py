@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import replicast as rc
-from replicast.system import Wrapper
+from replicast.system import NetworkWrapper
 from simulation.script import action
 
 ACCOUNTS = ("ada", "bo", 7, "7")
@@ -53,7 +53,7 @@ def random_login(dice, account, host):
     return Login(account, host, answer, hold=dice.random() < 0.15, patient=dice.random() < 0.1)
 
 
-class AtHost(Wrapper):
+class AtHost(NetworkWrapper):
     """The simulated network, for a client whose socket has a given host."""
 
     def __init__(self, network, host):

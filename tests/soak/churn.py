@@ -13,7 +13,7 @@ from random import Random
 import replicast as rc
 from replicast.cluster import Atlas, Gateway, LocalBus, Tiles, Worker
 from replicast.rendezvous import Rendezvous
-from replicast.system import RealNetwork, Wrapper
+from replicast.system import NetworkWrapper, RealNetwork
 from soak.census import Census
 from soak.game import SCHEMA, TILE, Flag, Hosting, Playing, Ship, no_warnings
 
@@ -31,7 +31,7 @@ MOST_PER_JOIN = 0.5
 MOST_BYTES, MOST_RESIDENT = 128 << 10, 4 << 20
 
 
-class Machine(Wrapper):
+class Machine(NetworkWrapper):
     """A visitor's network, from which the plug can be pulled."""
 
     def __init__(self, network):

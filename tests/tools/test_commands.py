@@ -15,7 +15,7 @@ from tools import space
 
 import replicast as rc
 from replicast.cli import build_parser, load_report, main
-from replicast.system import Wrapper
+from replicast.system import NetworkWrapper
 from replicast.testing import Network
 from replicast.tools.bots import run_bots
 
@@ -208,7 +208,7 @@ def test_a_service_s_command_has_metrics(command, metric, tmp_path, fetch):
 # replicast load
 
 
-class Unattended(Wrapper):
+class Unattended(NetworkWrapper):
     """As on a real network, nothing updates these nodes but their own loop."""
 
     def attach(self, node):

@@ -12,7 +12,7 @@ from collections.abc import Callable, Generator
 from concurrent.futures import Future
 from typing import Final, NamedTuple, Protocol, TypeAlias, TypeVar
 
-from replicast.system import Attached, Network
+from replicast.system import NetworkBackend, SimulatedNode
 
 _T = TypeVar("_T")
 _PLAIN: Final = frozenset((string.ascii_letters + string.digits + "-").encode())
@@ -77,7 +77,7 @@ class Line(Protocol):
 class Bus(Protocol):
     """What joins gateways and workers: a `NatsBus`, a `LocalBus`, or a simulated one."""
 
-    def _connect(self, owner: Attached, network: Network) -> Line: ...
+    def _connect(self, owner: SimulatedNode, network: NetworkBackend) -> Line: ...
 
 
 def token(name: str) -> str:
@@ -92,13 +92,13 @@ def answer(future: Future[_T]) -> Task[_T]:
     return future.result()
 
 
-def pause(network: Network, seconds: float) -> Task[None]:
+def pause(network: NetworkBackend, seconds: float) -> Task[None]:
     until = network.now + seconds
     while network.now < until:
         yield
 
 
-def insist(network: Network, request: Callable[[], Future[_T]]) -> Task[_T]:
+def insist(network: NetworkBackend, request: Callable[[], Future[_T]]) -> Task[_T]:
     """Repeat a request until it is answered."""
     while True:
         try:
@@ -108,7 +108,7 @@ def insist(network: Network, request: Callable[[], Future[_T]]) -> Task[_T]:
 
 
 def amend(
-    line: Line, network: Network, log: str, change: Callable[[bytes | None], bytes]
+    line: Line, network: NetworkBackend, log: str, change: Callable[[bytes | None], bytes]
 ) -> Task[bytes]:
     """Replace a value that many may write, and return the new one. `change` may run often."""
     while True:

@@ -21,7 +21,7 @@ from replicast.schema.agreement import Agreement, Mismatch
 from replicast.schema.kinds.composites import MOST_BLOCKS
 from replicast.schema.records import pack, unpack
 from replicast.schema.schema import Schema
-from replicast.system import Network
+from replicast.system import NetworkBackend
 
 KEY: Final = struct.Struct(f"{KEY_BYTES}s")
 COUNT: Final = struct.Struct("<Q")
@@ -81,7 +81,7 @@ def agree(schema: Schema, packed: bytes, where: str) -> Agreement:
         raise ClusterError(f"the schemas differ: {detail}") from None
 
 
-def sign_charter(line: Line, network: Network, atlas: Atlas) -> Task[Charter]:
+def sign_charter(line: Line, network: NetworkBackend, atlas: Atlas) -> Task[Charter]:
     """Found the cluster, or check that this worker belongs to it and add its zones."""
     limits, schema = atlas._limits, pack_schema(atlas.schema)
     tiles = None if atlas.tiles is None else atlas.tiles._plan()
@@ -105,12 +105,12 @@ def sign_charter(line: Line, network: Network, atlas: Atlas) -> Task[Charter]:
     return _charter((yield from amend(line, network, "charter", change)))
 
 
-def read_charter(line: Line, network: Network) -> Task[Charter | None]:
+def read_charter(line: Line, network: NetworkBackend) -> Task[Charter | None]:
     last = yield from insist(network, lambda: line.last("charter"))
     return last and _charter(last.data)
 
 
-def shared_key(line: Line, network: Network) -> Task[bytes]:
+def shared_key(line: Line, network: NetworkBackend) -> Task[bytes]:
     """The gateways' private key, which the first of them makes."""
     made = stamped(network.entropy(KEY_BYTES))
     stored = yield from amend(line, network, "key", lambda data: data or made)
@@ -120,7 +120,7 @@ def shared_key(line: Line, network: Network) -> Task[bytes]:
 class Ids:
     """Numbers that nobody else in the cluster has had: a player's id, or a zone's block of ids."""
 
-    def __init__(self, line: Line, network: Network) -> None:
+    def __init__(self, line: Line, network: NetworkBackend) -> None:
         self.free: deque[int] = deque()
         self.exhausted = False
         self._line = line
@@ -163,7 +163,7 @@ class Metronome:
     a gateway knows when a batch is needed. Clocks that differ cost smoothness, and nothing else.
     """
 
-    def __init__(self, line: Line, network: Network, charter: Charter) -> None:
+    def __init__(self, line: Line, network: NetworkBackend, charter: Charter) -> None:
         self._line = line
         self._network = network
         self._origin = charter.origin

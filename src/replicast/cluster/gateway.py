@@ -27,9 +27,9 @@ from replicast.nodes.greetings import ClientHello, Notice, pack_greeting, unpack
 from replicast.nodes.node import POLL_INTERVAL
 from replicast.nodes.reception import PEER_TICKET
 from replicast.nodes.seats import Seats, check_per_address
-from replicast.system import Network, format_address, load_or_create_key, parse_address
+from replicast.system import NetworkBackend, format_address, load_or_create_key, parse_address
 from replicast.system.invites import format_invite, reachable_at
-from replicast.system.settings import setting
+from replicast.system.validation import setting
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +74,7 @@ class Gateway(Process):
         max_players: int = 4096,
         max_per_address: int | None = None,
         key_file: str | os.PathLike[str] | None = None,
-        network: Network | None = None,
+        network: NetworkBackend | None = None,
     ) -> None:
         where, most = parse_address(address), setting("max_players", max_players, 1)
         self._capacity = Seats("the gateway", most, check_per_address(max_per_address))

@@ -32,7 +32,7 @@ from replicast.cluster.bus import (
     pause,
 )
 from replicast.replication.sections import join
-from replicast.system import Network
+from replicast.system import NetworkBackend
 
 MAGIC: Final = b"RCZ"
 VERSION: Final = 1  # of what the header means; its layout is the same in every version
@@ -108,7 +108,9 @@ def writes_in(entries: list[Entry]) -> Iterator[Write]:
 class Journal:
     """The holder's end. Writes are made one at a time, in order, however long that takes."""
 
-    def __init__(self, line: Line, network: Network, log: str, lease: float, head: int) -> None:
+    def __init__(
+        self, line: Line, network: NetworkBackend, log: str, lease: float, head: int
+    ) -> None:
         self.epoch = 0  # the number of the claim, so it rises with each holder
         self.lost = False
         self.released = False

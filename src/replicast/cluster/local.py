@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from typing import Final, TypeVar
 
 from replicast.cluster.bus import Entry, Line
-from replicast.system import Attached, Network
+from replicast.system import NetworkBackend, SimulatedNode
 
 _T = TypeVar("_T")
 MAX_PAYLOAD: Final = 1 << 20  # as a NATS server's is by default
@@ -25,7 +25,7 @@ class LocalBus:
         self._lines: dict[LocalLine, None] = {}
         self._number = 0
 
-    def _connect(self, owner: Attached, network: Network) -> Line:
+    def _connect(self, owner: SimulatedNode, network: NetworkBackend) -> Line:
         line = LocalLine(self, owner, network)
         self._lines[line] = None
         return line
@@ -56,7 +56,7 @@ class LocalBus:
 
 
 class LocalLine:
-    def __init__(self, bus: LocalBus, owner: Attached, network: Network) -> None:
+    def __init__(self, bus: LocalBus, owner: SimulatedNode, network: NetworkBackend) -> None:
         self.owner = owner
         self.inbox: deque[tuple[str, bytes]] = deque(maxlen=MAX_UNREAD)
         self._bus = bus

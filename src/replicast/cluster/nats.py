@@ -25,8 +25,8 @@ from replicast.cluster.dialler import CLOSE_TIMEOUT, Dialler, describe
 from replicast.cluster.jetstream import Stream
 from replicast.cluster.local import MAX_UNREAD
 from replicast.cluster.logins import credentials_in, parse_servers
-from replicast.system import Attached, Network
-from replicast.system.settings import setting
+from replicast.system import NetworkBackend, SimulatedNode
+from replicast.system.validation import setting
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +67,7 @@ class NatsBus:
             raise ValueError(f"a cluster's name is at most {MAX_NAME} letters, or fewer symbols")
         self._replicas = setting("replicas", replicas, 1, 5)
 
-    def _connect(self, owner: Attached, network: Network) -> Line:
+    def _connect(self, owner: SimulatedNode, network: NetworkBackend) -> Line:
         """Blocks until it is connected, and raises ClusterError if it cannot be."""
         if importlib.util.find_spec("nats") is None:
             raise ClusterError("a NATS bus needs nats-py: install replicast with the [nats] extra")

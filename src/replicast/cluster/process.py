@@ -13,7 +13,7 @@ from replicast.cluster.bus import Bus, Task
 from replicast.kernel import warn_if_slow
 from replicast.kernel.bits import Malformed
 from replicast.nodes.node import POLL_INTERVAL
-from replicast.system import Network, RealNetwork, Steady
+from replicast.system import MonotonicNetwork, NetworkBackend, RealNetwork
 from replicast.system.interrupts import stop_requests
 
 log = logging.getLogger(__name__)
@@ -25,11 +25,13 @@ Listener = Callable[[Any, wire.Cargo, int], None]  # takes a message, its cargo 
 
 
 class Process(ABC):
-    def __init__(self, bus: Bus, network: Network | None) -> None:
+    def __init__(self, bus: Bus, network: NetworkBackend | None) -> None:
         if not hasattr(bus, "_connect") or isinstance(bus, type):
             raise TypeError(f"bus takes a LocalBus() or a NatsBus(url), not {bus!r:.60}")
         warn_if_slow()
-        self._network: Network = RealNetwork() if network is None else Steady(network)
+        self._network: NetworkBackend = (
+            RealNetwork() if network is None else MonotonicNetwork(network)
+        )
         self._line = bus._connect(self, self._network)
         self._listeners: dict[str, Listener] = {}
         self._tasks: list[Task[None]] = []

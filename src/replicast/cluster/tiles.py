@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Final, Literal, NamedTuple
 
-from replicast.system.settings import setting
+from replicast.system.validation import setting
 
 MAX_TILES: Final = 4096
 SLACK: Final = 0.01  # of a tile's side: how far past a line an object goes before that counts

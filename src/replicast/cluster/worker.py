@@ -18,8 +18,8 @@ from replicast.cluster.stats import ZoneStats
 from replicast.cluster.zone import Zone
 from replicast.kernel.bits import Malformed
 from replicast.nodes.node import POLL_INTERVAL
-from replicast.system import Network
-from replicast.system.settings import setting
+from replicast.system import NetworkBackend
+from replicast.system.validation import setting
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class Worker(Process):
         bus: Bus,
         zones: Iterable[str] | None = None,
         capacity: int | None = None,
-        network: Network | None = None,
+        network: NetworkBackend | None = None,
     ) -> None:
         if not isinstance(atlas, Atlas):
             raise TypeError(f"a Worker's first argument is an Atlas, not {type(atlas).__name__}")

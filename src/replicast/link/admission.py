@@ -25,7 +25,7 @@ from replicast.link.port import Port
 from replicast.link.shares import turns
 from replicast.link.wire import Kind
 from replicast.system import Address, format_address
-from replicast.system.addresses import is_this_machine, origin_of
+from replicast.transport.addresses import is_this_machine, origin_of
 
 EXCHANGES_PER_CALL = 32  # steps of key exchange in one `receive`, about 0.25 ms each
 REST = 3  # times as long as that work and the answers took, before any more is done

@@ -4,13 +4,13 @@ import hashlib
 import hmac
 
 from replicast.link.wire import COOKIE_BYTES, KEY_BYTES
-from replicast.system import Address, Network, format_address
+from replicast.system import Address, NetworkBackend, format_address
 
 PERIOD = 30.0  # seconds; a cookie is good for the period it was made in and the next
 
 
 class Cookies:
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: NetworkBackend) -> None:
         self._secret = network.entropy(KEY_BYTES)
 
     def challenge(self, cookie: bytes, sender: bytes, source: Address, now: float) -> bytes | None:

@@ -9,7 +9,7 @@ from replicast.link.endings import Cause, Ending
 from replicast.link.endpoint import LONG_PAUSE, Endpoint
 from replicast.link.greetings import check_greeting
 from replicast.link.wire import KEY_BYTES
-from replicast.system import Address, Lookup, Network, format_address
+from replicast.system import Address, Lookup, NetworkBackend, format_address
 
 STAGGER = 0.25  # seconds that an address has to itself before the next is tried beside it
 OVERTIME = 1.0  # seconds that each answer buys past the deadline: the delay may have been ours
@@ -28,7 +28,7 @@ class Dial:
 
     def __init__(
         self,
-        network: Network,
+        network: NetworkBackend,
         counters: Counters,
         address: Address,
         *,

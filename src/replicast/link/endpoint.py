@@ -11,7 +11,7 @@ from replicast.link.keyexchange import KeyPair
 from replicast.link.port import Port
 from replicast.link.shares import MOST_PER_DATAGRAM, SHARE
 from replicast.link.wire import ID, SEALED, Kind
-from replicast.system import RECEIVE_BATCH, Address, Network, Socket
+from replicast.system import RECEIVE_BATCH, Address, NetworkBackend, Socket
 
 LONG_PAUSE = 2.0  # seconds between polls, after which silence is not held against anyone at once
 
@@ -25,7 +25,7 @@ class Endpoint:
 
     def __init__(
         self,
-        network: Network,
+        network: NetworkBackend,
         socket: Socket,
         counters: Counters,
         *,

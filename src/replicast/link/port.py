@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from replicast.link.counters import Counters
 from replicast.link.keyexchange import KeyPair
 from replicast.link.wire import ID_BYTES, KEY_BYTES
-from replicast.system import Address, Network, Socket
+from replicast.system import Address, NetworkBackend, Socket
 
 if TYPE_CHECKING:
     from replicast.link.connection import Connection
@@ -19,7 +19,7 @@ SEND_BATCH = 32  # datagrams
 class Outlet(ABC):
     """Where connections send their datagrams, and are listed while they have news."""
 
-    def __init__(self, network: Network, counters: Counters, timeout: float) -> None:
+    def __init__(self, network: NetworkBackend, counters: Counters, timeout: float) -> None:
         self.entropy = network.entropy
         self.counters = counters
         self.timeout = timeout
@@ -34,7 +34,12 @@ class Port(Outlet):
     """A socket, its identity and counters, and the ids by which datagrams find their way in."""
 
     def __init__(
-        self, network: Network, socket: Socket, counters: Counters, key: KeyPair, timeout: float
+        self,
+        network: NetworkBackend,
+        socket: Socket,
+        counters: Counters,
+        key: KeyPair,
+        timeout: float,
     ) -> None:
         super().__init__(network, counters, timeout)
         self.network = network

@@ -6,14 +6,14 @@ stands still during an update, so there no share ever runs out, and a run stays 
 
 from collections.abc import Iterator
 
-from replicast.system import Network
+from replicast.system import NetworkBackend
 
 SHARE = 0.004  # seconds
 MOST_PER_DATAGRAM = SHARE / 10
 """None takes longer to read: more is a pause of the process, and not the sender's doing."""
 
 
-def turns(network: Network) -> Iterator[None]:
+def turns(network: NetworkBackend) -> Iterator[None]:
     """Yields once, and then for as long as one share lasts."""
     deadline = network.now + SHARE
     yield

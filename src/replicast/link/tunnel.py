@@ -12,7 +12,7 @@ from replicast.link.connection import Connection
 from replicast.link.counters import Counters
 from replicast.link.port import Outlet
 from replicast.link.wire import ID, TOO_LARGE
-from replicast.system import Address, Network
+from replicast.system import Address, NetworkBackend
 
 FIRST_RTT = 0.1  # seconds, where nothing better is known
 
@@ -29,7 +29,7 @@ class Tunnel(Connection):
 
     def __init__(
         self,
-        network: Network,
+        network: NetworkBackend,
         channels: Channels,
         id: bytes,
         carry: Callable[[bytes], object],

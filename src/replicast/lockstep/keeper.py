@@ -24,14 +24,14 @@ from replicast.schema.lives import renew
 from replicast.schema.replica import Component, DespawnReason, Replica, SpawnReason
 from replicast.schema.schema import Schema
 from replicast.schema.tracked.sets import SORTING
-from replicast.system import Network
+from replicast.system import NetworkBackend
 
 
 class Keeper(Steward):
     hosting = True
     replicates = False
 
-    def __init__(self, node: Any, schema: Schema, network: Network) -> None:
+    def __init__(self, node: Any, schema: Schema, network: NetworkBackend) -> None:
         super().__init__(node, schema, network)
         self.cast: dict[int, Player] = {}  # all who have ever played
         self.board = Board(schema, self, self.cast.__getitem__)

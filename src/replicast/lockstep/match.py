@@ -19,7 +19,7 @@ from replicast.nodes.player import Player
 from replicast.schema.errors import AuthorityError
 from replicast.schema.input import Input
 from replicast.schema.message import Message
-from replicast.system.settings import setting
+from replicast.system.validation import setting
 
 TICKET_BYTES: Final = 32
 

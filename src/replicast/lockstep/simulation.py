@@ -13,7 +13,7 @@ from replicast.nodes.player import Player
 from replicast.replication.world import World
 from replicast.schema.replica import DespawnReason, Replica
 from replicast.schema.schema import Schema
-from replicast.system import Network
+from replicast.system import NetworkBackend
 
 _R = TypeVar("_R", bound=Replica)
 
@@ -21,7 +21,7 @@ _R = TypeVar("_R", bound=Replica)
 class Simulation(EventSource):
     """The base of `Match` and `Replay`: a world that changes only in its own handlers."""
 
-    def __init__(self, schema: Schema, network: Network, sync_test: bool) -> None:
+    def __init__(self, schema: Schema, network: NetworkBackend, sync_test: bool) -> None:
         self._steward = self._keeper = Keeper(self, schema, network)
         self._engine = Engine(self._keeper, sync_test)
 

@@ -13,12 +13,12 @@ from typing import Final
 from replicast.kernel.bits import Malformed
 from replicast.nodes.player import Account
 from replicast.nodes.requests import checked_account
-from replicast.system import Network
+from replicast.system import NetworkBackend
 
 SALT_BYTES: Final = 16
 
 
-def make_proof(account: Account | None, network: Network) -> bytes:
+def make_proof(account: Account | None, network: NetworkBackend) -> bytes:
     """The proof for a player who has just been admitted. It is empty if they have no account."""
     return b"" if account is None else network.entropy(SALT_BYTES) + json.dumps(account).encode()
 

@@ -13,8 +13,8 @@ from replicast.mesh.switchboard import SILENCE, Switchboard, address_of
 from replicast.nodes.observers import Tap
 from replicast.nodes.player import Player
 from replicast.schema.agreement import Agreement
-from replicast.system import Address, Network, Socket, format_address, parse_address
-from replicast.system.addresses import numeric
+from replicast.system import Address, NetworkBackend, Socket, format_address, parse_address
+from replicast.transport.addresses import numeric
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ class Member:
 
 
 class Circle:
-    def __init__(self, network: Network, socket: Socket, counters: Counters) -> None:
+    def __init__(self, network: NetworkBackend, socket: Socket, counters: Counters) -> None:
         self.members: dict[int, Member] = {}
         self.switchboard = Switchboard(network, socket, counters)
         self.endpoint = Endpoint(network, self.switchboard, counters)

@@ -19,7 +19,7 @@ from replicast.nodes.reception import PEER_TICKET
 from replicast.replication.sender import Letter
 from replicast.schema.agreement import Agreement, Mismatch
 from replicast.system import Address
-from replicast.system.addresses import AddressError
+from replicast.transport.addresses import AddressError
 
 RETRY: Final = 0.2  # seconds before asking again a peer that knows of no host
 ATTEMPT: Final = 2.0  # seconds for one address, once some peer has shown that the game exists

@@ -29,8 +29,8 @@ from replicast.nodes.steward import Steward
 from replicast.replication.sender import Letter
 from replicast.schema.agreement import Agreement
 from replicast.schema.schema import Schema
-from replicast.system import Network, Socket
-from replicast.system.addresses import AddressError
+from replicast.system import NetworkBackend, Socket
+from replicast.transport.addresses import AddressError
 
 if TYPE_CHECKING:
     from replicast.mesh.career import Career
@@ -80,7 +80,7 @@ class Mesh:
         self,
         node: Peer,
         schema: Schema,
-        network: Network,
+        network: NetworkBackend,
         socket: Socket,
         constitution: words.Constitution,
         limits: Limits,

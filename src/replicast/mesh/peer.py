@@ -31,9 +31,9 @@ from replicast.schema.message import Message
 from replicast.schema.replica import Replica
 from replicast.schema.roles import HOST
 from replicast.schema.schema import Schema
-from replicast.system import Conditions, Network, format_address, parse_address
+from replicast.system import Conditions, NetworkBackend, format_address, parse_address
 from replicast.system.invites import ANY_KEY, AnyKey
-from replicast.system.settings import setting
+from replicast.system.validation import setting
 from replicast.timeline.rewind import Past
 
 DEFAULT_ADDRESS: Final = "127.0.0.1:7777"
@@ -85,7 +85,7 @@ class Peer(Authority, Participant):
         lan: str | None = None,
         inspect: bool | str = False,
         conditions: Conditions | None = None,
-        network: Network | None = None,
+        network: NetworkBackend | None = None,
     ) -> None:
         super().__init__(schema, network, conditions)
         constitution = words.Constitution(

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from typing import Final
 
 from replicast.link import Counters
-from replicast.system import Address, Lookup, Network, Resolved, Socket, Wrapper
+from replicast.system import Address, Lookup, NetworkBackend, NetworkWrapper, Resolved, Socket
 
 RELAYED: Final = 0x60
 PROBE: Final = b"\x61"
@@ -42,7 +42,7 @@ def address_of(id: int) -> Address:
     return f"peer-{id}{DOMAIN}", 1
 
 
-class Directory(Wrapper):
+class Directory(NetworkWrapper):
     """A network that also resolves the switchboard's addresses."""
 
     def lookup(self, address: Address) -> Lookup:
@@ -50,7 +50,7 @@ class Directory(Wrapper):
 
 
 class Switchboard:
-    def __init__(self, network: Network, socket: Socket, counters: Counters) -> None:
+    def __init__(self, network: NetworkBackend, socket: Socket, counters: Counters) -> None:
         self.me = 0
         self.silence = SILENCE
         self.heard: frozenset[int] = frozenset()  # directly, and lately

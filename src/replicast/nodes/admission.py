@@ -9,7 +9,7 @@ from replicast.link import Cause, Deferral, Refusal, Verdict, Welcome
 from replicast.nodes.announcer import Announcer
 from replicast.nodes.player import Account
 from replicast.nodes.requests import JoinRequested, decision_of
-from replicast.system import Network
+from replicast.system import NetworkBackend
 
 DEFER_TIMEOUT: Final = 30.0  # seconds that a deferred request waits for the game's answer
 
@@ -17,7 +17,9 @@ DEFER_TIMEOUT: Final = 30.0  # seconds that a deferred request waits for the gam
 class Login:
     """One `JoinRequested`, from when it is announced until the game has decided. It has no seat."""
 
-    def __init__(self, announcer: Announcer, network: Network, request: JoinRequested) -> None:
+    def __init__(
+        self, announcer: Announcer, network: NetworkBackend, request: JoinRequested
+    ) -> None:
         self._network = network
         self._deadline = network.now + DEFER_TIMEOUT
         self._decision = decision_of(request)

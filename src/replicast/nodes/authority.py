@@ -22,7 +22,7 @@ from replicast.schema.agreement import Agreement
 from replicast.schema.declared import unfit_to_handle
 from replicast.schema.message import Message
 from replicast.schema.replica import DespawnReason, Replica
-from replicast.system.settings import setting
+from replicast.system.validation import setting
 from replicast.timeline.rewind import Past
 
 _R = TypeVar("_R", bound=Replica)

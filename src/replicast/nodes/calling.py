@@ -20,7 +20,7 @@ from replicast.schema.calls import Signature
 from replicast.schema.declared import Typed
 from replicast.schema.kinds.base import Resolve
 from replicast.schema.roles import AUTHORITY, EVERYONE, HOST, OWNER, Role
-from replicast.system import Network
+from replicast.system import NetworkBackend
 
 if TYPE_CHECKING:
     from replicast.nodes.player import Player
@@ -60,7 +60,7 @@ def signature_of(note: Invoke, entity: Entity, agreement: Agreement) -> Signatur
 
 
 class Calls:
-    def __init__(self, announcer: Announcer, network: Network) -> None:
+    def __init__(self, announcer: Announcer, network: NetworkBackend) -> None:
         self.caller: Player | None = None
         self.deadlines: list[tuple[float, int]] = []
         self.numbers: Iterator[int] = itertools.count(1)  # for questions

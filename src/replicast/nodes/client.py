@@ -39,9 +39,9 @@ from replicast.schema.errors import AuthorityError
 from replicast.schema.message import Message
 from replicast.schema.replica import Replica
 from replicast.schema.schema import Schema
-from replicast.system import Conditions, Network
+from replicast.system import Conditions, NetworkBackend
 from replicast.system.invites import AnyKey
-from replicast.system.settings import setting
+from replicast.system.validation import setting
 
 JOIN_TIMEOUT: Final = DEFER_TIMEOUT + 10.0
 _R = TypeVar("_R", bound=Replica)
@@ -81,7 +81,7 @@ class Client(Participant):
         inspect: bool | str = False,
         rendezvous: str | None = None,
         conditions: Conditions | None = None,
-        network: Network | None = None,
+        network: NetworkBackend | None = None,
     ) -> None:
         super().__init__(schema, network, conditions)
         self._prepare(

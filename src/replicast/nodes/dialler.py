@@ -5,13 +5,13 @@ from __future__ import annotations
 from replicast.link import Cause, Channels, Counters, Dial, Ending
 from replicast.nodes.greetings import ClientHello, ServerWelcome, pack_greeting
 from replicast.nodes.passage import Passage
-from replicast.system import Address, Network, format_address
+from replicast.system import Address, NetworkBackend, format_address
 
 
 class Dialler:
     def __init__(
         self,
-        network: Network,
+        network: NetworkBackend,
         counters: Counters,
         server: Address,
         hello: ClientHello,

@@ -24,7 +24,7 @@ from replicast.replication.sender import Sender
 from replicast.replication.weights import Quota
 from replicast.schema.agreement import Agreement
 from replicast.schema.kinds.composites import SERIAL_BITS
-from replicast.system.addresses import origin_of
+from replicast.transport.addresses import origin_of
 
 if TYPE_CHECKING:
     from replicast.nodes.host import Host

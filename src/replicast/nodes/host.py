@@ -24,7 +24,7 @@ from replicast.schema.message import Message
 from replicast.schema.replica import Component, DespawnReason, Replica, SpawnReason
 from replicast.schema.roles import ALL_RIGHTS, EVERYONE, OWNER
 from replicast.schema.schema import Schema
-from replicast.system import Network
+from replicast.system import NetworkBackend
 
 if TYPE_CHECKING:
     from replicast.nodes.guest import Guest
@@ -42,7 +42,7 @@ class Host(Steward):
     rounds: Rounds
 
     def __init__(
-        self, node: Node, schema: Schema, network: Network, premises: Premises | None = None
+        self, node: Node, schema: Schema, network: NetworkBackend, premises: Premises | None = None
     ) -> None:
         super().__init__(node, schema, network, premises)
         self.rules = Rules(self)

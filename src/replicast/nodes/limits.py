@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from replicast.nodes.seats import check_per_address
-from replicast.system.settings import setting
+from replicast.system.validation import setting
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,14 +8,14 @@ from replicast.nodes.greetings import ClientHello, pack_greeting, pack_schema
 from replicast.nodes.participant import Participant
 from replicast.nodes.seats import LOCAL
 from replicast.schema.schema import Schema
-from replicast.system import Network
+from replicast.system import NetworkBackend
 
 
 class LocalClient(Client):
     """It is admitted like any other client, and then joined to the server by a pipe."""
 
     def __init__(
-        self, schema: Schema, name: str, token: str, loading: bool, network: Network
+        self, schema: Schema, name: str, token: str, loading: bool, network: NetworkBackend
     ) -> None:
         Participant.__init__(self, schema, network, None)
         self._prepare(schema, ClientHello(name, token, loading, True, b"", pack_schema(schema)))

@@ -28,11 +28,11 @@ from replicast.schema.schema import Schema
 from replicast.schema.waiters import Waiters
 from replicast.system import (
     Address,
+    ConditionedNetwork,
     Conditions,
-    Impaired,
-    Network,
+    MonotonicNetwork,
+    NetworkBackend,
     RealNetwork,
-    Steady,
     format_address,
     parse_address,
 )
@@ -53,7 +53,7 @@ class Node(EventSource, ABC):
     """What a `Server`, `Client` and `Peer` share. It has no thread, and works when updated."""
 
     def __init__(
-        self, schema: Schema, network: Network | None, conditions: Conditions | None
+        self, schema: Schema, network: NetworkBackend | None, conditions: Conditions | None
     ) -> None:
         if not isinstance(schema, Schema):
             raise TypeError(f"a node's first argument is its Schema, not {type(schema).__name__}")
@@ -63,9 +63,11 @@ class Node(EventSource, ABC):
             raise TypeError(f"conditions takes an rc.Conditions, not {type(conditions).__name__}")
         warn_if_slow()
         self._is_real = network is None
-        self._network: Network = RealNetwork() if network is None else Steady(network)
+        self._network: NetworkBackend = (
+            RealNetwork() if network is None else MonotonicNetwork(network)
+        )
         if conditions is not None:
-            self._network = Impaired(self._network, conditions)
+            self._network = ConditionedNetwork(self._network, conditions)
         self._room: RoomNetwork | None = None
         self._stats = Stats()
         self._observers: tuple[Observer, ...] = ()
@@ -361,7 +363,7 @@ class Node(EventSource, ABC):
 class _Closing:
     def __init__(
         self,
-        network: Network,
+        network: NetworkBackend,
         drain: Callable[[float], bool],
         hang_up: Callable[[float], None],
         room: RoomNetwork | None,

@@ -22,7 +22,7 @@ from replicast.schema.message import Message
 from replicast.schema.replica import Replica
 from replicast.schema.roles import HOST
 from replicast.schema.schema import Schema
-from replicast.system import Conditions, Network
+from replicast.system import Conditions, NetworkBackend
 from replicast.timeline.inputs import INPUT_WEIGHT
 from replicast.timeline.rewind import Past
 from replicast.timeline.screen import Smoothing
@@ -41,7 +41,7 @@ class Participant(Node):
     _follower: Follower
 
     def __init__(
-        self, schema: Schema, network: Network | None, conditions: Conditions | None
+        self, schema: Schema, network: NetworkBackend | None, conditions: Conditions | None
     ) -> None:
         super().__init__(schema, network, conditions)
         self._smoothing: Smoothing = "interpolate"

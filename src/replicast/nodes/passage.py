@@ -14,7 +14,7 @@ from replicast.link import Cause, Channels, Counters, Dial, Ending, Tunnel
 from replicast.link.tunnel import FIRST_RTT
 from replicast.link.wire import ID_BYTES
 from replicast.nodes.greetings import ClientHello, Leg, Notice, pack_greeting, unpack_greeting
-from replicast.system import Address, Network, parse_address
+from replicast.system import Address, NetworkBackend, parse_address
 
 DIAL_TIME: Final = 1.0  # seconds that one gateway has to answer, before the next is tried
 PAUSE: Final = 0.1  # seconds between a gateway's refusal and the next dial
@@ -24,7 +24,12 @@ PASSING: Final = (Cause.TIMED_OUT, Cause.MOVED)  # the ends of a connection that
 
 class Passage:
     def __init__(
-        self, network: Network, counters: Counters, dial: Dial, address: Address, hello: ClientHello
+        self,
+        network: NetworkBackend,
+        counters: Counters,
+        dial: Dial,
+        address: Address,
+        hello: ClientHello,
     ) -> None:
         """`dial` has reached the gateway at `address`."""
         assert dial.connection is not None and dial.endpoint is not None

@@ -11,7 +11,7 @@ from replicast.schema.errors import AuthorityError
 from replicast.schema.net import as_groups
 from replicast.schema.replica import Replica
 from replicast.system import format_address
-from replicast.system.settings import setting
+from replicast.system.validation import setting
 
 if TYPE_CHECKING:
     from replicast.nodes.guest import Guest

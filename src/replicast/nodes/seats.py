@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 
 from replicast.link import Cause, Refusal
-from replicast.system.addresses import is_this_machine, origin_of, share_of
-from replicast.system.settings import setting
+from replicast.system.validation import setting
+from replicast.transport.addresses import is_this_machine, origin_of, share_of
 
 LOCAL = "local"  # in place of a host, for a player in the host's own process
 

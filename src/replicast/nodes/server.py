@@ -22,7 +22,13 @@ from replicast.rendezvous.wire import Role
 from replicast.replication.world import World
 from replicast.schema.replica import Replica
 from replicast.schema.schema import Schema
-from replicast.system import Conditions, Network, format_address, load_or_create_key, parse_address
+from replicast.system import (
+    Conditions,
+    NetworkBackend,
+    format_address,
+    load_or_create_key,
+    parse_address,
+)
 
 MAIN_WORLD: Final = "main"
 GOODBYE: Final = "the server was closed"
@@ -71,7 +77,7 @@ class Server(Authority):
         rendezvous: str | None = None,
         lan: str | None = None,
         conditions: Conditions | None = None,
-        network: Network | None = None,
+        network: NetworkBackend | None = None,
     ) -> None:
         super().__init__(schema, network, conditions)
         limits = Limits(

@@ -27,7 +27,7 @@ from replicast.schema.message import Message
 from replicast.schema.replica import Component, DespawnReason, Replica
 from replicast.schema.schema import Schema
 from replicast.schema.shape import Shape
-from replicast.system import Network
+from replicast.system import NetworkBackend
 
 if TYPE_CHECKING:
     from replicast.nodes.node import Node
@@ -46,7 +46,7 @@ def ids_in(blocks: Iterable[int]) -> Iterator[int]:
 class Premises:
     """What a node keeps when it changes stewards, as a peer does on becoming the host."""
 
-    def __init__(self, schema: Schema, network: Network, settle: Callable[[], None]) -> None:
+    def __init__(self, schema: Schema, network: NetworkBackend, settle: Callable[[], None]) -> None:
         self.homes: list[Home] = []
         self.report = Report()
         self.announcer = Announcer(settle)
@@ -61,7 +61,7 @@ class Steward(ABC):
     replicates = True  # if not, no player sends its values, and their weight has no limit
 
     def __init__(
-        self, node: Node, schema: Schema, network: Network, premises: Premises | None = None
+        self, node: Node, schema: Schema, network: NetworkBackend, premises: Premises | None = None
     ) -> None:
         self.node = node
         self.schema = schema

@@ -23,7 +23,7 @@ from replicast.schema.message import Message
 from replicast.schema.replica import Component, DespawnReason, Replica, SpawnReason
 from replicast.schema.roles import OWNER
 from replicast.schema.schema import Schema
-from replicast.system import Network
+from replicast.system import NetworkBackend
 
 if TYPE_CHECKING:
     from replicast.nodes.cinema import Cinema
@@ -37,7 +37,7 @@ class Visitor(Steward):
     agreement: Agreement
 
     def __init__(
-        self, node: Node, schema: Schema, network: Network, premises: Premises | None = None
+        self, node: Node, schema: Schema, network: NetworkBackend, premises: Premises | None = None
     ) -> None:
         super().__init__(node, schema, network, premises)
         self.player_id = -1

@@ -12,7 +12,14 @@ from typing import Self
 
 from replicast.rendezvous.wire import MAGIC, VERSION, Kind
 from replicast.schema.schema import Schema
-from replicast.system import Address, Network, RealNetwork, Socket, Steady, format_address
+from replicast.system import (
+    Address,
+    MonotonicNetwork,
+    NetworkBackend,
+    RealNetwork,
+    Socket,
+    format_address,
+)
 from replicast.system.invites import format_invite
 from replicast.system.keys import KEY_BYTES
 
@@ -49,7 +56,7 @@ class Beacon:
     """Announces the game that listens at `address`, on each network that it listens on."""
 
     def __init__(
-        self, network: Network, schema: Schema, name: str, address: Address, *, mesh: bool
+        self, network: NetworkBackend, schema: Schema, name: str, address: Address, *, mesh: bool
     ) -> None:
         if not isinstance(name, str):
             raise TypeError(f"lan is the name to list the game under, not {name!r}")
@@ -102,10 +109,10 @@ class Beacon:
 class LanBrowser:
     """Lists the games on the local network whose schema has this one's name. Update it often."""
 
-    def __init__(self, schema: Schema, *, network: Network | None = None) -> None:
+    def __init__(self, schema: Schema, *, network: NetworkBackend | None = None) -> None:
         if not isinstance(schema, Schema):
             raise TypeError(f"a browser's first argument is a Schema, not {type(schema).__name__}")
-        self._network = RealNetwork() if network is None else Steady(network)
+        self._network = RealNetwork() if network is None else MonotonicNetwork(network)
         self._prefix = _prefix(schema)
         self._heard: dict[bytes, tuple[float, LanGame]] = {}
         self._socket = self._network.lan.bind(("0.0.0.0", LAN_PORT))

@@ -7,8 +7,8 @@ from replicast.link import Cause, Ending
 from replicast.rendezvous import wire
 from replicast.rendezvous.codes import format_code, is_code
 from replicast.rendezvous.wire import Kind, Refusal, Role
-from replicast.system import Address, Lookup, Network, Socket, format_address
-from replicast.system.addresses import numeric
+from replicast.system import Address, Lookup, NetworkBackend, Socket, format_address
+from replicast.transport.addresses import numeric
 
 RENEW_INTERVAL = 5.0  # seconds; it also keeps the router's mapping open
 RETRY_INTERVAL = 0.2
@@ -45,7 +45,7 @@ class Membership:
 
     def __init__(
         self,
-        network: Network,
+        network: NetworkBackend,
         socket: Socket,
         where: Address,
         role: Role,

@@ -12,10 +12,10 @@ from replicast.system import (
     Address,
     AddressError,
     Lookup,
-    Network,
+    NetworkBackend,
+    NetworkWrapper,
     Resolved,
     Socket,
-    Wrapper,
     parse_address,
 )
 from replicast.system.invites import ANY_KEY, AnyKey, require_key, split_invite
@@ -66,7 +66,7 @@ def _address_in(text: str, rendezvous: str | None) -> Address:
     return address
 
 
-class RoomNetwork(Wrapper):
+class RoomNetwork(NetworkWrapper):
     """One node's network, with one socket. Without a `code` it opens a room, and with one it joins.
 
     `on_change` is told the code once there is a seat, and the reason when there is none.
@@ -74,7 +74,7 @@ class RoomNetwork(Wrapper):
 
     def __init__(
         self,
-        network: Network,
+        network: NetworkBackend,
         rendezvous: str,
         role: Role,
         code: str | None,

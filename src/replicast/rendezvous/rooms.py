@@ -15,7 +15,7 @@ from replicast.rendezvous.codes import new_code
 from replicast.rendezvous.limits import Bucket, remember
 from replicast.rendezvous.wire import Refusal, Role
 from replicast.system import Address
-from replicast.system.addresses import is_this_machine, origin_of, share_of
+from replicast.transport.addresses import is_this_machine, origin_of, share_of
 
 SEAT_LIFETIME = 30.0  # seconds of silence after which a seat is given up
 DOUBTED_AFTER = 12.0  # seconds of silence after which newcomers are sent to others first

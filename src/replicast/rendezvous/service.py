@@ -19,10 +19,17 @@ from replicast.rendezvous.codes import is_code
 from replicast.rendezvous.limits import Bucket, remember
 from replicast.rendezvous.rooms import Rooms, Seat
 from replicast.rendezvous.wire import Kind, Refusal, Role
-from replicast.system import Address, Network, RealNetwork, Steady, format_address, parse_address
-from replicast.system.addresses import origin_of
+from replicast.system import (
+    Address,
+    MonotonicNetwork,
+    NetworkBackend,
+    RealNetwork,
+    format_address,
+    parse_address,
+)
 from replicast.system.interrupts import stop_requests
-from replicast.system.settings import setting
+from replicast.system.validation import setting
+from replicast.transport.addresses import origin_of
 
 log = logging.getLogger(__name__)
 
@@ -70,10 +77,10 @@ class Rendezvous:
         entry_rate: float = 1.0,
         relay_rate: float = 500_000,
         total_relay_rate: float = 10_000_000,
-        network: Network | None = None,
+        network: NetworkBackend | None = None,
     ) -> None:
         self._stats = RendezvousStats()
-        self._network = network = RealNetwork() if network is None else Steady(network)
+        self._network = network = RealNetwork() if network is None else MonotonicNetwork(network)
         self._rooms = Rooms(
             network.entropy,
             max_rooms=setting("max_rooms", max_rooms, 1),

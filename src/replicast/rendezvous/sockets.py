@@ -13,7 +13,7 @@ from replicast.rendezvous import wire
 from replicast.rendezvous.membership import Membership
 from replicast.rendezvous.paths import PathFinder, RoomPath
 from replicast.rendezvous.wire import Kind
-from replicast.system import RECEIVE_BATCH, Address, Network, Socket, format_address
+from replicast.system import RECEIVE_BATCH, Address, NetworkBackend, Socket, format_address
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ def virtual_address(number: int) -> Address:
 
 
 class RoomSocket:
-    def __init__(self, network: Network, socket: Socket, membership: Membership) -> None:
+    def __init__(self, network: NetworkBackend, socket: Socket, membership: Membership) -> None:
         self.address = socket.address
         self.membership = membership
         self._network = network

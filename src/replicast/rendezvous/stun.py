@@ -11,7 +11,7 @@ from struct import Struct
 
 from replicast.rendezvous.limits import remember
 from replicast.system import Address
-from replicast.system.addresses import numeric
+from replicast.transport.addresses import numeric
 
 FIRST_BYTES = range(0x40)
 MAGIC_COOKIE = bytes.fromhex("2112a442")

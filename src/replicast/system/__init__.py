@@ -4,42 +4,42 @@ This is the only layer that touches the operating system. Everything above is ha
 its bytes, which is what lets the simulator run the real code.
 """
 
-from replicast.system.addresses import Address, AddressError, format_address, parse_address
-from replicast.system.faults import Conditions, Route
-from replicast.system.impaired import Impaired
+from replicast.system.conditioner import ConditionedNetwork
+from replicast.system.faults import Conditions, FaultyRoute
 from replicast.system.keys import load_or_create_key
 from replicast.system.network import (
     RECEIVE_BATCH,
-    Attached,
     Closing,
     Interface,
     Lan,
     Lookup,
-    Network,
+    NetworkBackend,
     Resolved,
+    SimulatedNode,
     Socket,
 )
 from replicast.system.real import RealNetwork
-from replicast.system.wrappers import Steady, Wrapper
+from replicast.system.wrappers import MonotonicNetwork, NetworkWrapper
+from replicast.transport.addresses import Address, AddressError, format_address, parse_address
 
 __all__ = [
     "RECEIVE_BATCH",
     "Address",
     "AddressError",
-    "Attached",
     "Closing",
+    "ConditionedNetwork",
     "Conditions",
-    "Impaired",
+    "FaultyRoute",
     "Interface",
     "Lan",
     "Lookup",
-    "Network",
+    "MonotonicNetwork",
+    "NetworkBackend",
+    "NetworkWrapper",
     "RealNetwork",
     "Resolved",
-    "Route",
+    "SimulatedNode",
     "Socket",
-    "Steady",
-    "Wrapper",
     "format_address",
     "load_or_create_key",
     "parse_address",

@@ -60,7 +60,7 @@ class Conditions:
         object.__setattr__(self, name, value)
 
 
-class Route:
+class FaultyRoute:
     """One direction between two addresses: decides if and when each datagram arrives."""
 
     __slots__ = ("_conditions", "_drained_at", "_losing", "_random")

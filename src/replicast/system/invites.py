@@ -6,9 +6,9 @@ import ipaddress
 import unicodedata
 from typing import Final
 
-from replicast.system.addresses import LOOPBACK, Address, is_this_machine, numeric
 from replicast.system.keys import KEY_BYTES
 from replicast.system.network import Interface, Lan
+from replicast.transport.addresses import LOOPBACK, Address, is_this_machine, numeric
 
 # Docker and WSL number their virtual networks from here, and no neighbour can reach those.
 VIRTUAL_NETWORKS: Final = ipaddress.ip_network("172.16.0.0/12")

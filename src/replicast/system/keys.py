@@ -11,7 +11,7 @@ import tempfile
 import zlib
 from pathlib import Path
 
-from replicast.system.network import Network
+from replicast.system.network import NetworkBackend
 from replicast.system.text import read_text
 
 KEY_BYTES = 32
@@ -22,7 +22,7 @@ MAX_FILE_BYTES = 4096
 _HEADING = re.compile(rf"{LABEL}\s+v([0-9]{{1,9}})\b(.*)", re.DOTALL | re.IGNORECASE)
 
 
-def load_or_create_key(path: str | os.PathLike[str], network: Network) -> bytes:
+def load_or_create_key(path: str | os.PathLike[str], network: NetworkBackend) -> bytes:
     """The key in the file at `path`, which is made, for its owner's eyes only, if there is none.
 
     A file that holds anything else raises ValueError, and is left as it is.

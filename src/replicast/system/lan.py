@@ -3,8 +3,8 @@
 import ipaddress
 from collections.abc import Callable
 
-from replicast.system.addresses import Address, numeric
 from replicast.system.network import Interface, Socket
+from replicast.transport.addresses import Address, numeric
 
 POINT_TO_POINT = 31  # a prefix this long leaves no room for a broadcast address
 

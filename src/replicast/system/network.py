@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from replicast.system.addresses import Address
+from replicast.transport.addresses import Address
 
 RECEIVE_BATCH = 8192
 """The most datagrams that one `Socket.receive` returns, so that a flood cannot stop the game."""
@@ -67,7 +67,7 @@ class Lan(Protocol):
         """Whether, beyond that, a neighbour could have it. A stranger's word for it is unproven."""
 
 
-class Attached(Protocol):
+class SimulatedNode(Protocol):
     """A node, as a network that drives its nodes sees it."""
 
     @property
@@ -86,7 +86,7 @@ class Closing(Protocol):
         """Say goodbye to whoever is left, and close the socket."""
 
 
-class Network(Protocol):
+class NetworkBackend(Protocol):
     """All that a node needs from outside its process."""
 
     @property
@@ -111,10 +111,10 @@ class Network(Protocol):
     def sleep(self, seconds: float) -> None:
         """Let time pass."""
 
-    def attach(self, node: Attached) -> None:
+    def attach(self, node: SimulatedNode) -> None:
         """Make a node known, so that a simulation can update it."""
 
-    def detach(self, node: Attached) -> None:
+    def detach(self, node: SimulatedNode) -> None:
         """Forget a node that has closed."""
 
     def linger(self, address: Address, closing: Closing) -> None:

@@ -11,11 +11,25 @@ import threading
 import time
 from collections.abc import Iterator
 
-from replicast.system import pktinfo
-from replicast.system.addresses import LOOPBACK, Address, format_address, is_this_machine, numeric
 from replicast.system.lan import RealLan
 from replicast.system.lingering import linger, wait_for_port
-from replicast.system.network import RECEIVE_BATCH, Attached, Closing, Lan, Lookup, Resolved, Socket
+from replicast.system.network import (
+    RECEIVE_BATCH,
+    Closing,
+    Lan,
+    Lookup,
+    Resolved,
+    SimulatedNode,
+    Socket,
+)
+from replicast.transport import pktinfo
+from replicast.transport.addresses import (
+    LOOPBACK,
+    Address,
+    format_address,
+    is_this_machine,
+    numeric,
+)
 
 log = logging.getLogger(__name__)
 
@@ -83,10 +97,10 @@ class RealNetwork:
     def sleep(self, seconds: float) -> None:
         time.sleep(max(seconds, 0.0))
 
-    def attach(self, node: Attached) -> None:
+    def attach(self, node: SimulatedNode) -> None:
         """Real nodes are updated by their game."""
 
-    def detach(self, node: Attached) -> None:
+    def detach(self, node: SimulatedNode) -> None:
         """Real nodes are updated by their game."""
 
     def linger(self, address: Address, closing: Closing) -> None:

@@ -1,11 +1,11 @@
 """Networks that are another network, but for one thing."""
 
-from replicast.system.addresses import Address
-from replicast.system.network import Attached, Closing, Lan, Lookup, Network, Socket
+from replicast.system.network import Closing, Lan, Lookup, NetworkBackend, SimulatedNode, Socket
+from replicast.transport.addresses import Address
 
 
-class Wrapper:
-    def __init__(self, network: Network) -> None:
+class NetworkWrapper:
+    def __init__(self, network: NetworkBackend) -> None:
         self._network = network
 
     @property
@@ -31,20 +31,20 @@ class Wrapper:
     def sleep(self, seconds: float) -> None:
         self._network.sleep(seconds)
 
-    def attach(self, node: Attached) -> None:
+    def attach(self, node: SimulatedNode) -> None:
         self._network.attach(node)
 
-    def detach(self, node: Attached) -> None:
+    def detach(self, node: SimulatedNode) -> None:
         self._network.detach(node)
 
     def linger(self, address: Address, closing: Closing) -> None:
         self._network.linger(address, closing)
 
 
-class Steady(Wrapper):
+class MonotonicNetwork(NetworkWrapper):
     """When the clock is set back, this one goes on from where it was."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: NetworkBackend) -> None:
         super().__init__(network)
         self._last = network.now
         self._lost = 0.0

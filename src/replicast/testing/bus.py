@@ -11,8 +11,8 @@ from typing import Final, TypeVar
 
 from replicast.cluster.bus import Unanswered
 from replicast.cluster.local import MAX_PAYLOAD, LocalBus, LocalLine
-from replicast.system import Attached
-from replicast.system.settings import setting
+from replicast.system import SimulatedNode
+from replicast.system.validation import setting
 from replicast.testing.fabric import EPSILON, Fabric
 
 _T = TypeVar("_T")
@@ -52,7 +52,7 @@ class Bus(LocalBus):
         self._advance()
         self._outage = self._network.now, self._network.now + seconds
 
-    def cut(self, process: Attached) -> None:
+    def cut(self, process: SimulatedNode) -> None:
         """Lose all that a gateway or worker sends and is sent, until `heal`."""
         self._advance()
         self._cut.add(id(process))

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 from replicast.system import (
     RECEIVE_BATCH,
     Address,
-    Attached,
     Closing,
     Conditions,
+    FaultyRoute,
     Lan,
     Lookup,
     Resolved,
-    Route,
+    SimulatedNode,
     Socket,
     format_address,
     parse_address,
@@ -99,7 +99,7 @@ class Fabric:
         self._faults = Random(f"faults {seed}")
         self._entropy = Random(f"entropy {seed}")
         self._serials = itertools.count(1)
-        self._nodes: dict[int, Attached] = {}  # by id(), since a node need not be hashable
+        self._nodes: dict[int, SimulatedNode] = {}  # by id(), since a node need not be hashable
         self._closing: dict[Address, Closing] = {}
         self._paused: set[int] = set()
         self._updating: set[int] = set()
@@ -127,7 +127,7 @@ class Fabric:
         return self._now
 
     @property
-    def nodes(self) -> list[Attached]:
+    def nodes(self) -> list[SimulatedNode]:
         """The nodes that have neither closed nor crashed, in the order they were made."""
         return list(self._nodes.values())
 
@@ -174,15 +174,15 @@ class Fabric:
 
     # Faults
 
-    def pause(self, node: Attached) -> None:
+    def pause(self, node: SimulatedNode) -> None:
         """Stop updating a node, as if its process hung. Datagrams pile up in its socket."""
         self._paused.add(self._key(node))
 
-    def resume(self, node: Attached) -> None:
+    def resume(self, node: SimulatedNode) -> None:
         """Undo `pause`."""
         self._paused.discard(self._key(node))
 
-    def crash(self, node: Attached) -> None:
+    def crash(self, node: SimulatedNode) -> None:
         """Make a node vanish without a word. Its address becomes free."""
         self._key(node)
         if socket := self._socket_of(node):
@@ -190,7 +190,9 @@ class Fabric:
         self.detach(node)
 
     def partition(
-        self, these: Attached | Iterable[Attached], those: Attached | Iterable[Attached]
+        self,
+        these: SimulatedNode | Iterable[SimulatedNode],
+        those: SimulatedNode | Iterable[SimulatedNode],
     ) -> None:
         """Lose all that is sent between two groups of nodes, until `heal`."""
         for one, other in itertools.product(self._sockets_of(these), self._sockets_of(those)):
@@ -200,7 +202,7 @@ class Fabric:
         """End every partition."""
         self._cuts.clear()
 
-    def rebind(self, node: Attached) -> None:
+    def rebind(self, node: SimulatedNode) -> None:
         """Change the address that others see a node at, as a NAT may. The node is not told."""
         for socket in self._sockets_of(node):
             self._deliver()
@@ -254,10 +256,10 @@ class Fabric:
         else:  # too short to be a step, but a loop that waits for it must not spin for ever
             self.advance(EPSILON)
 
-    def attach(self, node: Attached) -> None:
+    def attach(self, node: SimulatedNode) -> None:
         self._nodes[id(node)] = node
 
-    def detach(self, node: Attached) -> None:
+    def detach(self, node: SimulatedNode) -> None:
         self._nodes.pop(id(node), None)
         self._paused.discard(id(node))
 
@@ -281,7 +283,7 @@ class Fabric:
         if inside not in (None, sender.router) or (sender, receiver) in self._cuts:
             return  # a private address means nothing outside its own network
         if to not in sender.routes:
-            sender.routes[to] = Route(self._conditions, self._faults)
+            sender.routes[to] = FaultyRoute(self._conditions, self._faults)
         for arrival in sender.routes[to].arrivals(self._now, len(data)):
             self._launch(arrival, data, source, to)
 
@@ -311,18 +313,18 @@ class Fabric:
         addresses = ((host, port) for port in itertools.count(FIRST_FREE_PORT))
         return next(address for address in addresses if not self._taken(address))
 
-    def _key(self, node: Attached) -> int:
+    def _key(self, node: SimulatedNode) -> int:
         if id(node) not in self._nodes:
             raise ValueError(f"{node!r} is not on this network, or has closed or crashed")
         return id(node)
 
-    def _socket_of(self, node: Attached) -> "_Socket | None":
+    def _socket_of(self, node: SimulatedNode) -> "_Socket | None":
         try:
             return self._bound.get(_canonical(parse_address(node.address)))
         except ValueError:  # a listen server's own player has no address
             return None
 
-    def _sockets_of(self, nodes: Attached | Iterable[Attached]) -> "list[_Socket]":
+    def _sockets_of(self, nodes: SimulatedNode | Iterable[SimulatedNode]) -> "list[_Socket]":
         sockets = []
         for node in nodes if isinstance(nodes, Iterable) else [nodes]:
             socket = self._socket_of(node)
@@ -338,7 +340,7 @@ class _Socket:
         self.router = router
         self.outward = _canonical(address)
         self.buffer: list[tuple[bytes, Address]] = []
-        self.routes: dict[Address, Route] = {}
+        self.routes: dict[Address, FaultyRoute] = {}
         self._fabric: Fabric | None = fabric
 
     def send(self, data: bytes, to: Address) -> None:

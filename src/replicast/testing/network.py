@@ -4,7 +4,7 @@ from replicast.cluster import Worker
 from replicast.mesh.peer import Peer
 from replicast.nodes.client import Client
 from replicast.nodes.server import Server
-from replicast.system import Address, Lan, Socket, Wrapper
+from replicast.system import Address, Lan, NetworkWrapper, Socket
 from replicast.testing.convergence import differences, peer_differences
 from replicast.testing.fabric import THIS_MACHINE, Fabric
 from replicast.testing.nat import NatKind, Router, SimulatedLan
@@ -13,7 +13,7 @@ from replicast.testing.zones import disagreements
 MOST_SHOWN = 10
 
 
-class SkewedClock(Wrapper):
+class SkewedClock(NetworkWrapper):
     """A network as one machine sees it, whose clock is its own. Give it to a node as `network=`."""
 
     def __init__(self, network: Fabric, rate: float, offset: float) -> None:
@@ -30,7 +30,7 @@ class SkewedClock(Wrapper):
         self._offset += seconds
 
 
-class Household(Wrapper):
+class Household(NetworkWrapper):
     """A network as the machines behind one router see it. Give it to nodes as `network=`."""
 
     def __init__(self, network: Fabric, router: Router) -> None:

@@ -13,7 +13,7 @@ from replicast.link import Cause
 from replicast.nodes import events
 from replicast.nodes.client import Client
 from replicast.schema.schema import Schema
-from replicast.system import Network
+from replicast.system import NetworkBackend
 
 log = logging.getLogger(__name__)
 
@@ -112,7 +112,7 @@ def run_bots(
     seconds: float,
     *,
     script: Script | None,
-    network: Network,
+    network: NetworkBackend,
     progress: Callable[[int], bool],
     **options: Any,
 ) -> Findings:

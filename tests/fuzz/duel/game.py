@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import replicast as rc
 from replicast.lockstep import Fixed
-from replicast.system import Wrapper
+from replicast.system import NetworkWrapper
 
 SERVER, CLIENT = "server:7777", "client:7777"
 TICK = 1 / 30
@@ -135,7 +135,7 @@ REPLICAS = [Hold, Kite, Pennant, Door, Shot, Ship]
 SCHEMA = rc.Schema("harbour", [*REPLICAS, Keys, Chat, Bulk, Ping, Decree])
 
 
-class Machine(Wrapper):
+class Machine(NetworkWrapper):
     """Its node draws the same keys and ids in every run, whoever else is on the network."""
 
     def __init__(self, net, name):

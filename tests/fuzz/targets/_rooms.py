@@ -10,7 +10,7 @@ from rendezvous.rooms import WHERE, schema
 
 import replicast as rc
 from replicast.rendezvous import Rendezvous, wire
-from replicast.system import Wrapper
+from replicast.system import NetworkWrapper
 from replicast.testing import Network
 
 PAUSES = [0, 0.1, 0.6, 3, 13, 31, 61, 0]
@@ -20,7 +20,7 @@ MEMBER = SOURCES[2]
 LIMITS = {"max_rooms": 3, "max_rooms_per_ip": 1, "max_members": 3, "entry_rate": 0.03}
 
 
-class Predictable(Wrapper):
+class Predictable(NetworkWrapper):
     """Makes up the same tokens and numbers at each run, so that recorded datagrams still fit."""
 
     def __init__(self, network):

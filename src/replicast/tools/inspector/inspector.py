@@ -10,7 +10,6 @@ from typing import Final
 from replicast.nodes.node import Node
 from replicast.nodes.observers import Phase
 from replicast.system import format_address, parse_address
-from replicast.system.addresses import numeric
 from replicast.system.real import binding
 from replicast.tools.attachment import Attachment, require_extra, require_node
 from replicast.tools.inspector.connections import guests_of, meters_of, streams_of
@@ -18,6 +17,7 @@ from replicast.tools.inspector.desk import Desk
 from replicast.tools.inspector.history import PERIOD, History
 from replicast.tools.inspector.questions import Questions
 from replicast.tools.inspector.traffic import Traffic
+from replicast.transport.addresses import numeric
 
 _TOKEN: Final = re.compile(r"[\w-]{16,200}", re.ASCII)
 

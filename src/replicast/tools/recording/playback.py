@@ -20,8 +20,8 @@ from replicast.schema.errors import AuthorityError, SchemaError
 from replicast.schema.message import Message
 from replicast.schema.replica import Replica
 from replicast.schema.schema import Schema
-from replicast.system import Network
-from replicast.system.settings import setting
+from replicast.system import NetworkBackend
+from replicast.system.validation import setting
 from replicast.timeline.rewind import Past
 from replicast.tools.recording.blueprint import lacking, stand_in
 from replicast.tools.recording.file import FileReader, Record, RecordingError
@@ -48,7 +48,7 @@ class Playback(Node):
         *,
         speed: float = 1.0,
         inspect: bool | str = False,
-        network: Network | None = None,
+        network: NetworkBackend | None = None,
     ) -> None:
         self.speed = speed
         self._file = FileReader(Path(path).expanduser())
@@ -65,7 +65,7 @@ class Playback(Node):
         self._stops_at_end = False
         self._begin(inspect)
 
-    def _prepare(self, schema: Schema | None, network: Network | None) -> None:
+    def _prepare(self, schema: Schema | None, network: NetworkBackend | None) -> None:
         file = self._file
         try:
             plan = json.loads(file.header)

@@ -5,30 +5,30 @@ import itertools
 from collections.abc import Iterator
 from random import Random
 
-from replicast.system.addresses import Address
-from replicast.system.faults import Conditions, Route
-from replicast.system.network import RECEIVE_BATCH, Network, Socket
-from replicast.system.wrappers import Wrapper
+from replicast.system.faults import Conditions, FaultyRoute
+from replicast.system.network import RECEIVE_BATCH, NetworkBackend, Socket
+from replicast.system.wrappers import NetworkWrapper
+from replicast.transport.addresses import Address
 
 MAX_DELAYED = 65536  # datagrams held per socket and direction; further ones are lost
 MAX_ROUTES = 4096  # peers remembered per socket and direction; the oldest is forgotten
 
 
-class Impaired(Wrapper):
+class ConditionedNetwork(NetworkWrapper):
     """A network whose sockets suffer `conditions` both when they send and when they receive.
 
     There is no thread: a delayed datagram moves on in the first `send` or `receive` after its time.
     """
 
-    def __init__(self, network: Network, conditions: Conditions) -> None:
+    def __init__(self, network: NetworkBackend, conditions: Conditions) -> None:
         self.conditions = conditions
         super().__init__(network)
 
     def listen(self, address: Address) -> Socket:
-        return _ImpairedSocket(self._network.listen(address), self._network, self.conditions)
+        return _ConditionedSocket(self._network.listen(address), self._network, self.conditions)
 
     def open(self, remote: Address) -> Socket:
-        return _ImpairedSocket(self._network.open(remote), self._network, self.conditions)
+        return _ConditionedSocket(self._network.open(remote), self._network, self.conditions)
 
 
 class _DelayLine:
@@ -37,7 +37,7 @@ class _DelayLine:
     def __init__(self, conditions: Conditions, random: Random) -> None:
         self._conditions = conditions
         self._random = random
-        self._routes: dict[Address, Route] = {}
+        self._routes: dict[Address, FaultyRoute] = {}
         self._held: list[tuple[float, int, bytes, Address]] = []
         self._order = itertools.count()
 
@@ -45,7 +45,7 @@ class _DelayLine:
         if peer not in self._routes:
             if len(self._routes) == MAX_ROUTES:
                 del self._routes[next(iter(self._routes))]
-            self._routes[peer] = Route(self._conditions, self._random)
+            self._routes[peer] = FaultyRoute(self._conditions, self._random)
         for arrival in self._routes[peer].arrivals(now, len(data)):
             if len(self._held) < MAX_DELAYED:
                 heapq.heappush(self._held, (arrival, next(self._order), data, peer))
@@ -55,8 +55,8 @@ class _DelayLine:
             yield heapq.heappop(self._held)[2:]
 
 
-class _ImpairedSocket:
-    def __init__(self, socket: Socket, network: Network, conditions: Conditions) -> None:
+class _ConditionedSocket:
+    def __init__(self, socket: Socket, network: NetworkBackend, conditions: Conditions) -> None:
         self.address = socket.address
         self._socket = socket
         self._network = network

@@ -15,7 +15,7 @@ from typing import Any
 # The socket module lacks some of these numbers on each system. `ADDRESS_IN` and `ADDRESS_OUT` are
 # where an `in_pktinfo` has the local address when it is received and when it is sent.
 if sys.platform == "win32":
-    from replicast.system.winsock import MessageSocket
+    from replicast.transport.winsock import MessageSocket
 
     IP_PKTINFO, IPV6_PKTINFO, IPV6_RECVPKTINFO = 19, 19, 19
     ADDRESS_IN, ADDRESS_OUT, INFO_BYTES = 0, 0, 8

@@ -1,0 +1,1 @@
+"""Addresses, and the sockets that carry datagrams between machines."""
