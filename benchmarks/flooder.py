@@ -76,7 +76,7 @@ class Flooder:
 
     def knocks(self) -> Iterator[None]:
         fields = wire.MAGIC, wire.PROTOCOL_VERSION, b"abc", bytes(32), bytes(16)
-        knock = wire.KNOCK.pack(wire.Kind.KNOCK, *fields)
+        knock = wire.KNOCK.pack(wire.HandshakeKind.KNOCK, *fields)
         while True:
             for _ in range(1000):
                 self.endpoint.socket.send(knock, self.address)

@@ -11,8 +11,8 @@ import time
 import replicast as rc
 from replicast import testing
 from replicast.rendezvous import Rendezvous, wire
-from replicast.rendezvous.membership import Membership
-from replicast.rendezvous.sockets import RoomSocket
+from replicast.rendezvous.client import RendezvousClient
+from replicast.rendezvous.sockets import RendezvousSocket
 from replicast.system import RealNetwork, parse_address
 
 from ..check import RunFailed
@@ -71,10 +71,10 @@ def _join(net: testing.Network) -> tuple[float, float, float]:
 
 def _relay_cost() -> float:
     with Rendezvous("127.0.0.1:0", relay_rate=1e12, total_relay_rate=1e12) as service:
-        host = _seated(service, wire.Role.SERVER, "")
-        guest = _seated(service, wire.Role.CLIENT, host.membership.code)
+        host = _seated(service, wire.MemberRole.SERVER, "")
+        guest = _seated(service, wire.MemberRole.CLIENT, host.membership.code)
         header = wire.CARRIED.pack(
-            wire.Kind.RELAYED, host.membership.number, guest.membership.token
+            wire.RendezvousKind.RELAYED, host.membership.number, guest.membership.token
         )
         spent, arrived = 0.0, 0
         for _ in range(BATCHES):
@@ -91,10 +91,12 @@ def _relay_cost() -> float:
     return spent / arrived
 
 
-def _seated(service: Rendezvous, role: wire.Role, code: str) -> RoomSocket:
+def _seated(service: Rendezvous, role: wire.MemberRole, code: str) -> RendezvousSocket:
     network, where = RealNetwork(), parse_address(service.address)
     socket = network.open(where)
-    member = RoomSocket(network, socket, Membership(network, socket, where, role, code, PATIENCE))
+    member = RendezvousSocket(
+        network, socket, RendezvousClient(network, socket, where, role, code, PATIENCE)
+    )
     while member.membership.outcome is None:
         member.poll()
         service.update()

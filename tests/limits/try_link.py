@@ -7,7 +7,7 @@ import pytest
 from link.rig import Guest, Host, Pair
 
 from replicast.kernel.outgoing import varint
-from replicast.link import STATE, Cause, Channel, Channels, admission, pipe, wire
+from replicast.link import STATE, Cause, Channel, Channels, pipe, server_handshake, wire
 from replicast.system import Conditions, NetworkWrapper, conditioner
 from replicast.testing.fabric import Fabric
 
@@ -117,7 +117,7 @@ def knocks(count):
     door, now = host.endpoint._admission, net.now
     for number in range(count):
         id = number.to_bytes(3, "little")
-        fields = wire.Kind.KNOCK, wire.MAGIC, wire.PROTOCOL_VERSION, id, net.entropy(32)
+        fields = wire.HandshakeKind.KNOCK, wire.MAGIC, wire.PROTOCOL_VERSION, id, net.entropy(32)
         knock = wire.KNOCK.pack(*fields, bytes(wire.COOKIE_BYTES))
         door.handle_knock(knock, socket.address, now)
         ((answer, _),) = socket.receive()
@@ -131,7 +131,7 @@ def test_knocks(excess):
     door, socket, taken = knocks(4096 + excess)
     assert taken is not bool(excess)
     door.poll(0)
-    assert len(socket.receive()) == admission.EXCHANGES_PER_CALL == 32
+    assert len(socket.receive()) == server_handshake.EXCHANGES_PER_CALL == 32
 
 
 def test_handshakes():

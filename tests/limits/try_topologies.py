@@ -163,7 +163,7 @@ def test_households(net, monkeypatch, others):
 
 
 def test_expired_codes(net, monkeypatch):
-    monkeypatch.setattr("replicast.rendezvous.rooms.MAX_EXPIRED", 2)
+    monkeypatch.setattr("replicast.rendezvous.registry.MAX_EXPIRED", 2)
     rooms.rendezvous(net)
     codes = []
     for _ in range(3):

@@ -5,7 +5,7 @@ from link.rig import BAD, Guest, Host, Pair
 
 from replicast.kernel.outgoing import varint
 from replicast.link import STATE, Cause, Channel, Channels, pipe
-from replicast.link.endings import Violation
+from replicast.link.disconnect import ProtocolError
 from replicast.testing.fabric import Fabric
 
 ORDERED, UNORDERED, SEQUENCED = Channel
@@ -150,7 +150,7 @@ def test_a_message_larger_than_the_receiver_allows_ends_the_connection():
 )
 def test_a_peer_cannot_make_reassembly_grow_without_bound(frame):
     channels = Channels(max_incoming=100_000)
-    with pytest.raises(Violation):
+    with pytest.raises(ProtocolError):
         for n in range(1, 1000):
             channels.receive(frame(n), [])
 
@@ -161,7 +161,7 @@ def test_random_frames_raise_nothing_but_violations():
     for _ in range(5000):
         try:
             Channels(max_incoming=10_000).receive(random.randbytes(random.randrange(12)), [])
-        except Violation:
+        except ProtocolError:
             violations += 1
     assert violations
 

@@ -8,11 +8,11 @@ from replicast.link import (
     Counters,
     Dial,
     Refusal,
-    admission,
     cookies,
+    server_handshake,
     wire,
 )
-from replicast.link.wire import Kind
+from replicast.link.wire import HandshakeKind
 from replicast.system import NetworkWrapper
 from replicast.testing.fabric import Fabric
 
@@ -63,7 +63,7 @@ def test_the_hello_goes_only_to_a_server_with_the_pinned_key():
     host = Host(net)
     wary, trusting = Guest(net, pin=bytes(32)), Guest(net, pin=host.endpoint.public_key)
     hello_sources = set()
-    net.tap(lambda data, source, _: data[0] == Kind.HELLO and hello_sources.add(source))
+    net.tap(lambda data, source, _: data[0] == HandshakeKind.HELLO and hello_sources.add(source))
     net.run_until(lambda: wary.settled and trusting.side)
     assert wary.dial.ending.reason is Cause.WRONG_KEY
     assert hello_sources == {trusting.address}
@@ -133,7 +133,7 @@ def test_a_stranger_gets_less_than_it_sent_and_no_key_exchange():
     replies = []
     net.tap(lambda data, *_: replies.append(data))
     knock = wire.KNOCK.pack(
-        Kind.KNOCK, wire.MAGIC, wire.PROTOCOL_VERSION, b"abc", net.entropy(32), bytes(16)
+        HandshakeKind.KNOCK, wire.MAGIC, wire.PROTOCOL_VERSION, b"abc", net.entropy(32), bytes(16)
     )
     net.inject(knock, "stranger:1", "server:7777")
     net.run(0.1)
@@ -141,7 +141,7 @@ def test_a_stranger_gets_less_than_it_sent_and_no_key_exchange():
     net.run(2 * cookies.PERIOD)
     net.inject(knock[:-16] + replies[0][-16:], "stranger:1", "server:7777")
     net.run(0.1)
-    assert [reply[0] for reply in replies] == [Kind.COOKIE] * 3
+    assert [reply[0] for reply in replies] == [HandshakeKind.COOKIE] * 3
     assert all(len(reply) <= len(knock) for reply in replies)
 
 
@@ -161,7 +161,7 @@ def test_damaged_copies_that_arrive_first_do_not_spoil_a_handshake(seed):
     assert len(host.hellos) == 1
 
 
-@pytest.mark.parametrize("pause", [0, admission.HANDSHAKE_PATIENCE + 1])
+@pytest.mark.parametrize("pause", [0, server_handshake.HANDSHAKE_PATIENCE + 1])
 def test_a_replayed_handshake_admits_nobody_and_is_counted_and_not_answered(pause):
     net = Fabric()
     recording = []
@@ -206,10 +206,10 @@ def test_one_address_that_knocks_without_end_does_not_keep_another_waiting(monke
         def open(self, remote):
             return self.listen(("campus", 0))
 
-    monkeypatch.setattr("replicast.link.admission.MAX_QUEUED", 48)
-    monkeypatch.setattr("replicast.link.admission.MAX_QUEUED_EACH", 24)
-    monkeypatch.setattr("replicast.link.admission.MAX_HANDSHAKES", 3)
-    monkeypatch.setattr("replicast.link.admission.EXCHANGES_PER_CALL", 4)
+    monkeypatch.setattr("replicast.link.server_handshake.MAX_QUEUED", 48)
+    monkeypatch.setattr("replicast.link.server_handshake.MAX_QUEUED_EACH", 24)
+    monkeypatch.setattr("replicast.link.server_handshake.MAX_HANDSHAKES", 3)
+    monkeypatch.setattr("replicast.link.server_handshake.EXCHANGES_PER_CALL", 4)
     net = Fabric(latency=0.05, step=1 / 30)
     host, crowd = Host(net), [Guest(Campus(net)) for _ in range(150)]
     net.run(0.3)

@@ -9,7 +9,7 @@ from games import ADDRESS, join, record, serve
 
 import replicast as rc
 from replicast.kernel.bits import BitWriter
-from replicast.link import STATE, Channel, shares
+from replicast.link import STATE, Channel, time_slices
 from replicast.nodes import builds, conveyor, roster
 from replicast.replication import notes, receiver
 from replicast.replication.sender import MAX_NOTES_UPWARD
@@ -61,7 +61,7 @@ def test_strangers_share_one_slice_of_an_update_and_players_keep_theirs(net, slo
         net.inject(knock, "stranger:1", ADDRESS)
     client.send(Chat(text="behind them all"))
     client.update()
-    slow.cost = shares.SHARE / 10
+    slow.cost = time_slices.SHARE / 10
     server.update()
     assert 985 <= server.stats.packets_dropped <= 991
     assert [chat.text for chat in chats] == ["behind them all"]
@@ -70,7 +70,7 @@ def test_strangers_share_one_slice_of_an_update_and_players_keep_theirs(net, slo
 def test_a_pause_of_the_process_is_not_charged_to_the_packets_that_follow_it(net, slow):
     server = rc.Server(SCHEMA, ADDRESS, network=slow)
     client = join(net, SCHEMA)
-    slow.cost = 2 * shares.SHARE
+    slow.cost = 2 * time_slices.SHARE
     client.close()
     net.advance(0.01)
     server.update()
@@ -88,7 +88,7 @@ def test_packets_beyond_a_players_share_are_lost_and_sent_again(net, slow):
     modest.send(Chat(text="hi"))
     greedy.update()
     modest.update()
-    slow.cost = shares.SHARE / 10
+    slow.cost = time_slices.SHARE / 10
     server.update()
     assert server.stats.packets_dropped > 20 and [chat.text for chat in chats] == ["hi"]
     slow.cost = 0

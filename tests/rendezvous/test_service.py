@@ -10,7 +10,7 @@ from rendezvous.rooms import WHERE, Ship, attempt, host, join, kinds, play, rend
 
 import replicast as rc
 from replicast.rendezvous import wire
-from replicast.rendezvous.wire import Kind, Role
+from replicast.rendezvous.wire import MemberRole, RendezvousKind
 from replicast.system import parse_address
 from replicast.testing import Network
 
@@ -37,7 +37,7 @@ class Puppet:
 
     def entry(self, role, code=wire.NO_CODE, cookie=b"", version=wire.VERSION):
         fields = wire.MAGIC, version, self.token, cookie, role, code, 0, wire.NO_HINT
-        return wire.ENTER.pack(Kind.ENTER, *fields)
+        return wire.ENTER.pack(RendezvousKind.ENTER, *fields)
 
     def enter(self, role, code=wire.NO_CODE, local=b""):
         (cookie,) = self.say(self.entry(role, code))
@@ -46,10 +46,12 @@ class Puppet:
         return self
 
     def relay(self, to, token=None):
-        return self.say(wire.CARRIED.pack(Kind.RELAYED, to.number, token or self.token) + b"hello")
+        return self.say(
+            wire.CARRIED.pack(RendezvousKind.RELAYED, to.number, token or self.token) + b"hello"
+        )
 
     def ask(self, number):
-        return self.say(wire.ASK.pack(Kind.ASK, self.token, number))
+        return self.say(wire.ASK.pack(RendezvousKind.ASK, self.token, number))
 
 
 def binding_request(**attributes):
@@ -96,7 +98,9 @@ def test_an_unverified_address_is_never_sent_more_than_it_sent(net):
         balance[victim] = balance.get(victim, 0) + len(datagram)
         net.inject(datagram, victim, WHERE)
         service.update()
-    assert {Kind.COOKIE, Kind.REFUSED, Kind.STRANGER, 0x01} == set(answers)
+    assert {RendezvousKind.COOKIE, RendezvousKind.REFUSED, RendezvousKind.STRANGER, 0x01} == set(
+        answers
+    )
     assert service.stats.members == 2
     play(net, server)
 
@@ -118,22 +122,22 @@ def test_a_member_shrugs_off_damaged_and_replayed_datagrams(net):
 def test_a_cookie_is_good_only_where_it_was_sent(net):
     service = rendezvous(net)
     honest, forger = Puppet(net, "honest"), Puppet(net, "forger")
-    (cookie,) = honest.say(honest.entry(Role.SERVER))
-    (answer,) = forger.say(honest.entry(Role.SERVER, cookie=wire.COOKIE.unpack(cookie)[2]))
-    assert answer[0] == Kind.COOKIE and service.stats.rooms == 0
+    (cookie,) = honest.say(honest.entry(MemberRole.SERVER))
+    (answer,) = forger.say(honest.entry(MemberRole.SERVER, cookie=wire.COOKIE.unpack(cookie)[2]))
+    assert answer[0] == RendezvousKind.COOKIE and service.stats.rooms == 0
 
 
 def test_another_version_is_told_so(net):
     rendezvous(net)
     puppet = Puppet(net, "future")
-    (answer,) = puppet.say(puppet.entry(Role.SERVER, version=wire.VERSION + 1))
-    assert wire.REFUSED.unpack(answer)[2] == wire.Refusal.VERSION
+    (answer,) = puppet.say(puppet.entry(MemberRole.SERVER, version=wire.VERSION + 1))
+    assert wire.REFUSED.unpack(answer)[2] == wire.RefusalCode.VERSION
 
 
 def test_it_relays_and_introduces_only_within_a_room(net):
     service = rendezvous(net)
-    server, outsider = (Puppet(net, name).enter(Role.SERVER) for name in "ab")
-    client, other = (Puppet(net, name).enter(Role.CLIENT, server.code) for name in "cd")
+    server, outsider = (Puppet(net, name).enter(MemberRole.SERVER) for name in "ab")
+    client, other = (Puppet(net, name).enter(MemberRole.CLIENT, server.code) for name in "cd")
     stranger = Puppet(net, "e")
     outsider.relay(server)
     stranger.relay(server)
@@ -144,7 +148,7 @@ def test_it_relays_and_introduces_only_within_a_room(net):
     assert server.heard() == other.heard() == []
     assert (service.stats.bytes_relayed, service.stats.packets_dropped) == (0, 7)
     client.relay(server)
-    header = wire.CARRIED.pack(Kind.RELAYED, client.number, server.token)
+    header = wire.CARRIED.pack(RendezvousKind.RELAYED, client.number, server.token)
     assert server.heard() == [header + b"hello"]
 
 
@@ -154,11 +158,11 @@ def test_a_member_cannot_turn_a_host_on_a_third_party(net):
     received = []
     net.tap(lambda data, source, to: to == "victim:53" and received.append(data))
     code = server.code.replace("-", "").encode()
-    liar = Puppet(net, "liar").enter(Role.CLIENT, code, local=b"victim:53")
-    (seated,) = liar.say(liar.entry(Role.CLIENT, code) + b"victim:53")
+    liar = Puppet(net, "liar").enter(MemberRole.CLIENT, code, local=b"victim:53")
+    (seated,) = liar.say(liar.entry(MemberRole.CLIENT, code) + b"victim:53")
     liar.ask(wire.NUMBER.unpack_from(seated, wire.SEATED.size)[0])
     net.run(20)
-    assert {data[0] for data in received} == {Kind.PROBE} and len(received) < 60
+    assert {data[0] for data in received} == {RendezvousKind.PROBE} and len(received) < 60
 
 
 @pytest.mark.parametrize("limit", ["max_rooms", "max_rooms_per_ip"])
@@ -199,11 +203,11 @@ def test_guessing_is_slowed_for_the_guesser_alone(net):
 
 def test_a_members_requests_are_limited(net):
     service = rendezvous(net)
-    server = Puppet(net, "a").enter(Role.SERVER)
-    client = Puppet(net, "b").enter(Role.CLIENT, server.code)
+    server = Puppet(net, "a").enter(MemberRole.SERVER)
+    client = Puppet(net, "b").enter(MemberRole.CLIENT, server.code)
     for _ in range(2000):
         client.socket.send(
-            wire.ASK.pack(Kind.ASK, client.token, server.number), parse_address(WHERE)
+            wire.ASK.pack(RendezvousKind.ASK, client.token, server.number), parse_address(WHERE)
         )
     net.run(0.1)
     assert len(server.heard()) == 500 and service.stats.packets_throttled == 1500

@@ -7,7 +7,7 @@ import pytest
 
 import replicast as rc
 from replicast.link import Connection
-from replicast.link.attempt import Attempt
+from replicast.link.client_handshake import ClientHandshake
 from replicast.nodes import announcer, authority, seats
 from replicast.nodes.admission import Login
 from replicast.nodes.customs import Customs
@@ -35,7 +35,7 @@ def a_token_needs_no_key(real, *arguments):
     pass
 
 
-@breaks("admission", Attempt, "__init__", *LOGINS, max_players=2)
+@breaks("admission", ClientHandshake, "__init__", *LOGINS, max_players=2)
 def an_invites_key_is_not_checked(real, attempt, endpoint, address, pin, now):
     real(attempt, endpoint, address, None, now)
 

@@ -27,7 +27,7 @@ from replicast.cluster.handoffs import Handoffs
 from replicast.link import Channels, Connection
 from replicast.link.channels import SavedChannels
 from replicast.link.reassembly import Received
-from replicast.link.streams import Tail
+from replicast.link.streams import SavedStream
 from replicast.lockstep.checkpoint import Counters
 from replicast.lockstep.rider import Rider
 from replicast.lockstep.turns import Standing
@@ -129,7 +129,7 @@ class Ageing(ExitStack):
     def _channels(self, channels, _):
         offset = self._start("stream offsets", 300, lambda: channels._ordered.acked)
         serial = self._start("message serials", 8, lambda: min(channels._serials))
-        stream = Tail(0, offset, b"", ())
+        stream = SavedStream(0, offset, b"", ())
         received = Received(stream, serial, (), serial, serial)
         channels.load(SavedChannels((serial,) * 3, serial, stream, (), (), received))
 

@@ -15,7 +15,7 @@ from replicast.cluster import wire
 from replicast.cluster.doorway import Seat, route_of
 from replicast.cluster.people import Resident
 from replicast.link import Cause, Refusal
-from replicast.link.shares import turns
+from replicast.link.time_slices import turns
 from replicast.nodes import events
 from replicast.nodes.admission import Login
 from replicast.nodes.greetings import ClientHello

@@ -12,7 +12,7 @@ from replicast.cluster import wire
 from replicast.cluster.parcels import Conversation, Route
 from replicast.cluster.people import Resident
 from replicast.link import Cause, Refusal, Tunnel
-from replicast.link.shares import SHARE
+from replicast.link.time_slices import SHARE
 from replicast.link.tunnel import FIRST_RTT
 from replicast.link.wire import ID_BYTES
 from replicast.nodes import events

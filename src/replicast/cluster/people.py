@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Final
 
 from replicast.cluster.parcels import Conversation, Route, Traveller
 from replicast.kernel.entity import Entity
-from replicast.link import Cause, Ending, Pipe
+from replicast.link import Cause, CloseReason, Pipe
 from replicast.nodes.builds import Builds
 from replicast.nodes.greetings import ClientHello, pack_greeting, unpack_greeting
 from replicast.nodes.guest import Guest, Identity
@@ -50,7 +50,7 @@ class Resident(Guest):
         self.pins: dict[int, bool] = {}  # by id, since the objects come and go
         self.pins_kept = 0  # when those of absent objects were last dropped
         self.attach(unplugged := Pipe(self.session.channels))
-        unplugged.ending = Ending(Cause.TIMED_OUT, "", remote=False)
+        unplugged.ending = CloseReason(Cause.TIMED_OUT, "", remote=False)
 
 
 class People:

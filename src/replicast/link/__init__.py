@@ -5,15 +5,15 @@ side. A `Connection` carries the messages of a player's `Channels`, which outliv
 which are sent once and whose fate is reported. This layer does not know what any of them mean.
 """
 
-from replicast.link.admission import Deferral, Hello, Refusal, Verdict, Welcome
 from replicast.link.channels import Channels
 from replicast.link.connection import Connection
 from replicast.link.counters import Counters
 from replicast.link.dial import Dial
-from replicast.link.endings import Cause, Ending
+from replicast.link.disconnect import Cause, CloseReason
 from replicast.link.endpoint import Endpoint
 from replicast.link.frames import STATE, Channel
 from replicast.link.pipes import Link, Pipe, pipe
+from replicast.link.server_handshake import Deferral, Hello, Refusal, Verdict, Welcome
 from replicast.link.tunnel import Tunnel
 from replicast.link.wire import MAX_DATAGRAM, MAX_GREETING, MAX_STATE
 
@@ -25,11 +25,11 @@ __all__ = [
     "Cause",
     "Channel",
     "Channels",
+    "CloseReason",
     "Connection",
     "Counters",
     "Deferral",
     "Dial",
-    "Ending",
     "Endpoint",
     "Hello",
     "Link",

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from replicast.kernel.outgoing import FrameWriter, Outgoing
 from replicast.link.frames import Channel, Inbox, read_frames
-from replicast.link.queues import Lanes, Perishables
 from replicast.link.reassembly import Reassembly, Received
-from replicast.link.streams import Cargo, Tail
+from replicast.link.send_queues import SequencedQueue, UnorderedQueue
+from replicast.link.streams import Cargo, SavedStream
 
 DEFAULT_LIMIT = 64 << 20
 TURNS = (Channel.ORDERED, Channel.SEQUENCED, Channel.ORDERED, Channel.UNORDERED)
@@ -18,9 +18,9 @@ TURNS = (Channel.ORDERED, Channel.SEQUENCED, Channel.ORDERED, Channel.UNORDERED)
 class SavedChannels(NamedTuple):
     serials: tuple[int, ...]
     delivered: int
-    ordered: Tail
+    ordered: SavedStream
     ordered_ends: tuple[int, ...]
-    unordered: tuple[Tail, ...]
+    unordered: tuple[SavedStream, ...]
     received: Received
 
 
@@ -50,8 +50,8 @@ class Channels:
         self._ordered = Outgoing(Channel.ORDERED)
         self._ordered_ends: deque[int] = deque()  # where each undelivered message ends
         self._unordered: dict[int, Outgoing] = {}
-        self._lanes = Lanes()
-        self._sequenced = Perishables()
+        self._lanes = UnorderedQueue()
+        self._sequenced = SequencedQueue()
         self._turn = 0
         self._reassembly = Reassembly(max_incoming)
         self._evict: Callable[[], Inbox] | None = None
@@ -183,7 +183,7 @@ class Channels:
                 other._reassembly.add(stream.channel, stream.serial, stream.acked, data, inbox)
                 if stream.channel != Channel.SEQUENCED:
                     self._acknowledge(stream, stream.acked, stream.end)
-        self._lanes = Lanes()
+        self._lanes = UnorderedQueue()
         self.busy = self.overflowed
 
     def _acknowledge(self, stream: Outgoing, start: int, end: int) -> None:
@@ -199,5 +199,5 @@ class Channels:
             self.unordered_done.append(stream.serial)
 
 
-def _tail_of(stream: Outgoing) -> Tail:
-    return Tail(stream.serial, stream.acked, stream.unacknowledged(), ())
+def _tail_of(stream: Outgoing) -> SavedStream:
+    return SavedStream(stream.serial, stream.acked, stream.unacknowledged(), ())

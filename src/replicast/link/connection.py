@@ -6,9 +6,15 @@ import math
 from replicast.kernel.line import Line
 from replicast.kernel.packets import PADDING, Packets
 from replicast.link.channels import Channels
-from replicast.link.endings import Cause, Ending, Violation, decode_ending, encode_ending
+from replicast.link.disconnect import (
+    Cause,
+    CloseReason,
+    ProtocolError,
+    decode_ending,
+    encode_ending,
+)
 from replicast.link.frames import STATE, Inbox
-from replicast.link.port import Outlet
+from replicast.link.socket_context import DatagramSink
 from replicast.link.wire import CARRIED_SIZES, DATAGRAM_SIZES, ID, MAX_STATE, SEALED, TOO_LARGE
 from replicast.system import Address, format_address
 
@@ -39,12 +45,12 @@ class Connection(Line):
 
     channels: Channels
     address: Address
-    ending: Ending | None
-    _port: Outlet
+    ending: CloseReason | None
+    _port: DatagramSink
 
     def __init__(
         self,
-        port: Outlet,
+        port: DatagramSink,
         now: float,
         address: Address,
         channels: Channels,
@@ -68,7 +74,9 @@ class Connection(Line):
         self._control_at = -math.inf
         self._finishing: tuple[Cause, str] | None = None
         self._farewell: bytes | None = None  # our close
-        self._parting: tuple[Ending, int, float] | None = None  # the peer's, its count, a deadline
+        self._parting: tuple[CloseReason, int, float] | None = (
+            None  # the peer's, its count, a deadline
+        )
         self._deadline = math.inf  # when finishing, or lingering, is over
         self._lingering = True  # whether, once it has ended, it still answers
         self._acknowledged = channels.acknowledged
@@ -141,9 +149,9 @@ class Connection(Line):
         self._farewell = farewell[: self._packets.body_limit()]
         for _ in range(CLOSE_COPIES):
             self._send_control(now, self._farewell)
-        self._end(now, Ending(reason, detail, remote=False))
+        self._end(now, CloseReason(reason, detail, remote=False))
 
-    def _end(self, now: float, ending: Ending) -> None:
+    def _end(self, now: float, ending: CloseReason) -> None:
         log.debug("connection to %s ended: %s", format_address(self.address), ending.detail)
         self.ending = ending
         self._deadline = now + LINGER
@@ -154,7 +162,7 @@ class Connection(Line):
         """Give way to a newer connection, telling neither the peer nor the endpoint's caller."""
         if self.ending is None:
             detail = "a newer connection took this one's place"
-            self._end(self.last_heard, Ending(Cause.CLOSED, detail, remote=False))
+            self._end(self.last_heard, CloseReason(Cause.CLOSED, detail, remote=False))
             del self._port.news[self]
         unread = [entry for entry in self.inbox if entry[0] != STATE]
         self.inbox = []
@@ -231,7 +239,7 @@ class Connection(Line):
         elif kind == PADDING:
             pass
         elif kind != RESPONSE:
-            raise Violation("a control message is malformed")
+            raise ProtocolError("a control message is malformed")
         elif self._candidate is not None and content == self._candidate[1]:
             self.address, self._candidate = self._candidate[0], None
             self._port.counters.address_changes += 1

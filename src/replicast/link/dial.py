@@ -1,13 +1,13 @@
 """Making a connection: from a host name to a welcome, or to the reason why not."""
 
-from replicast.link.admission import HANDSHAKE_PATIENCE
-from replicast.link.attempt import Attempt
 from replicast.link.channels import Channels
+from replicast.link.client_handshake import ClientHandshake
 from replicast.link.connection import Connection
 from replicast.link.counters import Counters
-from replicast.link.endings import Cause, Ending
+from replicast.link.disconnect import Cause, CloseReason
 from replicast.link.endpoint import LONG_PAUSE, Endpoint
-from replicast.link.greetings import check_greeting
+from replicast.link.hello_exchange import check_greeting
+from replicast.link.server_handshake import HANDSHAKE_PATIENCE
 from replicast.link.wire import KEY_BYTES
 from replicast.system import Address, Lookup, NetworkBackend, format_address
 
@@ -48,7 +48,7 @@ class Dial:
         self.connection: Connection | None = None
         self.welcome = b""
         self.server_key = b""
-        self.ending: Ending | None = None
+        self.ending: CloseReason | None = None
 
         self._network = network
         self._counters = counters
@@ -61,8 +61,8 @@ class Dial:
         self._shared = endpoint
         self._lookup: Lookup | None = network.lookup(address)
         self._untried: list[Address] = []
-        self._attempts: list[Attempt] = []
-        self._greeted: Attempt | None = None
+        self._attempts: list[ClientHandshake] = []
+        self._greeted: ClientHandshake | None = None
         self._obstacle = ""
         self._deadline: float | None = None  # set by the first poll: a game may load in between
         self._next_attempt_at = self._polled_at = network.now
@@ -85,11 +85,13 @@ class Dial:
         if pause > HANDSHAKE_PATIENCE - LONG_PAUSE and (forgotten := self._greeted):
             self._greeted = None
             self._drop_attempts(now)
-            self._attempts.append(Attempt(forgotten.endpoint, forgotten.address, self._pin, now))
+            self._attempts.append(
+                ClientHandshake(forgotten.endpoint, forgotten.address, self._pin, now)
+            )
         elif now >= self._deadline and not any(self._is_alive(a, now) for a in self._attempts):
             self._give_up(now)
 
-    def _is_alive(self, attempt: Attempt, now: float) -> bool:
+    def _is_alive(self, attempt: ClientHandshake, now: float) -> bool:
         """Whether it has just made progress, or its server answers while the game decides."""
         assert self._deadline is not None
         patient = now < self._deadline + LONGEST_DECISION
@@ -101,7 +103,9 @@ class Dial:
         if self.connection is not None:
             self.connection.close(now, Cause.CLOSED)
         elif self.ending is None:
-            self._fail(now, Ending(Cause.CLOSED, "closed before it had connected", remote=False))
+            self._fail(
+                now, CloseReason(Cause.CLOSED, "closed before it had connected", remote=False)
+            )
         if self.endpoint is not None and self._shared is None:
             self.endpoint.close(now)
 
@@ -111,7 +115,7 @@ class Dial:
             try:
                 found = self._lookup.poll()
             except OSError as error:
-                self._fail(now, Ending(Cause.UNKNOWN_HOST, str(error), remote=False))
+                self._fail(now, CloseReason(Cause.UNKNOWN_HOST, str(error), remote=False))
                 return
             if found is None:
                 return
@@ -124,7 +128,7 @@ class Dial:
                 self._obstacle = f" (no socket for {format_address(address)}: {error})"
                 continue
             self.endpoint = self.endpoint or endpoint
-            self._attempts.append(Attempt(endpoint, address, self._pin, now))
+            self._attempts.append(ClientHandshake(endpoint, address, self._pin, now))
             self._next_attempt_at = now + STAGGER
         if not self._attempts and not self._untried:
             self._give_up(now)
@@ -133,7 +137,7 @@ class Dial:
         socket = self._network.open(address)
         return Endpoint(self._network, socket, self._counters, key=self._key, timeout=self._timeout)
 
-    def _drive(self, attempt: Attempt, now: float) -> None:
+    def _drive(self, attempt: ClientHandshake, now: float) -> None:
         attempt.endpoint.poll(now)
         if attempt.server_key is not None and self._greeted is None:
             self._greeted, self.endpoint = attempt, attempt.endpoint
@@ -151,7 +155,7 @@ class Dial:
         where, waited = format_address(self._address), f"{self._timeout:g} s"
         if self._lookup is not None:
             detail = f"looking up {self._address[0]!r} took more than {waited}"
-            self._fail(now, Ending(Cause.UNKNOWN_HOST, detail, remote=False))
+            self._fail(now, CloseReason(Cause.UNKNOWN_HOST, detail, remote=False))
             return
         if self._greeted is not None:
             detail = f"{where} answered, but did not finish the handshake within {waited}"
@@ -159,13 +163,13 @@ class Dial:
             detail = f"no answer from {where} in {waited}; is a game there, and its UDP port open?"
         else:
             detail = f"cannot reach {where}{self._obstacle}"
-        self._fail(now, Ending(Cause.NO_ANSWER, detail, remote=False))
+        self._fail(now, CloseReason(Cause.NO_ANSWER, detail, remote=False))
 
-    def _fail(self, now: float, ending: Ending) -> None:
+    def _fail(self, now: float, ending: CloseReason) -> None:
         self.ending = ending
         self._drop_attempts(now)
 
-    def _drop_attempts(self, now: float, sparing: Attempt | None = None) -> None:
+    def _drop_attempts(self, now: float, sparing: ClientHandshake | None = None) -> None:
         """Let go of attempts, and of their sockets. `endpoint` stays open until `close`."""
         for attempt in self._attempts:
             if attempt is not sparing:

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 
 from replicast.link import wire
-from replicast.link.admission import Admission, Admit
 from replicast.link.connection import Connection
 from replicast.link.counters import Counters
-from replicast.link.endings import Cause
+from replicast.link.disconnect import Cause
 from replicast.link.keyexchange import KeyPair
-from replicast.link.port import Port
-from replicast.link.shares import MOST_PER_DATAGRAM, SHARE
-from replicast.link.wire import ID, SEALED, Kind
+from replicast.link.server_handshake import Admit, HandshakeAcceptor
+from replicast.link.socket_context import SocketContext
+from replicast.link.time_slices import MOST_PER_DATAGRAM, SHARE
+from replicast.link.wire import ID, SEALED, HandshakeKind
 from replicast.system import RECEIVE_BATCH, Address, NetworkBackend, Socket
 
 LONG_PAUSE = 2.0  # seconds between polls, after which silence is not held against anyone at once
@@ -35,16 +35,16 @@ class Endpoint:
         identity = KeyPair(network.entropy(wire.KEY_BYTES) if key is None else key)
         self.socket = socket
         self.public_key = identity.public
-        self.port = Port(network, socket, counters, identity, timeout)
+        self.port = SocketContext(network, socket, counters, identity, timeout)
         self.dials: dict[bytes, Callable[[bytes, Address, float], bool]] = {}
         """For each handshake that we started, by its id: who takes the replies."""
-        self._admission: Admission | None = None
+        self._admission: HandshakeAcceptor | None = None
         self._polled_at = self._excused_until = network.now
         self._interval = 0.0
 
     def listen(self, admit: Admit) -> None:
         """Accept connections. `admit` is called once for each, from inside `receive`."""
-        self._admission = Admission(self.port, admit)
+        self._admission = HandshakeAcceptor(self.port, admit)
 
     def receive(self, now: float) -> list[Connection]:
         """Do all that is due, and return the connections with a new inbox, fates or ending."""
@@ -126,9 +126,9 @@ class Endpoint:
         if not 0 < len(datagram) <= wire.MAX_DATAGRAM:
             return False
         kind, admission = datagram[0], self._admission
-        if kind == Kind.KNOCK:
+        if kind == HandshakeKind.KNOCK:
             return admission is not None and admission.handle_knock(datagram, source, now)
-        if kind == Kind.HELLO:
+        if kind == HandshakeKind.HELLO:
             return admission is not None and admission.handle_hello(datagram, source, now)
         dial = self.dials.get(datagram[ID])
         return dial is not None and dial(datagram, source, now)

@@ -8,7 +8,7 @@ All three numbers are varints: seven bits a byte, lowest first, the top bit set 
 import enum
 from collections.abc import Iterator
 
-from replicast.link.endings import Violation
+from replicast.link.disconnect import ProtocolError
 
 MAX_VARINT_BYTES = 9
 CHANNEL_BITS = 2
@@ -42,7 +42,7 @@ def read_varint(data: bytes | bytearray, position: int) -> tuple[int, int]:
         value |= (byte & 0x7F) << 7 * index
         if byte < 0x80:
             return value, position + index + 1
-    raise Violation("a number is too long")
+    raise ProtocolError("a number is too long")
 
 
 def read_frames(data: bytes) -> Iterator[tuple[int, int, int, bytes]]:
@@ -57,8 +57,8 @@ def read_frames(data: bytes) -> Iterator[tuple[int, int, int, bytes]]:
                 serial, position = read_varint(data, position)
             offset, position = read_varint(data, position)
         except IndexError:
-            raise Violation("a frame's header is cut short") from None
+            raise ProtocolError("a frame's header is cut short") from None
         if channel == STATE or not 0 < size <= len(data) - position:
-            raise Violation("a frame is malformed")
+            raise ProtocolError("a frame is malformed")
         yield channel, serial, offset, data[position : position + size]
         position += size

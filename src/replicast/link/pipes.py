@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from replicast.link.channels import Channels
-from replicast.link.endings import Cause, Ending, Violation
+from replicast.link.disconnect import Cause, CloseReason, ProtocolError
 from replicast.link.frames import STATE, Inbox
 from replicast.link.wire import MAX_STATE
 from replicast.system import Address
@@ -22,7 +22,7 @@ class Link(Protocol):
     address: Address
     bytes_sent: int
     bytes_received: int
-    ending: Ending | None
+    ending: CloseReason | None
     last_heard: float
     owner: Any
     inbox: Inbox
@@ -60,7 +60,7 @@ class Pipe:
         self.quota = math.inf  # a pipe has no need of it
         self.bytes_sent = 0
         self.bytes_received = 0
-        self.ending: Ending | None = None
+        self.ending: CloseReason | None = None
         self.last_heard = 0.0
         self.owner: Any = None
         self.inbox: Inbox = []
@@ -92,7 +92,7 @@ class Pipe:
         if self.channels.busy:
             try:
                 self.channels.pour(other.channels, other.inbox)
-            except Violation as violation:
+            except ProtocolError as violation:
                 other._end(Cause.PROTOCOL, f"the protocol was broken: {violation}")
                 return
         for state in states:
@@ -115,8 +115,8 @@ class Pipe:
         self.close(now, reason, detail)  # there are no acks to wait for
 
     def _end(self, reason: Cause, detail: str) -> None:
-        self.ending = Ending(reason, detail, remote=False)
-        self._other.ending = Ending(reason, detail, remote=True)
+        self.ending = CloseReason(reason, detail, remote=False)
+        self._other.ending = CloseReason(reason, detail, remote=True)
 
 
 def pipe(a: Channels, b: Channels) -> tuple[Pipe, Pipe]:

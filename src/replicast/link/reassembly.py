@@ -2,17 +2,17 @@
 
 from typing import NamedTuple
 
-from replicast.link.endings import Violation
+from replicast.link.disconnect import ProtocolError
 from replicast.link.frames import Channel, Inbox
-from replicast.link.streams import ENTRY_COST, Incoming, Tail
+from replicast.link.streams import ENTRY_COST, ReceiveStream, SavedStream
 
 MAX_PARTIAL_SEQUENCED = 4  # half-received SEQUENCED messages; the oldest is given up
 
 
 class Received(NamedTuple):
-    ordered: Tail
+    ordered: SavedStream
     ordered_count: int
-    unordered: tuple[Tail, ...]
+    unordered: tuple[SavedStream, ...]
     highest_unordered: int
     last_sequenced: int
 
@@ -24,22 +24,24 @@ class Reassembly:
         self._limit = limit
         self._held = 0
         self.ordered_count = 0
-        self._ordered = Incoming(limit)
+        self._ordered = ReceiveStream(limit)
         # An UNORDERED serial up to the highest seen has been delivered unless it is listed here.
-        self._unordered: dict[int, Incoming | None] = {}
+        self._unordered: dict[int, ReceiveStream | None] = {}
         self._highest_unordered = 0
-        self._sequenced: dict[int, Incoming] = {}
+        self._sequenced: dict[int, ReceiveStream] = {}
         self._last_sequenced = 0
 
     def save(self) -> Received:
-        partial = tuple((s or Incoming(0)).tail(serial) for serial, s in self._unordered.items())
+        partial = tuple(
+            (s or ReceiveStream(0)).tail(serial) for serial, s in self._unordered.items()
+        )
         marks = self._highest_unordered, self._last_sequenced
         return Received(self._ordered.tail(0), self.ordered_count, partial, *marks)
 
     def load(self, saved: Received) -> None:
         ordered, self.ordered_count, partial, self._highest_unordered, self._last_sequenced = saved
-        self._ordered = Incoming.resumed(self._limit, ordered)
-        streams = {tail.serial: Incoming.resumed(self._limit, tail) for tail in partial}
+        self._ordered = ReceiveStream.resumed(self._limit, ordered)
+        streams = {tail.serial: ReceiveStream.resumed(self._limit, tail) for tail in partial}
         self._unordered = dict(streams)
         self._held = self._ordered.held + sum(s.held + ENTRY_COST for s in streams.values())
 
@@ -60,7 +62,7 @@ class Reassembly:
             self._highest_unordered = serial
         if serial not in self._unordered:
             return
-        stream = self._unordered[serial] = self._unordered[serial] or Incoming(self._limit)
+        stream = self._unordered[serial] = self._unordered[serial] or ReceiveStream(self._limit)
         if messages := self._feed(stream, offset, data):
             inbox.append((Channel.UNORDERED, messages[0]))
             del self._unordered[serial]
@@ -69,7 +71,7 @@ class Reassembly:
     def _add_sequenced(self, serial: int, offset: int, data: bytes, inbox: Inbox) -> None:
         partial = self._sequenced
         if serial not in partial:
-            partial[serial] = Incoming(self._limit)
+            partial[serial] = ReceiveStream(self._limit)
         if messages := self._feed(partial[serial], offset, data):
             inbox.append((Channel.SEQUENCED, messages[0]))
             self._last_sequenced = serial
@@ -78,7 +80,7 @@ class Reassembly:
         ):
             self._held -= partial.pop(min(partial)).held
 
-    def _feed(self, stream: Incoming, offset: int, data: bytes) -> list[bytes]:
+    def _feed(self, stream: ReceiveStream, offset: int, data: bytes) -> list[bytes]:
         before = stream.held
         messages = stream.add(offset, data)
         self._charge(stream.held - before)
@@ -87,4 +89,6 @@ class Reassembly:
     def _charge(self, size: int) -> None:
         self._held += size
         if self._held > self._limit:
-            raise Violation(f"unfinished messages take more than the limit, {self._limit:,} bytes")
+            raise ProtocolError(
+                f"unfinished messages take more than the limit, {self._limit:,} bytes"
+            )

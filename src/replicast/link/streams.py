@@ -9,7 +9,7 @@ import heapq
 from typing import NamedTuple, Self
 
 from replicast.kernel.outgoing import Outgoing
-from replicast.link.endings import Violation
+from replicast.link.disconnect import ProtocolError
 from replicast.link.frames import read_varint
 
 ENTRY_COST = 128  # bytes charged for keeping track of a piece or a message, beside its data
@@ -18,7 +18,7 @@ Cargo = list[tuple[Outgoing, int, int]]
 """The stream, start and end of each reliable piece in a packet."""
 
 
-class Tail(NamedTuple):
+class SavedStream(NamedTuple):
     """What is left of one end of a stream, for another process to go on with."""
 
     serial: int
@@ -27,7 +27,7 @@ class Tail(NamedTuple):
     early: tuple[tuple[int, bytes], ...]  # pieces that have come beyond a gap
 
 
-class Incoming:
+class ReceiveStream:
     """The receiving end. Pieces may come in any order, overlap and repeat."""
 
     __slots__ = ("_buffer", "_early", "_early_bytes", "_limit", "_offsets", "_received")
@@ -40,11 +40,11 @@ class Incoming:
         self._offsets: list[int] = []  # their offsets, as a heap
         self._early_bytes = 0
 
-    def tail(self, serial: int) -> Tail:
-        return Tail(serial, self._received, bytes(self._buffer), tuple(self._early.items()))
+    def tail(self, serial: int) -> SavedStream:
+        return SavedStream(serial, self._received, bytes(self._buffer), tuple(self._early.items()))
 
     @classmethod
-    def resumed(cls, limit: int, tail: Tail) -> Self:
+    def resumed(cls, limit: int, tail: SavedStream) -> Self:
         stream = cls(limit)
         stream._received = tail.offset
         stream._buffer += tail.data
@@ -93,7 +93,9 @@ class Incoming:
             except IndexError:
                 break
             if size > self._limit:
-                raise Violation(f"a message of {size:,} bytes is over the limit, {self._limit:,}")
+                raise ProtocolError(
+                    f"a message of {size:,} bytes is over the limit, {self._limit:,}"
+                )
             if start + size > len(buffer):
                 break
             position = start + size

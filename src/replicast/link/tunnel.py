@@ -10,14 +10,14 @@ from collections.abc import Callable
 from replicast.link.channels import Channels
 from replicast.link.connection import Connection
 from replicast.link.counters import Counters
-from replicast.link.port import Outlet
+from replicast.link.socket_context import DatagramSink
 from replicast.link.wire import ID, TOO_LARGE
 from replicast.system import Address, NetworkBackend
 
 FIRST_RTT = 0.1  # seconds, where nothing better is known
 
 
-class _Duct(Outlet):
+class _TunnelSink(DatagramSink):
     carry: Callable[[bytes], object]
 
     def send(self, datagram: bytes, to: Address) -> None:
@@ -38,7 +38,7 @@ class Tunnel(Connection):
         address: Address = ("tunnel", 0),
         rtt: float = FIRST_RTT,
     ) -> None:
-        duct = _Duct(network, Counters(), timeout)
+        duct = _TunnelSink(network, Counters(), timeout)
         duct.carry = carry
         self.id = id
         super().__init__(

@@ -40,7 +40,7 @@ ECHO_BYTES = 8  # of a knock's key, repeated in unsealed replies so that they ca
 SEALED = 0x80
 
 
-class Kind(enum.IntEnum):
+class HandshakeKind(enum.IntEnum):
     """A handshake datagram's first byte."""
 
     KNOCK = 0x40

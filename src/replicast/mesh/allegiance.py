@@ -13,7 +13,7 @@ from __future__ import annotations
 from typing import Any, Final
 
 from replicast.kernel.entity import Entity
-from replicast.link import Cause, Ending, Hello, Refusal
+from replicast.link import Cause, CloseReason, Hello, Refusal
 from replicast.mesh import lanes, words
 from replicast.mesh.circle import Member
 from replicast.mesh.estate import draw_up, owners_stamp
@@ -90,7 +90,7 @@ class Allegiance:
                 liege.tell(words.Ceased())
             case words.Abdication(heir):
                 self._heir, self._testator = heir, liege
-                self._end_term(liege, Ending(Cause.CLOSED, "the host handed over", True))
+                self._end_term(liege, CloseReason(Cause.CLOSED, "the host handed over", True))
 
     def _see_off(self, liege: Member, id: int, recall: bool) -> None:
         mesh = self._mesh
@@ -132,7 +132,7 @@ class Allegiance:
             if (member := self._pledged_to.pop()) is not but:
                 member.tell(words.Retraction())
 
-    def _end_term(self, liege: Member, ending: Ending) -> None:
+    def _end_term(self, liege: Member, ending: CloseReason) -> None:
         mesh = self._mesh
         self.traffic.shut(liege)
         self._liege = None
@@ -226,6 +226,6 @@ class Allegiance:
         self.traffic.close(now)
 
 
-def outlives(ending: Ending) -> bool:
+def outlives(ending: CloseReason) -> bool:
     """Whether the link ended because the other peer has gone, and not because it put us out."""
     return ending.reason is Cause.CLOSED or (ending.reason is Cause.TIMED_OUT and not ending.remote)

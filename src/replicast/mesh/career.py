@@ -15,7 +15,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from replicast.link import Ending
+from replicast.link import CloseReason
 from replicast.mesh import words
 from replicast.mesh.allegiance import Allegiance, outlives
 from replicast.mesh.circle import Member
@@ -53,7 +53,7 @@ class Career:
         self._mesh.role = allegiance = Allegiance(self._mesh)
         allegiance.follow(host, founding)
 
-    def rejoin(self, ending: Ending, leads: Iterable[Address]) -> None:
+    def rejoin(self, ending: CloseReason, leads: Iterable[Address]) -> None:
         mesh, leads = self._mesh, list(leads)
         if not outlives(ending):
             mesh.disconnect(ending)

@@ -7,7 +7,7 @@ from typing import Final
 
 from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
-from replicast.link import Cause, Ending
+from replicast.link import Cause, CloseReason
 from replicast.mesh import words
 from replicast.mesh.circle import Member
 from replicast.mesh.court import Court
@@ -24,7 +24,7 @@ RECALL_PATIENCE: Final = 3.0  # seconds that a departure waits for what the othe
 class _Recall:
     """The gathering of a departed player's objects."""
 
-    ending: Ending
+    ending: CloseReason
     deadline: float
     awaited: set[Member]
     inventory: Inventory
@@ -61,7 +61,7 @@ class Departures:
         self._forget(member)
         self._mesh.circle.broadcast(words.Gone(member.id, False))
 
-    def _recall(self, member: Member, guest: Guest, ending: Ending, now: float) -> None:
+    def _recall(self, member: Member, guest: Guest, ending: CloseReason, now: float) -> None:
         """Others may have had newer state from it than the host, which they are now asked for."""
         mesh, entities = self._mesh, written_straight(guest)
         mesh.circle.broadcast(words.Gone(member.id, bool(entities)))

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any, Final
 
 from replicast.kernel.bits import Malformed
-from replicast.link import Cause, Channels, Dial, Ending, Hello, Refusal
+from replicast.link import Cause, Channels, CloseReason, Dial, Hello, Refusal
 from replicast.mesh import words
 from replicast.mesh.circle import Member, as_seen_from_here
 from replicast.mesh.mesh import HOST_IS_AT, WITH_KEY, Mesh
@@ -80,10 +80,10 @@ class Entrance:
                 self._link_up(self._host, now)
         except (Malformed, AddressError) as error:
             self._mesh.disconnect(
-                Ending(Cause.PROTOCOL, f"the protocol was broken: {error}", False)
+                CloseReason(Cause.PROTOCOL, f"the protocol was broken: {error}", False)
             )
         except Mismatch as error:
-            self._mesh.disconnect(Ending(Cause.SCHEMA, f"the schemas differ: {error}", False))
+            self._mesh.disconnect(CloseReason(Cause.SCHEMA, f"the schemas differ: {error}", False))
 
     def _dial_to(self, address: Address, hello: bytes, pin: bytes | None, timeout: float) -> Dial:
         mesh = self._mesh
@@ -116,7 +116,7 @@ class Entrance:
             self._dial = None
             self._turned_away(dial.ending, now)
 
-    def _turned_away(self, ending: Ending, now: float) -> None:
+    def _turned_away(self, ending: CloseReason, now: float) -> None:
         if ending.reason is Cause.NOT_HOST:
             self._deadline = min(self._deadline, self._patience())
         elif self._deadline == math.inf or ending.remote:
@@ -124,7 +124,7 @@ class Entrance:
             self._mesh.disconnect(ending if room is None else room.explain(ending))
             return
         if now >= self._deadline:
-            self._mesh.disconnect(Ending(Cause.NOT_HOST, "", ending.remote))
+            self._mesh.disconnect(CloseReason(Cause.NOT_HOST, "", ending.remote))
             return
         informant = self._leads[0]
         self._leads.rotate(-1)

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Final, cast
 
 from replicast.kernel.bits import Malformed
-from replicast.link import MAX_STATE, STATE, Cause, Channel, Channels, Connection, Ending
+from replicast.link import MAX_STATE, STATE, Cause, Channel, Channels, CloseReason, Connection
 from replicast.link.frames import Inbox
 from replicast.replication.receiver import ENTRY_COST, MAX_WAITING_BYTES
 
@@ -113,7 +113,7 @@ class Lane:
         self.channels = cast(Channels, _LaneChannels(trunk, tag))
         self.inbox: Inbox = []
         self.fates: list[int] = []
-        self.ending: Ending | None = None
+        self.ending: CloseReason | None = None
         self.owner: Any = None
         self.states_sent = 0
         self._trunk = trunk

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
-from replicast.link import Cause, Ending, Hello, Refusal, Verdict
+from replicast.link import Cause, CloseReason, Hello, Refusal, Verdict
 from replicast.link.wire import KEY_BYTES
 from replicast.mesh import lanes, words
 from replicast.mesh.charters import NO_PROSPECT
@@ -199,7 +199,7 @@ class Mesh:
             if line := self.sidelines.pop(member.id, None):
                 line.abandon()
 
-    def disconnect(self, ending: Ending) -> None:
+    def disconnect(self, ending: CloseReason) -> None:
         self.node._disconnect(ending)
 
     def _admit(self, hello: Hello) -> Verdict:

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Final, TypeVar
 
-from replicast.link import Channel, Ending
+from replicast.link import Channel, CloseReason
 from replicast.link.channels import DEFAULT_LIMIT
 from replicast.mesh import lanes, words
 from replicast.mesh.allegiance import Allegiance
@@ -23,7 +23,7 @@ from replicast.nodes.post import check_message_light, check_sendable
 from replicast.nodes.reception import PEER_TICKET
 from replicast.rendezvous.lan import Beacon
 from replicast.rendezvous.network import parse_target
-from replicast.rendezvous.wire import Role
+from replicast.rendezvous.wire import MemberRole
 from replicast.replication.world import World
 from replicast.schema.calls import Reply
 from replicast.schema.input import Input, merged
@@ -113,7 +113,9 @@ class Peer(Authority, Participant):
         hello = ClientHello(name, token, False, True, PEER_TICKET, pack_schema(schema))
         check_hello(hello)
         if rendezvous is not None:
-            self._use_room(rendezvous, Role.PEER if join is None else Role.JOINER, code, timeout)
+            self._use_room(
+                rendezvous, MemberRole.PEER if join is None else MemberRole.JOINER, code, timeout
+            )
         where = parse_address(DEFAULT_ADDRESS if address is None else address)
         self._beacon = None if lan is None else Beacon(self._network, schema, lan, where, mesh=True)
         socket = (
@@ -345,7 +347,7 @@ class Peer(Authority, Participant):
         elif beacon is not None:
             beacon.stop()
 
-    def _room_changed(self, outcome: str | Ending) -> None:
+    def _room_changed(self, outcome: str | CloseReason) -> None:
         """A joiner whom the room fails is disconnected instead."""
         if self.ready or isinstance(outcome, str):
             super()._room_changed(outcome)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Final, TypeVar
 
 from replicast.kernel.bits import Malformed
-from replicast.link import Cause, Channels, Ending, Link
+from replicast.link import Cause, Channels, CloseReason, Link
 from replicast.nodes import events
 from replicast.nodes.admission import DEFER_TIMEOUT
 from replicast.nodes.customs import GRANTED
@@ -29,7 +29,7 @@ from replicast.nodes.session import Session
 from replicast.nodes.uplink import Uplink, publish
 from replicast.nodes.visitor import Visitor
 from replicast.rendezvous.network import parse_target
-from replicast.rendezvous.wire import Role
+from replicast.rendezvous.wire import MemberRole
 from replicast.replication import notes
 from replicast.replication.receiver import MOST_PLAYERS
 from replicast.replication.sender import Sender
@@ -91,7 +91,7 @@ class Client(Participant):
         setting("timeout", timeout, 0.5)
         server, code, pin = parse_target(address, rendezvous, token, "server_key", server_key)
         if rendezvous is not None:
-            self._use_room(rendezvous, Role.CLIENT, code, timeout)
+            self._use_room(rendezvous, MemberRole.CLIENT, code, timeout)
         channels = self._session.channels
         self._dialler = Dialler(
             self._network, self._stats, server, self._hello, channels, pin, timeout
@@ -193,7 +193,7 @@ class Client(Participant):
             detail = f"the protocol was broken: {error}"
             if (link := self._session.link) is not None:
                 link.close(now, Cause.PROTOCOL, detail)
-            self._disconnect(Ending(Cause.PROTOCOL, detail, remote=False))
+            self._disconnect(CloseReason(Cause.PROTOCOL, detail, remote=False))
         if self._passage is not None:
             if ending := self._passage.ending:
                 self._disconnect(ending)
@@ -304,14 +304,14 @@ class Client(Participant):
         self._welcome = welcome
         self._uplink.open(agreement, welcome.tick_rate, self._input)
 
-    def _interrupted(self, ending: Ending) -> None:
+    def _interrupted(self, ending: CloseReason) -> None:
         welcome = self._welcome
         if ending.reason is not Cause.TIMED_OUT or welcome is None or not welcome.grace:
             self._disconnect(ending)
         elif self._dialler.redial(welcome):
             self._steward.announcer.announce(events.Interrupted(self.player))
 
-    def _room_changed(self, outcome: str | Ending) -> None:
+    def _room_changed(self, outcome: str | CloseReason) -> None:
         """The room is the server's concern. A client that it fails is disconnected."""
 
     # Closing

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from weakref import WeakValueDictionary
 
-from replicast.link import Cause, Ending
+from replicast.link import Cause, CloseReason
 from replicast.nodes import events
 from replicast.nodes.player import Player
 from replicast.nodes.visitor import Visitor
@@ -46,7 +46,7 @@ class Company:
         if player is not None:
             self._absent[id] = player
             cause = Cause(cause_name) if cause_name in set(Cause) else Cause.CLOSED
-            reason = events.Reason(Ending(cause, "", True).detail, cause)
+            reason = events.Reason(CloseReason(cause, "", True).detail, cause)
             self._visitor.announcer.fire(events.Left(player, reason))
 
     def replace(self, players: Iterable[Player]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from replicast.link import Cause, Channels, Counters, Dial, Ending
+from replicast.link import Cause, Channels, CloseReason, Counters, Dial
 from replicast.nodes.greetings import ClientHello, ServerWelcome, pack_greeting
 from replicast.nodes.passage import Passage
 from replicast.system import Address, NetworkBackend, format_address
@@ -40,16 +40,16 @@ class Dialler:
         return "" if endpoint is None else format_address(endpoint.socket.address)
 
     @property
-    def ending(self) -> Ending | None:
+    def ending(self) -> CloseReason | None:
         """Why the latest dial has failed, if it has."""
         ending = self._dial.ending
         if ending is None or self._dial is self._first or ending.reason is Cause.REPLACED:
             return ending
         if ending.reason is Cause.NO_ANSWER:
             detail = "the connection timed out, and the grace period passed with no answer"
-            return Ending(Cause.TIMED_OUT, detail, remote=False)
+            return CloseReason(Cause.TIMED_OUT, detail, remote=False)
         detail = "the grace period is over, or the server has restarted"
-        return Ending(Cause.EXPIRED, detail, remote=False)
+        return CloseReason(Cause.EXPIRED, detail, remote=False)
 
     def poll(self, now: float) -> Dial | None:
         """Receive. Returns a dial that is not yet connected, or was not until now."""

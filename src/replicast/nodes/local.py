@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from replicast.link import Ending, Hello, Link, Refusal, Welcome, pipe
+from replicast.link import CloseReason, Hello, Link, Refusal, Welcome, pipe
 from replicast.nodes.client import Client
 from replicast.nodes.greetings import ClientHello, pack_greeting, pack_schema
 from replicast.nodes.participant import Participant
@@ -20,7 +20,7 @@ class LocalClient(Client):
         Participant.__init__(self, schema, network, None)
         self._prepare(schema, ClientHello(name, token, loading, True, b"", pack_schema(schema)))
         self._knock = Hello(pack_greeting(self._hello), (LOCAL, 0), b"")
-        self._refusal: Ending | None = None
+        self._refusal: CloseReason | None = None
         network.attach(self)
 
     @property
@@ -30,7 +30,7 @@ class LocalClient(Client):
     def _answer(self, verdict: Welcome | Refusal, now: float) -> Link | None:
         """Take the server's verdict, and return the server's end of the pipe."""
         if isinstance(verdict, Refusal):
-            self._refusal = Ending(verdict.reason, verdict.detail, remote=True)
+            self._refusal = CloseReason(verdict.reason, verdict.detail, remote=True)
             return None
         ours, theirs = pipe(self._session.channels, verdict.channels)
         verdict.accepted(theirs)

@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager
 from typing import Final, Self, TypeVar
 
 from replicast.kernel import warn_if_slow
-from replicast.link import Ending
+from replicast.link import CloseReason
 from replicast.link.connection import FINISH_PATIENCE
 from replicast.nodes import events
 from replicast.nodes.handlers import EventSource
@@ -19,8 +19,8 @@ from replicast.nodes.observers import Observer, Phase, for_every_node
 from replicast.nodes.player import Player
 from replicast.nodes.stats import Stats
 from replicast.rendezvous import RoomPath
-from replicast.rendezvous.network import RoomNetwork
-from replicast.rendezvous.wire import Role
+from replicast.rendezvous.network import RendezvousNetwork
+from replicast.rendezvous.wire import MemberRole
 from replicast.replication.world import World
 from replicast.schema.message import Message
 from replicast.schema.replica import Replica
@@ -68,7 +68,7 @@ class Node(EventSource, ABC):
         )
         if conditions is not None:
             self._network = ConditionedNetwork(self._network, conditions)
-        self._room: RoomNetwork | None = None
+        self._room: RendezvousNetwork | None = None
         self._stats = Stats()
         self._observers: tuple[Observer, ...] = ()
         self._waiters = Waiters()
@@ -162,9 +162,11 @@ class Node(EventSource, ABC):
         """How it reaches each member of its room that it talks to, by that member's address."""
         return {} if self._room is None or self._room.socket is None else self._room.socket.paths
 
-    def _use_room(self, rendezvous: str, role: Role, code: str | None, timeout: float) -> None:
+    def _use_room(
+        self, rendezvous: str, role: MemberRole, code: str | None, timeout: float
+    ) -> None:
         """Put the socket that it is about to open in a room: a new one, or the one with `code`."""
-        room = RoomNetwork(self._network, rendezvous, role, code, timeout, self._room_changed)
+        room = RendezvousNetwork(self._network, rendezvous, role, code, timeout, self._room_changed)
         self._network = self._room = room
 
     def _invite_to(self, bound: Address, key: bytes) -> str:
@@ -177,7 +179,7 @@ class Node(EventSource, ABC):
         room = None if self._room is None else self._room.socket
         return address if room is None else room.locate(address)
 
-    def _room_changed(self, outcome: str | Ending) -> None:
+    def _room_changed(self, outcome: str | CloseReason) -> None:
         announcer = self._steward.announcer
         if isinstance(outcome, str):
             announcer.announce(events.RoomOpened(outcome))
@@ -366,7 +368,7 @@ class _Closing:
         network: NetworkBackend,
         drain: Callable[[float], bool],
         hang_up: Callable[[float], None],
-        room: RoomNetwork | None,
+        room: RendezvousNetwork | None,
     ) -> None:
         self._network = network
         self._drain = drain

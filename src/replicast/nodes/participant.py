@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Final, TypeVar, get_args
 
-from replicast.link import Cause, Ending
+from replicast.link import Cause, CloseReason
 from replicast.nodes import events, extras
 from replicast.nodes.follower import Follower
 from replicast.nodes.node import Node
@@ -183,7 +183,7 @@ class Participant(Node):
             for _ in range(due):
                 announcer.announce(events.Tick(self.tick, self._dt))
 
-    def _disconnect(self, ending: Ending) -> None:
+    def _disconnect(self, ending: CloseReason) -> None:
         if self._reason is None:
             self._reason = events.Reason(ending.detail, ending.reason)
             self._closing = True

@@ -10,7 +10,7 @@ import math
 from typing import Final
 
 from replicast.kernel.bits import Malformed
-from replicast.link import Cause, Channels, Counters, Dial, Ending, Tunnel
+from replicast.link import Cause, Channels, CloseReason, Counters, Dial, Tunnel
 from replicast.link.tunnel import FIRST_RTT
 from replicast.link.wire import ID_BYTES
 from replicast.nodes.greetings import ClientHello, Leg, Notice, pack_greeting, unpack_greeting
@@ -33,7 +33,7 @@ class Passage:
     ) -> None:
         """`dial` has reached the gateway at `address`."""
         assert dial.connection is not None and dial.endpoint is not None
-        self.ending: Ending | None = None
+        self.ending: CloseReason | None = None
         self.silent = False  # whether the zone has not been heard for its timeout
         self._network = network
         self._counters = counters
@@ -122,7 +122,7 @@ class Passage:
     def _carry(self, datagram: bytes) -> None:
         self._connection.carry(self._network.now, datagram)
 
-    def _replace(self, ending: Ending, now: float) -> None:
+    def _replace(self, ending: CloseReason, now: float) -> None:
         """Try the gateways in turn, for as long as the zone would keep the player."""
         if self._lost_at == math.inf:
             self._lost_at = self._dial_at = now
@@ -132,7 +132,7 @@ class Passage:
             self.ending = ending
         elif now - self._lost_at >= patience:
             detail = f"{ending.detail}, and no gateway answered within the grace period"
-            self.ending = Ending(Cause.TIMED_OUT, detail, remote=False)
+            self.ending = CloseReason(Cause.TIMED_OUT, detail, remote=False)
         elif dial is None and now >= self._dial_at:
             self._dial = self._dial_next()
         elif dial is not None:

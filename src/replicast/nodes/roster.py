@@ -7,7 +7,7 @@ import math
 
 from replicast.kernel.entity import Entity
 from replicast.kernel.view import Route
-from replicast.link import Cause, Channels, Ending
+from replicast.link import Cause, Channels, CloseReason
 from replicast.nodes import events
 from replicast.nodes.builds import MAX_BUILDS
 from replicast.nodes.customs import REFRESH_INTERVAL, Customs
@@ -240,7 +240,7 @@ class Roster:
         session.send_letters(host.node.tick)
         guest.link.finish(host.network.now, cause, detail)
         host.calls.abandon(session.sender)
-        reason = events.Reason(Ending(cause, detail, False).detail, cause)
+        reason = events.Reason(CloseReason(cause, detail, False).detail, cause)
         log.info("%r left: %s", player, reason)
         self.directory.forget(player)
         host.announcer.announce((events.Left if guest.joined else events.Abandoned)(player, reason))

@@ -18,7 +18,7 @@ from replicast.nodes.reception import Reception
 from replicast.nodes.roster import Roster
 from replicast.nodes.rounds import Rounds
 from replicast.rendezvous.lan import Beacon
-from replicast.rendezvous.wire import Role
+from replicast.rendezvous.wire import MemberRole
 from replicast.replication.world import World
 from replicast.schema.replica import Replica
 from replicast.schema.schema import Schema
@@ -95,7 +95,7 @@ class Server(Authority):
             audit=audit,
         ).checked()
         if rendezvous is not None:
-            self._use_room(rendezvous, Role.SERVER, None, timeout)
+            self._use_room(rendezvous, MemberRole.SERVER, None, timeout)
         network, where = self._network, parse_address(address)
         self._beacon = None if lan is None else Beacon(network, schema, lan, where, mesh=False)
         self._steward = host = Host(self, schema, network)

@@ -5,7 +5,7 @@ whose socket gives each other member of the room a virtual address and picks the
 it. The layers above send to those addresses, and never learn that there is more than one path.
 """
 
-from replicast.rendezvous.paths import RoomPath
+from replicast.rendezvous.hole_punching import RoomPath
 from replicast.rendezvous.service import Rendezvous, RendezvousStats
 
 __all__ = ["Rendezvous", "RendezvousStats", "RoomPath"]

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from struct import Struct
 from typing import Self
 
-from replicast.rendezvous.wire import MAGIC, VERSION, Kind
+from replicast.rendezvous.wire import MAGIC, VERSION, RendezvousKind
 from replicast.schema.schema import Schema
 from replicast.system import (
     Address,
@@ -103,7 +103,9 @@ class Beacon:
         fields = MAGIC, VERSION, self._key + self._id, port, self._mesh, players, max_players
         for host in self._broadcasts:
             if self._socket is not None:
-                self._socket.send(BEACON.pack(Kind.BEACON, *fields) + self._names, (host, LAN_PORT))
+                self._socket.send(
+                    BEACON.pack(RendezvousKind.BEACON, *fields) + self._names, (host, LAN_PORT)
+                )
 
 
 class LanBrowser:
@@ -149,7 +151,7 @@ class LanBrowser:
 
     def _hear(self, datagram: bytes, host: str, now: float) -> None:
         kind, magic, version, id, port, mesh, players, most = BEACON.unpack_from(datagram)
-        if (kind, magic, version) != (Kind.BEACON, MAGIC, VERSION):
+        if (kind, magic, version) != (RendezvousKind.BEACON, MAGIC, VERSION):
             return
         if port == 0:
             self._heard.pop(id, None)

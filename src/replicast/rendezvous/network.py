@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from replicast.link import Cause, Ending
+from replicast.link import Cause, CloseReason
+from replicast.rendezvous.client import RendezvousClient
 from replicast.rendezvous.codes import format_code, is_code, normalize, parse_code
-from replicast.rendezvous.membership import Membership
-from replicast.rendezvous.sockets import DOMAIN, RoomSocket, virtual_address
-from replicast.rendezvous.wire import KEY_HINT_BYTES, Role
+from replicast.rendezvous.sockets import DOMAIN, RendezvousSocket, virtual_address
+from replicast.rendezvous.wire import KEY_HINT_BYTES, MemberRole
 from replicast.system import (
     Address,
     AddressError,
@@ -66,7 +66,7 @@ def _address_in(text: str, rendezvous: str | None) -> Address:
     return address
 
 
-class RoomNetwork(NetworkWrapper):
+class RendezvousNetwork(NetworkWrapper):
     """One node's network, with one socket. Without a `code` it opens a room, and with one it joins.
 
     `on_change` is told the code once there is a seat, and the reason when there is none.
@@ -76,13 +76,13 @@ class RoomNetwork(NetworkWrapper):
         self,
         network: NetworkBackend,
         rendezvous: str,
-        role: Role,
+        role: MemberRole,
         code: str | None,
         timeout: float,
-        on_change: Callable[[str | Ending], object],
+        on_change: Callable[[str | CloseReason], object],
     ) -> None:
         super().__init__(network)
-        self.socket: RoomSocket | None = None
+        self.socket: RendezvousSocket | None = None
         self._where = parse_address(rendezvous)
         if self._where[1] == 0:
             raise ValueError(f"the rendezvous is not at {rendezvous!r}: use its real port, not 0")
@@ -90,14 +90,14 @@ class RoomNetwork(NetworkWrapper):
         self._timeout = timeout
         self._on_change = on_change
         self._code = ""
-        self._mistyped: Ending | None = None
+        self._mistyped: CloseReason | None = None
         try:  # Players type codes, so this is reported in the same way as any other wrong one.
             self._code = "" if code is None else parse_code(code)
         except ValueError as error:
-            self._mistyped = Ending(Cause.WRONG_CODE, str(error), remote=False)
+            self._mistyped = CloseReason(Cause.WRONG_CODE, str(error), remote=False)
 
     @property
-    def outcome(self) -> str | Ending | None:
+    def outcome(self) -> str | CloseReason | None:
         """The room's code, the reason why it has no seat there, or None for "not yet"."""
         return self._mistyped if self.socket is None else self.socket.membership.outcome
 
@@ -121,41 +121,43 @@ class RoomNetwork(NetworkWrapper):
     def receive_newcomers(self, key: bytes) -> None:
         """A peer is part of its mesh, and can tell those who hold its key where the host is."""
         if self.socket is not None:
-            membership, listing = self.socket.membership, (Role.PEER, key[:KEY_HINT_BYTES])
+            membership, listing = self.socket.membership, (MemberRole.PEER, key[:KEY_HINT_BYTES])
             if (membership.role, membership.key_hint) != listing:
                 membership.role, membership.key_hint = listing
                 membership.renew()
 
-    def explain(self, ending: Ending) -> Ending:
+    def explain(self, ending: CloseReason) -> CloseReason:
         """Why a dial to `ROOM` failed, in terms of the code that the player typed."""
-        if ending.reason is Cause.UNKNOWN_HOST and isinstance(self.outcome, Ending):
+        if ending.reason is Cause.UNKNOWN_HOST and isinstance(self.outcome, CloseReason):
             return self.outcome
         if ending.reason is Cause.UNKNOWN_HOST and self.socket is not None:
             return self.socket.membership.silence(self._timeout)
         if ending.reason is Cause.WRONG_KEY:
             detail = f"nobody in room {format_code(self._code)} has the key that was given"
-            return Ending(Cause.WRONG_KEY, f"{detail}; ask for a new invite", remote=False)
+            return CloseReason(Cause.WRONG_KEY, f"{detail}; ask for a new invite", remote=False)
         if ending.reason is Cause.NO_ANSWER:
             detail = f"the game in room {format_code(self._code)} did not answer, directly or "
-            return Ending(Cause.NO_ANSWER, f"{detail}through the relay", remote=False)
+            return CloseReason(Cause.NO_ANSWER, f"{detail}through the relay", remote=False)
         return ending
 
     def close(self) -> None:
         if self.socket is not None:
             self.socket.close()
 
-    def _enter(self, socket: Socket) -> RoomSocket:
+    def _enter(self, socket: Socket) -> RendezvousSocket:
         network, patience = self._network, max(PATIENCE, self._timeout if self._code else 0)
-        membership = Membership(network, socket, self._where, self._role, self._code, patience)
+        membership = RendezvousClient(
+            network, socket, self._where, self._role, self._code, patience
+        )
         membership.on_change = self._on_change
-        self.socket = RoomSocket(network, socket, membership)
+        self.socket = RendezvousSocket(network, socket, membership)
         return self.socket
 
 
 class _RoomLookup:
     """Until it has an answer, a dial has no endpoint that would read the socket, so this does."""
 
-    def __init__(self, room: RoomNetwork) -> None:
+    def __init__(self, room: RendezvousNetwork) -> None:
         self._room = room
 
     def poll(self) -> list[Address] | None:
@@ -164,7 +166,7 @@ class _RoomLookup:
             room.open(ROOM)
         if room.socket is not None:
             room.socket.poll()
-        if isinstance(room.outcome, Ending):
+        if isinstance(room.outcome, CloseReason):
             raise OSError(room.outcome.detail)
         contacts = room.socket.membership.contacts if room.socket else []
         return [virtual_address(number) for number in contacts] or None

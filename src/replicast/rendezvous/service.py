@@ -17,8 +17,8 @@ from replicast.link.cookies import Cookies
 from replicast.rendezvous import stun, wire
 from replicast.rendezvous.codes import is_code
 from replicast.rendezvous.limits import Bucket, remember
-from replicast.rendezvous.rooms import Rooms, Seat
-from replicast.rendezvous.wire import Kind, Refusal, Role
+from replicast.rendezvous.registry import RegisteredMember, Registry
+from replicast.rendezvous.wire import MemberRole, RefusalCode, RendezvousKind
 from replicast.system import (
     Address,
     MonotonicNetwork,
@@ -81,7 +81,7 @@ class Rendezvous:
     ) -> None:
         self._stats = RendezvousStats()
         self._network = network = RealNetwork() if network is None else MonotonicNetwork(network)
-        self._rooms = Rooms(
+        self._rooms = Registry(
             network.entropy,
             max_rooms=setting("max_rooms", max_rooms, 1),
             max_rooms_per_ip=setting("max_rooms_per_ip", max_rooms_per_ip, 1),
@@ -161,14 +161,14 @@ class Rendezvous:
     def _handle(self, datagram: bytes, source: Address, now: float) -> None:
         """Raises ValueError or struct.error if the datagram is of no use."""
         kind = datagram[0] if datagram else None
-        if kind == Kind.RELAYED:
+        if kind == RendezvousKind.RELAYED:
             self._relay(datagram, source, now)
-        elif kind == Kind.ENTER:
+        elif kind == RendezvousKind.ENTER:
             self._enter(datagram, source, now)
-        elif kind == Kind.ASK:
+        elif kind == RendezvousKind.ASK:
             _, token, number = wire.ASK.unpack(datagram)
             self._introduce(self._sender(token, source), number, now)
-        elif kind == Kind.LEAVE:
+        elif kind == RendezvousKind.LEAVE:
             seat = self._rooms.by_token.get(wire.LEAVE.unpack(datagram)[1])
             if seat is not None and not seat.left:
                 seat.left, seat.heard_at = True, now
@@ -189,10 +189,10 @@ class Rendezvous:
         if magic != wire.MAGIC:
             raise ValueError("it is not replicast's")
         if version != wire.VERSION:
-            self._refuse(token, Refusal.VERSION, source)
+            self._refuse(token, RefusalCode.VERSION, source)
             return
         cookie, role, code, number, key_hint = wire.ENTER.unpack_from(datagram)[4:]
-        role, code = Role(role), "" if code == wire.NO_CODE else code.decode()
+        role, code = MemberRole(role), "" if code == wire.NO_CODE else code.decode()
         if (code and not is_code(code)) or len(datagram) > wire.MAX_ENTER:
             raise ValueError("its code is malformed, or it is too long")
         seat = self._rooms.by_token.get(token)
@@ -208,49 +208,51 @@ class Rendezvous:
         if seat.role.in_mesh and role.in_mesh:
             seat.role = role
         seat.heard_at, seat.local_addresses, seat.key_hint = now, local, key_hint
-        seated = wire.SEATED.pack(Kind.SEATED, token, seat.room.code.encode(), seat.number)
+        seated = wire.SEATED.pack(
+            RendezvousKind.SEATED, token, seat.room.code.encode(), seat.number
+        )
         contacts = () if seat.role.answers else seat.room.contacts(now, key_hint)
         self._send(seated + b"".join(map(wire.NUMBER.pack, contacts)), source)
 
     def _verify(self, cookie: bytes, source: Address, token: bytes, now: float) -> bool:
         """Whether the cookie is good. If it is not, a good one is sent."""
         if fresh := self._cookies.challenge(cookie, token, source, now):
-            self._send(wire.COOKIE.pack(Kind.COOKIE, token, fresh), source)
+            self._send(wire.COOKIE.pack(RendezvousKind.COOKIE, token, fresh), source)
         return fresh is None
 
     def _admit(
-        self, token: bytes, source: Address, role: Role, code: str, number: int, now: float
-    ) -> Seat | None:
+        self, token: bytes, source: Address, role: MemberRole, code: str, number: int, now: float
+    ) -> RegisteredMember | None:
         """Right codes count against the rate as wrong ones do, or a refusal would be a hint."""
         rate, sender = self._entry_rate, origin_of(source[0])
         entries = self._entries.get(sender) or Bucket(rate, rate * ENTRY_BURST, now)
-        outcome: Seat | Refusal
+        outcome: RegisteredMember | RefusalCode
         if not remember(self._entries, sender, entries, MAX_HOUSEHOLDS).take(1, now):
-            outcome = Refusal.TOO_OFTEN
+            outcome = RefusalCode.TOO_OFTEN
         elif len(self._rooms.by_token) >= MAX_SEATS:
-            outcome = Refusal.TOO_MANY_ROOMS
+            outcome = RefusalCode.TOO_MANY_ROOMS
         else:
             outcome = self._rooms.seat(token, source, role, code, number, now)
-        if isinstance(outcome, Seat):
+        if isinstance(outcome, RegisteredMember):
             return outcome
         self._refuse(token, outcome, source)
         return None
 
-    def _refuse(self, token: bytes, refusal: Refusal, to: Address) -> None:
+    def _refuse(self, token: bytes, refusal: RefusalCode, to: Address) -> None:
         self.stats.refused += 1
-        self._send(wire.REFUSED.pack(Kind.REFUSED, token, refusal), to)
+        self._send(wire.REFUSED.pack(RendezvousKind.REFUSED, token, refusal), to)
 
     # Between members
 
-    def _sender(self, proof: bytes, source: Address) -> Seat:
+    def _sender(self, proof: bytes, source: Address) -> RegisteredMember:
         """The seat at an address, given its token or the start of it."""
         seat = self._rooms.by_address.get(source)
         if seat is None or not hmac.compare_digest(seat.token[: len(proof)], proof):
-            self._send(wire.STRANGER.pack(Kind.STRANGER, proof), source)
+            self._send(wire.STRANGER.pack(RendezvousKind.STRANGER, proof), source)
             raise ValueError("its sender has no seat")
         return seat
 
-    def _introduce(self, seat: Seat, number: int, now: float) -> None:
+    def _introduce(self, seat: RegisteredMember, number: int, now: float) -> None:
         """Both are told at once, since a hole opens only when both ends send."""
         other = seat.neighbour(number)
         if other is None:
@@ -261,7 +263,7 @@ class Rendezvous:
         key = hashlib.blake2s(tokens, digest_size=wire.KEY_BYTES).digest()
         for to, about in (seat, other), (other, seat):
             addresses = wire.pack_addresses([about.address, *about.local_addresses])
-            intro = wire.INTRO.pack(Kind.INTRO, to.token, about.number, key)
+            intro = wire.INTRO.pack(RendezvousKind.INTRO, to.token, about.number, key)
             self._send(intro + addresses, to.address)
 
     def _relay(self, datagram: bytes, source: Address, now: float) -> None:
@@ -273,7 +275,7 @@ class Rendezvous:
         if self._allow(seat.relayed, size, now) and self._allow(self._relayed, size, now):
             self._relayed_at = now
             self.stats.bytes_relayed += size
-            header = wire.CARRIED.pack(Kind.RELAYED, seat.number, other.token)
+            header = wire.CARRIED.pack(RendezvousKind.RELAYED, seat.number, other.token)
             self._send(header + datagram[wire.CARRIED.size :], other.address)
 
     def _allow(self, bucket: Bucket, amount: int, now: float) -> bool:

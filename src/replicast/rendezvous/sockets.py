@@ -10,9 +10,9 @@ import re
 import struct
 
 from replicast.rendezvous import wire
-from replicast.rendezvous.membership import Membership
-from replicast.rendezvous.paths import PathFinder, RoomPath
-from replicast.rendezvous.wire import Kind
+from replicast.rendezvous.client import RendezvousClient
+from replicast.rendezvous.hole_punching import HolePuncher, RoomPath
+from replicast.rendezvous.wire import RendezvousKind
 from replicast.system import RECEIVE_BATCH, Address, NetworkBackend, Socket, format_address
 
 log = logging.getLogger(__name__)
@@ -29,14 +29,16 @@ def virtual_address(number: int) -> Address:
     return f"member-{number}{DOMAIN}", 1
 
 
-class RoomSocket:
-    def __init__(self, network: NetworkBackend, socket: Socket, membership: Membership) -> None:
+class RendezvousSocket:
+    def __init__(
+        self, network: NetworkBackend, socket: Socket, membership: RendezvousClient
+    ) -> None:
         self.address = socket.address
         self.membership = membership
         self._network = network
         self._socket = socket
         self._secret = network.entropy(32)
-        self._finders: dict[Address, PathFinder] = {}
+        self._finders: dict[Address, HolePuncher] = {}
         self._arrived: list[tuple[bytes, Address]] = []
         self._polled_at = -math.inf
         self._closed = False
@@ -96,29 +98,29 @@ class RoomSocket:
             self._finders.clear()
             self._socket.close()
 
-    def _finder(self, number: int, now: float) -> PathFinder | None:
+    def _finder(self, number: int, now: float) -> HolePuncher | None:
         address = virtual_address(number)
         finder = self._finders.get(address)
         if finder is None and len(self._finders) < MAX_PATHS and number <= wire.MAX_NUMBER:
-            finder = PathFinder(self._socket, self.membership, number, self._secret, now)
+            finder = HolePuncher(self._socket, self.membership, number, self._secret, now)
             self._finders[address] = finder
         return finder
 
     def _handle(self, datagram: bytes, source: Address, now: float) -> None:
         kind, me = datagram[0], self.membership
-        if kind in (Kind.DIRECT, Kind.RELAYED):
+        if kind in (RendezvousKind.DIRECT, RendezvousKind.RELAYED):
             self._unwrap(datagram, source, now)
-        elif kind == Kind.PROBE:
+        elif kind == RendezvousKind.PROBE:
             _, number, key, step, challenge, echo = wire.PROBE.unpack(datagram)
             finder = self._finders.get(virtual_address(number))
             if finder is not None and key == finder.key:
                 finder.handle_probe(step, challenge, echo, source, now)
-        elif kind == Kind.STRANGER:
+        elif kind == RendezvousKind.STRANGER:
             if me.token.startswith(wire.STRANGER.unpack(datagram)[1]):
                 me.renew()
         elif not datagram.startswith(me.token, 1):
             raise ValueError("it lacks our token")
-        elif kind == Kind.INTRO and source == me.service:
+        elif kind == RendezvousKind.INTRO and source == me.service:
             self._introduced(datagram, now)
         else:
             me.handle(datagram, source, now)
@@ -127,7 +129,7 @@ class RoomSocket:
         """The tag only keeps out noise and blind forgery. The link authenticates what is inside."""
         kind, number, tag = wire.CARRIED.unpack_from(datagram)
         sender, me = virtual_address(number), self.membership
-        if kind == Kind.RELAYED:
+        if kind == RendezvousKind.RELAYED:
             genuine = source == me.service and me.token.startswith(tag)
         else:
             genuine = sender in self._finders and self._finders[sender].key.startswith(tag)

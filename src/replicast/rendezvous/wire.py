@@ -42,7 +42,7 @@ MAX_CONTACTS = 8
 FIRST_BYTES = range(0x50, 0x60)
 
 
-class Kind(enum.IntEnum):
+class RendezvousKind(enum.IntEnum):
     """A datagram's first byte."""
 
     ENTER = 0x50
@@ -59,7 +59,7 @@ class Kind(enum.IntEnum):
     BEACON = 0x5B
 
 
-class Role(enum.IntEnum):
+class MemberRole(enum.IntEnum):
     """What a member is to its room. Newcomers are sent to servers and peers."""
 
     SERVER = 0
@@ -69,14 +69,14 @@ class Role(enum.IntEnum):
 
     @property
     def in_mesh(self) -> bool:
-        return self in (Role.PEER, Role.JOINER)
+        return self in (MemberRole.PEER, MemberRole.JOINER)
 
     @property
     def answers(self) -> bool:
-        return self in (Role.SERVER, Role.PEER)
+        return self in (MemberRole.SERVER, MemberRole.PEER)
 
 
-class Refusal(enum.IntEnum):
+class RefusalCode(enum.IntEnum):
     VERSION = 0
     NO_ROOM = 1
     EXPIRED = 2

@@ -11,11 +11,11 @@ from wire.stranger import link
 from fuzz.duel import game
 from fuzz.duel.game import CLIENT, SERVER
 from fuzz.duel.script import Cue, Kind
-from replicast.link import attempt, wire
+from replicast.link import client_handshake, wire
 from replicast.testing import Network
 
 OVERTURE, CODA = ". " * 5, " ." * 4  # time to join, and for the last move to be drawn
-PART_AT = {wire.Kind.HELLO: wire.HELLO.size, wire.Kind.VERDICT: wire.VERDICT.size}
+PART_AT = {wire.HandshakeKind.HELLO: wire.HELLO.size, wire.HandshakeKind.VERDICT: wire.VERDICT.size}
 
 
 class Side(NamedTuple):
@@ -90,7 +90,7 @@ def _contents(packet, channels):
 @functools.cache
 def record(scene=""):
     """Each `Side`, by its node's address. Every scene has the same handshake."""
-    with patch.object(attempt, "Connection", wraps=attempt.Connection) as connections:
+    with patch.object(attempt, "Connection", wraps=client_handshake.Connection) as connections:
         cues = _play(scene)
     keys = [*map(ChaCha20Poly1305, connections.call_args.kwargs["keys"])]  # of the last to join
     return {SERVER: Side(cues[SERVER], keys), CLIENT: Side(cues[CLIENT], keys[::-1])}

@@ -7,8 +7,8 @@ from aioice import stun
 from fuzz.lies import nothing_swallowed
 from fuzz.targets._rooms import LIMITS, SOURCES, WHERE, Predictable, overheard, step, steps
 from replicast.rendezvous import Rendezvous, wire
-from replicast.rendezvous.rooms import SEAT_LIFETIME
-from replicast.rendezvous.wire import Kind, Role
+from replicast.rendezvous.registry import SEAT_LIFETIME
+from replicast.rendezvous.wire import MemberRole, RendezvousKind
 from replicast.testing import Network
 
 ATTRIBUTES = [
@@ -27,13 +27,16 @@ def seeds():
         request = stun.Message(stun.Method.BINDING, stun.Class.REQUEST, bytes(12), attributes)
         yield step(SOURCES[1], bytes(request)) * 2
     code = code.replace("-", "").encode()
-    for roles in (Role.SERVER, Role.CLIENT, Role.CLIENT), (Role.PEER, Role.PEER, Role.JOINER):
+    for roles in (
+        (MemberRole.SERVER, MemberRole.CLIENT, MemberRole.CLIENT),
+        (MemberRole.PEER, MemberRole.PEER, MemberRole.JOINER),
+    ):
         yield b"".join(step(SOURCES[n], entry(n, role, code)) for n, role in enumerate(roles, 1))
 
 
 def entry(number, role, code):
     fields = wire.MAGIC, wire.VERSION, bytes([number]) * 16, b"", role, code, number
-    return wire.ENTER.pack(Kind.ENTER, *fields, wire.NO_HINT) + b"10.0.0.1:1 [fd00::1]:1"
+    return wire.ENTER.pack(RendezvousKind.ENTER, *fields, wire.NO_HINT) + b"10.0.0.1:1 [fd00::1]:1"
 
 
 def feed(data):
@@ -55,10 +58,10 @@ def feed(data):
             if source == WHERE:
                 continue
             net.advance(pause)
-            if datagram[:1] == bytes([Kind.ENTER]):
+            if datagram[:1] == bytes([RendezvousKind.ENTER]):
                 datagram = with_cookie(datagram, b"")
             say(datagram, source)
-            if answers and answers[0][0][0] == Kind.COOKIE:
+            if answers and answers[0][0][0] == RendezvousKind.COOKIE:
                 verified.add(source)
                 say(with_cookie(datagram, wire.COOKIE.unpack(answers[0][0])[2]), source)
         net.advance(SEAT_LIFETIME + 1)

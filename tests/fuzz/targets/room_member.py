@@ -3,8 +3,8 @@
 from fuzz.lies import nothing_swallowed
 from fuzz.targets._rooms import MEMBER, WHERE, Predictable, overheard, step, steps
 from replicast.rendezvous import wire
-from replicast.rendezvous.network import ROOM, RoomNetwork
-from replicast.rendezvous.wire import Kind, Refusal, Role
+from replicast.rendezvous.network import ROOM, RendezvousNetwork
+from replicast.rendezvous.wire import MemberRole, RefusalCode, RendezvousKind
 from replicast.system import parse_address
 from replicast.testing import Network
 
@@ -13,13 +13,17 @@ def seeds():
     _, script = overheard(MEMBER)
     yield script
     token = next(steps(script))[2][1 : 1 + wire.TOKEN_BYTES]
-    yield step(WHERE, wire.REFUSED.pack(Kind.REFUSED, token, Refusal.EXPIRED)) + script
-    yield script + step(WHERE, wire.STRANGER.pack(Kind.STRANGER, token))
+    yield (
+        step(WHERE, wire.REFUSED.pack(RendezvousKind.REFUSED, token, RefusalCode.EXPIRED)) + script
+    )
+    yield script + step(WHERE, wire.STRANGER.pack(RendezvousKind.STRANGER, token))
 
 
 def feed(data):
     net = Network()
-    room = RoomNetwork(Predictable(net), WHERE, Role.JOINER, "BCD-FGH", 5, lambda outcome: None)
+    room = RendezvousNetwork(
+        Predictable(net), WHERE, MemberRole.JOINER, "BCD-FGH", 5, lambda outcome: None
+    )
     socket, lookup = room.listen(parse_address(MEMBER)), room.lookup(ROOM)
     socket.poll()
     with nothing_swallowed():

@@ -16,14 +16,14 @@ from replicast.link import wire
 from replicast.link.channels import Channels
 from replicast.link.connection import Connection
 from replicast.link.cookies import Cookies
-from replicast.link.endings import Cause, encode_ending
+from replicast.link.disconnect import Cause, encode_ending
 from replicast.link.fair_queue import FairQueue
-from replicast.link.greetings import Greetings, check_greeting
+from replicast.link.hello_exchange import HelloExchange, check_greeting
 from replicast.link.keyexchange import Responder, Secrets
 from replicast.link.pipes import Link
-from replicast.link.port import Port
-from replicast.link.shares import turns
-from replicast.link.wire import Kind
+from replicast.link.socket_context import SocketContext
+from replicast.link.time_slices import turns
+from replicast.link.wire import HandshakeKind
 from replicast.system import Address, format_address
 from replicast.transport.addresses import is_this_machine, origin_of
 
@@ -88,16 +88,16 @@ class _Handshake:
     offer: bytes
     offered_at: float
     heard_at: float
-    exchange: Responder | tuple[Secrets, Greetings]  # before and after Noise's third message
+    exchange: Responder | tuple[Secrets, HelloExchange]  # before and after Noise's third message
     origin: str  # of the address that it proved first
     answered_at: float = -math.inf
     rtt: float = 0.0
 
 
-class Admission:
+class HandshakeAcceptor:
     """Takes knocks and hellos, and makes connections of those that `admit` welcomes."""
 
-    def __init__(self, port: Port, admit: Admit) -> None:
+    def __init__(self, port: SocketContext, admit: Admit) -> None:
         self._port = port
         self._admit = admit
         self._cookies = Cookies(port.network)
@@ -121,7 +121,9 @@ class Admission:
         if magic != wire.MAGIC:
             return False
         if version != wire.PROTOCOL_VERSION:
-            reply = wire.MISMATCH.pack(Kind.MISMATCH, client_id, echo, wire.PROTOCOL_VERSION)
+            reply = wire.MISMATCH.pack(
+                HandshakeKind.MISMATCH, client_id, echo, wire.PROTOCOL_VERSION
+            )
             self._port.send(reply, source)
             return True
         if len(datagram) != wire.KNOCK.size:
@@ -231,7 +233,7 @@ class Admission:
     ) -> bool:
         """Whether the cookie is good. If it is not, a good one is sent."""
         if fresh := self._cookies.challenge(cookie, client_id + echo, source, now):
-            self._port.send(wire.COOKIE.pack(Kind.COOKIE, client_id, echo, fresh), source)
+            self._port.send(wire.COOKIE.pack(HandshakeKind.COOKIE, client_id, echo, fresh), source)
         return fresh is None
 
     def _start_exchange(self, body: bytes, source: Address, now: float) -> None:
@@ -244,7 +246,7 @@ class Admission:
             port.reserved.remove(local_id)
             port.counters.packets_dropped += 1
             return
-        offer = wire.OFFER.pack(Kind.OFFER, client_id, second)
+        offer = wire.OFFER.pack(HandshakeKind.OFFER, client_id, second)
         handshake = _Handshake(
             knock=(body, source),
             address=source,
@@ -274,7 +276,7 @@ class Admission:
             if secrets is None:
                 self._port.counters.packets_dropped += 1
                 return steps
-            handshake.exchange = secrets, Greetings(secrets.keys)
+            handshake.exchange = secrets, HelloExchange(secrets.keys)
         if not self.handle_hello(datagram, source, now):
             self._port.counters.packets_dropped += 1
         return steps
@@ -297,7 +299,9 @@ class Admission:
         assert not isinstance(handshake.exchange, Responder)
         _, greetings = handshake.exchange
         handshake.answered_at = now
-        for datagram in greetings.write(wire.VERDICT.pack(Kind.VERDICT, handshake.remote_id)):
+        for datagram in greetings.write(
+            wire.VERDICT.pack(HandshakeKind.VERDICT, handshake.remote_id)
+        ):
             self._port.send(datagram, handshake.address)
 
     def _decide(self, handshake: _Handshake, verdict: Welcome | Refusal, now: float) -> None:

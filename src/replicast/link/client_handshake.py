@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from replicast.link import wire
 from replicast.link.channels import Channels
 from replicast.link.connection import Connection
-from replicast.link.endings import Cause, Ending, decode_ending
+from replicast.link.disconnect import Cause, CloseReason, decode_ending
 from replicast.link.endpoint import Endpoint
-from replicast.link.greetings import Greetings
+from replicast.link.hello_exchange import HelloExchange
 from replicast.link.keyexchange import Initiator, Secrets
-from replicast.link.wire import Kind
+from replicast.link.wire import HandshakeKind
 from replicast.system import Address, format_address
 
 RESEND_INTERVAL = 0.1  # seconds
@@ -24,16 +24,16 @@ MAX_EARLY = 256  # packets kept that overtook the welcome; further ones are lost
 
 
 @dataclass(frozen=True, slots=True)
-class _Session:
+class _Offer:
     """What the server's offer settled."""
 
     remote_id: bytes
     third: bytes
     secrets: Secrets
-    greetings: Greetings
+    greetings: HelloExchange
 
 
-class Attempt:
+class ClientHandshake:
     """Knocks until it gets an offer, then says hello until it gets a verdict.
 
     The hello waits for `greet`, so that of several addresses that answer, only one is greeted.
@@ -44,7 +44,7 @@ class Attempt:
         self.address = address
         self.server_key: bytes | None = None  # known once a good offer has come
         self.welcome: bytes | None = None
-        self.ending: Ending | None = None
+        self.ending: CloseReason | None = None
 
         self._port = port = endpoint.port
         self._pin = pin
@@ -52,9 +52,9 @@ class Attempt:
         self._initiator = Initiator(port.key, port.ephemeral_key(), self._id)
         self._echo = self._initiator.first[: wire.ECHO_BYTES]
         self._cookies: deque[bytes] = deque(maxlen=MAX_COOKIES)
-        self._session: _Session | None = None
+        self._session: _Offer | None = None
         self._greeting = False
-        self._doubt: tuple[float, Ending] | None = None
+        self._doubt: tuple[float, CloseReason] | None = None
         self._early: list[tuple[bytes, Address]] = []
         self._step_began = now
         self.advanced_at = -math.inf
@@ -74,11 +74,11 @@ class Attempt:
         if self._session is None:
             fields = wire.MAGIC, wire.PROTOCOL_VERSION, self._id, self._initiator.first
             for cookie in self._cookies or [NO_COOKIE]:
-                self._port.send(wire.KNOCK.pack(Kind.KNOCK, *fields, cookie), self.address)
+                self._port.send(wire.KNOCK.pack(HandshakeKind.KNOCK, *fields, cookie), self.address)
         elif self._greeting:
             session = self._session
             cookie = self._cookies[-1] if self._cookies else NO_COOKIE
-            header = wire.HELLO.pack(Kind.HELLO, session.remote_id, cookie, session.third)
+            header = wire.HELLO.pack(HandshakeKind.HELLO, session.remote_id, cookie, session.third)
             for datagram in session.greetings.write(header):
                 self._port.send(datagram, self.address)
 
@@ -111,13 +111,13 @@ class Attempt:
 
     def _handle(self, datagram: bytes, source: Address, now: float) -> bool:
         kind, size = datagram[0], len(datagram)
-        if kind == Kind.COOKIE and size == wire.COOKIE.size:
+        if kind == HandshakeKind.COOKIE and size == wire.COOKIE.size:
             return self._handle_cookie(datagram, now)
-        if kind == Kind.MISMATCH and size == wire.MISMATCH.size:
+        if kind == HandshakeKind.MISMATCH and size == wire.MISMATCH.size:
             return self._handle_mismatch(datagram, now)
-        if kind == Kind.OFFER and size == wire.OFFER.size:
+        if kind == HandshakeKind.OFFER and size == wire.OFFER.size:
             return self._session is None and self._handle_offer(datagram, now)
-        if kind == Kind.VERDICT:
+        if kind == HandshakeKind.VERDICT:
             return self._handle_verdict(datagram, now)
         if kind >= wire.SEALED and self._greeting and len(self._early) < MAX_EARLY:
             self._early.append((datagram, source))
@@ -140,7 +140,7 @@ class Attempt:
             f"{format_address(self.address)} speaks version {version} of replicast's protocol and "
             f"this side speaks version {wire.PROTOCOL_VERSION}; update the older one"
         )
-        self._doubt = self._doubt or (now + DOUBT, Ending(Cause.VERSION, detail, remote=True))
+        self._doubt = self._doubt or (now + DOUBT, CloseReason(Cause.VERSION, detail, remote=True))
         return True
 
     def _handle_offer(self, datagram: bytes, now: float) -> bool:
@@ -153,10 +153,10 @@ class Attempt:
                 f"{format_address(self.address)} has the key {secrets.remote_key.hex()}, not the "
                 "one that was given; if the game has restarted, ask for a new invite"
             )
-            ending = Ending(Cause.WRONG_KEY, detail, remote=False)
+            ending = CloseReason(Cause.WRONG_KEY, detail, remote=False)
             self._doubt = self._doubt or (now + DOUBT, ending)
             return True
-        self._session = _Session(remote_id, third, secrets, Greetings(secrets.keys))
+        self._session = _Offer(remote_id, third, secrets, HelloExchange(secrets.keys))
         self.server_key = secrets.remote_key
         self._doubt = None
         self._advance(now)

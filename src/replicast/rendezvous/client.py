@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable
 
-from replicast.link import Cause, Ending
+from replicast.link import Cause, CloseReason
 from replicast.rendezvous import wire
 from replicast.rendezvous.codes import format_code, is_code
-from replicast.rendezvous.wire import Kind, Refusal, Role
+from replicast.rendezvous.wire import MemberRole, RefusalCode, RendezvousKind
 from replicast.system import Address, Lookup, NetworkBackend, Socket, format_address
 from replicast.transport.addresses import numeric
 
@@ -17,26 +17,32 @@ FIRST_REST, LONGEST_REST = 0.5, 10.0  # seconds after a refusal, doubling
 LEAVE_COPIES = 3
 
 _REFUSALS = {
-    Refusal.VERSION: (
+    RefusalCode.VERSION: (
         Cause.VERSION,
         "the rendezvous at {where} speaks another version of the protocol; update the older side",
     ),
-    Refusal.NO_ROOM: (Cause.WRONG_CODE, "no room has the code {code}; it is mistyped, or expired"),
-    Refusal.EXPIRED: (Cause.WRONG_CODE, "the code {code} has expired: its game is over"),
-    Refusal.WRONG_KIND: (
+    RefusalCode.NO_ROOM: (
+        Cause.WRONG_CODE,
+        "no room has the code {code}; it is mistyped, or expired",
+    ),
+    RefusalCode.EXPIRED: (Cause.WRONG_CODE, "the code {code} has expired: its game is over"),
+    RefusalCode.WRONG_KIND: (
         Cause.WRONG_CODE,
         "the code {code} is for another kind of game: a Client joins a Server, and a Peer a mesh",
     ),
-    Refusal.ROOM_FULL: (Cause.FULL, "the room {code} is full"),
-    Refusal.TOO_MANY_ROOMS: (Cause.FULL, "the rendezvous at {where} has reached its room limit"),
-    Refusal.TOO_OFTEN: (
+    RefusalCode.ROOM_FULL: (Cause.FULL, "the room {code} is full"),
+    RefusalCode.TOO_MANY_ROOMS: (
+        Cause.FULL,
+        "the rendezvous at {where} has reached its room limit",
+    ),
+    RefusalCode.TOO_OFTEN: (
         Cause.FLOOD,
         "the rendezvous at {where} has had too many tries from this address; wait a minute",
     ),
 }
 
 
-class Membership:
+class RendezvousClient:
     """Repeats ENTER for as long as it lives: quickly until it is answered, then now and again.
 
     A failure is reported, and is not the end. The same ENTER brings the seat back when the
@@ -48,7 +54,7 @@ class Membership:
         network: NetworkBackend,
         socket: Socket,
         where: Address,
-        role: Role,
+        role: MemberRole,
         code: str,
         timeout: float,
     ) -> None:
@@ -59,8 +65,10 @@ class Membership:
         self.key_hint = wire.NO_HINT
         self.contacts: list[int] = []
         self.service: Address | None = None  # the address of the rendezvous that has answered
-        self.outcome: str | Ending | None = None  # the code as people see it, or why there is none
-        self.on_change: Callable[[str | Ending], object] = lambda outcome: None
+        self.outcome: str | CloseReason | None = (
+            None  # the code as people see it, or why there is none
+        )
+        self.on_change: Callable[[str | CloseReason], object] = lambda outcome: None
 
         self._network = network
         self._socket = socket
@@ -90,7 +98,7 @@ class Membership:
         self._waited += interval
         code = self.code.encode() or wire.NO_CODE
         fields = wire.MAGIC, wire.VERSION, self.token, self._cookie, self.role, code, self.number
-        enter = wire.ENTER.pack(Kind.ENTER, *fields, self.key_hint) + self._local
+        enter = wire.ENTER.pack(RendezvousKind.ENTER, *fields, self.key_hint) + self._local
         for address in [self.service] if self.service and not failed else self._addresses:
             self._socket.send(enter, address)
 
@@ -105,24 +113,24 @@ class Membership:
 
     def leave(self) -> None:
         for _ in range(LEAVE_COPIES):
-            self.send(wire.LEAVE.pack(Kind.LEAVE, self.token))
+            self.send(wire.LEAVE.pack(RendezvousKind.LEAVE, self.token))
 
     def handle(self, datagram: bytes, source: Address, now: float) -> None:
         """Take in an answer that bears our token. Raises ValueError or struct.error if bad."""
         kind = datagram[0]
         if source not in self._addresses:
             return
-        if kind == Kind.COOKIE:
+        if kind == RendezvousKind.COOKIE:
             cookie = wire.COOKIE.unpack(datagram)[2]
             if cookie != self._cookie and (self.service in (None, source) or self._is_lost()):
                 self.service, self._cookie, self._due = source, cookie, now
                 self._local = wire.pack_addresses(self._local_addresses())  # it may have moved
-        elif kind == Kind.SEATED:
+        elif kind == RendezvousKind.SEATED:
             self._seated(datagram, now)
-        elif kind == Kind.REFUSED:
-            cause, detail = _REFUSALS[Refusal(wire.REFUSED.unpack(datagram)[2])]
+        elif kind == RendezvousKind.REFUSED:
+            cause, detail = _REFUSALS[RefusalCode(wire.REFUSED.unpack(datagram)[2])]
             detail = detail.format(where=format_address(self._where), code=format_code(self.code))
-            self._report(Ending(cause, detail, remote=True))
+            self._report(CloseReason(cause, detail, remote=True))
             self._due, self._rest = now + self._rest, min(self._rest * 2, LONGEST_REST)
 
     def _seated(self, datagram: bytes, now: float) -> None:
@@ -137,9 +145,9 @@ class Membership:
             self.on_change(self.outcome)
 
     def _is_lost(self) -> bool:
-        return isinstance(self.outcome, Ending)
+        return isinstance(self.outcome, CloseReason)
 
-    def _report(self, ending: Ending) -> None:
+    def _report(self, ending: CloseReason) -> None:
         if ending != self.outcome:
             self.outcome = ending
             self.on_change(ending)
@@ -150,23 +158,23 @@ class Membership:
         except OSError as error:
             self._lookup = None
             detail = f"cannot find the rendezvous: {error}"
-            self._report(Ending(Cause.UNKNOWN_HOST, detail, remote=False))
+            self._report(CloseReason(Cause.UNKNOWN_HOST, detail, remote=False))
             return
         if found is None:
             return
         self._lookup, self._addresses, self._due = None, found[: wire.MAX_CONTACTS], -math.inf
 
-    def silence(self, waited: float) -> Ending:
+    def silence(self, waited: float) -> CloseReason:
         """What to say when nothing has come of `waited` seconds."""
         where = format_address(self._where)
         if not self._addresses:
             detail = f"looking up the rendezvous {where} took more than {waited:g} s"
-            return Ending(Cause.UNKNOWN_HOST, detail, remote=False)
+            return CloseReason(Cause.UNKNOWN_HOST, detail, remote=False)
         hint = "is it running, and its UDP port open?"
         if _is_loopback(self._socket.address) and not _is_loopback(self._addresses[0]):
             hint = "this node listens on loopback, which reaches no other machine; use 0.0.0.0"
         detail = f"no answer from the rendezvous at {where} in {waited:g} s; {hint}"
-        return Ending(Cause.NO_ANSWER, detail, remote=False)
+        return CloseReason(Cause.NO_ANSWER, detail, remote=False)
 
     def _local_addresses(self) -> list[Address]:
         lan, (bound, port) = self._network.lan, self._socket.address

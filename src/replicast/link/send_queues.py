@@ -11,7 +11,7 @@ SEQUENCED_PATIENCE = 0.25  # seconds that a message may wait to start, before it
 USUAL_FRAME_HEADER = 8  # bytes
 
 
-class Lanes:
+class UnorderedQueue:
     """The UNORDERED streams that have something to send, queued by their order of magnitude.
 
     The lanes take turns, so a small message never waits for a large one. Within a lane it is first
@@ -42,7 +42,7 @@ class Lanes:
                 self._lanes[magnitude] = lane
 
 
-class Perishables:
+class SequencedQueue:
     """The SEQUENCED messages that wait to be sent. A stale one is worth less than the next."""
 
     def __init__(self) -> None:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from replicast.rendezvous import wire
 from replicast.rendezvous.codes import new_code
 from replicast.rendezvous.limits import Bucket, remember
-from replicast.rendezvous.wire import Refusal, Role
+from replicast.rendezvous.wire import MemberRole, RefusalCode
 from replicast.system import Address
 from replicast.transport.addresses import is_this_machine, origin_of, share_of
 
@@ -25,11 +25,13 @@ MAX_EXPIRED = 65_536  # codes remembered, so that "expired" can be told from "wr
 
 
 @dataclass(slots=True, eq=False)
-class Room:
+class Registration:
     code: str
     mesh: bool
     opener: str  # the origin whose allowance of rooms it uses
-    seats: dict[int, Seat] = field(default_factory=dict)  # by number, longest-standing first
+    seats: dict[int, RegisteredMember] = field(
+        default_factory=dict
+    )  # by number, longest-standing first
 
     def contacts(self, now: float, key_hint: bytes = wire.NO_HINT) -> list[int]:
         """Whom a newcomer should dial, best first. In a mesh the eldest is most likely the host."""
@@ -41,11 +43,11 @@ class Room:
 
 
 @dataclass(slots=True, eq=False)
-class Seat:
+class RegisteredMember:
     token: bytes
-    room: Room
+    room: Registration
     number: int
-    role: Role
+    role: MemberRole
     address: Address
     heard_at: float
     requests: Bucket
@@ -54,15 +56,15 @@ class Seat:
     key_hint: bytes = wire.NO_HINT
     left: bool = False
 
-    def neighbour(self, number: int) -> Seat | None:
+    def neighbour(self, number: int) -> RegisteredMember | None:
         """Another member that this one may talk to. A server's clients are kept apart."""
         other = self.room.seats.get(number)
-        if other is None or other is self or other.role is self.role is Role.CLIENT:
+        if other is None or other is self or other.role is self.role is MemberRole.CLIENT:
             return None
         return other
 
 
-class Rooms:
+class Registry:
     def __init__(
         self,
         entropy: Callable[[int], bytes],
@@ -72,9 +74,9 @@ class Rooms:
         max_members: int,
         relay_rate: float,
     ) -> None:
-        self.by_code: dict[str, Room] = {}
-        self.by_token: dict[bytes, Seat] = {}
-        self.by_address: dict[Address, Seat] = {}
+        self.by_code: dict[str, Registration] = {}
+        self.by_token: dict[bytes, RegisteredMember] = {}
+        self.by_address: dict[Address, RegisteredMember] = {}
         self._entropy = entropy
         self._max_rooms = max_rooms
         self._max_rooms_per_ip = max_rooms_per_ip
@@ -84,30 +86,30 @@ class Rooms:
         self._expired: dict[str, None] = {}
 
     def seat(
-        self, token: bytes, address: Address, role: Role, code: str, number: int, now: float
-    ) -> Seat | Refusal:
+        self, token: bytes, address: Address, role: MemberRole, code: str, number: int, now: float
+    ) -> RegisteredMember | RefusalCode:
         """Open a room (no code), join one (no number), or return to one (both)."""
         if former := self.by_address.get(address):  # a restarted program on the same port
             self._unseat(former)
         room = self._room_for(address, role, code, now)
-        if isinstance(room, Refusal):
+        if isinstance(room, RefusalCode):
             return room
         if len(room.seats) >= self._max_members or number in room.seats:
-            return Refusal.ROOM_FULL
+            return RefusalCode.ROOM_FULL
         origin = origin_of(address[0])
         alike = sum(origin_of(each.address[0]) == origin for each in room.seats.values())
         if alike >= share_of(self._max_members) and not is_this_machine(address[0]):
-            return Refusal.ROOM_FULL
+            return RefusalCode.ROOM_FULL
         while number == wire.NO_NUMBER or number in room.seats:
             # Random, so that a newcomer does not take the number of one who is about to return.
             (number,) = wire.NUMBER.unpack(self._entropy(wire.NUMBER.size))
         requests = Bucket(REQUEST_RATE, REQUEST_BURST, now)
         relayed = Bucket(self._relay_rate, self._relay_rate, now)
-        seat = Seat(token, room, number, role, address, now, requests, relayed)
+        seat = RegisteredMember(token, room, number, role, address, now, requests, relayed)
         room.seats[number] = self.by_token[token] = self.by_address[address] = seat
         return seat
 
-    def move(self, seat: Seat, address: Address) -> None:
+    def move(self, seat: RegisteredMember, address: Address) -> None:
         """Follow a member whose router has given it another public address."""
         if former := self.by_address.get(address):
             self._unseat(former)
@@ -121,30 +123,32 @@ class Rooms:
             if overdue and seat.token in self.by_token:
                 self._unseat(seat)
 
-    def _room_for(self, address: Address, role: Role, code: str, now: float) -> Room | Refusal:
+    def _room_for(
+        self, address: Address, role: MemberRole, code: str, now: float
+    ) -> Registration | RefusalCode:
         room = self.by_code.get(code)
-        if role is Role.SERVER or (role is Role.PEER and room is None):
+        if role is MemberRole.SERVER or (role is MemberRole.PEER and room is None):
             return self._open(origin_of(address[0]), code, role.in_mesh)
         if room is None:
-            return Refusal.EXPIRED if code in self._expired else Refusal.NO_ROOM
+            return RefusalCode.EXPIRED if code in self._expired else RefusalCode.NO_ROOM
         if room.mesh != role.in_mesh:
-            return Refusal.WRONG_KIND
-        return room if role.answers or room.contacts(now) else Refusal.EXPIRED
+            return RefusalCode.WRONG_KIND
+        return room if role.answers or room.contacts(now) else RefusalCode.EXPIRED
 
-    def _open(self, opener: str, code: str, mesh: bool) -> Room | Refusal:
+    def _open(self, opener: str, code: str, mesh: bool) -> Registration | RefusalCode:
         if len(self.by_code) >= self._max_rooms or self._opened[opener] >= self._max_rooms_per_ip:
-            return Refusal.TOO_MANY_ROOMS
+            return RefusalCode.TOO_MANY_ROOMS
         self._expired.pop(code, None)
         while not code or code in self.by_code or code in self._expired:
             code = new_code(self._entropy)
         self._opened[opener] += 1
-        room = self.by_code[code] = Room(code, mesh, opener)
+        room = self.by_code[code] = Registration(code, mesh, opener)
         return room
 
-    def _unseat(self, seat: Seat) -> None:
+    def _unseat(self, seat: RegisteredMember) -> None:
         """A server's room ends with its server, and a mesh's with its last member."""
         room = seat.room
-        for each in list(room.seats.values()) if seat.role is Role.SERVER else [seat]:
+        for each in list(room.seats.values()) if seat.role is MemberRole.SERVER else [seat]:
             del room.seats[each.number], self.by_token[each.token], self.by_address[each.address]
         if not room.seats:
             del self.by_code[room.code]

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from replicast.rendezvous import wire
-from replicast.rendezvous.membership import Membership
-from replicast.rendezvous.wire import Kind
+from replicast.rendezvous.client import RendezvousClient
+from replicast.rendezvous.wire import RendezvousKind
 from replicast.system import Address, Socket, format_address
 
 PROBE_INTERVAL = 0.15  # seconds, while punching or in doubt
@@ -34,11 +34,11 @@ class RoomPath:
     public_address: str | None
 
 
-class PathFinder:
+class HolePuncher:
     """Picks the path to the member with this `number`, and keeps it open."""
 
     def __init__(
-        self, socket: Socket, membership: Membership, number: int, secret: bytes, now: float
+        self, socket: Socket, membership: RendezvousClient, number: int, secret: bytes, now: float
     ) -> None:
         self.key = b""  # shared with the other member; empty until they are introduced
         self.used_at = now
@@ -68,10 +68,10 @@ class PathFinder:
         self.used_at, me = now, self._membership
         if self._direct is not None:
             self._socket.send(
-                wire.CARRIED.pack(Kind.DIRECT, me.number, self.key) + data, self._direct
+                wire.CARRIED.pack(RendezvousKind.DIRECT, me.number, self.key) + data, self._direct
             )
         if self._in_doubt(now):
-            me.send(wire.CARRIED.pack(Kind.RELAYED, self._number, me.token) + data)
+            me.send(wire.CARRIED.pack(RendezvousKind.RELAYED, self._number, me.token) + data)
 
     def poll(self, now: float) -> None:
         if self._direct is not None and now - self._proved_at > ABANDON_AFTER:
@@ -81,7 +81,7 @@ class PathFinder:
                 self._start_round(now)
             if now < self._round_ends and now - self._asked_at >= ASK_INTERVAL:
                 self._asked_at, me = now, self._membership
-                me.send(wire.ASK.pack(Kind.ASK, me.token, self._number))
+                me.send(wire.ASK.pack(RendezvousKind.ASK, me.token, self._number))
         if now - self._probed_at >= PROBE_INTERVAL:
             for address in self._worth_probing(now):
                 self._probed_at = now
@@ -124,7 +124,7 @@ class PathFinder:
 
     def _probe(self, to: Address, step: int, echo: bytes) -> None:
         fields = self._membership.number, self.key, step, self._challenge_for(to), echo
-        self._socket.send(wire.PROBE.pack(Kind.PROBE, *fields), to)
+        self._socket.send(wire.PROBE.pack(RendezvousKind.PROBE, *fields), to)
 
     def _challenge_for(self, address: Address) -> bytes:
         subject = f"{self._number} {address}".encode()

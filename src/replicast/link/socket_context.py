@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 SEND_BATCH = 32  # datagrams
 
 
-class Outlet(ABC):
+class DatagramSink(ABC):
     """Where connections send their datagrams, and are listed while they have news."""
 
     def __init__(self, network: NetworkBackend, counters: Counters, timeout: float) -> None:
@@ -30,7 +30,7 @@ class Outlet(ABC):
     def send(self, datagram: bytes, to: Address) -> None: ...
 
 
-class Port(Outlet):
+class SocketContext(DatagramSink):
     """A socket, its identity and counters, and the ids by which datagrams find their way in."""
 
     def __init__(

@@ -30,7 +30,7 @@ def check_greeting(payload: bytes) -> None:
         )
 
 
-class Greetings:
+class HelloExchange:
     """One side of the exchange."""
 
     def __init__(self, keys: tuple[bytes, bytes]) -> None:

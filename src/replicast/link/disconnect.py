@@ -58,7 +58,7 @@ _DETAILS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Ending:
+class CloseReason:
     """A reason, a sentence for people, and whether it was the other side that decided."""
 
     reason: Cause
@@ -70,7 +70,7 @@ class Ending:
             object.__setattr__(self, "detail", _DETAILS[self.reason])
 
 
-class Violation(ValueError):
+class ProtocolError(ValueError):
     """An authenticated peer sent what no correct one would."""
 
 
@@ -78,7 +78,7 @@ def encode_ending(reason: Cause, detail: str) -> bytes:
     return f"{reason} ".encode() + detail.encode(errors="replace")[:MAX_DETAIL]
 
 
-def decode_ending(data: bytes) -> Ending:
+def decode_ending(data: bytes) -> CloseReason:
     """Reasons travel by name, and one from a later release reads as CLOSED."""
     name, _, detail = data.decode(errors="ignore").partition(" ")
-    return Ending(Cause(name) if name in _DETAILS else Cause.CLOSED, detail, remote=True)
+    return CloseReason(Cause(name) if name in _DETAILS else Cause.CLOSED, detail, remote=True)
