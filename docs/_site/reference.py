@@ -18,6 +18,10 @@ SEAMS = {
     "LanBrowser": "address",
     "Worker": "address",
 }
+DECLARING = (
+    "schema.",
+    *(f"objects.{name}" for name in ("replica", "net", "schema", "input", "message", "fields")),
+)
 
 
 def pages():
@@ -35,7 +39,8 @@ def pages():
 def topic_of(thing):
     if isinstance(thing, type) and issubclass(thing, rc.Event):
         return "Events"
-    return "Objects" if getattr(thing, "__module__", "").startswith("replicast.schema") else "Nodes"
+    module = getattr(thing, "__module__", "").removeprefix("replicast.")
+    return "Objects" if module.startswith(DECLARING) else "Nodes"
 
 
 def page(title, module, names):

@@ -3,7 +3,10 @@
 from replicast.link import Cause
 from replicast.mesh.peer import Peer
 from replicast.nodes.client import Client
-from replicast.nodes.events import (
+from replicast.nodes.node import Node
+from replicast.nodes.server import Server
+from replicast.objects.columns import Columns
+from replicast.objects.events import (
     Abandoned,
     Changed,
     Connected,
@@ -29,24 +32,21 @@ from replicast.nodes.events import (
     ViewChanged,
     Violation,
 )
-from replicast.nodes.node import Node
-from replicast.nodes.player import Player
-from replicast.nodes.requests import JoinRequested, OwnerRequested, SpawnRequested
-from replicast.nodes.server import Server
-from replicast.nodes.stats import PlayerStats, Stats
+from replicast.objects.input import Input, predict
+from replicast.objects.message import Message
+from replicast.objects.net import Net
+from replicast.objects.player import Player
+from replicast.objects.replica import Component, DespawnReason, Replica, SpawnReason
+from replicast.objects.requests import JoinRequested, OwnerRequested, SpawnRequested
+from replicast.objects.schema import Schema
+from replicast.objects.stats import PlayerStats, Stats
+from replicast.objects.world import World
 from replicast.rendezvous.lan import LanBrowser, LanGame
-from replicast.replication.columns import Columns
-from replicast.replication.world import World
 from replicast.schema.calls import Reply, call
+from replicast.schema.codecs import Codec, Reader, Writer
 from replicast.schema.errors import AuthorityError, CallError, SchemaError
 from replicast.schema.fields import Field, field, local
-from replicast.schema.input import Input, predict
-from replicast.schema.message import Message
-from replicast.schema.net import Net
-from replicast.schema.replica import Component, DespawnReason, Replica, SpawnReason
 from replicast.schema.roles import AUTHORITY, EVERYONE, HOST, OWNER
-from replicast.schema.schema import Schema
-from replicast.schema.streams import Codec, Reader, Writer
 from replicast.schema.vectors import Quat, Vec2, Vec3
 from replicast.system import Conditions
 from replicast.system.invites import ANY_KEY

@@ -21,8 +21,8 @@ from pathlib import Path
 
 import replicast as rc
 from replicast import cli
-from replicast.schema.message import MessageNet
-from replicast.schema.shape import ClassOptions
+from replicast.objects.class_layout import ClassOptions
+from replicast.objects.message import MessageNet
 from replicast.testing.network import SkewedClock
 from replicast.tools.inspector import questions, web
 

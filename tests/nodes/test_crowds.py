@@ -7,7 +7,7 @@ from games import copy_of, join, record, serve
 
 import replicast as rc
 from replicast.schema.kinds.base import MAX_WEIGHT
-from replicast.schema.tracked.crowds import CROWD_WEIGHT, FREE_CROWD
+from replicast.schema.tracked.hash_collisions import CROWD_WEIGHT, FREE_CROWD
 from replicast.testing import Network
 
 Key = tuple[int, int, int, int]

@@ -17,8 +17,8 @@ from replicast.nodes.levels import Level
 from replicast.nodes.outlook import Outlook
 from replicast.nodes.quotas import Leftovers
 from replicast.nodes.reception import Reception
-from replicast.nodes.requests import Decision, Request
 from replicast.nodes.roster import Roster
+from replicast.objects.requests import Decision, Request
 from replicast.rendezvous import network
 from simulation import faults, logins, script
 from simulation.game import Game

@@ -13,7 +13,7 @@ from rich.table import Table
 
 from replicast.cli.subcommands import CommandError, plainly
 from replicast.cli.targets import find_schema
-from replicast.schema.agreement import Mismatch, compare
+from replicast.objects.negotiation import SchemaMismatch, compare
 from replicast.schema.description import check_description
 from replicast.schema.formats import ENCODING, unreadable
 
@@ -80,7 +80,7 @@ def _conflicts(server: Description, client: Description) -> Iterator[str]:
     for ours, theirs in pairs:
         try:
             compare(ours, theirs)
-        except Mismatch as error:
+        except SchemaMismatch as error:
             yield str(error)
 
 

@@ -16,13 +16,13 @@ from replicast.cluster.doorway import Seat, route_of
 from replicast.cluster.people import Resident
 from replicast.link import Cause, Refusal
 from replicast.link.time_slices import turns
-from replicast.nodes import events
 from replicast.nodes.admission import Login
 from replicast.nodes.greetings import ClientHello
 from replicast.nodes.guest import TICKET_SECRET_BYTES, Identity
-from replicast.nodes.player import Account
-from replicast.nodes.requests import JoinRequested
-from replicast.schema.agreement import Agreement
+from replicast.objects import events
+from replicast.objects.negotiation import SharedSchema
+from replicast.objects.player import Account
+from replicast.objects.requests import JoinRequested
 from replicast.system import parse_address
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class _Applicant:
     knock: wire.Knock
     knocked_at: float
     hello: ClientHello
-    agreement: Agreement
+    agreement: SharedSchema
     login: Login
     search_ends: float = math.inf
 
@@ -108,7 +108,7 @@ class ZoneLogins:
     def _has_ids(self) -> bool:
         return bool(self._zone._ids.free or self._zone._ids.exhausted)
 
-    def _read(self, knock: wire.Knock) -> tuple[ClientHello, Agreement] | None:
+    def _read(self, knock: wire.Knock) -> tuple[ClientHello, SharedSchema] | None:
         read = self._zone._people.builds.read_hello(knock.hello)
         if isinstance(read, Refusal):
             self._doorway.refuse(route_of(knock), read)
@@ -156,7 +156,7 @@ class ZoneLogins:
         return None
 
     def _take_over(
-        self, guest: Resident, knock: wire.Knock, hello: ClientHello, agreement: Agreement
+        self, guest: Resident, knock: wire.Knock, hello: ClientHello, agreement: SharedSchema
     ) -> None:
         self._doorway.refuse(guest.route, Refusal(Cause.REPLACED))  # its tunnel may be down
         self._host.roster.take_over(guest, hello, agreement)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Final
 
 from replicast.cluster.tiles import Tiles
 from replicast.nodes.limits import Limits
-from replicast.schema.schema import Schema
+from replicast.objects.schema import Schema
 from replicast.system.validation import setting
 
 if TYPE_CHECKING:

@@ -18,13 +18,14 @@ from replicast.cluster.people import Resident
 from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
 from replicast.link import Cause, Refusal
-from replicast.nodes import events, extras
+from replicast.nodes import extras
 from replicast.nodes.guest import Guest
-from replicast.nodes.player import Account
 from replicast.nodes.steward import family
+from replicast.objects import events
+from replicast.objects.negotiation import SchemaMismatch
+from replicast.objects.player import Account
+from replicast.objects.replica import DespawnReason, SpawnReason
 from replicast.replication.images import Image, image_of, imprint
-from replicast.schema.agreement import Mismatch
-from replicast.schema.replica import DespawnReason, SpawnReason
 
 if TYPE_CHECKING:
     from replicast.cluster.zone import Zone
@@ -151,7 +152,7 @@ class Baggage:
         for traveller in parcel.travellers.values():
             try:
                 guests.append(self._zone._people.receive(traveller, parcel.accounts))
-            except (Mismatch, Malformed) as error:
+            except (SchemaMismatch, Malformed) as error:
                 refusal = Refusal(Cause.SCHEMA, f"the schemas differ: {error}")
                 self._zone._doorway.refuse(traveller.route, refusal)
         return guests

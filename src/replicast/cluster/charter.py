@@ -17,10 +17,10 @@ from replicast.cluster.tiles import Plan
 from replicast.kernel.bits import Malformed
 from replicast.link.wire import KEY_BYTES
 from replicast.nodes.greetings import pack_schema, unpack_schema
-from replicast.schema.agreement import Agreement, Mismatch
+from replicast.objects.negotiation import SchemaMismatch, SharedSchema
+from replicast.objects.schema import Schema
 from replicast.schema.kinds.composites import MOST_BLOCKS
 from replicast.schema.records import pack, unpack
-from replicast.schema.schema import Schema
 from replicast.system import NetworkBackend
 
 KEY: Final = struct.Struct(f"{KEY_BYTES}s")
@@ -72,12 +72,12 @@ def _count(data: bytes) -> int:
     return int(_read("count of ids", data, COUNT.unpack)[0])
 
 
-def agree(schema: Schema, packed: bytes, where: str) -> Agreement:
+def agree(schema: Schema, packed: bytes, where: str) -> SharedSchema:
     """Raises ClusterError, naming the first difference from the build that is `where`."""
     try:
-        return Agreement(schema, unpack_schema(packed))
-    except (Mismatch, Malformed) as error:
-        detail = error.between("here", where) if isinstance(error, Mismatch) else error
+        return SharedSchema(schema, unpack_schema(packed))
+    except (SchemaMismatch, Malformed) as error:
+        detail = error.between("here", where) if isinstance(error, SchemaMismatch) else error
         raise ClusterError(f"the schemas differ: {detail}") from None
 
 

@@ -15,9 +15,9 @@ from replicast.link import Cause, Refusal, Tunnel
 from replicast.link.time_slices import SHARE
 from replicast.link.tunnel import FIRST_RTT
 from replicast.link.wire import ID_BYTES
-from replicast.nodes import events
 from replicast.nodes.greetings import Leg, pack_greeting
 from replicast.nodes.reception import welcome_for
+from replicast.objects import events
 from replicast.system import parse_address
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import Any, Final, NamedTuple
 
 from replicast.cluster.parcels import Departure
 from replicast.replication import notes
-from replicast.schema.records import Family
+from replicast.schema.records import TaggedUnion
 
 
 class Traits(NamedTuple):
@@ -58,7 +58,7 @@ class Receipt(NamedTuple):
     number: int
 
 
-ENVELOPES: Final = Family(Traits, Echo, Forward, Ask, Verdict, Departure, Receipt, Deciding)
+ENVELOPES: Final = TaggedUnion(Traits, Echo, Forward, Ask, Verdict, Departure, Receipt, Deciding)
 
 
 def enveloped(contents: tuple[Any, ...]) -> bytes:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from replicast.nodes.events import Event
-from replicast.nodes.player import Player
+from replicast.objects.events import Event
+from replicast.objects.player import Player
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,7 @@ from typing import Final
 
 from replicast.cluster.bus import ClusterError
 from replicast.kernel.entity import Entity
-from replicast.schema.shape import Shape
+from replicast.objects.class_layout import ClassLayout
 
 log = logging.getLogger(__name__)
 FINGERPRINT: Final = "="  # begins the name of a fingerprint, which is stored among the places
@@ -36,7 +36,7 @@ class Founders:
         for cls in counts.keys() - self._former.keys():  # stored without fingerprints
             self._former[cls] = [""] * counts[cls]
 
-    def id_for(self, entity: Entity, shape: Shape, key: str | None) -> int:
+    def id_for(self, entity: Entity, shape: ClassLayout, key: str | None) -> int:
         """Return the id that this spawn had the first time: its own, if it is new."""
         name = f"{shape.name} {key}"
         self._places[name] += 1
@@ -65,7 +65,7 @@ class Founders:
                 log.warning("the setup of %r %s, and %s; %s", zone, counts, risk, advice)
 
 
-def _fingerprint(entity: Entity, shape: Shape) -> str:
+def _fingerprint(entity: Entity, shape: ClassLayout) -> str:
     """Leaves out empty and default values, so that a field may be added."""
     given = [
         (name, column.kind.plain(value, lambda target: None))

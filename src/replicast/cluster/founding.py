@@ -13,7 +13,7 @@ from replicast.cluster.founders import Founders
 from replicast.cluster.recovery import Estate
 from replicast.cluster.screening import screen
 from replicast.nodes import extras
-from replicast.schema.replica import DespawnReason
+from replicast.objects.replica import DespawnReason
 
 if TYPE_CHECKING:
     from replicast.cluster.zone import Zone

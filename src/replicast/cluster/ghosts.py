@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Final
 
 from replicast.kernel.entity import Entity
 from replicast.link import Cause
-from replicast.nodes.player import Player
+from replicast.objects.message import Message
+from replicast.objects.player import Player
+from replicast.objects.replica import DespawnReason
 from replicast.replication import notes
-from replicast.schema.message import Message
-from replicast.schema.replica import DespawnReason
 
 if TYPE_CHECKING:
     from replicast.cluster.neighbour import Neighbour

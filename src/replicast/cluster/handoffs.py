@@ -28,11 +28,11 @@ from replicast.cluster.people import Resident
 from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
 from replicast.link import Cause, Refusal
-from replicast.nodes import events
 from replicast.nodes.admission import DEFER_TIMEOUT, Login
 from replicast.nodes.calling import Respond
 from replicast.nodes.guest import Guest
 from replicast.nodes.seats import LOCAL
+from replicast.objects import events
 from replicast.replication.home import store_of
 
 if TYPE_CHECKING:

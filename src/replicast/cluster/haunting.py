@@ -12,13 +12,13 @@ from replicast.kernel.bits import NO_LIMIT
 from replicast.kernel.entity import Entity
 from replicast.kernel.intake import Intake
 from replicast.nodes import extras
-from replicast.nodes.player import Player
 from replicast.nodes.post import unpack_message
 from replicast.nodes.steward import FATES
+from replicast.objects.player import Player
+from replicast.objects.replica import DespawnReason
 from replicast.replication import notes
 from replicast.replication.images import unpack_groups
 from replicast.replication.receiver import Entry, Receiver
-from replicast.schema.replica import DespawnReason
 
 if TYPE_CHECKING:
     from replicast.cluster.neighbour import Neighbour

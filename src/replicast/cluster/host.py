@@ -16,14 +16,14 @@ from replicast.nodes import extras
 from replicast.nodes.calling import Respond, destination
 from replicast.nodes.guest import Guest
 from replicast.nodes.host import Host
-from replicast.nodes.player import Player
+from replicast.objects.message import Message
+from replicast.objects.player import Player
+from replicast.objects.replica import Component, DespawnReason, Replica
+from replicast.objects.world import World
 from replicast.replication.home import Home
 from replicast.replication.sender import Sender
-from replicast.replication.world import World
 from replicast.schema.calls import Signature
 from replicast.schema.errors import AuthorityError
-from replicast.schema.message import Message
-from replicast.schema.replica import Component, DespawnReason, Replica
 from replicast.schema.roles import EVERYONE
 
 if TYPE_CHECKING:

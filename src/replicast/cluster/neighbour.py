@@ -20,17 +20,17 @@ from replicast.kernel.entity import Entity
 from replicast.kernel.interest import Interest
 from replicast.link import Tunnel
 from replicast.nodes.calling import Respond, responder, signature_of
-from replicast.nodes.player import Player
 from replicast.nodes.post import pack_message, unpack_message, unpack_values
 from replicast.nodes.session import Session
 from replicast.nodes.steward import family
+from replicast.objects.message import Message
+from replicast.objects.negotiation import SharedSchema
+from replicast.objects.player import Player
 from replicast.replication import notes
 from replicast.replication.images import pack_groups
 from replicast.replication.receiver import MOST_PLAYERS
 from replicast.replication.sender import Letter, Sender, routes_for
-from replicast.schema.agreement import Agreement
 from replicast.schema.calls import Signature
-from replicast.schema.message import Message
 
 if TYPE_CHECKING:
     from replicast.cluster.zone import Zone
@@ -44,7 +44,7 @@ MAX_HOPS: Final = 4  # of a message that follows its player
 
 class Neighbour(Trunk):
     session: Session
-    agreement: Agreement
+    agreement: SharedSchema
     haunting: Haunting
 
     def __init__(self, zone: Zone, name: str) -> None:
@@ -56,7 +56,7 @@ class Neighbour(Trunk):
         self._held: deque[tuple[int, Letter]] = deque()  # each behind the handoff of that number
         self._held_bytes = 0
 
-    def _began(self, tunnel: Tunnel, agreement: Agreement) -> None:
+    def _began(self, tunnel: Tunnel, agreement: SharedSchema) -> None:
         home, sender = self._host.home, Sender(self._host.docket)
         self.agreement = agreement
         self.haunting = Haunting(self._zone._ghosts, self)

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Final
 from replicast.cluster import wire
 from replicast.cluster.neighbour import Neighbour
 from replicast.kernel.entity import Entity
-from replicast.nodes.player import Player
 from replicast.nodes.post import pack_message
+from replicast.objects.message import Message
+from replicast.objects.player import Player
 from replicast.replication import notes
 from replicast.replication.sender import Letter, Sender
 from replicast.schema.calls import Signature
-from replicast.schema.message import Message
 
 if TYPE_CHECKING:
     from replicast.cluster.zone import Zone

@@ -16,12 +16,12 @@ from typing import Final, NamedTuple, Self
 
 from replicast.kernel.bits import Malformed
 from replicast.link import Channel
-from replicast.nodes.player import Account
-from replicast.nodes.requests import checked_account
 from replicast.nodes.session import SavedSession
+from replicast.objects.player import Account
+from replicast.objects.requests import checked_account
 from replicast.replication.images import Image, pack_images, unpack_images
 from replicast.replication.sections import join, split
-from replicast.schema.records import Family, pack, unpack
+from replicast.schema.records import TaggedUnion, pack, unpack
 
 MOST_COUNTED: Final = 1 << 52  # no true count of ticks, epochs, messages or bytes comes near it
 
@@ -146,7 +146,7 @@ class Parting(NamedTuple):
     player: int
 
 
-RECORDS: Final = Family(Departure, Arrival, Parting)
+RECORDS: Final = TaggedUnion(Departure, Arrival, Parting)
 
 
 class Summary(NamedTuple):

@@ -16,11 +16,11 @@ from replicast.link import Cause, CloseReason, Pipe
 from replicast.nodes.builds import Builds
 from replicast.nodes.greetings import ClientHello, pack_greeting, unpack_greeting
 from replicast.nodes.guest import Guest, Identity
-from replicast.nodes.player import Account, Player
+from replicast.objects.negotiation import SharedSchema
+from replicast.objects.player import Account, Player
 from replicast.replication import notes
 from replicast.replication.home import store_of
 from replicast.replication.images import pack_groups, unpack_groups
-from replicast.schema.agreement import Agreement
 from replicast.schema.kinds.composites import SERIAL_BITS
 from replicast.system import parse_address
 
@@ -40,7 +40,7 @@ class Resident(Guest):
         host: ZoneHost,
         player: Player,
         hello: ClientHello,
-        agreement: Agreement,
+        agreement: SharedSchema,
         identity: Identity,
     ) -> None:
         former = player._guest
@@ -78,7 +78,12 @@ class People:
         return player
 
     def enrol(
-        self, id: int, hello: ClientHello, agreement: Agreement, ticket: bytes, identity: Identity
+        self,
+        id: int,
+        hello: ClientHello,
+        agreement: SharedSchema,
+        ticket: bytes,
+        identity: Identity,
     ) -> Resident:
         player = self._players.setdefault(id, Player(id, hello.name))
         player._name = hello.name

@@ -16,8 +16,8 @@ from replicast.cluster.parcels import RECORDS, Arrival, Checkpoint, Departure, P
 from replicast.cluster.stamps import unstamped
 from replicast.kernel.bits import Malformed
 from replicast.nodes.extras import parent_in
+from replicast.objects.schema import Schema
 from replicast.replication.sections import split
-from replicast.schema.schema import Schema
 
 log = logging.getLogger(__name__)
 

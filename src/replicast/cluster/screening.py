@@ -14,7 +14,7 @@ from replicast.kernel.bits import Malformed
 from replicast.nodes import extras
 from replicast.nodes.greetings import ClientHello, unpack_greeting
 from replicast.nodes.outlook import MAX_VIEWPOINTS
-from replicast.nodes.player import LEAST_BUDGET
+from replicast.objects.player import LEAST_BUDGET
 from replicast.replication.home import Home
 from replicast.replication.images import Image, check_fields, unpack_groups
 from replicast.replication.receiver import MOST_PLAYERS

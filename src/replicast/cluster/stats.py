@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, fields
 from typing import Protocol
 
 from replicast.link import Counters
-from replicast.nodes.stats import Stats
+from replicast.objects.stats import Stats
 
 
 class BusStats(Protocol):

@@ -17,7 +17,7 @@ from replicast.cluster.bus import ClusterError
 from replicast.cluster.charter import agree
 from replicast.link import Cause, Channels, Tunnel
 from replicast.link.wire import ID_BYTES
-from replicast.schema.agreement import Agreement
+from replicast.objects.negotiation import SharedSchema
 
 if TYPE_CHECKING:
     from replicast.cluster.zone import Zone
@@ -46,7 +46,7 @@ class Trunk(ABC):
         self._cargo: wire.Cargo = []
 
     @abstractmethod
-    def _began(self, tunnel: Tunnel, agreement: Agreement) -> None: ...
+    def _began(self, tunnel: Tunnel, agreement: SharedSchema) -> None: ...
 
     @abstractmethod
     def _ended(self, for_good: bool) -> None:

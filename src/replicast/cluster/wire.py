@@ -18,8 +18,8 @@ from typing import Any, Final, NamedTuple
 from replicast.cluster.bus import Line, token
 from replicast.cluster.stats import BusStats
 from replicast.kernel.bits import Malformed
-from replicast.nodes.player import Account
-from replicast.schema.records import Family
+from replicast.objects.player import Account
+from replicast.schema.records import TaggedUnion
 from replicast.system import AddressError, parse_address
 
 VERSION: Final = 2
@@ -126,7 +126,7 @@ class Across(NamedTuple):
     schema: bytes  # until the other has shown that it knows this life
 
 
-MESSAGES: Final = Family(
+MESSAGES: Final = TaggedUnion(
     Presence, Knock, Opened, Refused, Batch, Across, Deferred, AccountSought, AccountFound
 )
 

@@ -24,15 +24,15 @@ from replicast.cluster.recovery import Estate
 from replicast.cluster.stats import ZoneStats
 from replicast.kernel.entity import Entity
 from replicast.nodes.node import MAX_CATCH_UP, Node
-from replicast.nodes.player import Player
-from replicast.nodes.requests import OwnerRequested
 from replicast.nodes.roster import Roster
 from replicast.nodes.rounds import Rounds
 from replicast.nodes.server import Server
 from replicast.nodes.steward import ids_in
+from replicast.objects.message import Message
+from replicast.objects.player import Player
+from replicast.objects.replica import Replica
+from replicast.objects.requests import OwnerRequested
 from replicast.schema.calls import Reply
-from replicast.schema.message import Message
-from replicast.schema.replica import Replica
 
 if TYPE_CHECKING:
     from replicast.cluster.worker import Worker

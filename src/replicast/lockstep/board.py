@@ -14,14 +14,14 @@ from typing import Any, Final
 from replicast.kernel.entity import Entity, Store
 from replicast.kernel.table import Table
 from replicast.lockstep.checkpoint import IDENTITY, Blobs, Rows, Sheet
+from replicast.objects.class_layout import FieldGroup
+from replicast.objects.schema import Schema
+from replicast.objects.world import World
 from replicast.replication.home import Home, Steward, store_of
 from replicast.replication.values import FieldValues
-from replicast.replication.world import World
 from replicast.schema.errors import AuthorityError
 from replicast.schema.kinds.base import Id
 from replicast.schema.roles import ALL_RIGHTS
-from replicast.schema.schema import Schema
-from replicast.schema.shape import Group
 from replicast.schema.tracked.base import Tracked
 
 WRITTEN: Final = 1
@@ -47,7 +47,7 @@ class Board(Home):
         for field in self._all_fields:
             field.limited = False  # nobody sends them
 
-    def make_table(self, group: Group) -> Table:
+    def make_table(self, group: FieldGroup) -> Table:
         """A rolling comparison would find a change in a different turn on each peer."""
         table = super().make_table(group)
         table.tracks_reads = True

@@ -8,14 +8,14 @@ from typing import Any, Final
 from replicast.kernel.bits import BitReader, BitWriter, Malformed
 from replicast.kernel.entity import Entity
 from replicast.lockstep.turns import Record, Turn
-from replicast.nodes.player import Player
 from replicast.nodes.post import check_finite, pack_values, unpack_values
-from replicast.schema.input import Input
+from replicast.objects.input import Input
+from replicast.objects.message import Message, message_shape_of, received
+from replicast.objects.player import Player
+from replicast.objects.schema import Schema
 from replicast.schema.kinds.base import Id, Resolve
-from replicast.schema.message import Message, message_shape_of, received
 from replicast.schema.records import pack, unpack
 from replicast.schema.roles import HOST
-from replicast.schema.schema import Schema
 
 TURN_BYTES: Final = 1 << 16  # of one player's commands in one turn
 INPUT_BYTES: Final = 1 << 10

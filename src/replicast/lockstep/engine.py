@@ -14,8 +14,8 @@ from replicast.lockstep.keeper import Keeper
 from replicast.lockstep.reading import differences
 from replicast.lockstep.turns import Opening, Record, Seat, Standing, Terms
 from replicast.lockstep.twister import Random
-from replicast.nodes.events import Event, Joined, Left, Reason, Tick
-from replicast.nodes.player import Player
+from replicast.objects.events import Event, Joined, Left, Reason, Tick
+from replicast.objects.player import Player
 from replicast.schema.kinds.base import MAX_BYTES
 
 MOST_DIFFERENCES: Final = 100

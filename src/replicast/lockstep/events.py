@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from replicast.lockstep.reading import Difference
-from replicast.nodes.events import Event
-from replicast.nodes.player import Player
-from replicast.schema.replica import Replica
+from replicast.objects.events import Event
+from replicast.objects.player import Player
+from replicast.objects.replica import Replica
 
 # Part of the simulation: they happen at the same step on every peer, and again after a rollback.
 

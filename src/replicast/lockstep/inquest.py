@@ -22,7 +22,7 @@ from replicast.lockstep.reading import Difference, differences
 from replicast.lockstep.runner import Runner
 from replicast.lockstep.streams import Stream, TwoFaced
 from replicast.lockstep.turns import Claim, Seat
-from replicast.nodes.player import Player
+from replicast.objects.player import Player
 
 PATIENCE: Final = 10.0  # seconds for the testimonies, and again for the states
 ASK_INTERVAL: Final = 2.0  # seconds between one peer's requests for a state

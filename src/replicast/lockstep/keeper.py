@@ -14,15 +14,15 @@ from replicast.lockstep.origins import assign_origins
 from replicast.lockstep.reading import objects_in
 from replicast.lockstep.twister import Random
 from replicast.nodes.calling import Respond
-from replicast.nodes.events import OwnerChanged
-from replicast.nodes.player import Player
 from replicast.nodes.steward import Steward, family
+from replicast.objects.events import OwnerChanged
+from replicast.objects.player import Player
+from replicast.objects.replica import Component, DespawnReason, Replica, SpawnReason
+from replicast.objects.respawn import renew
+from replicast.objects.schema import Schema
 from replicast.replication.home import store_of
 from replicast.schema.calls import Signature
 from replicast.schema.errors import AuthorityError, CallError, SchemaError
-from replicast.schema.lives import renew
-from replicast.schema.replica import Component, DespawnReason, Replica, SpawnReason
-from replicast.schema.schema import Schema
 from replicast.schema.tracked.sets import SORTING
 from replicast.system import NetworkBackend
 

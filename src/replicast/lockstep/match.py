@@ -15,10 +15,10 @@ from replicast.lockstep.session import Choices
 from replicast.lockstep.simulation import Simulation
 from replicast.lockstep.twister import checked_seed
 from replicast.mesh.peer import Peer
-from replicast.nodes.player import Player
+from replicast.objects.input import Input
+from replicast.objects.message import Message
+from replicast.objects.player import Player
 from replicast.schema.errors import AuthorityError
-from replicast.schema.input import Input
-from replicast.schema.message import Message
 from replicast.system.validation import setting
 
 TICKET_BYTES: Final = 32

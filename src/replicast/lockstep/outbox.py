@@ -7,8 +7,8 @@ from typing import Final
 
 from replicast.lockstep.commands import TURN_BYTES, Commands
 from replicast.lockstep.turns import Record
-from replicast.schema.input import Input, merged
-from replicast.schema.message import Message
+from replicast.objects.input import Input, merged
+from replicast.objects.message import Message
 
 MOST_WAITING: Final = 16 * TURN_BYTES
 OVERHEAD: Final = 4  # bytes that a command's length may take

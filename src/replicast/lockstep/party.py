@@ -13,8 +13,8 @@ from replicast.lockstep.notes import Beat, Hello, Note, Stage, pack_note
 from replicast.lockstep.streams import is_signed
 from replicast.lockstep.turns import Applicant, Seat
 from replicast.mesh.peer import Peer
-from replicast.nodes.events import Event, Violation
-from replicast.nodes.player import Player
+from replicast.objects.events import Event, Violation
+from replicast.objects.player import Player
 
 _EDITIONS: Final[WeakKeyDictionary[Peer, int]] = WeakKeyDictionary()  # of each peer's last match
 

@@ -8,10 +8,10 @@ from typing import Final, NamedTuple
 
 from replicast.kernel.bits import Malformed
 from replicast.lockstep.checkpoint import IDENTITY, Sheet, State
+from replicast.objects.class_layout import ClassLayout
+from replicast.objects.schema import Schema
 from replicast.replication.images import value_in
 from replicast.schema.kinds.base import Id
-from replicast.schema.schema import Schema
-from replicast.schema.shape import Shape
 
 ABSENT: Final = "absent"
 
@@ -36,7 +36,7 @@ class Value(NamedTuple):
 
 
 class Saved(NamedTuple):
-    shape: Shape
+    shape: ClassLayout
     owner: int
     whole: int
     values: dict[str, Value]
@@ -60,7 +60,7 @@ def objects_in(schema: Schema, state: State) -> dict[int, Saved]:
     return objects
 
 
-def _rows(shape: Shape, sheet: Sheet) -> Iterator[tuple[int, Saved]]:
+def _rows(shape: ClassLayout, sheet: Sheet) -> Iterator[tuple[int, Saved]]:
     count, rest = divmod(len(sheet.identities), IDENTITY.size)
     widths = [8 * len(group.scales) for group in shape.groups]
     blobs = [c.name for group in shape.groups for c in group.columns if c.kind.form == "blob"]

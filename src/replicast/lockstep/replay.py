@@ -12,7 +12,7 @@ from replicast.lockstep.files import MatchFileError, frames_in, sorts_sets
 from replicast.lockstep.ledger import Ledger
 from replicast.lockstep.simulation import Simulation
 from replicast.lockstep.turns import Opening, Turn
-from replicast.schema.schema import Schema
+from replicast.objects.schema import Schema
 from replicast.system import RealNetwork
 
 log = logging.getLogger(__name__)

@@ -13,8 +13,8 @@ from replicast.lockstep.party import Party
 from replicast.lockstep.session import Choices, Session
 from replicast.lockstep.turns import MOST_SEATS, Opening, Seat, Standing, Terms
 from replicast.mesh.peer import Peer
-from replicast.nodes.events import Disconnected, Ready, Reason
-from replicast.nodes.player import Player
+from replicast.objects.events import Disconnected, Ready, Reason
+from replicast.objects.player import Player
 
 
 class Rider:

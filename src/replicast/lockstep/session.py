@@ -21,7 +21,7 @@ from replicast.lockstep.pace import MOST_AT_ONCE, Gauge, Pace
 from replicast.lockstep.party import Party
 from replicast.lockstep.runner import Runner
 from replicast.lockstep.turns import HORIZON, Opening, Seat
-from replicast.nodes.player import Player
+from replicast.objects.player import Player
 
 LONGEST_SILENCE: Final = 0.04  # seconds between beats, when steps are further apart or held up
 CUSHION: Final = 0.3  # seconds of turns that a watcher may have in hand before it hurries

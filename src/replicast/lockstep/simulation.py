@@ -8,11 +8,11 @@ from typing import TypeVar
 from replicast.lockstep.engine import Engine
 from replicast.lockstep.keeper import Keeper
 from replicast.lockstep.twister import Random
-from replicast.nodes.handlers import EventSource
-from replicast.nodes.player import Player
-from replicast.replication.world import World
-from replicast.schema.replica import DespawnReason, Replica
-from replicast.schema.schema import Schema
+from replicast.objects.handlers import EventSource
+from replicast.objects.player import Player
+from replicast.objects.replica import DespawnReason, Replica
+from replicast.objects.schema import Schema
+from replicast.objects.world import World
 from replicast.system import NetworkBackend
 
 _R = TypeVar("_R", bound=Replica)

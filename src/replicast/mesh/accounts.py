@@ -11,8 +11,8 @@ import json
 from typing import Final
 
 from replicast.kernel.bits import Malformed
-from replicast.nodes.player import Account
-from replicast.nodes.requests import checked_account
+from replicast.objects.player import Account
+from replicast.objects.requests import checked_account
 from replicast.system import NetworkBackend
 
 SALT_BYTES: Final = 16

@@ -19,12 +19,12 @@ from replicast.mesh.circle import Member
 from replicast.mesh.estate import draw_up, owners_stamp
 from replicast.mesh.mesh import HOST_IS_AT, WITH_KEY, Mesh
 from replicast.mesh.traffic import Traffic
-from replicast.nodes import events
 from replicast.nodes.greetings import ClientHello
 from replicast.nodes.steward import FATES
+from replicast.objects import events
+from replicast.objects.negotiation import SharedSchema
 from replicast.replication.home import store_of
 from replicast.replication.sender import Letter
-from replicast.schema.agreement import Agreement
 from replicast.schema.kinds.composites import LAST_SERIAL, SERIAL_BITS
 
 FROM_ANYONE: Final = (words.Ceased, words.Remains, words.Linked)  # meant for us as a former host
@@ -45,7 +45,7 @@ class Allegiance:
     def has_host(self) -> bool:
         return self._liege is not None
 
-    def admit(self, hello: Hello, greeting: ClientHello, agreement: Agreement) -> Refusal:
+    def admit(self, hello: Hello, greeting: ClientHello, agreement: SharedSchema) -> Refusal:
         if self._liege is None:
             return Refusal(Cause.NOT_HOST, "the game is between hosts")
         where, key = self._mesh.circle.whereabouts(self._liege), self._liege.key.hex()

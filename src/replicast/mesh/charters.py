@@ -14,7 +14,7 @@ from replicast.mesh.words import Prospect, Terms, pack_word, unpack_word
 from replicast.nodes.guest import Guest
 from replicast.nodes.host import Host
 from replicast.nodes.outlook import MAX_VIEWPOINTS
-from replicast.nodes.player import LEAST_BUDGET
+from replicast.objects.player import LEAST_BUDGET
 from replicast.replication.home import store_of
 from replicast.replication.images import pack_groups, unpack_groups
 

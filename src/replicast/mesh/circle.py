@@ -11,8 +11,8 @@ from replicast.mesh import lanes, words
 from replicast.mesh.lanes import Trunk
 from replicast.mesh.switchboard import SILENCE, Switchboard, address_of
 from replicast.nodes.observers import Tap
-from replicast.nodes.player import Player
-from replicast.schema.agreement import Agreement
+from replicast.objects.negotiation import SharedSchema
+from replicast.objects.player import Player
 from replicast.system import Address, NetworkBackend, Socket, format_address, parse_address
 from replicast.transport.addresses import numeric
 
@@ -25,7 +25,7 @@ BACKSTOP: Final = 4  # timeouts after which a link ends by itself, if no host ha
 class Member:
     """Another peer, from its introduction on. It has a trunk once the two have shaken hands."""
 
-    agreement: Agreement
+    agreement: SharedSchema
     trunk: Trunk
 
     def __init__(self, player: Player, key: bytes) -> None:
@@ -78,13 +78,13 @@ class Circle:
         self.switchboard.place(member.id, self.switchboard.real(address), heard)
         return member
 
-    def attach(self, member: Member, link: Link, agreement: Agreement) -> None:
+    def attach(self, member: Member, link: Link, agreement: SharedSchema) -> None:
         assert isinstance(link, Connection)
         link.address = address_of(member.id)
         member.trunk, member.agreement, member.linked = Trunk(link), agreement, True
         member.tell(words.Hears(tuple(sorted(self.switchboard.heard))))
 
-    def welcome(self, member: Member, agreement: Agreement, payload: bytes) -> Welcome:
+    def welcome(self, member: Member, agreement: SharedSchema, payload: bytes) -> Welcome:
         return Welcome(payload, Channels(), lambda link: self.attach(member, link, agreement))
 
     def drop(self, member: Member, cause: Cause, detail: str = "") -> None:

@@ -18,9 +18,9 @@ from replicast.mesh.mesh import Mesh
 from replicast.nodes.admission import Login
 from replicast.nodes.greetings import ClientHello
 from replicast.nodes.guest import Identity
-from replicast.nodes.player import Account, Player
-from replicast.nodes.requests import JoinRequested
-from replicast.schema.agreement import Agreement
+from replicast.objects.negotiation import SharedSchema
+from replicast.objects.player import Account, Player
+from replicast.objects.requests import JoinRequested
 from replicast.system import format_address
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ class Doorman:
         self._turn: Member | None = None
         self._deadline = math.inf
 
-    def admit(self, hello: Hello, greeting: ClientHello, agreement: Agreement) -> Verdict:
+    def admit(self, hello: Hello, greeting: ClientHello, agreement: SharedSchema) -> Verdict:
         mesh = self._mesh
         if not mesh.joinable and not mesh.host.roster.accounts:
             return Refusal(Cause.NOT_JOINABLE)
@@ -89,7 +89,7 @@ class Doorman:
         return mesh.company.named(mesh.last_player, name)
 
     def _welcome(
-        self, member: Member, account: Account | None, their_schema: bytes, agreement: Agreement
+        self, member: Member, account: Account | None, their_schema: bytes, agreement: SharedSchema
     ) -> Welcome:
         mesh, circle = self._mesh, self._mesh.circle
         proof = make_proof(account, mesh.network)

@@ -14,10 +14,10 @@ from replicast.mesh.circle import Member, as_seen_from_here
 from replicast.mesh.mesh import HOST_IS_AT, WITH_KEY, Mesh
 from replicast.mesh.switchboard import Directory, address_of
 from replicast.nodes.greetings import ClientHello, pack_greeting
-from replicast.nodes.player import Player
 from replicast.nodes.reception import PEER_TICKET
+from replicast.objects.negotiation import SchemaMismatch, SharedSchema
+from replicast.objects.player import Player
 from replicast.replication.sender import Letter
-from replicast.schema.agreement import Agreement, Mismatch
 from replicast.system import Address
 from replicast.transport.addresses import AddressError
 
@@ -54,7 +54,7 @@ class Entrance:
     def _patience(self) -> float:
         return self._mesh.network.now + PATIENCE * self._mesh.constitution.timeout
 
-    def admit(self, hello: Hello, greeting: ClientHello, agreement: Agreement) -> Refusal:
+    def admit(self, hello: Hello, greeting: ClientHello, agreement: SharedSchema) -> Refusal:
         """A host that has restarted may be pointed to itself, until the others miss it."""
         if hello.key == self._mesh.circle.endpoint.public_key and self._deadline == math.inf:
             advice = "give join= another peer's address, or leave it out to start a game"
@@ -82,7 +82,7 @@ class Entrance:
             self._mesh.disconnect(
                 CloseReason(Cause.PROTOCOL, f"the protocol was broken: {error}", False)
             )
-        except Mismatch as error:
+        except SchemaMismatch as error:
             self._mesh.disconnect(CloseReason(Cause.SCHEMA, f"the schemas differ: {error}", False))
 
     def _dial_to(self, address: Address, hello: bytes, pin: bytes | None, timeout: float) -> Dial:

@@ -15,11 +15,11 @@ from typing import Final
 from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
 from replicast.mesh.words import Estate
+from replicast.objects.class_layout import ClassLayout
 from replicast.replication.home import delegable
 from replicast.replication.images import Image, image_of, pack_images, unpack_images
 from replicast.replication.receiver import Receiver
 from replicast.schema.roles import EVERYONE, HOST_RIGHT
-from replicast.schema.shape import Shape
 
 FROM_OWNER: Final = 1 << 48  # added to a stamp that is in the owner's ticks
 HEARSAY: Final = 1  # the stamp of a value that is out of view, or was computed for this viewer
@@ -71,7 +71,7 @@ class Newest:
 class Inventory:
     """Of equals, the estate that was added first wins."""
 
-    def __init__(self, shapes: Iterable[Shape]) -> None:
+    def __init__(self, shapes: Iterable[ClassLayout]) -> None:
         self.objects: dict[int, Newest] = {}
         self._shapes = {shape.name: shape for shape in shapes}
 

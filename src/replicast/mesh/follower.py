@@ -8,10 +8,10 @@ from replicast.kernel.entity import Entity
 from replicast.kernel.intake import Intake
 from replicast.nodes.follower import REASONS, Follower
 from replicast.nodes.post import unpack_message
+from replicast.objects.replica import SpawnReason
 from replicast.replication import notes
 from replicast.replication.home import delegable
 from replicast.replication.receiver import Entry
-from replicast.schema.replica import SpawnReason
 
 if TYPE_CHECKING:
     from replicast.mesh.mesh import Mesh

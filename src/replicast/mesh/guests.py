@@ -11,20 +11,20 @@ from replicast.mesh.stewards import MeshHost
 from replicast.nodes.customs import Customs
 from replicast.nodes.greetings import ClientHello
 from replicast.nodes.guest import Guest, Identity
-from replicast.nodes.player import Account, Player
 from replicast.nodes.post import as_read
 from replicast.nodes.seats import LOCAL
 from replicast.nodes.steward import family
 from replicast.nodes.visitor import ask_to_own
+from replicast.objects.input import Input
+from replicast.objects.negotiation import SharedSchema
+from replicast.objects.player import Account, Player
+from replicast.objects.replica import Replica
 from replicast.replication import notes
 from replicast.replication.home import Home
 from replicast.replication.receiver import Entry
 from replicast.replication.sender import Letter, Sender
-from replicast.schema.agreement import Agreement
 from replicast.schema.calls import Reply
-from replicast.schema.input import Input
 from replicast.schema.kinds.composites import SERIAL_BITS
-from replicast.schema.replica import Replica
 from replicast.timeline.inputs import SUBTICKS, InputLog
 
 
@@ -77,7 +77,7 @@ class MeshGuest(Guest):
         host: MeshHost,
         player: Player,
         token: str,
-        agreement: Agreement,
+        agreement: SharedSchema,
         identity: Identity,
         link: Link | None,
     ) -> None:
@@ -91,7 +91,7 @@ class MeshGuest(Guest):
             self.attach(link)
 
     def start_session(
-        self, hello: ClientHello, agreement: Agreement, channels: Channels | None = None
+        self, hello: ClientHello, agreement: SharedSchema, channels: Channels | None = None
     ) -> None:
         super().start_session(hello, agreement, channels)
         self.customs = MeshCustoms(self)
@@ -104,7 +104,7 @@ class MeshGuest(Guest):
 class Resident(MeshGuest):
     """The host's own player, who needs nothing sent and whose objects the host writes itself."""
 
-    def __init__(self, host: MeshHost, agreement: Agreement, account: Account | None) -> None:
+    def __init__(self, host: MeshHost, agreement: SharedSchema, account: Account | None) -> None:
         super().__init__(host, host.me, "", agreement, Identity(LOCAL, account), None)
         self.shown = 0.0  # the tick that the player was last looking at
         self._log = InputLog(self.limits.tick_rate)

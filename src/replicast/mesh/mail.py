@@ -20,15 +20,15 @@ from replicast.mesh import lanes
 from replicast.mesh.circle import Member
 from replicast.nodes.customs import NOTE_WEIGHT
 from replicast.nodes.guest import MAX_UPWARD, WEIGHT_PER_MESSAGE, WORK_PER_UPDATE
-from replicast.nodes.player import Player
 from replicast.nodes.post import copy_of, letter_for, unpack_message, weight_of
 from replicast.nodes.session import CHANNELS
+from replicast.objects.input import Input
+from replicast.objects.message import Message, message_shape_of
+from replicast.objects.player import Player
 from replicast.replication import notes
 from replicast.replication.receiver import ENTRY_COST
 from replicast.replication.sender import Letter
-from replicast.schema.input import Input
 from replicast.schema.kinds.base import MAX_WEIGHT
-from replicast.schema.message import Message, message_shape_of
 from replicast.schema.roles import HOST
 
 if TYPE_CHECKING:

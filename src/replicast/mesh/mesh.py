@@ -20,15 +20,15 @@ from replicast.mesh.follower import MeshFollower
 from replicast.mesh.mail import Mail
 from replicast.mesh.sidelines import Sideline
 from replicast.mesh.stewards import Graves, MeshHost, MeshVisitor
-from replicast.nodes import events
 from replicast.nodes.builds import Builds
 from replicast.nodes.limits import Limits
-from replicast.nodes.player import Player
 from replicast.nodes.reception import PEER_TICKET
 from replicast.nodes.steward import Steward
+from replicast.objects import events
+from replicast.objects.negotiation import SharedSchema
+from replicast.objects.player import Player
+from replicast.objects.schema import Schema
 from replicast.replication.sender import Letter
-from replicast.schema.agreement import Agreement
-from replicast.schema.schema import Schema
 from replicast.system import NetworkBackend, Socket
 from replicast.transport.addresses import AddressError
 
@@ -45,7 +45,7 @@ HOST_IS_AT, WITH_KEY = "the host is at ", ", with the key "
 class Role(Protocol):
     """Joining, following or hosting."""
 
-    def admit(self, hello: Hello, greeting: ClientHello, agreement: Agreement) -> Verdict:
+    def admit(self, hello: Hello, greeting: ClientHello, agreement: SharedSchema) -> Verdict:
         """Answer a stranger who asks to join."""
 
     def hear(self, member: Member, word: Any) -> None: ...

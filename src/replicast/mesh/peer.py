@@ -18,19 +18,19 @@ from replicast.nodes.greetings import ClientHello, check_hello, pack_schema
 from replicast.nodes.host import Host
 from replicast.nodes.limits import Limits
 from replicast.nodes.participant import Participant
-from replicast.nodes.player import Player
 from replicast.nodes.post import check_message_light, check_sendable
 from replicast.nodes.reception import PEER_TICKET
+from replicast.objects.input import Input, merged
+from replicast.objects.message import Message
+from replicast.objects.player import Player
+from replicast.objects.replica import Replica
+from replicast.objects.schema import Schema
+from replicast.objects.world import World
 from replicast.rendezvous.lan import Beacon
 from replicast.rendezvous.network import parse_target
 from replicast.rendezvous.wire import MemberRole
-from replicast.replication.world import World
 from replicast.schema.calls import Reply
-from replicast.schema.input import Input, merged
-from replicast.schema.message import Message
-from replicast.schema.replica import Replica
 from replicast.schema.roles import HOST
-from replicast.schema.schema import Schema
 from replicast.system import Conditions, NetworkBackend, format_address, parse_address
 from replicast.system.invites import ANY_KEY, AnyKey
 from replicast.system.validation import setting

@@ -14,12 +14,12 @@ from replicast.mesh.doorman import Doorman
 from replicast.mesh.guests import Resident
 from replicast.mesh.handover import Handover
 from replicast.mesh.mesh import Mesh
-from replicast.nodes import events
 from replicast.nodes.greetings import ClientHello
 from replicast.nodes.guest import WORK_PER_UPDATE, Identity
 from replicast.nodes.roster import Roster
+from replicast.objects import events
+from replicast.objects.negotiation import SharedSchema
 from replicast.replication.sender import Letter
-from replicast.schema.agreement import Agreement
 
 
 class Reign:
@@ -43,7 +43,7 @@ class Reign:
 
     # Arrivals
 
-    def admit(self, hello: Hello, greeting: ClientHello, agreement: Agreement) -> Verdict:
+    def admit(self, hello: Hello, greeting: ClientHello, agreement: SharedSchema) -> Verdict:
         return self._obstacle() or self._doorman.admit(hello, greeting, agreement)
 
     def _obstacle(self) -> Refusal | None:

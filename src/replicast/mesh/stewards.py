@@ -12,14 +12,14 @@ from replicast.mesh.lanes import LANE_STATE
 from replicast.nodes.calling import Respond
 from replicast.nodes.guest import Guest
 from replicast.nodes.host import Host
-from replicast.nodes.player import Player
 from replicast.nodes.steward import FATES, Premises, Steward
 from replicast.nodes.visitor import Visitor
+from replicast.objects.class_layout import ClassLayout
+from replicast.objects.player import Player
+from replicast.objects.replica import DespawnReason
 from replicast.replication.home import Home
 from replicast.schema.calls import Signature
-from replicast.schema.replica import DespawnReason
 from replicast.schema.roles import OWNER
-from replicast.schema.shape import Shape
 
 if TYPE_CHECKING:
     from replicast.mesh.mesh import Mesh
@@ -60,10 +60,10 @@ class MeshSteward(Steward):
         super().__init__(mesh.node, mesh.schema, mesh.network, premises)
         self.docket = Docket(LANE_STATE)
 
-    def owner_spawns(self, shape: Shape) -> bool:
+    def owner_spawns(self, shape: ClassLayout) -> bool:
         return shape.options.owner_spawn or shape.options.authority is OWNER
 
-    def owner_despawns(self, shape: Shape) -> bool:
+    def owner_despawns(self, shape: ClassLayout) -> bool:
         return shape.options.owner_despawn or shape.options.authority is OWNER
 
     def install(self, entity: Entity, home: Home, index: int, former_id: int = 0) -> None:

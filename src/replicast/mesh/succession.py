@@ -20,14 +20,15 @@ from replicast.mesh.estate import FROM_OWNER, Inventory, Newest
 from replicast.mesh.guests import MeshGuest
 from replicast.mesh.mesh import Mesh
 from replicast.mesh.reign import Reign
-from replicast.nodes import events, extras
+from replicast.nodes import extras
 from replicast.nodes.guest import Guest, Identity
-from replicast.nodes.player import Account, Player
 from replicast.nodes.steward import FATES
+from replicast.objects import events
+from replicast.objects.player import Account, Player
+from replicast.objects.replica import SpawnReason
 from replicast.replication.home import store_of
 from replicast.replication.images import imprint
 from replicast.schema.kinds.composites import SERIAL_BITS
-from replicast.schema.replica import SpawnReason
 
 MOST_AHEAD: Final = 1 << 16  # terms or players by which one pledge may be ahead of another
 MOST_TICKS_AHEAD: Final = 1 << 32

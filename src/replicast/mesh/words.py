@@ -9,7 +9,7 @@ from typing import Annotated, Final, NamedTuple
 
 from replicast.nodes.greetings import MAX_NAME
 from replicast.schema.fields import field
-from replicast.schema.records import Family
+from replicast.schema.records import TaggedUnion
 
 MAX_PEERS: Final = 64
 MOST_PLAYERS: Final = 1 << 24  # over a mesh's life: a relayed datagram names a peer in three bytes
@@ -184,6 +184,6 @@ WORDS: Final = (
     *(Cease, Abdication, Ceased, Remains, Pledge, Retraction, Hears, Terms),
 )
 
-_FAMILY: Final = Family(*WORDS, shift=2)
+_FAMILY: Final = TaggedUnion(*WORDS, shift=2)
 pack_word: Final = _FAMILY.pack
 unpack_word: Final = _FAMILY.unpack

@@ -7,8 +7,8 @@ from typing import Final
 
 from replicast.link import Cause, Deferral, Refusal, Verdict, Welcome
 from replicast.nodes.announcer import Announcer
-from replicast.nodes.player import Account
-from replicast.nodes.requests import JoinRequested, decision_of
+from replicast.objects.player import Account
+from replicast.objects.requests import JoinRequested, decision_of
 from replicast.system import NetworkBackend
 
 DEFER_TIMEOUT: Final = 30.0  # seconds that a deferred request waits for the game's answer

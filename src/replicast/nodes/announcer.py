@@ -14,11 +14,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from replicast.kernel.entity import Entity
-from replicast.nodes.events import Changed, Despawned, Event, Spawned
-from replicast.nodes.requests import Request, decision_of
-from replicast.schema.declared import require_finished, unfit_to_handle
-from replicast.schema.message import Message
-from replicast.schema.replica import DespawnReason, Replica, SpawnReason
+from replicast.objects.events import Changed, Despawned, Event, Spawned
+from replicast.objects.message import Message
+from replicast.objects.replica import DespawnReason, Replica, SpawnReason
+from replicast.objects.requests import Request, decision_of
+from replicast.schema.declarations import require_finished, unfit_to_handle
 
 log = logging.getLogger(__name__)
 Handler = Callable[[Any], object]

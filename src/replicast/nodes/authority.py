@@ -12,16 +12,16 @@ from replicast.nodes import extras
 from replicast.nodes.guest import Guest
 from replicast.nodes.host import Host
 from replicast.nodes.node import Node
-from replicast.nodes.player import Player
 from replicast.nodes.post import check_sendable, letter_for
 from replicast.nodes.rules import Rules
+from replicast.objects.message import Message
+from replicast.objects.negotiation import SharedSchema
+from replicast.objects.player import Player
+from replicast.objects.replica import DespawnReason, Replica
+from replicast.objects.world import World
 from replicast.replication.home import Home
 from replicast.replication.sender import Letter
-from replicast.replication.world import World
-from replicast.schema.agreement import Agreement
-from replicast.schema.declared import unfit_to_handle
-from replicast.schema.message import Message
-from replicast.schema.replica import DespawnReason, Replica
+from replicast.schema.declarations import unfit_to_handle
 from replicast.system.validation import setting
 from replicast.timeline.rewind import Past
 
@@ -129,7 +129,7 @@ class Authority(Node):
         for observer in self._observers if to is None else ():
             observer._broadcast(message)
         players = self.players if to is None else to if _is_many(to) else [to]
-        letters: dict[Agreement, Letter | None] = {}
+        letters: dict[SharedSchema, Letter | None] = {}
         for guest in [self._host.guest_of(player) for player in dict.fromkeys(players)]:
             if guest.agreement not in letters:
                 letters[guest.agreement] = letter_for(message, guest.agreement)

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from replicast.kernel.entity import Entity
 from replicast.kernel.intake import Intake
-from replicast.nodes import events
 from replicast.nodes.visitor import Visitor
+from replicast.objects import events
+from replicast.objects.replica import DespawnReason, SpawnReason
 from replicast.replication import notes
 from replicast.replication.home import store_of
 from replicast.replication.values import FieldValues
-from replicast.schema.replica import DespawnReason, SpawnReason
 
 
 @dataclass

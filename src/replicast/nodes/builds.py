@@ -8,8 +8,8 @@ from typing import Final
 from replicast.kernel.bits import Malformed
 from replicast.link import Cause, Refusal
 from replicast.nodes.greetings import ClientHello, pack_schema, unpack_greeting, unpack_schema
-from replicast.schema.agreement import Agreement, Mismatch
-from replicast.schema.schema import Schema
+from replicast.objects.negotiation import SchemaMismatch, SharedSchema
+from replicast.objects.schema import Schema
 
 MAX_BUILDS: Final = 16  # whose agreements are remembered
 MAX_SURPLUS: Final = 128 << 10  # bytes by which a stranger's description may be longer than ours
@@ -21,19 +21,19 @@ class Builds:
         self.agreement = lru_cache(MAX_BUILDS)(self._agree)
         self._schema = schema
 
-    def _agree(self, packed: bytes) -> Agreement:
+    def _agree(self, packed: bytes) -> SharedSchema:
         """Nothing stands for our own description."""
         most = len(self._schema._description) + MAX_SURPLUS
-        return Agreement(self._schema, unpack_schema(packed or self.ours, most))
+        return SharedSchema(self._schema, unpack_schema(packed or self.ours, most))
 
     def unless_same(self, theirs: bytes) -> bytes:
         return b"" if theirs == self.ours else self.ours
 
-    def read_hello(self, payload: bytes) -> tuple[ClientHello, Agreement] | Refusal:
+    def read_hello(self, payload: bytes) -> tuple[ClientHello, SharedSchema] | Refusal:
         try:
             greeting: ClientHello = unpack_greeting(ClientHello, payload)
             return greeting, self.agreement(greeting.schema)
         except Malformed as error:
             return Refusal(Cause.PROTOCOL, f"the hello cannot be read: {error}")
-        except Mismatch as error:
+        except SchemaMismatch as error:
             return Refusal(Cause.SCHEMA, f"the schemas differ: {error}")

@@ -12,18 +12,18 @@ from replicast.kernel.bits import NO_LIMIT, Malformed
 from replicast.kernel.entity import Entity
 from replicast.nodes.announcer import Announcer
 from replicast.nodes.post import check_light, pack_values, unpack_values
+from replicast.objects.negotiation import SharedSchema
 from replicast.replication.home import store_of
 from replicast.replication.notes import Answer, Invoke, pack_note
 from replicast.replication.sender import Letter, Sender
-from replicast.schema.agreement import Agreement
 from replicast.schema.calls import Signature
-from replicast.schema.declared import Typed
+from replicast.schema.declarations import ResolvedDeclaration
 from replicast.schema.kinds.base import Resolve
 from replicast.schema.roles import AUTHORITY, EVERYONE, HOST, OWNER, Role
 from replicast.system import NetworkBackend
 
 if TYPE_CHECKING:
-    from replicast.nodes.player import Player
+    from replicast.objects.player import Player
 
 MAX_QUESTIONS = 65_536  # awaited at once; further ones fail at once
 MAX_ERROR = 500  # characters of another node's error that are kept
@@ -34,7 +34,7 @@ Respond = Callable[[Any, str | None], None]  # takes a result, or an error
 class _Question:
     asked: Sender
     label: str
-    result: Typed
+    result: ResolvedDeclaration
     respond: Respond
 
 
@@ -51,7 +51,7 @@ def may_call(entity: Entity, signature: Signature, player_id: int) -> bool:
     return by is EVERYONE or (by is OWNER and entity.owner == player_id)
 
 
-def signature_of(note: Invoke, entity: Entity, agreement: Agreement) -> Signature:
+def signature_of(note: Invoke, entity: Entity, agreement: SharedSchema) -> Signature:
     agreed = agreement.by_index.get(store_of(entity).index)
     if agreed is None or not 0 <= note.call < len(agreed.calls):
         raise Malformed(f"{entity.shape.name} has no such call")
@@ -132,7 +132,12 @@ class Calls:
             sender.letters.append(letter)
 
     def ask(
-        self, asked: Sender, label: str, result: Typed, timeout: float, respond: Respond
+        self,
+        asked: Sender,
+        label: str,
+        result: ResolvedDeclaration,
+        timeout: float,
+        respond: Respond,
     ) -> int:
         """A number for the answer to quote, or 0 if the question has failed already."""
         if self._closed:
@@ -182,7 +187,7 @@ class Calls:
 
 
 def responder(
-    to: Sender, question: int, result: Typed | None, most: int = NO_LIMIT
+    to: Sender, question: int, result: ResolvedDeclaration | None, most: int = NO_LIMIT
 ) -> Respond | None:
     """What sends the answer, of at `most` that weight, to another node's question, if it asked."""
     if not question:

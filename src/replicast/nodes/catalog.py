@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from replicast.kernel.entity import Entity
+from replicast.objects.replica import Replica, blank, default_values, shape_of
+from replicast.objects.respawn import renew
+from replicast.objects.schema import Schema
 from replicast.schema.errors import SchemaError
-from replicast.schema.lives import renew
-from replicast.schema.replica import Replica, blank, default_values, shape_of
-from replicast.schema.schema import Schema
 
 
 class Catalog:

@@ -14,14 +14,14 @@ from replicast.kernel.column import Column
 from replicast.kernel.entity import Entity
 from replicast.nodes.follower import Follower
 from replicast.nodes.foresight import Foresight
-from replicast.nodes.player import Player
 from replicast.nodes.post import as_read, pack_message, unpack_message
-from replicast.nodes.stats import Stats
 from replicast.nodes.visitor import Visitor
+from replicast.objects.input import Input
+from replicast.objects.player import Player
+from replicast.objects.replica import Replica
+from replicast.objects.stats import Stats
 from replicast.replication import notes
 from replicast.replication.sender import Letter
-from replicast.schema.input import Input
-from replicast.schema.replica import Replica
 from replicast.timeline.inputs import SUBTICKS, InputLog
 from replicast.timeline.playout import Playout, Presenter
 from replicast.timeline.prediction import Predictor

@@ -7,7 +7,6 @@ from typing import Final, TypeVar
 
 from replicast.kernel.bits import Malformed
 from replicast.link import Cause, Channels, CloseReason, Link
-from replicast.nodes import events
 from replicast.nodes.admission import DEFER_TIMEOUT
 from replicast.nodes.customs import GRANTED
 from replicast.nodes.dialler import Dialler
@@ -23,22 +22,23 @@ from replicast.nodes.greetings import (
 )
 from replicast.nodes.participant import Participant
 from replicast.nodes.passage import Passage
-from replicast.nodes.player import Player
 from replicast.nodes.post import letter_for
 from replicast.nodes.session import Session
 from replicast.nodes.uplink import Uplink, publish
 from replicast.nodes.visitor import Visitor
+from replicast.objects import events
+from replicast.objects.message import Message
+from replicast.objects.negotiation import SchemaMismatch, SharedSchema
+from replicast.objects.player import Player
+from replicast.objects.replica import Replica
+from replicast.objects.schema import Schema
 from replicast.rendezvous.network import parse_target
 from replicast.rendezvous.wire import MemberRole
 from replicast.replication import notes
 from replicast.replication.receiver import MOST_PLAYERS
 from replicast.replication.sender import Sender
-from replicast.schema.agreement import Agreement, Mismatch
 from replicast.schema.calls import Reply
 from replicast.schema.errors import AuthorityError
-from replicast.schema.message import Message
-from replicast.schema.replica import Replica
-from replicast.schema.schema import Schema
 from replicast.system import Conditions, NetworkBackend
 from replicast.system.invites import AnyKey
 from replicast.system.validation import setting
@@ -189,7 +189,7 @@ class Client(Participant):
             self._poll(now) if self._passage is None else self._travel(self._passage, now)
             if (link := self._uplink.session.link) is not None:
                 self._show(link, now)
-        except (Malformed, Mismatch) as error:
+        except (Malformed, SchemaMismatch) as error:
             detail = f"the protocol was broken: {error}"
             if (link := self._session.link) is not None:
                 link.close(now, Cause.PROTOCOL, detail)
@@ -300,7 +300,7 @@ class Client(Participant):
 
     def _agree(self, welcome: ServerWelcome) -> None:
         theirs = unpack_schema(welcome.schema or self._hello.schema)
-        agreement = Agreement(self._steward.schema, theirs)
+        agreement = SharedSchema(self._steward.schema, theirs)
         self._welcome = welcome
         self._uplink.open(agreement, welcome.tick_rate, self._input)
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from weakref import WeakValueDictionary
 
 from replicast.link import Cause, CloseReason
-from replicast.nodes import events
-from replicast.nodes.player import Player
 from replicast.nodes.visitor import Visitor
+from replicast.objects import events
+from replicast.objects.player import Player
 
 
 class Company:

@@ -11,10 +11,10 @@ from replicast.nodes import extras
 from replicast.nodes.post import pack_message, unpack_message
 from replicast.nodes.session import PACKET_OVERHEAD
 from replicast.nodes.steward import family
+from replicast.objects.input import Input
 from replicast.replication import notes
 from replicast.replication.home import store_of
 from replicast.replication.sender import Letter
-from replicast.schema.input import Input
 from replicast.timeline.actors import pack_state
 from replicast.timeline.inputs import INPUT_WEIGHT, SUBTICKS, Command, InputQueue, read_inputs
 

@@ -11,28 +11,28 @@ from replicast.kernel.intake import Intake
 from replicast.nodes import extras
 from replicast.nodes.calling import may_call, responder, signature_of
 from replicast.nodes.post import agreed_message, unpack_message, unpack_values, weight_of
-from replicast.nodes.requests import OwnerRequested, SpawnRequested
 from replicast.nodes.steward import family
+from replicast.objects.class_layout import ClassLayout
+from replicast.objects.input import Input
+from replicast.objects.message import Message
+from replicast.objects.replica import DespawnReason
+from replicast.objects.requests import OwnerRequested, SpawnRequested
 from replicast.replication import notes
 from replicast.replication.home import store_of
 from replicast.replication.receiver import Entry, Receiver
 from replicast.replication.sender import MAX_NOTE_BYTES_UPWARD, MAX_NOTES_UPWARD
-from replicast.schema.declared import Declared
+from replicast.schema.declarations import Declaration
 from replicast.schema.fields import Options
-from replicast.schema.input import Input
 from replicast.schema.kinds.base import MAX_WEIGHT, Id
 from replicast.schema.kinds.composites import SERIAL_BITS
-from replicast.schema.message import Message
-from replicast.schema.replica import DespawnReason
 from replicast.schema.roles import HOST, OWNER, OWNER_RIGHT
-from replicast.schema.shape import Shape
 
 if TYPE_CHECKING:
     from replicast.nodes.guest import Guest
 
 log = logging.getLogger(__name__)
 
-GRANTED: Final = Declared(bool, Options()).kind("a claim's answer", {}, False)
+GRANTED: Final = Declaration(bool, Options()).kind("a claim's answer", {}, False)
 NOTE_WEIGHT: Final = 2 * MAX_WEIGHT  # packed values are weighed again, as bytes, with their note
 REFRESH_INTERVAL: Final = 2.0  # seconds between downloads of the world that a client can ask for
 
@@ -43,13 +43,13 @@ def may_give(entity: Entity) -> bool:
     return entity.parent is None and (options.claimable or options.authority is OWNER)
 
 
-def host_fields(shape: Shape) -> list[str]:
+def host_fields(shape: ClassLayout) -> list[str]:
     """The fields of an object that the host writes even while a player owns it."""
     groups = (group for group in shape.groups if not group.manner.right & OWNER_RIGHT)
     return [column.name for group in groups for column in group.columns]
 
 
-def missing_default(shape: Shape) -> str | None:
+def missing_default(shape: ClassLayout) -> str | None:
     """Why no player can spawn this class, if the host would have no value for a field."""
     for name in host_fields(shape):
         if name not in shape.defaults:

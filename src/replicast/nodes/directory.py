@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from replicast.link import Cause
-from replicast.nodes.player import Player
+from replicast.objects.player import Player
 from replicast.replication import notes
 from replicast.replication.sender import Letter, Sender
 

@@ -12,7 +12,7 @@ from replicast.kernel.entity import Entity
 from replicast.kernel.intake import Intake
 from replicast.kernel.interest import Interest
 from replicast.link import Cause
-from replicast.nodes import events, extras
+from replicast.nodes import extras
 from replicast.nodes.batch import Batch
 from replicast.nodes.calling import responder, signature_of
 from replicast.nodes.company import Company
@@ -21,12 +21,13 @@ from replicast.nodes.post import unpack_message, unpack_values
 from replicast.nodes.repairs import Repairs
 from replicast.nodes.steward import FATES
 from replicast.nodes.visitor import Visitor
+from replicast.objects import events
+from replicast.objects.replica import DespawnReason, SpawnReason
 from replicast.replication import notes
 from replicast.replication.receiver import Entry, Receiver
 from replicast.replication.sender import Letter, routes_for
 from replicast.schema.kinds.base import MAX_WEIGHT
 from replicast.schema.kinds.composites import LAST_SERIAL
-from replicast.schema.replica import DespawnReason, SpawnReason
 
 REASONS: Final = (*SpawnReason, SpawnReason.CREATED)  # by their two bits on the wire
 ECHO: Final = Letter(notes.pack_note(notes.Relocated("")))  # all before it was for the former world

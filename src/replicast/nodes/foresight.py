@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 from replicast.kernel.entity import Entity
 from replicast.nodes import extras
-from replicast.nodes.player import Player
 from replicast.nodes.visitor import Visitor
+from replicast.objects.player import Player
+from replicast.objects.replica import DespawnReason, Replica, SpawnReason
 from replicast.replication.notes import Correction
 from replicast.replication.receiver import Entry
-from replicast.schema.replica import DespawnReason, Replica, SpawnReason
 
 
 @dataclass(slots=True)

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Final, NamedTuple
 
 from replicast.kernel.bits import Malformed
 from replicast.link import MAX_GREETING
+from replicast.objects.schema import Schema
 from replicast.schema.annotations import KindBuilder
 from replicast.schema.errors import SchemaError
 from replicast.schema.fields import Options, field
-from replicast.schema.schema import Schema
 
 MAX_NAME: Final = 256  # characters
 MAX_TOKEN: Final = 4096

@@ -14,15 +14,15 @@ from replicast.nodes import extras
 from replicast.nodes.controls import Controls
 from replicast.nodes.conveyor import Conveyor
 from replicast.nodes.customs import Customs
-from replicast.nodes.events import Violation
 from replicast.nodes.greetings import ClientHello
 from replicast.nodes.outlook import Outlook
-from replicast.nodes.player import Account, Player
 from replicast.nodes.session import Session
+from replicast.objects.events import Violation
+from replicast.objects.negotiation import SharedSchema
+from replicast.objects.player import Account, Player
 from replicast.replication.home import Home
 from replicast.replication.sender import Sender
 from replicast.replication.weights import Quota
-from replicast.schema.agreement import Agreement
 from replicast.schema.kinds.composites import SERIAL_BITS
 from replicast.transport.addresses import origin_of
 
@@ -58,7 +58,7 @@ class Guest:
         host: Host,
         player: Player,
         hello: ClientHello,
-        agreement: Agreement,
+        agreement: SharedSchema,
         identity: Identity,
         channels: Channels | None = None,
     ) -> None:
@@ -84,7 +84,7 @@ class Guest:
         self.enter(self.home)
 
     def start_session(
-        self, hello: ClientHello, agreement: Agreement, channels: Channels | None = None
+        self, hello: ClientHello, agreement: SharedSchema, channels: Channels | None = None
     ) -> None:
         """Set up all that belongs to one client, which an account's next login replaces."""
         self.hello, self.agreement, self.loading = hello, agreement, hello.loading

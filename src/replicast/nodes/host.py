@@ -9,29 +9,29 @@ from typing import TYPE_CHECKING, Any
 from replicast.kernel.entity import Entity
 from replicast.nodes import extras
 from replicast.nodes.calling import Respond, destination
-from replicast.nodes.events import OwnerChanged
 from replicast.nodes.post import pack_message
 from replicast.nodes.rules import Rules
 from replicast.nodes.steward import Premises, Steward, family
+from replicast.objects.events import OwnerChanged
+from replicast.objects.message import Message
+from replicast.objects.replica import Component, DespawnReason, Replica, SpawnReason
+from replicast.objects.schema import Schema
+from replicast.objects.world import World
 from replicast.replication.home import Home, store_of
 from replicast.replication.notes import Farewell, Forgotten, KeyDestroyed, Unseen, pack_note
 from replicast.replication.sender import Letter, Sender
 from replicast.replication.weights import Quota, check_weight, check_weights, is_limited
-from replicast.replication.world import World
 from replicast.schema.calls import Signature
 from replicast.schema.kinds.composites import SERIAL_BITS
-from replicast.schema.message import Message
-from replicast.schema.replica import Component, DespawnReason, Replica, SpawnReason
 from replicast.schema.roles import ALL_RIGHTS, EVERYONE, OWNER
-from replicast.schema.schema import Schema
 from replicast.system import NetworkBackend
 
 if TYPE_CHECKING:
     from replicast.nodes.guest import Guest
     from replicast.nodes.node import Node
-    from replicast.nodes.player import Player
     from replicast.nodes.roster import Roster
     from replicast.nodes.rounds import Rounds
+    from replicast.objects.player import Player
 
 FORMER_OWNERS = 16  # of one object, whose late requests are not held against them
 

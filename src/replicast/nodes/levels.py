@@ -6,11 +6,11 @@ import logging
 
 from replicast.kernel.entity import Entity
 from replicast.nodes import extras
-from replicast.nodes.events import Despawned, Unmatched
 from replicast.nodes.visitor import Visitor
+from replicast.objects.events import Despawned, Unmatched
+from replicast.objects.replica import DespawnReason, Replica
+from replicast.objects.respawn import renew
 from replicast.replication import notes
-from replicast.schema.lives import renew
-from replicast.schema.replica import DespawnReason, Replica
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from replicast.nodes.client import Client
 from replicast.nodes.greetings import ClientHello, pack_greeting, pack_schema
 from replicast.nodes.participant import Participant
 from replicast.nodes.seats import LOCAL
-from replicast.schema.schema import Schema
+from replicast.objects.schema import Schema
 from replicast.system import NetworkBackend
 
 

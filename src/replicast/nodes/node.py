@@ -13,19 +13,18 @@ from typing import Final, Self, TypeVar
 from replicast.kernel import warn_if_slow
 from replicast.link import CloseReason
 from replicast.link.connection import FINISH_PATIENCE
-from replicast.nodes import events
-from replicast.nodes.handlers import EventSource
 from replicast.nodes.observers import Observer, Phase, for_every_node
-from replicast.nodes.player import Player
-from replicast.nodes.stats import Stats
+from replicast.objects import events
+from replicast.objects.handlers import EventSource
+from replicast.objects.message import Message
+from replicast.objects.player import Player
+from replicast.objects.replica import Replica
+from replicast.objects.schema import Schema
+from replicast.objects.stats import Stats
+from replicast.objects.world import World
 from replicast.rendezvous import RoomPath
 from replicast.rendezvous.network import RendezvousNetwork
 from replicast.rendezvous.wire import MemberRole
-from replicast.replication.world import World
-from replicast.schema.message import Message
-from replicast.schema.replica import Replica
-from replicast.schema.schema import Schema
-from replicast.schema.waiters import Waiters
 from replicast.system import (
     Address,
     ConditionedNetwork,
@@ -39,6 +38,7 @@ from replicast.system import (
 from replicast.system.interrupts import stop_requests
 from replicast.system.invites import format_invite, reachable_at
 from replicast.system.lingering import close_at_exit
+from replicast.system.waiters import Waiters
 from replicast.timeline.rewind import Past
 
 log = logging.getLogger(__name__)

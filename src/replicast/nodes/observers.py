@@ -6,12 +6,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
 from replicast.kernel.entity import Entity
+from replicast.objects.message import Message
 from replicast.schema.calls import Signature
-from replicast.schema.message import Message
 
 if TYPE_CHECKING:
     from replicast.nodes.node import Node
-    from replicast.nodes.player import Player
+    from replicast.objects.player import Player
 
 Phase = Literal["idle", "receive", "game", "interest", "commit", "send"]
 Tap = Callable[[bool, Literal["frame", "state", "aside", "note"], bytes], None]

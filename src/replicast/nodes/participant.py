@@ -8,20 +8,21 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Final, TypeVar, get_args
 
 from replicast.link import Cause, CloseReason
-from replicast.nodes import events, extras
+from replicast.nodes import extras
 from replicast.nodes.follower import Follower
 from replicast.nodes.node import Node
-from replicast.nodes.player import Player
 from replicast.nodes.post import check_message_light, check_sendable, copy_of
 from replicast.nodes.visitor import Visitor
+from replicast.objects import events
+from replicast.objects.input import Input, merged
+from replicast.objects.message import Message
+from replicast.objects.player import Player
+from replicast.objects.replica import Replica
+from replicast.objects.schema import Schema
 from replicast.replication import notes
 from replicast.schema.calls import Reply
 from replicast.schema.errors import AuthorityError
-from replicast.schema.input import Input, merged
-from replicast.schema.message import Message
-from replicast.schema.replica import Replica
 from replicast.schema.roles import HOST
-from replicast.schema.schema import Schema
 from replicast.system import Conditions, NetworkBackend
 from replicast.timeline.inputs import INPUT_WEIGHT
 from replicast.timeline.rewind import Past

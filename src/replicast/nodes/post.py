@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 from replicast.kernel.bits import NO_LIMIT, BitReader, BitWriter, Malformed
 from replicast.kernel.entity import Entity
+from replicast.objects.input import Input
+from replicast.objects.message import Message, message_shape_of, received
+from replicast.objects.negotiation import AgreedMessage, SharedSchema
 from replicast.replication.notes import Post, pack_note
 from replicast.replication.sender import Letter
-from replicast.schema.agreement import AgreedMessage, Agreement
-from replicast.schema.declared import Typed
+from replicast.schema.declarations import ResolvedDeclaration
 from replicast.schema.finite import require_finite_or_default
-from replicast.schema.input import Input
 from replicast.schema.kinds.base import MAX_BYTES, MAX_WEIGHT, Resolve, require_light
-from replicast.schema.message import Message, message_shape_of, received
 
 if TYPE_CHECKING:
-    from replicast.nodes.player import Player
+    from replicast.objects.player import Player
 
 
 def pack_values(
-    fields: Mapping[str, Typed], values: Mapping[str, Any]
+    fields: Mapping[str, ResolvedDeclaration], values: Mapping[str, Any]
 ) -> tuple[bytes, list[Entity]]:
     """The bytes, and the objects that they name."""
     out = BitWriter()
@@ -37,12 +37,15 @@ def pack_values(
     return out.take(), named
 
 
-def weight_of(fields: Mapping[str, Typed], values: Mapping[str, Any]) -> int:
+def weight_of(fields: Mapping[str, ResolvedDeclaration], values: Mapping[str, Any]) -> int:
     return sum(typed.kind.weigh(values[name]) for name, typed in fields.items())
 
 
 def check_light(
-    label: str, fields: Mapping[str, Typed], values: Mapping[str, Any], most: int = MAX_WEIGHT
+    label: str,
+    fields: Mapping[str, ResolvedDeclaration],
+    values: Mapping[str, Any],
+    most: int = MAX_WEIGHT,
 ) -> None:
     """Refuse here what a host would refuse to read from a player."""
     if most < NO_LIMIT:
@@ -51,7 +54,9 @@ def check_light(
 
 
 def check_finite(
-    fields: Mapping[str, Typed], values: Mapping[str, Any], error: type[ValueError] = ValueError
+    fields: Mapping[str, ResolvedDeclaration],
+    values: Mapping[str, Any],
+    error: type[ValueError] = ValueError,
 ) -> None:
     """Raise `error` if the values have a NaN or an infinity that a player may not send."""
     for name, typed in fields.items():
@@ -65,7 +70,7 @@ def check_message_light(message: Message, most: int = MAX_WEIGHT) -> None:
 
 
 def unpack_values(
-    fields: Mapping[str, Typed], data: bytes, resolve: Resolve, most: int = NO_LIMIT
+    fields: Mapping[str, ResolvedDeclaration], data: bytes, resolve: Resolve, most: int = NO_LIMIT
 ) -> dict[str, Any]:
     """A player's values have a limit: together they weigh at `most` that, and they are finite."""
     source = BitReader(data, most)
@@ -78,7 +83,7 @@ def unpack_values(
     return values
 
 
-def pack_message(message: Message, agreement: Agreement) -> tuple[Post, list[Entity]] | None:
+def pack_message(message: Message, agreement: SharedSchema) -> tuple[Post, list[Entity]] | None:
     """None if the other build lacks its class."""
     agreed = agreement.by_message.get(type(message))
     if agreed is None:
@@ -87,7 +92,7 @@ def pack_message(message: Message, agreement: Agreement) -> tuple[Post, list[Ent
     return Post(agreed.code, data), named
 
 
-def letter_for(message: Message, agreement: Agreement) -> Letter | None:
+def letter_for(message: Message, agreement: SharedSchema) -> Letter | None:
     packed = pack_message(message, agreement)
     return packed and Letter(pack_note(packed[0]), message.__delivery__, packed[1])
 
@@ -108,7 +113,7 @@ def check_sendable(message: object, classes: tuple[type, ...]) -> None:
         pack_values(message_shape_of(type(message)).fields, vars(message))
 
 
-def agreed_message(post: Post, agreement: Agreement) -> AgreedMessage:
+def agreed_message(post: Post, agreement: SharedSchema) -> AgreedMessage:
     if not 0 <= post.message < len(agreement.messages):
         raise Malformed("a message is not in the schema")
     return agreement.messages[post.message]
@@ -116,7 +121,7 @@ def agreed_message(post: Post, agreement: Agreement) -> AgreedMessage:
 
 def unpack_message(
     post: Post,
-    agreement: Agreement,
+    agreement: SharedSchema,
     resolve: Callable[..., Any],
     sender: Player | None,
     most: int = NO_LIMIT,
@@ -126,7 +131,7 @@ def unpack_message(
 
 
 def as_read(
-    input: Input, agreement: Agreement, resolve: Callable[..., Any], sender: Player | None
+    input: Input, agreement: SharedSchema, resolve: Callable[..., Any], sender: Player | None
 ) -> Input | None:
     """An input as a host will read it: rounded, and in its build's terms. None if that lacks it."""
     if (packed := pack_message(input, agreement)) is None:

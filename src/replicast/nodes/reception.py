@@ -10,17 +10,17 @@ from functools import partial
 from typing import Final
 
 from replicast.link import Cause, Hello, Link, Refusal, Verdict, Welcome
-from replicast.nodes import events
 from replicast.nodes.admission import Login
 from replicast.nodes.builds import Builds
 from replicast.nodes.greetings import ClientHello, ServerWelcome, pack_greeting
 from replicast.nodes.guest import TICKET_ID_BYTES, Guest, Identity
 from replicast.nodes.host import Host
-from replicast.nodes.player import Account, Player
-from replicast.nodes.requests import JoinRequested
 from replicast.nodes.steward import ids_in
+from replicast.objects import events
+from replicast.objects.negotiation import SharedSchema
+from replicast.objects.player import Account, Player
+from replicast.objects.requests import JoinRequested
 from replicast.replication.receiver import MOST_PLAYERS
-from replicast.schema.agreement import Agreement
 from replicast.system import Address, format_address
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,11 @@ class Reception:
         return login.verdict(partial(self._seat, greeting, agreement, address))
 
     def _seat(
-        self, greeting: ClientHello, agreement: Agreement, address: Address, account: Account | None
+        self,
+        greeting: ClientHello,
+        agreement: SharedSchema,
+        address: Address,
+        account: Account | None,
     ) -> Welcome | Refusal:
         roster = self._roster
         if (guest := roster.accounts.get(account)) is not None:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from replicast.kernel.entity import Entity
-from replicast.nodes import events
 from replicast.nodes.visitor import Visitor
+from replicast.objects import events
 from replicast.replication import notes
 from replicast.replication.audit import checksum
 from replicast.replication.receiver import Receiver

@@ -8,7 +8,6 @@ import math
 from replicast.kernel.entity import Entity
 from replicast.kernel.view import Route
 from replicast.link import Cause, Channels, CloseReason
-from replicast.nodes import events
 from replicast.nodes.builds import MAX_BUILDS
 from replicast.nodes.customs import REFRESH_INTERVAL, Customs
 from replicast.nodes.directory import PlayerDirectory
@@ -16,15 +15,16 @@ from replicast.nodes.greetings import ClientHello
 from replicast.nodes.guest import TICKET_ID_BYTES, TICKET_SECRET_BYTES, Guest
 from replicast.nodes.host import Host
 from replicast.nodes.limits import Limits
-from replicast.nodes.player import Account, Player
 from replicast.nodes.quotas import Leftovers
 from replicast.nodes.seats import Seats
+from replicast.objects import events
+from replicast.objects.negotiation import SharedSchema
+from replicast.objects.player import Account, Player
 from replicast.replication import notes
 from replicast.replication.audit import Auditor
 from replicast.replication.download import expected_size
 from replicast.replication.home import Home
 from replicast.replication.sender import routes_for
-from replicast.schema.agreement import Agreement
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class Roster:
         self.orphans: dict[Guest, list[Entity]] = {}  # still to go, of those who have left
         self._host = host
         self._leftovers = Leftovers()
-        self._routes: dict[Agreement, dict[Home, list[Route | None]]] = {}
+        self._routes: dict[SharedSchema, dict[Home, list[Route | None]]] = {}
 
     def enrol(self, guest: Guest) -> None:
         self.guests[guest.player.id] = self.tickets[guest.ticket[:TICKET_ID_BYTES]] = guest
@@ -63,7 +63,7 @@ class Roster:
         self,
         guest: Guest,
         hello: ClientHello,
-        agreement: Agreement,
+        agreement: SharedSchema,
         channels: Channels | None = None,
     ) -> None:
         """Give a player's seat, objects and view to the client of their account's next login."""

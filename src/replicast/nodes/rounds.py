@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from replicast.kernel.entity import Entity
 from replicast.nodes import extras
-from replicast.nodes.events import Tick
+from replicast.objects.events import Tick
 from replicast.replication.home import Home
 from replicast.schema.kinds.composites import SERIAL_BITS
 from replicast.timeline.rewind import Past, TimeMachine, held_at

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from replicast.kernel.entity import Entity
 from replicast.kernel.readset import ReadSet
 from replicast.replication.home import Home, store_of
-from replicast.schema.declared import require_finished
+from replicast.schema.declarations import require_finished
 from replicast.schema.fields import Rule
 
 if TYPE_CHECKING:

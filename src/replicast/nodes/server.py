@@ -13,15 +13,15 @@ from replicast.nodes.guest import Guest
 from replicast.nodes.host import Host
 from replicast.nodes.limits import Limits
 from replicast.nodes.local import LocalClient
-from replicast.nodes.player import Player
 from replicast.nodes.reception import Reception
 from replicast.nodes.roster import Roster
 from replicast.nodes.rounds import Rounds
+from replicast.objects.player import Player
+from replicast.objects.replica import Replica
+from replicast.objects.schema import Schema
+from replicast.objects.world import World
 from replicast.rendezvous.lan import Beacon
 from replicast.rendezvous.wire import MemberRole
-from replicast.replication.world import World
-from replicast.schema.replica import Replica
-from replicast.schema.schema import Schema
 from replicast.system import (
     Conditions,
     NetworkBackend,

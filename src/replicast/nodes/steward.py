@@ -15,23 +15,23 @@ from replicast.link import MAX_STATE
 from replicast.nodes.announcer import Announcer
 from replicast.nodes.calling import Calls, Respond
 from replicast.nodes.catalog import Catalog
-from replicast.nodes.events import Changed
 from replicast.nodes.mirrors import Mirrors
+from replicast.objects.class_layout import ClassLayout
+from replicast.objects.events import Changed
+from replicast.objects.message import Message
+from replicast.objects.replica import Component, DespawnReason, Replica
+from replicast.objects.respawn import renew
+from replicast.objects.schema import Schema
 from replicast.replication.home import Home, store_of
 from replicast.replication.weights import check_weights
 from replicast.schema.calls import Reply, Signature
 from replicast.schema.errors import AuthorityError
 from replicast.schema.kinds.composites import LAST_SERIAL, SERIAL_BITS
-from replicast.schema.lives import renew
-from replicast.schema.message import Message
-from replicast.schema.replica import Component, DespawnReason, Replica
-from replicast.schema.schema import Schema
-from replicast.schema.shape import Shape
 from replicast.system import NetworkBackend
 
 if TYPE_CHECKING:
     from replicast.nodes.node import Node
-    from replicast.nodes.player import Player
+    from replicast.objects.player import Player
 
 FATES = tuple(DespawnReason)  # in the order of their numbers on the wire
 
@@ -132,10 +132,10 @@ class Steward(ABC):
             entity.owner == self.player_id if entity.owner else self.hosting and entity.rights > 0
         )
 
-    def owner_spawns(self, shape: Shape) -> bool:
+    def owner_spawns(self, shape: ClassLayout) -> bool:
         return shape.options.owner_spawn
 
-    def owner_despawns(self, shape: Shape) -> bool:
+    def owner_despawns(self, shape: ClassLayout) -> bool:
         return shape.options.owner_despawn
 
     def entity_of(self, obj: object) -> Entity:

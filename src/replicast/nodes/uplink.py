@@ -11,8 +11,8 @@ from replicast.nodes.cinema import Cinema
 from replicast.nodes.follower import Follower
 from replicast.nodes.session import Session
 from replicast.nodes.visitor import Visitor
-from replicast.schema.agreement import Agreement
-from replicast.schema.input import Input
+from replicast.objects.input import Input
+from replicast.objects.negotiation import SharedSchema
 
 MAX_FRAME: Final = 1 << 30  # bytes; the host's backlog limit comes first
 
@@ -23,7 +23,7 @@ class Uplink:
         self._visitor = visitor
         self._follower = follower
 
-    def open(self, agreement: Agreement, tick_rate: float, input: Input | None) -> None:
+    def open(self, agreement: SharedSchema, tick_rate: float, input: Input | None) -> None:
         """The host has answered. `input` is what the player is doing already."""
         visitor, follower = self._visitor, self._follower
         visitor.agreement = agreement

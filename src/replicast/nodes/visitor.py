@@ -8,21 +8,21 @@ from replicast.kernel.column import Column
 from replicast.kernel.entity import Entity
 from replicast.nodes.calling import Calls, Respond, destination, may_call
 from replicast.nodes.customs import GRANTED, may_give, missing_default
-from replicast.nodes.player import Player
 from replicast.nodes.post import check_light, pack_message
 from replicast.nodes.steward import Premises, Steward, family
+from replicast.objects.message import Message
+from replicast.objects.negotiation import SharedSchema
+from replicast.objects.player import Player
+from replicast.objects.replica import Component, DespawnReason, Replica, SpawnReason
+from replicast.objects.schema import Schema
 from replicast.replication import notes
 from replicast.replication.home import store_of
 from replicast.replication.sender import Letter, Sender
 from replicast.replication.weights import check_weights
-from replicast.schema.agreement import Agreement
 from replicast.schema.calls import Reply, Signature
 from replicast.schema.errors import AuthorityError
 from replicast.schema.finite import require_finite_or_default
-from replicast.schema.message import Message
-from replicast.schema.replica import Component, DespawnReason, Replica, SpawnReason
 from replicast.schema.roles import OWNER
-from replicast.schema.schema import Schema
 from replicast.system import NetworkBackend
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ CLAIM_TIMEOUT = 10.0
 
 class Visitor(Steward):
     hosting = False
-    agreement: Agreement
+    agreement: SharedSchema
 
     def __init__(
         self, node: Node, schema: Schema, network: NetworkBackend, premises: Premises | None = None

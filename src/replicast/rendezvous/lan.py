@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from struct import Struct
 from typing import Self
 
+from replicast.objects.schema import Schema
 from replicast.rendezvous.wire import MAGIC, VERSION, RendezvousKind
-from replicast.schema.schema import Schema
 from replicast.system import (
     Address,
     MonotonicNetwork,

@@ -17,8 +17,8 @@ from numpy.typing import ArrayLike, NDArray
 from replicast.kernel.column import Column
 from replicast.kernel.entity import Entity, Store
 from replicast.kernel.scale import Scale
+from replicast.objects.replica import Replica, shape_of
 from replicast.schema.errors import AuthorityError
-from replicast.schema.replica import Replica, shape_of
 from replicast.schema.roles import HOST_RIGHT
 
 if TYPE_CHECKING:

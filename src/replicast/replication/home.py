@@ -19,15 +19,15 @@ from replicast.kernel.grid import Grid
 from replicast.kernel.intake import Report
 from replicast.kernel.sight import Scene, Sight
 from replicast.kernel.table import Table
+from replicast.objects.class_layout import ClassLayout, FieldGroup
+from replicast.objects.negotiation import LARGEST_INLINE
+from replicast.objects.schema import Schema
+from replicast.objects.world import World
 from replicast.replication.references import References
 from replicast.replication.values import FieldValues
 from replicast.replication.weights import Meter
-from replicast.replication.world import World
-from replicast.schema.agreement import LARGEST_INLINE
 from replicast.schema.errors import AuthorityError
 from replicast.schema.roles import ALL_RIGHTS, INHERITED_RIGHT, OWNER, OWNER_RIGHT
-from replicast.schema.schema import Schema
-from replicast.schema.shape import Group, Shape
 
 if TYPE_CHECKING:
     from replicast.nodes.node import Node
@@ -77,7 +77,7 @@ class Home:
         self._spent: list[Entity] = []
         self.world = World(self)
 
-    def _make_store(self, index: int, shape: Shape) -> Store:
+    def _make_store(self, index: int, shape: ClassLayout) -> Store:
         store = Store(index, [self.make_table(group) for group in shape.groups])
         store.personal = any(table.personal for table in store.tables)
         store.always_visible = shape.options.always_visible
@@ -92,7 +92,7 @@ class Home:
                     self.fields[index].append(field)
         return store
 
-    def make_table(self, group: Group) -> Table:
+    def make_table(self, group: FieldGroup) -> Table:
         manner, table = group.manner, Table(group.scales, self.window)
         table.right = manner.right
         table.period = self._period_of(group)
@@ -112,7 +112,7 @@ class Home:
             for group, table in zip(shape.groups, store.tables, strict=True):
                 table.window, table.period = self.window, self._period_of(group)
 
-    def _period_of(self, group: Group) -> int:
+    def _period_of(self, group: FieldGroup) -> int:
         rate = group.manner.rate
         return max(1, round(self._tick_rate / rate)) if rate else 1
 

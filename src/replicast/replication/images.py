@@ -20,11 +20,11 @@ from typing import Any, Final
 from replicast.kernel.bits import BitReader, BitWriter, Malformed
 from replicast.kernel.column import Column
 from replicast.kernel.entity import Entity
+from replicast.objects.class_layout import ClassLayout
 from replicast.replication.home import store_of
 from replicast.replication.receiver import MOST_PLAYERS
 from replicast.replication.values import FieldValues
 from replicast.schema.finite import require_finite
-from replicast.schema.shape import Shape
 
 _PRIORITY: Final = struct.Struct("<d")
 
@@ -95,7 +95,7 @@ def imprint(
             old.setdefault(column.name, former)
 
 
-def check_fields(shape: Shape, tables: list[Any], fields: Mapping[str, bytes]) -> None:
+def check_fields(shape: ClassLayout, tables: list[Any], fields: Mapping[str, bytes]) -> None:
     """Raises Malformed if `imprint` would."""
     for name, column in shape.columns.items():
         if name in fields:

@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from replicast.kernel.entity import Entity
 from replicast.kernel.feed import Feed
 from replicast.kernel.view import View
+from replicast.objects.negotiation import LARGEST_INLINE
 from replicast.replication.notes import LargeValue
-from replicast.schema.agreement import LARGEST_INLINE
 
 Slot = tuple[Entity, Feed, int]  # and a lane
 

@@ -10,7 +10,7 @@ from typing import Annotated, Final, NamedTuple
 
 from replicast.kernel.bits import MOST_TICKS
 from replicast.schema.fields import field
-from replicast.schema.records import Family
+from replicast.schema.records import TaggedUnion
 
 Tick = Annotated[int, field(max=MOST_TICKS)]
 
@@ -213,7 +213,7 @@ NOTES: Final = (
 )
 EARLY: Final = (Arrived, Relocated, Download, Denied, Crossed, Whereabouts, TookOver)
 
-_FAMILY: Final = Family(*NOTES, shift=1)
+_FAMILY: Final = TaggedUnion(*NOTES, shift=1)
 pack_note: Final = _FAMILY.pack
 unpack_note: Final = _FAMILY.unpack
 type_of: Final = _FAMILY.type_of

@@ -14,10 +14,10 @@ from replicast.kernel.entity import Entity
 from replicast.kernel.feed import Feed
 from replicast.kernel.table import Blobs, Table
 from replicast.kernel.view import View
+from replicast.objects.class_layout import FieldGroup
 from replicast.replication.home import Home, store_of
-from replicast.schema.declared import require_finished
+from replicast.schema.declarations import require_finished
 from replicast.schema.roles import OWNER
-from replicast.schema.shape import Group
 
 
 class _Computed(Blobs):
@@ -47,11 +47,11 @@ class Personal:
         self._view = view
         self._player = player
         self._private: list[Feed] = []
-        self._feeds_by_store: dict[int, list[tuple[Feed, Group]]] = {}
+        self._feeds_by_store: dict[int, list[tuple[Feed, FieldGroup]]] = {}
 
     def publish(self, tick: int) -> None:
         view = self._view
-        joining: list[tuple[Entity, Feed, Group]] = []
+        joining: list[tuple[Entity, Feed, FieldGroup]] = []
         written: list[tuple[Entity, Feed]] = []
         for entity in view.personal:
             for feed, group in self._feeds(entity):
@@ -128,7 +128,7 @@ class Personal:
                 _fill_afresh(feed, feed.next_alias(), values, tick)
             self._view.add_row(entity, feed)
 
-    def _feeds(self, entity: Entity) -> list[tuple[Feed, Group]]:
+    def _feeds(self, entity: Entity) -> list[tuple[Feed, FieldGroup]]:
         """Those of its class's personal groups."""
         index = store_of(entity).index
         if index not in self._feeds_by_store:
@@ -142,7 +142,7 @@ class Personal:
             ]
         return self._feeds_by_store[index]
 
-    def _feed(self, entity: Entity, code: int, coder: Coder, group: Group) -> Feed:
+    def _feed(self, entity: Entity, code: int, coder: Coder, group: FieldGroup) -> Feed:
         if not group.manner.computed:
             return self._view.feed_for(entity, code, coder)
         table = self._home.make_table(group)
@@ -154,13 +154,13 @@ class Personal:
         self._private.append(feed)
         return feed
 
-    def _sees(self, entity: Entity, group: Group) -> bool:
+    def _sees(self, entity: Entity, group: FieldGroup) -> bool:
         with self._home.steward.guard():  # a rule that raises has not said yes
             return sees_group(entity, group, self._player)
         return False
 
     def _compute(
-        self, entity: Entity, feed: Feed, group: Group, snapshot: bool = False
+        self, entity: Entity, feed: Feed, group: FieldGroup, snapshot: bool = False
     ) -> list[Any] | None:
         """The values of a private row, or None if a function fails. A shared row needs none."""
         with self._home.steward.guard():
@@ -207,11 +207,11 @@ def _teleported(entity: Entity, tick: int) -> bool:
     return any(table.jumped_at[entity.row] == tick for table in store_of(entity).tables)
 
 
-def writes_group(entity: Entity, group: Group, player: Any) -> bool:
+def writes_group(entity: Entity, group: FieldGroup, player: Any) -> bool:
     return entity.player is player and bool(entity.delegated & group.manner.right)
 
 
-def sees_group(entity: Entity, group: Group, player: Any) -> bool:
+def sees_group(entity: Entity, group: FieldGroup, player: Any) -> bool:
     visible = group.manner.visible
     if callable(visible):
         writes = writes_group(entity, group, player)
@@ -219,7 +219,7 @@ def sees_group(entity: Entity, group: Group, player: Any) -> bool:
     return visible is not OWNER or entity.player is player
 
 
-def value_for(entity: Entity, group: Group, name: str, player: Any) -> Any:
+def value_for(entity: Entity, group: FieldGroup, name: str, player: Any) -> Any:
     compute = entity.shape.fields[name].options.per_viewer
     if compute is None or writes_group(entity, group, player):
         return getattr(entity.body, name)

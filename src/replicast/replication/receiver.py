@@ -11,9 +11,9 @@ from replicast.kernel.bits import NO_LIMIT, BitReader, Malformed
 from replicast.kernel.entity import Entity
 from replicast.kernel.intake import Intake, read_state
 from replicast.kernel.view import STEPS
+from replicast.objects.negotiation import AgreedClass, SharedSchema
 from replicast.replication.home import Home
 from replicast.replication.notes import EARLY, LargeValue, type_of, unpack_note
-from replicast.schema.agreement import AgreedClass, Agreement
 from replicast.schema.kinds.composites import MOST_BLOCKS
 
 MAX_WAITING_BYTES = 48 << 20  # of asides that are ahead of their frame
@@ -81,7 +81,7 @@ class _Intakes(dict[int, Intake]):
 
 
 class Receiver:
-    def __init__(self, home: Home, agreement: Agreement, rights: Rights, limit: int) -> None:
+    def __init__(self, home: Home, agreement: SharedSchema, rights: Rights, limit: int) -> None:
         """`limit` bounds the notes in a frame, and with them its steps and the objects held."""
         self.frames = 0
         self.tick = 0  # the newest heard of

@@ -24,6 +24,7 @@ from replicast.kernel.entity import Entity
 from replicast.kernel.interest import Interest
 from replicast.kernel.view import Route, View
 from replicast.kernel.viewlog import ViewLog
+from replicast.objects.negotiation import SharedSchema
 from replicast.replication.audit import Auditor
 from replicast.replication.backlog import SpawnBacklog
 from replicast.replication.download import candidates
@@ -37,7 +38,6 @@ from replicast.replication.uncommitted import (
     send_reliable_writes,
 )
 from replicast.replication.values import FieldValues
-from replicast.schema.agreement import Agreement
 
 AUDIT_BACKLOG = 8  # undelivered frames; an audit must not add to a link that is behind
 LETTER_COST = 200  # what a parked letter is charged beyond its bytes
@@ -63,7 +63,7 @@ class Parcel:
     large: list[tuple[Slot, bytes]] = field(default_factory=list)
 
 
-def routes_for(home: Home, agreement: Agreement) -> list[Route | None]:
+def routes_for(home: Home, agreement: SharedSchema) -> list[Route | None]:
     routes: list[Route | None] = [None] * len(home.stores)
     for agreed in agreement.classes:
         tables = home.stores[agreed.index].tables

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from replicast.kernel.column import Column
 from replicast.kernel.entity import Entity
+from replicast.objects.class_layout import ClassLayout
 from replicast.schema.kinds.base import require_light
 from replicast.schema.roles import HOST_RIGHT
-from replicast.schema.shape import Shape
 
 
 class Quota:
@@ -69,7 +69,7 @@ class Meter:
         self.account: Quota | None = None  # of the player whose writes are being applied
 
 
-def is_limited(shape: Shape, column: Column) -> bool:
+def is_limited(shape: ClassLayout, column: Column) -> bool:
     return bool(column.kind.varies) and shape.groups[column.group].manner.right != HOST_RIGHT
 
 

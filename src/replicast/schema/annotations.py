@@ -167,7 +167,9 @@ class KindBuilder:
             return self._frozen(composites.Tuple(label, parts))
         self._used.add("max_length")
         if origin is tuple:
-            return self._frozen(collections.Many(label, most, self._kind(label, hints[0], inner)))
+            return self._frozen(
+                collections.CollectionKind(label, most, self._kind(label, hints[0], inner))
+            )
         if origin is list:
             return collections.List(label, most, self._kind(label, hints[0], inner))
         key = self._key(label, hints[0], options)
@@ -197,7 +199,7 @@ class KindBuilder:
             part = resolve(f"{label}.{name}", home.__annotations__[name], home, cls, self._names)
             part = substitute(part, arguments_of(hint))
             parts[name] = self.build(f"{label}.{name}", part, Options(), options.finite)
-        return self._frozen(composites.Record(label, cls, parts))
+        return self._frozen(composites.RecordKind(label, cls, parts))
 
     def _frozen(self, kind: Kind) -> Kind:
         if kind.editable and self._stored:

@@ -9,11 +9,11 @@ from functools import partial
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeVar, overload
 
 from replicast.schema.annotations import resolve
-from replicast.schema.declared import Declared, Declaring, Typed
+from replicast.schema.declarations import Declaration, FieldCollector, ResolvedDeclaration
 from replicast.schema.errors import CallError, SchemaError
 from replicast.schema.fields import MISSING, Options, require_among, require_positive
 from replicast.schema.roles import AUTHORITY, EVERYONE, HOST, OWNER, Role
-from replicast.schema.waiters import Waiters
+from replicast.system.waiters import Waiters
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -128,7 +128,7 @@ def call(
 class Signature:
     """A call's parameters and result, resolved for one class."""
 
-    def __init__(self, cls: Declaring, name: str, names: Mapping[str, Any]) -> None:
+    def __init__(self, cls: FieldCollector, name: str, names: Mapping[str, Any]) -> None:
         self.name = name
         self.label = f"{cls.__name__}.{name}"
         self.call: Call[..., Any] = getattr(cls, name)
@@ -137,12 +137,12 @@ class Signature:
         whole = inspect.signature(vars(home)[name].function)
         self._signature = whole.replace(parameters=list(whole.parameters.values())[1:])
 
-        def typed(label: str, annotation: Any, default: Any = MISSING) -> Typed:
-            return Declared(annotation, Options(default=default), home).kind(
+        def typed(label: str, annotation: Any, default: Any = MISSING) -> ResolvedDeclaration:
+            return Declaration(annotation, Options(default=default), home).kind(
                 label, names, False, cls
             )
 
-        self.parameters: dict[str, Typed] = {}
+        self.parameters: dict[str, ResolvedDeclaration] = {}
         for each in self._signature.parameters.values():
             label = f"{self.label}({each.name})"
             named = each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
@@ -150,7 +150,7 @@ class Signature:
                 raise SchemaError(f"{label}: a call's parameters need a name and an annotation")
             default = MISSING if each.default is each.empty else each.default
             self.parameters[each.name] = typed(label, each.annotation, default)
-        self.result: Typed | None = None
+        self.result: ResolvedDeclaration | None = None
         label = f"{self.label}'s result"
         returns = None if whole.return_annotation is whole.empty else whole.return_annotation
         if resolve(label, returns, home, cls, names) is not type(None):

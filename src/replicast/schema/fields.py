@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Final, Generic, Literal, Self, TypeVar, overload
 
+from replicast.schema.codecs import Codec
 from replicast.schema.errors import SchemaError
 from replicast.schema.roles import EVERYONE, HOST, OWNER, Role
-from replicast.schema.streams import Codec
 
 if TYPE_CHECKING:
-    from replicast.nodes.player import Player
+    from replicast.objects.player import Player
 
 _T = TypeVar("_T")
 Delivery = Literal["latest", "reliable", "once"]

@@ -10,7 +10,7 @@ from collections import Counter
 from typing import Any
 
 from replicast.kernel.scale import not_finite
-from replicast.schema.declared import Typed
+from replicast.schema.declarations import ResolvedDeclaration
 from replicast.schema.kinds.base import Kind
 
 
@@ -25,7 +25,7 @@ def require_finite(
 
 
 def require_finite_or_default(
-    typed: Typed, value: Any, error: type[ValueError] = ValueError
+    typed: ResolvedDeclaration, value: Any, error: type[ValueError] = ValueError
 ) -> None:
     """Raise `error` if `value` has a NaN or an infinity that its default does not have."""
     kind, options = typed.kind, typed.options

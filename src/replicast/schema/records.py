@@ -29,7 +29,7 @@ def unpack(cls: type[_T], data: bytes) -> _T:
     return record
 
 
-class Family:
+class TaggedUnion:
     """Records that share a stream, each led by its place here. The list only grows at its end.
 
     The place is a byte or, given a `shift`, a `small` number.

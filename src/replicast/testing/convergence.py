@@ -14,9 +14,9 @@ from replicast.nodes.client import Client
 from replicast.nodes.guest import Guest
 from replicast.nodes.participant import Participant
 from replicast.nodes.server import Server
+from replicast.objects.world import World
 from replicast.replication.home import store_of
 from replicast.replication.personal import sees_group, value_for
-from replicast.replication.world import World
 from replicast.testing.visibility import must_see
 
 

@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from typing import Final
 
 from replicast.kernel.bits import BitReader, BitWriter, Malformed
+from replicast.objects.input import Input, merged, pressed
 from replicast.replication.notes import Inputs, Post
-from replicast.schema.input import Input, merged, pressed
 from replicast.schema.kinds.base import MAX_WEIGHT
 
 MAX_REPEATED: Final = 32  # inputs in one packet

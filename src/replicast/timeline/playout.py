@@ -19,10 +19,10 @@ from replicast.kernel.column import Column
 from replicast.kernel.entity import Entity
 from replicast.kernel.intake import Intake
 from replicast.kernel.smoother import Smoother
+from replicast.objects.negotiation import SharedSchema
 from replicast.replication import notes
 from replicast.replication.home import Home
 from replicast.replication.receiver import Entry, Listener, Receiver, split_aside
-from replicast.schema.agreement import Agreement
 
 FRAME: Final = 0  # within a tick, these are due in this order
 STATE: Final = 1
@@ -32,7 +32,7 @@ ASIDE: Final = 2
 class _Scout(Receiver):
     """A receiver with the right to nothing."""
 
-    def __init__(self, playout: Playout, home: Home, agreement: Agreement, limit: int) -> None:
+    def __init__(self, playout: Playout, home: Home, agreement: SharedSchema, limit: int) -> None:
         super().__init__(home, agreement, self, limit)
         self.tracks: dict[tuple[int, int], deque[int]] = {}  # by id and table, oldest first
         self._smoothers = playout.smoothers
@@ -80,7 +80,7 @@ class Playout:
     def __init__(
         self,
         home: Home,
-        agreement: Agreement,
+        agreement: SharedSchema,
         presenter: Presenter,
         corrected: Callable[[notes.Correction], None],
         foreseen: Callable[[notes.Command], None],

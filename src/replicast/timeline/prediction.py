@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from replicast.kernel.entity import Entity
+from replicast.objects.negotiation import SharedSchema
 from replicast.replication.home import Home, store_of
 from replicast.replication.notes import Correction
 from replicast.replication.receiver import Receiver
-from replicast.schema.agreement import Agreement
 from replicast.timeline.actors import Actor, State
 from replicast.timeline.inputs import Command, InputLog
 from replicast.timeline.stage import Stage
@@ -17,7 +17,7 @@ class Predictor:
     def __init__(
         self,
         home: Home,
-        agreement: Agreement,
+        agreement: SharedSchema,
         stage: Stage,
         log: InputLog,
         presenter: Receiver,

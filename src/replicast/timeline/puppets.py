@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from typing import Final
 
 from replicast.kernel.entity import Entity
+from replicast.objects.input import Input
 from replicast.replication.home import store_of
-from replicast.schema.input import Input
 from replicast.timeline.actors import Actor, last_teleport
 from replicast.timeline.playout import Presenter
 from replicast.timeline.stage import Stage

@@ -11,11 +11,11 @@ from replicast.kernel.containers import IntList
 from replicast.kernel.entity import Entity, Store
 from replicast.kernel.rewinder import Rewinder
 from replicast.kernel.view import View
+from replicast.objects.class_layout import ClassLayout
+from replicast.objects.replica import Replica
+from replicast.objects.world import World
 from replicast.replication.home import Home
-from replicast.replication.world import World
-from replicast.schema.replica import Replica
 from replicast.schema.roles import HOST_RIGHT
-from replicast.schema.shape import Shape
 
 NOBODY: Final = -1  # where 0 would be the server
 _R = TypeVar("_R", bound=Replica)
@@ -70,7 +70,7 @@ class TimeMachine:
 class _RewoundClass:
     """Rewinds one class's objects, and refuses the writes that may be computed from the past."""
 
-    def __init__(self, shape: Shape, store: Store) -> None:
+    def __init__(self, shape: ClassLayout, store: Store) -> None:
         self.rewinders: list[tuple[Rewinder, bool]] = []  # and whether an owner sees the present
         self._store = store
         self._log = IntList()  # of reads, unless a rule that is running has its own
@@ -117,7 +117,7 @@ class _RewoundClass:
         return (row, column.index) in self._reads
 
 
-def _is_ahead(shape: Shape, column: Column) -> bool:
+def _is_ahead(shape: ClassLayout, column: Column) -> bool:
     """Whether its owner predicts or writes a field. Any other, the owner too sees in the past."""
     written = shape.groups[column.group].manner.right != HOST_RIGHT
     return written or shape.fields[column.name].options.predicted

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import Final, Literal
 
+from replicast.objects.negotiation import SharedSchema
 from replicast.replication.receiver import Listener
-from replicast.schema.agreement import Agreement
 from replicast.timeline.clock import Clock
 from replicast.timeline.playout import Playout
 
@@ -18,7 +18,7 @@ EASE: Final = 0.07  # seconds in which an eased value covers two thirds of the w
 
 class Screen:
     def __init__(
-        self, playout: Playout, agreement: Agreement, listener: Listener, rate: float
+        self, playout: Playout, agreement: SharedSchema, listener: Listener, rate: float
     ) -> None:
         periods = [
             smoother.table.period

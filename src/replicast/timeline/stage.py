@@ -7,9 +7,9 @@ from typing import Any, Protocol
 
 from replicast.kernel.column import Column
 from replicast.kernel.entity import Entity
+from replicast.objects.input import Input
 from replicast.replication.home import store_of
 from replicast.replication.values import FieldValues
-from replicast.schema.input import Input
 from replicast.timeline.actors import Actor
 
 

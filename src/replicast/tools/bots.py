@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from typing import Any, Final
 
 from replicast.link import Cause
-from replicast.nodes import events
 from replicast.nodes.client import Client
-from replicast.schema.schema import Schema
+from replicast.objects import events
+from replicast.objects.schema import Schema
 from replicast.system import NetworkBackend
 
 log = logging.getLogger(__name__)

@@ -8,9 +8,9 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+from replicast.objects.message import Message
+from replicast.objects.replica import Replica
 from replicast.schema.fixed import Fixed
-from replicast.schema.message import Message
-from replicast.schema.replica import Replica
 
 
 def plain(value: Any) -> Any:

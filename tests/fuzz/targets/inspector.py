@@ -6,7 +6,7 @@ import functools
 from tools.space import ADDRESS, Chat, Order, Shield, Ship, plant_hog, schema, serve
 
 import replicast as rc
-from replicast.schema.agreement import Agreement
+from replicast.objects.negotiation import SharedSchema
 from replicast.testing import Network
 from replicast.tools.inspector import objects
 from replicast.tools.inspector.connections import streams_of
@@ -15,7 +15,7 @@ from replicast.tools.inspector.traffic import Flow
 
 FORMS = ["frame", "state", "aside", "note", "search"]
 SEARCHES = ['ship #3 owner:ada name="ada"', "health<=20 x>-1.5 mood!=calm cargo:ore order:go 12"]
-AGREEMENT = Agreement(schema, schema._description)
+AGREEMENT = SharedSchema(schema, schema._description)
 
 
 @functools.cache

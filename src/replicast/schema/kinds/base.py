@@ -145,7 +145,7 @@ class Kind(ABC):
         return Malformed(f"{self.label} {what}")
 
 
-class Opaque(Kind):
+class LengthPrefixed(Kind):
     """Bytes with a length. A whole field needs no length of its own, so `pack` leaves it out."""
 
     varies = True

@@ -9,15 +9,15 @@ from typing import Any, Final
 from replicast.kernel.bits import NO_LIMIT, BitReader, BitWriter
 from replicast.schema.kinds.base import COLLECTION_WEIGHT, MAX_ITEMS, Kind, NonFinite, Resolve
 from replicast.schema.kinds.composites import Reference
-from replicast.schema.tracked.crowds import weigh_crowds
 from replicast.schema.tracked.dicts import TrackedDict
+from replicast.schema.tracked.hash_collisions import weigh_crowds
 from replicast.schema.tracked.lists import TrackedList
 from replicast.schema.tracked.sets import TrackedSet
 
 KEY_WEIGHT: Final = 3  # what a key or member weighs beyond a list's item
 
 
-class Many(Kind):
+class CollectionKind(Kind):
     """A count, then the items. As it stands, this is `tuple[item, ...]`.
 
     An item that takes no bits (an enum of one member) is given one, so that a few bytes cannot
@@ -80,7 +80,7 @@ class Many(Kind):
         return len(one) == len(other) and self._same_items(one, other)
 
     def _same_items(self, one: Any, other: Any) -> bool:
-        if isinstance(self.item, Many):
+        if isinstance(self.item, CollectionKind):
             return all(map(self.item.same, one, other))
         return bool(one == other) if self.item.exact else super().same(one, other)
 
@@ -118,7 +118,7 @@ class Many(Kind):
         return [found for item in items for found in self.item.non_finite(item)]
 
 
-class List(Many):
+class List(CollectionKind):
     name = "list"
     editable = has_lists = True
 
@@ -126,7 +126,7 @@ class List(Many):
         return TrackedList.of(self, items)
 
 
-class Keyed(Many):
+class Keyed(CollectionKind):
     """A collection whose edits find their place by equality: a set or a dictionary."""
 
     def __init__(self, label: str, most: int | None, key: Kind, *parts: Kind) -> None:

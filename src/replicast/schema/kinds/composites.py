@@ -7,17 +7,17 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from replicast.kernel.bits import BitReader, BitWriter
+from replicast.schema.codecs import Codec, Reader, Writer
 from replicast.schema.kinds.base import (
     MAX_BYTES,
     OBJECT_WEIGHT,
     Id,
     Kind,
+    LengthPrefixed,
     NonFinite,
-    Opaque,
     Resolve,
     describe_all,
 )
-from replicast.schema.streams import Codec, Reader, Writer
 
 SERIAL_BITS = 27  # an id is the number of a block, then a serial number within it
 LAST_SERIAL = (1 << SERIAL_BITS) - 1
@@ -151,7 +151,7 @@ class Tuple(Kind):
         return [found.within(at) for at, (kind, part) in pairs for found in kind.non_finite(part)]
 
 
-class Record(Tuple):
+class RecordKind(Tuple):
     """A named tuple or a frozen dataclass. None of the class's own code runs on what arrives."""
 
     def __init__(self, label: str, cls: type, parts: dict[str, Kind]) -> None:
@@ -190,7 +190,7 @@ class _FloatCollector(Writer):
         self.floats.append(float(value))
 
 
-class Custom(Opaque):
+class Custom(LengthPrefixed):
     """Its bits are wrapped with their length, so a faulty codec cannot misread its neighbours."""
 
     breadth = OBJECT_WEIGHT

@@ -11,7 +11,7 @@ from replicast.kernel.bits import BitReader, BitWriter
 from replicast.kernel.scale import Scale
 from replicast.schema.errors import SchemaError
 from replicast.schema.fields import Options
-from replicast.schema.kinds.base import MAX_BYTES, Kind, NonFinite, Opaque
+from replicast.schema.kinds.base import MAX_BYTES, Kind, LengthPrefixed, NonFinite
 
 
 def _limits(options: Options) -> str:
@@ -225,7 +225,7 @@ class Flags(Kind):
         return value.value
 
 
-class Bytes(Opaque):
+class Bytes(LengthPrefixed):
     name = "bytes"
     exact = hashes_apart = True
 

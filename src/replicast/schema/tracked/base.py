@@ -19,7 +19,7 @@ from typing import Any, Final, NamedTuple, Protocol
 
 from replicast.kernel.bits import BitReader, BitWriter
 from replicast.schema.kinds.base import Kind, Resolve
-from replicast.schema.tracked.crowds import Census
+from replicast.schema.tracked.hash_collisions import HashCounts
 
 DESCEND: Final = 0
 STEP_BITS: Final = 2
@@ -161,13 +161,13 @@ class Tracked:
 class TrackedKeys(Tracked):
     """A set or dictionary, in which a key's weight depends on the others."""
 
-    _census: Census | None = None  # taken when an edit is first weighed
+    _census: HashCounts | None = None  # taken when an edit is first weighed
 
     def _growth(self, added: Collection[Any], removed: Collection[Any]) -> int:
         kind, alone = self._kind, super()._growth(added, removed)
         if kind.key.hashes_apart:
             return alone
-        self._census = self._census or Census(self._known)
+        self._census = self._census or HashCounts(self._known)
         counted: int = kind.crowding(added) - kind.crowding(removed)
         return alone - counted + self._census.growth(added, removed)
 

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from replicast.schema.kinds.base import Kind
-from replicast.schema.tracked.loans import is_lent
+from replicast.schema.tracked.external_refs import is_lent
 from replicast.schema.tracked.sweep import Sweep
 
 

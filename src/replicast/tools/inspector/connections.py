@@ -13,7 +13,7 @@ from replicast.nodes.host import Host
 from replicast.nodes.node import Node
 from replicast.nodes.observers import Tap
 from replicast.nodes.session import Session
-from replicast.schema.agreement import Agreement
+from replicast.objects.negotiation import SharedSchema
 
 
 class Tappable(Protocol):
@@ -32,9 +32,9 @@ def guests_of(node: Node) -> dict[int, Guest]:
     return steward.roster.guests if isinstance(steward, Host) else {}
 
 
-def streams_of(node: Node) -> list[tuple[Tappable, Agreement]]:
+def streams_of(node: Node) -> list[tuple[Tappable, SharedSchema]]:
     """All that carries objects and messages, with the agreement that it is written under."""
-    streams: list[tuple[Tappable, Agreement]] = [
+    streams: list[tuple[Tappable, SharedSchema]] = [
         (guest.session, guest.agreement) for guest in guests_of(node).values()
     ]
     if isinstance(node, Client) and node._welcome is not None:

@@ -14,9 +14,9 @@ from replicast.kernel.bits import BitReader
 from replicast.kernel.coder import Layout
 from replicast.kernel.scale import Scale
 from replicast.kernel.view import STEPS
+from replicast.objects.negotiation import AgreedClass, SharedSchema
 from replicast.replication import notes
 from replicast.replication.receiver import split_aside
-from replicast.schema.agreement import AgreedClass, Agreement
 
 Item = tuple[str, str]  # a class and a field; what is neither has its name in brackets
 Lane = tuple[Item, Scale | None]
@@ -29,7 +29,9 @@ RECENT_BITS: Final = 5
 
 
 class Dissector:
-    def __init__(self, agreement: Agreement, class_of: Callable[[int], AgreedClass | None]) -> None:
+    def __init__(
+        self, agreement: SharedSchema, class_of: Callable[[int], AgreedClass | None]
+    ) -> None:
         self._agreement = agreement
         self._class_of = class_of
         self._lanes = [_lanes(agreed, layout) for agreed, layout in agreement.tables]

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, Final
 
 from replicast.nodes.node import Node
-from replicast.nodes.player import Player
+from replicast.objects.player import Player
 from replicast.tools.inspector import objects
 from replicast.tools.inspector.connections import guests_of
 from replicast.tools.inspector.history import PHASES, History

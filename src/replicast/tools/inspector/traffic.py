@@ -14,8 +14,8 @@ from typing import Final, NamedTuple
 
 from replicast.nodes.node import Node
 from replicast.nodes.observers import Tap
+from replicast.objects.negotiation import AgreedClass, SharedSchema
 from replicast.replication.home import store_of
-from replicast.schema.agreement import AgreedClass, Agreement
 from replicast.tools.inspector.connections import Tappable
 from replicast.tools.inspector.dissector import PROTOCOL, Dissector, Item
 
@@ -89,9 +89,9 @@ class Traffic:
         self.received = Flow()
         self._node = node
         self._tapped: list[Tappable] = []
-        self._taps: dict[Agreement, Tap] = {}
+        self._taps: dict[SharedSchema, Tap] = {}
 
-    def listen_to(self, streams: list[tuple[Tappable, Agreement]]) -> None:
+    def listen_to(self, streams: list[tuple[Tappable, SharedSchema]]) -> None:
         """To these, and no longer to any others."""
         for stream in self._tapped:
             stream.tap = None
@@ -101,7 +101,7 @@ class Traffic:
         for stream, agreement in streams:
             stream.tap = self._taps[agreement]
 
-    def _make_tap(self, agreement: Agreement) -> Tap:
+    def _make_tap(self, agreement: SharedSchema) -> Tap:
         def class_of(id: int) -> AgreedClass | None:
             found = (home.entities.get(id) for home in self._node._steward.homes)
             entity = next(filter(None, found), None)

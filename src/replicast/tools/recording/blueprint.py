@@ -13,22 +13,27 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Final
 
-from replicast.schema.declared import Declared, Declaring, Typed
+from replicast.objects.class_layout import ClassLayout
+from replicast.objects.message import Message
+from replicast.objects.replica import Component, Replica
+from replicast.objects.schema import Schema
+from replicast.schema.declarations import Declaration, FieldCollector, ResolvedDeclaration
 from replicast.schema.description import check_description
 from replicast.schema.fields import Options
 from replicast.schema.kinds import collections, composites, scalars
 from replicast.schema.kinds.base import Kind
 from replicast.schema.kinds.fixed import FixedPoint
-from replicast.schema.message import Message
-from replicast.schema.replica import Component, Replica
-from replicast.schema.schema import Schema
-from replicast.schema.shape import Shape
 from replicast.schema.vectors import Quat, Vec2, Vec3
 
 _VECTORS: Final[dict[str, Any]] = {cls.__name__: cls for cls in (Vec2, Vec3, Quat)}
 _COLLECTIONS: Final = {
     cls.name: cls
-    for cls in (collections.Many, collections.List, collections.Set, collections.FrozenSet)
+    for cls in (
+        collections.CollectionKind,
+        collections.List,
+        collections.Set,
+        collections.FrozenSet,
+    )
 }
 
 
@@ -43,7 +48,7 @@ def blueprint(schema: Schema) -> dict[str, Any]:
     }
 
 
-def _sketch_class(shape: Shape) -> dict[str, Any]:
+def _sketch_class(shape: ClassLayout) -> dict[str, Any]:
     fields = {
         name: {
             "kind": _sketch(column.kind),
@@ -74,13 +79,13 @@ def _sketch(kind: Kind) -> list[Any]:
             return ["optional", _sketch(kind.required)]
         case composites.Reference():
             return ["ref", kind._nullable]
-        case composites.Record():
+        case composites.RecordKind():
             return ["record", dict(zip(kind._names, map(_sketch, kind._parts), strict=True))]
         case composites.Tuple():
             return ["fixed", [_sketch(part) for part in kind._parts]]
         case collections.Dict():
             return ["dict", _sketch(kind.key), _sketch(kind.item)]
-        case collections.Many():
+        case collections.CollectionKind():
             return [kind.name, _sketch(kind.item)]
     assert isinstance(kind, composites.Custom)
     return ["bytes", {}]  # what its codec wrote
@@ -129,7 +134,7 @@ def _build(label: str, sketch: list[Any]) -> Kind:
             return composites.Reference(label, (Replica,), nullable)
         case ["record", parts]:
             kinds = {_attribute(name): _build(label, part) for name, part in parts.items()}
-            return composites.Record(label, _Record, kinds)
+            return composites.RecordKind(label, _Record, kinds)
         case ["fixed", parts]:
             return composites.Tuple(label, [_build(label, part) for part in parts])
         case ["dict", key, item]:
@@ -154,11 +159,13 @@ def _attribute(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class _Sketched(Declared):
+class _Sketched(Declaration):
     """Its annotation is a sketch."""
 
-    def kind(self, label: str, names: Mapping[str, Any], stored: bool, cls: type = object) -> Typed:
-        return Typed(_build(label, self.annotation), self.options, [])
+    def kind(
+        self, label: str, names: Mapping[str, Any], stored: bool, cls: type = object
+    ) -> ResolvedDeclaration:
+        return ResolvedDeclaration(_build(label, self.annotation), self.options, [])
 
 
 def stand_in(plan: dict[str, Any]) -> Schema:
@@ -185,7 +192,7 @@ def _replica(name: str, sketch: dict[str, Any]) -> Any:
 def _declare(name: str, base: type, fields: dict[str, tuple[Any, Options]], **options: Any) -> Any:
     if "net" in fields:
         raise ValueError(f"{name} has a field called net")
-    cls = Declaring(_attribute(name), (base,), {"__module__": __name__}, **options)
+    cls = FieldCollector(_attribute(name), (base,), {"__module__": __name__}, **options)
     cls.__declared__ = {
         _attribute(field): _Sketched(sketch, its_options)
         for field, (sketch, its_options) in fields.items()

@@ -6,8 +6,8 @@ import json
 import os
 from typing import Any, Final, TextIO
 
-from replicast.nodes import events
-from replicast.schema.message import Message
+from replicast.objects import events
+from replicast.objects.message import Message
 from replicast.tools.plain import plain_fields
 from replicast.tools.recording.playback import Playback
 

@@ -11,15 +11,16 @@ from pathlib import Path
 from typing import Any, Final, NoReturn, TypeVar
 
 from replicast.kernel.bits import Malformed
-from replicast.nodes import events, extras
+from replicast.nodes import extras
 from replicast.nodes.node import Node
-from replicast.nodes.player import Player
 from replicast.nodes.visitor import Visitor
-from replicast.schema.agreement import Agreement, Mismatch
+from replicast.objects import events
+from replicast.objects.message import Message
+from replicast.objects.negotiation import SchemaMismatch, SharedSchema
+from replicast.objects.player import Player
+from replicast.objects.replica import Replica
+from replicast.objects.schema import Schema
 from replicast.schema.errors import AuthorityError, SchemaError
-from replicast.schema.message import Message
-from replicast.schema.replica import Replica
-from replicast.schema.schema import Schema
 from replicast.system import NetworkBackend
 from replicast.system.validation import setting
 from replicast.timeline.rewind import Past
@@ -77,7 +78,7 @@ class Playback(Node):
         super().__init__(schema or recorded, network, None)
         self._steward = Visitor(self, schema or recorded, self._network)
         self._steward.agreement = (
-            Agreement(recorded, recorded._description)
+            SharedSchema(recorded, recorded._description)
             if schema is None
             else self._fit(schema, plan)
         )
@@ -85,12 +86,12 @@ class Playback(Node):
         self._reel = Reel(self._steward)
         self._dt = 1 / rate
 
-    def _fit(self, schema: Schema, plan: dict[str, Any]) -> Agreement:
+    def _fit(self, schema: Schema, plan: dict[str, Any]) -> SharedSchema:
         try:
-            agreement = Agreement(schema, json.dumps(plan["description"]))
+            agreement = SharedSchema(schema, json.dumps(plan["description"]))
             if missing := lacking(schema, plan):
-                raise Mismatch(f"the schema lacks {', '.join(missing)}")
-        except Mismatch as error:
+                raise SchemaMismatch(f"the schema lacks {', '.join(missing)}")
+        except SchemaMismatch as error:
             cause = error.between("here", "in it")
             advice = "it still opens without a schema"
             raise RecordingError(

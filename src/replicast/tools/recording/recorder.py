@@ -10,18 +10,18 @@ from pathlib import Path
 from typing import Any
 
 from replicast.kernel.entity import Entity
-from replicast.nodes import events
 from replicast.nodes.node import Node
 from replicast.nodes.participant import Participant
-from replicast.nodes.player import Player
 from replicast.nodes.post import pack_message, pack_values
+from replicast.objects import events
+from replicast.objects.message import Message
+from replicast.objects.negotiation import SharedSchema
+from replicast.objects.player import Player
+from replicast.objects.world import World
 from replicast.replication import notes
 from replicast.replication.home import Home
 from replicast.replication.sender import Letter
-from replicast.replication.world import World
-from replicast.schema.agreement import Agreement
 from replicast.schema.calls import Signature
-from replicast.schema.message import Message
 from replicast.schema.roles import EVERYONE
 from replicast.tools.attachment import Attachment, require_node
 from replicast.tools.recording.blueprint import blueprint
@@ -55,7 +55,7 @@ class Recorder(Attachment):
         self._path = Path(path).expanduser()
         self._file = FileWriter(self._path, overwrite)
         self._home = (world or node.world)._home
-        self._agreement = Agreement(schema, schema._description, BOUNDLESS)
+        self._agreement = SharedSchema(schema, schema._description, BOUNDLESS)
         self._error: Exception | None = None
         self._tape: Tape | None = None
         self._tick = 0

@@ -12,12 +12,12 @@ from typing import Any, Final
 
 from replicast.kernel.entity import Entity
 from replicast.kernel.table import Blobs, Table
-from replicast.nodes import events
+from replicast.objects import events
+from replicast.objects.replica import SpawnReason
+from replicast.objects.schema import Schema
 from replicast.replication.home import Home, store_of
 from replicast.replication.values import FieldValues
 from replicast.schema.kinds.composites import SERIAL_BITS
-from replicast.schema.replica import SpawnReason
-from replicast.schema.schema import Schema
 
 CELL: Final = 8  # bytes
 ROWS_AT_ONCE: Final = 32

@@ -14,11 +14,11 @@ from typing import Final
 
 from replicast.kernel.docket import Docket
 from replicast.kernel.interest import Interest
-from replicast.nodes.player import Player
+from replicast.objects.negotiation import SharedSchema
+from replicast.objects.player import Player
 from replicast.replication.home import Home
 from replicast.replication.notes import Whereabouts, pack_note
 from replicast.replication.sender import Letter, Sender, routes_for
-from replicast.schema.agreement import Agreement
 from replicast.tools.recording.file import KEYFRAME, TICK, FileWriter
 
 NOBODY: Final = -1
@@ -28,7 +28,7 @@ LEAST_SPACING: Final = 16 << 10  # bytes
 
 
 class Tape:
-    def __init__(self, file: FileWriter, home: Home, agreement: Agreement) -> None:
+    def __init__(self, file: FileWriter, home: Home, agreement: SharedSchema) -> None:
         """The agreement's `largest_inline` is `BOUNDLESS`."""
         self.home = home
         self._file = file

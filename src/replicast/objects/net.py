@@ -7,13 +7,13 @@ from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from replicast.kernel.entity import Entity
-from replicast.schema.lives import parts_of, renew
+from replicast.objects.respawn import parts_of, renew
 
 if TYPE_CHECKING:
     from replicast.nodes.node import Node
-    from replicast.nodes.player import Player
-    from replicast.replication.world import World
-    from replicast.schema.replica import Component, Replica
+    from replicast.objects.player import Player
+    from replicast.objects.replica import Component, Replica
+    from replicast.objects.world import World
 
 _C = TypeVar("_C", bound="Component")
 

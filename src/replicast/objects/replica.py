@@ -8,9 +8,11 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Never, Self, dataclass_transform
 
 from replicast.kernel.entity import Body, Entity
+from replicast.objects.class_layout import ClassLayout, ClassOptions
+from replicast.objects.net import Net
 from replicast.schema.calls import Call
-from replicast.schema.declared import (
-    Declaring,
+from replicast.schema.declarations import (
+    FieldCollector,
     check_hooks,
     default_of,
     positional_arguments,
@@ -18,9 +20,7 @@ from replicast.schema.declared import (
 )
 from replicast.schema.errors import SchemaError
 from replicast.schema.fields import field, local
-from replicast.schema.net import Net
 from replicast.schema.roles import HOST
-from replicast.schema.shape import ClassOptions, Shape
 
 
 class SpawnReason(enum.StrEnum):
@@ -41,7 +41,7 @@ class DespawnReason(enum.StrEnum):
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field, local))
-class Replica(Body, metaclass=Declaring):
+class Replica(Body, metaclass=FieldCollector):
     """An object whose annotated fields are kept equal on every node that may see it.
 
     Class options, which subclasses inherit:
@@ -60,7 +60,7 @@ class Replica(Body, metaclass=Declaring):
 
     __options__: ClassVar[ClassOptions] = ClassOptions()
     __stated__: ClassVar[dict[str, Any]] = {}  # the options in its own class statement
-    __shape__: ClassVar[Shape | None]
+    __shape__: ClassVar[ClassLayout | None]
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__()
@@ -169,14 +169,14 @@ def _brief(value: object) -> str:
     return repr(value) if isinstance(value, tuple) and len(value) <= 4 else reprlib.repr(value)
 
 
-def shape_of(cls: type[Replica], names: Mapping[str, Any] | None = None) -> Shape:
+def shape_of(cls: type[Replica], names: Mapping[str, Any] | None = None) -> ClassLayout:
     """Resolve a class, once: in its first `Schema`, or for its first object."""
     if cls.__shape__ is None:
-        cls.__shape__ = Shape(cls, cls.__options__, names or {})
+        cls.__shape__ = ClassLayout(cls, cls.__options__, names or {})
     return cls.__shape__
 
 
-def default_values(shape: Shape) -> list[Any]:
+def default_values(shape: ClassLayout) -> list[Any]:
     """With None for the fields that have no default."""
     defaults = shape.defaults
     return [

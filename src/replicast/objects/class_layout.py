@@ -10,11 +10,11 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from replicast.kernel.column import Column
 from replicast.kernel.scale import Scale
+from replicast.objects.input import control_of
 from replicast.schema.calls import Call, Signature
-from replicast.schema.declared import Declaring, Typed
+from replicast.schema.declarations import FieldCollector, ResolvedDeclaration
 from replicast.schema.errors import SchemaError
 from replicast.schema.fields import Delivery, Options, Rule, require_among, require_positive
-from replicast.schema.input import control_of
 from replicast.schema.roles import (
     EVERYONE,
     HOST,
@@ -78,7 +78,7 @@ class ClassOptions:
         return {name: value for name, (value, usual) in with_defaults.items() if value != usual}
 
 
-class Manner(NamedTuple):
+class GroupOptions(NamedTuple):
     """What the fields of one group have in common."""
 
     right: int
@@ -100,8 +100,8 @@ class Manner(NamedTuple):
 
 
 @dataclass
-class Group:
-    manner: Manner
+class FieldGroup:
+    manner: GroupOptions
     columns: list[Column] = dataclasses.field(default_factory=list)
     scales: list[Scale | None] = dataclasses.field(default_factory=list)
 
@@ -125,18 +125,20 @@ class Local:
         instance.__entity__.locals[self._name] = value
 
 
-class Shape:
-    def __init__(self, cls: Declaring, options: ClassOptions, names: Mapping[str, Any]) -> None:
+class ClassLayout:
+    def __init__(
+        self, cls: FieldCollector, options: ClassOptions, names: Mapping[str, Any]
+    ) -> None:
         if dataclasses.is_dataclass(cls):
             raise SchemaError(f"{cls.__name__} already has a constructor; remove @dataclass")
-        self.cls: Declaring = cls
+        self.cls: FieldCollector = cls
         self.name: str = cls.__name__
         self.is_component: bool = getattr(cls, "__component__", False)
         self.options = options
-        self.fields: dict[str, Typed] = {}
+        self.fields: dict[str, ResolvedDeclaration] = {}
         self.columns: dict[str, Column] = {}
         self.locals: dict[str, Options] = {}
-        self.groups: list[Group] = []
+        self.groups: list[FieldGroup] = []
         for name, declared in cls.__declared__.items():
             if declared.options.local:
                 self.locals[name] = declared.options
@@ -162,11 +164,11 @@ class Shape:
         for name in self.locals:
             setattr(cls, name, Local(f"{self.name}.{name}", name))
 
-    def _add(self, name: str, typed: Typed) -> None:
+    def _add(self, name: str, typed: ResolvedDeclaration) -> None:
         manner = self._manner(typed)
         group = next((group for group in self.groups if group.manner == manner), None)
         if group is None:
-            self.groups.append(group := Group(manner))
+            self.groups.append(group := FieldGroup(manner))
         index = next(at for at, each in enumerate(self.groups) if each is group)
         column = Column(name, len(self.columns), index, len(group.scales), typed.kind)
         column.smooth, column.snap = typed.options.smooth, typed.options.snap or math.inf
@@ -177,7 +179,7 @@ class Shape:
         self.fields[name] = typed
         self.columns[name] = column
 
-    def _manner(self, typed: Typed) -> Manner:
+    def _manner(self, typed: ResolvedDeclaration) -> GroupOptions:
         kind, options = typed.kind, typed.options
         delivery = options.delivery or self.options.delivery
         if kind.editable and delivery == "latest" and options.delivery is None:
@@ -195,7 +197,7 @@ class Shape:
         if options.snap is not None and not options.smooth:
             raise SchemaError(f"{kind.label}: snap is for a field with smooth=True")
         rate = (options.rate or self.options.rate) if delivery == "latest" else None
-        return Manner(right, delivery, rate, options.visible, options.per_viewer is not None)
+        return GroupOptions(right, delivery, rate, options.visible, options.per_viewer is not None)
 
     def _axes(self, position: str | tuple[str, ...] | None) -> list[tuple[int, int]]:
         """The group and lane of each coordinate."""
@@ -241,7 +243,7 @@ class Shape:
         }
 
 
-def _check_predicted(typed: Typed, manner: Manner) -> None:
+def _check_predicted(typed: ResolvedDeclaration, manner: GroupOptions) -> None:
     label = typed.kind.label
     if typed.kind.form == "blob":
         raise SchemaError(f"{label}: only numbers, bools, enums and vectors can be predicted")

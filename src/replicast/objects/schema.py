@@ -6,11 +6,11 @@ import json
 from collections.abc import Iterable
 from typing import Any, Final
 
+from replicast.objects.class_layout import ClassLayout
+from replicast.objects.input import Input
+from replicast.objects.message import Message, MessageLayout, message_shape_of
+from replicast.objects.replica import Component, Replica, shape_of
 from replicast.schema.errors import SchemaError
-from replicast.schema.input import Input
-from replicast.schema.message import Message, MessageShape, message_shape_of
-from replicast.schema.replica import Component, Replica, shape_of
-from replicast.schema.shape import Shape
 
 _SORTS: Final = {Component: "Component", Replica: "Replica", Input: "Input", Message: "Message"}
 
@@ -31,10 +31,10 @@ class Schema:
                 raise SchemaError(f"a Schema lists Replica and Message classes, not {cls!r}")
             if names.setdefault(cls.__name__, cls) is not cls:
                 raise SchemaError(f"the Schema has two classes named {cls.__name__}")
-        self._shapes: list[Shape] = [
+        self._shapes: list[ClassLayout] = [
             shape_of(cls, names) for cls in self.classes if issubclass(cls, Replica)
         ]
-        self._messages: list[MessageShape] = [
+        self._messages: list[MessageLayout] = [
             message_shape_of(cls, names) for cls in self.classes if issubclass(cls, Message)
         ]
         for message in self._messages:
@@ -44,7 +44,7 @@ class Schema:
         self._has_inputs = any(issubclass(cls, Input) for cls in self.classes)
         self._has_motion = any(c.smooth for shape in self._shapes for c in shape.columns.values())
         described: dict[str, Any] = {}
-        shapes: list[Shape | MessageShape] = [*self._shapes, *self._messages]
+        shapes: list[ClassLayout | MessageLayout] = [*self._shapes, *self._messages]
         for shape in shapes:
             for label, target in shape.targets():
                 if not any(issubclass(cls, target) for cls in self.classes):

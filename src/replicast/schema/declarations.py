@@ -21,14 +21,16 @@ _HOOKS = {"on_spawn": "reason", "on_change": "old", "on_despawn": "reason"}  # a
 
 
 @dataclass(frozen=True)
-class Declared:
+class Declaration:
     """An attribute, or a call's parameter."""
 
     annotation: Any
     options: Options
     declarer: type = object  # the class whose statement has the annotation
 
-    def kind(self, label: str, names: Mapping[str, Any], stored: bool, cls: type = object) -> Typed:
+    def kind(
+        self, label: str, names: Mapping[str, Any], stored: bool, cls: type = object
+    ) -> ResolvedDeclaration:
         """`cls` is the class that has it, whose bases give its type variables their values."""
         builder = KindBuilder({**vars(self.declarer).get("__scope__", {}), **names}, stored)
         hint = resolve(label, self.annotation, self.declarer, cls, names)
@@ -40,7 +42,7 @@ class Declared:
                 kind.check(self.options.make_default())
             except (TypeError, ValueError) as error:
                 raise SchemaError(f"{label} has a bad default: {error}") from None
-        return Typed(kind, self.options, builder.targets)
+        return ResolvedDeclaration(kind, self.options, builder.targets)
 
 
 def _is_something(default: object) -> bool:
@@ -49,7 +51,7 @@ def _is_something(default: object) -> bool:
 
 
 @dataclass(frozen=True)
-class Typed:
+class ResolvedDeclaration:
     """A declaration whose annotation has been resolved."""
 
     kind: Kind
@@ -57,20 +59,20 @@ class Typed:
     targets: list[tuple[str, type]]
 
 
-class Declaring(ABCMeta):
+class FieldCollector(ABCMeta):
     """Gathers a class's fields, and gives it no `__dict__`, so that a mistyped name raises."""
 
     __instancecheck__ = type.__instancecheck__  # nobody registers virtual subclasses, and
     __subclasscheck__ = type.__subclasscheck__  # ABCMeta's versions are slow
-    __declared__: dict[str, Declared]
-    __own__: dict[str, Declared]  # those of them that its own statement declared
+    __declared__: dict[str, Declaration]
+    __own__: dict[str, Declaration]  # those of them that its own statement declared
     __scope__: dict[str, Any]
     # From Python 3.14, a metaclass's annotations would hide those of its classes.
     del __annotations__  # noqa: F821
 
     def __new__(
         mcs, name: str, bases: tuple[type, ...], namespace: dict[str, Any], /, **options: Any
-    ) -> Declaring:
+    ) -> FieldCollector:
         namespace.setdefault("__slots__", ())
         namespace["__shape__"] = None
         cls = super().__new__(mcs, name, bases, namespace, **options)
@@ -90,10 +92,10 @@ def _may_annotate(value: object) -> bool:
     return alias or isinstance(value, type) or inspect.ismodule(value)
 
 
-def _inherited(cls: Declaring) -> dict[str, Declared]:
-    declared: dict[str, Declared] = {}
+def _inherited(cls: FieldCollector) -> dict[str, Declaration]:
+    declared: dict[str, Declaration] = {}
     for base in reversed(cls.__mro__[1:]):
-        if isinstance(base, Declaring):
+        if isinstance(base, FieldCollector):
             declared |= base.__own__
             continue
         for name, value in vars(base).items():
@@ -104,9 +106,9 @@ def _inherited(cls: Declaring) -> dict[str, Declared]:
 
 
 def _gather(
-    cls: Declaring, namespace: dict[str, Any], declared: dict[str, Declared]
-) -> dict[str, Declared]:
-    own: dict[str, Declared] = {}
+    cls: FieldCollector, namespace: dict[str, Any], declared: dict[str, Declaration]
+) -> dict[str, Declaration]:
+    own: dict[str, Declaration] = {}
     annotations = {
         name: annotation
         for name, annotation in inspect.get_annotations(cls).items()
@@ -114,7 +116,7 @@ def _gather(
     }
     for name in (*annotations, *(name for name in namespace if name not in annotations)):
         label, value = f"{cls.__name__}.{name}", namespace.get(name, MISSING)
-        if name == "net" and any(isinstance(base, Declaring) for base in cls.__bases__):
+        if name == "net" and any(isinstance(base, FieldCollector) for base in cls.__bases__):
             raise SchemaError(f"{label}: `net` is replicast's own attribute; choose another name")
         if name not in annotations and name not in declared:
             if isinstance(value, Options):
@@ -128,13 +130,13 @@ def _gather(
         options = value if isinstance(value, Options) else _with_default(inherited, value)
         options.check(label)
         if name in annotations or inherited is None:
-            own[name] = Declared(annotations[name], options, cls)
+            own[name] = Declaration(annotations[name], options, cls)
         else:
             own[name] = dataclasses.replace(inherited, options=options)
     return own
 
 
-def _with_default(inherited: Declared | None, default: Any) -> Options:
+def _with_default(inherited: Declaration | None, default: Any) -> Options:
     """A subclass that gives only a new default keeps the range, rounding and visibility."""
     options = Options() if inherited is None else inherited.options
     if default is MISSING:

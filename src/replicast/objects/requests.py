@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Final, Generic, TypeVar
 
-from replicast.nodes.events import Event
-from replicast.nodes.player import Account, Player
-from replicast.schema.replica import Replica
+from replicast.objects.events import Event
+from replicast.objects.player import Account, Player
+from replicast.objects.replica import Replica
 from replicast.system.threads import current_thread
 
 MAX_ACCOUNT: Final = 256  # characters, or digits

@@ -14,7 +14,7 @@ FREE_CROWD: Final = 16  # -1 and -2 share a hash, so this many cells of a grid i
 CROWD_WEIGHT: Final = 1024  # of each key beyond those
 
 
-class Census:
+class HashCounts:
     """How many of one collection's keys have each hash."""
 
     def __init__(self, keys: Iterable[Any]) -> None:

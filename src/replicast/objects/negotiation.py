@@ -1,7 +1,7 @@
 """What two builds of a game have in common, numbered the same way on both sides.
 
 Everything is matched and ordered by name. A class that only one build has is never sent, and
-neither is a field with a default that only one has. Any other difference is a `Mismatch`.
+neither is a field with a default that only one has. Any other difference is a `SchemaMismatch`.
 """
 
 from __future__ import annotations
@@ -14,17 +14,17 @@ from typing import Any
 
 from replicast.kernel.coder import Layout
 from replicast.kernel.column import Column
+from replicast.objects.class_layout import ClassLayout
+from replicast.objects.message import MessageLayout
+from replicast.objects.schema import Schema
 from replicast.schema.calls import Signature
-from replicast.schema.declared import Typed
-from replicast.schema.message import MessageShape
-from replicast.schema.schema import Schema
-from replicast.schema.shape import Shape
+from replicast.schema.declarations import ResolvedDeclaration
 
 LARGEST_INLINE = 1000  # bytes; a larger value does not ride in state packets
 _SECTIONS = (("calls", "{}.{}", "missing"), ("options", "{}'s option {}", "the default"))
 
 
-class Mismatch(Exception):
+class SchemaMismatch(Exception):
     """Two builds cannot play together."""
 
     def __init__(self, what: str, sides: tuple[str, str] | None = None, note: str = "") -> None:
@@ -40,7 +40,7 @@ class Mismatch(Exception):
 class AgreedClass:
     code: int
     index: int  # in this build's schema
-    shape: Shape
+    shape: ClassLayout
     first_table: int
     layouts: list[Layout]
     calls: list[Signature]
@@ -55,11 +55,11 @@ class AgreedClass:
 @dataclass(frozen=True)
 class AgreedMessage:
     code: int
-    shape: MessageShape
-    fields: dict[str, Typed]
+    shape: MessageLayout
+    fields: dict[str, ResolvedDeclaration]
 
 
-class Agreement:
+class SharedSchema:
     def __init__(
         self, schema: Schema, description: str, largest_inline: int = LARGEST_INLINE
     ) -> None:
@@ -69,7 +69,7 @@ class Agreement:
             theirs = json.loads(description)
             shared = compare(ours, theirs)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            raise Mismatch("the other side's schema cannot be read") from None
+            raise SchemaMismatch("the other side's schema cannot be read") from None
         self._largest_inline = largest_inline
         self.classes: list[AgreedClass] = []
         self.tables: list[tuple[AgreedClass, Layout]] = []
@@ -84,7 +84,7 @@ class Agreement:
                 self.messages.append(AgreedMessage(len(self.messages), message, fields))
         self.by_message = {agreed.shape.cls: agreed for agreed in self.messages}
 
-    def _add_class(self, index: int, shape: Shape, names: set[str]) -> None:
+    def _add_class(self, index: int, shape: ClassLayout, names: set[str]) -> None:
         groups = _groups([[column.name for column in g.columns] for g in shape.groups], names)
         columns = [[shape.columns[name] for name in group] for group in groups]
         layouts = [Layout(each, self._largest_inline) for each in columns]
@@ -138,6 +138,6 @@ def _compare_class(name: str, ours: dict[str, Any], theirs: dict[str, Any]) -> s
 
 def _differs(
     what: str, ours: object, theirs: object, note: str = "", absent: str = "missing"
-) -> Mismatch:
+) -> SchemaMismatch:
     host, joiner = (absent if side is None else f"{side!r:.200}" for side in (ours, theirs))
-    return Mismatch(f"{what:.120}", (host, joiner), note)
+    return SchemaMismatch(f"{what:.120}", (host, joiner), note)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
-from replicast.nodes import events
 from replicast.nodes.announcer import check_handled
 from replicast.nodes.steward import Steward
-from replicast.schema.message import Message
-from replicast.schema.replica import Replica
+from replicast.objects import events
+from replicast.objects.message import Message
+from replicast.objects.replica import Replica
 
 _R = TypeVar("_R", bound=Replica)
 _E = TypeVar("_E", bound=events.Event | Message)

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from replicast.link import Cause
-from replicast.schema.message import Message
-from replicast.schema.replica import DespawnReason, Replica, SpawnReason
+from replicast.objects.message import Message
+from replicast.objects.replica import DespawnReason, Replica, SpawnReason
 
 if TYPE_CHECKING:
-    from replicast.nodes.player import Player
+    from replicast.objects.player import Player
 
 _R = TypeVar("_R", bound=Replica, covariant=True)
 

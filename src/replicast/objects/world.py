@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from replicast.replication.columns import Columns
-from replicast.schema.replica import Component, Replica
-from replicast.schema.shape import Shape
+from replicast.objects.class_layout import ClassLayout
+from replicast.objects.columns import Columns
+from replicast.objects.replica import Component, Replica
 
 if TYPE_CHECKING:
     from replicast.nodes.node import Node
-    from replicast.nodes.player import Player
+    from replicast.objects.player import Player
     from replicast.replication.bulk import Gathering
     from replicast.replication.home import Home
 
@@ -97,7 +97,7 @@ class World:
         return f"<World {self.name!r} with {len(self)} objects>"
 
 
-def _may_hold(shapes: list[Shape], cls: type[Any]) -> list[int]:
+def _may_hold(shapes: list[ClassLayout], cls: type[Any]) -> list[int]:
     """The stores that may hold instances of `cls`, which may be a node's own subclass or mixin."""
     if not issubclass(cls, Replica):
         return list(range(len(shapes)))

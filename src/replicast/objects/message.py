@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Never, dataclass_transform
 
 from replicast.schema.calls import SENDINGS, Sending
-from replicast.schema.declared import (
-    Declaring,
-    Typed,
+from replicast.schema.declarations import (
+    FieldCollector,
+    ResolvedDeclaration,
     default_of,
     positional_arguments,
     unknown_arguments,
@@ -19,7 +19,7 @@ from replicast.schema.fields import Options, field, require_among
 from replicast.schema.roles import EVERYONE, HOST, Role
 
 if TYPE_CHECKING:
-    from replicast.nodes.player import Player
+    from replicast.objects.player import Player
 
 _FOR_REPLICAS = (
     "local",
@@ -40,11 +40,11 @@ class MessageNet:
     """None for a message from a `Server`, and for one that was made on this node."""
 
 
-class MessageShape:
+class MessageLayout:
     def __init__(self, cls: type[Message], names: Mapping[str, Any]) -> None:
         self.cls = cls
         self.name = cls.__name__
-        self.fields: dict[str, Typed] = {}
+        self.fields: dict[str, ResolvedDeclaration] = {}
         for name, declared in cls.__declared__.items():
             for option in _FOR_REPLICAS:
                 if getattr(declared.options, option) != getattr(Options(), option):
@@ -66,7 +66,7 @@ class MessageShape:
 
 
 @dataclass_transform(kw_only_default=True, field_specifiers=(field,))
-class Message(metaclass=Declaring):
+class Message(metaclass=FieldCollector):
     """Annotated fields, checked like a replica's.
 
     Class options: `delivery` is "reliable" (once and in order), "unordered" (once) or "unreliable"
@@ -76,7 +76,7 @@ class Message(metaclass=Declaring):
     __slots__ = ("__dict__",)
     __delivery__: ClassVar[Sending] = "reliable"
     __by__: ClassVar[Role] = EVERYONE
-    __shape__: ClassVar[MessageShape | None]
+    __shape__: ClassVar[MessageLayout | None]
 
     def __init_subclass__(
         cls, *, delivery: Sending | None = None, by: Role | None = None, **others: Any
@@ -122,13 +122,13 @@ class Message(metaclass=Declaring):
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
-def message_shape_of(cls: type[Message], names: Mapping[str, Any] | None = None) -> MessageShape:
+def message_shape_of(cls: type[Message], names: Mapping[str, Any] | None = None) -> MessageLayout:
     if cls.__shape__ is None:
-        cls.__shape__ = MessageShape(cls, names or {})
+        cls.__shape__ = MessageLayout(cls, names or {})
     return cls.__shape__
 
 
-def received(shape: MessageShape, values: dict[str, Any], sender: Player | None) -> Message:
+def received(shape: MessageLayout, values: dict[str, Any], sender: Player | None) -> Message:
     """A message from values that arrived. The sender's build may lack fields with defaults."""
     message = shape.cls.__new__(shape.cls)
     for name, typed in shape.fields.items():

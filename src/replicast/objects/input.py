@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, overload
 
 from replicast.kernel.column import Column
+from replicast.objects.message import Message
 from replicast.schema.annotations import resolve
 from replicast.schema.errors import SchemaError
-from replicast.schema.message import Message
 
 _F = TypeVar("_F", bound=Callable[[Any, Any, float], None])
 _I = TypeVar("_I", bound="Input")
@@ -59,7 +59,7 @@ def predict(method: _F | None = None, /, *, share: bool = False) -> _F | Callabl
     return mark if method is None else mark(method)
 
 
-class Control:
+class PredictMethod:
     """A class's `predict` method, resolved."""
 
     def __init__(
@@ -86,7 +86,7 @@ class Control:
         return f"predicts from {self.takes.__name__}{', shared' if self.shared else ''}"
 
 
-def control_of(cls: type, names: Mapping[str, Any], columns: list[Column]) -> Control | None:
+def control_of(cls: type, names: Mapping[str, Any], columns: list[Column]) -> PredictMethod | None:
     """An override need not repeat the decorator."""
     marked = {
         name: base
@@ -98,4 +98,6 @@ def control_of(cls: type, names: Mapping[str, Any], columns: list[Column]) -> Co
         raise SchemaError(f"{cls.__name__} has more than one @rc.predict: {', '.join(marked)}")
     if columns and not marked:
         raise SchemaError(f"{columns[0].kind.label} is predicted, but no method has @rc.predict")
-    return next((Control(cls, home, name, names, columns) for name, home in marked.items()), None)
+    return next(
+        (PredictMethod(cls, home, name, names, columns) for name, home in marked.items()), None
+    )

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING
 
-from replicast.nodes.stats import PlayerStats
-from replicast.replication.world import World
+from replicast.objects.net import as_groups
+from replicast.objects.replica import Replica
+from replicast.objects.stats import PlayerStats
+from replicast.objects.world import World
 from replicast.schema.errors import AuthorityError
-from replicast.schema.net import as_groups
-from replicast.schema.replica import Replica
 from replicast.system import format_address
 from replicast.system.validation import setting
 

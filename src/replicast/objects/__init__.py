@@ -1,0 +1,1 @@
+"""What a game handles: replicas, messages, the schema, players, worlds and events."""
