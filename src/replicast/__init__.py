@@ -50,8 +50,8 @@ from replicast.schema.roles import AUTHORITY, EVERYONE, HOST, OWNER
 from replicast.schema.vectors import Quat, Vec2, Vec3
 from replicast.system import Conditions
 from replicast.system.invites import ANY_KEY
-from replicast.timeline.rewind import Past
-from replicast.timeline.screen import Smoothing
+from replicast.timeline.interpolation import Smoothing
+from replicast.timeline.lag_compensation import Past
 
 __version__ = "0.1.0"
 

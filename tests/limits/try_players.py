@@ -11,7 +11,7 @@ from replicast.replication import notes
 from replicast.replication.receiver import ENTRY_COST
 from replicast.replication.sender import frame_of
 from replicast.testing import Network
-from replicast.timeline.inputs import Command, InputLog
+from replicast.timeline.inputs import InputLog, NumberedInput
 
 MiB = 1 << 20
 
@@ -148,7 +148,7 @@ def test_input_numbers(sign, excess, dropped):
     game, log = Game(), InputLog(30)
     game.net.run(4)
     number = game.server.tick + sign * (90 + excess)
-    log.unapplied.append(Command(number, None, number, notes.Post(0, b"")))
+    log.unapplied.append(NumberedInput(number, None, number, notes.Post(0, b"")))
     game.client._steward.sender.post(log.note())
     game.client.update()
     game.server.update()

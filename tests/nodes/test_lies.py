@@ -12,7 +12,7 @@ from replicast.link import Channel
 from replicast.nodes import reception
 from replicast.nodes.greetings import Leg, Notice
 from replicast.replication import notes
-from replicast.replication.sender import Letter
+from replicast.replication.sender import QueuedNote
 from replicast.schema import records
 from replicast.schema.kinds.collections import Keyed
 from replicast.testing import Network
@@ -99,7 +99,7 @@ def voyage(net):
 
 def correct(session, tick, *states):
     note = notes.Correction(tick, 0, 0, states)
-    session.sender.letters.append(Letter(notes.pack_note(note), "unordered"))
+    session.sender.letters.append(QueuedNote(notes.pack_note(note), "unordered"))
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import replicast as rc
 from replicast.link import STATE
 from replicast.nodes.session import Session
 from replicast.replication import notes
-from replicast.replication.sender import MAX_NOTES_UPWARD, Letter
+from replicast.replication.sender import MAX_NOTES_UPWARD, QueuedNote
 from replicast.schema.roles import ALL_RIGHTS
 from replicast.testing import Network
 
@@ -200,7 +200,7 @@ def test_a_client_that_speaks_as_the_host_is_dropped(net, game, note):
 
 
 def test_an_unreadable_note_is_refused_and_not_raised(net, game):
-    game.modified.steward.sender.letters.append(Letter(b"\xff" * 9, "unordered"))
+    game.modified.steward.sender.letters.append(QueuedNote(b"\xff" * 9, "unordered"))
     settle(net)
     assert game.eve.reason.cause is rc.Cause.PROTOCOL and game.ada.ready
 
@@ -330,7 +330,7 @@ def test_senseless_notes_harm_nobody_else(caplog, seed):
         for _ in range(5):
             note = notes.pack_note(any_note(random, ids))
             eve._steward.sender.letters.append(
-                Letter(note, random.choice(["reliable", "unordered"]))
+                QueuedNote(note, random.choice(["reliable", "unordered"]))
             )
         net.run(1 / 30)
     eve.close()

@@ -7,7 +7,7 @@ from games import copy_of, join, record, serve, settle
 from replication.watching import TICK
 
 import replicast as rc
-from replicast.replication.home import Home
+from replicast.replication.world_state import WorldState
 
 
 class Crate(rc.Replica):
@@ -53,7 +53,7 @@ def test_a_client_asks_by_itself_for_an_object_whose_update_it_cannot_place(net,
     server, schema = serve(net, Crate)
     crates = [server.spawn(Crate()) for _ in range(20)]
     with monkeypatch.context() as bug:  # it forgets the states which differences are taken from
-        bug.setattr(Home, "set_tick_rate", forgetful)
+        bug.setattr(WorldState, "set_tick_rate", forgetful)
         client = join(net, schema)
     net.latency = 0.25
     net.run(2)

@@ -16,17 +16,17 @@ from replicast.nodes.outlook import Outlook
 from replicast.nodes.seats import Seats
 from replicast.nodes.steward import Steward
 from replicast.replication.backlog import SpawnBacklog
-from replicast.replication.home import Home
+from replicast.replication.blob_fields import BlobField
 from replicast.replication.references import References
 from replicast.replication.sender import Sender
-from replicast.replication.values import FieldValues
+from replicast.replication.world_state import WorldState
 from replicast.schema.tracked.sweep import Sweep
 from replicast.testing import Network
 from replicast.timeline.clock import Clock
 from replicast.timeline.inputs import InputQueue
-from replicast.timeline.rewind import TimeMachine
-from replicast.timeline.screen import Screen
-from replicast.timeline.stage import Stage
+from replicast.timeline.interpolation import Interpolation
+from replicast.timeline.lag_compensation import LagCompensator
+from replicast.timeline.movement import MovementRunner
 from replicast.timeline.transitions import Transitions
 from simulation.sabotage import Sabotage, require_caught
 
@@ -84,13 +84,13 @@ def ready_comes_twice(real, follower):
     real(follower)
 
 
-@breaks("whole ticks", FieldValues, "seal", "spawn", "recycle")
+@breaks("whole ticks", BlobField, "seal", "spawn", "recycle")
 def an_edit_after_the_despawn_is_sent(real, values, row):
     if not values.kind.polled:
         real(values, row)
 
 
-@breaks("no going back", FieldValues, "receive", "write")
+@breaks("no going back", BlobField, "receive", "write")
 def half_of_an_update_is_applied(real, values, row, parsed, old):
     if values.name != "echo":
         real(values, row, parsed, old)
@@ -127,7 +127,7 @@ def the_right_to_despawn_is_not_checked(real, customs, note):
         customs._host.despawn(entity, rc.DespawnReason.DESTROYED)
 
 
-@breaks("secrecy", Home, "make_table", "write")
+@breaks("secrecy", WorldState, "make_table", "write")
 def a_secret_is_sent(real, home, group):
     table = real(home, group)
     table.owner_only = False
@@ -139,7 +139,7 @@ def a_hidden_object_is_sent(real, outlook, entity, shown):
     real(outlook, entity, shown or None)
 
 
-@breaks("secrecy", Home, "retire", "recycle")
+@breaks("secrecy", WorldState, "retire", "recycle")
 def a_secret_written_after_the_despawn_is_sent(real, home, entity, fate):
     if "secret" in entity.shape.columns and home.steward.hosting:
         entity.body.secret = home.steward.node.machine.game.stamp(None)
@@ -180,18 +180,18 @@ def time_runs_back_between_packets(real, clock, now, rtt, loss):
     return elapsed
 
 
-@breaks("smoothing", Screen, "draw", "press_keys")
+@breaks("smoothing", Interpolation, "draw", "press_keys")
 def extrapolation_runs_far_ahead(real, screen, smoothing):
     for smoother in screen.playout.smoothers.values():
         smoother.draw(screen.clock.drawn + 50, screen.clock.heard, 1000, 1000)
 
 
-@breaks("prediction", Stage, "step", "press_keys", "upset_racer")
+@breaks("prediction", MovementRunner, "step", "press_keys", "upset_racer")
 def a_replay_passes_for_a_first_run(real, stage, actors, input, replaying):
     real(stage, actors, input, False)
 
 
-@breaks("rewinding", TimeMachine, "at", "press_keys")
+@breaks("rewinding", LagCompensator, "at", "press_keys")
 def a_rewind_is_a_tick_short(real, machine, tick, player_id):
     return real(machine, tick + 1, player_id)
 

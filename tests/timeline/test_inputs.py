@@ -23,7 +23,7 @@ from timeline.flying import (
 import replicast as rc
 from replicast.kernel.bits import BitWriter
 from replicast.replication import notes
-from replicast.replication.sender import Letter
+from replicast.replication.sender import QueuedNote
 from replicast.testing import Network
 
 
@@ -256,7 +256,7 @@ class Forger:
         self.post(notes.Inputs(newest, out.take()))
 
     def post(self, note):
-        self.client._steward.sender.letters.append(Letter(notes.pack_note(note), "unreliable"))
+        self.client._steward.sender.letters.append(QueuedNote(notes.pack_note(note), "unreliable"))
 
 
 def test_a_flood_of_inputs_moves_no_faster_and_is_counted():

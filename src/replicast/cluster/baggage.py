@@ -25,7 +25,7 @@ from replicast.objects import events
 from replicast.objects.negotiation import SchemaMismatch
 from replicast.objects.player import Account
 from replicast.objects.replica import DespawnReason, SpawnReason
-from replicast.replication.images import Image, image_of, imprint
+from replicast.storage.snapshots import ObjectSnapshot, image_of, imprint
 
 if TYPE_CHECKING:
     from replicast.cluster.zone import Zone
@@ -157,7 +157,7 @@ class Baggage:
                 self._zone._doorway.refuse(traveller.route, refusal)
         return guests
 
-    def _fits(self, image: Image) -> bool:
+    def _fits(self, image: ObjectSnapshot) -> bool:
         parent = extras.parent_in(image.extra)
         return not parent or parent in self._home.entities
 
@@ -177,7 +177,9 @@ class Baggage:
         self._zone._people.appeared(entity)
         return entity
 
-    def _take(self, image: Image, parcel: Parcel, intact: bool, origin: str | None) -> Entity:
+    def _take(
+        self, image: ObjectSnapshot, parcel: Parcel, intact: bool, origin: str | None
+    ) -> Entity:
         """An object that is here already, as a ghost or from `setup`, stays the same object."""
         zone, host = self._zone, self._host
         entity = self._home.entities.get(image.id)
@@ -199,7 +201,7 @@ class Baggage:
         self._home.scene.touched.append(entity)
         return entity
 
-    def _tie(self, found: list[tuple[Entity, Image]]) -> None:
+    def _tie(self, found: list[tuple[Entity, ObjectSnapshot]]) -> None:
         ties: dict[int, list[Entity]] = {}
         for entity, image in found:
             if image.tie:

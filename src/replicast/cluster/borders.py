@@ -12,7 +12,7 @@ from replicast.cluster.baggage import Party, party_of
 from replicast.cluster.host import is_ghost
 from replicast.cluster.tiles import Place
 from replicast.kernel.entity import Entity, Store
-from replicast.replication.home import position_of, store_of
+from replicast.replication.world_state import position_of, store_of
 
 if TYPE_CHECKING:
     from replicast.cluster.zone import Zone

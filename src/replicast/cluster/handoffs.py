@@ -33,7 +33,7 @@ from replicast.nodes.calling import Respond
 from replicast.nodes.guest import Guest
 from replicast.nodes.seats import LOCAL
 from replicast.objects import events
-from replicast.replication.home import store_of
+from replicast.replication.world_state import store_of
 
 if TYPE_CHECKING:
     from replicast.cluster.zone import Zone

@@ -17,8 +17,8 @@ from replicast.nodes.steward import FATES
 from replicast.objects.player import Player
 from replicast.objects.replica import DespawnReason
 from replicast.replication import notes
-from replicast.replication.images import unpack_groups
-from replicast.replication.receiver import Entry, Receiver
+from replicast.replication.receiver import Receiver, SpawnRecord
+from replicast.storage.snapshots import unpack_groups
 
 if TYPE_CHECKING:
     from replicast.cluster.neighbour import Neighbour
@@ -123,7 +123,7 @@ class Haunting:
         self._download = True
         self.receiver.reset()
 
-    def enter(self, entry: Entry) -> Entity | None:
+    def enter(self, entry: SpawnRecord) -> Entity | None:
         ghosts, entity = self._ghosts, self._home.entities.get(entry.id)
         self._leaving.pop(entry.id, None)
         if entry.owner in self._host.roster.guests:
@@ -138,7 +138,7 @@ class Haunting:
             self._renewed[entity] = None
         return entity
 
-    def _make(self, entry: Entry) -> Entity | None:
+    def _make(self, entry: SpawnRecord) -> Entity | None:
         parent_id = extras.parent_in(entry.extra)
         parent = self._home.entities.get(parent_id)
         if parent_id and (parent is None or not is_ghost(parent)):

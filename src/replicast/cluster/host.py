@@ -20,8 +20,8 @@ from replicast.objects.message import Message
 from replicast.objects.player import Player
 from replicast.objects.replica import Component, DespawnReason, Replica
 from replicast.objects.world import World
-from replicast.replication.home import Home
 from replicast.replication.sender import Sender
+from replicast.replication.world_state import WorldState
 from replicast.schema.calls import Signature
 from replicast.schema.errors import AuthorityError
 from replicast.schema.roles import EVERYONE
@@ -58,7 +58,7 @@ class ZoneWorld(World):
         )
 
 
-class ZoneHome(Home):
+class ZoneHome(WorldState):
     world: ZoneWorld
 
     def refusal_to_write(self, entity: Entity, name: str) -> AuthorityError:
@@ -84,11 +84,13 @@ class ZoneHost(Host):
 
     # Each time that `setup` runs, the objects that it spawns get the ids that they first had.
 
-    def spawn(self, obj: Replica, home: Home, owner: Guest | None, key: str | None = None) -> None:
+    def spawn(
+        self, obj: Replica, home: WorldState, owner: Guest | None, key: str | None = None
+    ) -> None:
         self._key = key
         super().spawn(obj, home, owner, key)
 
-    def install(self, entity: Entity, home: Home, index: int, former_id: int = 0) -> None:
+    def install(self, entity: Entity, home: WorldState, index: int, former_id: int = 0) -> None:
         if self.founders is not None:
             key, self._key = self._key, None
             entity.id = self.founders.id_for(entity, home.shapes[index], key)
@@ -146,7 +148,7 @@ class ZoneHost(Host):
 
     # The rest of the cluster
 
-    def senders_in(self, home: Home) -> list[Sender]:
+    def senders_in(self, home: WorldState) -> list[Sender]:
         return [*super().senders_in(home), *self.zone._neighbours.senders()]
 
     def committed(self, now: float) -> None:

@@ -31,7 +31,7 @@ from replicast.cluster.bus import (
     insist,
     pause,
 )
-from replicast.replication.sections import join
+from replicast.storage.framing import join
 from replicast.system import NetworkBackend
 
 MAGIC: Final = b"RCZ"

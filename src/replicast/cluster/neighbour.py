@@ -27,10 +27,10 @@ from replicast.objects.message import Message
 from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Player
 from replicast.replication import notes
-from replicast.replication.images import pack_groups
 from replicast.replication.receiver import MOST_PLAYERS
-from replicast.replication.sender import Letter, Sender, routes_for
+from replicast.replication.sender import QueuedNote, Sender, routes_for
 from replicast.schema.calls import Signature
+from replicast.storage.snapshots import pack_groups
 
 if TYPE_CHECKING:
     from replicast.cluster.zone import Zone
@@ -53,7 +53,9 @@ class Neighbour(Trunk):
         self.used_at = zone._network.now
         self._host = zone._steward
         self._clerk = Sender(self._host.docket)  # writes calls, and is known as their asker
-        self._held: deque[tuple[int, Letter]] = deque()  # each behind the handoff of that number
+        self._held: deque[tuple[int, QueuedNote]] = (
+            deque()
+        )  # each behind the handoff of that number
         self._held_bytes = 0
 
     def _began(self, tunnel: Tunnel, agreement: SharedSchema) -> None:
@@ -98,7 +100,7 @@ class Neighbour(Trunk):
                     each.player.name if each.player else "",
                 )
                 self.session.sender.letters.append(
-                    Letter(enveloped(traits), about=each, patient=True)
+                    QueuedNote(enveloped(traits), about=each, patient=True)
                 )
 
     def resend(self, entity: Entity) -> None:
@@ -121,7 +123,7 @@ class Neighbour(Trunk):
         if self.tunnel is not None:
             self._host.calls.send([self._clerk], ghost, signature, arguments, caller, respond)
             for letter in self._take_drafts():
-                self._hold(Letter(letter.note, letter.delivery))
+                self._hold(QueuedNote(letter.note, letter.delivery))
         elif respond is not None:
             respond(None, f"{signature.label} cannot reach the zone {self.name!r}")
 
@@ -136,21 +138,23 @@ class Neighbour(Trunk):
     def forward(self, message: Message, player: Player, hops: int) -> None:
         packed = None if self.tunnel is None else pack_message(message, self.agreement)
         if packed is not None and hops < MAX_HOPS:
-            self._hold(Letter(enveloped(Forward(player.id, packed[0], hops)), message.__delivery__))
+            self._hold(
+                QueuedNote(enveloped(Forward(player.id, packed[0], hops)), message.__delivery__)
+            )
 
     def tell(self, contents: tuple[Any, ...]) -> None:
         """Reliably, and without waiting for a tick or taking that tick's letters along."""
         if self.tunnel is not None:
             sender, self.used_at = self.session.sender, self._zone._network.now
-            waiting, sender.letters = sender.letters, [Letter(enveloped(contents))]
+            waiting, sender.letters = sender.letters, [QueuedNote(enveloped(contents))]
             self.session.send_letters(self._zone.tick)
             sender.letters = waiting
 
-    def _take_drafts(self) -> list[Letter]:
+    def _take_drafts(self) -> list[QueuedNote]:
         drafts, self._clerk.letters = self._clerk.letters, []
         return drafts
 
-    def _hold(self, letter: Letter) -> None:
+    def _hold(self, letter: QueuedNote) -> None:
         """What it is about may be on its way there, and must not be overtaken."""
         self.used_at = self._zone._network.now
         if len(self._held) < MAX_HELD and self._held_bytes < MAX_HELD_BYTES:

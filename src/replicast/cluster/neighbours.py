@@ -12,7 +12,7 @@ from replicast.nodes.post import pack_message
 from replicast.objects.message import Message
 from replicast.objects.player import Player
 from replicast.replication import notes
-from replicast.replication.sender import Letter, Sender
+from replicast.replication.sender import QueuedNote, Sender
 from replicast.schema.calls import Signature
 
 if TYPE_CHECKING:
@@ -93,4 +93,6 @@ class Neighbours:
         for neighbour in self.all.values():
             if neighbour.holds(entity) and (packed := pack_message(message, neighbour.agreement)):
                 note = notes.pack_note(notes.Farewell(entity.id, packed[0]))
-                neighbour.session.sender.letters.append(Letter(note, "reliable", packed[1], entity))
+                neighbour.session.sender.letters.append(
+                    QueuedNote(note, "reliable", packed[1], entity)
+                )

@@ -19,9 +19,9 @@ from replicast.link import Channel
 from replicast.nodes.session import SavedSession
 from replicast.objects.player import Account
 from replicast.objects.requests import checked_account
-from replicast.replication.images import Image, pack_images, unpack_images
-from replicast.replication.sections import join, split
 from replicast.schema.records import TaggedUnion, pack, unpack
+from replicast.storage.framing import join, split
+from replicast.storage.snapshots import ObjectSnapshot, pack_images, unpack_images
 
 MOST_COUNTED: Final = 1 << 52  # no true count of ticks, epochs, messages or bytes comes near it
 
@@ -93,7 +93,7 @@ class Parcel:
     """Objects, exactly, with the players who own them."""
 
     tick: int = 0
-    images: dict[int, Image] = field(default_factory=dict)
+    images: dict[int, ObjectSnapshot] = field(default_factory=dict)
     travellers: dict[int, Traveller] = field(default_factory=dict)
     owners: dict[int, str] = field(default_factory=dict)  # the names of all of them
     shared: set[int] = field(default_factory=set)  # the objects that every zone holds

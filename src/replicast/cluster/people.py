@@ -19,9 +19,9 @@ from replicast.nodes.guest import Guest, Identity
 from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Account, Player
 from replicast.replication import notes
-from replicast.replication.home import store_of
-from replicast.replication.images import pack_groups, unpack_groups
+from replicast.replication.world_state import store_of
 from replicast.schema.kinds.composites import SERIAL_BITS
+from replicast.storage.snapshots import pack_groups, unpack_groups
 from replicast.system import parse_address
 
 if TYPE_CHECKING:

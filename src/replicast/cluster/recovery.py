@@ -17,7 +17,7 @@ from replicast.cluster.stamps import unstamped
 from replicast.kernel.bits import Malformed
 from replicast.nodes.extras import parent_in
 from replicast.objects.schema import Schema
-from replicast.replication.sections import split
+from replicast.storage.framing import split
 
 log = logging.getLogger(__name__)
 

@@ -15,14 +15,14 @@ from replicast.nodes import extras
 from replicast.nodes.greetings import ClientHello, unpack_greeting
 from replicast.nodes.outlook import MAX_VIEWPOINTS
 from replicast.objects.player import LEAST_BUDGET
-from replicast.replication.home import Home
-from replicast.replication.images import Image, check_fields, unpack_groups
 from replicast.replication.receiver import MOST_PLAYERS
+from replicast.replication.world_state import WorldState
+from replicast.storage.snapshots import ObjectSnapshot, check_fields, unpack_groups
 
 FARTHEST: Final = 1e150
 
 
-def screen(parcel: Parcel, home: Home) -> None:
+def screen(parcel: Parcel, home: WorldState) -> None:
     """Raises Malformed, and changes nothing."""
     _require(0 <= parcel.tick < MOST_COUNTED, "its tick is out of range")
     indices = {shape.name: index for index, shape in enumerate(home.shapes)}
@@ -33,7 +33,7 @@ def screen(parcel: Parcel, home: Home) -> None:
         _screen_traveller(traveller)
 
 
-def _screen_image(image: Image, parcel: Parcel, home: Home, index: int) -> None:
+def _screen_image(image: ObjectSnapshot, parcel: Parcel, home: WorldState, index: int) -> None:
     shape, parent = home.shapes[index], extras.parent_in(image.extra)
     _require(image.id > 0 and image.epoch < MOST_COUNTED, "an id or an epoch is out of range")
     _require(bool(parent) == shape.is_component, "only a component is part of an object")

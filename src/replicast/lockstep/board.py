@@ -17,8 +17,8 @@ from replicast.lockstep.checkpoint import IDENTITY, Blobs, Rows, Sheet
 from replicast.objects.class_layout import FieldGroup
 from replicast.objects.schema import Schema
 from replicast.objects.world import World
-from replicast.replication.home import Home, Steward, store_of
-from replicast.replication.values import FieldValues
+from replicast.replication.blob_fields import BlobField
+from replicast.replication.world_state import WorldOwner, WorldState, store_of
 from replicast.schema.errors import AuthorityError
 from replicast.schema.kinds.base import Id
 from replicast.schema.roles import ALL_RIGHTS
@@ -34,15 +34,15 @@ class _World(World):
         return list(self.node.players)
 
 
-class Board(Home):
-    def __init__(self, schema: Schema, steward: Steward, players: Callable[[int], Any]) -> None:
+class Board(WorldState):
+    def __init__(self, schema: Schema, steward: WorldOwner, players: Callable[[int], Any]) -> None:
         super().__init__(schema, "match", steward, 1)
         self.world = _World(self)
         self.origins: dict[int, Entity] = {}
         self._players = players
         self._identities = [bytearray() for _ in self.stores]
         self._rows: list[Rows | None] = [() for _ in self.stores]  # None once out of date
-        self._blobs: dict[FieldValues, Blobs] = {}  # as last saved, where nothing has changed
+        self._blobs: dict[BlobField, Blobs] = {}  # as last saved, where nothing has changed
         self.set_writable(False)
         for field in self._all_fields:
             field.limited = False  # nobody sends them
@@ -127,7 +127,7 @@ class Board(Home):
             tuple([self._blobs_of(field, count) for field in self.fields[store.index]]),
         )
 
-    def _blobs_of(self, field: FieldValues, count: int) -> Blobs:
+    def _blobs_of(self, field: BlobField, count: int) -> Blobs:
         if field not in self._blobs:
             self._blobs[field] = tuple(field.packed[:count])
         return self._blobs[field]
@@ -213,7 +213,7 @@ class Board(Home):
         for table, cells in zip(store.tables, sheet.cells, strict=True):
             _memory(table)[: len(cells)] = cells
 
-    def _put(self, field: FieldValues, row: int, data: bytes) -> None:
+    def _put(self, field: BlobField, row: int, data: bytes) -> None:
         """A collection takes its contents in place, since the game may have it in hand."""
         value = field.kind.unpack(data)
         if field.kind.has_references and value is not None:

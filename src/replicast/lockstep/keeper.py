@@ -20,7 +20,7 @@ from replicast.objects.player import Player
 from replicast.objects.replica import Component, DespawnReason, Replica, SpawnReason
 from replicast.objects.respawn import renew
 from replicast.objects.schema import Schema
-from replicast.replication.home import store_of
+from replicast.replication.world_state import store_of
 from replicast.schema.calls import Signature
 from replicast.schema.errors import AuthorityError, CallError, SchemaError
 from replicast.schema.tracked.sets import SORTING

@@ -10,8 +10,8 @@ from replicast.kernel.bits import Malformed
 from replicast.lockstep.checkpoint import IDENTITY, Sheet, State
 from replicast.objects.class_layout import ClassLayout
 from replicast.objects.schema import Schema
-from replicast.replication.images import value_in
 from replicast.schema.kinds.base import Id
+from replicast.storage.snapshots import value_in
 
 ABSENT: Final = "absent"
 

@@ -23,8 +23,8 @@ from replicast.nodes.greetings import ClientHello
 from replicast.nodes.steward import FATES
 from replicast.objects import events
 from replicast.objects.negotiation import SharedSchema
-from replicast.replication.home import store_of
-from replicast.replication.sender import Letter
+from replicast.replication.sender import QueuedNote
+from replicast.replication.world_state import store_of
 from replicast.schema.kinds.composites import LAST_SERIAL, SERIAL_BITS
 
 FROM_ANYONE: Final = (words.Ceased, words.Remains, words.Linked)  # meant for us as a former host
@@ -51,7 +51,7 @@ class Allegiance:
         where, key = self._mesh.circle.whereabouts(self._liege), self._liege.key.hex()
         return Refusal(Cause.NOT_HOST, HOST_IS_AT + where + WITH_KEY + key)
 
-    def carry(self, member: Member, letter: Letter) -> bool:
+    def carry(self, member: Member, letter: QueuedNote) -> bool:
         if member is not self._liege:
             return self._mesh.mail.post(member, letter)
         if not self.traffic.ceased:

@@ -15,8 +15,8 @@ from replicast.nodes.guest import Guest
 from replicast.nodes.host import Host
 from replicast.nodes.outlook import MAX_VIEWPOINTS
 from replicast.objects.player import LEAST_BUDGET
-from replicast.replication.home import store_of
-from replicast.replication.images import pack_groups, unpack_groups
+from replicast.replication.world_state import store_of
+from replicast.storage.snapshots import pack_groups, unpack_groups
 
 NO_PROSPECT = Prospect(None, b"", 0.0)
 _PLAIN = Terms(b"", 0, 1.0, ())

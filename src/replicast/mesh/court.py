@@ -16,7 +16,7 @@ from replicast.mesh.mesh import Mesh
 from replicast.mesh.permits import Permits
 from replicast.nodes.guest import Guest, Identity
 from replicast.nodes.rounds import Rounds
-from replicast.timeline.rewind import NOBODY
+from replicast.timeline.lag_compensation import NOBODY
 
 SETTLING: Final = 1.0  # seconds between words that let the peers forget old despawns
 

@@ -15,7 +15,7 @@ from replicast.mesh.estate import Inventory, draw_up
 from replicast.mesh.mesh import Mesh
 from replicast.mesh.permits import written_straight
 from replicast.nodes.guest import Guest
-from replicast.replication.images import imprint
+from replicast.storage.snapshots import imprint
 
 RECALL_PATIENCE: Final = 3.0  # seconds that a departure waits for what the others hold
 

@@ -17,7 +17,7 @@ from replicast.nodes.greetings import ClientHello, pack_greeting
 from replicast.nodes.reception import PEER_TICKET
 from replicast.objects.negotiation import SchemaMismatch, SharedSchema
 from replicast.objects.player import Player
-from replicast.replication.sender import Letter
+from replicast.replication.sender import QueuedNote
 from replicast.system import Address
 from replicast.transport.addresses import AddressError
 
@@ -61,7 +61,7 @@ class Entrance:
             return Refusal(Cause.REFUSED, f"this peer was told to join itself; {advice}")
         return Refusal(Cause.NOT_HOST, "that peer has not joined a game yet")
 
-    def carry(self, member: Member, letter: Letter) -> bool:
+    def carry(self, member: Member, letter: QueuedNote) -> bool:
         return False
 
     def send(self, now: float, due: int) -> None:

@@ -16,10 +16,10 @@ from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
 from replicast.mesh.words import Estate
 from replicast.objects.class_layout import ClassLayout
-from replicast.replication.home import delegable
-from replicast.replication.images import Image, image_of, pack_images, unpack_images
 from replicast.replication.receiver import Receiver
+from replicast.replication.world_state import delegable
 from replicast.schema.roles import EVERYONE, HOST_RIGHT
+from replicast.storage.snapshots import ObjectSnapshot, image_of, pack_images, unpack_images
 
 FROM_OWNER: Final = 1 << 48  # added to a stamp that is in the owner's ticks
 HEARSAY: Final = 1  # the stamp of a value that is out of view, or was computed for this viewer
@@ -47,7 +47,7 @@ def draw_up(entities: Iterable[Entity], stamp: Stamp) -> Estate:
     return Estate(tuple(pieces), tuple(stamps), tuple(terms))
 
 
-def _images_in(estate: Estate) -> list[Image]:
+def _images_in(estate: Estate) -> list[ObjectSnapshot]:
     images = unpack_images(b"".join(estate.images))
     if not len(images) == len(estate.stamps) == len(estate.terms):
         raise Malformed("an estate's parts do not match")
@@ -58,7 +58,7 @@ def _images_in(estate: Estate) -> list[Image]:
 class Newest:
     """One object, put together from all who hold it."""
 
-    image: Image  # whoever has the latest word on its owner
+    image: ObjectSnapshot  # whoever has the latest word on its owner
     terms: bytes
     rank: tuple[int, int]
     holders: dict[int, int] = field(default_factory=dict)  # the epoch that each has it in

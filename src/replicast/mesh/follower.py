@@ -10,8 +10,8 @@ from replicast.nodes.follower import REASONS, Follower
 from replicast.nodes.post import unpack_message
 from replicast.objects.replica import SpawnReason
 from replicast.replication import notes
-from replicast.replication.home import delegable
-from replicast.replication.receiver import Entry
+from replicast.replication.receiver import SpawnRecord
+from replicast.replication.world_state import delegable
 
 if TYPE_CHECKING:
     from replicast.mesh.mesh import Mesh
@@ -24,7 +24,7 @@ class MeshFollower(Follower):
         self._mesh = mesh
         self._again = False  # whether the object in hand is one that we have, under the same epoch
 
-    def enter(self, entry: Entry) -> Entity | None:
+    def enter(self, entry: SpawnRecord) -> Entity | None:
         held = self._home.entities.get(entry.id)
         self._again = held is not None and not held.kept and held.epoch == entry.epoch
         entity = super().enter(entry)

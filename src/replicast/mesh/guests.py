@@ -20,9 +20,9 @@ from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Account, Player
 from replicast.objects.replica import Replica
 from replicast.replication import notes
-from replicast.replication.home import Home
-from replicast.replication.receiver import Entry
-from replicast.replication.sender import Letter, Sender
+from replicast.replication.receiver import SpawnRecord
+from replicast.replication.sender import QueuedNote, Sender
+from replicast.replication.world_state import WorldState
 from replicast.schema.calls import Reply
 from replicast.schema.kinds.composites import SERIAL_BITS
 from replicast.timeline.inputs import SUBTICKS, InputLog
@@ -38,7 +38,7 @@ class MeshCustoms(Customs):
         self._guest.last_made = max(self._guest.last_made, last_made)
         self._expected = {id for id in proposed if id >> SERIAL_BITS == self._guest.player.id}
 
-    def enter(self, entry: Entry) -> Entity | None:
+    def enter(self, entry: SpawnRecord) -> Entity | None:
         if entry.id in self._expected:
             self._expected.remove(entry.id)
             return self._make(entry)
@@ -61,7 +61,7 @@ class MeshCustoms(Customs):
             return
         named = list(filter(None, map(self._guest.home.entities.get, note.targets)))
         echo = notes.pack_note(notes.Barrier(note.number, ()))
-        self._guest.session.sender.letters.append(Letter(echo, "reliable", named))
+        self._guest.session.sender.letters.append(QueuedNote(echo, "reliable", named))
 
 
 def hello_of(player: Player, token: str) -> ClientHello:
@@ -109,7 +109,7 @@ class Resident(MeshGuest):
         self.shown = 0.0  # the tick that the player was last looking at
         self._log = InputLog(self.limits.tick_rate)
 
-    def writes_in(self, home: Home) -> bool:
+    def writes_in(self, home: WorldState) -> bool:
         return False
 
     def sees(self, entity: Entity) -> bool:

@@ -14,8 +14,8 @@ from replicast.kernel.bits import Malformed
 from replicast.nodes.conveyor import PART_STEPS
 from replicast.nodes.guest import MAX_UPWARD
 from replicast.objects.negotiation import SharedSchema
-from replicast.replication.home import Home
 from replicast.replication.receiver import ENTRY_COST, Listener
+from replicast.replication.world_state import WorldState
 from replicast.timeline.playout import ASIDE, FRAME, STATE, Playout
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class Instalments(Playout):
     """It is also its session's chore."""
 
     def __init__(
-        self, home: Home, agreement: SharedSchema, line: Sideline, is_late: Callable[[], bool]
+        self, home: WorldState, agreement: SharedSchema, line: Sideline, is_late: Callable[[], bool]
     ) -> None:
         super().__init__(home, agreement, line, line.note, line.note)
         self.scout.most_note_bytes = line.most_note_bytes

@@ -27,7 +27,7 @@ from replicast.objects.message import Message, message_shape_of
 from replicast.objects.player import Player
 from replicast.replication import notes
 from replicast.replication.receiver import ENTRY_COST
-from replicast.replication.sender import Letter
+from replicast.replication.sender import QueuedNote
 from replicast.schema.kinds.base import MAX_WEIGHT
 from replicast.schema.roles import HOST
 
@@ -39,7 +39,7 @@ MAX_HELD: Final = MAX_UPWARD  # bytes that wait, each way, for one peer
 
 @dataclass
 class _Box:
-    outgoing: deque[Letter] = field(default_factory=deque)
+    outgoing: deque[QueuedNote] = field(default_factory=deque)
     incoming: deque[bytes] = field(default_factory=deque)
     held_out: int = 0
     held_in: int = 0
@@ -79,13 +79,13 @@ class Mail:
                 raise ValueError(f"{player!r} is not a player of this peer; {advice}")
         return players
 
-    def send(self, member: Member, letter: Letter) -> None:
+    def send(self, member: Member, letter: QueuedNote) -> None:
         box = self._box(member)
         if proposed := [entity for entity in letter.named if entity.proposed and entity.alive]:
             # A barrier that names them keeps a congested line from putting them off, either way.
             barrier = notes.Barrier(next(self._numbers), tuple(entity.id for entity in proposed))
             self._mesh.visitor.sender.letters.append(
-                Letter(notes.pack_note(barrier), named=proposed)
+                QueuedNote(notes.pack_note(barrier), named=proposed)
             )
         box.outgoing.append(letter)
         box.held_out += len(letter.note) + ENTRY_COST
@@ -102,7 +102,7 @@ class Mail:
             box.outgoing.popleft()
             box.held_out -= len(letter.note) + ENTRY_COST
 
-    def post(self, member: Member, letter: Letter) -> bool:
+    def post(self, member: Member, letter: QueuedNote) -> bool:
         """Send a letter straight to a peer, unless it names what the host has yet to accept."""
         if any(entity.proposed and entity.alive for entity in letter.named):
             return False

@@ -28,7 +28,7 @@ from replicast.objects import events
 from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Player
 from replicast.objects.schema import Schema
-from replicast.replication.sender import Letter
+from replicast.replication.sender import QueuedNote
 from replicast.system import NetworkBackend, Socket
 from replicast.transport.addresses import AddressError
 
@@ -50,7 +50,7 @@ class Role(Protocol):
 
     def hear(self, member: Member, word: Any) -> None: ...
 
-    def carry(self, member: Member, letter: Letter) -> bool:
+    def carry(self, member: Member, letter: QueuedNote) -> bool:
         """Send a game's message on its way, unless it has to wait."""
 
     def receive(self, now: float) -> None: ...

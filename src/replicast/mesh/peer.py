@@ -34,7 +34,7 @@ from replicast.schema.roles import HOST
 from replicast.system import Conditions, NetworkBackend, format_address, parse_address
 from replicast.system.invites import ANY_KEY, AnyKey
 from replicast.system.validation import setting
-from replicast.timeline.rewind import Past
+from replicast.timeline.lag_compensation import Past
 
 DEFAULT_ADDRESS: Final = "127.0.0.1:7777"
 

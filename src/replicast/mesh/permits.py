@@ -10,7 +10,7 @@ from replicast.mesh import words
 from replicast.mesh.circle import Member
 from replicast.nodes.guest import Guest
 from replicast.nodes.steward import family
-from replicast.replication.home import store_of
+from replicast.replication.world_state import store_of
 
 
 def written_straight(owner: Guest) -> list[Entity]:

@@ -19,7 +19,7 @@ from replicast.nodes.guest import WORK_PER_UPDATE, Identity
 from replicast.nodes.roster import Roster
 from replicast.objects import events
 from replicast.objects.negotiation import SharedSchema
-from replicast.replication.sender import Letter
+from replicast.replication.sender import QueuedNote
 
 
 class Reign:
@@ -71,7 +71,7 @@ class Reign:
             case _:
                 self._mesh.refuse(member, f"only the host sends {type(word).__name__}")
 
-    def carry(self, member: Member, letter: Letter) -> bool:
+    def carry(self, member: Member, letter: QueuedNote) -> bool:
         if member in self.court.guests:
             self.court.guests[member].session.sender.letters.append(letter)
         return True

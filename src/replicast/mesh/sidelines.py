@@ -25,17 +25,17 @@ from replicast.nodes.customs import NOTE_WEIGHT
 from replicast.nodes.guest import MAX_UPWARD, TICK_SHARE, TRAILING_BEATS, WORK_PER_UPDATE
 from replicast.nodes.session import Session
 from replicast.replication import notes
-from replicast.replication.home import delegable, store_of
-from replicast.replication.receiver import Entry, Holding
+from replicast.replication.receiver import ReceivedObject, SpawnRecord
 from replicast.replication.sender import MAX_NOTE_BYTES_UPWARD, MAX_NOTES_UPWARD, Sender, routes_for
-from replicast.timeline.playout import Presenter
-from replicast.timeline.screen import Screen
+from replicast.replication.world_state import delegable, store_of
+from replicast.timeline.interpolation import Interpolation
+from replicast.timeline.playout import DelayedReceiver
 
 if TYPE_CHECKING:
     from replicast.mesh.mesh import Mesh
 
 
-class Sideline(Presenter):
+class Sideline(DelayedReceiver):
     """Both directions. As a receiver, it is its own rights and its own listener."""
 
     playout: Instalments
@@ -45,7 +45,7 @@ class Sideline(Presenter):
         self.most_note_bytes, self.most_note_weight = MAX_NOTE_BYTES_UPWARD, NOTE_WEIGHT
         self.from_player = True
         playout = Instalments(mesh.home, member.agreement, self, self._is_late)
-        self.screen = Screen(playout, member.agreement, self, mesh.constitution.tick_rate)
+        self.screen = Interpolation(playout, member.agreement, self, mesh.constitution.tick_rate)
         lane = member.trunk.open(lanes.SIDELINE)
         self.session = Session(lane.channels, Sender(mesh.visitor.docket), MAX_UPWARD)
         self.session.attach(lane)
@@ -162,7 +162,7 @@ class Sideline(Presenter):
         if entity is not holding.entity:
             self._bind_rows(holding, entity)
 
-    def _bind_rows(self, holding: Holding, entity: Entity | None) -> None:
+    def _bind_rows(self, holding: ReceivedObject, entity: Entity | None) -> None:
         holding.entity = entity
         for code, alias in holding.aliases.items():
             self.row_added(holding.id, code, alias, entity)
@@ -171,7 +171,7 @@ class Sideline(Presenter):
             else:
                 self.intake(code).bind_late(alias, entity)
 
-    def _may_write(self, entity: Entity, holding: Holding) -> bool:
+    def _may_write(self, entity: Entity, holding: ReceivedObject) -> bool:
         if self._void or self._home.steward.hosting or entity.kept or entity.id in self._doubted:
             return False
         if entity.owner != self._member.id or entity.epoch != self._epochs[entity.id]:
@@ -191,14 +191,14 @@ class Sideline(Presenter):
         intake.kept = {}
         return intake
 
-    def _drop_row(self, holding: Holding, code: int) -> None:
+    def _drop_row(self, holding: ReceivedObject, code: int) -> None:
         if holding.entity is not None and holding.entity.alive:
             intake = self.intake(code)
             tick = intake.newest(holding.aliases[code])
             self._mesh.ledger.close_row(holding.entity, intake.layout.group, owners_stamp(tick))
         super()._drop_row(holding, code)
 
-    def enter(self, entry: Entry) -> None:
+    def enter(self, entry: SpawnRecord) -> None:
         self._epochs[entry.id] = entry.epoch
         self._entered.append(entry.id)
 

@@ -17,7 +17,7 @@ from replicast.nodes.visitor import Visitor
 from replicast.objects.class_layout import ClassLayout
 from replicast.objects.player import Player
 from replicast.objects.replica import DespawnReason
-from replicast.replication.home import Home
+from replicast.replication.world_state import WorldState
 from replicast.schema.calls import Signature
 from replicast.schema.roles import OWNER
 
@@ -66,7 +66,7 @@ class MeshSteward(Steward):
     def owner_despawns(self, shape: ClassLayout) -> bool:
         return shape.options.owner_despawn or shape.options.authority is OWNER
 
-    def install(self, entity: Entity, home: Home, index: int, former_id: int = 0) -> None:
+    def install(self, entity: Entity, home: WorldState, index: int, former_id: int = 0) -> None:
         self.mesh.graves.unbury(entity.id)
         super().install(entity, home, index, former_id)
 

@@ -26,9 +26,9 @@ from replicast.nodes.steward import FATES
 from replicast.objects import events
 from replicast.objects.player import Account, Player
 from replicast.objects.replica import SpawnReason
-from replicast.replication.home import store_of
-from replicast.replication.images import imprint
+from replicast.replication.world_state import store_of
 from replicast.schema.kinds.composites import SERIAL_BITS
+from replicast.storage.snapshots import imprint
 
 MOST_AHEAD: Final = 1 << 16  # terms or players by which one pledge may be ahead of another
 MOST_TICKS_AHEAD: Final = 1 << 32

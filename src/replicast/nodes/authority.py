@@ -19,11 +19,11 @@ from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Player
 from replicast.objects.replica import DespawnReason, Replica
 from replicast.objects.world import World
-from replicast.replication.home import Home
-from replicast.replication.sender import Letter
+from replicast.replication.sender import QueuedNote
+from replicast.replication.world_state import WorldState
 from replicast.schema.declarations import unfit_to_handle
 from replicast.system.validation import setting
-from replicast.timeline.rewind import Past
+from replicast.timeline.lag_compensation import Past
 
 _R = TypeVar("_R", bound=Replica)
 _Rule = Callable[[_R, Player], bool]
@@ -82,7 +82,9 @@ class Authority(Node):
         self._host.spawn(obj, home, None, text)
         return obj
 
-    def _destination(self, owner: Player | None, world: World | None) -> tuple[Home, Guest | None]:
+    def _destination(
+        self, owner: Player | None, world: World | None
+    ) -> tuple[WorldState, Guest | None]:
         self._require_open()
         host, guest = self._host, self._present(owner)
         if world is not None:
@@ -129,7 +131,7 @@ class Authority(Node):
         for observer in self._observers if to is None else ():
             observer._broadcast(message)
         players = self.players if to is None else to if _is_many(to) else [to]
-        letters: dict[SharedSchema, Letter | None] = {}
+        letters: dict[SharedSchema, QueuedNote | None] = {}
         for guest in [self._host.guest_of(player) for player in dict.fromkeys(players)]:
             if guest.agreement not in letters:
                 letters[guest.agreement] = letter_for(message, guest.agreement)
@@ -196,7 +198,7 @@ class Authority(Node):
         return self._host.rounds.rewind(None if player is None else self._host.guest_of(player))
 
 
-def _home_of_caller(host: Host) -> Home | None:
+def _home_of_caller(host: Host) -> WorldState | None:
     """The world of the nearest of the host's objects that has a method running.
 
     The call stack is read because a game calls most methods directly, without the node's knowing.
@@ -206,7 +208,7 @@ def _home_of_caller(host: Host) -> Home | None:
         code = frame.f_code
         if code.co_argcount and code.co_varnames[0] == "self":
             obj = frame.f_locals.get("self")
-            home: Home | None = obj.__entity__.home if isinstance(obj, Replica) else None
+            home: WorldState | None = obj.__entity__.home if isinstance(obj, Replica) else None
             if home is not None and home.steward is host:
                 return home
         frame = frame.f_back

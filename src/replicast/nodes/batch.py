@@ -10,8 +10,8 @@ from replicast.nodes.visitor import Visitor
 from replicast.objects import events
 from replicast.objects.replica import DespawnReason, SpawnReason
 from replicast.replication import notes
-from replicast.replication.home import store_of
-from replicast.replication.values import FieldValues
+from replicast.replication.blob_fields import BlobField
+from replicast.replication.world_state import store_of
 
 
 @dataclass
@@ -60,7 +60,7 @@ class Batch:
                 continue
             former, default = column.load(table, entity.row), column.kind.check(make())
             values = table.blobs[column.lane]
-            if isinstance(values, FieldValues):
+            if isinstance(values, BlobField):
                 values.start(entity.row, default)
             else:
                 column.store(table, entity.row, default)

@@ -13,9 +13,9 @@ from replicast.kernel.entity import Entity
 from replicast.nodes.announcer import Announcer
 from replicast.nodes.post import check_light, pack_values, unpack_values
 from replicast.objects.negotiation import SharedSchema
-from replicast.replication.home import store_of
 from replicast.replication.notes import Answer, Invoke, pack_note
-from replicast.replication.sender import Letter, Sender
+from replicast.replication.sender import QueuedNote, Sender
+from replicast.replication.world_state import store_of
 from replicast.schema.calls import Signature
 from replicast.schema.declarations import ResolvedDeclaration
 from replicast.schema.kinds.base import Resolve
@@ -127,7 +127,7 @@ class Calls:
         delivery = signature.call.delivery
         to_owner = about is not None and destination(entity, signature) is OWNER
         patient = to_owner and delivery != "unreliable"
-        letter = Letter(note, delivery, (entity, *named), about, patient)
+        letter = QueuedNote(note, delivery, (entity, *named), about, patient)
         for sender in senders:
             sender.letters.append(letter)
 
@@ -198,6 +198,6 @@ def responder(
         if error is None and result is not None:
             check_light(result.kind.label, {"it": result}, {"it": value}, most)
             data, named = pack_values({"it": result}, {"it": value})
-        to.letters.append(Letter(pack_note(Answer(question, error, data)), "reliable", named))
+        to.letters.append(QueuedNote(pack_note(Answer(question, error, data)), "reliable", named))
 
     return respond

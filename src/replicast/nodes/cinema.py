@@ -21,13 +21,13 @@ from replicast.objects.player import Player
 from replicast.objects.replica import Replica
 from replicast.objects.stats import Stats
 from replicast.replication import notes
-from replicast.replication.sender import Letter
+from replicast.replication.sender import QueuedNote
 from replicast.timeline.inputs import SUBTICKS, InputLog
-from replicast.timeline.playout import Playout, Presenter
+from replicast.timeline.interpolation import Interpolation, Smoothing
+from replicast.timeline.movement import MovementRunner
+from replicast.timeline.playout import DelayedReceiver, Playout
 from replicast.timeline.prediction import Predictor
-from replicast.timeline.puppets import Puppets
-from replicast.timeline.screen import Screen, Smoothing
-from replicast.timeline.stage import Stage
+from replicast.timeline.remote_prediction import RemotePredictor
 from replicast.timeline.transitions import Transitions
 
 
@@ -35,9 +35,9 @@ class Cinema:
     def __init__(self, visitor: Visitor, follower: Follower, rate: float) -> None:
         home, agreement = visitor.home, visitor.agreement
         self.log = InputLog(rate)
-        self.stage = Stage(1 / rate, visitor.guard)
+        self.stage = MovementRunner(1 / rate, visitor.guard)
         self.foresight = Foresight(visitor)
-        self.presenter = Presenter(home, agreement, follower, NO_LIMIT)
+        self.presenter = DelayedReceiver(home, agreement, follower, NO_LIMIT)
         self._transitions = Transitions()
         self.predictor = Predictor(
             home, agreement, self.stage, self.log, self.presenter, self._transitions
@@ -45,8 +45,8 @@ class Cinema:
         self.playout = Playout(
             home, agreement, self.presenter, self.predictor.corrected, self._foresee
         )
-        self.puppets = Puppets(self.stage, self.presenter, self._transitions, home.window)
-        self.screen = Screen(self.playout, agreement, follower, rate)
+        self.puppets = RemotePredictor(self.stage, self.presenter, self._transitions, home.window)
+        self.screen = Interpolation(self.playout, agreement, follower, rate)
         self.clock = self.screen.clock
         self.shown = 0.0  # the tick on the player's screen
         self._visitor = visitor
@@ -100,7 +100,7 @@ class Cinema:
             command.post = packed and packed[0]
             predictor.run(command)
         if commands:
-            sender.letters.append(Letter(notes.pack_note(log.note()), "unreliable"))
+            sender.letters.append(QueuedNote(notes.pack_note(log.note()), "unreliable"))
         actors = list(predictor.actors.values())
         self.stage.draw(actors, log.current, self.clock.arrival % 1, elapsed)
 
@@ -112,11 +112,11 @@ class Cinema:
         if read is not None:
             self.log.sample(read, self.shown)
 
-    def stamp(self, letters: list[Letter]) -> None:
+    def stamp(self, letters: list[QueuedNote]) -> None:
         """Put the moment that the player saw before their messages, for a rewind to go to."""
         if self.playout.smoothers and any(letter.delivery == "reliable" for letter in letters):
             viewing = notes.Viewing(max(0, round(self._looked * SUBTICKS)))
-            letters.insert(0, Letter(notes.pack_note(viewing)))
+            letters.insert(0, QueuedNote(notes.pack_note(viewing)))
 
     def spawn(self, obj: Replica, owner: Player | None) -> None:
         """From a movement method. Only the first run of the player's own input spawns anything."""

@@ -13,10 +13,10 @@ from replicast.nodes.session import PACKET_OVERHEAD
 from replicast.nodes.steward import family
 from replicast.objects.input import Input
 from replicast.replication import notes
-from replicast.replication.home import store_of
-from replicast.replication.sender import Letter
-from replicast.timeline.actors import pack_state
-from replicast.timeline.inputs import INPUT_WEIGHT, SUBTICKS, Command, InputQueue, read_inputs
+from replicast.replication.sender import QueuedNote
+from replicast.replication.world_state import store_of
+from replicast.timeline.inputs import INPUT_WEIGHT, SUBTICKS, InputQueue, NumberedInput, read_inputs
+from replicast.timeline.predicted_object import pack_state
 
 if TYPE_CHECKING:
     from replicast.nodes.guest import Guest
@@ -58,7 +58,7 @@ class Controls:
         finally:
             stats.inputs_dropped += queue.dropped - dropped
 
-    def _unpack(self, command: Command) -> Input:
+    def _unpack(self, command: NumberedInput) -> Input:
         guest = self._guest
         assert command.post is not None
         resolve = guest.customs.resolve
@@ -93,7 +93,7 @@ class Controls:
         if not self._guest.hello.replicate:  # nothing else tells such a client the time
             self.report(tick)
 
-    def _run(self, command: Command, tick: int) -> None:
+    def _run(self, command: NumberedInput, tick: int) -> None:
         host, player = self._host, self._guest.player
         controlled = self._controlled()
         if command.input is not None:
@@ -120,7 +120,7 @@ class Controls:
             packed = None if input is None else pack_message(input, guest.agreement)
             if guest is not self._guest:
                 note = notes.pack_note(notes.Command(entity.id, tick, packed and packed[0]))
-                guest.session.sender.letters.append(Letter(note, "reliable", (), entity))
+                guest.session.sender.letters.append(QueuedNote(note, "reliable", (), entity))
 
     def report(self, tick: int) -> None:
         """After the commit: the last input applied, and the exact values that it left."""
@@ -141,4 +141,4 @@ class Controls:
         if note[2:] != told[2:] or (worth_repeating and tick - told.tick >= self._reminder):
             packed = notes.pack_note(note)
             self._told, self._told_bytes = note, len(packed) + PACKET_OVERHEAD
-            sender.letters.append(Letter(packed, "unreliable"))
+            sender.letters.append(QueuedNote(packed, "unreliable"))

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Final
 
 from replicast.replication.receiver import Receiver
 from replicast.replication.sender import frame_of
-from replicast.replication.weights import Meter
+from replicast.replication.weights import WeightMeter
 
 if TYPE_CHECKING:
     from replicast.nodes.guest import Guest
@@ -84,7 +84,7 @@ class Conveyor:
         return steps + len(notes)
 
     @contextmanager
-    def _metered(self) -> Iterator[Meter]:
+    def _metered(self) -> Iterator[WeightMeter]:
         meter = self._guest.home.meter
         meter.read, meter.revisited, meter.wary = 0, 0, True
         meter.account = self._guest.quota

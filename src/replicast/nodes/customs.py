@@ -18,9 +18,9 @@ from replicast.objects.message import Message
 from replicast.objects.replica import DespawnReason
 from replicast.objects.requests import OwnerRequested, SpawnRequested
 from replicast.replication import notes
-from replicast.replication.home import store_of
-from replicast.replication.receiver import Entry, Receiver
+from replicast.replication.receiver import Receiver, SpawnRecord
 from replicast.replication.sender import MAX_NOTE_BYTES_UPWARD, MAX_NOTES_UPWARD
+from replicast.replication.world_state import store_of
 from replicast.schema.declarations import Declaration
 from replicast.schema.fields import Options
 from replicast.schema.kinds.base import MAX_WEIGHT, Id
@@ -120,7 +120,7 @@ class Customs:
 
     # Steps
 
-    def enter(self, entry: Entry) -> Entity | None:
+    def enter(self, entry: SpawnRecord) -> Entity | None:
         guest = self._guest
         if entry.id >> SERIAL_BITS == guest.player.id and entry.id > guest.last_made:
             guest.last_made = entry.id
@@ -164,7 +164,7 @@ class Customs:
             self.receiver.deaf = False
             self.receiver.reset()
 
-    def _make(self, entry: Entry) -> Entity | None:
+    def _make(self, entry: SpawnRecord) -> Entity | None:
         guest, shape = self._guest, entry.agreed.shape
         if self.unconfirmed_moves:
             return None  # its maker drops it too, on hearing of the move

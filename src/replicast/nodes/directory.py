@@ -5,14 +5,14 @@ from __future__ import annotations
 from replicast.link import Cause
 from replicast.objects.player import Player
 from replicast.replication import notes
-from replicast.replication.sender import Letter, Sender
+from replicast.replication.sender import QueuedNote, Sender
 
 
 class PlayerDirectory:
     """The players whom the clients know, and the clients that are kept up to date."""
 
     def __init__(self) -> None:
-        self.known: dict[Player, Letter] = {}  # with the note that introduces each
+        self.known: dict[Player, QueuedNote] = {}  # with the note that introduces each
         self._worlds: dict[Player, str] = {}  # by name, for each of those
         self._readers: dict[Player, Sender] = {}
 
@@ -61,10 +61,10 @@ class PlayerDirectory:
     def _ids_in(self, world: str) -> tuple[int, ...]:
         return tuple(player.id for player, name in self._worlds.items() if name == world)
 
-    def _broadcast(self, letter: Letter) -> None:
+    def _broadcast(self, letter: QueuedNote) -> None:
         for sender in self._readers.values():
             sender.letters.append(letter)
 
 
-def _letter(note: tuple[object, ...]) -> Letter:
-    return Letter(notes.pack_note(note))
+def _letter(note: tuple[object, ...]) -> QueuedNote:
+    return QueuedNote(notes.pack_note(note))

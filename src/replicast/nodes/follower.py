@@ -24,13 +24,15 @@ from replicast.nodes.visitor import Visitor
 from replicast.objects import events
 from replicast.objects.replica import DespawnReason, SpawnReason
 from replicast.replication import notes
-from replicast.replication.receiver import Entry, Receiver
-from replicast.replication.sender import Letter, routes_for
+from replicast.replication.receiver import Receiver, SpawnRecord
+from replicast.replication.sender import QueuedNote, routes_for
 from replicast.schema.kinds.base import MAX_WEIGHT
 from replicast.schema.kinds.composites import LAST_SERIAL
 
 REASONS: Final = (*SpawnReason, SpawnReason.CREATED)  # by their two bits on the wire
-ECHO: Final = Letter(notes.pack_note(notes.Relocated("")))  # all before it was for the former world
+ECHO: Final = QueuedNote(
+    notes.pack_note(notes.Relocated(""))
+)  # all before it was for the former world
 
 
 class Follower:
@@ -120,7 +122,7 @@ class Follower:
 
     # Steps
 
-    def enter(self, entry: Entry) -> Entity | None:
+    def enter(self, entry: SpawnRecord) -> Entity | None:
         if entry.extra and self._visitor.cinema is not None:
             self._visitor.cinema.foresight.match(entry)
         batch, entity = self._batch, self._home.entities.get(entry.id)
@@ -153,7 +155,7 @@ class Follower:
             self._home.scene.touched.append(entity)
         return entity
 
-    def _make(self, entry: Entry) -> Entity | None:
+    def _make(self, entry: SpawnRecord) -> Entity | None:
         key, parent_id = extras.key_in(entry.extra), extras.parent_in(entry.extra)
         parent = self._home.entities.get(parent_id)
         if entry.id in self._visitor.withdrawn or (parent_id and parent is None):

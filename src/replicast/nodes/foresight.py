@@ -14,7 +14,7 @@ from replicast.nodes.visitor import Visitor
 from replicast.objects.player import Player
 from replicast.objects.replica import DespawnReason, Replica, SpawnReason
 from replicast.replication.notes import Correction
-from replicast.replication.receiver import Entry
+from replicast.replication.receiver import SpawnRecord
 
 
 @dataclass(slots=True)
@@ -44,7 +44,7 @@ class Foresight:
         visitor.announcer.spawned(entity, SpawnReason.CREATED)
         return entity
 
-    def match(self, entry: Entry) -> None:
+    def match(self, entry: SpawnRecord) -> None:
         """If the object that is entering was predicted, have the prediction be it."""
         guess, home = self.guesses.get(entry.extra), self._visitor.home
         if (

@@ -20,9 +20,9 @@ from replicast.nodes.session import Session
 from replicast.objects.events import Violation
 from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Account, Player
-from replicast.replication.home import Home
 from replicast.replication.sender import Sender
 from replicast.replication.weights import Quota
+from replicast.replication.world_state import WorldState
 from replicast.schema.kinds.composites import SERIAL_BITS
 from replicast.transport.addresses import origin_of
 
@@ -108,7 +108,7 @@ class Guest:
         self.owned.pop(entity, None)
         self.gifts.discard(entity)
 
-    def enter(self, home: Home) -> None:
+    def enter(self, home: WorldState) -> None:
         self.home = self.player._home = home
         self.outlook = Outlook(home, self.session.sender, self.player.id)
 
@@ -117,10 +117,10 @@ class Guest:
         self.away_until = math.inf
         self.session.attach(link)
 
-    def plays_in(self, home: Home) -> bool:
+    def plays_in(self, home: WorldState) -> bool:
         return self.home is home and not self.gone and self.hello.replicate
 
-    def writes_in(self, home: Home) -> bool:
+    def writes_in(self, home: WorldState) -> bool:
         """Whether they are there to write, and be called on, what they own in that world."""
         return self.plays_in(home)
 

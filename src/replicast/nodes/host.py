@@ -17,10 +17,10 @@ from replicast.objects.message import Message
 from replicast.objects.replica import Component, DespawnReason, Replica, SpawnReason
 from replicast.objects.schema import Schema
 from replicast.objects.world import World
-from replicast.replication.home import Home, store_of
 from replicast.replication.notes import Farewell, Forgotten, KeyDestroyed, Unseen, pack_note
-from replicast.replication.sender import Letter, Sender
+from replicast.replication.sender import QueuedNote, Sender
 from replicast.replication.weights import Quota, check_weight, check_weights, is_limited
+from replicast.replication.world_state import WorldState, store_of
 from replicast.schema.calls import Signature
 from replicast.schema.kinds.composites import SERIAL_BITS
 from replicast.schema.roles import ALL_RIGHTS, EVERYONE, OWNER
@@ -51,7 +51,7 @@ class Host(Steward):
         self._former_owners: dict[Entity, deque[int]] = {}
         self._makers: dict[Entity, Quota] = {}  # of the objects that count against a player
 
-    def home_of(self, world: object) -> Home:
+    def home_of(self, world: object) -> WorldState:
         if not isinstance(world, World) or world._home not in self.homes:
             raise ValueError(f"{world!r} is not one of this node's worlds")
         return world._home
@@ -63,10 +63,10 @@ class Host(Steward):
             raise ValueError(f"{player!r} is not a player of this node; {advice}")
         return guest
 
-    def guests_in(self, home: Home) -> list[Guest]:
+    def guests_in(self, home: WorldState) -> list[Guest]:
         return [guest for guest in self.roster.guests.values() if guest.home is home]
 
-    def senders_in(self, home: Home) -> list[Sender]:
+    def senders_in(self, home: WorldState) -> list[Sender]:
         """All that may have a view of a world."""
         return [guest.session.sender for guest in self.guests_in(home)]
 
@@ -79,7 +79,9 @@ class Host(Steward):
 
     # Lives
 
-    def spawn(self, obj: Replica, home: Home, owner: Guest | None, key: str | None = None) -> None:
+    def spawn(
+        self, obj: Replica, home: WorldState, owner: Guest | None, key: str | None = None
+    ) -> None:
         entity = self.create(obj, home)
         if key is not None:
             entity.extra = extras.with_key(key)
@@ -148,7 +150,7 @@ class Host(Steward):
             sender.post(KeyDestroyed(key))
         if message is not None and (packed := pack_message(message, guest.agreement)):
             note = pack_note(Farewell(entity.id, packed[0]))
-            sender.letters.append(Letter(note, "reliable", (entity, *packed[1]), entity))
+            sender.letters.append(QueuedNote(note, "reliable", (entity, *packed[1]), entity))
 
     def _tell_maker(self, entity: Entity, note: type[Forgotten | Unseen]) -> None:
         """A client's object may be gone, or out of its sight, before it is ever sent back."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from replicast.kernel.entity import Entity
 from replicast.nodes.announcer import Announcer
-from replicast.replication.home import store_of
+from replicast.replication.world_state import store_of
 from replicast.schema.tracked.base import untracked
 
 

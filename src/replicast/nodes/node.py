@@ -39,7 +39,7 @@ from replicast.system.interrupts import stop_requests
 from replicast.system.invites import format_invite, reachable_at
 from replicast.system.lingering import close_at_exit
 from replicast.system.waiters import Waiters
-from replicast.timeline.rewind import Past
+from replicast.timeline.lag_compensation import Past
 
 log = logging.getLogger(__name__)
 

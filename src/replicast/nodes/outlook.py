@@ -7,14 +7,14 @@ from collections.abc import Hashable
 from replicast.kernel.entity import Entity
 from replicast.kernel.interest import Interest
 from replicast.kernel.sight import Sight, Viewpoint
-from replicast.replication.home import Home, store_of
 from replicast.replication.sender import Sender
+from replicast.replication.world_state import WorldState, store_of
 
 MAX_VIEWPOINTS = 1024
 
 
 class Outlook:
-    def __init__(self, home: Home, sender: Sender, player_id: int) -> None:
+    def __init__(self, home: WorldState, sender: Sender, player_id: int) -> None:
         self.interest = Interest(player_id, False)
         self._home = home
         self.sender = sender

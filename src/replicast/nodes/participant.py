@@ -25,8 +25,8 @@ from replicast.schema.errors import AuthorityError
 from replicast.schema.roles import HOST
 from replicast.system import Conditions, NetworkBackend
 from replicast.timeline.inputs import INPUT_WEIGHT
-from replicast.timeline.rewind import Past
-from replicast.timeline.screen import Smoothing
+from replicast.timeline.interpolation import Smoothing
+from replicast.timeline.lag_compensation import Past
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from replicast.objects.input import Input
 from replicast.objects.message import Message, message_shape_of, received
 from replicast.objects.negotiation import AgreedMessage, SharedSchema
 from replicast.replication.notes import Post, pack_note
-from replicast.replication.sender import Letter
+from replicast.replication.sender import QueuedNote
 from replicast.schema.declarations import ResolvedDeclaration
 from replicast.schema.finite import require_finite_or_default
 from replicast.schema.kinds.base import MAX_BYTES, MAX_WEIGHT, Resolve, require_light
@@ -92,9 +92,9 @@ def pack_message(message: Message, agreement: SharedSchema) -> tuple[Post, list[
     return Post(agreed.code, data), named
 
 
-def letter_for(message: Message, agreement: SharedSchema) -> Letter | None:
+def letter_for(message: Message, agreement: SharedSchema) -> QueuedNote | None:
     packed = pack_message(message, agreement)
-    return packed and Letter(pack_note(packed[0]), message.__delivery__, packed[1])
+    return packed and QueuedNote(pack_note(packed[0]), message.__delivery__, packed[1])
 
 
 def copy_of(message: Message, sender: Player | None) -> Message:

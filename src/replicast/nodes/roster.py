@@ -23,8 +23,8 @@ from replicast.objects.player import Account, Player
 from replicast.replication import notes
 from replicast.replication.audit import Auditor
 from replicast.replication.download import expected_size
-from replicast.replication.home import Home
 from replicast.replication.sender import routes_for
+from replicast.replication.world_state import WorldState
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class Roster:
         self.orphans: dict[Guest, list[Entity]] = {}  # still to go, of those who have left
         self._host = host
         self._leftovers = Leftovers()
-        self._routes: dict[SharedSchema, dict[Home, list[Route | None]]] = {}
+        self._routes: dict[SharedSchema, dict[WorldState, list[Route | None]]] = {}
 
     def enrol(self, guest: Guest) -> None:
         self.guests[guest.player.id] = self.tickets[guest.ticket[:TICKET_ID_BYTES]] = guest
@@ -152,7 +152,7 @@ class Roster:
             if present > tick + 1 and customs.confirmed(entity):
                 del self.accepted[entity]
 
-    def forget_world(self, home: Home) -> None:
+    def forget_world(self, home: WorldState) -> None:
         for routes in self._routes.values():
             routes.pop(home, None)
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from replicast.kernel.entity import Entity
 from replicast.nodes import extras
 from replicast.objects.events import Tick
-from replicast.replication.home import Home
+from replicast.replication.world_state import WorldState
 from replicast.schema.kinds.composites import SERIAL_BITS
-from replicast.timeline.rewind import Past, TimeMachine, held_at
+from replicast.timeline.lag_compensation import LagCompensator, Past, held_at
 
 if TYPE_CHECKING:
     from replicast.nodes.guest import Guest
@@ -25,7 +25,7 @@ class Rounds:
         self.dt = 1 / tick_rate
         self._host = host
         self._unread: dict[Guest, None] = {}  # those with some news left over
-        self._time_machines: dict[Home, TimeMachine] = {}
+        self._time_machines: dict[WorldState, LagCompensator] = {}
 
     def receive(self, now: float, with_news: Iterable[Guest]) -> None:
         roster, announcer = self._host.roster, self._host.announcer
@@ -118,13 +118,13 @@ class Rounds:
         with self.at(guest.home, tick, guest.player.id):
             yield Past(guest.home.world, tick, saw)
 
-    def at(self, home: Home, tick: float, but_for: int) -> AbstractContextManager[None]:
+    def at(self, home: WorldState, tick: float, but_for: int) -> AbstractContextManager[None]:
         """Smooth fields as they were at `tick`, except in the objects of one player."""
         if home not in self._time_machines:
-            self._time_machines[home] = TimeMachine(home)
+            self._time_machines[home] = LagCompensator(home)
         return self._time_machines[home].at(tick, but_for)
 
-    def forget_world(self, home: Home) -> None:
+    def forget_world(self, home: WorldState) -> None:
         self._time_machines.pop(home, None)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from replicast.kernel.entity import Entity
 from replicast.kernel.readset import ReadSet
-from replicast.replication.home import Home, store_of
+from replicast.replication.world_state import WorldState, store_of
 from replicast.schema.declarations import require_finished
 from replicast.schema.fields import Rule
 
@@ -28,7 +28,7 @@ class Rules:
     def __init__(self, host: Host) -> None:
         self.rulings: list[_Ruling] = []
         self._host = host
-        self._reads: dict[Home, dict[int, ReadSet]] = {}  # by store
+        self._reads: dict[WorldState, dict[int, ReadSet]] = {}  # by store
         # What is to be asked in this tick, by whom it is asked for; None stands for every player.
         self._everything: set[Guest | None] = set()
         self._named: dict[Guest | None, dict[Entity, None]] = {}
@@ -44,7 +44,7 @@ class Rules:
             self.cover(home)
         self.reconsider(None, None)
 
-    def cover(self, home: Home) -> None:
+    def cover(self, home: WorldState) -> None:
         for ruling in self.rulings:
             for index in ruling.indices:
                 home.stores[index].ruled = True

@@ -16,9 +16,9 @@ from replicast.kernel.bits import Malformed
 from replicast.link import MAX_STATE, STATE, Channel, Channels, Link
 from replicast.link.channels import SavedChannels
 from replicast.nodes.observers import Tap
-from replicast.replication.large import Slot
+from replicast.replication.large_values import Slot
 from replicast.replication.receiver import ENTRY_COST, Listener, Receiver
-from replicast.replication.sender import Parcel, Sender
+from replicast.replication.sender import Sender, TickOutput
 
 LAST, MORE = b"\0", b"\1"
 CHORE = -1  # in the inbox, in place of a channel
@@ -293,9 +293,9 @@ class Session:
             room -= min(self.channels.waiting, (room + 1) // 2 + self._lead, room)
         return min(link.allowance(now), room)
 
-    def _queue(self, parcel: Parcel) -> None:
+    def _queue(self, parcel: TickOutput) -> None:
         if parcel.earlier_frame:
-            self._queue(Parcel(frame=parcel.earlier_frame))
+            self._queue(TickOutput(frame=parcel.earlier_frame))
         send, frame = self.channels.send, parcel.frame
         if self.tap is not None:
             self.tap(True, "frame", frame)

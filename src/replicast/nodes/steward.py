@@ -22,8 +22,8 @@ from replicast.objects.message import Message
 from replicast.objects.replica import Component, DespawnReason, Replica
 from replicast.objects.respawn import renew
 from replicast.objects.schema import Schema
-from replicast.replication.home import Home, store_of
 from replicast.replication.weights import check_weights
+from replicast.replication.world_state import WorldState, store_of
 from replicast.schema.calls import Reply, Signature
 from replicast.schema.errors import AuthorityError
 from replicast.schema.kinds.composites import LAST_SERIAL, SERIAL_BITS
@@ -47,7 +47,7 @@ class Premises:
     """What a node keeps when it changes stewards, as a peer does on becoming the host."""
 
     def __init__(self, schema: Schema, network: NetworkBackend, settle: Callable[[], None]) -> None:
-        self.homes: list[Home] = []
+        self.homes: list[WorldState] = []
         self.report = Report()
         self.announcer = Announcer(settle)
         self.catalog = Catalog(schema)
@@ -110,8 +110,8 @@ class Steward(ABC):
 
     # Worlds
 
-    def add_home(self, name: str, tick_rate: float) -> Home:
-        self.homes.append(home := Home(self.schema, name, self, tick_rate))
+    def add_home(self, name: str, tick_rate: float) -> WorldState:
+        self.homes.append(home := WorldState(self.schema, name, self, tick_rate))
         self.watch_changes()
         return home
 
@@ -168,7 +168,7 @@ class Steward(ABC):
             check_weights(each)
         return index
 
-    def create(self, obj: Replica, home: Home) -> Entity:
+    def create(self, obj: Replica, home: WorldState) -> Entity:
         """Give an object a new id and a place in `home`."""
         if (serial := next(self.premises.serials, None)) is None:
             raise RuntimeError(
@@ -180,7 +180,7 @@ class Steward(ABC):
         self.install(entity, home, self.catalog.index_of(type(obj)), former_id)
         return entity
 
-    def install(self, entity: Entity, home: Home, index: int, former_id: int = 0) -> None:
+    def install(self, entity: Entity, home: WorldState, index: int, former_id: int = 0) -> None:
         home.install(entity, index, former_id)
         if type(entity.body).on_change is not Replica.on_change:
             store_of(entity).watched = True

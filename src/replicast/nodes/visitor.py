@@ -16,9 +16,9 @@ from replicast.objects.player import Player
 from replicast.objects.replica import Component, DespawnReason, Replica, SpawnReason
 from replicast.objects.schema import Schema
 from replicast.replication import notes
-from replicast.replication.home import store_of
-from replicast.replication.sender import Letter, Sender
+from replicast.replication.sender import QueuedNote, Sender
 from replicast.replication.weights import check_weights
+from replicast.replication.world_state import store_of
 from replicast.schema.calls import Reply, Signature
 from replicast.schema.errors import AuthorityError
 from replicast.schema.finite import require_finite_or_default
@@ -132,7 +132,9 @@ class Visitor(Steward):
         known = not entity.proposed or entity.id <= self.offered
         if self.sender.withdraw(entity, known or packed is not None) or known:
             note = notes.pack_note(notes.Despawn(entity.id, packed and packed[0]))
-            self.sender.letters.append(Letter(note, named=(entity, *(packed[1] if packed else ()))))
+            self.sender.letters.append(
+                QueuedNote(note, named=(entity, *(packed[1] if packed else ())))
+            )
             self.withdrawn.add(entity.id)
         self.retire(entity, DespawnReason.DESTROYED, message)
 
@@ -150,7 +152,7 @@ class Visitor(Steward):
             if self.sender.view is not None:
                 self.sender.view.refresh(each)
         note = notes.pack_note(notes.Give(entity.id, player.id if player else 0))
-        self.sender.letters.append(Letter(note, named=(entity,)))
+        self.sender.letters.append(QueuedNote(note, named=(entity,)))
 
     def claim(self, entity: Entity) -> Reply[bool]:
         return ask_to_own(self.calls, self.sender, entity)

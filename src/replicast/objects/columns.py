@@ -10,7 +10,7 @@ from replicast.kernel.entity import Entity
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-    from replicast.replication.bulk import Arrays, Gathering
+    from replicast.replication.numpy_columns import Arrays, ColumnIndex
 
 _R = TypeVar("_R")
 
@@ -24,7 +24,7 @@ class Columns(Generic[_R]):
 
     __iter__ = None  # or Python would ask for the fields 0, 1, 2...
 
-    def __init__(self, gathering: Gathering) -> None:
+    def __init__(self, gathering: ColumnIndex) -> None:
         self._gathering = gathering
         self._arrays: Arrays = {}
         self._originals: Arrays | None = None

@@ -15,7 +15,7 @@ from replicast.system.validation import setting
 
 if TYPE_CHECKING:
     from replicast.nodes.guest import Guest
-    from replicast.replication.home import Home
+    from replicast.replication.world_state import WorldState
 
 DEFAULT_MARGIN = 0.05  # of the radius
 Account = str | int
@@ -29,7 +29,7 @@ class Player:
         self._id = id
         self._name = name
         self._guest: Guest | None = None
-        self._home: Home | None = None
+        self._home: WorldState | None = None
 
     @property
     def id(self) -> int:

@@ -12,8 +12,8 @@ from replicast.objects.replica import Component, Replica
 if TYPE_CHECKING:
     from replicast.nodes.node import Node
     from replicast.objects.player import Player
-    from replicast.replication.bulk import Gathering
-    from replicast.replication.home import Home
+    from replicast.replication.numpy_columns import ColumnIndex
+    from replicast.replication.world_state import WorldState
 
 _R = TypeVar("_R", bound=Replica)
 
@@ -21,9 +21,9 @@ _R = TypeVar("_R", bound=Replica)
 class World:
     """The objects that a node holds. It has a length, and can be iterated and asked `in`."""
 
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: WorldState) -> None:
         self._home = home
-        self._gatherings: dict[type, Gathering] = {}
+        self._gatherings: dict[type, ColumnIndex] = {}
         self._stores: dict[type, list[int]] = {}  # a home's classes never change
 
     @property
@@ -65,12 +65,12 @@ class World:
     def columns(self, cls: type[_R]) -> Columns[_R]:
         """NumPy arrays of a class's fields, in the order of `all(cls)`. Writable inside `with`."""
         try:
-            from replicast.replication.bulk import Gathering
+            from replicast.replication.numpy_columns import ColumnIndex
         except ImportError as error:
             raise ImportError("columns() needs NumPy: pip install numpy") from error
         gathering = self._gatherings.get(cls)
         if gathering is None or gathering.changes != self._home.changes:
-            gathering = self._gatherings[cls] = Gathering(self._home, cls, self.all(cls))
+            gathering = self._gatherings[cls] = ColumnIndex(self._home, cls, self.all(cls))
         return Columns(gathering)
 
     def _stores_of(self, cls: type[Any]) -> list[int]:

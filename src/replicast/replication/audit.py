@@ -10,9 +10,9 @@ from replicast.kernel.column import Column
 from replicast.kernel.entity import Entity
 from replicast.kernel.feed import Feed
 from replicast.kernel.view import View
-from replicast.replication.home import store_of
-from replicast.replication.large import LargeValues
+from replicast.replication.large_values import LargeValues
 from replicast.replication.notes import Audit, pack_note
+from replicast.replication.world_state import store_of
 from replicast.schema.tracked.base import recorded
 
 SAMPLE = 64  # objects in one audit; the next goes on where it stopped

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 from replicast.kernel.entity import Entity
 from replicast.kernel.interest import Interest
-from replicast.replication.home import Home
+from replicast.replication.world_state import WorldState
 
 
-def candidates(home: Home, interest: Interest, owned: Iterable[Entity]) -> list[Entity]:
+def candidates(home: WorldState, interest: Interest, owned: Iterable[Entity]) -> list[Entity]:
     """At least all that `interest` wants, but for what is tied to them and their components."""
     if interest.sight is None:
         return list(home.entities.values())
@@ -20,14 +20,14 @@ def candidates(home: Home, interest: Interest, owned: Iterable[Entity]) -> list[
     return found + [entity for seat in seats if (entity := home.scene.seats[seat]) is not None]
 
 
-def expected_size(home: Home, interest: Interest) -> int:
+def expected_size(home: WorldState, interest: Interest) -> int:
     """About how many objects it will hold. One sight is taken to be much like the last."""
     sizes = (sight.size() for sight in reversed(home.sights)) if interest.sight else ()
     near = next(filter(None, sizes), None)
     return len(home.entities) if near is None else near + sum(map(len, _unplaced(home)))
 
 
-def _unplaced(home: Home) -> list[dict[Entity, object]]:
+def _unplaced(home: WorldState) -> list[dict[Entity, object]]:
     """The members of the classes that are seen at any distance."""
     pairs = zip(home.stores, home.members, strict=True)
     return [members for store, members in pairs if store.always_visible or not store.axes]

@@ -12,8 +12,8 @@ from replicast.kernel.entity import Entity
 from replicast.kernel.intake import Intake, read_state
 from replicast.kernel.view import STEPS
 from replicast.objects.negotiation import AgreedClass, SharedSchema
-from replicast.replication.home import Home
 from replicast.replication.notes import EARLY, LargeValue, type_of, unpack_note
+from replicast.replication.world_state import WorldState
 from replicast.schema.kinds.composites import MOST_BLOCKS
 
 MAX_WAITING_BYTES = 48 << 20  # of asides that are ahead of their frame
@@ -24,7 +24,7 @@ ASIDES_PER_NOTE = 8  # likewise on asides that wait, since one frame sets them a
 MOST_PLAYERS = MOST_BLOCKS  # a player's id is that of the block in which they spawn
 
 
-class Entry(NamedTuple):
+class SpawnRecord(NamedTuple):
     id: int
     agreed: AgreedClass
     reason: int
@@ -37,7 +37,7 @@ class Entry(NamedTuple):
 class Rights(Protocol):
     def early_note(self, note: Any) -> None: ...
 
-    def enter(self, entry: Entry) -> Entity | None:
+    def enter(self, entry: SpawnRecord) -> Entity | None:
         """The entity that the rows which follow are for; None to ignore them."""
 
     def bind(self, entity: Entity, intake: Intake, alias: int) -> None:
@@ -64,7 +64,7 @@ class Listener(Protocol):
 
 
 @dataclass(slots=True)
-class Holding:
+class ReceivedObject:
     id: int
     agreed: AgreedClass
     entity: Entity | None
@@ -81,12 +81,14 @@ class _Intakes(dict[int, Intake]):
 
 
 class Receiver:
-    def __init__(self, home: Home, agreement: SharedSchema, rights: Rights, limit: int) -> None:
+    def __init__(
+        self, home: WorldState, agreement: SharedSchema, rights: Rights, limit: int
+    ) -> None:
         """`limit` bounds the notes in a frame, and with them its steps and the objects held."""
         self.frames = 0
         self.tick = 0  # the newest heard of
         self.frame_tick = 0
-        self.holdings: dict[int, Holding] = {}
+        self.holdings: dict[int, ReceivedObject] = {}
         self.deaf = False  # to steps and state, while they are of a view that another node held
         self.from_player = False  # whether the sender is held to finite numbers
         self.most_note_bytes = NO_LIMIT  # in one frame, unless it has only one note
@@ -211,30 +213,30 @@ class Receiver:
         reason, owner = source.bits(2), source.below(MOST_PLAYERS, 0)
         epoch = source.below(1 << 60, 0)
         extra, terms = (source.blob(), source.blob()) if source.flag() else (b"", b"")
-        entry = Entry(id, agreed, reason, owner, epoch, extra, terms)
+        entry = SpawnRecord(id, agreed, reason, owner, epoch, extra, terms)
         if id in self.holdings:
             self._drop_rows(self.holdings[id])
         elif len(self.holdings) >= OBJECTS_PER_NOTE * self._limit:
             raise Malformed("the sender has too many objects")
-        holding = self.holdings[id] = Holding(id, agreed, self._rights.enter(entry), {})
+        holding = self.holdings[id] = ReceivedObject(id, agreed, self._rights.enter(entry), {})
         for code in agreed.tables:
             if source.flag():
                 self._add_row(holding, code, source)
 
-    def _add_row(self, holding: Holding, code: int, source: BitReader) -> None:
+    def _add_row(self, holding: ReceivedObject, code: int, source: BitReader) -> None:
         intake = self._intakes[code]
         alias = holding.aliases[code] = intake.enter(source, self.frame_tick)
         self.row_added(holding.id, code, alias, holding.entity)
         if holding.entity is not None:
             self._rights.bind(holding.entity, intake, alias)
 
-    def _drop_row(self, holding: Holding, code: int) -> None:
+    def _drop_row(self, holding: ReceivedObject, code: int) -> None:
         self._intakes[code].leave(holding.aliases.pop(code))
         self.row_dropped(holding.id, code)
         if holding.entity is not None:
             self._rights.unbind(holding.entity, self._intakes[code])
 
-    def _drop_rows(self, holding: Holding) -> None:
+    def _drop_rows(self, holding: ReceivedObject) -> None:
         for code in list(holding.aliases):
             self._drop_row(holding, code)
 

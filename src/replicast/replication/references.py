@@ -15,8 +15,8 @@ from replicast.kernel.entity import Entity
 from replicast.schema.kinds.base import Id, Kind
 
 if TYPE_CHECKING:
-    from replicast.replication.home import Home
-    from replicast.replication.values import FieldValues
+    from replicast.replication.blob_fields import BlobField
+    from replicast.replication.world_state import WorldState
 
 SLACK: Final = 16  # needless entries that any field may have
 
@@ -27,12 +27,12 @@ class Awaited(NamedTuple):
     known_as: int | Entity  # the id of its last life, or its entity if it has had none
 
 
-Holder = tuple["FieldValues", int]  # a field and a row
+Holder = tuple["BlobField", int]  # a field and a row
 Target = int | Awaited
 
 
 class References:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: WorldState) -> None:
         self.mourning = False  # inside despawn hooks, where the departing still read
         self.awaiting: set[Holder] = set()  # those with a target that has no id to be sent by
         self._home = home
@@ -68,7 +68,7 @@ class References:
     def unless_gone(self, obj: Any, classes: tuple[type, ...]) -> Any:
         return None if self.is_gone(obj) else obj
 
-    def watch(self, field: FieldValues, row: int, referents: Iterable[Any]) -> None:
+    def watch(self, field: BlobField, row: int, referents: Iterable[Any]) -> None:
         """Note all the ids or objects that a field now refers to."""
         holder = field, row
         for target in self._targets.pop(holder, ()):
@@ -83,7 +83,7 @@ class References:
         if holder in self._targets:
             self._counted[holder] = len(self._targets[holder])
 
-    def add(self, field: FieldValues, row: int, referents: Iterable[Any]) -> None:
+    def add(self, field: BlobField, row: int, referents: Iterable[Any]) -> None:
         """Note some more."""
         holder = field, row
         for referent in referents:
@@ -98,7 +98,7 @@ class References:
             self._targets.setdefault(holder, {})[target] = None
             self._holders.setdefault(target, {})[holder] = None
 
-    def needs_count(self, field: FieldValues, row: int) -> bool:
+    def needs_count(self, field: BlobField, row: int) -> bool:
         holder = field, row
         if holder in self.awaiting:
             return True

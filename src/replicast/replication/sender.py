@@ -27,17 +27,17 @@ from replicast.kernel.viewlog import ViewLog
 from replicast.objects.negotiation import SharedSchema
 from replicast.replication.audit import Auditor
 from replicast.replication.backlog import SpawnBacklog
+from replicast.replication.blob_fields import BlobField
 from replicast.replication.download import candidates
-from replicast.replication.home import Home
-from replicast.replication.large import LargeValues, Slot
+from replicast.replication.large_values import LargeValues, Slot
 from replicast.replication.notes import Download, Forgotten, pack_note
-from replicast.replication.personal import Personal
+from replicast.replication.per_viewer import PerViewerRows
 from replicast.replication.uncommitted import (
     owe_final_writes,
     reading_uncommitted,
     send_reliable_writes,
 )
-from replicast.replication.values import FieldValues
+from replicast.replication.world_state import WorldState
 
 AUDIT_BACKLOG = 8  # undelivered frames; an audit must not add to a link that is behind
 LETTER_COST = 200  # what a parked letter is charged beyond its bytes
@@ -45,7 +45,7 @@ MAX_NOTES_UPWARD = 1024  # in one frame from a client; further ones go in the ne
 MAX_NOTE_BYTES_UPWARD = 128 << 10  # likewise, though a larger note may have a frame to itself
 
 
-class Letter(NamedTuple):
+class QueuedNote(NamedTuple):
     note: bytes
     delivery: str = "reliable"
     named: Sequence[Entity] = ()  # which must not arrive after it
@@ -54,7 +54,7 @@ class Letter(NamedTuple):
 
 
 @dataclass(slots=True)
-class Parcel:
+class TickOutput:
     """The reliable and unordered part of one tick."""
 
     earlier_frame: bytes = b""  # with the spawns of objects that `frame` names and despawns
@@ -63,7 +63,7 @@ class Parcel:
     large: list[tuple[Slot, bytes]] = field(default_factory=list)
 
 
-def routes_for(home: Home, agreement: SharedSchema) -> list[Route | None]:
+def routes_for(home: WorldState, agreement: SharedSchema) -> list[Route | None]:
     routes: list[Route | None] = [None] * len(home.stores)
     for agreed in agreement.classes:
         tables = home.stores[agreed.index].tables
@@ -76,9 +76,9 @@ class Sender:
     def __init__(self, docket: Docket, expects: Callable[[Entity], bool] | None = None) -> None:
         """`expects` tells the objects that the viewer needs at once, however congested its line."""
         self.view: View | None = None
-        self.letters: list[Letter] = []
+        self.letters: list[QueuedNote] = []
         self.parked_bytes = 0
-        self._parked: list[Letter] = []  # the patient letters that wait
+        self._parked: list[QueuedNote] = []  # the patient letters that wait
         self.large = LargeValues()
         self.frames = 0  # how many have been sent
         self.delivered = 0  # how many are known to have arrived
@@ -89,11 +89,13 @@ class Sender:
         self.auditor: Auditor | None = None
         self.docket = docket
         self._expects = expects
-        self._deferred: list[Letter] = []  # the patient letters about objects that wait to enter
+        self._deferred: list[
+            QueuedNote
+        ] = []  # the patient letters about objects that wait to enter
         self._spawn_bytes = 0  # in the frame that is being written
         self._candidates: Callable[[], list[Entity]] = list
         self._courier: Courier | None = None
-        self._personal: Personal | None = None
+        self._personal: PerViewerRows | None = None
         self._serial = 0  # of the next state packet, while there is no courier
         self._opening = 0  # the frame that state must wait for
         self._downloading = False
@@ -103,11 +105,11 @@ class Sender:
         return self._downloading or self.delivered < self._opening
 
     def post(self, note: tuple[Any, ...]) -> None:
-        self.letters.append(Letter(pack_note(note)))
+        self.letters.append(QueuedNote(pack_note(note)))
 
     def open(
         self,
-        home: Home,
+        home: WorldState,
         routes: list[Route | None],
         interest: Interest,
         player: Any,
@@ -122,7 +124,7 @@ class Sender:
         self.view = view = View(home.scene, interest, routes, log)
         self._courier = Courier(view, self.docket, home.window)
         self._courier.restart(self._serial)
-        self._personal = Personal(home, view, player)
+        self._personal = PerViewerRows(home, view, player)
         self._candidates = partial(candidates, home, interest, owned)
         if interest.upward:
             view.touched.extend(home.entities.values())
@@ -153,7 +155,7 @@ class Sender:
         if self._courier is not None:
             self._courier.restart(0)
 
-    def owe_large(self, values: FieldValues, row: int) -> None:
+    def owe_large(self, values: BlobField, row: int) -> None:
         entity, view = values.entity(row), self.view
         if view is not None and view.holds(entity):
             for feed in view.feeds_of(entity):
@@ -184,7 +186,7 @@ class Sender:
         view.waiting.discard(entity)
         return False
 
-    def publish(self, tick: int, room: int, repeats: int) -> tuple[Parcel | None, list[bytes]]:
+    def publish(self, tick: int, room: int, repeats: int) -> tuple[TickOutput | None, list[bytes]]:
         """One tick's parcel and state packets. `room` is how many bytes may be spent."""
         view, courier = self.view, self._courier
         if view is None or courier is None:
@@ -214,7 +216,7 @@ class Sender:
         may_send = self.eager or delivered >= self._opening
         states = courier.pack(room if may_send else 0, delivered, repeats)
         if self.auditor is not None and room > 0 and len(self.undelivered) < AUDIT_BACKLOG:
-            self.letters += map(Letter, self.auditor.notes(view, self.large, room))
+            self.letters += map(QueuedNote, self.auditor.notes(view, self.large, room))
         if self.letters or self._deferred:
             self._select_letters(view, mourned)
         elif not view.out.size and not self.large.owed:
@@ -224,7 +226,7 @@ class Sender:
             parcel.earlier_frame = earlier
         return parcel, states
 
-    def publish_last(self, tick: int, player: Any) -> list[Parcel]:
+    def publish_last(self, tick: int, player: Any) -> list[TickOutput]:
         """All that is reliable and has been written, committed or not. Nothing may follow it.
 
         On a congested line, the spawns that no letter names come last, in case time runs out.
@@ -330,11 +332,11 @@ class Sender:
             return []
         return [self._courier.beat()]
 
-    def parcel(self, tick: int, steps: bytes) -> Parcel | None:
+    def parcel(self, tick: int, steps: bytes) -> TickOutput | None:
         """With no steps, this is also how letters are sent between ticks."""
         if not (steps or self.letters or self.large.owed):
             return None
-        parcel, view = Parcel(), self.view
+        parcel, view = TickOutput(), self.view
         if view is not None and view.interest.upward:
             count = _one_frame_of(self.letters)
             letters, self.letters = self.letters[:count], self.letters[count:]
@@ -354,7 +356,7 @@ class Sender:
             parcel.large.append((slot, _aside(self.frames, pack_note(value))))
         return parcel
 
-    def _park(self, letters: list[Letter]) -> None:
+    def _park(self, letters: list[QueuedNote]) -> None:
         self._parked += letters
         self.parked_bytes += sum(len(letter.note) + LETTER_COST for letter in letters)
 
@@ -368,7 +370,7 @@ def frame_of(tick: int, notes: Sequence[bytes], steps: bytes) -> bytes:
     return out.take() + steps
 
 
-def _one_frame_of(letters: list[Letter]) -> int:
+def _one_frame_of(letters: list[QueuedNote]) -> int:
     """How many of a client's letters go together."""
     totals = accumulate(len(letter.note) for letter in letters[:MAX_NOTES_UPWARD])
     return max(1, sum(total <= MAX_NOTE_BYTES_UPWARD for total in totals))

@@ -11,7 +11,7 @@ from typing import Any
 
 from replicast.kernel.feed import Feed
 from replicast.kernel.view import View
-from replicast.replication.personal import sees_group
+from replicast.replication.per_viewer import sees_group
 
 
 @contextmanager

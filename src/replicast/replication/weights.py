@@ -26,11 +26,11 @@ class Quota:
         return not self.weight and not self.objects
 
 
-class Overdrawn(ValueError):
+class QuotaExceeded(ValueError):
     """Unlike other refusals, one that an honest client cannot foresee."""
 
 
-class Bills:
+class WeightCharges:
     """Who pays for each row of one field: the last player to have made it heavier."""
 
     def __init__(self, label: str) -> None:
@@ -42,7 +42,7 @@ class Bills:
         payer, owed = self._rows.get(row, (None, 0))
         if writer is not None and after > before:
             if writer.weight + after - before > writer.most:
-                raise Overdrawn(
+                raise QuotaExceeded(
                     f"{self._label} would take the weight of all that this player has written"
                     f" past max_weight, which is {writer.most:,}"
                 )
@@ -59,7 +59,7 @@ class Bills:
             bill[0].weight -= bill[1]
 
 
-class Meter:
+class WeightMeter:
     """The weight of the values that one world has had to go through."""
 
     def __init__(self) -> None:

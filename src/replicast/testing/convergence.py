@@ -15,8 +15,8 @@ from replicast.nodes.guest import Guest
 from replicast.nodes.participant import Participant
 from replicast.nodes.server import Server
 from replicast.objects.world import World
-from replicast.replication.home import store_of
-from replicast.replication.personal import sees_group, value_for
+from replicast.replication.per_viewer import sees_group, value_for
+from replicast.replication.world_state import store_of
 from replicast.testing.visibility import must_see
 
 

@@ -6,7 +6,7 @@ import math
 
 from replicast.kernel.entity import Entity
 from replicast.nodes.guest import Guest
-from replicast.replication.home import store_of
+from replicast.replication.world_state import store_of
 from replicast.schema.roles import OWNER
 
 FORBIDDEN, FAR, ON_THE_EDGE, SEEN, OWN = range(5)

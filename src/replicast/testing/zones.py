@@ -8,7 +8,7 @@ from typing import Any
 from replicast.cluster.host import is_ghost
 from replicast.cluster.zone import Zone
 from replicast.kernel.entity import Entity
-from replicast.replication.home import store_of
+from replicast.replication.world_state import store_of
 from replicast.testing.convergence import name_of
 
 

@@ -29,7 +29,7 @@ REVIEW: Final = 2.0  # seconds between looks at whether the buffer is deeper tha
 
 
 @dataclass(slots=True)
-class Command:
+class NumberedInput:
     number: int
     input: Input | None  # None for the default, which stands in for a silent player's
     seen: float  # the tick that the player was looking at
@@ -41,7 +41,7 @@ class InputLog:
 
     def __init__(self, rate: float) -> None:
         self.capacity = max(round(MAX_SKEW * rate), MAX_REPEATED)
-        self.unapplied: deque[Command] = deque(maxlen=self.capacity)
+        self.unapplied: deque[NumberedInput] = deque(maxlen=self.capacity)
         self.current: Input | None = None
         self._catch_up = min(max(round(PATIENCE * rate), 2), MAX_REPEATED)  # inputs in one frame
         self._latest: Input | None = None
@@ -62,13 +62,15 @@ class InputLog:
             self._seen, self._pressed = seen, anew
         self._latest, self._sampled = input, True
 
-    def take(self, arrival: float, seen: float) -> list[Command]:
+    def take(self, arrival: float, seen: float) -> list[NumberedInput]:
         """The inputs of the ticks that have begun since the last call."""
         newest = int(arrival)
         first = max(self._number + 1, newest - self._catch_up + 1) if self._number else newest
         commands = []
         for number in range(first, newest + 1) if self.current is not None else ():
-            commands.append(Command(number, self.current, self._seen if self._sampled else seen))
+            commands.append(
+                NumberedInput(number, self.current, self._seen if self._sampled else seen)
+            )
             self.current, self._number = self._latest, number
             self._sampled = self._pressed = False
         self.unapplied += commands
@@ -94,10 +96,10 @@ class InputLog:
         return Inputs(commands[0].number, out.take())
 
 
-def read_inputs(note: Inputs, after: int) -> list[Command]:
+def read_inputs(note: Inputs, after: int) -> list[NumberedInput]:
     """Those numbered above `after`, oldest first, with their fields still packed."""
     source, number, post = BitReader(note.commands), note.newest, None
-    commands: list[Command] = []
+    commands: list[NumberedInput] = []
     for _ in range(source.below(MAX_REPEATED + 1, 2)):
         gap = source.small(0)
         number -= gap
@@ -108,7 +110,7 @@ def read_inputs(note: Inputs, after: int) -> list[Command]:
             post = Post(source.small(0), source.blob())
         if post is None or (commands and not gap):
             raise Malformed("a list of inputs is malformed")
-        commands.append(Command(number, None, seen, post))
+        commands.append(NumberedInput(number, None, seen, post))
     return commands[::-1]
 
 
@@ -127,7 +129,7 @@ class InputQueue:
         self.missed = 0
         self._rate = rate
         self._patience = max(2, round(PATIENCE * rate))
-        self._queue: deque[Command] = deque()
+        self._queue: deque[NumberedInput] = deque()
         self._credit = self._patience
         self._silence = self._patience
         self._depths: list[int] = []
@@ -136,12 +138,12 @@ class InputQueue:
     def is_timely(self, number: int, tick: int) -> bool:
         return abs(number - tick) <= max(MAX_SKEW * self._rate, 8)
 
-    def put(self, command: Command) -> None:
+    def put(self, command: NumberedInput) -> None:
         self._queue.append(command)
         if len(self._queue) > max(MAX_QUEUED * self._rate, 4) + self._credit:
             self._drop_oldest()
 
-    def take(self, tick: int) -> list[Command]:
+    def take(self, tick: int) -> list[NumberedInput]:
         """What to apply in this tick: usually one input, but none or two around a late one."""
         self._credit = min(self._credit + 1, self._patience + 1)
         queue = self._queue
@@ -152,7 +154,7 @@ class InputQueue:
             if self._silence <= self._patience:
                 return []
             self._credit -= 1
-            return [Command(self.applied, None, tick)]
+            return [NumberedInput(self.applied, None, tick)]
         self._silence = 0
         self._review()
         hurried = len(queue) > 1 and (self._excess > 0 or len(queue) > MAX_QUEUED * self._rate)

@@ -21,18 +21,20 @@ from replicast.kernel.intake import Intake
 from replicast.kernel.smoother import Smoother
 from replicast.objects.negotiation import SharedSchema
 from replicast.replication import notes
-from replicast.replication.home import Home
-from replicast.replication.receiver import Entry, Listener, Receiver, split_aside
+from replicast.replication.receiver import Listener, Receiver, SpawnRecord, split_aside
+from replicast.replication.world_state import WorldState
 
 FRAME: Final = 0  # within a tick, these are due in this order
 STATE: Final = 1
 ASIDE: Final = 2
 
 
-class _Scout(Receiver):
+class _LookaheadReceiver(Receiver):
     """A receiver with the right to nothing."""
 
-    def __init__(self, playout: Playout, home: Home, agreement: SharedSchema, limit: int) -> None:
+    def __init__(
+        self, playout: Playout, home: WorldState, agreement: SharedSchema, limit: int
+    ) -> None:
         super().__init__(home, agreement, self, limit)
         self.tracks: dict[tuple[int, int], deque[int]] = {}  # by id and table, oldest first
         self._smoothers = playout.smoothers
@@ -50,14 +52,14 @@ class _Scout(Receiver):
         if isinstance(note, notes.Download | notes.Relocated | notes.Crossed):
             self.reset()
 
-    def enter(self, entry: Entry) -> None: ...
+    def enter(self, entry: SpawnRecord) -> None: ...
     def bind(self, entity: Entity, intake: Intake, alias: int) -> None: ...
     def unbind(self, entity: Entity, intake: Intake) -> None: ...
     def leave(self, id: int, fate: int) -> None: ...
     def change_owner(self, id: int, owner: int) -> None: ...
 
 
-class Presenter(Receiver):
+class DelayedReceiver(Receiver):
     """The client's real receiver, which binds each row to the track that the scout opened."""
 
     playout: Playout
@@ -79,9 +81,9 @@ class Playout:
 
     def __init__(
         self,
-        home: Home,
+        home: WorldState,
         agreement: SharedSchema,
-        presenter: Presenter,
+        presenter: DelayedReceiver,
         corrected: Callable[[notes.Correction], None],
         foreseen: Callable[[notes.Command], None],
     ) -> None:
@@ -91,7 +93,7 @@ class Playout:
             for code, (agreed, layout) in enumerate(agreement.tables)
             if layout.smooth
         }
-        self.scout = _Scout(self, home, agreement, presenter._limit)
+        self.scout = _LookaheadReceiver(self, home, agreement, presenter._limit)
         self.state_tick = 0  # of what is never sent again, and so tells the time: not of frames
         self._presenter = presenter
         self._corrected = corrected

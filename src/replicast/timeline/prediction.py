@@ -4,26 +4,26 @@ from __future__ import annotations
 
 from replicast.kernel.entity import Entity
 from replicast.objects.negotiation import SharedSchema
-from replicast.replication.home import Home, store_of
 from replicast.replication.notes import Correction
 from replicast.replication.receiver import Receiver
-from replicast.timeline.actors import Actor, State
-from replicast.timeline.inputs import Command, InputLog
-from replicast.timeline.stage import Stage
+from replicast.replication.world_state import WorldState, store_of
+from replicast.timeline.inputs import InputLog, NumberedInput
+from replicast.timeline.movement import MovementRunner
+from replicast.timeline.predicted_object import PredictedObject, State
 from replicast.timeline.transitions import Transitions
 
 
 class Predictor:
     def __init__(
         self,
-        home: Home,
+        home: WorldState,
         agreement: SharedSchema,
-        stage: Stage,
+        stage: MovementRunner,
         log: InputLog,
         presenter: Receiver,
         transitions: Transitions,
     ) -> None:
-        self.actors: dict[Entity, Actor] = {}
+        self.actors: dict[Entity, PredictedObject] = {}
         self.latest = Correction(0, 0, 0, ())
         self.corrections = 0
         self._home = home
@@ -95,11 +95,11 @@ class Predictor:
         newest = max((self._presenter.tick_of(entity, group) for group in groups), default=0)
         return not 0 < newest < tick
 
-    def add(self, entity: Entity) -> Actor:
-        actor = self.actors[entity] = self._stage.actors[entity] = Actor(entity)
+    def add(self, entity: Entity) -> PredictedObject:
+        actor = self.actors[entity] = self._stage.actors[entity] = PredictedObject(entity)
         return actor
 
-    def run(self, command: Command) -> None:
+    def run(self, command: NumberedInput) -> None:
         self._stage.number = command.number
         self._stage.step(list(self.actors.values()), command.input, False)
         self._stage.number = 0
@@ -139,7 +139,7 @@ class Predictor:
             if actor not in fresh:
                 self._transitions.cancel(actor.entity)
 
-    def _unpack(self, actor: Actor, data: bytes) -> State:
+    def _unpack(self, actor: PredictedObject, data: bytes) -> State:
         agreed = self._agreement.by_index[store_of(actor.entity).index]
         return actor.unpack(data, [column.name for column in agreed.predicted])
 

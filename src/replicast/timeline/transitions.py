@@ -15,8 +15,8 @@ from typing import Any, Final, NamedTuple
 from replicast.kernel.blend import Blend
 from replicast.kernel.column import Column
 from replicast.kernel.entity import Entity
-from replicast.replication.home import store_of
-from replicast.timeline.actors import FADE, Actor, last_teleport
+from replicast.replication.world_state import store_of
+from replicast.timeline.predicted_object import FADE, PredictedObject, last_teleport
 
 SHORTEST: Final = 2 * FADE  # seconds that a transition takes
 LONGEST: Final = 2.0
@@ -63,7 +63,7 @@ class Transitions:
         """The client has begun to simulate an object. If that was remembered, it does not leap."""
         self._switched[entity] = None
 
-    def leave(self, actor: Actor) -> None:
+    def leave(self, actor: PredictedObject) -> None:
         """The client has ceased to simulate an object. It jumps if it has missed a teleport."""
         entity = actor.entity
         if not entity.alive or (teleport := last_teleport(entity)) > actor.teleport:

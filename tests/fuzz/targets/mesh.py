@@ -13,8 +13,9 @@ from fuzz.forgery import Forgery, topics_of
 from fuzz.lies import Plot, mutate, plots  # noqa: F401
 from replicast.mesh import words
 from replicast.mesh.switchboard import RELAYED, Switchboard
-from replicast.replication import notes, sections
-from replicast.replication.images import pack_images, unpack_images
+from replicast.replication import notes
+from replicast.storage import framing
+from replicast.storage.snapshots import pack_images, unpack_images
 from replicast.testing import Network
 
 NOTES = [notes.Post, notes.Invoke, notes.Answer, notes.Barrier, notes.Arrived, notes.Departed]
@@ -25,8 +26,8 @@ TOPICS += ["Pledge", "Pledge.estate", "Pledge.prospect", "Pledge.graves", "Pledg
 TOPICS += ["Pledge.estate.images", "Pledge.estate.images.fields", "Remains.estate.images"] * 4
 INSIDES = {
     "Estate.images": (
-        lambda data: unpack_images(sections.split(data)[0]),
-        lambda images: sections.join([pack_images(images)]),
+        lambda data: unpack_images(framing.split(data)[0]),
+        lambda images: framing.join([pack_images(images)]),
     )
 }
 STEP, TIMEOUT = 0.1, 0.7

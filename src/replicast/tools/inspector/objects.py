@@ -14,7 +14,7 @@ from typing import Any, Final
 
 from replicast.kernel.entity import Entity, Store
 from replicast.nodes.guest import Guest
-from replicast.replication.home import Home, store_of
+from replicast.replication.world_state import WorldState, store_of
 from replicast.tools.inspector.reasons import explain, is_resident, label, withheld
 from replicast.tools.inspector.search import brief, compile_search
 
@@ -27,7 +27,7 @@ MOST_VIEWERS: Final = 50  # whose reasons are given for one object
 LONGEST_VALUE: Final = 400  # characters
 
 
-def table(home: Home, guest: Guest | None, query: str, sight: str, skip: int) -> Answer:
+def table(home: WorldState, guest: Guest | None, query: str, sight: str, skip: int) -> Answer:
     """A page of the objects that match. `sight` may keep only those "seen" or "hidden"."""
     searches = [compile_search(query, *pair) for pair in zip(home.shapes, home.stores, strict=True)]
     rows: list[dict[str, Any]] = []
@@ -85,7 +85,7 @@ def detail(entity: Entity, guest: Guest | None, guests: list[Guest]) -> dict[str
     }
 
 
-def chart(home: Home, guest: Guest | None, upward: int) -> Answer:
+def chart(home: WorldState, guest: Guest | None, upward: int) -> Answer:
     """The map, as bytes: the size of a JSON header, the header, then arrays by row for each class.
 
     They are ids (0 for a free row), two coordinates, and 1 for the rows that the player holds.

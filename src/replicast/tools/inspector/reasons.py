@@ -7,7 +7,7 @@ from typing import Any, Final, NamedTuple
 
 from replicast.kernel.entity import Entity
 from replicast.nodes.guest import Guest
-from replicast.replication.home import position_of, store_of
+from replicast.replication.world_state import position_of, store_of
 from replicast.schema.roles import OWNER
 
 FORBIDDEN, FAR, SEEN, OWN = range(4)

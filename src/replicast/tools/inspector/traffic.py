@@ -15,7 +15,7 @@ from typing import Final, NamedTuple
 from replicast.nodes.node import Node
 from replicast.nodes.observers import Tap
 from replicast.objects.negotiation import AgreedClass, SharedSchema
-from replicast.replication.home import store_of
+from replicast.replication.world_state import store_of
 from replicast.tools.inspector.connections import Tappable
 from replicast.tools.inspector.dissector import PROTOCOL, Dissector, Item
 

@@ -25,8 +25,8 @@ from typing import Final, NamedTuple
 from zlib import crc32
 
 from replicast.kernel.bits import MOST_TICKS, Malformed
-from replicast.replication.sections import join, split
 from replicast.schema.formats import ENCODING, unreadable
+from replicast.storage.framing import join, split
 from replicast.system.files import private_opener
 
 MAGIC: Final = b"\x89replicast recording\r\n\x1a\n"  # as in PNG, a text-mode copy shows

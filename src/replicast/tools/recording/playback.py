@@ -23,7 +23,7 @@ from replicast.objects.schema import Schema
 from replicast.schema.errors import AuthorityError, SchemaError
 from replicast.system import NetworkBackend
 from replicast.system.validation import setting
-from replicast.timeline.rewind import Past
+from replicast.timeline.lag_compensation import Past
 from replicast.tools.recording.blueprint import lacking, stand_in
 from replicast.tools.recording.file import FileReader, Record, RecordingError
 from replicast.tools.recording.reel import Reel

@@ -19,8 +19,8 @@ from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Player
 from replicast.objects.world import World
 from replicast.replication import notes
-from replicast.replication.home import Home
-from replicast.replication.sender import Letter
+from replicast.replication.sender import QueuedNote
+from replicast.replication.world_state import WorldState
 from replicast.schema.calls import Signature
 from replicast.schema.roles import EVERYONE
 from replicast.tools.attachment import Attachment, require_node
@@ -59,10 +59,10 @@ class Recorder(Attachment):
         self._error: Exception | None = None
         self._tape: Tape | None = None
         self._tick = 0
-        self._letters: list[Letter] = []
+        self._letters: list[QueuedNote] = []
         # Away from the host, a tick is known to be over only when the next has been applied.
         self._shadow: Shadow | None = None
-        self._shadowed: tuple[list[Letter], Sequence[Player]] = ([], ())
+        self._shadowed: tuple[list[QueuedNote], Sequence[Player]] = ([], ())
         self._attach(node)
         for kind in (events.Joined, events.Left, events.Despawned, Message):
             node._steward.announcer.add(kind, None, self._hear)
@@ -138,7 +138,7 @@ class Recorder(Attachment):
             self._post(notes.Invoke(entity.id, index, 0, caller.id if caller else 0, data))
 
     def _post(self, note: tuple[Any, ...]) -> None:
-        self._letters.append(Letter(notes.pack_note(note)))
+        self._letters.append(QueuedNote(notes.pack_note(note)))
 
     # Ticks
 
@@ -191,12 +191,12 @@ class Recorder(Attachment):
             shadow.close()
             self._write_shadowed(shadow)
 
-    def _locate(self, tape: Tape, players: Sequence[Player]) -> list[Letter]:
+    def _locate(self, tape: Tape, players: Sequence[Player]) -> list[QueuedNote]:
         here = set(self._home.world.players)
         absent = set(self._node.players) - here
         return tape.locate(tuple(player.id for player in players if player in absent))
 
-    def _tape_for(self, home: Home) -> Tape:
+    def _tape_for(self, home: WorldState) -> Tape:
         if self._tape is None or self._tape.home is not home:
             self._tape = Tape(self._file, home, self._agreement)
         return self._tape

@@ -18,7 +18,7 @@ from replicast.nodes.batch import Batch
 from replicast.nodes.follower import Follower
 from replicast.nodes.visitor import Visitor
 from replicast.replication import notes
-from replicast.replication.receiver import Entry, Receiver
+from replicast.replication.receiver import Receiver, SpawnRecord
 from replicast.tools.recording.file import KEYFRAME, Record
 
 
@@ -100,7 +100,7 @@ class Reel(Follower):
 
     # Objects
 
-    def _make(self, entry: Entry) -> Entity | None:
+    def _make(self, entry: SpawnRecord) -> Entity | None:
         key = extras.key_in(entry.extra)
         unplaced = key is not None and not self.level.has(key)  # and so like any other object
         return super()._make(entry._replace(extra=b"") if unplaced else entry)

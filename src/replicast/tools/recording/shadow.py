@@ -15,8 +15,8 @@ from replicast.kernel.table import Blobs, Table
 from replicast.objects import events
 from replicast.objects.replica import SpawnReason
 from replicast.objects.schema import Schema
-from replicast.replication.home import Home, store_of
-from replicast.replication.values import FieldValues
+from replicast.replication.blob_fields import BlobField
+from replicast.replication.world_state import WorldState, store_of
 from replicast.schema.kinds.composites import SERIAL_BITS
 
 CELL: Final = 8  # bytes
@@ -43,8 +43,8 @@ def _cells_of(table: Table, row: int) -> memoryview:
 
 
 class Shadow:
-    def __init__(self, original: Home, schema: Schema) -> None:
-        self.home = Home(schema, original.name, original.steward, original._tick_rate)
+    def __init__(self, original: WorldState, schema: Schema) -> None:
+        self.home = WorldState(schema, original.name, original.steward, original._tick_rate)
         self.commits = 0
         self._original = original
         self._twins: dict[Entity, Entity] = {}
@@ -181,7 +181,7 @@ class Shadow:
             encoded = store_of(twin).tables[column.group].blobs[column.lane]
             if isinstance(encoded, _Encoded):
                 field = store_of(entity).tables[column.group].blobs[column.lane]
-                assert isinstance(field, FieldValues)
+                assert isinstance(field, BlobField)
                 encoded.waiting[twin.row] = field.encode(entity.row)
 
     def _copy_numbers(self, entity: Entity, group: int) -> None:

@@ -16,9 +16,9 @@ from replicast.kernel.docket import Docket
 from replicast.kernel.interest import Interest
 from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Player
-from replicast.replication.home import Home
 from replicast.replication.notes import Whereabouts, pack_note
-from replicast.replication.sender import Letter, Sender, routes_for
+from replicast.replication.sender import QueuedNote, Sender, routes_for
+from replicast.replication.world_state import WorldState
 from replicast.tools.recording.file import KEYFRAME, TICK, FileWriter
 
 NOBODY: Final = -1
@@ -28,7 +28,7 @@ LEAST_SPACING: Final = 16 << 10  # bytes
 
 
 class Tape:
-    def __init__(self, file: FileWriter, home: Home, agreement: SharedSchema) -> None:
+    def __init__(self, file: FileWriter, home: WorldState, agreement: SharedSchema) -> None:
         """The agreement's `largest_inline` is `BOUNDLESS`."""
         self.home = home
         self._file = file
@@ -41,7 +41,7 @@ class Tape:
         self._keyframe_at = 0  # the file's size at which the next is due
 
     def write(
-        self, tick: int, commit: int, letters: list[Letter], players: Iterable[Player]
+        self, tick: int, commit: int, letters: list[QueuedNote], players: Iterable[Player]
     ) -> None:
         """Between the home's commit, whose number is `commit`, and the end of that tick."""
         if self._sender is not None:
@@ -51,7 +51,7 @@ class Tape:
             self._write_keyframe(tick, commit, letters, players)
 
     def _write_keyframe(
-        self, tick: int, commit: int, letters: list[Letter], players: Iterable[Player]
+        self, tick: int, commit: int, letters: list[QueuedNote], players: Iterable[Player]
     ) -> None:
         interest = Interest(NOBODY, False)
         interest.sees_all = True
@@ -69,12 +69,12 @@ class Tape:
         size = self._file.size
         self._keyframe_at = size + max(LEAST_SPACING, KEYFRAME_SPACING * (size - start))
 
-    def locate(self, elsewhere: tuple[int, ...]) -> list[Letter]:
+    def locate(self, elsewhere: tuple[int, ...]) -> list[QueuedNote]:
         """Note which players are in other worlds. Returns what the next tick must say of that."""
         former, self._elsewhere = self._elsewhere, elsewhere
-        return [] if former == elsewhere else [Letter(pack_note(Whereabouts((), elsewhere)))]
+        return [] if former == elsewhere else [QueuedNote(pack_note(Whereabouts((), elsewhere)))]
 
-    def _take(self, sender: Sender, commit: int, letters: list[Letter]) -> list[bytes]:
+    def _take(self, sender: Sender, commit: int, letters: list[QueuedNote]) -> list[bytes]:
         sender.letters += letters
         parcel, states = sender.publish(commit, BOUNDLESS, 0)
         if states:

@@ -22,7 +22,7 @@ from replicast.schema.errors import AuthorityError
 from replicast.schema.roles import HOST_RIGHT
 
 if TYPE_CHECKING:
-    from replicast.replication.home import Home
+    from replicast.replication.world_state import WorldState
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -45,10 +45,10 @@ class _Part:
         return by_row[:, column.lane : column.lane + column.lanes]
 
 
-class Gathering:
+class ColumnIndex:
     """Where a class's objects are, for as long as none is spawned or despawned."""
 
-    def __init__(self, home: Home, cls: type[Any], objects: list[Any]) -> None:
+    def __init__(self, home: WorldState, cls: type[Any], objects: list[Any]) -> None:
         self.home = home
         self.cls = cls
         if not issubclass(cls, Replica):

@@ -11,18 +11,18 @@ from typing import Final
 
 from replicast.kernel.entity import Entity
 from replicast.objects.input import Input
-from replicast.replication.home import store_of
-from replicast.timeline.actors import Actor, last_teleport
-from replicast.timeline.playout import Presenter
-from replicast.timeline.stage import Stage
+from replicast.replication.world_state import store_of
+from replicast.timeline.movement import MovementRunner
+from replicast.timeline.playout import DelayedReceiver
+from replicast.timeline.predicted_object import PredictedObject, last_teleport
 from replicast.timeline.transitions import Transitions
 
 OVERDUE: Final = 0.4  # of a window: by then a state that was lost would have been sent again
 
 
 @dataclass
-class _Puppet:
-    actor: Actor
+class _RemoteObject:
+    actor: PredictedObject
     stride: int  # ticks, in whole periods of its fields, between looks for a state that never came
     tick: int  # that it has been run to
     based_on: int = -1  # the tick of the state that it last started from
@@ -34,9 +34,13 @@ class _Puppet:
         ]
 
 
-class Puppets:
+class RemotePredictor:
     def __init__(
-        self, stage: Stage, receiver: Presenter, transitions: Transitions, window: int
+        self,
+        stage: MovementRunner,
+        receiver: DelayedReceiver,
+        transitions: Transitions,
+        window: int,
     ) -> None:
         """`window` is about a second's ticks."""
         self._stage = stage
@@ -44,14 +48,14 @@ class Puppets:
         self._transitions = transitions
         self._window = window
         self._overdue = math.ceil(OVERDUE * window)
-        self._puppets: dict[Entity, _Puppet] = {}
+        self._puppets: dict[Entity, _RemoteObject] = {}
 
     def command(self, entity: Entity, tick: int, input: Input | None) -> None:
         if entity not in self._puppets:
-            actor, tables = Actor(entity), store_of(entity).tables
+            actor, tables = PredictedObject(entity), store_of(entity).tables
             period = max((tables[column.group].period for column in actor.columns), default=1)
             stride = math.ceil(self._overdue / period) * period
-            self._puppets[entity] = _Puppet(actor, stride, tick - 1)
+            self._puppets[entity] = _RemoteObject(actor, stride, tick - 1)
         puppet = self._puppets[entity]
         puppet.commands[tick] = input
         forgotten = tick - puppet.stride - self._window
@@ -83,7 +87,7 @@ class Puppets:
                 self._rebase(puppet, based_on)
             self._stage.draw([actor], puppet.command_at(now + 1), time - now, elapsed)
 
-    def _rebase(self, puppet: _Puppet, based_on: int) -> None:
+    def _rebase(self, puppet: _RemoteObject, based_on: int) -> None:
         actor, ran = puppet.actor, puppet.tick
         known, actor.teleport = actor.teleport, last_teleport(actor.entity)
         before, actor.state = actor.state, actor.presented
@@ -95,7 +99,7 @@ class Puppets:
         else:
             actor.hide(before)
 
-    def _run(self, puppet: _Puppet, now: int, replaying: bool) -> None:
+    def _run(self, puppet: _RemoteObject, now: int, replaying: bool) -> None:
         longest = puppet.stride + self._overdue
         for tick in range(max(puppet.tick, now - longest) + 1, now + 1):
             self._stage.step([puppet.actor], puppet.command_at(tick), replaying)
@@ -103,7 +107,7 @@ class Puppets:
                 puppet.actor.advance()
         puppet.actor.state, puppet.tick = puppet.actor.read(), max(puppet.tick, now)
 
-    def _state_tick(self, actor: Actor) -> int:
+    def _state_tick(self, actor: PredictedObject) -> int:
         holding = self._receiver.holdings.get(actor.entity.id)
         groups = {column.group for column in actor.columns}
         rows = holding.aliases.items() if holding else ()

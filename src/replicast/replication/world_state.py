@@ -23,9 +23,9 @@ from replicast.objects.class_layout import ClassLayout, FieldGroup
 from replicast.objects.negotiation import LARGEST_INLINE
 from replicast.objects.schema import Schema
 from replicast.objects.world import World
+from replicast.replication.blob_fields import BlobField
 from replicast.replication.references import References
-from replicast.replication.values import FieldValues
-from replicast.replication.weights import Meter
+from replicast.replication.weights import WeightMeter
 from replicast.schema.errors import AuthorityError
 from replicast.schema.roles import ALL_RIGHTS, INHERITED_RIGHT, OWNER, OWNER_RIGHT
 
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from replicast.nodes.node import Node
 
 
-class Steward(Protocol):
+class WorldOwner(Protocol):
     """What a home needs from the node that it belongs to."""
 
     node: Node
@@ -45,15 +45,15 @@ class Steward(Protocol):
         """Runs the game's code; an exception waits until the update is over."""
 
 
-class Home:
-    def __init__(self, schema: Schema, name: str, steward: Steward, tick_rate: float) -> None:
+class WorldState:
+    def __init__(self, schema: Schema, name: str, steward: WorldOwner, tick_rate: float) -> None:
         self.steward = steward
         self.name = name
         self.shapes = schema._shapes
         self.window = _window_at(tick_rate)
         self.scene = Scene()
         self.references = References(self)
-        self.meter = Meter()
+        self.meter = WeightMeter()
         self.entities: dict[int, Entity] = {}
         self.departing: dict[int, Entity] = {}
         self.members: list[dict[Entity, Any]] = [{} for _ in self.shapes]  # by store
@@ -62,7 +62,7 @@ class Home:
         self.despawn_listeners: list[Callable[[Entity], None]] = []  # told just before each
         self.sights: list[Sight] = []
         self.sights_changed = False
-        self.fields: list[list[FieldValues]] = []  # by store
+        self.fields: list[list[BlobField]] = []  # by store
         self._tick_rate = tick_rate
         self.stores = [self._make_store(index, shape) for index, shape in enumerate(self.shapes)]
         self._tables = [table for store in self.stores for table in store.tables]
@@ -88,7 +88,7 @@ class Home:
         for group, table in zip(shape.groups, store.tables, strict=True):
             for column in group.columns:
                 if column.kind.form == "blob":
-                    table.keep_blobs(column.lane, field := FieldValues(self, store, table, column))
+                    table.keep_blobs(column.lane, field := BlobField(self, store, table, column))
                     self.fields[index].append(field)
         return store
 
@@ -116,7 +116,7 @@ class Home:
         rate = group.manner.rate
         return max(1, round(self._tick_rate / rate)) if rate else 1
 
-    def change_hands(self, steward: Steward) -> None:
+    def change_hands(self, steward: WorldOwner) -> None:
         """The node has become the host, or stopped being it. The caller delegates the rights."""
         self.steward = steward
         for table in self._tables:
@@ -140,7 +140,7 @@ class Home:
         for column, value in zip(self.shapes[index].columns.values(), entity.loose, strict=True):
             table = tables[column.group]
             field = table.blobs[column.lane]
-            if isinstance(field, FieldValues):
+            if isinstance(field, BlobField):
                 field.start(row, value)
             elif value is not None:
                 column.store(table, row, value)
@@ -276,9 +276,9 @@ class Home:
             for store in self.stores:
                 self.scene.grid.follow(store)
 
-    def large_values(self) -> list[tuple[FieldValues, int]]:
+    def large_values(self) -> list[tuple[BlobField, int]]:
         """The fields and rows that the last commit found too large for a state packet."""
-        found: list[tuple[FieldValues, int]] = []
+        found: list[tuple[BlobField, int]] = []
         for field in self._all_fields:
             if field.large:
                 found += [(field, row) for row in field.large]

@@ -16,7 +16,7 @@ PATIENCE: Final = 0.6  # seconds after its last update at which an object stands
 EASE: Final = 0.07  # seconds in which an eased value covers two thirds of the way
 
 
-class Screen:
+class Interpolation:
     def __init__(
         self, playout: Playout, agreement: SharedSchema, listener: Listener, rate: float
     ) -> None:

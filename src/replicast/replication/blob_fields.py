@@ -11,7 +11,7 @@ from replicast.kernel.bits import NO_LIMIT, BitReader, BitWriter, Malformed
 from replicast.kernel.column import Column
 from replicast.kernel.entity import Entity, Store
 from replicast.kernel.table import Blobs, Table
-from replicast.replication.weights import Bills, Overdrawn, check_weight, is_limited
+from replicast.replication.weights import QuotaExceeded, WeightCharges, check_weight, is_limited
 from replicast.schema.finite import require_finite
 from replicast.schema.kinds.base import MAX_WEIGHT, Kind, Resolve, as_id, require_light
 from replicast.schema.kinds.composites import Reference
@@ -19,15 +19,15 @@ from replicast.schema.tracked.base import EDIT_WEIGHT, Edit, Tracked, adopt, rec
 from replicast.schema.tracked.changes import ChangeFinder
 
 if TYPE_CHECKING:
-    from replicast.replication.home import Home
+    from replicast.replication.world_state import WorldState
 
 PATCH_FLOOR = 4096  # bytes; edits beyond this, and beyond the whole's size, are sent as the whole
 
 
-class Journal:
+class EditLog:
     """The parent of a field's outermost collection: it checks the right to edit, and records."""
 
-    def __init__(self, field: FieldValues, row: int) -> None:
+    def __init__(self, field: BlobField, row: int) -> None:
         self.edits: BitWriter | None = None  # None while the whole value is to be sent
         self.limit = PATCH_FLOOR
         self.trusted = False
@@ -86,14 +86,14 @@ class Journal:
         return self.from_player if self.trusted else not self._field.table.relayed
 
 
-class FieldValues(Blobs):
+class BlobField(Blobs):
     """A value with references has a *shadow*, with their ids, to be linked from and sent.
 
     It gets one when it is received, or when a target leaves view. While a target is absent, edits
     are made in both.
     """
 
-    def __init__(self, home: Home, store: Store, table: Table, column: Column) -> None:
+    def __init__(self, home: WorldState, store: Store, table: Table, column: Column) -> None:
         super().__init__()
         self.home = home
         self.table = table
@@ -107,9 +107,9 @@ class FieldValues(Blobs):
         self.limited = is_limited(home.shapes[store.index], column)
         self._column = column
         self._weights: dict[int, int] = {}  # of limited values, once they have been counted
-        self._bills = Bills(self.kind.label)
+        self._bills = WeightCharges(self.kind.label)
         self._store = store
-        self._journals: dict[int, Journal] = {}
+        self._journals: dict[int, EditLog] = {}
         self._last_good: dict[int, bytes] = {}  # of values that their codec may come to refuse
         self._sealed: dict[int, bytes] = {}  # the final values of despawned rows
         self._is_reference = isinstance(self.kind, Reference)
@@ -183,7 +183,7 @@ class FieldValues(Blobs):
         if after != before:
             try:
                 self._bills.change(row, before, after, self.home.meter.account)
-            except Overdrawn:  # the owner must start again from what is here
+            except QuotaExceeded:  # the owner must start again from what is here
                 self.home.steward.report.unplaced.append(self.entity(row))
                 raise
 
@@ -220,7 +220,7 @@ class FieldValues(Blobs):
     def _put(self, row: int, value: Any) -> None:
         if self.kind.editable:
             adopt(self.values[row], None)
-            adopt(value, self._journals.setdefault(row, Journal(self, row)))
+            adopt(value, self._journals.setdefault(row, EditLog(self, row)))
         self.values[row] = value
 
     def inspect(self) -> None:
@@ -314,7 +314,7 @@ class FieldValues(Blobs):
         if not patch and self.kind.varies and self.home.meter.account is not None:
             try:
                 self._bill(row, self.weight(row) if self.limited else 0, weight)
-            except Overdrawn as error:
+            except QuotaExceeded as error:
                 raise Malformed(str(error)) from None
         if patch:
             self._patch(row, value, old, from_player)

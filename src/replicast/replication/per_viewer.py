@@ -15,7 +15,7 @@ from replicast.kernel.feed import Feed
 from replicast.kernel.table import Blobs, Table
 from replicast.kernel.view import View
 from replicast.objects.class_layout import FieldGroup
-from replicast.replication.home import Home, store_of
+from replicast.replication.world_state import WorldState, store_of
 from replicast.schema.declarations import require_finished
 from replicast.schema.roles import OWNER
 
@@ -39,8 +39,8 @@ class _Computed(Blobs):
         return before != self.packed[row]
 
 
-class Personal:
-    def __init__(self, home: Home, view: View, player: Any) -> None:
+class PerViewerRows:
+    def __init__(self, home: WorldState, view: View, player: Any) -> None:
         self.large: list[tuple[Entity, Feed, int]] = []  # lanes whose new value must travel apart
         self.final: dict[Entity, dict[Feed, list[Any]]] = {}  # the rows seen of the despawned
         self._home = home

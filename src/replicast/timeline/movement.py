@@ -8,18 +8,18 @@ from typing import Any, Protocol
 from replicast.kernel.column import Column
 from replicast.kernel.entity import Entity
 from replicast.objects.input import Input
-from replicast.replication.home import store_of
-from replicast.replication.values import FieldValues
-from replicast.timeline.actors import Actor
+from replicast.replication.blob_fields import BlobField
+from replicast.replication.world_state import store_of
+from replicast.timeline.predicted_object import PredictedObject
 
 
 class Guard(Protocol):
     def __call__(self) -> AbstractContextManager[object]: ...
 
 
-class Stage:
+class MovementRunner:
     def __init__(self, dt: float, guard: Guard) -> None:
-        self.actors: dict[Entity, Actor] = {}
+        self.actors: dict[Entity, PredictedObject] = {}
         self.running = False
         self.replaying = False  # whether the step has been made before, or will be made again
         self.number = 0  # of the input being run for the first time; else 0
@@ -27,7 +27,7 @@ class Stage:
         self._dt = dt
         self._guard = guard
 
-    def step(self, actors: list[Actor], input: Input | None, replaying: bool) -> None:
+    def step(self, actors: list[PredictedObject], input: Input | None, replaying: bool) -> None:
         self.running, self.replaying = True, replaying
         for actor in actors:  # before any runs, since an object teleports its components too
             actor.jumped = False
@@ -46,7 +46,7 @@ class Stage:
         predicted = entity in self.actors and entity.shape.fields[column.name].options.predicted
         if not predicted and entity.order <= self._elders:
             column.kind.check(value)
-        elif isinstance(values, FieldValues):
+        elif isinstance(values, BlobField):
             values.start(entity.row, column.kind.check(value))
         else:
             column.store(table, entity.row, value)
@@ -66,7 +66,9 @@ class Stage:
         for actor in self.actors.values():
             actor.write(actor.state)
 
-    def draw(self, actors: list[Actor], input: Input | None, share: float, elapsed: float) -> None:
+    def draw(
+        self, actors: list[PredictedObject], input: Input | None, share: float, elapsed: float
+    ) -> None:
         """Try the next tick with the input so far, and draw the part of it that has passed.
 
         That is what lets a key move its ship in the very frame that it is pressed in.

@@ -9,7 +9,7 @@ from replicast.kernel.bits import BitReader, BitWriter, Malformed
 from replicast.kernel.blend import Blend
 from replicast.kernel.column import Column
 from replicast.kernel.entity import Entity
-from replicast.replication.home import store_of
+from replicast.replication.world_state import store_of
 
 State = tuple[Any, ...]  # the values of an object's predicted fields
 FADE: Final = 0.1  # seconds in which a hidden correction shrinks to a third
@@ -40,7 +40,7 @@ def last_teleport(entity: Entity) -> int:
     return max(ticks, default=0)
 
 
-class Actor:
+class PredictedObject:
     def __init__(self, entity: Entity) -> None:
         self.entity = entity
         self.columns: list[Column] = entity.shape.control.columns

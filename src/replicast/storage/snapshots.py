@@ -21,16 +21,16 @@ from replicast.kernel.bits import BitReader, BitWriter, Malformed
 from replicast.kernel.column import Column
 from replicast.kernel.entity import Entity
 from replicast.objects.class_layout import ClassLayout
-from replicast.replication.home import store_of
+from replicast.replication.blob_fields import BlobField
 from replicast.replication.receiver import MOST_PLAYERS
-from replicast.replication.values import FieldValues
+from replicast.replication.world_state import store_of
 from replicast.schema.finite import require_finite
 
 _PRIORITY: Final = struct.Struct("<d")
 
 
 @dataclass(slots=True)
-class Image:
+class ObjectSnapshot:
     cls: str
     id: int
     owner: int
@@ -42,11 +42,11 @@ class Image:
     fields: dict[str, bytes]
 
 
-def image_of(entity: Entity) -> Image:
+def image_of(entity: Entity) -> ObjectSnapshot:
     """Of an object that is in a world. References are kept as ids."""
     tables, columns = store_of(entity).tables, entity.shape.columns
     fields = {name: _value_of(column, tables, entity.row) for name, column in columns.items()}
-    return Image(
+    return ObjectSnapshot(
         entity.shape.name,
         entity.id,
         entity.owner,
@@ -61,7 +61,7 @@ def image_of(entity: Entity) -> Image:
 
 def _value_of(column: Column, tables: list[Any], row: int) -> bytes:
     table = tables[column.group]
-    if isinstance(values := table.blobs[column.lane], FieldValues):
+    if isinstance(values := table.blobs[column.lane], BlobField):
         values.catch_up(row)
         return values.encode(row)
     out, at = BitWriter(), row * table.width + column.lane
@@ -84,7 +84,7 @@ def imprint(
         _require_finite(column, tables[column.group], row, fields[column.name])
     for column, value in zip(columns, values, strict=True):
         table = tables[column.group]
-        if isinstance(blobs := table.blobs[column.lane], FieldValues):
+        if isinstance(blobs := table.blobs[column.lane], BlobField):
             blobs.receive(row, value, old)
             continue
         former = column.load(table, row)
@@ -129,7 +129,7 @@ def value_in(kind: Any, cells: bytes) -> Any:
     return kind.members[number] if kind.form == "choice" else number
 
 
-def pack_images(images: Iterable[Image]) -> bytes:
+def pack_images(images: Iterable[ObjectSnapshot]) -> bytes:
     images = list(images)
     classes: dict[str, dict[str, None]] = {}
     for image in images:
@@ -156,7 +156,7 @@ def pack_images(images: Iterable[Image]) -> bytes:
     return out.take()
 
 
-def unpack_images(data: bytes) -> list[Image]:
+def unpack_images(data: bytes) -> list[ObjectSnapshot]:
     source, last = BitReader(data), 0
     classes = [_names(source.blob()) for _ in range(source.below(len(data) + 1, 2))]
     images = []
@@ -167,7 +167,7 @@ def unpack_images(data: bytes) -> list[Image]:
         extra, groups, tie = source.blob(), unpack_groups(source.blob()), source.sized()
         priority = _priority(source.blob())
         fields = {name: source.blob() for name in names if source.flag()}
-        images.append(Image(cls, last, owner, epoch, extra, groups, tie, priority, fields))
+        images.append(ObjectSnapshot(cls, last, owner, epoch, extra, groups, tie, priority, fields))
     return images
 
 

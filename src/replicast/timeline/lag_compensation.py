@@ -14,7 +14,7 @@ from replicast.kernel.view import View
 from replicast.objects.class_layout import ClassLayout
 from replicast.objects.replica import Replica
 from replicast.objects.world import World
-from replicast.replication.home import Home
+from replicast.replication.world_state import WorldState
 from replicast.schema.roles import HOST_RIGHT
 
 NOBODY: Final = -1  # where 0 would be the server
@@ -45,8 +45,8 @@ def held_at(view: View, tick: int) -> Callable[[Entity], bool]:
     )
 
 
-class TimeMachine:
-    def __init__(self, home: Home) -> None:
+class LagCompensator:
+    def __init__(self, home: WorldState) -> None:
         self._away = False
         classes = map(_RewoundClass, home.shapes, home.stores)
         self._classes = [each for each in classes if each.rewinders]

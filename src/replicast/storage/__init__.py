@@ -1,0 +1,1 @@
+"""Object snapshots and their framing, for all that outlives a connection."""
