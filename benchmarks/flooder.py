@@ -10,8 +10,8 @@ from itertools import count
 import replicast as rc
 from replicast.kernel.bits import BitWriter
 from replicast.link import MAX_STATE, Channel, Channels, Connection, Counters, Dial, Endpoint, wire
-from replicast.nodes import greetings
-from replicast.nodes.session import LAST
+from replicast.nodes.shared import hello as greetings
+from replicast.nodes.shared.session import LAST
 from replicast.replication import notes
 from replicast.replication.receiver import STEPS_PER_NOTE
 from replicast.replication.sender import MAX_NOTES_UPWARD

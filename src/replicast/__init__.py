@@ -2,9 +2,10 @@
 
 from replicast.link import Cause
 from replicast.mesh.peer import Peer
-from replicast.nodes.client import Client
-from replicast.nodes.node import Node
-from replicast.nodes.server import Server
+from replicast.nodes.client.client import Client
+from replicast.nodes.server.server import Server
+from replicast.nodes.shared.base import Node
+from replicast.nodes.shared.lan_discovery import LanBrowser, LanGame
 from replicast.objects.columns import Columns
 from replicast.objects.events import (
     Abandoned,
@@ -41,7 +42,6 @@ from replicast.objects.requests import JoinRequested, OwnerRequested, SpawnReque
 from replicast.objects.schema import Schema
 from replicast.objects.stats import PlayerStats, Stats
 from replicast.objects.world import World
-from replicast.rendezvous.lan import LanBrowser, LanGame
 from replicast.schema.calls import Reply, call
 from replicast.schema.codecs import Codec, Reader, Writer
 from replicast.schema.errors import AuthorityError, CallError, SchemaError

@@ -77,8 +77,8 @@ def test_messages_arrive_once_and_in_order_over_many_crossings(conditions):
 
 
 def test_a_player_crosses_with_a_batch_half_applied(monkeypatch):
-    monkeypatch.setattr("replicast.nodes.conveyor.PART_STEPS", 1)
-    monkeypatch.setattr("replicast.nodes.guest.WORK_PER_UPDATE", 1)
+    monkeypatch.setattr("replicast.nodes.server.frame_slicer.PART_STEPS", 1)
+    monkeypatch.setattr("replicast.nodes.server.hosted_player.WORK_PER_UPDATE", 1)
     rig = Rig()
     client = rig.join()
     heard = [record(rig[name], Count) for name in ("0,0", "1,0")]

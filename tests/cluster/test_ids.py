@@ -6,14 +6,14 @@ from games import ADDRESS, copy_of, join, settle
 
 import replicast as rc
 from replicast.cluster import charter
-from replicast.nodes import steward
+from replicast.nodes.shared import manager
 from replicast.schema.kinds.composites import MOST_BLOCKS
 from replicast.testing import Network
 
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(steward, "LAST_SERIAL", 4)
+    monkeypatch.setattr(manager, "LAST_SERIAL", 4)
 
 
 def aged(monkeypatch, left):

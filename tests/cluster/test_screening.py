@@ -13,7 +13,7 @@ from replicast.cluster.charter import Charter
 from replicast.cluster.envelopes import Traits, enveloped
 from replicast.cluster.parcels import Checkpoint, Parcel
 from replicast.cluster.stamps import stamped, unstamped
-from replicast.nodes.greetings import ClientHello, pack_greeting, unpack_greeting
+from replicast.nodes.shared.hello import ClientHello, pack_greeting, unpack_greeting
 from replicast.schema.records import pack
 
 

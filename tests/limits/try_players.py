@@ -6,7 +6,7 @@ from games import copy_of, join, record, serve
 import replicast as rc
 from replicast.kernel.bits import BitWriter
 from replicast.link import Channel
-from replicast.nodes.session import LAST, MORE
+from replicast.nodes.shared.session import LAST, MORE
 from replicast.replication import notes
 from replicast.replication.receiver import ENTRY_COST
 from replicast.replication.sender import frame_of

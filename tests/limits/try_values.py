@@ -7,7 +7,7 @@ import pytest
 from games import ADDRESS, copy_of, join, record, serve
 
 import replicast as rc
-from replicast.nodes import builds, greetings
+from replicast.nodes.shared import hello, negotiator
 from replicast.testing import Network
 
 MiB = 1 << 20
@@ -125,7 +125,9 @@ def test_players(net):
 
 
 def test_players_in_a_lifetime(net, monkeypatch):
-    monkeypatch.setattr("replicast.nodes.reception.MOST_PLAYERS", 3)  # of which one is the server
+    monkeypatch.setattr(
+        "replicast.nodes.server.admission.MOST_PLAYERS", 3
+    )  # of which one is the server
     _, schema = serve(net, Rock)
     for _ in range(2):
         join(net, schema).close()
@@ -176,9 +178,9 @@ def test_refreshes(net):
 
 def test_builds():
     packed = [
-        greetings.pack_schema(rc.Schema("test", [replica(f"Other{n}", x=int)])) for n in range(17)
+        hello.pack_schema(rc.Schema("test", [replica(f"Other{n}", x=int)])) for n in range(17)
     ]
-    known = builds.Builds(rc.Schema("test", [Rock]))
+    known = negotiator.SchemaNegotiator(rc.Schema("test", [Rock]))
     first = [known.agreement(build) for build in packed[:16]]
     assert [known.agreement(build) for build in packed[:16]] == first
     known.agreement(packed[16])

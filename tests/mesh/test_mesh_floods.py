@@ -6,9 +6,9 @@ from mesh_game import Ship, gather, seat
 
 import replicast as rc
 from replicast.link import Channel
-from replicast.nodes.conveyor import PART_STEPS
-from replicast.nodes.guest import MAX_UPWARD
-from replicast.nodes.session import LAST
+from replicast.nodes.server.frame_slicer import PART_STEPS
+from replicast.nodes.server.hosted_player import MAX_UPWARD
+from replicast.nodes.shared.session import LAST
 from replicast.replication.sender import frame_of
 from replicast.schema.kinds.base import MAX_WEIGHT
 from replicast.testing import Network
@@ -36,7 +36,7 @@ def test_a_direct_message_goes_up_to_the_limit_and_no_further(net, monkeypatch):
     heavy = Load(numbers=[0] * (MAX_WEIGHT + 1))
     with pytest.raises(ValueError, match="this Load would weigh"):
         b.send(heavy)
-    monkeypatch.setattr("replicast.nodes.post.require_light", lambda *_: None)
+    monkeypatch.setattr("replicast.nodes.shared.message_codec.require_light", lambda *_: None)
     b.send(heavy, seat(b, c))
     b.send(Load(numbers=[0] * MAX_WEIGHT), seat(b, c))
     net.run_until(lambda: loads)

@@ -3,7 +3,7 @@ from mesh_simulation.run import Run
 
 from replicast.mesh.follower import MeshFollower
 from replicast.mesh.stewards import Graves
-from replicast.nodes.follower import Follower
+from replicast.nodes.client.applier import FrameApplier
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -13,7 +13,7 @@ def test_a_random_game_ends_with_one_host_and_equal_worlds(seed):
 
 @pytest.mark.parametrize(
     ("cls", "method", "sabotage", "likeliest"),
-    [(Graves, "all", lambda graves: (), 1), (MeshFollower, "bind", Follower.bind, 1)],
+    [(Graves, "all", lambda graves: (), 1), (MeshFollower, "bind", FrameApplier.bind, 1)],
 )
 def test_the_simulation_notices_a_broken_migration(monkeypatch, cls, method, sabotage, likeliest):
     monkeypatch.setattr(cls, method, sabotage)

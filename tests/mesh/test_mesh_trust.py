@@ -24,7 +24,7 @@ import replicast as rc
 from replicast.link import Channel
 from replicast.mesh import estate, lanes, words
 from replicast.mesh.circle import Member
-from replicast.nodes.post import letter_for
+from replicast.nodes.shared.message_codec import letter_for
 from replicast.schema.roles import ALL_RIGHTS
 from replicast.storage.snapshots import pack_images
 from replicast.testing import Network

@@ -5,7 +5,7 @@ from cluster.storm import Storm
 
 from mesh_simulation.run import Run
 from replicast.cluster.admission import ZoneLogins
-from replicast.nodes.roster import Roster
+from replicast.nodes.server.roster import Roster
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,8 @@ from games import ADDRESS, join, record, serve
 import replicast as rc
 from replicast.kernel.bits import BitWriter
 from replicast.link import STATE, Channel, time_slices
-from replicast.nodes import builds, conveyor, roster
+from replicast.nodes.server import frame_slicer, roster
+from replicast.nodes.shared import negotiator
 from replicast.replication import notes, receiver
 from replicast.replication.sender import MAX_NOTES_UPWARD
 from replicast.system import NetworkWrapper
@@ -162,9 +163,9 @@ def test_slow_admissions_are_spread_out_with_ticks_between_them(net, slow):
 
 def test_a_description_far_longer_than_the_servers_is_not_parsed(net, monkeypatch):
     serve(net, Kite, Chat)
-    padded = json.loads(SCHEMA._description) | {"padding": " " * builds.MAX_SURPLUS}
+    padded = json.loads(SCHEMA._description) | {"padding": " " * negotiator.MAX_SURPLUS}
     packed = zlib.compress(json.dumps(padded).encode())
-    monkeypatch.setattr("replicast.nodes.client.pack_schema", lambda schema: packed)
+    monkeypatch.setattr("replicast.nodes.client.client.pack_schema", lambda schema: packed)
     client = rc.Client(SCHEMA, ADDRESS, network=net)
     net.run_until(lambda: client.closed)
     assert client.reason.cause is rc.Cause.PROTOCOL and "over the limit" in client.reason
@@ -175,20 +176,22 @@ def test_a_large_batch_is_applied_in_parts_and_its_messages_last(net, excess):
     server, _ = serve(net, Kite, Chat)
     client, seen = join(net, SCHEMA), record(server, rc.Spawned, Chat)
     client.send(Chat())
-    for _ in range(conveyor.PART_STEPS + excess):
+    for _ in range(frame_slicer.PART_STEPS + excess):
         client.spawn(Kite())
     client.update()
     server.update()
-    assert len(server.world) == conveyor.PART_STEPS
+    assert len(server.world) == frame_slicer.PART_STEPS
     assert isinstance(seen[-1], rc.Spawned if excess else Chat)
     server.update()
-    assert [type(each) for each in seen] == [rc.Spawned] * (conveyor.PART_STEPS + excess) + [Chat]
+    assert [type(each) for each in seen] == [rc.Spawned] * (frame_slicer.PART_STEPS + excess) + [
+        Chat
+    ]
     net.run(1)
     net.assert_converged()
 
 
 def test_no_more_of_a_batch_is_applied_once_its_sender_is_kicked(net, monkeypatch):
-    monkeypatch.setattr(conveyor, "PART_STEPS", 2)
+    monkeypatch.setattr(frame_slicer, "PART_STEPS", 2)
     server, _ = serve(net, Kite, Chat)
     client, made = join(net, SCHEMA), []
     server.register(Kite, lambda: made.append(kite := Kite()) or kite)
@@ -215,7 +218,9 @@ def test_an_update_stops_between_the_messages_that_one_batch_brings(net, slow, c
     client.send(Chat(text="x" * 20_000) if cls is Shout else Shout())  # to be overtaken
     kite = client.spawn(Kite())
     for _ in range(4):
-        client.send(Shout(kite=kite) if cls is Shout else Chat(text="x" * conveyor.PART_NOTE_BYTES))
+        client.send(
+            Shout(kite=kite) if cls is Shout else Chat(text="x" * frame_slicer.PART_NOTE_BYTES)
+        )
     net.run(1)
     assert len(set(heard)) == 4
 

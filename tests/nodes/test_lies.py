@@ -9,8 +9,8 @@ from games import ADDRESS, copy_of, join, record, serve, settle
 import replicast as rc
 from replicast.kernel.bits import BitWriter
 from replicast.link import Channel
-from replicast.nodes import reception
-from replicast.nodes.greetings import Leg, Notice
+from replicast.nodes.server import admission
+from replicast.nodes.shared.hello import Leg, Notice
 from replicast.replication import notes
 from replicast.replication.sender import QueuedNote
 from replicast.schema import records
@@ -62,9 +62,9 @@ def assert_gives_up(net, client, words):
     ],
 )
 def test_a_client_refuses_an_impossible_welcome(net, monkeypatch, lie, words):
-    truth = reception.welcome_for
-    monkeypatch.setattr(reception, "pack_greeting", records.pack)  # which does not check
-    monkeypatch.setattr(reception, "welcome_for", lambda *it: truth(*it)._replace(**lie))
+    truth = admission.welcome_for
+    monkeypatch.setattr(admission, "pack_greeting", records.pack)  # which does not check
+    monkeypatch.setattr(admission, "welcome_for", lambda *it: truth(*it)._replace(**lie))
     _, schema = serve(net, Ship, Keys)
 
     assert_gives_up(net, rc.Client(schema, ADDRESS, network=net), words)
@@ -72,15 +72,15 @@ def test_a_client_refuses_an_impossible_welcome(net, monkeypatch, lie, words):
 
 @pytest.mark.parametrize("tunnel", [b"", b"four"])
 def test_a_client_refuses_a_tunnel_whose_id_is_of_the_wrong_size(net, monkeypatch, tunnel):
-    truth = reception.welcome_for
+    truth = admission.welcome_for
 
     def pose_as_a_gateway(guest, builds):
         leg = records.pack(Leg(tunnel, b"session", "north", 1, truth(guest, builds)))
         guest.session.channels.send(Channel.ORDERED, records.pack(Notice(5.0, 0.0, (), leg)))
         guest.player.hold()
 
-    monkeypatch.setattr(reception, "welcome_for", pose_as_a_gateway)
-    monkeypatch.setattr(reception, "pack_greeting", lambda _: b"")
+    monkeypatch.setattr(admission, "welcome_for", pose_as_a_gateway)
+    monkeypatch.setattr(admission, "pack_greeting", lambda _: b"")
     _, schema = serve(net, Ship, Keys)
 
     assert_gives_up(net, rc.Client(schema, ADDRESS, network=net), "a tunnel's id is 3 bytes")

@@ -9,7 +9,7 @@ from games import ADDRESS, copy_of, join, mutate, player_of, record, serve, sett
 
 import replicast as rc
 from replicast.link import STATE
-from replicast.nodes.session import Session
+from replicast.nodes.shared.session import Session
 from replicast.replication import notes
 from replicast.replication.sender import MAX_NOTES_UPWARD, QueuedNote
 from replicast.schema.roles import ALL_RIGHTS
@@ -356,7 +356,7 @@ def test_a_hello_with_a_senseless_schema_is_answered_and_never_raises(monkeypatc
         text = json.dumps(scramble(json.loads(schema._description), random)).encode()
         return random.choice([zlib.compress(text)] * 8 + [text, zlib.compress(b"[" * 100_000)])
 
-    monkeypatch.setattr("replicast.nodes.client.pack_schema", lie)
+    monkeypatch.setattr("replicast.nodes.client.client.pack_schema", lie)
     causes = set()
     for _ in range(120):
         with rc.Client(game.schema, ADDRESS, network=net) as client:

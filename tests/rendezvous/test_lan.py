@@ -4,7 +4,7 @@ import pytest
 from rendezvous.rooms import Ship, schema
 
 import replicast as rc
-from replicast.rendezvous.lan import LAN_PORT
+from replicast.nodes.shared.lan_discovery import LAN_PORT
 from replicast.testing import Network
 
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from types import SimpleNamespace
 
 import replicast as rc
-from replicast.nodes.post import letter_for
+from replicast.nodes.shared.message_codec import letter_for
 from replicast.replication import notes
 from simulation.classes import kind
 from simulation.edits import EDITS, large, place, referent

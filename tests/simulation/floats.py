@@ -4,7 +4,7 @@ import math
 from contextlib import suppress
 
 import replicast as rc
-from replicast.nodes.post import letter_for
+from replicast.nodes.shared.message_codec import letter_for
 from simulation.checker import Checker
 from simulation.classes import kind
 from simulation.script import action

@@ -8,13 +8,12 @@ import pytest
 
 import replicast as rc
 from replicast.link import MAX_DATAGRAM, Connection
-from replicast.nodes import post, rounds
-from replicast.nodes.announcer import Announcer
-from replicast.nodes.customs import Customs
-from replicast.nodes.follower import Follower
-from replicast.nodes.outlook import Outlook
-from replicast.nodes.seats import Seats
-from replicast.nodes.steward import Steward
+from replicast.nodes.client.applier import FrameApplier
+from replicast.nodes.server.interest import InterestSettings
+from replicast.nodes.server.seats import Seats
+from replicast.nodes.server.validation import ClientValidator
+from replicast.nodes.shared.dispatcher import EventDispatcher
+from replicast.nodes.shared.manager import ObjectManager
 from replicast.replication.backlog import SpawnBacklog
 from replicast.replication.blob_fields import BlobField
 from replicast.replication.references import References
@@ -52,12 +51,12 @@ def a_download_ignores_the_window(real, connection, now, states=()):
     real(connection, now, states)
 
 
-@breaks("convergence", Follower, "leave", "despawn")
+@breaks("convergence", FrameApplier, "leave", "despawn")
 def despawns_are_dropped(real, follower, id, fate):
     pass
 
 
-@breaks("convergence", Outlook, "see_around", "spawn", "see_around")
+@breaks("convergence", InterestSettings, "see_around", "spawn", "see_around")
 def a_radius_is_halved(real, outlook, entity, radius, margin):
     """Only the game's own model can tell: assert_converged() believes the server."""
     real(outlook, entity, radius / 2, margin)
@@ -78,7 +77,7 @@ def references_are_not_set_before_hooks(real, references, changes):
     pass
 
 
-@breaks("whole ticks", Follower, "_become_ready", "write")
+@breaks("whole ticks", FrameApplier, "_become_ready", "write")
 def ready_comes_twice(real, follower):
     real(follower)
     real(follower)
@@ -121,7 +120,7 @@ def spawns_queue_up_on_a_narrow_line(real, backlog, *arguments):
     backlog.congested = False
 
 
-@breaks("authority", Customs, "_despawn", "cheat", "join")
+@breaks("authority", ClientValidator, "_despawn", "cheat", "join")
 def the_right_to_despawn_is_not_checked(real, customs, note):
     if entity := customs._seen(note.target):
         customs._host.despawn(entity, rc.DespawnReason.DESTROYED)
@@ -134,7 +133,7 @@ def a_secret_is_sent(real, home, group):
     return table
 
 
-@breaks("secrecy", Outlook, "pin", "spawn", "write", "hide_or_show")
+@breaks("secrecy", InterestSettings, "pin", "spawn", "write", "hide_or_show")
 def a_hidden_object_is_sent(real, outlook, entity, shown):
     real(outlook, entity, shown or None)
 
@@ -151,7 +150,7 @@ def a_full_server_admits_more(real, seats, host):
     return None
 
 
-@breaks("one thread", Announcer, "raise_errors", "raise_in_a_handler", "spawn")
+@breaks("one thread", EventDispatcher, "raise_errors", "raise_in_a_handler", "spawn")
 def an_exception_is_swallowed(real, announcer):
     with suppress(Exception):
         real(announcer)
@@ -196,7 +195,7 @@ def a_rewind_is_a_tick_short(real, machine, tick, player_id):
     return real(machine, tick + 1, player_id)
 
 
-@breaks("teleports", Steward, "teleport", "press_keys")
+@breaks("teleports", ObjectManager, "teleport", "press_keys")
 def a_teleport_is_drawn_as_a_move(real, steward, entity):
     pass
 

@@ -8,16 +8,16 @@ import pytest
 import replicast as rc
 from replicast.link import Connection
 from replicast.link.client_handshake import ClientHandshake
-from replicast.nodes import announcer, authority, seats
-from replicast.nodes.admission import Login
-from replicast.nodes.customs import Customs
-from replicast.nodes.follower import Follower
-from replicast.nodes.host import Host
-from replicast.nodes.levels import Level
-from replicast.nodes.outlook import Outlook
-from replicast.nodes.quotas import Leftovers
-from replicast.nodes.reception import Reception
-from replicast.nodes.roster import Roster
+from replicast.nodes.client.applier import FrameApplier
+from replicast.nodes.client.level_objects import LevelObjects
+from replicast.nodes.server import seats
+from replicast.nodes.server.admission import ServerAdmission
+from replicast.nodes.server.interest import InterestSettings
+from replicast.nodes.server.login import Login
+from replicast.nodes.server.manager import HostManager
+from replicast.nodes.server.quotas import Leftovers
+from replicast.nodes.server.roster import Roster
+from replicast.nodes.server.validation import ClientValidator
 from replicast.objects.requests import Decision, Request
 from replicast.rendezvous import network
 from simulation import faults, logins, script
@@ -67,7 +67,7 @@ def a_false_value_grants_a_claim(real, decision, result):
     return True
 
 
-@breaks("authority", Customs, "_take_proposals", "shoot")
+@breaks("authority", ClientValidator, "_take_proposals", "shoot")
 def a_spawn_sets_the_hosts_fields(real, customs, entity):
     return {"health": entity.body.health}
 
@@ -84,7 +84,7 @@ def a_takeover_loses_the_players_objects(real, roster, guest, *arguments):
     real(roster, guest, *arguments)
 
 
-@breaks("seats", Reception, "_seat", "take_over", "answer_a_login", max_players=2)
+@breaks("seats", ServerAdmission, "_seat", "take_over", "answer_a_login", max_players=2)
 def a_full_server_refuses_a_takeover(real, reception, *arguments):
     return reception._roster.seats.objection(seats.LOCAL) or real(reception, *arguments)
 
@@ -99,7 +99,7 @@ def waiting_has_no_deadline(real, roster, now):
     return real(roster, 0)
 
 
-@breaks("quotas", Host, "charge", "hoard", max_owned=4)
+@breaks("quotas", HostManager, "charge", "hoard", max_owned=4)
 def what_is_given_away_does_not_count(real, host, entity, quota):
     pass
 
@@ -116,7 +116,7 @@ def joining_again_empties_the_quota(real, leftovers, keys):
     return None
 
 
-@breaks("quotas", Customs, "_give", "hoard", max_owned=6)
+@breaks("quotas", ClientValidator, "_give", "hoard", max_owned=6)
 def gifts_have_no_limit(real, customs, note):
     for guest in customs._host.roster.guests.values():
         guest.gifts.clear()
@@ -148,12 +148,12 @@ def a_hook_spawns_into_the_first_world(real, host):
     return None
 
 
-@breaks("worlds", Level, "leave", "move_twice", "load_level")
+@breaks("worlds", LevelObjects, "leave", "move_twice", "load_level")
 def a_move_keeps_the_former_levels_keys(real, level, keep_placed):
     real(level, keep_placed=True)
 
 
-@breaks("worlds", Follower, "_relocate", "move_twice", *LOGINS, *IDLE)
+@breaks("worlds", FrameApplier, "_relocate", "move_twice", *LOGINS, *IDLE)
 def loading_one_level_counts_for_the_next(real, follower, name, spared):
     real(follower, name, spared)
     follower.has_loaded = True
@@ -161,7 +161,7 @@ def loading_one_level_counts_for_the_next(real, follower, name, spared):
 
 @breaks("secrecy", Roster, "move", "spawn", "see_around", "move_player")
 def a_move_lifts_the_fog_of_war(real, roster, guest, world):
-    with patch.object(Outlook, "narrow"):
+    with patch.object(InterestSettings, "narrow"):
         real(roster, guest, world)
 
 

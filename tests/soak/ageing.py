@@ -35,10 +35,10 @@ from replicast.mesh import words
 from replicast.mesh.lanes import FIRST_TERM
 from replicast.mesh.mail import Mail
 from replicast.mesh.mesh import Mesh
-from replicast.nodes.client import Client
-from replicast.nodes.reception import Reception
-from replicast.nodes.rounds import Rounds
-from replicast.nodes.steward import Premises, Steward, ids_in
+from replicast.nodes.client.client import Client
+from replicast.nodes.server.admission import ServerAdmission
+from replicast.nodes.server.tick_loop import TickLoop
+from replicast.nodes.shared.manager import NodeState, ObjectManager, ids_in
 from replicast.replication.receiver import MOST_PLAYERS, Receiver
 from replicast.replication.sender import Sender
 from replicast.schema.kinds.composites import LAST_SERIAL
@@ -75,10 +75,10 @@ class Ageing(ExitStack):
             (Channels, "__init__", self._channels),
             (Sender, "__init__", self._sender),
             (Receiver, "__init__", self._receiver),
-            (Rounds, "__init__", self._rounds),
-            (Premises, "__init__", self._premises),
-            (Steward, "create", self._object),
-            (Reception, "__init__", self._reception),
+            (TickLoop, "__init__", self._rounds),
+            (NodeState, "__init__", self._premises),
+            (ObjectManager, "create", self._object),
+            (ServerAdmission, "__init__", self._reception),
             (Client, "_prepare", self._client),
             (Mesh, "become", self._founder),
             (Mail, "__init__", self._mail),

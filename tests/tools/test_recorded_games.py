@@ -8,7 +8,7 @@ from simulation import script
 from simulation.classes import everything
 from simulation.game import Game, _errors_logged_to
 
-from replicast.nodes.observers import Observer
+from replicast.nodes.shared.observers import Observer
 from replicast.tools import Playback, Recorder
 from replicast.tools.inspector.dissector import MOST_STEPS, Dissector
 from replicast.tools.inspector.reasons import SEEN, _obstacle, _verdict

@@ -3,7 +3,7 @@
 from cluster import realm
 from prometheus_client import CollectorRegistry
 
-from replicast.nodes.observers import Observer
+from replicast.nodes.shared.observers import Observer
 from replicast.tools import Inspector, Metrics, Playback, Recorder
 
 

@@ -11,7 +11,7 @@ import replicast as rc
 from replicast import tools
 from replicast.cli.subcommands import CommandError, plainly
 from replicast.cli.targets import require_module
-from replicast.nodes import observers
+from replicast.nodes.shared import observers
 from replicast.system import format_address, parse_address
 from replicast.tools.attachment import require_extra
 

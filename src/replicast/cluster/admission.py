@@ -16,9 +16,9 @@ from replicast.cluster.doorway import Seat, route_of
 from replicast.cluster.people import Resident
 from replicast.link import Cause, Refusal
 from replicast.link.time_slices import turns
-from replicast.nodes.admission import Login
-from replicast.nodes.greetings import ClientHello
-from replicast.nodes.guest import TICKET_SECRET_BYTES, Identity
+from replicast.nodes.server.hosted_player import TICKET_SECRET_BYTES, Identity
+from replicast.nodes.server.login import Login
+from replicast.nodes.shared.hello import ClientHello
 from replicast.objects import events
 from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Account

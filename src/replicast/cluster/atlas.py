@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Final
 
 from replicast.cluster.tiles import Tiles
-from replicast.nodes.limits import Limits
+from replicast.nodes.server.limits import HostLimits
 from replicast.objects.schema import Schema
 from replicast.system.validation import setting
 
@@ -64,7 +64,7 @@ class Atlas:
         self._setup = setup
         self._lease = float(setting("lease", lease, 0.2, 3600))
         self._checkpoint = float(setting("checkpoint", checkpoint, 0.1, 86_400))
-        self._limits = Limits(
+        self._limits = HostLimits(
             tick_rate=setting("tick_rate", tick_rate, 1, 1000),
             max_players=max_players,
             max_per_address=max_per_address,

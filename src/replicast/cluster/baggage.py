@@ -18,9 +18,9 @@ from replicast.cluster.people import Resident
 from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
 from replicast.link import Cause, Refusal
-from replicast.nodes import extras
-from replicast.nodes.guest import Guest
-from replicast.nodes.steward import family
+from replicast.nodes.server.hosted_player import HostedPlayer
+from replicast.nodes.shared import spawn_info
+from replicast.nodes.shared.manager import family
 from replicast.objects import events
 from replicast.objects.negotiation import SchemaMismatch
 from replicast.objects.player import Account
@@ -58,7 +58,9 @@ def party_of(member: Entity | Resident) -> Party:
     return party
 
 
-def _earlier_logins(guests: list[Guest], accounts: dict[Account | None, Guest]) -> list[Guest]:
+def _earlier_logins(
+    guests: list[HostedPlayer], accounts: dict[Account | None, HostedPlayer]
+) -> list[HostedPlayer]:
     """Those whose account has another player among `guests`, for whom `accounts` is put right."""
     by_age = [g for g in sorted(guests, key=lambda g: g.player.id) if g.account is not None]
     accounts.update((guest.account, guest) for guest in by_age)
@@ -121,7 +123,7 @@ class Baggage:
         present = [host.roster.accounts.get(account) for account in parcel.accounts.values()]
         guests = self._receive_players(parcel)
         rivals = _earlier_logins([*filter(None, present), *guests], host.roster.accounts)
-        images = sorted(parcel.images.values(), key=lambda i: extras.parent_in(i.extra) != 0)
+        images = sorted(parcel.images.values(), key=lambda i: spawn_info.parent_in(i.extra) != 0)
         found = [(self._take(i, parcel, intact, origin), i) for i in images if self._fits(i)]
         for entity, image in found:
             for part in [p for p in entity.parts or () if p.alive and is_ghost(p)]:
@@ -158,7 +160,7 @@ class Baggage:
         return guests
 
     def _fits(self, image: ObjectSnapshot) -> bool:
-        parent = extras.parent_in(image.extra)
+        parent = spawn_info.parent_in(image.extra)
         return not parent or parent in self._home.entities
 
     def make(self, index: int, id: int, extra: bytes) -> Entity:
@@ -166,11 +168,11 @@ class Baggage:
         host, home = self._host, self._home
         entity = host.make(index)
         entity.id, entity.extra = id, extra
-        entity.parent = home.entities.get(extras.parent_in(extra))
+        entity.parent = home.entities.get(spawn_info.parent_in(extra))
         host.install(entity, home, index)
         if entity.parent is not None:
             entity.parent.parts = [*(entity.parent.parts or ()), entity]
-        if (key := extras.key_in(extra)) is not None and home.keys.get(key) is None:
+        if (key := spawn_info.key_in(extra)) is not None and home.keys.get(key) is None:
             home.keys[key] = entity
         home.publish(entity)
         host.rules.reconsider(entity, None)

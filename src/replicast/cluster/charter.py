@@ -16,7 +16,7 @@ from replicast.cluster.stamps import stamped, unstamped
 from replicast.cluster.tiles import Plan
 from replicast.kernel.bits import Malformed
 from replicast.link.wire import KEY_BYTES
-from replicast.nodes.greetings import pack_schema, unpack_schema
+from replicast.nodes.shared.hello import pack_schema, unpack_schema
 from replicast.objects.negotiation import SchemaMismatch, SharedSchema
 from replicast.objects.schema import Schema
 from replicast.schema.kinds.composites import MOST_BLOCKS

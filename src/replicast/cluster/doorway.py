@@ -15,8 +15,8 @@ from replicast.link import Cause, Refusal, Tunnel
 from replicast.link.time_slices import SHARE
 from replicast.link.tunnel import FIRST_RTT
 from replicast.link.wire import ID_BYTES
-from replicast.nodes.greetings import Leg, pack_greeting
-from replicast.nodes.reception import welcome_for
+from replicast.nodes.server.admission import welcome_for
+from replicast.nodes.shared.hello import Leg, pack_greeting
 from replicast.objects import events
 from replicast.system import parse_address
 

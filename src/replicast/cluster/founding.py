@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from replicast.cluster.founders import Founders
 from replicast.cluster.recovery import Estate
 from replicast.cluster.screening import screen
-from replicast.nodes import extras
+from replicast.nodes.shared import spawn_info
 from replicast.objects.replica import DespawnReason
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def found(zone: Zone, estate: Estate) -> None:
     screen(stored, host.home)
     for entity in list(host.home.entities.values()):
         if entity.alive and entity.id in known and entity.id not in stored.images:
-            host.home.keys.pop(extras.key_in(entity.extra) or "", None)
+            host.home.keys.pop(spawn_info.key_in(entity.extra) or "", None)
             host.retire(entity, DespawnReason.OUT_OF_VIEW)
     for key in estate.destroyed:
         host.home.keys.setdefault(key, None)

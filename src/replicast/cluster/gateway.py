@@ -23,10 +23,10 @@ from replicast.cluster.stats import GatewayStats
 from replicast.kernel.bits import Malformed
 from replicast.link import Cause, Channel, Channels, Connection, Endpoint, Hello, Refusal, Welcome
 from replicast.link.wire import ID
-from replicast.nodes.greetings import ClientHello, Notice, pack_greeting, unpack_greeting
-from replicast.nodes.node import POLL_INTERVAL
-from replicast.nodes.reception import PEER_TICKET
-from replicast.nodes.seats import Seats, check_per_address
+from replicast.nodes.server.admission import PEER_TICKET
+from replicast.nodes.server.seats import Seats, check_per_address
+from replicast.nodes.shared.base import POLL_INTERVAL
+from replicast.nodes.shared.hello import ClientHello, Notice, pack_greeting, unpack_greeting
 from replicast.system import NetworkBackend, format_address, load_or_create_key, parse_address
 from replicast.system.invites import format_invite, reachable_at
 from replicast.system.validation import setting

@@ -28,10 +28,10 @@ from replicast.cluster.people import Resident
 from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
 from replicast.link import Cause, Refusal
-from replicast.nodes.admission import DEFER_TIMEOUT, Login
-from replicast.nodes.calling import Respond
-from replicast.nodes.guest import Guest
-from replicast.nodes.seats import LOCAL
+from replicast.nodes.server.hosted_player import HostedPlayer
+from replicast.nodes.server.login import DEFER_TIMEOUT, Login
+from replicast.nodes.server.seats import LOCAL
+from replicast.nodes.shared.rpc import Respond
 from replicast.objects import events
 from replicast.replication.world_state import store_of
 
@@ -71,7 +71,11 @@ class Handoffs:
         self._deferred: list[tuple[Neighbour, Ask, Login]] = []
 
     def request(
-        self, member: Entity | Guest, zone: str, respond: Respond | None, rejoin: bool = False
+        self,
+        member: Entity | HostedPlayer,
+        zone: str,
+        respond: Respond | None,
+        rejoin: bool = False,
     ) -> None:
         assert isinstance(member, Entity | Resident)
         move = _Move(member, zone, respond, rejoin, self._zone._network.now + PATIENCE)

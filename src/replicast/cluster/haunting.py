@@ -11,9 +11,9 @@ from replicast.cluster.host import is_ghost
 from replicast.kernel.bits import NO_LIMIT
 from replicast.kernel.entity import Entity
 from replicast.kernel.intake import Intake
-from replicast.nodes import extras
-from replicast.nodes.post import unpack_message
-from replicast.nodes.steward import FATES
+from replicast.nodes.shared import spawn_info
+from replicast.nodes.shared.manager import FATES
+from replicast.nodes.shared.message_codec import unpack_message
 from replicast.objects.player import Player
 from replicast.objects.replica import DespawnReason
 from replicast.replication import notes
@@ -139,7 +139,7 @@ class Haunting:
         return entity
 
     def _make(self, entry: SpawnRecord) -> Entity | None:
-        parent_id = extras.parent_in(entry.extra)
+        parent_id = spawn_info.parent_in(entry.extra)
         parent = self._home.entities.get(parent_id)
         if parent_id and (parent is None or not is_ghost(parent)):
             return None

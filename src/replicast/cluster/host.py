@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from replicast.cluster.founders import Founders
 from replicast.kernel.entity import Entity
-from replicast.nodes import extras
-from replicast.nodes.calling import Respond, destination
-from replicast.nodes.guest import Guest
-from replicast.nodes.host import Host
+from replicast.nodes.server.hosted_player import HostedPlayer
+from replicast.nodes.server.manager import HostManager
+from replicast.nodes.shared import spawn_info
+from replicast.nodes.shared.rpc import Respond, destination
 from replicast.objects.message import Message
 from replicast.objects.player import Player
 from replicast.objects.replica import Component, DespawnReason, Replica
@@ -67,7 +67,7 @@ class ZoneHome(WorldState):
         return super().refusal_to_write(entity, name)
 
 
-class ZoneHost(Host):
+class ZoneHost(HostManager):
     def __init__(self, zone: Zone, world: str, tick_rate: float) -> None:
         super().__init__(zone, zone._atlas.schema, zone._network)
         self.zone = zone
@@ -85,7 +85,7 @@ class ZoneHost(Host):
     # Each time that `setup` runs, the objects that it spawns get the ids that they first had.
 
     def spawn(
-        self, obj: Replica, home: WorldState, owner: Guest | None, key: str | None = None
+        self, obj: Replica, home: WorldState, owner: HostedPlayer | None, key: str | None = None
     ) -> None:
         self._key = key
         super().spawn(obj, home, owner, key)
@@ -101,7 +101,7 @@ class ZoneHost(Host):
     def attach(self, entity: Entity, component: Component) -> None:
         super().attach(self.own(entity, "given a component"), component)
 
-    def give(self, entity: Entity, owner: Guest | None) -> None:
+    def give(self, entity: Entity, owner: HostedPlayer | None) -> None:
         super().give(self.own(entity, "given away"), owner)
 
     def correct(self, entity: Entity, values: Mapping[str, Any]) -> None:
@@ -121,7 +121,7 @@ class ZoneHost(Host):
         super().revoke(entity)
         self.zone._neighbours.resend(entity)  # with its new epoch
 
-    def pin(self, entity: Entity, guest: Guest, shown: bool | None) -> None:
+    def pin(self, entity: Entity, guest: HostedPlayer, shown: bool | None) -> None:
         super().pin(entity, guest, shown)
         self.zone._people.pin(self.zone._people.resident(guest.player), entity.id, shown)
 
@@ -133,7 +133,7 @@ class ZoneHost(Host):
 
     def lay(self, ghost: Entity, reason: DespawnReason, message: Message | None) -> list[Entity]:
         """Remove a ghost, with its components. Only its viewers are told."""
-        key = extras.key_in(ghost.extra)
+        key = spawn_info.key_in(ghost.extra)
         if key is not None and self.home.keys.get(key) is ghost:
             del self.home.keys[key]
         for guest in self.roster.guests.values() if reason is not DespawnReason.OUT_OF_VIEW else ():
@@ -155,7 +155,7 @@ class ZoneHost(Host):
         self.zone._borders.survey()
         self.zone._neighbours.publish(now)
 
-    def send_on(self, guest: Guest, zone: str, respond: Respond) -> None:
+    def send_on(self, guest: HostedPlayer, zone: str, respond: Respond) -> None:
         self.zone._handoffs.request(guest, zone, respond, rejoin=True)
 
     def route(

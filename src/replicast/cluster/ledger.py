@@ -34,7 +34,7 @@ from replicast.cluster.people import Resident
 from replicast.cluster.recovery import Estate
 from replicast.cluster.screening import screen
 from replicast.cluster.stamps import stamped
-from replicast.nodes.calling import Respond
+from replicast.nodes.shared.rpc import Respond
 
 if TYPE_CHECKING:
     from replicast.cluster.zone import Zone

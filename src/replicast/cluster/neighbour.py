@@ -19,10 +19,10 @@ from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
 from replicast.kernel.interest import Interest
 from replicast.link import Tunnel
-from replicast.nodes.calling import Respond, responder, signature_of
-from replicast.nodes.post import pack_message, unpack_message, unpack_values
-from replicast.nodes.session import Session
-from replicast.nodes.steward import family
+from replicast.nodes.shared.manager import family
+from replicast.nodes.shared.message_codec import pack_message, unpack_message, unpack_values
+from replicast.nodes.shared.rpc import Respond, responder, signature_of
+from replicast.nodes.shared.session import Session
 from replicast.objects.message import Message
 from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Player

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Final
 from replicast.cluster import wire
 from replicast.cluster.neighbour import Neighbour
 from replicast.kernel.entity import Entity
-from replicast.nodes.post import pack_message
+from replicast.nodes.shared.message_codec import pack_message
 from replicast.objects.message import Message
 from replicast.objects.player import Player
 from replicast.replication import notes

@@ -16,7 +16,7 @@ from typing import Final, NamedTuple, Self
 
 from replicast.kernel.bits import Malformed
 from replicast.link import Channel
-from replicast.nodes.session import SavedSession
+from replicast.nodes.shared.session import SavedSession
 from replicast.objects.player import Account
 from replicast.objects.requests import checked_account
 from replicast.schema.records import TaggedUnion, pack, unpack

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Final
 from replicast.cluster.parcels import Conversation, Route, Traveller
 from replicast.kernel.entity import Entity
 from replicast.link import Cause, CloseReason, Pipe
-from replicast.nodes.builds import Builds
-from replicast.nodes.greetings import ClientHello, pack_greeting, unpack_greeting
-from replicast.nodes.guest import Guest, Identity
+from replicast.nodes.server.hosted_player import HostedPlayer, Identity
+from replicast.nodes.shared.hello import ClientHello, pack_greeting, unpack_greeting
+from replicast.nodes.shared.negotiator import SchemaNegotiator
 from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Account, Player
 from replicast.replication import notes
@@ -31,7 +31,7 @@ MAX_CONVERSATION: Final = 4 << 20  # bytes on their way, beyond which a session 
 MAX_PINS: Final = 10_000  # for one player; beyond it, those of absent objects are dropped
 
 
-class Resident(Guest):
+class Resident(HostedPlayer):
     route: Route
     whereabouts = ""  # once they are gone: the zone that last had them, if any
 
@@ -55,7 +55,7 @@ class Resident(Guest):
 
 class People:
     def __init__(self, host: ZoneHost) -> None:
-        self.builds = Builds(host.schema)
+        self.builds = SchemaNegotiator(host.schema)
         self._host = host
         self._build = zlib.crc32(self.builds.ours)
         self._players: dict[int, Player] = {}

@@ -12,7 +12,7 @@ from replicast.cluster import wire
 from replicast.cluster.bus import Bus, Task
 from replicast.kernel import warn_if_slow
 from replicast.kernel.bits import Malformed
-from replicast.nodes.node import POLL_INTERVAL
+from replicast.nodes.shared.base import POLL_INTERVAL
 from replicast.system import MonotonicNetwork, NetworkBackend, RealNetwork
 from replicast.system.interrupts import stop_requests
 

@@ -15,7 +15,7 @@ from replicast.cluster.journal import Kind, Write, header_of, is_release, writes
 from replicast.cluster.parcels import RECORDS, Arrival, Checkpoint, Departure, Parcel, Parting
 from replicast.cluster.stamps import unstamped
 from replicast.kernel.bits import Malformed
-from replicast.nodes.extras import parent_in
+from replicast.nodes.shared.spawn_info import parent_in
 from replicast.objects.schema import Schema
 from replicast.storage.framing import split
 

@@ -11,9 +11,9 @@ from typing import Final
 from replicast.cluster import wire
 from replicast.cluster.parcels import MOST_COUNTED, Parcel, Traveller
 from replicast.kernel.bits import Malformed
-from replicast.nodes import extras
-from replicast.nodes.greetings import ClientHello, unpack_greeting
-from replicast.nodes.outlook import MAX_VIEWPOINTS
+from replicast.nodes.server.interest import MAX_VIEWPOINTS
+from replicast.nodes.shared import spawn_info
+from replicast.nodes.shared.hello import ClientHello, unpack_greeting
 from replicast.objects.player import LEAST_BUDGET
 from replicast.replication.receiver import MOST_PLAYERS
 from replicast.replication.world_state import WorldState
@@ -34,12 +34,12 @@ def screen(parcel: Parcel, home: WorldState) -> None:
 
 
 def _screen_image(image: ObjectSnapshot, parcel: Parcel, home: WorldState, index: int) -> None:
-    shape, parent = home.shapes[index], extras.parent_in(image.extra)
+    shape, parent = home.shapes[index], spawn_info.parent_in(image.extra)
     _require(image.id > 0 and image.epoch < MOST_COUNTED, "an id or an epoch is out of range")
     _require(bool(parent) == shape.is_component, "only a component is part of an object")
     _require(not (parent and image.tie), "a component is tied")
     if (whole := parcel.images.get(parent)) is not None:
-        _require(not extras.parent_in(whole.extra), "a component is part of a component")
+        _require(not spawn_info.parent_in(whole.extra), "a component is part of a component")
     if (held := home.entities.get(image.id)) is not None:
         _require(held.shape is shape, f"its {shape.name} has the id of a {held.shape.name} here")
     check_fields(shape, home.stores[index].tables, image.fields)

@@ -17,7 +17,7 @@ from replicast.cluster.recovery import recover
 from replicast.cluster.stats import ZoneStats
 from replicast.cluster.zone import Zone
 from replicast.kernel.bits import Malformed
-from replicast.nodes.node import POLL_INTERVAL
+from replicast.nodes.shared.base import POLL_INTERVAL
 from replicast.system import NetworkBackend
 from replicast.system.validation import setting
 

@@ -23,11 +23,11 @@ from replicast.cluster.people import People
 from replicast.cluster.recovery import Estate
 from replicast.cluster.stats import ZoneStats
 from replicast.kernel.entity import Entity
-from replicast.nodes.node import MAX_CATCH_UP, Node
-from replicast.nodes.roster import Roster
-from replicast.nodes.rounds import Rounds
-from replicast.nodes.server import Server
-from replicast.nodes.steward import ids_in
+from replicast.nodes.server.roster import Roster
+from replicast.nodes.server.server import Server
+from replicast.nodes.server.tick_loop import TickLoop
+from replicast.nodes.shared.base import MAX_CATCH_UP, Node
+from replicast.nodes.shared.manager import ids_in
 from replicast.objects.message import Message
 from replicast.objects.player import Player
 from replicast.objects.replica import Replica
@@ -57,7 +57,7 @@ class Zone(Server):
         self._dt = 1 / atlas._limits.tick_rate
         self._steward = host = ZoneHost(self, atlas._world_of(name), atlas._limits.tick_rate)
         host.roster = self._roster = Roster(host, atlas._limits, f"the zone {name!r}")
-        host.rounds = self._rounds = Rounds(host, atlas._limits.tick_rate)
+        host.rounds = self._rounds = TickLoop(host, atlas._limits.tick_rate)
         self._blocks = Supply(self._ids, block)
         host.premises.serials = ids_in(self._blocks)
         host.calls.numbers = host.premises.serials  # a late answer may come to another zone

@@ -8,7 +8,7 @@ from typing import Any, Final
 from replicast.kernel.bits import BitReader, BitWriter, Malformed
 from replicast.kernel.entity import Entity
 from replicast.lockstep.turns import Record, Turn
-from replicast.nodes.post import check_finite, pack_values, unpack_values
+from replicast.nodes.shared.message_codec import check_finite, pack_values, unpack_values
 from replicast.objects.input import Input
 from replicast.objects.message import Message, message_shape_of, received
 from replicast.objects.player import Player

@@ -13,8 +13,8 @@ from replicast.lockstep.checkpoint import IDENTITY, Checkpoint, Counters, Rows, 
 from replicast.lockstep.origins import assign_origins
 from replicast.lockstep.reading import objects_in
 from replicast.lockstep.twister import Random
-from replicast.nodes.calling import Respond
-from replicast.nodes.steward import Steward, family
+from replicast.nodes.shared.manager import ObjectManager, family
+from replicast.nodes.shared.rpc import Respond
 from replicast.objects.events import OwnerChanged
 from replicast.objects.player import Player
 from replicast.objects.replica import Component, DespawnReason, Replica, SpawnReason
@@ -27,7 +27,7 @@ from replicast.schema.tracked.sets import SORTING
 from replicast.system import NetworkBackend
 
 
-class Keeper(Steward):
+class Keeper(ObjectManager):
     hosting = True
     replicates = False
 

@@ -19,8 +19,8 @@ from replicast.mesh.circle import Member
 from replicast.mesh.estate import draw_up, owners_stamp
 from replicast.mesh.mesh import HOST_IS_AT, WITH_KEY, Mesh
 from replicast.mesh.traffic import Traffic
-from replicast.nodes.greetings import ClientHello
-from replicast.nodes.steward import FATES
+from replicast.nodes.shared.hello import ClientHello
+from replicast.nodes.shared.manager import FATES
 from replicast.objects import events
 from replicast.objects.negotiation import SharedSchema
 from replicast.replication.sender import QueuedNote

@@ -23,7 +23,7 @@ from replicast.mesh.entrance import Entrance, Pins
 from replicast.mesh.mesh import Mesh
 from replicast.mesh.reign import Reign
 from replicast.mesh.succession import Succession
-from replicast.nodes.greetings import ClientHello
+from replicast.nodes.shared.hello import ClientHello
 from replicast.objects import events
 from replicast.objects.player import Player
 from replicast.system import Address

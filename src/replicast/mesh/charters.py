@@ -11,9 +11,9 @@ from collections.abc import Iterable, Mapping
 from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
 from replicast.mesh.words import Prospect, Terms, pack_word, unpack_word
-from replicast.nodes.guest import Guest
-from replicast.nodes.host import Host
-from replicast.nodes.outlook import MAX_VIEWPOINTS
+from replicast.nodes.server.hosted_player import HostedPlayer
+from replicast.nodes.server.interest import MAX_VIEWPOINTS
+from replicast.nodes.server.manager import HostManager
 from replicast.objects.player import LEAST_BUDGET
 from replicast.replication.world_state import store_of
 from replicast.storage.snapshots import pack_groups, unpack_groups
@@ -22,7 +22,7 @@ NO_PROSPECT = Prospect(None, b"", 0.0)
 _PLAIN = Terms(b"", 0, 1.0, ())
 
 
-def terms_of(entity: Entity, guests: Iterable[Guest]) -> bytes:
+def terms_of(entity: Entity, guests: Iterable[HostedPlayer]) -> bytes:
     pins = ((guest.player.id, guest.outlook.interest.pins.get(entity.seat)) for guest in guests)
     terms = Terms(
         pack_groups(entity.groups or frozenset()),
@@ -33,7 +33,9 @@ def terms_of(entity: Entity, guests: Iterable[Guest]) -> bytes:
     return b"" if terms == _PLAIN else pack_word(terms)
 
 
-def restore_terms(host: Host, entities: Iterable[Entity], guests: Mapping[int, Guest]) -> None:
+def restore_terms(
+    host: HostManager, entities: Iterable[Entity], guests: Mapping[int, HostedPlayer]
+) -> None:
     ties: dict[int, list[Entity]] = {}
     for entity in entities:
         try:
@@ -54,7 +56,7 @@ def restore_terms(host: Host, entities: Iterable[Entity], guests: Mapping[int, G
         host.tie(tie)
 
 
-def prospect_of(guest: Guest) -> Prospect:
+def prospect_of(guest: HostedPlayer) -> Prospect:
     interest = guest.outlook.interest
     viewpoints = None
     if interest.sight is not None:
@@ -63,7 +65,7 @@ def prospect_of(guest: Guest) -> Prospect:
     return Prospect(viewpoints, pack_groups(interest.groups), guest.session.budget or 0.0)
 
 
-def restore_prospect(guest: Guest, prospect: Prospect) -> None:
+def restore_prospect(guest: HostedPlayer, prospect: Prospect) -> None:
     """All but the budget, which would put off part of the download that is about to go."""
     guest.outlook.set_groups(unpack_groups(prospect.groups))
     if prospect.viewpoints is not None:
@@ -73,6 +75,6 @@ def restore_prospect(guest: Guest, prospect: Prospect) -> None:
                 guest.outlook.see_around(anchor, radius, margin)
 
 
-def restore_budget(guest: Guest, prospect: Prospect) -> None:
+def restore_budget(guest: HostedPlayer, prospect: Prospect) -> None:
     if prospect.budget and guest.session.budget is None:
         guest.session.set_budget(max(prospect.budget, LEAST_BUDGET))

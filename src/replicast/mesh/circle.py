@@ -10,7 +10,7 @@ from replicast.link import Cause, Channels, Connection, Counters, Endpoint, Link
 from replicast.mesh import lanes, words
 from replicast.mesh.lanes import Trunk
 from replicast.mesh.switchboard import SILENCE, Switchboard, address_of
-from replicast.nodes.observers import Tap
+from replicast.nodes.shared.observers import Tap
 from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Player
 from replicast.system import Address, NetworkBackend, Socket, format_address, parse_address

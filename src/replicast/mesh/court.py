@@ -14,27 +14,30 @@ from replicast.mesh.estate import owners_stamp, stamp_for
 from replicast.mesh.guests import MeshGuest, Resident, hello_of
 from replicast.mesh.mesh import Mesh
 from replicast.mesh.permits import Permits
-from replicast.nodes.guest import Guest, Identity
-from replicast.nodes.rounds import Rounds
+from replicast.nodes.server.hosted_player import HostedPlayer, Identity
+from replicast.nodes.server.tick_loop import TickLoop
 from replicast.timeline.lag_compensation import NOBODY
 
 SETTLING: Final = 1.0  # seconds between words that let the peers forget old despawns
 
 
-class Court(Rounds):
+class Court(TickLoop):
     resident: Resident
 
     def __init__(self, mesh: Mesh, tick: int) -> None:
         super().__init__(mesh.host, mesh.constitution.tick_rate, tick)
-        self.guests: dict[Member, Guest] = {}
+        self.guests: dict[Member, HostedPlayer] = {}
         self.permits = Permits()
         self.before_publishing: Callable[[], None] | None = None
         self._mesh = mesh
         self._lanes: dict[Member, lanes.Lane] = {}
-        self._prospects: dict[Guest, words.Prospect] = {}
-        self._settling = tick, dict[Guest, int]()  # a tick, and each one's last frame by then
+        self._prospects: dict[HostedPlayer, words.Prospect] = {}
+        self._settling = (
+            tick,
+            dict[HostedPlayer, int](),
+        )  # a tick, and each one's last frame by then
 
-    def enrol(self, member: Member, token: str, identity: Identity) -> Guest:
+    def enrol(self, member: Member, token: str, identity: Identity) -> HostedPlayer:
         """Give a member a session: as a new player, or as the one whose id it has taken over."""
         mesh, roster = self._mesh, self._mesh.host.roster
         lane = self._lanes[member] = member.trunk.open(lanes.term_lane(mesh.term))

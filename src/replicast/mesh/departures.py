@@ -14,7 +14,7 @@ from replicast.mesh.court import Court
 from replicast.mesh.estate import Inventory, draw_up
 from replicast.mesh.mesh import Mesh
 from replicast.mesh.permits import written_straight
-from replicast.nodes.guest import Guest
+from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.storage.snapshots import imprint
 
 RECALL_PATIENCE: Final = 3.0  # seconds that a departure waits for what the others hold
@@ -61,7 +61,7 @@ class Departures:
         self._forget(member)
         self._mesh.circle.broadcast(words.Gone(member.id, False))
 
-    def _recall(self, member: Member, guest: Guest, ending: CloseReason, now: float) -> None:
+    def _recall(self, member: Member, guest: HostedPlayer, ending: CloseReason, now: float) -> None:
         """Others may have had newer state from it than the host, which they are now asked for."""
         mesh, entities = self._mesh, written_straight(guest)
         mesh.circle.broadcast(words.Gone(member.id, bool(entities)))
@@ -70,7 +70,7 @@ class Departures:
         awaited = {each for each, other in self._court.guests.items() if entities and other.joined}
         self.recalls[member] = _Recall(ending, now + RECALL_PATIENCE, awaited, inventory)
 
-    def _gather(self, member: Member, guest: Guest, now: float) -> None:
+    def _gather(self, member: Member, guest: HostedPlayer, now: float) -> None:
         mesh, recall = self._mesh, self.recalls[member]
         if now < recall.deadline and any(each.reachable for each in recall.awaited):
             return

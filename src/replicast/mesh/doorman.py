@@ -15,9 +15,9 @@ from replicast.mesh import words
 from replicast.mesh.accounts import hash_of, make_proof
 from replicast.mesh.circle import Member
 from replicast.mesh.mesh import Mesh
-from replicast.nodes.admission import Login
-from replicast.nodes.greetings import ClientHello
-from replicast.nodes.guest import Identity
+from replicast.nodes.server.hosted_player import Identity
+from replicast.nodes.server.login import Login
+from replicast.nodes.shared.hello import ClientHello
 from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Account, Player
 from replicast.objects.requests import JoinRequested

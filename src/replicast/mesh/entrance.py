@@ -13,8 +13,8 @@ from replicast.mesh import words
 from replicast.mesh.circle import Member, as_seen_from_here
 from replicast.mesh.mesh import HOST_IS_AT, WITH_KEY, Mesh
 from replicast.mesh.switchboard import Directory, address_of
-from replicast.nodes.greetings import ClientHello, pack_greeting
-from replicast.nodes.reception import PEER_TICKET
+from replicast.nodes.server.admission import PEER_TICKET
+from replicast.nodes.shared.hello import ClientHello, pack_greeting
 from replicast.objects.negotiation import SchemaMismatch, SharedSchema
 from replicast.objects.player import Player
 from replicast.replication.sender import QueuedNote

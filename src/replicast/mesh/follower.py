@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from replicast.kernel.entity import Entity
 from replicast.kernel.intake import Intake
-from replicast.nodes.follower import REASONS, Follower
-from replicast.nodes.post import unpack_message
+from replicast.nodes.client.applier import REASONS, FrameApplier
+from replicast.nodes.shared.message_codec import unpack_message
 from replicast.objects.replica import SpawnReason
 from replicast.replication import notes
 from replicast.replication.receiver import SpawnRecord
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from replicast.mesh.mesh import Mesh
 
 
-class MeshFollower(Follower):
+class MeshFollower(FrameApplier):
     def __init__(self, mesh: Mesh) -> None:
         super().__init__(mesh.visitor)
         self.term_downloaded = False

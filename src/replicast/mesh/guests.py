@@ -8,13 +8,13 @@ from replicast.kernel.entity import Entity
 from replicast.link import Channels, Link, Pipe
 from replicast.mesh.permits import changed_straight
 from replicast.mesh.stewards import MeshHost
-from replicast.nodes.customs import Customs
-from replicast.nodes.greetings import ClientHello
-from replicast.nodes.guest import Guest, Identity
-from replicast.nodes.post import as_read
-from replicast.nodes.seats import LOCAL
-from replicast.nodes.steward import family
-from replicast.nodes.visitor import ask_to_own
+from replicast.nodes.client.manager import ask_to_own
+from replicast.nodes.server.hosted_player import HostedPlayer, Identity
+from replicast.nodes.server.seats import LOCAL
+from replicast.nodes.server.validation import ClientValidator
+from replicast.nodes.shared.hello import ClientHello
+from replicast.nodes.shared.manager import family
+from replicast.nodes.shared.message_codec import as_read
 from replicast.objects.input import Input
 from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Account, Player
@@ -28,8 +28,8 @@ from replicast.schema.kinds.composites import SERIAL_BITS
 from replicast.timeline.inputs import SUBTICKS, InputLog
 
 
-class MeshCustoms(Customs):
-    def __init__(self, guest: Guest) -> None:
+class MeshCustoms(ClientValidator):
+    def __init__(self, guest: HostedPlayer) -> None:
         super().__init__(guest)
         self._expected: set[int] = set()
 
@@ -69,7 +69,7 @@ def hello_of(player: Player, token: str) -> ClientHello:
     return ClientHello(player.name, token, False, True, b"", b"")
 
 
-class MeshGuest(Guest):
+class MeshGuest(HostedPlayer):
     customs: MeshCustoms
 
     def __init__(

@@ -10,7 +10,7 @@ from replicast.mesh.charters import prospect_of
 from replicast.mesh.circle import Member
 from replicast.mesh.court import Court
 from replicast.mesh.mesh import Mesh
-from replicast.nodes import extras
+from replicast.nodes.shared import spawn_info
 from replicast.replication.sender import Sender
 
 PATIENCE: Final = 3  # timeouts for a peer that is heard, but has yet to say that it has stopped
@@ -61,7 +61,7 @@ class Handover:
         for entity in home.entities.values():
             if entity.player is not None:
                 entity.player._guest = None
-            if (key := extras.key_in(entity.extra)) is not None:
+            if (key := spawn_info.key_in(entity.extra)) is not None:
                 mesh.follower.level.adopt(key, entity.body)
             home.delegate(entity, entity.owner == mesh.me.id)
         home.keys = {key: None for key, placed in home.keys.items() if placed is None}

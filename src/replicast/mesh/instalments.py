@@ -11,8 +11,8 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from replicast.kernel.bits import Malformed
-from replicast.nodes.conveyor import PART_STEPS
-from replicast.nodes.guest import MAX_UPWARD
+from replicast.nodes.server.frame_slicer import PART_STEPS
+from replicast.nodes.server.hosted_player import MAX_UPWARD
 from replicast.objects.negotiation import SharedSchema
 from replicast.replication.receiver import ENTRY_COST, Listener
 from replicast.replication.world_state import WorldState

@@ -18,10 +18,10 @@ from replicast.kernel.bits import Malformed
 from replicast.link import Cause, Channel
 from replicast.mesh import lanes
 from replicast.mesh.circle import Member
-from replicast.nodes.customs import NOTE_WEIGHT
-from replicast.nodes.guest import MAX_UPWARD, WEIGHT_PER_MESSAGE, WORK_PER_UPDATE
-from replicast.nodes.post import copy_of, letter_for, unpack_message, weight_of
-from replicast.nodes.session import CHANNELS
+from replicast.nodes.server.hosted_player import MAX_UPWARD, WEIGHT_PER_MESSAGE, WORK_PER_UPDATE
+from replicast.nodes.server.validation import NOTE_WEIGHT
+from replicast.nodes.shared.message_codec import copy_of, letter_for, unpack_message, weight_of
+from replicast.nodes.shared.session import CHANNELS
 from replicast.objects.input import Input
 from replicast.objects.message import Message, message_shape_of
 from replicast.objects.player import Player

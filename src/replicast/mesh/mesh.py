@@ -20,10 +20,10 @@ from replicast.mesh.follower import MeshFollower
 from replicast.mesh.mail import Mail
 from replicast.mesh.sidelines import Sideline
 from replicast.mesh.stewards import Graves, MeshHost, MeshVisitor
-from replicast.nodes.builds import Builds
-from replicast.nodes.limits import Limits
-from replicast.nodes.reception import PEER_TICKET
-from replicast.nodes.steward import Steward
+from replicast.nodes.server.admission import PEER_TICKET
+from replicast.nodes.server.limits import HostLimits
+from replicast.nodes.shared.manager import ObjectManager
+from replicast.nodes.shared.negotiator import SchemaNegotiator
 from replicast.objects import events
 from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Player
@@ -35,7 +35,7 @@ from replicast.transport.addresses import AddressError
 if TYPE_CHECKING:
     from replicast.mesh.career import Career
     from replicast.mesh.peer import Peer
-    from replicast.nodes.greetings import ClientHello
+    from replicast.nodes.shared.hello import ClientHello
 
 log = logging.getLogger(__name__)
 
@@ -83,18 +83,18 @@ class Mesh:
         network: NetworkBackend,
         socket: Socket,
         constitution: words.Constitution,
-        limits: Limits,
+        limits: HostLimits,
     ) -> None:
         self.node = node
         self.schema = schema
         self.network = network
-        self.builds = Builds(schema)
+        self.builds = SchemaNegotiator(schema)
         self.circle = Circle(network, socket, node.stats)
         self.graves = Graves()
         self.visitor = MeshVisitor(self, None)
         self.visitor.agreement = self.builds.agreement(b"")  # until there is a host to follow
         self.host = MeshHost(self, self.visitor.premises)
-        self.steward: Steward = self.visitor
+        self.steward: ObjectManager = self.visitor
         self.home = self.visitor.home
         self.home.name = "main"
         self.follower = MeshFollower(self)
@@ -139,7 +139,7 @@ class Mesh:
         self.home.set_tick_rate(constitution.tick_rate)
         self.node._start_ticking(constitution.tick_rate)
 
-    def put_in_charge(self, steward: Steward) -> None:
+    def put_in_charge(self, steward: ObjectManager) -> None:
         self.steward = self.node._steward = steward
         self.home.change_hands(steward)
 

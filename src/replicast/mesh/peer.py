@@ -13,20 +13,20 @@ from replicast.mesh.allegiance import Allegiance
 from replicast.mesh.career import Career
 from replicast.mesh.mesh import Mesh, Rider
 from replicast.mesh.reign import Reign
-from replicast.nodes.authority import Authority
-from replicast.nodes.greetings import ClientHello, check_hello, pack_schema
-from replicast.nodes.host import Host
-from replicast.nodes.limits import Limits
-from replicast.nodes.participant import Participant
-from replicast.nodes.post import check_message_light, check_sendable
-from replicast.nodes.reception import PEER_TICKET
+from replicast.nodes.client.api import ClientApi
+from replicast.nodes.server.admission import PEER_TICKET
+from replicast.nodes.server.api import HostApi
+from replicast.nodes.server.limits import HostLimits
+from replicast.nodes.server.manager import HostManager
+from replicast.nodes.shared.hello import ClientHello, check_hello, pack_schema
+from replicast.nodes.shared.lan_discovery import Beacon
+from replicast.nodes.shared.message_codec import check_message_light, check_sendable
 from replicast.objects.input import Input, merged
 from replicast.objects.message import Message
 from replicast.objects.player import Player
 from replicast.objects.replica import Replica
 from replicast.objects.schema import Schema
 from replicast.objects.world import World
-from replicast.rendezvous.lan import Beacon
 from replicast.rendezvous.network import parse_target
 from replicast.rendezvous.wire import MemberRole
 from replicast.schema.calls import Reply
@@ -41,7 +41,7 @@ DEFAULT_ADDRESS: Final = "127.0.0.1:7777"
 _R = TypeVar("_R", bound=Replica)
 
 
-class Peer(Authority, Participant):
+class Peer(HostApi, ClientApi):
     """Listens on `address`, and starts a game as its host, or joins one through any peer of it.
 
     - Without an `address`, one that starts a game listens on 127.0.0.1:7777, and one that joins
@@ -93,7 +93,7 @@ class Peer(Authority, Participant):
             float(setting("timeout", timeout, 0.5)),
             int(setting("max_players", max_players, 1, words.MAX_PEERS)),
         )
-        limits = Limits(
+        limits = HostLimits(
             **constitution._asdict(),
             max_per_address=words.MAX_PEERS,
             max_owned=max_owned,
@@ -208,7 +208,7 @@ class Peer(Authority, Participant):
         return circle.switchboard.is_relayed(player.id) or bool(path and path.kind == "relayed")
 
     @property
-    def _host(self) -> Host:
+    def _host(self) -> HostManager:
         self._steward.require_host("do that")
         return self._mesh.host
 
@@ -222,22 +222,22 @@ class Peer(Authority, Participant):
     def spawn(self, obj: _R, owner: Player | None = None, *, world: World | None = None) -> _R:
         """Create an object. One that a peer other than the host makes is that peer's own."""
         if self._steward.hosting:
-            return Authority.spawn(self, obj, owner, world=world)
-        return Participant.spawn(self, obj, owner)
+            return HostApi.spawn(self, obj, owner, world=world)
+        return ClientApi.spawn(self, obj, owner)
 
     def despawn(self, obj: Replica, message: Message | None = None) -> None:
         """Destroy an object: on the host any, and on another peer one of its own."""
-        (Authority.despawn if self._steward.hosting else Participant.despawn)(self, obj, message)
+        (HostApi.despawn if self._steward.hosting else ClientApi.despawn)(self, obj, message)
 
     def place(self, obj: _R, key: Hashable, *, world: World | None = None) -> _R:
         """Load a level object. Every peer places its own, and the host's is the one that counts."""
         if self._steward.hosting:
-            return Authority.place(self, obj, key, world=world)
-        return Participant.place(self, obj, key)
+            return HostApi.place(self, obj, key, world=world)
+        return ClientApi.place(self, obj, key)
 
     def give(self, obj: Replica, player: Player | None) -> None:
         """Make `player` its owner, or with None, nobody."""
-        (Authority.give if self._steward.hosting else Participant.give)(self, obj, player)
+        (HostApi.give if self._steward.hosting else ClientApi.give)(self, obj, player)
 
     def claim(self, obj: Replica) -> Reply[bool]:
         """Ask to own an object. The host's own claims are judged like anyone's."""
@@ -294,7 +294,7 @@ class Peer(Authority, Participant):
 
     def rewind(self, player: Player | None) -> AbstractContextManager[Past]:
         """On the host, smooth fields read as that player saw them. Elsewhere it changes nothing."""
-        return (Authority.rewind if self._steward.hosting else Participant.rewind)(self, player)
+        return (HostApi.rewind if self._steward.hosting else ClientApi.rewind)(self, player)
 
     def smoothed(self) -> AbstractContextManager[object]:
         """Draw inside this block: the host's smooth fields then glide as the others' always do."""

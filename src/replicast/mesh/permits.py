@@ -8,12 +8,12 @@ from replicast.kernel.entity import Entity
 from replicast.kernel.table import Table
 from replicast.mesh import words
 from replicast.mesh.circle import Member
-from replicast.nodes.guest import Guest
-from replicast.nodes.steward import family
+from replicast.nodes.server.hosted_player import HostedPlayer
+from replicast.nodes.shared.manager import family
 from replicast.replication.world_state import store_of
 
 
-def written_straight(owner: Guest) -> list[Entity]:
+def written_straight(owner: HostedPlayer) -> list[Entity]:
     """The objects and components of which it sends some rows to the viewers itself."""
     return [each for entity in owner.owned for each in family(entity) if _straight_tables(each)]
 
@@ -31,10 +31,12 @@ def _straight_tables(entity: Entity) -> list[Table]:
 
 class Permits:
     def __init__(self) -> None:
-        self._granted: dict[Guest, dict[Guest, dict[int, int]]] = {}  # by viewer, then owner
-        self._frames: dict[Guest, int] = {}
+        self._granted: dict[
+            HostedPlayer, dict[HostedPlayer, dict[int, int]]
+        ] = {}  # by viewer, then owner
+        self._frames: dict[HostedPlayer, int] = {}
 
-    def review(self, guests: dict[Member, Guest]) -> None:
+    def review(self, guests: dict[Member, HostedPlayer]) -> None:
         """After a tick. What a viewer holds, and under which epoch, changes only by a frame."""
         changed = [g for g in guests.values() if g.session.sender.frames != self._frames.get(g, 0)]
         for member, owner in guests.items() if changed else ():
@@ -46,7 +48,7 @@ class Permits:
             self._frames[viewer] = viewer.session.sender.frames
 
     def _news(
-        self, owner: Guest, viewer: Guest, entities: Iterable[Entity]
+        self, owner: HostedPlayer, viewer: HostedPlayer, entities: Iterable[Entity]
     ) -> words.Permits | None:
         granted = self._granted.setdefault(viewer, {})
         before = granted.get(owner)
@@ -57,7 +59,7 @@ class Permits:
         revoked = tuple(id for id in before or () if id not in now)
         return words.Permits(viewer.player.id, before is None, added, revoked)
 
-    def forget(self, guest: Guest) -> None:
+    def forget(self, guest: HostedPlayer) -> None:
         self._granted.pop(guest, None)
         self._frames.pop(guest, None)
         for by_owner in self._granted.values():

@@ -14,9 +14,9 @@ from replicast.mesh.doorman import Doorman
 from replicast.mesh.guests import Resident
 from replicast.mesh.handover import Handover
 from replicast.mesh.mesh import Mesh
-from replicast.nodes.greetings import ClientHello
-from replicast.nodes.guest import WORK_PER_UPDATE, Identity
-from replicast.nodes.roster import Roster
+from replicast.nodes.server.hosted_player import WORK_PER_UPDATE, Identity
+from replicast.nodes.server.roster import Roster
+from replicast.nodes.shared.hello import ClientHello
 from replicast.objects import events
 from replicast.objects.negotiation import SharedSchema
 from replicast.replication.sender import QueuedNote

@@ -21,9 +21,14 @@ from replicast.mesh import lanes, words
 from replicast.mesh.circle import Member
 from replicast.mesh.estate import owners_stamp
 from replicast.mesh.instalments import Instalments
-from replicast.nodes.customs import NOTE_WEIGHT
-from replicast.nodes.guest import MAX_UPWARD, TICK_SHARE, TRAILING_BEATS, WORK_PER_UPDATE
-from replicast.nodes.session import Session
+from replicast.nodes.server.hosted_player import (
+    MAX_UPWARD,
+    TICK_SHARE,
+    TRAILING_BEATS,
+    WORK_PER_UPDATE,
+)
+from replicast.nodes.server.validation import NOTE_WEIGHT
+from replicast.nodes.shared.session import Session
 from replicast.replication import notes
 from replicast.replication.receiver import ReceivedObject, SpawnRecord
 from replicast.replication.sender import MAX_NOTE_BYTES_UPWARD, MAX_NOTES_UPWARD, Sender, routes_for

@@ -9,11 +9,11 @@ from replicast.kernel.column import Column
 from replicast.kernel.docket import Docket
 from replicast.kernel.entity import Entity
 from replicast.mesh.lanes import LANE_STATE
-from replicast.nodes.calling import Respond
-from replicast.nodes.guest import Guest
-from replicast.nodes.host import Host
-from replicast.nodes.steward import FATES, Premises, Steward
-from replicast.nodes.visitor import Visitor
+from replicast.nodes.client.manager import ClientManager
+from replicast.nodes.server.hosted_player import HostedPlayer
+from replicast.nodes.server.manager import HostManager
+from replicast.nodes.shared.manager import FATES, NodeState, ObjectManager
+from replicast.nodes.shared.rpc import Respond
 from replicast.objects.class_layout import ClassLayout
 from replicast.objects.player import Player
 from replicast.objects.replica import DespawnReason
@@ -52,10 +52,10 @@ class Graves:
         return tuple((id, fate) for id, (fate, _) in self._graves.items())
 
 
-class MeshSteward(Steward):
+class MeshSteward(ObjectManager):
     """In a mesh, whoever has authority over a class's objects may also make and destroy them."""
 
-    def __init__(self, mesh: Mesh, premises: Premises | None) -> None:
+    def __init__(self, mesh: Mesh, premises: NodeState | None) -> None:
         self.mesh = mesh
         super().__init__(mesh.node, mesh.schema, mesh.network, premises)
         self.docket = Docket(LANE_STATE)
@@ -77,7 +77,7 @@ class MeshSteward(Steward):
         return leaving
 
 
-class MeshVisitor(MeshSteward, Visitor):
+class MeshVisitor(MeshSteward, ClientManager):
     def resend(self, entity: Entity) -> None:
         super().resend(entity)
         for line in self.mesh.sidelines.values():
@@ -91,7 +91,7 @@ class MeshVisitor(MeshSteward, Visitor):
         return super().newest(entity, name)
 
 
-class MeshHost(MeshSteward, Host):
+class MeshHost(MeshSteward, HostManager):
     me: Player
     lenient_until = -math.inf
 
@@ -109,7 +109,7 @@ class MeshHost(MeshSteward, Host):
             if guest.session.sender.view is not None:
                 guest.session.sender.view.refresh(entity)
 
-    def pin(self, entity: Entity, guest: Guest, shown: bool | None) -> None:
+    def pin(self, entity: Entity, guest: HostedPlayer, shown: bool | None) -> None:
         super().pin(entity, guest, shown)
         entity.home.scene.touched.append(entity)  # its terms have changed
 

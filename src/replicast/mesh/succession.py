@@ -20,9 +20,9 @@ from replicast.mesh.estate import FROM_OWNER, Inventory, Newest
 from replicast.mesh.guests import MeshGuest
 from replicast.mesh.mesh import Mesh
 from replicast.mesh.reign import Reign
-from replicast.nodes import extras
-from replicast.nodes.guest import Guest, Identity
-from replicast.nodes.steward import FATES
+from replicast.nodes.server.hosted_player import HostedPlayer, Identity
+from replicast.nodes.shared import spawn_info
+from replicast.nodes.shared.manager import FATES
 from replicast.objects import events
 from replicast.objects.player import Account, Player
 from replicast.objects.replica import SpawnReason
@@ -118,7 +118,7 @@ class Succession:
         visitor.announce_changes()
         for id, fate in mesh.graves.all():
             if entity := home.entities.get(id):
-                if (key := extras.key_in(entity.extra)) is not None:
+                if (key := spawn_info.key_in(entity.extra)) is not None:
                     home.keys[key] = None
                 visitor.retire(entity, FATES[fate])
                 mesh.graves.bury(id, fate, self._tick)
@@ -126,7 +126,7 @@ class Succession:
     def _make(self, newest: Newest) -> Entity | None:
         mesh, image = self._mesh, newest.image
         index = next(i for i, shape in enumerate(mesh.home.shapes) if shape.name == image.cls)
-        key, parent_id = extras.key_in(image.extra), extras.parent_in(image.extra)
+        key, parent_id = spawn_info.key_in(image.extra), spawn_info.parent_in(image.extra)
         parent = mesh.home.entities.get(parent_id)
         if (parent is None) == mesh.home.shapes[index].is_component or (parent and parent.parent):
             return None
@@ -203,13 +203,13 @@ class Succession:
         for guest, prospect in prospects.items():
             restore_budget(guest, prospect)
 
-    def _seat(self, reign: Reign, players: Iterable[Player]) -> list[Guest]:
+    def _seat(self, reign: Reign, players: Iterable[Player]) -> list[HostedPlayer]:
         """Returns those who have gone with no link to say how."""
-        mesh, absent = self._mesh, list[Guest]()
+        mesh, absent = self._mesh, list[HostedPlayer]()
         for player in players:
             member = mesh.circle.members.get(player.id)
             if player is mesh.me:
-                guest: Guest = reign.resident
+                guest: HostedPlayer = reign.resident
             elif member is not None:
                 joined_from = mesh.node._locate(mesh.circle.real_address(member))[0]
                 identity = Identity(joined_from, self._accounts.get(member))
@@ -233,7 +233,7 @@ class Succession:
             if player is not None and player._guest is None:
                 long_gone.append(guest := self._stand_in(player))
                 guest.gone = True
-            if (key := extras.key_in(entity.extra)) is not None:
+            if (key := spawn_info.key_in(entity.extra)) is not None:
                 home.keys[key] = entity
             entity.proposed = False
             host.assign(entity, player and player._guest)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Final
 
 from replicast.mesh.circle import Member
 from replicast.mesh.lanes import Lane
-from replicast.nodes.uplink import Uplink, publish
+from replicast.nodes.client.host_session import HostSession, publish
 from replicast.replication import notes
 from replicast.replication.sender import Sender
 
@@ -18,7 +18,7 @@ FOR_ANY_HOST: Final = (notes.Invoke, notes.Despawn, notes.Give, notes.Claim)
 
 class Traffic:
     def __init__(self, mesh: Mesh) -> None:
-        self.uplink: Uplink | None = None  # between hosts, there is none
+        self.uplink: HostSession | None = None  # between hosts, there is none
         self.ceased = False
         self._mesh = mesh
         self._liege: Member | None = None
@@ -27,7 +27,7 @@ class Traffic:
     def open(self, liege: Member, lane: Lane) -> None:
         mesh, visitor = self._mesh, self._mesh.visitor
         self._liege, self._lane, self.ceased = liege, lane, False
-        self.uplink = Uplink(visitor, mesh.follower, lane.channels)
+        self.uplink = HostSession(visitor, mesh.follower, lane.channels)
         self.uplink.session.attach(lane)
         self.uplink.open(liege.agreement, mesh.constitution.tick_rate, mesh.node._input)
         mesh.follower.term_downloaded = False
@@ -129,6 +129,6 @@ class Traffic:
         if uplink is not None:
             self._send_letters(uplink)
 
-    def _send_letters(self, uplink: Uplink) -> None:
+    def _send_letters(self, uplink: HostSession) -> None:
         uplink.session.send_letters(self._mesh.tick)
         self._asked = self._mesh.visitor.calls.last_question

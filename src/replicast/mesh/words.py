@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Annotated, Final, NamedTuple
 
-from replicast.nodes.greetings import MAX_NAME
+from replicast.nodes.shared.hello import MAX_NAME
 from replicast.schema.fields import field
 from replicast.schema.records import TaggedUnion
 

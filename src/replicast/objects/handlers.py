@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
-from replicast.nodes.announcer import check_handled
-from replicast.nodes.steward import Steward
+from replicast.nodes.shared.dispatcher import check_handled
+from replicast.nodes.shared.manager import ObjectManager
 from replicast.objects import events
 from replicast.objects.message import Message
 from replicast.objects.replica import Replica
@@ -18,7 +18,7 @@ _Decorator = Callable[[_Handler[_E]], _Handler[_E]]
 
 
 class EventSource:
-    _steward: Steward
+    _steward: ObjectManager
 
     @overload
     def on(self, kind: type[_E], /) -> _Decorator[_E]: ...

@@ -10,7 +10,7 @@ from replicast.kernel.entity import Entity
 from replicast.objects.respawn import parts_of, renew
 
 if TYPE_CHECKING:
-    from replicast.nodes.node import Node
+    from replicast.nodes.shared.base import Node
     from replicast.objects.player import Player
     from replicast.objects.replica import Component, Replica
     from replicast.objects.world import World

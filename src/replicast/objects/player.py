@@ -14,7 +14,7 @@ from replicast.system import format_address
 from replicast.system.validation import setting
 
 if TYPE_CHECKING:
-    from replicast.nodes.guest import Guest
+    from replicast.nodes.server.hosted_player import HostedPlayer
     from replicast.replication.world_state import WorldState
 
 DEFAULT_MARGIN = 0.05  # of the radius
@@ -28,7 +28,7 @@ class Player:
     def __init__(self, id: int, name: str) -> None:
         self._id = id
         self._name = name
-        self._guest: Guest | None = None
+        self._guest: HostedPlayer | None = None
         self._home: WorldState | None = None
 
     @property
@@ -45,7 +45,7 @@ class Player:
         return f"Player({self._id}, {self._name!r})"
 
     @property
-    def _hosted(self) -> Guest:
+    def _hosted(self) -> HostedPlayer:
         if self._guest is None:
             raise AuthorityError("this node knows a player's id and name; the rest is the host's")
         return self._guest

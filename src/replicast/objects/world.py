@@ -10,7 +10,7 @@ from replicast.objects.columns import Columns
 from replicast.objects.replica import Component, Replica
 
 if TYPE_CHECKING:
-    from replicast.nodes.node import Node
+    from replicast.nodes.shared.base import Node
     from replicast.objects.player import Player
     from replicast.replication.numpy_columns import ColumnIndex
     from replicast.replication.world_state import WorldState

@@ -30,7 +30,7 @@ from replicast.schema.errors import AuthorityError
 from replicast.schema.roles import ALL_RIGHTS, INHERITED_RIGHT, OWNER, OWNER_RIGHT
 
 if TYPE_CHECKING:
-    from replicast.nodes.node import Node
+    from replicast.nodes.shared.base import Node
 
 
 class WorldOwner(Protocol):

@@ -9,11 +9,11 @@ from typing import Any
 from replicast.kernel.entity import Entity
 from replicast.mesh.allegiance import Allegiance
 from replicast.mesh.peer import Peer
-from replicast.nodes import extras
-from replicast.nodes.client import Client
-from replicast.nodes.guest import Guest
-from replicast.nodes.participant import Participant
-from replicast.nodes.server import Server
+from replicast.nodes.client.api import ClientApi
+from replicast.nodes.client.client import Client
+from replicast.nodes.server.hosted_player import HostedPlayer
+from replicast.nodes.server.server import Server
+from replicast.nodes.shared import spawn_info
 from replicast.objects.world import World
 from replicast.replication.per_viewer import sees_group, value_for
 from replicast.replication.world_state import store_of
@@ -45,7 +45,7 @@ def peer_differences(peer: Peer, peers: list[Peer]) -> Iterator[str]:
         yield from _compare(peer, guest)
 
 
-def _compare(client: Participant, guest: Guest) -> Iterator[str]:
+def _compare(client: ClientApi, guest: HostedPlayer) -> Iterator[str]:
     if not client.ready or client.world.name != guest.home.name:
         if guest.may_download:
             yield f"has not downloaded the world {guest.home.name!r}"
@@ -65,7 +65,7 @@ def _ids_in(world: World) -> list[int]:
     return [player.id for player in world.players]
 
 
-def _objects(client: Participant, guest: Guest) -> Iterator[str]:
+def _objects(client: ClientApi, guest: HostedPlayer) -> Iterator[str]:
     held = {id: entity for id, entity in client._visitor.home.entities.items() if not entity.kept}
     for id, entity in client._visitor.home.entities.items():
         last_known = entity.kept and entity.parent is not None  # as much so as its object's fields
@@ -81,12 +81,14 @@ def _objects(client: Participant, guest: Guest) -> Iterator[str]:
             yield f"lacks {name_of(entity)}"
 
 
-def _unplaced(entity: Entity, client: Participant) -> bool:
-    key = extras.key_in(entity.extra)
+def _unplaced(entity: Entity, client: ClientApi) -> bool:
+    key = spawn_info.key_in(entity.extra)
     return key is not None and not client._follower.level.has(key)
 
 
-def _fields(copy: Entity, original: Entity, guest: Guest, held: dict[int, Entity]) -> Iterator[str]:
+def _fields(
+    copy: Entity, original: Entity, guest: HostedPlayer, held: dict[int, Entity]
+) -> Iterator[str]:
     def identify(target: Any) -> int | None:
         entity = target.__entity__
         return int(entity.id) if entity.alive and entity.id in held else None

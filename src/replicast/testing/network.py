@@ -2,8 +2,8 @@
 
 from replicast.cluster import Worker
 from replicast.mesh.peer import Peer
-from replicast.nodes.client import Client
-from replicast.nodes.server import Server
+from replicast.nodes.client.client import Client
+from replicast.nodes.server.server import Server
 from replicast.system import Address, Lan, NetworkWrapper, Socket
 from replicast.testing.convergence import differences, peer_differences
 from replicast.testing.fabric import THIS_MACHINE, Fabric

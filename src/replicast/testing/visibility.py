@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 
 from replicast.kernel.entity import Entity
-from replicast.nodes.guest import Guest
+from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.replication.world_state import store_of
 from replicast.schema.roles import OWNER
 
 FORBIDDEN, FAR, ON_THE_EDGE, SEEN, OWN = range(5)
 
 
-def must_see(entity: Entity, guest: Guest) -> bool | None:
+def must_see(entity: Entity, guest: HostedPlayer) -> bool | None:
     """None for an object in a viewpoint's margin, where either is right."""
     if store_of(entity).index not in guest.agreement.by_index or not guest.hello.replicate:
         return False
@@ -25,7 +25,7 @@ def must_see(entity: Entity, guest: Guest) -> bool | None:
     return None if best == ON_THE_EDGE else best >= SEEN
 
 
-def _standing(entity: Entity, guest: Guest) -> int:
+def _standing(entity: Entity, guest: HostedPlayer) -> int:
     interest, options = guest.outlook.interest, entity.shape.options
     if entity.player is guest.player:
         return OWN

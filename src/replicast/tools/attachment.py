@@ -5,8 +5,8 @@ from __future__ import annotations
 import importlib.util
 from typing import Self
 
-from replicast.nodes.node import Node
-from replicast.nodes.observers import Observer
+from replicast.nodes.shared.base import Node
+from replicast.nodes.shared.observers import Observer
 
 
 class Attachment(Observer):

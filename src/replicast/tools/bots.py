@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, Final
 
 from replicast.link import Cause
-from replicast.nodes.client import Client
+from replicast.nodes.client.client import Client
 from replicast.objects import events
 from replicast.objects.schema import Schema
 from replicast.system import NetworkBackend

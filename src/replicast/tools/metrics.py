@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Final, Protocol
 from weakref import WeakKeyDictionary
 
-from replicast.nodes.node import Node
+from replicast.nodes.shared.base import Node
 from replicast.system import format_address, parse_address
 from replicast.system.real import binding
 from replicast.tools.attachment import Attachment, require_extra

@@ -5,7 +5,7 @@ import functools
 from fuzz.duel import game, mutation, script
 from fuzz.duel.recording import record
 from fuzz.duel.script import Cue, Kind
-from replicast.nodes.greetings import Leg, Notice, ServerWelcome
+from replicast.nodes.shared.hello import Leg, Notice, ServerWelcome
 from replicast.schema.records import pack, unpack
 
 

@@ -2,7 +2,7 @@
 
 import replicast as rc
 from fuzz.targets._rooms import SOURCES, schema, step, steps
-from replicast.rendezvous.lan import MAX_NAME
+from replicast.nodes.shared.lan_discovery import MAX_NAME
 from replicast.system import parse_address
 from replicast.testing import Network
 

@@ -7,12 +7,12 @@ from typing import NamedTuple, Protocol
 from replicast.link import Link
 from replicast.mesh.allegiance import Allegiance
 from replicast.mesh.peer import Peer
-from replicast.nodes.client import Client
-from replicast.nodes.guest import Guest
-from replicast.nodes.host import Host
-from replicast.nodes.node import Node
-from replicast.nodes.observers import Tap
-from replicast.nodes.session import Session
+from replicast.nodes.client.client import Client
+from replicast.nodes.server.hosted_player import HostedPlayer
+from replicast.nodes.server.manager import HostManager
+from replicast.nodes.shared.base import Node
+from replicast.nodes.shared.observers import Tap
+from replicast.nodes.shared.session import Session
 from replicast.objects.negotiation import SharedSchema
 
 
@@ -27,9 +27,9 @@ class Meter(NamedTuple):
     received: float
 
 
-def guests_of(node: Node) -> dict[int, Guest]:
+def guests_of(node: Node) -> dict[int, HostedPlayer]:
     steward = node._steward
-    return steward.roster.guests if isinstance(steward, Host) else {}
+    return steward.roster.guests if isinstance(steward, HostManager) else {}
 
 
 def streams_of(node: Node) -> list[tuple[Tappable, SharedSchema]]:

@@ -7,7 +7,7 @@ import time
 from collections import deque
 from typing import Final, get_args
 
-from replicast.nodes.observers import Phase
+from replicast.nodes.shared.observers import Phase
 from replicast.tools.inspector.connections import Meter
 
 PERIOD: Final = 0.5  # seconds between readings

@@ -7,8 +7,8 @@ import secrets
 import socket
 from typing import Final
 
-from replicast.nodes.node import Node
-from replicast.nodes.observers import Phase
+from replicast.nodes.shared.base import Node
+from replicast.nodes.shared.observers import Phase
 from replicast.system import format_address, parse_address
 from replicast.system.real import binding
 from replicast.tools.attachment import Attachment, require_extra, require_node

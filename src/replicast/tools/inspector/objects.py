@@ -13,7 +13,7 @@ from collections.abc import Generator
 from typing import Any, Final
 
 from replicast.kernel.entity import Entity, Store
-from replicast.nodes.guest import Guest
+from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.replication.world_state import WorldState, store_of
 from replicast.tools.inspector.reasons import explain, is_resident, label, withheld
 from replicast.tools.inspector.search import brief, compile_search
@@ -27,7 +27,9 @@ MOST_VIEWERS: Final = 50  # whose reasons are given for one object
 LONGEST_VALUE: Final = 400  # characters
 
 
-def table(home: WorldState, guest: Guest | None, query: str, sight: str, skip: int) -> Answer:
+def table(
+    home: WorldState, guest: HostedPlayer | None, query: str, sight: str, skip: int
+) -> Answer:
     """A page of the objects that match. `sight` may keep only those "seen" or "hidden"."""
     searches = [compile_search(query, *pair) for pair in zip(home.shapes, home.stores, strict=True)]
     rows: list[dict[str, Any]] = []
@@ -47,7 +49,7 @@ def table(home: WorldState, guest: Guest | None, query: str, sight: str, skip: i
     return {"rows": rows, "more": False}
 
 
-def _row(entity: Entity, guest: Guest | None) -> dict[str, Any]:
+def _row(entity: Entity, guest: HostedPlayer | None) -> dict[str, Any]:
     names = list(entity.shape.columns)[:SUMMARY_FIELDS]
     return {
         "id": str(entity.id),  # which may not fit in a JavaScript number
@@ -63,7 +65,9 @@ def _value(entity: Entity, name: str) -> Any:
     return column.load(store_of(entity).tables[column.group], entity.row)
 
 
-def detail(entity: Entity, guest: Guest | None, guests: list[Guest]) -> dict[str, Any]:
+def detail(
+    entity: Entity, guest: HostedPlayer | None, guests: list[HostedPlayer]
+) -> dict[str, Any]:
     """All its fields, and who sees it, beginning with `guest`."""
     notes = withheld(entity, guest) if guest else {}
     viewers = sorted(guests, key=lambda each: each is not guest)[:MOST_VIEWERS]
@@ -85,7 +89,7 @@ def detail(entity: Entity, guest: Guest | None, guests: list[Guest]) -> dict[str
     }
 
 
-def chart(home: WorldState, guest: Guest | None, upward: int) -> Answer:
+def chart(home: WorldState, guest: HostedPlayer | None, upward: int) -> Answer:
     """The map, as bytes: the size of a JSON header, the header, then arrays by row for each class.
 
     They are ids (0 for a free row), two coordinates, and 1 for the rows that the player holds.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Final
 
-from replicast.nodes.node import Node
+from replicast.nodes.shared.base import Node
 from replicast.objects.player import Player
 from replicast.tools.inspector import objects
 from replicast.tools.inspector.connections import guests_of

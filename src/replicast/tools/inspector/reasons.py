@@ -6,7 +6,7 @@ import math
 from typing import Any, Final, NamedTuple
 
 from replicast.kernel.entity import Entity
-from replicast.nodes.guest import Guest
+from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.replication.world_state import position_of, store_of
 from replicast.schema.roles import OWNER
 
@@ -19,7 +19,7 @@ class Verdict(NamedTuple):
     why: str
 
 
-def explain(entity: Entity, guest: Guest) -> dict[str, Any]:
+def explain(entity: Entity, guest: HostedPlayer) -> dict[str, Any]:
     """`sees` is what the player has been sent, and `why` the setting that decided it."""
     sees = guest.sees(entity)
     standing, why = _obstacle(entity, guest) or _verdict(entity, guest)
@@ -30,7 +30,7 @@ def explain(entity: Entity, guest: Guest) -> dict[str, Any]:
     return {"sees": sees, "why": why}
 
 
-def withheld(entity: Entity, guest: Guest) -> dict[str, str]:
+def withheld(entity: Entity, guest: HostedPlayer) -> dict[str, str]:
     """The fields of an object in view that a player does not get as they are, and why."""
     view = guest.session.sender.view
     agreed = guest.agreement.by_index.get(store_of(entity).index)
@@ -47,12 +47,12 @@ def withheld(entity: Entity, guest: Guest) -> dict[str, str]:
     return {name: note for name, note in notes.items() if note}
 
 
-def is_resident(guest: Guest) -> bool:
+def is_resident(guest: HostedPlayer) -> bool:
     """Whether they are a hosting peer's own player."""
     return guest.player.id == guest.host.player_id
 
 
-def _obstacle(entity: Entity, guest: Guest) -> Verdict | None:
+def _obstacle(entity: Entity, guest: HostedPlayer) -> Verdict | None:
     """What comes before any question of interest."""
     if is_resident(guest):
         return Verdict(OWN, "they are the host, which holds everything")
@@ -70,7 +70,7 @@ def _obstacle(entity: Entity, guest: Guest) -> Verdict | None:
     return Verdict(FORBIDDEN, why)
 
 
-def _verdict(entity: Entity, guest: Guest) -> Verdict:
+def _verdict(entity: Entity, guest: HostedPlayer) -> Verdict:
     own = _alone(entity, guest)
     if entity.parent is not None and own.standing != FORBIDDEN:
         standing, why = _obstacle(entity.parent, guest) or _verdict(entity.parent, guest)
@@ -85,7 +85,7 @@ def _verdict(entity: Entity, guest: Guest) -> Verdict:
     return Verdict(verdict.standing, f"it is tied to {label(decider)}, of which: {verdict.why}")
 
 
-def _alone(entity: Entity, guest: Guest) -> Verdict:
+def _alone(entity: Entity, guest: HostedPlayer) -> Verdict:
     interest, store, name = guest.outlook.interest, store_of(entity), entity.shape.name
     if entity.owner == interest.player:
         return Verdict(OWN, "they own it")

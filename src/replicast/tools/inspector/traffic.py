@@ -12,8 +12,8 @@ from collections import Counter, deque
 from random import Random
 from typing import Final, NamedTuple
 
-from replicast.nodes.node import Node
-from replicast.nodes.observers import Tap
+from replicast.nodes.shared.base import Node
+from replicast.nodes.shared.observers import Tap
 from replicast.objects.negotiation import AgreedClass, SharedSchema
 from replicast.replication.world_state import store_of
 from replicast.tools.inspector.connections import Tappable

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, Final, NoReturn, TypeVar
 
 from replicast.kernel.bits import Malformed
-from replicast.nodes import extras
-from replicast.nodes.node import Node
-from replicast.nodes.visitor import Visitor
+from replicast.nodes.client.manager import ClientManager
+from replicast.nodes.shared import spawn_info
+from replicast.nodes.shared.base import Node
 from replicast.objects import events
 from replicast.objects.message import Message
 from replicast.objects.negotiation import SchemaMismatch, SharedSchema
@@ -40,7 +40,7 @@ class Playback(Node):
     Without, they are of stand-ins that the file describes. Raises `RecordingError`.
     """
 
-    _steward: Visitor
+    _steward: ClientManager
 
     def __init__(
         self,
@@ -76,7 +76,7 @@ class Playback(Node):
         except (*UNREADABLE, SchemaError, RecursionError) as error:
             raise file.damaged(f"its header cannot be read ({error})") from None
         super().__init__(schema or recorded, network, None)
-        self._steward = Visitor(self, schema or recorded, self._network)
+        self._steward = ClientManager(self, schema or recorded, self._network)
         self._steward.agreement = (
             SharedSchema(recorded, recorded._description)
             if schema is None
@@ -181,7 +181,7 @@ class Playback(Node):
 
     def place(self, obj: _R, key: Hashable) -> _R:
         """Offer a level object, to be bound to the recorded one with the same key."""
-        self._reel.level.place(obj, extras.key_text(key), False)
+        self._reel.level.place(obj, spawn_info.key_text(key), False)
         return obj
 
     @contextmanager

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from replicast.kernel.entity import Entity
-from replicast.nodes.node import Node
-from replicast.nodes.participant import Participant
-from replicast.nodes.post import pack_message, pack_values
+from replicast.nodes.client.api import ClientApi
+from replicast.nodes.shared.base import Node
+from replicast.nodes.shared.message_codec import pack_message, pack_values
 from replicast.objects import events
 from replicast.objects.message import Message
 from replicast.objects.negotiation import SharedSchema
@@ -120,7 +120,7 @@ class Recorder(Attachment):
                 if message is not None and (packed := pack_message(message, self._agreement)):
                     self._post(notes.Farewell(obj.net.id, packed[0]))
             case Message():
-                if isinstance(self._node, Participant) or not self._node._steward.hosting:
+                if isinstance(self._node, ClientApi) or not self._node._steward.hosting:
                     self._broadcast(event)
             case _ if self._shadow is not None:
                 self._shadow.hear(event)

@@ -1,4 +1,4 @@
-"""Applies records to a world. However many they are, a client's `Follower` sees one frame.
+"""Applies records to a world. However many they are, a client's `FrameApplier` sees one frame.
 
 So a seek, which is a keyframe and the ticks after it, is announced as the difference between where
 it began and where it ended, and an object that exists at both stays the same Python object.
@@ -13,17 +13,17 @@ from typing import Any
 from replicast.kernel.bits import NO_LIMIT
 from replicast.kernel.entity import Entity
 from replicast.link import Cause
-from replicast.nodes import extras
-from replicast.nodes.batch import Batch
-from replicast.nodes.follower import Follower
-from replicast.nodes.visitor import Visitor
+from replicast.nodes.client.applier import FrameApplier
+from replicast.nodes.client.batch import FrameBatch
+from replicast.nodes.client.manager import ClientManager
+from replicast.nodes.shared import spawn_info
 from replicast.replication import notes
 from replicast.replication.receiver import Receiver, SpawnRecord
 from replicast.tools.recording.file import KEYFRAME, Record
 
 
 class _Splicer(Receiver):
-    def __init__(self, reel: Reel, visitor: Visitor) -> None:
+    def __init__(self, reel: Reel, visitor: ClientManager) -> None:
         super().__init__(visitor.home, visitor.agreement, reel, NO_LIMIT)
         self.records: Iterable[Record] = ()
         self._reel = reel
@@ -43,8 +43,8 @@ class _Splicer(Receiver):
         return late + self._reel.call_the_roll()
 
 
-class Reel(Follower):
-    def __init__(self, visitor: Visitor) -> None:
+class Reel(FrameApplier):
+    def __init__(self, visitor: ClientManager) -> None:
         super().__init__(visitor)
         self.receiver = self._splicer = _Splicer(self, visitor)
         self._seeking = False
@@ -101,11 +101,11 @@ class Reel(Follower):
     # Objects
 
     def _make(self, entry: SpawnRecord) -> Entity | None:
-        key = extras.key_in(entry.extra)
+        key = spawn_info.key_in(entry.extra)
         unplaced = key is not None and not self.level.has(key)  # and so like any other object
         return super()._make(entry._replace(extra=b"") if unplaced else entry)
 
-    def _announce(self, batch: Batch, late: list[Any], gone: list[Entity]) -> None:
+    def _announce(self, batch: FrameBatch, late: list[Any], gone: list[Entity]) -> None:
         if self._seeking:
             passing = batch.spawns.keys() & gone
             gone = [entity for entity in gone if entity not in passing]
@@ -116,7 +116,7 @@ class Reel(Follower):
             self._restore_order()
         super()._announce(batch, late, gone)
 
-    def _is_news(self, event: Any, batch: Batch) -> bool:
+    def _is_news(self, event: Any, batch: FrameBatch) -> bool:
         entity: Entity = event.obj.__entity__
         return entity.alive and entity not in batch.spawns
 

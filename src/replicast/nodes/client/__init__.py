@@ -1,0 +1,1 @@
+"""The client, which connects, applies the host's frames and presents them."""

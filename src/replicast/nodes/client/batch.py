@@ -1,0 +1,68 @@
+"""What one of the host's frames has done, and what must wait until all of it has been read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from replicast.kernel.entity import Entity
+from replicast.kernel.intake import Intake
+from replicast.nodes.client.manager import ClientManager
+from replicast.objects import events
+from replicast.objects.replica import DespawnReason, SpawnReason
+from replicast.replication import notes
+from replicast.replication.blob_fields import BlobField
+from replicast.replication.world_state import store_of
+
+
+@dataclass
+class FrameBatch:
+    visitor: ClientManager
+    spawns: dict[Entity, SpawnReason] = field(default_factory=dict)
+    events: list[events.Event] = field(default_factory=list)
+    leaving: dict[Entity, tuple[DespawnReason, str]] = field(default_factory=dict)
+    entered: set[Entity] = field(default_factory=set)
+    still_mine: set[Entity] = field(default_factory=set)  # sent afresh, but our writes stand
+    lost_rows: dict[tuple[Entity, int], Intake] = field(default_factory=dict)
+    unlisted: dict[int, None] = field(default_factory=dict)  # players that a new zone has not named
+    download: notes.Download | None = None
+
+    def conclude(self, may_keep: bool) -> list[Entity]:
+        """Take away the objects and rows that the frame has not brought back. Returns the gone."""
+        gone = self._retire(may_keep)
+        for (entity, _), intake in self.lost_rows.items():
+            if entity.alive and not entity.kept:
+                self._revert(entity, intake)
+        return gone
+
+    def _retire(self, may_keep: bool) -> list[Entity]:
+        gone = []
+        for entity, (reason, _) in self.leaving.items():
+            whole = entity.parent if entity.parent in self.leaving else entity
+            keeps = may_keep and whole is not None and store_of(whole).kept
+            if keeps and reason is DespawnReason.OUT_OF_VIEW and whole and whole.alive:
+                entity.kept = True
+                self.visitor.set_rights(entity, False)
+                self.events.append(events.ViewChanged(entity.body, False))
+            elif entity.alive:
+                gone += self.visitor.remove(entity, reason)
+        for entity in self.entered:
+            for part in entity.parts or ():
+                if part.alive and part.kept:  # its object is back without it
+                    gone += self.visitor.remove(part, DespawnReason.OUT_OF_VIEW)
+        return gone
+
+    def _revert(self, entity: Entity, intake: Intake) -> None:
+        """Fields that this player may no longer see go back to their defaults."""
+        table, old = intake.table, self.visitor.report.changes.setdefault(entity, {})
+        for column in intake.layout.columns:
+            make = entity.shape.defaults.get(column.name)
+            if make is None:
+                continue
+            former, default = column.load(table, entity.row), column.kind.check(make())
+            values = table.blobs[column.lane]
+            if isinstance(values, BlobField):
+                values.start(entity.row, default)
+            else:
+                column.store(table, entity.row, default)
+            if former != default:
+                old.setdefault(column.name, former)

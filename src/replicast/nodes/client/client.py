@@ -1,0 +1,341 @@
+"""The client: a player's copy of a server's world."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Final, TypeVar
+
+from replicast.kernel.bits import Malformed
+from replicast.link import Cause, Channels, CloseReason, Link
+from replicast.nodes.client.api import ClientApi
+from replicast.nodes.client.applier import FrameApplier
+from replicast.nodes.client.gateway_connection import GatewayConnection
+from replicast.nodes.client.host_session import HostSession, publish
+from replicast.nodes.client.manager import ClientManager
+from replicast.nodes.client.reconnect import Reconnector
+from replicast.nodes.server.login import DEFER_TIMEOUT
+from replicast.nodes.server.validation import GRANTED
+from replicast.nodes.shared.hello import (
+    ClientHello,
+    Leg,
+    ServerWelcome,
+    check_hello,
+    pack_schema,
+    unpack_greeting,
+    unpack_schema,
+)
+from replicast.nodes.shared.message_codec import letter_for
+from replicast.nodes.shared.session import Session
+from replicast.objects import events
+from replicast.objects.message import Message
+from replicast.objects.negotiation import SchemaMismatch, SharedSchema
+from replicast.objects.player import Player
+from replicast.objects.replica import Replica
+from replicast.objects.schema import Schema
+from replicast.rendezvous.network import parse_target
+from replicast.rendezvous.wire import MemberRole
+from replicast.replication import notes
+from replicast.replication.receiver import MOST_PLAYERS
+from replicast.replication.sender import Sender
+from replicast.schema.calls import Reply
+from replicast.schema.errors import AuthorityError
+from replicast.system import Conditions, NetworkBackend
+from replicast.system.invites import AnyKey
+from replicast.system.validation import setting
+
+JOIN_TIMEOUT: Final = DEFER_TIMEOUT + 10.0
+_R = TypeVar("_R", bound=Replica)
+
+
+class Client(ClientApi):
+    """Connects to a server, as its updates go on. `Ready` or `Disconnected` follows.
+
+    - `address` is the server's `invite`, or its address alone.
+    - `name` and `token` are shown to the server's `JoinRequested` handlers. A token needs an invite
+      or a `server_key`, unless the server is on loopback.
+    - `server_key` is the server's `public_key`, which an invite has in it. With it, nothing is told
+      to any other server. `ANY_KEY` sends the token to whoever answers.
+    - `zone` is the one that it asks a cluster's gateway for, if not the one where players start.
+    - With `loading`, each world's download waits for `loaded()`.
+    - Without `replicate`, it exchanges messages and is sent no objects.
+    - `timeout` is how many seconds it tries to connect, and then bears silence.
+    - `inspect` serves the inspector, on any free port or at that address, and logs its URL.
+    - With `rendezvous`, the address of a `replicast rendezvous`, `address` has a room's code.
+    - `conditions` lays lag and loss over its socket, and `network` replaces the real one.
+    """
+
+    _steward: ClientManager
+
+    def __init__(
+        self,
+        schema: Schema,
+        address: str = "127.0.0.1:7777",
+        *,
+        name: str = "",
+        token: str = "",
+        server_key: str | AnyKey | None = None,
+        zone: str = "",
+        loading: bool = False,
+        replicate: bool = True,
+        timeout: float = 10.0,
+        inspect: bool | str = False,
+        rendezvous: str | None = None,
+        conditions: Conditions | None = None,
+        network: NetworkBackend | None = None,
+    ) -> None:
+        super().__init__(schema, network, conditions)
+        self._prepare(
+            schema, ClientHello(name, token, loading, replicate, b"", pack_schema(schema), zone)
+        )
+        check_hello(self._hello)
+        setting("timeout", timeout, 0.5)
+        server, code, pin = parse_target(address, rendezvous, token, "server_key", server_key)
+        if rendezvous is not None:
+            self._use_room(rendezvous, MemberRole.CLIENT, code, timeout)
+        channels = self._session.channels
+        self._dialler = Reconnector(
+            self._network, self._stats, server, self._hello, channels, pin, timeout
+        )
+        self._begin(inspect)
+
+    def _prepare(self, schema: Schema, hello: ClientHello) -> None:
+        self._steward = self._visitor = ClientManager(self, schema, self._network)
+        self._follower = FrameApplier(self._steward)
+        self._uplink = HostSession(self._steward, self._follower, Channels())
+        self._hello = hello
+        self._welcome: ServerWelcome | None = None
+        self._passage: GatewayConnection | None = None  # if it has reached a gateway
+        self._leg: Leg | None = None
+        self._frames = 0  # its own ticks, which order what it sends
+
+    @property
+    def _session(self) -> Session:
+        return self._uplink.session
+
+    @property
+    def progress(self) -> float:
+        """How much of the world's first download has arrived, from 0 to 1."""
+        return 1.0 if self._follower.downloaded else self._session.progress
+
+    @property
+    def address(self) -> str:
+        return self._dialler.address
+
+    @property
+    def zone(self) -> str | None:
+        """The name of the zone that has its player; None on a server that is not in a cluster."""
+        return self._leg and self._leg.zone
+
+    def spawn(self, obj: _R, owner: Player | None = None) -> _R:
+        """Create an object of its own, at once. If the server refuses it, it is despawned."""
+        if not self._hello.replicate:
+            raise RuntimeError("a client with replicate=False has no objects")
+        return super().spawn(obj, owner)
+
+    def send(self, message: Message, to: Player | Iterable[Player] | None = None) -> None:
+        """Send to the server. A message waits for the connection, and is lost once it ends."""
+        if self._steward.predicting:
+            return  # the server runs the same step, and sends it
+        if self._reason is None:
+            self._require_open()
+        self._check_sendable(message)
+        if to is not None:
+            raise AuthorityError("a client sends only to the server, which can pass a message on")
+        if self._reason is not None:
+            return
+        if self._welcome is None:
+            self._hold(message)
+        elif letter := letter_for(message, self._steward.agreement):
+            self._steward.sender.letters.append(letter)
+
+    def loaded(self) -> None:
+        """With `loading`: say that the level is loaded, so that the world can be sent."""
+        self._follower.has_loaded = True
+
+    def join(self, zone: str) -> Reply[bool]:
+        """Ask to leave this zone for another. If it may not, the reply fails with the reason."""
+        if not isinstance(zone, str):
+            raise TypeError(f"join takes a zone's name, not {zone!r}")
+        self._require_open()
+        if self._welcome is None:
+            raise RuntimeError("the client is not connected yet; choose its first zone with zone=")
+        reply: Reply[bool] = Reply()
+        sender, label = self._steward.sender, f"the request to join {zone!r:.80}"
+        if question := self._steward.calls.ask(sender, label, GRANTED, JOIN_TIMEOUT, reply._settle):
+            sender.post(notes.Join(zone, question))
+        return reply
+
+    # Running
+
+    def _update(self, now: float) -> None:
+        self._receive(now)
+        if self._observers:
+            self._lap("receive")
+        due, announcer = self._ticks_due(now), self._steward.announcer
+        if due:
+            self._announce_ticks(due)
+        if announcer.queue:
+            announcer.drain()
+        if self._observers:
+            self._lap("game")
+        link = self._uplink.session.link
+        if link is not None and self._reason is None:
+            self._send(link, now, due > 0)
+        if self._passage is not None:
+            self._passage.send(now)
+
+    def _receive(self, now: float) -> None:
+        try:
+            self._poll(now) if self._passage is None else self._travel(self._passage, now)
+            if (link := self._uplink.session.link) is not None:
+                self._show(link, now)
+        except (Malformed, SchemaMismatch) as error:
+            detail = f"the protocol was broken: {error}"
+            if (link := self._session.link) is not None:
+                link.close(now, Cause.PROTOCOL, detail)
+            self._disconnect(CloseReason(Cause.PROTOCOL, detail, remote=False))
+        if self._passage is not None:
+            if ending := self._passage.ending:
+                self._disconnect(ending)
+        elif link is not None and link.ending is not None:
+            self._interrupted(link.ending)
+
+    def _show(self, link: Link, now: float) -> None:
+        steward, cinema = self._steward, self._steward.cinema
+        if link.inbox:
+            self._stats.rtt, self._stats.loss = link.rtt, link.loss
+        self._uplink.receive()
+        if cinema is not None and link.ending is None:
+            cinema.update(now, self._stats, self._smoothing, self.prediction)
+            steward.mirrors.push_drawn()
+        elif cinema is not None:
+            cinema.catch_up()  # nothing that arrived is lost with the connection
+
+    def _send(self, link: Link, now: float, due: bool, everything: bool = False) -> None:
+        """State goes out at the tick rate, and whatever is reliable at once."""
+        steward, home, sender = self._steward, self._steward.home, self._steward.sender
+        if self._follower.has_loaded:
+            self._follower.has_loaded, self._follower.loaded = False, True
+            sender.post(notes.Loaded(home.name))
+        self._uplink.stamp()
+        view = sender.view
+        urgent = sender.letters or home.scene.touched or (view is not None and view.touched)
+        if not urgent and not (
+            due and view is not None and (view.feeds or sender.backlog.congested)
+        ):
+            for field in home._inspected if due else ():
+                field.inspect()
+            home.release()
+            link.send(now)
+            return
+        self._frames += 1
+        publish(
+            steward, (self._uplink.session,), now, self._frames, self._dt, everything=everything
+        )
+
+    # Connecting
+
+    def _poll(self, now: float) -> None:
+        dialler = self._dialler
+        if (dial := dialler.poll(now)) is None:
+            return
+        if dial.connection is not None and not dial.welcome:
+            self._passage, self._session.channels = dialler.into_cluster(), Channels()
+        elif dial.connection is not None:
+            self._connected(dial.connection, dial.welcome, now)
+            assert self._welcome is not None
+            dialler.heed(self._welcome)
+        elif (ending := dialler.ending) is not None:
+            room = self._room if self._welcome is None else None
+            self._disconnect(ending if room is None else room.explain(ending))
+
+    def _connected(self, link: Link, payload: bytes, now: float) -> None:
+        self._session.attach(link)
+        if self._welcome is None:
+            self._welcomed(unpack_greeting(ServerWelcome, payload), now)
+        else:
+            self._steward.announcer.announce(events.Resumed(self.player))
+
+    def _travel(self, passage: GatewayConnection, now: float) -> None:
+        """Follow the player from zone to zone, and from gateway to gateway."""
+        announce, was_silent = self._steward.announcer.announce, passage.silent
+        for leg in passage.poll(now):
+            former, self._leg = self._leg, leg
+            if former is None:
+                self._welcomed(leg.welcome, now)
+            elif leg.session != former.session:
+                self._start_afresh(leg.welcome)
+                announce(events.Restored(leg.zone, leg.epoch))
+            self._session.collect()
+            self._session.attach(passage.open(leg, self._session.channels))
+        passage.receive(now)
+        if passage.silent != was_silent:
+            announce((events.Interrupted if passage.silent else events.Resumed)(self.player))
+
+    def _start_afresh(self, welcome: ServerWelcome) -> None:
+        """Keep the objects and the player, and nothing of the session that was lost."""
+        steward, former, tick = self._steward, self._session, self.tick
+        if steward.cinema is not None:
+            steward.cinema.catch_up()
+            self._input = steward.cinema.log.current
+        steward.calls.abandon(steward.sender)
+        steward.sender = Sender(steward.docket)
+        self._uplink = HostSession(steward, self._follower, Channels())
+        self._session.tap = former.tap
+        self._agree(welcome)
+        (steward.cinema.playout.scout if steward.cinema else self._follower.receiver).tick = tick
+
+    def _welcomed(self, welcome: ServerWelcome, now: float) -> None:
+        if not 0 < welcome.player < MOST_PLAYERS:
+            raise Malformed(f"{welcome.player} is not a player's id")
+        steward, home = self._steward, self._steward.home
+        steward.player_id, steward.player = welcome.player, Player(welcome.player, self._hello.name)
+        home.name = welcome.world
+        home.set_tick_rate(welcome.tick_rate)
+        self._dt, self._due = 1 / welcome.tick_rate, now
+        self._agree(welcome)
+        for message in self._early:
+            self.send(message)
+        self._early.clear()
+
+    def _agree(self, welcome: ServerWelcome) -> None:
+        theirs = unpack_schema(welcome.schema or self._hello.schema)
+        agreement = SharedSchema(self._steward.schema, theirs)
+        self._welcome = welcome
+        self._uplink.open(agreement, welcome.tick_rate, self._input)
+
+    def _interrupted(self, ending: CloseReason) -> None:
+        welcome = self._welcome
+        if ending.reason is not Cause.TIMED_OUT or welcome is None or not welcome.grace:
+            self._disconnect(ending)
+        elif self._dialler.redial(welcome):
+            self._steward.announcer.announce(events.Interrupted(self.player))
+
+    def _room_changed(self, outcome: str | CloseReason) -> None:
+        """The room is the server's concern. A client that it fails is disconnected."""
+
+    # Closing
+
+    def _shut_down(self, now: float) -> None:
+        self._warn_of_unsent()
+        link = self._session.link
+        if link is not None and link.ending is None and self._welcome is not None:
+            try:
+                self._send(link, now, due=True, everything=True)
+                self._session.publish_last(self._frames + 1)
+            finally:
+                link.finish(now)
+
+    def _drain(self, now: float) -> bool:
+        link = self._session.link
+        if self._passage is not None:
+            return self._passage.drain(now, self._leg)
+        return link is None or link.ending is not None or self._dialler.drain(now)
+
+    def _hang_up(self, now: float) -> None:
+        if self._passage is not None:
+            self._passage.close(now)
+        self._dialler.close(now)
+
+    def __repr__(self) -> str:
+        return f"<Client {self._hello.name!r} at {self.address}>"

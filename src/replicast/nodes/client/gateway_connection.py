@@ -1,0 +1,165 @@
+"""A client's way into a cluster: a connection to a gateway, and through it a tunnel to a zone.
+
+Either can be replaced without the other's knowing why. Another zone announces itself with a `Leg`,
+and another gateway is dialled with the player's ticket. The session's channels outlive both.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Final
+
+from replicast.kernel.bits import Malformed
+from replicast.link import Cause, Channels, CloseReason, Counters, Dial, Tunnel
+from replicast.link.tunnel import FIRST_RTT
+from replicast.link.wire import ID_BYTES
+from replicast.nodes.shared.hello import ClientHello, Leg, Notice, pack_greeting, unpack_greeting
+from replicast.system import Address, NetworkBackend, parse_address
+
+DIAL_TIME: Final = 1.0  # seconds that one gateway has to answer, before the next is tried
+PAUSE: Final = 0.1  # seconds between a gateway's refusal and the next dial
+MAX_EARLY: Final = 64  # datagrams kept for a tunnel whose leg they have overtaken
+PASSING: Final = (Cause.TIMED_OUT, Cause.MOVED)  # the ends of a connection that another may follow
+
+
+class GatewayConnection:
+    def __init__(
+        self,
+        network: NetworkBackend,
+        counters: Counters,
+        dial: Dial,
+        address: Address,
+        hello: ClientHello,
+    ) -> None:
+        """`dial` has reached the gateway at `address`."""
+        assert dial.connection is not None and dial.endpoint is not None
+        self.ending: CloseReason | None = None
+        self.silent = False  # whether the zone has not been heard for its timeout
+        self._network = network
+        self._counters = counters
+        self._hello = hello
+        self._key = dial.server_key
+        self._endpoint = dial.endpoint
+        self._connection = dial.connection
+        self._connection.carried = []
+        self._dial: Dial | None = None
+        self._first = self._present = address
+        self._notice = Notice(self._endpoint.port.timeout, 0, (), b"")
+        self._untried: list[Address] = []
+        self._lost_at = self._dial_at = math.inf
+        self._tunnel: Tunnel | None = None
+        self._early: list[bytes] = []
+        self._heard_at = math.inf
+
+    def poll(self, now: float) -> list[Leg]:
+        """The legs that have begun. Each is to be given to `open`."""
+        self._endpoint.receive(now)
+        legs = []
+        for _, data in self._connection.inbox:
+            self._notice = notice = unpack_greeting(Notice, data)
+            port = self._endpoint.port
+            port.timeout = min(port.timeout, notice.timeout)
+            if notice.leg:
+                legs.append(unpack_greeting(Leg, notice.leg))
+        self._connection.inbox.clear()
+        if self._connection.ending is not None and self.ending is None:
+            self._replace(self._connection.ending, now)
+        return legs
+
+    def open(self, leg: Leg, channels: Channels) -> Tunnel:
+        if len(leg.tunnel) != ID_BYTES:
+            raise Malformed(f"a tunnel's id is {ID_BYTES} bytes, not {len(leg.tunnel)}")
+        self._hello = self._hello._replace(ticket=leg.welcome.ticket)
+        rtt = FIRST_RTT if self._tunnel is None else self._tunnel.rtt
+        self._tunnel = Tunnel(
+            self._network, channels, leg.tunnel, self._carry, timeout=math.inf, rtt=rtt
+        )
+        self._heard_at = self._network.now
+        return self._tunnel
+
+    def receive(self, now: float) -> None:
+        tunnel, carried = self._tunnel, self._connection.carried
+        assert carried is not None
+        arrived = self._early + carried
+        carried.clear()
+        self._early = [d for d in arrived if tunnel is None or not tunnel.is_for(d)][-MAX_EARLY:]
+        if tunnel is None:
+            return
+        for datagram in arrived:
+            if tunnel.take(datagram, now):
+                self._heard_at = now
+        tunnel.handle_time(now, True)
+        self.silent = now - self._heard_at > self._notice.timeout
+        if tunnel.ending is not None and tunnel.ending.reason is not Cause.TIMED_OUT:
+            self.ending = tunnel.ending
+
+    def send(self, now: float) -> None:
+        self._connection.send(now)
+
+    def drain(self, now: float, leg: Leg | None) -> bool:
+        """Once the tunnel of `leg` is finishing: go on, and return whether it has ended."""
+        tunnel = self._tunnel
+        if tunnel is None or leg is None or tunnel.ending is not None or self.ending is not None:
+            return True
+        try:
+            for later in self.poll(now):  # the player was crossing a border
+                channels = tunnel.channels if later.session == leg.session else Channels()
+                (tunnel := self.open(later, channels)).finish(now)
+        except Malformed:
+            return True
+        self.receive(now)
+        tunnel.inbox.clear()
+        self.send(now)
+        return tunnel.ending is not None
+
+    def close(self, now: float) -> None:
+        if self._dial is not None:
+            self._dial.close(now)
+        if self._tunnel is not None:
+            self._tunnel.close(now)
+        self._connection.close(now)
+
+    def _carry(self, datagram: bytes) -> None:
+        self._connection.carry(self._network.now, datagram)
+
+    def _replace(self, ending: CloseReason, now: float) -> None:
+        """Try the gateways in turn, for as long as the zone would keep the player."""
+        if self._lost_at == math.inf:
+            self._lost_at = self._dial_at = now
+            self._untried = []
+        dial, patience = self._dial, self._notice.grace
+        if ending.reason not in PASSING:
+            self.ending = ending
+        elif now - self._lost_at >= patience:
+            detail = f"{ending.detail}, and no gateway answered within the grace period"
+            self.ending = CloseReason(Cause.TIMED_OUT, detail, remote=False)
+        elif dial is None and now >= self._dial_at:
+            self._dial = self._dial_next()
+        elif dial is not None:
+            dial.poll(now)
+            if dial.connection is not None:
+                self._connection, self._dial, self._lost_at = dial.connection, None, math.inf
+                self._connection.carried = []
+            elif dial.ending is not None:
+                self._dial, self._dial_at = None, now + PAUSE
+
+    def _dial_next(self) -> Dial:
+        if not self._untried:
+            try:
+                others = [parse_address(address) for address in self._notice.gateways]
+            except ValueError as error:
+                raise Malformed(str(error)) from None
+            self._untried = list(dict.fromkeys([*others, self._first, self._present]))
+            self._untried.sort(key=lambda address: address == self._present)
+        self._present = self._untried.pop(0)
+        self._hello = self._hello._replace(attempt=self._hello.attempt + 1)
+        return Dial(
+            self._network,
+            self._counters,
+            self._present,
+            hello=pack_greeting(self._hello),
+            channels=Channels(),
+            pin=self._key,
+            timeout=DIAL_TIME,
+            endpoint=self._endpoint,
+        )

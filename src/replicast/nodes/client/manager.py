@@ -1,0 +1,194 @@
+"""A client's rights over objects: what it may make, give, claim and call."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from replicast.kernel.column import Column
+from replicast.kernel.entity import Entity
+from replicast.nodes.server.validation import GRANTED, may_give, missing_default
+from replicast.nodes.shared.manager import NodeState, ObjectManager, family
+from replicast.nodes.shared.message_codec import check_light, pack_message
+from replicast.nodes.shared.rpc import Respond, RpcDispatcher, destination, may_call
+from replicast.objects.message import Message
+from replicast.objects.negotiation import SharedSchema
+from replicast.objects.player import Player
+from replicast.objects.replica import Component, DespawnReason, Replica, SpawnReason
+from replicast.objects.schema import Schema
+from replicast.replication import notes
+from replicast.replication.sender import QueuedNote, Sender
+from replicast.replication.weights import check_weights
+from replicast.replication.world_state import store_of
+from replicast.schema.calls import Reply, Signature
+from replicast.schema.errors import AuthorityError
+from replicast.schema.finite import require_finite_or_default
+from replicast.schema.roles import OWNER
+from replicast.system import NetworkBackend
+
+if TYPE_CHECKING:
+    from replicast.nodes.client.presentation import Presentation
+    from replicast.nodes.shared.base import Node
+
+CLAIM_TIMEOUT = 10.0
+
+
+class ClientManager(ObjectManager):
+    hosting = False
+    agreement: SharedSchema
+
+    def __init__(
+        self, node: Node, schema: Schema, network: NetworkBackend, premises: NodeState | None = None
+    ) -> None:
+        super().__init__(node, schema, network, premises)
+        self.player_id = -1
+        self.player: Player | None = None
+        self.home = self.add_home("", 30)
+        self.sender = Sender(self.docket)
+        self.withdrawn: set[int] = set()  # despawned here, which the server has yet to confirm
+        self.offered = 0  # the id of the last spawn that a former host may have heard of
+        self.cinema: Presentation | None = None
+
+    @property
+    def predicting(self) -> bool:
+        return self.cinema is not None and self.cinema.stage.running
+
+    @property
+    def replaying(self) -> bool:
+        return self.cinema is not None and self.cinema.stage.replaying
+
+    def write_without_right(self, entity: Entity, column: Column, value: object) -> None:
+        if self.cinema is not None and self.predicting:
+            self.cinema.stage.write(entity, column, value)
+        else:
+            super().write_without_right(entity, column, value)
+
+    def teleport(self, entity: Entity) -> None:
+        if self.cinema is None or not self.predicting:
+            super().teleport(entity)
+            return
+        for each in family(entity):
+            if actor := self.cinema.stage.actors.get(each):
+                actor.jumped = True
+
+    def newest(self, entity: Entity, name: str) -> Any:
+        column = entity.shape.columns[name]
+        if self.cinema is None or entity.rights & store_of(entity).tables[column.group].right:
+            return None
+        return self.cinema.newest(entity, column)
+
+    def take_in(
+        self, entity: Entity, index: int, id: int, extra: bytes, parent: Entity | None
+    ) -> None:
+        """Put another node's object in the world, or with a `parent` its component."""
+        entity.id, entity.parent, entity.extra = id, parent, extra
+        self.install(entity, self.home, index)
+        if parent is not None:
+            parent.parts = [*(parent.parts or ()), entity]
+
+    def set_rights(self, entity: Entity, mine: bool) -> None:
+        had_rights = entity.rights
+        self.home.delegate(entity, mine)
+        if entity.rights:
+            self.home.publish(entity, entity.rights)
+        if entity.rights or had_rights:
+            self.resend(entity)
+
+    def resend(self, entity: Entity) -> None:
+        """Our rights to it have changed, so those whom we write it for must have it afresh."""
+        if self.sender.view is not None:
+            self.sender.view.refresh(entity)
+
+    def spawn(self, obj: Replica) -> None:
+        index = self.check_spawnable(obj)
+        shape = self.home.shapes[index]
+        if not self.owner_spawns(shape):
+            raise AuthorityError(f"only the host spawns a {shape.name}, without owner_spawn=True")
+        if fault := missing_default(shape):
+            raise AuthorityError(fault)
+        if obj.net.components:
+            self.require_host("spawn an object with components")
+        if not self.node.ready:
+            raise RuntimeError(f"a {shape.name} cannot be spawned here while the node is not ready")
+        if index not in self.agreement.by_index:
+            raise RuntimeError(f"the host's build of the game has no {shape.name}")
+        check_weights(obj.__entity__, every_field=True)
+        for name, typed in shape.fields.items():
+            require_finite_or_default(typed, getattr(obj, name))
+        entity = self.create(obj, self.home)
+        entity.proposed = True
+        entity.player, entity.owner = self.player, self.player_id
+        self.home.delegate(entity, True)
+        self.home.publish(entity)
+        self.announcer.spawned(entity, SpawnReason.CREATED)
+
+    def despawn(self, entity: Entity, message: Message | None) -> None:
+        if entity.kept:
+            self.retire(entity, DespawnReason.OUT_OF_VIEW)
+            return
+        if entity.owner != self.player_id or not self.owner_despawns(entity.shape):
+            needs = "a player despawns only what they own, of a class with owner_despawn=True"
+            raise AuthorityError(f"this {entity.shape.name} cannot be despawned here: {needs}")
+        packed = None if message is None else pack_message(message, self.agreement)
+        known = not entity.proposed or entity.id <= self.offered
+        if self.sender.withdraw(entity, known or packed is not None) or known:
+            note = notes.pack_note(notes.Despawn(entity.id, packed and packed[0]))
+            self.sender.letters.append(
+                QueuedNote(note, named=(entity, *(packed[1] if packed else ())))
+            )
+            self.withdrawn.add(entity.id)
+        self.retire(entity, DespawnReason.DESTROYED, message)
+
+    def give(self, entity: Entity, player: Player | None) -> None:
+        if entity.owner != self.player_id or not may_give(entity):
+            needs = (
+                "a player gives only what they own, of a class with authority=rc.OWNER or claimable"
+            )
+            raise AuthorityError(f"this {entity.shape.name} cannot be given here: {needs}")
+        for each in family(entity):  # the last writes travel with the gift
+            self.mirrors.flush(each)
+            self.home.catch_up(each)
+            for table in store_of(each).tables:
+                table.hurry(each.row)
+            if self.sender.view is not None:
+                self.sender.view.refresh(each)
+        note = notes.pack_note(notes.Give(entity.id, player.id if player else 0))
+        self.sender.letters.append(QueuedNote(note, named=(entity,)))
+
+    def claim(self, entity: Entity) -> Reply[bool]:
+        return ask_to_own(self.calls, self.sender, entity)
+
+    def attach(self, entity: Entity, component: Component) -> None:
+        if not self.predicting:
+            self.require_host("add a component to a spawned object")
+
+    def route(
+        self,
+        entity: Entity,
+        signature: Signature,
+        arguments: dict[str, Any],
+        respond: Respond | None,
+    ) -> None:
+        if self.predicting:  # the server runs the same step, and makes the call
+            if respond is not None:
+                respond(None, f"{signature.label} is not called from a predicted step")
+            return
+        if not may_call(entity, signature, self.player_id):
+            who = "its owner and the host" if signature.call.by is OWNER else "the host"
+            raise AuthorityError(f"only {who} may call {signature.label}")
+        check_light(f"a call of {signature.label}", signature.parameters, arguments)
+        if destination(entity, signature) is OWNER and entity.owner == self.player_id:
+            self.calls.run(entity, signature, arguments, self.player, respond)
+        elif not self.node.closed:
+            self.calls.send([self.sender], entity, signature, arguments, None, respond)
+        elif respond is not None:
+            respond(None, f"{signature.label} lost its connection")
+
+
+def ask_to_own(calls: RpcDispatcher, sender: Sender, entity: Entity) -> Reply[bool]:
+    if not entity.shape.options.claimable:
+        raise AuthorityError(f"{entity.shape.name} cannot be claimed, without claimable=True")
+    reply: Reply[bool] = Reply()
+    label = f"the claim to a {entity.shape.name}"
+    if question := calls.ask(sender, label, GRANTED, CLAIM_TIMEOUT, reply._settle):
+        sender.post(notes.Claim(entity.id, question))
+    return reply

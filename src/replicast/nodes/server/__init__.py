@@ -1,0 +1,1 @@
+"""The server, which admits players, validates what they send and runs the ticks."""

@@ -1,0 +1,89 @@
+"""The settings behind what one player sees of one world. The kernel's `Interest` applies them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from replicast.kernel.entity import Entity
+from replicast.kernel.interest import Interest
+from replicast.kernel.sight import Sight, Viewpoint
+from replicast.replication.sender import Sender
+from replicast.replication.world_state import WorldState, store_of
+
+MAX_VIEWPOINTS = 1024
+
+
+class InterestSettings:
+    def __init__(self, home: WorldState, sender: Sender, player_id: int) -> None:
+        self.interest = Interest(player_id, False)
+        self._home = home
+        self.sender = sender
+        self._closed = False
+
+    def see_around(self, entity: Entity, radius: float, margin: float) -> None:
+        self._require_here(entity)
+        if not store_of(entity).axes:
+            raise ValueError(f"{entity.shape.name} has no position; declare it with position=")
+        if self._closed:
+            return
+        sight = self.narrow()
+        others = [p for p in sight.viewpoints if p.anchor.alive and p.anchor is not entity]
+        if len(others) >= MAX_VIEWPOINTS:
+            raise ValueError(f"a player has at most {MAX_VIEWPOINTS} viewpoints")
+        self._look_from(sight, [*others, Viewpoint(entity, radius, margin)])
+
+    def narrow(self) -> Sight:
+        """From now on, what has a position is seen only near a viewpoint."""
+        if self.interest.sight is None:
+            self.interest.sight = Sight(self._home.scene)
+            self._home.sights.append(self.interest.sight)
+            self._review_all()
+        return self.interest.sight
+
+    def stop_seeing_around(self, obj: object) -> None:
+        if sight := self.interest.sight:
+            self._look_from(sight, [p for p in sight.viewpoints if p.anchor.body is not obj])
+
+    def _look_from(self, sight: Sight, viewpoints: list[Viewpoint]) -> None:
+        sight.viewpoints = viewpoints
+        sight.invalidate()
+        self._home.sights_changed = True
+
+    def set_groups(self, groups: frozenset[Hashable]) -> None:
+        if groups != self.interest.groups:
+            self.interest.groups = groups
+            self._review_all()
+
+    def pin(self, entity: Entity, shown: bool | None) -> None:
+        self._require_here(entity)
+        if shown is None:
+            self.interest.pins.discard(entity.seat)
+        else:
+            self.interest.pins.put(entity.seat, shown)
+        self._review(entity)
+
+    def set_passed(self, entity: Entity, passed: bool) -> None:
+        if passed != (self.interest.passed.get(entity.seat) >= 0):
+            if passed:
+                self.interest.passed.put(entity.seat, 1)
+            else:
+                self.interest.passed.discard(entity.seat)
+            self._review(entity)
+
+    def close(self) -> None:
+        if self.interest.sight is not None and not self._closed:
+            self._home.sights.remove(self.interest.sight)
+        self._closed = True
+
+    def _require_here(self, entity: Entity) -> None:
+        if entity.home is not self._home:
+            worlds = f"world {entity.home.name!r}, and the player is in {self._home.name!r}"
+            raise ValueError(f"this {entity.shape.name} is in {worlds}")
+
+    def _review(self, entity: Entity) -> None:
+        if self.sender.view is not None and not self._closed:
+            self.sender.view.touched.append(entity)
+
+    def _review_all(self) -> None:
+        if self.sender.view is not None and not self._closed:
+            self.sender.view.touched.extend(self._home.entities.values())

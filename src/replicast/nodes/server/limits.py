@@ -1,0 +1,43 @@
+"""The settings that bound what a host's players can cost it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from replicast.nodes.server.seats import check_per_address
+from replicast.system.validation import setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class HostLimits:
+    """The options that `Server` describes, as a server, a mesh's host or a zone was given them."""
+
+    tick_rate: float
+    max_players: int
+    max_per_address: int | None
+    max_owned: int
+    max_weight: int
+    message_rate: float
+    backlog: int
+    grace: float
+    audit: float | None
+    timeout: float
+    load_timeout: float
+    max_rewind: float
+
+    def checked(self) -> HostLimits:
+        """Raises TypeError or ValueError, with the name of the first option that is wrong."""
+        setting("tick_rate", self.tick_rate, 1e-3, 1000)
+        setting("max_players", self.max_players, 1)
+        check_per_address(self.max_per_address)
+        setting("max_owned", self.max_owned, 0)
+        setting("max_weight", self.max_weight, 0)
+        setting("message_rate", self.message_rate, 1)
+        setting("backlog", self.backlog, 1)
+        setting("timeout", self.timeout, 0.5)
+        setting("load_timeout", self.load_timeout, 0.5)
+        setting("max_rewind", self.max_rewind, 0, 1)
+        setting("grace", self.grace, 0, 1e9)
+        if self.audit is not None:
+            setting("audit", self.audit, 1e-3)
+        return self
