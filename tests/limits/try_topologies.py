@@ -13,7 +13,7 @@ from rendezvous import rooms
 import replicast as rc
 from replicast.cluster import Atlas, Tiles, nats
 from replicast.lockstep import Match
-from replicast.mesh import switchboard
+from replicast.mesh.links import routing
 from replicast.testing import Bus, Network
 
 MiB = 1 << 20
@@ -51,7 +51,7 @@ def test_peers(net):
 
 def test_peers_in_a_lifetime(net, monkeypatch):
     (a,) = gather(net, 1)
-    monkeypatch.setattr("replicast.mesh.words.MOST_PLAYERS", a.player.id + 2)
+    monkeypatch.setattr("replicast.mesh.links.protocol.MOST_PLAYERS", a.player.id + 2)
     peers = []
     for name in "bc":
         peers.append(start(net, name, a.address))
@@ -77,7 +77,7 @@ def test_hops(net, hops, dropped):
     ends = b.player.id.to_bytes(3, "little") + c.player.id.to_bytes(3, "little")
     before, passed = a.stats.packets_dropped, []
     net.tap(lambda data, _, to: data.endswith(b"cargo") and to == c.address and passed.append(data))
-    net.inject(bytes((switchboard.RELAYED, hops)) + ends + b"cargo", b.address, a.address)
+    net.inject(bytes((routing.RELAYED, hops)) + ends + b"cargo", b.address, a.address)
     net.run(0.1)
     assert (a.stats.packets_dropped - before, len(passed)) == (dropped, 1 - dropped)
 

@@ -242,7 +242,7 @@ def test_a_joiner_with_no_address_stays_on_loopback_if_its_game_is_there(name):
 
 
 def test_a_world_reaches_the_next_host_in_any_number_of_pieces(monkeypatch):
-    monkeypatch.setattr("replicast.mesh.estate.PIECE_BYTES", 7)
+    monkeypatch.setattr("replicast.mesh.state.merge.PIECE_BYTES", 7)
     net = Network(latency=0.01, step=1 / 30)
     a, b = gather(net, 2)
     crate = a.spawn(Crate(items={"gold": 2, "silver": 3}))

@@ -45,7 +45,7 @@ def test_a_direct_message_goes_up_to_the_limit_and_no_further(net, monkeypatch):
 
 
 def test_heavy_messages_are_read_over_several_updates(net, monkeypatch):
-    monkeypatch.setattr("replicast.mesh.mail.WEIGHT_PER_MESSAGE", 1)
+    monkeypatch.setattr("replicast.mesh.state.direct_messages.WEIGHT_PER_MESSAGE", 1)
     _, b, c = gather(net, 3, SCHEMA)
     heard = []
     c.on(Load)(lambda load: heard.append((net.now, load.numbers[0])))
@@ -75,7 +75,7 @@ def test_a_batch_is_applied_in_parts_when_time_is_short(net, monkeypatch):
 
 
 def test_state_for_ticks_that_do_not_come_ends_the_link(net, monkeypatch):
-    monkeypatch.setattr("replicast.mesh.instalments.MAX_UPWARD", MAX_UPWARD >> 10)
+    monkeypatch.setattr("replicast.mesh.state.sliced_playout.MAX_UPWARD", MAX_UPWARD >> 10)
     _, b, c = gather(net, 3, SCHEMA)
     b.spawn(Kite(), b.player)
     net.run(0.5)

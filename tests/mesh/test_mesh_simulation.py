@@ -1,8 +1,8 @@
 import pytest
 from mesh_simulation.run import Run
 
-from replicast.mesh.follower import MeshFollower
-from replicast.mesh.stewards import Graves
+from replicast.mesh.state.applier import MeshFrameApplier
+from replicast.mesh.state.managers import Tombstones
 from replicast.nodes.client.applier import FrameApplier
 
 
@@ -13,7 +13,7 @@ def test_a_random_game_ends_with_one_host_and_equal_worlds(seed):
 
 @pytest.mark.parametrize(
     ("cls", "method", "sabotage", "likeliest"),
-    [(Graves, "all", lambda graves: (), 1), (MeshFollower, "bind", FrameApplier.bind, 1)],
+    [(Tombstones, "all", lambda graves: (), 1), (MeshFrameApplier, "bind", FrameApplier.bind, 1)],
 )
 def test_the_simulation_notices_a_broken_migration(monkeypatch, cls, method, sabotage, likeliest):
     monkeypatch.setattr(cls, method, sabotage)

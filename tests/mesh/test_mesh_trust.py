@@ -22,8 +22,9 @@ from mesh_game import (
 
 import replicast as rc
 from replicast.link import Channel
-from replicast.mesh import estate, lanes, words
-from replicast.mesh.circle import Member
+from replicast.mesh.links import multiplexing, protocol
+from replicast.mesh.links.members import Member
+from replicast.mesh.state import merge
 from replicast.nodes.shared.message_codec import letter_for
 from replicast.schema.roles import ALL_RIGHTS
 from replicast.storage.snapshots import pack_images
@@ -54,7 +55,7 @@ class Rogue:
         entity = copy_of(obj, self.peer).__entity__
         entity.rights = entity.delegated = ALL_RIGHTS
         self.mesh.home.publish(entity)
-        permit = words.Permits(viewer.player.id, False, ((entity.id, entity.epoch),), ())
+        permit = protocol.DirectGrant(viewer.player.id, False, ((entity.id, entity.epoch),), ())
         self.mesh.sidelines[viewer.player.id].permit(permit)
         self.mesh.visitor.resend(entity)
         return entity.body
@@ -71,7 +72,7 @@ class Garbler:
         vars(self).update(link=link, change=change)
 
     def send(self, now, states=()):
-        self.link.send(now, [self.change(state)[: lanes.LANE_STATE] for state in states])
+        self.link.send(now, [self.change(state)[: multiplexing.LANE_STATE] for state in states])
 
     @property
     def channels(self):
@@ -130,8 +131,8 @@ def test_a_joiner_leaves_a_host_who_introduces_a_peer_with_no_proper_key(net, mo
     tell = Member.tell
 
     def tell_with_short_keys(member, word):
-        if isinstance(word, words.Roll):
-            word = words.Roll(tuple(card._replace(key=b"short") for card in word.cards))
+        if isinstance(word, protocol.PeersToLink):
+            word = protocol.PeersToLink(tuple(card._replace(key=b"short") for card in word.cards))
         tell(member, word)
 
     monkeypatch.setattr(Member, "tell", tell_with_short_keys)
@@ -142,17 +143,17 @@ def test_a_joiner_leaves_a_host_who_introduces_a_peer_with_no_proper_key(net, mo
 
 
 HOSTS_WORDS = [
-    words.Founding(1, 1000, (2, 3), ((2 << 27 | 1, 0),)),
-    words.Gone(1, False),
-    words.Gone(2, True),
-    words.Permits(3, True, (), ()),
-    words.Abdication(4),
-    words.Cease(),
-    words.Door(False),
-    words.Introduction(words.Card(9, "x", bytes(32), "x:1")),
-    words.Roll(()),
-    words.Settled(10**6),
-    words.Prospect((), b"", 1),
+    protocol.NewTerm(1, 1000, (2, 3), ((2 << 27 | 1, 0),)),
+    protocol.PeerLeft(1, False),
+    protocol.PeerLeft(2, True),
+    protocol.DirectGrant(3, True, (), ()),
+    protocol.HandoverCommit(4),
+    protocol.HandoverRequest(),
+    protocol.JoinableChanged(False),
+    protocol.Introduction(protocol.PeerInfo(9, "x", bytes(32), "x:1")),
+    protocol.PeersToLink(()),
+    protocol.StableTick(10**6),
+    protocol.PlayerInterest((), b"", 1),
 ]
 
 
@@ -169,8 +170,8 @@ def test_a_peer_cannot_make_itself_the_next_host(game):
     game.net.crash(game.a)
     for _ in range(round((TIMEOUT + 1) * 10)):
         for peer in game.b, game.c:
-            game.rogue.tell(peer, words.Abdication(4))
-            game.rogue.tell(peer, words.Founding(1, 1000, (2, 3), ()))
+            game.rogue.tell(peer, protocol.HandoverCommit(4))
+            game.rogue.tell(peer, protocol.NewTerm(1, 1000, (2, 3), ()))
         game.net.run(0.1)
     assert (
         game.b.is_host and [[event.host.id for event in it] for it in game.upsets[1:]] == [[2]] * 2
@@ -219,7 +220,7 @@ def test_a_peer_cannot_send_the_hosts_messages(game):
     heard = [record(peer, Decree) for peer in game.honest]
     for peer in game.honest:
         member = game.rogue.member(peer)
-        member.trunk.post(lanes.MAIL, letter_for(Decree(), member.agreement).note)
+        member.trunk.post(multiplexing.MAIL, letter_for(Decree(), member.agreement).note)
     game.assert_unharmed()
     assert heard == [[], [], []] and [len(each) for each in game.violations] == [1, 1, 1]
 
@@ -260,7 +261,15 @@ def test_mutated_traffic_harms_nobody_else(caplog, seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_garbage_on_any_lane_harms_nobody_else(caplog, seed):
     game, random = Game(seed), Random(seed)
-    tags = [lanes.WORDS, lanes.MAIL, lanes.RIDERS, lanes.SIDELINE, lanes.term_lane(0), 17, 255]
+    tags = [
+        multiplexing.WORDS,
+        multiplexing.MAIL,
+        multiplexing.RIDERS,
+        multiplexing.SIDELINE,
+        multiplexing.term_lane(0),
+        17,
+        255,
+    ]
     for _ in range(20):
         for member in game.rogue.mesh.circle:
             data = random.choice([random.randbytes(n) for n in (0, 1, 2, 5, 40)])
@@ -282,7 +291,7 @@ def test_a_mutated_report_does_not_stop_the_survivors(caplog, seed, victim):
     survivors = [peer for peer in game.honest if peer is not getattr(game, victim)]
 
     def spoil(data):
-        return mutate(data, random) if data[0] == lanes.WORDS and len(data) > 20 else data
+        return mutate(data, random) if data[0] == multiplexing.WORDS and len(data) > 20 else data
 
     game.rogue.garble(survivors, spoil)
     getattr(game, victim).close()
@@ -306,9 +315,9 @@ SENSELESS_PLEDGES = {
         "players": ((0, ""), (9, "x"), (3, "x"), (3, "y")),
         "graves": ((0, 0), (-1, 0), (5, -1), (5, 99), (2**63 - 1, 0)),
         "destroyed_keys": ("", "[" * 2000),
-        "prospect": words.Prospect(((-1, 1e150, 1e150), (1, 0, 0)), b"[[{}]]", 1e-300),
+        "prospect": protocol.PlayerInterest(((-1, 1e150, 1e150), (1, 0, 0)), b"[[{}]]", 1e-300),
     },
-    "estate": {"estate": words.Estate((b"\xff",), (1,), ())},
+    "estate": {"estate": protocol.HeldObjects((b"\xff",), (1,), ())},
 }
 SENSELESS_OBJECTS = {
     "ids": [{"id": id} for id in (0, 2**63 - 1, 2**64 - 1)],
@@ -322,9 +331,13 @@ SENSELESS_OBJECTS = {
         {"extra": b"\xff\xff\xff"},
         {"fields": {"beat": b"", "log": b"\xff" * 9, "pos": b"\xff" * 16, "what": b""}},
         {"terms": b"\xff"},
-        {"terms": words.pack_word(words.Door(True))},
-        {"terms": words.pack_word(words.Terms(b"[", 1, 1e300, ((0, True), (9, False))))},
-        {"terms": words.pack_word(words.Terms(b"", 4 << 27 | 50, 1e-300, ()))},
+        {"terms": protocol.pack_word(protocol.JoinableChanged(True))},
+        {
+            "terms": protocol.pack_word(
+                protocol.ObjectVisibility(b"[", 1, 1e300, ((0, True), (9, False)))
+            )
+        },
+        {"terms": protocol.pack_word(protocol.ObjectVisibility(b"", 4 << 27 | 50, 1e-300, ()))},
     ],
 }
 
@@ -333,12 +346,12 @@ def forge(pledge, nonsense):
     """Change a pledge's fields, or put made-up objects in the place of its estate."""
     if nonsense in SENSELESS_PLEDGES:
         return pledge._replace(**SENSELESS_PLEDGES[nonsense])
-    model, images, terms = estate._images_in(pledge.estate)[0], [], []
+    model, images, terms = merge._images_in(pledge.estate)[0], [], []
     for serial, changes in enumerate(SENSELESS_OBJECTS[nonsense], 50):
         fields = {"id": 4 << 27 | serial, "owner": 0} | changes
         terms.append(fields.pop("terms", b""))
         images.append(replace(model, **fields))
-    made_up = words.Estate((pack_images(images),), (1,) * len(terms), tuple(terms))
+    made_up = protocol.HeldObjects((pack_images(images),), (1,) * len(terms), tuple(terms))
     return pledge._replace(estate=made_up, last_made=4 << 27 | 100)
 
 
@@ -346,7 +359,7 @@ def forge(pledge, nonsense):
 def test_a_senseless_pledge_does_not_stop_the_survivors(game, nonsense):
     net, role, b, c = game.net, game.rogue.mesh.role, game.b, game.c
     forged = forge(role._pledge(), nonsense)
-    words.pack_word(forged)
+    protocol.pack_word(forged)
     role._pledge = lambda: forged
     game.a.close()
     net.run(1)

@@ -31,10 +31,10 @@ from replicast.link.streams import SavedStream
 from replicast.lockstep.checkpoint import Counters
 from replicast.lockstep.rider import Rider
 from replicast.lockstep.turns import Standing
-from replicast.mesh import words
-from replicast.mesh.lanes import FIRST_TERM
-from replicast.mesh.mail import Mail
-from replicast.mesh.mesh import Mesh
+from replicast.mesh.links import protocol
+from replicast.mesh.links.multiplexing import FIRST_TERM
+from replicast.mesh.state.direct_messages import DirectMessages
+from replicast.mesh.state.mesh import MeshState
 from replicast.nodes.client.client import Client
 from replicast.nodes.server.admission import ServerAdmission
 from replicast.nodes.server.tick_loop import TickLoop
@@ -80,8 +80,8 @@ class Ageing(ExitStack):
             (ObjectManager, "create", self._object),
             (ServerAdmission, "__init__", self._reception),
             (Client, "_prepare", self._client),
-            (Mesh, "become", self._founder),
-            (Mail, "__init__", self._mail),
+            (MeshState, "become", self._founder),
+            (DirectMessages, "__init__", self._mail),
             (LocalBus, "__init__", self._bus),
             (Metronome, "__init__", self._metronome),
             (Gateway, "__init__", self._gateway),
@@ -167,7 +167,7 @@ class Ageing(ExitStack):
 
     def _founder(self, mesh, _):
         if mesh.me.id == 1:
-            mesh.last_player = words.MOST_PLAYERS - PLAYERS_LEFT
+            mesh.last_player = protocol.MOST_PLAYERS - PLAYERS_LEFT
             mesh.term = self._start("terms", 1, lambda: mesh.term, self._edge // TERMS * TERMS)
 
     def _mail(self, mail, _):

@@ -8,11 +8,11 @@ from typing import Final, TypeVar
 
 from replicast.link import Channel, CloseReason
 from replicast.link.channels import DEFAULT_LIMIT
-from replicast.mesh import lanes, words
-from replicast.mesh.allegiance import Allegiance
-from replicast.mesh.career import Career
-from replicast.mesh.mesh import Mesh, Rider
-from replicast.mesh.reign import Reign
+from replicast.mesh.links import multiplexing, protocol
+from replicast.mesh.roles.following import FollowerRole
+from replicast.mesh.roles.hosting import HostRole
+from replicast.mesh.roles.transitions import RoleMachine
+from replicast.mesh.state.mesh import MeshExtension, MeshState
 from replicast.nodes.client.api import ClientApi
 from replicast.nodes.server.admission import PEER_TICKET
 from replicast.nodes.server.api import HostApi
@@ -88,14 +88,14 @@ class Peer(HostApi, ClientApi):
         network: NetworkBackend | None = None,
     ) -> None:
         super().__init__(schema, network, conditions)
-        constitution = words.Constitution(
+        constitution = protocol.MeshSettings(
             float(setting("tick_rate", tick_rate, 1e-3, 1000)),
             float(setting("timeout", timeout, 0.5)),
-            int(setting("max_players", max_players, 1, words.MAX_PEERS)),
+            int(setting("max_players", max_players, 1, protocol.MAX_PEERS)),
         )
         limits = HostLimits(
             **constitution._asdict(),
-            max_per_address=words.MAX_PEERS,
+            max_per_address=protocol.MAX_PEERS,
             max_owned=max_owned,
             max_weight=max_weight,
             message_rate=message_rate,
@@ -121,12 +121,12 @@ class Peer(HostApi, ClientApi):
         socket = (
             self._network.open(lead) if lead and address is None else self._network.listen(where)
         )
-        self._mesh = mesh = Mesh(self, schema, self._network, socket, constitution, limits)
+        self._mesh = mesh = MeshState(self, schema, self._network, socket, constitution, limits)
         self._name = name
         self._steward = self._visitor = mesh.visitor
         self._follower, self._rules = mesh.follower, mesh.host.rules
         self._address = format_address(socket.address)
-        mesh.career = Career(mesh, hello)
+        mesh.career = RoleMachine(mesh, hello)
         if self._room is not None:
             self._room.seek(pin)
         pinned = pin is not None or (bool(token) and join_key is not ANY_KEY)
@@ -170,7 +170,9 @@ class Peer(HostApi, ClientApi):
     def has_host(self) -> bool:
         """False until it has joined, and from when it gives a host up until `HostChanged`."""
         role = self._mesh.role
-        return self.is_host or (isinstance(role, Allegiance) and role.has_host and not self.closed)
+        return self.is_host or (
+            isinstance(role, FollowerRole) and role.has_host and not self.closed
+        )
 
     @property
     def is_host(self) -> bool:
@@ -185,7 +187,7 @@ class Peer(HostApi, ClientApi):
     def joinable(self, joinable: bool) -> None:
         self._steward.require_host("open or close the game")
         self._mesh.joinable = bool(joinable)
-        self._mesh.circle.broadcast(words.Door(bool(joinable)))
+        self._mesh.circle.broadcast(protocol.JoinableChanged(bool(joinable)))
 
     def hand_over(self, player: Player) -> None:
         """Make another player the host, with nothing lost. `HostChanged` follows.
@@ -213,8 +215,8 @@ class Peer(HostApi, ClientApi):
         return self._mesh.host
 
     @property
-    def _reign(self) -> Reign:
-        assert isinstance(self._mesh.role, Reign)
+    def _reign(self) -> HostRole:
+        assert isinstance(self._mesh.role, HostRole)
         return self._mesh.role
 
     # Objects
@@ -304,7 +306,7 @@ class Peer(HostApi, ClientApi):
 
     # For what rides on the mesh
 
-    def _attach(self, rider: Rider) -> None:
+    def _attach(self, rider: MeshExtension) -> None:
         self._require_open()
         if self._mesh.rider is not None:
             raise RuntimeError("this Peer already has a Match; close that one first")
@@ -318,7 +320,9 @@ class Peer(HostApi, ClientApi):
         member = self._mesh.circle.members.get(player.id)
         if member is None or not member.reachable:
             return False
-        member.trunk.post(lanes.RIDERS, data, Channel.ORDERED if reliable else Channel.SEQUENCED)
+        member.trunk.post(
+            multiplexing.RIDERS, data, Channel.ORDERED if reliable else Channel.SEQUENCED
+        )
         return True
 
     # Running

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from replicast.kernel.entity import Entity
-from replicast.mesh.allegiance import Allegiance
 from replicast.mesh.peer import Peer
+from replicast.mesh.roles.following import FollowerRole
 from replicast.nodes.client.api import ClientApi
 from replicast.nodes.client.client import Client
 from replicast.nodes.server.hosted_player import HostedPlayer
@@ -39,7 +39,7 @@ def peer_differences(peer: Peer, peers: list[Peer]) -> Iterator[str]:
     guest = next(
         (guest for member, guest in guests if member.key == key and member.reachable), None
     )
-    if guest is None or not isinstance(role, Allegiance) or not role.has_host:
+    if guest is None or not isinstance(role, FollowerRole) or not role.has_host:
         yield "does not follow any running host"
     else:
         yield from _compare(peer, guest)

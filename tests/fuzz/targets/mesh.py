@@ -11,8 +11,8 @@ from mesh_game import Bullet, Crate, Door, Note, Shield, Ship, start
 import replicast as rc
 from fuzz.forgery import Forgery, topics_of
 from fuzz.lies import Plot, mutate, plots  # noqa: F401
-from replicast.mesh import words
-from replicast.mesh.switchboard import RELAYED, Switchboard
+from replicast.mesh.links import protocol
+from replicast.mesh.links.routing import RELAYED, RoutingSocket
 from replicast.replication import notes
 from replicast.storage import framing
 from replicast.storage.snapshots import pack_images, unpack_images
@@ -20,7 +20,7 @@ from replicast.testing import Network
 
 NOTES = [notes.Post, notes.Invoke, notes.Answer, notes.Barrier, notes.Arrived, notes.Departed]
 NOTES += [notes.Download, notes.Despawn, notes.Give, notes.Claim]
-KINDS = [kind for kind in words.WORDS if kind._fields] + NOTES
+KINDS = [kind for kind in protocol.WORDS if kind._fields] + NOTES
 TOPICS = [*topics_of(KINDS, ["join", "play", "hand over", "crash"]), "relayed"]
 TOPICS += ["Pledge", "Pledge.estate", "Pledge.prospect", "Pledge.graves", "Pledge.players"] * 2
 TOPICS += ["Pledge.estate.images", "Pledge.estate.images.fields", "Remains.estate.images"] * 4
@@ -86,7 +86,7 @@ def feed(data):
         real(board, datagram if told is None else told + datagram[9:], path)
 
     with Forgery(Plot(data, TOPICS, INSIDES), KINDS) as forgery:
-        forgery.intercept(Switchboard, "_send_extra", relay)
+        forgery.intercept(RoutingSocket, "_send_extra", relay)
         forgery.act = "join"
         for name in "abcd":
             join = peers[0].address if peers else None

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple, Protocol
 
 from replicast.link import Link
-from replicast.mesh.allegiance import Allegiance
 from replicast.mesh.peer import Peer
+from replicast.mesh.roles.following import FollowerRole
 from replicast.nodes.client.client import Client
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.manager import HostManager
@@ -43,7 +43,7 @@ def streams_of(node: Node) -> list[tuple[Tappable, SharedSchema]]:
         mesh = node._mesh
         streams += [(it, it.agreement) for it in mesh.circle.members.values() if it.linked]
         streams += [(line.session, line._agreement) for line in mesh.sidelines.values()]
-        if isinstance(mesh.role, Allegiance) and mesh.role.traffic.uplink is not None:
+        if isinstance(mesh.role, FollowerRole) and mesh.role.traffic.uplink is not None:
             streams.append((mesh.role.traffic.uplink.session, mesh.visitor.agreement))
     return streams
 

@@ -17,10 +17,10 @@ from replicast.kernel.column import Column
 from replicast.kernel.entity import Entity
 from replicast.kernel.intake import Intake
 from replicast.kernel.interest import Interest
-from replicast.mesh import lanes, words
-from replicast.mesh.circle import Member
-from replicast.mesh.estate import owners_stamp
-from replicast.mesh.instalments import Instalments
+from replicast.mesh.links import multiplexing, protocol
+from replicast.mesh.links.members import Member
+from replicast.mesh.state.merge import owners_stamp
+from replicast.mesh.state.sliced_playout import SlicedPlayout
 from replicast.nodes.server.hosted_player import (
     MAX_UPWARD,
     TICK_SHARE,
@@ -37,21 +37,21 @@ from replicast.timeline.interpolation import Interpolation
 from replicast.timeline.playout import DelayedReceiver
 
 if TYPE_CHECKING:
-    from replicast.mesh.mesh import Mesh
+    from replicast.mesh.state.mesh import MeshState
 
 
-class Sideline(DelayedReceiver):
+class DirectSession(DelayedReceiver):
     """Both directions. As a receiver, it is its own rights and its own listener."""
 
-    playout: Instalments
+    playout: SlicedPlayout
 
-    def __init__(self, mesh: Mesh, member: Member) -> None:
+    def __init__(self, mesh: MeshState, member: Member) -> None:
         super().__init__(mesh.home, member.agreement, self, MAX_NOTES_UPWARD)
         self.most_note_bytes, self.most_note_weight = MAX_NOTE_BYTES_UPWARD, NOTE_WEIGHT
         self.from_player = True
-        playout = Instalments(mesh.home, member.agreement, self, self._is_late)
+        playout = SlicedPlayout(mesh.home, member.agreement, self, self._is_late)
         self.screen = Interpolation(playout, member.agreement, self, mesh.constitution.tick_rate)
-        lane = member.trunk.open(lanes.SIDELINE)
+        lane = member.trunk.open(multiplexing.SIDELINE)
         self.session = Session(lane.channels, Sender(mesh.visitor.docket), MAX_UPWARD)
         self.session.attach(lane)
         self.session.trailing_beats = TRAILING_BEATS if mesh.schema._has_motion else 0
@@ -68,7 +68,7 @@ class Sideline(DelayedReceiver):
 
     # Sending
 
-    def permit(self, word: words.Permits) -> None:
+    def permit(self, word: protocol.DirectGrant) -> None:
         sender, before = self.session.sender, dict(self._permits)
         for id in list(self._permits) if word.whole else word.revoked:
             self._permits.pop(id, None)

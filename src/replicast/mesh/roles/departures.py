@@ -8,12 +8,12 @@ from typing import Final
 from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
 from replicast.link import Cause, CloseReason
-from replicast.mesh import words
-from replicast.mesh.circle import Member
-from replicast.mesh.court import Court
-from replicast.mesh.estate import Inventory, draw_up
-from replicast.mesh.mesh import Mesh
-from replicast.mesh.permits import written_straight
+from replicast.mesh.links import protocol
+from replicast.mesh.links.members import Member
+from replicast.mesh.roles.direct_grants import written_straight
+from replicast.mesh.roles.tick_loop import MeshTickLoop
+from replicast.mesh.state.merge import StateMerger, draw_up
+from replicast.mesh.state.mesh import MeshState
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.storage.snapshots import imprint
 
@@ -21,22 +21,22 @@ RECALL_PATIENCE: Final = 3.0  # seconds that a departure waits for what the othe
 
 
 @dataclass
-class _Recall:
+class _StateCollection:
     """The gathering of a departed player's objects."""
 
     ending: CloseReason
     deadline: float
     awaited: set[Member]
-    inventory: Inventory
+    inventory: StateMerger
 
 
 class Departures:
-    def __init__(self, mesh: Mesh, court: Court) -> None:
-        self.recalls: dict[Member, _Recall] = {}
+    def __init__(self, mesh: MeshState, court: MeshTickLoop) -> None:
+        self.recalls: dict[Member, _StateCollection] = {}
         self._mesh = mesh
         self._court = court
 
-    def take(self, member: Member, remains: words.Remains) -> None:
+    def take(self, member: Member, remains: protocol.DepartedState) -> None:
         for gone, recall in self.recalls.items():
             if gone.id == remains.player and member in recall.awaited:
                 recall.awaited.remove(member)
@@ -49,7 +49,7 @@ class Departures:
                 self._gather(member, guest, now)
             elif guest.gone:
                 self._forget(member)
-                self._mesh.circle.broadcast(words.Gone(member.id, False))
+                self._mesh.circle.broadcast(protocol.PeerLeft(member.id, False))
             elif ending is not None and not guest.session.inbox:
                 self._recall(member, guest, ending, now)
                 self._gather(member, guest, now)
@@ -59,16 +59,16 @@ class Departures:
         member.link.close(self._mesh.network.now, Cause.REPLACED)
         self.recalls.pop(member, None)
         self._forget(member)
-        self._mesh.circle.broadcast(words.Gone(member.id, False))
+        self._mesh.circle.broadcast(protocol.PeerLeft(member.id, False))
 
     def _recall(self, member: Member, guest: HostedPlayer, ending: CloseReason, now: float) -> None:
         """Others may have had newer state from it than the host, which they are now asked for."""
         mesh, entities = self._mesh, written_straight(guest)
-        mesh.circle.broadcast(words.Gone(member.id, bool(entities)))
-        inventory = Inventory(mesh.home.shapes)
+        mesh.circle.broadcast(protocol.PeerLeft(member.id, bool(entities)))
+        inventory = StateMerger(mesh.home.shapes)
         inventory.add(mesh.me.id, 0, draw_up(entities, self._court.stamp))
         awaited = {each for each, other in self._court.guests.items() if entities and other.joined}
-        self.recalls[member] = _Recall(ending, now + RECALL_PATIENCE, awaited, inventory)
+        self.recalls[member] = _StateCollection(ending, now + RECALL_PATIENCE, awaited, inventory)
 
     def _gather(self, member: Member, guest: HostedPlayer, now: float) -> None:
         mesh, recall = self._mesh, self.recalls[member]

@@ -16,21 +16,21 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from replicast.link import CloseReason
-from replicast.mesh import words
-from replicast.mesh.allegiance import Allegiance, outlives
-from replicast.mesh.circle import Member
-from replicast.mesh.entrance import Entrance, Pins
-from replicast.mesh.mesh import Mesh
-from replicast.mesh.reign import Reign
-from replicast.mesh.succession import Succession
+from replicast.mesh.links import protocol
+from replicast.mesh.links.members import Member
+from replicast.mesh.roles.following import FollowerRole, outlives
+from replicast.mesh.roles.host_migration import HostMigration
+from replicast.mesh.roles.hosting import HostRole
+from replicast.mesh.roles.joining import JoiningRole, Pins
+from replicast.mesh.state.mesh import MeshState
 from replicast.nodes.shared.hello import ClientHello
 from replicast.objects import events
 from replicast.objects.player import Player
 from replicast.system import Address
 
 
-class Career:
-    def __init__(self, mesh: Mesh, hello: ClientHello) -> None:
+class RoleMachine:
+    def __init__(self, mesh: MeshState, hello: ClientHello) -> None:
         self._mesh = mesh
         self._hello = hello
         self._pins: Pins = None
@@ -38,7 +38,7 @@ class Career:
     def found(self) -> None:
         mesh = self._mesh
         mesh.become(Player(1, self._hello.name), mesh.constitution)
-        mesh.role = reign = Reign(mesh, 0)
+        mesh.role = reign = HostRole(mesh, 0)
         reign.roster.seat(reign.resident)
         mesh.follower.ready = mesh.follower.downloaded = True
         mesh.host.announcer.announce(events.Joined(mesh.me))
@@ -47,10 +47,10 @@ class Career:
     def join(self, lead: Address, key: bytes | None, pinned: bool) -> None:
         """With `pinned`, the hello goes only to the peer at `lead` and those it vouches for."""
         self._pins = {lead: key} if pinned else None
-        self._mesh.role = Entrance(self._mesh, self._hello, [lead], self._pins, again=False)
+        self._mesh.role = JoiningRole(self._mesh, self._hello, [lead], self._pins, again=False)
 
-    def follow(self, host: Member, founding: words.Founding) -> None:
-        self._mesh.role = allegiance = Allegiance(self._mesh)
+    def follow(self, host: Member, founding: protocol.NewTerm) -> None:
+        self._mesh.role = allegiance = FollowerRole(self._mesh)
         allegiance.follow(host, founding)
 
     def rejoin(self, ending: CloseReason, leads: Iterable[Address]) -> None:
@@ -65,10 +65,10 @@ class Career:
         mesh.circle.dissolve("the host changed during the join")
         mesh.sidelines.clear()
         mesh.host_player = None
-        mesh.role = Entrance(mesh, self._hello, leads[1:] + leads[:1], self._pins, again=True)
+        mesh.role = JoiningRole(mesh, self._hello, leads[1:] + leads[:1], self._pins, again=True)
 
-    def take_over(self, pledge: words.Pledge) -> None:
-        Succession(self._mesh, pledge).complete(self._mesh.network.now)
+    def take_over(self, pledge: protocol.Nomination) -> None:
+        HostMigration(self._mesh, pledge).complete(self._mesh.network.now)
 
     def step_down(self, heir: Member) -> None:
-        self._mesh.role = Allegiance(self._mesh, heir.id)
+        self._mesh.role = FollowerRole(self._mesh, heir.id)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from replicast.kernel.column import Column
 from replicast.kernel.docket import Docket
 from replicast.kernel.entity import Entity
-from replicast.mesh.lanes import LANE_STATE
+from replicast.mesh.links.multiplexing import LANE_STATE
 from replicast.nodes.client.manager import ClientManager
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.manager import HostManager
@@ -22,12 +22,12 @@ from replicast.schema.calls import Signature
 from replicast.schema.roles import OWNER
 
 if TYPE_CHECKING:
-    from replicast.mesh.mesh import Mesh
+    from replicast.mesh.state.mesh import MeshState
 
 FINAL = (DespawnReason.DESTROYED, DespawnReason.OWNER_LEFT)
 
 
-class Graves:
+class Tombstones:
     """The objects seen destroyed that some other peer may still hold, and must not bring back."""
 
     def __init__(self) -> None:
@@ -52,10 +52,10 @@ class Graves:
         return tuple((id, fate) for id, (fate, _) in self._graves.items())
 
 
-class MeshSteward(ObjectManager):
+class MeshManager(ObjectManager):
     """In a mesh, whoever has authority over a class's objects may also make and destroy them."""
 
-    def __init__(self, mesh: Mesh, premises: NodeState | None) -> None:
+    def __init__(self, mesh: MeshState, premises: NodeState | None) -> None:
         self.mesh = mesh
         super().__init__(mesh.node, mesh.schema, mesh.network, premises)
         self.docket = Docket(LANE_STATE)
@@ -77,7 +77,7 @@ class MeshSteward(ObjectManager):
         return leaving
 
 
-class MeshVisitor(MeshSteward, ClientManager):
+class MeshClientManager(MeshManager, ClientManager):
     def resend(self, entity: Entity) -> None:
         super().resend(entity)
         for line in self.mesh.sidelines.values():
@@ -91,7 +91,7 @@ class MeshVisitor(MeshSteward, ClientManager):
         return super().newest(entity, name)
 
 
-class MeshHost(MeshSteward, HostManager):
+class MeshHostManager(MeshManager, HostManager):
     me: Player
     lenient_until = -math.inf
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import Any, Final
 
 from replicast.link import Cause, Channels, Connection, Counters, Endpoint, Link, Welcome
-from replicast.mesh import lanes, words
-from replicast.mesh.lanes import Trunk
-from replicast.mesh.switchboard import SILENCE, Switchboard, address_of
+from replicast.mesh.links import multiplexing, protocol
+from replicast.mesh.links.multiplexing import MultiplexedLink
+from replicast.mesh.links.routing import SILENCE, RoutingSocket, address_of
 from replicast.nodes.shared.observers import Tap
 from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Player
@@ -26,7 +26,7 @@ class Member:
     """Another peer, from its introduction on. It has a trunk once the two have shaken hands."""
 
     agreement: SharedSchema
-    trunk: Trunk
+    trunk: MultiplexedLink
 
     def __init__(self, player: Player, key: bytes) -> None:
         self.id = player.id
@@ -46,16 +46,16 @@ class Member:
 
     def tell(self, word: tuple[Any, ...]) -> None:
         if self.reachable:
-            self.trunk.post(lanes.WORDS, words.pack_word(word))
+            self.trunk.post(multiplexing.WORDS, protocol.pack_word(word))
 
     def __repr__(self) -> str:
         return repr(self.player)
 
 
-class Circle:
+class PeerTable:
     def __init__(self, network: NetworkBackend, socket: Socket, counters: Counters) -> None:
         self.members: dict[int, Member] = {}
-        self.switchboard = Switchboard(network, socket, counters)
+        self.switchboard = RoutingSocket(network, socket, counters)
         self.endpoint = Endpoint(network, self.switchboard, counters)
         self._network = network
         self._timeout = 0.0
@@ -81,8 +81,8 @@ class Circle:
     def attach(self, member: Member, link: Link, agreement: SharedSchema) -> None:
         assert isinstance(link, Connection)
         link.address = address_of(member.id)
-        member.trunk, member.agreement, member.linked = Trunk(link), agreement, True
-        member.tell(words.Hears(tuple(sorted(self.switchboard.heard))))
+        member.trunk, member.agreement, member.linked = MultiplexedLink(link), agreement, True
+        member.tell(protocol.ReachablePeers(tuple(sorted(self.switchboard.heard))))
 
     def welcome(self, member: Member, agreement: SharedSchema, payload: bytes) -> Welcome:
         return Welcome(payload, Channels(), lambda link: self.attach(member, link, agreement))
@@ -109,9 +109,9 @@ class Circle:
         self.switchboard.poll(now)
         return self.endpoint.drain(now)
 
-    def card_of(self, member: Member) -> words.Card:
+    def card_of(self, member: Member) -> protocol.PeerInfo:
         name, where = member.player.name, self.whereabouts(member)
-        return words.Card(member.id, name, member.key, where, member.account_hash)
+        return protocol.PeerInfo(member.id, name, member.key, where, member.account_hash)
 
     def whereabouts(self, member: Member) -> str:
         return format_address(self.real_address(member))
@@ -138,7 +138,7 @@ class Circle:
                 self.switchboard.place(member.id, real, heard=True)
                 member.link.address = address_of(member.id)
         if self.switchboard.poll(now):
-            self.broadcast(words.Hears(tuple(sorted(self.switchboard.heard))))
+            self.broadcast(protocol.ReachablePeers(tuple(sorted(self.switchboard.heard))))
 
     def is_silent(self, member: Member, now: float) -> bool:
         return now - member.link.last_heard > self._timeout

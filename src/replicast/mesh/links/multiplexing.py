@@ -28,31 +28,31 @@ def term_lane(term: int) -> int:
     return FIRST_TERM + term % (256 - FIRST_TERM)
 
 
-class Trunk:
+class MultiplexedLink:
     """A link, with its lanes. What arrives for the first three is the caller's to read."""
 
     def __init__(self, link: Connection) -> None:
         self.link = link
-        self._lanes: dict[int, Lane] = {}
-        self._states: dict[int, tuple[Lane, int]] = {}  # by the link's number: the lane's own
+        self._lanes: dict[int, Sublink] = {}
+        self._states: dict[int, tuple[Sublink, int]] = {}  # by the link's number: the lane's own
         self._states_sent = 0
         self._early: Inbox = []  # unordered messages that overtook the word that opens their lane
         self._early_bytes = 0
 
-    def open(self, tag: int) -> Lane:
-        lane = self._lanes[tag] = Lane(self, tag)
+    def open(self, tag: int) -> Sublink:
+        lane = self._lanes[tag] = Sublink(self, tag)
         lane.inbox += [(kind, data[1:]) for kind, data in self._early if data[0] == tag]
         self._early, self._early_bytes = [], 0
         return lane
 
-    def shut(self, lane: Lane) -> None:
+    def shut(self, lane: Sublink) -> None:
         del self._lanes[lane.tag]
         self.link.quota = math.inf
 
     def post(self, tag: int, data: bytes, channel: Channel = Channel.ORDERED) -> int:
         return self.link.channels.send(channel, bytes((tag,)) + data)
 
-    def send_states(self, lane: Lane, now: float, states: Sequence[bytes]) -> None:
+    def send_states(self, lane: Sublink, now: float, states: Sequence[bytes]) -> None:
         if self.link.ending is None:
             for _ in states:
                 self._states[self._states_sent] = lane, lane.states_sent
@@ -93,7 +93,7 @@ class Trunk:
 class _LaneChannels:
     """The link's `Channels`, as one lane's session uses them."""
 
-    def __init__(self, trunk: Trunk, tag: int) -> None:
+    def __init__(self, trunk: MultiplexedLink, tag: int) -> None:
         self.unordered_done: list[int] = []
         self._trunk = trunk
         self._tag = tag
@@ -105,10 +105,10 @@ class _LaneChannels:
         return getattr(self._trunk.link.channels, name)
 
 
-class Lane:
+class Sublink:
     """A `Link` that never ends by itself: the mesh has work to do before a player is dismissed."""
 
-    def __init__(self, trunk: Trunk, tag: int) -> None:
+    def __init__(self, trunk: MultiplexedLink, tag: int) -> None:
         self.tag = tag
         self.channels = cast(Channels, _LaneChannels(trunk, tag))
         self.inbox: Inbox = []

@@ -4,27 +4,27 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Final
 
-from replicast.mesh.circle import Member
-from replicast.mesh.lanes import Lane
+from replicast.mesh.links.members import Member
+from replicast.mesh.links.multiplexing import Sublink
 from replicast.nodes.client.host_session import HostSession, publish
 from replicast.replication import notes
 from replicast.replication.sender import Sender
 
 if TYPE_CHECKING:
-    from replicast.mesh.mesh import Mesh
+    from replicast.mesh.state.mesh import MeshState
 
 FOR_ANY_HOST: Final = (notes.Invoke, notes.Despawn, notes.Give, notes.Claim)
 
 
-class Traffic:
-    def __init__(self, mesh: Mesh) -> None:
+class FollowerSessions:
+    def __init__(self, mesh: MeshState) -> None:
         self.uplink: HostSession | None = None  # between hosts, there is none
         self.ceased = False
         self._mesh = mesh
         self._liege: Member | None = None
         self._asked = 0  # the last question that has really been sent
 
-    def open(self, liege: Member, lane: Lane) -> None:
+    def open(self, liege: Member, lane: Sublink) -> None:
         mesh, visitor = self._mesh, self._mesh.visitor
         self._liege, self._lane, self.ceased = liege, lane, False
         self.uplink = HostSession(visitor, mesh.follower, lane.channels)

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from replicast.kernel.entity import Entity
 from replicast.kernel.table import Table
-from replicast.mesh import words
-from replicast.mesh.circle import Member
+from replicast.mesh.links import protocol
+from replicast.mesh.links.members import Member
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.shared.manager import family
 from replicast.replication.world_state import store_of
@@ -29,7 +29,7 @@ def _straight_tables(entity: Entity) -> list[Table]:
     return [table for table in tables if table.right & entity.delegated and table.goes_straight()]
 
 
-class Permits:
+class DirectGrants:
     def __init__(self) -> None:
         self._granted: dict[
             HostedPlayer, dict[HostedPlayer, dict[int, int]]
@@ -49,7 +49,7 @@ class Permits:
 
     def _news(
         self, owner: HostedPlayer, viewer: HostedPlayer, entities: Iterable[Entity]
-    ) -> words.Permits | None:
+    ) -> protocol.DirectGrant | None:
         granted = self._granted.setdefault(viewer, {})
         before = granted.get(owner)
         now = granted[owner] = {e.id: e.epoch for e in entities if viewer.sees(e)}
@@ -57,7 +57,7 @@ class Permits:
             return None
         added = tuple((id, epoch) for id, epoch in now.items() if (before or {}).get(id) != epoch)
         revoked = tuple(id for id in before or () if id not in now)
-        return words.Permits(viewer.player.id, before is None, added, revoked)
+        return protocol.DirectGrant(viewer.player.id, before is None, added, revoked)
 
     def forget(self, guest: HostedPlayer) -> None:
         self._granted.pop(guest, None)

@@ -11,10 +11,10 @@ from collections.abc import Callable
 from typing import Final
 
 from replicast.link import Cause, Hello, Refusal, Verdict, Welcome
-from replicast.mesh import words
-from replicast.mesh.accounts import hash_of, make_proof
-from replicast.mesh.circle import Member
-from replicast.mesh.mesh import Mesh
+from replicast.mesh.links import protocol
+from replicast.mesh.links.members import Member
+from replicast.mesh.state.accounts import hash_of, make_proof
+from replicast.mesh.state.mesh import MeshState
 from replicast.nodes.server.hosted_player import Identity
 from replicast.nodes.server.login import Login
 from replicast.nodes.shared.hello import ClientHello
@@ -28,10 +28,10 @@ log = logging.getLogger(__name__)
 PATIENCE: Final = 2  # timeouts for a joiner's turn, in which a member that has crashed is dropped
 
 
-class Doorman:
+class MeshAdmission:
     def __init__(
         self,
-        mesh: Mesh,
+        mesh: MeshState,
         bring_in: Callable[[Member, str, Identity], None],
         unlink: Callable[[Member], None],
         obstacle: Callable[[], Refusal | None],
@@ -83,7 +83,7 @@ class Doorman:
             return Refusal(Cause.NOT_JOINABLE)
         elif (count := len(mesh.circle.members) + 1) >= mesh.constitution.max_players:
             return Refusal(Cause.FULL, f"the game is full, with {count} players")
-        if mesh.last_player + 1 >= words.MOST_PLAYERS:
+        if mesh.last_player + 1 >= protocol.MOST_PLAYERS:
             return Refusal(Cause.FULL, "the game has used up its player ids")
         mesh.last_player += 1
         return mesh.company.named(mesh.last_player, name)
@@ -96,9 +96,9 @@ class Doorman:
         member.account_hash = hash_of(proof)
         others = tuple(circle.whereabouts(each) for each in self._inside())
         key, schema = circle.endpoint.public_key, mesh.builds.unless_same(their_schema)
-        card = words.Card(mesh.me.id, mesh.me.name, key, "", hash_of(mesh.account_proof))
-        welcome = words.Admitted(member.id, card, mesh.constitution, others, schema, proof)
-        return circle.welcome(member, agreement, words.pack_word(welcome))
+        card = protocol.PeerInfo(mesh.me.id, mesh.me.name, key, "", hash_of(mesh.account_proof))
+        welcome = protocol.Admitted(member.id, card, mesh.constitution, others, schema, proof)
+        return circle.welcome(member, agreement, protocol.pack_word(welcome))
 
     def _inside(self) -> list[Member]:
         """One whose link has ended may linger, but a joiner would never hear that it is gone."""
@@ -121,9 +121,9 @@ class Doorman:
             self._turn = joiner = next(iter(self.waiting))
             self._deadline = now + PATIENCE * timeout
             inside = self._inside()
-            joiner.tell(words.Roll(tuple(map(circle.card_of, inside))))
+            joiner.tell(protocol.PeersToLink(tuple(map(circle.card_of, inside))))
             for member in inside:
-                member.tell(words.Introduction(circle.card_of(joiner)))
+                member.tell(protocol.Introduction(circle.card_of(joiner)))
 
     def linked(self, member: Member) -> None:
         if member is not self._turn:
@@ -146,4 +146,4 @@ class Doorman:
         self._mesh.drop(member, cause, detail)
         if member is self._turn:
             self._turn = None
-            self._mesh.circle.broadcast(words.Gone(member.id, False))
+            self._mesh.circle.broadcast(protocol.PeerLeft(member.id, False))

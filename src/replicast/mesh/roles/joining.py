@@ -9,10 +9,10 @@ from typing import Any, Final
 
 from replicast.kernel.bits import Malformed
 from replicast.link import Cause, Channels, CloseReason, Dial, Hello, Refusal
-from replicast.mesh import words
-from replicast.mesh.circle import Member, as_seen_from_here
-from replicast.mesh.mesh import HOST_IS_AT, WITH_KEY, Mesh
-from replicast.mesh.switchboard import Directory, address_of
+from replicast.mesh.links import protocol
+from replicast.mesh.links.members import Member, as_seen_from_here
+from replicast.mesh.links.routing import RoutingNetwork, address_of
+from replicast.mesh.state.mesh import HOST_IS_AT, WITH_KEY, MeshState
 from replicast.nodes.server.admission import PEER_TICKET
 from replicast.nodes.shared.hello import ClientHello, pack_greeting
 from replicast.objects.negotiation import SchemaMismatch, SharedSchema
@@ -25,16 +25,16 @@ RETRY: Final = 0.2  # seconds before asking again a peer that knows of no host
 ATTEMPT: Final = 2.0  # seconds for one address, once some peer has shown that the game exists
 PATIENCE: Final = 3  # timeouts that a joiner then goes on looking for the host
 FRESH_STARTS: Final = 4  # hosts, newly named, for each of which its patience begins again
-MAX_LEADS: Final = words.MAX_PEERS
+MAX_LEADS: Final = protocol.MAX_PEERS
 
 # If the first peer is trusted: its key, which loopback can do without, and those that it and the
 # host vouch for. No other peer is tried.
 Pins = dict[Address, bytes | None] | None
 
 
-class Entrance:
+class JoiningRole:
     def __init__(
-        self, mesh: Mesh, hello: ClientHello, leads: Iterable[Address], pins: Pins, again: bool
+        self, mesh: MeshState, hello: ClientHello, leads: Iterable[Address], pins: Pins, again: bool
     ) -> None:
         """`leads` are where to knock. `again` is for a join whose host failed halfway."""
         self._mesh = mesh
@@ -88,7 +88,7 @@ class Entrance:
     def _dial_to(self, address: Address, hello: bytes, pin: bytes | None, timeout: float) -> Dial:
         mesh = self._mesh
         return Dial(
-            Directory(mesh.network),
+            RoutingNetwork(mesh.network),
             mesh.node.stats,
             address,
             hello=hello,
@@ -155,9 +155,9 @@ class Entrance:
         return lead
 
     def _admitted(self, dial: Dial) -> None:
-        mesh, link, word = self._mesh, dial.connection, words.unpack_word(dial.welcome)
+        mesh, link, word = self._mesh, dial.connection, protocol.unpack_word(dial.welcome)
         assert link is not None
-        if not isinstance(word, words.Admitted) or len({0, word.host.id, word.player}) < 3:
+        if not isinstance(word, protocol.Admitted) or len({0, word.host.id, word.player}) < 3:
             raise Malformed("the host's welcome cannot be read")
         agreement = mesh.builds.agreement(word.schema)
         if self._pins is None:
@@ -175,14 +175,14 @@ class Entrance:
         if member is not self._host:
             return  # a successor's word, which is for those who had joined
         match word:
-            case words.Roll(cards):
+            case protocol.PeersToLink(cards):
                 self._dials = {mesh.meet(card, member): -math.inf for card in cards}
-            case words.Gone(id) if id in mesh.circle.members:
+            case protocol.PeerLeft(id) if id in mesh.circle.members:
                 gone = mesh.circle.members[id]
                 if isinstance(dial := (self._dials or {}).pop(gone, None), Dial):
                     dial.close(mesh.network.now)
                 mesh.drop(gone, Cause.CLOSED)
-            case words.Founding():
+            case protocol.NewTerm():
                 mesh.career.follow(member, word)
 
     def _link_up(self, host: Member, now: float) -> None:
@@ -196,7 +196,7 @@ class Entrance:
                 self._link_with(member, dial, now)
             if not self._dials and not self._linked:
                 self._linked = True
-                host.tell(words.Linked())
+                host.tell(protocol.Linked())
 
     def _link_with(self, member: Member, dial: Dial | float, now: float) -> None:
         mesh = self._mesh

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Final
 
 from replicast.link import Cause
-from replicast.mesh import words
-from replicast.mesh.charters import prospect_of
-from replicast.mesh.circle import Member
-from replicast.mesh.court import Court
-from replicast.mesh.mesh import Mesh
+from replicast.mesh.links import protocol
+from replicast.mesh.links.members import Member
+from replicast.mesh.roles.tick_loop import MeshTickLoop
+from replicast.mesh.state.mesh import MeshState
+from replicast.mesh.state.saved_interest import prospect_of
 from replicast.nodes.shared import spawn_info
 from replicast.replication.sender import Sender
 
@@ -17,12 +17,12 @@ PATIENCE: Final = 3  # timeouts for a peer that is heard, but has yet to say tha
 
 
 class Handover:
-    def __init__(self, mesh: Mesh, court: Court, now: float) -> None:
+    def __init__(self, mesh: MeshState, court: MeshTickLoop, now: float) -> None:
         self.unceased = set(court.guests)
         self._mesh = mesh
         self._court = court
         self._deadline = now + PATIENCE * mesh.constitution.timeout
-        mesh.circle.broadcast(words.Cease())
+        mesh.circle.broadcast(protocol.HandoverRequest())
 
     def is_due(self, now: float) -> bool:
         guests = self._court.guests
@@ -37,7 +37,7 @@ class Handover:
             host.calls.abandon(guest.session.sender)
         host.announcer.drain()
         court.finish(now)
-        mesh.circle.broadcast(words.Abdication(heir.id))
+        mesh.circle.broadcast(protocol.HandoverCommit(heir.id))
         mesh.ledger.abdicate(mesh.home.entities.values(), court.tick, court.stamp)
         with host.guard():
             mesh.prospect = prospect_of(court.resident)

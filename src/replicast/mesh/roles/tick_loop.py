@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from typing import Final
 
 from replicast.kernel.entity import Entity
-from replicast.mesh import lanes, words
-from replicast.mesh.charters import NO_PROSPECT, prospect_of, terms_of
-from replicast.mesh.circle import Member
-from replicast.mesh.estate import owners_stamp, stamp_for
-from replicast.mesh.guests import MeshGuest, Resident, hello_of
-from replicast.mesh.mesh import Mesh
-from replicast.mesh.permits import Permits
+from replicast.mesh.links import multiplexing, protocol
+from replicast.mesh.links.members import Member
+from replicast.mesh.roles.direct_grants import DirectGrants
+from replicast.mesh.roles.hosted_players import HostOwnPlayer, MeshPlayer, hello_of
+from replicast.mesh.state.merge import owners_stamp, stamp_for
+from replicast.mesh.state.mesh import MeshState
+from replicast.mesh.state.saved_interest import NO_PROSPECT, prospect_of, terms_of
 from replicast.nodes.server.hosted_player import HostedPlayer, Identity
 from replicast.nodes.server.tick_loop import TickLoop
 from replicast.timeline.lag_compensation import NOBODY
@@ -21,17 +21,17 @@ from replicast.timeline.lag_compensation import NOBODY
 SETTLING: Final = 1.0  # seconds between words that let the peers forget old despawns
 
 
-class Court(TickLoop):
-    resident: Resident
+class MeshTickLoop(TickLoop):
+    resident: HostOwnPlayer
 
-    def __init__(self, mesh: Mesh, tick: int) -> None:
+    def __init__(self, mesh: MeshState, tick: int) -> None:
         super().__init__(mesh.host, mesh.constitution.tick_rate, tick)
         self.guests: dict[Member, HostedPlayer] = {}
-        self.permits = Permits()
+        self.permits = DirectGrants()
         self.before_publishing: Callable[[], None] | None = None
         self._mesh = mesh
-        self._lanes: dict[Member, lanes.Lane] = {}
-        self._prospects: dict[HostedPlayer, words.Prospect] = {}
+        self._lanes: dict[Member, multiplexing.Sublink] = {}
+        self._prospects: dict[HostedPlayer, protocol.PlayerInterest] = {}
         self._settling = (
             tick,
             dict[HostedPlayer, int](),
@@ -40,12 +40,12 @@ class Court(TickLoop):
     def enrol(self, member: Member, token: str, identity: Identity) -> HostedPlayer:
         """Give a member a session: as a new player, or as the one whose id it has taken over."""
         mesh, roster = self._mesh, self._mesh.host.roster
-        lane = self._lanes[member] = member.trunk.open(lanes.term_lane(mesh.term))
+        lane = self._lanes[member] = member.trunk.open(multiplexing.term_lane(mesh.term))
         if (guest := roster.guests.get(member.id)) is not None:
             roster.take_over(guest, hello_of(member.player, token), member.agreement, lane.channels)
             guest.attach(lane)
         else:
-            guest = MeshGuest(mesh.host, member.player, token, member.agreement, identity, lane)
+            guest = MeshPlayer(mesh.host, member.player, token, member.agreement, identity, lane)
             roster.enrol(guest)
         self.guests[member] = guest
         return guest
@@ -117,5 +117,5 @@ class Court(TickLoop):
                 self._mesh.graves.settle(tick, set())
                 self._mesh.ledger.tidy()
                 for member in self.guests:
-                    member.tell(words.Settled(tick))
+                    member.tell(protocol.StableTick(tick))
             self._settling = self.tick, {g: g.session.sender.frames for g in self.guests.values()}

@@ -19,14 +19,18 @@ from replicast.replication.world_state import WorldState
 from replicast.timeline.playout import ASIDE, FRAME, STATE, Playout
 
 if TYPE_CHECKING:
-    from replicast.mesh.sidelines import Sideline
+    from replicast.mesh.state.direct_session import DirectSession
 
 
-class Instalments(Playout):
+class SlicedPlayout(Playout):
     """It is also its session's chore."""
 
     def __init__(
-        self, home: WorldState, agreement: SharedSchema, line: Sideline, is_late: Callable[[], bool]
+        self,
+        home: WorldState,
+        agreement: SharedSchema,
+        line: DirectSession,
+        is_late: Callable[[], bool],
     ) -> None:
         super().__init__(home, agreement, line, line.note, line.note)
         self.scout.most_note_bytes = line.most_note_bytes

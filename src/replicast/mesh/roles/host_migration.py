@@ -12,14 +12,14 @@ from typing import Final
 from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
 from replicast.link import Cause
-from replicast.mesh import words
-from replicast.mesh.accounts import account_in
-from replicast.mesh.charters import restore_budget, restore_prospect, restore_terms
-from replicast.mesh.circle import Member
-from replicast.mesh.estate import FROM_OWNER, Inventory, Newest
-from replicast.mesh.guests import MeshGuest
-from replicast.mesh.mesh import Mesh
-from replicast.mesh.reign import Reign
+from replicast.mesh.links import protocol
+from replicast.mesh.links.members import Member
+from replicast.mesh.roles.hosted_players import MeshPlayer
+from replicast.mesh.roles.hosting import HostRole
+from replicast.mesh.state.accounts import account_in
+from replicast.mesh.state.merge import FROM_OWNER, MergedObject, StateMerger
+from replicast.mesh.state.mesh import MeshState
+from replicast.mesh.state.saved_interest import restore_budget, restore_prospect, restore_terms
 from replicast.nodes.server.hosted_player import HostedPlayer, Identity
 from replicast.nodes.shared import spawn_info
 from replicast.nodes.shared.manager import FATES
@@ -34,20 +34,20 @@ MOST_AHEAD: Final = 1 << 16  # terms or players by which one pledge may be ahead
 MOST_TICKS_AHEAD: Final = 1 << 32
 
 
-def _check_plausible(pledge: words.Pledge, own: words.Pledge) -> None:
+def _check_plausible(pledge: protocol.Nomination, own: protocol.Nomination) -> None:
     """The next term counts on from the highest numbers, so none may be near its limit."""
     ahead = max(pledge.term - own.term, pledge.last_player - own.last_player)
     if ahead > MOST_AHEAD or pledge.tick - own.tick > MOST_TICKS_AHEAD:
         raise Malformed("a pledge is from far in the future")
 
 
-class Succession:
-    def __init__(self, mesh: Mesh, own: words.Pledge) -> None:
+class HostMigration:
+    def __init__(self, mesh: MeshState, own: protocol.Nomination) -> None:
         self._mesh = mesh
         self._own = own
-        self._pledges: dict[Member, words.Pledge] = {}
+        self._pledges: dict[Member, protocol.Nomination] = {}
         self._accounts: dict[Member, Account | None] = {}
-        self._inventory = Inventory(mesh.home.shapes)
+        self._inventory = StateMerger(mesh.home.shapes)
         self._inventory.add(mesh.me.id, own.frame_tick, own.estate)
         for member, pledge in sorted(mesh.pledges.items(), key=lambda pair: pair[0].id):
             with mesh.blaming(member):
@@ -84,7 +84,7 @@ class Succession:
 
     # As a follower
 
-    def _catch_up_on_players(self, latest: words.Pledge) -> None:
+    def _catch_up_on_players(self, latest: protocol.Nomination) -> None:
         """One who has pledged has had a download, and so has joined, whoever has yet to hear."""
         mesh = self._mesh
         pledged = [(member.id, member.player.name) for member in self._pledges]
@@ -123,7 +123,7 @@ class Succession:
                 visitor.retire(entity, FATES[fate])
                 mesh.graves.bury(id, fate, self._tick)
 
-    def _make(self, newest: Newest) -> Entity | None:
+    def _make(self, newest: MergedObject) -> Entity | None:
         mesh, image = self._mesh, newest.image
         index = next(i for i, shape in enumerate(mesh.home.shapes) if shape.name == image.cls)
         key, parent_id = spawn_info.key_in(image.extra), spawn_info.parent_in(image.extra)
@@ -136,7 +136,7 @@ class Succession:
         mesh.visitor.take_in(entity, index, image.id, image.extra, parent)
         return entity
 
-    def _update(self, entity: Entity, newest: Newest) -> list[events.Event]:
+    def _update(self, entity: Entity, newest: MergedObject) -> list[events.Event]:
         """An owner that has the newest epoch keeps it, so that it never sees its writes undone."""
         mesh, image = self._mesh, newest.image
         happened: list[events.Event] = []
@@ -175,7 +175,7 @@ class Succession:
         for member in list(mesh.circle.members.values()):
             if not member.linked or member.id not in mesh.company.players:
                 mesh.drop(member, Cause.CLOSED, "the host changed during the join")
-        reign = mesh.role = Reign(mesh, self._tick)
+        reign = mesh.role = HostRole(mesh, self._tick)
         absent = self._seat(reign, [player for _, player in players])
         mesh.company.replace([])
         listed = {id for pledge in self._all for id, _ in pledge.players}
@@ -203,7 +203,7 @@ class Succession:
         for guest, prospect in prospects.items():
             restore_budget(guest, prospect)
 
-    def _seat(self, reign: Reign, players: Iterable[Player]) -> list[HostedPlayer]:
+    def _seat(self, reign: HostRole, players: Iterable[Player]) -> list[HostedPlayer]:
         """Returns those who have gone with no link to say how."""
         mesh, absent = self._mesh, list[HostedPlayer]()
         for player in players:
@@ -221,11 +221,11 @@ class Succession:
             reign.roster.seat(guest)
         return absent
 
-    def _stand_in(self, player: Player) -> MeshGuest:
+    def _stand_in(self, player: Player) -> MeshPlayer:
         agreement = self._mesh.builds.agreement(b"")
-        return MeshGuest(self._mesh.host, player, "", agreement, Identity(""), None)
+        return MeshPlayer(self._mesh.host, player, "", agreement, Identity(""), None)
 
-    def _take_in_hand(self, reign: Reign) -> None:
+    def _take_in_hand(self, reign: HostRole) -> None:
         mesh, host, home = self._mesh, self._mesh.host, self._mesh.home
         long_gone = []
         for entity in list(home.entities.values()):
@@ -246,10 +246,10 @@ class Succession:
             elif home.keys[key] is None:
                 mesh.follower.level.destroy(key)
 
-    def _resume(self, reign: Reign) -> dict[MeshGuest, words.Prospect]:
+    def _resume(self, reign: HostRole) -> dict[MeshPlayer, protocol.PlayerInterest]:
         mesh, prospects = self._mesh, {}
         for member, pledge in self._pledges.items():
-            if isinstance(guest := reign.court.guests.get(member), MeshGuest):
+            if isinstance(guest := reign.court.guests.get(member), MeshPlayer):
                 known = mesh.home.entities
                 unjudged = {
                     id for id in pledge.proposed if id not in known and id not in mesh.graves
@@ -259,7 +259,7 @@ class Succession:
                 prospects[guest] = pledge.prospect
         return prospects
 
-    def _open(self, reign: Reign, now: float) -> None:
+    def _open(self, reign: HostRole, now: float) -> None:
         """The founding goes last, so that it has the despawns of the handlers that have run."""
         mesh = self._mesh
 

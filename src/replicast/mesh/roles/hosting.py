@@ -5,15 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from replicast.link import Cause, Hello, Refusal, Verdict
-from replicast.mesh import words
-from replicast.mesh.accounts import account_in, hash_of
-from replicast.mesh.circle import Member
-from replicast.mesh.court import Court
-from replicast.mesh.departures import Departures
-from replicast.mesh.doorman import Doorman
-from replicast.mesh.guests import Resident
-from replicast.mesh.handover import Handover
-from replicast.mesh.mesh import Mesh
+from replicast.mesh.links import protocol
+from replicast.mesh.links.members import Member
+from replicast.mesh.roles.admission import MeshAdmission
+from replicast.mesh.roles.departures import Departures
+from replicast.mesh.roles.handover import Handover
+from replicast.mesh.roles.hosted_players import HostOwnPlayer
+from replicast.mesh.roles.tick_loop import MeshTickLoop
+from replicast.mesh.state.accounts import account_in, hash_of
+from replicast.mesh.state.mesh import MeshState
 from replicast.nodes.server.hosted_player import WORK_PER_UPDATE, Identity
 from replicast.nodes.server.roster import Roster
 from replicast.nodes.shared.hello import ClientHello
@@ -22,21 +22,23 @@ from replicast.objects.negotiation import SharedSchema
 from replicast.replication.sender import QueuedNote
 
 
-class Reign:
-    def __init__(self, mesh: Mesh, tick: int) -> None:
+class HostRole:
+    def __init__(self, mesh: MeshState, tick: int) -> None:
         host = mesh.host
         host.roster = self.roster = Roster(host, mesh.limits, "the game")
-        host.rounds = self.court = Court(mesh, tick)
+        host.rounds = self.court = MeshTickLoop(mesh, tick)
         mesh.put_in_charge(host)
         mesh.host_player = mesh.me
         account = account_in(mesh.account_proof, hash_of(mesh.account_proof))
-        self.court.resident = self.resident = Resident(host, mesh.builds.agreement(b""), account)
+        self.court.resident = self.resident = HostOwnPlayer(
+            host, mesh.builds.agreement(b""), account
+        )
         self.roster.enrol(self.resident)
         del self.roster.downloads[self.resident]
         self.heir: Member | None = None
         self.departures = Departures(mesh, self.court)
         self._mesh = mesh
-        self._doorman = Doorman(mesh, self._bring_in, self.departures.unlink, self._obstacle)
+        self._doorman = MeshAdmission(mesh, self._bring_in, self.departures.unlink, self._obstacle)
         self._handover: Handover | None = None
         if mesh.node._input is not None:
             self.resident.sample(mesh.node._input)
@@ -57,16 +59,16 @@ class Reign:
     def proclaim(self, member: Member, graves: tuple[tuple[int, int], ...]) -> None:
         mesh = self._mesh
         members = tuple(each.id for each in self.court.guests)
-        member.tell(words.Founding(mesh.term, self.court.tick, members, graves))
-        member.tell(words.Door(mesh.joinable))
+        member.tell(protocol.NewTerm(mesh.term, self.court.tick, members, graves))
+        member.tell(protocol.JoinableChanged(mesh.joinable))
 
     def hear(self, member: Member, word: Any) -> None:
         match word:
-            case words.Linked():
+            case protocol.Linked():
                 self._doorman.linked(member)
-            case words.Remains():
+            case protocol.DepartedState():
                 self.departures.take(member, word)
-            case words.Ceased() if self._handover is not None:
+            case protocol.HandoverReady() if self._handover is not None:
                 self._handover.unceased.discard(member)
             case _:
                 self._mesh.refuse(member, f"only the host sends {type(word).__name__}")

@@ -14,11 +14,11 @@ from typing import Any, Final
 
 from replicast.kernel.entity import Entity
 from replicast.link import Cause, CloseReason, Hello, Refusal
-from replicast.mesh import lanes, words
-from replicast.mesh.circle import Member
-from replicast.mesh.estate import draw_up, owners_stamp
-from replicast.mesh.mesh import HOST_IS_AT, WITH_KEY, Mesh
-from replicast.mesh.traffic import Traffic
+from replicast.mesh.links import multiplexing, protocol
+from replicast.mesh.links.members import Member
+from replicast.mesh.roles.follower_sessions import FollowerSessions
+from replicast.mesh.state.merge import draw_up, owners_stamp
+from replicast.mesh.state.mesh import HOST_IS_AT, WITH_KEY, MeshState
 from replicast.nodes.shared.hello import ClientHello
 from replicast.nodes.shared.manager import FATES
 from replicast.objects import events
@@ -27,14 +27,18 @@ from replicast.replication.sender import QueuedNote
 from replicast.replication.world_state import store_of
 from replicast.schema.kinds.composites import LAST_SERIAL, SERIAL_BITS
 
-FROM_ANYONE: Final = (words.Ceased, words.Remains, words.Linked)  # meant for us as a former host
+FROM_ANYONE: Final = (
+    protocol.HandoverReady,
+    protocol.DepartedState,
+    protocol.Linked,
+)  # meant for us as a former host
 
 
-class Allegiance:
-    def __init__(self, mesh: Mesh, heir: int = 0) -> None:
+class FollowerRole:
+    def __init__(self, mesh: MeshState, heir: int = 0) -> None:
         """With an `heir`, this peer has just handed over."""
         self._mesh = mesh
-        self.traffic = Traffic(mesh)
+        self.traffic = FollowerSessions(mesh)
         self._liege: Member | None = None
         self._heir = heir  # named by the last host
         self._testator: Member | None = None  # that host, unless it was this peer
@@ -63,7 +67,7 @@ class Allegiance:
     def hear(self, member: Member, word: Any) -> None:
         if member is self._liege:
             self._obey(member, word)
-        elif member in self._pledged_to and isinstance(word, words.Founding):
+        elif member in self._pledged_to and isinstance(word, protocol.NewTerm):
             self.follow(member, word)
         elif not isinstance(word, FROM_ANYONE) and member.link.ending is None:
             self._mesh.refuse(member, f"only the host sends {type(word).__name__}")
@@ -71,24 +75,24 @@ class Allegiance:
     def _obey(self, liege: Member, word: Any) -> None:
         mesh = self._mesh
         match word:
-            case words.Introduction(card):
+            case protocol.Introduction(card):
                 mesh.meet(card, liege)
-            case words.Gone(id, recall):
+            case protocol.PeerLeft(id, recall):
                 self._see_off(liege, id, recall)
-            case words.Permits(viewer) if viewer in mesh.circle.members:
+            case protocol.DirectGrant(viewer) if viewer in mesh.circle.members:
                 if line := mesh.sideline(mesh.circle.members[viewer]):
                     line.permit(word)
-            case words.Prospect():
+            case protocol.PlayerInterest():
                 mesh.prospect = word
-            case words.Door(joinable):
+            case protocol.JoinableChanged(joinable):
                 mesh.joinable = joinable
-            case words.Settled(tick):
+            case protocol.StableTick(tick):
                 mesh.graves.settle(tick, mesh.visitor.withdrawn)
                 mesh.ledger.tidy()
-            case words.Cease():
+            case protocol.HandoverRequest():
                 self.traffic.cease(mesh.network.now)
-                liege.tell(words.Ceased())
-            case words.Abdication(heir):
+                liege.tell(protocol.HandoverReady())
+            case protocol.HandoverCommit(heir):
                 self._heir, self._testator = heir, liege
                 self._end_term(liege, CloseReason(Cause.CLOSED, "the host handed over", True))
 
@@ -98,7 +102,7 @@ class Allegiance:
             line.catch_up()
         if recall:
             theirs = [entity for entity in mesh.home.entities.values() if entity.owner == id]
-            liege.tell(words.Remains(id, draw_up(theirs, mesh.from_owner)))
+            liege.tell(protocol.DepartedState(id, draw_up(theirs, mesh.from_owner)))
         if (gone := mesh.circle.members.get(id)) not in (None, liege):
             assert gone is not None
             self._severed.discard(gone)
@@ -106,7 +110,7 @@ class Allegiance:
 
     # Terms
 
-    def follow(self, liege: Member, founding: words.Founding) -> None:
+    def follow(self, liege: Member, founding: protocol.NewTerm) -> None:
         mesh, former = self._mesh, self._mesh.host_player
         for member in list(mesh.circle.members.values()):
             if member.id not in founding.members and member is not liege:
@@ -123,14 +127,14 @@ class Allegiance:
             if id in mesh.graves and (entity := mesh.home.entities.get(id)):
                 mesh.visitor.retire(entity, FATES[fate])
                 mesh.graves.bury(id, fate, founding.tick)
-        self.traffic.open(liege, liege.trunk.open(lanes.term_lane(founding.term)))
+        self.traffic.open(liege, liege.trunk.open(multiplexing.term_lane(founding.term)))
         if mesh.follower.downloaded and former is not liege.player:
             mesh.visitor.announcer.announce(events.HostChanged(liege.player))
 
     def _retract(self, but: Member | None) -> None:
         while self._pledged_to:
             if (member := self._pledged_to.pop()) is not but:
-                member.tell(words.Retraction())
+                member.tell(protocol.NominationWithdrawn())
 
     def _end_term(self, liege: Member, ending: CloseReason) -> None:
         mesh = self._mesh
@@ -190,12 +194,12 @@ class Allegiance:
         """Ids rise with each join."""
         return 0 if id == self._heir else id
 
-    def _pledge(self) -> words.Pledge:
+    def _pledge(self) -> protocol.Nomination:
         mesh, home = self._mesh, self._mesh.home
         for line in list(mesh.sidelines.values()):
             line.catch_up()
         entities = list(home.entities.values())
-        return words.Pledge(
+        return protocol.Nomination(
             term=mesh.term,
             tick=max(mesh.tick, mesh.node.tick) + 1,
             frame_tick=mesh.ledger.frame_tick,

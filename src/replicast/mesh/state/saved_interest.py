@@ -1,7 +1,7 @@
 """A host's settings for who sees what, in a form that the next host can take up.
 
-What concerns an object rides with it, as its `Terms`. What concerns a player goes to that player,
-as a `Prospect`, and comes back in their pledge.
+What concerns an object rides with it, as its `ObjectVisibility`. What concerns a player goes to that player,
+as a `PlayerInterest`, and comes back in their pledge.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 
 from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
-from replicast.mesh.words import Prospect, Terms, pack_word, unpack_word
+from replicast.mesh.links.protocol import ObjectVisibility, PlayerInterest, pack_word, unpack_word
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.interest import MAX_VIEWPOINTS
 from replicast.nodes.server.manager import HostManager
@@ -18,13 +18,13 @@ from replicast.objects.player import LEAST_BUDGET
 from replicast.replication.world_state import store_of
 from replicast.storage.snapshots import pack_groups, unpack_groups
 
-NO_PROSPECT = Prospect(None, b"", 0.0)
-_PLAIN = Terms(b"", 0, 1.0, ())
+NO_PROSPECT = PlayerInterest(None, b"", 0.0)
+_PLAIN = ObjectVisibility(b"", 0, 1.0, ())
 
 
 def terms_of(entity: Entity, guests: Iterable[HostedPlayer]) -> bytes:
     pins = ((guest.player.id, guest.outlook.interest.pins.get(entity.seat)) for guest in guests)
-    terms = Terms(
+    terms = ObjectVisibility(
         pack_groups(entity.groups or frozenset()),
         entity.tie[0].id if entity.tie else 0,
         entity.weight / entity.shape.options.priority,
@@ -40,7 +40,7 @@ def restore_terms(
     for entity in entities:
         try:
             terms = unpack_word(entity.terms) if entity.terms else _PLAIN
-            groups = unpack_groups(terms.groups) if isinstance(terms, Terms) else None
+            groups = unpack_groups(terms.groups) if isinstance(terms, ObjectVisibility) else None
         except Malformed:
             continue
         if groups is None:
@@ -56,16 +56,16 @@ def restore_terms(
         host.tie(tie)
 
 
-def prospect_of(guest: HostedPlayer) -> Prospect:
+def prospect_of(guest: HostedPlayer) -> PlayerInterest:
     interest = guest.outlook.interest
     viewpoints = None
     if interest.sight is not None:
         points = interest.sight.viewpoints
         viewpoints = tuple((p.anchor.id, p.radius, p.reach - p.radius) for p in points)
-    return Prospect(viewpoints, pack_groups(interest.groups), guest.session.budget or 0.0)
+    return PlayerInterest(viewpoints, pack_groups(interest.groups), guest.session.budget or 0.0)
 
 
-def restore_prospect(guest: HostedPlayer, prospect: Prospect) -> None:
+def restore_prospect(guest: HostedPlayer, prospect: PlayerInterest) -> None:
     """All but the budget, which would put off part of the download that is about to go."""
     guest.outlook.set_groups(unpack_groups(prospect.groups))
     if prospect.viewpoints is not None:
@@ -75,6 +75,6 @@ def restore_prospect(guest: HostedPlayer, prospect: Prospect) -> None:
                 guest.outlook.see_around(anchor, radius, margin)
 
 
-def restore_budget(guest: HostedPlayer, prospect: Prospect) -> None:
+def restore_budget(guest: HostedPlayer, prospect: PlayerInterest) -> None:
     if prospect.budget and guest.session.budget is None:
         guest.session.set_budget(max(prospect.budget, LEAST_BUDGET))

@@ -12,14 +12,14 @@ from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
 from replicast.link import Cause, CloseReason, Hello, Refusal, Verdict
 from replicast.link.wire import KEY_BYTES
-from replicast.mesh import lanes, words
-from replicast.mesh.charters import NO_PROSPECT
-from replicast.mesh.circle import Circle, Member, as_seen_from_here
-from replicast.mesh.estate import Ledger, owners_stamp
-from replicast.mesh.follower import MeshFollower
-from replicast.mesh.mail import Mail
-from replicast.mesh.sidelines import Sideline
-from replicast.mesh.stewards import Graves, MeshHost, MeshVisitor
+from replicast.mesh.links import multiplexing, protocol
+from replicast.mesh.links.members import Member, PeerTable, as_seen_from_here
+from replicast.mesh.state.applier import MeshFrameApplier
+from replicast.mesh.state.direct_messages import DirectMessages
+from replicast.mesh.state.direct_session import DirectSession
+from replicast.mesh.state.managers import MeshClientManager, MeshHostManager, Tombstones
+from replicast.mesh.state.merge import FieldVersions, owners_stamp
+from replicast.mesh.state.saved_interest import NO_PROSPECT
 from replicast.nodes.server.admission import PEER_TICKET
 from replicast.nodes.server.limits import HostLimits
 from replicast.nodes.shared.manager import ObjectManager
@@ -33,8 +33,8 @@ from replicast.system import NetworkBackend, Socket
 from replicast.transport.addresses import AddressError
 
 if TYPE_CHECKING:
-    from replicast.mesh.career import Career
     from replicast.mesh.peer import Peer
+    from replicast.mesh.roles.transitions import RoleMachine
     from replicast.nodes.shared.hello import ClientHello
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ log = logging.getLogger(__name__)
 HOST_IS_AT, WITH_KEY = "the host is at ", ", with the key "
 
 
-class Role(Protocol):
+class PeerRole(Protocol):
     """Joining, following or hosting."""
 
     def admit(self, hello: Hello, greeting: ClientHello, agreement: SharedSchema) -> Verdict:
@@ -61,7 +61,7 @@ class Role(Protocol):
     def close(self, now: float) -> None: ...
 
 
-class Rider(Protocol):
+class MeshExtension(Protocol):
     """Something that has its own bytes carried between peers, as a lockstep match does."""
 
     def receive(self, player: Player, data: bytes) -> None: ...
@@ -72,9 +72,9 @@ class Rider(Protocol):
         """The peer is closing. What is transmitted now is sent once."""
 
 
-class Mesh:
-    career: Career
-    role: Role
+class MeshState:
+    career: RoleMachine
+    role: PeerRole
 
     def __init__(
         self,
@@ -82,27 +82,27 @@ class Mesh:
         schema: Schema,
         network: NetworkBackend,
         socket: Socket,
-        constitution: words.Constitution,
+        constitution: protocol.MeshSettings,
         limits: HostLimits,
     ) -> None:
         self.node = node
         self.schema = schema
         self.network = network
         self.builds = SchemaNegotiator(schema)
-        self.circle = Circle(network, socket, node.stats)
-        self.graves = Graves()
-        self.visitor = MeshVisitor(self, None)
+        self.circle = PeerTable(network, socket, node.stats)
+        self.graves = Tombstones()
+        self.visitor = MeshClientManager(self, None)
         self.visitor.agreement = self.builds.agreement(b"")  # until there is a host to follow
-        self.host = MeshHost(self, self.visitor.premises)
+        self.host = MeshHostManager(self, self.visitor.premises)
         self.steward: ObjectManager = self.visitor
         self.home = self.visitor.home
         self.home.name = "main"
-        self.follower = MeshFollower(self)
+        self.follower = MeshFrameApplier(self)
         self.company = self.follower.company
-        self.mail = Mail(self)
-        self.ledger = Ledger()
-        self.sidelines: dict[int, Sideline] = {}
-        self.rider: Rider | None = None
+        self.mail = DirectMessages(self)
+        self.ledger = FieldVersions()
+        self.sidelines: dict[int, DirectSession] = {}
+        self.rider: MeshExtension | None = None
         self.constitution = constitution
         self.limits = limits  # for when it hosts
         self.host_player: Player | None = None
@@ -113,7 +113,9 @@ class Mesh:
         self.joinable = True
         self.account_proof = b""
         self.prospect = NO_PROSPECT
-        self.pledges: dict[Member, words.Pledge] = {}  # from those who take us for the next host
+        self.pledges: dict[
+            Member, protocol.Nomination
+        ] = {}  # from those who take us for the next host
         self.circle.set_timeout(constitution.timeout)
         self.circle.endpoint.listen(self._admit)
 
@@ -126,7 +128,7 @@ class Mesh:
     def reason(self) -> events.Reason | None:
         return self.node.reason
 
-    def become(self, player: Player, constitution: words.Constitution) -> None:
+    def become(self, player: Player, constitution: protocol.MeshSettings) -> None:
         """Take the identity, and the settings, that the host has given."""
         self.visitor.player = self.host.me = player
         self.visitor.player_id = self.host.player_id = self.circle.switchboard.me = player.id
@@ -145,10 +147,10 @@ class Mesh:
 
     # Members
 
-    def meet(self, card: words.Card, host: Member) -> Member:
+    def meet(self, card: protocol.PeerInfo, host: Member) -> Member:
         """Take the host's introduction of a peer."""
         members = self.circle.members
-        if card.id in (0, self.me.id, *members) or len(members) >= words.MAX_PEERS:
+        if card.id in (0, self.me.id, *members) or len(members) >= protocol.MAX_PEERS:
             raise Malformed("a peer is introduced twice, or is one too many")
         if len(card.key) != KEY_BYTES:
             raise Malformed("a peer is introduced with no proper key")
@@ -161,9 +163,9 @@ class Mesh:
         member.account_hash = card.account_hash
         return member
 
-    def sideline(self, member: Member) -> Sideline | None:
+    def sideline(self, member: Member) -> DirectSession | None:
         if member.id not in self.sidelines and member.reachable and member in self.circle:
-            self.sidelines[member.id] = Sideline(self, member)
+            self.sidelines[member.id] = DirectSession(self, member)
         return self.sidelines.get(member.id)
 
     def from_owner(self, entity: Entity, group: int) -> int:
@@ -235,16 +237,16 @@ class Mesh:
                 self.rider.update(now)
 
     def _take(self, member: Member, lane: int, data: bytes) -> None:
-        if lane == lanes.MAIL:
+        if lane == multiplexing.MAIL:
             self.mail.receive(member, data)
-        elif lane == lanes.RIDERS:
+        elif lane == multiplexing.RIDERS:
             if self.rider is not None:
                 self.rider.receive(member.player, data)
-        elif isinstance(word := words.unpack_word(data), words.Hears):
-            self.circle.switchboard.report(member.id, frozenset(word.players[: words.MAX_PEERS]))
-        elif isinstance(word, words.Pledge):
+        elif isinstance(word := protocol.unpack_word(data), protocol.ReachablePeers):
+            self.circle.switchboard.report(member.id, frozenset(word.players[: protocol.MAX_PEERS]))
+        elif isinstance(word, protocol.Nomination):
             self.pledges[member] = word
-        elif isinstance(word, words.Retraction):
+        elif isinstance(word, protocol.NominationWithdrawn):
             self.pledges.pop(member, None)
         else:
             self.role.hear(member, word)

@@ -6,8 +6,8 @@ from typing import Any
 
 from replicast.kernel.entity import Entity
 from replicast.link import Channels, Link, Pipe
-from replicast.mesh.permits import changed_straight
-from replicast.mesh.stewards import MeshHost
+from replicast.mesh.roles.direct_grants import changed_straight
+from replicast.mesh.state.managers import MeshHostManager
 from replicast.nodes.client.manager import ask_to_own
 from replicast.nodes.server.hosted_player import HostedPlayer, Identity
 from replicast.nodes.server.seats import LOCAL
@@ -28,7 +28,7 @@ from replicast.schema.kinds.composites import SERIAL_BITS
 from replicast.timeline.inputs import SUBTICKS, InputLog
 
 
-class MeshCustoms(ClientValidator):
+class MeshValidator(ClientValidator):
     def __init__(self, guest: HostedPlayer) -> None:
         super().__init__(guest)
         self._expected: set[int] = set()
@@ -69,12 +69,12 @@ def hello_of(player: Player, token: str) -> ClientHello:
     return ClientHello(player.name, token, False, True, b"", b"")
 
 
-class MeshGuest(HostedPlayer):
-    customs: MeshCustoms
+class MeshPlayer(HostedPlayer):
+    customs: MeshValidator
 
     def __init__(
         self,
-        host: MeshHost,
+        host: MeshHostManager,
         player: Player,
         token: str,
         agreement: SharedSchema,
@@ -94,17 +94,19 @@ class MeshGuest(HostedPlayer):
         self, hello: ClientHello, agreement: SharedSchema, channels: Channels | None = None
     ) -> None:
         super().start_session(hello, agreement, channels)
-        self.customs = MeshCustoms(self)
+        self.customs = MeshValidator(self)
 
     @property
     def may_download(self) -> bool:
         return super().may_download and self.session.link is not None
 
 
-class Resident(MeshGuest):
+class HostOwnPlayer(MeshPlayer):
     """The host's own player, who needs nothing sent and whose objects the host writes itself."""
 
-    def __init__(self, host: MeshHost, agreement: SharedSchema, account: Account | None) -> None:
+    def __init__(
+        self, host: MeshHostManager, agreement: SharedSchema, account: Account | None
+    ) -> None:
         super().__init__(host, host.me, "", agreement, Identity(LOCAL, account), None)
         self.shown = 0.0  # the tick that the player was last looking at
         self._log = InputLog(self.limits.tick_rate)

@@ -28,7 +28,7 @@ DOMAIN: Final = ".mesh.invalid"
 
 
 @dataclass(slots=True)
-class Path:
+class RelayPath:
     id: int
     real: Address
     heard_at: float = -math.inf
@@ -42,14 +42,14 @@ def address_of(id: int) -> Address:
     return f"peer-{id}{DOMAIN}", 1
 
 
-class Directory(NetworkWrapper):
+class RoutingNetwork(NetworkWrapper):
     """A network that also resolves the switchboard's addresses."""
 
     def lookup(self, address: Address) -> Lookup:
         return Resolved(address) if address[0].endswith(DOMAIN) else super().lookup(address)
 
 
-class Switchboard:
+class RoutingSocket:
     def __init__(self, network: NetworkBackend, socket: Socket, counters: Counters) -> None:
         self.me = 0
         self.silence = SILENCE
@@ -57,9 +57,9 @@ class Switchboard:
         self._network = network
         self._socket = socket
         self._counters = counters
-        self._paths: dict[int, Path] = {}
-        self._by_address: dict[Address, Path] = {}  # by ours for it, and by its real one
-        self._next_hops: dict[int, Path] = {}
+        self._paths: dict[int, RelayPath] = {}
+        self._by_address: dict[Address, RelayPath] = {}  # by ours for it, and by its real one
+        self._next_hops: dict[int, RelayPath] = {}
 
     @property
     def address(self) -> Address:
@@ -72,10 +72,10 @@ class Switchboard:
 
     def place(self, id: int, real: Address, heard: bool) -> None:
         """Say where a peer is, or has moved to."""
-        path = self._paths.setdefault(id, Path(id, real))
+        path = self._paths.setdefault(id, RelayPath(id, real))
         self._forget_real(path)
         if path.expires_at != math.inf:  # the account's next login has the same id
-            path = self._paths[id] = Path(id, real)
+            path = self._paths[id] = RelayPath(id, real)
         path.real, path.expires_at = real, math.inf
         path.heard_at = self._network.now if heard else path.heard_at
         self._by_address[address_of(id)] = self._by_address[real] = path
@@ -106,7 +106,7 @@ class Switchboard:
         self._paths[id].hears = hears
         self._find_routes()
 
-    def _forget_real(self, path: Path) -> None:
+    def _forget_real(self, path: RelayPath) -> None:
         if self._by_address.get(path.real) is path:
             del self._by_address[path.real]
 
@@ -132,8 +132,8 @@ class Switchboard:
         """A report from beyond a broken path may be stale, so its word is taken second."""
         self._next_hops = self._search(mutual=False) | self._search(mutual=True)
 
-    def _search(self, mutual: bool) -> dict[int, Path]:
-        hops: dict[int, Path] = {}
+    def _search(self, mutual: bool) -> dict[int, RelayPath]:
+        hops: dict[int, RelayPath] = {}
         reached = [(self.me, self.heard)]
         for near, hears in reached:
             for id in sorted(hears.intersection(self._paths).difference(hops)):
@@ -188,7 +188,7 @@ class Switchboard:
             self._counters.packets_dropped += 1
         return None
 
-    def _send_extra(self, data: bytes, path: Path) -> None:
+    def _send_extra(self, data: bytes, path: RelayPath) -> None:
         self._counters.packets_sent += 1
         self._counters.bytes_sent += len(data)
         path.sent_at = self._network.now

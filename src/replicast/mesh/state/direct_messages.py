@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING, Any, Final
 
 from replicast.kernel.bits import Malformed
 from replicast.link import Cause, Channel
-from replicast.mesh import lanes
-from replicast.mesh.circle import Member
+from replicast.mesh.links import multiplexing
+from replicast.mesh.links.members import Member
 from replicast.nodes.server.hosted_player import MAX_UPWARD, WEIGHT_PER_MESSAGE, WORK_PER_UPDATE
 from replicast.nodes.server.validation import NOTE_WEIGHT
 from replicast.nodes.shared.message_codec import copy_of, letter_for, unpack_message, weight_of
@@ -32,7 +32,7 @@ from replicast.schema.kinds.base import MAX_WEIGHT
 from replicast.schema.roles import HOST
 
 if TYPE_CHECKING:
-    from replicast.mesh.mesh import Mesh
+    from replicast.mesh.state.mesh import MeshState
 
 MAX_HELD: Final = MAX_UPWARD  # bytes that wait, each way, for one peer
 
@@ -48,8 +48,8 @@ class _Box:
     cleared: int = 0  # and how many came before one that has been passed
 
 
-class Mail:
-    def __init__(self, mesh: Mesh) -> None:
+class DirectMessages:
+    def __init__(self, mesh: MeshState) -> None:
         self._mesh = mesh
         self._boxes: dict[Member, _Box] = {}
         self._numbers = itertools.count(1)
@@ -108,7 +108,7 @@ class Mail:
             return False
         if member.reachable:
             channel = CHANNELS.get(letter.delivery, Channel.ORDERED)
-            member.trunk.post(lanes.MAIL, letter.note, channel)
+            member.trunk.post(multiplexing.MAIL, letter.note, channel)
             if member.tap is not None:
                 member.tap(True, "note", letter.note)
         return True

@@ -14,7 +14,7 @@ from typing import Final
 
 from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
-from replicast.mesh.words import Estate
+from replicast.mesh.links.protocol import HeldObjects
 from replicast.objects.class_layout import ClassLayout
 from replicast.replication.receiver import Receiver
 from replicast.replication.world_state import delegable
@@ -30,7 +30,7 @@ Stamp = Callable[[Entity, int], int]
 """For an object and one of its groups of fields; 0 if this peer does not hold them."""
 
 
-def draw_up(entities: Iterable[Entity], stamp: Stamp) -> Estate:
+def draw_up(entities: Iterable[Entity], stamp: Stamp) -> HeldObjects:
     images, stamps, terms = [], [], []
     for entity in entities:
         whole = replace(image_of(entity), groups=frozenset(), tie=0)  # those are in its terms
@@ -44,10 +44,10 @@ def draw_up(entities: Iterable[Entity], stamp: Stamp) -> Estate:
             terms.append(entity.terms)
     packed = pack_images(images)
     pieces = (packed[at : at + PIECE_BYTES] for at in range(0, len(packed), PIECE_BYTES))
-    return Estate(tuple(pieces), tuple(stamps), tuple(terms))
+    return HeldObjects(tuple(pieces), tuple(stamps), tuple(terms))
 
 
-def _images_in(estate: Estate) -> list[ObjectSnapshot]:
+def _images_in(estate: HeldObjects) -> list[ObjectSnapshot]:
     images = unpack_images(b"".join(estate.images))
     if not len(images) == len(estate.stamps) == len(estate.terms):
         raise Malformed("an estate's parts do not match")
@@ -55,7 +55,7 @@ def _images_in(estate: Estate) -> list[ObjectSnapshot]:
 
 
 @dataclass(slots=True)
-class Newest:
+class MergedObject:
     """One object, put together from all who hold it."""
 
     image: ObjectSnapshot  # whoever has the latest word on its owner
@@ -68,21 +68,21 @@ class Newest:
         return {name: data for name, (_, whose, data) in self.values.items() if whose != holder}
 
 
-class Inventory:
+class StateMerger:
     """Of equals, the estate that was added first wins."""
 
     def __init__(self, shapes: Iterable[ClassLayout]) -> None:
-        self.objects: dict[int, Newest] = {}
+        self.objects: dict[int, MergedObject] = {}
         self._shapes = {shape.name: shape for shape in shapes}
 
-    def add(self, holder: int, frame_tick: int, estate: Estate) -> None:
+    def add(self, holder: int, frame_tick: int, estate: HeldObjects) -> None:
         """Raises Malformed, with nothing added, if the estate cannot be read."""
         for image, stamp, terms in zip(_images_in(estate), *estate[1:], strict=True):
             shape = self._shapes.get(image.cls)
             if shape is None or image.epoch >= MOST_EPOCHS:
                 continue
             rank = image.epoch, frame_tick
-            newest = self.objects.setdefault(image.id, Newest(image, terms, rank))
+            newest = self.objects.setdefault(image.id, MergedObject(image, terms, rank))
             if newest.image.cls != image.cls:
                 continue
             if rank > newest.rank:
@@ -95,7 +95,7 @@ class Inventory:
                     newest.values[name] = age, holder, image.fields[name]
 
 
-class Ledger:
+class FieldVersions:
     """The stamps of values whose senders are sending no more."""
 
     def __init__(self) -> None:

@@ -14,11 +14,11 @@ from replicast.replication.receiver import SpawnRecord
 from replicast.replication.world_state import delegable
 
 if TYPE_CHECKING:
-    from replicast.mesh.mesh import Mesh
+    from replicast.mesh.state.mesh import MeshState
 
 
-class MeshFollower(FrameApplier):
-    def __init__(self, mesh: Mesh) -> None:
+class MeshFrameApplier(FrameApplier):
+    def __init__(self, mesh: MeshState) -> None:
         super().__init__(mesh.visitor)
         self.term_downloaded = False
         self._mesh = mesh

@@ -19,7 +19,7 @@ Count = Annotated[int, field(min=0, max=1 << 60)]
 Distance = Annotated[float, field(min=0, max=1e150)]
 
 
-class Card(NamedTuple):
+class PeerInfo(NamedTuple):
     """Who a peer is, and where the host sees it."""
 
     id: PlayerId
@@ -29,7 +29,7 @@ class Card(NamedTuple):
     account_hash: bytes = b""
 
 
-class Constitution(NamedTuple):
+class MeshSettings(NamedTuple):
     """The first host's settings, which hold for as long as the mesh does."""
 
     tick_rate: Annotated[float, field(min=1e-3, max=1000)]
@@ -44,21 +44,21 @@ class Admitted(NamedTuple):
     """The host's welcome. `others` are where to knock if it fails before the join is done."""
 
     player: PlayerId
-    host: Card
-    constitution: Constitution
+    host: PeerInfo
+    constitution: MeshSettings
     others: tuple[str, ...]
     schema: bytes
     account_proof: bytes = b""
 
 
 class Introduction(NamedTuple):
-    card: Card
+    card: PeerInfo
 
 
-class Roll(NamedTuple):
+class PeersToLink(NamedTuple):
     """It is the joiner's turn, and these are the peers to link with."""
 
-    cards: tuple[Card, ...]
+    cards: tuple[PeerInfo, ...]
 
 
 class Linked(NamedTuple):
@@ -68,27 +68,27 @@ class Linked(NamedTuple):
 # From the host
 
 
-class Founding(NamedTuple):
+class NewTerm(NamedTuple):
     """The sender is the host of `term`. Its frames follow, in that term's lane."""
 
     term: Count
     tick: Count
-    members: tuple[PlayerId, ...]  # with any that are about to be `Gone`
+    members: tuple[PlayerId, ...]  # with any that are about to be `PeerLeft`
     graves: tuple[tuple[int, int], ...]  # an id and its fate
 
 
-class Door(NamedTuple):
+class JoinableChanged(NamedTuple):
     joinable: bool
 
 
-class Gone(NamedTuple):
-    """With `recall`, the host waits for `Remains`."""
+class PeerLeft(NamedTuple):
+    """With `recall`, the host waits for `DepartedState`."""
 
     player: PlayerId
     recall: bool
 
 
-class Permits(NamedTuple):
+class DirectGrant(NamedTuple):
     """Which of its objects an owner is to send to one viewer, and under which epoch."""
 
     viewer: PlayerId
@@ -97,7 +97,7 @@ class Permits(NamedTuple):
     revoked: tuple[int, ...]
 
 
-class Prospect(NamedTuple):
+class PlayerInterest(NamedTuple):
     """The host's settings for what a player sees, for that player to pass to the next host."""
 
     viewpoints: tuple[tuple[int, Distance, Distance], ...] | None  # an id, a radius, a margin
@@ -105,28 +105,28 @@ class Prospect(NamedTuple):
     budget: Annotated[float, field(min=0, max=1e18)]  # 0 for none
 
 
-class Settled(NamedTuple):
+class StableTick(NamedTuple):
     """Everybody has every frame up to this tick."""
 
     tick: Count
 
 
-class Cease(NamedTuple):
+class HandoverRequest(NamedTuple):
     """The host is about to hand over: send it nothing more."""
 
 
-class Abdication(NamedTuple):
+class HandoverCommit(NamedTuple):
     heir: PlayerId
 
 
 # To the host, or to the peer that is to be it
 
 
-class Ceased(NamedTuple):
+class HandoverReady(NamedTuple):
     """The sender's last frame of this term has gone."""
 
 
-class Estate(NamedTuple):
+class HeldObjects(NamedTuple):
     """Objects as one peer holds them: an image for each set of fields that is equally new."""
 
     images: tuple[bytes, ...]  # packed together, and cut into pieces
@@ -134,12 +134,12 @@ class Estate(NamedTuple):
     terms: tuple[bytes, ...]
 
 
-class Remains(NamedTuple):
+class DepartedState(NamedTuple):
     player: PlayerId
-    estate: Estate
+    estate: HeldObjects
 
 
-class Pledge(NamedTuple):
+class Nomination(NamedTuple):
     """The sender takes the receiver for the next host, and this is all that it knows."""
 
     term: Count
@@ -148,29 +148,29 @@ class Pledge(NamedTuple):
     last_player: PlayerId
     players: tuple[tuple[PlayerId, Annotated[str, field(max_length=MAX_NAME)]], ...]
     joinable: bool
-    prospect: Prospect
+    prospect: PlayerInterest
     last_made: int  # the id of its last spawn
     proposed: tuple[int, ...]  # its spawns that no host has answered
     graves: tuple[tuple[int, int], ...]
     destroyed_keys: tuple[str, ...]
-    estate: Estate
+    estate: HeldObjects
     account_proof: bytes = b""
 
 
-class Retraction(NamedTuple):
+class NominationWithdrawn(NamedTuple):
     """The sender has a host after all."""
 
 
 # Between any two
 
 
-class Hears(NamedTuple):
+class ReachablePeers(NamedTuple):
     """The peers whose datagrams reach the sender with no relay."""
 
     players: tuple[PlayerId, ...]
 
 
-class Terms(NamedTuple):
+class ObjectVisibility(NamedTuple):
     """Who may see an object. It rides with the object, so no host has one without the other."""
 
     groups: bytes
@@ -180,8 +180,28 @@ class Terms(NamedTuple):
 
 
 WORDS: Final = (
-    *(Admitted, Introduction, Roll, Linked, Founding, Door, Gone, Permits, Prospect, Settled),
-    *(Cease, Abdication, Ceased, Remains, Pledge, Retraction, Hears, Terms),
+    *(
+        Admitted,
+        Introduction,
+        PeersToLink,
+        Linked,
+        NewTerm,
+        JoinableChanged,
+        PeerLeft,
+        DirectGrant,
+        PlayerInterest,
+        StableTick,
+    ),
+    *(
+        HandoverRequest,
+        HandoverCommit,
+        HandoverReady,
+        DepartedState,
+        Nomination,
+        NominationWithdrawn,
+        ReachablePeers,
+        ObjectVisibility,
+    ),
 )
 
 _FAMILY: Final = TaggedUnion(*WORDS, shift=2)

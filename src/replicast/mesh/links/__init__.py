@@ -1,0 +1,1 @@
+"""The table of peers, multiplexing, relay routing and control messages."""

@@ -1,0 +1,1 @@
+"""Joining, following and hosting, and the election of the next host."""

@@ -1,0 +1,1 @@
+"""What outlives a host, and the traffic that bypasses it."""
