@@ -26,7 +26,8 @@ from compatibility.museum import (
 import replicast as rc
 from replicast import cli
 from replicast.cluster import Gateway, Worker, journal, stamps
-from replicast.lockstep import Match, files
+from replicast.lockstep import Match
+from replicast.lockstep.simulation import match_file
 from replicast.schema.formats import ENCODING
 from replicast.system import keys
 from replicast.testing import Bus, Network
@@ -148,7 +149,7 @@ def schema(path):
 CURRENT = {
     f"recording-{file.VERSION}-{ENCODING}.rec": recording,
     f"export-{export.VERSION}.jsonl": exported,
-    f"match-{files.VERSION}-{ENCODING}.match": match,
+    f"match-{match_file.VERSION}-{ENCODING}.match": match,
     f"cluster-{journal.VERSION}-{stamps.VERSION}-{ENCODING}.json": cluster,
     f"key-{keys.VERSION}.key": key,
     f"schema-{cli.schema.VERSION}-{ENCODING}.json": schema,

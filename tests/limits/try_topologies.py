@@ -111,7 +111,7 @@ def test_terms(net, option, most):
 
 @pytest.mark.parametrize("limit", ["MOST_SEATS", "MOST_PLAYERS"])
 def test_seats(net, monkeypatch, limit):
-    monkeypatch.setattr(f"replicast.lockstep.turns.{limit}", 3)
+    monkeypatch.setattr(f"replicast.lockstep.simulation.turns.{limit}", 3)
     table = arena.Table(net, 2)
     table.start()
     third = table.add()

@@ -8,9 +8,9 @@ from lockstep.arena import MESH, Build, Pad, Table, describe, heard
 
 import replicast as rc
 from replicast.kernel.bits import Malformed
-from replicast.lockstep.notes import Beat, Flush, Run, Stage, pack_note
-from replicast.lockstep.streams import Stream
-from replicast.lockstep.turns import Applicant, Opening, Record, Standing
+from replicast.lockstep.simulation.turns import JoinSnapshot, MatchRoster, PendingPlayer, TurnInput
+from replicast.lockstep.sync.protocol import Flush, InputPacket, InputRun, MatchPhase, pack_note
+from replicast.lockstep.sync.signed_inputs import SignedInputs
 from replicast.schema.records import pack
 from replicast.testing import Network
 
@@ -23,10 +23,10 @@ class Cheat:
         self.table = table
 
     def record(self, *commands):
-        return pack(Record(tuple(map(self.match._engine.commands.pack, commands))))
+        return pack(TurnInput(tuple(map(self.match._engine.commands.pack, commands))))
 
     def signed(self, first, records, seat=None):
-        stream = Stream(self.party.hello.match, seat or self.own.seat, first)
+        stream = SignedInputs(self.party.hello.match, seat or self.own.seat, first)
         stream.write(records, self.party.key)
         return stream.run_from(first)
 
@@ -108,14 +108,14 @@ def test_a_spectators_commands_are_refused(net):
     table = Table(net, 2)
     watcher = table.add(spectator=True)
     table.start(players=2)
-    watcher._rider.party.send_all(Run(0, 5, b"", (pack(Record()),), b""))
+    watcher._rider.party.send_all(InputRun(0, 5, b"", (pack(TurnInput()),), b""))
     table.play(10)
     assert table.violations == [("p3", "commands, without a seat in the match")] * 2
 
 
 def test_one_vote_seats_nobody(cheat):
-    ghost = Applicant(99, 1, bytes(32), "ghost")
-    cheat.own.write([pack(Record(votes=(ghost,)))], cheat.party.key)
+    ghost = PendingPlayer(99, 1, bytes(32), "ghost")
+    cheat.own.write([pack(TurnInput(votes=(ghost,)))], cheat.party.key)
     cheat.table.play(12)
     assert len(cheat.table.matches[0].players) == 3
 
@@ -126,12 +126,14 @@ def test_one_who_sends_different_commands_to_different_peers_is_named(net, rollb
     cheat = Cheat(table := Table(net, rollback=rollback))
     own, key, send = cheat.own, cheat.party.key, cheat.party.send
     turn = own.head
-    other = Stream(cheat.party.hello.match, own.seat, 0)
-    other.write([*own.records, cheat.record(Build()) if effect else pack(Record(pause=False))], key)
+    other = SignedInputs(cheat.party.hello.match, own.seat, 0)
+    other.write(
+        [*own.records, cheat.record(Build()) if effect else pack(TurnInput(pause=False))], key
+    )
     own.write([cheat.record()], key)
 
     def two_faced(to, note):
-        if to == 1 and isinstance(note, Beat) and note.run:
+        if to == 1 and isinstance(note, InputPacket) and note.run:
             other.write(own.records[other.head - own.first :], key)
             note = note._replace(run=other.run_from(note.run.first))
         return send(to, note)
@@ -149,7 +151,7 @@ def test_damaged_notes_raise_nothing_and_split_nobody():
     cheat = Cheat(table := Table(Network(latency=0.01, step=1 / 30), busy=True))
     chance, peer = random.Random(1), table.peers[cheat.match]
     run = cheat.own.run_from(0)
-    samples = [run, Beat(1, 2, 3, 0, 0, run), Flush(frozenset({1}), (run,))]
+    samples = [run, InputPacket(1, 2, 3, 0, 0, run), Flush(frozenset({1}), (run,))]
     for _ in range(600):
         data = bytearray(pack_note(cheat.party.hello.match, chance.choice(samples)))
         for _ in range(chance.randint(1, 3)):
@@ -167,14 +169,14 @@ def test_a_damaged_snapshot_is_loaded_whole_or_not_at_all():
     table.play(80)
     engine, chance, refused = match._engine, random.Random(1), 0
     checkpoint = engine.keeper.save()
-    standing = Standing(5, match._rider.session.ledger.standing.seats)
+    standing = MatchRoster(5, match._rider.session.ledger.standing.seats)
     state = checkpoint.state
     plain = pack(state)
     for _ in range(100):
         data = bytearray(plain)
         data[chance.randrange(len(plain) - 2500)] ^= 1 << chance.randrange(8)
         try:
-            engine.open(Opening(engine.terms, standing, (zlib.compress(data),)))
+            engine.open(JoinSnapshot(engine.terms, standing, (zlib.compress(data),)))
             describe(match)
             engine.keeper.restore(checkpoint)
         except Malformed:
@@ -187,7 +189,7 @@ def test_a_peer_that_claims_to_be_playing_does_not_keep_the_host_from_starting(n
     table = Table(net)
     host, honest, liar = table.matches
     net.run_until(lambda: len(host.players) == 3)
-    liar._rider.party.become(Stage.PLAYING, b"no such match")
+    liar._rider.party.become(MatchPhase.PLAYING, b"no such match")
     net.run_until(lambda: len(host.players) == 2)
 
     host.start()

@@ -3,7 +3,8 @@
 import pytest
 
 import replicast as rc
-from replicast.lockstep import Match, Replay, Started, files
+from replicast.lockstep import Match, Replay, Started
+from replicast.lockstep.simulation import match_file
 from replicast.testing import Network
 
 FRAME = 1 / 60
@@ -100,7 +101,7 @@ def test_a_match_of_the_first_format_replays_with_its_sets_as_they_were(tmp_path
 
     net = Network(seed=1)
     with monkeypatch.context() as patch:
-        patch.setattr(files, "VERSION", 1)
+        patch.setattr(match_file, "VERSION", 1)
         match = join(net, rules, "ada", record=tmp_path / "old")
     match._keeper.sorts_sets = False
     match.start()

@@ -7,7 +7,7 @@ from lockstep.arena import Table, heard
 
 import replicast as rc
 from replicast.lockstep import Replay, Started
-from replicast.lockstep.commands import Commands
+from replicast.lockstep.simulation.commands import Commands
 from replicast.testing import Network
 
 
@@ -53,7 +53,7 @@ def state(game):
 def unchecked(monkeypatch, match, command):
     """Issue a command as a modified peer would."""
     with monkeypatch.context() as patch:
-        patch.setattr("replicast.lockstep.commands.check_finite", lambda *_: None)
+        patch.setattr("replicast.lockstep.simulation.commands.check_finite", lambda *_: None)
         match._rider.outbox._waiting.append(Commands(SCHEMA).pack(command))
 
 
@@ -84,7 +84,7 @@ def test_every_peer_and_the_replay_leave_out_one_from_a_modified_peer(monkeypatc
 
 def test_a_match_that_was_played_with_one_still_replays(monkeypatch, tmp_path):
     with monkeypatch.context() as patch:  # as the first release did
-        patch.setattr("replicast.lockstep.commands.check_finite", lambda *_: None)
+        patch.setattr("replicast.lockstep.simulation.commands.check_finite", lambda *_: None)
         table = table_for(record=tmp_path / "match")
         (match,) = table.start()
         match.issue(Bid(x=math.inf))

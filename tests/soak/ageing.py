@@ -28,9 +28,9 @@ from replicast.link import Channels, Connection
 from replicast.link.channels import SavedChannels
 from replicast.link.reassembly import Received
 from replicast.link.streams import SavedStream
-from replicast.lockstep.checkpoint import Counters
-from replicast.lockstep.rider import Rider
-from replicast.lockstep.turns import Standing
+from replicast.lockstep.simulation.checkpoint import SimulationCounters
+from replicast.lockstep.simulation.turns import MatchRoster
+from replicast.lockstep.sync.mesh_adapter import MeshAdapter
 from replicast.mesh.links import protocol
 from replicast.mesh.links.multiplexing import FIRST_TERM
 from replicast.mesh.state.direct_messages import DirectMessages
@@ -89,7 +89,9 @@ class Ageing(ExitStack):
             (Zone, "__init__", self._zone),
         ]:
             self.enter_context(patch.object(cls, method, followed_by(getattr(cls, method), age)))
-        self.enter_context(patch.object(Rider, "_open", self._opening_late(Rider._open)))
+        self.enter_context(
+            patch.object(MeshAdapter, "_open", self._opening_late(MeshAdapter._open))
+        )
         self.enter_context(patch("replicast.cluster.charter.FIRST_ID", self._edge - 5))
         return self
 
@@ -181,12 +183,12 @@ class Ageing(ExitStack):
             if opening.standing.turn == 0:
                 engine.open(opening)
                 turn = self._start("turns", 30, lambda: engine.turn)
-                keeper.counters = Counters(
+                keeper.counters = SimulationCounters(
                     self._start("steps", 40, lambda: keeper.counters.tick),
                     self._start("a match's ids", 10, lambda: keeper.counters.last_id),
                 )
                 seats = tuple(seat._replace(first=turn) for seat in opening.standing.seats)
-                opening = engine.opening(Standing(turn, seats), keeper.save())
+                opening = engine.opening(MatchRoster(turn, seats), keeper.save())
             open(rider, opening, now)
 
         return open_late

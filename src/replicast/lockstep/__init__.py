@@ -1,6 +1,9 @@
 """Games that share commands instead of state: deterministic lockstep, and rollback."""
 
-from replicast.lockstep.events import (
+from replicast.lockstep.match import Match, MatchStats
+from replicast.lockstep.replay import Replay
+from replicast.lockstep.simulation.base import Simulation
+from replicast.lockstep.simulation.events import (
     Confirmed,
     Desync,
     NondeterminismError,
@@ -9,12 +12,9 @@ from replicast.lockstep.events import (
     Started,
     Waiting,
 )
-from replicast.lockstep.files import MatchFileError
-from replicast.lockstep.match import Match, MatchStats
-from replicast.lockstep.reading import Difference
-from replicast.lockstep.replay import Replay
-from replicast.lockstep.simulation import Simulation
-from replicast.lockstep.twister import Random
+from replicast.lockstep.simulation.match_file import MatchFileError
+from replicast.lockstep.simulation.rng import Random
+from replicast.lockstep.simulation.state_diff import Difference
 from replicast.schema.fixed import Fixed
 
 __all__ = [

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Final, Literal, Self
 
-from replicast.lockstep import turns
-from replicast.lockstep.events import Desync
-from replicast.lockstep.files import Recorder
-from replicast.lockstep.rider import Rider
-from replicast.lockstep.session import Choices
-from replicast.lockstep.simulation import Simulation
-from replicast.lockstep.twister import checked_seed
+from replicast.lockstep.simulation import turns
+from replicast.lockstep.simulation.base import Simulation
+from replicast.lockstep.simulation.events import Desync
+from replicast.lockstep.simulation.match_file import MatchWriter
+from replicast.lockstep.simulation.rng import checked_seed
+from replicast.lockstep.sync.mesh_adapter import MeshAdapter
+from replicast.lockstep.sync.session import LocalOptions
 from replicast.mesh.peer import Peer
 from replicast.objects.input import Input
 from replicast.objects.message import Message
@@ -69,13 +69,13 @@ class Match(Simulation):
         super().__init__(peer._steward.schema, peer._network, sync_test)
         self._peer = peer
         self._ticket = ticket or peer._network.entropy(TICKET_BYTES)
-        self._terms = turns.Terms(
+        self._terms = turns.MatchSettings(
             b"", self._engine.fingerprint, 0, float(turn_length), steps, bool(late_join)
         )
-        choices = Choices(fixed, rollback)
-        self._rider = Rider(peer, self._engine, self._ticket, bool(spectator), choices)
+        choices = LocalOptions(fixed, rollback)
+        self._rider = MeshAdapter(peer, self._engine, self._ticket, bool(spectator), choices)
         try:
-            self._rider.recorder = None if record is None else Recorder(record)
+            self._rider.recorder = None if record is None else MatchWriter(record)
         except BaseException:
             self._rider.close()
             raise

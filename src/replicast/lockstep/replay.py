@@ -7,11 +7,11 @@ import os
 from pathlib import Path
 
 from replicast.kernel.bits import Malformed
-from replicast.lockstep.events import Confirmed
-from replicast.lockstep.files import MatchFileError, frames_in, sorts_sets
-from replicast.lockstep.ledger import Ledger
-from replicast.lockstep.simulation import Simulation
-from replicast.lockstep.turns import Opening, Turn
+from replicast.lockstep.simulation.base import Simulation
+from replicast.lockstep.simulation.events import Confirmed
+from replicast.lockstep.simulation.match_file import MatchFileError, frames_in, sorts_sets
+from replicast.lockstep.simulation.turns import JoinSnapshot, Turn
+from replicast.lockstep.sync.confirmed_turns import ConfirmedTurns
 from replicast.objects.schema import Schema
 from replicast.system import RealNetwork
 
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 class Replay(Simulation):
     """Give it the handlers that the match had, then `run` it, or `step` it at your own pace."""
 
-    _ledger: Ledger
+    _ledger: ConfirmedTurns
 
     def __init__(
         self, path: str | os.PathLike[str], schema: Schema, *, sync_test: bool = False
@@ -38,7 +38,7 @@ class Replay(Simulation):
             opening = next(self._frames, None)
         except Malformed as error:
             raise MatchFileError(f"{self._name} has no whole turn: {error}") from None
-        if not isinstance(opening, Opening):
+        if not isinstance(opening, JoinSnapshot):
             raise MatchFileError(f"{self._name} is of a match that never started")
         if opening.terms.fingerprint != self._engine.fingerprint:
             raise MatchFileError(f"{self._name} was not played with this version of {schema!r}")
@@ -95,7 +95,7 @@ class Replay(Simulation):
             if not self._engine.opened and self._damage is None:
                 self._open(self._opening)
             for frame in self._frames:
-                if not isinstance(frame, Opening):
+                if not isinstance(frame, JoinSnapshot):
                     return self._confirm(*frame)
                 self._open(frame)
         except Malformed as error:
@@ -104,9 +104,9 @@ class Replay(Simulation):
             log.warning("%s", self._damage)
         return False
 
-    def _open(self, opening: Opening) -> None:
+    def _open(self, opening: JoinSnapshot) -> None:
         self._engine.open(opening)
-        self._ledger = Ledger(self._engine, opening.standing, lambda seat, fault: None)
+        self._ledger = ConfirmedTurns(self._engine, opening.standing, lambda seat, fault: None)
 
     def _confirm(self, turn: Turn, checksum: int) -> bool:
         self._ledger.confirm(turn)

@@ -6,8 +6,8 @@ import zlib
 from lockstep.arena import SCHEMA, Build, Poke, Shield, Unit, _poke, describe
 
 import replicast as rc
-from replicast.lockstep.checkpoint import State
-from replicast.lockstep.turns import Record
+from replicast.lockstep.simulation.checkpoint import State
+from replicast.lockstep.simulation.turns import TurnInput
 from replicast.schema.records import pack, unpack
 
 __all__ = ["INSIDES", "PARTS", "SCHEMA", "act", "rules"]
@@ -16,7 +16,7 @@ _STATE = (
     lambda data: unpack(State, zlib.decompress(data)),
     lambda state: zlib.compress(pack(state), 1),
 )
-_RECORD = lambda data: unpack(Record, data), pack
+_RECORD = lambda data: unpack(TurnInput, data), pack
 INSIDES = {"Opening.state": _STATE, "Evidence.state": _STATE, "Turn.records": _RECORD}
 PARTS = ["state.sheets", "state.sheets.identities", "state.counters", "standing.seats"]
 

@@ -10,13 +10,14 @@ from lockstep.arena import Pad, Unit
 import replicast as rc
 from fuzz.lies import Plot, mutate, nothing_swallowed, plots  # noqa: F401
 from fuzz.targets._matches import INSIDES, PARTS, SCHEMA, act, rules
-from replicast.lockstep import Match, notes
-from replicast.lockstep.turns import Record
+from replicast.lockstep import Match
+from replicast.lockstep.simulation.turns import TurnInput
+from replicast.lockstep.sync import protocol
 from replicast.schema.records import pack, unpack
 from replicast.testing import Network
 
-TOPICS = [kind.__name__ for kind in notes.KINDS if kind is not notes.Run]
-TOPICS += ["Record", "Record", "Opening", "bytes"]
+TOPICS = [kind.__name__ for kind in protocol.KINDS if kind is not protocol.InputRun]
+TOPICS += ["TurnInput", "TurnInput", "Opening", "bytes"]
 TOPICS += [f"Opening.{part}" for part in PARTS] + ["Evidence.state.sheets", "Beat.run"]
 TURN = 0.25  # seconds
 
@@ -63,8 +64,8 @@ def corrupt(match, plot):
     peer, party, send = match._peer, match._rider.party, match._peer._transmit
 
     def transmit(player, data, reliable):
-        _, note = notes.unpack_note(data)
-        data = plot.tell(type(note).__name__, note, partial(notes.pack_note, party.hello.match))
+        _, note = protocol.unpack_note(data)
+        data = plot.tell(type(note).__name__, note, partial(protocol.pack_note, party.hello.match))
         return send(player, plot.tell("bytes", data), reliable)
 
     peer._transmit = transmit
@@ -74,7 +75,7 @@ def forge_records(match, plot):
     own = match._rider.session.exchange.own
     write = own.write
     own.write = lambda records, key: write(
-        [plot.tell("Record", unpack(Record, record), pack) for record in records], key
+        [plot.tell("TurnInput", unpack(TurnInput, record), pack) for record in records], key
     )
 
 

@@ -9,8 +9,9 @@ from fuzz.lies import Plot, mutate, nothing_swallowed, plots  # noqa: F401
 from fuzz.scratch import scratch
 from fuzz.targets._matches import INSIDES, PARTS, SCHEMA, act, rules
 from fuzz.targets.lockstep import TURN, Wires
-from replicast.lockstep import MatchFileError, Replay, files
-from replicast.lockstep.turns import Opening
+from replicast.lockstep import MatchFileError, Replay
+from replicast.lockstep.simulation import match_file
+from replicast.lockstep.simulation.turns import JoinSnapshot
 
 TOPICS = ["start", "snapshot", "snapshot", "snapshot", "turn", "frames", "file"]
 TOPICS += [f"snapshot.{part}" for part in PARTS]
@@ -31,7 +32,7 @@ def recorded():
             wires.net.run(TURN)
         for match in matches:
             match.close()
-        start, rest = (list(files.frames_in(each.read_bytes(), "")) for each in (first, late))
+        start, rest = (list(match_file.frames_in(each.read_bytes(), "")) for each in (first, late))
     return start[:3] + rest
 
 
@@ -42,10 +43,10 @@ def seeds():
 def feed(data):
     plot = Plot(data, TOPICS, INSIDES)
     with scratch("told.match") as path, nothing_swallowed():
-        out, frames = files.Recorder(path), recorded()
+        out, frames = match_file.MatchWriter(path), recorded()
         order = plot.tell("frames", list(range(len(frames))))
         for frame in [frames[number] for number in order if number in range(len(frames))]:
-            if isinstance(frame, Opening):
+            if isinstance(frame, JoinSnapshot):
                 plot.tell("snapshot" if frame.state else "start", frame, out.opening)
             else:
                 plot.tell("turn", frame[0], functools.partial(out.turn, checksum=frame[1]))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import deque
 from typing import Final
 
-from replicast.lockstep.commands import TURN_BYTES, Commands
-from replicast.lockstep.turns import Record
+from replicast.lockstep.simulation.commands import TURN_BYTES, Commands
+from replicast.lockstep.simulation.turns import TurnInput
 from replicast.objects.input import Input, merged
 from replicast.objects.message import Message
 
@@ -34,11 +34,11 @@ class Outbox:
         self._held = self._commands.pack(input)
         self._pressed = merged(input, self._pressed)
 
-    def idle(self) -> Record:
+    def idle(self) -> TurnInput:
         """For a turn that is only there to make up the delay."""
-        return Record(input=self._held)
+        return TurnInput(input=self._held)
 
-    def take(self) -> Record:
+    def take(self) -> TurnInput:
         """Commands that do not fit in this turn go in the next."""
         commands: list[bytes] = []
         room = TURN_BYTES + OVERHEAD
@@ -46,6 +46,6 @@ class Outbox:
             commands.append(self._waiting.popleft())
             self._size -= len(commands[-1])
         input = self._held if self._pressed is None else self._commands.pack(self._pressed)
-        record = Record(tuple(commands), input, self.pause)
+        record = TurnInput(tuple(commands), input, self.pause)
         self._pressed = self.pause = None
         return record

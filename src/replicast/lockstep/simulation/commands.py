@@ -7,7 +7,7 @@ from typing import Any, Final
 
 from replicast.kernel.bits import BitReader, BitWriter, Malformed
 from replicast.kernel.entity import Entity
-from replicast.lockstep.turns import Record, Turn
+from replicast.lockstep.simulation.turns import Turn, TurnInput
 from replicast.nodes.shared.message_codec import check_finite, pack_values, unpack_values
 from replicast.objects.input import Input
 from replicast.objects.message import Message, message_shape_of, received
@@ -63,15 +63,15 @@ class Commands:
         shape = self._shapes[source.below(len(self._shapes), 2)]
         return received(shape, unpack_values(shape.fields, source.blob(), resolve), sender)
 
-    def read_record(self, data: bytes) -> tuple[Record, str | None]:
+    def read_record(self, data: bytes) -> tuple[TurnInput, str | None]:
         """A record without what is wrong in it, and the first thing that was.
 
         Every peer reads the same bytes the same way, so all leave out the same.
         """
         try:
-            record = unpack(Record, data)
+            record = unpack(TurnInput, data)
         except Malformed as error:
-            return Record(), f"a turn that cannot be read: {error}"
+            return TurnInput(), f"a turn that cannot be read: {error}"
         faults = [self._fault(command, False) for command in record.commands]
         if any(faults):
             kept = [c for c, fault in zip(record.commands, faults, strict=True) if not fault]

@@ -22,7 +22,7 @@ WORD: Final = 0xFFFFFFFF
 BLOCK: Final = struct.Struct(f"<{SIZE}I")
 
 
-class Position(NamedTuple):
+class RngState(NamedTuple):
     """A generator's whole state. A block never changes, so saving one copies nothing."""
 
     block: bytes
@@ -114,10 +114,10 @@ class Random:
             words[index] = words[index + MIDDLE - SIZE] ^ twisted
         self._block, self._used, self._words = BLOCK.pack(*words), 0, words
 
-    def _save(self) -> Position:
-        return Position(self._block, self._used)
+    def _save(self) -> RngState:
+        return RngState(self._block, self._used)
 
-    def _restore(self, position: Position) -> None:
+    def _restore(self, position: RngState) -> None:
         if position.block is not self._block:
             self._words = BLOCK.unpack(position.block)
         self._block, self._used = position

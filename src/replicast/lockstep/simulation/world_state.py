@@ -13,7 +13,7 @@ from typing import Any, Final
 
 from replicast.kernel.entity import Entity, Store
 from replicast.kernel.table import Table
-from replicast.lockstep.checkpoint import IDENTITY, Blobs, Rows, Sheet
+from replicast.lockstep.simulation.checkpoint import IDENTITY, Blobs, ClassState, Rows
 from replicast.objects.class_layout import FieldGroup
 from replicast.objects.schema import Schema
 from replicast.objects.world import World
@@ -34,7 +34,7 @@ class _World(World):
         return list(self.node.players)
 
 
-class Board(WorldState):
+class RollbackWorldState(WorldState):
     def __init__(self, schema: Schema, steward: WorldOwner, players: Callable[[int], Any]) -> None:
         super().__init__(schema, "match", steward, 1)
         self.world = _World(self)
@@ -115,13 +115,13 @@ class Board(WorldState):
 
     # Saving
 
-    def save(self) -> tuple[tuple[Sheet, ...], tuple[Rows, ...]]:
+    def save(self) -> tuple[tuple[ClassState, ...], tuple[Rows, ...]]:
         self._encode_written()
         return tuple(map(self._sheet, self.stores)), tuple(map(self._rows_of, self.stores))
 
-    def _sheet(self, store: Store) -> Sheet:
+    def _sheet(self, store: Store) -> ClassState:
         count = len(store.entities)
-        return Sheet(
+        return ClassState(
             bytes(self._identities[store.index]),
             tuple([bytes(_memory(table)[: 8 * table.width * count]) for table in store.tables]),
             tuple([self._blobs_of(field, count) for field in self.fields[store.index]]),
@@ -151,7 +151,7 @@ class Board(WorldState):
 
     # Restoring
 
-    def restore(self, sheets: tuple[Sheet, ...], rows: tuple[Rows, ...]) -> None:
+    def restore(self, sheets: tuple[ClassState, ...], rows: tuple[Rows, ...]) -> None:
         self._encode_written()
         changed = [
             store
@@ -203,7 +203,7 @@ class Board(WorldState):
                     others = [part for part in parent.parts or () if part.alive]
                     parent.parts = sorted({*others, entity}, key=_id_of)
 
-    def _restore_values(self, store: Store, sheet: Sheet) -> None:
+    def _restore_values(self, store: Store, sheet: ClassState) -> None:
         for field, saved in zip(self.fields[store.index], sheet.blobs, strict=True):
             if self._blobs.get(field) is not saved:
                 for row, data in enumerate(saved):

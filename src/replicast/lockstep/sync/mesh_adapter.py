@@ -4,32 +4,48 @@ from __future__ import annotations
 
 from replicast.kernel.bits import Malformed
 from replicast.link import Cause
-from replicast.lockstep.engine import Engine
-from replicast.lockstep.feed import WINDOW, Follower
-from replicast.lockstep.files import Recorder
-from replicast.lockstep.notes import UNDER_WAY, Hello, Note, Stage, Turns, tag_of, unpack_note
-from replicast.lockstep.outbox import Outbox
-from replicast.lockstep.party import Party
-from replicast.lockstep.session import Choices, Session
-from replicast.lockstep.turns import MOST_SEATS, Opening, Seat, Standing, Terms
+from replicast.lockstep.simulation.match_file import MatchWriter
+from replicast.lockstep.simulation.stepper import Stepper
+from replicast.lockstep.simulation.turns import (
+    MOST_SEATS,
+    JoinSnapshot,
+    MatchRoster,
+    MatchSettings,
+    PlayerSlot,
+)
+from replicast.lockstep.sync.outbox import Outbox
+from replicast.lockstep.sync.peers import MatchPeers
+from replicast.lockstep.sync.protocol import (
+    UNDER_WAY,
+    MatchPhase,
+    Note,
+    PeerStatus,
+    Turns,
+    tag_of,
+    unpack_note,
+)
+from replicast.lockstep.sync.session import LocalOptions, MatchSession
+from replicast.lockstep.sync.spectators import WINDOW, SpectatorClient
 from replicast.mesh.peer import Peer
 from replicast.objects.events import Disconnected, Ready, Reason
 from replicast.objects.player import Player
 
 
-class Rider:
+class MeshAdapter:
     def __init__(
-        self, peer: Peer, engine: Engine, ticket: bytes, spectator: bool, choices: Choices
+        self, peer: Peer, engine: Stepper, ticket: bytes, spectator: bool, choices: LocalOptions
     ) -> None:
         self._announcer = engine.keeper.announcer
-        self.party = Party(peer, ticket, engine.fingerprint, spectator, self._announcer.announce)
+        self.party = MatchPeers(
+            peer, ticket, engine.fingerprint, spectator, self._announcer.announce
+        )
         self.outbox = Outbox(engine.commands)
-        self.session: Session | None = None
-        self.recorder: Recorder | None = None
+        self.session: MatchSession | None = None
+        self.recorder: MatchWriter | None = None
         self.closed = False
         self._engine = engine
         self._choices = choices
-        self._follower = Follower(self.party)
+        self._follower = SpectatorClient(self.party)
         self._inbox: list[tuple[Player, bytes]] = []
         self._first_host: Player | None = None
         self._updating = False
@@ -46,25 +62,31 @@ class Rider:
             return [self._engine.keeper.cast[s.player] for s in self.session.ledger.standing.seats]
         party.refresh()
         return [
-            party.members[id] for id in party.at(Stage.WAITING) if not party.hellos[id].spectator
+            party.members[id]
+            for id in party.at(MatchPhase.WAITING)
+            if not party.hellos[id].spectator
         ]
 
-    def start(self, terms: Terms) -> None:
+    def start(self, terms: MatchSettings) -> None:
         players = self.lobby
         if self.party.hello.match or self._offer():
             raise RuntimeError("the match has already started")
         if not 0 < len(players) <= MOST_SEATS:
             raise RuntimeError(f"a match has 1 to {MOST_SEATS} players, not {len(players)}")
-        seats = [Seat.of(self.party.applicant(p.id), n, 0) for n, p in enumerate(players)]
+        seats = [PlayerSlot.of(self.party.applicant(p.id), n, 0) for n, p in enumerate(players)]
         self.party.hello = self.party.hello._replace(match=terms.id)
-        self._open(Opening(terms, Standing(0, tuple(seats)), ()), self.party.peer._network.now)
+        self._open(
+            JoinSnapshot(terms, MatchRoster(0, tuple(seats)), ()), self.party.peer._network.now
+        )
 
-    def _offer(self) -> Hello | None:
+    def _offer(self) -> PeerStatus | None:
         """The match to join: the host's, or another's if the host that started it has gone."""
         party, host = self.party, self.party.peer.host
         self._first_host = self._first_host or host
         theirs = party.hellos.get(host.id)
-        trusted = host is self._first_host and theirs is not None and theirs.stage is not Stage.GONE
+        trusted = (
+            host is self._first_host and theirs is not None and theirs.stage is not MatchPhase.GONE
+        )
         offers = [h for h in party.hellos.values() if h.stage in UNDER_WAY and h.match]
         return theirs if theirs in offers else None if trusted else next(iter(offers), None)
 
@@ -73,14 +95,14 @@ class Rider:
         if offer is not None and offer.fingerprint != party.hello.fingerprint:
             self._fail("the match is played with another version of the game", Cause.SCHEMA)
         elif offer is not None:
-            party.become(Stage.WAITING, offer.match)
+            party.become(MatchPhase.WAITING, offer.match)
 
-    def _open(self, opening: Opening, now: float) -> None:
+    def _open(self, opening: JoinSnapshot, now: float) -> None:
         self._engine.open(opening)
         if self.session is None:
             parts = self.party, self._engine, self.outbox, self._choices
-            self.session = Session(*parts, opening, self.recorder, now)
-            self.party.become(Stage.PLAYING if self.session.playing else Stage.WATCHING)
+            self.session = MatchSession(*parts, opening, self.recorder, now)
+            self.party.become(MatchPhase.PLAYING if self.session.playing else MatchPhase.WATCHING)
         else:
             self.session.jump(opening)
         self._announcer.announce(Ready())
@@ -123,21 +145,21 @@ class Rider:
 
     def _take(self, sender: int, tag: bytes, note: Note, now: float) -> None:
         party, session = self.party, self.session
-        if isinstance(note, Hello):
+        if isinstance(note, PeerStatus):
             party.hear(sender, note)
         elif not party.hello.match or tag != tag_of(party.hello.match):
             return
-        elif not isinstance(note, Opening | Turns):
+        elif not isinstance(note, JoinSnapshot | Turns):
             if session is not None:
                 session.receive(sender, note, now)
         elif sender == self._follower.source and not (session and session.playing):
             self._follower.heard(now)
-            if isinstance(note, Opening):
+            if isinstance(note, JoinSnapshot):
                 self._take_opening(note, now)
             elif session is not None:
                 session.follow(note)
 
-    def _take_opening(self, opening: Opening, now: float) -> None:
+    def _take_opening(self, opening: JoinSnapshot, now: float) -> None:
         if self.session is not None and opening.standing.turn <= self.session.ledger.confirmed:
             return
         try:
@@ -179,7 +201,7 @@ class Rider:
         if self.session is not None and self.session.exchange.seat is not None:
             self.session.exchange.send_last()
         if self.party.id:
-            self.party.become(Stage.GONE)
+            self.party.become(MatchPhase.GONE)
         self.party.peer._detach()
         if self.recorder is not None:
             self.recorder.close()

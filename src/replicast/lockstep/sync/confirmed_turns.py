@@ -15,30 +15,37 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from replicast.kernel.bits import Malformed
-from replicast.lockstep.engine import Engine, Move, Plan
-from replicast.lockstep.turns import HORIZON, Claim, Record, Seat, Standing, Turn
+from replicast.lockstep.simulation.stepper import Plan, PlayerCommands, Stepper
+from replicast.lockstep.simulation.turns import (
+    HORIZON,
+    MatchRoster,
+    PlayerSlot,
+    Turn,
+    TurnChecksum,
+    TurnInput,
+)
 
 
-class Entry(NamedTuple):
-    before: Standing
+class ConfirmedTurn(NamedTuple):
+    before: MatchRoster
     turn: Turn
     plan: Plan
-    after: Standing
+    after: MatchRoster
 
 
-class Ledger:
+class ConfirmedTurns:
     def __init__(
-        self, engine: Engine, standing: Standing, blame: Callable[[Seat, str], object]
+        self, engine: Stepper, standing: MatchRoster, blame: Callable[[PlayerSlot, str], object]
     ) -> None:
         self.halt: int | None = None  # the turn that is never to be confirmed
         self._engine = engine
         self._blame = blame
         self.restart(standing)
 
-    def restart(self, standing: Standing) -> None:
+    def restart(self, standing: MatchRoster) -> None:
         self.standing = standing
-        self.entries: dict[int, Entry] = {}
-        self.claims: dict[int, dict[int, Claim]] = {}  # by turn, then by seat
+        self.entries: dict[int, ConfirmedTurn] = {}
+        self.claims: dict[int, dict[int, TurnChecksum]] = {}  # by turn, then by seat
         self._first = standing.turn
         self._cut = standing.turn or None  # that no record knows of yet; a latecomer cannot tell
         self._unsure: dict[int, int] = {}  # our digests of those turns
@@ -48,7 +55,7 @@ class Ledger:
         """How many turns are."""
         return self.standing.turn
 
-    def standing_at(self, turn: int) -> Standing:
+    def standing_at(self, turn: int) -> MatchRoster:
         return self.standing if turn == self.confirmed else self.entries[turn].before
 
     def halt_at(self, turn: int) -> None:
@@ -72,8 +79,8 @@ class Ledger:
             self.halt_at(before.turn)
             return
         self.standing = before.after(turn, records, engine.terms)
-        plan = tuple([Move.of(seat, record) for seat, record in pairs])
-        self.entries[before.turn] = Entry(before, turn, plan, self.standing)
+        plan = tuple([PlayerCommands.of(seat, record) for seat, record in pairs])
+        self.entries[before.turn] = ConfirmedTurn(before, turn, plan, self.standing)
         self.claims.pop(before.turn - HORIZON, None)
         self._unsure.pop(before.turn - HORIZON, None)
         if len(pairs) < len(seats):
@@ -83,7 +90,7 @@ class Ledger:
         if self.standing.seats is not before.seats:
             engine.introduce(self.standing)
 
-    def _read(self, seat: Seat, data: bytes | None) -> Record | None:
+    def _read(self, seat: PlayerSlot, data: bytes | None) -> TurnInput | None:
         if data is None:
             return None
         record, fault = self._engine.commands.read_record(data)
@@ -91,7 +98,7 @@ class Ledger:
             self._blame(seat, f"in turn {self.confirmed}, {fault}")
         return record
 
-    def _note_claims(self, seat: Seat, record: Record) -> bool:
+    def _note_claims(self, seat: PlayerSlot, record: TurnInput) -> bool:
         """Whether they agree with everyone else's."""
         if not len(record.claims) <= record.claim_lag <= HORIZON:
             self._blame(seat, f"in turn {self.confirmed}, a checksum for a turn out of reach")
@@ -107,7 +114,7 @@ class Ledger:
             claims.setdefault(seat.number, claim)
         return agreed
 
-    def agreed(self, turn: int) -> Claim | None:
+    def agreed(self, turn: int) -> TurnChecksum | None:
         """What all who played that turn and still play say of it, once all have said the same."""
         claims = self.claims.get(turn, {})
         heard = all(seat.number in claims for seat in self.standing.playing(turn))

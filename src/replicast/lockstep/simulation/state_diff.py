@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Final, NamedTuple
 
 from replicast.kernel.bits import Malformed
-from replicast.lockstep.checkpoint import IDENTITY, Sheet, State
+from replicast.lockstep.simulation.checkpoint import IDENTITY, ClassState, State
 from replicast.objects.class_layout import ClassLayout
 from replicast.objects.schema import Schema
 from replicast.schema.kinds.base import Id
@@ -35,18 +35,18 @@ class Value(NamedTuple):
     shown: object
 
 
-class Saved(NamedTuple):
+class SavedObject(NamedTuple):
     shape: ClassLayout
     owner: int
     whole: int
     values: dict[str, Value]
 
 
-def objects_in(schema: Schema, state: State) -> dict[int, Saved]:
+def objects_in(schema: Schema, state: State) -> dict[int, SavedObject]:
     """By id. Raises `Malformed` unless a game with this schema could have saved `state`."""
     if len(state.sheets) != len(schema._shapes):
         raise Malformed("a snapshot has other classes")
-    objects: dict[int, Saved] = {}
+    objects: dict[int, SavedObject] = {}
     for shape, sheet in zip(schema._shapes, state.sheets, strict=True):
         for id, saved in _rows(shape, sheet):
             if id in objects or id > state.counters.last_id:
@@ -60,7 +60,7 @@ def objects_in(schema: Schema, state: State) -> dict[int, Saved]:
     return objects
 
 
-def _rows(shape: ClassLayout, sheet: Sheet) -> Iterator[tuple[int, Saved]]:
+def _rows(shape: ClassLayout, sheet: ClassState) -> Iterator[tuple[int, SavedObject]]:
     count, rest = divmod(len(sheet.identities), IDENTITY.size)
     widths = [8 * len(group.scales) for group in shape.groups]
     blobs = [c.name for group in shape.groups for c in group.columns if c.kind.form == "blob"]
@@ -80,7 +80,7 @@ def _rows(shape: ClassLayout, sheet: Sheet) -> Iterator[tuple[int, Saved]]:
             elif id or any(cells) or (name in packed and data is not None):
                 raise Malformed(f"a snapshot has {column.kind.label} in the wrong rows")
         if id:
-            yield id, Saved(shape, owner, whole, values)
+            yield id, SavedObject(shape, owner, whole, values)
 
 
 def differences(schema: Schema, expected: State, found: State) -> Iterator[Difference]:
@@ -97,7 +97,7 @@ def differences(schema: Schema, expected: State, found: State) -> Iterator[Diffe
     yield from _compare("match", _own_values(expected), _own_values(found))
 
 
-def _values_of(saved: Saved) -> dict[str, Value]:
+def _values_of(saved: SavedObject) -> dict[str, Value]:
     net = {"net.owner": saved.owner, "net.parent": saved.whole}
     return saved.values | {name: Value(id, Id(id) or None) for name, id in net.items()}
 

@@ -7,13 +7,19 @@ from itertools import islice
 from typing import Final, NamedTuple
 
 from replicast.kernel.bits import Malformed
-from replicast.lockstep.checkpoint import Checkpoint, pack_snapshot, unpack_snapshot
-from replicast.lockstep.commands import Commands, fingerprint_of
-from replicast.lockstep.events import NondeterminismError, PauseChanged, Started
-from replicast.lockstep.keeper import Keeper
-from replicast.lockstep.reading import differences
-from replicast.lockstep.turns import Opening, Record, Seat, Standing, Terms
-from replicast.lockstep.twister import Random
+from replicast.lockstep.simulation.checkpoint import Checkpoint, pack_snapshot, unpack_snapshot
+from replicast.lockstep.simulation.commands import Commands, fingerprint_of
+from replicast.lockstep.simulation.events import NondeterminismError, PauseChanged, Started
+from replicast.lockstep.simulation.manager import SimulationManager
+from replicast.lockstep.simulation.rng import Random
+from replicast.lockstep.simulation.state_diff import differences
+from replicast.lockstep.simulation.turns import (
+    JoinSnapshot,
+    MatchRoster,
+    MatchSettings,
+    PlayerSlot,
+    TurnInput,
+)
 from replicast.objects.events import Event, Joined, Left, Reason, Tick
 from replicast.objects.player import Player
 from replicast.schema.kinds.base import MAX_BYTES
@@ -21,7 +27,7 @@ from replicast.schema.kinds.base import MAX_BYTES
 MOST_DIFFERENCES: Final = 100
 
 
-class Move(NamedTuple):
+class PlayerCommands(NamedTuple):
     """As much of a record as the game can tell."""
 
     player: int
@@ -30,18 +36,18 @@ class Move(NamedTuple):
     pause: bool | None
 
     @staticmethod
-    def of(seat: Seat, record: Record) -> Move:
-        return Move(seat.player, record.commands, record.input, record.pause)
+    def of(seat: PlayerSlot, record: TurnInput) -> PlayerCommands:
+        return PlayerCommands(seat.player, record.commands, record.input, record.pause)
 
 
-Plan = tuple[Move, ...]
+Plan = tuple[PlayerCommands, ...]
 """What is done in one turn. Whoever is in it and was not before has joined, and the reverse."""
 
 
-class Engine:
-    terms: Terms
+class Stepper:
+    terms: MatchSettings
 
-    def __init__(self, keeper: Keeper, sync_test: bool) -> None:
+    def __init__(self, keeper: SimulationManager, sync_test: bool) -> None:
         self.keeper = keeper
         self.commands = Commands(keeper.schema)
         self.fingerprint = fingerprint_of(keeper.schema)
@@ -51,7 +57,7 @@ class Engine:
         self.known: Callable[[int], Player | None] = lambda id: None  # so as to share the peer's
         self._sync_test = sync_test
 
-    def open(self, opening: Opening) -> None:
+    def open(self, opening: JoinSnapshot) -> None:
         """Begin, or jump ahead. If the opening is `Malformed`, the game is as it was."""
         keeper, standing = self.keeper, opening.standing
         if opening.terms.fingerprint != self.fingerprint:
@@ -63,11 +69,11 @@ class Engine:
             keeper.random._restore(Random(opening.terms.seed)._save())
         self.terms, self.turn, self.step, self.opened = opening.terms, standing.turn, 0, True
 
-    def opening(self, standing: Standing, checkpoint: Checkpoint) -> Opening:
+    def opening(self, standing: MatchRoster, checkpoint: Checkpoint) -> JoinSnapshot:
         pieces = in_pieces(pack_snapshot(checkpoint)) if standing.turn else ()
-        return Opening(self.terms, standing, pieces)
+        return JoinSnapshot(self.terms, standing, pieces)
 
-    def introduce(self, standing: Standing) -> None:
+    def introduce(self, standing: MatchRoster) -> None:
         for seat in standing.seats + standing.former:
             if seat.player not in self.keeper.cast:
                 player = self.known(seat.player) or Player(seat.player, seat.name)

@@ -2,7 +2,7 @@
 
     file    MAGIC, version:2, encoding:2, then frames
     frame   length:4, CRC-32 of the body:4, body
-    body    OPENING and an `Opening` | TURN, the checksum after it:4, and a `Turn` | END
+    body    OPENING and an `JoinSnapshot` | TURN, the checksum after it:4, and a `Turn` | END
 
 Numbers are little-endian. A turn is written as soon as it is settled, so a crash loses none.
 It is written without the commands that every peer refused.
@@ -21,7 +21,7 @@ from contextlib import suppress
 from typing import Final
 
 from replicast.kernel.bits import Malformed
-from replicast.lockstep.turns import Opening, Turn
+from replicast.lockstep.simulation.turns import JoinSnapshot, Turn
 from replicast.schema.formats import ENCODING, unreadable
 from replicast.schema.records import pack, unpack
 from replicast.system.files import private_opener
@@ -38,13 +38,13 @@ class MatchFileError(ValueError):
     """A file is not a match that this game can replay."""
 
 
-class Recorder:
+class MatchWriter:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         path = os.path.expanduser(path)
         self._file = open(path, "xb", buffering=0, opener=private_opener)  # noqa: SIM115
         self._write(MAGIC + NUMBERS.pack(VERSION, ENCODING))
 
-    def opening(self, opening: Opening) -> None:
+    def opening(self, opening: JoinSnapshot) -> None:
         self._frame(OPENING + pack(opening))
 
     def turn(self, turn: Turn, checksum: int) -> None:
@@ -68,7 +68,7 @@ class Recorder:
                 self._file.close()
 
 
-def frames_in(data: bytes, name: str) -> Iterator[Opening | tuple[Turn, int]]:
+def frames_in(data: bytes, name: str) -> Iterator[JoinSnapshot | tuple[Turn, int]]:
     """Raises `MatchFileError` at once for another kind of file, and `Malformed` at any damage."""
     start = len(MAGIC) + NUMBERS.size
     if not data.startswith(MAGIC) or len(data) < start:
@@ -84,7 +84,7 @@ def sorts_sets(data: bytes) -> bool:
     return bool(NUMBERS.unpack_from(data, len(MAGIC))[0] > 1)
 
 
-def _frames(data: bytes, at: int) -> Iterator[Opening | tuple[Turn, int]]:
+def _frames(data: bytes, at: int) -> Iterator[JoinSnapshot | tuple[Turn, int]]:
     while at + FRAME.size <= len(data):
         length, crc = FRAME.unpack_from(data, at)
         body = data[at + FRAME.size : at + FRAME.size + length]
@@ -97,6 +97,6 @@ def _frames(data: bytes, at: int) -> Iterator[Opening | tuple[Turn, int]]:
         if body.startswith(TURN):
             yield unpack(Turn, body[5:]), int.from_bytes(body[1:5], "little")
         else:
-            yield unpack(Opening, body[1:])
+            yield unpack(JoinSnapshot, body[1:])
         at += FRAME.size + length
     raise Malformed("it ends too soon")

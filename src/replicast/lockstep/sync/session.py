@@ -6,21 +6,21 @@ import math
 from typing import Final, NamedTuple
 
 from replicast.kernel.bits import Malformed
-from replicast.lockstep import notes
-from replicast.lockstep.author import Author
-from replicast.lockstep.engine import Engine
-from replicast.lockstep.events import Waiting
-from replicast.lockstep.exchange import Exchange
-from replicast.lockstep.feed import WINDOW, Feed
-from replicast.lockstep.files import Recorder
-from replicast.lockstep.inquest import Inquest
-from replicast.lockstep.ledger import Ledger
-from replicast.lockstep.notes import Note, Stage, Turns
-from replicast.lockstep.outbox import Outbox
-from replicast.lockstep.pace import MOST_AT_ONCE, Gauge, Pace
-from replicast.lockstep.party import Party
-from replicast.lockstep.runner import Runner
-from replicast.lockstep.turns import HORIZON, Opening, Seat
+from replicast.lockstep.simulation.events import Waiting
+from replicast.lockstep.simulation.match_file import MatchWriter
+from replicast.lockstep.simulation.stepper import Stepper
+from replicast.lockstep.simulation.turns import HORIZON, JoinSnapshot, PlayerSlot
+from replicast.lockstep.sync import protocol
+from replicast.lockstep.sync.confirmed_turns import ConfirmedTurns
+from replicast.lockstep.sync.desync_report import DesyncDiagnosis
+from replicast.lockstep.sync.input_exchange import InputExchange
+from replicast.lockstep.sync.local_input import InputWriter
+from replicast.lockstep.sync.outbox import Outbox
+from replicast.lockstep.sync.peers import MatchPeers
+from replicast.lockstep.sync.protocol import MatchPhase, Note, Turns
+from replicast.lockstep.sync.rollback import RollbackRunner
+from replicast.lockstep.sync.spectators import WINDOW, SpectatorFeed
+from replicast.lockstep.sync.time_sync import MOST_AT_ONCE, PeerTiming, TimeSync
 from replicast.objects.player import Player
 
 LONGEST_SILENCE: Final = 0.04  # seconds between beats, when steps are further apart or held up
@@ -28,37 +28,37 @@ CUSHION: Final = 0.3  # seconds of turns that a watcher may have in hand before 
 KEPT: Final = 3.0  # seconds of checkpoints that no player needs, for a watcher's desync report
 
 
-class Choices(NamedTuple):
+class LocalOptions(NamedTuple):
     """What each peer decides for itself."""
 
     delay: int | None
     rollback: int
 
 
-class Session:
+class MatchSession:
     def __init__(
         self,
-        party: Party,
-        engine: Engine,
+        party: MatchPeers,
+        engine: Stepper,
         outbox: Outbox,
-        choices: Choices,
-        opening: Opening,
-        recorder: Recorder | None,
+        choices: LocalOptions,
+        opening: JoinSnapshot,
+        recorder: MatchWriter | None,
         now: float,
     ) -> None:
         """The engine has just been given `opening`."""
-        self.ledger = Ledger(engine, opening.standing, self._blame)
-        self.exchange = Exchange(party, self.ledger, engine.commands)
-        self.runner = Runner(engine, self.ledger, self.exchange.guess)
-        self.inquest = Inquest(party, engine, self.ledger, self.runner)
-        self.pace = Pace(engine.terms, *choices, now)
+        self.ledger = ConfirmedTurns(engine, opening.standing, self._blame)
+        self.exchange = InputExchange(party, self.ledger, engine.commands)
+        self.runner = RollbackRunner(engine, self.ledger, self.exchange.guess)
+        self.inquest = DesyncDiagnosis(party, engine, self.ledger, self.runner)
+        self.pace = TimeSync(engine.terms, *choices, now)
         self.waiting: tuple[Player, ...] = ()
         self.stalls = 0
-        self._feed = Feed(party, engine, self.ledger, self.runner)
+        self._feed = SpectatorFeed(party, engine, self.ledger, self.runner)
         self._party = party
         self._engine = engine
         self._outbox = outbox
-        self._author: Author | None = None
+        self._author: InputWriter | None = None
         self._window = choices.rollback
         self._recorder = recorder
         self._stalled_at = 0  # the turn
@@ -66,7 +66,7 @@ class Session:
         self._news = False  # whether anything has come that may prove a guess wrong
         self._begin(opening)
 
-    def _begin(self, opening: Opening) -> None:
+    def _begin(self, opening: JoinSnapshot) -> None:
         self._opened = self._verified = self._recorded = opening.standing.turn
         if self._recorder is not None:
             self._recorder.opening(opening)
@@ -78,10 +78,10 @@ class Session:
         if exchange.seat is not None and self._author is None:
             engine.keeper.player_id = exchange.seat.player
             parts = self._party, self._outbox, self.ledger, self.runner
-            self._author = Author(exchange.own, engine.terms, *parts)
+            self._author = InputWriter(exchange.own, engine.terms, *parts)
             self._author.begin(self.pace.delay)
 
-    def jump(self, opening: Opening) -> None:
+    def jump(self, opening: JoinSnapshot) -> None:
         """A watcher has fallen too far behind, and the engine has been given a new opening."""
         self.ledger.restart(opening.standing)
         self.runner.restart()
@@ -98,19 +98,19 @@ class Session:
     def receive(self, sender: int, note: Note, now: float) -> None:
         self._news = True
         match note:
-            case notes.Beat():
+            case protocol.InputPacket():
                 self.exchange.hear_beat(sender, note, now, self._position(now))
-            case notes.Run():
+            case protocol.InputRun():
                 self.exchange.hear_run(sender, note)
-            case notes.Flush():
+            case protocol.Flush():
                 self.exchange.hear_flush(sender, note)
-            case notes.Follow():
+            case protocol.Follow():
                 self._feed.hear(sender, note)
-            case notes.Testimony():
+            case protocol.DesyncLog():
                 self.inquest.hear_testimony(sender, note)
-            case notes.Ask():
+            case protocol.StateRequest():
                 self.inquest.hear_ask(sender, note, now)
-            case notes.Evidence():
+            case protocol.StateDump():
                 self.inquest.hear_evidence(sender, note)
 
     def follow(self, turns: Turns) -> None:
@@ -122,7 +122,7 @@ class Session:
                 self.ledger.confirm(turn)
                 self.exchange.review()
 
-    def _blame(self, seat: Seat, detail: str) -> None:
+    def _blame(self, seat: PlayerSlot, detail: str) -> None:
         self._party.blame(self._engine.keeper.cast[seat.player], detail)
 
     # Running
@@ -176,7 +176,7 @@ class Session:
             return in_hand > terms.turns_in(CUSHION) + 1
         return in_hand > self.pace.delay and self._engine.turn < seat.arrival(terms)
 
-    def _gauges(self) -> list[Gauge]:
+    def _gauges(self) -> list[PeerTiming]:
         turn, terms = self._engine.turn, self._engine.terms
         return [n.gauge for n in self.exchange.others() if n.stream.seat.arrival(terms) <= turn]
 
@@ -232,11 +232,11 @@ class Session:
         exchange, party = self.exchange, self._party
         caught_up = self._verified > self._opened and not self._is_behind()
         if self.playing:
-            party.become(Stage.PLAYING)
+            party.become(MatchPhase.PLAYING)
         elif self.inquest.report is not None:
-            party.become(Stage.GONE)
+            party.become(MatchPhase.GONE)
         elif caught_up and not party.hello.spectator:
-            party.become(Stage.APPLYING)
+            party.become(MatchPhase.APPLYING)
         self._feed.send(exchange.stable, now)
         if exchange.seat is not None:
             exchange.send_flushes()

@@ -11,8 +11,8 @@ import math
 from collections.abc import Sequence
 from typing import Final
 
-from replicast.lockstep.notes import STAMPS, Beat
-from replicast.lockstep.turns import MOST_DELAY, Terms
+from replicast.lockstep.simulation.turns import MOST_DELAY, MatchSettings
+from replicast.lockstep.sync.protocol import STAMPS, InputPacket
 
 MOST_AT_ONCE: Final = 8  # steps in one update, not counting those that are run again
 MOST_STRETCH: Final = 0.2  # of a step
@@ -22,7 +22,7 @@ CALM: Final = 3.0  # seconds for which a shorter delay must have been enough
 EPSILON: Final = 1e-9
 
 
-class Gauge:
+class PeerTiming:
     """How far away one other player is, and how far behind."""
 
     def __init__(self) -> None:
@@ -32,7 +32,7 @@ class Gauge:
         self._stamp: int | None = None
         self._heard_at = 0.0
 
-    def hear(self, beat: Beat, now: float, position: float) -> None:
+    def hear(self, beat: InputPacket, now: float, position: float) -> None:
         self._stamp, self._heard_at = beat.stamp, now
         if beat.echo is None:
             return
@@ -54,8 +54,8 @@ def stamp_at(seconds: float) -> int:
     return round(seconds * 1000) % STAMPS
 
 
-class Pace:
-    def __init__(self, terms: Terms, delay: int | None, window: int, now: float) -> None:
+class TimeSync:
+    def __init__(self, terms: MatchSettings, delay: int | None, window: int, now: float) -> None:
         """With no `delay`, it follows the latency."""
         self.delay = 2 if delay is None else delay
         self._fixed = delay is not None
@@ -72,7 +72,7 @@ class Pace:
         """Time spent waiting for others is not made up: they have lost it too."""
         self._due = now
 
-    def stepped(self, gauges: Sequence[Gauge]) -> None:
+    def stepped(self, gauges: Sequence[PeerTiming]) -> None:
         leads = [gauge.lead / (SETTLING + gauge.rtt) for gauge in gauges if gauge.rtt is not None]
         stretch = sum(leads) / len(leads) if leads else 0
         self._due += self._terms.dt * (1 + min(max(stretch, -MOST_STRETCH), MOST_STRETCH))
@@ -82,7 +82,7 @@ class Pace:
         dt = self._terms.dt
         return (steps + 1) * dt - min(max(self._due - now, 0), dt)
 
-    def follow(self, gauges: Sequence[Gauge], now: float) -> None:
+    def follow(self, gauges: Sequence[PeerTiming], now: float) -> None:
         """Make the delay enough for a record to reach everyone at its third try.
 
         A record is sealed one step before its turn ends, which pays for one of the repeats. With

@@ -10,15 +10,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from replicast.lockstep.checkpoint import Checkpoint
-from replicast.lockstep.engine import Engine, Plan
-from replicast.lockstep.events import Confirmed, RolledBack
-from replicast.lockstep.ledger import Ledger
-from replicast.lockstep.turns import Claim
+from replicast.lockstep.simulation.checkpoint import Checkpoint
+from replicast.lockstep.simulation.events import Confirmed, RolledBack
+from replicast.lockstep.simulation.stepper import Plan, Stepper
+from replicast.lockstep.simulation.turns import TurnChecksum
+from replicast.lockstep.sync.confirmed_turns import ConfirmedTurns
 
 
-class Runner:
-    def __init__(self, engine: Engine, ledger: Ledger, guess: Callable[[int], Plan]) -> None:
+class RollbackRunner:
+    def __init__(
+        self, engine: Stepper, ledger: ConfirmedTurns, guess: Callable[[int], Plan]
+    ) -> None:
         self.window = 0
         self.rollbacks = 0
         self.steps_repeated = 0
@@ -32,7 +34,7 @@ class Runner:
         self.settled = self.oldest = engine.turn
         self.checkpoints: dict[int, Checkpoint] = {engine.turn: engine.keeper.save()}  # before it
         self._note_settled_ids()
-        self.claims: dict[int, Claim] = {}
+        self.claims: dict[int, TurnChecksum] = {}
         self._plans: dict[int, Plan] = {}  # of the turns that have begun and are not settled
 
     @property
@@ -93,7 +95,7 @@ class Runner:
                 return  # `reconcile` has yet to see it
             del self._plans[turn]
             checksum = self.checkpoints[turn + 1].state.checksum()
-            self.claims[turn] = Claim(checksum, entry.after.short_digest)
+            self.claims[turn] = TurnChecksum(checksum, entry.after.short_digest)
             self._engine.keeper.announcer.announce(Confirmed(turn, checksum))
             self.settled += 1
             self._note_settled_ids()

@@ -10,11 +10,11 @@ import math
 from dataclasses import dataclass
 from typing import Final
 
-from replicast.lockstep.engine import Engine
-from replicast.lockstep.ledger import Ledger
-from replicast.lockstep.notes import Follow, Stage, Turns
-from replicast.lockstep.party import Party
-from replicast.lockstep.runner import Runner
+from replicast.lockstep.simulation.stepper import Stepper
+from replicast.lockstep.sync.confirmed_turns import ConfirmedTurns
+from replicast.lockstep.sync.peers import MatchPeers
+from replicast.lockstep.sync.protocol import Follow, MatchPhase, Turns
+from replicast.lockstep.sync.rollback import RollbackRunner
 
 WINDOW: Final = 30.0  # seconds of turns
 SNAPSHOT_INTERVAL: Final = 2.0  # seconds, for each watcher
@@ -22,24 +22,26 @@ PATIENCE: Final = 2.0  # seconds before another player is asked; it doubles each
 
 
 @dataclass
-class Watcher:
+class Spectator:
     next: int | None = None  # the turn to send it
     credit: int = 0  # how many more it has asked for
     snapshot_at: float = -math.inf
 
 
-class Feed:
+class SpectatorFeed:
     """The sender's side."""
 
-    def __init__(self, party: Party, engine: Engine, ledger: Ledger, runner: Runner) -> None:
+    def __init__(
+        self, party: MatchPeers, engine: Stepper, ledger: ConfirmedTurns, runner: RollbackRunner
+    ) -> None:
         self._party = party
         self._engine = engine
         self._ledger = ledger
         self._runner = runner
-        self._watchers: dict[int, Watcher] = {}
+        self._watchers: dict[int, Spectator] = {}
 
     def hear(self, sender: int, follow: Follow) -> None:
-        watcher = self._watchers.setdefault(sender, Watcher())
+        watcher = self._watchers.setdefault(sender, Spectator())
         if follow.afresh:
             watcher.next = follow.turn
         watcher.credit = self._engine.terms.turns_in(WINDOW)
@@ -49,12 +51,12 @@ class Feed:
     def send(self, stable: int, now: float) -> None:
         for id, watcher in list(self._watchers.items()):
             hello = self._party.hellos.get(id)
-            if hello is None or hello.stage in (Stage.PLAYING, Stage.GONE):
+            if hello is None or hello.stage in (MatchPhase.PLAYING, MatchPhase.GONE):
                 del self._watchers[id]
             elif watcher.credit > 0 and id in self._party.members:
                 self._serve(id, watcher, stable, now)
 
-    def _serve(self, id: int, watcher: Watcher, stable: int, now: float) -> None:
+    def _serve(self, id: int, watcher: Spectator, stable: int, now: float) -> None:
         ledger, runner = self._ledger, self._runner
         if watcher.next is None or watcher.next < runner.oldest:
             if now - watcher.snapshot_at < SNAPSHOT_INTERVAL:
@@ -70,10 +72,10 @@ class Feed:
             watcher.next, watcher.credit = end, watcher.credit - len(turns)
 
 
-class Follower:
+class SpectatorClient:
     """A watcher's side."""
 
-    def __init__(self, party: Party) -> None:
+    def __init__(self, party: MatchPeers) -> None:
         self.source: int | None = None
         self._party = party
         self._asked: int | None = None  # from which turn
@@ -85,9 +87,9 @@ class Follower:
 
     def ask(self, turn: int | None, window: int, now: float) -> None:
         """`turn` is the first that we lack, or None before we have any snapshot."""
-        sources = self._party.at(Stage.PLAYING)
+        sources = self._party.at(MatchPhase.PLAYING)
         if turn is None and not sources:  # a host that only watches has started it
-            sources = self._party.at(Stage.WATCHING)
+            sources = self._party.at(MatchPhase.WATCHING)
         source = self.source if self.source in sources else next(iter(sources), None)
         if source == self.source and source and now - self._heard_at > self._patience:
             source = sources[(sources.index(source) + 1) % len(sources)]

@@ -9,9 +9,9 @@ from weakref import WeakKeyDictionary
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from replicast.kernel.bits import Malformed
-from replicast.lockstep.notes import Beat, Hello, Note, Stage, pack_note
-from replicast.lockstep.streams import is_signed
-from replicast.lockstep.turns import Applicant, Seat
+from replicast.lockstep.simulation.turns import PendingPlayer, PlayerSlot
+from replicast.lockstep.sync.protocol import InputPacket, MatchPhase, Note, PeerStatus, pack_note
+from replicast.lockstep.sync.signed_inputs import is_signed
 from replicast.mesh.peer import Peer
 from replicast.objects.events import Event, Violation
 from replicast.objects.player import Player
@@ -19,7 +19,7 @@ from replicast.objects.player import Player
 _EDITIONS: Final[WeakKeyDictionary[Peer, int]] = WeakKeyDictionary()  # of each peer's last match
 
 
-class Party:
+class MatchPeers:
     def __init__(
         self,
         peer: Peer,
@@ -31,12 +31,14 @@ class Party:
         self.peer = peer
         self.key = Ed25519PrivateKey.from_private_bytes(ticket)
         self.members: dict[int, Player] = {}  # with ourselves, once we are in the mesh
-        self.hellos: dict[int, Hello] = {}
+        self.hellos: dict[int, PeerStatus] = {}
         self.id = 0
         self.bytes_sent = 0
         edition = _EDITIONS[peer] = _EDITIONS.get(peer, 0) + 1
         public = self.key.public_key().public_bytes_raw()
-        self.hello = Hello(edition, fingerprint, public, b"", spectator, Stage.WAITING, b"")
+        self.hello = PeerStatus(
+            edition, fingerprint, public, b"", spectator, MatchPhase.WAITING, b""
+        )
         self._announce = announce
         self._ungreeted: list[int] = []
         self._latest = 0  # the highest id that has been in the mesh
@@ -59,17 +61,17 @@ class Party:
         if self._ungreeted:
             self._ungreeted = [id for id in self._ungreeted if not self.send(id, self.hello)]
 
-    def become(self, stage: Stage, match: bytes | None = None) -> None:
+    def become(self, stage: MatchPhase, match: bytes | None = None) -> None:
         hello = self.hello._replace(stage=stage, match=match or self.hello.match)
         if hello != self.hello:
             self.hello = self.hellos[self.id] = hello
             self.send_all(hello)
 
-    def hear(self, sender: int, hello: Hello) -> None:
+    def hear(self, sender: int, hello: PeerStatus) -> None:
         former = self.hellos.get(sender)
         if former is not None and former.edition >= hello.edition:
             moved = former.match and former.match != hello.match
-            if former[:5] != hello[:5] or former.stage is Stage.GONE or moved:
+            if former[:5] != hello[:5] or former.stage is MatchPhase.GONE or moved:
                 raise Malformed("a greeting that goes back on an earlier one")
         elif is_signed(hello.key, hello.proof, _oath(sender, hello)):
             self.send(sender, self.hello)  # they may have had no match to hear the last with
@@ -77,7 +79,7 @@ class Party:
             raise Malformed("a key that is not theirs")
         self.hellos[sender] = hello
 
-    def at(self, *stages: Stage) -> list[int]:
+    def at(self, *stages: MatchPhase) -> list[int]:
         """The members who are at one of these stages of our game, in the order they joined."""
         return [
             id
@@ -88,13 +90,15 @@ class Party:
             and self.hello.match in (hello.match, b"")
         ]
 
-    def applicant(self, id: int) -> Applicant:
-        return Applicant(id, self.hellos[id].edition, self.hellos[id].key, self.members[id].name)
+    def applicant(self, id: int) -> PendingPlayer:
+        return PendingPlayer(
+            id, self.hellos[id].edition, self.hellos[id].key, self.members[id].name
+        )
 
-    def is_ours(self, seat: Seat) -> bool:
+    def is_ours(self, seat: PlayerSlot) -> bool:
         return seat.holder[:3] == (self.id, self.hello.edition, self.hello.key)
 
-    def has_gone(self, seat: Seat) -> bool:
+    def has_gone(self, seat: PlayerSlot) -> bool:
         """Once true it stays so, and it comes to be true for everyone."""
         holder = seat.holder
         if holder.peer not in self.members:
@@ -102,14 +106,14 @@ class Party:
         hello = self.hellos.get(holder.peer)
         if hello is None or hello.edition != holder.edition:
             return hello is not None and hello.edition > holder.edition
-        return hello.stage is Stage.GONE or hello.match not in (b"", self.hello.match)
+        return hello.stage is MatchPhase.GONE or hello.match not in (b"", self.hello.match)
 
     def send(self, to: int, note: Note) -> bool:
         """False if it is for a member to whom we have no link yet, and so was not sent."""
         if to == self.id or to not in self.members:
             return True
         data = pack_note(self.hello.match, note)
-        sent = self.peer._transmit(self.members[to], data, not isinstance(note, Beat))
+        sent = self.peer._transmit(self.members[to], data, not isinstance(note, InputPacket))
         self.bytes_sent += len(data) * sent
         return sent
 
@@ -122,5 +126,5 @@ class Party:
             self._announce(Violation(player, detail))
 
 
-def _oath(id: int, hello: Hello) -> bytes:
+def _oath(id: int, hello: PeerStatus) -> bytes:
     return b"replicast key %d %d " % (id, hello.edition) + hello.fingerprint

@@ -8,11 +8,17 @@ from typing import Any
 
 from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
-from replicast.lockstep.board import OUTSIDE, Board
-from replicast.lockstep.checkpoint import IDENTITY, Checkpoint, Counters, Rows, State
-from replicast.lockstep.origins import assign_origins
-from replicast.lockstep.reading import objects_in
-from replicast.lockstep.twister import Random
+from replicast.lockstep.simulation.checkpoint import (
+    IDENTITY,
+    Checkpoint,
+    Rows,
+    SimulationCounters,
+    State,
+)
+from replicast.lockstep.simulation.origins import assign_origins
+from replicast.lockstep.simulation.rng import Random
+from replicast.lockstep.simulation.state_diff import objects_in
+from replicast.lockstep.simulation.world_state import OUTSIDE, RollbackWorldState
 from replicast.nodes.shared.manager import ObjectManager, family
 from replicast.nodes.shared.rpc import Respond
 from replicast.objects.events import OwnerChanged
@@ -27,17 +33,17 @@ from replicast.schema.tracked.sets import SORTING
 from replicast.system import NetworkBackend
 
 
-class Keeper(ObjectManager):
+class SimulationManager(ObjectManager):
     hosting = True
     replicates = False
 
     def __init__(self, node: Any, schema: Schema, network: NetworkBackend) -> None:
         super().__init__(node, schema, network)
         self.cast: dict[int, Player] = {}  # all who have ever played
-        self.board = Board(schema, self, self.cast.__getitem__)
+        self.board = RollbackWorldState(schema, self, self.cast.__getitem__)
         self.homes.append(self.board)
         self.random = Random(0)
-        self.counters = Counters()
+        self.counters = SimulationCounters()
         self.hooks: dict[str, tuple[Any, Any]] = {}  # the game's own state: save and restore
         self.simulating = False
         self.repeating = False

@@ -2,7 +2,7 @@
 
     note    its kind:1, the start of the match's id:4, its fields
 
-A `Beat` is unreliable, and the others are reliable.
+A `InputPacket` is unreliable, and the others are reliable.
 """
 
 from __future__ import annotations
@@ -11,7 +11,15 @@ import enum
 from typing import Annotated, Final, NamedTuple
 
 from replicast.kernel.bits import Malformed
-from replicast.lockstep.turns import HORIZON, MOST_SEATS, Claim, Count, Opening, Token, Turn
+from replicast.lockstep.simulation.turns import (
+    HORIZON,
+    MOST_SEATS,
+    Count,
+    JoinSnapshot,
+    Token,
+    Turn,
+    TurnChecksum,
+)
 from replicast.schema.fields import field
 from replicast.schema.records import pack, unpack
 
@@ -21,7 +29,7 @@ Stamp = Annotated[int, field(min=0, max=STAMPS - 1)]
 RecordBytes = Annotated[bytes, field(max_length=RECORD_BYTES)]
 
 
-class Stage(enum.Enum):
+class MatchPhase(enum.Enum):
     WAITING = 1  # for a match to start, or for its snapshot
     WATCHING = 2
     APPLYING = 3  # has caught up, and wants a seat
@@ -29,10 +37,10 @@ class Stage(enum.Enum):
     GONE = 5
 
 
-UNDER_WAY: Final = (Stage.WATCHING, Stage.APPLYING, Stage.PLAYING)
+UNDER_WAY: Final = (MatchPhase.WATCHING, MatchPhase.APPLYING, MatchPhase.PLAYING)
 
 
-class Hello(NamedTuple):
+class PeerStatus(NamedTuple):
     """To everyone, whenever any of it changes."""
 
     edition: Count
@@ -40,11 +48,11 @@ class Hello(NamedTuple):
     key: Token
     proof: Token  # that it holds the key
     spectator: bool
-    stage: Stage
+    stage: MatchPhase
     match: Token
 
 
-class Run(NamedTuple):
+class InputRun(NamedTuple):
     """Some of one seat's records, up to the last that it had signed."""
 
     seat: Count
@@ -54,10 +62,10 @@ class Run(NamedTuple):
     signature: Token
 
 
-Runs = Annotated[tuple[Run, ...], field(max_length=2 * MOST_SEATS)]
+Runs = Annotated[tuple[InputRun, ...], field(max_length=2 * MOST_SEATS)]
 
 
-class Beat(NamedTuple):
+class InputPacket(NamedTuple):
     """From each player to each other, every step."""
 
     stamp: Stamp
@@ -65,7 +73,7 @@ class Beat(NamedTuple):
     position: Count  # milliseconds of the game
     confirmed: Count
     ack: Count  # the first of the receiver's turns that the sender lacks
-    run: Run | None  # all that is unacknowledged
+    run: InputRun | None  # all that is unacknowledged
 
 
 class Flush(NamedTuple):
@@ -76,7 +84,7 @@ class Flush(NamedTuple):
 
 
 class Follow(NamedTuple):
-    """Asks a player for a window of turns from this one, or with None for an `Opening` first."""
+    """Asks a player for a window of turns from this one, or with None for an `JoinSnapshot` first."""
 
     turn: Count | None
     afresh: bool  # rather than going on from what has been sent
@@ -87,28 +95,50 @@ class Turns(NamedTuple):
     turns: tuple[Turn, ...]
 
 
-class Testimony(NamedTuple):
+class DesyncLog(NamedTuple):
     """The sender has stopped before `halt`. This is what it found, and was sent, until then."""
 
     halt: Count
     first: Count
-    claims: Annotated[tuple[Claim, ...], field(max_length=4 * HORIZON)]
+    claims: Annotated[tuple[TurnChecksum, ...], field(max_length=4 * HORIZON)]
     runs: Runs
 
 
-class Ask(NamedTuple):
+class StateRequest(NamedTuple):
     turn: Count
 
 
-class Evidence(NamedTuple):
+class StateDump(NamedTuple):
     """The state after a turn, in pieces; none if it is no longer kept."""
 
     turn: Count
     state: tuple[bytes, ...]
 
 
-Note = Hello | Beat | Run | Flush | Follow | Opening | Turns | Testimony | Ask | Evidence
-KINDS: Final = (Hello, Beat, Run, Flush, Follow, Opening, Turns, Testimony, Ask, Evidence)
+Note = (
+    PeerStatus
+    | InputPacket
+    | InputRun
+    | Flush
+    | Follow
+    | JoinSnapshot
+    | Turns
+    | DesyncLog
+    | StateRequest
+    | StateDump
+)
+KINDS: Final = (
+    PeerStatus,
+    InputPacket,
+    InputRun,
+    Flush,
+    Follow,
+    JoinSnapshot,
+    Turns,
+    DesyncLog,
+    StateRequest,
+    StateDump,
+)
 TAG: Final = 4
 
 

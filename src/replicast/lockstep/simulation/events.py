@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from replicast.lockstep.reading import Difference
+from replicast.lockstep.simulation.state_diff import Difference
 from replicast.objects.events import Event
 from replicast.objects.player import Player
 from replicast.objects.replica import Replica

@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-from replicast.lockstep.ledger import Ledger
-from replicast.lockstep.notes import Stage
-from replicast.lockstep.outbox import Outbox
-from replicast.lockstep.party import Party
-from replicast.lockstep.runner import Runner
-from replicast.lockstep.streams import Stream
-from replicast.lockstep.turns import MOST_VOTES, Record, Terms
+from replicast.lockstep.simulation.turns import MOST_VOTES, MatchSettings, TurnInput
+from replicast.lockstep.sync.confirmed_turns import ConfirmedTurns
+from replicast.lockstep.sync.outbox import Outbox
+from replicast.lockstep.sync.peers import MatchPeers
+from replicast.lockstep.sync.protocol import MatchPhase
+from replicast.lockstep.sync.rollback import RollbackRunner
+from replicast.lockstep.sync.signed_inputs import SignedInputs
 from replicast.schema.records import pack
 
 
-class Author:
+class InputWriter:
     def __init__(
         self,
-        own: Stream,
-        terms: Terms,
-        party: Party,
+        own: SignedInputs,
+        terms: MatchSettings,
+        party: MatchPeers,
         outbox: Outbox,
-        ledger: Ledger,
-        runner: Runner,
+        ledger: ConfirmedTurns,
+        runner: RollbackRunner,
     ) -> None:
         self._own = own
         self._terms = terms
@@ -44,11 +44,11 @@ class Author:
             self._own.write([*idle, pack(self._record(end - 1))], self._party.key)
         return count > 0
 
-    def _record(self, turn: int) -> Record:
+    def _record(self, turn: int) -> TurnInput:
         party, runner = self._party, self._runner
         first = max(self._claimed, runner.oldest)
         self._claimed = max(first, runner.settled)
-        applicants = [party.applicant(id) for id in party.at(Stage.APPLYING)]
+        applicants = [party.applicant(id) for id in party.at(MatchPhase.APPLYING)]
         votes = [it for it in applicants if self._ledger.standing.admits(it, self._terms)]
         return self._outbox.take()._replace(
             votes=tuple(votes[:MOST_VOTES]),

@@ -13,36 +13,38 @@ from dataclasses import dataclass, field
 from typing import Final
 
 from replicast.kernel.bits import Malformed
-from replicast.lockstep.commands import Commands
-from replicast.lockstep.engine import Move, Plan
-from replicast.lockstep.ledger import Ledger
-from replicast.lockstep.notes import Beat, Flush, Run
-from replicast.lockstep.pace import Gauge, stamp_at
-from replicast.lockstep.party import Party
-from replicast.lockstep.streams import Stream, TwoFaced
-from replicast.lockstep.turns import HORIZON, Seat, Turn
+from replicast.lockstep.simulation.commands import Commands
+from replicast.lockstep.simulation.stepper import Plan, PlayerCommands
+from replicast.lockstep.simulation.turns import HORIZON, PlayerSlot, Turn
+from replicast.lockstep.sync.confirmed_turns import ConfirmedTurns
+from replicast.lockstep.sync.peers import MatchPeers
+from replicast.lockstep.sync.protocol import Flush, InputPacket, InputRun
+from replicast.lockstep.sync.signed_inputs import Equivocation, SignedInputs
+from replicast.lockstep.sync.time_sync import PeerTiming, stamp_at
 
 LARGEST_RUN: Final = 800  # bytes in a beat. More go reliably, once
 
 
 @dataclass
-class Line:
+class RemoteSlot:
     """One other seat."""
 
-    stream: Stream
+    stream: SignedInputs
     acked: int  # the first of our records that it has neither got nor been sent reliably
     confirmed: int
-    gauge: Gauge = field(default_factory=Gauge)
+    gauge: PeerTiming = field(default_factory=PeerTiming)
     heard: bool = False  # and so knows of our seat
     gone: bool = False
     told: frozenset[int] = frozenset()  # in our last flush to it
-    moves: dict[int, Move] = field(default_factory=dict)  # of unconfirmed records, once read
+    moves: dict[int, PlayerCommands] = field(
+        default_factory=dict
+    )  # of unconfirmed records, once read
 
 
-class Exchange:
-    def __init__(self, party: Party, ledger: Ledger, commands: Commands) -> None:
-        self.seat: Seat | None = None
-        self.lines: dict[int, Line] = {}  # by seat, with our own
+class InputExchange:
+    def __init__(self, party: MatchPeers, ledger: ConfirmedTurns, commands: Commands) -> None:
+        self.seat: PlayerSlot | None = None
+        self.lines: dict[int, RemoteSlot] = {}  # by seat, with our own
         self._party = party
         self._ledger = ledger
         self._commands = commands
@@ -57,17 +59,17 @@ class Exchange:
         for seat in seats:
             if seat.number not in self.lines:
                 first = max(seat.first, self.seat.first)
-                stream = Stream(party.hello.match, seat, first)
-                self.lines[seat.number] = Line(stream, first, seat.first)
+                stream = SignedInputs(party.hello.match, seat, first)
+                self.lines[seat.number] = RemoteSlot(stream, first, seat.first)
         for line in self.lines.values():
             line.gone = line.gone or party.has_gone(line.stream.seat)
 
     @property
-    def own(self) -> Stream:
+    def own(self) -> SignedInputs:
         assert self.seat is not None
         return self.lines[self.seat.number].stream
 
-    def others(self) -> list[Line]:
+    def others(self) -> list[RemoteSlot]:
         return [n for n in self.lines.values() if not n.gone and n.stream.seat is not self.seat]
 
     @property
@@ -77,7 +79,7 @@ class Exchange:
 
     # Receiving
 
-    def hear_beat(self, sender: int, beat: Beat, now: float, position: float) -> None:
+    def hear_beat(self, sender: int, beat: InputPacket, now: float, position: float) -> None:
         if (line := self._line_to(sender)) is None:
             return
         if beat.ack > max(self.own.head, line.acked):
@@ -89,7 +91,7 @@ class Exchange:
         if beat.run is not None:
             self.hear_run(sender, beat.run)
 
-    def hear_run(self, sender: int, run: Run) -> None:
+    def hear_run(self, sender: int, run: InputRun) -> None:
         if (line := self._line_to(sender)) is None:
             return
         if run.seat != line.stream.seat.number:
@@ -98,13 +100,13 @@ class Exchange:
             raise Malformed(f"commands for turn {run.first}, which is finished")
         try:
             self._accept(line.stream, run)
-        except TwoFaced:
+        except Equivocation:
             raise Malformed(f"other commands for turn {run.first}, which is finished") from None
 
     def hear_flush(self, sender: int, flush: Flush) -> None:
         self._flushes[sender] = flush
 
-    def _line_to(self, sender: int) -> Line | None:
+    def _line_to(self, sender: int) -> RemoteSlot | None:
         for line in self.lines.values():
             if line.stream.seat.holder.peer == sender and not line.gone:
                 return line
@@ -114,7 +116,7 @@ class Exchange:
             raise Malformed("commands, without a seat in the match")
         return None
 
-    def _accept(self, stream: Stream, run: Run) -> None:
+    def _accept(self, stream: SignedInputs, run: InputRun) -> None:
         last = run.first + len(run.records) - 1
         if last > max(self._ledger.confirmed, stream.first) + HORIZON:
             raise Malformed(f"commands for turn {last}, which is too far ahead")
@@ -133,7 +135,7 @@ class Exchange:
             if ledger.standing.seats is not seats:
                 self.review()
 
-    def lacking(self, turn: int) -> list[Seat]:
+    def lacking(self, turn: int) -> list[PlayerSlot]:
         """The seats that the next turn to be confirmed is waiting for."""
         lines = self._playing(turn)
         short = [line for line in lines if line.stream.head <= turn]
@@ -141,10 +143,10 @@ class Exchange:
             short = [line for line in short if not line.gone]
         return [line.stream.seat for line in short if line.stream.head <= turn]
 
-    def _playing(self, turn: int) -> list[Line]:
+    def _playing(self, turn: int) -> list[RemoteSlot]:
         return [self.lines[seat.number] for seat in self._ledger.standing.playing(turn)]
 
-    def _all_flushed(self, lines: list[Line]) -> bool:
+    def _all_flushed(self, lines: list[RemoteSlot]) -> bool:
         """Take in the records that the survivors have sent, and say whether that is all."""
         gone = {line.stream.seat.number: line.stream for line in lines if line.gone}
         complete = True
@@ -157,7 +159,7 @@ class Exchange:
             self._flushes[seat.holder.peer] = flush._replace(runs=tuple(later))
         return complete
 
-    def _relayed(self, by: Seat, run: Run) -> bool:
+    def _relayed(self, by: PlayerSlot, run: InputRun) -> bool:
         """Whether the run is dealt with. One from a newcomer may have to wait for its turn."""
         stream = self.lines[run.seat].stream
         if run.first > stream.head:
@@ -166,7 +168,7 @@ class Exchange:
             self._accept(stream, run)
         except Malformed as error:
             self._party.blame(self._party.members.get(by.holder.peer), str(error))
-        except TwoFaced:
+        except Equivocation:
             self._ledger.halt_at(self._ledger.confirmed)
         return True
 
@@ -178,9 +180,11 @@ class Exchange:
             known = min(turn, stream.head - 1)
             if known not in line.moves:
                 record, _ = self._commands.read_record(stream.get(known) or b"")
-                line.moves[known] = Move.of(stream.seat, record)
+                line.moves[known] = PlayerCommands.of(stream.seat, record)
             move = line.moves[known]
-            plan.append(move if known == turn else Move(move.player, (), move.input, None))
+            plan.append(
+                move if known == turn else PlayerCommands(move.player, (), move.input, None)
+            )
         return tuple(plan)
 
     # Sending
@@ -192,10 +196,10 @@ class Exchange:
             if run is not None and sum(len(record) + 2 for record in run.records) > LARGEST_RUN:
                 self._post(line)
                 run = None
-            beat = Beat(stamp_at(now), line.gauge.echo(now), *common, line.stream.head, run)
+            beat = InputPacket(stamp_at(now), line.gauge.echo(now), *common, line.stream.head, run)
             self._party.send(peer, beat)
 
-    def _post(self, line: Line) -> None:
+    def _post(self, line: RemoteSlot) -> None:
         if line.heard and (run := self.own.run_from(line.acked)):
             self._party.send(line.stream.seat.holder.peer, run)
             line.acked = self.own.head

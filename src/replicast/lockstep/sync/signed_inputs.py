@@ -14,11 +14,11 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from replicast.kernel.bits import Malformed
-from replicast.lockstep.notes import Run
-from replicast.lockstep.turns import Seat
+from replicast.lockstep.simulation.turns import PlayerSlot
+from replicast.lockstep.sync.protocol import InputRun
 
 
-class TwoFaced(Exception):
+class Equivocation(Exception):
     """A seat has signed something other than what we have from it."""
 
 
@@ -34,8 +34,8 @@ def _extended(chain: bytes, record: bytes) -> bytes:
     return hashlib.blake2b(bytes([len(chain)]) + chain + record, digest_size=16).digest()
 
 
-class Stream:
-    def __init__(self, match: bytes, seat: Seat, first: int) -> None:
+class SignedInputs:
+    def __init__(self, match: bytes, seat: PlayerSlot, first: int) -> None:
         self.seat = seat
         self.first = first
         self.records: list[bytes] = []
@@ -56,14 +56,16 @@ class Stream:
         self.records += records
         self._signature = key.sign(self._text(self.head, self._chains[-1]))
 
-    def run_from(self, turn: int) -> Run | None:
+    def run_from(self, turn: int) -> InputRun | None:
         at = max(turn - self.first, 0)
         if at >= len(self.records):
             return None
         records = tuple(self.records[at:])
-        return Run(self.seat.number, self.first + at, self._chains[at], records, self._signature)
+        return InputRun(
+            self.seat.number, self.first + at, self._chains[at], records, self._signature
+        )
 
-    def accept(self, run: Run) -> None:
+    def accept(self, run: InputRun) -> None:
         """Add what is new in `run`. One that would leave a gap is for later, and is ignored."""
         end, at = run.first + len(run.records), run.first - self.first
         if run.first > self.head or end < self.first:
@@ -75,7 +77,7 @@ class Stream:
             raise Malformed(f"turns that player {self.seat.player} never signed")
         common = min(end, self.head)
         if self._chains and self._chains[common - self.first] != chains[common - run.first]:
-            raise TwoFaced
+            raise Equivocation
         if end > common:
             self._chains[-1:] = chains[common - run.first :]
             self.records += run.records[common - run.first :]

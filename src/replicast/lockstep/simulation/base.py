@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from replicast.lockstep.engine import Engine
-from replicast.lockstep.keeper import Keeper
-from replicast.lockstep.twister import Random
+from replicast.lockstep.simulation.manager import SimulationManager
+from replicast.lockstep.simulation.rng import Random
+from replicast.lockstep.simulation.stepper import Stepper
 from replicast.objects.handlers import EventSource
 from replicast.objects.player import Player
 from replicast.objects.replica import DespawnReason, Replica
@@ -22,8 +22,8 @@ class Simulation(EventSource):
     """The base of `Match` and `Replay`: a world that changes only in its own handlers."""
 
     def __init__(self, schema: Schema, network: NetworkBackend, sync_test: bool) -> None:
-        self._steward = self._keeper = Keeper(self, schema, network)
-        self._engine = Engine(self._keeper, sync_test)
+        self._steward = self._keeper = SimulationManager(self, schema, network)
+        self._engine = Stepper(self._keeper, sync_test)
 
     @property
     def world(self) -> World:

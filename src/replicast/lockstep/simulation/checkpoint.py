@@ -12,8 +12,8 @@ from typing import Final, NamedTuple
 
 from replicast.kernel.bits import Malformed
 from replicast.kernel.entity import Entity
-from replicast.lockstep.turns import Count
-from replicast.lockstep.twister import BLOCK, SIZE, Position
+from replicast.lockstep.simulation.rng import BLOCK, SIZE, RngState
+from replicast.lockstep.simulation.turns import Count
 from replicast.schema.records import pack, unpack
 
 IDENTITY: Final = struct.Struct("<3Q")  # id (0 in a free row), owner, and a component's object
@@ -21,7 +21,7 @@ LARGEST: Final = 256 << 20  # bytes of a checkpoint from another machine, once e
 Blobs = tuple[bytes | None, ...]  # one field's encoded values, by row
 
 
-class Sheet(NamedTuple):
+class ClassState(NamedTuple):
     """The objects of one class."""
 
     identities: bytes
@@ -29,7 +29,7 @@ class Sheet(NamedTuple):
     blobs: tuple[Blobs, ...]  # by field
 
 
-class Counters(NamedTuple):
+class SimulationCounters(NamedTuple):
     tick: Count = 0
     last_id: Count = 0
     paused: bool = False
@@ -37,9 +37,9 @@ class Counters(NamedTuple):
 
 
 class State(NamedTuple):
-    sheets: tuple[Sheet, ...]
-    counters: Counters
-    generator: Position
+    sheets: tuple[ClassState, ...]
+    counters: SimulationCounters
+    generator: RngState
     tracked: tuple[tuple[str, bytes], ...]
 
     def checksum(self) -> int:

@@ -1,0 +1,1 @@
+"""The deterministic world, its checkpoints and match files. It does no networking."""

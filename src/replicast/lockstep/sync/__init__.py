@@ -1,0 +1,1 @@
+"""The exchange of inputs, rollback, spectators and desync reports."""
