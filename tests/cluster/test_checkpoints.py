@@ -7,7 +7,7 @@ from cluster.realm import CLASSES, Clock, Pack, Rig, Shield, Ship, atlas
 
 import replicast as rc
 from replicast.cluster import ClusterError
-from replicast.cluster.journal import Kind, header_of
+from replicast.cluster.persistence.log import EntryKind, header_of
 
 LOG = "zone.cave"
 
@@ -54,22 +54,25 @@ def damage(rig, kind, which=slice(-1, None), at=-3):
 
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(caplog):
     rig = furnished()
-    damage(rig, Kind.CHECKPOINT)
+    damage(rig, EntryKind.CHECKPOINT)
     rig.worker(zones=["cave"])
     with caplog.at_level(logging.ERROR):
         rig.settle(3)
     assert "of 'cave' is damaged" in caplog.text
     assert contents(rig["cave"]) == FURNITURE and len(rig["0,0"].world.all(Pack)) == 2
     kinds = [header_of(entry).kind for entry in rig.bus._logs[LOG]]
-    assert kinds.count(Kind.CHECKPOINT) == 3  # the last good one is kept
+    assert kinds.count(EntryKind.CHECKPOINT) == 3  # the last good one is kept
 
 
 @pytest.mark.parametrize(
     ("harm", "words"),
     [
-        (lambda rig: damage(rig, Kind.CHECKPOINT, slice(None)), "every checkpoint .* is damaged"),
-        (lambda rig: damage(rig, Kind.RECORDS), "damaged .* may be a handoff"),
-        (lambda rig: damage(rig, Kind.RECORDS, at=5), "damaged .* may be a handoff"),
+        (
+            lambda rig: damage(rig, EntryKind.CHECKPOINT, slice(None)),
+            "every checkpoint .* is damaged",
+        ),
+        (lambda rig: damage(rig, EntryKind.RECORDS), "damaged .* may be a handoff"),
+        (lambda rig: damage(rig, EntryKind.RECORDS, at=5), "damaged .* may be a handoff"),
     ],
 )
 def test_a_log_that_cannot_be_trusted_is_left_as_it_is(harm, words):
@@ -83,7 +86,7 @@ def test_a_log_that_cannot_be_trusted_is_left_as_it_is(harm, words):
 
 def test_one_damaged_zone_does_not_stop_a_standby_for_the_others(caplog):
     rig = furnished()
-    damage(rig, Kind.RECORDS)
+    damage(rig, EntryKind.RECORDS)
     rig.net.crash(rig.worker_of("1,0"))
     standby = rig.worker()
     rig.net.run(2)

@@ -8,7 +8,7 @@ from cluster.realm import Clock, Count, Cursor, Rig, Shield, Ship, atlas, record
 
 import replicast as rc
 from replicast.cluster import Entered
-from replicast.cluster.bus import Unanswered
+from replicast.cluster.bus.base import BusTimeout
 
 
 class Chatter:
@@ -79,7 +79,7 @@ def test_a_write_that_is_slow_to_replicate_does_not_cost_the_lease(monkeypatch):
     def slowly(log, data, after):
         tries.append(future := Future())
         if len(tries) == 1:
-            future.set_exception(Unanswered())
+            future.set_exception(BusTimeout())
             return future
         if len(tries) == 3:
             append(log, data, after)  # the first try lands

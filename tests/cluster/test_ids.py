@@ -5,7 +5,7 @@ from cluster.realm import SCHEMA, Clock, Cursor, Rig, Ship
 from games import ADDRESS, copy_of, join, settle
 
 import replicast as rc
-from replicast.cluster import charter
+from replicast.cluster.persistence import config
 from replicast.nodes.shared import manager
 from replicast.schema.kinds.composites import MOST_BLOCKS
 from replicast.testing import Network
@@ -18,7 +18,7 @@ def small_blocks(monkeypatch):
 
 def aged(monkeypatch, left):
     """A cluster with this many ids to go."""
-    monkeypatch.setattr(charter, "FIRST_ID", MOST_BLOCKS - left)
+    monkeypatch.setattr(config, "FIRST_ID", MOST_BLOCKS - left)
     return Rig()
 
 

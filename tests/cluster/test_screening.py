@@ -8,11 +8,14 @@ import pytest
 from cluster.realm import Pack, Rig, Shield, Ship, atlas
 
 import replicast as rc
-from replicast.cluster import ClusterError, journal, neighbour, wire
-from replicast.cluster.charter import Charter
-from replicast.cluster.envelopes import Traits, enveloped
-from replicast.cluster.parcels import Checkpoint, Parcel
-from replicast.cluster.stamps import stamped, unstamped
+from replicast.cluster import ClusterError
+from replicast.cluster.bus import protocol
+from replicast.cluster.persistence import log as journal
+from replicast.cluster.persistence.config import ClusterConfig
+from replicast.cluster.persistence.records import Transfer, ZoneCheckpoint
+from replicast.cluster.persistence.versioning import stamped, unstamped
+from replicast.cluster.zone import neighbour
+from replicast.cluster.zone.protocol import GhostVisibility, enveloped
 from replicast.nodes.shared.hello import ClientHello, pack_greeting, unpack_greeting
 from replicast.schema.records import pack
 
@@ -38,9 +41,9 @@ def cross_with(spoil, monkeypatch):
     client = rig.join()
     (ship := rig.ship_of(client)).net.add(Shield())
     rig.net.run(0.1)
-    true = Parcel.pack
+    true = Transfer.pack
     with monkeypatch.context() as patch:
-        patch.setattr(Parcel, "pack", lambda parcel: spoil(parcel) or true(parcel))
+        patch.setattr(Transfer, "pack", lambda parcel: spoil(parcel) or true(parcel))
         rig["0,0"].hand_off(ship, "cave")
         rig.net.run(0.6)
     return rig, client
@@ -107,7 +110,7 @@ def test_a_ghost_component_that_is_said_to_be_tied_is_not(monkeypatch):
     first, second = (rig["0,0"].spawn(Ship(pos=(95, y))) for y in (40, 60))
 
     def tied(it):
-        return enveloped(it._replace(tie=first.net.id) if isinstance(it, Traits) else it)
+        return enveloped(it._replace(tie=first.net.id) if isinstance(it, GhostVisibility) else it)
 
     monkeypatch.setattr(neighbour, "enveloped", tied)
     shield = Shield(strength=3)
@@ -120,8 +123,8 @@ def test_a_ghost_component_that_is_said_to_be_tied_is_not(monkeypatch):
 @pytest.mark.parametrize(("seat", "address"), [(1, "nowhere"), (1 << 32, "a:1")])
 def test_a_knock_from_no_possible_seat_is_dropped(seat, address, caplog):
     rig = Rig(atlas(columns=1))
-    knock = wire.encode(wire.Knock(b"gateway", seat, address, b"", 0, b""))
-    rig.gateways[0]._line.publish(wire.zone_subject("cave"), knock)
+    knock = protocol.encode(protocol.AttachRequest(b"gateway", seat, address, b"", 0, b""))
+    rig.gateways[0]._line.publish(protocol.zone_subject("cave"), knock)
     with caplog.at_level(logging.WARNING):
         rig.net.run(0.1)
 
@@ -132,7 +135,7 @@ def test_a_knock_from_no_possible_seat_is_dropped(seat, address, caplog):
 def test_a_charter_that_is_out_of_range_is_called_damaged(name):
     rig = Rig(atlas(columns=1))
     log = rig.bus._logs["charter"]
-    charter = Charter.unpack(unstamped(log[-1].data, ""))._replace(**{name: 1e308})
+    charter = ClusterConfig.unpack(unstamped(log[-1].data, ""))._replace(**{name: 1e308})
     log[-1] = log[-1]._replace(data=stamped(pack(charter)))
     rig.gateway("late:1")
 
@@ -152,11 +155,13 @@ def test_a_count_of_ids_that_is_at_its_very_end_means_that_they_are_used_up():
 
 def test_a_checkpoint_with_an_impossible_id_gives_way_to_the_one_before(monkeypatch, caplog):
     rig = Rig(atlas(lambda zone: zone.spawn(Pack()), columns=1))
-    true = Checkpoint.pack
+    true = ZoneCheckpoint.pack
     with monkeypatch.context() as patch:
         wrong = {"founders": (("Pack 1", -1),)}
         patch.setattr(
-            Checkpoint, "pack", lambda it: true(it._replace(summary=it.summary._replace(**wrong)))
+            ZoneCheckpoint,
+            "pack",
+            lambda it: true(it._replace(summary=it.summary._replace(**wrong))),
         )
         rig["cave"].checkpoint()
         rig.net.run(0.1)

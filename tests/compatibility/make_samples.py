@@ -25,7 +25,8 @@ from compatibility.museum import (
 
 import replicast as rc
 from replicast import cli
-from replicast.cluster import Gateway, Worker, journal, stamps
+from replicast.cluster import Gateway, Worker
+from replicast.cluster.persistence import log, versioning
 from replicast.lockstep import Match
 from replicast.lockstep.simulation import match_file
 from replicast.schema.formats import ENCODING
@@ -150,7 +151,7 @@ CURRENT = {
     f"recording-{file.VERSION}-{ENCODING}.rec": recording,
     f"export-{export.VERSION}.jsonl": exported,
     f"match-{match_file.VERSION}-{ENCODING}.match": match,
-    f"cluster-{journal.VERSION}-{stamps.VERSION}-{ENCODING}.json": cluster,
+    f"cluster-{log.VERSION}-{versioning.VERSION}-{ENCODING}.json": cluster,
     f"key-{keys.VERSION}.key": key,
     f"schema-{cli.schema.VERSION}-{ENCODING}.json": schema,
 }

@@ -30,7 +30,7 @@ from games import record
 import replicast as rc
 from replicast import cli
 from replicast.cluster import ClusterError, Gateway, Worker
-from replicast.cluster.bus import Entry
+from replicast.cluster.bus.base import LogEntry
 from replicast.lockstep import Confirmed, MatchFileError, Replay
 from replicast.testing import Bus, Network
 from replicast.tools import Playback, RecordingError, export_json
@@ -123,7 +123,7 @@ def test_a_newer_match(tmp_path, which, words):
 def stored(sample):
     bus = Bus(net := Network())
     for name, entries in json.loads(sample.read_bytes()).items():
-        bus._logs[name] = [Entry(number, base64.b64decode(data)) for number, data in entries]
+        bus._logs[name] = [LogEntry(number, base64.b64decode(data)) for number, data in entries]
     bus._number = max(entries[-1].number for entries in bus._logs.values())
     return net, bus
 

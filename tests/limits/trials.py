@@ -154,20 +154,20 @@ TRIALS = {
     ],
     # Cluster
     "Gateway.max_players": ["cluster/test_joining.py::test_a_client_of_another_game_and_a_full"],
-    "cluster.gateway.MAX_UPWARD": [_TOPOLOGIES + "datagrams_in_a_tick"],
-    "cluster.admission.MAX_WAITING": [_TOPOLOGIES + "players_who_wait"],
+    "cluster.gateway.gateway.MAX_UPWARD": [_TOPOLOGIES + "datagrams_in_a_tick"],
+    "cluster.zone.admission.MAX_WAITING": [_TOPOLOGIES + "players_who_wait"],
     "schema.kinds.composites.MOST_BLOCKS": [_IDS + "the_last_players_of_a_cluster"],
-    "cluster.trunk.BACKLOG": [_TOPOLOGIES + "trunk"],
+    "cluster.zone.tunnel.BACKLOG": [_TOPOLOGIES + "trunk"],
     "cluster.atlas.MAX_NAME": [_TOPOLOGIES + "names_and_tiles"],
-    "cluster.tiles.MAX_TILES": [_TOPOLOGIES + "names_and_tiles"],
-    "cluster.handoffs.MAX_PARCEL": [_TOPOLOGIES + "handoff"],
-    "cluster.people.MAX_CONVERSATION": [_TOPOLOGIES + "conversation"],
-    "cluster.people.MAX_PINS": [_TOPOLOGIES + "pins"],
-    "cluster.neighbour.MAX_HELD": [_TOPOLOGIES + "held"],
-    "cluster.neighbour.MAX_HELD_BYTES": [_TOPOLOGIES + "held"],
-    "cluster.neighbour.MAX_HOPS": [_TOPOLOGIES + "forwarding"],
-    "cluster.local.MAX_UNREAD": [_TOPOLOGIES + "unread"],
-    "cluster.nats.MAX_NAME": [_TOPOLOGIES + "cluster_name"],
+    "cluster.shared.tiles.MAX_TILES": [_TOPOLOGIES + "names_and_tiles"],
+    "cluster.zone.handoffs.MAX_PARCEL": [_TOPOLOGIES + "handoff"],
+    "cluster.zone.players.MAX_CONVERSATION": [_TOPOLOGIES + "conversation"],
+    "cluster.zone.players.MAX_PINS": [_TOPOLOGIES + "pins"],
+    "cluster.zone.neighbour.MAX_HELD": [_TOPOLOGIES + "held"],
+    "cluster.zone.neighbour.MAX_HELD_BYTES": [_TOPOLOGIES + "held"],
+    "cluster.zone.neighbour.MAX_HOPS": [_TOPOLOGIES + "forwarding"],
+    "cluster.bus.local.MAX_UNREAD": [_TOPOLOGIES + "unread"],
+    "cluster.bus.nats.MAX_NAME": [_TOPOLOGIES + "cluster_name"],
     # Tools
     "tools.inspector.desk.MOST_WAITING": [_TOOLS + "requests"],
     "tools.inspector.web.PATIENCE": [_TOOLS + "requests"],
@@ -177,7 +177,7 @@ TRIALS = {
 }
 
 UNTRIED = {
-    "cluster.nats.MAX_ORDERS": "it needs a NATS client whose thread has stalled",
-    "cluster.nats.MAX_UNSENT": "it needs a NATS server that has stopped reading",
+    "cluster.bus.nats.MAX_ORDERS": "it needs a NATS client whose thread has stalled",
+    "cluster.bus.nats.MAX_UNSENT": "it needs a NATS server that has stopped reading",
     "lockstep.simulation.checkpoint.LARGEST": "a world of that size takes minutes to build",
 }

@@ -11,7 +11,8 @@ from mesh_game import SCHEMA, gather, seat, start
 from rendezvous import rooms
 
 import replicast as rc
-from replicast.cluster import Atlas, Tiles, nats
+from replicast.cluster import Atlas, Tiles
+from replicast.cluster.bus import nats
 from replicast.lockstep import Match
 from replicast.mesh.links import routing
 from replicast.testing import Bus, Network
@@ -214,13 +215,15 @@ def test_datagrams_in_a_tick(excess, monkeypatch):
     gateway._send_batches()
     place.connection.carried.extend([b"datagram"] * (64 + excess))
     gateway._talkers[place] = None
-    monkeypatch.setattr("replicast.cluster.wire.post", lambda *call: posted.extend(call[-1]))
+    monkeypatch.setattr(
+        "replicast.cluster.bus.protocol.post", lambda *call: posted.extend(call[-1])
+    )
     gateway._send_batches()
     assert len(posted) == 64
 
 
 def test_players_who_wait(monkeypatch):
-    monkeypatch.setattr("replicast.cluster.admission.MAX_WAITING", 2)
+    monkeypatch.setattr("replicast.cluster.zone.admission.MAX_WAITING", 2)
     rig, ticks = realm.Rig(), []
     rig["0,0"].on(rc.JoinRequested)(lambda _: ticks.append(rig["0,0"].tick))
     clients = [rig.connect() for _ in range(3)]
@@ -257,7 +260,7 @@ def test_conversation(excess):
 
 @pytest.mark.parametrize(("limit", "most"), [("MAX_HELD", 3), ("MAX_HELD_BYTES", 3000)])
 def test_held(monkeypatch, limit, most):
-    monkeypatch.setattr(f"replicast.cluster.neighbour.{limit}", most)
+    monkeypatch.setattr(f"replicast.cluster.zone.neighbour.{limit}", most)
     rig, client = crossed()
     heard = record(client, realm.Loose)
     for number in range(4):
@@ -269,7 +272,7 @@ def test_held(monkeypatch, limit, most):
 
 @pytest.mark.parametrize("excess", [0, 1])
 def test_pins(monkeypatch, excess):
-    monkeypatch.setattr("replicast.cluster.people.MAX_PINS", 2)
+    monkeypatch.setattr("replicast.cluster.zone.players.MAX_PINS", 2)
     rig, client = crossed()
     zone = rig["1,0"]
     packs = [zone.spawn(realm.Pack()) for _ in range(2 + excess)]
@@ -302,7 +305,7 @@ def crossed():
 
 
 def test_trunk(monkeypatch):
-    monkeypatch.setattr("replicast.cluster.trunk.BACKLOG", 100_000)
+    monkeypatch.setattr("replicast.cluster.zone.tunnel.BACKLOG", 100_000)
     rig, client = crossed()
     heard, east = record(client, realm.Loose), rig["0,0"]._neighbours.named("1,0")
     for number, size in enumerate([90_000, 110_000, 90_000]):

@@ -22,8 +22,8 @@ from itertools import chain, count
 from unittest.mock import patch
 
 from replicast.cluster import Gateway, LocalBus, Zone
-from replicast.cluster.charter import Metronome
-from replicast.cluster.handoffs import Handoffs
+from replicast.cluster.persistence.config import ClusterClock
+from replicast.cluster.zone.handoffs import Handoffs
 from replicast.link import Channels, Connection
 from replicast.link.channels import SavedChannels
 from replicast.link.reassembly import Received
@@ -83,7 +83,7 @@ class Ageing(ExitStack):
             (MeshState, "become", self._founder),
             (DirectMessages, "__init__", self._mail),
             (LocalBus, "__init__", self._bus),
-            (Metronome, "__init__", self._metronome),
+            (ClusterClock, "__init__", self._metronome),
             (Gateway, "__init__", self._gateway),
             (Handoffs, "__init__", self._handoffs),
             (Zone, "__init__", self._zone),
@@ -92,7 +92,7 @@ class Ageing(ExitStack):
         self.enter_context(
             patch.object(MeshAdapter, "_open", self._opening_late(MeshAdapter._open))
         )
-        self.enter_context(patch("replicast.cluster.charter.FIRST_ID", self._edge - 5))
+        self.enter_context(patch("replicast.cluster.persistence.config.FIRST_ID", self._edge - 5))
         return self
 
     def crossed(self):

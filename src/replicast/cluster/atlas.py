@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Final
 
-from replicast.cluster.tiles import Tiles
+from replicast.cluster.shared.tiles import Tiles
 from replicast.nodes.server.limits import HostLimits
 from replicast.objects.schema import Schema
 from replicast.system.validation import setting
 
 if TYPE_CHECKING:
-    from replicast.cluster.zone import Zone
+    from replicast.cluster.zone.zone import Zone
 
 MAX_NAME: Final = 100  # characters
 MAP: Final = "main"  # the name of the one world that all the tiles are parts of

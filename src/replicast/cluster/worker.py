@@ -7,15 +7,20 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Final
 
-from replicast.cluster import wire
 from replicast.cluster.atlas import Atlas
-from replicast.cluster.bus import Bus, ClusterError, Task, Unanswered, answer, pause
-from replicast.cluster.charter import Charter, Ids, Metronome, sign_charter
-from replicast.cluster.journal import Journal, Watch
-from replicast.cluster.process import Process
-from replicast.cluster.recovery import recover
-from replicast.cluster.stats import ZoneStats
-from replicast.cluster.zone import Zone
+from replicast.cluster.bus import protocol
+from replicast.cluster.bus.base import BusTimeout, ClusterError, MessageBus, Task, answer, pause
+from replicast.cluster.persistence.config import (
+    ClusterClock,
+    ClusterConfig,
+    IdAllocator,
+    sign_charter,
+)
+from replicast.cluster.persistence.log import LeaseWatcher, ZoneLog
+from replicast.cluster.persistence.recovery import recover
+from replicast.cluster.shared.process import ClusterProcess
+from replicast.cluster.shared.stats import ZoneStats
+from replicast.cluster.zone.zone import Zone
 from replicast.kernel.bits import Malformed
 from replicast.nodes.shared.base import POLL_INTERVAL
 from replicast.system import NetworkBackend
@@ -27,7 +32,7 @@ LOOK_INTERVAL: Final = 0.25  # seconds between a standby's looks at the leases, 
 QUARANTINE: Final = 30.0  # seconds before a zone that could not be restored is tried again
 
 
-class Worker(Process):
+class Worker(ClusterProcess):
     """Takes the lease of each zone that nobody is running, and runs it.
 
     - `zones` are those that it may take: by default, all of the atlas.
@@ -35,14 +40,14 @@ class Worker(Process):
     - `network` replaces the real one.
     """
 
-    _charter: Charter
-    _metronome: Metronome
+    _charter: ClusterConfig
+    _metronome: ClusterClock
 
     def __init__(
         self,
         atlas: Atlas,
         *,
-        bus: Bus,
+        bus: MessageBus,
         zones: Iterable[str] | None = None,
         capacity: int | None = None,
         network: NetworkBackend | None = None,
@@ -59,12 +64,12 @@ class Worker(Process):
         self._capacity = len(names) if capacity is None else setting("capacity", capacity, 1)
         super().__init__(bus, network)
         self._atlas = atlas
-        self._watches = {name: Watch(atlas._lease) for name in names}
+        self._watches = {name: LeaseWatcher(atlas._lease) for name in names}
         self._faults: dict[str, float] = {}  # the zones that it could not restore, and when
         self._zones: dict[str, Zone] = {}
-        self._journals: dict[str, Journal] = {}  # also of zones that are closing
+        self._journals: dict[str, ZoneLog] = {}  # also of zones that are closing
         self._earlier = ZoneStats()  # of the zones that have closed
-        self._ids = Ids(self._line, self._network)
+        self._ids = IdAllocator(self._line, self._network)
         self._tasks.append(self._stand_by())
         self._network.attach(self)
 
@@ -90,12 +95,12 @@ class Worker(Process):
 
     def _stand_by(self) -> Task[None]:
         self._charter = yield from sign_charter(self._line, self._network, self._atlas)
-        self._metronome = Metronome(self._line, self._network, self._charter)
+        self._metronome = ClusterClock(self._line, self._network, self._charter)
         self._tasks.append(self._ids.keep_stocked())
         log.info("a worker is standing by for any of %d zones", len(self._watches))
         while self._drain_by is None:
             wanted = [name for name in self._watches if self._may_take(name)]
-            looks = {name: self._line.last(wire.zone_subject(name)) for name in wanted}
+            looks = {name: self._line.last(protocol.zone_subject(name)) for name in wanted}
             for name, look in looks.items():
                 try:
                     last = yield from answer(look)
@@ -103,7 +108,7 @@ class Worker(Process):
                         last, self._network.now
                     ):
                         yield from self._take(name, last.number if last else 0)
-                except Unanswered:
+                except BusTimeout:
                     self._watches[name].lose_sight()
                 except (ClusterError, Malformed) as error:
                     self._failed(name, ClusterError(f"cannot run the zone {name!r}: {error}"))
@@ -116,7 +121,7 @@ class Worker(Process):
 
     def _take(self, name: str, head: int) -> Task[None]:
         """The log is read first, and the claim holds only if it is still as it was read."""
-        subject = wire.zone_subject(name)
+        subject = protocol.zone_subject(name)
         entries = yield from answer(self._line.read(subject))
         if (entries[-1].number if entries else 0) != head:
             return
@@ -126,7 +131,7 @@ class Worker(Process):
                 raise ClusterError("the cluster has used up its ids")
             yield
         block = self._ids.free.popleft()
-        journal = Journal(self._line, self._network, subject, self._atlas._lease, head)
+        journal = ZoneLog(self._line, self._network, subject, self._atlas._lease, head)
         if (yield from journal.claim()):
             zone = Zone(self, name, journal, estate, block)
             zone._start(estate)
@@ -159,7 +164,7 @@ class Worker(Process):
         if errors:
             raise errors[0]
 
-    def _run_zone(self, zone: Zone, journal: Journal) -> None:
+    def _run_zone(self, zone: Zone, journal: ZoneLog) -> None:
         name, stopping = zone.name, journal.lost or self._drain_by is not None
         try:
             if journal.lost:

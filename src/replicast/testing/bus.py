@@ -9,8 +9,8 @@ from concurrent.futures import Future
 from random import Random
 from typing import Final, TypeVar
 
-from replicast.cluster.bus import Unanswered
-from replicast.cluster.local import MAX_PAYLOAD, LocalBus, LocalLine
+from replicast.cluster.bus.base import BusTimeout
+from replicast.cluster.bus.local import MAX_PAYLOAD, LocalBus, LocalConnection
 from replicast.system import SimulatedNode
 from replicast.system.validation import setting
 from replicast.testing.fabric import EPSILON, Fabric
@@ -68,14 +68,16 @@ class Bus(LocalBus):
     def _after(self, seconds: float, action: Callable[[], object]) -> None:
         heapq.heappush(self._due, (self._network.now + seconds, next(self._serials), action))
 
-    def _lost(self, since: float, line: LocalLine) -> bool:
+    def _lost(self, since: float, line: LocalConnection) -> bool:
         """On its way between the bus and one process, which began at `since`."""
         return since <= self._outage[1] or id(line.owner) in self._cut
 
     def _unlucky(self) -> bool:
         return self.loss > 0 and self._random.random() < self.loss
 
-    def _carry(self, sender: LocalLine, receiver: LocalLine, subject: str, data: bytes) -> None:
+    def _carry(
+        self, sender: LocalConnection, receiver: LocalConnection, subject: str, data: bytes
+    ) -> None:
         sent = self._network.now
 
         def arrive() -> None:
@@ -85,12 +87,12 @@ class Bus(LocalBus):
         if not self._lost(sent, sender) and not self._unlucky():
             self._after(self.latency, arrive)
 
-    def _request(self, line: LocalLine, work: Callable[[], _T]) -> Future[_T]:
+    def _request(self, line: LocalConnection, work: Callable[[], _T]) -> Future[_T]:
         future: Future[_T] = Future()
         sent = self._network.now
 
         def fail() -> None:
-            self._after(TIMEOUT, lambda: future.set_exception(Unanswered("it timed out")))
+            self._after(TIMEOUT, lambda: future.set_exception(BusTimeout("it timed out")))
 
         def reply(result: _T) -> None:
             fail() if self._lost(sent, line) or self._unlucky() else future.set_result(result)

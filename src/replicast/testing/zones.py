@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from replicast.cluster.host import is_ghost
-from replicast.cluster.zone import Zone
+from replicast.cluster.zone.manager import is_ghost
+from replicast.cluster.zone.zone import Zone
 from replicast.kernel.entity import Entity
 from replicast.replication.world_state import store_of
 from replicast.testing.convergence import name_of

@@ -5,17 +5,32 @@ import contextlib
 from fuzz.forgery import topics_of
 from fuzz.lies import Plot, mutate, plots  # noqa: F401
 from fuzz.targets._zones import ACTS, PARTS, Cluster
-from replicast.cluster import ClusterError, envelopes, wire
-from replicast.cluster.local import LocalLine
-from replicast.cluster.parcels import Departure, Parcel
+from replicast.cluster import ClusterError
+from replicast.cluster.bus import protocol as wire
+from replicast.cluster.bus.local import LocalConnection
+from replicast.cluster.persistence.records import HandoffOut, Transfer
+from replicast.cluster.zone import protocol
 from replicast.replication import notes
 
-KINDS = [wire.Presence, wire.Knock, wire.Opened, wire.Batch, wire.Across, Departure]
-KINDS += [envelopes.Traits, envelopes.Echo, envelopes.Forward, envelopes.Ask, envelopes.Verdict]
-KINDS += [envelopes.Receipt, notes.Invoke, notes.Answer, notes.Crossed, notes.Download]
+KINDS = [
+    wire.GatewayHeartbeat,
+    wire.AttachRequest,
+    wire.AttachAccepted,
+    wire.TunnelBatch,
+    wire.ZoneMessage,
+    HandoffOut,
+]
+KINDS += [
+    protocol.GhostVisibility,
+    protocol.BroadcastCall,
+    protocol.ForwardedMessage,
+    protocol.HandoffRequest,
+    protocol.HandoffResponse,
+]
+KINDS += [protocol.HandoffAck, notes.Invoke, notes.Answer, notes.Crossed, notes.Download]
 TOPICS = topics_of(KINDS, ACTS) + [f"published {act}" for act in ACTS]
 TOPICS += [f"Departure.parcel{part}" for part in PARTS]
-INSIDES = {"Departure.parcel": (Parcel.unpack, Parcel.pack)}
+INSIDES = {"Departure.parcel": (Transfer.unpack, Transfer.pack)}
 
 
 def seeds():
@@ -28,5 +43,5 @@ def feed(data):
 
     refused = contextlib.suppress(ClusterError) if data else contextlib.nullcontext()
     with refused, Cluster(Plot(data, TOPICS, INSIDES), KINDS) as cluster:
-        cluster.intercept(LocalLine, "publish", publish)
+        cluster.intercept(LocalConnection, "publish", publish)
         assert cluster.run() or data, "a stale scene"

@@ -1,7 +1,7 @@
 """A key file, or a NATS credentials file: it is read, or refused by name, and never changed."""
 
 from fuzz.scratch import scratch
-from replicast.cluster.logins import credentials_in
+from replicast.cluster.bus.nats_auth import credentials_in
 from replicast.system import load_or_create_key
 from replicast.testing import Network
 

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from replicast.cluster.logins import parse_servers
+from replicast.cluster.bus.nats_auth import parse_servers
 from replicast.rendezvous.codes import format_code, parse_code
 from replicast.system import AddressError, format_address, parse_address
 

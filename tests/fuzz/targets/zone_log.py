@@ -5,17 +5,18 @@ import zlib
 
 from fuzz.lies import Plot, mutate, plots  # noqa: F401
 from fuzz.targets._zones import PARTS, Cluster
-from replicast.cluster import ClusterError, journal
-from replicast.cluster.bus import Entry
-from replicast.cluster.charter import Charter
-from replicast.cluster.local import LocalLine
-from replicast.cluster.parcels import Arrival, Checkpoint, Parcel, Summary
+from replicast.cluster import ClusterError
+from replicast.cluster.bus.base import LogEntry
+from replicast.cluster.bus.local import LocalConnection
+from replicast.cluster.persistence import log as journal
+from replicast.cluster.persistence.config import ClusterConfig
+from replicast.cluster.persistence.records import HandoffIn, Summary, Transfer, ZoneCheckpoint
 
-KINDS = [Charter, Summary, Arrival]
-TOPICS = ["Charter", "Summary", "Summary", "Arrival", "Checkpoint", "Arrival.parcel"]
+KINDS = [ClusterConfig, Summary, HandoffIn]
+TOPICS = ["ClusterConfig", "Summary", "Summary", "HandoffIn", "ZoneCheckpoint", "Arrival.parcel"]
 TOPICS += [f"final parcel{part}" for part in PARTS]
 TOPICS += ["charter", "key", "ids", "header", "last header", "entry"]
-INSIDES = dict.fromkeys(["Arrival.parcel", "Checkpoint.parcels"], (Parcel.unpack, Parcel.pack))
+INSIDES = dict.fromkeys(["Arrival.parcel", "Checkpoint.parcels"], (Transfer.unpack, Transfer.pack))
 
 
 def seeds():
@@ -27,7 +28,7 @@ def with_header(plot, topic, entry):
         head = journal.HEADER.pack(*header)
         return head + journal.CHECK.pack(zlib.crc32(head)) + entry[journal.OVERHEAD :]
 
-    return plot.tell(topic, journal.header_of(Entry(0, entry)), seal)
+    return plot.tell(topic, journal.header_of(LogEntry(0, entry)), seal)
 
 
 def feed(data):
@@ -41,12 +42,12 @@ def feed(data):
 
     def store(real, checkpoint):
         if cluster.act == "drain":
-            own = plot.tell("final parcel", Parcel.unpack(checkpoint.parcels[0]), Parcel.pack)
+            own = plot.tell("final parcel", Transfer.unpack(checkpoint.parcels[0]), Transfer.pack)
             checkpoint = checkpoint._replace(parcels=[own, *checkpoint.parcels[1:]])
-        return plot.tell("Checkpoint", checkpoint, real)
+        return plot.tell("ZoneCheckpoint", checkpoint, real)
 
     refused = contextlib.suppress(ClusterError) if data else contextlib.nullcontext()
     with refused, Cluster(plot, KINDS) as cluster:
-        cluster.intercept(LocalLine, "append", append)
-        cluster.intercept(Checkpoint, "pack", store)
+        cluster.intercept(LocalConnection, "append", append)
+        cluster.intercept(ZoneCheckpoint, "pack", store)
         assert cluster.run() or data, "a stale scene"

@@ -1,0 +1,1 @@
+"""The message bus: its interface, a local one, NATS, and the messages on it."""

@@ -1,0 +1,1 @@
+"""Zone logs, leases, checkpoints and recovery."""

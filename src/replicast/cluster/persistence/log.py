@@ -1,0 +1,219 @@
+"""A zone's log, which is also its lease: whoever wrote the last entry is the one who may write.
+
+    entry   "RCZ", version, kind, lease in ms, writer, the number before it, part, parts,
+            CRC-32 of the data | CRC-32 of all that | data
+
+Every append names the entry before it. So a claim is just an append, and from then on each write of
+the former holder fails: the fence and the data are one operation. A holder with nothing to say
+appends beats. A standby claims a log that it has watched stand still for a whole lease, and the
+holder stops work a lease after its last write began, which is no later. No clocks are compared.
+
+A write that is too large for the bus goes in parts, and counts once its last part is in.
+"""
+
+from __future__ import annotations
+
+import enum
+import zlib
+from collections import deque
+from collections.abc import Callable, Iterator
+from struct import Struct
+from typing import Final, NamedTuple
+
+from replicast.cluster.bus.base import (
+    RETRY,
+    BusConnection,
+    BusTimeout,
+    ClusterError,
+    LogEntry,
+    Task,
+    answer,
+    insist,
+    pause,
+)
+from replicast.storage.framing import join
+from replicast.system import NetworkBackend
+
+MAGIC: Final = b"RCZ"
+VERSION: Final = 1  # of what the header means; its layout is the same in every version
+HEADER: Final = Struct("<3sBBI8sQIII")
+CHECK: Final = Struct("<I")
+OVERHEAD: Final = HEADER.size + CHECK.size
+BEATS_PER_LEASE: Final = 4
+
+
+class EntryKind(enum.IntEnum):
+    BEAT = 0  # a claim, or a renewal
+    RECORDS = 1
+    CHECKPOINT = 2
+    FINAL = 3  # a checkpoint that gives up the lease
+
+
+class Header(NamedTuple):
+    magic: bytes
+    version: int
+    kind: int
+    lease: int
+    writer: bytes
+    after: int
+    part: int
+    parts: int
+    crc: int
+
+
+class Write(NamedTuple):
+    """As it is read back. `data` is None if it is damaged, and `kind` too if that is unreadable."""
+
+    number: int  # of its first entry
+    kind: EntryKind | None
+    data: bytes | None
+
+
+def header_of(entry: LogEntry) -> Header | None:
+    """None if it is damaged."""
+    head, check = entry.data[: HEADER.size], entry.data[HEADER.size : OVERHEAD]
+    if len(head) < HEADER.size or check != CHECK.pack(zlib.crc32(head)):
+        return None
+    header = Header._make(HEADER.unpack(head))
+    if header.version != VERSION:
+        versions = f"format {header.version}, and this replicast reads format {VERSION}"
+        raise ClusterError(f"its log has {versions}; a newer replicast may read it")
+    return header if header.kind in list(EntryKind) else None
+
+
+def is_release(header: Header | None) -> bool:
+    return header is not None and header.kind == EntryKind.FINAL and header.part + 1 == header.parts
+
+
+def writes_in(entries: list[LogEntry]) -> Iterator[Write]:
+    """Parts whose writer died before the last one are left out: that write never happened."""
+    first, parts = 0, list[bytes | None]()
+    for entry in entries:
+        header = header_of(entry)
+        if header is None:
+            yield Write(entry.number, None, None)
+            parts.append(None)
+            continue
+        if header.part == 0:
+            first, parts = entry.number, []
+        data = entry.data[OVERHEAD:]
+        parts.append(data if zlib.crc32(data) == header.crc else None)
+        if header.part + 1 == header.parts:
+            whole = len(parts) == header.parts and None not in parts
+            body = b"".join(filter(None, parts)) if whole else None
+            yield Write(first or entry.number, EntryKind(header.kind), body)
+            first, parts = 0, []
+
+
+class ZoneLog:
+    """The holder's end. Writes are made one at a time, in order, however long that takes."""
+
+    def __init__(
+        self, line: BusConnection, network: NetworkBackend, log: str, lease: float, head: int
+    ) -> None:
+        self.epoch = 0  # the number of the claim, so it rises with each holder
+        self.lost = False
+        self.released = False
+        self._line = line
+        self._network = network
+        self._log = log
+        self._lease = lease
+        self._head = head
+        self._writer = network.entropy(8)
+        self._renewed_at = network.now
+        self._queue: deque[tuple[EntryKind, bytes, Callable[[int], None]]] = deque()
+        self._task = self._keep()
+
+    def claim(self) -> Task[bool]:
+        """It fails if anything has been written since `head`."""
+        self.epoch = yield from self._write(EntryKind.BEAT, b"")
+        return not self.lost
+
+    def holds(self, now: float) -> bool:
+        """Whether it is certain that nobody else has the lease."""
+        return not self.lost and not self.released and now < self._renewed_at + self._lease
+
+    def write(self, kind: EntryKind, data: bytes, then: Callable[[int], None]) -> None:
+        """`then` is given the entry's number once it is durable, which may be never."""
+        self._queue.append((kind, data, then))
+
+    def trim(self, before: int) -> None:
+        self._line.trim(self._log, before)
+
+    def poll(self) -> None:
+        next(self._task, None)
+
+    def _keep(self) -> Task[None]:
+        queue = self._queue
+        while not self.lost and not self.released:
+            if not queue:
+                if self._network.now >= self._renewed_at + self._lease / BEATS_PER_LEASE:
+                    yield from self._write(EntryKind.BEAT, b"")
+                else:
+                    yield
+                continue
+            kind, batch = queue[0][0], [queue.popleft()]
+            while kind is EntryKind.RECORDS and queue and queue[0][0] is kind:  # many in one write
+                batch.append(queue.popleft())
+            data = join(each[1] for each in batch) if kind is EntryKind.RECORDS else batch[0][1]
+            number = yield from self._write(kind, data)
+            self.released = kind is EntryKind.FINAL and not self.lost
+            for _, _, then in () if self.lost else batch:
+                then(number)
+
+    def _write(self, kind: EntryKind, data: bytes) -> Task[int]:
+        room, first = self._line.max_payload - OVERHEAD, 0
+        starts = range(0, len(data) or 1, room)
+        for index, start in enumerate(starts):
+            part, lease = data[start : start + room], round(self._lease * 1000)
+            place = self._writer, self._head, index, len(starts)
+            head = HEADER.pack(MAGIC, VERSION, kind, lease, *place, zlib.crc32(part))
+            yield from self._append(head + CHECK.pack(zlib.crc32(head)) + part)
+            if self.lost:
+                break
+            first = first or self._head
+        return first
+
+    def _append(self, data: bytes) -> Task[None]:
+        """A try that went unanswered may have worked. No two entries are alike, so a look tells.
+
+        Unless the look shows nothing new: then that try is still under way, or the look is stale.
+        """
+        line, network = self._line, self._network
+        began, doubtful = network.now, False
+        while True:
+            try:
+                number = yield from answer(line.append(self._log, data, self._head))
+            except BusTimeout:
+                doubtful = True
+            else:
+                if number is not None or not doubtful:
+                    break
+                last = yield from insist(network, lambda: line.last(self._log))
+                if (last.number if last else 0) != self._head:
+                    number = last.number if last is not None and last.data == data else None
+                    break
+            yield from pause(network, RETRY)
+        if number is None:
+            self.lost = True
+        else:
+            self._head, self._renewed_at = number, began
+
+
+class LeaseWatcher:
+    """A standby's end: says when a log is there for the taking."""
+
+    def __init__(self, lease: float) -> None:
+        self._lease = lease  # for a log whose own cannot be read
+        self._seen: tuple[int, float] | None = None  # a last entry, and since when it has been
+
+    def is_free(self, last: LogEntry | None, now: float) -> bool:
+        if last is None or is_release(header := header_of(last)):
+            return True
+        if self._seen is None or self._seen[0] != last.number:
+            self._seen = last.number, now
+        return now - self._seen[1] >= (header.lease / 1000 if header else self._lease)
+
+    def lose_sight(self) -> None:
+        """The bus is down, and so perhaps for the holder too, who gets a whole lease afresh."""
+        self._seen = None

@@ -1,0 +1,178 @@
+"""What passes from zone to zone, and what a zone's log holds. `stamps.VERSION` covers all of it.
+
+    parcel       a manifest, images and, from version 2 on, its players' accounts as JSON
+    checkpoint   compressed: a summary, the departures that are not acknowledged, then parcels
+
+Objects are stored by name, so a parcel outlives a change to the game's classes.
+"""
+
+from __future__ import annotations
+
+import json
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Final, NamedTuple, Self
+
+from replicast.kernel.bits import Malformed
+from replicast.link import Channel
+from replicast.nodes.shared.session import SavedSession
+from replicast.objects.player import Account
+from replicast.objects.requests import checked_account
+from replicast.schema.records import TaggedUnion, pack, unpack
+from replicast.storage.framing import join, split
+from replicast.storage.snapshots import ObjectSnapshot, pack_images, unpack_images
+
+MOST_COUNTED: Final = 1 << 52  # no true count of ticks, epochs, messages or bytes comes near it
+
+
+class GatewayRoute(NamedTuple):
+    """Where a player's client was last connected."""
+
+    gateway: bytes
+    seat: int
+    address: str
+    attempt: int
+
+
+class SavedConnection(NamedTuple):
+    """A player's session. It may be used once: after that, the client has heard more."""
+
+    id: bytes
+    build: int  # a checksum of the zone's schema, in whose terms its messages are
+    saved: SavedSession
+    unconfirmed_moves: int
+    last_input: int
+    rtt: float
+    silence: float  # seconds since the client was heard
+
+    def is_plausible(self) -> bool:
+        """Some of its numbers are the client's to choose."""
+        whole = len(self.saved.channels.serials) == len(Channel)
+        return whole and all(0 <= number < MOST_COUNTED for number in _numbers_in(self))
+
+
+def _numbers_in(record: tuple[object, ...]) -> Iterator[float]:
+    for part in record:
+        if isinstance(part, tuple):
+            yield from _numbers_in(part)
+        elif isinstance(part, int | float):
+            yield part
+
+
+class SavedPlayer(NamedTuple):
+    id: int
+    hello: bytes
+    ticket: bytes
+    route: GatewayRoute
+    joined: bool
+    held: bool
+    loading: bool
+    budget: float | None
+    groups: bytes
+    viewpoints: tuple[tuple[int, float, float], ...] | None  # an id, a radius and a margin
+    pins: tuple[tuple[int, bool], ...]
+    last_made: int
+    conversation: SavedConnection | None
+
+    def without_implausible(self) -> SavedPlayer:
+        """A session can be begun afresh, as after a crash, so it is no reason to refuse anyone."""
+        sound = self.conversation is None or self.conversation.is_plausible()
+        return self if sound else self._replace(conversation=None)
+
+
+class _Manifest(NamedTuple):
+    tick: int
+    travellers: tuple[SavedPlayer, ...]
+    owners: tuple[tuple[int, str], ...]
+    shared: tuple[int, ...]
+
+
+@dataclass(slots=True)
+class Transfer:
+    """Objects, exactly, with the players who own them."""
+
+    tick: int = 0
+    images: dict[int, ObjectSnapshot] = field(default_factory=dict)
+    travellers: dict[int, SavedPlayer] = field(default_factory=dict)
+    owners: dict[int, str] = field(default_factory=dict)  # the names of all of them
+    shared: set[int] = field(default_factory=set)  # the objects that every zone holds
+    accounts: dict[int, Account] = field(default_factory=dict)  # of the travellers that have one
+
+    def pack(self) -> bytes:
+        travellers, owners = tuple(self.travellers.values()), tuple(self.owners.items())
+        manifest = _Manifest(self.tick, travellers, owners, tuple(sorted(self.shared)))
+        accounts = json.dumps(list(self.accounts.items())).encode()
+        return join([pack(manifest), pack_images(self.images.values()), accounts])
+
+    @classmethod
+    def unpack(cls, data: bytes) -> Self:
+        if len(sections := split(data)) not in (2, 3):
+            raise Malformed("a parcel is not a manifest and images")
+        tick, travellers, owners, shared = unpack(_Manifest, sections[0])
+        travellers = tuple(each.without_implausible() for each in travellers)
+        images = {image.id: image for image in unpack_images(sections[1])}
+        accounts = _unpack_accounts(sections[2]) if sections[2:] else {}
+        return cls(tick, images, {t.id: t for t in travellers}, dict(owners), set(shared), accounts)
+
+
+def _unpack_accounts(data: bytes) -> dict[int, Account]:
+    try:
+        return {id: checked_account(account) for id, account in json.loads(data)}
+    except (ValueError, TypeError, RecursionError):
+        raise Malformed("a parcel's accounts cannot be read") from None
+
+
+# The records between checkpoints
+
+
+class HandoffOut(NamedTuple):
+    """The write that commits a handoff. Those to one zone are numbered from 1."""
+
+    zone: str
+    number: int
+    parcel: bytes
+
+
+class HandoffIn(NamedTuple):
+    """Another zone's departure, copied, so that it can forget it. With no zone: a new player."""
+
+    zone: str
+    number: int
+    parcel: bytes
+
+
+class PlayerLeft(NamedTuple):
+    player: int
+
+
+RECORDS: Final = TaggedUnion(HandoffOut, HandoffIn, PlayerLeft)
+
+
+class Summary(NamedTuple):
+    schema: bytes
+    sent: tuple[tuple[str, int], ...]  # by zone, the number of the last handoff
+    received: tuple[tuple[str, int], ...]
+    founders: tuple[tuple[str, int], ...]  # the id of each object that `setup` spawns
+    destroyed: tuple[str, ...]  # the keys of level objects
+    sources: tuple[str, ...]  # the zones that were relaying to it
+
+
+class ZoneCheckpoint(NamedTuple):
+    summary: Summary
+    outbox: list[HandoffOut]
+    parcels: list[bytes]
+
+    def pack(self) -> bytes:
+        sections = [pack(self.summary), join(map(pack, self.outbox)), *self.parcels]
+        return zlib.compress(join(sections), 1)
+
+    @classmethod
+    def unpack(cls, data: bytes) -> Self:
+        try:
+            summary, outbox, *parcels = split(zlib.decompress(data))
+        except (zlib.error, ValueError) as error:
+            raise Malformed(str(error)) from None
+        return cls(
+            unpack(Summary, summary), [unpack(HandoffOut, d) for d in split(outbox)], parcels
+        )

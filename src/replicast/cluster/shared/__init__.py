@@ -1,0 +1,1 @@
+"""Tiles, events, statistics and the loop of a cluster's processes."""

@@ -1,0 +1,1 @@
+"""A zone, its ghosts and its handoffs."""
