@@ -4,11 +4,14 @@ import operator
 import pytest
 
 from replicast.demos import DemoError
-from replicast.demos.crew import Crew
+from replicast.demos.processes import ChildProcesses
 
 
 def test_a_child_that_ends_early_is_an_error_and_takes_the_others_with_it():
-    with pytest.raises(DemoError, match="quitter: the process ended"), Crew(pytest.fail) as crew:
+    with (
+        pytest.raises(DemoError, match="quitter: the process ended"),
+        ChildProcesses(pytest.fail) as crew,
+    ):
         crew.start("waiter", operator.methodcaller("recv"))
         crew.start("quitter", operator.methodcaller("close"))
         list(crew.listen(60))

@@ -9,9 +9,9 @@ from replicast.demos.arena.check import SCHEMA
 from replicast.demos.arena.client import Cockpit
 from replicast.demos.arena.game import Line, match_in
 from replicast.demos.arena.loop import Autopilot
-from replicast.demos.mesh import inquest
-from replicast.demos.mesh.crewmate import Order, obey
-from replicast.demos.mesh.seat import Hosting
+from replicast.demos.mesh import check
+from replicast.demos.mesh.bot_process import Order, obey
+from replicast.demos.mesh.peer import Hosting
 from replicast.testing import Network
 
 
@@ -50,19 +50,19 @@ def reports():
 
 def test_a_game_that_outlives_its_host_passes_every_check(reports):
     before, _, after, later, paused = reports
-    assert [*inquest.disputes(before), *inquest.shipless(before), *inquest.disputes(after)] == []
-    assert [*inquest.stalls(after, later, [2, 3]), *inquest.losses(before, later)] == []
-    assert {name: it.faults for name, it in inquest.verdicts(paused).items()} == {"cy": []}
+    assert [*check.disputes(before), *check.shipless(before), *check.disputes(after)] == []
+    assert [*check.stalls(after, later, [2, 3]), *check.losses(before, later)] == []
+    assert {name: it.faults for name, it in check.verdicts(paused).items()} == {"cy": []}
 
 
 def test_a_game_with_no_host_two_hosts_or_no_play_fails(reports):
     _, silence, after, _, _ = reports
-    assert list(inquest.disputes(silence)) == ["there is no host"]
+    assert list(check.disputes(silence)) == ["there is no host"]
     split = {name: report._replace(is_host=True) for name, report in after.items()}
-    assert list(inquest.disputes(split)) == ["bo and cy each claim to host"]
+    assert list(check.disputes(split)) == ["bo and cy each claim to host"]
     behind = after | {"cy": after["cy"]._replace(host=1, players=[1, 2, 3])}
-    assert len(list(inquest.disputes(behind))) == 2
-    stalls = list(inquest.stalls(after, after, [3]))
+    assert len(list(check.disputes(behind))) == 2
+    stalls = list(check.stalls(after, after, [3]))
     assert {"the clock stands still for cy", "bo does not see player 3 steer"} <= set(stalls)
 
 
@@ -71,10 +71,10 @@ def test_a_lost_object_or_a_different_value_fails(reports):
     world = paused["cy"].world
     ship = next(label for label, it in world.items() if "hue" in it and it["net.owner"] == 2)
     world[ship]["score"] += 1
-    [fault] = inquest.verdicts(paused)["cy"].faults
+    [fault] = check.verdicts(paused)["cy"].faults
     assert fault.startswith(f"{ship}.score is") and "on the host" in fault
     del world[ship]
-    assert list(inquest.losses(before, paused)) == [f"cy has lost {ship} of player 2"]
+    assert list(check.losses(before, paused)) == [f"cy has lost {ship} of player 2"]
 
 
 def test_the_rules_move_with_the_host_and_the_window_draws_throughout(monkeypatch):

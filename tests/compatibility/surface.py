@@ -24,7 +24,7 @@ from replicast import cli
 from replicast.objects.class_layout import ClassOptions
 from replicast.objects.message import MessageNet
 from replicast.testing.network import SkewedClock
-from replicast.tools.inspector import questions, web
+from replicast.tools.inspector import queries, web
 
 RECORD = Path(__file__).with_name("surface.txt")
 MODULES = ["", ".testing", ".lockstep", ".cluster", ".rendezvous", ".tools"]
@@ -182,7 +182,7 @@ def command(parser):
 
 def routes():
     """From the `match` that answers them, so that there is no second list to keep in step."""
-    methods = classes_in(questions.__name__)["Questions"].body
+    methods = classes_in(queries.__name__)["Questions"].body
     (answer,) = [each for each in methods if getattr(each, "name", "") == "answer"]
     (match,) = [each for each in answer.body if isinstance(each, ast.Match)]
     shared = arguments_in(answer.body[: answer.body.index(match)])

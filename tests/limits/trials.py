@@ -169,11 +169,11 @@ TRIALS = {
     "cluster.bus.local.MAX_UNREAD": [_TOPOLOGIES + "unread"],
     "cluster.bus.nats.MAX_NAME": [_TOPOLOGIES + "cluster_name"],
     # Tools
-    "tools.inspector.desk.MOST_WAITING": [_TOOLS + "requests"],
+    "tools.inspector.request_queue.MOST_WAITING": [_TOOLS + "requests"],
     "tools.inspector.web.PATIENCE": [_TOOLS + "requests"],
     "tools.inspector.objects.LONGEST_VALUE": [_TOOLS + "value"],
     "system.conditioner.MAX_DELAYED": [_LINK + "datagrams_held_back_and_read"],
-    "testing.fabric.RECEIVE_BUFFER": ["link/test_fabric.py::test_a_paused_node_finds"],
+    "testing.simulator.RECEIVE_BUFFER": ["link/test_fabric.py::test_a_paused_node_finds"],
 }
 
 UNTRIED = {

@@ -9,7 +9,7 @@ from link.rig import Guest, Host, Pair
 from replicast.kernel.outgoing import varint
 from replicast.link import STATE, Cause, Channel, Channels, pipe, server_handshake, wire
 from replicast.system import Conditions, NetworkWrapper, conditioner
-from replicast.testing.fabric import Fabric
+from replicast.testing.simulator import NetworkSimulator
 
 MiB = 1 << 20
 
@@ -55,7 +55,7 @@ def test_datagram(excess):
 
 
 def test_greeting():
-    net = Fabric()
+    net = NetworkSimulator()
     host, guest = Host(net), Guest(net, hello=bytes(32 << 10))
     net.run_until(lambda: guest.side)
     assert len(host.hellos[0].payload) == 32 << 10
@@ -111,7 +111,7 @@ def test_window(behind, dropped):
 
 def knocks(count):
     """A host that has been sent that many knocks, each with its cookie, and who sent them."""
-    net = Fabric()
+    net = NetworkSimulator()
     host, socket = Host(net), net.listen(("knocker", 1))
     net.pause(host)
     door, now = host.endpoint._admission, net.now
@@ -154,7 +154,7 @@ def test_addresses(place):
             found = [*((f"dead{n}", 7777) for n in range(place - 1)), ("server", 7777)]
             return SimpleNamespace(poll=lambda: found)
 
-    net = Fabric()
+    net = NetworkSimulator()
     Host(net)
     guest = Guest(Names(net), "many:7777")
     net.run_until(lambda: guest.settled, 30)
@@ -174,7 +174,7 @@ def test_unread():
 
 
 def test_datagrams_held_back_and_read():
-    net = Fabric()
+    net = NetworkSimulator()
     far = net.listen(("far", 1))
     near = conditioner.ConditionedNetwork(net, Conditions(latency=1)).listen(("near", 1))
     for count in [4096] * 16 + [1]:

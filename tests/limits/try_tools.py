@@ -10,7 +10,7 @@ import replicast as rc
 from replicast.testing import Network
 from replicast.tools import Inspector
 from replicast.tools.inspector import objects
-from replicast.tools.inspector.desk import Desk
+from replicast.tools.inspector.request_queue import RequestQueue
 
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -20,7 +20,7 @@ class Sign(rc.Replica):
 
 
 def test_requests(monkeypatch):
-    desk = Desk()
+    desk = RequestQueue()
     for _ in range(64):
         desk.leave(iter(()))
     with pytest.raises(TimeoutError):

@@ -15,7 +15,7 @@ from replicast.link import (
     Welcome,
 )
 from replicast.system import NetworkBackend, format_address, parse_address
-from replicast.testing.fabric import Fabric
+from replicast.testing.simulator import NetworkSimulator
 
 BAD = {"latency": 0.05, "jitter": 0.025, "loss": 0.3, "duplicate": 0.05}
 
@@ -111,7 +111,7 @@ class Pair:
     """A connected server and client."""
 
     def __init__(self, **conditions) -> None:
-        self.net = Fabric(**conditions)
+        self.net = NetworkSimulator(**conditions)
         self.host = Host(self.net)
         self.guest = Guest(self.net)
         self.net.run_until(lambda: self.guest.side)

@@ -6,7 +6,7 @@ from link.rig import BAD, Guest, Host, Pair
 from replicast.kernel.outgoing import varint
 from replicast.link import STATE, Cause, Channel, Channels, pipe
 from replicast.link.disconnect import ProtocolError
-from replicast.testing.fabric import Fabric
+from replicast.testing.simulator import NetworkSimulator
 
 ORDERED, UNORDERED, SEQUENCED = Channel
 
@@ -85,7 +85,7 @@ def test_small_messages_cost_about_one_byte_each():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_channels_resume_on_new_connections_with_nothing_lost_or_repeated(seed):
-    net = Fabric(seed=seed, **BAD)
+    net = NetworkSimulator(seed=seed, **BAD)
     host, ours, theirs = Host(net), Channels(), Channels()
     host.channels = lambda: theirs
     messages = assorted(seed, 120)
@@ -128,7 +128,7 @@ def test_a_backlog_past_its_limit_ends_the_connection():
 
 
 def test_a_message_larger_than_the_receiver_allows_ends_the_connection():
-    net = Fabric()
+    net = NetworkSimulator()
     host, guest = Host(net), Guest(net)
     host.channels = lambda: Channels(max_incoming=10_000)
     net.run_until(lambda: guest.side)

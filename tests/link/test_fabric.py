@@ -3,7 +3,7 @@ from itertools import groupby
 import pytest
 
 from replicast.system import ConditionedNetwork, Conditions, format_address
-from replicast.testing.fabric import RECEIVE_BUFFER, Fabric
+from replicast.testing.simulator import RECEIVE_BUFFER, NetworkSimulator
 
 
 class Listener:
@@ -30,7 +30,7 @@ def listeners(net):
 
 
 def test_time_is_exact_and_a_timeout_names_the_seed():
-    net = Fabric(seed=7)
+    net = NetworkSimulator(seed=7)
     net.run(0.123)
     assert net.now == 0.123
     with pytest.raises(TimeoutError, match="seed 7"):
@@ -38,7 +38,7 @@ def test_time_is_exact_and_a_timeout_names_the_seed():
 
 
 def test_latency_and_jitter_bound_the_delay():
-    net = Fabric(latency=0.05, jitter=0.02, step=0.001)
+    net = NetworkSimulator(latency=0.05, jitter=0.02, step=0.001)
     a, b = listeners(net)
     a.tell(b, 1000)
     net.run(0.1)
@@ -47,7 +47,7 @@ def test_latency_and_jitter_bound_the_delay():
 
 @pytest.mark.parametrize(("burst", "run"), [(1, 1.25), (5, 5)])
 def test_loss_has_the_asked_share_and_burst_length(burst, run):
-    net = Fabric(loss=0.2, burst=burst)
+    net = NetworkSimulator(loss=0.2, burst=burst)
     a, b = listeners(net)
     a.tell(b, 4000)
     net.run(0.1)
@@ -58,7 +58,7 @@ def test_loss_has_the_asked_share_and_burst_length(burst, run):
 
 
 def test_datagrams_can_be_duplicated_and_reordered():
-    net = Fabric(duplicate=0.1, reorder=0.1)
+    net = NetworkSimulator(duplicate=0.1, reorder=0.1)
     a, b = listeners(net)
     a.tell(b, 1000)
     net.run(0.1)
@@ -66,7 +66,7 @@ def test_datagrams_can_be_duplicated_and_reordered():
 
 
 def test_a_bottleneck_spreads_a_burst_and_drops_what_its_queue_cannot_hold():
-    net = Fabric(bandwidth=100_000)
+    net = NetworkSimulator(bandwidth=100_000)
     a, b = listeners(net)
     a.tell(b, 1000)
     net.run(1)
@@ -75,7 +75,7 @@ def test_a_bottleneck_spreads_a_burst_and_drops_what_its_queue_cannot_hold():
 
 
 def test_a_partition_lasts_until_it_is_healed():
-    net = Fabric()
+    net = NetworkSimulator()
     a, b = listeners(net)
     net.partition(a, [b])
     a.tell(b)
@@ -87,7 +87,7 @@ def test_a_partition_lasts_until_it_is_healed():
 
 
 def test_a_paused_node_finds_a_bounded_pile_waiting():
-    net = Fabric()
+    net = NetworkSimulator()
     a, b = listeners(net)
     net.pause(b)
     a.tell(b, RECEIVE_BUFFER + 10)
@@ -99,7 +99,7 @@ def test_a_paused_node_finds_a_bounded_pile_waiting():
 
 
 def test_a_crash_silences_a_node_and_frees_its_address():
-    net = Fabric()
+    net = NetworkSimulator()
     a, b = listeners(net)
     with pytest.raises(OSError, match="b:1: the port is already in use"):
         Listener(net, "b")
@@ -113,7 +113,7 @@ def test_a_crash_silences_a_node_and_frees_its_address():
 
 
 def test_a_rebound_node_is_reached_only_at_its_new_address():
-    net = Fabric()
+    net = NetworkSimulator()
     a, b = listeners(net)
     net.rebind(a)
     a.tell(b)
@@ -129,7 +129,7 @@ def test_a_rebound_node_is_reached_only_at_its_new_address():
     [("loss", 10), ("latency", -1), ("jitter", float("nan")), ("burst", 0), ("bandwidth", 0)],
 )
 def test_an_impossible_condition_is_refused_by_name(name, value):
-    for make in (Fabric, Conditions):
+    for make in (NetworkSimulator, Conditions):
         with pytest.raises(ValueError, match=name):
             make(**{name: value})
         with pytest.raises(ValueError, match=name):
@@ -140,13 +140,13 @@ def test_an_impossible_condition_is_refused_by_name(name, value):
 
 def test_a_mistyped_condition_or_predicate_raises():
     with pytest.raises(AttributeError, match="did you mean 'bandwidth'"):
-        Fabric().bandwith = 1000
+        NetworkSimulator().bandwith = 1000
     with pytest.raises(TypeError, match="lambda"):
-        Fabric().run_until(False)
+        NetworkSimulator().run_until(False)
 
 
 def test_conditions_laid_over_a_network_act_in_both_directions_and_a_close_flushes():
-    net = Fabric()
+    net = NetworkSimulator()
     a, b = Listener(ConditionedNetwork(net, Conditions(latency=0.1)), "a"), Listener(net, "b")
     a.tell(b)
     b.tell(a)

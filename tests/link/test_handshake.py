@@ -14,12 +14,12 @@ from replicast.link import (
 )
 from replicast.link.wire import HandshakeKind
 from replicast.system import NetworkWrapper
-from replicast.testing.fabric import Fabric
+from replicast.testing.simulator import NetworkSimulator
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_client_is_admitted_once_and_quickly_under_heavy_loss(seed):
-    net = Fabric(seed=seed, **BAD)
+    net = NetworkSimulator(seed=seed, **BAD)
     host, guest = Host(net), Guest(net)
     net.run_until(lambda: guest.side, timeout=2.5)
     net.run(1)
@@ -31,7 +31,7 @@ def test_a_client_is_admitted_once_and_quickly_under_heavy_loss(seed):
 @pytest.mark.parametrize("size", [0, 392, 393, MAX_GREETING])
 @pytest.mark.parametrize("bandwidth", [None, 30_000])
 def test_greetings_of_any_size_arrive_whole_encrypted_and_in_small_datagrams(size, bandwidth):
-    net = Fabric(bandwidth=bandwidth, **BAD)
+    net = NetworkSimulator(bandwidth=bandwidth, **BAD)
     seen = []
     net.tap(lambda data, *_: seen.append(data))
     hello, host = net.entropy(size), Host(net)
@@ -45,11 +45,11 @@ def test_greetings_of_any_size_arrive_whole_encrypted_and_in_small_datagrams(siz
 
 def test_a_hello_that_is_too_large_is_refused_at_once():
     with pytest.raises(ValueError, match="at most 32,768 bytes"):
-        Guest(Fabric(), hello=bytes(MAX_GREETING + 1))
+        Guest(NetworkSimulator(), hello=bytes(MAX_GREETING + 1))
 
 
 def test_a_refusal_reaches_the_client_with_its_reason():
-    net = Fabric(**BAD)
+    net = NetworkSimulator(**BAD)
     host, guest = Host(net), Guest(net)
     host.refusal = Refusal(Cause.FULL, "all 8 places are taken")
     net.run_until(lambda: guest.settled)
@@ -59,7 +59,7 @@ def test_a_refusal_reaches_the_client_with_its_reason():
 
 
 def test_the_hello_goes_only_to_a_server_with_the_pinned_key():
-    net = Fabric(**BAD)
+    net = NetworkSimulator(**BAD)
     host = Host(net)
     wary, trusting = Guest(net, pin=bytes(32)), Guest(net, pin=host.endpoint.public_key)
     hello_sources = set()
@@ -70,7 +70,7 @@ def test_the_hello_goes_only_to_a_server_with_the_pinned_key():
 
 
 def test_silence_is_reported_as_no_answer_naming_the_address():
-    net = Fabric()
+    net = NetworkSimulator()
     guest = Guest(net, timeout=2)
     net.run_until(lambda: guest.settled, timeout=2.1)
     assert guest.dial.ending.reason is Cause.NO_ANSWER
@@ -78,7 +78,7 @@ def test_silence_is_reported_as_no_answer_naming_the_address():
 
 
 def test_an_unknown_host_is_reported_as_such():
-    class Nameless(Fabric):
+    class Nameless(NetworkSimulator):
         def lookup(self, address):
             return self
 
@@ -89,7 +89,7 @@ def test_an_unknown_host_is_reported_as_such():
 
 
 def test_each_address_of_a_name_is_tried_but_only_one_is_greeted():
-    class Multihomed(Fabric):
+    class Multihomed(NetworkSimulator):
         def lookup(self, address):
             return self
 
@@ -103,7 +103,7 @@ def test_each_address_of_a_name_is_tried_but_only_one_is_greeted():
 
 
 def test_a_client_that_stalls_past_its_deadline_still_connects():
-    net = Fabric(latency=0.05)
+    net = NetworkSimulator(latency=0.05)
     Host(net)
     guest = Guest(net, timeout=2)
     net.run(0.02)
@@ -114,7 +114,7 @@ def test_a_client_that_stalls_past_its_deadline_still_connects():
 
 
 def test_another_protocol_version_is_reported_as_such():
-    net = Fabric()
+    net = NetworkSimulator()
     Host(net)
     guest = Guest(net, "proxy:7777")
 
@@ -128,7 +128,7 @@ def test_another_protocol_version_is_reported_as_such():
 
 
 def test_a_stranger_gets_less_than_it_sent_and_no_key_exchange():
-    net = Fabric()
+    net = NetworkSimulator()
     Host(net)
     replies = []
     net.tap(lambda data, *_: replies.append(data))
@@ -147,7 +147,7 @@ def test_a_stranger_gets_less_than_it_sent_and_no_key_exchange():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_damaged_copies_that_arrive_first_do_not_spoil_a_handshake(seed):
-    net = Fabric(seed=seed, latency=0.05)
+    net = NetworkSimulator(seed=seed, latency=0.05)
     host, guest = Host(net), Guest(net)
 
     def forge(data, source, destination):
@@ -163,7 +163,7 @@ def test_damaged_copies_that_arrive_first_do_not_spoil_a_handshake(seed):
 
 @pytest.mark.parametrize("pause", [0, server_handshake.HANDSHAKE_PATIENCE + 1])
 def test_a_replayed_handshake_admits_nobody_and_is_counted_and_not_answered(pause):
-    net = Fabric()
+    net = NetworkSimulator()
     recording = []
     net.tap(lambda data, *route: data[0] < wire.SEALED and recording.append((data, *route)))
     host, guest = Host(net), Guest(net)
@@ -180,7 +180,7 @@ def test_a_replayed_handshake_admits_nobody_and_is_counted_and_not_answered(paus
 
 @pytest.mark.parametrize("moment", [0.06, 0.16, 0.26])
 def test_a_client_whose_address_changes_during_the_handshake_gets_in(moment):
-    net = Fabric(latency=0.05)
+    net = NetworkSimulator(latency=0.05)
     host, guest = Host(net), Guest(net)
     net.run(moment)
     net.rebind(guest)
@@ -190,7 +190,7 @@ def test_a_client_whose_address_changes_during_the_handshake_gets_in(moment):
 
 
 def test_a_thousand_clients_behind_one_address_all_get_in():
-    class OneAddress(Fabric):
+    class OneAddress(NetworkSimulator):
         def open(self, remote):
             return self.listen(("campus", 0))
 
@@ -210,7 +210,7 @@ def test_one_address_that_knocks_without_end_does_not_keep_another_waiting(monke
     monkeypatch.setattr("replicast.link.server_handshake.MAX_QUEUED_EACH", 24)
     monkeypatch.setattr("replicast.link.server_handshake.MAX_HANDSHAKES", 3)
     monkeypatch.setattr("replicast.link.server_handshake.EXCHANGES_PER_CALL", 4)
-    net = Fabric(latency=0.05, step=1 / 30)
+    net = NetworkSimulator(latency=0.05, step=1 / 30)
     host, crowd = Host(net), [Guest(Campus(net)) for _ in range(150)]
     net.run(0.3)
     other = Guest(net)
@@ -219,7 +219,7 @@ def test_one_address_that_knocks_without_end_does_not_keep_another_waiting(monke
 
 
 def test_an_endpoint_can_accept_and_dial_at_once():
-    net = Fabric(**BAD)
+    net = NetworkSimulator(**BAD)
     one, two = Host(net, "one:1"), Host(net, "two:2")
     dials = [
         Dial(net, Counters(), to, hello=b"", channels=Channels(), endpoint=host.endpoint)

@@ -14,7 +14,7 @@ from link.test_system import IPV6
 import replicast as rc
 from replicast.cluster import Atlas, Gateway, LocalBus, Worker
 from replicast.system import RealNetwork, parse_address
-from replicast.testing.fabric import Fabric
+from replicast.testing.simulator import NetworkSimulator
 from replicast.transport import pktinfo
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it needs 127.0.0.2 on loopback")
@@ -48,7 +48,7 @@ def test_each_peer_is_answered_from_the_address_that_it_last_dialled(everywhere)
 
 
 def knock():
-    net, sent = Fabric(), []
+    net, sent = NetworkSimulator(), []
     net.tap(lambda data, *_: sent.append(data))
     Guest(net).update()
     return sent[0]

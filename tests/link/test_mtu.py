@@ -4,7 +4,7 @@ import pytest
 from link.rig import BAD, Guest, Host, Pair
 
 from replicast.link import MAX_DATAGRAM, MAX_GREETING, STATE, Cause, Channel
-from replicast.testing.fabric import Fabric
+from replicast.testing.simulator import NetworkSimulator
 
 STEP = 1 / 30
 
@@ -32,7 +32,7 @@ def test_the_size_is_settled_before_anything_large_is_sent():
 
 
 def test_the_largest_greetings_cross_the_narrowest_path():
-    net = Fabric(mtu=540, latency=0.02, loss=0.1)
+    net = NetworkSimulator(mtu=540, latency=0.02, loss=0.1)
     host, guest = Host(net), Guest(net, hello=net.entropy(MAX_GREETING))
     host.welcome = net.entropy(MAX_GREETING)
     net.run_until(lambda: guest.side)

@@ -17,7 +17,7 @@ import replicast as rc
 from replicast.cli import build_parser, load_report, main
 from replicast.system import NetworkWrapper
 from replicast.testing import Network
-from replicast.tools.bots import run_bots
+from replicast.tools.load_test import run_bots
 
 HERE = Path(__file__).parent
 GAME = """

@@ -11,7 +11,7 @@ from simulation.game import Game, _errors_logged_to
 from replicast.nodes.shared.observers import Observer
 from replicast.tools import Playback, Recorder
 from replicast.tools.inspector.dissector import MOST_STEPS, Dissector
-from replicast.tools.inspector.reasons import SEEN, _obstacle, _verdict
+from replicast.tools.inspector.visibility import SEEN, _obstacle, _verdict
 
 NO_MACHINE = SimpleNamespace(game=SimpleNamespace(observe=lambda *_: None))  # for replayed calls
 

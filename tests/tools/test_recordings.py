@@ -18,7 +18,7 @@ import replicast as rc
 from replicast.schema.fixed import Fixed
 from replicast.testing import Network
 from replicast.tools import Playback, Recorder, RecordingError, export_json
-from replicast.tools.recording import file, tape
+from replicast.tools.recording import encoder, file
 
 SAMPLE = Path(__file__).parent / "sample-v1.rec"
 EVENTS = (rc.Joined, rc.Left, rc.Spawned, rc.OwnerChanged, rc.Despawned, rc.Ready, Chat)
@@ -142,7 +142,7 @@ def test_a_client_s_recording_has_what_it_predicted_and_drew(path):
 
 
 def test_a_seek_in_any_direction_gives_that_tick_and_keeps_the_objects(path, monkeypatch):
-    monkeypatch.setattr(tape, "LEAST_SPACING", 0)
+    monkeypatch.setattr(encoder, "LEAST_SPACING", 0)
     places = drifting(path, 300)
     with Playback(path, space.schema) as playback:
         playback.seek(150)

@@ -21,7 +21,7 @@ from replicast.cli.subcommands import CommandError, plainly
 from replicast.cli.targets import find, find_schema
 from replicast.demos.options import number
 from replicast.system import RealNetwork
-from replicast.tools.bots import Findings, Script, run_bots
+from replicast.tools.load_test import BotResults, Script, run_bots
 
 JOINS_PER_SECOND = 100
 SPARE_FILES = 64
@@ -120,7 +120,7 @@ def _find_game(options: argparse.Namespace) -> tuple[rc.Schema, Script | None]:
     return schema, script
 
 
-def _supervise(plan: argparse.Namespace, workers: int) -> Findings:
+def _supervise(plan: argparse.Namespace, workers: int) -> BotResults:
     """Ctrl-C ends the run early, and what was measured is still reported."""
     context = multiprocessing.get_context("spawn")
     playing, stop = context.Array("i", workers, lock=False), context.Value("b", lock=False)
@@ -137,7 +137,7 @@ def _supervise(plan: argparse.Namespace, workers: int) -> Findings:
                 progress.update(bar, completed=time.monotonic() - began, description=count)
         except KeyboardInterrupt:
             stop.value = 1
-    findings = Findings()
+    findings = BotResults()
     for job in jobs:
         findings.add(job.result())
     return findings
@@ -148,7 +148,7 @@ def _begin_work(*shared: Any) -> None:
     _shared[:] = shared
 
 
-def _work(plan: argparse.Namespace, index: int, workers: int) -> Findings:
+def _work(plan: argparse.Namespace, index: int, workers: int) -> BotResults:
     (playing, stop), (schema, script) = _shared, _find_game(plan)
     supervisor = multiprocessing.parent_process()
 

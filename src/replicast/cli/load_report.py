@@ -6,7 +6,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from replicast.tools.bots import FRAME, Findings, percentile
+from replicast.tools.load_test import FRAME, BotResults, percentile
 
 SHARES = {"min": 0.0, "p50": 0.5, "p90": 0.9, "p99": 0.99, "max": 1.0}
 
@@ -30,7 +30,7 @@ ROWS = {
 }
 
 
-def summarize(findings: Findings, clients: int) -> dict[str, Any]:
+def summarize(findings: BotResults, clients: int) -> dict[str, Any]:
     """In seconds, bytes and shares."""
     ordered = {name: sorted(findings.samples[name]) for name in ROWS if findings.samples[name]}
     return {

@@ -13,7 +13,7 @@ from replicast.cluster.bus.base import BusTimeout
 from replicast.cluster.bus.local import MAX_PAYLOAD, LocalBus, LocalConnection
 from replicast.system import SimulatedNode
 from replicast.system.validation import setting
-from replicast.testing.fabric import EPSILON, Fabric
+from replicast.testing.simulator import EPSILON, NetworkSimulator
 
 _T = TypeVar("_T")
 LEAST_PAYLOAD: Final = 4096
@@ -30,7 +30,7 @@ class Bus(LocalBus):
 
     def __init__(
         self,
-        network: Fabric,
+        network: NetworkSimulator,
         *,
         latency: float = 0.001,
         loss: float = 0.0,

@@ -6,8 +6,8 @@ from replicast.nodes.client.client import Client
 from replicast.nodes.server.server import Server
 from replicast.system import Address, Lan, NetworkWrapper, Socket
 from replicast.testing.convergence import differences, peer_differences
-from replicast.testing.fabric import THIS_MACHINE, Fabric
 from replicast.testing.nat import NatKind, Router, SimulatedLan
+from replicast.testing.simulator import THIS_MACHINE, NetworkSimulator
 from replicast.testing.zones import disagreements
 
 MOST_SHOWN = 10
@@ -16,7 +16,7 @@ MOST_SHOWN = 10
 class SkewedClock(NetworkWrapper):
     """A network as one machine sees it, whose clock is its own. Give it to a node as `network=`."""
 
-    def __init__(self, network: Fabric, rate: float, offset: float) -> None:
+    def __init__(self, network: NetworkSimulator, rate: float, offset: float) -> None:
         super().__init__(network)
         self._rate = rate
         self._offset = offset
@@ -30,10 +30,10 @@ class SkewedClock(NetworkWrapper):
         self._offset += seconds
 
 
-class Household(NetworkWrapper):
+class NatNetwork(NetworkWrapper):
     """A network as the machines behind one router see it. Give it to nodes as `network=`."""
 
-    def __init__(self, network: Fabric, router: Router) -> None:
+    def __init__(self, network: NetworkSimulator, router: Router) -> None:
         super().__init__(network)
         self._fabric = network
         self._router = router
@@ -53,7 +53,7 @@ class Household(NetworkWrapper):
         return self.listen((THIS_MACHINE[0], 0))
 
 
-class Network(Fabric):
+class Network(NetworkSimulator):
     """Give it to nodes as `network=`, then let time pass with `run` or `run_until`."""
 
     def skewed(self, *, rate: float = 1.0, offset: float = 0.0) -> SkewedClock:
@@ -62,11 +62,11 @@ class Network(Fabric):
             raise ValueError(f"a clock's rate is from 0.5 to 2, not {rate!r}")
         return SkewedClock(self, rate, offset)
 
-    def nat(self, kind: NatKind = "cone") -> Household:
+    def nat(self, kind: NatKind = "cone") -> NatNetwork:
         """This network from behind a new home router: a "cone" or a "symmetric" NAT."""
         router = Router(f"router-{len(self._routers) + 1}", kind)
         self._routers[router.host] = router
-        return Household(self, router)
+        return NatNetwork(self, router)
 
     def assert_converged(self) -> None:
         """Raise AssertionError unless every client and peer holds exactly what it may see.

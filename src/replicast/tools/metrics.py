@@ -135,7 +135,7 @@ def _prefix_for(source: Measured) -> str:
     return "_".join(["replicast", *([] if isinstance(source, Node) else words), ""]).lower()
 
 
-class _Exhibit:
+class _Collector:
     """The one collector in a registry, since each name may come up only once in a scrape."""
 
     def __init__(self) -> None:
@@ -156,12 +156,12 @@ class _Exhibit:
         return iter(merged.values())
 
 
-_exhibits: WeakKeyDictionary[CollectorRegistry, _Exhibit] = WeakKeyDictionary()
+_exhibits: WeakKeyDictionary[CollectorRegistry, _Collector] = WeakKeyDictionary()
 
 
-def _exhibit_in(registry: CollectorRegistry) -> _Exhibit:
+def _exhibit_in(registry: CollectorRegistry) -> _Collector:
     if registry not in _exhibits:
-        registry.register(_exhibits.setdefault(registry, _Exhibit()))
+        registry.register(_exhibits.setdefault(registry, _Collector()))
     return _exhibits[registry]
 
 

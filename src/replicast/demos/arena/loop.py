@@ -9,8 +9,8 @@ from rich.console import Console
 import replicast as rc
 from replicast.demos.arena import bots
 from replicast.demos.arena.game import Keys, Ship
-from replicast.demos.crew import stop_requests
 from replicast.demos.display import try_window
+from replicast.demos.processes import stop_requests
 
 FRAME: Final = 1 / 60
 

@@ -14,13 +14,13 @@ from replicast.demos import DemoError
 from replicast.demos.arena.game import printable
 from replicast.demos.arena.loop import Pilot, open_window, run_until
 from replicast.demos.arena.results import conclude
-from replicast.demos.crew import Crew, stop_requests
 from replicast.demos.display import plain_console
-from replicast.demos.mesh import crewmate, inquest
-from replicast.demos.mesh.crewmate import LOOPBACK, Order, obey
-from replicast.demos.mesh.inquest import Reports
-from replicast.demos.mesh.seat import require_open, settings_in, take_seat
+from replicast.demos.mesh import bot_process, check
+from replicast.demos.mesh.bot_process import LOOPBACK, Order, obey
+from replicast.demos.mesh.check import Reports
+from replicast.demos.mesh.peer import require_open, settings_in, take_seat
 from replicast.demos.options import duration
+from replicast.demos.processes import ChildProcesses, stop_requests
 
 NAMES: Final = ("ada", "bo", "cy", "dee", "eli", "fay", "gus", "hal", "ida", "jo", "kit", "lou")
 YOU: Final = "your peer"
@@ -32,7 +32,7 @@ SURVEY_PERIOD: Final = 0.05
 def run(options: argparse.Namespace) -> bool:
     console = plain_console()
     with ExitStack() as stack:
-        crew = stack.enter_context(Crew(lambda text: console.print(text, style="yellow")))
+        crew = stack.enter_context(ChildProcesses(lambda text: console.print(text, style="yellow")))
         director = Director(options, console, crew)
         director.gather(stack)
         director.play()
@@ -42,7 +42,7 @@ def run(options: argparse.Namespace) -> bool:
 class Director:
     """Whatever it waits for, it keeps the window's own peer running."""
 
-    def __init__(self, options: argparse.Namespace, console: Console, crew: Crew) -> None:
+    def __init__(self, options: argparse.Namespace, console: Console, crew: ChildProcesses) -> None:
         self._options = options
         self._console = console
         self._crew = crew
@@ -66,11 +66,11 @@ class Director:
             else:
                 self._start(names[-1:])
         self._board(names[1 : options.peers - len(self._own)], invite)
-        self._expect("the game did not start", PATIENCE, inquest.disputes, inquest.shipless)
+        self._expect("the game did not start", PATIENCE, check.disputes, check.shipless)
 
     def _start(self, names: Iterable[str]) -> None:
         for name in names:
-            self._crew.start(name, crewmate.main, settings_in(self._options), name)
+            self._crew.start(name, bot_process.main, settings_in(self._options), name)
 
     def _board(self, names: Iterable[str], join: str | None) -> None:
         for name in names:
@@ -95,37 +95,37 @@ class Director:
 
     def _kill_the_host(self) -> None:
         say, failure = self._console.print, "play did not resume"
-        before = self._expect("the game broke up by itself", 0, inquest.disputes)
-        [host] = inquest.hosts(before)
+        before = self._expect("the game broke up by itself", 0, check.disputes)
+        [host] = check.hosts(before)
         if host == YOU:
             raise DemoError("the game changed hosts by itself")
         say(f"Killing {host} (pid {self._crew.pid(host)}).")
         self._crew.kill(host)
         self._aboard.remove(host)
         killed_at = time.monotonic()
-        after = self._expect(failure, self._options.timeout + PATIENCE, inquest.disputes)
-        gap, [heir] = time.monotonic() - killed_at, inquest.hosts(after)
+        after = self._expect(failure, self._options.timeout + PATIENCE, check.disputes)
+        gap, [heir] = time.monotonic() - killed_at, check.hosts(after)
         say(f"All follow {heir} after {gap:.1f} s, with a timeout of {self._options.timeout:g} s.")
         bots = [after[name].player for name in self._aboard]  # a person may sit still
-        self._expect(failure, PATIENCE, lambda now: inquest.stalls(after, now, bots))
-        self._expect("the game did not survive", 0, lambda now: inquest.losses(before, now))
+        self._expect(failure, PATIENCE, lambda now: check.stalls(after, now, bots))
+        self._expect("the game did not survive", 0, lambda now: check.losses(before, now))
         say("Play has resumed, with the same match, pickups and ships.")
 
     def compare(self) -> bool:
         def mismatches(reports: Reports) -> Iterable[str]:
-            return inquest.hosts(reports) and [
-                fault for verdict in inquest.verdicts(reports).values() for fault in verdict.faults
+            return check.hosts(reports) and [
+                fault for verdict in check.verdicts(reports).values() for fault in verdict.faults
             ]
 
         self._survey(Order.PAUSE)
-        reports, _ = self._watch(self._options.settle, inquest.disputes, mismatches)
-        if disputes := list(inquest.disputes(reports)):
+        reports, _ = self._watch(self._options.settle, check.disputes, mismatches)
+        if disputes := list(check.disputes(reports)):
             raise DemoError(f"the peers disagree: {'; '.join(disputes)}")
-        [host] = inquest.hosts(reports)
+        [host] = check.hosts(reports)
         ships = [fields for fields in reports[host].world.values() if "score" in fields]
         for ship in sorted(ships, key=lambda ship: -ship["score"]):
             self._console.print(f"{ship['score']:4}  {printable(ship['name'])}")
-        return conclude(self._console, inquest.verdicts(reports), f"the host, {host}")
+        return conclude(self._console, check.verdicts(reports), f"the host, {host}")
 
     # Waiting
 

@@ -18,7 +18,7 @@ from replicast.demos.arena.results import (
     title,
 )
 from replicast.demos.display import plain_console
-from replicast.demos.mesh.seat import require_open, settings_in, take_seat
+from replicast.demos.mesh.peer import require_open, settings_in, take_seat
 from replicast.demos.options import duration
 
 

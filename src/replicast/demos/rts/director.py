@@ -9,9 +9,9 @@ from rich.live import Live
 from rich.table import Table
 
 from replicast.demos import DemoError
-from replicast.demos.crew import Crew, stop_requests
 from replicast.demos.display import plain_console
 from replicast.demos.options import duration
+from replicast.demos.processes import ChildProcesses, stop_requests
 from replicast.demos.rts.game import SCHEMA, Rules
 from replicast.demos.rts.peer import BUG_TURN, NAMES, REPORT_INTERVAL, Report, play
 from replicast.lockstep import MatchFileError, Replay
@@ -31,7 +31,7 @@ def run(options: argparse.Namespace) -> bool:
     )
     if options.desync:
         console.print(f"{NAMES[options.peers - 1]} has a bug that shows in turn {BUG_TURN}.")
-    with Crew(lambda text: console.print(text, style="yellow")) as crew:
+    with ChildProcesses(lambda text: console.print(text, style="yellow")) as crew:
         director = Director(crew, options)
         with Live(console=console, auto_refresh=False, transient=True) as live:
             director.play(live)
@@ -40,7 +40,7 @@ def run(options: argparse.Namespace) -> bool:
 
 
 class Director:
-    def __init__(self, crew: Crew, options: argparse.Namespace) -> None:
+    def __init__(self, crew: ChildProcesses, options: argparse.Namespace) -> None:
         self._crew = crew
         self._options = argparse.Namespace(
             **{name: it for name, it in vars(options).items() if name not in ("command", "demo")}

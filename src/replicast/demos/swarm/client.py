@@ -10,7 +10,7 @@ from replicast.demos import DemoError
 from replicast.demos.display import try_window
 from replicast.demos.swarm.flocking import roam
 from replicast.demos.swarm.game import FLOCKS, SCHEMA, TIMEOUT, Hawk
-from replicast.demos.swarm.reports import Reporter, Viewing
+from replicast.demos.swarm.reports import Reporter, ViewReport
 
 if TYPE_CHECKING:
     from replicast.demos.swarm.window import Window
@@ -43,7 +43,7 @@ def play(pipe: Connection, name: str, conditions: rc.Conditions, windowed: bool)
         while not client.closed:
             if window is not None:
                 window.show(client)
-                reporter.viewing = Viewing.CLOSED if window.closed else Viewing.OPEN
+                reporter.viewing = ViewReport.CLOSED if window.closed else ViewReport.OPEN
             reporter.update()
         raise DemoError(client.reason)
 

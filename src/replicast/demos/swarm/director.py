@@ -13,13 +13,13 @@ from rich.live import Live
 import replicast as rc
 from replicast.demos import DemoError
 from replicast.demos.comparison import Snapshot, differences
-from replicast.demos.crew import Crew, stop_requests
 from replicast.demos.display import plain_console
 from replicast.demos.options import duration
+from replicast.demos.processes import ChildProcesses, stop_requests
 from replicast.demos.swarm.board import SERVER, Board
 from replicast.demos.swarm.client import play
 from replicast.demos.swarm.game import ROUNDED
-from replicast.demos.swarm.reports import FREEZE, REPORT_INTERVAL, Report, Viewing
+from replicast.demos.swarm.reports import FREEZE, REPORT_INTERVAL, Report, ViewReport
 from replicast.demos.swarm.server import serve
 
 PATIENCE: Final = 120.0  # seconds, for everyone to join or for a process to answer
@@ -32,7 +32,7 @@ def run(options: argparse.Namespace) -> bool:
         f"{options.birds:,} birds and {options.clients} hawks, over UDP with"
         f" {options.latency * 1000:g} ms of lag and {options.loss * 100:g}% loss each way."
     )
-    with Crew(lambda text: console.print(text, style="yellow")) as crew:
+    with ChildProcesses(lambda text: console.print(text, style="yellow")) as crew:
         director = Director(crew, [f"client {n + 1}" for n in range(options.clients)])
         with _live_display(console) as live:
             director.start(options, windowed=not options.headless)
@@ -44,7 +44,7 @@ def run(options: argparse.Namespace) -> bool:
 
 
 class Director:
-    def __init__(self, crew: Crew, clients: Sequence[str]) -> None:
+    def __init__(self, crew: ChildProcesses, clients: Sequence[str]) -> None:
         self._crew = crew
         self._clients = clients
         self._board = Board(clients)
@@ -67,11 +67,11 @@ class Director:
             self._draw(live, "Starting.")
 
     def play(self, live: Live, seconds: float | None) -> None:
-        end = time.monotonic() + duration(seconds, self._viewing(Viewing.OPEN))
+        end = time.monotonic() + duration(seconds, self._viewing(ViewReport.OPEN))
         with stop_requests() as requests:
             while (left := end - time.monotonic()) > 0:
                 self._listen()
-                if requests or self._viewing(Viewing.CLOSED):
+                if requests or self._viewing(ViewReport.CLOSED):
                     break
                 until = "Close the window" if left == math.inf else f"Wait {math.ceil(left)} s"
                 self._draw(live, f"{until} or press Ctrl-C to compare the worlds.")
@@ -109,7 +109,7 @@ class Director:
             else:
                 self._snapshots[name] = message
 
-    def _viewing(self, viewing: Viewing) -> bool:
+    def _viewing(self, viewing: ViewReport) -> bool:
         return any(report.viewing is viewing for report in self._board.latest)
 
     def _draw(self, live: Live, caption: str) -> None:

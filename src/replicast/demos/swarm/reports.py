@@ -13,7 +13,7 @@ REST: Final = 1 / 120  # seconds between updates
 FREEZE: Final = "stop playing, and send a snapshot"
 
 
-class Viewing(enum.Enum):
+class ViewReport(enum.Enum):
     NO_WINDOW = enum.auto()
     OPEN = enum.auto()
     CLOSED = enum.auto()
@@ -29,7 +29,7 @@ class Report(NamedTuple):
     loss: float
     tick_time: float
     game_time: float
-    viewing: Viewing
+    viewing: ViewReport
 
 
 class Reporter:
@@ -38,7 +38,7 @@ class Reporter:
     def __init__(self, pipe: Connection, node: rc.Node) -> None:
         self.playing = True
         self.game_time = 0.0  # the part of the last tick that went on flying the birds
-        self.viewing = Viewing.NO_WINDOW
+        self.viewing = ViewReport.NO_WINDOW
         self._pipe = pipe
         self._node = node
         self._due = 0.0

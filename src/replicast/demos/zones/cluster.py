@@ -7,7 +7,7 @@ from typing import Any, Final, NamedTuple
 
 from replicast.cluster import ClusterError, Gateway, LocalBus, NatsBus, Worker, Zone
 from replicast.demos import DemoError
-from replicast.demos.crew import Crew
+from replicast.demos.processes import ChildProcesses
 from replicast.demos.zones.game import Craft, atlas
 
 GATEWAYS: Final = 2
@@ -15,7 +15,7 @@ PAUSE: Final = 0.003  # seconds between updates
 Crafts = dict[int, dict[str, Any]]  # fields, by id
 
 
-class Started(NamedTuple):
+class StartedProcess(NamedTuple):
     invites: list[str]  # of the process's gateways
 
 
@@ -26,8 +26,8 @@ class Census(NamedTuple):
     crafts: Crafts
 
 
-def start(crew: Crew, url: str | None) -> list[str]:
-    """Returns the processes' names. Each says `Started`, and answers anything with a census."""
+def start(crew: ChildProcesses, url: str | None) -> list[str]:
+    """Returns the processes' names. Each says `StartedProcess`, and answers anything with a census."""
     shares: dict[str, tuple[Sequence[str], int]] = {"the cluster": (atlas.zones, GATEWAYS)}
     if url is not None:
         shares = {f"zone {name}": ([name], 0) for name in atlas.zones}
@@ -73,7 +73,7 @@ def _run(pipe: Connection, worker: Worker, zone_count: int, gateways: list[Gatew
         for each in (worker, *gateways):
             each.update()
         if not started and len(worker.zones) == zone_count and all(g.ready for g in gateways):
-            pipe.send(Started([gateway.invite for gateway in gateways]))
+            pipe.send(StartedProcess([gateway.invite for gateway in gateways]))
             started = True
         if pipe.poll(PAUSE):
             pipe.recv()

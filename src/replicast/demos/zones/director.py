@@ -17,9 +17,9 @@ from rich.table import Table
 import replicast as rc
 from replicast.demos import DemoError
 from replicast.demos.comparison import Rounding
-from replicast.demos.crew import Crew, stop_requests
 from replicast.demos.display import plain_console, try_window
 from replicast.demos.options import duration
+from replicast.demos.processes import ChildProcesses, stop_requests
 from replicast.demos.zones import cluster, game
 from replicast.demos.zones.cluster import Census, Crafts, crafts_of
 
@@ -61,7 +61,7 @@ class Pilot:
 
 
 class Director:
-    def __init__(self, crew: Crew, url: str | None) -> None:
+    def __init__(self, crew: ChildProcesses, url: str | None) -> None:
         self.pilots: list[Pilot] = []
         self._crew = crew
         self._names = cluster.start(crew, url)
@@ -103,7 +103,7 @@ class Director:
 
 def run(options: argparse.Namespace) -> bool:
     console = plain_console()
-    with Crew(console.print) as crew, ExitStack() as stack:
+    with ChildProcesses(console.print) as crew, ExitStack() as stack:
         director = Director(crew, options.bus)
         invites = [invite for started in director.answers() for invite in started.invites]
         for number in range(options.pilots):

@@ -20,7 +20,7 @@ class Tappable(Protocol):
     tap: Tap | None
 
 
-class Meter(NamedTuple):
+class ConnectionMeter(NamedTuple):
     rtt: float
     loss: float
     sent: float  # bytes, or in a history bytes a second
@@ -48,7 +48,7 @@ def streams_of(node: Node) -> list[tuple[Tappable, SharedSchema]]:
     return streams
 
 
-def meters_of(node: Node) -> dict[int, Meter]:
+def meters_of(node: Node) -> dict[int, ConnectionMeter]:
     """By the player at the other end, or for a client by its own."""
     if isinstance(node, Peer):
         members = node._mesh.circle.members
@@ -59,5 +59,5 @@ def meters_of(node: Node) -> dict[int, Meter]:
     return {id: _meter(it.link, it) for id, it in sessions.items() if it.link is not None}
 
 
-def _meter(link: Link, totals: Link | Session) -> Meter:
-    return Meter(link.rtt, link.loss, totals.bytes_sent, totals.bytes_received)
+def _meter(link: Link, totals: Link | Session) -> ConnectionMeter:
+    return ConnectionMeter(link.rtt, link.loss, totals.bytes_sent, totals.bytes_received)

@@ -8,19 +8,19 @@ from collections import deque
 from typing import Final, get_args
 
 from replicast.nodes.shared.observers import Phase
-from replicast.tools.inspector.connections import Meter
+from replicast.tools.inspector.connections import ConnectionMeter
 
 PERIOD: Final = 0.5  # seconds between readings
 READINGS: Final = 120
 PHASES: Final = [phase for phase in get_args(Phase) if phase != "idle"]
 
 
-class History:
+class StatsHistory:
     def __init__(self) -> None:
         self.phases: deque[list[float]] = deque(maxlen=READINGS)  # seconds a tick
-        self.overall: deque[Meter] = deque(maxlen=READINGS)  # medians and totals
-        self.players: dict[int, deque[Meter]] = {}
-        self._meters: dict[int, Meter] = {}
+        self.overall: deque[ConnectionMeter] = deque(maxlen=READINGS)  # medians and totals
+        self.players: dict[int, deque[ConnectionMeter]] = {}
+        self._meters: dict[int, ConnectionMeter] = {}
         self._spent = dict.fromkeys(get_args(Phase), 0.0)
         self._lap_began = time.perf_counter()
 
@@ -29,16 +29,20 @@ class History:
         self._spent[phase] += now - self._lap_began
         self._lap_began = now
 
-    def read(self, seconds: float, ticks: int, meters: dict[int, Meter]) -> None:
+    def read(self, seconds: float, ticks: int, meters: dict[int, ConnectionMeter]) -> None:
         self.phases.append([self._spent[phase] / max(1, ticks) for phase in PHASES])
         self._spent = dict.fromkeys(self._spent, 0.0)
         self.players = {id: self.players.get(id, deque(maxlen=READINGS)) for id in meters}
         for id, now in meters.items():
             before = self._meters.get(id, now)
             sent, received = max(0, now.sent - before.sent), max(0, now.received - before.received)
-            self.players[id].append(Meter(now.rtt, now.loss, sent / seconds, received / seconds))
+            self.players[id].append(
+                ConnectionMeter(now.rtt, now.loss, sent / seconds, received / seconds)
+            )
         self._meters = meters
-        latest = [readings[-1] for readings in self.players.values()] or [Meter(0, 0, 0, 0)]
+        latest = [readings[-1] for readings in self.players.values()] or [
+            ConnectionMeter(0, 0, 0, 0)
+        ]
         rtts, losses, sents, receiveds = zip(*latest, strict=True)
         medians = statistics.median(rtts), statistics.median(losses)
-        self.overall.append(Meter(*medians, sum(sents), sum(receiveds)))
+        self.overall.append(ConnectionMeter(*medians, sum(sents), sum(receiveds)))

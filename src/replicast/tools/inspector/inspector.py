@@ -13,9 +13,9 @@ from replicast.system import format_address, parse_address
 from replicast.system.real import binding
 from replicast.tools.attachment import Attachment, require_extra, require_node
 from replicast.tools.inspector.connections import guests_of, meters_of, streams_of
-from replicast.tools.inspector.desk import Desk
-from replicast.tools.inspector.history import PERIOD, History
-from replicast.tools.inspector.questions import Questions
+from replicast.tools.inspector.history import PERIOD, StatsHistory
+from replicast.tools.inspector.queries import Queries
+from replicast.tools.inspector.request_queue import RequestQueue
 from replicast.tools.inspector.traffic import Traffic
 from replicast.transport.addresses import numeric
 
@@ -48,11 +48,11 @@ class Inspector(Attachment):
             family = socket.AF_INET6 if ip.version == 6 else socket.AF_INET
             listener = socket.create_server(where, family=family)
         self._address = format_address(listener.getsockname()[:2])
-        self._desk, self._history, self._traffic = Desk(), History(), Traffic(node)
+        self._desk, self._history, self._traffic = RequestQueue(), StatsHistory(), Traffic(node)
         self._tick = node.tick
         self._last = node._network.now, node.stats.bytes_sent, node.stats.bytes_received
         self._roll: object = None
-        answer = Questions(node, self._history, self._traffic).answer
+        answer = Queries(node, self._history, self._traffic).answer
         self._web = WebServer(listener, self._token, lambda *it: self._desk.leave(answer(*it)))
         self._attach(node)
 

@@ -15,8 +15,8 @@ from typing import Any, Final
 from replicast.kernel.entity import Entity, Store
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.replication.world_state import WorldState, store_of
-from replicast.tools.inspector.reasons import explain, is_resident, label, withheld
 from replicast.tools.inspector.search import brief, compile_search
+from replicast.tools.inspector.visibility import explain, is_resident, label, withheld
 
 Answer = Generator[None, None, Any]
 

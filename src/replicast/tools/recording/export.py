@@ -8,7 +8,7 @@ from typing import Any, Final, TextIO
 
 from replicast.objects import events
 from replicast.objects.message import Message
-from replicast.tools.plain import plain_fields
+from replicast.tools.json_values import plain_fields
 from replicast.tools.recording.playback import Playback
 
 VERSION: Final = 1  # of these lines, whatever the recording's is

@@ -24,9 +24,9 @@ from replicast.schema.errors import AuthorityError, SchemaError
 from replicast.system import NetworkBackend
 from replicast.system.validation import setting
 from replicast.timeline.lag_compensation import Past
-from replicast.tools.recording.blueprint import lacking, stand_in
+from replicast.tools.recording.applier import RecordApplier
 from replicast.tools.recording.file import FileReader, Record, RecordingError
-from replicast.tools.recording.reel import Reel
+from replicast.tools.recording.saved_schema import lacking, stand_in
 
 LONGEST_STRIDE: Final = 0.25  # seconds that one update makes up for; beyond that, it falls behind
 UNREADABLE: Final = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError)
@@ -83,7 +83,7 @@ class Playback(Node):
             else self._fit(schema, plan)
         )
         self._steward.home.set_tick_rate(rate)
-        self._reel = Reel(self._steward)
+        self._reel = RecordApplier(self._steward)
         self._dt = 1 / rate
 
     def _fit(self, schema: Schema, plan: dict[str, Any]) -> SharedSchema:

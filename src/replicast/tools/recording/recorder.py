@@ -24,10 +24,10 @@ from replicast.replication.world_state import WorldState
 from replicast.schema.calls import Signature
 from replicast.schema.roles import EVERYONE
 from replicast.tools.attachment import Attachment, require_node
-from replicast.tools.recording.blueprint import blueprint
+from replicast.tools.recording.encoder import BOUNDLESS, RecordEncoder
 from replicast.tools.recording.file import FileWriter
-from replicast.tools.recording.shadow import Shadow
-from replicast.tools.recording.tape import BOUNDLESS, Tape
+from replicast.tools.recording.saved_schema import blueprint
+from replicast.tools.recording.world_copy import WorldCopy
 
 log = logging.getLogger(__name__)
 
@@ -57,11 +57,11 @@ class Recorder(Attachment):
         self._home = (world or node.world)._home
         self._agreement = SharedSchema(schema, schema._description, BOUNDLESS)
         self._error: Exception | None = None
-        self._tape: Tape | None = None
+        self._tape: RecordEncoder | None = None
         self._tick = 0
         self._letters: list[QueuedNote] = []
         # Away from the host, a tick is known to be over only when the next has been applied.
-        self._shadow: Shadow | None = None
+        self._shadow: WorldCopy | None = None
         self._shadowed: tuple[list[QueuedNote], Sequence[Player]] = ([], ())
         self._attach(node)
         for kind in (events.Joined, events.Left, events.Despawned, Message):
@@ -163,7 +163,7 @@ class Recorder(Attachment):
     def _follow(self) -> None:
         node = self._node
         if self._shadow is None:
-            self._shadow = Shadow(self._home, node._steward.schema)
+            self._shadow = WorldCopy(self._home, node._steward.schema)
             self._watch_objects()
         elif node.tick > self._tick:
             self._write_shadowed(self._shadow)
@@ -178,7 +178,7 @@ class Recorder(Attachment):
                 steward.announcer.add(kind, None, self._hear)
             steward.watch_changes()
 
-    def _write_shadowed(self, shadow: Shadow) -> None:
+    def _write_shadowed(self, shadow: WorldCopy) -> None:
         (letters, players), self._shadowed = self._shadowed, ([], ())
         shadow.commit()
         tape = self._tape_for(shadow.home)
@@ -191,12 +191,12 @@ class Recorder(Attachment):
             shadow.close()
             self._write_shadowed(shadow)
 
-    def _locate(self, tape: Tape, players: Sequence[Player]) -> list[QueuedNote]:
+    def _locate(self, tape: RecordEncoder, players: Sequence[Player]) -> list[QueuedNote]:
         here = set(self._home.world.players)
         absent = set(self._node.players) - here
         return tape.locate(tuple(player.id for player in players if player in absent))
 
-    def _tape_for(self, home: WorldState) -> Tape:
+    def _tape_for(self, home: WorldState) -> RecordEncoder:
         if self._tape is None or self._tape.home is not home:
-            self._tape = Tape(self._file, home, self._agreement)
+            self._tape = RecordEncoder(self._file, home, self._agreement)
         return self._tape

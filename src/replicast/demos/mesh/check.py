@@ -6,7 +6,7 @@ from typing import Any
 from replicast.demos.arena.check import MAX_FAULTS, Verdict
 from replicast.demos.arena.game import ROUNDED
 from replicast.demos.comparison import Snapshot, differences
-from replicast.demos.mesh.crewmate import Report
+from replicast.demos.mesh.bot_process import Report
 
 Reports = Mapping[str, Report]
 

@@ -24,7 +24,7 @@ class _Logged(NamedTuple):
     text: str
 
 
-class Crew:
+class ChildProcesses:
     """Starts children and hears from them. What they log goes to `warn`, each text once."""
 
     def __init__(self, warn: Callable[[str], object]) -> None:

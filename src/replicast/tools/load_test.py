@@ -25,12 +25,12 @@ MEASURES: Final = ("join", "rtt", "loss", "down", "up", "silence", "tick_rate", 
 
 
 @dataclass
-class Findings:
+class BotResults:
     samples: dict[str, list[float]] = field(default_factory=lambda: {m: [] for m in MEASURES})
     failures: Counter[str] = field(default_factory=Counter)
     full: int = 0  # how many of the failures were for want of a seat
 
-    def add(self, other: Findings) -> None:
+    def add(self, other: BotResults) -> None:
         for name, values in other.samples.items():
             self.samples[name] += values
         self.failures += other.failures
@@ -38,7 +38,7 @@ class Findings:
 
 
 class Bot:
-    def __init__(self, client: Client, findings: Findings) -> None:
+    def __init__(self, client: Client, findings: BotResults) -> None:
         self.client = client
         self.joined = False
         self._findings = findings
@@ -115,13 +115,13 @@ def run_bots(
     network: NetworkBackend,
     progress: Callable[[int], bool],
     **options: Any,
-) -> Findings:
+) -> BotResults:
     """Run bots against the server at `address`, which may be an invite.
 
     `starts` has each bot's number, and after how many seconds it connects.
     `progress` is told how many are playing, and returns False to end the run early.
     """
-    findings, bots = Findings(), list[Bot]()
+    findings, bots = BotResults(), list[Bot]()
     waiting = sorted(starts, key=lambda start: -start[1])
     began = network.now
     try:

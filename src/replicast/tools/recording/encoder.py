@@ -27,7 +27,7 @@ KEYFRAME_SPACING: Final = 8  # times a keyframe's size
 LEAST_SPACING: Final = 16 << 10  # bytes
 
 
-class Tape:
+class RecordEncoder:
     def __init__(self, file: FileWriter, home: WorldState, agreement: SharedSchema) -> None:
         """The agreement's `largest_inline` is `BOUNDLESS`."""
         self.home = home

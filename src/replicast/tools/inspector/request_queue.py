@@ -17,7 +17,7 @@ SLICE: Final = 0.002  # seconds of each update
 MOST_WAITING: Final = 64
 
 
-class Desk:
+class RequestQueue:
     def __init__(self) -> None:
         self.waiting: deque[tuple[Answer, Future[Any]]] = deque()
 

@@ -42,7 +42,7 @@ def _cells_of(table: Table, row: int) -> memoryview:
     return memoryview(table.cells).cast("B")[row * size : (row + 1) * size]
 
 
-class Shadow:
+class WorldCopy:
     def __init__(self, original: WorldState, schema: Schema) -> None:
         self.home = WorldState(schema, original.name, original.steward, original._tick_rate)
         self.commits = 0

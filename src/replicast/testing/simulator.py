@@ -41,15 +41,15 @@ class _Condition(Generic[T]):
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
-    def __get__(self, fabric: "Fabric", owner: type | None = None) -> T:
+    def __get__(self, fabric: "NetworkSimulator", owner: type | None = None) -> T:
         value: T = self if fabric is None else getattr(fabric._conditions, self._name)
         return value
 
-    def __set__(self, fabric: "Fabric", value: T) -> None:
+    def __set__(self, fabric: "NetworkSimulator", value: T) -> None:
         setattr(fabric._conditions, self._name, value)
 
 
-class Fabric:
+class NetworkSimulator:
     """Carries datagrams between the nodes of one process, and updates them as its clock moves.
 
     Any host name is an address. The conditions are those of `Conditions`, and can change mid-run.
@@ -335,13 +335,13 @@ class Fabric:
 
 
 class _Socket:
-    def __init__(self, fabric: Fabric, address: Address, router: Router | None) -> None:
+    def __init__(self, fabric: NetworkSimulator, address: Address, router: Router | None) -> None:
         self.address = address
         self.router = router
         self.outward = _canonical(address)
         self.buffer: list[tuple[bytes, Address]] = []
         self.routes: dict[Address, FaultyRoute] = {}
-        self._fabric: Fabric | None = fabric
+        self._fabric: NetworkSimulator | None = fabric
 
     def send(self, data: bytes, to: Address) -> None:
         if self._fabric is not None:

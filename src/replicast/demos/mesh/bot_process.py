@@ -11,7 +11,7 @@ from replicast.demos.arena.check import written
 from replicast.demos.arena.game import match_in
 from replicast.demos.arena.loop import Autopilot, run_until
 from replicast.demos.comparison import Snapshot
-from replicast.demos.mesh.seat import Settings, require_open, take_seat
+from replicast.demos.mesh.peer import Settings, require_open, take_seat
 
 LOOPBACK = "127.0.0.1:0"
 

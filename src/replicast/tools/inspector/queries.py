@@ -9,7 +9,7 @@ from replicast.nodes.shared.base import Node
 from replicast.objects.player import Player
 from replicast.tools.inspector import objects
 from replicast.tools.inspector.connections import guests_of
-from replicast.tools.inspector.history import PHASES, History
+from replicast.tools.inspector.history import PHASES, StatsHistory
 from replicast.tools.inspector.traffic import Flow, Traffic
 from replicast.tools.recording.playback import Playback
 
@@ -17,8 +17,8 @@ MOST_FIELDS: Final = 8  # of one class, in the list of where bytes go
 LEAST_RATE: Final = 0.5  # bytes a second
 
 
-class Questions:
-    def __init__(self, node: Node, history: History, traffic: Traffic) -> None:
+class Queries:
+    def __init__(self, node: Node, history: StatsHistory, traffic: Traffic) -> None:
         self._node = node
         self._history = history
         self._traffic = traffic

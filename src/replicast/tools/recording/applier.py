@@ -22,8 +22,8 @@ from replicast.replication.receiver import Receiver, SpawnRecord
 from replicast.tools.recording.file import KEYFRAME, Record
 
 
-class _Splicer(Receiver):
-    def __init__(self, reel: Reel, visitor: ClientManager) -> None:
+class _RecordReceiver(Receiver):
+    def __init__(self, reel: RecordApplier, visitor: ClientManager) -> None:
         super().__init__(visitor.home, visitor.agreement, reel, NO_LIMIT)
         self.records: Iterable[Record] = ()
         self._reel = reel
@@ -43,10 +43,10 @@ class _Splicer(Receiver):
         return late + self._reel.call_the_roll()
 
 
-class Reel(FrameApplier):
+class RecordApplier(FrameApplier):
     def __init__(self, visitor: ClientManager) -> None:
         super().__init__(visitor)
-        self.receiver = self._splicer = _Splicer(self, visitor)
+        self.receiver = self._splicer = _RecordReceiver(self, visitor)
         self._seeking = False
         self._present: dict[int, str] = {}  # the players, as the records read so far have them
         self._elsewhere: set[int] = set()  # those of them who are in other worlds

@@ -14,7 +14,7 @@ FORBIDDEN, FAR, SEEN, OWN = range(4)
 MOST_GROUPS: Final = 5
 
 
-class Verdict(NamedTuple):
+class VisibilityReason(NamedTuple):
     standing: int
     why: str
 
@@ -52,10 +52,10 @@ def is_resident(guest: HostedPlayer) -> bool:
     return guest.player.id == guest.host.player_id
 
 
-def _obstacle(entity: Entity, guest: HostedPlayer) -> Verdict | None:
+def _obstacle(entity: Entity, guest: HostedPlayer) -> VisibilityReason | None:
     """What comes before any question of interest."""
     if is_resident(guest):
-        return Verdict(OWN, "they are the host, which holds everything")
+        return VisibilityReason(OWN, "they are the host, which holds everything")
     if guest.home is not entity.home:
         why = f"they are in the world {guest.home.name!r}, and it is in {entity.home.name!r}"
     elif not guest.hello.replicate:
@@ -67,14 +67,14 @@ def _obstacle(entity: Entity, guest: HostedPlayer) -> Verdict | None:
         why = f"their build of the game has no {entity.shape.name}"
     else:
         return None
-    return Verdict(FORBIDDEN, why)
+    return VisibilityReason(FORBIDDEN, why)
 
 
-def _verdict(entity: Entity, guest: HostedPlayer) -> Verdict:
+def _verdict(entity: Entity, guest: HostedPlayer) -> VisibilityReason:
     own = _alone(entity, guest)
     if entity.parent is not None and own.standing != FORBIDDEN:
         standing, why = _obstacle(entity.parent, guest) or _verdict(entity.parent, guest)
-        return Verdict(standing, f"it is part of {label(entity.parent)}, of which: {why}")
+        return VisibilityReason(standing, f"it is part of {label(entity.parent)}, of which: {why}")
     tied = [(own, entity), *((_alone(each, guest), each) for each in entity.tie or ())]
     verdict, decider = max(tied, key=lambda pair: pair[0].standing)
     if verdict.standing != OWN or own.standing == FORBIDDEN:
@@ -82,31 +82,35 @@ def _verdict(entity: Entity, guest: HostedPlayer) -> Verdict:
         verdict, decider = barred[0] if barred else (verdict, decider)
     if decider is entity:
         return verdict
-    return Verdict(verdict.standing, f"it is tied to {label(decider)}, of which: {verdict.why}")
+    return VisibilityReason(
+        verdict.standing, f"it is tied to {label(decider)}, of which: {verdict.why}"
+    )
 
 
-def _alone(entity: Entity, guest: HostedPlayer) -> Verdict:
+def _alone(entity: Entity, guest: HostedPlayer) -> VisibilityReason:
     interest, store, name = guest.outlook.interest, store_of(entity), entity.shape.name
     if entity.owner == interest.player:
-        return Verdict(OWN, "they own it")
+        return VisibilityReason(OWN, "they own it")
     if store.owner_only:
-        return Verdict(FORBIDDEN, f"{name} has visible=rc.OWNER, and they do not own it")
+        return VisibilityReason(FORBIDDEN, f"{name} has visible=rc.OWNER, and they do not own it")
     if (pin := interest.pins.get(entity.seat)) >= 0:
-        shown = Verdict(SEEN, "show() has shown it to them")
-        return shown if pin else Verdict(FORBIDDEN, "hide() has hidden it from them")
+        shown = VisibilityReason(SEEN, "show() has shown it to them")
+        return shown if pin else VisibilityReason(FORBIDDEN, "hide() has hidden it from them")
     if store.always_visible:
-        return Verdict(SEEN, f"{name} has always_visible=True")
+        return VisibilityReason(SEEN, f"{name} has always_visible=True")
     if entity.groups is not None and entity.groups.isdisjoint(interest.groups):
         groups = f"it is for the groups {_list(entity.groups)}"
-        return Verdict(FORBIDDEN, f"{groups}, and they are in {_list(interest.groups)}")
+        return VisibilityReason(FORBIDDEN, f"{groups}, and they are in {_list(interest.groups)}")
     if store.ruled and interest.passed.get(entity.seat) < 0:
         rulings = [r for r in guest.host.rules.rulings if store.index in r.indices]
         rules = " or ".join(getattr(r.rule, "__name__", "with no name") for r in rulings)
-        return Verdict(FORBIDDEN, f"the rule {rules} refused it when last asked")
+        return VisibilityReason(FORBIDDEN, f"the rule {rules} refused it when last asked")
     if interest.sight is None or not store.axes:
         lack = "they have no viewpoint" if store.axes else f"{name} has no position"
-        return Verdict(SEEN, f"nothing hides it, and {lack} to limit their view")
-    return Verdict(SEEN if interest.sight.near(entity) else FAR, _distance(entity, interest.sight))
+        return VisibilityReason(SEEN, f"nothing hides it, and {lack} to limit their view")
+    return VisibilityReason(
+        SEEN if interest.sight.near(entity) else FAR, _distance(entity, interest.sight)
+    )
 
 
 def _distance(entity: Entity, sight: Any) -> str:
