@@ -3,7 +3,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-KERNEL := $(wildcard src/replicast/kernel/*.py src/replicast/kernel/*.pxd)
+KERNEL := $(wildcard $(addprefix src/replicast/kernel/,*.py *.pxd */*.py */*.pxd))
 
 .PHONY: demo test bench soak fuzz lint surface samples docs test-limits test-installs test-nats setup clean
 
@@ -79,4 +79,4 @@ $(VENV)/.compiled: $(KERNEL) | $(VENV)/.installed
 	@touch $@
 
 clean:
-	rm -rf $(VENV) build dist src/*.egg-info src/replicast/kernel/*.so
+	rm -rf $(VENV) build dist src/*.egg-info src/replicast/kernel/*.so src/replicast/kernel/*/*.so

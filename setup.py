@@ -1,4 +1,4 @@
-"""Compiles the kernel: every module there that has a .pxd file beside it.
+"""Compiles the kernel: every module under it that has a .pxd file beside it.
 
 Without a working C compiler the build carries on, and the same modules run as plain Python.
 With one, a failure is an error.
@@ -59,7 +59,8 @@ class BuildKernel(build_ext):
             built = Path(self.get_ext_fullpath(extension.name))
             built.unlink(missing_ok=True)
             if self.into_source_tree:
-                (KERNEL / built.name).unlink(missing_ok=True)
+                folder = Path("src", *extension.name.split(".")[:-1])
+                (folder / built.name).unlink(missing_ok=True)
         self.extensions = self.distribution.ext_modules = []
 
     def translate_to_c(self) -> None:
@@ -79,9 +80,9 @@ class BuildKernel(build_ext):
 
 
 def kernel_extensions() -> list[Extension]:
-    sources = [path.with_suffix(".py") for path in sorted(KERNEL.glob("*.pxd"))]
+    sources = [path.with_suffix(".py") for path in sorted(KERNEL.rglob("*.pxd"))]
     modules = [
-        Extension(f"replicast.kernel.{source.stem}", [source.as_posix()])
+        Extension(".".join(source.with_suffix("").parts[1:]), [source.as_posix()])
         for source in sources
         if source.exists()
     ]

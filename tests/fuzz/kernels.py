@@ -29,15 +29,14 @@ setup.setup(
 
 def use(kernel):
     """Call this before replicast is imported."""
+    source = machinery.SourceFileLoader, [".py"]
     if kernel == "source":
-        finder = machinery.FileFinder(str(KERNEL), (machinery.SourceFileLoader, [".py"]))
+        for folder in (package.parent for package in KERNEL.rglob("__init__.py")):
+            sys.path_importer_cache[str(folder)] = machinery.FileFinder(str(folder), source)
     else:
-        finder = machinery.FileFinder(
-            str(SANITIZED / "src/replicast/kernel"),
-            (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
-            (machinery.SourceFileLoader, [".py"]),
-        )
-    sys.path_importer_cache[str(KERNEL)] = finder
+        compiled = machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES
+        finder = machinery.FileFinder(str(SANITIZED / "src/replicast/kernel"), compiled, source)
+        sys.path_importer_cache[str(KERNEL)] = finder
 
 
 def build_sanitized():
@@ -46,8 +45,9 @@ def build_sanitized():
     (package / "kernel").mkdir(parents=True, exist_ok=True)
     (package / "__init__.py").touch()
     shutil.copy2(ROOT / "setup.py", SANITIZED)
-    for source in (*KERNEL.glob("*.py"), *KERNEL.glob("*.pxd")):
-        copy = package / "kernel" / source.name
+    for source in (*KERNEL.rglob("*.py"), *KERNEL.rglob("*.pxd")):
+        copy = package / "kernel" / source.relative_to(KERNEL)
+        copy.parent.mkdir(exist_ok=True)
         if not copy.exists() or copy.read_bytes() != source.read_bytes():
             shutil.copyfile(source, copy)
     flags = {"CC": "gcc", "LDFLAGS": SANITIZERS}

@@ -36,7 +36,7 @@ def constant(path):
     module, _, name = f"replicast.{path}".rpartition(".")
     if not module.startswith("replicast.kernel."):
         return getattr(importlib.import_module(module), name)
-    source = Path(rc.__file__).parent / "kernel" / f"{module.rpartition('.')[2]}.py"
+    source = Path(rc.__file__).parents[1] / f"{module.replace('.', '/')}.py"
     return eval(re.search(rf"^{name}\b.*? = (.*)", source.read_text("utf-8"), re.MULTILINE)[1])
 
 

@@ -3,7 +3,7 @@ from random import Random
 import pytest
 from link.rig import BAD, Guest, Host, Pair
 
-from replicast.kernel.outgoing import varint
+from replicast.kernel.packets.send_stream import varint
 from replicast.link import STATE, Cause, Channel, Channels, pipe
 from replicast.link.disconnect import ProtocolError
 from replicast.testing.simulator import NetworkSimulator

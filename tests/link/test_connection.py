@@ -224,7 +224,7 @@ sys.path[:0] = {paths!r}
 kernel = {str(Path(paths[0], "replicast", "kernel"))!r}
 sys.path_importer_cache[kernel] = FileFinder(kernel, (SourceFileLoader, [".py"]))
 from link.test_connection import transcript
-assert sys.modules["replicast.kernel.packets"].__file__.endswith(".py")
+assert sys.modules["replicast.kernel.packets.codec"].__file__.endswith(".py")
 print(transcript())
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -3,22 +3,22 @@ from random import Random
 import pytest
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
-from replicast.kernel.acks import Ack, Arrivals
-from replicast.kernel.packets import Packets
+from replicast.kernel.packets.acks import Ack, ReceiveWindow
+from replicast.kernel.packets.codec import PacketCodec
 from replicast.link.wire import DATAGRAM_SIZES
 
 KEY = bytes(range(32))
 
 
 def packets():
-    return Packets(0.0, (KEY, KEY), b"abc", DATAGRAM_SIZES, 0.1, lambda cargo, arrived: None)
+    return PacketCodec(0.0, (KEY, KEY), b"abc", DATAGRAM_SIZES, 0.1, lambda cargo, arrived: None)
 
 
 @pytest.mark.parametrize("loss", [0, 0.02, 0.3, 0.95])
 def test_an_ack_reports_exactly_the_packets_in_the_window_that_came(loss):
     random = Random(0)
     numbers = [number for number in range(3000) if random.random() >= loss]
-    arrivals, ack, out = Arrivals(), Ack(), bytearray(176)
+    arrivals, ack, out = ReceiveWindow(), Ack(), bytearray(176)
     for number in sorted(numbers, key=lambda number: number + random.uniform(0, 50)):
         assert arrivals.is_fresh(number)
         arrivals.record(number, 0.0, 0)

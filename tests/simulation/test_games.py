@@ -17,8 +17,9 @@ from importlib.machinery import FileFinder, SourceFileLoader
 from importlib.util import find_spec
 from pathlib import Path
 
-kernel = str(Path(find_spec("replicast").origin).parent / "kernel")
-sys.path_importer_cache[kernel] = FileFinder(kernel, (SourceFileLoader, [".py"]))
+for package in (Path(find_spec("replicast").origin).parent / "kernel").rglob("__init__.py"):
+    folder = str(package.parent)
+    sys.path_importer_cache[folder] = FileFinder(folder, (SourceFileLoader, [".py"]))
 
 from replicast.kernel import COMPILED
 from simulation.game import play

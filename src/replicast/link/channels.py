@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-from replicast.kernel.outgoing import FrameWriter, Outgoing
+from replicast.kernel.packets.send_stream import FrameWriter, SendStream
 from replicast.link.frames import Channel, Inbox, read_frames
 from replicast.link.reassembly import Reassembly, Received
 from replicast.link.send_queues import SequencedQueue, UnorderedQueue
@@ -47,9 +47,9 @@ class Channels:
         """False only if there is certainly nothing to send."""
 
         self._serials = [0] * len(Channel)
-        self._ordered = Outgoing(Channel.ORDERED)
+        self._ordered = SendStream(Channel.ORDERED)
         self._ordered_ends: deque[int] = deque()  # where each undelivered message ends
-        self._unordered: dict[int, Outgoing] = {}
+        self._unordered: dict[int, SendStream] = {}
         self._lanes = UnorderedQueue()
         self._sequenced = SequencedQueue()
         self._turn = 0
@@ -68,7 +68,7 @@ class Channels:
             self.queued += self._ordered.write(data)
             self._ordered_ends.append(self._ordered.end)
         else:
-            stream = self._unordered[serial] = Outgoing(Channel.UNORDERED, serial)
+            stream = self._unordered[serial] = SendStream(Channel.UNORDERED, serial)
             self.queued += stream.write(data)
             self._lanes.offer(stream, urgent=False)
         return serial
@@ -95,7 +95,7 @@ class Channels:
         self._ordered.resume(saved.ordered.offset, saved.ordered.data)
         self._ordered_ends.extend(saved.ordered_ends)
         for tail in saved.unordered:
-            stream = self._unordered[tail.serial] = Outgoing(Channel.UNORDERED, tail.serial)
+            stream = self._unordered[tail.serial] = SendStream(Channel.UNORDERED, tail.serial)
             stream.resume(tail.offset, tail.data)
             self._lanes.offer(stream, urgent=False)
         self._reassembly.load(saved.received)
@@ -186,7 +186,7 @@ class Channels:
         self._lanes = UnorderedQueue()
         self.busy = self.overflowed
 
-    def _acknowledge(self, stream: Outgoing, start: int, end: int) -> None:
+    def _acknowledge(self, stream: SendStream, start: int, end: int) -> None:
         freed = stream.acknowledge(start, end)
         self.queued -= freed
         self.acknowledged += freed
@@ -199,5 +199,5 @@ class Channels:
             self.unordered_done.append(stream.serial)
 
 
-def _tail_of(stream: Outgoing) -> SavedStream:
+def _tail_of(stream: SendStream) -> SavedStream:
     return SavedStream(stream.serial, stream.acked, stream.unacknowledged(), ())

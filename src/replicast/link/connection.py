@@ -3,8 +3,8 @@
 import logging
 import math
 
-from replicast.kernel.line import Line
-from replicast.kernel.packets import PADDING, Packets
+from replicast.kernel.packets.codec import PADDING, PacketCodec
+from replicast.kernel.packets.connection import ConnectionCore
 from replicast.link.channels import Channels
 from replicast.link.disconnect import (
     Cause,
@@ -40,7 +40,7 @@ STALL_SECONDS = 30  # for which a peer that is heard may acknowledge no reliable
 MAX_INITIAL_RTT = 1.0
 
 
-class Connection(Line):
+class Connection(ConnectionCore):
     """Carries a player's channels, and states, to one peer. Endpoints and dials make these."""
 
     channels: Channels
@@ -61,7 +61,7 @@ class Connection(Line):
         rtt: float,
     ) -> None:
         rtt, sizes = min(rtt, MAX_INITIAL_RTT), DATAGRAM_SIZES if keys else CARRIED_SIZES
-        packets = Packets(now, keys, remote_id, sizes, rtt, channels.settle)
+        packets = PacketCodec(now, keys, remote_id, sizes, rtt, channels.settle)
         if keys:  # a tunnel is told by its carrier
             packets.mtu.verify(now)
         super().__init__(port, now, address, channels, packets, MAX_STATE)
@@ -168,7 +168,7 @@ class Connection(Line):
         self.inbox = []
         return unread
 
-    # What `Line` leaves to us
+    # What `ConnectionCore` leaves to us
 
     def _check_progress(self, now: float, heard: bool) -> None:
         """End a connection that is alive but delivers nothing. This is called once a second.

@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from replicast.kernel.outgoing import FrameWriter, Outgoing
+from replicast.kernel.packets.send_stream import FrameWriter, SendStream
 from replicast.link.frames import Channel
 from replicast.link.streams import ENTRY_COST, Cargo
 
@@ -19,10 +19,10 @@ class UnorderedQueue:
     """
 
     def __init__(self) -> None:
-        self._lanes: dict[int, deque[Outgoing]] = {}  # in the order of their turns
+        self._lanes: dict[int, deque[SendStream]] = {}  # in the order of their turns
         self.streams: set[int] = set()  # the serials of all that are queued
 
-    def offer(self, stream: Outgoing, *, urgent: bool) -> None:
+    def offer(self, stream: SendStream, *, urgent: bool) -> None:
         if stream.waiting and stream.serial not in self.streams:
             self.streams.add(stream.serial)
             lane = self._lanes.setdefault(stream.end.bit_length() // 2, deque())
@@ -47,15 +47,15 @@ class SequencedQueue:
 
     def __init__(self) -> None:
         self.size = 0
-        self._fresh: deque[Outgoing] = deque()  # not yet held up
-        self._held: deque[tuple[float, Outgoing]] = deque()  # older, each with its deadline
+        self._fresh: deque[SendStream] = deque()  # not yet held up
+        self._held: deque[tuple[float, SendStream]] = deque()  # older, each with its deadline
 
     def push(self, serial: int, data: bytes) -> None:
         if len(data) > SEQUENCED_BACKLOG:
             return
         while self.size and self.size + len(data) > SEQUENCED_BACKLOG:
             self._pop()
-        stream = Outgoing(Channel.SEQUENCED, serial)
+        stream = SendStream(Channel.SEQUENCED, serial)
         self.size += stream.write(data) + ENTRY_COST
         self._fresh.append(stream)
 
@@ -82,10 +82,10 @@ class SequencedQueue:
                 return
             self._pop()
 
-    def drain(self) -> list[Outgoing]:
+    def drain(self) -> list[SendStream]:
         return [self._pop() for _ in range(len(self._held) + len(self._fresh))]
 
-    def _pop(self) -> Outgoing:
+    def _pop(self) -> SendStream:
         stream = self._held.popleft()[1] if self._held else self._fresh.popleft()
         self.size -= stream.end + ENTRY_COST
         return stream

@@ -2,19 +2,19 @@
 
 ORDERED is one endless stream. On the other channels each message is a short stream of its own.
 Pieces are named by their offset, so it does not matter how they are cut when they are sent again,
-nor on which connection. The sending end, `Outgoing`, is in the kernel.
+nor on which connection. The sending end, `SendStream`, is in the kernel.
 """
 
 import heapq
 from typing import NamedTuple, Self
 
-from replicast.kernel.outgoing import Outgoing
+from replicast.kernel.packets.send_stream import SendStream
 from replicast.link.disconnect import ProtocolError
 from replicast.link.frames import read_varint
 
 ENTRY_COST = 128  # bytes charged for keeping track of a piece or a message, beside its data
 
-Cargo = list[tuple[Outgoing, int, int]]
+Cargo = list[tuple[SendStream, int, int]]
 """The stream, start and end of each reliable piece in a packet."""
 
 

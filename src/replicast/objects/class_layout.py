@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, get_args
 
-from replicast.kernel.column import Column
-from replicast.kernel.scale import Scale
+from replicast.kernel.tables.column import Column
+from replicast.kernel.tables.quantizer import Quantizer
 from replicast.objects.input import control_of
 from replicast.schema.calls import Call, Signature
 from replicast.schema.declarations import FieldCollector, ResolvedDeclaration
@@ -103,7 +103,7 @@ class GroupOptions(NamedTuple):
 class FieldGroup:
     manner: GroupOptions
     columns: list[Column] = dataclasses.field(default_factory=list)
-    scales: list[Scale | None] = dataclasses.field(default_factory=list)
+    scales: list[Quantizer | None] = dataclasses.field(default_factory=list)
 
 
 class Local:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, overload
 
-from replicast.kernel.column import Column
+from replicast.kernel.tables.column import Column
 from replicast.objects.message import Message
 from replicast.schema.annotations import resolve
 from replicast.schema.errors import SchemaError

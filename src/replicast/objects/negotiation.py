@@ -12,8 +12,8 @@ from functools import cached_property
 from itertools import zip_longest
 from typing import Any
 
-from replicast.kernel.coder import Layout
-from replicast.kernel.column import Column
+from replicast.kernel.delta.encoder import WireLayout
+from replicast.kernel.tables.column import Column
 from replicast.objects.class_layout import ClassLayout
 from replicast.objects.message import MessageLayout
 from replicast.objects.schema import Schema
@@ -42,7 +42,7 @@ class AgreedClass:
     index: int  # in this build's schema
     shape: ClassLayout
     first_table: int
-    layouts: list[Layout]
+    layouts: list[WireLayout]
     calls: list[Signature]
     predicted: list[Column]
 
@@ -72,7 +72,7 @@ class SharedSchema:
             raise SchemaMismatch("the other side's schema cannot be read") from None
         self._largest_inline = largest_inline
         self.classes: list[AgreedClass] = []
-        self.tables: list[tuple[AgreedClass, Layout]] = []
+        self.tables: list[tuple[AgreedClass, WireLayout]] = []
         for index, shape in sorted(enumerate(schema._shapes), key=lambda pair: pair[1].name):
             if shape.name in shared:
                 self._add_class(index, shape, shared[shape.name])
@@ -87,7 +87,7 @@ class SharedSchema:
     def _add_class(self, index: int, shape: ClassLayout, names: set[str]) -> None:
         groups = _groups([[column.name for column in g.columns] for g in shape.groups], names)
         columns = [[shape.columns[name] for name in group] for group in groups]
-        layouts = [Layout(each, self._largest_inline) for each in columns]
+        layouts = [WireLayout(each, self._largest_inline) for each in columns]
         calls = [shape.calls[name] for name in sorted(shape.calls)]
         predicted = [shape.columns[n] for n in sorted(names) if shape.fields[n].options.predicted]
         agreed = AgreedClass(

@@ -7,7 +7,7 @@ import reprlib
 from collections.abc import Mapping
 from typing import Any, ClassVar, Never, Self, dataclass_transform
 
-from replicast.kernel.entity import Body, Entity
+from replicast.kernel.tables.entity import Entity, ReplicaBase
 from replicast.objects.class_layout import ClassLayout, ClassOptions
 from replicast.objects.net import Net
 from replicast.schema.calls import Call
@@ -41,7 +41,7 @@ class DespawnReason(enum.StrEnum):
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field, local))
-class Replica(Body, metaclass=FieldCollector):
+class Replica(ReplicaBase, metaclass=FieldCollector):
     """An object whose annotated fields are kept equal on every node that may see it.
 
     Class options, which subclasses inherit:
@@ -160,7 +160,7 @@ def _set_declared(obj: Replica, name: str, value: object) -> None:
     if not name.startswith("_") and not hasattr(getattr(cls, name, None), "__set__"):
         advice = "declare it in a replica's class, with rc.local() if it is not to be sent"
         raise AttributeError(f"{cls.__name__} has no field {name!r}; {advice}")
-    Body.__setattr__(obj, name, value)
+    ReplicaBase.__setattr__(obj, name, value)
 
 
 def _brief(value: object) -> str:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from replicast.kernel.entity import Body, Entity
+from replicast.kernel.tables.entity import Entity, ReplicaBase
 
 
-def renew(obj: Body) -> Entity:
+def renew(obj: ReplicaBase) -> Entity:
     """The entity for an object's next life: a new one, with its values, if it has had a life."""
     former = obj.__entity__
     if not former.id:

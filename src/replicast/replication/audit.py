@@ -6,10 +6,10 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from replicast.kernel.column import Column
-from replicast.kernel.entity import Entity
-from replicast.kernel.feed import Feed
-from replicast.kernel.view import View
+from replicast.kernel.delta.baselines import TableBaselines
+from replicast.kernel.delta.view import View
+from replicast.kernel.tables.column import Column
+from replicast.kernel.tables.entity import Entity
 from replicast.replication.large_values import LargeValues
 from replicast.replication.notes import Audit, pack_note
 from replicast.replication.world_state import store_of
@@ -64,7 +64,7 @@ def _notes_on(entity: Entity, view: View, large: LargeValues) -> Iterator[bytes]
         yield pack_note(Audit(entity.id, feed.code, checksums))
 
 
-def _settled_rows(view: View, entity: Entity) -> Iterator[tuple[Feed, int]]:
+def _settled_rows(view: View, entity: Entity) -> Iterator[tuple[TableBaselines, int]]:
     """Only rows that the viewer has acknowledged in their present state can be compared."""
     for feed in view.feeds_of(entity):
         alias = feed.alias_of(entity)

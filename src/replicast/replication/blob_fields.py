@@ -8,9 +8,9 @@ from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from replicast.kernel.bits import NO_LIMIT, BitReader, BitWriter, Malformed
-from replicast.kernel.column import Column
-from replicast.kernel.entity import Entity, Store
-from replicast.kernel.table import Blobs, Table
+from replicast.kernel.tables.column import Column
+from replicast.kernel.tables.entity import ClassTables, Entity
+from replicast.kernel.tables.table import Blobs, Table
 from replicast.replication.weights import QuotaExceeded, WeightCharges, check_weight, is_limited
 from replicast.schema.finite import require_finite
 from replicast.schema.kinds.base import MAX_WEIGHT, Kind, Resolve, as_id, require_light
@@ -93,7 +93,7 @@ class BlobField(Blobs):
     are made in both.
     """
 
-    def __init__(self, home: WorldState, store: Store, table: Table, column: Column) -> None:
+    def __init__(self, home: WorldState, store: ClassTables, table: Table, column: Column) -> None:
         super().__init__()
         self.home = home
         self.table = table

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from replicast.kernel.entity import Entity
-from replicast.kernel.interest import Interest
+from replicast.kernel.interest.filter import InterestFilter
+from replicast.kernel.tables.entity import Entity
 from replicast.replication.world_state import WorldState
 
 
-def candidates(home: WorldState, interest: Interest, owned: Iterable[Entity]) -> list[Entity]:
+def candidates(home: WorldState, interest: InterestFilter, owned: Iterable[Entity]) -> list[Entity]:
     """At least all that `interest` wants, but for what is tied to them and their components."""
     if interest.sight is None:
         return list(home.entities.values())
@@ -20,7 +20,7 @@ def candidates(home: WorldState, interest: Interest, owned: Iterable[Entity]) ->
     return found + [entity for seat in seats if (entity := home.scene.seats[seat]) is not None]
 
 
-def expected_size(home: WorldState, interest: Interest) -> int:
+def expected_size(home: WorldState, interest: InterestFilter) -> int:
     """About how many objects it will hold. One sight is taken to be much like the last."""
     sizes = (sight.size() for sight in reversed(home.sights)) if interest.sight else ()
     near = next(filter(None, sizes), None)

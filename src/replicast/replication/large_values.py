@@ -9,13 +9,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from replicast.kernel.entity import Entity
-from replicast.kernel.feed import Feed
-from replicast.kernel.view import View
+from replicast.kernel.delta.baselines import TableBaselines
+from replicast.kernel.delta.view import View
+from replicast.kernel.tables.entity import Entity
 from replicast.objects.negotiation import LARGEST_INLINE
 from replicast.replication.notes import LargeValue
 
-Slot = tuple[Entity, Feed, int]  # and a lane
+Slot = tuple[Entity, TableBaselines, int]  # and a lane
 
 
 class LargeValues:

@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from replicast.kernel.column import Column
-from replicast.kernel.entity import Entity, Store
-from replicast.kernel.scale import Scale
+from replicast.kernel.tables.column import Column
+from replicast.kernel.tables.entity import ClassTables, Entity
+from replicast.kernel.tables.quantizer import Quantizer
 from replicast.objects.replica import Replica, shape_of
 from replicast.schema.errors import AuthorityError
 from replicast.schema.roles import HOST_RIGHT
@@ -31,7 +31,7 @@ Arrays = dict[str, NDArray[Any]]
 class _Part:
     """The objects of one store: their rows there, and their places in the arrays."""
 
-    store: Store
+    store: ClassTables
     columns: dict[str, Column]
     rows: NDArray[np.int64]
     places: NDArray[np.int64]
@@ -178,15 +178,15 @@ class ColumnIndex:
         return part, column, rows, values
 
 
-def _require_finite(scale: Scale, values: NDArray[Any], held: NDArray[Any]) -> None:
+def _require_finite(scale: Quantizer, values: NDArray[Any], held: NDArray[Any]) -> None:
     """The rule for a player's writes, which the scale applies to each NaN and infinity."""
     suspect = ~np.isfinite(values)
     for value, former in zip(values[suspect].tolist(), held[suspect].tolist(), strict=True):
         scale.check_write(value, former, True)
 
 
-def _checked(scale: Scale, values: NDArray[Any]) -> NDArray[Any]:
-    """The rule of `Scale`, on a whole array. The scale itself raises for the first offender."""
+def _checked(scale: Quantizer, values: NDArray[Any]) -> NDArray[Any]:
+    """The rule of `Quantizer`, on a whole array. The scale itself raises for the first offender."""
     if scale.integral:
         values = values.astype(np.int64) % (scale.most + 1) if scale.wrap else values
         for value in values[(values < scale.least) | (values > scale.most)][:1].tolist():

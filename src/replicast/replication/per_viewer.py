@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from replicast.kernel.coder import Coder
-from replicast.kernel.column import Column
-from replicast.kernel.entity import Entity
-from replicast.kernel.feed import Feed
-from replicast.kernel.table import Blobs, Table
-from replicast.kernel.view import View
+from replicast.kernel.delta.baselines import TableBaselines
+from replicast.kernel.delta.encoder import DeltaEncoder
+from replicast.kernel.delta.view import View
+from replicast.kernel.tables.column import Column
+from replicast.kernel.tables.entity import Entity
+from replicast.kernel.tables.table import Blobs, Table
 from replicast.objects.class_layout import FieldGroup
 from replicast.replication.world_state import WorldState, store_of
 from replicast.schema.declarations import require_finished
@@ -41,18 +41,22 @@ class _Computed(Blobs):
 
 class PerViewerRows:
     def __init__(self, home: WorldState, view: View, player: Any) -> None:
-        self.large: list[tuple[Entity, Feed, int]] = []  # lanes whose new value must travel apart
-        self.final: dict[Entity, dict[Feed, list[Any]]] = {}  # the rows seen of the despawned
+        self.large: list[
+            tuple[Entity, TableBaselines, int]
+        ] = []  # lanes whose new value must travel apart
+        self.final: dict[
+            Entity, dict[TableBaselines, list[Any]]
+        ] = {}  # the rows seen of the despawned
         self._home = home
         self._view = view
         self._player = player
-        self._private: list[Feed] = []
-        self._feeds_by_store: dict[int, list[tuple[Feed, FieldGroup]]] = {}
+        self._private: list[TableBaselines] = []
+        self._feeds_by_store: dict[int, list[tuple[TableBaselines, FieldGroup]]] = {}
 
     def publish(self, tick: int) -> None:
         view = self._view
-        joining: list[tuple[Entity, Feed, FieldGroup]] = []
-        written: list[tuple[Entity, Feed]] = []
+        joining: list[tuple[Entity, TableBaselines, FieldGroup]] = []
+        written: list[tuple[Entity, TableBaselines]] = []
         for entity in view.personal:
             for feed, group in self._feeds(entity):
                 alias = feed.alias_of(entity)
@@ -122,13 +126,13 @@ class PerViewerRows:
                     )
                 view.send_final(entity, feed, alias)
 
-    def _add_row(self, entity: Entity, feed: Feed, values: list[Any], tick: int) -> None:
+    def _add_row(self, entity: Entity, feed: TableBaselines, values: list[Any], tick: int) -> None:
         with self._home.steward.guard():  # a codec may refuse a value
             if feed.private:
                 _fill_afresh(feed, feed.next_alias(), values, tick)
             self._view.add_row(entity, feed)
 
-    def _feeds(self, entity: Entity) -> list[tuple[Feed, FieldGroup]]:
+    def _feeds(self, entity: Entity) -> list[tuple[TableBaselines, FieldGroup]]:
         """Those of its class's personal groups."""
         index = store_of(entity).index
         if index not in self._feeds_by_store:
@@ -142,14 +146,18 @@ class PerViewerRows:
             ]
         return self._feeds_by_store[index]
 
-    def _feed(self, entity: Entity, code: int, coder: Coder, group: FieldGroup) -> Feed:
+    def _feed(
+        self, entity: Entity, code: int, coder: DeltaEncoder, group: FieldGroup
+    ) -> TableBaselines:
         if not group.manner.computed:
             return self._view.feed_for(entity, code, coder)
         table = self._home.make_table(group)
         for column in group.columns:
             if column.kind.form == "blob":
                 table.keep_blobs(column.lane, _Computed(column, table))
-        feed = Feed(code, Coder(table, coder.layout), store_of(entity), self._view.horizon, True)
+        feed = TableBaselines(
+            code, DeltaEncoder(table, coder.layout), store_of(entity), self._view.horizon, True
+        )
         self._view.add_feed(feed)
         self._private.append(feed)
         return feed
@@ -160,7 +168,7 @@ class PerViewerRows:
         return False
 
     def _compute(
-        self, entity: Entity, feed: Feed, group: FieldGroup, snapshot: bool = False
+        self, entity: Entity, feed: TableBaselines, group: FieldGroup, snapshot: bool = False
     ) -> list[Any] | None:
         """The values of a private row, or None if a function fails. A shared row needs none."""
         with self._home.steward.guard():
@@ -169,7 +177,7 @@ class PerViewerRows:
             return list(map(_snapshot, columns, values)) if snapshot else values
         return None
 
-    def _note_large(self, entity: Entity, feed: Feed, tick: int) -> None:
+    def _note_large(self, entity: Entity, feed: TableBaselines, tick: int) -> None:
         row = feed.alias_of(entity)
         for lane, blobs in enumerate(feed.table.blobs):
             data = None if blobs is None else blobs.packed[row]
@@ -184,21 +192,21 @@ def _snapshot(column: Column, value: Any) -> Any:
     return kind.unpack(kind.pack(value)) if kind.polled or kind.has_references else value
 
 
-def _fill(feed: Feed, row: int, values: list[Any]) -> None:
+def _fill(feed: TableBaselines, row: int, values: list[Any]) -> None:
     feed.table.reserve(row)
     for column, value in zip(feed.coder.layout.columns, values, strict=True):
         column.store(feed.table, row, value)
     feed.table.touch(row)
 
 
-def _fill_afresh(feed: Feed, row: int, values: list[Any], tick: int) -> None:
+def _fill_afresh(feed: TableBaselines, row: int, values: list[Any], tick: int) -> None:
     """Fill a row and commit all of it, outside the table's own commit."""
     _fill(feed, row, values)
     feed.table.close(row)
     feed.table.commit_new(row, tick)
 
 
-def _is_due(feed: Feed, alias: int, tick: int) -> bool:
+def _is_due(feed: TableBaselines, alias: int, tick: int) -> bool:
     """A download flushes a slow group between its ticks, and no value may go on a stale answer."""
     return tick % feed.table.period == 0 or (not feed.private and feed.behind(alias))
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from replicast.kernel.bits import NO_LIMIT, BitReader, Malformed
-from replicast.kernel.entity import Entity
-from replicast.kernel.intake import Intake, read_state
-from replicast.kernel.view import STEPS
+from replicast.kernel.delta.decoder import DeltaDecoder, read_state
+from replicast.kernel.delta.view import STEPS
+from replicast.kernel.tables.entity import Entity
 from replicast.objects.negotiation import AgreedClass, SharedSchema
 from replicast.replication.notes import EARLY, LargeValue, type_of, unpack_note
 from replicast.replication.world_state import WorldState
@@ -40,10 +40,10 @@ class Rights(Protocol):
     def enter(self, entry: SpawnRecord) -> Entity | None:
         """The entity that the rows which follow are for; None to ignore them."""
 
-    def bind(self, entity: Entity, intake: Intake, alias: int) -> None:
+    def bind(self, entity: Entity, intake: DeltaDecoder, alias: int) -> None:
         """A row has just been read: bind it to the entity, if the sender may write it."""
 
-    def unbind(self, entity: Entity, intake: Intake) -> None:
+    def unbind(self, entity: Entity, intake: DeltaDecoder) -> None:
         """The sender has taken a row away."""
 
     def leave(self, id: int, fate: int) -> None: ...
@@ -71,11 +71,11 @@ class ReceivedObject:
     aliases: dict[int, int]  # by table
 
 
-class _Intakes(dict[int, Intake]):
-    def __init__(self, make: Callable[[int], Intake]) -> None:
+class _Intakes(dict[int, DeltaDecoder]):
+    def __init__(self, make: Callable[[int], DeltaDecoder]) -> None:
         self._make = make
 
-    def __missing__(self, code: int) -> Intake:
+    def __missing__(self, code: int) -> DeltaDecoder:
         intake = self[code] = self._make(code)
         return intake
 
@@ -103,12 +103,12 @@ class Receiver:
         self._waiting: deque[tuple[int, bytes]] = deque()
         self._waiting_bytes = 0
 
-    def make_intake(self, code: int) -> Intake:
+    def make_intake(self, code: int) -> DeltaDecoder:
         if not 0 <= code < len(self._agreement.tables):
             raise Malformed("a table is not in the schema")
         agreed, layout = self._agreement.tables[code]
         table = self._home.stores[agreed.index].tables[layout.group]
-        intake = Intake(table, layout, self._home.steward.report)
+        intake = DeltaDecoder(table, layout, self._home.steward.report)
         intake.from_player = self.from_player
         return intake
 
@@ -240,7 +240,7 @@ class Receiver:
         for code in list(holding.aliases):
             self._drop_row(holding, code)
 
-    def intake(self, code: int) -> Intake:
+    def intake(self, code: int) -> DeltaDecoder:
         return self._intakes[code]
 
     def tick_of(self, entity: Entity, group: int) -> int:
@@ -259,7 +259,7 @@ class Receiver:
                     intake = self._intakes[code]
                     yield holding.entity, intake.layout.group, intake.newest(alias)
 
-    def row_of(self, id: int, code: int) -> tuple[Entity, Intake, int] | None:
+    def row_of(self, id: int, code: int) -> tuple[Entity, DeltaDecoder, int] | None:
         """A live object's entity, and the intake and alias of one of its rows."""
         holding = self.holdings.get(id)
         if holding and holding.entity and holding.entity.alive and code in holding.aliases:

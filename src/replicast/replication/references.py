@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.schema.kinds.base import Id, Kind
 
 if TYPE_CHECKING:

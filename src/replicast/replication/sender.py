@@ -4,7 +4,7 @@
     aside   the number of the frame that it must not overtake, a note
 
 A frame is reliable and ordered, and is applied as one batch. An aside is an unordered or unreliable
-note. State packets are the `Courier`'s.
+note. State packets are the `StatePacker`'s.
 """
 
 from __future__ import annotations
@@ -17,13 +17,13 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from replicast.kernel.bits import BitWriter
-from replicast.kernel.coder import Coder
-from replicast.kernel.courier import Courier
-from replicast.kernel.docket import Docket
-from replicast.kernel.entity import Entity
-from replicast.kernel.interest import Interest
-from replicast.kernel.view import Route, View
-from replicast.kernel.viewlog import ViewLog
+from replicast.kernel.delta.encoder import DeltaEncoder
+from replicast.kernel.delta.packer import StatePacker
+from replicast.kernel.delta.priority import SendPrioritizer
+from replicast.kernel.delta.view import ClassEncoding, View
+from replicast.kernel.delta.viewlog import ViewLog
+from replicast.kernel.interest.filter import InterestFilter
+from replicast.kernel.tables.entity import Entity
 from replicast.objects.negotiation import SharedSchema
 from replicast.replication.audit import Auditor
 from replicast.replication.backlog import SpawnBacklog
@@ -63,17 +63,19 @@ class TickOutput:
     large: list[tuple[Slot, bytes]] = field(default_factory=list)
 
 
-def routes_for(home: WorldState, agreement: SharedSchema) -> list[Route | None]:
-    routes: list[Route | None] = [None] * len(home.stores)
+def routes_for(home: WorldState, agreement: SharedSchema) -> list[ClassEncoding | None]:
+    routes: list[ClassEncoding | None] = [None] * len(home.stores)
     for agreed in agreement.classes:
         tables = home.stores[agreed.index].tables
-        coders = [Coder(tables[layout.group], layout) for layout in agreed.layouts]
-        routes[agreed.index] = Route(agreed.code, agreed.first_table, coders)
+        coders = [DeltaEncoder(tables[layout.group], layout) for layout in agreed.layouts]
+        routes[agreed.index] = ClassEncoding(agreed.code, agreed.first_table, coders)
     return routes
 
 
 class Sender:
-    def __init__(self, docket: Docket, expects: Callable[[Entity], bool] | None = None) -> None:
+    def __init__(
+        self, docket: SendPrioritizer, expects: Callable[[Entity], bool] | None = None
+    ) -> None:
         """`expects` tells the objects that the viewer needs at once, however congested its line."""
         self.view: View | None = None
         self.letters: list[QueuedNote] = []
@@ -94,7 +96,7 @@ class Sender:
         ] = []  # the patient letters about objects that wait to enter
         self._spawn_bytes = 0  # in the frame that is being written
         self._candidates: Callable[[], list[Entity]] = list
-        self._courier: Courier | None = None
+        self._courier: StatePacker | None = None
         self._personal: PerViewerRows | None = None
         self._serial = 0  # of the next state packet, while there is no courier
         self._opening = 0  # the frame that state must wait for
@@ -110,8 +112,8 @@ class Sender:
     def open(
         self,
         home: WorldState,
-        routes: list[Route | None],
-        interest: Interest,
+        routes: list[ClassEncoding | None],
+        interest: InterestFilter,
         player: Any,
         owned: Iterable[Entity] = (),
     ) -> None:
@@ -122,7 +124,7 @@ class Sender:
             log = ViewLog(home.window + 1, self.eager or interest.meshed)
         self.close()
         self.view = view = View(home.scene, interest, routes, log)
-        self._courier = Courier(view, self.docket, home.window)
+        self._courier = StatePacker(view, self.docket, home.window)
         self._courier.restart(self._serial)
         self._personal = PerViewerRows(home, view, player)
         self._candidates = partial(candidates, home, interest, owned)
@@ -267,7 +269,7 @@ class Sender:
         else:
             view.download(self._candidates())
 
-    def _admit(self, view: View, courier: Courier, room: int) -> int:
+    def _admit(self, view: View, courier: StatePacker, room: int) -> int:
         """Enter what is waiting, and return the room that is left for state.
 
         Only interest, a budget or congestion may put an entry off, and then entries get half of
@@ -297,7 +299,7 @@ class Sender:
         """The objects that must arrive for the sake of a letter that is sure to."""
         return [e for x in self.letters if x.delivery != "unreliable" for e in x.named]
 
-    def _spawn_named(self, view: View, courier: Courier, tick: int) -> bytes:
+    def _spawn_named(self, view: View, courier: StatePacker, tick: int) -> bytes:
         """A frame for the objects that letters name, and that were despawned as they waited.
 
         It goes ahead of the tick's own, so that the viewer has them alive before it loses them.

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from replicast.kernel.feed import Feed
-from replicast.kernel.view import View
+from replicast.kernel.delta.baselines import TableBaselines
+from replicast.kernel.delta.view import View
 from replicast.replication.per_viewer import sees_group
 
 
@@ -46,6 +46,6 @@ def send_reliable_writes(view: View, player: Any) -> None:
                     view.update(feed, alias)
 
 
-def _is_written(feed: Feed, alias: int) -> bool:
+def _is_written(feed: TableBaselines, alias: int) -> bool:
     row = -1 if alias < 0 or feed.private else feed.row(alias)
     return row >= 0 and feed.table.is_touched(row)

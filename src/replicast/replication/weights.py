@@ -5,8 +5,8 @@ The limit holds whoever writes it, since an owner sends the whole value back whe
 
 from __future__ import annotations
 
-from replicast.kernel.column import Column
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.column import Column
+from replicast.kernel.tables.entity import Entity
 from replicast.objects.class_layout import ClassLayout
 from replicast.schema.kinds.base import require_light
 from replicast.schema.roles import HOST_RIGHT

@@ -14,11 +14,11 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Protocol
 
 from replicast.kernel.containers import IntList
-from replicast.kernel.entity import IN_ROW, Entity, Store
-from replicast.kernel.grid import Grid
-from replicast.kernel.intake import Report
-from replicast.kernel.sight import Scene, Sight
-from replicast.kernel.table import Table
+from replicast.kernel.delta.decoder import ReceivedChanges
+from replicast.kernel.interest.grid import Grid
+from replicast.kernel.interest.proximity import AreaOfInterest, SpatialIndex
+from replicast.kernel.tables.entity import IN_ROW, ClassTables, Entity
+from replicast.kernel.tables.table import Table
 from replicast.objects.class_layout import ClassLayout, FieldGroup
 from replicast.objects.negotiation import LARGEST_INLINE
 from replicast.objects.schema import Schema
@@ -37,7 +37,7 @@ class WorldOwner(Protocol):
     """What a home needs from the node that it belongs to."""
 
     node: Node
-    report: Report
+    report: ReceivedChanges
     hosting: bool
     player_id: int
 
@@ -51,7 +51,7 @@ class WorldState:
         self.name = name
         self.shapes = schema._shapes
         self.window = _window_at(tick_rate)
-        self.scene = Scene()
+        self.scene = SpatialIndex()
         self.references = References(self)
         self.meter = WeightMeter()
         self.entities: dict[int, Entity] = {}
@@ -60,7 +60,7 @@ class WorldState:
         self.changes = 0  # counts spawns and despawns
         self.keys: dict[str, Entity | None] = {}  # of level objects; None once destroyed
         self.despawn_listeners: list[Callable[[Entity], None]] = []  # told just before each
-        self.sights: list[Sight] = []
+        self.sights: list[AreaOfInterest] = []
         self.sights_changed = False
         self.fields: list[list[BlobField]] = []  # by store
         self._tick_rate = tick_rate
@@ -77,8 +77,8 @@ class WorldState:
         self._spent: list[Entity] = []
         self.world = World(self)
 
-    def _make_store(self, index: int, shape: ClassLayout) -> Store:
-        store = Store(index, [self.make_table(group) for group in shape.groups])
+    def _make_store(self, index: int, shape: ClassLayout) -> ClassTables:
+        store = ClassTables(index, [self.make_table(group) for group in shape.groups])
         store.personal = any(table.personal for table in store.tables)
         store.always_visible = shape.options.always_visible
         store.owner_only = shape.options.visible is OWNER
@@ -331,7 +331,7 @@ def delegable(entity: Entity) -> int:
     return rights & int(entity.shape.rights)
 
 
-def store_of(entity: Entity) -> Store:
+def store_of(entity: Entity) -> ClassTables:
     assert entity.store is not None
     return entity.store
 

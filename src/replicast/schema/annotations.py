@@ -10,7 +10,7 @@ import typing
 from collections.abc import Mapping
 from typing import Annotated, Any, Final, Literal, TypeVar, Union
 
-from replicast.kernel.entity import Body
+from replicast.kernel.tables.entity import ReplicaBase
 from replicast.schema.errors import SchemaError
 from replicast.schema.fields import Field, Options
 from replicast.schema.fixed import Fixed
@@ -140,7 +140,7 @@ class KindBuilder:
             return scalars.Flags(label, cls)
         if cls is bool or issubclass(cls, enum.Enum):
             return scalars.Choice(label, cls)
-        if issubclass(cls, Body):
+        if issubclass(cls, ReplicaBase):
             advice = f'annotate it "{cls.__name__} | None"'
             raise SchemaError(f"{label}: a reference's target may be unseen or gone; {advice}")
         return None
@@ -218,7 +218,9 @@ def _check_inner(label: str, options: Options) -> None:
 
 
 def _is_replica(hint: Any) -> bool:
-    return isinstance(hint, type) and typing.get_origin(hint) is None and issubclass(hint, Body)
+    return (
+        isinstance(hint, type) and typing.get_origin(hint) is None and issubclass(hint, ReplicaBase)
+    )
 
 
 def _bare(hint: Any) -> Any:
@@ -227,7 +229,7 @@ def _bare(hint: Any) -> Any:
 
 
 def _is_record(cls: Any) -> bool:
-    if not isinstance(cls, type) or issubclass(cls, enum.Enum | Body):
+    if not isinstance(cls, type) or issubclass(cls, enum.Enum | ReplicaBase):
         return False
     return dataclasses.is_dataclass(cls) or (issubclass(cls, tuple) and hasattr(cls, "_fields"))
 

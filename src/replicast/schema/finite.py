@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
-from replicast.kernel.scale import not_finite
+from replicast.kernel.tables.quantizer import not_finite
 from replicast.schema.declarations import ResolvedDeclaration
 from replicast.schema.kinds.base import Kind
 

@@ -18,8 +18,8 @@ from dataclasses import dataclass
 from typing import Any, Final
 
 from replicast.kernel.bits import BitReader, BitWriter, Malformed
-from replicast.kernel.column import Column
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.column import Column
+from replicast.kernel.tables.entity import Entity
 from replicast.objects.class_layout import ClassLayout
 from replicast.replication.blob_fields import BlobField
 from replicast.replication.receiver import MOST_PLAYERS

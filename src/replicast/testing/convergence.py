@@ -6,7 +6,7 @@ import reprlib
 from collections.abc import Iterator
 from typing import Any
 
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.mesh.peer import Peer
 from replicast.mesh.roles.following import FollowerRole
 from replicast.nodes.client.api import ClientApi

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.replication.world_state import store_of
 from replicast.schema.roles import OWNER

@@ -7,7 +7,7 @@ from typing import Any
 
 from replicast.cluster.zone.manager import is_ghost
 from replicast.cluster.zone.zone import Zone
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.replication.world_state import store_of
 from replicast.testing.convergence import name_of
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Final, TypeVar
 
-from replicast.kernel.column import Column
 from replicast.kernel.containers import IntList
-from replicast.kernel.entity import Entity, Store
-from replicast.kernel.rewinder import Rewinder
-from replicast.kernel.view import View
+from replicast.kernel.delta.view import View
+from replicast.kernel.motion.rewinder import Rewinder
+from replicast.kernel.tables.column import Column
+from replicast.kernel.tables.entity import ClassTables, Entity
 from replicast.objects.class_layout import ClassLayout
 from replicast.objects.replica import Replica
 from replicast.objects.world import World
@@ -70,7 +70,7 @@ class LagCompensator:
 class _RewoundClass:
     """Rewinds one class's objects, and refuses the writes that may be computed from the past."""
 
-    def __init__(self, shape: ClassLayout, store: Store) -> None:
+    def __init__(self, shape: ClassLayout, store: ClassTables) -> None:
         self.rewinders: list[tuple[Rewinder, bool]] = []  # and whether an owner sees the present
         self._store = store
         self._log = IntList()  # of reads, unless a rule that is running has its own

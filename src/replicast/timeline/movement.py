@@ -5,8 +5,8 @@ from __future__ import annotations
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
-from replicast.kernel.column import Column
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.column import Column
+from replicast.kernel.tables.entity import Entity
 from replicast.objects.input import Input
 from replicast.replication.blob_fields import BlobField
 from replicast.replication.world_state import store_of

@@ -15,10 +15,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, Final
 
 from replicast.kernel.bits import BitReader
-from replicast.kernel.column import Column
-from replicast.kernel.entity import Entity
-from replicast.kernel.intake import Intake
-from replicast.kernel.smoother import Smoother
+from replicast.kernel.delta.decoder import DeltaDecoder
+from replicast.kernel.motion.interpolator import Interpolator
+from replicast.kernel.tables.column import Column
+from replicast.kernel.tables.entity import Entity
 from replicast.objects.negotiation import SharedSchema
 from replicast.replication import notes
 from replicast.replication.receiver import Listener, Receiver, SpawnRecord, split_aside
@@ -39,7 +39,7 @@ class _LookaheadReceiver(Receiver):
         self.tracks: dict[tuple[int, int], deque[int]] = {}  # by id and table, oldest first
         self._smoothers = playout.smoothers
 
-    def make_intake(self, code: int) -> Intake:
+    def make_intake(self, code: int) -> DeltaDecoder:
         intake = super().make_intake(code)
         intake.smoother = self._smoothers.get(code)
         return intake
@@ -53,8 +53,8 @@ class _LookaheadReceiver(Receiver):
             self.reset()
 
     def enter(self, entry: SpawnRecord) -> None: ...
-    def bind(self, entity: Entity, intake: Intake, alias: int) -> None: ...
-    def unbind(self, entity: Entity, intake: Intake) -> None: ...
+    def bind(self, entity: Entity, intake: DeltaDecoder, alias: int) -> None: ...
+    def unbind(self, entity: Entity, intake: DeltaDecoder) -> None: ...
     def leave(self, id: int, fate: int) -> None: ...
     def change_owner(self, id: int, owner: int) -> None: ...
 
@@ -89,7 +89,7 @@ class Playout:
     ) -> None:
         """The two functions are given their notes on arrival. A command is presented as well."""
         self.smoothers = {
-            code: Smoother(home.stores[agreed.index].tables[layout.group], layout)
+            code: Interpolator(home.stores[agreed.index].tables[layout.group], layout)
             for code, (agreed, layout) in enumerate(agreement.tables)
             if layout.smooth
         }

@@ -6,9 +6,9 @@ import math
 from typing import Any, Final
 
 from replicast.kernel.bits import BitReader, BitWriter, Malformed
-from replicast.kernel.blend import Blend
-from replicast.kernel.column import Column
-from replicast.kernel.entity import Entity
+from replicast.kernel.motion.blend import Blend
+from replicast.kernel.tables.column import Column
+from replicast.kernel.tables.entity import Entity
 from replicast.replication.world_state import store_of
 
 State = tuple[Any, ...]  # the values of an object's predicted fields

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.objects.negotiation import SharedSchema
 from replicast.replication.notes import Correction
 from replicast.replication.receiver import Receiver

@@ -9,7 +9,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Final
 
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.objects.input import Input
 from replicast.replication.world_state import store_of
 from replicast.timeline.movement import MovementRunner

@@ -12,9 +12,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Final, NamedTuple
 
-from replicast.kernel.blend import Blend
-from replicast.kernel.column import Column
-from replicast.kernel.entity import Entity
+from replicast.kernel.motion.blend import Blend
+from replicast.kernel.tables.column import Column
+from replicast.kernel.tables.entity import Entity
 from replicast.replication.world_state import store_of
 from replicast.timeline.predicted_object import FADE, PredictedObject, last_teleport
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Final
 from replicast.cluster.shared.tiles import TileLocation
 from replicast.cluster.zone.manager import is_ghost
 from replicast.cluster.zone.transfer import HandoffGroup, party_of
-from replicast.kernel.entity import Entity, Store
+from replicast.kernel.tables.entity import ClassTables, Entity
 from replicast.replication.world_state import position_of, store_of
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class Borders:
         for group in {id(group): group for group in groups if not is_ghost(group[0])}.values():
             self._assign(group, redescribe=any(member in touched for member in group))
 
-    def _follow(self, store: Store, moved: dict[Entity, None]) -> None:
+    def _follow(self, store: ClassTables, moved: dict[Entity, None]) -> None:
         assert self._tiles is not None
         first, second = self._tiles._axes
         (xs, x_lane), (ys, y_lane) = store.axes[first], store.axes[min(second, len(store.axes) - 1)]

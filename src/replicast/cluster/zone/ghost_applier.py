@@ -9,8 +9,8 @@ from replicast.cluster.zone.ghosts import Ghosts
 from replicast.cluster.zone.manager import is_ghost
 from replicast.cluster.zone.protocol import GhostVisibility
 from replicast.kernel.bits import NO_LIMIT
-from replicast.kernel.entity import Entity
-from replicast.kernel.intake import Intake
+from replicast.kernel.delta.decoder import DeltaDecoder
+from replicast.kernel.tables.entity import Entity
 from replicast.nodes.shared import spawn_info
 from replicast.nodes.shared.manager import FATES
 from replicast.nodes.shared.message_codec import unpack_message
@@ -148,10 +148,10 @@ class GhostApplier:
     def _owner(self, id: int) -> Player | None:
         return self._ghosts.zone._people.player(id) if id else None
 
-    def bind(self, entity: Entity, intake: Intake, alias: int) -> None:
+    def bind(self, entity: Entity, intake: DeltaDecoder, alias: int) -> None:
         intake.bind(alias, entity)
 
-    def unbind(self, entity: Entity, intake: Intake) -> None:
+    def unbind(self, entity: Entity, intake: DeltaDecoder) -> None:
         """The values stand."""
 
     def leave(self, id: int, fate: int) -> None:

@@ -26,7 +26,7 @@ from replicast.cluster.zone.players import ZonePlayer
 from replicast.cluster.zone.protocol import Deciding, HandoffAck, HandoffRequest, HandoffResponse
 from replicast.cluster.zone.transfer import HandoffGroup, party_of
 from replicast.kernel.bits import Malformed
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.link import Cause, Refusal
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.login import DEFER_TIMEOUT, Login

@@ -22,8 +22,8 @@ from replicast.cluster.zone.protocol import (
 )
 from replicast.cluster.zone.tunnel import BACKLOG, ZoneTunnel
 from replicast.kernel.bits import Malformed
-from replicast.kernel.entity import Entity
-from replicast.kernel.interest import Interest
+from replicast.kernel.interest.filter import InterestFilter
+from replicast.kernel.tables.entity import Entity
 from replicast.link import Tunnel
 from replicast.nodes.shared.manager import family
 from replicast.nodes.shared.message_codec import pack_message, unpack_message, unpack_values
@@ -70,7 +70,7 @@ class Neighbour(ZoneTunnel):
         self.haunting = GhostApplier(self._zone._ghosts, self)
         self.session = Session(tunnel.channels, sender, BACKLOG)
         self.session.attach(tunnel)
-        interest = Interest(MOST_PLAYERS, False)
+        interest = InterestFilter(MOST_PLAYERS, False)
         interest.sees_all, interest.chosen = True, self.chosen
         sender.open(home, routes_for(home, agreement), interest, None)
         for entity in self.chosen:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Final
 
 from replicast.cluster.bus import protocol
 from replicast.cluster.zone.neighbour import Neighbour
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.nodes.shared.message_codec import pack_message
 from replicast.objects.message import Message
 from replicast.objects.player import Player

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Final
 
 from replicast.cluster.persistence.records import GatewayRoute, SavedConnection, SavedPlayer
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.link import Cause, CloseReason, Pipe
 from replicast.nodes.server.hosted_player import HostedPlayer, Identity
 from replicast.nodes.shared.hello import ClientHello, pack_greeting, unpack_greeting

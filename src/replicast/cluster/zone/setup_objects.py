@@ -12,7 +12,7 @@ from collections import Counter
 from typing import Final
 
 from replicast.cluster.bus.base import ClusterError
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.objects.class_layout import ClassLayout
 
 log = logging.getLogger(__name__)

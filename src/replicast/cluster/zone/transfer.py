@@ -16,7 +16,7 @@ from replicast.cluster.shared.events import Entered, Exited
 from replicast.cluster.zone.manager import is_ghost
 from replicast.cluster.zone.players import ZonePlayer
 from replicast.kernel.bits import Malformed
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.link import Cause, Refusal
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.shared import spawn_info

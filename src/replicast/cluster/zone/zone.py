@@ -22,7 +22,7 @@ from replicast.cluster.zone.player_tunnels import PlayerTunnels
 from replicast.cluster.zone.players import ZonePlayers
 from replicast.cluster.zone.startup import found
 from replicast.cluster.zone.transfer import TransferCodec
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.nodes.server.roster import Roster
 from replicast.nodes.server.server import Server
 from replicast.nodes.server.tick_loop import TickLoop

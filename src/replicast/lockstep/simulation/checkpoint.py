@@ -11,7 +11,7 @@ import zlib
 from typing import Final, NamedTuple
 
 from replicast.kernel.bits import Malformed
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.lockstep.simulation.rng import BLOCK, SIZE, RngState
 from replicast.lockstep.simulation.turns import Count
 from replicast.schema.records import pack, unpack

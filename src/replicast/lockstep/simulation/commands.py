@@ -6,7 +6,7 @@ import hashlib
 from typing import Any, Final
 
 from replicast.kernel.bits import BitReader, BitWriter, Malformed
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.lockstep.simulation.turns import Turn, TurnInput
 from replicast.nodes.shared.message_codec import check_finite, pack_values, unpack_values
 from replicast.objects.input import Input

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from replicast.kernel.bits import Malformed
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.lockstep.simulation.checkpoint import (
     IDENTITY,
     Checkpoint,

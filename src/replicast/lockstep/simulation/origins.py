@@ -11,7 +11,7 @@ import hashlib
 from collections.abc import Iterable
 from typing import Final
 
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 
 FIRST_ORIGIN: Final = 1 << 62
 

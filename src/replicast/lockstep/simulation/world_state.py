@@ -11,8 +11,8 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, Final
 
-from replicast.kernel.entity import Entity, Store
-from replicast.kernel.table import Table
+from replicast.kernel.tables.entity import ClassTables, Entity
+from replicast.kernel.tables.table import Table
 from replicast.lockstep.simulation.checkpoint import IDENTITY, Blobs, ClassState, Rows
 from replicast.objects.class_layout import FieldGroup
 from replicast.objects.schema import Schema
@@ -119,7 +119,7 @@ class RollbackWorldState(WorldState):
         self._encode_written()
         return tuple(map(self._sheet, self.stores)), tuple(map(self._rows_of, self.stores))
 
-    def _sheet(self, store: Store) -> ClassState:
+    def _sheet(self, store: ClassTables) -> ClassState:
         count = len(store.entities)
         return ClassState(
             bytes(self._identities[store.index]),
@@ -132,7 +132,7 @@ class RollbackWorldState(WorldState):
             self._blobs[field] = tuple(field.packed[:count])
         return self._blobs[field]
 
-    def _rows_of(self, store: Store) -> Rows:
+    def _rows_of(self, store: ClassTables) -> Rows:
         rows = self._rows[store.index]
         if rows is None:
             rows = self._rows[store.index] = tuple(store.entities)
@@ -168,14 +168,14 @@ class RollbackWorldState(WorldState):
         for store, sheet in zip(self.stores, sheets, strict=True):
             self._restore_values(store, sheet)
 
-    def _evict(self, store: Store, rows: Rows) -> None:
+    def _evict(self, store: ClassTables, rows: Rows) -> None:
         for row, entity in enumerate(store.entities):
             if entity is not None and (row >= len(rows) or rows[row] is not entity):
                 self.retire(entity, 0)
                 del self.departing[entity.id]
                 self._release(entity)
 
-    def _readmit(self, store: Store, rows: Rows) -> None:
+    def _readmit(self, store: ClassTables, rows: Rows) -> None:
         index, free = store.index, self._free_rows[store.index]
         store.entities[len(rows) :] = []
         store.entities += [None] * (len(rows) - len(store.entities))
@@ -192,7 +192,7 @@ class RollbackWorldState(WorldState):
         free[:] = [row for row in reversed(range(len(rows))) if rows[row] is None]
         self._rows[index] = rows
 
-    def _assign(self, store: Store, identities: bytes) -> None:
+    def _assign(self, store: ClassTables, identities: bytes) -> None:
         self._identities[store.index][:] = identities
         pairs = zip(store.entities, IDENTITY.iter_unpack(identities), strict=True)
         for entity, (_, owner, whole) in pairs:
@@ -203,7 +203,7 @@ class RollbackWorldState(WorldState):
                     others = [part for part in parent.parts or () if part.alive]
                     parent.parts = sorted({*others, entity}, key=_id_of)
 
-    def _restore_values(self, store: Store, sheet: ClassState) -> None:
+    def _restore_values(self, store: ClassTables, sheet: ClassState) -> None:
         for field, saved in zip(self.fields[store.index], sheet.blobs, strict=True):
             if self._blobs.get(field) is not saved:
                 for row, data in enumerate(saved):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Final
 
 from replicast.kernel.bits import Malformed
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.link import Cause, CloseReason
 from replicast.mesh.links import protocol
 from replicast.mesh.links.members import Member

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from replicast.kernel.entity import Entity
-from replicast.kernel.table import Table
+from replicast.kernel.tables.entity import Entity
+from replicast.kernel.tables.table import Table
 from replicast.mesh.links import protocol
 from replicast.mesh.links.members import Member
 from replicast.nodes.server.hosted_player import HostedPlayer

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from typing import Any, Final
 
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.link import Cause, CloseReason, Hello, Refusal
 from replicast.mesh.links import multiplexing, protocol
 from replicast.mesh.links.members import Member

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import Final
 
 from replicast.kernel.bits import Malformed
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.link import Cause
 from replicast.mesh.links import protocol
 from replicast.mesh.links.members import Member

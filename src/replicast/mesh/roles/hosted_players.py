@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.link import Channels, Link, Pipe
 from replicast.mesh.roles.direct_grants import changed_straight
 from replicast.mesh.state.managers import MeshHostManager

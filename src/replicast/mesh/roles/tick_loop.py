@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Final
 
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.mesh.links import multiplexing, protocol
 from replicast.mesh.links.members import Member
 from replicast.mesh.roles.direct_grants import DirectGrants

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from replicast.kernel.entity import Entity
-from replicast.kernel.intake import Intake
+from replicast.kernel.delta.decoder import DeltaDecoder
+from replicast.kernel.tables.entity import Entity
 from replicast.nodes.client.applier import REASONS, FrameApplier
 from replicast.nodes.shared.message_codec import unpack_message
 from replicast.objects.replica import SpawnReason
@@ -40,7 +40,7 @@ class MeshFrameApplier(FrameApplier):
                 line.review(entry.id)
         return entity
 
-    def bind(self, entity: Entity, intake: Intake, alias: int) -> None:
+    def bind(self, entity: Entity, intake: DeltaDecoder, alias: int) -> None:
         """The host's copy of a row that goes straight is only a start, which is never made twice.
 
         A later copy could be older than what the owner has sent, or newer than what is on its way.

@@ -13,10 +13,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from replicast.kernel.bits import Malformed
-from replicast.kernel.column import Column
-from replicast.kernel.entity import Entity
-from replicast.kernel.intake import Intake
-from replicast.kernel.interest import Interest
+from replicast.kernel.delta.decoder import DeltaDecoder
+from replicast.kernel.interest.filter import InterestFilter
+from replicast.kernel.tables.column import Column
+from replicast.kernel.tables.entity import Entity
 from replicast.mesh.links import multiplexing, protocol
 from replicast.mesh.links.members import Member
 from replicast.mesh.state.merge import owners_stamp
@@ -74,7 +74,7 @@ class DirectSession(DelayedReceiver):
             self._permits.pop(id, None)
         self._permits.update(word.granted)
         if sender.view is None and self._permits:
-            interest = Interest(self._member.id, True)
+            interest = InterestFilter(self._member.id, True)
             interest.permits = self._permits
             sender.open(self._home, routes_for(self._home, self._agreement), interest, None)
             sender.post(notes.Download(()))
@@ -191,7 +191,7 @@ class DirectSession(DelayedReceiver):
 
     # As its own rights
 
-    def make_intake(self, code: int) -> Intake:
+    def make_intake(self, code: int) -> DeltaDecoder:
         intake = super().make_intake(code)
         intake.kept = {}
         return intake
@@ -207,10 +207,10 @@ class DirectSession(DelayedReceiver):
         self._epochs[entry.id] = entry.epoch
         self._entered.append(entry.id)
 
-    def bind(self, entity: Entity, intake: Intake, alias: int) -> None:
+    def bind(self, entity: Entity, intake: DeltaDecoder, alias: int) -> None:
         raise Malformed("only the host adds a row to an object")
 
-    def unbind(self, entity: Entity, intake: Intake) -> None:
+    def unbind(self, entity: Entity, intake: DeltaDecoder) -> None:
         """The values stand."""
 
     def leave(self, id: int, fate: int) -> None:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from replicast.kernel.column import Column
-from replicast.kernel.docket import Docket
-from replicast.kernel.entity import Entity
+from replicast.kernel.delta.priority import SendPrioritizer
+from replicast.kernel.tables.column import Column
+from replicast.kernel.tables.entity import Entity
 from replicast.mesh.links.multiplexing import LANE_STATE
 from replicast.nodes.client.manager import ClientManager
 from replicast.nodes.server.hosted_player import HostedPlayer
@@ -58,7 +58,7 @@ class MeshManager(ObjectManager):
     def __init__(self, mesh: MeshState, premises: NodeState | None) -> None:
         self.mesh = mesh
         super().__init__(mesh.node, mesh.schema, mesh.network, premises)
-        self.docket = Docket(LANE_STATE)
+        self.docket = SendPrioritizer(LANE_STATE)
 
     def owner_spawns(self, shape: ClassLayout) -> bool:
         return shape.options.owner_spawn or shape.options.authority is OWNER

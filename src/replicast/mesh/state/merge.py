@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from typing import Final
 
 from replicast.kernel.bits import Malformed
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.mesh.links.protocol import HeldObjects
 from replicast.objects.class_layout import ClassLayout
 from replicast.replication.receiver import Receiver

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 from replicast.kernel.bits import Malformed
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.link import Cause, CloseReason, Hello, Refusal, Verdict
 from replicast.link.wire import KEY_BYTES
 from replicast.mesh.links import multiplexing, protocol

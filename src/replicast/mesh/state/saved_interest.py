@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from replicast.kernel.bits import Malformed
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.mesh.links.protocol import ObjectVisibility, PlayerInterest, pack_word, unpack_word
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.interest import MAX_VIEWPOINTS

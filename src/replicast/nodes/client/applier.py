@@ -8,9 +8,9 @@ from __future__ import annotations
 from typing import Any, Final
 
 from replicast.kernel.bits import NO_LIMIT, Malformed
-from replicast.kernel.entity import Entity
-from replicast.kernel.intake import Intake
-from replicast.kernel.interest import Interest
+from replicast.kernel.delta.decoder import DeltaDecoder
+from replicast.kernel.interest.filter import InterestFilter
+from replicast.kernel.tables.entity import Entity
 from replicast.link import Cause
 from replicast.nodes.client.batch import FrameBatch
 from replicast.nodes.client.level_objects import LevelObjects
@@ -171,12 +171,12 @@ class FrameApplier:
             self._batch.events.append(events.OwnerChanged(entity.body, entity.player))
             entity.player, entity.owner = self.company.player(owner), owner
 
-    def bind(self, entity: Entity, intake: Intake, alias: int) -> None:
+    def bind(self, entity: Entity, intake: DeltaDecoder, alias: int) -> None:
         self._batch.lost_rows.pop((entity, intake.layout.group), None)
         if not (entity in self._batch.still_mine and entity.rights & intake.table.right):
             intake.bind(alias, entity)
 
-    def unbind(self, entity: Entity, intake: Intake) -> None:
+    def unbind(self, entity: Entity, intake: DeltaDecoder) -> None:
         self._batch.lost_rows[entity, intake.layout.group] = intake
 
     def leave(self, id: int, fate: int) -> None:
@@ -243,7 +243,7 @@ class FrameApplier:
     def open_view(self) -> None:
         """Start afresh to send the server what this client writes."""
         routes = routes_for(self._home, self._visitor.agreement)
-        self._visitor.sender.open(self._home, routes, Interest(0, True), None)
+        self._visitor.sender.open(self._home, routes, InterestFilter(0, True), None)
 
     def _relocate(self, name: str, spared: set[int]) -> None:
         for entity in [e for e in self._home.entities.values() if e.parent is None]:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from replicast.kernel.entity import Entity
-from replicast.kernel.intake import Intake
+from replicast.kernel.delta.decoder import DeltaDecoder
+from replicast.kernel.tables.entity import Entity
 from replicast.nodes.client.manager import ClientManager
 from replicast.objects import events
 from replicast.objects.replica import DespawnReason, SpawnReason
@@ -22,7 +22,7 @@ class FrameBatch:
     leaving: dict[Entity, tuple[DespawnReason, str]] = field(default_factory=dict)
     entered: set[Entity] = field(default_factory=set)
     still_mine: set[Entity] = field(default_factory=set)  # sent afresh, but our writes stand
-    lost_rows: dict[tuple[Entity, int], Intake] = field(default_factory=dict)
+    lost_rows: dict[tuple[Entity, int], DeltaDecoder] = field(default_factory=dict)
     unlisted: dict[int, None] = field(default_factory=dict)  # players that a new zone has not named
     download: notes.Download | None = None
 
@@ -51,7 +51,7 @@ class FrameBatch:
                     gone += self.visitor.remove(part, DespawnReason.OUT_OF_VIEW)
         return gone
 
-    def _revert(self, entity: Entity, intake: Intake) -> None:
+    def _revert(self, entity: Entity, intake: DeltaDecoder) -> None:
         """Fields that this player may no longer see go back to their defaults."""
         table, old = intake.table, self.visitor.report.changes.setdefault(entity, {})
         for column in intake.layout.columns:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.nodes.client.manager import ClientManager
 from replicast.nodes.shared import spawn_info
 from replicast.objects.events import Despawned, Unmatched

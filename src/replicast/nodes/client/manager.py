@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from replicast.kernel.column import Column
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.column import Column
+from replicast.kernel.tables.entity import Entity
 from replicast.nodes.server.validation import GRANTED, may_give, missing_default
 from replicast.nodes.shared.manager import NodeState, ObjectManager, family
 from replicast.nodes.shared.message_codec import check_light, pack_message

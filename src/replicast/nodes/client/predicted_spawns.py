@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.nodes.client.manager import ClientManager
 from replicast.nodes.shared import spawn_info
 from replicast.objects.player import Player

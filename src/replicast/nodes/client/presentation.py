@@ -10,8 +10,8 @@ import math
 from typing import Any
 
 from replicast.kernel.bits import NO_LIMIT, Malformed
-from replicast.kernel.column import Column
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.column import Column
+from replicast.kernel.tables.entity import Entity
 from replicast.nodes.client.applier import FrameApplier
 from replicast.nodes.client.manager import ClientManager
 from replicast.nodes.client.predicted_spawns import PredictedSpawns

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.nodes.client.manager import ClientManager
 from replicast.objects import events
 from replicast.replication import notes

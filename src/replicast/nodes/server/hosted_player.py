@@ -8,7 +8,7 @@ from collections.abc import Hashable
 from typing import TYPE_CHECKING, NamedTuple
 
 from replicast.kernel.bits import Malformed
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.link import Cause, Channels, Link
 from replicast.nodes.server.frame_slicer import FrameSlicer
 from replicast.nodes.server.inputs import InputApplier

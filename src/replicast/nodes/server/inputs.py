@@ -6,7 +6,7 @@ import itertools
 from typing import TYPE_CHECKING, Final
 
 from replicast.kernel.bits import Malformed
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.nodes.shared import spawn_info
 from replicast.nodes.shared.manager import family
 from replicast.nodes.shared.message_codec import pack_message, unpack_message

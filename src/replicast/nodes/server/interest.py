@@ -1,12 +1,12 @@
-"""The settings behind what one player sees of one world. The kernel's `Interest` applies them."""
+"""The settings behind what one player sees of one world. The kernel's `InterestFilter` applies them."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
 
-from replicast.kernel.entity import Entity
-from replicast.kernel.interest import Interest
-from replicast.kernel.sight import Sight, Viewpoint
+from replicast.kernel.interest.filter import InterestFilter
+from replicast.kernel.interest.proximity import AreaOfInterest, Viewpoint
+from replicast.kernel.tables.entity import Entity
 from replicast.replication.sender import Sender
 from replicast.replication.world_state import WorldState, store_of
 
@@ -15,7 +15,7 @@ MAX_VIEWPOINTS = 1024
 
 class InterestSettings:
     def __init__(self, home: WorldState, sender: Sender, player_id: int) -> None:
-        self.interest = Interest(player_id, False)
+        self.interest = InterestFilter(player_id, False)
         self._home = home
         self.sender = sender
         self._closed = False
@@ -32,10 +32,10 @@ class InterestSettings:
             raise ValueError(f"a player has at most {MAX_VIEWPOINTS} viewpoints")
         self._look_from(sight, [*others, Viewpoint(entity, radius, margin)])
 
-    def narrow(self) -> Sight:
+    def narrow(self) -> AreaOfInterest:
         """From now on, what has a position is seen only near a viewpoint."""
         if self.interest.sight is None:
-            self.interest.sight = Sight(self._home.scene)
+            self.interest.sight = AreaOfInterest(self._home.scene)
             self._home.sights.append(self.interest.sight)
             self._review_all()
         return self.interest.sight
@@ -44,7 +44,7 @@ class InterestSettings:
         if sight := self.interest.sight:
             self._look_from(sight, [p for p in sight.viewpoints if p.anchor.body is not obj])
 
-    def _look_from(self, sight: Sight, viewpoints: list[Viewpoint]) -> None:
+    def _look_from(self, sight: AreaOfInterest, viewpoints: list[Viewpoint]) -> None:
         sight.viewpoints = viewpoints
         sight.invalidate()
         self._home.sights_changed = True

@@ -5,8 +5,8 @@ from __future__ import annotations
 import logging
 import math
 
-from replicast.kernel.entity import Entity
-from replicast.kernel.view import Route
+from replicast.kernel.delta.view import ClassEncoding
+from replicast.kernel.tables.entity import Entity
 from replicast.link import Cause, Channels, CloseReason
 from replicast.nodes.server.directory import PlayerDirectory
 from replicast.nodes.server.hosted_player import TICKET_ID_BYTES, TICKET_SECRET_BYTES, HostedPlayer
@@ -55,7 +55,7 @@ class Roster:
         self.orphans: dict[HostedPlayer, list[Entity]] = {}  # still to go, of those who have left
         self._host = host
         self._leftovers = Leftovers()
-        self._routes: dict[SharedSchema, dict[WorldState, list[Route | None]]] = {}
+        self._routes: dict[SharedSchema, dict[WorldState, list[ClassEncoding | None]]] = {}
 
     def enrol(self, guest: HostedPlayer) -> None:
         self.guests[guest.player.id] = self.tickets[guest.ticket[:TICKET_ID_BYTES]] = guest

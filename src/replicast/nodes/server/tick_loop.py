@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING
 
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.nodes.shared import spawn_info
 from replicast.objects.events import Tick
 from replicast.replication.world_state import WorldState

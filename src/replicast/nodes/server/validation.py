@@ -6,8 +6,8 @@ import logging
 from typing import TYPE_CHECKING, Any, Final
 
 from replicast.kernel.bits import Malformed
-from replicast.kernel.entity import Entity
-from replicast.kernel.intake import Intake
+from replicast.kernel.delta.decoder import DeltaDecoder
+from replicast.kernel.tables.entity import Entity
 from replicast.nodes.shared import spawn_info
 from replicast.nodes.shared.manager import family
 from replicast.nodes.shared.message_codec import (
@@ -139,7 +139,7 @@ class ClientValidator:
             return None
         return entity
 
-    def bind(self, entity: Entity, intake: Intake, alias: int) -> None:
+    def bind(self, entity: Entity, intake: DeltaDecoder, alias: int) -> None:
         writable = entity.delegated & intake.table.right
         if writable or entity in self._made:  # a maker proposes the host's fields too, once
             intake.bind(alias, entity)
@@ -152,7 +152,7 @@ class ClientValidator:
         if self._made.get(entity):
             self._made[entity] -= 1
 
-    def unbind(self, entity: Entity, intake: Intake) -> None:
+    def unbind(self, entity: Entity, intake: DeltaDecoder) -> None:
         """The values stand."""
 
     def leave(self, id: int, fate: int) -> None:

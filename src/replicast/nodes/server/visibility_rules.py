@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from replicast.kernel.entity import Entity
-from replicast.kernel.readset import ReadSet
+from replicast.kernel.tables.entity import Entity
+from replicast.kernel.tables.read_set import ReadSet
 from replicast.replication.world_state import WorldState, store_of
 from replicast.schema.declarations import require_finished
 from replicast.schema.fields import Rule

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.objects.events import Changed, Despawned, Event, Spawned
 from replicast.objects.message import Message
 from replicast.objects.replica import DespawnReason, Replica, SpawnReason

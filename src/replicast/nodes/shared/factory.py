@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.objects.replica import Replica, blank, default_values, shape_of
 from replicast.objects.respawn import renew
 from replicast.objects.schema import Schema

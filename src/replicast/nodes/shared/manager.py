@@ -6,11 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from replicast.kernel.column import Column
-from replicast.kernel.docket import Docket
-from replicast.kernel.entity import Entity
-from replicast.kernel.intake import Report
-from replicast.kernel.teleports import flush_writes
+from replicast.kernel.delta.decoder import ReceivedChanges
+from replicast.kernel.delta.priority import SendPrioritizer
+from replicast.kernel.delta.teleports import flush_writes
+from replicast.kernel.tables.column import Column
+from replicast.kernel.tables.entity import Entity
 from replicast.link import MAX_STATE
 from replicast.nodes.shared.dispatcher import EventDispatcher
 from replicast.nodes.shared.factory import ObjectFactory
@@ -48,7 +48,7 @@ class NodeState:
 
     def __init__(self, schema: Schema, network: NetworkBackend, settle: Callable[[], None]) -> None:
         self.homes: list[WorldState] = []
-        self.report = Report()
+        self.report = ReceivedChanges()
         self.announcer = EventDispatcher(settle)
         self.catalog = ObjectFactory(schema)
         self.calls = RpcDispatcher(self.announcer, network)
@@ -75,7 +75,7 @@ class ObjectManager(ABC):
         self.calls = premises.calls
         self.mirrors = premises.mirrors
         self.guard = self.announcer.guard
-        self.docket = Docket(MAX_STATE)
+        self.docket = SendPrioritizer(MAX_STATE)
 
     @property
     def caller(self) -> Player | None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from replicast.kernel.bits import NO_LIMIT, BitReader, BitWriter, Malformed
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.objects.input import Input
 from replicast.objects.message import Message, message_shape_of, received
 from replicast.objects.negotiation import AgreedMessage, SharedSchema

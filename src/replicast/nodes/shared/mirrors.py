@@ -7,7 +7,7 @@ from contextlib import suppress
 from operator import attrgetter
 from typing import NamedTuple
 
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.nodes.shared.dispatcher import EventDispatcher
 from replicast.replication.world_state import store_of
 from replicast.schema.tracked.base import untracked

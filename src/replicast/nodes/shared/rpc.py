@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from replicast.kernel.bits import NO_LIMIT, Malformed
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.nodes.shared.dispatcher import EventDispatcher
 from replicast.nodes.shared.message_codec import check_light, pack_values, unpack_values
 from replicast.objects.negotiation import SharedSchema

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Final, NamedTuple
 
 from replicast.kernel.bits import BitReader, BitWriter, Malformed
-from replicast.kernel.scale import Scale
+from replicast.kernel.tables.quantizer import Quantizer
 
 MAX_BYTES: Final = 16 << 20  # of one string or bytes value
 MAX_ITEMS: Final = 1 << 20  # of one collection
@@ -58,7 +58,7 @@ class NonFinite(NamedTuple):
 
 class Kind(ABC):
     form = "blob"  # how a column stores it
-    scales: Sequence[Scale | None] = (None,)  # one for each lane
+    scales: Sequence[Quantizer | None] = (None,)  # one for each lane
     exact = False  # whether equal values are the same value, and still equal when they arrive
     has_references = False
     has_lists = False

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from replicast.kernel.bits import BitReader, BitWriter
-from replicast.kernel.scale import Scale
+from replicast.kernel.tables.quantizer import Quantizer
 from replicast.schema.fixed import Fixed, of_raw
 from replicast.schema.kinds.base import Kind
 
@@ -24,7 +24,7 @@ class FixedPoint(Kind):
 
     def __init__(self, label: str) -> None:
         super().__init__(label)
-        self._scale = Scale(label, True)
+        self._scale = Quantizer(label, True)
         self.scales = [self._scale]
 
     def describe(self) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any
 
 from replicast.kernel.bits import BitReader, BitWriter
-from replicast.kernel.scale import Scale
+from replicast.kernel.tables.quantizer import Quantizer
 from replicast.schema.errors import SchemaError
 from replicast.schema.fields import Options
 from replicast.schema.kinds.base import MAX_BYTES, Kind, LengthPrefixed, NonFinite
@@ -22,7 +22,7 @@ def _limits(options: Options) -> str:
 
 
 class _Number(Kind):
-    def __init__(self, label: str, name: str, scale: Scale, lanes: int = 1) -> None:
+    def __init__(self, label: str, name: str, scale: Quantizer, lanes: int = 1) -> None:
         super().__init__(label)
         self._name = name
         self._scale = scale
@@ -51,7 +51,7 @@ class Integer(_Number):
         ):
             raise SchemaError(f"{label}: an int's min, max and wrap must be whole numbers")
         try:
-            scale = Scale(label, True, options.min, options.max, None, options.wrap)
+            scale = Quantizer(label, True, options.min, options.max, None, options.wrap)
         except OverflowError:
             raise SchemaError(f"{label}: an int's range must fit in 64 signed bits") from None
         super().__init__(label, "int" + _limits(options), scale)
@@ -66,11 +66,11 @@ class Integer(_Number):
         return self._scale.int_of(self._read_word(source))
 
 
-def _real_scale(label: str, options: Options) -> Scale:
+def _real_scale(label: str, options: Options) -> Quantizer:
     if options.precision and options.wrap and not 1 < options.wrap / options.precision < 2**50:
         raise SchemaError(f"{label}: precision must divide wrap into 2 to 2**50 steps")
     limits = options.min, options.max, options.precision, options.wrap
-    return Scale(label, False, *limits, options.finite)
+    return Quantizer(label, False, *limits, options.finite)
 
 
 class Real(_Number):
@@ -144,7 +144,7 @@ class Choice(_Number):
         if not self.members:
             raise SchemaError(f"{label}: the enum {cls.__name__} has no members")
         names = "bool" if cls is bool else f"enum({', '.join(m.name for m in self.members)})"
-        super().__init__(label, names, Scale(label, True, 0, len(self.members) - 1))
+        super().__init__(label, names, Quantizer(label, True, 0, len(self.members) - 1))
         self.cls = cls
         self._indices = {id(member): index for index, member in enumerate(self.members)}
 

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from typing import Any, Final, Self, SupportsIndex
 
 from replicast.kernel.bits import BitReader
-from replicast.kernel.entity import Body
+from replicast.kernel.tables.entity import ReplicaBase
 from replicast.schema.kinds.base import Resolve, as_id
 from replicast.schema.tracked.base import STEP_BITS, Edit, TrackedKeys
 
@@ -39,7 +39,7 @@ class TrackedSet(TrackedKeys, set[Any]):
         return iter(sorted(members, key=self._rank)) if SORTING.get() else members
 
     def _rank(self, member: Any) -> tuple[int, Any]:
-        if isinstance(member, Body):
+        if isinstance(member, ReplicaBase):
             return 0, member.__entity__.id
         if isinstance(member, int | str | bytes):
             return 0, member

@@ -11,15 +11,15 @@ from collections.abc import Callable
 from typing import Final
 
 from replicast.kernel.bits import BitReader
-from replicast.kernel.coder import Layout
-from replicast.kernel.scale import Scale
-from replicast.kernel.view import STEPS
+from replicast.kernel.delta.encoder import WireLayout
+from replicast.kernel.delta.view import STEPS
+from replicast.kernel.tables.quantizer import Quantizer
 from replicast.objects.negotiation import AgreedClass, SharedSchema
 from replicast.replication import notes
 from replicast.replication.receiver import split_aside
 
 Item = tuple[str, str]  # a class and a field; what is neither has its name in brackets
-Lane = tuple[Item, Scale | None]
+Lane = tuple[Item, Quantizer | None]
 
 PROTOCOL: Final = "(protocol)"
 FRAMING: Final = (PROTOCOL, "(framing)")
@@ -176,7 +176,7 @@ class Dissector:
         return PROTOCOL, f"({type(note).__name__.lower()})"
 
 
-def _lanes(agreed: AgreedClass, layout: Layout) -> list[Lane]:
+def _lanes(agreed: AgreedClass, layout: WireLayout) -> list[Lane]:
     return [
         ((agreed.shape.name, column.name), scale)
         for column in layout.columns

@@ -12,7 +12,7 @@ from array import array
 from collections.abc import Generator
 from typing import Any, Final
 
-from replicast.kernel.entity import Entity, Store
+from replicast.kernel.tables.entity import ClassTables, Entity
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.replication.world_state import WorldState, store_of
 from replicast.tools.inspector.search import brief, compile_search
@@ -125,6 +125,6 @@ def chart(home: WorldState, guest: HostedPlayer | None, upward: int) -> Answer:
     return b"".join([len(text).to_bytes(8, "little"), text, *arrays])
 
 
-def _axis(store: Store, axis: int, count: int) -> bytes:
+def _axis(store: ClassTables, axis: int, count: int) -> bytes:
     table, lane = store.axes[min(axis, len(store.axes) - 1)]
     return memoryview(table.reals)[lane : count * table.width : table.width].tobytes()

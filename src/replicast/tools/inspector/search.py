@@ -16,7 +16,7 @@ import re
 from collections.abc import Callable
 from typing import Any, Final
 
-from replicast.kernel.entity import Entity, Store
+from replicast.kernel.tables.entity import ClassTables, Entity
 from replicast.objects.class_layout import ClassLayout
 from replicast.schema.fixed import Fixed
 from replicast.schema.kinds.scalars import Choice, OneOf, Text
@@ -37,7 +37,7 @@ _COMPARISONS: Final[dict[str, Callable[[Any, Any], Any]]] = {
 _TERM: Final = re.compile(rf"""(?:(\w+)\s*({"|".join(_COMPARISONS)})\s*)?("[^"]*"?|\S+)""")
 
 
-def compile_search(query: str, shape: ClassLayout, store: Store) -> list[Test] | None:
+def compile_search(query: str, shape: ClassLayout, store: ClassTables) -> list[Test] | None:
     """What an object of this class must pass, or None if none can."""
     tests = []
     for name, sign, quoted in _TERM.findall(query)[:MAX_TERMS]:
@@ -51,7 +51,7 @@ def compile_search(query: str, shape: ClassLayout, store: Store) -> list[Test] |
     return tests
 
 
-def _mention(text: str, shape: ClassLayout, store: Store) -> Test:
+def _mention(text: str, shape: ClassLayout, store: ClassTables) -> Test:
     id = int(digits) if (digits := text.removeprefix("#")).isdecimal() else None
     if id is not None and digits != text:
         return lambda entity: entity.id == id
@@ -71,7 +71,9 @@ def _mention(text: str, shape: ClassLayout, store: Store) -> Test:
     return mentions
 
 
-def _compare(name: str, sign: str, text: str, shape: ClassLayout, store: Store) -> Test | None:
+def _compare(
+    name: str, sign: str, text: str, shape: ClassLayout, store: ClassTables
+) -> Test | None:
     compare, column = _COMPARISONS[sign], shape.columns.get(name)
     if column is None:
         return (lambda entity: compare(_owner(entity), text)) if name == "owner" else None

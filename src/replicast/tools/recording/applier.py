@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from replicast.kernel.bits import NO_LIMIT
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.link import Cause
 from replicast.nodes.client.applier import FrameApplier
 from replicast.nodes.client.batch import FrameBatch

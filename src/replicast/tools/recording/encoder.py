@@ -12,8 +12,8 @@ import json
 from collections.abc import Iterable
 from typing import Final
 
-from replicast.kernel.docket import Docket
-from replicast.kernel.interest import Interest
+from replicast.kernel.delta.priority import SendPrioritizer
+from replicast.kernel.interest.filter import InterestFilter
 from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Player
 from replicast.replication.notes import Whereabouts, pack_note
@@ -32,7 +32,7 @@ class RecordEncoder:
         """The agreement's `largest_inline` is `BOUNDLESS`."""
         self.home = home
         self._file = file
-        self._docket = Docket(BOUNDLESS)
+        self._docket = SendPrioritizer(BOUNDLESS)
         self._routes = routes_for(home, agreement)
         self._sender: Sender | None = None
         self._packets = 0
@@ -53,7 +53,7 @@ class RecordEncoder:
     def _write_keyframe(
         self, tick: int, commit: int, letters: list[QueuedNote], players: Iterable[Player]
     ) -> None:
-        interest = Interest(NOBODY, False)
+        interest = InterestFilter(NOBODY, False)
         interest.sees_all = True
         self._sender, self._packets, self._world = Sender(self._docket), 0, self.home.name
         self._sender.open(self.home, self._routes, interest, None)

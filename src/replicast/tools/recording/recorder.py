@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from replicast.kernel.entity import Entity
+from replicast.kernel.tables.entity import Entity
 from replicast.nodes.client.api import ClientApi
 from replicast.nodes.shared.base import Node
 from replicast.nodes.shared.message_codec import pack_message, pack_values

@@ -10,8 +10,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any, Final
 
-from replicast.kernel.entity import Entity
-from replicast.kernel.table import Blobs, Table
+from replicast.kernel.tables.entity import Entity
+from replicast.kernel.tables.table import Blobs, Table
 from replicast.objects import events
 from replicast.objects.replica import SpawnReason
 from replicast.objects.schema import Schema

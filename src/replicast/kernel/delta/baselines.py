@@ -1,0 +1,277 @@
+# cython: boundscheck=False
+"""What one viewer has of one table, and what it is owed.
+
+A row that the viewer holds has an alias: a small number that both sides hand out in the same order
+as rows enter and leave, so it is never sent with a spawn, and stays dense however large the world.
+
+Most rows need no accounts of their own. A row is *steady* since some tick if every change from then
+on was sent in the tick that made it, and none is known to be lost. Once all the packets up to a
+later tick have landed, the viewer holds that row as of that tick, the `horizon`. So a steady row is
+sent, and acknowledged, without a write to memory. Only a row that is lost or put off keeps its own
+marks, until it has been steady for a round trip again.
+"""
+
+from __future__ import annotations
+
+from typing import Final
+
+from replicast.kernel.arrays import grown, ints, words
+from replicast.kernel.bits import BitWriter
+from replicast.kernel.containers import IntList, IntMap
+from replicast.kernel.delta.encoder import DeltaEncoder
+from replicast.kernel.tables.entity import ClassTables, Entity
+
+ACKED: Final = 0  # the tick of the newest values that the viewer is known to hold
+SENT: Final = 1  # the tick of the newest record that was accounted for here
+RISKED: Final = 2  # no record after ACKED is older than this tick; 0 if there is none
+FRAME: Final = 3  # the frame that last carried the row, which a record must not overtake
+COPIES: Final = 4  # how many records have carried the present values
+WAITING: Final = 5  # the tick since which it has been owed
+RESUME: Final = 6  # what it is steady since, if it is sent in the tick that it became owed
+OBJECT: Final = 7  # its entity's row in the store
+MARKS: Final = 8
+UNSTEADY: Final = 1 << 61  # in `steady`: it is owed
+SILENT: Final = 1 << 62  # in `steady`: the alias is free, or its row is never updated
+SCAN_ADVANTAGE: Final = 16  # how many aliases can be scanned for the cost of one lookup
+ONE: Final = 1
+
+
+class AckHorizon:
+    """How far one viewer's packets have landed."""
+
+    def __init__(self) -> None:
+        self.tick = 0  # every state packet up to this tick has a fate
+        self.limit = 0  # and every frame up to this one has arrived as well
+
+
+class TableBaselines:
+    """With `private`, the table is this viewer's own, and its rows are the aliases themselves."""
+
+    def __init__(
+        self, code: int, coder: DeltaEncoder, store: ClassTables, horizon: AckHorizon, private: bool
+    ) -> None:
+        self.code = code
+        self.coder = coder
+        self.table = coder.table
+        self.store = store
+        self.private = private
+        self.count = 0  # aliases handed out, including those now free
+        self.owed = 0
+        self.rows = ints(1)
+        self.steady = ints(1)
+        self._horizon = horizon
+        self._pending = words(1)  # a bit for each alias that is owed
+        self._marks = ints(MARKS)
+        self._aliases = IntMap()
+        self._free = IntList()
+
+    def alias_of(self, entity: Entity) -> int:
+        """The alias, or -1 if the viewer does not hold this row."""
+        return self._aliases.get(entity.row)
+
+    def next_alias(self) -> int:
+        return self._free.items[self._free.size - 1] if self._free.size else self.count
+
+    def expect(self, count: int) -> None:
+        """That many rows are about to be added."""
+        self._reserve(count)
+        self._aliases.expect(count, len(self.store.entities))
+
+    def _reserve(self, more: int) -> None:
+        if self.count + more > len(self.rows):
+            size = max(self.count + more, 2 * self.count)
+            self.rows = grown(self.rows, size)
+            self.steady = grown(self.steady, size)
+            self._marks = grown(self._marks, size * MARKS)
+            self._pending = grown(self._pending, (size + 63) >> 6)
+
+    def add(self, out: BitWriter, entity: Entity, tick: int, frame: int, muted: bool) -> None:
+        """Write the whole row. A muted row is the viewer's to write, and is sent only this once."""
+        alias = self.next_alias()
+        if alias == self.count:
+            self._reserve(1)
+            self.count += 1
+        else:
+            self._free.size -= 1
+        self.rows[alias] = alias if self.private else entity.row
+        self._aliases.put(entity.row, alias)
+        self._marks[alias * MARKS + OBJECT] = entity.row
+        self._carried(alias, tick, frame)
+        if muted or self.table.once:
+            self.steady[alias] = SILENT
+        if self.coder.uncommitted:
+            self.coder.write_uncommitted(out, self.rows[alias], False)
+        else:
+            self.coder.write_whole(out, self.rows[alias])
+
+    def remove(self, entity: Entity) -> None:
+        alias = self.alias_of(entity)
+        if alias >= 0:
+            self._aliases.discard(entity.row)
+            self._free.push(alias)
+            self._settle(alias, SILENT)
+
+    def update(
+        self, out: BitWriter, alias: int, tick: int, frame: int, large_lanes: set[int] | None
+    ) -> None:
+        """Write the row into a frame, where a state packet would not do."""
+        out.small(self.code, 1)
+        out.small(alias, 4)
+        if self.coder.uncommitted:
+            self.coder.write_uncommitted(out, self.rows[alias], True)
+        else:
+            self.coder.write_update(out, self.rows[alias], self.acked(alias), large_lanes)
+        self._carried(alias, tick, frame)
+
+    def _carried(self, alias: int, tick: int, frame: int) -> None:
+        at = alias * MARKS
+        self._marks[at + ACKED] = self._marks[at + SENT] = tick
+        self._marks[at + RISKED] = 0
+        self._marks[at + FRAME] = frame
+        self._settle(alias, tick)
+
+    # Changes
+
+    def list_changed(self, tick: int, aliases: IntList) -> bool:
+        """List the rows that changed at `tick`, some perhaps silent. Returns whether in order."""
+        changed = self.table.changed
+        aliases.size = 0
+        if changed.size * SCAN_ADVANTAGE < self.count:
+            for index in range(changed.size):
+                row = changed.items[index]
+                alias = row if self.private else self._aliases.get(row)
+                if 0 <= alias < self.count:
+                    aliases.push(alias)
+            return False
+        aliases.reserve(self.count + 1)
+        found, rows, changed_at = aliases.items, self.rows, self.table.changed_at
+        size = 0
+        for alias in range(self.count):
+            found[size] = alias
+            size += changed_at[rows[alias]] == tick  # no branch to mispredict
+        aliases.size = size
+        return True
+
+    def changed(self, alias: int, tick: int) -> None:
+        """Owe a row that changed at `tick`, unless this tick's frame has it."""
+        at = alias * MARKS
+        since = self.steady[alias]
+        if since == SILENT or self._marks[at + ACKED] >= tick:
+            return
+        self._marks[at + COPIES] = 0
+        self._owe(alias, tick, self.table.history.previous(self.rows[alias]))
+        self._marks[at + RESUME] = since
+
+    def insist(self, alias: int, tick: int) -> None:
+        """Owe a row whose last change is already on its way."""
+        self._owe(alias, tick, self.table.changed_at[self.rows[alias]])
+
+    def _owe(self, alias: int, tick: int, last_change: int) -> None:
+        if self.steady[alias] < UNSTEADY:
+            self._take_stock(alias, last_change)
+            self.steady[alias] = self._marks[alias * MARKS + RESUME] = UNSTEADY
+            self._marks[alias * MARKS + WAITING] = tick
+            self._pending[alias >> 6] |= ONE << (alias & 63)
+            self.owed += 1
+
+    def _take_stock(self, alias: int, last_change: int) -> None:
+        """Write down what has followed from being steady, up to the last change that was sent."""
+        at = alias * MARKS
+        acked = self.acked(alias)
+        self._marks[at + ACKED] = acked
+        self._marks[at + SENT] = max(self._marks[at + SENT], last_change)
+        if self._marks[at + SENT] <= acked:
+            self._marks[at + RISKED] = 0
+        elif self._marks[at + RISKED] <= acked or self.steady[alias] <= self._horizon.limit:
+            self._marks[at + RISKED] = acked + 1
+
+    def _settle(self, alias: int, steady: int) -> None:
+        if self.steady[alias] == UNSTEADY:
+            self._pending[alias >> 6] ^= ONE << (alias & 63)
+            self.owed -= 1
+        self.steady[alias] = steady
+
+    def excuse(self, alias: int) -> None:
+        """An owed row turns out to be acknowledged already."""
+        self._settle(alias, self._marks[alias * MARKS + ACKED])
+
+    def list_owed(self, aliases: IntList) -> None:
+        aliases.size = 0
+        for index in range(len(self._pending) if self.owed else 0):
+            word = self._pending[index]
+            alias = index << 6
+            while word:
+                if word & 1:
+                    aliases.push(alias)
+                word >>= 1
+                alias += 1
+
+    # Records that are accounted for one by one
+
+    def sent(self, alias: int, tick: int, repeats: int) -> None:
+        at = alias * MARKS
+        self._marks[at + SENT] = tick
+        if self._marks[at + RISKED] == 0:
+            self._marks[at + RISKED] = tick
+        self._marks[at + COPIES] += 1
+        if self._marks[at + COPIES] <= repeats:
+            self._marks[at + WAITING] = tick + 1
+            self._marks[at + RESUME] = UNSTEADY
+        elif self._marks[at + WAITING] == tick:
+            self._settle(alias, min(tick, self._marks[at + RESUME]))
+        else:
+            self._settle(alias, tick)
+
+    def arrived(self, alias: int, tick: int) -> None:
+        """The record of `tick` arrived. One for the alias's former row is older than ACKED."""
+        at = alias * MARKS
+        if tick > self._marks[at + ACKED] and self.steady[alias] != SILENT:
+            self._marks[at + ACKED] = tick
+            self._marks[at + RISKED] = 0 if self._marks[at + SENT] == tick else tick + 1
+
+    def lost(self, alias: int, tick: int) -> None:
+        """The record of `tick` may not have arrived. Unless a later one is out, owe it again."""
+        if self.steady[alias] > tick:  # already owed, or sent again since
+            return
+        self._take_stock(alias, self.table.changed_at[self.rows[alias]])
+        latest = self._marks[alias * MARKS + SENT]
+        if latest > tick:
+            self.steady[alias] = latest
+        else:
+            self._marks[alias * MARKS + COPIES] = 0
+            self.insist(alias, tick)
+
+    # What the viewer has
+
+    def row(self, alias: int) -> int:
+        """Its row in the table, or -1 if it is never updated."""
+        return -1 if self.steady[alias] == SILENT else self.rows[alias]
+
+    def acked(self, alias: int) -> int:
+        marked = self._marks[alias * MARKS + ACKED]
+        return (
+            max(marked, self._horizon.tick) if self.steady[alias] <= self._horizon.limit else marked
+        )
+
+    def behind(self, alias: int) -> bool:
+        """Whether the row has changed since the values that the viewer is known to hold."""
+        if self.steady[alias] == SILENT:
+            return False
+        return self.table.changed_at[self.rows[alias]] > self.acked(alias)
+
+    def entity(self, alias: int) -> Entity:
+        entity = self.store.entities[self._marks[alias * MARKS + OBJECT]]
+        assert entity is not None
+        return entity
+
+    def is_tied(self, alias: int) -> bool:
+        return self.entity(alias).tie is not None
+
+    def risked(self, alias: int) -> int:
+        return self._marks[alias * MARKS + RISKED]
+
+    def frame(self, alias: int) -> int:
+        return self._marks[alias * MARKS + FRAME]
+
+    def waiting(self, alias: int) -> int:
+        return self._marks[alias * MARKS + WAITING]

@@ -1,0 +1,49 @@
+cimport cython
+from replicast.kernel.bits cimport BitWriter
+from replicast.kernel.tables.column cimport Column
+from replicast.kernel.tables.quantizer cimport Quantizer
+from replicast.kernel.tables.table cimport Blobs, Table
+from replicast.kernel.words cimport i64, u64
+
+cdef i64 UNUSUAL_SHIFT, SHORT_STEP, RECENT_BITS, REFERENCE_BITS, SHELVES
+
+@cython.final
+cdef class WireLayout:
+    cdef readonly list columns, smooth
+    cdef dict by_lane
+    cdef readonly i64 group, largest_inline
+    cdef i64 count, unusual_shift, recent_bits
+    cdef i64[::1] lanes, numeric
+
+@cython.final
+cdef class DeltaEncoder:
+    cdef readonly Table table
+    cdef readonly WireLayout layout
+    cdef public bint uncommitted
+    cdef BitWriter memo
+    cdef i64 start, shelf, _shelf_size, _tick, _key, _reference
+    cdef u64 step_key
+    cdef i64[::1] _demand, _popular
+    cdef u64[::1] steps, _base
+    @cython.locals(scale=Quantizer)
+    cdef int write_whole(self, BitWriter out, i64 row) except -1
+    @cython.locals(scale=Quantizer, stamp=i64, before=i64)
+    cdef int write_update(self, BitWriter out, i64 row, i64 since, set forced) except -1
+    @cython.locals(scale=Quantizer)
+    cdef int write_uncommitted(self, BitWriter out, i64 row, bint update) except -1
+    @cython.locals(data=bytes, present=bint)
+    cdef void _write_blob(self, BitWriter out, Blobs blobs, i64 row, bint changed)
+    cdef int write_habit(self, BitWriter out) except -1
+    @cython.locals(index=i64, total=i64)
+    cdef int begin(self, i64 tick) except -1
+    @cython.locals(index=i64, size=i64)
+    cdef void prepare(self, i64 reference, i64 demand)
+    cdef i64 step(self, i64 row) except? 0xBAD
+    cdef i64 difference(self, i64 row, i64 baseline) except? 0xBAD
+    @cython.locals(stamp=i64)
+    cdef i64 difference_from_zero(self, i64 row, i64 since) except? 0xBAD
+    @cython.locals(usual=bint, jumped=i64)
+    cdef i64 _encode(self, i64 row, i64 since) except? 0xBAD
+    @cython.locals(recent=bint)
+    cdef int _write_recent(self, i64 changed, i64 tick) except -1
+    cdef bytes _packed(self, Blobs blobs, i64 row)

@@ -1,0 +1,1 @@
+"""The spatial grid and the visibility filter."""

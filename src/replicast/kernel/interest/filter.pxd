@@ -1,0 +1,26 @@
+cimport cython
+from replicast.kernel.containers cimport IntMap
+from replicast.kernel.tables.entity cimport Entity
+from replicast.kernel.interest.proximity cimport AreaOfInterest
+from replicast.kernel.words cimport i64
+
+cdef i64 FORBIDDEN, FAR, SEEN, OWN
+
+@cython.final
+cdef class InterestFilter:
+    cdef readonly i64 player
+    cdef readonly bint upward
+    cdef public bint sees_all, meshed
+    cdef public dict permits
+    cdef public dict chosen
+    cdef dict rulings
+    cdef public AreaOfInterest sight
+    cdef public frozenset groups
+    cdef readonly IntMap pins, passed
+    cpdef bint wants(self, Entity entity) except -1
+    @cython.locals(member=Entity)
+    cdef bint _wants_tie(self, list tie, bint alive) except -1
+    @cython.locals(pin=i64)
+    cdef i64 _verdict(self, Entity entity) except? 0xBAD
+    cpdef void forget(self, Entity entity)
+    cdef double urgency(self, Entity entity) except? -1

@@ -1,0 +1,105 @@
+"""Whether one player is to see an object. The first line that applies decides:
+
+    it is the player's own                              seen
+    it was hidden, or shown, to the player              as asked
+    its class is always visible                         seen
+    it has groups, and the player is in none of them    forbidden
+    the game's rule has not passed it                   forbidden
+    it has a position, and the player has viewpoints    seen while near one
+    otherwise                                           seen
+
+Tied objects are seen when one is seen and none is forbidden. When one is the player's own, all
+are seen but the forbidden.
+A component is seen with its object, unless it is itself forbidden.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Final
+
+from replicast.kernel.containers import IntMap
+from replicast.kernel.interest.proximity import AreaOfInterest
+from replicast.kernel.tables.entity import Entity
+
+FORBIDDEN: Final = 0
+FAR: Final = 1
+SEEN: Final = 2
+OWN: Final = 3
+
+
+class InterestFilter:
+    """With `upward`, the viewer wants just what this node may write: it is the host, or a peer."""
+
+    def __init__(self, player: int, upward: bool) -> None:
+        self.player = player
+        self.upward = upward
+        self.sees_all = False  # for a viewer that is no player: every object and every row
+        self.chosen: dict[Entity, None] | None = None  # or every row of just these objects
+        self.meshed = False  # whether owners send the viewer their state themselves
+        self.permits: dict[int, int] | None = None  # of a viewer that is another peer: id, epoch
+        self.sight: AreaOfInterest | None = None
+        self.groups: frozenset[Any] = frozenset()
+        self.pins = IntMap()  # by seat: 1 if shown, 0 if hidden
+        self.passed = IntMap()  # the seats that the game's rule allows
+        self.rulings: dict[tuple[int, bool], bool] | None = None  # on ties, during a review
+
+    def wants(self, entity: Entity) -> bool:
+        """Whether the viewer is to hold `entity`; if it is despawned, whether it was to."""
+        if self.sees_all:
+            return self.chosen is None or entity in self.chosen or entity.parent in self.chosen
+        if self.permits is not None:
+            return entity.held_rights != 0 and self.permits.get(entity.id) == entity.epoch
+        if self.upward:
+            return entity.proposed or entity.held_rights != 0
+        if entity.parent is not None:
+            return self._verdict(entity) != FORBIDDEN and self.wants(entity.parent)
+        if entity.tie is None:
+            return self._verdict(entity) >= SEEN
+        if self._verdict(entity) == FORBIDDEN:
+            return False
+        if self.rulings is None:
+            return self._wants_tie(entity.tie, entity.alive)
+        key = id(entity.tie), entity.alive
+        if key not in self.rulings:
+            self.rulings[key] = self._wants_tie(entity.tie, entity.alive)
+        return self.rulings[key]
+
+    def _wants_tie(self, tie: list[Entity], alive: bool) -> bool:
+        best = FORBIDDEN
+        worst = OWN
+        for member in tie:
+            if alive and not member.alive:  # it leaves the tie at the end of the tick
+                continue
+            verdict = self._verdict(member)
+            best = max(best, verdict)
+            worst = min(worst, verdict)
+        return best == OWN or (best == SEEN and worst != FORBIDDEN)
+
+    def _verdict(self, entity: Entity) -> int:
+        store = entity.store
+        if entity.owner == self.player:
+            return OWN
+        if store is None or store.owner_only:
+            return FORBIDDEN
+        pin = self.pins.get(entity.seat) if self.pins.size else -1
+        if pin >= 0:
+            return SEEN if pin else FORBIDDEN
+        if store.always_visible:
+            return SEEN
+        groups = entity.groups if entity.alive else entity.final_groups
+        if groups is not None and groups.isdisjoint(self.groups):
+            return FORBIDDEN
+        if store.ruled and self.passed.get(entity.seat) < 0:
+            return FORBIDDEN
+        if self.sight is not None and store.axes and not self.sight.near(entity):
+            return FAR
+        return SEEN
+
+    def forget(self, entity: Entity) -> None:
+        self.pins.discard(entity.seat)
+        self.passed.discard(entity.seat)
+        if self.sight is not None:
+            self.sight.forget(entity)
+
+    def urgency(self, entity: Entity) -> float:
+        return entity.weight * (1.0 if self.sight is None else self.sight.closeness(entity))

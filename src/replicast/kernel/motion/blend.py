@@ -1,0 +1,89 @@
+"""The arithmetic of one smooth field: the short way from one value to another, and part of it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from replicast.kernel.arrays import reals
+from replicast.kernel.tables.column import Column
+from replicast.kernel.tables.history import History
+from replicast.kernel.tables.quantizer import Quantizer
+
+
+class Blend:
+    """Put a value in `value` and another in `step`, then `aim`, then `move`."""
+
+    def __init__(self, column: Column) -> None:
+        self.lane = column.lane
+        self.count = column.lanes
+        self.scale: Quantizer = column.kind.scales[0]
+        self.value = reals(self.count)
+        self.step = reals(self.count)
+        self._snap = column.snap
+        self._rotation = column.lanes == 4  # only a quaternion has four
+        self._vector = getattr(column.kind, "vector", None)
+
+    def span(self, history: History, row: int, before: int, later: int) -> None:
+        """Take `value` from the words at `before` in the log, and `step` from those at `later`.
+
+        A `later` of -1 stands for the row's newest words, and a `before` of -1 for `later`.
+        """
+        head = history.head(row)
+        for part in range(self.count):
+            lane = self.lane + part
+            word = history.heads[head + lane] if later < 0 else history.log[later + lane]
+            self.step[part] = self.scale.real_of(word)
+            if before >= 0:
+                word = history.log[before + lane]
+            self.value[part] = self.scale.real_of(word)
+
+    def aim(self) -> bool:
+        """Turn `step` from a target into the way there. False if that is a jump, not a move."""
+        wrap = self.scale.wrap
+        sign = 1.0
+        if self._rotation:  # q and -q are one rotation; take the nearer
+            alignment = 0.0
+            for part in range(self.count):
+                alignment += self.value[part] * self.step[part]
+            sign = -1.0 if alignment < 0 else 1.0
+        length = 0.0
+        for part in range(self.count):
+            step = sign * self.step[part] - self.value[part]
+            if wrap:
+                step = (step + wrap / 2) % wrap - wrap / 2
+            self.step[part] = step
+            length += step * step
+        return length - length == 0 and length <= self._snap * self._snap  # finite, and near
+
+    def move(self, share: float) -> None:
+        scale = self.scale
+        length = 0.0
+        for part in range(self.count):
+            value = self.value[part] + self.step[part] * share
+            if scale.wrap:
+                value %= scale.wrap
+                value = 0.0 if value == scale.wrap else value
+            self.value[part] = min(max(value, scale.low), scale.high)
+            length += value * value
+        if self._rotation and length > 0:
+            length = length**0.5
+            for part in range(self.count):
+                self.value[part] /= length
+
+    # The same, on a field's values
+
+    def way(self, start: Any, end: Any) -> list[float] | None:
+        """From `start` to `end`, or None for a jump."""
+        for part in range(self.count):
+            self.value[part] = start if self._vector is None else start[part]
+            self.step[part] = end if self._vector is None else end[part]
+        return [self.step[part] for part in range(self.count)] if self.aim() else None
+
+    def along(self, start: Any, way: list[float], share: float) -> Any:
+        for part in range(self.count):
+            self.value[part] = start if self._vector is None else start[part]
+            self.step[part] = way[part]
+        self.move(share)
+        if self._vector is None:
+            return self.value[0]
+        return self._vector(*[self.value[part] for part in range(self.count)])

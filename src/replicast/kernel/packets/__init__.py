@@ -1,0 +1,1 @@
+"""Acks, loss detection, pacing and encryption."""

@@ -1,0 +1,181 @@
+"""What a connection does for every packet and in every tick. `link.Connection` adds the rest."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from replicast.kernel.packets.codec import PacketCodec
+
+STATE = 3  # as in `link.frames`
+LEAST_CARGO = 200  # bytes of channel data that a packet may take, however little quota is left
+STALL_CHECK = 1.0  # seconds between looks at whether reliable data is getting through
+
+
+class ConnectionCore:
+    """`channels` and `port` are the link's, which the kernel knows only by what it asks of them."""
+
+    def __init__(
+        self,
+        port: Any,
+        now: float,
+        address: Any,
+        channels: Any,
+        packets: PacketCodec,
+        max_state: int,
+    ) -> None:
+        self._packets = packets
+        self.channels = channels
+        self.address = address
+        self.bytes_sent = 0
+        self.bytes_received = 0
+        self.ending: Any = None
+        self.last_heard = now
+        self.owner: Any = None  # free for the caller's use
+        self.quota = math.inf  # channel data waits once `bytes_sent` reaches it: a budget's doing
+        # The caller drains these two. Each message's channel, or STATE, and its data, as they came;
+        # and `n` for each state of ours that arrived, and `~n` for each one lost.
+        self.inbox: list[tuple[int, bytes]] = []
+        self.fates: list[int] = self._packets.flight.fates
+        self._port = port
+        self._max_state = max_state
+        self._state_margin = packets.body_limit() - max_state
+        self._winding_up = False  # whether either side has begun to close
+        self._checked_at = now
+
+    # Sending
+
+    @property
+    def max_state(self) -> int:
+        """The largest state that the path carries at present."""
+        return self._packets.body_limit() - self._state_margin
+
+    def allowance(self, now: float) -> int:
+        """The bytes of state that the congestion limit lets through now."""
+        if self.ending is not None:
+            return 0
+        return self._packets.allowance(now, self.channels.waiting if self.channels.busy else 0)
+
+    def send(self, now: float, states: Sequence[bytes] = ()) -> None:
+        """Send the channel data that is due, then `states`, then an ack or keep-alive if owed."""
+        if self.ending is not None:
+            return
+        packets, count, sent = self._packets, len(states), 0
+        for state in states:
+            if len(state) > self._max_state:
+                raise ValueError(f"a state holds at most {self._max_state} bytes, not {len(state)}")
+        if self.channels.busy:
+            if self.channels.overflowed:
+                self._handle_overflow(now)
+                return
+            sent += self._send_channels(now, states[0] if count else None)
+        for index in range(sent, count):
+            self._transmit(packets.seal(now, None, None, states[index]))
+        probe = packets.mtu.take_probe(now, packets.flight.next_number)
+        if probe:  # the small packet shows whether the path is up, and asks for an ack of both
+            self._transmit(packets.seal_probe(now, probe))
+            self._transmit(packets.seal(now, b"", None, None))
+        if packets.owes_packet(now):
+            self._transmit(packets.seal(now, None, None, None))
+
+    def _send_channels(self, now: float, state: bytes | None) -> bool:
+        """Returns whether `state` found room in the last packet."""
+        packets, channels = self._packets, self.channels
+        while channels.busy and packets.may_send(now):
+            room, quota = packets.room(now), self.quota - self.bytes_sent
+            if quota <= 0:
+                break
+            frames, cargo = channels.fill(now, int(min(room, max(quota, LEAST_CARGO))))
+            if not frames:
+                break
+            shared = state is not None and len(frames) + len(state) <= room
+            shared = shared and (not channels.busy or quota <= room)
+            self._transmit(packets.seal(now, frames, cargo, state if shared else None))
+            if shared:
+                return True
+        channels.defer(now)
+        return False
+
+    def _transmit(self, datagram: bytes) -> None:
+        self.bytes_sent += len(datagram)
+        self._port.send(datagram, self.address)
+
+    def _send_control(self, now: float, message: bytes, to: Any = None) -> None:
+        datagram = self._packets.seal_control(now, message)
+        self.bytes_sent += len(datagram)
+        self._port.send(datagram, to or self.address)
+
+    def _flush_channels(self, now: float, most: int) -> None:
+        """Send up to `most` packets of channel data, whatever the pace, and an ack at least."""
+        packets, channels = self._packets, self.channels
+        for _ in range(most):
+            frames, cargo = channels.fill(now, packets.room(now))
+            self._transmit(packets.seal(now, frames or None, cargo or None, None))
+            if not frames or not channels.busy:
+                break
+
+    # For the endpoint
+
+    def handle_packet(self, datagram: bytes, source: Any, now: float) -> bool:
+        """Take in a datagram that bears our id. Returns False if it is not a fresh, true one."""
+        packets = self._packets
+        if self.ending is not None:
+            return self._handle_straggler(datagram, source, now)
+        try:
+            if not packets.open(datagram, now):
+                return False
+            self.last_heard = now
+            self.bytes_received += len(datagram)
+            if packets.frames is not None:
+                self.channels.receive(packets.frames, self.inbox)
+            if packets.state is not None:
+                self.inbox.append((STATE, packets.state))
+            elif packets.control is not None:
+                self._handle_control(packets.control, now)
+        except ValueError as violation:
+            self._handle_violation(violation, now)
+            return False
+        if packets.is_newest and source != self.address:
+            self._challenge(source, now)
+        if self.inbox:
+            self._port.news[self] = None
+        return True
+
+    def handle_time(self, now: float, drained: bool) -> bool:
+        """Run the timers. Returns False once the endpoint can forget this connection.
+
+        Silence is judged only when the socket is `drained`: we may be the ones who fell behind.
+        """
+        if self.ending is None and self._packets.expire(now):
+            self._port.news[self] = None
+        if now - self._checked_at >= STALL_CHECK and self.ending is None:
+            self._check_progress(now, self.last_heard > self._checked_at)
+            self._checked_at = now
+        silent = drained and now - self.last_heard > self._port.timeout
+        if silent or self._winding_up or self.ending is not None or self._packets.is_exhausted():
+            return self._handle_decline(now, silent)
+        return True
+
+    # For the subclass
+
+    def _check_progress(self, now: float, heard: bool) -> None:
+        raise NotImplementedError
+
+    def _handle_overflow(self, now: float) -> None:
+        raise NotImplementedError
+
+    def _handle_control(self, message: bytes, now: float) -> None:
+        raise NotImplementedError
+
+    def _handle_violation(self, violation: ValueError, now: float) -> None:
+        raise NotImplementedError
+
+    def _handle_straggler(self, datagram: bytes, source: Any, now: float) -> bool:
+        raise NotImplementedError
+
+    def _handle_decline(self, now: float, silent: bool) -> bool:
+        raise NotImplementedError
+
+    def _challenge(self, source: Any, now: float) -> None:
+        raise NotImplementedError

@@ -1,0 +1,284 @@
+"""The sending half of acknowledgement: what became of each packet, and what that says of the path.
+
+A packet is lost when it is *overtaken* (one sent well after it has been acknowledged) or *overdue*
+(its ack should have come by now). Both margins follow the measured jitter. The verdict is final for
+what the packet carried, which is sent again or superseded, but a late ack still corrects the
+estimates: being quick matters more to a game than never being wrong.
+"""
+
+from array import array
+from collections.abc import Callable
+from typing import Any
+
+from replicast.kernel.packets.acks import Ack
+from replicast.kernel.packets.mtu import PathMtu
+from replicast.kernel.packets.pacing import Pacer
+from replicast.kernel.packets.window import Window
+
+WINDOW = 1024  # packets remembered; one that is still in flight when its slot is needed is lost
+MAX_IN_FLIGHT = 896  # the budget stops short of that
+
+IN_FLIGHT = 0
+ARRIVED = 1
+OVERTAKEN = 2
+OVERDUE = 3
+
+NO_STATE = -1
+
+RTT_GAIN = 0.125
+DEVIATION_GAIN = 0.125
+INITIAL_DEVIATION = 0.02
+OVERDUE_DEVIATIONS = 3.5
+OVERTAKE_DEVIATIONS = 3.0
+ACK_GRACE = 0.04  # seconds: time for the next tick's ack to stand in for a lost one
+MAX_ACK_LAG = 0.25
+REORDER_STEP = 0.01  # each packet wrongly thought overtaken widens the margin by this
+MAX_REORDER = 0.08
+REORDER_DECAY = 0.998
+LOSS_DECAY = 0.995  # the estimate spans about 200 packets
+LOSS_PRIOR = 2.0  # packets taken to have arrived, so that one early loss does not read as 100%
+
+CLEAR_LOSS = 0.002  # what one loss decays to in about 200 packets
+CLEAR_SAMPLES = 16  # round trips measured before a path can count as clear
+
+MIN_STALL = 0.5  # seconds without an ack before a peer counts as silent
+STALL_DEADLINES = 3.0
+
+NEVER = 1e300
+
+
+class SentPackets:
+    """The packets that we have sent, in a ring indexed by packet number."""
+
+    def __init__(
+        self, pacer: Pacer, mtu: PathMtu, rtt: float, settle: Callable[[Any, bool], None]
+    ) -> None:
+        self.pacer = pacer
+        self.mtu = mtu
+        self.window = Window()
+        self.settle = settle  # told of each packet's cargo, and whether it arrived
+        self.fates: list[int] = []
+        self.settled = False  # whether any cargo has been, since this was last cleared
+
+        self.next_number = 0
+        self.next_state = 0
+        self.newest_acked = -1
+        self.newest_reporter = -1  # the newest acknowledged packet that itself held an ack
+        self.overtake_cursor = 0  # no packet below this is in flight
+        self.overdue_cursor = 0  # no packet below this that awaits an ack is in flight
+        self.window_cursor = 0  # no packet below this counts against the window
+        self.unanswered_since = NEVER
+        self.answered_at = -NEVER  # when `newest_acked` last rose
+
+        self.rtt = rtt
+        self.deviation = INITIAL_DEVIATION
+        self.rtt_samples = 0
+        self.ack_lag = 0.0  # how much longer than a round trip the first packet of an ack waits
+        self.reorder = 0.0
+        self.weight = LOSS_PRIOR
+        self.lost_weight = 0.0
+
+        self.status = array("B", [ARRIVED]) * WINDOW
+        self.reports = array("B", [0]) * WINDOW
+        self.sizes = array("H", [0]) * WINDOW  # 0 for a packet that asks for no ack
+        self.lengths = array("H", [0]) * WINDOW  # of the whole datagram
+        self.framed = array("B", [0]) * WINDOW  # whether it has channel data
+        self.loads = array("q", [0]) * WINDOW  # the bytes in flight once it had been sent
+        self.sent_at = array("d", [0.0]) * WINDOW
+        self.graces = array("d", [0.0]) * WINDOW  # seconds for which the peer may hold the ack
+        self.states = array("q", [0]) * WINDOW
+        self.cargo: list[object] = [None] * WINDOW
+
+    def loss(self) -> float:
+        return max(0.0, self.lost_weight / self.weight)
+
+    def deadline(self) -> float:
+        """How long after sending a packet its ack is overdue."""
+        return self.rtt + OVERDUE_DEVIATIONS * self.deviation + self.ack_lag + ACK_GRACE
+
+    def vacancies(self) -> int:
+        return MAX_IN_FLIGHT - (self.next_number - self.overdue_cursor)
+
+    def is_unanswered(self, now: float) -> bool:
+        """Whether an ack is overdue for everything that has been sent since the last one."""
+        return now - self.unanswered_since > self.deadline()
+
+    def is_stalled(self, now: float) -> bool:
+        return now - self.unanswered_since > max(MIN_STALL, STALL_DEADLINES * self.deadline())
+
+    def launch(
+        self,
+        now: float,
+        length: int,
+        size: int,
+        reports: bool,
+        has_frames: bool,
+        has_state: bool,
+        cargo: object,
+    ) -> None:
+        """Record the next packet: a datagram of `length` bytes, for which the pacer pays `size`."""
+        slot = self.next_number & (WINDOW - 1)
+        if self.status[slot] == IN_FLIGHT:
+            self.conclude(slot, OVERDUE)
+        self.leave_window(self.next_number - WINDOW)
+        self.window.add(size, has_frames)
+        self.loads[slot] = self.window.in_flight
+        self.lengths[slot] = length
+        self.framed[slot] = has_frames
+        self.status[slot] = IN_FLIGHT
+        self.reports[slot] = reports
+        self.sizes[slot] = size
+        self.sent_at[slot] = now
+        self.graces[slot] = 0.0
+        self.states[slot] = self.next_state if has_state else NO_STATE
+        self.cargo[slot] = cargo
+        self.next_state += has_state
+        self.next_number += 1
+        self.overtake_cursor = max(self.overtake_cursor, self.next_number - WINDOW)
+        self.overdue_cursor = max(self.overdue_cursor, self.next_number - WINDOW)
+        if size:
+            self.unanswered_since = min(self.unanswered_since, now)
+
+    def leave_window(self, newest: int) -> None:
+        """Stop counting the packets up to `newest` against the window."""
+        while self.window_cursor <= newest:
+            slot = self.window_cursor & (WINDOW - 1)
+            size = self.sizes[slot]
+            self.window.add(-size, self.framed[slot] == 1)
+            self.window_cursor += 1
+
+    def excuse(self, seconds: float) -> None:
+        """The ack of the packet just launched may be held that long."""
+        self.graces[(self.next_number - 1) & (WINDOW - 1)] = seconds
+
+    def is_clear(self) -> bool:
+        """Whether the path is well known, and shows neither loss nor load."""
+        known = self.rtt_samples >= CLEAR_SAMPLES and self.overtake_cursor > self.newest_acked
+        return known and self.loss() < CLEAR_LOSS and self.pacer.is_at_ease()
+
+    def on_ack(self, ack: Ack, now: float) -> None:
+        first_sent_at = NEVER
+        for index in range(ack.count - 1, -1, -1):
+            number = ack.numbers[index]
+            slot = number & (WINDOW - 1)
+            if number >= self.next_number - WINDOW and self.status[slot] != ARRIVED:
+                if self.sizes[slot] and not self.graces[slot]:
+                    first_sent_at = min(first_sent_at, self.sent_at[slot])
+                if self.reports[slot]:
+                    self.newest_reporter = max(self.newest_reporter, number)
+                self.on_arrived(number)
+
+        newest = ack.numbers[0]
+        if newest <= self.newest_acked:
+            return
+        self.newest_acked = newest
+        self.unanswered_since, self.answered_at = NEVER, now
+        self.leave_window(newest)
+        self.mtu.on_ack(newest)
+        if newest < self.next_number - WINDOW:
+            return
+        sent_at = self.sent_at[newest & (WINDOW - 1)]
+        self.find_overtaken(sent_at)
+        if ack.delay >= 0.0:
+            rtt = max(0.0, now - sent_at - ack.delay)
+            self.measure(rtt)
+            self.pacer.on_round_trip(now, rtt, sent_at)
+            if first_sent_at != NEVER:
+                lag = min(now - first_sent_at - rtt, MAX_ACK_LAG)
+                self.ack_lag += (lag - self.ack_lag) * max(RTT_GAIN, 1.0 / self.rtt_samples)
+        self.resize_window(now, self.loads[newest & (WINDOW - 1)], sent_at)
+
+    def resize_window(self, now: float, carried: int, sent_at: float) -> None:
+        """The packet sent at `sent_at` has arrived, behind `carried` bytes."""
+        if not self.pacer.sees_queue():
+            self.window.on_clear(now, carried)
+            return
+        self.window.on_queued(carried)
+        if sent_at <= self.pacer.cut_at:
+            self.window.drain(self.pacer.drained_load())
+
+    def on_arrived(self, number: int) -> None:
+        slot = number & (WINDOW - 1)
+        self.pacer.on_delivered(self.sizes[slot])
+        if self.status[slot] == IN_FLIGHT:
+            self.conclude(slot, ARRIVED)
+            return
+        if number < self.overtake_cursor:  # it has been tallied as lost
+            age = float(self.overtake_cursor - 1 - number)
+            self.lost_weight -= LOSS_DECAY**age
+        if self.status[slot] == OVERTAKEN:
+            self.reorder = min(self.reorder + REORDER_STEP, MAX_REORDER)
+        self.status[slot] = ARRIVED
+
+    def measure(self, rtt: float) -> None:
+        """Smooth the round trip as TCP does, but start as a plain mean so as to settle sooner."""
+        self.rtt_samples += 1
+        if self.rtt_samples > 1:
+            self.deviation += (abs(rtt - self.rtt) - self.deviation) * DEVIATION_GAIN
+        self.rtt += (rtt - self.rtt) * max(RTT_GAIN, 1.0 / self.rtt_samples)
+        self.reorder *= REORDER_DECAY
+
+    def find_overtaken(self, newest_sent_at: float) -> None:
+        horizon = newest_sent_at - OVERTAKE_DEVIATIONS * self.deviation - self.reorder
+        while self.overtake_cursor <= self.newest_acked:
+            slot = self.overtake_cursor & (WINDOW - 1)
+            if self.status[slot] == IN_FLIGHT:
+                if self.sent_at[slot] >= horizon:
+                    break
+                self.conclude(slot, OVERTAKEN)
+            self.tally(slot)
+            self.overtake_cursor += 1
+
+    def tally(self, slot: int) -> None:
+        """Count packets in the order sent. Verdicts would mislead: losses come late, in lumps."""
+        status = self.status[slot]
+        self.weight = self.weight * LOSS_DECAY + 1.0
+        self.lost_weight = self.lost_weight * LOSS_DECAY + (0.0 if status == ARRIVED else 1.0)
+        if self.sizes[slot] and status != OVERDUE:  # mere silence says nothing of load
+            self.pacer.on_tallied(status == OVERTAKEN)
+        if status == ARRIVED:
+            before = self.mtu.size
+            self.mtu.on_arrived(self.lengths[slot])
+            if self.mtu.size < before:
+                self.pacer.regrow()
+        else:
+            self.mtu.on_lost(self.lengths[slot])
+
+    def find_overdue(self, now: float) -> None:
+        horizon = now - self.deadline() - self.reorder
+        # While acks for earlier packets keep coming, the later ones are behind those in a queue.
+        queued = self.answered_at - self.rtt >= horizon and self.pacer.sees_queue()
+        end = self.newest_acked if queued else self.next_number
+        while self.overdue_cursor < end:
+            slot = self.overdue_cursor & (WINDOW - 1)
+            if self.status[slot] == IN_FLIGHT and self.sizes[slot]:
+                if self.sent_at[slot] + self.graces[slot] >= horizon:
+                    break
+                self.conclude(slot, OVERDUE)
+            self.overdue_cursor += 1
+
+    def abandon(self) -> None:
+        """No more acks will come, so all that is in flight is lost."""
+        self.find_overdue(NEVER)
+
+    def release(self) -> None:
+        """Free the ring, and keep only the estimates."""
+        self.status = self.reports = self.framed = array("B")
+        self.sizes = self.lengths = array("H")
+        self.loads = array("q")
+        self.sent_at = self.graces = array("d")
+        self.states = array("q")
+        self.cargo = []
+
+    def conclude(self, slot: int, status: int) -> None:
+        """Give a packet its one verdict, and tell those who sent something in it."""
+        arrived = status == ARRIVED
+        self.status[slot] = status
+        state = self.states[slot]
+        if state != NO_STATE:
+            self.fates.append(state if arrived else ~state)
+        cargo = self.cargo[slot]
+        if cargo is not None:
+            self.cargo[slot] = None
+            self.settled = True
+            self.settle(cargo, arrived)

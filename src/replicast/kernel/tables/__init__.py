@@ -1,0 +1,1 @@
+"""Field storage, quantization and history."""

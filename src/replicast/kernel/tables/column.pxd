@@ -1,0 +1,32 @@
+cimport cython
+from replicast.kernel.tables.entity cimport ReplicaBase, Entity, ClassTables
+from replicast.kernel.tables.quantizer cimport Quantizer
+from replicast.kernel.tables.table cimport Blobs, Table
+from replicast.kernel.words cimport i64
+
+cdef i64 REAL, INTEGER, CHOICE, VECTOR
+cdef object _new_tuple
+
+@cython.final
+cdef class Column:
+    cdef readonly str name
+    cdef readonly i64 index, group, lane, lanes
+    cdef readonly object kind
+    cdef public bint smooth
+    cdef public double snap
+    cdef i64 form
+    cdef Quantizer _scale
+    cdef bint _guarded, _editable
+    cdef double _least, _beyond
+    cdef double[::1] _parts
+    @cython.locals(number=double)
+    cdef bint _is_plain(self, value) noexcept
+    cdef Entity _entity_of(self, ReplicaBase body)
+    @cython.locals(store=ClassTables, table=Table, guarded=bint, entity=Entity)
+    cdef object _get(self, ReplicaBase body)
+    @cython.locals(store=ClassTables, table=Table)
+    cdef int _set(self, ReplicaBase body, value) except -1
+    @cython.locals(blobs=Blobs)
+    cpdef object load(self, Table table, i64 row)
+    @cython.locals(held=double)
+    cpdef int store(self, Table table, i64 row, value, bint by_player=*) except -1

@@ -1,0 +1,42 @@
+cimport cython
+from replicast.kernel.containers cimport IntList
+from replicast.kernel.words cimport i64, u64
+
+@cython.final
+cdef class ClassTables:
+    cdef readonly i64 index
+    cdef public list tables, entities, axes
+    cdef public bint personal, watched, always_visible, ruled, owner_only, kept
+    cdef public IntList reads
+    cdef public object before_write
+
+cdef class ReplicaBase
+
+@cython.final
+cdef class Entity:
+    cdef readonly ClassTables store
+    cdef readonly i64 row
+    cdef i64 held_rights
+    cdef public i64 epoch
+    cdef public bint alive, fate_shared, proposed, kept, given
+    cdef public u64 id, origin
+    cdef public i64 seat, order, born, fate, owner, delegated
+    cdef public double weight
+    cdef public Entity parent
+    cdef public list parts, tie, loose
+    cdef public bytes extra, terms
+    cdef public frozenset groups, final_groups
+    cdef public object shape, body, home, player
+    cdef public dict locals
+    cpdef void lodge(self, ClassTables store, i64 row)
+    cpdef void end(self)
+    cpdef void embody(self, ReplicaBase body)
+    cdef void _brief(self, ReplicaBase body) noexcept
+
+cdef class ReplicaBase:
+    cdef readonly Entity __entity__
+    cdef ClassTables __store__
+    cdef i64 __row__, __rights__
+    cdef object __weakref__
+    cdef void __brief__(self, ClassTables store, i64 row, i64 rights) noexcept
+    cdef void __embody__(self, Entity entity)

@@ -1,0 +1,60 @@
+cimport cython
+from replicast.kernel.containers cimport IntList
+from replicast.kernel.tables.history cimport History
+from replicast.kernel.tables.quantizer cimport Quantizer
+from replicast.kernel.words cimport i64, u64
+
+cdef i64 CLEAN, TOUCHED, NEW, URGENT, CLOSED, DENSE, REST, PATIENCE, PATIENT_ENTRIES
+cdef i64 FULL_SAMPLE, SPARSE_SAMPLE
+cdef u64 ALL_ONES
+
+cdef class Blobs:
+    cdef public list values, packed
+    cdef public dict patches
+
+@cython.final
+cdef class Table:
+    cdef readonly list scales, blobs
+    cdef readonly i64 width
+    cdef public i64 window, right, period
+    cdef public bint reliable, once, owner_only, personal, timed, relayed, tracks_reads
+    cdef i64 starved, memo_key
+    cdef readonly History history
+    cdef readonly IntList changed
+    cdef IntList _touched
+    cdef readonly u64[::1] cells
+    cdef readonly i64[::1] ints
+    cdef readonly double[::1] reals
+    cdef readonly i64[::1] jumped_at
+    cdef set jumping
+    cdef readonly dict teleports
+    cdef i64[::1] changed_at, moving_since, shifts, _marks, _exact, _counts, _lengths
+    @cython.locals(rows=i64, blobs=Blobs)
+    cpdef void reserve(self, i64 row)
+    cpdef bint goes_straight(self) except -1
+    cpdef int touch(self, i64 row) except -1
+    cpdef void touch_blob(self, i64 row, i64 lane)
+    cpdef void touch_many(self, i64[::1] rows)
+    cpdef void open(self, i64 row)
+    cpdef void jump(self, i64 row)
+    cdef bint rested(self, i64 before, i64 tick) noexcept
+    cpdef void hurry(self, i64 row)
+    cpdef bint is_touched(self, i64 row) except -1
+    cpdef u64 stamp(self, i64 row, i64 lane)
+    cpdef void close(self, i64 row)
+    @cython.locals(waiting=i64, blobs=Blobs, patient=bint, due=bint)
+    cpdef void commit(self, i64 tick, bint force)
+    @cython.locals(row=i64, old=i64)
+    cdef int _commit_jumps(self, i64 tick) except -1
+    @cython.locals(size=i64, row=i64)
+    cdef int _sort_touched(self) except -1
+    cpdef void commit_new(self, i64 row, i64 tick)
+    @cython.locals(changed=bint, sampled=bint, scale=Quantizer, word=u64)
+    cdef int _commit_row(self, i64 row, i64 tick) except -1
+    cdef u64 word(self, Quantizer scale, i64 at) noexcept
+    @cython.locals(scale=Quantizer, blobs=Blobs)
+    cdef u64 _commit_lane(self, i64 row, i64 lane, u64 old, u64 tick) except? 0xBAD
+    @cython.locals(length=i64)
+    cdef void _tally(self, i64 lane, u64 step) noexcept
+    @cython.locals(most=i64, usual=bint)
+    cdef void _choose_shifts(self)
