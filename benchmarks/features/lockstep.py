@@ -133,7 +133,7 @@ def _time_saving() -> Sample:
         spent = _timed(lambda: saved.append(keeper.save()))
         with keeper.unlocked():
             _change(match, churn)
-            keeper.announcer.drain()
+            keeper.dispatcher.drain()
             keeper.board.finish_tick()
         spent += _timed(lambda: keeper.restore(saved[0]))
         if [repr(unit) for unit in match.world.all(Unit)] != expected:

@@ -22,8 +22,8 @@ from replicast.schema.records import pack
 
 def image(cls, **changes):
     def spoil(parcel):
-        found = next(each for each in parcel.images.values() if each.cls == cls.__name__)
-        parcel.images[found.id] = replace(found, **changes)
+        found = next(each for each in parcel.snapshots.values() if each.cls == cls.__name__)
+        parcel.snapshots[found.id] = replace(found, **changes)
 
     return spoil
 
@@ -94,7 +94,7 @@ def test_a_traveller_whose_schema_is_damaged_is_refused_and_the_zone_goes_on(mon
 
 def test_a_viewpoint_on_an_object_with_no_position_is_left_out(monkeypatch):
     def spoil(parcel):
-        shield = next(id for id, each in parcel.images.items() if each.cls == "Shield")
+        shield = next(id for id, each in parcel.snapshots.items() if each.cls == "Shield")
         traveller(lambda it: it._replace(viewpoints=(*it.viewpoints, (shield, 5.0, 1.0))))(parcel)
 
     rig, client = cross_with(spoil, monkeypatch)

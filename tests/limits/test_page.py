@@ -18,15 +18,16 @@ TAKERS = {each.__name__: each for each in (rc.Server, rc.Peer, Gateway, Rendezvo
 UNITS = {"": 1, "KiB": 1 << 10, "MiB": 1 << 20}
 POWERS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹", "0123456789")
 UNSEEN = re.compile(  # bounds that tune the library, or that no game and no honest node can meet
-    r"""cli\..* | demos\..* | testing\.network\..* | tools\.inspector\.(?!desk).*
-    | kernel\.(flight\.MAX_(ACK_LAG|REORDER) | pacing\.MAX_(?!RATE).* | packets\.MAX_ACK_BYTES)
-    | timeline\.(clock\..* | inputs\.MAX_REPEATED) | nodes\.session\.MAX_DEBT
-    | link\.(attempt|connection|frames|greetings|shares)\..* | link\.wire\.MAX_(STATE|CARRIED)
+    r"""cli\..* | demos\..* | testing\.network\..* | tools\.inspector\.(?!request_queue).*
+    | kernel\.packets\.(loss_detection\.MAX_(ACK_LAG|REORDER) | pacing\.MAX_(?!RATE).*)
+    | timeline\.(clock\..* | inputs\.MAX_REPEATED) | nodes\.shared\.session\.MAX_DEBT
+    | link\.(client_handshake|connection|frames|hello_exchange|time_slices)\..*
+    | link\.wire\.MAX_(STATE|CARRIED)
     | .*\.(MOST_TICKS|MOST_COUNTED|MOST_EPOCHS|MOST_(TICKS_)?AHEAD|MAX_PORT|MAX_TICKET)
-    | .*\.(MAX_FILE_BYTES|MAX_PAYLOAD|MAX_ROUTES|MAX_LEADS) | nodes\.passage\.MAX_EARLY
-    | rendezvous\.(wire\..* | stun\.MAX_ACCOUNTS | lan\.MAX_COUNT)
-    | lockstep\.(pace\..* | engine\.MOST_DIFFERENCES | exchange\.LARGEST_RUN | turns\.MOST_VOTES)
-    | cluster\.(doorway\.MAX_SEATS_REMEMBERED | fellows\.MOST_OFFERED | gateway\.MAX_NOTICES)""",
+    | .*\.(MAX_FILE_BYTES|MAX_PAYLOAD|MAX_ROUTES|MAX_LEADS|MAX_EARLY|MAX_ACK_BYTES)
+    | rendezvous\.(wire\..* | stun\.MAX_ACCOUNTS) | nodes\.shared\.lan_discovery\.MAX_COUNT
+    | lockstep\..*\.(time_sync\..* | MOST_DIFFERENCES | LARGEST_RUN | MOST_VOTES)
+    | cluster\..*\.(MAX_SEATS_REMEMBERED | MOST_OFFERED | MAX_NOTICES)""",
     re.VERBOSE,
 )
 

@@ -95,7 +95,7 @@ def test_bytes_that_wait(count, fate):
     for _ in range(count):
         game.client.send(Note(data=bytes(MiB - 8192)))
     assert game.fate(8) is fate
-    assert fate or game.player._guest.session.inbox_bytes > 31 * MiB
+    assert fate or game.player._hosted_player.session.inbox_bytes > 31 * MiB
 
 
 @pytest.mark.parametrize(("excess", "fate"), [(0, None), (1, rc.Cause.PROTOCOL)])
@@ -109,7 +109,7 @@ def test_bytes_in_a_batch(excess, fate):
 def test_bytes_in_a_batch_from_the_host(excess, fate):
     game = Game()
     piece = MORE + (1024 * MiB + excess).to_bytes(4, "little") + b"its beginning"
-    game.player._guest.session.channels.send(Channel.ORDERED, piece)
+    game.player._hosted_player.session.channels.send(Channel.ORDERED, piece)
     game.net.run(0.2)
     assert (game.client.reason and game.client.reason.cause) is fate
 
@@ -129,7 +129,7 @@ def test_steps_and_objects(most, excess, fate):
     ids = [7] * (131_072 + excess) if most == "steps" else range(7, 7 + 65_536 + excess)
     game.send_raw(LAST + frame_of(1, [], entering(ids)))
     assert game.fate(10) is fate, game.left
-    assert not game.player._guest.session.inbox
+    assert not game.player._hosted_player.session.inbox
 
 
 @pytest.mark.parametrize(("excess", "together"), [(0, 2), (1, 1)])
@@ -149,7 +149,7 @@ def test_input_numbers(sign, excess, dropped):
     game.net.run(4)
     number = game.server.tick + sign * (90 + excess)
     log.unapplied.append(NumberedInput(number, None, number, notes.Post(0, b"")))
-    game.client._steward.sender.post(log.note())
+    game.client._manager.sender.post(log.note())
     game.client.update()
     game.server.update()
     assert game.server.stats.inputs_dropped == dropped
@@ -159,7 +159,9 @@ def test_claims():
     game = Game(timeout=60)
     game.server.spawn(Kite())
     game.net.run(0.5)
-    game.server.on(rc.Tick)(lambda _: setattr(game.player._guest, "_credit", -1e6))  # unheard
+    game.server.on(rc.Tick)(
+        lambda _: setattr(game.player._hosted_player, "_credit", -1e6)
+    )  # unheard
     game.net.run(0.1)
     reply = game.client.claim(game.client.world.all(Kite)[0])
     game.net.run(9.9)
@@ -216,7 +218,7 @@ def test_questions():
 def test_texts(excess):
     game = Game()
     reply = game.server.spawn(Kite(), owner=game.player).ask()
-    game.client._steward.sender.post(notes.Answer(1, "e" * (500 + excess), b""))
+    game.client._manager.sender.post(notes.Answer(1, "e" * (500 + excess), b""))
     game.client.update()
     game.server.update()
     with pytest.raises(rc.CallError, match=r"^e{500}$"):

@@ -25,9 +25,9 @@ from replicast.link import Channel
 from replicast.mesh.links import multiplexing, protocol
 from replicast.mesh.links.members import Member
 from replicast.mesh.state import merge
-from replicast.nodes.shared.message_codec import letter_for
+from replicast.nodes.shared.message_codec import queued_note_for
 from replicast.schema.roles import ALL_RIGHTS
-from replicast.storage.snapshots import pack_images
+from replicast.storage.snapshots import pack_snapshots
 from replicast.testing import Network
 
 
@@ -54,10 +54,10 @@ class Rogue:
         """Its copy of `obj`, with every field writable, and sent to the host and to `viewer`."""
         entity = copy_of(obj, self.peer).__entity__
         entity.rights = entity.delegated = ALL_RIGHTS
-        self.mesh.home.publish(entity)
+        self.mesh.world_state.publish(entity)
         permit = protocol.DirectGrant(viewer.player.id, False, ((entity.id, entity.epoch),), ())
         self.mesh.sidelines[viewer.player.id].permit(permit)
-        self.mesh.visitor.resend(entity)
+        self.mesh.client_manager.resend(entity)
         return entity.body
 
     def garble(self, others, change):
@@ -220,7 +220,7 @@ def test_a_peer_cannot_send_the_hosts_messages(game):
     heard = [record(peer, Decree) for peer in game.honest]
     for peer in game.honest:
         member = game.rogue.member(peer)
-        member.trunk.post(multiplexing.MAIL, letter_for(Decree(), member.agreement).note)
+        member.trunk.post(multiplexing.MAIL, queued_note_for(Decree(), member.agreement).note)
     game.assert_unharmed()
     assert heard == [[], [], []] and [len(each) for each in game.violations] == [1, 1, 1]
 
@@ -346,12 +346,12 @@ def forge(pledge, nonsense):
     """Change a pledge's fields, or put made-up objects in the place of its estate."""
     if nonsense in SENSELESS_PLEDGES:
         return pledge._replace(**SENSELESS_PLEDGES[nonsense])
-    model, images, terms = merge._images_in(pledge.estate)[0], [], []
+    model, images, terms = merge._snapshots_in(pledge.estate)[0], [], []
     for serial, changes in enumerate(SENSELESS_OBJECTS[nonsense], 50):
         fields = {"id": 4 << 27 | serial, "owner": 0} | changes
         terms.append(fields.pop("terms", b""))
         images.append(replace(model, **fields))
-    made_up = protocol.HeldObjects((pack_images(images),), (1,) * len(terms), tuple(terms))
+    made_up = protocol.HeldObjects((pack_snapshots(images),), (1,) * len(terms), tuple(terms))
     return pledge._replace(estate=made_up, last_made=4 << 27 | 100)
 
 

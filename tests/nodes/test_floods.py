@@ -251,7 +251,7 @@ def test_states_whose_ticks_do_not_rise_fill_no_more_than_the_limit(net, monkeyp
         out.difference(0, 0, 0)
         out.bits(0b1_0_1_1_00_1, 7)  # it enters the next id as a Kite, with a row
         out.sized(0)
-    client._session._queue(client._steward.sender.parcel(1, out.take()))
+    client._session._queue(client._manager.sender.parcel(1, out.take()))
     net.run(1)
 
     def state(tick, aliases):
@@ -264,7 +264,7 @@ def test_states_whose_ticks_do_not_rise_fill_no_more_than_the_limit(net, monkeyp
         out.bits(0b01, 2)
         return STATE, out.take()
 
-    inbox = server.players[0]._guest.session.inbox
+    inbox = server.players[0]._hosted_player.session.inbox
     inbox += [state(1 << 40, range(1)), *(state(tick, range(1, 1000)) for tick in ticks)]
     tracemalloc.start()
     try:

@@ -94,12 +94,12 @@ def voyage(net):
     ship = server.spawn(Ship(), server.players[0])
     client.set_input(Keys())
     net.run(0.4)
-    return client, copy_of(ship, client), server.players[0]._guest.session
+    return client, copy_of(ship, client), server.players[0]._hosted_player.session
 
 
 def correct(session, tick, *states):
     note = notes.Correction(tick, 0, 0, states)
-    session.sender.letters.append(QueuedNote(notes.pack_note(note), "unordered"))
+    session.sender.queued_notes.append(QueuedNote(notes.pack_note(note), "unordered"))
 
 
 @pytest.mark.parametrize(

@@ -64,24 +64,26 @@ class Modified:
     """Reaches into a client, as someone who had edited their copy of the game would."""
 
     def __init__(self, client):
-        self.client, self.steward = client, client._steward
+        self.client, self.manager = client, client._manager
 
     def post(self, note):
-        self.steward.sender.post(note)
+        self.manager.sender.post(note)
 
     def seize(self, obj):
         """Its copy of `obj`, with every field writable and sent."""
         entity = copy_of(obj, self.client).__entity__
         entity.rights = entity.delegated = ALL_RIGHTS
-        self.steward.home.publish(entity)
-        self.steward.sender.view.refresh(entity)
+        self.manager.world_state.publish(entity)
+        self.manager.sender.view.refresh(entity)
         return entity.body
 
     def spawn(self, obj):
-        self.steward.home.install(entity := obj.__entity__, self.steward.catalog.index_of(Rock))
-        del self.steward.home.entities[0]
+        self.manager.world_state.install(
+            entity := obj.__entity__, self.manager.factory.index_of(Rock)
+        )
+        del self.manager.world_state.entities[0]
         entity.id, entity.proposed = self.client.player.id << 27 | 1000, True
-        self.steward.home.entities[entity.id] = entity
+        self.manager.world_state.entities[entity.id] = entity
         self.seize(obj)
 
     def send(self, message):
@@ -90,8 +92,8 @@ class Modified:
 
     def call(self, obj, name, **arguments):
         entity, reply = copy_of(obj, self.client).__entity__, rc.Reply()
-        signature, senders = entity.shape.calls[name], [self.steward.sender]
-        self.steward.calls.send(senders, entity, signature, arguments, None, reply._settle)
+        signature, senders = entity.class_layout.calls[name], [self.manager.sender]
+        self.manager.calls.send(senders, entity, signature, arguments, None, reply._settle)
         return reply
 
 
@@ -200,7 +202,7 @@ def test_a_client_that_speaks_as_the_host_is_dropped(net, game, note):
 
 
 def test_an_unreadable_note_is_refused_and_not_raised(net, game):
-    game.modified.steward.sender.letters.append(QueuedNote(b"\xff" * 9, "unordered"))
+    game.modified.manager.sender.queued_notes.append(QueuedNote(b"\xff" * 9, "unordered"))
     settle(net)
     assert game.eve.reason.cause is rc.Cause.PROTOCOL and game.ada.ready
 
@@ -276,7 +278,7 @@ def test_mutated_frames_notes_and_states_harm_nobody_else(monkeypatch, caplog, d
 
     def spoiled(session, *arguments):
         ours = [eve._session] if direction == "down" else []
-        ours += [p._guest.session for p in server.players[1:] if direction == "up"]
+        ours += [p._hosted_player.session for p in server.players[1:] if direction == "up"]
         for n, (kind, data) in enumerate(list(session.inbox) if session in ours else ()):
             if (not kinds or kind in kinds) and random.random() < 0.2:
                 session.inbox[n] = kind, mutate(data, random)
@@ -329,7 +331,7 @@ def test_senseless_notes_harm_nobody_else(caplog, seed):
             eve = join(net, game.schema, "eve")
         for _ in range(5):
             note = notes.pack_note(any_note(random, ids))
-            eve._steward.sender.letters.append(
+            eve._manager.sender.queued_notes.append(
                 QueuedNote(note, random.choice(["reliable", "unordered"]))
             )
         net.run(1 / 30)

@@ -247,7 +247,7 @@ def test_a_list_that_the_game_has_let_go_is_no_longer_compared():
     _, _, bag, client = game(net, grid=[[1], [2]])
     bag.grid[0].append(3)
     net.run(0.2)
-    assert not any(field.changes.lent for field in bag.net.world._home.fields[0])
+    assert not any(field.changes.lent for field in bag.net.world._world_state.fields[0])
     assert copy_of(bag, client).grid == [[1, 3], [2]]
 
 

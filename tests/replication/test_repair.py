@@ -24,7 +24,7 @@ def corrupt(copy, **values):
     """Do what only a bug could: write to a replica without the authority."""
     entity = copy.__entity__
     for name, value in values.items():
-        column = entity.shape.columns[name]
+        column = entity.class_layout.columns[name]
         column.store(entity.store.tables[column.group], entity.row, value)
 
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from types import SimpleNamespace
 
 import replicast as rc
-from replicast.nodes.shared.message_codec import letter_for
+from replicast.nodes.shared.message_codec import queued_note_for
 from replicast.replication import notes
 from simulation.classes import kind
 from simulation.edits import EDITS, large, place, referent
@@ -202,10 +202,10 @@ def overstep(turn):
 def cheat(turn):
     """The same from a client with its own checks taken out, which only private parts can play."""
     turn.require(turn.machine.cheats)
-    steward, beacon = turn.node._steward, turn.object("Beacon")
+    steward, beacon = turn.node._manager, turn.object("Beacon")
     steward.sender.post(notes.Despawn(beacon.net.id, None))
     steward.sender.post(notes.Give(beacon.net.id, turn.node.player.id))
-    steward.sender.letters.append(letter_for(turn.build.Decree(), steward.agreement))
+    steward.sender.queued_notes.append(queued_note_for(turn.build.Decree(), steward.agreement))
 
 
 # Messages and calls

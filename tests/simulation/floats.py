@@ -4,7 +4,7 @@ import math
 from contextlib import suppress
 
 import replicast as rc
-from replicast.nodes.shared.message_codec import letter_for
+from replicast.nodes.shared.message_codec import queued_note_for
 from simulation.checker import Checker
 from simulation.classes import kind
 from simulation.script import action
@@ -37,8 +37,8 @@ def write_a_forbidden_number(turn):
 def forge_a_forbidden_number(turn):
     """A client with its own checks taken out, which only private parts can play."""
     turn.require(turn.machine.cheats and turn.node.ready)
-    steward, reading = turn.node._steward, turn.build.Reading(value=turn.pick(FORBIDDEN))
-    steward.sender.letters.append(letter_for(reading, steward.agreement))
+    steward, reading = turn.node._manager, turn.build.Reading(value=turn.pick(FORBIDDEN))
+    steward.sender.queued_notes.append(queued_note_for(reading, steward.agreement))
 
 
 class FiniteNumbers(Checker):

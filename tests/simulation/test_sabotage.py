@@ -9,9 +9,11 @@ import pytest
 import replicast as rc
 from replicast.link import MAX_DATAGRAM, Connection
 from replicast.nodes.client.applier import FrameApplier
+from replicast.nodes.server import tick_loop
 from replicast.nodes.server.interest import InterestSettings
 from replicast.nodes.server.seats import Seats
 from replicast.nodes.server.validation import ClientValidator
+from replicast.nodes.shared import message_codec
 from replicast.nodes.shared.dispatcher import EventDispatcher
 from replicast.nodes.shared.manager import ObjectManager
 from replicast.replication.backlog import SpawnBacklog
@@ -67,7 +69,7 @@ def dictionaries_and_sets_are_never_compared(real, sweep, values):
     return []
 
 
-@breaks("finite numbers", post, "check_finite", "forge_a_forbidden_number", "join")
+@breaks("finite numbers", message_codec, "check_finite", "forge_a_forbidden_number", "join")
 def a_players_numbers_are_not_checked(real, *arguments):
     pass
 
@@ -104,7 +106,7 @@ def a_message_is_repeated(real, server, message, to):
 @breaks("messages", Sender, "parcel", "send")
 def messages_are_reordered(real, sender, *arguments):
     if sender.frames > 5:  # after the joining, which depends on the order too
-        sender.letters.reverse()
+        sender.queued_notes.reverse()
     return real(sender, *arguments)
 
 
@@ -140,8 +142,8 @@ def a_hidden_object_is_sent(real, outlook, entity, shown):
 
 @breaks("secrecy", WorldState, "retire", "recycle")
 def a_secret_written_after_the_despawn_is_sent(real, home, entity, fate):
-    if "secret" in entity.shape.columns and home.steward.hosting:
-        entity.body.secret = home.steward.node.machine.game.stamp(None)
+    if "secret" in entity.class_layout.columns and home.manager.hosting:
+        entity.body.secret = home.manager.node.machine.game.stamp(None)
     real(home, entity, fate)
 
 
@@ -159,7 +161,7 @@ def an_exception_is_swallowed(real, announcer):
 @breaks("one thread", rc.Server, "despawn", "despawn")
 def a_handler_runs_outside_update(real, server, *arguments):
     real(server, *arguments)
-    server._steward.announcer.drain()
+    server._manager.dispatcher.drain()
 
 
 @breaks("repeatable", Network, "entropy", "write")
@@ -205,7 +207,7 @@ def a_given_racer_leaps_back(real, transitions, actor):
     pass
 
 
-@breaks("rewinding", rounds, "held_at", "press_keys", "hide_or_show_racer")
+@breaks("rewinding", tick_loop, "held_at", "press_keys", "hide_or_show_racer")
 def a_rewind_goes_by_the_present_view(real, view, tick):
     return lambda entity: 0 < entity.born <= tick and view.holds(entity)
 

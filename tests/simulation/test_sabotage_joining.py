@@ -10,7 +10,7 @@ from replicast.link import Connection
 from replicast.link.client_handshake import ClientHandshake
 from replicast.nodes.client.applier import FrameApplier
 from replicast.nodes.client.level_objects import LevelObjects
-from replicast.nodes.server import seats
+from replicast.nodes.server import api, seats
 from replicast.nodes.server.admission import ServerAdmission
 from replicast.nodes.server.interest import InterestSettings
 from replicast.nodes.server.login import Login
@@ -18,6 +18,7 @@ from replicast.nodes.server.manager import HostManager
 from replicast.nodes.server.quotas import Leftovers
 from replicast.nodes.server.roster import Roster
 from replicast.nodes.server.validation import ClientValidator
+from replicast.nodes.shared import dispatcher
 from replicast.objects.requests import Decision, Request
 from replicast.rendezvous import network
 from simulation import faults, logins, script
@@ -45,7 +46,7 @@ def only_false_itself_refuses(real, decision, result):
     return real(decision, result) or result is not False
 
 
-@breaks("admission", announcer, "require_finished", *LOGINS, max_players=2)
+@breaks("admission", dispatcher, "require_finished", *LOGINS, max_players=2)
 def a_coroutine_admits(real, result):
     with suppress(TypeError):
         return real(result)
@@ -118,7 +119,7 @@ def joining_again_empties_the_quota(real, leftovers, keys):
 
 @breaks("quotas", ClientValidator, "_give", "hoard", max_owned=6)
 def gifts_have_no_limit(real, customs, note):
-    for guest in customs._host.roster.guests.values():
+    for guest in customs._host.roster.hosted_players.values():
         guest.gifts.clear()
     real(customs, note)
 
@@ -143,7 +144,7 @@ def there_is_no_grace_by_default(real, *arguments, **named):
     real(*arguments, **{"grace": 0, "timeout": 1} | named)
 
 
-@breaks("worlds", authority, "_home_of_caller", "arm_gun")
+@breaks("worlds", api, "_world_state_of_caller", "arm_gun")
 def a_hook_spawns_into_the_first_world(real, host):
     return None
 

@@ -152,18 +152,18 @@ class Ageing(ExitStack):
         premises.calls.numbers = self._count("questions", 4)
 
     def _object(self, steward, entity):
-        if steward.hosting and entity.shape.name == "Flag":
+        if steward.hosting and entity.class_layout.name == "Flag":
             entity.epoch = self._start("epochs", 3, lambda: entity.epoch)
 
     def _reception(self, reception, _):
         """Players are numbered across the edge, and from then on near the end of all ids."""
         last = range(MOST_PLAYERS - PLAYERS_LEFT, MOST_PLAYERS)
         blocks = reception._blocks = chain(range(self._edge - 1, self._edge + 2), last)
-        reception._host.premises.serials = self._end_of_block(LAST_SERIAL, blocks)
+        reception._host.node_state.serials = self._end_of_block(LAST_SERIAL, blocks)
 
     def _client(self, client, _):
         client._frames = self._start("clients' ticks", 20, lambda: client._frames)
-        self._start("player ids", 0, lambda: client._steward.player_id)
+        self._start("player ids", 0, lambda: client._manager.player_id)
 
     # A mesh, and a match
 
@@ -209,7 +209,7 @@ class Ageing(ExitStack):
         handoffs._numbers = self._count("handoffs", 1)
 
     def _zone(self, zone, _):
-        premises = zone._steward.premises
+        premises = zone._manager.node_state
         ids = self._end_of_block(next(premises.serials) | LAST_SERIAL, zone._blocks)
         premises.serials = premises.calls.numbers = ids
 

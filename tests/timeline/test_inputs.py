@@ -256,7 +256,9 @@ class Forger:
         self.post(notes.Inputs(newest, out.take()))
 
     def post(self, note):
-        self.client._steward.sender.letters.append(QueuedNote(notes.pack_note(note), "unreliable"))
+        self.client._manager.sender.queued_notes.append(
+            QueuedNote(notes.pack_note(note), "unreliable")
+        )
 
 
 def test_a_flood_of_inputs_moves_no_faster_and_is_counted():

@@ -108,7 +108,7 @@ def test_a_players_predicted_ship_is_left_in_the_present(net):
 def test_a_client_cannot_stretch_the_limit_or_reach_the_future(max_rewind, claim):
     net = Network(latency=0.01, step=FRAME)
     server, client, *_ = range_day(net, max_rewind=max_rewind)
-    client._steward.cinema.stamp = lambda letters: None
+    client._manager.presentation.stamp = lambda letters: None
     (target,), moments = server.world.all(Drone), []
 
     @server.on(Snipe)
@@ -117,7 +117,7 @@ def test_a_client_cannot_stretch_the_limit_or_reach_the_future(max_rewind, claim
         with server.rewind(shot.net.sender) as past:
             moments.append((server.tick - past.tick, now - target.x))
 
-    client._steward.sender.post(notes.Viewing(claim))
+    client._manager.sender.post(notes.Viewing(claim))
     client.send(Snipe(x=0))
     net.run(0.5)
 

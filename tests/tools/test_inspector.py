@@ -237,7 +237,7 @@ def test_a_large_world_is_paged_mapped_and_searched_a_little_at_a_time(server, i
     assert list(array("Q", chart[start : start + 24])) == [1, 0, 3]
     assert array("d", chart[start + 160_000 : start + 320_000])[-1] == 19_999
 
-    search, pauses = objects.table(server.world._home, None, "ore<0", "", 0), 0
+    search, pauses = objects.table(server.world._world_state, None, "ore<0", "", 0), 0
     for _ in search:
         server.despawn(rocks[-(pauses := pauses + 1)])
         server.step()

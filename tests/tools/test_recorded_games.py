@@ -25,18 +25,18 @@ def picture(node, hosted):
         return target.net.id if target.net.alive and target.net.id in held else None
 
     def fields(entity):
-        for name, column in entity.shape.columns.items():
-            manner = entity.shape.groups[column.group].manner
+        for name, column in entity.class_layout.columns.items():
+            manner = entity.class_layout.groups[column.group].group_options
             if not hosted or not (manner.rate or manner.delivery == "once"):
                 value = column.load(entity.store.tables[column.group], entity.row)
                 yield name, column.kind.plain(value, identify)
 
     # A predicted spawn is recorded as a new object when it gets its real id, and so moves up.
     entities = [obj.__entity__ for obj in objects]
-    entities.sort(key=lambda e: e.id if e.shape.name == "Flare" else 0)
+    entities.sort(key=lambda e: e.id if e.class_layout.name == "Flare" else 0)
     return {
         "players": [(player.id, player.name) for player in node.players],
-        **{e.id: (e.shape.name, e.owner, dict(fields(e))) for e in entities},
+        **{e.id: (e.class_layout.name, e.owner, dict(fields(e))) for e in entities},
     }
 
 
@@ -71,12 +71,14 @@ class WatchedGame(Game):
 
     def check_reasons(self):
         due = self.server.tick % 8 == 0
-        for guest in self.server._roster.guests.values():
+        for guest in self.server._roster.hosted_players.values():
             guest.session.tap = guest.session.tap or self.tap_for(guest.agreement)
-            for entity in guest.home.entities.values() if due and guest.session.sender.view else ():
+            for entity in (
+                guest.world_state.entities.values() if due and guest.session.sender.view else ()
+            ):
                 standing, why = _obstacle(entity, guest) or _verdict(entity, guest)
                 if (entity.parent or entity).store.index in guest.agreement.by_index:
-                    assert (standing >= SEEN) == guest.outlook.interest.wants(entity), why
+                    assert (standing >= SEEN) == guest.interest_settings.interest.wants(entity), why
                     self.explained += 1
 
     def tap_for(self, agreement):

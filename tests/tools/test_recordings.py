@@ -135,7 +135,7 @@ def test_a_client_s_recording_has_what_it_predicted_and_drew(path):
             drawn[client.tick] = look(client)
     assert recorder.error is None and ship.bangs == 4
 
-    with Playback(path, client._steward.schema) as playback:
+    with Playback(path, client._manager.schema) as playback:
         for tick, expected in drawn.items():
             playback.seek(tick)
             assert sorted((obj.net.id, obj.x) for obj in playback.world) == sorted(expected)

@@ -8,7 +8,9 @@ from replicast.tools import Inspector, Metrics, Playback, Recorder
 
 
 def picture(node):
-    entities = node.world._home.entities.values()  # with the neighbour's, which a zone only sees
+    entities = (
+        node.world._world_state.entities.values()
+    )  # with the neighbour's, which a zone only sees
     ships = [e.body for e in entities if isinstance(e.body, realm.Ship)]
     return {s.net.id: (round(s.pos.x, 2), list(s.cargo), s.__entity__.owner) for s in ships}
 

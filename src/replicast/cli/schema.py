@@ -104,9 +104,9 @@ def _print_schema(console: Console, description: Description) -> None:
         )
         table.add_row(name, about["sort"], ", ".join(stated), style="bold")
         for field, text in about["fields"].items():
-            kind, manner = _split(text, about["sort"])
+            kind, group_options = _split(text, about["sort"])
             required = ["required"] if field in about["required"] else []
-            table.add_row(f"  {field}", kind, ", ".join([*required, *manner]))
+            table.add_row(f"  {field}", kind, ", ".join([*required, *group_options]))
         for call, signature in about["calls"].items():
             table.add_row(f"  {call}()", signature, "")
         table.add_section()
@@ -118,5 +118,5 @@ def _split(text: str, sort: str) -> tuple[str, list[str]]:
     if sort not in ("Replica", "Component"):
         return text, []
     kind = text.rpartition(" authority, ")[0].rpartition("; ")[0]
-    manner = text[len(kind) + 2 :].replace("; ", ", ").split(", ")
-    return kind, [each for each in manner if each not in USUAL]
+    group_options = text[len(kind) + 2 :].replace("; ", ", ").split(", ")
+    return kind, [each for each in group_options if each not in USUAL]

@@ -85,8 +85,8 @@ class IntMap:
         self._hashed -= 1
         at = (hole + 1) & self._mask
         while self._pairs[2 * at]:  # move up whatever had probed past the hole
-            home = self._home(self._pairs[2 * at] - 1)
-            if (at - home) & self._mask >= (at - hole) & self._mask:
+            world_state = self._world_state(self._pairs[2 * at] - 1)
+            if (at - world_state) & self._mask >= (at - hole) & self._mask:
                 self._pairs[2 * hole] = self._pairs[2 * at]
                 self._pairs[2 * hole + 1] = self._pairs[2 * at + 1]
                 hole = at
@@ -104,11 +104,11 @@ class IntMap:
                 found.append(self._pairs[2 * at] - 1)
         return found
 
-    def _home(self, key: int) -> int:
+    def _world_state(self, key: int) -> int:
         return (((key * GOLDEN_RATIO) & ALL_ONES) >> 32) & self._mask
 
     def _find(self, key: int) -> int:
-        at = self._home(key)
+        at = self._world_state(key)
         while self._pairs[2 * at] and self._pairs[2 * at] != key + 1:
             at = (at + 1) & self._mask
         return at

@@ -66,7 +66,7 @@ class Match(Simulation):
         fixed = None if delay == "auto" else _whole("delay", delay, not rollback, turns.MOST_DELAY)
         if ticket is not None and (type(ticket) is not bytes or len(ticket) != TICKET_BYTES):
             raise ValueError(f"a ticket is the {TICKET_BYTES} bytes of an earlier match.ticket")
-        super().__init__(peer._steward.schema, peer._network, sync_test)
+        super().__init__(peer._manager.schema, peer._network, sync_test)
         self._peer = peer
         self._ticket = ticket or peer._network.entropy(TICKET_BYTES)
         self._terms = turns.MatchSettings(

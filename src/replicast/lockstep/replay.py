@@ -76,18 +76,18 @@ class Replay(Simulation):
         """Run one step, unless it has ended. Raises `MatchFileError` if a turn comes out wrong."""
         if self._stepping:
             raise RuntimeError("a hook or handler cannot step the replay that is running it")
-        engine, announcer = self._engine, self._keeper.announcer
+        engine, dispatcher = self._engine, self._keeper.dispatcher
         self._stepping = True
         try:
             if stepped := bool(engine.step or self._read_turn()):
                 engine.run_step(self._ledger.entries[engine.turn].plan)
                 if engine.step == 0:
                     self._finish_turn(engine.turn - 1)
-            announcer.drain()
+            dispatcher.drain()
         finally:
             self._stepping = False
-        if announcer.errors:
-            announcer.raise_errors()
+        if dispatcher.errors:
+            dispatcher.raise_errors()
         return stepped
 
     def _read_turn(self) -> bool:
@@ -118,9 +118,9 @@ class Replay(Simulation):
     def _finish_turn(self, turn: int) -> None:
         del self._ledger.entries[turn]
         self._checksum = self._keeper.save().state.checksum()
-        self._keeper.announcer.announce(Confirmed(turn, self._checksum))
+        self._keeper.dispatcher.dispatch(Confirmed(turn, self._checksum))
         if self._checksum != self._recorded:
             self._frames = iter(())
             cause = "the rules have changed, or are not deterministic (try sync_test=True)"
             error = MatchFileError(f"turn {turn} of {self._name} came out differently: {cause}")
-            self._keeper.announcer.errors.append(error)
+            self._keeper.dispatcher.errors.append(error)

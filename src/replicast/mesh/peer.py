@@ -123,7 +123,7 @@ class Peer(HostApi, ClientApi):
         )
         self._mesh = mesh = MeshState(self, schema, self._network, socket, constitution, limits)
         self._name = name
-        self._steward = self._visitor = mesh.visitor
+        self._manager = self._client_manager = mesh.client_manager
         self._follower, self._rules = mesh.follower, mesh.host.rules
         self._address = format_address(socket.address)
         mesh.career = RoleMachine(mesh, hello)
@@ -155,7 +155,7 @@ class Peer(HostApi, ClientApi):
 
     @property
     def players(self) -> Sequence[Player]:
-        if self._steward.hosting:
+        if self._manager.hosting:
             return self._mesh.host.roster.players
         return super().players
 
@@ -176,7 +176,7 @@ class Peer(HostApi, ClientApi):
 
     @property
     def is_host(self) -> bool:
-        return self._steward.hosting and not self._closed
+        return self._manager.hosting and not self._closed
 
     @property
     def joinable(self) -> bool:
@@ -185,7 +185,7 @@ class Peer(HostApi, ClientApi):
 
     @joinable.setter
     def joinable(self, joinable: bool) -> None:
-        self._steward.require_host("open or close the game")
+        self._manager.require_host("open or close the game")
         self._mesh.joinable = bool(joinable)
         self._mesh.circle.broadcast(protocol.JoinableChanged(bool(joinable)))
 
@@ -195,8 +195,8 @@ class Peer(HostApi, ClientApi):
         If this peer closes before then, the longest-standing peer may take over.
         """
         self._require_open()
-        guest, reign = self._host.guest_of(player), self._reign
-        if guest.gone or not guest.joined:
+        hosted_player, reign = self._host.hosted_player_of(player), self._reign
+        if hosted_player.gone or not hosted_player.joined:
             raise ValueError(f"{player!r} is not in the game, and cannot be its host")
         if player is not self.player:
             reign.heir = self._mesh.circle.members[player.id]
@@ -211,7 +211,7 @@ class Peer(HostApi, ClientApi):
 
     @property
     def _host(self) -> HostManager:
-        self._steward.require_host("do that")
+        self._manager.require_host("do that")
         return self._mesh.host
 
     @property
@@ -223,50 +223,50 @@ class Peer(HostApi, ClientApi):
 
     def spawn(self, obj: _R, owner: Player | None = None, *, world: World | None = None) -> _R:
         """Create an object. One that a peer other than the host makes is that peer's own."""
-        if self._steward.hosting:
+        if self._manager.hosting:
             return HostApi.spawn(self, obj, owner, world=world)
         return ClientApi.spawn(self, obj, owner)
 
     def despawn(self, obj: Replica, message: Message | None = None) -> None:
         """Destroy an object: on the host any, and on another peer one of its own."""
-        (HostApi.despawn if self._steward.hosting else ClientApi.despawn)(self, obj, message)
+        (HostApi.despawn if self._manager.hosting else ClientApi.despawn)(self, obj, message)
 
     def place(self, obj: _R, key: Hashable, *, world: World | None = None) -> _R:
         """Load a level object. Every peer places its own, and the host's is the one that counts."""
-        if self._steward.hosting:
+        if self._manager.hosting:
             return HostApi.place(self, obj, key, world=world)
         return ClientApi.place(self, obj, key)
 
     def give(self, obj: Replica, player: Player | None) -> None:
         """Make `player` its owner, or with None, nobody."""
-        (HostApi.give if self._steward.hosting else ClientApi.give)(self, obj, player)
+        (HostApi.give if self._manager.hosting else ClientApi.give)(self, obj, player)
 
     def claim(self, obj: Replica) -> Reply[bool]:
         """Ask to own an object. The host's own claims are judged like anyone's."""
-        return self._reign.resident.claim(obj) if self._steward.hosting else super().claim(obj)
+        return self._reign.resident.claim(obj) if self._manager.hosting else super().claim(obj)
 
     def refresh(self, obj: Replica | None = None) -> None:
-        if not self._steward.hosting:
+        if not self._manager.hosting:
             super().refresh(obj)
             for line in self._mesh.sidelines.values():
                 line.ask_again(None if obj is None else obj.net.id)
 
     def send(self, message: Message, to: Player | Iterable[Player] | None = None) -> None:
         """Send straight to one player, to several, or to all the others."""
-        mesh, steward = self._mesh, self._steward
-        if steward.replaying or (steward.predicting and (to or message.__by__ is HOST)):
+        mesh, manager = self._mesh, self._manager
+        if manager.replaying or (manager.predicting and (to or message.__by__ is HOST)):
             return
         if mesh.reason is None:
             self._require_open()
         check_sendable(message, mesh.schema.classes)
         if message.__by__ is HOST:
-            steward.require_host(f"send {type(message).__name__}")
-        if not steward.hosting:
+            manager.require_host(f"send {type(message).__name__}")
+        if not manager.hosting:
             check_message_light(message)
         if to is None and not self._follower.ready:
             self._hold(message)
             return
-        for observer in self._observers if to is None and steward.hosting else ():
+        for observer in self._observers if to is None and manager.hosting else ():
             observer._broadcast(message)
         mesh.mail.distribute(message, to)
 
@@ -274,33 +274,33 @@ class Peer(HostApi, ClientApi):
 
     @property
     def tick(self) -> int:
-        if self._steward.hosting:
-            return self._mesh.host.rounds.tick
+        if self._manager.hosting:
+            return self._mesh.host.tick_loop.tick
         return max(self._mesh.heard, super().tick)
 
     @property
     def time(self) -> float:
-        if not self._steward.hosting:
+        if not self._manager.hosting:
             return max(self._mesh.heard, super().time)
         return self.tick + min(max(1 - (self._due - self._network.now) / self._dt, 0), 0.999)
 
     @property
     def drawn_time(self) -> float:
-        return max(0.0, self.time - 1) if self._steward.hosting else super().drawn_time
+        return max(0.0, self.time - 1) if self._manager.hosting else super().drawn_time
 
     def set_input(self, input: Input) -> None:
         super().set_input(input)
         self._input = merged(input, None)
-        if self._steward.hosting:
+        if self._manager.hosting:
             self._reign.resident.sample(self._input)
 
     def rewind(self, player: Player | None) -> AbstractContextManager[Past]:
         """On the host, smooth fields read as that player saw them. Elsewhere it changes nothing."""
-        return (HostApi.rewind if self._steward.hosting else ClientApi.rewind)(self, player)
+        return (HostApi.rewind if self._manager.hosting else ClientApi.rewind)(self, player)
 
     def smoothed(self) -> AbstractContextManager[object]:
         """Draw inside this block: the host's smooth fields then glide as the others' always do."""
-        if not self._steward.hosting or self._smoothing == "off":
+        if not self._manager.hosting or self._smoothing == "off":
             return nullcontext()
         return self._reign.court.drawn_at(self.drawn_time)
 
@@ -335,7 +335,7 @@ class Peer(HostApi, ClientApi):
         self._mesh.receive(now)
         while self._early and self.ready:
             self.send(self._early.pop(0))
-        self._steward.announcer.drain()
+        self._manager.dispatcher.drain()
         self._lap("receive")
         self._mesh.send(now, self._ticks_due(now))
         self._advertise(now)

@@ -101,7 +101,7 @@ class GroupOptions(NamedTuple):
 
 @dataclass
 class FieldGroup:
-    manner: GroupOptions
+    group_options: GroupOptions
     columns: list[Column] = dataclasses.field(default_factory=list)
     scales: list[Quantizer | None] = dataclasses.field(default_factory=list)
 
@@ -146,7 +146,7 @@ class ClassLayout:
                 self._add(name, declared.kind(f"{self.name}.{name}", names, True, cls))
         if sum(len(group.scales) for group in self.groups) > MAX_LANES:
             raise SchemaError(f"{self.name} has more than {MAX_LANES} values; use a collection")
-        self.rights = sum({group.manner.right for group in self.groups})
+        self.rights = sum({group.group_options.right for group in self.groups})
         self.axes = self._axes(options.position)
         attributes = {name: getattr(cls, name, None) for name in dir(cls)}
         self.calls = {
@@ -165,21 +165,21 @@ class ClassLayout:
             setattr(cls, name, Local(f"{self.name}.{name}", name))
 
     def _add(self, name: str, typed: ResolvedDeclaration) -> None:
-        manner = self._manner(typed)
-        group = next((group for group in self.groups if group.manner == manner), None)
+        group_options = self._group_options(typed)
+        group = next((group for group in self.groups if group.group_options == group_options), None)
         if group is None:
-            self.groups.append(group := FieldGroup(manner))
+            self.groups.append(group := FieldGroup(group_options))
         index = next(at for at, each in enumerate(self.groups) if each is group)
         column = Column(name, len(self.columns), index, len(group.scales), typed.kind)
         column.smooth, column.snap = typed.options.smooth, typed.options.snap or math.inf
         if typed.options.predicted:
-            _check_predicted(typed, manner)
+            _check_predicted(typed, group_options)
         group.columns.append(column)
         group.scales += typed.kind.scales
         self.fields[name] = typed
         self.columns[name] = column
 
-    def _manner(self, typed: ResolvedDeclaration) -> GroupOptions:
+    def _group_options(self, typed: ResolvedDeclaration) -> GroupOptions:
         kind, options = typed.kind, typed.options
         delivery = options.delivery or self.options.delivery
         if kind.editable and delivery == "latest" and options.delivery is None:
@@ -228,7 +228,7 @@ class ClassLayout:
 
     def describe(self) -> dict[str, Any]:
         fields = {
-            name: f"{column.kind.describe()}; {self.groups[column.group].manner.describe()}"
+            name: f"{column.kind.describe()}; {self.groups[column.group].group_options.describe()}"
             + "; smooth" * column.smooth
             + "; predicted" * self.fields[name].options.predicted
             for name, column in self.columns.items()
@@ -243,10 +243,14 @@ class ClassLayout:
         }
 
 
-def _check_predicted(typed: ResolvedDeclaration, manner: GroupOptions) -> None:
+def _check_predicted(typed: ResolvedDeclaration, group_options: GroupOptions) -> None:
     label = typed.kind.label
     if typed.kind.form == "blob":
         raise SchemaError(f"{label}: only numbers, bools, enums and vectors can be predicted")
-    if manner.right == OWNER_RIGHT or manner.delivery != "latest" or manner.personal:
+    if (
+        group_options.right == OWNER_RIGHT
+        or group_options.delivery != "latest"
+        or group_options.personal
+    ):
         needs = "a latest value that the host writes, with no rule or value for each viewer"
         raise SchemaError(f"{label}: a predicted field is {needs}")

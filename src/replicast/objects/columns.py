@@ -53,14 +53,14 @@ class Columns(Generic[_R]):
 
     def __enter__(self) -> Self:
         self._arrays, self._originals = {}, {}
-        self._gathering.home.despawn_listeners.insert(0, self._despawning)
+        self._gathering.world_state.despawn_listeners.insert(0, self._despawning)
         return self
 
     def _despawning(self, entity: Entity) -> None:
         self._gathering.scatter_one(entity, self._arrays, self._originals or {})
 
     def __exit__(self, failure: object, *details: object) -> None:
-        self._gathering.home.despawn_listeners.remove(self._despawning)
+        self._gathering.world_state.despawn_listeners.remove(self._despawning)
         originals, self._originals = self._originals or {}, None
         arrays, self._arrays = self._arrays, {}
         for array in arrays.values():

@@ -18,7 +18,7 @@ _Decorator = Callable[[_Handler[_E]], _Handler[_E]]
 
 
 class EventSource:
-    _steward: ObjectManager
+    _manager: ObjectManager
 
     @overload
     def on(self, kind: type[_E], /) -> _Decorator[_E]: ...
@@ -42,15 +42,15 @@ class EventSource:
     def on(self, kind: type[events.Event], cls: type[Replica], /) -> _Decorator[Any]: ...
     def on(self, kind: type[Any], cls: type[Replica] | None = None, /) -> _Decorator[Any]:
         """A decorator for an event's or a message's handler. `cls` narrows it to some objects."""
-        check_handled(kind, cls, self._steward.schema.classes)
+        check_handled(kind, cls, self._manager.schema.classes)
 
         def register(handler: _Handler[Any]) -> _Handler[Any]:
-            self._steward.announcer.add(kind, cls, handler)
-            self._steward.watch_changes()
+            self._manager.dispatcher.add(kind, cls, handler)
+            self._manager.watch_changes()
             return handler
 
         return register
 
     def off(self, handler: _Handler[Any]) -> None:
         """Remove a handler, from everything that it was registered for."""
-        self._steward.announcer.remove(handler)
+        self._manager.dispatcher.remove(handler)

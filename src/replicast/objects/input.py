@@ -63,13 +63,18 @@ class PredictMethod:
     """A class's `predict` method, resolved."""
 
     def __init__(
-        self, cls: type, home: type, name: str, names: Mapping[str, Any], columns: list[Column]
+        self,
+        cls: type,
+        world_state: type,
+        name: str,
+        names: Mapping[str, Any],
+        columns: list[Column],
     ):
-        method = vars(home)[name]
-        label = f"{home.__name__}.{name}"
+        method = vars(world_state)[name]
+        label = f"{world_state.__name__}.{name}"
         parameters = list(inspect.signature(method).parameters.values())
         annotation = parameters[1].annotation if len(parameters) == 3 else None
-        takes = resolve(label, annotation, home, cls, names)
+        takes = resolve(label, annotation, world_state, cls, names)
         if not isinstance(takes, type) or not issubclass(takes, Input):
             raise SchemaError(f"{label} must take (self, input, dt), with an Input's annotation")
         self.name = name
@@ -99,5 +104,9 @@ def control_of(cls: type, names: Mapping[str, Any], columns: list[Column]) -> Pr
     if columns and not marked:
         raise SchemaError(f"{columns[0].kind.label} is predicted, but no method has @rc.predict")
     return next(
-        (PredictMethod(cls, home, name, names, columns) for name, home in marked.items()), None
+        (
+            PredictMethod(cls, world_state, name, names, columns)
+            for name, world_state in marked.items()
+        ),
+        None,
     )

@@ -76,7 +76,7 @@ class Message(metaclass=FieldCollector):
     __slots__ = ("__dict__",)
     __delivery__: ClassVar[Sending] = "reliable"
     __by__: ClassVar[Role] = EVERYONE
-    __shape__: ClassVar[MessageLayout | None]
+    __class_layout__: ClassVar[MessageLayout | None]
 
     def __init_subclass__(
         cls, *, delivery: Sending | None = None, by: Role | None = None, **others: Any
@@ -91,7 +91,7 @@ class Message(metaclass=FieldCollector):
 
     def __init__(self, /, *unnamed: Never, **values: Any) -> None:
         cls = type(self)
-        fields = message_shape_of(cls).fields
+        fields = message_class_layout_of(cls).fields
         if unnamed:
             raise positional_arguments(cls, fields)
         if not values.keys() <= fields.keys():
@@ -107,7 +107,7 @@ class Message(metaclass=FieldCollector):
     if not TYPE_CHECKING:  # where it would allow any name
 
         def __setattr__(self, name: str, value: Any) -> None:
-            typed = message_shape_of(type(self)).fields.get(name)
+            typed = message_class_layout_of(type(self)).fields.get(name)
             if typed is None:
                 raise AttributeError(f"{type(self).__name__} has no field {name!r}")
             self.__dict__[name] = typed.kind.check(value)
@@ -122,16 +122,18 @@ class Message(metaclass=FieldCollector):
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
-def message_shape_of(cls: type[Message], names: Mapping[str, Any] | None = None) -> MessageLayout:
-    if cls.__shape__ is None:
-        cls.__shape__ = MessageLayout(cls, names or {})
-    return cls.__shape__
+def message_class_layout_of(
+    cls: type[Message], names: Mapping[str, Any] | None = None
+) -> MessageLayout:
+    if cls.__class_layout__ is None:
+        cls.__class_layout__ = MessageLayout(cls, names or {})
+    return cls.__class_layout__
 
 
-def received(shape: MessageLayout, values: dict[str, Any], sender: Player | None) -> Message:
+def received(class_layout: MessageLayout, values: dict[str, Any], sender: Player | None) -> Message:
     """A message from values that arrived. The sender's build may lack fields with defaults."""
-    message = shape.cls.__new__(shape.cls)
-    for name, typed in shape.fields.items():
+    message = class_layout.cls.__new__(class_layout.cls)
+    for name, typed in class_layout.fields.items():
         if name not in values:
             values[name] = typed.kind.check(typed.options.make_default())
     vars(message).update(values, __sender__=sender)

@@ -40,7 +40,7 @@ class SchemaMismatch(Exception):
 class AgreedClass:
     code: int
     index: int  # in this build's schema
-    shape: ClassLayout
+    class_layout: ClassLayout
     first_table: int
     layouts: list[WireLayout]
     calls: list[Signature]
@@ -55,7 +55,7 @@ class AgreedClass:
 @dataclass(frozen=True)
 class AgreedMessage:
     code: int
-    shape: MessageLayout
+    class_layout: MessageLayout
     fields: dict[str, ResolvedDeclaration]
 
 
@@ -73,25 +73,33 @@ class SharedSchema:
         self._largest_inline = largest_inline
         self.classes: list[AgreedClass] = []
         self.tables: list[tuple[AgreedClass, WireLayout]] = []
-        for index, shape in sorted(enumerate(schema._shapes), key=lambda pair: pair[1].name):
-            if shape.name in shared:
-                self._add_class(index, shape, shared[shape.name])
+        for index, class_layout in sorted(
+            enumerate(schema._class_layouts), key=lambda pair: pair[1].name
+        ):
+            if class_layout.name in shared:
+                self._add_class(index, class_layout, shared[class_layout.name])
         self.by_index = {agreed.index: agreed for agreed in self.classes}
         self.messages: list[AgreedMessage] = []
         for message in sorted(schema._messages, key=lambda each: each.name):
             if message.name in shared:
                 fields = {name: message.fields[name] for name in sorted(shared[message.name])}
                 self.messages.append(AgreedMessage(len(self.messages), message, fields))
-        self.by_message = {agreed.shape.cls: agreed for agreed in self.messages}
+        self.by_message = {agreed.class_layout.cls: agreed for agreed in self.messages}
 
-    def _add_class(self, index: int, shape: ClassLayout, names: set[str]) -> None:
-        groups = _groups([[column.name for column in g.columns] for g in shape.groups], names)
-        columns = [[shape.columns[name] for name in group] for group in groups]
+    def _add_class(self, index: int, class_layout: ClassLayout, names: set[str]) -> None:
+        groups = _groups(
+            [[column.name for column in g.columns] for g in class_layout.groups], names
+        )
+        columns = [[class_layout.columns[name] for name in group] for group in groups]
         layouts = [WireLayout(each, self._largest_inline) for each in columns]
-        calls = [shape.calls[name] for name in sorted(shape.calls)]
-        predicted = [shape.columns[n] for n in sorted(names) if shape.fields[n].options.predicted]
+        calls = [class_layout.calls[name] for name in sorted(class_layout.calls)]
+        predicted = [
+            class_layout.columns[n]
+            for n in sorted(names)
+            if class_layout.fields[n].options.predicted
+        ]
         agreed = AgreedClass(
-            len(self.classes), index, shape, len(self.tables), layouts, calls, predicted
+            len(self.classes), index, class_layout, len(self.tables), layouts, calls, predicted
         )
         self.classes.append(agreed)
         self.tables += [(agreed, layout) for layout in layouts]

@@ -51,14 +51,14 @@ class Net:
     def mine(self) -> bool:
         """Whether this node's player owns it; on a host, also whether no player does."""
         entity = self._entity
-        return entity.alive and bool(entity.home.steward.is_mine(entity))
+        return entity.alive and bool(entity.world_state.manager.is_mine(entity))
 
     @property
     def world(self) -> World:
         """Where it is spawned. Raises RuntimeError before its first spawn."""
-        if self._entity.home is None:
-            raise RuntimeError(f"this {self._entity.shape.name} has not been spawned")
-        world: World = self._entity.home.world
+        if self._entity.world_state is None:
+            raise RuntimeError(f"this {self._entity.class_layout.name} has not been spawned")
+        world: World = self._entity.world_state.world
         return world
 
     @property
@@ -69,32 +69,32 @@ class Net:
     @property
     def caller(self) -> Player | None:
         """Inside one of its calls, the player who made it; None for the host."""
-        home = self._entity.home
-        return None if home is None else home.steward.caller
+        world_state = self._entity.world_state
+        return None if world_state is None else world_state.manager.caller
 
     @property
     def predicting(self) -> bool:
         """Whether a movement method is running ahead of the host, and so only guessing."""
-        home = self._entity.home
-        return home is not None and home.steward.predicting
+        world_state = self._entity.world_state
+        return world_state is not None and world_state.manager.predicting
 
     @property
     def replaying(self) -> bool:
         """Whether a movement method is running a step again. Sounds and effects check this."""
-        home = self._entity.home
-        return home is not None and home.steward.replaying
+        world_state = self._entity.world_state
+        return world_state is not None and world_state.manager.replaying
 
     def teleport(self) -> None:
         """Have this tick's change to its smooth fields, and its components', drawn as a jump."""
         if self._entity.alive:
-            self._entity.home.steward.teleport(self._entity)
+            self._entity.world_state.manager.teleport(self._entity)
 
     def latest(self, name: str) -> Any:
         """A field's newest value from its authority, where the attribute is drawn or predicted."""
         entity = self._entity
-        if name not in entity.shape.columns:
-            raise AttributeError(f"{entity.shape.name} has no replicated field {name!r}")
-        newest = entity.home.steward.newest(entity, name) if entity.alive else None
+        if name not in entity.class_layout.columns:
+            raise AttributeError(f"{entity.class_layout.name} has no replicated field {name!r}")
+        newest = entity.world_state.manager.newest(entity, name) if entity.alive else None
         return getattr(entity.body, name) if newest is None else newest
 
     @property
@@ -117,15 +117,19 @@ class Net:
         entity = self._entity
         if not getattr(type(component), "__component__", False):
             raise TypeError(f"add takes a Component, not {component!r}")
-        if entity.shape.is_component:
-            raise TypeError(f"{entity.shape.name} is a component, and cannot have one of its own")
+        if entity.class_layout.is_component:
+            raise TypeError(
+                f"{entity.class_layout.name} is a component, and cannot have one of its own"
+            )
         part = component.__entity__
         if part.alive or (part.parent is not None and not part.id):
-            raise ValueError(f"this {part.shape.name} is already part of an object")
+            raise ValueError(f"this {part.class_layout.name} is already part of an object")
         if self.get(type(component)) is not None:
-            raise ValueError(f"this {entity.shape.name} already has a {part.shape.name}")
+            raise ValueError(
+                f"this {entity.class_layout.name} already has a {part.class_layout.name}"
+            )
         if entity.alive:
-            entity.home.steward.attach(entity, component)
+            entity.world_state.manager.attach(entity, component)
         else:
             part = renew(component)
             part.parent, part.fate_shared = entity, True
@@ -136,7 +140,7 @@ class Net:
         """Take away its component of that class, and return it."""
         entity, component = self._entity, self.get(cls)
         if component is None:
-            raise LookupError(f"this {entity.shape.name} has no {cls.__name__}")
+            raise LookupError(f"this {entity.class_layout.name} has no {cls.__name__}")
         if entity.alive:
             self.node.despawn(component)
         else:
@@ -154,20 +158,20 @@ class Net:
     def groups(self, groups: Iterable[Hashable]) -> None:
         entity = self._entity
         if entity.alive:
-            entity.home.steward.require_host("set an object's groups")
-            entity.home.scene.touched.append(entity)
+            entity.world_state.manager.require_host("set an object's groups")
+            entity.world_state.scene.touched.append(entity)
         entity.groups = as_groups(groups) or None
 
     @property
     def priority(self) -> float:
         """Its weight when not everything fits, on top of its class's. 1 unless the game sets it."""
-        return float(self._entity.weight / self._entity.shape.options.priority)
+        return float(self._entity.weight / self._entity.class_layout.options.priority)
 
     @priority.setter
     def priority(self, weight: float) -> None:
         if not 0 < weight < math.inf:
             raise ValueError(f"a priority must be positive and finite, not {weight!r}")
-        self._entity.weight = weight * self._entity.shape.options.priority
+        self._entity.weight = weight * self._entity.class_layout.options.priority
 
     def __repr__(self) -> str:
         return f"Net(id={self.id}, owner={self.owner!r}, alive={self.alive})"

@@ -28,8 +28,8 @@ class Player:
     def __init__(self, id: int, name: str) -> None:
         self._id = id
         self._name = name
-        self._guest: HostedPlayer | None = None
-        self._home: WorldState | None = None
+        self._hosted_player: HostedPlayer | None = None
+        self._world_state: WorldState | None = None
 
     @property
     def id(self) -> int:
@@ -46,9 +46,9 @@ class Player:
 
     @property
     def _hosted(self) -> HostedPlayer:
-        if self._guest is None:
+        if self._hosted_player is None:
             raise AuthorityError("this node knows a player's id and name; the rest is the host's")
-        return self._guest
+        return self._hosted_player
 
     # The connection
 
@@ -75,14 +75,14 @@ class Player:
     @property
     def stats(self) -> PlayerStats:
         """Their connection as it stands now."""
-        guest = self._hosted
-        session, link = guest.session, guest.link
+        hosted_player = self._hosted
+        session, link = hosted_player.session, hosted_player.link
         sent, received, backlog = (
             session.bytes_sent,
             session.bytes_received,
             session.channels.queued,
         )
-        return PlayerStats(sent, received, link.rtt, link.loss, guest.refused, backlog)
+        return PlayerStats(sent, received, link.rtt, link.loss, hosted_player.refused, backlog)
 
     @property
     def budget(self) -> float | None:
@@ -120,7 +120,7 @@ class Player:
     @property
     def world(self) -> World:
         """The world that they are in."""
-        return self._hosted.home.world
+        return self._hosted.world_state.world
 
     def move_to(self, world: World) -> None:
         """Move them to another world. What they own in this one is treated as if they had left."""
@@ -136,7 +136,7 @@ class Player:
         """
         setting("radius", radius, 0, 1e150)
         margin = radius * DEFAULT_MARGIN if margin is None else setting("margin", margin, 0, 1e150)
-        self._hosted.outlook.see_around(self._hosted.host.entity_of(obj), radius, margin)
+        self._hosted.interest_settings.see_around(self._hosted.host.entity_of(obj), radius, margin)
 
     def sees(self, obj: Replica) -> bool:
         """Whether they held `obj`, or had been sent it, as of the last tick."""
@@ -146,13 +146,13 @@ class Player:
 
     def stop_seeing_around(self, obj: Replica) -> None:
         """Remove the viewpoint that follows `obj`."""
-        self._hosted.outlook.stop_seeing_around(obj)
+        self._hosted.interest_settings.stop_seeing_around(obj)
 
     @property
     def groups(self) -> frozenset[Hashable]:
         """An object that has groups is seen only by the players who are in one of them."""
-        return self._hosted.outlook.interest.groups
+        return self._hosted.interest_settings.interest.groups
 
     @groups.setter
     def groups(self, groups: Iterable[Hashable]) -> None:
-        self._hosted.outlook.set_groups(as_groups(groups))
+        self._hosted.interest_settings.set_groups(as_groups(groups))

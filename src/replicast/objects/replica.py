@@ -60,7 +60,7 @@ class Replica(ReplicaBase, metaclass=FieldCollector):
 
     __options__: ClassVar[ClassOptions] = ClassOptions()
     __stated__: ClassVar[dict[str, Any]] = {}  # the options in its own class statement
-    __shape__: ClassVar[ClassLayout | None]
+    __class_layout__: ClassVar[ClassLayout | None]
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__()
@@ -80,22 +80,22 @@ class Replica(ReplicaBase, metaclass=FieldCollector):
         cls = type(self)
         if unnamed:
             raise positional_arguments(cls, cls.__declared__)
-        shape = cls.__shape__ or shape_of(cls)
+        class_layout = cls.__class_layout__ or class_layout_of(cls)
         if cls.__abstractmethods__:  # which a compiled base class does not check by itself
             missing = ", ".join(sorted(cls.__abstractmethods__))
             raise TypeError(f"{cls.__name__} is abstract: it does not define {missing}")
         loose = []
         given = 0
-        for name, typed in shape.fields.items():
+        for name, typed in class_layout.fields.items():
             if name in values:
                 loose.append(typed.kind.check(values[name]))
                 given += 1
             else:
                 loose.append(typed.kind.check(default_of(cls, name, typed.options)))
-        entity = Entity(shape, loose)
-        if shape.locals:
-            mine = {name: values[name] for name in shape.locals if name in values}
-            entity.locals = shape.make_locals() | mine
+        entity = Entity(class_layout, loose)
+        if class_layout.locals:
+            mine = {name: values[name] for name in class_layout.locals if name in values}
+            entity.locals = class_layout.make_locals() | mine
             given += len(mine)
         if given < len(values):
             raise unknown_arguments(cls, values, cls.__declared__)
@@ -117,9 +117,11 @@ class Replica(ReplicaBase, metaclass=FieldCollector):
 
     def __copy__(self) -> Self:
         """An unspawned object with the same values."""
-        shape = self.__entity__.shape
+        class_layout = self.__entity__.class_layout
         copy: Self = blank(type(self))
-        copy.__entity__.loose = [c.kind.check(getattr(self, n)) for n, c in shape.columns.items()]
+        copy.__entity__.loose = [
+            c.kind.check(getattr(self, n)) for n, c in class_layout.columns.items()
+        ]
         copy.__entity__.locals = dict(self.__entity__.locals or {})
         return copy
 
@@ -129,7 +131,7 @@ class Replica(ReplicaBase, metaclass=FieldCollector):
     @reprlib.recursive_repr()
     def __repr__(self) -> str:
         entity = self.__entity__
-        shown = (f"{name}={_brief(getattr(self, name))}" for name in entity.shape.columns)
+        shown = (f"{name}={_brief(getattr(self, name))}" for name in entity.class_layout.columns)
         return f"{type(self).__name__}{f'#{entity.id}' if entity.id else ''}({', '.join(shown)})"
 
 
@@ -169,27 +171,28 @@ def _brief(value: object) -> str:
     return repr(value) if isinstance(value, tuple) and len(value) <= 4 else reprlib.repr(value)
 
 
-def shape_of(cls: type[Replica], names: Mapping[str, Any] | None = None) -> ClassLayout:
+def class_layout_of(cls: type[Replica], names: Mapping[str, Any] | None = None) -> ClassLayout:
     """Resolve a class, once: in its first `Schema`, or for its first object."""
-    if cls.__shape__ is None:
-        cls.__shape__ = ClassLayout(cls, cls.__options__, names or {})
-    return cls.__shape__
+    if cls.__class_layout__ is None:
+        cls.__class_layout__ = ClassLayout(cls, cls.__options__, names or {})
+    return cls.__class_layout__
 
 
-def default_values(shape: ClassLayout) -> list[Any]:
+def default_values(class_layout: ClassLayout) -> list[Any]:
     """With None for the fields that have no default."""
-    defaults = shape.defaults
+    defaults = class_layout.defaults
     return [
-        c.kind.check(defaults[n]()) if n in defaults else None for n, c in shape.columns.items()
+        c.kind.check(defaults[n]()) if n in defaults else None
+        for n, c in class_layout.columns.items()
     ]
 
 
 def blank(cls: Any) -> Any:
     """An object for values that are about to arrive. The class's `__init__` does not run."""
-    shape = cls.__shape__ or shape_of(cls)
+    class_layout = cls.__class_layout__ or class_layout_of(cls)
     obj = cls.__new__(cls)
-    entity = Entity(shape, default_values(shape))
-    if shape.locals:
-        entity.locals = shape.make_locals()
+    entity = Entity(class_layout, default_values(class_layout))
+    if class_layout.locals:
+        entity.locals = class_layout.make_locals()
     entity.embody(obj)
     return obj

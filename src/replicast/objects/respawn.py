@@ -11,7 +11,9 @@ def renew(obj: ReplicaBase) -> Entity:
     if not former.id:
         return former
     # The very collections, not copies, since the game may have them in hand.
-    entity = Entity(former.shape, [getattr(obj, name) for name in former.shape.columns])
+    entity = Entity(
+        former.class_layout, [getattr(obj, name) for name in former.class_layout.columns]
+    )
     entity.locals, entity.groups, entity.weight = former.locals, former.groups, former.weight
     entity.parts = [part for part in parts_of(former) if part.fate_shared] or None
     entity.embody(obj)

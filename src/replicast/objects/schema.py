@@ -8,8 +8,8 @@ from typing import Any, Final
 
 from replicast.objects.class_layout import ClassLayout
 from replicast.objects.input import Input
-from replicast.objects.message import Message, MessageLayout, message_shape_of
-from replicast.objects.replica import Component, Replica, shape_of
+from replicast.objects.message import Message, MessageLayout, message_class_layout_of
+from replicast.objects.replica import Component, Replica, class_layout_of
 from replicast.schema.errors import SchemaError
 
 _SORTS: Final = {Component: "Component", Replica: "Replica", Input: "Input", Message: "Message"}
@@ -31,26 +31,28 @@ class Schema:
                 raise SchemaError(f"a Schema lists Replica and Message classes, not {cls!r}")
             if names.setdefault(cls.__name__, cls) is not cls:
                 raise SchemaError(f"the Schema has two classes named {cls.__name__}")
-        self._shapes: list[ClassLayout] = [
-            shape_of(cls, names) for cls in self.classes if issubclass(cls, Replica)
+        self._class_layouts: list[ClassLayout] = [
+            class_layout_of(cls, names) for cls in self.classes if issubclass(cls, Replica)
         ]
         self._messages: list[MessageLayout] = [
-            message_shape_of(cls, names) for cls in self.classes if issubclass(cls, Message)
+            message_class_layout_of(cls, names) for cls in self.classes if issubclass(cls, Message)
         ]
         for message in self._messages:
             for typed in message.fields.values() if issubclass(message.cls, Input) else ():
                 if not typed.options.has_default:
                     raise SchemaError(f"{typed.kind.label} needs a default, for when none arrives")
         self._has_inputs = any(issubclass(cls, Input) for cls in self.classes)
-        self._has_motion = any(c.smooth for shape in self._shapes for c in shape.columns.values())
+        self._has_motion = any(
+            c.smooth for class_layout in self._class_layouts for c in class_layout.columns.values()
+        )
         described: dict[str, Any] = {}
-        shapes: list[ClassLayout | MessageLayout] = [*self._shapes, *self._messages]
-        for shape in shapes:
-            for label, target in shape.targets():
+        class_layouts: list[ClassLayout | MessageLayout] = [*self._class_layouts, *self._messages]
+        for class_layout in class_layouts:
+            for label, target in class_layout.targets():
                 if not any(issubclass(cls, target) for cls in self.classes):
                     raise SchemaError(f"{label} refers to {target.__name__}, which is not listed")
-            sort = next(word for base, word in _SORTS.items() if issubclass(shape.cls, base))
-            described[shape.name] = {"sort": sort, **shape.describe()}
+            sort = next(word for base, word in _SORTS.items() if issubclass(class_layout.cls, base))
+            described[class_layout.name] = {"sort": sort, **class_layout.describe()}
         self._description = json.dumps({"game": name, "classes": described}, sort_keys=True)
 
     def __repr__(self) -> str:

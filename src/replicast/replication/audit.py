@@ -59,7 +59,7 @@ def _notes_on(entity: Entity, view: View, large: LargeValues) -> Iterator[bytes]
             None
             if large.is_busy((entity, feed, column.lane))
             else _digest(column, recorded(column.load(feed.table, row)), view.holds)
-            for column in feed.coder.layout.columns
+            for column in feed.encoder.layout.columns
         )
         yield pack_note(Audit(entity.id, feed.code, checksums))
 

@@ -40,14 +40,14 @@ class EditLog:
         if not self.trusted:
             entity = field.entity(row)
             if not entity.rights & field.table.right:
-                raise field.home.refusal_to_write(entity, field.name)
+                raise field.world_state.refusal_to_write(entity, field.name)
         if field.kind.finite and self._by_player():
             require_finite(edit.kind, edit.added, edit.removed)
         if row in field.shadows and child is field.values[row]:
             if (shadow := edit.target._shadow()) is not None:
                 with suppress(ValueError):  # absent objects give way if there is no room
                     shadow._repeat(edit)
-                    field.home.references.add(field, row, edit.kind.references(edit.added))
+                    field.world_state.references.add(field, row, edit.kind.references(edit.added))
                     return None
             field.drop_shadow(row)
             field.watch(row)
@@ -55,13 +55,16 @@ class EditLog:
         if field.limited:
             field.grow(row, edit.growth)
         if named := edit.kind.references(edit.added):
-            field.home.references.add(field, row, named)
+            field.world_state.references.add(field, row, named)
         if not field.publishes(row):
             return None
         field.table.touch_blob(row, field.lane)
         if self.edits is not None and self.edits.size > 8 * self.limit:
             self.edits = None
-        if (field, row) in field.home.references.awaiting:  # such keys all look alike on the wire
+        if (
+            field,
+            row,
+        ) in field.world_state.references.awaiting:  # such keys all look alike on the wire
             self.edits = None
         if self.edits is not None:
             self.edits.flag(True)
@@ -93,9 +96,11 @@ class BlobField(Blobs):
     are made in both.
     """
 
-    def __init__(self, home: WorldState, store: ClassTables, table: Table, column: Column) -> None:
+    def __init__(
+        self, world_state: WorldState, store: ClassTables, table: Table, column: Column
+    ) -> None:
         super().__init__()
-        self.home = home
+        self.world_state = world_state
         self.table = table
         self.name = column.name
         self.lane = column.lane
@@ -103,8 +108,10 @@ class BlobField(Blobs):
         self.shadows: dict[int, tuple[Any]] = {}
         self.partial: set[int] = set()  # the rows whose shadows name objects that are absent
         self.large: list[int] = []  # the rows whose committed value must travel apart
-        self.changes = ChangeFinder(self.kind, table.tracks_reads, lambda: home.steward.guard())
-        self.limited = is_limited(home.shapes[store.index], column)
+        self.changes = ChangeFinder(
+            self.kind, table.tracks_reads, lambda: world_state.manager.guard()
+        )
+        self.limited = is_limited(world_state.class_layouts[store.index], column)
         self._column = column
         self._weights: dict[int, int] = {}  # of limited values, once they have been counted
         self._bills = WeightCharges(self.kind.label)
@@ -128,7 +135,9 @@ class BlobField(Blobs):
         value = self.values[row]
         if self.changes.needs_reads:
             self.changes.lent[row] = None
-        elif self._is_reference and value is not None and self.home.references.is_gone(value):
+        elif (
+            self._is_reference and value is not None and self.world_state.references.is_gone(value)
+        ):
             return None
         return value
 
@@ -157,7 +166,7 @@ class BlobField(Blobs):
         if self.kind.has_references:
             value = recorded(self._as_sent(row))
             referents = [] if value is None else self.kind.references(value)
-            self.home.references.watch(self, row, referents)
+            self.world_state.references.watch(self, row, referents)
 
     def drop_shadow(self, row: int) -> None:
         if row in self.shadows:
@@ -182,9 +191,9 @@ class BlobField(Blobs):
     def _bill(self, row: int, before: int, after: int) -> None:
         if after != before:
             try:
-                self._bills.change(row, before, after, self.home.meter.account)
+                self._bills.change(row, before, after, self.world_state.meter.account)
             except QuotaExceeded:  # the owner must start again from what is here
-                self.home.steward.report.unplaced.append(self.entity(row))
+                self.world_state.manager.report.unplaced.append(self.entity(row))
                 raise
 
     def rewrite(self, row: int) -> None:
@@ -253,12 +262,12 @@ class BlobField(Blobs):
         before, data = self.packed[row], self.pack(row)
         if journal is not None and not kind.polled:
             journal.edits = BitWriter()
-        if data != before and self.home.travels_apart(self.table, data):
+        if data != before and self.world_state.travels_apart(self.table, data):
             self.large.append(row)
         return data != before
 
     def _tidy(self, row: int) -> None:
-        if self.kind.has_references and self.home.references.needs_count(self, row):
+        if self.kind.has_references and self.world_state.references.needs_count(self, row):
             self.watch(row)
 
     def pack(self, row: int) -> bytes:
@@ -275,7 +284,7 @@ class BlobField(Blobs):
             value = recorded(value)
         if not kind.polled:
             return kind.pack(value)
-        with self.home.steward.guard():  # changed in place, so never checked
+        with self.world_state.manager.guard():  # changed in place, so never checked
             if self.limited:
                 check_weight(self._column, value)
             if not self.table.relayed and self.publishes(row) and kind.non_finite(value):
@@ -291,11 +300,11 @@ class BlobField(Blobs):
     def parse(self, data: bytes, patch: bool) -> Any:
         if patch and not self.kind.editable:
             raise self.kind.malformed("is not a collection, and cannot be edited")
-        allowance = MAX_WEIGHT if self.limited or self.home.meter.wary else NO_LIMIT
+        allowance = MAX_WEIGHT if self.limited or self.world_state.meter.wary else NO_LIMIT
         if patch:
             return True, BitReader(data, allowance), 0, False
         value, weight = self.kind.load(data, allowance)
-        self.home.meter.read += weight
+        self.world_state.meter.read += weight
         return False, value, weight, False
 
     def parse_from_player(self, row: int, data: bytes, patch: bool) -> Any:
@@ -309,9 +318,9 @@ class BlobField(Blobs):
         goes_through_all = not patch or old is not None or self.kind.has_references
         if self.kind.editable:
             self.catch_up(row, only_lists=not goes_through_all)
-        if self.limited and self.home.meter.wary and goes_through_all:
-            self.home.meter.revisited += self.weight(row)
-        if not patch and self.kind.varies and self.home.meter.account is not None:
+        if self.limited and self.world_state.meter.wary and goes_through_all:
+            self.world_state.meter.revisited += self.weight(row)
+        if not patch and self.kind.varies and self.world_state.meter.account is not None:
             try:
                 self._bill(row, self.weight(row) if self.limited else 0, weight)
             except QuotaExceeded as error:
@@ -348,7 +357,7 @@ class BlobField(Blobs):
             self.rewrite(row)
             raise Malformed(f"an edit of {self.kind.label} does not fit: {error}") from None
         finally:
-            self.home.meter.read += allowance - patch.allowance
+            self.world_state.meter.read += allowance - patch.allowance
             if row in self.shadows:
                 self._tidy(row)
                 self.relink(row, old)
@@ -367,7 +376,7 @@ class BlobField(Blobs):
 
     def relink(self, row: int, old: dict[str, Any] | None) -> None:
         """Bring the row's references in line with the objects that are here now."""
-        kind, references = self.kind, self.home.references
+        kind, references = self.kind, self.world_state.references
         if row not in self.shadows:
             self._drop_references(row, references.unless_gone)
             self.watch(row)

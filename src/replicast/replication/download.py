@@ -9,25 +9,31 @@ from replicast.kernel.tables.entity import Entity
 from replicast.replication.world_state import WorldState
 
 
-def candidates(home: WorldState, interest: InterestFilter, owned: Iterable[Entity]) -> list[Entity]:
+def candidates(
+    world_state: WorldState, interest: InterestFilter, owned: Iterable[Entity]
+) -> list[Entity]:
     """At least all that `interest` wants, but for what is tied to them and their components."""
     if interest.sight is None:
-        return list(home.entities.values())
-    found = [entity for entity in owned if entity.home is home]
-    for members in _unplaced(home):
+        return list(world_state.entities.values())
+    found = [entity for entity in owned if entity.world_state is world_state]
+    for members in _unplaced(world_state):
         found += members
     seats = [*interest.sight.seats(), *interest.pins.members()]
-    return found + [entity for seat in seats if (entity := home.scene.seats[seat]) is not None]
+    return found + [
+        entity for seat in seats if (entity := world_state.scene.seats[seat]) is not None
+    ]
 
 
-def expected_size(home: WorldState, interest: InterestFilter) -> int:
+def expected_size(world_state: WorldState, interest: InterestFilter) -> int:
     """About how many objects it will hold. One sight is taken to be much like the last."""
-    sizes = (sight.size() for sight in reversed(home.sights)) if interest.sight else ()
+    sizes = (sight.size() for sight in reversed(world_state.sights)) if interest.sight else ()
     near = next(filter(None, sizes), None)
-    return len(home.entities) if near is None else near + sum(map(len, _unplaced(home)))
+    return (
+        len(world_state.entities) if near is None else near + sum(map(len, _unplaced(world_state)))
+    )
 
 
-def _unplaced(home: WorldState) -> list[dict[Entity, object]]:
+def _unplaced(world_state: WorldState) -> list[dict[Entity, object]]:
     """The members of the classes that are seen at any distance."""
-    pairs = zip(home.stores, home.members, strict=True)
+    pairs = zip(world_state.stores, world_state.members, strict=True)
     return [members for store, members in pairs if store.always_visible or not store.axes]

@@ -31,7 +31,7 @@ class LargeValues:
             row = feed.row(alias) if alias >= 0 else -1
             blobs = feed.table.blobs[lane]
             data = blobs.packed[row] if row >= 0 and blobs is not None else None
-            fields = [column.lane for column in feed.coder.layout.columns]
+            fields = [column.lane for column in feed.encoder.layout.columns]
             if data is not None and len(data) > LARGEST_INLINE and lane in fields:
                 self.in_flight.add(slot)
                 index = fields.index(lane)

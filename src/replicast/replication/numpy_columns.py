@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 from replicast.kernel.tables.column import Column
 from replicast.kernel.tables.entity import ClassTables, Entity
 from replicast.kernel.tables.quantizer import Quantizer
-from replicast.objects.replica import Replica, shape_of
+from replicast.objects.replica import Replica, class_layout_of
 from replicast.schema.errors import AuthorityError
 from replicast.schema.roles import HOST_RIGHT
 
@@ -48,13 +48,15 @@ class _Part:
 class ColumnIndex:
     """Where a class's objects are, for as long as none is spawned or despawned."""
 
-    def __init__(self, home: WorldState, cls: type[Any], objects: list[Any]) -> None:
-        self.home = home
+    def __init__(self, world_state: WorldState, cls: type[Any], objects: list[Any]) -> None:
+        self.world_state = world_state
         self.cls = cls
         if not issubclass(cls, Replica):
             raise TypeError(f"columns takes a Replica class, not {cls.__name__}")
-        self.columns = shape_of(cls, {shape.name: shape.cls for shape in home.shapes}).columns
-        self.changes = home.changes
+        self.columns = class_layout_of(
+            cls, {class_layout.name: class_layout.cls for class_layout in world_state.class_layouts}
+        ).columns
+        self.changes = world_state.changes
         self.objects = tuple(objects)
         self.entities: list[Entity] = [obj.__entity__ for obj in objects]
         rows = np.array([entity.row for entity in self.entities], np.int64)
@@ -65,7 +67,13 @@ class ColumnIndex:
             own = rows[places]
             span = slice(own[0], own[-1] + 1) if (np.diff(own) == 1).all() else own
             self.parts.append(
-                _Part(home.stores[index], home.shapes[index].columns, own, places, span)
+                _Part(
+                    world_state.stores[index],
+                    world_state.class_layouts[index].columns,
+                    own,
+                    places,
+                    span,
+                )
             )
 
     def gather(self, name: str) -> NDArray[Any]:
@@ -104,7 +112,7 @@ class ColumnIndex:
             for part in self.parts
         ]
         for part, column, rows, values in writes:
-            if self.changes != self.home.changes:
+            if self.changes != self.world_state.changes:
                 rows, values = self._divert_despawned(part, column, rows, values)
             for lane, cells in enumerate(part.cells(column).T):  # one axis indexes far faster
                 cells[rows] = values[:, lane]
@@ -141,7 +149,7 @@ class ColumnIndex:
 
     def _require_current(self) -> None:
         """Despawned objects keep their rows until the tick ends, so only that is too late."""
-        changed = self.changes != self.home.changes
+        changed = self.changes != self.world_state.changes
         if changed and any(entity.store is None for entity in self.entities):
             raise RuntimeError("these columns are from an earlier tick; ask the world again")
 
@@ -149,18 +157,18 @@ class ColumnIndex:
         self, part: _Part, column: Column, array: NDArray[Any], original: NDArray[Any]
     ) -> tuple[_Part, Column, NDArray[np.int64], NDArray[Any]]:
         self._require_current()
-        home = self.home
+        world_state = self.world_state
         new, old = (each.reshape(len(self.objects), column.lanes) for each in (array, original))
         bits = "?" if new.dtype == bool else "u8"  # as bits, since NaN differs from itself
         differs = (new.view(bits) != old.view(bits)).any(axis=1)
         chosen = np.flatnonzero(differs if len(self.parts) == 1 else differs[part.places])
         places = part.places[chosen]
         right = part.store.tables[column.group].right
-        if not home.steward.hosting or right != HOST_RIGHT:
+        if not world_state.manager.hosting or right != HOST_RIGHT:
             for place in places.tolist():
                 entity = self.entities[place]
                 if not entity.rights & right:
-                    raise home.refusal_to_write(entity, column.name)
+                    raise world_state.refusal_to_write(entity, column.name)
         scale, rows = column.kind.scales[0], part.rows[chosen]
         held = part.cells(column)[part.span if len(rows) == len(part.rows) else rows]
         former = old if len(places) == len(old) else old.take(places, 0)
@@ -173,7 +181,7 @@ class ColumnIndex:
             for row in rows.tolist():
                 part.store.before_write(column, row, was_read=True)
         values = _checked(scale, new.take(places, 0))
-        if scale.finite and not home.steward.hosting:
+        if scale.finite and not world_state.manager.hosting:
             _require_finite(scale, values, held)
         return part, column, rows, values
 

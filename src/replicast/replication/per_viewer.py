@@ -40,14 +40,14 @@ class _Computed(Blobs):
 
 
 class PerViewerRows:
-    def __init__(self, home: WorldState, view: View, player: Any) -> None:
+    def __init__(self, world_state: WorldState, view: View, player: Any) -> None:
         self.large: list[
             tuple[Entity, TableBaselines, int]
         ] = []  # lanes whose new value must travel apart
         self.final: dict[
             Entity, dict[TableBaselines, list[Any]]
         ] = {}  # the rows seen of the despawned
-        self._home = home
+        self._world_state = world_state
         self._view = view
         self._player = player
         self._private: list[TableBaselines] = []
@@ -75,7 +75,7 @@ class PerViewerRows:
                     and feed.row(alias) >= 0
                     and (values := self._compute(entity, feed, group)) is not None
                 ):
-                    with self._home.steward.guard():  # a codec may refuse a value
+                    with self._world_state.manager.guard():  # a codec may refuse a value
                         _fill(feed, alias, values)
                         written.append((entity, feed))
         for feed in self._private:
@@ -127,7 +127,7 @@ class PerViewerRows:
                 view.send_final(entity, feed, alias)
 
     def _add_row(self, entity: Entity, feed: TableBaselines, values: list[Any], tick: int) -> None:
-        with self._home.steward.guard():  # a codec may refuse a value
+        with self._world_state.manager.guard():  # a codec may refuse a value
             if feed.private:
                 _fill_afresh(feed, feed.next_alias(), values, tick)
             self._view.add_row(entity, feed)
@@ -138,32 +138,32 @@ class PerViewerRows:
         if index not in self._feeds_by_store:
             route = self._view.routes[index]
             assert route is not None
-            groups = self._home.shapes[index].groups
+            groups = self._world_state.class_layouts[index].groups
             self._feeds_by_store[index] = [
-                (self._feed(entity, code, coder, group := groups[coder.layout.group]), group)
-                for code, coder in enumerate(route.coders, route.first_table)
-                if coder.table.personal
+                (self._feed(entity, code, encoder, group := groups[encoder.layout.group]), group)
+                for code, encoder in enumerate(route.encoders, route.first_table)
+                if encoder.table.personal
             ]
         return self._feeds_by_store[index]
 
     def _feed(
-        self, entity: Entity, code: int, coder: DeltaEncoder, group: FieldGroup
+        self, entity: Entity, code: int, encoder: DeltaEncoder, group: FieldGroup
     ) -> TableBaselines:
-        if not group.manner.computed:
-            return self._view.feed_for(entity, code, coder)
-        table = self._home.make_table(group)
+        if not group.group_options.computed:
+            return self._view.feed_for(entity, code, encoder)
+        table = self._world_state.make_table(group)
         for column in group.columns:
             if column.kind.form == "blob":
                 table.keep_blobs(column.lane, _Computed(column, table))
         feed = TableBaselines(
-            code, DeltaEncoder(table, coder.layout), store_of(entity), self._view.horizon, True
+            code, DeltaEncoder(table, encoder.layout), store_of(entity), self._view.horizon, True
         )
         self._view.add_feed(feed)
         self._private.append(feed)
         return feed
 
     def _sees(self, entity: Entity, group: FieldGroup) -> bool:
-        with self._home.steward.guard():  # a rule that raises has not said yes
+        with self._world_state.manager.guard():  # a rule that raises has not said yes
             return sees_group(entity, group, self._player)
         return False
 
@@ -171,8 +171,8 @@ class PerViewerRows:
         self, entity: Entity, feed: TableBaselines, group: FieldGroup, snapshot: bool = False
     ) -> list[Any] | None:
         """The values of a private row, or None if a function fails. A shared row needs none."""
-        with self._home.steward.guard():
-            columns = feed.coder.layout.columns if feed.private else ()
+        with self._world_state.manager.guard():
+            columns = feed.encoder.layout.columns if feed.private else ()
             values = [c.kind.check(value_for(entity, group, c.name, self._player)) for c in columns]
             return list(map(_snapshot, columns, values)) if snapshot else values
         return None
@@ -182,7 +182,7 @@ class PerViewerRows:
         for lane, blobs in enumerate(feed.table.blobs):
             data = None if blobs is None else blobs.packed[row]
             changed = data is not None and feed.table.stamp(row, lane) == tick
-            if changed and data and self._home.travels_apart(feed.table, data):
+            if changed and data and self._world_state.travels_apart(feed.table, data):
                 self.large.append((entity, feed, lane))
 
 
@@ -194,7 +194,7 @@ def _snapshot(column: Column, value: Any) -> Any:
 
 def _fill(feed: TableBaselines, row: int, values: list[Any]) -> None:
     feed.table.reserve(row)
-    for column, value in zip(feed.coder.layout.columns, values, strict=True):
+    for column, value in zip(feed.encoder.layout.columns, values, strict=True):
         column.store(feed.table, row, value)
     feed.table.touch(row)
 
@@ -216,11 +216,11 @@ def _teleported(entity: Entity, tick: int) -> bool:
 
 
 def writes_group(entity: Entity, group: FieldGroup, player: Any) -> bool:
-    return entity.player is player and bool(entity.delegated & group.manner.right)
+    return entity.player is player and bool(entity.delegated & group.group_options.right)
 
 
 def sees_group(entity: Entity, group: FieldGroup, player: Any) -> bool:
-    visible = group.manner.visible
+    visible = group.group_options.visible
     if callable(visible):
         writes = writes_group(entity, group, player)
         return writes or bool(require_finished(visible(entity.body, player)))
@@ -228,7 +228,7 @@ def sees_group(entity: Entity, group: FieldGroup, player: Any) -> bool:
 
 
 def value_for(entity: Entity, group: FieldGroup, name: str, player: Any) -> Any:
-    compute = entity.shape.fields[name].options.per_viewer
+    compute = entity.class_layout.fields[name].options.per_viewer
     if compute is None or writes_group(entity, group, player):
         return getattr(entity.body, name)
     return require_finished(compute(entity.body, player))

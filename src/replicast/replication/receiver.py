@@ -40,10 +40,10 @@ class Rights(Protocol):
     def enter(self, entry: SpawnRecord) -> Entity | None:
         """The entity that the rows which follow are for; None to ignore them."""
 
-    def bind(self, entity: Entity, intake: DeltaDecoder, alias: int) -> None:
+    def bind(self, entity: Entity, decoder: DeltaDecoder, alias: int) -> None:
         """A row has just been read: bind it to the entity, if the sender may write it."""
 
-    def unbind(self, entity: Entity, intake: DeltaDecoder) -> None:
+    def unbind(self, entity: Entity, decoder: DeltaDecoder) -> None:
         """The sender has taken a row away."""
 
     def leave(self, id: int, fate: int) -> None: ...
@@ -76,13 +76,13 @@ class _Intakes(dict[int, DeltaDecoder]):
         self._make = make
 
     def __missing__(self, code: int) -> DeltaDecoder:
-        intake = self[code] = self._make(code)
-        return intake
+        decoder = self[code] = self._make(code)
+        return decoder
 
 
 class Receiver:
     def __init__(
-        self, home: WorldState, agreement: SharedSchema, rights: Rights, limit: int
+        self, world_state: WorldState, agreement: SharedSchema, rights: Rights, limit: int
     ) -> None:
         """`limit` bounds the notes in a frame, and with them its steps and the objects held."""
         self.frames = 0
@@ -93,24 +93,24 @@ class Receiver:
         self.from_player = False  # whether the sender is held to finite numbers
         self.most_note_bytes = NO_LIMIT  # in one frame, unless it has only one note
         self.most_note_weight = NO_LIMIT
-        self._home = home
+        self._world_state = world_state
         self._agreement = agreement
         self._rights = rights
         self._limit = limit
-        self._intakes = _Intakes(self.make_intake)
+        self._decoders = _Intakes(self.make_decoder)
         self._floor = 0
         self._source = BitReader()
         self._waiting: deque[tuple[int, bytes]] = deque()
         self._waiting_bytes = 0
 
-    def make_intake(self, code: int) -> DeltaDecoder:
+    def make_decoder(self, code: int) -> DeltaDecoder:
         if not 0 <= code < len(self._agreement.tables):
             raise Malformed("a table is not in the schema")
         agreed, layout = self._agreement.tables[code]
-        table = self._home.stores[agreed.index].tables[layout.group]
-        intake = DeltaDecoder(table, layout, self._home.steward.report)
-        intake.from_player = self.from_player
-        return intake
+        table = self._world_state.stores[agreed.index].tables[layout.group]
+        decoder = DeltaDecoder(table, layout, self._world_state.manager.report)
+        decoder.from_player = self.from_player
+        return decoder
 
     def row_added(self, id: int, code: int, alias: int, entity: Entity | None) -> None:
         """For a subclass that follows rows."""
@@ -124,7 +124,7 @@ class Receiver:
         for holding in self.holdings.values():
             for code in holding.aliases:
                 self.row_dropped(holding.id, code)
-        self._intakes.clear()
+        self._decoders.clear()
         self.holdings.clear()
 
     def read_state(self, data: bytes, frames: int = NO_LIMIT) -> None:
@@ -132,7 +132,7 @@ class Receiver:
         if self.deaf:
             return
         self._source.load(data)
-        tick = read_state(self._source, self._intakes, self._floor, min(frames, self.frames))
+        tick = read_state(self._source, self._decoders, self._floor, min(frames, self.frames))
         if tick > self.tick:
             self.tick = tick
 
@@ -179,7 +179,7 @@ class Receiver:
             if spare < 0:
                 raise Malformed("a frame has too many steps")
             if STEPS[step] in ("update", "teleport"):
-                self._intakes[source.small(1)].update(source, tick, STEPS[step] == "teleport")
+                self._decoders[source.small(1)].update(source, tick, STEPS[step] == "teleport")
             else:
                 id = source.difference((id + 1) % 2**64, 0)
                 self._step(STEPS[step], id, source)
@@ -224,31 +224,31 @@ class Receiver:
                 self._add_row(holding, code, source)
 
     def _add_row(self, holding: ReceivedObject, code: int, source: BitReader) -> None:
-        intake = self._intakes[code]
-        alias = holding.aliases[code] = intake.enter(source, self.frame_tick)
+        decoder = self._decoders[code]
+        alias = holding.aliases[code] = decoder.enter(source, self.frame_tick)
         self.row_added(holding.id, code, alias, holding.entity)
         if holding.entity is not None:
-            self._rights.bind(holding.entity, intake, alias)
+            self._rights.bind(holding.entity, decoder, alias)
 
     def _drop_row(self, holding: ReceivedObject, code: int) -> None:
-        self._intakes[code].leave(holding.aliases.pop(code))
+        self._decoders[code].leave(holding.aliases.pop(code))
         self.row_dropped(holding.id, code)
         if holding.entity is not None:
-            self._rights.unbind(holding.entity, self._intakes[code])
+            self._rights.unbind(holding.entity, self._decoders[code])
 
     def _drop_rows(self, holding: ReceivedObject) -> None:
         for code in list(holding.aliases):
             self._drop_row(holding, code)
 
-    def intake(self, code: int) -> DeltaDecoder:
-        return self._intakes[code]
+    def decoder(self, code: int) -> DeltaDecoder:
+        return self._decoders[code]
 
     def tick_of(self, entity: Entity, group: int) -> int:
         """The sender's tick of the row that is held for one of an object's groups, or 0."""
         holding = self.holdings.get(entity.id)
         for code, alias in holding.aliases.items() if holding and holding.entity is entity else ():
-            if (intake := self._intakes[code]).layout.group == group:
-                return intake.newest(alias)
+            if (decoder := self._decoders[code]).layout.group == group:
+                return decoder.newest(alias)
         return 0
 
     def row_ticks(self) -> Iterator[tuple[Entity, int, int]]:
@@ -256,14 +256,14 @@ class Receiver:
         for holding in self.holdings.values():
             if holding.entity is not None and holding.entity.alive:
                 for code, alias in holding.aliases.items():
-                    intake = self._intakes[code]
-                    yield holding.entity, intake.layout.group, intake.newest(alias)
+                    decoder = self._decoders[code]
+                    yield holding.entity, decoder.layout.group, decoder.newest(alias)
 
     def row_of(self, id: int, code: int) -> tuple[Entity, DeltaDecoder, int] | None:
         """A live object's entity, and the intake and alias of one of its rows."""
         holding = self.holdings.get(id)
         if holding and holding.entity and holding.entity.alive and code in holding.aliases:
-            return holding.entity, self._intakes[code], holding.aliases[code]
+            return holding.entity, self._decoders[code], holding.aliases[code]
         return None
 
     # Asides
@@ -306,12 +306,12 @@ class Receiver:
         holding = self.holdings.get(note.target)
         if holding is None or note.table not in holding.aliases:
             return
-        entity, intake = holding.entity, self._intakes[note.table]
-        if not 0 <= note.field < len(intake.layout.columns):
+        entity, decoder = holding.entity, self._decoders[note.table]
+        if not 0 <= note.field < len(decoder.layout.columns):
             raise Malformed("a large value names no field")
-        if entity is None or note.epoch == entity.epoch or not intake.table.relayed:
-            lane = intake.layout.columns[note.field].lane
-            intake.large_value(holding.aliases[note.table], lane, note.data, note.tick)
+        if entity is None or note.epoch == entity.epoch or not decoder.table.relayed:
+            lane = decoder.layout.columns[note.field].lane
+            decoder.large_value(holding.aliases[note.table], lane, note.data, note.tick)
 
 
 def split_aside(data: bytes) -> tuple[int, bytes]:

@@ -32,10 +32,10 @@ Target = int | Awaited
 
 
 class References:
-    def __init__(self, home: WorldState) -> None:
+    def __init__(self, world_state: WorldState) -> None:
         self.mourning = False  # inside despawn hooks, where the departing still read
         self.awaiting: set[Holder] = set()  # those with a target that has no id to be sent by
-        self._home = home
+        self._world_state = world_state
         self._holders: dict[Target, dict[Holder, None]] = {}
         self._targets: dict[Holder, dict[Target, None]] = {}
         self._counted: dict[Holder, int] = {}  # how many targets it had when last counted
@@ -43,7 +43,7 @@ class References:
         self._erased: dict[Holder, set[int]] = {}  # the destroyed, in shadows that this node writes
 
     def resolve(self, target: Id, classes: tuple[type, ...]) -> Any:
-        entity = self._home.entities.get(target) or self._home.departing.get(target)
+        entity = self._world_state.entities.get(target) or self._world_state.departing.get(target)
         return entity.body if entity is not None and isinstance(entity.body, classes) else None
 
     def link(self, kind: Kind, shadow: Any) -> tuple[Any, bool]:
@@ -54,16 +54,18 @@ class References:
             nonlocal complete
             if not isinstance(target, Id):
                 return self.unless_gone(target, classes)
-            complete = complete and target in self._home.entities
+            complete = complete and target in self._world_state.entities
             return self.resolve(target, classes)
 
         return kind.link(shadow, resolve), complete
 
     def is_gone(self, obj: Any) -> bool:
         entity: Entity = obj.__entity__
-        if entity.home is self._home:
+        if entity.world_state is self._world_state:
             return not entity.alive and not self.mourning
-        return entity.home is not None  # of another world; one that has none may yet be spawned
+        return (
+            entity.world_state is not None
+        )  # of another world; one that has none may yet be spawned
 
     def unless_gone(self, obj: Any, classes: tuple[type, ...]) -> Any:
         return None if self.is_gone(obj) else obj
@@ -93,7 +95,9 @@ class References:
                 target = entity.id if entity.alive else Awaited(entity.id or entity)
                 if not entity.alive:
                     self.awaiting.add(holder)
-                if entity.home is not None and not (entity.alive and entity.home is self._home):
+                if entity.world_state is not None and not (
+                    entity.alive and entity.world_state is self._world_state
+                ):
                     self._stale[holder] = None
             self._targets.setdefault(holder, {})[target] = None
             self._holders.setdefault(target, {})[holder] = None
@@ -144,7 +148,7 @@ class References:
 
     def relink(self, changes: dict[Entity, dict[str, Any]]) -> None:
         """Update the fields whose targets came or went, noting former values in `changes`."""
-        if self._erased and not self._home.departing:
+        if self._erased and not self._world_state.departing:
             self._erase()
         stale, self._stale = self._stale, {}
         for field, row in stale:

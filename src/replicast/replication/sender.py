@@ -63,22 +63,22 @@ class TickOutput:
     large: list[tuple[Slot, bytes]] = field(default_factory=list)
 
 
-def routes_for(home: WorldState, agreement: SharedSchema) -> list[ClassEncoding | None]:
-    routes: list[ClassEncoding | None] = [None] * len(home.stores)
+def routes_for(world_state: WorldState, agreement: SharedSchema) -> list[ClassEncoding | None]:
+    routes: list[ClassEncoding | None] = [None] * len(world_state.stores)
     for agreed in agreement.classes:
-        tables = home.stores[agreed.index].tables
-        coders = [DeltaEncoder(tables[layout.group], layout) for layout in agreed.layouts]
-        routes[agreed.index] = ClassEncoding(agreed.code, agreed.first_table, coders)
+        tables = world_state.stores[agreed.index].tables
+        encoders = [DeltaEncoder(tables[layout.group], layout) for layout in agreed.layouts]
+        routes[agreed.index] = ClassEncoding(agreed.code, agreed.first_table, encoders)
     return routes
 
 
 class Sender:
     def __init__(
-        self, docket: SendPrioritizer, expects: Callable[[Entity], bool] | None = None
+        self, prioritizer: SendPrioritizer, expects: Callable[[Entity], bool] | None = None
     ) -> None:
         """`expects` tells the objects that the viewer needs at once, however congested its line."""
         self.view: View | None = None
-        self.letters: list[QueuedNote] = []
+        self.queued_notes: list[QueuedNote] = []
         self.parked_bytes = 0
         self._parked: list[QueuedNote] = []  # the patient letters that wait
         self.large = LargeValues()
@@ -89,14 +89,14 @@ class Sender:
         self.rationed = False  # whether a budget may put entries off
         self.backlog = SpawnBacklog()
         self.auditor: Auditor | None = None
-        self.docket = docket
+        self.prioritizer = prioritizer
         self._expects = expects
         self._deferred: list[
             QueuedNote
         ] = []  # the patient letters about objects that wait to enter
         self._spawn_bytes = 0  # in the frame that is being written
         self._candidates: Callable[[], list[Entity]] = list
-        self._courier: StatePacker | None = None
+        self._packer: StatePacker | None = None
         self._personal: PerViewerRows | None = None
         self._serial = 0  # of the next state packet, while there is no courier
         self._opening = 0  # the frame that state must wait for
@@ -107,45 +107,47 @@ class Sender:
         return self._downloading or self.delivered < self._opening
 
     def post(self, note: tuple[Any, ...]) -> None:
-        self.letters.append(QueuedNote(pack_note(note)))
+        self.queued_notes.append(QueuedNote(pack_note(note)))
 
     def open(
         self,
-        home: WorldState,
+        world_state: WorldState,
         routes: list[ClassEncoding | None],
         interest: InterestFilter,
         player: Any,
         owned: Iterable[Entity] = (),
     ) -> None:
         """Start afresh: the next tick sends all that `interest` wants. `owned` is the player's."""
-        if self.view is not None and self.view.scene is home.scene:
+        if self.view is not None and self.view.scene is world_state.scene:
             log = self.view.pass_log_on()
         else:
-            log = ViewLog(home.window + 1, self.eager or interest.meshed)
+            log = ViewLog(world_state.window + 1, self.eager or interest.meshed)
         self.close()
-        self.view = view = View(home.scene, interest, routes, log)
-        self._courier = StatePacker(view, self.docket, home.window)
-        self._courier.restart(self._serial)
-        self._personal = PerViewerRows(home, view, player)
-        self._candidates = partial(candidates, home, interest, owned)
+        self.view = view = View(world_state.scene, interest, routes, log)
+        self._packer = StatePacker(view, self.prioritizer, world_state.window)
+        self._packer.restart(self._serial)
+        self._personal = PerViewerRows(world_state, view, player)
+        self._candidates = partial(candidates, world_state, interest, owned)
         if interest.upward:
-            view.touched.extend(home.entities.values())
+            view.touched.extend(world_state.entities.values())
         else:
             self._downloading = True
-            self.post(Download(tuple(key for key, placed in home.keys.items() if placed is None)))
-        self.letters[:0], self._parked, self.parked_bytes = self._parked, [], 0
+            self.post(
+                Download(tuple(key for key, placed in world_state.keys.items() if placed is None))
+            )
+        self.queued_notes[:0], self._parked, self.parked_bytes = self._parked, [], 0
 
     def close(self) -> None:
-        if self._courier is not None:
-            self._serial = self._courier.serial
-        self.view = self._courier = self._personal = None
+        if self._packer is not None:
+            self._serial = self._packer.serial
+        self.view = self._packer = self._personal = None
         self.large = LargeValues()
         self.backlog = SpawnBacklog()
         self._deferred = []
 
     def land(self, fates: list[int]) -> None:
-        if self._courier is not None:
-            self._courier.land(fates)
+        if self._packer is not None:
+            self._packer.land(fates)
 
     def frame_arrived(self) -> None:
         self.delivered += 1
@@ -154,8 +156,8 @@ class Sender:
     def restart(self) -> None:
         """State packets are about to go by a new connection, which numbers them from 0."""
         self._serial = 0
-        if self._courier is not None:
-            self._courier.restart(0)
+        if self._packer is not None:
+            self._packer.restart(0)
 
     def owe_large(self, values: BlobField, row: int) -> None:
         entity, view = values.entity(row), self.view
@@ -190,14 +192,14 @@ class Sender:
 
     def publish(self, tick: int, room: int, repeats: int) -> tuple[TickOutput | None, list[bytes]]:
         """One tick's parcel and state packets. `room` is how many bytes may be spent."""
-        view, courier = self.view, self._courier
-        if view is None or courier is None:
+        view, packer = self.view, self._packer
+        if view is None or packer is None:
             return self.parcel(tick, b""), []
         congested = self.backlog.congested
         view.is_urgent = self._is_urgent if congested else None
-        earlier = self._spawn_named(view, courier, tick) if congested else b""
-        courier.begin(tick, self.frames + 1, self.undelivered[0] if self.undelivered else tick)
-        mourned = self._mourned(view) if self.letters else ()
+        earlier = self._spawn_named(view, packer, tick) if congested else b""
+        packer.begin(tick, self.frames + 1, self.undelivered[0] if self.undelivered else tick)
+        mourned = self._mourned(view) if self.queued_notes else ()
         if self.large.owed or self.large.in_flight:
             self.large.hand_over_final(view)
         if self._personal is not None and self._personal.final:
@@ -205,7 +207,7 @@ class Sender:
         if self._downloading:
             self._download(view)
         if view.review():
-            room = self._admit(view, courier, room)
+            room = self._admit(view, packer, room)
         if congested:
             self.backlog.holding_back = view.waiting.since.size > 0
         if self._downloading:
@@ -216,11 +218,11 @@ class Sender:
             self._personal.large.clear()
         delivered = self.delivered
         may_send = self.eager or delivered >= self._opening
-        states = courier.pack(room if may_send else 0, delivered, repeats)
+        states = packer.pack(room if may_send else 0, delivered, repeats)
         if self.auditor is not None and room > 0 and len(self.undelivered) < AUDIT_BACKLOG:
-            self.letters += map(QueuedNote, self.auditor.notes(view, self.large, room))
-        if self.letters or self._deferred:
-            self._select_letters(view, mourned)
+            self.queued_notes += map(QueuedNote, self.auditor.notes(view, self.large, room))
+        if self.queued_notes or self._deferred:
+            self._select_queued_notes(view, mourned)
         elif not view.out.size and not self.large.owed:
             return None, states
         parcel = self.parcel(tick, view.finish())
@@ -233,13 +235,13 @@ class Sender:
 
         On a congested line, the spawns that no letter names come last, in case time runs out.
         """
-        view, courier, personal = self.view, self._courier, self._personal
-        if view is None or courier is None or personal is None or self._downloading:
+        view, packer, personal = self.view, self._packer, self._personal
+        if view is None or packer is None or personal is None or self._downloading:
             return []
         parcels = []
         with reading_uncommitted(view):
             for room in (0, -1) if self.backlog.congested else (-1,):
-                courier.begin(tick, self.frames + 1, tick)
+                packer.begin(tick, self.frames + 1, tick)
                 mourned = self._mourned(view)
                 self.large.hand_over_final(view)
                 owe_final_writes(view)
@@ -250,16 +252,18 @@ class Sender:
                 view.admit(room, False, True)
                 personal.publish(tick)
                 send_reliable_writes(view, player)
-                self._select_letters(view, mourned)
+                self._select_queued_notes(view, mourned)
                 parcels.append(self.parcel(tick, view.finish()))
         return [parcel for parcel in parcels if parcel is not None]
 
-    def _select_letters(self, view: View, mourned: Container[Entity]) -> None:
+    def _select_queued_notes(self, view: View, mourned: Container[Entity]) -> None:
         """Keep those that are about nothing, or about what the viewer holds or is just losing."""
-        letters = self._deferred + self.letters
-        self._deferred = [x for x in letters if x.patient and x.about and view.waiting.has(x.about)]
-        self.letters = [
-            x for x in letters if x.about is None or x.about in mourned or view.holds(x.about)
+        queued_notes = self._deferred + self.queued_notes
+        self._deferred = [
+            x for x in queued_notes if x.patient and x.about and view.waiting.has(x.about)
+        ]
+        self.queued_notes = [
+            x for x in queued_notes if x.about is None or x.about in mourned or view.holds(x.about)
         ]
 
     def _download(self, view: View) -> None:
@@ -269,20 +273,20 @@ class Sender:
         else:
             view.download(self._candidates())
 
-    def _admit(self, view: View, courier: StatePacker, room: int) -> int:
+    def _admit(self, view: View, packer: StatePacker, room: int) -> int:
         """Enter what is waiting, and return the room that is left for state.
 
         Only interest, a budget or congestion may put an entry off, and then entries get half of
         the room.
         """
-        for letter in self.letters:
-            for entity in letter.named:
+        for queued_note in self.queued_notes:
+            for entity in queued_note.named:
                 view.waiting.hurry(entity)
         downloading, congested = self._downloading, self.backlog.congested
         ranked = self.rationed or (view.interest.sight is not None and not downloading)
         share = -1
         if ranked or congested:
-            share = (room + 1) // 2 if courier.busy() else room
+            share = (room + 1) // 2 if packer.busy() else room
             share = max(0, share - self.backlog.stuck if congested else share)
         size = view.admit(share, downloading, not ranked)
         self._spawn_bytes = 0 if downloading else size
@@ -297,9 +301,9 @@ class Sender:
 
     def _named(self) -> list[Entity]:
         """The objects that must arrive for the sake of a letter that is sure to."""
-        return [e for x in self.letters if x.delivery != "unreliable" for e in x.named]
+        return [e for x in self.queued_notes if x.delivery != "unreliable" for e in x.named]
 
-    def _spawn_named(self, view: View, courier: StatePacker, tick: int) -> bytes:
+    def _spawn_named(self, view: View, packer: StatePacker, tick: int) -> bytes:
         """A frame for the objects that letters name, and that were despawned as they waited.
 
         It goes ahead of the tick's own, so that the viewer has them alive before it loses them.
@@ -307,7 +311,7 @@ class Sender:
         despawned = [e for e in self._named() if not e.alive and view.waiting.has(e)]
         if not despawned or self._personal is None:
             return b""
-        courier.begin(tick, self.frames + 1, self.undelivered[0] if self.undelivered else tick)
+        packer.begin(tick, self.frames + 1, self.undelivered[0] if self.undelivered else tick)
         view.admit_despawned(despawned)
         self._personal.add_final_rows(tick)
         steps = view.finish()
@@ -323,44 +327,52 @@ class Sender:
 
     def _mourned(self, view: View) -> set[Entity]:
         """The objects that letters are about, and that the viewer is about to see despawned."""
-        subjects = (letter.about for letter in self.letters if letter.about is not None)
+        subjects = (
+            queued_note.about for queued_note in self.queued_notes if queued_note.about is not None
+        )
         return {e for e in subjects if not e.alive and view.holds(e) and view.interest.wants(e)}
 
     def beat(self) -> list[bytes]:
         """A state packet with nothing but the tick, for a viewer that draws by it."""
-        if self.view is None or self._courier is None:
+        if self.view is None or self._packer is None:
             return []
         if self.view.interest.upward and not self.view.interest.permits:
             return []
-        return [self._courier.beat()]
+        return [self._packer.beat()]
 
     def parcel(self, tick: int, steps: bytes) -> TickOutput | None:
         """With no steps, this is also how letters are sent between ticks."""
-        if not (steps or self.letters or self.large.owed):
+        if not (steps or self.queued_notes or self.large.owed):
             return None
         parcel, view = TickOutput(), self.view
         if view is not None and view.interest.upward:
-            count = _one_frame_of(self.letters)
-            letters, self.letters = self.letters[:count], self.letters[count:]
+            count = _one_frame_of(self.queued_notes)
+            queued_notes, self.queued_notes = self.queued_notes[:count], self.queued_notes[count:]
         else:
-            letters, self.letters = self.letters, []
+            queued_notes, self.queued_notes = self.queued_notes, []
         if view is None:
-            self._park([letter for letter in letters if letter.patient])
-            letters = [letter for letter in letters if letter.about is None]
-        notes = [letter.note for letter in letters if letter.delivery == "reliable"]
+            self._park([queued_note for queued_note in queued_notes if queued_note.patient])
+            queued_notes = [
+                queued_note for queued_note in queued_notes if queued_note.about is None
+            ]
+        notes = [
+            queued_note.note for queued_note in queued_notes if queued_note.delivery == "reliable"
+        ]
         if notes or steps:
             parcel.frame = self._next_frame(tick, notes, steps)
-        for letter in letters:
-            if letter.delivery != "reliable":
-                needed = self.frames if letter.named else 0
-                parcel.asides.append((letter.delivery, _aside(needed, letter.note)))
+        for queued_note in queued_notes:
+            if queued_note.delivery != "reliable":
+                needed = self.frames if queued_note.named else 0
+                parcel.asides.append((queued_note.delivery, _aside(needed, queued_note.note)))
         for slot, value in self.large.due(view) if view is not None else ():
             parcel.large.append((slot, _aside(self.frames, pack_note(value))))
         return parcel
 
-    def _park(self, letters: list[QueuedNote]) -> None:
-        self._parked += letters
-        self.parked_bytes += sum(len(letter.note) + LETTER_COST for letter in letters)
+    def _park(self, queued_notes: list[QueuedNote]) -> None:
+        self._parked += queued_notes
+        self.parked_bytes += sum(
+            len(queued_note.note) + LETTER_COST for queued_note in queued_notes
+        )
 
 
 def frame_of(tick: int, notes: Sequence[bytes], steps: bytes) -> bytes:
@@ -372,9 +384,9 @@ def frame_of(tick: int, notes: Sequence[bytes], steps: bytes) -> bytes:
     return out.take() + steps
 
 
-def _one_frame_of(letters: list[QueuedNote]) -> int:
+def _one_frame_of(queued_notes: list[QueuedNote]) -> int:
     """How many of a client's letters go together."""
-    totals = accumulate(len(letter.note) for letter in letters[:MAX_NOTES_UPWARD])
+    totals = accumulate(len(queued_note.note) for queued_note in queued_notes[:MAX_NOTES_UPWARD])
     return max(1, sum(total <= MAX_NOTE_BYTES_UPWARD for total in totals))
 
 

@@ -17,14 +17,14 @@ from replicast.replication.per_viewer import sees_group
 @contextmanager
 def reading_uncommitted(view: View) -> Iterator[None]:
     """Inside the block, the view's frames get each row as the game has left it."""
-    coders = [coder for route in view.routes if route is not None for coder in route.coders]
-    for coder in coders:
-        coder.uncommitted = True
+    encoders = [encoder for route in view.routes if route is not None for encoder in route.encoders]
+    for encoder in encoders:
+        encoder.uncommitted = True
     try:
         yield
     finally:
-        for coder in coders:
-            coder.uncommitted = False
+        for encoder in encoders:
+            encoder.uncommitted = False
 
 
 def owe_final_writes(view: View) -> None:
@@ -40,8 +40,8 @@ def send_reliable_writes(view: View, player: Any) -> None:
     for feed in [feed for feed in view.feeds if feed.table.reliable]:
         for alias in [alias for alias in range(feed.count) if _is_written(feed, alias)]:
             entity = feed.entity(alias)
-            with entity.home.steward.guard():  # a rule that raises has not said yes
-                group = entity.shape.groups[feed.coder.layout.group]
+            with entity.world_state.manager.guard():  # a rule that raises has not said yes
+                group = entity.class_layout.groups[feed.encoder.layout.group]
                 if view.interest.upward or sees_group(entity, group, player):
                     view.update(feed, alias)
 

@@ -69,8 +69,11 @@ class WeightMeter:
         self.account: Quota | None = None  # of the player whose writes are being applied
 
 
-def is_limited(shape: ClassLayout, column: Column) -> bool:
-    return bool(column.kind.varies) and shape.groups[column.group].manner.right != HOST_RIGHT
+def is_limited(class_layout: ClassLayout, column: Column) -> bool:
+    return (
+        bool(column.kind.varies)
+        and class_layout.groups[column.group].group_options.right != HOST_RIGHT
+    )
 
 
 def check_weight(column: Column, value: object) -> None:
@@ -79,6 +82,6 @@ def check_weight(column: Column, value: object) -> None:
 
 def check_weights(entity: Entity, every_field: bool = False) -> None:
     """Of an object that is about to be spawned."""
-    for name, column in entity.shape.columns.items():
-        if column.kind.varies and (every_field or is_limited(entity.shape, column)):
+    for name, column in entity.class_layout.columns.items():
+        if column.kind.varies and (every_field or is_limited(entity.class_layout, column)):
             check_weight(column, getattr(entity.body, name))

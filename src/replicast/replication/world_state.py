@@ -46,17 +46,17 @@ class WorldOwner(Protocol):
 
 
 class WorldState:
-    def __init__(self, schema: Schema, name: str, steward: WorldOwner, tick_rate: float) -> None:
-        self.steward = steward
+    def __init__(self, schema: Schema, name: str, manager: WorldOwner, tick_rate: float) -> None:
+        self.manager = manager
         self.name = name
-        self.shapes = schema._shapes
+        self.class_layouts = schema._class_layouts
         self.window = _window_at(tick_rate)
         self.scene = SpatialIndex()
         self.references = References(self)
         self.meter = WeightMeter()
         self.entities: dict[int, Entity] = {}
         self.departing: dict[int, Entity] = {}
-        self.members: list[dict[Entity, Any]] = [{} for _ in self.shapes]  # by store
+        self.members: list[dict[Entity, Any]] = [{} for _ in self.class_layouts]  # by store
         self.changes = 0  # counts spawns and despawns
         self.keys: dict[str, Entity | None] = {}  # of level objects; None once destroyed
         self.despawn_listeners: list[Callable[[Entity], None]] = []  # told just before each
@@ -64,7 +64,10 @@ class WorldState:
         self.sights_changed = False
         self.fields: list[list[BlobField]] = []  # by store
         self._tick_rate = tick_rate
-        self.stores = [self._make_store(index, shape) for index, shape in enumerate(self.shapes)]
+        self.stores = [
+            self._make_store(index, class_layout)
+            for index, class_layout in enumerate(self.class_layouts)
+        ]
         self._tables = [table for store in self.stores for table in store.tables]
         self._all_fields = [field for fields in self.fields for field in fields]
         self._inspected = [f for f in self._all_fields if f.kind.editable or f.kind.polled]
@@ -72,20 +75,20 @@ class WorldState:
             [f for f in fields if f.kind.editable or f.kind.polled or f.kind.has_references]
             for fields in self.fields
         ]
-        self._free_rows: list[list[int]] = [[] for _ in self.shapes]
+        self._free_rows: list[list[int]] = [[] for _ in self.class_layouts]
         self._free_seats: list[int] = []
         self._spent: list[Entity] = []
         self.world = World(self)
 
-    def _make_store(self, index: int, shape: ClassLayout) -> ClassTables:
-        store = ClassTables(index, [self.make_table(group) for group in shape.groups])
+    def _make_store(self, index: int, class_layout: ClassLayout) -> ClassTables:
+        store = ClassTables(index, [self.make_table(group) for group in class_layout.groups])
         store.personal = any(table.personal for table in store.tables)
-        store.always_visible = shape.options.always_visible
-        store.owner_only = shape.options.visible is OWNER
-        store.kept = shape.options.keep
-        store.axes = [(store.tables[group], lane) for group, lane in shape.axes]
+        store.always_visible = class_layout.options.always_visible
+        store.owner_only = class_layout.options.visible is OWNER
+        store.kept = class_layout.options.keep
+        store.axes = [(store.tables[group], lane) for group, lane in class_layout.axes]
         self.fields.append([])
-        for group, table in zip(shape.groups, store.tables, strict=True):
+        for group, table in zip(class_layout.groups, store.tables, strict=True):
             for column in group.columns:
                 if column.kind.form == "blob":
                     table.keep_blobs(column.lane, field := BlobField(self, store, table, column))
@@ -93,34 +96,34 @@ class WorldState:
         return store
 
     def make_table(self, group: FieldGroup) -> Table:
-        manner, table = group.manner, Table(group.scales, self.window)
-        table.right = manner.right
+        group_options, table = group.group_options, Table(group.scales, self.window)
+        table.right = group_options.right
         table.period = self._period_of(group)
-        table.reliable = manner.delivery == "reliable"
-        table.once = manner.delivery == "once"
-        table.owner_only = manner.visible is OWNER
-        table.personal = manner.personal
+        table.reliable = group_options.delivery == "reliable"
+        table.once = group_options.delivery == "once"
+        table.owner_only = group_options.visible is OWNER
+        table.personal = group_options.personal
         table.timed = any(column.smooth for column in group.columns)
-        table.relayed = self.steward.hosting
+        table.relayed = self.manager.hosting
         return table
 
     def set_tick_rate(self, tick_rate: float) -> None:
         """A client learns it from its server, before it holds anything."""
         self._tick_rate = tick_rate
         self.window = _window_at(tick_rate)
-        for shape, store in zip(self.shapes, self.stores, strict=True):
-            for group, table in zip(shape.groups, store.tables, strict=True):
+        for class_layout, store in zip(self.class_layouts, self.stores, strict=True):
+            for group, table in zip(class_layout.groups, store.tables, strict=True):
                 table.window, table.period = self.window, self._period_of(group)
 
     def _period_of(self, group: FieldGroup) -> int:
-        rate = group.manner.rate
+        rate = group.group_options.rate
         return max(1, round(self._tick_rate / rate)) if rate else 1
 
-    def change_hands(self, steward: WorldOwner) -> None:
+    def change_hands(self, manager: WorldOwner) -> None:
         """The node has become the host, or stopped being it. The caller delegates the rights."""
-        self.steward = steward
+        self.manager = manager
         for table in self._tables:
-            table.relayed = steward.hosting
+            table.relayed = manager.hosting
         self.scene.grid, self.scene.ties = None, 0
         for entity in self.entities.values():
             entity.tie = entity.groups = None
@@ -129,7 +132,7 @@ class WorldState:
 
     def install(self, entity: Entity, index: int, former_id: int = 0) -> None:
         store = self.stores[index]
-        entity.home = self
+        entity.world_state = self
         entity.alive = True
         entity.lodge(store, row := _take_place(store.entities, self._free_rows[index], entity))
         entity.seat = _take_place(self.scene.seats, self._free_seats, entity)
@@ -137,7 +140,9 @@ class WorldState:
         tables = store.tables
         for table in tables:
             table.reserve(row)
-        for column, value in zip(self.shapes[index].columns.values(), entity.loose, strict=True):
+        for column, value in zip(
+            self.class_layouts[index].columns.values(), entity.loose, strict=True
+        ):
             table = tables[column.group]
             field = table.blobs[column.lane]
             if isinstance(field, BlobField):
@@ -165,7 +170,7 @@ class WorldState:
         """Work out who may write what. `to_owner` says whether the owner is here to do so."""
         self.catch_up(entity)  # under the rights that it had then
         entity.delegated = delegable(entity) if to_owner else 0
-        if self.steward.hosting:
+        if self.manager.hosting:
             entity.rights = ALL_RIGHTS & ~entity.delegated
         else:
             entity.rights = entity.delegated
@@ -183,7 +188,9 @@ class WorldState:
         for field in self._changeable[index] if entity.body is not None else ():
             field.seal(entity.row)
             if field.kind.editable:
-                entity.loose[entity.shape.columns[field.name].index] = field.surrender(entity.row)
+                entity.loose[entity.class_layout.columns[field.name].index] = field.surrender(
+                    entity.row
+                )
         entity.fate = fate
         self.changes += 1
         del self.entities[entity.id], self.members[index][entity]
@@ -194,7 +201,7 @@ class WorldState:
             self.references.vanished(entity)
             self._spent.append(entity)
         self.departing.clear()
-        self.references.relink(self.steward.report.changes)
+        self.references.relink(self.manager.report.changes)
 
     def departed(self) -> list[Entity]:
         return [entity for entity in self.scene.touched if not entity.alive]
@@ -206,7 +213,7 @@ class WorldState:
 
     def _release(self, entity: Entity) -> None:
         store, row = store_of(entity), entity.row
-        columns = self.shapes[store.index].columns.values()
+        columns = self.class_layouts[store.index].columns.values()
         entity.loose = [
             column.load(store.tables[column.group], row) if value is IN_ROW else value
             for column, value in zip(columns, entity.loose, strict=True)
@@ -315,8 +322,8 @@ class WorldState:
         return len(data) > LARGEST_INLINE and not table.reliable and not table.once
 
     def refusal_to_write(self, entity: Entity, name: str) -> AuthorityError:
-        label = f"{entity.shape.name}.{name}"
-        if self.steward.hosting:
+        label = f"{entity.class_layout.name}.{name}"
+        if self.manager.hosting:
             advice = "the host overrules it with correct()"
             return AuthorityError(f"{label} is written by its owner, {entity.player!r}; {advice}")
         advice = "send a message or make a call, or own it and declare authority=rc.OWNER"
@@ -326,9 +333,9 @@ class WorldState:
 def delegable(entity: Entity) -> int:
     """The rights that are its owner's, when it has one."""
     rights = OWNER_RIGHT
-    if entity.parent is not None and entity.parent.shape.options.authority is OWNER:
+    if entity.parent is not None and entity.parent.class_layout.options.authority is OWNER:
         rights |= INHERITED_RIGHT
-    return rights & int(entity.shape.rights)
+    return rights & int(entity.class_layout.rights)
 
 
 def store_of(entity: Entity) -> ClassTables:

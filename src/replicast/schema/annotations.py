@@ -193,10 +193,14 @@ class KindBuilder:
     def _record(self, label: str, hint: Any, options: Options) -> Kind:
         cls, parts = typing.get_origin(hint) or hint, {}
         for name in _field_names(label, cls):
-            home = next((c for c in cls.__mro__ if name in getattr(c, "__annotations__", {})), None)
-            if home is None:
+            world_state = next(
+                (c for c in cls.__mro__ if name in getattr(c, "__annotations__", {})), None
+            )
+            if world_state is None:
                 raise SchemaError(f"{label}: {cls.__name__}.{name} has no annotation")
-            part = resolve(f"{label}.{name}", home.__annotations__[name], home, cls, self._names)
+            part = resolve(
+                f"{label}.{name}", world_state.__annotations__[name], world_state, cls, self._names
+            )
             part = substitute(part, arguments_of(hint))
             parts[name] = self.build(f"{label}.{name}", part, Options(), options.finite)
         return self._frozen(composites.RecordKind(label, cls, parts))

@@ -69,7 +69,7 @@ class Call(Generic[_P, _R]):
     def __get__(self, instance: Any, owner: type) -> Any:
         if instance is None:
             return self
-        for signature in instance.__entity__.shape.calls.values():
+        for signature in instance.__entity__.class_layout.calls.values():
             if signature.call is self:
                 return partial(_invoke, instance, signature)
         return partial(self.function, instance)  # reached through super(), from an override
@@ -83,7 +83,7 @@ def _invoke(obj: Any, signature: Signature, /, *args: Any, **kwargs: Any) -> Rep
     arguments = signature.bind(args, kwargs)
     if not entity.alive:
         raise CallError(f"{signature.label} is called on an object that is not spawned")
-    reply: Reply[Any] = entity.home.steward.call(entity, signature, arguments)
+    reply: Reply[Any] = entity.world_state.manager.call(entity, signature, arguments)
     return reply
 
 
@@ -133,12 +133,12 @@ class Signature:
         self.label = f"{cls.__name__}.{name}"
         self.call: Call[..., Any] = getattr(cls, name)
         # An override need not repeat the annotations: the first declaration stands.
-        home = next(c for c in reversed(cls.__mro__) if isinstance(vars(c).get(name), Call))
-        whole = inspect.signature(vars(home)[name].function)
+        world_state = next(c for c in reversed(cls.__mro__) if isinstance(vars(c).get(name), Call))
+        whole = inspect.signature(vars(world_state)[name].function)
         self._signature = whole.replace(parameters=list(whole.parameters.values())[1:])
 
         def typed(label: str, annotation: Any, default: Any = MISSING) -> ResolvedDeclaration:
-            return Declaration(annotation, Options(default=default), home).kind(
+            return Declaration(annotation, Options(default=default), world_state).kind(
                 label, names, False, cls
             )
 
@@ -153,7 +153,7 @@ class Signature:
         self.result: ResolvedDeclaration | None = None
         label = f"{self.label}'s result"
         returns = None if whole.return_annotation is whole.empty else whole.return_annotation
-        if resolve(label, returns, home, cls, names) is not type(None):
+        if resolve(label, returns, world_state, cls, names) is not type(None):
             if self.call.to is EVERYONE:
                 raise SchemaError(f"{self.label}: a call to EVERYONE cannot return a result")
             self.result = typed(label, returns)

@@ -74,7 +74,7 @@ class FieldCollector(ABCMeta):
         mcs, name: str, bases: tuple[type, ...], namespace: dict[str, Any], /, **options: Any
     ) -> FieldCollector:
         namespace.setdefault("__slots__", ())
-        namespace["__shape__"] = None
+        namespace["__class_layout__"] = None
         cls = super().__new__(mcs, name, bases, namespace, **options)
         frame = sys._getframe(1)
         enclosing = {} if frame.f_locals is frame.f_globals else frame.f_locals

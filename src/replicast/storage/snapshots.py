@@ -42,19 +42,19 @@ class ObjectSnapshot:
     fields: dict[str, bytes]
 
 
-def image_of(entity: Entity) -> ObjectSnapshot:
+def snapshot_of(entity: Entity) -> ObjectSnapshot:
     """Of an object that is in a world. References are kept as ids."""
-    tables, columns = store_of(entity).tables, entity.shape.columns
+    tables, columns = store_of(entity).tables, entity.class_layout.columns
     fields = {name: _value_of(column, tables, entity.row) for name, column in columns.items()}
     return ObjectSnapshot(
-        entity.shape.name,
+        entity.class_layout.name,
         entity.id,
         entity.owner,
         entity.epoch,
         entity.extra,
         entity.groups or frozenset(),
         entity.tie[0].id if entity.tie else 0,
-        entity.weight / entity.shape.options.priority,
+        entity.weight / entity.class_layout.options.priority,
         fields,
     )
 
@@ -78,7 +78,7 @@ def imprint(
     Former values are noted in `old`. References resolve at the world's next `relink`.
     """
     tables, row = store_of(entity).tables, entity.row
-    columns = [column for name, column in entity.shape.columns.items() if name in fields]
+    columns = [column for name, column in entity.class_layout.columns.items() if name in fields]
     values = [_parse(column, tables[column.group], fields[column.name]) for column in columns]
     for column in columns if by_player else ():
         _require_finite(column, tables[column.group], row, fields[column.name])
@@ -95,9 +95,9 @@ def imprint(
             old.setdefault(column.name, former)
 
 
-def check_fields(shape: ClassLayout, tables: list[Any], fields: Mapping[str, bytes]) -> None:
+def check_fields(class_layout: ClassLayout, tables: list[Any], fields: Mapping[str, bytes]) -> None:
     """Raises Malformed if `imprint` would."""
-    for name, column in shape.columns.items():
+    for name, column in class_layout.columns.items():
         if name in fields:
             _parse(column, tables[column.group], fields[name])
 
@@ -129,37 +129,37 @@ def value_in(kind: Any, cells: bytes) -> Any:
     return kind.members[number] if kind.form == "choice" else number
 
 
-def pack_images(images: Iterable[ObjectSnapshot]) -> bytes:
-    images = list(images)
+def pack_snapshots(snapshots: Iterable[ObjectSnapshot]) -> bytes:
+    snapshots = list(snapshots)
     classes: dict[str, dict[str, None]] = {}
-    for image in images:
-        classes.setdefault(image.cls, {}).update(dict.fromkeys(image.fields))
+    for snapshot in snapshots:
+        classes.setdefault(snapshot.cls, {}).update(dict.fromkeys(snapshot.fields))
     out, codes, last = BitWriter(), {name: code for code, name in enumerate(classes)}, 0
     out.small(len(classes), 2)
     for name, fields in classes.items():
         out.blob(json.dumps([name, *fields]).encode())
-    out.sized(len(images))
-    for image in images:
-        out.small(codes[image.cls], 0)
-        out.difference(image.id, last, 0)
-        out.small(image.owner, 0)
-        out.small(image.epoch, 0)
-        out.blob(image.extra)
-        out.blob(pack_groups(image.groups))
-        out.sized(image.tie)
-        out.blob(b"" if image.priority == 1 else _PRIORITY.pack(image.priority))
-        for name in classes[image.cls]:
-            out.flag(name in image.fields)
-            if name in image.fields:
-                out.blob(image.fields[name])
-        last = image.id
+    out.sized(len(snapshots))
+    for snapshot in snapshots:
+        out.small(codes[snapshot.cls], 0)
+        out.difference(snapshot.id, last, 0)
+        out.small(snapshot.owner, 0)
+        out.small(snapshot.epoch, 0)
+        out.blob(snapshot.extra)
+        out.blob(pack_groups(snapshot.groups))
+        out.sized(snapshot.tie)
+        out.blob(b"" if snapshot.priority == 1 else _PRIORITY.pack(snapshot.priority))
+        for name in classes[snapshot.cls]:
+            out.flag(name in snapshot.fields)
+            if name in snapshot.fields:
+                out.blob(snapshot.fields[name])
+        last = snapshot.id
     return out.take()
 
 
-def unpack_images(data: bytes) -> list[ObjectSnapshot]:
+def unpack_snapshots(data: bytes) -> list[ObjectSnapshot]:
     source, last = BitReader(data), 0
     classes = [_names(source.blob()) for _ in range(source.below(len(data) + 1, 2))]
-    images = []
+    snapshots = []
     for _ in range(source.sized()):
         cls, *names = classes[source.below(len(classes), 0)]
         last = source.difference(last, 0)
@@ -167,8 +167,10 @@ def unpack_images(data: bytes) -> list[ObjectSnapshot]:
         extra, groups, tie = source.blob(), unpack_groups(source.blob()), source.sized()
         priority = _priority(source.blob())
         fields = {name: source.blob() for name in names if source.flag()}
-        images.append(ObjectSnapshot(cls, last, owner, epoch, extra, groups, tie, priority, fields))
-    return images
+        snapshots.append(
+            ObjectSnapshot(cls, last, owner, epoch, extra, groups, tie, priority, fields)
+        )
+    return snapshots
 
 
 def _priority(data: bytes) -> float:

@@ -22,12 +22,18 @@ from replicast.testing.visibility import must_see
 
 def differences(client: Client, servers: list[Server]) -> Iterator[str]:
     welcome = client._welcome
-    guests = (guest for server in servers for guest in server._roster.guests.values())
-    guest = next((each for each in guests if welcome and each.ticket == welcome.ticket), None)
-    if guest is None:
+    hosted_players = (
+        hosted_player
+        for server in servers
+        for hosted_player in server._roster.hosted_players.values()
+    )
+    hosted_player = next(
+        (each for each in hosted_players if welcome and each.ticket == welcome.ticket), None
+    )
+    if hosted_player is None:
         yield "is not connected to any running server"
     else:
-        yield from _compare(client, guest)
+        yield from _compare(client, hosted_player)
 
 
 def peer_differences(peer: Peer, peers: list[Peer]) -> Iterator[str]:
@@ -35,48 +41,61 @@ def peer_differences(peer: Peer, peers: list[Peer]) -> Iterator[str]:
         return
     key, role = peer._mesh.circle.endpoint.public_key, peer._mesh.role
     hosts = (host for host in peers if host.is_host and host._mesh.term == peer._mesh.term)
-    guests = (pair for host in hosts for pair in host._reign.court.guests.items())
-    guest = next(
-        (guest for member, guest in guests if member.key == key and member.reachable), None
+    hosted_players = (pair for host in hosts for pair in host._reign.court.hosted_players.items())
+    hosted_player = next(
+        (
+            hosted_player
+            for member, hosted_player in hosted_players
+            if member.key == key and member.reachable
+        ),
+        None,
     )
-    if guest is None or not isinstance(role, FollowerRole) or not role.has_host:
+    if hosted_player is None or not isinstance(role, FollowerRole) or not role.has_host:
         yield "does not follow any running host"
     else:
-        yield from _compare(peer, guest)
+        yield from _compare(peer, hosted_player)
 
 
-def _compare(client: ClientApi, guest: HostedPlayer) -> Iterator[str]:
-    if not client.ready or client.world.name != guest.home.name:
-        if guest.may_download:
-            yield f"has not downloaded the world {guest.home.name!r}"
+def _compare(client: ClientApi, hosted_player: HostedPlayer) -> Iterator[str]:
+    if not client.ready or client.world.name != hosted_player.world_state.name:
+        if hosted_player.may_download:
+            yield f"has not downloaded the world {hosted_player.world_state.name!r}"
     else:
-        ours, theirs = ([(p.id, p.name) for p in n.players] for n in (client, guest.host.node))
+        ours, theirs = (
+            [(p.id, p.name) for p in n.players] for n in (client, hosted_player.host.node)
+        )
         if isinstance(client, Client) and client.zone:  # it knows owners across a border too
-            known = guest.host.roster.directory.known
+            known = hosted_player.host.roster.directory.known
             ours, theirs = sorted(ours), sorted((p.id, p.name) for p in known)
-        elif (near := _ids_in(client.world)) != (expected := _ids_in(guest.home.world)):
+        elif (near := _ids_in(client.world)) != (
+            expected := _ids_in(hosted_player.world_state.world)
+        ):
             yield f"has the players {near} in its world, but the host has {expected}"
         if ours != theirs:
             yield f"has the players {ours}, but the host has {theirs}"
-        yield from _objects(client, guest)
+        yield from _objects(client, hosted_player)
 
 
 def _ids_in(world: World) -> list[int]:
     return [player.id for player in world.players]
 
 
-def _objects(client: ClientApi, guest: HostedPlayer) -> Iterator[str]:
-    held = {id: entity for id, entity in client._visitor.home.entities.items() if not entity.kept}
-    for id, entity in client._visitor.home.entities.items():
+def _objects(client: ClientApi, hosted_player: HostedPlayer) -> Iterator[str]:
+    held = {
+        id: entity
+        for id, entity in client._client_manager.world_state.entities.items()
+        if not entity.kept
+    }
+    for id, entity in client._client_manager.world_state.entities.items():
         last_known = entity.kept and entity.parent is not None  # as much so as its object's fields
-        if id not in guest.home.entities and not last_known:
+        if id not in hosted_player.world_state.entities and not last_known:
             yield f"has {name_of(entity)}, which the host does not have"
-    for id, entity in guest.home.entities.items():
-        seen = must_see(entity, guest)
+    for id, entity in hosted_player.world_state.entities.items():
+        seen = must_see(entity, hosted_player)
         if id in held and seen is False:
             yield f"has {name_of(entity)}, which it may not see"
         elif id in held:
-            yield from _fields(held[id], entity, guest, held)
+            yield from _fields(held[id], entity, hosted_player, held)
         elif seen and not _unplaced(entity.parent or entity, client):
             yield f"lacks {name_of(entity)}"
 
@@ -87,7 +106,7 @@ def _unplaced(entity: Entity, client: ClientApi) -> bool:
 
 
 def _fields(
-    copy: Entity, original: Entity, guest: HostedPlayer, held: dict[int, Entity]
+    copy: Entity, original: Entity, hosted_player: HostedPlayer, held: dict[int, Entity]
 ) -> Iterator[str]:
     def identify(target: Any) -> int | None:
         entity = target.__entity__
@@ -95,18 +114,18 @@ def _fields(
 
     if copy.owner != original.owner:
         yield f"{name_of(copy)} is owned by {copy.player}, but on the host by {original.player}"
-    for layout in guest.agreement.by_index[store_of(original).index].layouts:
-        group = original.shape.groups[layout.group]
-        if group.manner.delivery == "once":
+    for layout in hosted_player.agreement.by_index[store_of(original).index].layouts:
+        group = original.class_layout.groups[layout.group]
+        if group.group_options.delivery == "once":
             continue
-        visible = sees_group(original, group, guest.player)
+        visible = sees_group(original, group, hosted_player.player)
         for column in layout.columns:
-            kind, name = copy.shape.columns[column.name].kind, column.name
+            kind, name = copy.class_layout.columns[column.name].kind, column.name
             if visible:
-                value = column.kind.check(value_for(original, group, name, guest.player))
+                value = column.kind.check(value_for(original, group, name, hosted_player.player))
                 expected = column.kind.plain(value, identify)
             else:
-                value = kind.check(copy.shape.defaults[name]())
+                value = kind.check(copy.class_layout.defaults[name]())
                 expected = kind.plain(value, identify)
             actual = getattr(copy.body, name)
             if kind.plain(actual, identify) != expected:
@@ -116,4 +135,4 @@ def _fields(
 
 
 def name_of(entity: Entity) -> str:
-    return f"{entity.shape.name}#{entity.id}"
+    return f"{entity.class_layout.name}#{entity.id}"

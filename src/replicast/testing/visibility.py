@@ -12,22 +12,27 @@ from replicast.schema.roles import OWNER
 FORBIDDEN, FAR, ON_THE_EDGE, SEEN, OWN = range(5)
 
 
-def must_see(entity: Entity, guest: HostedPlayer) -> bool | None:
+def must_see(entity: Entity, hosted_player: HostedPlayer) -> bool | None:
     """None for an object in a viewpoint's margin, where either is right."""
-    if store_of(entity).index not in guest.agreement.by_index or not guest.hello.replicate:
+    if (
+        store_of(entity).index not in hosted_player.agreement.by_index
+        or not hosted_player.hello.replicate
+    ):
         return False
     if entity.parent is not None:
-        return _standing(entity, guest) != FORBIDDEN and must_see(entity.parent, guest)
-    standings = [_standing(member, guest) for member in entity.tie or [entity]]
+        return _standing(entity, hosted_player) != FORBIDDEN and must_see(
+            entity.parent, hosted_player
+        )
+    standings = [_standing(member, hosted_player) for member in entity.tie or [entity]]
     best = max(standings)
-    if _standing(entity, guest) == FORBIDDEN or (best != OWN and FORBIDDEN in standings):
+    if _standing(entity, hosted_player) == FORBIDDEN or (best != OWN and FORBIDDEN in standings):
         return False
     return None if best == ON_THE_EDGE else best >= SEEN
 
 
-def _standing(entity: Entity, guest: HostedPlayer) -> int:
-    interest, options = guest.outlook.interest, entity.shape.options
-    if entity.player is guest.player:
+def _standing(entity: Entity, hosted_player: HostedPlayer) -> int:
+    interest, options = hosted_player.interest_settings.interest, entity.class_layout.options
+    if entity.player is hosted_player.player:
         return OWN
     if options.visible is OWNER:
         return FORBIDDEN
@@ -54,7 +59,7 @@ def _standing(entity: Entity, guest: HostedPlayer) -> int:
 
 
 def _fields(entity: Entity) -> list[str]:
-    position = entity.shape.options.position
+    position = entity.class_layout.options.position
     return [position] if isinstance(position, str) else list(position)
 
 
@@ -65,4 +70,6 @@ def _position(entity: Entity) -> tuple[float, ...]:
 
 def _rounding(entity: Entity) -> float:
     """A move too small to be sent does not move an object on the grid either."""
-    return 2.0 * max(entity.shape.fields[name].options.precision or 0 for name in _fields(entity))
+    return 2.0 * max(
+        entity.class_layout.fields[name].options.precision or 0 for name in _fields(entity)
+    )

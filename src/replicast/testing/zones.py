@@ -16,13 +16,13 @@ def disagreements(zones: list[Zone]) -> Iterator[str]:
     """Each object has one zone, each relayed copy equals it, and none that is due is missing."""
     originals: dict[int, tuple[Zone, Entity]] = {}
     for zone in zones:
-        for id, entity in zone._steward.home.entities.items():
+        for id, entity in zone._manager.world_state.entities.items():
             first = None if is_ghost(entity) else originals.setdefault(id, (zone, entity))[0]
             if first not in (None, zone):
                 yield f"{zone!r}: has {name_of(entity)}, and so has {first!r}"
     running = {zone.name for zone in zones}
     for zone in zones:
-        held = zone._steward.home.entities
+        held = zone._manager.world_state.entities
         for ghost, source in zone._ghosts.sources.items():
             if ghost.id in originals:
                 yield from (f"{zone!r}: {each}" for each in _fields(ghost, *originals[ghost.id]))
@@ -34,7 +34,7 @@ def disagreements(zones: list[Zone]) -> Iterator[str]:
 
 
 def _is_due(entity: Entity, origin: Zone, zone: Zone) -> bool:
-    if entity.owner in zone._roster.guests:
+    if entity.owner in zone._roster.hosted_players:
         return False
     tiles, axes = origin._atlas.tiles, store_of(entity).axes
     if entity in origin._borders.shared or not (tiles and axes and origin.bounds and zone.bounds):
@@ -48,14 +48,17 @@ def _is_due(entity: Entity, origin: Zone, zone: Zone) -> bool:
 def _fields(ghost: Entity, origin: Zone, original: Entity) -> Iterator[str]:
     def identify(target: Any) -> int | None:
         id: int = target.__entity__.id
-        both = id in ghost.home.entities and id in original.home.entities
+        both = id in ghost.world_state.entities and id in original.world_state.entities
         return id if target.__entity__.alive and both else None
 
     if (ghost.owner, ghost.groups) != (original.owner, original.groups):
         yield f"its copy of {name_of(ghost)} has another owner, or other groups, than in {origin!r}"
-    for name in ghost.shape.columns.keys() & original.shape.columns.keys():
-        if ghost.shape.groups[ghost.shape.columns[name].group].manner.delivery != "once":
+    for name in ghost.class_layout.columns.keys() & original.class_layout.columns.keys():
+        if (
+            ghost.class_layout.groups[ghost.class_layout.columns[name].group].group_options.delivery
+            != "once"
+        ):
             here, there = (getattr(each.body, name) for each in (ghost, original))
-            ours, theirs = (each.shape.columns[name].kind for each in (ghost, original))
+            ours, theirs = (each.class_layout.columns[name].kind for each in (ghost, original))
             if ours.plain(here, identify) != theirs.plain(there, identify):
                 yield f"{name_of(ghost)}.{name} is {here!r:.80}, but in {origin!r} {there!r:.80}"

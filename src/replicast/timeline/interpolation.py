@@ -21,9 +21,9 @@ class Interpolation:
         self, playout: Playout, agreement: SharedSchema, listener: Listener, rate: float
     ) -> None:
         periods = [
-            smoother.table.period
-            for code, smoother in playout.smoothers.items()
-            if not ((control := agreement.tables[code][0].shape.control) and control.shared)
+            interpolator.table.period
+            for code, interpolator in playout.smoothers.items()
+            if not ((control := agreement.tables[code][0].class_layout.control) and control.shared)
         ]
         self.playout = playout
         self.clock = Clock(rate, max(periods, default=1))
@@ -43,17 +43,17 @@ class Interpolation:
 
     def restore(self) -> None:
         """Take off what was drawn. Nothing may be presented while drawn values cover it."""
-        for smoother in self.playout.smoothers.values():
-            smoother.restore()
+        for interpolator in self.playout.smoothers.values():
+            interpolator.restore()
 
     def present(self, time: float) -> None:
         self.playout.present(time, self._listener)
 
     def draw(self, smoothing: Smoothing) -> None:
         clock, patience = self.clock, max(PATIENCE * self._rate, 2)
-        for smoother in self.playout.smoothers.values():
+        for interpolator in self.playout.smoothers.values():
             if self.due < math.inf:
-                smoother.draw(self.due, clock.heard, EXTRAPOLATION * self._rate, patience)
+                interpolator.draw(self.due, clock.heard, EXTRAPOLATION * self._rate, patience)
             else:
                 share = 1 - math.exp(-self.elapsed / EASE) if smoothing == "ease" else 1.0
-                smoother.ease(clock.arrival, share, patience)
+                interpolator.ease(clock.arrival, share, patience)

@@ -46,9 +46,9 @@ def held_at(view: View, tick: int) -> Callable[[Entity], bool]:
 
 
 class LagCompensator:
-    def __init__(self, home: WorldState) -> None:
+    def __init__(self, world_state: WorldState) -> None:
         self._away = False
-        classes = map(_RewoundClass, home.shapes, home.stores)
+        classes = map(_RewoundClass, world_state.class_layouts, world_state.stores)
         self._classes = [each for each in classes if each.rewinders]
 
     @contextmanager
@@ -70,15 +70,17 @@ class LagCompensator:
 class _RewoundClass:
     """Rewinds one class's objects, and refuses the writes that may be computed from the past."""
 
-    def __init__(self, shape: ClassLayout, store: ClassTables) -> None:
+    def __init__(self, class_layout: ClassLayout, store: ClassTables) -> None:
         self.rewinders: list[tuple[Rewinder, bool]] = []  # and whether an owner sees the present
         self._store = store
         self._log = IntList()  # of reads, unless a rule that is running has its own
         self._reads: set[tuple[int, int]] = set()  # the rows and columns in the log, so far
         self._scanned = 0
-        for group, table in zip(shape.groups, store.tables, strict=True):
+        for group, table in zip(class_layout.groups, store.tables, strict=True):
             for ahead in (False, True):
-                columns = [c for c in group.columns if c.smooth and _is_ahead(shape, c) == ahead]
+                columns = [
+                    c for c in group.columns if c.smooth and _is_ahead(class_layout, c) == ahead
+                ]
                 if columns:
                     self.rewinders.append((Rewinder(store, table, columns), ahead))
 
@@ -117,7 +119,7 @@ class _RewoundClass:
         return (row, column.index) in self._reads
 
 
-def _is_ahead(shape: ClassLayout, column: Column) -> bool:
+def _is_ahead(class_layout: ClassLayout, column: Column) -> bool:
     """Whether its owner predicts or writes a field. Any other, the owner too sees in the past."""
-    written = shape.groups[column.group].manner.right != HOST_RIGHT
-    return written or shape.fields[column.name].options.predicted
+    written = class_layout.groups[column.group].group_options.right != HOST_RIGHT
+    return written or class_layout.fields[column.name].options.predicted

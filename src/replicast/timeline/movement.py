@@ -33,9 +33,9 @@ class MovementRunner:
             actor.jumped = False
         try:
             for actor in actors:
-                self._elders = actor.entity.home.changes
+                self._elders = actor.entity.world_state.changes
                 with self._guard():
-                    actor.entity.shape.control.run(actor.entity.body, input, self._dt)
+                    actor.entity.class_layout.control.run(actor.entity.body, input, self._dt)
         finally:
             self.running = self.replaying = False
 
@@ -43,7 +43,9 @@ class MovementRunner:
         """A step's write without authority. Unless predicted or new, it is left to the server."""
         table = store_of(entity).tables[column.group]
         values = table.blobs[column.lane]
-        predicted = entity in self.actors and entity.shape.fields[column.name].options.predicted
+        predicted = (
+            entity in self.actors and entity.class_layout.fields[column.name].options.predicted
+        )
         if not predicted and entity.order <= self._elders:
             column.kind.check(value)
         elif isinstance(values, BlobField):

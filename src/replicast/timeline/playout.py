@@ -33,28 +33,28 @@ class _LookaheadReceiver(Receiver):
     """A receiver with the right to nothing."""
 
     def __init__(
-        self, playout: Playout, home: WorldState, agreement: SharedSchema, limit: int
+        self, playout: Playout, world_state: WorldState, agreement: SharedSchema, limit: int
     ) -> None:
-        super().__init__(home, agreement, self, limit)
+        super().__init__(world_state, agreement, self, limit)
         self.tracks: dict[tuple[int, int], deque[int]] = {}  # by id and table, oldest first
         self._smoothers = playout.smoothers
 
-    def make_intake(self, code: int) -> DeltaDecoder:
-        intake = super().make_intake(code)
-        intake.smoother = self._smoothers.get(code)
-        return intake
+    def make_decoder(self, code: int) -> DeltaDecoder:
+        decoder = super().make_decoder(code)
+        decoder.interpolator = self._smoothers.get(code)
+        return decoder
 
     def row_added(self, id: int, code: int, alias: int, entity: Entity | None) -> None:
         if code in self._smoothers:
-            self.tracks.setdefault((id, code), deque()).append(self.intake(code).track(alias))
+            self.tracks.setdefault((id, code), deque()).append(self.decoder(code).track(alias))
 
     def early_note(self, note: Any) -> None:
         if isinstance(note, notes.Download | notes.Relocated | notes.Crossed):
             self.reset()
 
     def enter(self, entry: SpawnRecord) -> None: ...
-    def bind(self, entity: Entity, intake: DeltaDecoder, alias: int) -> None: ...
-    def unbind(self, entity: Entity, intake: DeltaDecoder) -> None: ...
+    def bind(self, entity: Entity, decoder: DeltaDecoder, alias: int) -> None: ...
+    def unbind(self, entity: Entity, decoder: DeltaDecoder) -> None: ...
     def leave(self, id: int, fate: int) -> None: ...
     def change_owner(self, id: int, owner: int) -> None: ...
 
@@ -65,13 +65,13 @@ class DelayedReceiver(Receiver):
     playout: Playout
 
     def row_added(self, id: int, code: int, alias: int, entity: Entity | None) -> None:
-        if smoother := self.playout.smoothers.get(code):
-            smoother.bind(self.playout.scout.tracks[id, code][0], entity)
+        if interpolator := self.playout.smoothers.get(code):
+            interpolator.bind(self.playout.scout.tracks[id, code][0], entity)
 
     def row_dropped(self, id: int, code: int) -> None:
-        if smoother := self.playout.smoothers.get(code):
+        if interpolator := self.playout.smoothers.get(code):
             tracks = self.playout.scout.tracks
-            smoother.close(tracks[id, code].popleft())
+            interpolator.close(tracks[id, code].popleft())
             if not tracks[id, code]:
                 del tracks[id, code]
 
@@ -81,7 +81,7 @@ class Playout:
 
     def __init__(
         self,
-        home: WorldState,
+        world_state: WorldState,
         agreement: SharedSchema,
         presenter: DelayedReceiver,
         corrected: Callable[[notes.Correction], None],
@@ -89,11 +89,11 @@ class Playout:
     ) -> None:
         """The two functions are given their notes on arrival. A command is presented as well."""
         self.smoothers = {
-            code: Interpolator(home.stores[agreed.index].tables[layout.group], layout)
+            code: Interpolator(world_state.stores[agreed.index].tables[layout.group], layout)
             for code, (agreed, layout) in enumerate(agreement.tables)
             if layout.smooth
         }
-        self.scout = _LookaheadReceiver(self, home, agreement, presenter._limit)
+        self.scout = _LookaheadReceiver(self, world_state, agreement, presenter._limit)
         self.state_tick = 0  # of what is never sent again, and so tells the time: not of frames
         self._presenter = presenter
         self._corrected = corrected
@@ -159,7 +159,7 @@ class Playout:
         """The last value of a numeric field to have arrived; None if its row is not held."""
         holding = self.scout.holdings.get(entity.id)
         for code, alias in holding.aliases.items() if holding else ():
-            intake = self.scout.intake(code)
-            if any(each.name == column.name for each in intake.layout.columns):
-                return intake.newest_value(alias, column)
+            decoder = self.scout.decoder(code)
+            if any(each.name == column.name for each in decoder.layout.columns):
+                return decoder.newest_value(alias, column)
         return None

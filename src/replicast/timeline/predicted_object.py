@@ -36,14 +36,16 @@ def pack_state(entity: Entity, columns: list[Column]) -> bytes:
 def last_teleport(entity: Entity) -> int:
     """The tick of the last teleport of an object's predicted fields to be presented, or 0."""
     tables = store_of(entity).tables
-    ticks = (tables[column.group].jumped_at[entity.row] for column in entity.shape.control.columns)
+    ticks = (
+        tables[column.group].jumped_at[entity.row] for column in entity.class_layout.control.columns
+    )
     return max(ticks, default=0)
 
 
 class PredictedObject:
     def __init__(self, entity: Entity) -> None:
         self.entity = entity
-        self.columns: list[Column] = entity.shape.control.columns
+        self.columns: list[Column] = entity.class_layout.control.columns
         self.state: State = self.read()
         self.presented: State = self.state  # what the server last showed, which `state` covers
         self.drawn: State = self.state  # in the last update
@@ -72,7 +74,7 @@ class PredictedObject:
         self.write(self.state)
         try:
             for name in names:
-                column = self.entity.shape.columns[name]
+                column = self.entity.class_layout.columns[name]
                 table = tables[column.group]
                 at = self.entity.row * table.width + column.lane
                 for part, scale in enumerate(column.kind.scales):

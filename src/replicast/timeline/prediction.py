@@ -16,7 +16,7 @@ from replicast.timeline.transitions import Transitions
 class Predictor:
     def __init__(
         self,
-        home: WorldState,
+        world_state: WorldState,
         agreement: SharedSchema,
         stage: MovementRunner,
         log: InputLog,
@@ -26,7 +26,7 @@ class Predictor:
         self.actors: dict[Entity, PredictedObject] = {}
         self.latest = Correction(0, 0, 0, ())
         self.corrections = 0
-        self._home = home
+        self._world_state = world_state
         self._agreement = agreement
         self._stage = stage
         self._log = log
@@ -43,7 +43,7 @@ class Predictor:
 
     def candidates(self) -> list[Entity]:
         """The objects that the server has given exact values for, and that are not predicted."""
-        named = (self._home.entities.get(id) for id, _, _ in self.latest.states)
+        named = (self._world_state.entities.get(id) for id, _, _ in self.latest.states)
         return [entity for entity in named if entity is not None and entity not in self.actors]
 
     def lead_over(self, tick: float) -> float:
@@ -52,13 +52,13 @@ class Predictor:
 
     def cast(self, enabled: bool) -> None:
         """Take on the objects that the server has given us exact values for, and let others go."""
-        me = self._home.steward.player_id
+        me = self._world_state.manager.player_id
         for entity in list(self.actors):
             if not enabled or not entity.alive or entity.owner != me:
                 self._release(entity)
         self._await_teleport()
         for named in self.candidates() if enabled and not self._awaited else ():
-            if named.owner == me and named.shape.control:
+            if named.owner == me and named.class_layout.control:
                 self.add(named)
                 self._transitions.enter(named)
                 self._unchecked = True
@@ -88,10 +88,10 @@ class Predictor:
             self._awaited = None
 
     def _is_shown(self, id: int, tick: int) -> bool:
-        entity = self._home.entities.get(id)
-        if entity is None or not entity.shape.control:
+        entity = self._world_state.entities.get(id)
+        if entity is None or not entity.class_layout.control:
             return True
-        groups = {column.group for column in entity.shape.control.columns if column.smooth}
+        groups = {column.group for column in entity.class_layout.control.columns if column.smooth}
         newest = max((self._presenter.tick_of(entity, group) for group in groups), default=0)
         return not 0 < newest < tick
 
@@ -120,7 +120,7 @@ class Predictor:
         wrong = mistaken = False
         fresh = [actor for actor in self.actors.values() if not actor.past]
         for id, teleport, data in self.latest.states:
-            named = self._home.entities.get(id)
+            named = self._world_state.entities.get(id)
             actor = None if named is None else self.actors.get(named)
             if actor is not None:
                 if teleport > actor.teleport:

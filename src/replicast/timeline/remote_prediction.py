@@ -111,12 +111,12 @@ class RemotePredictor:
         holding = self._receiver.holdings.get(actor.entity.id)
         groups = {column.group for column in actor.columns}
         rows = holding.aliases.items() if holding else ()
-        intakes = [(self._receiver.intake(code), alias) for code, alias in rows]
+        decoders = [(self._receiver.decoder(code), alias) for code, alias in rows]
         teleport = last_teleport(actor.entity)  # which does not wait for the rate
         ticks = (  # a row that is sent at a reduced rate, or sent again, is older than its packet
-            max(newest - newest % intake.table.period, min(teleport, newest))
-            for intake, alias in intakes
-            if intake.layout.group in groups
-            for newest in [intake.newest(alias)]
+            max(newest - newest % decoder.table.period, min(teleport, newest))
+            for decoder, alias in decoders
+            if decoder.layout.group in groups
+            for newest in [decoder.newest(alias)]
         )
         return max(ticks, default=0)

@@ -49,7 +49,7 @@ class Transitions:
         self._before = {
             entity: _Drawn(_smooth_values(entity), last_teleport(entity))
             for entity in {*entities, *self._running}
-            if entity.alive and entity.shape.control
+            if entity.alive and entity.class_layout.control
         }
 
     def restore(self) -> None:
@@ -111,6 +111,6 @@ def _smooth_values(entity: Entity) -> dict[Column, Any]:
     tables = store_of(entity).tables
     return {
         column: column.load(tables[column.group], entity.row)
-        for column in entity.shape.control.columns
+        for column in entity.class_layout.control.columns
         if column.smooth
     }

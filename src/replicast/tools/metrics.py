@@ -105,7 +105,7 @@ class Metrics(Attachment):
         self._note_tick()
         self._census = {
             "players": len(node.players),
-            "objects": sum(len(home.entities) for home in node._steward.homes),
+            "objects": sum(len(world_state.entities) for world_state in node._manager.world_states),
             "tick": node.tick,
         }
 

@@ -90,7 +90,9 @@ def _contents(packet, channels):
 @functools.cache
 def record(scene=""):
     """Each `Side`, by its node's address. Every scene has the same handshake."""
-    with patch.object(attempt, "Connection", wraps=client_handshake.Connection) as connections:
+    with patch.object(
+        client_handshake, "Connection", wraps=client_handshake.Connection
+    ) as connections:
         cues = _play(scene)
     keys = [*map(ChaCha20Poly1305, connections.call_args.kwargs["keys"])]  # of the last to join
     return {SERVER: Side(cues[SERVER], keys), CLIENT: Side(cues[CLIENT], keys[::-1])}

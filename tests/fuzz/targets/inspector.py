@@ -37,7 +37,7 @@ def played():
     net.run(0.1)
     server.despawn(server.world.all(Ship)[0], Chat(text="bye"))
     net.run(0.1)
-    return server.world._home, sent
+    return server.world._world_state, sent
 
 
 def seeds():

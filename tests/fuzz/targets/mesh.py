@@ -15,7 +15,7 @@ from replicast.mesh.links import protocol
 from replicast.mesh.links.routing import RELAYED, RoutingSocket
 from replicast.replication import notes
 from replicast.storage import framing
-from replicast.storage.snapshots import pack_images, unpack_images
+from replicast.storage.snapshots import pack_snapshots, unpack_snapshots
 from replicast.testing import Network
 
 NOTES = [notes.Post, notes.Invoke, notes.Answer, notes.Barrier, notes.Arrived, notes.Departed]
@@ -26,8 +26,8 @@ TOPICS += ["Pledge", "Pledge.estate", "Pledge.prospect", "Pledge.graves", "Pledg
 TOPICS += ["Pledge.estate.images", "Pledge.estate.images.fields", "Remains.estate.images"] * 4
 INSIDES = {
     "Estate.images": (
-        lambda data: unpack_images(framing.split(data)[0]),
-        lambda images: framing.join([pack_images(images)]),
+        lambda data: unpack_snapshots(framing.split(data)[0]),
+        lambda images: framing.join([pack_snapshots(images)]),
     )
 }
 STEP, TIMEOUT = 0.1, 0.7

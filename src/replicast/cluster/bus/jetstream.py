@@ -29,14 +29,14 @@ NO_PEERS, NO_LEADER, STREAM_EXISTS, STREAM_OFFLINE = 10005, 10008, 10058, 10118
 
 
 class JetStreamLogs:
-    def __init__(self, dialler: NatsReconnector, name: str) -> None:
-        self._dialler = dialler
+    def __init__(self, reconnector: NatsReconnector, name: str) -> None:
+        self._reconnector = reconnector
         self._name = name
         self._prefix = f"{name}.log."
 
     @property
     def _api(self) -> Any:
-        return self._dialler.client.jetstream(timeout=REQUEST_TIMEOUT)
+        return self._reconnector.client.jetstream(timeout=REQUEST_TIMEOUT)
 
     async def open(self, replicas: int) -> None:
         """Find it or make it, waiting for servers that are starting, or electing a leader."""
@@ -75,7 +75,7 @@ class JetStreamLogs:
                 log.warning("the logs were made with replicas=%d, and stay so", kept)
 
     def _check_server(self, replicas: int) -> None:
-        version = self._dialler.client.connected_server_version
+        version = self._reconnector.client.connected_server_version
         found = version.major, version.minor, version.patch
         if replicas > 1 and found < LEAST_REPLICATING:
             least, this = (".".join(map(str, each)) for each in (LEAST_REPLICATING, found))

@@ -81,8 +81,8 @@ class _NatsConnection:
     def __init__(self, bus: NatsBus) -> None:
         self.max_payload = MAX_PAYLOAD
         self._bus = bus
-        self._dialler = NatsReconnector(bus._servers, bus._options)
-        self._stream = JetStreamLogs(self._dialler, bus._name)
+        self._reconnector = NatsReconnector(bus._servers, bus._options)
+        self._stream = JetStreamLogs(self._reconnector, bus._name)
         self._messages = f"{bus._name}.to."
         self._inbox: deque[tuple[str, bytes]] = deque(maxlen=MAX_UNREAD)
         self._orders: deque[Callable[[], Awaitable[object]] | None] = deque()
@@ -111,7 +111,7 @@ class _NatsConnection:
         self._orders.append(partial(self._unsubscribe, subject))
 
     def publish(self, subject: str, data: bytes) -> None:
-        client = self._dialler.client  # a message is never kept for the next: it would be stale
+        client = self._reconnector.client  # a message is never kept for the next: it would be stale
         room = len(self._orders) < MAX_ORDERS and client.pending_data_size < MAX_UNSENT
         if room and client.is_connected:
             self._orders.append(partial(client.publish, self._messages + subject, data))
@@ -149,7 +149,7 @@ class _NatsConnection:
 
         async def settle() -> None:
             try:
-                if not self._dialler.client.is_connected:
+                if not self._reconnector.client.is_connected:
                     raise ConnectionError("the bus is not connected")
                 future.set_result(await work())
             except Exception as error:
@@ -170,21 +170,21 @@ class _NatsConnection:
         keeper: asyncio.Task[None] | None = None
         failure: ClusterError | None = None
         try:
-            await self._dialler.connect()
-            keeper = asyncio.create_task(self._dialler.keep(self._resume))
+            await self._reconnector.connect()
+            keeper = asyncio.create_task(self._reconnector.keep(self._resume))
             await self._stream.open(self._bus._replicas)
         except Exception as error:
             servers = ",".join(self._bus._servers)
             failure = ClusterError(f"cannot use the bus at {servers}: {describe(error)}")
         else:
-            most = self._dialler.client.max_payload * 3 // 4  # it is read back as base64
+            most = self._reconnector.client.max_payload * 3 // 4  # it is read back as base64
             self.max_payload = min(most - HEADROOM, MAX_PAYLOAD)
             started.set_result(asyncio.get_running_loop())
             await self._obey()
         if keeper is not None:
             keeper.cancel()
             await asyncio.wait([keeper], timeout=CLOSE_TIMEOUT)
-        await self._dialler.close()
+        await self._reconnector.close()
         if failure is not None:
             started.set_exception(failure)
 
@@ -213,7 +213,7 @@ class _NatsConnection:
 
         self._subjects.add(subject)
         if subject not in self._subscriptions:
-            subscribe = self._dialler.client.subscribe  # which does not yield
+            subscribe = self._reconnector.client.subscribe  # which does not yield
             self._subscriptions[subject] = await subscribe(self._messages + subject, cb=arrived)
 
     async def _unsubscribe(self, subject: str) -> None:

@@ -21,7 +21,7 @@ from replicast.objects.player import Account
 from replicast.objects.requests import checked_account
 from replicast.schema.records import TaggedUnion, pack, unpack
 from replicast.storage.framing import join, split
-from replicast.storage.snapshots import ObjectSnapshot, pack_images, unpack_images
+from replicast.storage.snapshots import ObjectSnapshot, pack_snapshots, unpack_snapshots
 
 MOST_COUNTED: Final = 1 << 52  # no true count of ticks, epochs, messages or bytes comes near it
 
@@ -93,7 +93,7 @@ class Transfer:
     """Objects, exactly, with the players who own them."""
 
     tick: int = 0
-    images: dict[int, ObjectSnapshot] = field(default_factory=dict)
+    snapshots: dict[int, ObjectSnapshot] = field(default_factory=dict)
     travellers: dict[int, SavedPlayer] = field(default_factory=dict)
     owners: dict[int, str] = field(default_factory=dict)  # the names of all of them
     shared: set[int] = field(default_factory=set)  # the objects that every zone holds
@@ -103,7 +103,7 @@ class Transfer:
         travellers, owners = tuple(self.travellers.values()), tuple(self.owners.items())
         manifest = _Manifest(self.tick, travellers, owners, tuple(sorted(self.shared)))
         accounts = json.dumps(list(self.accounts.items())).encode()
-        return join([pack(manifest), pack_images(self.images.values()), accounts])
+        return join([pack(manifest), pack_snapshots(self.snapshots.values()), accounts])
 
     @classmethod
     def unpack(cls, data: bytes) -> Self:
@@ -111,9 +111,11 @@ class Transfer:
             raise Malformed("a parcel is not a manifest and images")
         tick, travellers, owners, shared = unpack(_Manifest, sections[0])
         travellers = tuple(each.without_implausible() for each in travellers)
-        images = {image.id: image for image in unpack_images(sections[1])}
+        snapshots = {snapshot.id: snapshot for snapshot in unpack_snapshots(sections[1])}
         accounts = _unpack_accounts(sections[2]) if sections[2:] else {}
-        return cls(tick, images, {t.id: t for t in travellers}, dict(owners), set(shared), accounts)
+        return cls(
+            tick, snapshots, {t.id: t for t in travellers}, dict(owners), set(shared), accounts
+        )
 
 
 def _unpack_accounts(data: bytes) -> dict[int, Account]:

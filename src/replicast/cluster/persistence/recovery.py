@@ -116,7 +116,7 @@ def _apply(estate: RecoveredState, record: HandoffOut | HandoffIn | PlayerLeft) 
 
 def _add(contents: Transfer, parcel: Transfer) -> None:
     contents.tick = max(contents.tick, parcel.tick)
-    contents.images |= parcel.images
+    contents.snapshots |= parcel.snapshots
     contents.travellers |= parcel.travellers
     contents.owners |= parcel.owners
     contents.accounts |= parcel.accounts
@@ -126,11 +126,11 @@ def _add(contents: Transfer, parcel: Transfer) -> None:
 def _take_out(contents: Transfer, parcel: Transfer) -> None:
     """With the components that those objects had at the checkpoint, and have lost since."""
     contents.tick = max(contents.tick, parcel.tick)
-    gone = parcel.images
-    contents.images = {
-        id: image
-        for id, image in contents.images.items()
-        if id not in gone and not (image.extra and parent_in(image.extra) in gone)
+    gone = parcel.snapshots
+    contents.snapshots = {
+        id: snapshot
+        for id, snapshot in contents.snapshots.items()
+        if id not in gone and not (snapshot.extra and parent_in(snapshot.extra) in gone)
     }
     contents.shared -= gone.keys()
     for id in parcel.travellers:
@@ -139,8 +139,8 @@ def _take_out(contents: Transfer, parcel: Transfer) -> None:
 
 def _tidy(estate: RecoveredState, schema: Schema) -> None:
     contents = estate.contents
-    known = {shape.name for shape in schema._shapes}
-    for name in sorted({image.cls for image in contents.images.values()} - known):
+    known = {class_layout.name for class_layout in schema._class_layouts}
+    for name in sorted({snapshot.cls for snapshot in contents.snapshots.values()} - known):
         advice = "run a build that has the class, and despawn them there first"
         raise ClusterError(
             f"it holds objects of the class {name}, which this build lacks; {advice}"

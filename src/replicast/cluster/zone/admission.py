@@ -51,7 +51,7 @@ class ZoneAdmission:
 
     def __init__(self, zone: Zone) -> None:
         self._zone = zone
-        self._host = zone._steward
+        self._host = zone._manager
         self._network = zone._network
         self._doorway = zone._doorway
         self._waiting: dict[
@@ -86,7 +86,7 @@ class ZoneAdmission:
 
     def ask(self, name: str, token: str, address: str) -> Login:
         """Announce a `JoinRequested`."""
-        return Login(self._host.announcer, self._network, JoinRequested(name, token, address))
+        return Login(self._host.dispatcher, self._network, JoinRequested(name, token, address))
 
     def objection(self, address: str) -> Refusal | None:
         """Why there is no seat for one more player from this address."""
@@ -99,11 +99,11 @@ class ZoneAdmission:
             self._asked.pop((message.gateway, message.seat), None)
             self._doorway.passed_on((message.gateway, message.seat))
             return
-        knock, guest = message.knock, self._doorway.subjects.get(message.subject)
-        if guest is None or guest.gone:
+        knock, hosted_player = message.knock, self._doorway.subjects.get(message.subject)
+        if hosted_player is None or hosted_player.gone:
             return
         if not self._doorway.knows(knock) and (read := self._read(knock)):
-            self._take_over(guest, knock, *read)
+            self._take_over(hosted_player, knock, *read)
         found = protocol.encode(protocol.AccountFound(knock.gateway, knock.seat))
         self._zone._post(protocol.zone_subject(message.zone), found)
 
@@ -111,7 +111,7 @@ class ZoneAdmission:
         return bool(self._zone._ids.free or self._zone._ids.exhausted)
 
     def _read(self, knock: protocol.AttachRequest) -> tuple[ClientHello, SharedSchema] | None:
-        read = self._zone._people.builds.read_hello(knock.hello)
+        read = self._zone._people.negotiator.read_hello(knock.hello)
         if isinstance(read, Refusal):
             self._doorway.refuse(route_of(knock), read)
             return None
@@ -125,9 +125,9 @@ class ZoneAdmission:
             return
         if not login.is_decided():
             return
-        refusal, guest = login.refusal, self._host.roster.accounts.get(login.account)
-        if refusal is None and isinstance(guest, ZonePlayer):
-            self._take_over(guest, knock, applicant.hello, applicant.agreement)
+        refusal, hosted_player = login.refusal, self._host.roster.accounts.get(login.account)
+        if refusal is None and isinstance(hosted_player, ZonePlayer):
+            self._take_over(hosted_player, knock, applicant.hello, applicant.agreement)
         elif refusal is None and (self._is_seeking(applicant, now) or not self._has_ids()):
             return
         elif refusal := refusal or self._seat(applicant, login.account):
@@ -155,24 +155,26 @@ class ZoneAdmission:
         id, secret = zone._ids.free.popleft(), self._network.entropy(TICKET_SECRET_BYTES)
         ticket = id.to_bytes(protocol.TICKET_ID_BYTES, "little") + secret
         identity = Identity(parse_address(knock.address)[0], account)
-        guest = zone._people.enrol(id, applicant.hello, applicant.agreement, ticket, identity)
-        self._connect(guest, knock)
+        hosted_player = zone._people.enrol(
+            id, applicant.hello, applicant.agreement, ticket, identity
+        )
+        self._connect(hosted_player, knock)
         return None
 
     def _take_over(
         self,
-        guest: ZonePlayer,
+        hosted_player: ZonePlayer,
         knock: protocol.AttachRequest,
         hello: ClientHello,
         agreement: SharedSchema,
     ) -> None:
-        self._doorway.refuse(guest.route, Refusal(Cause.REPLACED))  # its tunnel may be down
-        self._host.roster.take_over(guest, hello, agreement)
-        guest.session_id = self._network.entropy(8)
-        self._connect(guest, knock)
+        self._doorway.refuse(hosted_player.route, Refusal(Cause.REPLACED))  # its tunnel may be down
+        self._host.roster.take_over(hosted_player, hello, agreement)
+        hosted_player.session_id = self._network.entropy(8)
+        self._connect(hosted_player, knock)
 
-    def _connect(self, guest: ZonePlayer, knock: protocol.AttachRequest) -> None:
-        self._doorway.connect(guest, route_of(knock))
-        log.info("%r connected to %r from %s", guest.player, self._zone.name, knock.address)
-        self._host.announcer.announce(events.Connected(guest.player))
-        self._zone._ledger.note_newcomer(guest)
+    def _connect(self, hosted_player: ZonePlayer, knock: protocol.AttachRequest) -> None:
+        self._doorway.connect(hosted_player, route_of(knock))
+        log.info("%r connected to %r from %s", hosted_player.player, self._zone.name, knock.address)
+        self._host.dispatcher.dispatch(events.Connected(hosted_player.player))
+        self._zone._ledger.note_newcomer(hosted_player)

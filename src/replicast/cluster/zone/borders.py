@@ -25,7 +25,7 @@ class Borders:
         self.shared: dict[Entity, None] = {}  # those that every zone is to hold
         self.strays: dict[Entity, str] = {}  # with the tile that each is in
         self._zone = zone
-        self._home = zone._steward.home
+        self._world_state = zone._manager.world_state
         self._tiles = zone._atlas.tiles if zone.bounds is not None else None
         self._places: dict[Entity, TileLocation] = {}
         self._holders: dict[Entity, frozenset[str]] = {}
@@ -37,10 +37,12 @@ class Borders:
             self.forget(entity)
         self._despawned.clear()
         moved: dict[Entity, None] = {}
-        for store in self._home.stores if self._tiles is not None else ():
+        for store in self._world_state.stores if self._tiles is not None else ():
             if store.axes:
                 self._follow(store, moved)
-        touched = dict.fromkeys(entity.parent or entity for entity in self._home.scene.touched)
+        touched = dict.fromkeys(
+            entity.parent or entity for entity in self._world_state.scene.touched
+        )
         for entity in touched:
             if not entity.alive:
                 self._despawned.append(entity)
@@ -105,8 +107,8 @@ class Borders:
 
     def leads(self, entity: Entity) -> bool:
         """Whether its party goes where it goes. Every zone picks the same one, so none disagree."""
-        owner = entity.player and entity.player._guest
-        sight = owner and not owner.gone and owner.outlook.interest.sight
+        owner = entity.player and entity.player._hosted_player
+        sight = owner and not owner.gone and owner.interest_settings.interest.sight
         if sight and sight.viewpoints and entity.tie is None:  # what is usual, found quickly
             anchor = sight.viewpoints[0].anchor
             if anchor is not entity and anchor.alive and anchor.player is entity.player:
@@ -116,7 +118,9 @@ class Borders:
 
 def _leader(party: HandoffGroup) -> Entity | None:
     """What a player sees from, if that is theirs, or else the oldest id that has a position."""
-    sights = [guest.outlook.interest.sight for guest in party.guests]
+    sights = [
+        hosted_player.interest_settings.interest.sight for hosted_player in party.hosted_players
+    ]
     anchors = [sight.viewpoints[0].anchor for sight in sights if sight and sight.viewpoints]
     candidates = [anchor for anchor in anchors if anchor in party.objects]
     candidates = candidates or [entity for entity in party.objects if store_of(entity).axes]

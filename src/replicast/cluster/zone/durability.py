@@ -108,7 +108,7 @@ class ZoneStore:
         """Raises Malformed for one that cannot be unpacked, which then stays with its sender."""
         origin, number = neighbour.name, departure.number
         if number > self._received.get(origin, 0):
-            screen(parcel := Transfer.unpack(departure.parcel), self._zone._steward.home)
+            screen(parcel := Transfer.unpack(departure.parcel), self._zone._manager.world_state)
             self._received[origin] = number
             self._arriving.append((arrival := HandoffIn(origin, number, departure.parcel), parcel))
             self._record(arrival, self._arrival_written)
@@ -129,33 +129,37 @@ class ZoneStore:
             self._unpacked[origin] = number
             zone._stats.handoffs_received += 1
             zone._neighbours.named(origin).tell(HandoffAck(number))
-            guests = zone._roster.guests
-            for guest in (guests[id] for id in parcel.travellers if id in guests):
-                if not guest.joined and isinstance(guest, ZonePlayer):
-                    self._newcomers[guest] = False
-            zone._steward.announcer.drain()
+            hosted_players = zone._roster.hosted_players
+            for hosted_player in (
+                hosted_players[id] for id in parcel.travellers if id in hosted_players
+            ):
+                if not hosted_player.joined and isinstance(hosted_player, ZonePlayer):
+                    self._newcomers[hosted_player] = False
+            zone._manager.dispatcher.drain()
 
     # Players are stored as they come and go, so that a crash does not forget one
 
-    def note_newcomer(self, guest: ZonePlayer) -> None:
-        self._newcomers[guest] = None
+    def note_newcomer(self, hosted_player: ZonePlayer) -> None:
+        self._newcomers[hosted_player] = None
 
-    def note_parting(self, guest: ZonePlayer) -> None:
-        self._record(PlayerLeft(guest.player.id), lambda: None)
+    def note_parting(self, hosted_player: ZonePlayer) -> None:
+        self._record(PlayerLeft(hosted_player.player.id), lambda: None)
 
     def after_tick(self, now: float) -> None:
-        for guest, stored in list(self._newcomers.items()):
-            if guest.gone or guest.joined:
-                del self._newcomers[guest]
+        for hosted_player, stored in list(self._newcomers.items()):
+            if hosted_player.gone or hosted_player.joined:
+                del self._newcomers[hosted_player]
             else:
-                self._newcomers[guest] = False
-            if not guest.gone and guest.joined is not stored:
-                with self._zone._steward.guard():
-                    party = party_of(guest)
-                    parcel = self._zone._baggage.pack(party.everything(), party.guests, live=False)
+                self._newcomers[hosted_player] = False
+            if not hosted_player.gone and hosted_player.joined is not stored:
+                with self._zone._manager.guard():
+                    party = party_of(hosted_player)
+                    parcel = self._zone._baggage.pack(
+                        party.everything(), party.hosted_players, live=False
+                    )
                     self._record(HandoffIn("", 0, parcel.pack()), lambda: None)
         if now >= self._checkpoint_at and not self._checkpointing:
-            with self._zone._steward.guard():
+            with self._zone._manager.guard():
                 self.checkpoint(EntryKind.CHECKPOINT)
 
     # Checkpoints
@@ -165,19 +169,23 @@ class ZoneStore:
 
     def checkpoint(self, kind: EntryKind) -> None:
         """It holds the effect of each write that is queued before it, and of none after."""
-        zone, home = self._zone, self._zone._steward.home
+        zone, world_state = self._zone, self._zone._manager.world_state
         began = zone._network.now
         self._checkpoint_at = began + zone._atlas._checkpoint
         zone._people.sweep()
-        entities = [entity for entity in home.entities.values() if not is_ghost(entity)]
-        guests = [guest for guest in zone._roster.guests.values() if isinstance(guest, ZonePlayer)]
-        own = zone._baggage.pack(entities, guests, live=kind is EntryKind.FINAL)
+        entities = [entity for entity in world_state.entities.values() if not is_ghost(entity)]
+        hosted_players = [
+            hosted_player
+            for hosted_player in zone._roster.hosted_players.values()
+            if isinstance(hosted_player, ZonePlayer)
+        ]
+        own = zone._baggage.pack(entities, hosted_players, live=kind is EntryKind.FINAL)
         summary = Summary(
-            schema=zone._people.builds.ours,
+            schema=zone._people.negotiator.ours,
             sent=tuple(self.sent.items()),
             received=tuple(self._received.items()),
             founders=tuple(self.founders.items()),
-            destroyed=tuple(key for key, entity in home.keys.items() if entity is None),
+            destroyed=tuple(key for key, entity in world_state.keys.items() if entity is None),
             sources=tuple(sorted(set(zone._ghosts.sources.values()))),
         )
         outbox = [departure for queue in self._outbox.values() for departure in queue]

@@ -30,11 +30,11 @@ class GhostApplier:
     """What one session may do to the zone's world: its receiver's rights, and its listener."""
 
     def __init__(self, ghosts: Ghosts, source: Neighbour) -> None:
-        self.receiver = Receiver(ghosts.host.home, source.agreement, self, NO_LIMIT)
+        self.receiver = Receiver(ghosts.host.world_state, source.agreement, self, NO_LIMIT)
         self._ghosts = ghosts
         self._source = source
         self._host = ghosts.host
-        self._home = ghosts.host.home
+        self._world_state = ghosts.host.world_state
         self._traits: dict[int, GhostVisibility] = {}
         self._renewed: dict[Entity, None] = {}  # entered or described, in the frame in hand
         self._leaving: dict[int, DespawnReason] = {}
@@ -45,14 +45,14 @@ class GhostApplier:
         return id in self.receiver.holdings
 
     def _ours(self, id: int) -> Entity | None:
-        entity = self._home.entities.get(id)
+        entity = self._world_state.entities.get(id)
         return entity if entity and self._ghosts.sources.get(entity) == self._source.name else None
 
     # Frames
 
     def frame(self, data: bytes) -> int:
         late = self.receiver.read_frame(data)
-        self._home.references.relink(self._host.report.changes)
+        self._world_state.references.relink(self._host.report.changes)
         farewells = {note.target: note.post for note in late if isinstance(note, notes.Farewell)}
         for note in late:
             if not isinstance(note, notes.Farewell):
@@ -72,12 +72,14 @@ class GhostApplier:
     def flush(self) -> None:
         report = self._host.report
         for entity, detail in report.refused:
-            log.error("%r sent a faulty %s: %s", self._source.name, entity.shape.name, detail)
+            log.error(
+                "%r sent a faulty %s: %s", self._source.name, entity.class_layout.name, detail
+            )
         for entity in dict.fromkeys(report.unplaced):
             self._source.session.sender.post(notes.Refresh(entity.id))
         report.refused.clear()
         report.unplaced.clear()
-        self._host.announce_changes()
+        self._host.dispatch_changes()
 
     def described(self, traits: GhostVisibility) -> None:
         if self.is_sending(traits.target):
@@ -91,11 +93,11 @@ class GhostApplier:
         self._renewed.clear()
         for ghost, traits in renewed:
             if ghost.tie is not None:
-                self._home.untie(ghost)
+                self._world_state.untie(ghost)
             ghost.groups = (unpack_groups(traits.groups) or None) if traits else frozenset()
-            self._home.scene.touched.append(ghost)
+            self._world_state.scene.touched.append(ghost)
             if traits is not None:
-                ghost.weight = traits.priority * ghost.shape.options.priority
+                ghost.weight = traits.priority * ghost.class_layout.options.priority
                 if ghost.player is not None:
                     self._introduce(ghost.owner, traits.owner)
         for ghost, traits in renewed:
@@ -104,13 +106,13 @@ class GhostApplier:
 
     def _introduce(self, id: int, name: str) -> None:
         zone = self._ghosts.zone
-        if id not in self._host.roster.guests:
+        if id not in self._host.roster.hosted_players:
             world = zone._atlas._world_of(self._source.name)
             self._host.roster.directory.introduce(zone._people.player(id, name), world)
 
     def _left(self, id: int, reason: DespawnReason, farewell: notes.Post | None) -> None:
         self._traits.pop(id, None)
-        ghost, resolve = self._ours(id), self._home.references.resolve
+        ghost, resolve = self._ours(id), self._world_state.references.resolve
         if ghost is not None and reason is DespawnReason.OUT_OF_VIEW:
             self._ghosts.let_go(ghost)
         elif ghost is not None:
@@ -124,9 +126,9 @@ class GhostApplier:
         self.receiver.reset()
 
     def enter(self, entry: SpawnRecord) -> Entity | None:
-        ghosts, entity = self._ghosts, self._home.entities.get(entry.id)
+        ghosts, entity = self._ghosts, self._world_state.entities.get(entry.id)
         self._leaving.pop(entry.id, None)
-        if entry.owner in self._host.roster.guests:
+        if entry.owner in self._host.roster.hosted_players:
             return None  # from before that player came here
         if entity is None:
             entity = self._make(entry)
@@ -140,7 +142,7 @@ class GhostApplier:
 
     def _make(self, entry: SpawnRecord) -> Entity | None:
         parent_id = spawn_info.parent_in(entry.extra)
-        parent = self._home.entities.get(parent_id)
+        parent = self._world_state.entities.get(parent_id)
         if parent_id and (parent is None or not is_ghost(parent)):
             return None
         return self._ghosts.zone._baggage.make(entry.agreed.index, entry.id, entry.extra)
@@ -148,17 +150,17 @@ class GhostApplier:
     def _owner(self, id: int) -> Player | None:
         return self._ghosts.zone._people.player(id) if id else None
 
-    def bind(self, entity: Entity, intake: DeltaDecoder, alias: int) -> None:
-        intake.bind(alias, entity)
+    def bind(self, entity: Entity, decoder: DeltaDecoder, alias: int) -> None:
+        decoder.bind(alias, entity)
 
-    def unbind(self, entity: Entity, intake: DeltaDecoder) -> None:
+    def unbind(self, entity: Entity, decoder: DeltaDecoder) -> None:
         """The values stand."""
 
     def leave(self, id: int, fate: int) -> None:
         self._leaving[id] = FATES[fate]
 
     def change_owner(self, id: int, owner: int) -> None:
-        if (ghost := self._ours(id)) and owner in self._host.roster.guests:
+        if (ghost := self._ours(id)) and owner in self._host.roster.hosted_players:
             self._ghosts.lay(ghost, DespawnReason.OUT_OF_VIEW)
         elif ghost:
             self._ghosts.hold(ghost, self._source.name, self._owner(owner))

@@ -29,7 +29,7 @@ class Ghosts:
         self.sources: dict[Entity, str] = {}
         self.lingering: dict[Entity, float] = {}  # until when, soonest first
         self.zone = zone
-        self.host = zone._steward
+        self.host = zone._manager
         self._counts = Counter[str]()  # by source
         self._owners = Counter[Player]()
         self._strangers: dict[Player, Cause] = {}  # whom clients may now have no reason to know
@@ -46,7 +46,7 @@ class Ghosts:
         if entity.player is not owner:
             entity.player, entity.owner = owner, owner.id if owner else 0
             entity.given = bool(entity.born)
-            entity.home.scene.touched.append(entity)
+            entity.world_state.scene.touched.append(entity)
         entity.rights = entity.delegated = 0
         self.sources[entity] = source
         self._counts[source] += 1

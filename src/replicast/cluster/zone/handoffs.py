@@ -62,7 +62,7 @@ class _Move:
 class Handoffs:
     def __init__(self, zone: Zone) -> None:
         self._zone = zone
-        self._host = zone._steward
+        self._host = zone._manager
         self._moves: dict[Entity | ZonePlayer, _Move] = {}
         self._by_number: dict[int, _Move] = {}
         self._numbers = itertools.count(1)
@@ -150,7 +150,7 @@ class Handoffs:
             joiner = member.hello.name, member.hello.token, member.route.address
             neighbour.tell(HandoffRequest(move.number, 1, joiner))
         else:
-            neighbour.tell(HandoffRequest(move.number, len(party_of(member).guests), None))
+            neighbour.tell(HandoffRequest(move.number, len(party_of(member).hosted_players), None))
 
     def _leave(self, move: _Move) -> None:
         zone, member = self._zone, move.member
@@ -159,7 +159,7 @@ class Handoffs:
             self._part_with(member, move.zone)
             if member.gone:  # a handler of `Left` has kicked them
                 return
-            party, entities = HandoffGroup(guests={member: None}), []
+            party, entities = HandoffGroup(hosted_players={member: None}), []
         else:
             entities = (party := party_of(member)).everything()
             if refusal := self._unfit(party, entities, zone._neighbours.named(move.zone)):
@@ -176,42 +176,51 @@ class Handoffs:
         self._by_number.pop(move.number, None)
         zone._baggage.see_off(party, move.zone)
         zone._ledger.depart(move.zone, packed, None if move.rejoin else move.respond)
-        self._host.announcer.drain()
+        self._host.dispatcher.drain()
 
     def _unfit(
         self, party: HandoffGroup, entities: list[Entity], neighbour: Neighbour
     ) -> str | None:
-        if any(guest.joined and not guest.may_download for guest in party.guests):
+        if any(
+            hosted_player.joined and not hosted_player.may_download
+            for hosted_player in party.hosted_players
+        ):
             return "its player is still loading, or is held"
         for entity in entities:
             if store_of(entity).index not in neighbour.agreement.by_index:
-                return f"the build in the zone {neighbour.name!r} has no {entity.shape.name}"
+                return f"the build in the zone {neighbour.name!r} has no {entity.class_layout.name}"
         return None
 
     def _pack(self, party: HandoffGroup, entities: list[Entity], move: _Move) -> bytes:
         zone = self._zone
-        parcel = zone._baggage.pack(entities, party.guests, live=True)
+        parcel = zone._baggage.pack(entities, party.hosted_players, live=True)
         new_world = zone._atlas._world_of(move.zone) != zone.world.name
-        for guest in party.guests:
-            traveller = parcel.travellers[guest.player.id]
+        for hosted_player in party.hosted_players:
+            traveller = parcel.travellers[hosted_player.player.id]
             if new_world:
-                traveller = traveller._replace(loading=guest.hello.loading)
+                traveller = traveller._replace(loading=hosted_player.hello.loading)
             if move.rejoin:
                 traveller = traveller._replace(viewpoints=None, held=False)
-            parcel.travellers[guest.player.id] = traveller
+            parcel.travellers[hosted_player.player.id] = traveller
         return parcel.pack()
 
-    def _part_with(self, guest: ZonePlayer, zone: str) -> None:
+    def _part_with(self, hosted_player: ZonePlayer, zone: str) -> None:
         """To the game here, a player who joins another zone has left."""
-        host, player = self._host, guest.player
+        host, player = self._host, hosted_player.player
         reason = events.Reason(f"the player went to the zone {zone!r}", Cause.MOVED)
         host.roster.players = tuple(each for each in host.roster.players if each is not player)
-        host.announcer.announce((events.Left if guest.joined else events.Abandoned)(player, reason))
-        host.announcer.drain()
-        guest.joined, gone, guest.gone = False, guest.gone, True  # so that nothing stays lent
-        host.orphan(guest, guest.owned)
-        host.announcer.drain()
-        guest.gone = gone
+        host.dispatcher.dispatch(
+            (events.Left if hosted_player.joined else events.Abandoned)(player, reason)
+        )
+        host.dispatcher.drain()
+        hosted_player.joined, gone, hosted_player.gone = (
+            False,
+            hosted_player.gone,
+            True,
+        )  # so that nothing stays lent
+        host.orphan(hosted_player, hosted_player.owned)
+        host.dispatcher.drain()
+        hosted_player.gone = gone
 
     # What the other zone says
 

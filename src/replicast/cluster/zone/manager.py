@@ -39,7 +39,7 @@ def is_ghost(entity: Entity) -> bool:
 
 def not_ours(entity: Entity, what: str) -> AuthorityError:
     advice = "a call to it runs in the zone that has it"
-    return AuthorityError(f"this {entity.shape.name} is another zone's, so {what}; {advice}")
+    return AuthorityError(f"this {entity.class_layout.name} is another zone's, so {what}; {advice}")
 
 
 class ZoneWorld(World):
@@ -71,9 +71,9 @@ class ZoneManager(HostManager):
     def __init__(self, zone: Zone, world: str, tick_rate: float) -> None:
         super().__init__(zone, zone._atlas.schema, zone._network)
         self.zone = zone
-        self.home = ZoneWorldState(self.schema, world, self, tick_rate)
-        self.home.world = ZoneWorld(self.home)
-        self.homes.append(self.home)
+        self.world_state = ZoneWorldState(self.schema, world, self, tick_rate)
+        self.world_state.world = ZoneWorld(self.world_state)
+        self.world_states.append(self.world_state)
         self.founders: Founders | None = None  # while `setup` runs
         self._key: str | None = None
 
@@ -85,16 +85,22 @@ class ZoneManager(HostManager):
     # Each time that `setup` runs, the objects that it spawns get the ids that they first had.
 
     def spawn(
-        self, obj: Replica, home: WorldState, owner: HostedPlayer | None, key: str | None = None
+        self,
+        obj: Replica,
+        world_state: WorldState,
+        owner: HostedPlayer | None,
+        key: str | None = None,
     ) -> None:
         self._key = key
-        super().spawn(obj, home, owner, key)
+        super().spawn(obj, world_state, owner, key)
 
-    def install(self, entity: Entity, home: WorldState, index: int, former_id: int = 0) -> None:
+    def install(
+        self, entity: Entity, world_state: WorldState, index: int, former_id: int = 0
+    ) -> None:
         if self.founders is not None:
             key, self._key = self._key, None
-            entity.id = self.founders.id_for(entity, home.shapes[index], key)
-        super().install(entity, home, index, former_id)
+            entity.id = self.founders.id_for(entity, world_state.class_layouts[index], key)
+        super().install(entity, world_state, index, former_id)
 
     # What only an object's own zone may do
 
@@ -121,9 +127,9 @@ class ZoneManager(HostManager):
         super().revoke(entity)
         self.zone._neighbours.resend(entity)  # with its new epoch
 
-    def pin(self, entity: Entity, guest: HostedPlayer, shown: bool | None) -> None:
-        super().pin(entity, guest, shown)
-        self.zone._people.pin(self.zone._people.resident(guest.player), entity.id, shown)
+    def pin(self, entity: Entity, hosted_player: HostedPlayer, shown: bool | None) -> None:
+        super().pin(entity, hosted_player, shown)
+        self.zone._people.pin(self.zone._people.resident(hosted_player.player), entity.id, shown)
 
     # Ghosts
 
@@ -134,29 +140,31 @@ class ZoneManager(HostManager):
     def lay(self, ghost: Entity, reason: DespawnReason, message: Message | None) -> list[Entity]:
         """Remove a ghost, with its components. Only its viewers are told."""
         key = spawn_info.key_in(ghost.extra)
-        if key is not None and self.home.keys.get(key) is ghost:
-            del self.home.keys[key]
-        for guest in self.roster.guests.values() if reason is not DespawnReason.OUT_OF_VIEW else ():
-            self._tell_of_despawn(guest, ghost, key, message)
+        if key is not None and self.world_state.keys.get(key) is ghost:
+            del self.world_state.keys[key]
+        for hosted_player in (
+            self.roster.hosted_players.values() if reason is not DespawnReason.OUT_OF_VIEW else ()
+        ):
+            self._tell_of_despawn(hosted_player, ghost, key, message)
         return self.remove(ghost, reason)
 
-    def announce_changes(self) -> None:
+    def dispatch_changes(self) -> None:
         changes = self.report.changes
         for entity in [entity for entity in changes if is_ghost(entity)]:
             del changes[entity]
-        super().announce_changes()
+        super().dispatch_changes()
 
     # The rest of the cluster
 
-    def senders_in(self, home: WorldState) -> list[Sender]:
-        return [*super().senders_in(home), *self.zone._neighbours.senders()]
+    def senders_in(self, world_state: WorldState) -> list[Sender]:
+        return [*super().senders_in(world_state), *self.zone._neighbours.senders()]
 
     def committed(self, now: float) -> None:
         self.zone._borders.survey()
         self.zone._neighbours.publish(now)
 
-    def send_on(self, guest: HostedPlayer, zone: str, respond: Respond) -> None:
-        self.zone._handoffs.request(guest, zone, respond, rejoin=True)
+    def send_on(self, hosted_player: HostedPlayer, zone: str, respond: Respond) -> None:
+        self.zone._handoffs.request(hosted_player, zone, respond, rejoin=True)
 
     def route(
         self,

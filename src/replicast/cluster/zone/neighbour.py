@@ -57,22 +57,22 @@ class Neighbour(ZoneTunnel):
         super().__init__(zone, name)
         self.chosen: dict[Entity, None] = {}
         self.used_at = zone._network.now
-        self._host = zone._steward
-        self._clerk = Sender(self._host.docket)  # writes calls, and is known as their asker
+        self._host = zone._manager
+        self._clerk = Sender(self._host.prioritizer)  # writes calls, and is known as their asker
         self._held: deque[tuple[int, QueuedNote]] = (
             deque()
         )  # each behind the handoff of that number
         self._held_bytes = 0
 
     def _began(self, tunnel: Tunnel, agreement: SharedSchema) -> None:
-        home, sender = self._host.home, Sender(self._host.docket)
+        world_state, sender = self._host.world_state, Sender(self._host.prioritizer)
         self.agreement = agreement
         self.haunting = GhostApplier(self._zone._ghosts, self)
         self.session = Session(tunnel.channels, sender, BACKLOG)
         self.session.attach(tunnel)
         interest = InterestFilter(MOST_PLAYERS, False)
         interest.sees_all, interest.chosen = True, self.chosen
-        sender.open(home, routes_for(home, agreement), interest, None)
+        sender.open(world_state, routes_for(world_state, agreement), interest, None)
         for entity in self.chosen:
             self.describe(entity)
         self._zone._ledger.deliver_again(self)
@@ -102,10 +102,10 @@ class Neighbour(ZoneTunnel):
                     each.id,
                     pack_groups(each.groups or frozenset()),
                     each.tie[0].id if each.tie else 0,
-                    each.weight / each.shape.options.priority,
+                    each.weight / each.class_layout.options.priority,
                     each.player.name if each.player else "",
                 )
-                self.session.sender.letters.append(
+                self.session.sender.queued_notes.append(
                     QueuedNote(enveloped(traits), about=each, patient=True)
                 )
 
@@ -128,8 +128,8 @@ class Neighbour(ZoneTunnel):
     ) -> None:
         if self.tunnel is not None:
             self._host.calls.send([self._clerk], ghost, signature, arguments, caller, respond)
-            for letter in self._take_drafts():
-                self._hold(QueuedNote(letter.note, letter.delivery))
+            for queued_note in self._take_drafts():
+                self._hold(QueuedNote(queued_note.note, queued_note.delivery))
         elif respond is not None:
             respond(None, f"{signature.label} cannot reach the zone {self.name!r}")
 
@@ -137,9 +137,9 @@ class Neighbour(ZoneTunnel):
         self, entity: Entity, signature: Signature, arguments: dict[str, Any], caller: Player | None
     ) -> None:
         self._host.calls.send([self._clerk], entity, signature, arguments, caller, None)
-        for letter in self._take_drafts():
-            note = enveloped(BroadcastCall(notes.unpack_note(letter.note)))
-            self.session.sender.letters.append(letter._replace(note=note))
+        for queued_note in self._take_drafts():
+            note = enveloped(BroadcastCall(notes.unpack_note(queued_note.note)))
+            self.session.sender.queued_notes.append(queued_note._replace(note=note))
 
     def forward(self, message: Message, player: Player, hops: int) -> None:
         packed = None if self.tunnel is None else pack_message(message, self.agreement)
@@ -154,27 +154,27 @@ class Neighbour(ZoneTunnel):
         """Reliably, and without waiting for a tick or taking that tick's letters along."""
         if self.tunnel is not None:
             sender, self.used_at = self.session.sender, self._zone._network.now
-            waiting, sender.letters = sender.letters, [QueuedNote(enveloped(contents))]
-            self.session.send_letters(self._zone.tick)
-            sender.letters = waiting
+            waiting, sender.queued_notes = sender.queued_notes, [QueuedNote(enveloped(contents))]
+            self.session.send_queued_notes(self._zone.tick)
+            sender.queued_notes = waiting
 
     def _take_drafts(self) -> list[QueuedNote]:
-        drafts, self._clerk.letters = self._clerk.letters, []
+        drafts, self._clerk.queued_notes = self._clerk.queued_notes, []
         return drafts
 
-    def _hold(self, letter: QueuedNote) -> None:
+    def _hold(self, queued_note: QueuedNote) -> None:
         """What it is about may be on its way there, and must not be overtaken."""
         self.used_at = self._zone._network.now
         if len(self._held) < MAX_HELD and self._held_bytes < MAX_HELD_BYTES:
-            self._held_bytes += len(letter.note)
-            self._held.append((self._zone._ledger.sent.get(self.name, 0), letter))
+            self._held_bytes += len(queued_note.note)
+            self._held.append((self._zone._ledger.sent.get(self.name, 0), queued_note))
 
     def publish(self, now: float) -> None:
         if self.tunnel is not None:
             held, received = self._held, self._zone._ledger.acknowledged(self.name)
             while held and held[0][0] <= received:
-                self.session.sender.letters.append(letter := held.popleft()[1])
-                self._held_bytes -= len(letter.note)
+                self.session.sender.queued_notes.append(queued_note := held.popleft()[1])
+                self._held_bytes -= len(queued_note.note)
             self.session.publish(now, self._zone.tick, self._zone._dt)
 
     # Receiving
@@ -190,7 +190,7 @@ class Neighbour(ZoneTunnel):
                 self.give_up()
 
     def note(self, note: Any) -> None:
-        host, resolve = self._host, self._host.home.references.resolve
+        host, resolve = self._host, self._host.world_state.references.resolve
         match ENVELOPES.unpack(note.contents) if isinstance(note, notes.Envelope) else note:
             case notes.Invoke() as call:
                 self._called(call, echo=False)
@@ -199,7 +199,7 @@ class Neighbour(ZoneTunnel):
             case notes.Answer():
                 host.calls.answered(self._clerk, note, resolve)
             case notes.Refresh(target):
-                if entity := host.home.entities.get(target):
+                if entity := host.world_state.entities.get(target):
                     self.resend(entity)
             case ForwardedMessage(player, post, hops):
                 message = unpack_message(post, self.agreement, resolve, None)
@@ -211,22 +211,25 @@ class Neighbour(ZoneTunnel):
 
     def _called(self, note: notes.Invoke, echo: bool) -> None:
         host, sender = self._host, self.session.sender
-        entity = host.home.entities.get(note.target)
+        entity = host.world_state.entities.get(note.target)
         if entity is None:
             if note.question:
                 sender.post(notes.Answer(note.question, "the object is gone", b""))
             return
         signature = signature_of(note, entity, self.agreement)
         arguments = unpack_values(
-            signature.parameters, note.arguments, host.home.references.resolve
+            signature.parameters, note.arguments, host.world_state.references.resolve
         )
         caller = self._zone._people.player(note.caller) if note.caller else None
         if echo:
-            viewers = [guest.session.sender for guest in host.roster.guests.values()]
+            viewers = [
+                hosted_player.session.sender
+                for hosted_player in host.roster.hosted_players.values()
+            ]
             host.calls.send(viewers, entity, signature, arguments, caller, None)
             return
         if caller is not None and caller._hosted.gone and not is_ghost(entity):
             self._zone._people.resident(caller).whereabouts = self.name
         respond = responder(sender, note.question, signature.result)
         host.route(entity, signature, arguments, respond, caller)
-        host.announcer.drain(caller)
+        host.dispatcher.drain(caller)

@@ -93,6 +93,6 @@ class Neighbours:
         for neighbour in self.all.values():
             if neighbour.holds(entity) and (packed := pack_message(message, neighbour.agreement)):
                 note = notes.pack_note(notes.Farewell(entity.id, packed[0]))
-                neighbour.session.sender.letters.append(
+                neighbour.session.sender.queued_notes.append(
                     QueuedNote(note, "reliable", packed[1], entity)
                 )

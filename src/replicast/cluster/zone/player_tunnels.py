@@ -37,7 +37,7 @@ def route_of(knock: protocol.AttachRequest) -> GatewayRoute:
 class PlayerTunnels:
     def __init__(self, zone: Zone) -> None:
         self._zone = zone
-        self._host = zone._steward
+        self._host = zone._manager
         self._network = zone._network
         self._tunnels: dict[Seat, Tunnel] = {}
         self._unheard: dict[ZonePlayer, float] = {}  # with when to tell their gateway next
@@ -59,24 +59,32 @@ class PlayerTunnels:
             return False
         route = route_of(knock)
         ticket = knock.ticket or self._admitted[route[:2]][0]
-        guest = self.subjects.get(protocol.player_subject(ticket))
-        if guest is None or guest.gone:
+        hosted_player = self.subjects.get(protocol.player_subject(ticket))
+        if hosted_player is None or hosted_player.gone:
             return True
-        if not hmac.compare_digest(guest.ticket, ticket) and guest.account is not None:
+        if (
+            not hmac.compare_digest(hosted_player.ticket, ticket)
+            and hosted_player.account is not None
+        ):
             self.refuse(route, Refusal(Cause.REPLACED))
-        elif not hmac.compare_digest(guest.ticket, ticket) or route.attempt < guest.route.attempt:
+        elif (
+            not hmac.compare_digest(hosted_player.ticket, ticket)
+            or route.attempt < hosted_player.route.attempt
+        ):
             self.refuse(route, Refusal(Cause.EXPIRED, "the player is on another connection"))
-        elif route[:2] == guest.route[:2] and guest.link.ending is None:
-            self._unheard[guest] = -math.inf
-        elif guest.link.ending is None or guest.link.ending.reason is Cause.TIMED_OUT:
-            self._readmit(guest, route)
+        elif route[:2] == hosted_player.route[:2] and hosted_player.link.ending is None:
+            self._unheard[hosted_player] = -math.inf
+        elif (
+            hosted_player.link.ending is None or hosted_player.link.ending.reason is Cause.TIMED_OUT
+        ):
+            self._readmit(hosted_player, route)
         return True
 
-    def connect(self, guest: ZonePlayer, route: GatewayRoute) -> None:
+    def connect(self, hosted_player: ZonePlayer, route: GatewayRoute) -> None:
         """Open a tunnel to the client of a login that has just been admitted."""
-        guest.route = route
-        self._expect(guest)
-        self._open(guest, FIRST_RTT)
+        hosted_player.route = route
+        self._expect(hosted_player)
+        self._open(hosted_player, FIRST_RTT)
 
     def passed_on(self, seat: Seat) -> None:
         """Another zone has taken this seat's login, so its late knocks start no second one."""
@@ -86,46 +94,46 @@ class PlayerTunnels:
         refused = protocol.AttachRefused(route.seat, refusal.reason, refusal.detail[:500])
         self._zone._post(protocol.gateway_subject(route.gateway), protocol.encode(refused))
 
-    def _readmit(self, guest: ZonePlayer, route: GatewayRoute) -> None:
+    def _readmit(self, hosted_player: ZonePlayer, route: GatewayRoute) -> None:
         """If the client has left a gateway that was closing, there is nothing to announce."""
-        roster, rtt = self._host.roster, guest.link.rtt or FIRST_RTT
-        if guest in roster.away:
-            del roster.away[guest]
-            self._host.announcer.announce(events.Resumed(guest.player))
-        self._tunnels.pop(guest.route[:2], None)
-        guest.session.collect()
-        guest.route = route
-        self._open(guest, rtt)
+        roster, rtt = self._host.roster, hosted_player.link.rtt or FIRST_RTT
+        if hosted_player in roster.away:
+            del roster.away[hosted_player]
+            self._host.dispatcher.dispatch(events.Resumed(hosted_player.player))
+        self._tunnels.pop(hosted_player.route[:2], None)
+        hosted_player.session.collect()
+        hosted_player.route = route
+        self._open(hosted_player, rtt)
 
     # Coming from and going to other zones
 
-    def arrived(self, guest: ZonePlayer, conversation: SavedConnection | None) -> None:
+    def arrived(self, hosted_player: ZonePlayer, conversation: SavedConnection | None) -> None:
         """Their silence so far counts, or a player who is away could drift on for ever."""
-        limits, now = guest.limits, self._network.now
+        limits, now = hosted_player.limits, self._network.now
         silence = conversation.silence if conversation else limits.timeout
-        self._expect(guest)
+        self._expect(hosted_player)
         if silence < limits.timeout:
-            self._open(guest, conversation.rtt if conversation else FIRST_RTT)
+            self._open(hosted_player, conversation.rtt if conversation else FIRST_RTT)
         else:
-            guest.away_until = now + limits.timeout + limits.grace - silence
-            self._host.roster.away[guest] = None
-            self._host.announcer.announce(events.Interrupted(guest.player))
-        guest.link.last_heard = now - silence
+            hosted_player.away_until = now + limits.timeout + limits.grace - silence
+            self._host.roster.away[hosted_player] = None
+            self._host.dispatcher.dispatch(events.Interrupted(hosted_player.player))
+        hosted_player.link.last_heard = now - silence
 
-    def departed(self, guest: ZonePlayer) -> None:
+    def departed(self, hosted_player: ZonePlayer) -> None:
         """Their tunnel ends without a word: the next zone opens another."""
-        self._tunnels.pop(guest.route[:2], None)
-        self._forget(guest)
+        self._tunnels.pop(hosted_player.route[:2], None)
+        self._forget(hosted_player)
 
-    def _expect(self, guest: ZonePlayer) -> None:
-        subjects = self._expected[guest] = [protocol.player_subject(guest.ticket)]
-        if guest.account is not None:
-            subjects.append(protocol.account_subject(guest.account))
+    def _expect(self, hosted_player: ZonePlayer) -> None:
+        subjects = self._expected[hosted_player] = [protocol.player_subject(hosted_player.ticket)]
+        if hosted_player.account is not None:
+            subjects.append(protocol.account_subject(hosted_player.account))
         for subject in subjects:
             if subject not in self.subjects:
                 self._zone._listen(subject)
-            self.subjects[subject] = guest
-        self._remember(guest.route[:2], guest.ticket)
+            self.subjects[subject] = hosted_player
+        self._remember(hosted_player.route[:2], hosted_player.ticket)
 
     def _remember(self, seat: Seat, ticket: bytes) -> None:
         until = self._network.now + self._host.roster.limits.timeout + LATEST_KNOCK
@@ -134,25 +142,25 @@ class PlayerTunnels:
         if len(self._admitted) > MAX_SEATS_REMEMBERED:
             self._admitted.popitem(last=False)
 
-    def _forget(self, guest: ZonePlayer) -> None:
-        for subject in self._expected.pop(guest):
-            if self.subjects.get(subject) is guest:
+    def _forget(self, hosted_player: ZonePlayer) -> None:
+        for subject in self._expected.pop(hosted_player):
+            if self.subjects.get(subject) is hosted_player:
                 del self.subjects[subject]
                 self._zone._ignore(subject)
 
-    def _open(self, guest: ZonePlayer, rtt: float) -> None:
-        gateway, seat, address, _ = guest.route
+    def _open(self, hosted_player: ZonePlayer, rtt: float) -> None:
+        gateway, seat, address, _ = hosted_player.route
         tunnel = self._tunnels[gateway, seat] = Tunnel(
             self._network,
-            guest.session.channels,
+            hosted_player.session.channels,
             self._network.entropy(ID_BYTES),
             partial(self._carry, gateway, seat),
-            timeout=guest.limits.timeout,
+            timeout=hosted_player.limits.timeout,
             address=parse_address(address),
             rtt=rtt,
         )
-        guest.attach(tunnel)
-        self._unheard[guest] = -math.inf
+        hosted_player.attach(tunnel)
+        self._unheard[hosted_player] = -math.inf
 
     # Datagrams
 
@@ -181,19 +189,21 @@ class PlayerTunnels:
             self._admitted.popitem(last=False)
         for seat in [seat for seat, t in self._tunnels.items() if not t.handle_time(now, True)]:
             del self._tunnels[seat]
-        if len(self._expected) > len(self._host.roster.guests):
-            for guest in [guest for guest in self._expected if guest.gone]:
-                self._forget(guest)
-                self._zone._ledger.note_parting(guest)
+        if len(self._expected) > len(self._host.roster.hosted_players):
+            for hosted_player in [
+                hosted_player for hosted_player in self._expected if hosted_player.gone
+            ]:
+                self._forget(hosted_player)
+                self._zone._ledger.note_parting(hosted_player)
 
     def flush(self, now: float) -> None:
-        for guest, due in list(self._unheard.items()):
-            heard = guest.link.bytes_received and due > -math.inf
-            if heard or guest.whereabouts or guest.link.ending is not None:
-                del self._unheard[guest]
+        for hosted_player, due in list(self._unheard.items()):
+            heard = hosted_player.link.bytes_received and due > -math.inf
+            if heard or hosted_player.whereabouts or hosted_player.link.ending is not None:
+                del self._unheard[hosted_player]
             elif now >= due:
-                self._unheard[guest] = now + REPEAT
-                self._tell_gateway(guest)
+                self._unheard[hosted_player] = now + REPEAT
+                self._tell_gateway(hosted_player)
         batches, self._cargo, stats = self._cargo, {}, self._zone._stats
         for gateway, cargo in batches.items():
             stats.packets_sent += len(cargo)
@@ -204,12 +214,12 @@ class PlayerTunnels:
                 cargo,
             )
 
-    def _tell_gateway(self, guest: ZonePlayer) -> None:
-        zone, link = self._zone, guest.link
+    def _tell_gateway(self, hosted_player: ZonePlayer) -> None:
+        zone, link = self._zone, hosted_player.link
         assert isinstance(link, Tunnel)
-        welcome = welcome_for(guest, zone._people.builds)
-        leg = pack_greeting(Leg(link.id, guest.session_id, zone.name, zone.epoch, welcome))
+        welcome = welcome_for(hosted_player, zone._people.negotiator)
+        leg = pack_greeting(Leg(link.id, hosted_player.session_id, zone.name, zone.epoch, welcome))
         opened = protocol.AttachAccepted(
-            guest.route.seat, zone.name, zone.tick, link.id, guest.ticket, leg
+            hosted_player.route.seat, zone.name, zone.tick, link.id, hosted_player.ticket, leg
         )
-        zone._post(protocol.gateway_subject(guest.route.gateway), protocol.encode(opened))
+        zone._post(protocol.gateway_subject(hosted_player.route.gateway), protocol.encode(opened))

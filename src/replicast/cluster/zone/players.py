@@ -43,7 +43,7 @@ class ZonePlayer(HostedPlayer):
         agreement: SharedSchema,
         identity: Identity,
     ) -> None:
-        former = player._guest
+        former = player._hosted_player
         super().__init__(host, player, hello, agreement, identity)
         self.owned = former.owned if former else {}
         self.session_id = host.network.entropy(8)
@@ -55,25 +55,27 @@ class ZonePlayer(HostedPlayer):
 
 class ZonePlayers:
     def __init__(self, host: ZoneManager) -> None:
-        self.builds = SchemaNegotiator(host.schema)
+        self.negotiator = SchemaNegotiator(host.schema)
         self._host = host
-        self._build = zlib.crc32(self.builds.ours)
+        self._build = zlib.crc32(self.negotiator.ours)
         self._players: dict[int, Player] = {}
         self._pinning: dict[ZonePlayer, None] = {}
 
     def resident(self, player: object) -> ZonePlayer:
-        guest = self._host.guest_of(player)
-        assert isinstance(guest, ZonePlayer)
-        return guest
+        hosted_player = self._host.hosted_player_of(player)
+        assert isinstance(hosted_player, ZonePlayer)
+        return hosted_player
 
     def player(self, id: int, name: str = "") -> Player:
         player = self._players.get(id)
         if player is None:
             player = self._players[id] = Player(id, name)
             hello = ClientHello(name, "", False, False, b"", b"")
-            absent = ZonePlayer(self._host, player, hello, self.builds.agreement(b""), Identity(""))
+            absent = ZonePlayer(
+                self._host, player, hello, self.negotiator.agreement(b""), Identity("")
+            )
             absent.gone = True
-            absent.outlook.close()
+            absent.interest_settings.close()
         player._name = player._name or name
         return player
 
@@ -87,17 +89,19 @@ class ZonePlayers:
     ) -> ZonePlayer:
         player = self._players.setdefault(id, Player(id, hello.name))
         player._name = hello.name
-        guest = ZonePlayer(self._host, player, hello, agreement, identity)
-        guest.ticket = ticket
-        self._host.roster.enrol(guest)
-        for entity in list(guest.owned):  # what stayed theirs when they last left
-            self._host.redelegate(entity, guest)
-        return guest
+        hosted_player = ZonePlayer(self._host, player, hello, agreement, identity)
+        hosted_player.ticket = ticket
+        self._host.roster.enrol(hosted_player)
+        for entity in list(hosted_player.owned):  # what stayed theirs when they last left
+            self._host.redelegate(entity, hosted_player)
+        return hosted_player
 
     def sweep(self) -> None:
         """Forget those of whom nothing is left here."""
         known = self._host.roster.directory.known
-        self._pinning = {guest: None for guest in self._pinning if not guest.gone}
+        self._pinning = {
+            hosted_player: None for hosted_player in self._pinning if not hosted_player.gone
+        }
         self._players = {
             id: player
             for id, player in self._players.items()
@@ -106,61 +110,67 @@ class ZonePlayers:
 
     # `hide` and `show` hold wherever the player and the object meet
 
-    def pin(self, guest: ZonePlayer, id: int, shown: bool | None) -> None:
-        guest.pins.pop(id, None)
+    def pin(self, hosted_player: ZonePlayer, id: int, shown: bool | None) -> None:
+        hosted_player.pins.pop(id, None)
         if shown is not None:
-            if len(guest.pins) >= max(MAX_PINS, 2 * guest.pins_kept):
-                here = self._host.home.entities
-                guest.pins = {id: shown for id, shown in guest.pins.items() if id in here}
-                guest.pins_kept = len(guest.pins)
-            guest.pins[id] = shown
-            self._pinning[guest] = None
+            if len(hosted_player.pins) >= max(MAX_PINS, 2 * hosted_player.pins_kept):
+                here = self._host.world_state.entities
+                hosted_player.pins = {
+                    id: shown for id, shown in hosted_player.pins.items() if id in here
+                }
+                hosted_player.pins_kept = len(hosted_player.pins)
+            hosted_player.pins[id] = shown
+            self._pinning[hosted_player] = None
 
     def appeared(self, entity: Entity) -> None:
-        for guest in self._pinning:
-            if entity.id in guest.pins and not guest.gone:
-                guest.outlook.pin(entity, guest.pins[entity.id])
+        for hosted_player in self._pinning:
+            if entity.id in hosted_player.pins and not hosted_player.gone:
+                hosted_player.interest_settings.pin(entity, hosted_player.pins[entity.id])
 
     # Travelling
 
-    def traveller(self, guest: ZonePlayer, with_session: bool) -> SavedPlayer:
-        sight = guest.outlook.interest.sight
+    def traveller(self, hosted_player: ZonePlayer, with_session: bool) -> SavedPlayer:
+        sight = hosted_player.interest_settings.interest.sight
         points = [p for p in sight.viewpoints if p.anchor.alive] if sight else []
         viewpoints = tuple((p.anchor.id, p.radius, p.reach - p.radius) for p in points)
-        budget = guest.session.budget
+        budget = hosted_player.session.budget
         return SavedPlayer(
-            id=guest.player.id,
-            hello=pack_greeting(guest.hello),
-            ticket=guest.ticket,
-            route=guest.route,
-            joined=guest.joined,
-            held=guest.held,
-            loading=guest.loading,
+            id=hosted_player.player.id,
+            hello=pack_greeting(hosted_player.hello),
+            ticket=hosted_player.ticket,
+            route=hosted_player.route,
+            joined=hosted_player.joined,
+            held=hosted_player.held,
+            loading=hosted_player.loading,
             budget=None if budget is None else float(budget),
-            groups=pack_groups(guest.outlook.interest.groups),
+            groups=pack_groups(hosted_player.interest_settings.interest.groups),
             viewpoints=viewpoints if sight else None,
-            pins=tuple(guest.pins.items()),
-            last_made=guest.last_made,
-            conversation=self._conversation(guest) if with_session else None,
+            pins=tuple(hosted_player.pins.items()),
+            last_made=hosted_player.last_made,
+            conversation=self._conversation(hosted_player) if with_session else None,
         )
 
-    def _conversation(self, guest: ZonePlayer) -> SavedConnection | None:
-        session, customs, roster = guest.session, guest.customs, self._host.roster
+    def _conversation(self, hosted_player: ZonePlayer) -> SavedConnection | None:
+        session, validator, roster = (
+            hosted_player.session,
+            hosted_player.validator,
+            self._host.roster,
+        )
         for entity, (maker, _) in roster.accepted.items():
-            if maker is customs:
-                customs.confirmed(entity)
-        session.send_letters(self._host.node.tick)
+            if maker is validator:
+                validator.confirmed(entity)
+        session.send_queued_notes(self._host.node.tick)
         channels = session.channels
         if channels.overflowed or channels.queued + session.inbox_bytes > MAX_CONVERSATION:
             return None
         return SavedConnection(
-            id=guest.session_id,
+            id=hosted_player.session_id,
             build=self._build,
-            saved=session.save(customs.receiver),
-            unconfirmed_moves=customs.unconfirmed_moves,
-            last_input=guest.controls.queue.applied,
-            rtt=guest.link.rtt,
-            silence=self._host.network.now - guest.link.last_heard,
+            saved=session.save(validator.receiver),
+            unconfirmed_moves=validator.unconfirmed_moves,
+            last_input=hosted_player.controls.queue.applied,
+            rtt=hosted_player.link.rtt,
+            silence=self._host.network.now - hosted_player.link.last_heard,
         )
 
     def usable(self, traveller: SavedPlayer) -> SavedConnection | None:
@@ -172,40 +182,52 @@ class ZonePlayers:
         """The first half of an arrival, before their objects are here."""
         hello: ClientHello = unpack_greeting(ClientHello, traveller.hello)
         identity = Identity(parse_address(traveller.route.address)[0], accounts.get(traveller.id))
-        agreement = self.builds.agreement(hello.schema)
-        guest = self.enrol(traveller.id, hello, agreement, traveller.ticket, identity)
-        guest.route, guest.held, guest.loading = traveller.route, traveller.held, traveller.loading
-        guest.outlook.set_groups(unpack_groups(traveller.groups))
-        customs, queue = guest.customs, guest.controls.queue
-        guest.last_made = max(traveller.last_made, traveller.id << SERIAL_BITS)
-        customs.receiver.deaf, customs.unconfirmed_moves = True, 1
+        agreement = self.negotiator.agreement(hello.schema)
+        hosted_player = self.enrol(traveller.id, hello, agreement, traveller.ticket, identity)
+        hosted_player.route, hosted_player.held, hosted_player.loading = (
+            traveller.route,
+            traveller.held,
+            traveller.loading,
+        )
+        hosted_player.interest_settings.set_groups(unpack_groups(traveller.groups))
+        validator, queue = hosted_player.validator, hosted_player.controls.queue
+        hosted_player.last_made = max(traveller.last_made, traveller.id << SERIAL_BITS)
+        validator.receiver.deaf, validator.unconfirmed_moves = True, 1
         if conversation := self.usable(traveller):
-            guest.session_id = conversation.id
-            guest.session.load(conversation.saved, customs.receiver)
-            guest.session.sender.eager = not guest.loading
-            customs.unconfirmed_moves += conversation.unconfirmed_moves
+            hosted_player.session_id = conversation.id
+            hosted_player.session.load(conversation.saved, validator.receiver)
+            hosted_player.session.sender.eager = not hosted_player.loading
+            validator.unconfirmed_moves += conversation.unconfirmed_moves
             queue.newest = queue.applied = conversation.last_input
-        guest.session.set_budget(traveller.budget)
-        return guest
+        hosted_player.session.set_budget(traveller.budget)
+        return hosted_player
 
-    def settle(self, guest: ZonePlayer, traveller: SavedPlayer, carried: tuple[int, ...]) -> None:
+    def settle(
+        self, hosted_player: ZonePlayer, traveller: SavedPlayer, carried: tuple[int, ...]
+    ) -> None:
         """The second half: what they see, and the note that tells their client."""
-        roster, entities = self._host.roster, self._host.home.entities
+        roster, entities = self._host.roster, self._host.world_state.entities
         if traveller.viewpoints is not None:
-            guest.outlook.narrow()
+            hosted_player.interest_settings.narrow()
         for id, radius, margin in traveller.viewpoints or ():
             if id in entities and store_of(entities[id]).axes:
-                guest.outlook.see_around(entities[id], radius, margin)
+                hosted_player.interest_settings.see_around(entities[id], radius, margin)
         for id, shown in traveller.pins:
-            self.pin(guest, id, shown)
+            self.pin(hosted_player, id, shown)
             if id in entities:
-                guest.outlook.pin(entities[id], shown)
+                hosted_player.interest_settings.pin(entities[id], shown)
         if traveller.joined:
-            roster.directory.introduce(guest.player, guest.home.name)
-            roster.players += (guest.player,)
-            guest.joined = True
-        known = tuple((each.id, each.name) for each in roster.directory.known if guest.joined)
+            roster.directory.introduce(hosted_player.player, hosted_player.world_state.name)
+            roster.players += (hosted_player.player,)
+            hosted_player.joined = True
+        known = tuple(
+            (each.id, each.name) for each in roster.directory.known if hosted_player.joined
+        )
         intact = self.usable(traveller) is not None
-        guest.session.sender.post(notes.Crossed(guest.home.name, known, carried, intact))
-        if guest.joined:
-            roster.directory.resume_reader(guest.player, guest.session.sender, guest.home.name)
+        hosted_player.session.sender.post(
+            notes.Crossed(hosted_player.world_state.name, known, carried, intact)
+        )
+        if hosted_player.joined:
+            roster.directory.resume_reader(
+                hosted_player.player, hosted_player.session.sender, hosted_player.world_state.name
+            )

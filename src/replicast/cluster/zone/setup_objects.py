@@ -36,15 +36,15 @@ class Founders:
         for cls in counts.keys() - self._former.keys():  # stored without fingerprints
             self._former[cls] = [""] * counts[cls]
 
-    def id_for(self, entity: Entity, shape: ClassLayout, key: str | None) -> int:
+    def id_for(self, entity: Entity, class_layout: ClassLayout, key: str | None) -> int:
         """Return the id that this spawn had the first time: its own, if it is new."""
-        name = f"{shape.name} {key}"
+        name = f"{class_layout.name} {key}"
         self._places[name] += 1
         id = self._ids.setdefault(f"{name} {self._places[name]}", entity.id)
         if key is None:
-            fingerprint = _fingerprint(entity, shape)
-            self._spawned.setdefault(shape.name, []).append((fingerprint, id))
-            self._ids[f"{FINGERPRINT}{shape.name} {self._places[name]} {fingerprint}"] = id
+            fingerprint = _fingerprint(entity, class_layout)
+            self._spawned.setdefault(class_layout.name, []).append((fingerprint, id))
+            self._ids[f"{FINGERPRINT}{class_layout.name} {self._places[name]} {fingerprint}"] = id
         return id
 
     def check(self, zone: str) -> None:
@@ -65,12 +65,13 @@ class Founders:
                 log.warning("the setup of %r %s, and %s; %s", zone, counts, risk, advice)
 
 
-def _fingerprint(entity: Entity, shape: ClassLayout) -> str:
+def _fingerprint(entity: Entity, class_layout: ClassLayout) -> str:
     """Leaves out empty and default values, so that a field may be added."""
     given = [
         (name, column.kind.plain(value, lambda target: None))
-        for (name, column), value in zip(shape.columns.items(), entity.loose, strict=True)
-        if value is not None and (column.kind.polled or value != shape.fields[name].options.default)
+        for (name, column), value in zip(class_layout.columns.items(), entity.loose, strict=True)
+        if value is not None
+        and (column.kind.polled or value != class_layout.fields[name].options.default)
     ]
     return f"{zlib.crc32(repr(sorted(pair for pair in given if pair[1] != [])).encode()):x}"
 

@@ -20,24 +20,24 @@ if TYPE_CHECKING:
 
 
 def found(zone: Zone, estate: RecoveredState) -> None:
-    host, stored = zone._steward, estate.contents
+    host, stored = zone._manager, estate.contents
     known = set(estate.founders.values())
     founders = host.founders = Founders(estate.founders)
     zone._atlas._setup(zone)
-    host.announcer.drain()
+    host.dispatcher.drain()
     host.founders = None
     founders.check(zone.name)
-    screen(stored, host.home)
-    for entity in list(host.home.entities.values()):
-        if entity.alive and entity.id in known and entity.id not in stored.images:
-            host.home.keys.pop(spawn_info.key_in(entity.extra) or "", None)
+    screen(stored, host.world_state)
+    for entity in list(host.world_state.entities.values()):
+        if entity.alive and entity.id in known and entity.id not in stored.snapshots:
+            host.world_state.keys.pop(spawn_info.key_in(entity.extra) or "", None)
             host.retire(entity, DespawnReason.OUT_OF_VIEW)
     for key in estate.destroyed:
-        host.home.keys.setdefault(key, None)
-    for id in stored.images.keys() - stored.shared:
-        if founder := host.home.entities.get(id):
+        host.world_state.keys.setdefault(key, None)
+    for id in stored.snapshots.keys() - stored.shared:
+        if founder := host.world_state.entities.get(id):
             zone._borders.shared.pop(founder, None)
     zone._baggage.unpack(stored, None, estate.intact)
-    host.announcer.drain()
-    if host.announcer.errors:
-        host.announcer.raise_errors()
+    host.dispatcher.drain()
+    if host.dispatcher.errors:
+        host.dispatcher.raise_errors()

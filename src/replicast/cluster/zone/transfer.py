@@ -25,7 +25,7 @@ from replicast.objects import events
 from replicast.objects.negotiation import SchemaMismatch
 from replicast.objects.player import Account
 from replicast.objects.replica import DespawnReason, SpawnReason
-from replicast.storage.snapshots import ObjectSnapshot, image_of, imprint
+from replicast.storage.snapshots import ObjectSnapshot, imprint, snapshot_of
 
 if TYPE_CHECKING:
     from replicast.cluster.zone.zone import Zone
@@ -38,7 +38,7 @@ RESTORED_EPOCHS: Final = 1 << 12  # more than an object's epoch can have risen s
 @dataclass(slots=True)
 class HandoffGroup:
     objects: dict[Entity, None] = field(default_factory=dict)  # without their components
-    guests: dict[ZonePlayer, None] = field(default_factory=dict)
+    hosted_players: dict[ZonePlayer, None] = field(default_factory=dict)
 
     def everything(self) -> list[Entity]:
         ordered = sorted(self.objects, key=lambda entity: entity.order)
@@ -49,61 +49,70 @@ def party_of(member: Entity | ZonePlayer) -> HandoffGroup:
     party, waiting = HandoffGroup(), [member]
     while waiting:
         if isinstance(each := waiting.pop(), ZonePlayer):
-            if each not in party.guests and not each.gone:
-                party.guests[each] = None
+            if each not in party.hosted_players and not each.gone:
+                party.hosted_players[each] = None
                 waiting += each.owned
         elif each.alive and each not in party.objects:
             party.objects[each] = None
-            waiting += [*(each.tie or ()), *([each.player._guest] if each.player else ())]
+            waiting += [*(each.tie or ()), *([each.player._hosted_player] if each.player else ())]
     return party
 
 
 def _earlier_logins(
-    guests: list[HostedPlayer], accounts: dict[Account | None, HostedPlayer]
+    hosted_players: list[HostedPlayer], accounts: dict[Account | None, HostedPlayer]
 ) -> list[HostedPlayer]:
-    """Those whose account has another player among `guests`, for whom `accounts` is put right."""
-    by_age = [g for g in sorted(guests, key=lambda g: g.player.id) if g.account is not None]
-    accounts.update((guest.account, guest) for guest in by_age)
-    return [guest for guest in by_age if accounts[guest.account] is not guest]
+    """Return the players whose account has a later one among these, and update `accounts`."""
+    by_age = [g for g in sorted(hosted_players, key=lambda g: g.player.id) if g.account is not None]
+    accounts.update((hosted_player.account, hosted_player) for hosted_player in by_age)
+    return [
+        hosted_player
+        for hosted_player in by_age
+        if accounts[hosted_player.account] is not hosted_player
+    ]
 
 
 class TransferCodec:
     def __init__(self, zone: Zone) -> None:
         self._zone = zone
-        self._host = zone._steward
-        self._home = zone._steward.home
-        self._indices = {shape.name: index for index, shape in enumerate(self._home.shapes)}
+        self._host = zone._manager
+        self._world_state = zone._manager.world_state
+        self._indices = {
+            class_layout.name: index
+            for index, class_layout in enumerate(self._world_state.class_layouts)
+        }
 
     def pack(
-        self, entities: Iterable[Entity], guests: Collection[ZonePlayer], live: bool
+        self, entities: Iterable[Entity], hosted_players: Collection[ZonePlayer], live: bool
     ) -> Transfer:
         """`live` takes the players' sessions too, which must then be used no more here."""
         zone, parcel = self._zone, Transfer(self._zone.tick)
         for entity in entities:
-            parcel.images[entity.id] = image_of(entity)
+            parcel.snapshots[entity.id] = snapshot_of(entity)
             if entity.player is not None:
                 parcel.owners[entity.owner] = entity.player.name
             if entity in zone._borders.shared:
                 parcel.shared.add(entity.id)
-        parcel.travellers = {g.player.id: zone._people.traveller(g, live) for g in guests}
-        accounts = ((guest.player.id, guest.account) for guest in guests)
+        parcel.travellers = {g.player.id: zone._people.traveller(g, live) for g in hosted_players}
+        accounts = (
+            (hosted_player.player.id, hosted_player.account) for hosted_player in hosted_players
+        )
         parcel.accounts = {id: account for id, account in accounts if account is not None}
         return parcel
 
     def see_off(self, party: HandoffGroup, destination: str) -> None:
         """The objects stay as ghosts, for their new zone to take up if they are still near."""
         zone, host, entities = self._zone, self._host, party.everything()
-        for guest in party.guests:
-            guest.whereabouts = destination
-            zone._doorway.departed(guest)
-            host.roster.unseat(guest)
-            host.calls.abandon(guest.session.sender)
-            guest.session.inbox.clear()
-            guest.link.inbox.clear()
-            zone._ghosts.review(guest.player, Cause.MOVED)
+        for hosted_player in party.hosted_players:
+            hosted_player.whereabouts = destination
+            zone._doorway.departed(hosted_player)
+            host.roster.unseat(hosted_player)
+            host.calls.abandon(hosted_player.session.sender)
+            hosted_player.session.inbox.clear()
+            hosted_player.link.inbox.clear()
+            zone._ghosts.review(hosted_player.player, Cause.MOVED)
         for entity in entities:
             if entity.player is not None:
-                entity.player._guest.disown(entity)
+                entity.player._hosted_player.disown(entity)
             zone._borders.forget(entity)
             host.roster.accepted.pop(entity, None)
             host._former_owners.pop(entity, None)
@@ -111,104 +120,112 @@ class TransferCodec:
             entity.epoch += 1
             zone._ghosts.hold(entity, destination, entity.player)
             zone._ghosts.let_go(entity)
-        self._home.changes += 1
-        for guest in party.guests:
-            if guest.joined:
-                host.announcer.announce(Exited(guest.player, destination))
+        self._world_state.changes += 1
+        for hosted_player in party.hosted_players:
+            if hosted_player.joined:
+                host.dispatcher.dispatch(Exited(hosted_player.player, destination))
         for entity in reversed(entities):
-            host.announcer.despawned(entity, DespawnReason.OUT_OF_VIEW, None)
+            host.dispatcher.despawned(entity, DespawnReason.OUT_OF_VIEW, None)
 
     def unpack(self, parcel: Transfer, origin: str | None, intact: bool = True) -> None:
         """`origin` is None for what comes from the zone's own log."""
         zone, host = self._zone, self._host
         # Two logins of one account can miss each other, as when a zone is down. The later stays.
         present = [host.roster.accounts.get(account) for account in parcel.accounts.values()]
-        guests = self._receive_players(parcel)
-        rivals = _earlier_logins([*filter(None, present), *guests], host.roster.accounts)
-        images = sorted(parcel.images.values(), key=lambda i: spawn_info.parent_in(i.extra) != 0)
-        found = [(self._take(i, parcel, intact, origin), i) for i in images if self._fits(i)]
-        for entity, image in found:
+        hosted_players = self._receive_players(parcel)
+        rivals = _earlier_logins([*filter(None, present), *hosted_players], host.roster.accounts)
+        snapshots = sorted(
+            parcel.snapshots.values(), key=lambda i: spawn_info.parent_in(i.extra) != 0
+        )
+        found = [(self._take(i, parcel, intact, origin), i) for i in snapshots if self._fits(i)]
+        for entity, snapshot in found:
             for part in [p for p in entity.parts or () if p.alive and is_ghost(p)]:
                 zone._ghosts.lay(part, DespawnReason.OUT_OF_VIEW)
-            if image.id in parcel.shared:
+            if snapshot.id in parcel.shared:
                 zone._borders.shared[entity] = None
         self._tie(found)
-        self._home.changes += 1
-        self._home.references.relink({})
-        for guest in guests:
-            traveller = parcel.travellers[guest.player.id]
-            zone._ghosts.lay_those_of(guest.player)
-            zone._people.settle(guest, traveller, tuple(self._carried(guest)))
-            told = Entered(guest.player, origin) if guest.joined else events.Connected(guest.player)
-            host.announcer.announce(told)
-            zone._doorway.arrived(guest, traveller.conversation)
+        self._world_state.changes += 1
+        self._world_state.references.relink({})
+        for hosted_player in hosted_players:
+            traveller = parcel.travellers[hosted_player.player.id]
+            zone._ghosts.lay_those_of(hosted_player.player)
+            zone._people.settle(hosted_player, traveller, tuple(self._carried(hosted_player)))
+            told = (
+                Entered(hosted_player.player, origin)
+                if hosted_player.joined
+                else events.Connected(hosted_player.player)
+            )
+            host.dispatcher.dispatch(told)
+            zone._doorway.arrived(hosted_player, traveller.conversation)
         for rival in rivals:
             host.roster.dismiss(rival, Cause.REPLACED, "")
         for owner in {entity.player: None for entity, _ in found if entity.player is not None}:
-            if owner._guest.gone:
-                host.orphan(owner._guest, owner._guest.owned)
+            if owner._hosted_player.gone:
+                host.orphan(owner._hosted_player, owner._hosted_player.owned)
 
-    def _carried(self, guest: ZonePlayer) -> list[int]:
-        return [entity.id for entity in party_of(guest).everything()]
+    def _carried(self, hosted_player: ZonePlayer) -> list[int]:
+        return [entity.id for entity in party_of(hosted_player).everything()]
 
     def _receive_players(self, parcel: Transfer) -> list[ZonePlayer]:
-        guests = []
+        hosted_players = []
         for traveller in parcel.travellers.values():
             try:
-                guests.append(self._zone._people.receive(traveller, parcel.accounts))
+                hosted_players.append(self._zone._people.receive(traveller, parcel.accounts))
             except (SchemaMismatch, Malformed) as error:
                 refusal = Refusal(Cause.SCHEMA, f"the schemas differ: {error}")
                 self._zone._doorway.refuse(traveller.route, refusal)
-        return guests
+        return hosted_players
 
-    def _fits(self, image: ObjectSnapshot) -> bool:
-        parent = spawn_info.parent_in(image.extra)
-        return not parent or parent in self._home.entities
+    def _fits(self, snapshot: ObjectSnapshot) -> bool:
+        parent = spawn_info.parent_in(snapshot.extra)
+        return not parent or parent in self._world_state.entities
 
     def make(self, index: int, id: int, extra: bytes) -> Entity:
         """An object with its defaults, whose values are about to be filled in."""
-        host, home = self._host, self._home
+        host, world_state = self._host, self._world_state
         entity = host.make(index)
         entity.id, entity.extra = id, extra
-        entity.parent = home.entities.get(spawn_info.parent_in(extra))
-        host.install(entity, home, index)
+        entity.parent = world_state.entities.get(spawn_info.parent_in(extra))
+        host.install(entity, world_state, index)
         if entity.parent is not None:
             entity.parent.parts = [*(entity.parent.parts or ()), entity]
-        if (key := spawn_info.key_in(extra)) is not None and home.keys.get(key) is None:
-            home.keys[key] = entity
-        home.publish(entity)
+        if (key := spawn_info.key_in(extra)) is not None and world_state.keys.get(key) is None:
+            world_state.keys[key] = entity
+        world_state.publish(entity)
         host.rules.reconsider(entity, None)
         self._zone._people.appeared(entity)
         return entity
 
     def _take(
-        self, image: ObjectSnapshot, parcel: Transfer, intact: bool, origin: str | None
+        self, snapshot: ObjectSnapshot, parcel: Transfer, intact: bool, origin: str | None
     ) -> Entity:
         """An object that is here already, as a ghost or from `setup`, stays the same object."""
         zone, host = self._zone, self._host
-        entity = self._home.entities.get(image.id)
+        entity = self._world_state.entities.get(snapshot.id)
         if entity is None:
-            entity = self.make(self._indices[image.cls], image.id, image.extra)
+            entity = self.make(self._indices[snapshot.cls], snapshot.id, snapshot.extra)
         if is_ghost(entity):
             zone._ghosts.release(entity, Cause.MOVED)
             reason = SpawnReason.DOWNLOADED if origin is None else SpawnReason.CAME_INTO_VIEW
-            host.announcer.spawned(entity, reason)
+            host.dispatcher.spawned(entity, reason)
         if entity.tie is not None:
-            self._home.untie(entity)
-        owner = image.owner and zone._people.player(image.owner, parcel.owners.get(image.owner, ""))
-        entity.given |= bool(entity.born) and entity.owner != image.owner
-        host.assign(entity, owner._guest if owner else None)
-        entity.epoch = image.epoch + (1 if intact else RESTORED_EPOCHS)
-        entity.groups = image.groups or None
-        entity.weight = image.priority * entity.shape.options.priority
-        imprint(entity, image.fields, None)
-        self._home.scene.touched.append(entity)
+            self._world_state.untie(entity)
+        owner = snapshot.owner and zone._people.player(
+            snapshot.owner, parcel.owners.get(snapshot.owner, "")
+        )
+        entity.given |= bool(entity.born) and entity.owner != snapshot.owner
+        host.assign(entity, owner._hosted_player if owner else None)
+        entity.epoch = snapshot.epoch + (1 if intact else RESTORED_EPOCHS)
+        entity.groups = snapshot.groups or None
+        entity.weight = snapshot.priority * entity.class_layout.options.priority
+        imprint(entity, snapshot.fields, None)
+        self._world_state.scene.touched.append(entity)
         return entity
 
     def _tie(self, found: list[tuple[Entity, ObjectSnapshot]]) -> None:
         ties: dict[int, list[Entity]] = {}
-        for entity, image in found:
-            if image.tie:
-                ties.setdefault(image.tie, []).append(entity)
+        for entity, snapshot in found:
+            if snapshot.tie:
+                ties.setdefault(snapshot.tie, []).append(entity)
         for tie in ties.values():
             self._host.tie(tie)

@@ -22,27 +22,34 @@ from replicast.storage.snapshots import ObjectSnapshot, check_fields, unpack_gro
 FARTHEST: Final = 1e150
 
 
-def screen(parcel: Transfer, home: WorldState) -> None:
+def screen(parcel: Transfer, world_state: WorldState) -> None:
     """Raises Malformed, and changes nothing."""
     _require(0 <= parcel.tick < MOST_COUNTED, "its tick is out of range")
-    indices = {shape.name: index for index, shape in enumerate(home.shapes)}
-    for image in parcel.images.values():
-        _require(image.cls in indices, f"this build has no class {image.cls!r:.80}")
-        _screen_image(image, parcel, home, indices[image.cls])
+    indices = {
+        class_layout.name: index for index, class_layout in enumerate(world_state.class_layouts)
+    }
+    for snapshot in parcel.snapshots.values():
+        _require(snapshot.cls in indices, f"this build has no class {snapshot.cls!r:.80}")
+        _screen_snapshot(snapshot, parcel, world_state, indices[snapshot.cls])
     for traveller in parcel.travellers.values():
         _screen_traveller(traveller)
 
 
-def _screen_image(image: ObjectSnapshot, parcel: Transfer, home: WorldState, index: int) -> None:
-    shape, parent = home.shapes[index], spawn_info.parent_in(image.extra)
-    _require(image.id > 0 and image.epoch < MOST_COUNTED, "an id or an epoch is out of range")
-    _require(bool(parent) == shape.is_component, "only a component is part of an object")
-    _require(not (parent and image.tie), "a component is tied")
-    if (whole := parcel.images.get(parent)) is not None:
+def _screen_snapshot(
+    snapshot: ObjectSnapshot, parcel: Transfer, world_state: WorldState, index: int
+) -> None:
+    class_layout, parent = world_state.class_layouts[index], spawn_info.parent_in(snapshot.extra)
+    _require(snapshot.id > 0 and snapshot.epoch < MOST_COUNTED, "an id or an epoch is out of range")
+    _require(bool(parent) == class_layout.is_component, "only a component is part of an object")
+    _require(not (parent and snapshot.tie), "a component is tied")
+    if (whole := parcel.snapshots.get(parent)) is not None:
         _require(not spawn_info.parent_in(whole.extra), "a component is part of a component")
-    if (held := home.entities.get(image.id)) is not None:
-        _require(held.shape is shape, f"its {shape.name} has the id of a {held.shape.name} here")
-    check_fields(shape, home.stores[index].tables, image.fields)
+    if (held := world_state.entities.get(snapshot.id)) is not None:
+        _require(
+            held.class_layout is class_layout,
+            f"its {class_layout.name} has the id of a {held.class_layout.name} here",
+        )
+    check_fields(class_layout, world_state.stores[index].tables, snapshot.fields)
 
 
 def _screen_traveller(traveller: SavedPlayer) -> None:

@@ -73,7 +73,7 @@ class ZoneTunnel(ABC):
         self._theirs, self._hail_at, self._head = across.life, -math.inf, b""
         self._cargo.clear()
         try:
-            agreement = agree(zone._steward.schema, across.schema, f"in the zone {self.name!r}")
+            agreement = agree(zone._manager.schema, across.schema, f"in the zone {self.name!r}")
         except ClusterError as error:
             self.fault = str(error)
             log.error("%r cannot work with %r: %s", zone.name, self.name, error)
@@ -109,7 +109,7 @@ class ZoneTunnel(ABC):
         if not self._cargo and not hailing:
             return
         if not self._head:
-            schema = b"" if self._known else self._zone._people.builds.ours
+            schema = b"" if self._known else self._zone._people.negotiator.ours
             self._head = protocol.encode(
                 protocol.ZoneMessage(self._zone.name, self._life, self._theirs, schema)
             )

@@ -43,7 +43,7 @@ _R = TypeVar("_R", bound=Replica)
 class Zone(Server):
     """What an `Atlas`'s `setup` is given. A `Worker` makes it, and updates it."""
 
-    _steward: ZoneManager
+    _manager: ZoneManager
     _stats: ZoneStats
 
     def __init__(
@@ -55,13 +55,13 @@ class Zone(Server):
         self._charter, self._ids, self._metronome = worker._charter, worker._ids, worker._metronome
         self._stats = ZoneStats()
         self._dt = 1 / atlas._limits.tick_rate
-        self._steward = host = ZoneManager(self, atlas._world_of(name), atlas._limits.tick_rate)
+        self._manager = host = ZoneManager(self, atlas._world_of(name), atlas._limits.tick_rate)
         host.roster = self._roster = Roster(host, atlas._limits, f"the zone {name!r}")
-        host.rounds = self._rounds = TickLoop(host, atlas._limits.tick_rate)
+        host.tick_loop = self._tick_loop = TickLoop(host, atlas._limits.tick_rate)
         self._blocks = IdBlocks(self._ids, block)
-        host.premises.serials = ids_in(self._blocks)
-        host.calls.numbers = host.premises.serials  # a late answer may come to another zone
-        host.announcer.add(OwnerRequested, None, self._guard_ghosts)
+        host.node_state.serials = ids_in(self._blocks)
+        host.calls.numbers = host.node_state.serials  # a late answer may come to another zone
+        host.dispatcher.add(OwnerRequested, None, self._guard_ghosts)
         self._rules = host.rules
         self._lives = itertools.count(1)
         self._subjects: set[str] = set()
@@ -110,17 +110,17 @@ class Zone(Server):
 
     def ghosts(self, cls: type[_R]) -> list[_R]:
         """Like `world.all`, for the read-only replicas that it holds of other zones' objects."""
-        return self._steward.home.world._ghosts(cls)
+        return self._manager.world_state.world._ghosts(cls)
 
     def share(self, obj: Replica) -> None:
         """Give every zone a ghost of an object, wherever it is."""
         self._borders.shared[entity := self._whole(obj, "shared")] = None
-        entity.home.scene.touched.append(entity)
+        entity.world_state.scene.touched.append(entity)
 
     def unshare(self, obj: Replica) -> None:
         """Undo `share`."""
         self._borders.shared.pop(entity := self._whole(obj, "unshared"), None)
-        entity.home.scene.touched.append(entity)
+        entity.world_state.scene.touched.append(entity)
 
     def hand_off(self, what: Replica | Player, /, zone: str) -> Reply[bool]:
         """Move an object or a player to another zone, with all that is tied to it or owned with it.
@@ -132,7 +132,9 @@ class Zone(Server):
         if not isinstance(zone, str):
             raise TypeError(f"hand_off takes an object or a player, then a name, not {zone!r}")
         is_player = isinstance(what, Player)
-        member = self._steward.guest_of(what) if is_player else self._whole(what, "handed off")
+        member = (
+            self._manager.hosted_player_of(what) if is_player else self._whole(what, "handed off")
+        )
         reply: Reply[bool] = Reply()
         self._handoffs.request(member, zone, reply._settle)
         return reply
@@ -142,9 +144,11 @@ class Zone(Server):
         self._ledger.hurry()
 
     def _whole(self, obj: object, what: str) -> Entity:
-        entity = self._steward.own(self._steward.entity_of(obj), what)
+        entity = self._manager.own(self._manager.entity_of(obj), what)
         if entity.parent is not None:
-            raise ValueError(f"{entity.shape.name} is a component, and is {what} with its object")
+            raise ValueError(
+                f"{entity.class_layout.name} is a component, and is {what} with its object"
+            )
         return entity
 
     # Where a zone differs from a server
@@ -158,12 +162,14 @@ class Zone(Server):
 
     def _send(self, message: Message, players: list[Player], hops: int) -> None:
         super().send(message, players)
-        for guest in map(self._people.resident, dict.fromkeys(players)):
-            if guest.gone and guest.whereabouts:
-                self._neighbours.named(guest.whereabouts).forward(message, guest.player, hops)
+        for hosted_player in map(self._people.resident, dict.fromkeys(players)):
+            if hosted_player.gone and hosted_player.whereabouts:
+                self._neighbours.named(hosted_player.whereabouts).forward(
+                    message, hosted_player.player, hops
+                )
 
     def untie(self, obj: Replica) -> None:
-        self._steward.own(self._steward.entity_of(obj), "untied")
+        self._manager.own(self._manager.entity_of(obj), "untied")
         super().untie(obj)
 
     def _guard_ghosts(self, request: OwnerRequested[Replica]) -> None:
@@ -209,7 +215,7 @@ class Zone(Server):
         self._network.detach(self)  # it is its worker that a simulated network updates
 
     def _reach(self, tick: int) -> None:
-        self._rounds.tick = max(self._rounds.tick, tick)
+        self._tick_loop.tick = max(self._tick_loop.tick, tick)
         self._metronome.reach(tick)
 
     # The bus
@@ -251,12 +257,12 @@ class Zone(Server):
             self._neighbours.receive()
         due = int(self._metronome.read()) - self.tick
         if self._neighbours.are_awaited(now):
-            self._rounds.tick, due = self.tick + max(due, 0), 0
-        self._rounds.tick += max(0, due - MAX_CATCH_UP)
+            self._tick_loop.tick, due = self.tick + max(due, 0), 0
+        self._tick_loop.tick += max(0, due - MAX_CATCH_UP)
         for _ in range(min(due, MAX_CATCH_UP)):
             if self.ready:
                 self._run_tick(self._network.now)
-        self._steward.announcer.drain()
+        self._manager.dispatcher.drain()
         if self._journal.holds(now := self._network.now):
             self._neighbours.flush(now)
 
@@ -266,8 +272,8 @@ class Zone(Server):
         self._logins.admit_some(now)
         self._neighbours.run_timers(now)
         self._ghosts.tidy(now)
-        self._rounds.receive(now, list(self._roster.guests.values()))
-        self._rounds.run(now)
+        self._tick_loop.receive(now, list(self._roster.hosted_players.values()))
+        self._tick_loop.run(now)
         if self._journal.holds(now := self._network.now):  # the game may have taken a long time
             self._doorway.flush(now)
             self._handoffs.run(now)
@@ -279,7 +285,7 @@ class Zone(Server):
             self._ignore(subject)
         self._handoffs.abandon()
         if self._journal.holds(now):
-            self._rounds.finish(now)
+            self._tick_loop.finish(now)
             self._doorway.flush(now)
             self._neighbours.flush(now)
         if not self._journal.lost:

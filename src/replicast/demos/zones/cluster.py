@@ -27,7 +27,7 @@ class Census(NamedTuple):
 
 
 def start(crew: ChildProcesses, url: str | None) -> list[str]:
-    """Returns the processes' names. Each says `StartedProcess`, and answers anything with a census."""
+    """Return the processes' names. Each sends `StartedProcess`, then a census when asked."""
     shares: dict[str, tuple[Sequence[str], int]] = {"the cluster": (atlas.zones, GATEWAYS)}
     if url is not None:
         shares = {f"zone {name}": ([name], 0) for name in atlas.zones}

@@ -17,7 +17,7 @@ cdef class AckHorizon:
 @cython.final
 cdef class TableBaselines:
     cdef readonly i64 code, count, owed
-    cdef readonly DeltaEncoder coder
+    cdef readonly DeltaEncoder encoder
     cdef readonly Table table
     cdef ClassTables store
     cdef readonly bint private

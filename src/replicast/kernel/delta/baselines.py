@@ -48,11 +48,16 @@ class TableBaselines:
     """With `private`, the table is this viewer's own, and its rows are the aliases themselves."""
 
     def __init__(
-        self, code: int, coder: DeltaEncoder, store: ClassTables, horizon: AckHorizon, private: bool
+        self,
+        code: int,
+        encoder: DeltaEncoder,
+        store: ClassTables,
+        horizon: AckHorizon,
+        private: bool,
     ) -> None:
         self.code = code
-        self.coder = coder
-        self.table = coder.table
+        self.encoder = encoder
+        self.table = encoder.table
         self.store = store
         self.private = private
         self.count = 0  # aliases handed out, including those now free
@@ -99,10 +104,10 @@ class TableBaselines:
         self._carried(alias, tick, frame)
         if muted or self.table.once:
             self.steady[alias] = SILENT
-        if self.coder.uncommitted:
-            self.coder.write_uncommitted(out, self.rows[alias], False)
+        if self.encoder.uncommitted:
+            self.encoder.write_uncommitted(out, self.rows[alias], False)
         else:
-            self.coder.write_whole(out, self.rows[alias])
+            self.encoder.write_whole(out, self.rows[alias])
 
     def remove(self, entity: Entity) -> None:
         alias = self.alias_of(entity)
@@ -117,10 +122,10 @@ class TableBaselines:
         """Write the row into a frame, where a state packet would not do."""
         out.small(self.code, 1)
         out.small(alias, 4)
-        if self.coder.uncommitted:
-            self.coder.write_uncommitted(out, self.rows[alias], True)
+        if self.encoder.uncommitted:
+            self.encoder.write_uncommitted(out, self.rows[alias], True)
         else:
-            self.coder.write_update(out, self.rows[alias], self.acked(alias), large_lanes)
+            self.encoder.write_update(out, self.rows[alias], self.acked(alias), large_lanes)
         self._carried(alias, tick, frame)
 
     def _carried(self, alias: int, tick: int, frame: int) -> None:

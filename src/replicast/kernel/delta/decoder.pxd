@@ -21,7 +21,7 @@ cdef class ReceivedChanges:
 cdef class DeltaDecoder:
     cdef readonly Table table
     cdef readonly WireLayout layout
-    cdef public Interpolator smoother
+    cdef public Interpolator interpolator
     cdef i64 _changed_at, _rested, _jumped
     cdef public dict kept
     cdef public bint from_player
@@ -67,5 +67,5 @@ cdef class DeltaDecoder:
     @cython.locals(column=Column, scale=Quantizer, careful=bint)
     cdef int _apply_numbers(self, Table table, i64 row, dict old) except -1
 
-@cython.locals(intake=DeltaDecoder, needed=i64)
-cpdef i64 read_state(BitReader source, intakes, i64 floor, i64 frames) except? 0xBAD
+@cython.locals(decoder=DeltaDecoder, needed=i64)
+cpdef i64 read_state(BitReader source, decoders, i64 floor, i64 frames) except? 0xBAD

@@ -41,7 +41,7 @@ class DeltaDecoder:
     def __init__(self, table: Table, layout: WireLayout, report: ReceivedChanges) -> None:
         self.table = table
         self.layout = layout
-        self.smoother: Interpolator | None = None  # which is to have every record as a sample
+        self.interpolator: Interpolator | None = None  # which is to have every record as a sample
         self.kept: dict[int, dict[int, tuple[int, bytes]]] | None = None
         """For rows that may be bound late: by alias and lane, the newest blob and its tick."""
         self.from_player = False  # whether the sender is held to finite numbers
@@ -82,8 +82,8 @@ class DeltaDecoder:
             self._stamps[alias * self.table.width + lane] = 0
         self._marks[alias * MARKS + SINCE] = tick
         self._save(self._history.start(alias, tick))
-        if self.smoother is not None:
-            self._marks[alias * MARKS + TRACK] = self.smoother.open(self._words, tick)
+        if self.interpolator is not None:
+            self._marks[alias * MARKS + TRACK] = self.interpolator.open(self._words, tick)
         if self.kept is not None:
             self.kept[alias] = {}
             self._keep(alias, tick)
@@ -256,9 +256,9 @@ class DeltaDecoder:
         return changed - ago
 
     def _accept(self, alias: int, tick: int) -> None:
-        if self.smoother is not None:
+        if self.interpolator is not None:
             track = self.track(alias)
-            self.smoother.push(
+            self.interpolator.push(
                 track, self._words, self._changed_at, self._rested, self._jumped, tick
             )
         history = self._history
@@ -377,15 +377,15 @@ class DeltaDecoder:
                 table.cells[at] = word
 
 
-def read_state(source: BitReader, intakes: Any, floor: int, frames: int) -> int:
+def read_state(source: BitReader, decoders: Any, floor: int, frames: int) -> int:
     """Apply a state packet, unless it is from before tick `floor`, and return its tick.
 
-    `intakes` gives the `DeltaDecoder` for a table's code, and `frames` is the last frame applied.
+    `decoders` gives the `DeltaDecoder` for a table's code, and `frames` is the last frame applied.
     """
     tick = source.counter()
     reference = tick - source.below(tick + 1, 1)
     while tick >= floor and source.flag():
-        intake: DeltaDecoder = intakes[source.below(1 << 30, 1)]
+        decoder: DeltaDecoder = decoders[source.below(1 << 30, 1)]
         needed = source.counter() if source.flag() else 0
-        intake.section(source, tick, reference, needed <= frames)
+        decoder.section(source, tick, reference, needed <= frames)
     return tick

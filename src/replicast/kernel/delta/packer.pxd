@@ -20,7 +20,7 @@ cdef class InFlightState:
 cdef class StatePacker:
     cdef readonly i64 serial
     cdef View _view
-    cdef SendPrioritizer _docket
+    cdef SendPrioritizer _prioritizer
     cdef Teleports _teleports
     cdef BitWriter _out
     cdef list _packets, _spare
@@ -44,7 +44,7 @@ cdef class StatePacker:
     cdef i64 _write_run(self, i64 index, i64 place) except? 0xBAD
     cdef int _write_alias(self, i64 alias, i64 age) except -1
     @cython.locals(early=i64, record=i64, index=i64)
-    cdef int _write_docket(self) except -1
+    cdef int _write_prioritizer(self) except -1
     @cython.locals(feed=TableBaselines, early=i64)
     cdef int _write(self, i64 record, i64 companions) except -1
     @cython.locals(flight=InFlightState)

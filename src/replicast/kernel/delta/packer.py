@@ -58,10 +58,10 @@ class InFlightState:
 
 
 class StatePacker:
-    def __init__(self, view: View, docket: SendPrioritizer, window: int) -> None:
+    def __init__(self, view: View, prioritizer: SendPrioritizer, window: int) -> None:
         self.serial = 0  # the number of the next packet
         self._view = view
-        self._docket = docket
+        self._prioritizer = prioritizer
         self._window = window
         self._teleports = Teleports(view, window)
         self._out = BitWriter()
@@ -79,16 +79,16 @@ class StatePacker:
 
     def begin(self, tick: int, frame: int, undelivered: int) -> None:
         """Begin a tick. `undelivered` is the tick of the oldest frame that may not be in."""
-        horizon, docket = self._view.horizon, self._docket
+        horizon, prioritizer = self._view.horizon, self._prioritizer
         landed = tick - 1
         for flight in self._flights.values():
             landed = flight.tick - 1
             break
         # To stop a little short, where the last viewer stands, is to share its encodings.
-        near = max(horizon.tick, landed - SHARED_LAG) <= docket.horizon <= landed
-        if not near or docket.tick != tick:
-            docket.tick, docket.horizon = tick, landed
-        horizon.tick = docket.horizon
+        near = max(horizon.tick, landed - SHARED_LAG) <= prioritizer.horizon <= landed
+        if not near or prioritizer.tick != tick:
+            prioritizer.tick, prioritizer.horizon = tick, landed
+        horizon.tick = prioritizer.horizon
         horizon.limit = min(horizon.tick, undelivered - 1)
         self._view.begin(tick, frame)
 
@@ -118,9 +118,9 @@ class StatePacker:
         left = self._room - self._out.size
         self._short = owed > 0
         if owed and left > 0:
-            self._docket.gather(view, self._reference, delivered, left)
-            self._short = self._docket.rationed
-            self._write_docket()
+            self._prioritizer.gather(view, self._reference, delivered, left)
+            self._short = self._prioritizer.rationed
+            self._write_prioritizer()
         self._close()
         return self._packets
 
@@ -135,12 +135,12 @@ class StatePacker:
     def _take_changes(self, index: int, feed: TableBaselines, direct: bool) -> None:
         """Write those of a feed's changes that need no accounts, and owe the others."""
         view = self._view
-        aliases = self._docket.aliases
+        aliases = self._prioritizer.aliases
         direct = feed.list_changed(view.tick, aliases) and direct
         limit = view.horizon.limit if direct else -1
-        feed.coder.begin(view.tick)
+        feed.encoder.begin(view.tick)
         if direct:
-            feed.coder.prepare(self._reference, aliases.size)
+            feed.encoder.prepare(self._reference, aliases.size)
             self._fetch_steps(feed)
         place = 0
         while place < aliases.size:
@@ -155,24 +155,24 @@ class StatePacker:
 
     def _fetch_steps(self, feed: TableBaselines) -> None:
         """Copy each changed row's ready step, or 0. A loop this short overlaps its cache misses."""
-        docket, coder, limit = self._docket, feed.coder, self._view.horizon.limit
-        aliases = docket.aliases
-        if len(docket.steps) < aliases.size:
-            docket.steps = words(2 * aliases.size)
+        prioritizer, encoder, limit = self._prioritizer, feed.encoder, self._view.horizon.limit
+        aliases = prioritizer.aliases
+        if len(prioritizer.steps) < aliases.size:
+            prioritizer.steps = words(2 * aliases.size)
         for place in range(aliases.size):
             alias = aliases.items[place]
-            at = coder.shelf + 2 * feed.rows[alias]
-            ready = (feed.steady[alias] <= limit) & (coder.steps[at] == coder.step_key)
-            docket.steps[place] = coder.steps[at + 1] * ready
+            at = encoder.shelf + 2 * feed.rows[alias]
+            ready = (feed.steady[alias] <= limit) & (encoder.steps[at] == encoder.step_key)
+            prioritizer.steps[place] = encoder.steps[at + 1] * ready
 
     def _write_steady(self, index: int, feed: TableBaselines, alias: int) -> bool:
-        docket, coder = self._docket, feed.coder
-        size = coder.step(feed.rows[alias]) if self._out.size < self._room else 0
-        if size == 0 or size + docket.overhead(feed) > docket.packet_bits:
+        prioritizer, encoder = self._prioritizer, feed.encoder
+        size = encoder.step(feed.rows[alias]) if self._out.size < self._room else 0
+        if size == 0 or size + prioritizer.overhead(feed) > prioritizer.packet_bits:
             return False
-        flight = self._make_room(index, feed, size, 0, docket.aliases.size)
+        flight = self._make_room(index, feed, size, 0, prioritizer.aliases.size)
         self._write_alias(alias, -1)
-        self._out.copy(coder.memo, coder.start, size)
+        self._out.copy(encoder.memo, encoder.start, size)
         flight.steady.push((index << FEED_SHIFT) | alias)
         return True
 
@@ -181,14 +181,19 @@ class StatePacker:
 
         Nearly every record of a busy game passes through this loop, and no other.
         """
-        docket, aliases, out, flight = self._docket, self._docket.aliases, self._out, self._flight
+        prioritizer, aliases, out, flight = (
+            self._prioritizer,
+            self._prioritizer.aliases,
+            self._out,
+            self._flight,
+        )
         assert flight is not None
         records = flight.steady
         records.reserve(records.size + aliases.size)
-        full = min(self._room, docket.packet_bits - RECORD_BITS - 64)
+        full = min(self._room, prioritizer.packet_bits - RECORD_BITS - 64)
         while place < aliases.size and out.size < full:
             alias = aliases.items[place]
-            step, gap = docket.steps[place], alias - self._alias
+            step, gap = prioritizer.steps[place], alias - self._alias
             if step == 0 or gap >= SHORT_GAP:
                 break
             prefix = GAPS[self._shift * SHORT_GAP + gap]
@@ -209,35 +214,38 @@ class StatePacker:
         if age >= 0:
             self._out.small(age, 2)
 
-    def _write_docket(self) -> None:
-        docket = self._docket
+    def _write_prioritizer(self) -> None:
+        prioritizer = self._prioritizer
         early = 0
-        for index in range(docket.records.size):
-            record = docket.records.items[index]
-            if docket.early(record):
+        for index in range(prioritizer.records.size):
+            record = prioritizer.records.items[index]
+            if prioritizer.early(record):
                 early += 1
             else:
-                self._write(record, docket.records.size)
-        for index in range(docket.records.size if early else 0):
-            record = docket.records.items[index]
-            if docket.early(record):
+                self._write(record, prioritizer.records.size)
+        for index in range(prioritizer.records.size if early else 0):
+            record = prioritizer.records.items[index]
+            if prioritizer.early(record):
                 self._write(record, early)
-        for tie in docket.ties:
-            if tie and self._out.size + docket.bits_of(self._view, tie) > docket.packet_bits:
+        for tie in prioritizer.ties:
+            if (
+                tie
+                and self._out.size + prioritizer.bits_of(self._view, tie) > prioritizer.packet_bits
+            ):
                 self._close()
             for record in tie:
                 self._end_section()
                 self._write(record, 1)
 
     def _write(self, record: int, companions: int) -> None:
-        docket = self._docket
-        index = docket.feed(record)
+        prioritizer = self._prioritizer
+        index = prioritizer.feed(record)
         feed = self._view.feeds[index]
-        alias = docket.alias(record)
-        early = 1 if docket.early(record) else 0
-        flight = self._make_room(index, feed, docket.size(record), early, companions)
-        self._write_alias(alias, docket.age(record))
-        self._out.copy(feed.coder.memo, docket.start(record), docket.size(record))
+        alias = prioritizer.alias(record)
+        early = 1 if prioritizer.early(record) else 0
+        flight = self._make_room(index, feed, prioritizer.size(record), early, companions)
+        self._write_alias(alias, prioritizer.age(record))
+        self._out.copy(feed.encoder.memo, prioritizer.start(record), prioritizer.size(record))
         feed.sent(alias, flight.tick, self._repeats)
         flight.marked.push((index << FEED_SHIFT) | (early << EARLY_BIT) | alias)
 
@@ -246,8 +254,8 @@ class StatePacker:
     ) -> InFlightState:
         """Open a packet and a section, if need be, for a record of `size` bits."""
         section = 2 * index + early
-        extra = RECORD_BITS if section == self._section else self._docket.overhead(feed)
-        if self._out.size + size + extra > self._docket.packet_bits:
+        extra = RECORD_BITS if section == self._section else self._prioritizer.overhead(feed)
+        if self._out.size + size + extra > self._prioritizer.packet_bits:
             self._close()
         flight = self._open() if self._flight is None else self._flight
         if section != self._section:
@@ -268,7 +276,7 @@ class StatePacker:
         if section & 1:
             out.sized(self._view.last_rows)
         out.bits(self._shift, 4)
-        feed.coder.write_habit(out)
+        feed.encoder.write_habit(out)
 
     def _end_section(self) -> None:
         if self._section >= 0:

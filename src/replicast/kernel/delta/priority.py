@@ -56,7 +56,7 @@ class SendPrioritizer:
             if feed.owed == 0:
                 continue
             feed.list_owed(self.aliases)
-            feed.coder.begin(view.tick)
+            feed.encoder.begin(view.tick)
             for place in range(self.aliases.size):
                 alias = self.aliases.items[place]
                 tie = feed.entity(alias).tie if view.scene.ties else None
@@ -96,8 +96,10 @@ class SendPrioritizer:
                 age = -1
             elif tick - until < table.window:
                 age = tick - until + 1
-        coder = feed.coder
-        size = coder.difference(row, baseline) if age else coder.difference_from_zero(row, acked)
+        encoder = feed.encoder
+        size = (
+            encoder.difference(row, baseline) if age else encoder.difference_from_zero(row, acked)
+        )
         early = feed.frame(alias) > delivered
         if size + self.overhead(feed) > self.packet_bits:
             if not early:  # one at a time, so that state never queues up
@@ -109,7 +111,7 @@ class SendPrioritizer:
             self._fields = grown(self._fields, 2 * self._end)
         self._fields[at + FEED] = index
         self._fields[at + ALIAS] = alias
-        self._fields[at + START] = coder.start
+        self._fields[at + START] = encoder.start
         self._fields[at + SIZE] = size
         self._fields[at + AGE] = age
         self._fields[at + EARLY] = 1 if early else 0
@@ -124,7 +126,7 @@ class SendPrioritizer:
                 mine = member.store is feed.store and not feed.table.reliable
                 alias = feed.alias_of(member) if mine else -1
                 if alias >= 0 and feed.behind(alias):
-                    feed.coder.begin(view.tick)
+                    feed.encoder.begin(view.tick)
                     feed.insist(alias, view.tick)
                     if self._add(view, index, feed, alias, reference, delivered):
                         records.append(self._end - FIELDS)
@@ -174,7 +176,7 @@ class SendPrioritizer:
 
     def overhead(self, feed: TableBaselines) -> int:
         """At most what a packet with one record of this feed takes beyond its difference."""
-        return 2 * SECTION_BITS + 11 * feed.coder.layout.count
+        return 2 * SECTION_BITS + 11 * feed.encoder.layout.count
 
     def feed(self, record: int) -> int:
         return self._fields[record + FEED]

@@ -17,7 +17,7 @@ cdef i64 GUESSED_ENTRY_BITS
 @cython.final
 cdef class ClassEncoding:
     cdef readonly i64 code, first_table
-    cdef readonly list coders
+    cdef readonly list encoders
 
 @cython.final
 cdef class View:
@@ -45,7 +45,7 @@ cdef class View:
     cdef int begin(self, i64 tick, i64 frame) except -1
     @cython.locals(entity=Entity, counts=i64[::1])
     cpdef void download(self, list entities)
-    @cython.locals(coder=DeltaEncoder)
+    @cython.locals(encoder=DeltaEncoder)
     cdef int _expect_rows(self, Entity entity, i64 count) except -1
     cdef bint _wanted(self, Entity entity) except -1
     @cython.locals(entity=Entity)
@@ -59,9 +59,9 @@ cdef class View:
     cpdef i64 admit(self, i64 room, bint download, bint whole_ticks) except? 0xBAD
     @cython.locals(entity=Entity)
     cpdef void admit_despawned(self, list entities)
-    @cython.locals(coder=DeltaEncoder, present=bint, mine=bint, created=bint)
+    @cython.locals(encoder=DeltaEncoder, present=bint, mine=bint, created=bint)
     cdef int _enter(self, Entity entity, bint download) except -1
-    cpdef TableBaselines feed_for(self, Entity entity, i64 code, DeltaEncoder coder)
+    cpdef TableBaselines feed_for(self, Entity entity, i64 code, DeltaEncoder encoder)
     @cython.locals(delegated=bint, muted=bint)
     cdef int _add(self, Entity entity, TableBaselines feed) except -1
     cpdef void add_row(self, Entity entity, TableBaselines feed)

@@ -49,10 +49,10 @@ GUESSED_ENTRY_BITS: Final = 256
 class ClassEncoding:
     """How one class goes to the builds that share a schema: its code, and a coder per table."""
 
-    def __init__(self, code: int, first_table: int, coders: list[DeltaEncoder]) -> None:
+    def __init__(self, code: int, first_table: int, encoders: list[DeltaEncoder]) -> None:
         self.code = code
         self.first_table = first_table
-        self.coders = coders
+        self.encoders = encoders
 
 
 class View:
@@ -108,7 +108,7 @@ class View:
     def feeds_of(self, entity: Entity) -> list[TableBaselines]:
         """Those that may have a row of an object that the viewer holds."""
         route, feeds = self._route(entity), []
-        for index in range(len(route.coders)):
+        for index in range(len(route.encoders)):
             feed = self._feeds_by_code.get(route.first_table + index)
             if feed is not None:
                 feeds.append(feed)
@@ -150,10 +150,10 @@ class View:
     def _expect_rows(self, entity: Entity, count: int) -> None:
         """That many objects of its class are about to enter."""
         route = self._route(entity)
-        for index in range(len(route.coders)):
-            coder = route.coders[index]
-            if not (coder.table.personal or coder.table.owner_only):
-                self.feed_for(entity, route.first_table + index, coder).expect(count)
+        for index in range(len(route.encoders)):
+            encoder = route.encoders[index]
+            if not (encoder.table.personal or encoder.table.owner_only):
+                self.feed_for(entity, route.first_table + index, encoder).expect(count)
 
     def review(self) -> bool:
         """Drop what the viewer is no longer to hold, and say whether anything waits to enter."""
@@ -266,9 +266,9 @@ class View:
         if entity.extra or terms:
             out.blob(entity.extra)
             out.blob(terms)
-        for index in range(len(route.coders)):
-            coder = route.coders[index]
-            table = coder.table
+        for index in range(len(route.encoders)):
+            encoder = route.encoders[index]
+            table = encoder.table
             if self.interest.permits is not None:
                 present = (entity.rights & table.right) != 0 and table.goes_straight()
             elif self.interest.upward:
@@ -279,16 +279,16 @@ class View:
                 present = present or self.interest.sees_all
             out.flag(present)
             if present:
-                self._add(entity, self.feed_for(entity, route.first_table + index, coder))
+                self._add(entity, self.feed_for(entity, route.first_table + index, encoder))
         plain = self.interest.upward or self.interest.sees_all
         if entity.store is not None and entity.store.personal and not plain:
             self.personal[entity] = None
 
-    def feed_for(self, entity: Entity, code: int, coder: DeltaEncoder) -> TableBaselines:
+    def feed_for(self, entity: Entity, code: int, encoder: DeltaEncoder) -> TableBaselines:
         feed = self._feeds_by_code.get(code)
         if feed is None:
             assert entity.store is not None
-            feed = TableBaselines(code, coder, entity.store, self.horizon, False)
+            feed = TableBaselines(code, encoder, entity.store, self.horizon, False)
             self.add_feed(feed)
         return feed
 
@@ -315,7 +315,7 @@ class View:
     def _leave(self, entity: Entity, last_words: bool) -> None:
         """With `last_words`, first send the values that the object was despawned with."""
         route = self._route(entity)
-        for index in range(len(route.coders) if last_words else 0):
+        for index in range(len(route.encoders) if last_words else 0):
             feed = self._feeds_by_code.get(route.first_table + index)
             if feed is None:
                 continue
@@ -336,7 +336,7 @@ class View:
             self.ghosts[entity] = None
 
     def _drop_rows(self, entity: Entity, route: ClassEncoding) -> None:
-        for index in range(len(route.coders)):
+        for index in range(len(route.encoders)):
             feed = self._feeds_by_code.get(route.first_table + index)
             if feed is not None:
                 feed.remove(entity)

@@ -73,7 +73,7 @@ class Column:
                 store.before_write(self, row)
             if not body.__rights__ & table.right:
                 entity = body.__entity__
-                entity.home.steward.write_without_right(entity, self, value)
+                entity.world_state.manager.write_without_right(entity, self, value)
             elif self._is_plain(value):
                 table.reals[row * table.width + self.lane] = value
                 table.touch(row)

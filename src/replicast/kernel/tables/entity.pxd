@@ -26,7 +26,7 @@ cdef class Entity:
     cdef public list parts, tie, loose
     cdef public bytes extra, terms
     cdef public frozenset groups, final_groups
-    cdef public object shape, body, home, player
+    cdef public object class_layout, body, world_state, player
     cdef public dict locals
     cpdef void lodge(self, ClassTables store, i64 row)
     cpdef void end(self)

@@ -31,12 +31,12 @@ class ClassTables:
 class Entity:
     """One life of one object, from before its spawn to after its despawn."""
 
-    def __init__(self, shape: Any, loose: list[Any]) -> None:
-        self.shape = shape
+    def __init__(self, class_layout: Any, loose: list[Any]) -> None:
+        self.class_layout = class_layout
         self.body: Any = None
         self.loose = loose  # its values, while it is not spawned
         self.locals: dict[str, Any] | None = None
-        self.home: Any = None  # its world
+        self.world_state: Any = None  # its world
         self.store: ClassTables | None = None
         self.row = -1
         self.seat = -1  # its place among all the objects of its world
@@ -62,7 +62,7 @@ class Entity:
         self.tie: list[Entity] | None = None
         self.groups: frozenset[Any] | None = None
         self.final_groups: frozenset[Any] | None = None  # those that it was despawned with
-        self.weight: float = shape.options.priority
+        self.weight: float = class_layout.options.priority
 
     @property
     def rights(self) -> int:
@@ -83,7 +83,7 @@ class Entity:
         """End its life. The row keeps the final values, and later writes go to `loose`."""
         self.alive = False
         self.final_groups = self.groups
-        self.loose = [IN_ROW] * len(self.shape.columns)
+        self.loose = [IN_ROW] * len(self.class_layout.columns)
         self._brief(self.body)
 
     def embody(self, body: ReplicaBase) -> None:

@@ -22,7 +22,7 @@ class Simulation(EventSource):
     """The base of `Match` and `Replay`: a world that changes only in its own handlers."""
 
     def __init__(self, schema: Schema, network: NetworkBackend, sync_test: bool) -> None:
-        self._steward = self._keeper = SimulationManager(self, schema, network)
+        self._manager = self._keeper = SimulationManager(self, schema, network)
         self._engine = Stepper(self._keeper, sync_test)
 
     @property
@@ -76,7 +76,9 @@ class Simulation(EventSource):
         """Inside the simulation: make `player` its owner, or with None, nobody."""
         entity = self._keeper.entity_of(obj)
         if entity.parent is not None:
-            raise ValueError(f"{entity.shape.name} is a component; give the object that has it")
+            raise ValueError(
+                f"{entity.class_layout.name} is a component; give the object that has it"
+            )
         self._keeper.give(entity, self._known(player))
 
     def _known(self, player: Player | None) -> Player | None:
@@ -86,7 +88,7 @@ class Simulation(EventSource):
 
     def register(self, cls: type[_R], maker: Callable[[], _R]) -> None:
         """Make the objects of `cls` in a snapshot from a subclass, or with a function."""
-        self._keeper.catalog.register(cls, maker)
+        self._keeper.factory.register(cls, maker)
 
     def track(
         self, name: str, *, save: Callable[[], bytes], restore: Callable[[bytes], object]

@@ -10,7 +10,7 @@ from replicast.kernel.tables.entity import Entity
 from replicast.lockstep.simulation.turns import Turn, TurnInput
 from replicast.nodes.shared.message_codec import check_finite, pack_values, unpack_values
 from replicast.objects.input import Input
-from replicast.objects.message import Message, message_shape_of, received
+from replicast.objects.message import Message, message_class_layout_of, received
 from replicast.objects.player import Player
 from replicast.objects.schema import Schema
 from replicast.schema.kinds.base import Id, Resolve
@@ -25,8 +25,10 @@ class Commands:
     def __init__(self, schema: Schema) -> None:
         self.finite = True  # whether a command that is read may add no NaN or infinity
         self.settled_id = 0  # no rollback changes the ids up to this one
-        self._shapes = schema._messages
-        self._codes = {shape.cls: code for code, shape in enumerate(self._shapes)}
+        self._class_layouts = schema._messages
+        self._codes = {
+            class_layout.cls: code for code, class_layout in enumerate(self._class_layouts)
+        }
 
     def pack(self, message: Message) -> bytes:
         cls = type(message)
@@ -34,7 +36,7 @@ class Commands:
             raise TypeError(f"{cls.__name__} is not a Message that the Schema lists")
         if cls.__by__ is HOST:
             raise TypeError(f"{cls.__name__} is by=HOST, and to a simulation no player is the host")
-        fields = self._shapes[self._codes[cls]].fields
+        fields = self._class_layouts[self._codes[cls]].fields
         check_finite(fields, vars(message))
         body, named = pack_values(fields, vars(message))
         if not all(map(self._is_settled, named)):
@@ -60,8 +62,10 @@ class Commands:
 
     def unpack(self, data: bytes, resolve: Resolve, sender: Player | None) -> Message:
         source = BitReader(data)
-        shape = self._shapes[source.below(len(self._shapes), 2)]
-        return received(shape, unpack_values(shape.fields, source.blob(), resolve), sender)
+        class_layout = self._class_layouts[source.below(len(self._class_layouts), 2)]
+        return received(
+            class_layout, unpack_values(class_layout.fields, source.blob(), resolve), sender
+        )
 
     def read_record(self, data: bytes) -> tuple[TurnInput, str | None]:
         """A record without what is wrong in it, and the first thing that was.
@@ -93,7 +97,9 @@ class Commands:
         try:
             message = self.unpack(data, lambda target, _: None, None)
             if self.finite:
-                check_finite(message_shape_of(type(message)).fields, vars(message), Malformed)
+                check_finite(
+                    message_class_layout_of(type(message)).fields, vars(message), Malformed
+                )
         except Malformed as error:
             return f"a malformed command: {error}"
         if isinstance(message, Input) != is_input or message.__by__ is HOST:
@@ -104,9 +110,11 @@ class Commands:
 def fingerprint_of(schema: Schema) -> bytes:
     """Equal for two schemas whose states and commands are laid out alike."""
     lines = [schema.name]
-    for shape in schema._shapes:
-        lines.append(f"{shape.name} {shape.is_component} {shape.options.orphans}")
-        lines += [f"{c.name} {c.group} {c.kind.describe()}" for c in shape.columns.values()]
+    for class_layout in schema._class_layouts:
+        lines.append(
+            f"{class_layout.name} {class_layout.is_component} {class_layout.options.orphans}"
+        )
+        lines += [f"{c.name} {c.group} {c.kind.describe()}" for c in class_layout.columns.values()]
     for message in schema._messages:
         lines.append(f"{message.name} {issubclass(message.cls, Input)}")
         lines += [f"{name} {typed.kind.describe()}" for name, typed in message.fields.items()]

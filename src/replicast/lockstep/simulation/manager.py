@@ -41,7 +41,7 @@ class SimulationManager(ObjectManager):
         super().__init__(node, schema, network)
         self.cast: dict[int, Player] = {}  # all who have ever played
         self.board = RollbackWorldState(schema, self, self.cast.__getitem__)
-        self.homes.append(self.board)
+        self.world_states.append(self.board)
         self.random = Random(0)
         self.counters = SimulationCounters()
         self.hooks: dict[str, tuple[Any, Any]] = {}  # the game's own state: save and restore
@@ -51,8 +51,8 @@ class SimulationManager(ObjectManager):
         self._spawned: list[Entity] = []  # those that have no origin yet
         self._inexact = {
             index: column.kind.label
-            for index, shape in enumerate(schema._shapes)
-            for column in shape.columns.values()
+            for index, class_layout in enumerate(schema._class_layouts)
+            for column in class_layout.columns.values()
             if column.kind.form == "blob" and "precision=" in column.kind.describe()
         }
 
@@ -92,7 +92,7 @@ class SimulationManager(ObjectManager):
 
     def _create(self, obj: Replica, owner: Player | None, parent: Entity | None) -> Entity:
         self.require_simulating(f"a {type(obj).__name__} is spawned")
-        index, former_id = self.catalog.index_of(type(obj)), obj.__entity__.id
+        index, former_id = self.factory.index_of(type(obj)), obj.__entity__.id
         if index in self._inexact:
             advice = "a match saves such a value as it would be sent; leave out the precision"
             raise SchemaError(f"{self._inexact[index]} would not be restored exactly: {advice}")
@@ -102,7 +102,7 @@ class SimulationManager(ObjectManager):
         self.board.install(entity, index, former_id)
         self._assign(entity, owner)
         self._spawned.append(entity)
-        self.announcer.spawned(entity, SpawnReason.CREATED)
+        self.dispatcher.spawned(entity, SpawnReason.CREATED)
         return entity
 
     def attribute_spawns(self, *cause: object) -> None:
@@ -113,15 +113,15 @@ class SimulationManager(ObjectManager):
             self._spawned.clear()
 
     def despawn(self, entity: Entity, reason: DespawnReason) -> None:
-        self.require_simulating(f"a {entity.shape.name} is despawned")
+        self.require_simulating(f"a {entity.class_layout.name} is despawned")
         self.retire(entity, reason)
 
     def give(self, entity: Entity, owner: Player | None) -> None:
-        self.require_simulating(f"a {entity.shape.name} is given away")
+        self.require_simulating(f"a {entity.class_layout.name} is given away")
         former = entity.player
         for each in family(entity) if former is not owner else ():
             self._assign(each, owner)
-            self.announcer.announce(OwnerChanged(each.body, former))
+            self.dispatcher.dispatch(OwnerChanged(each.body, former))
 
     def _assign(self, entity: Entity, owner: Player | None) -> None:
         entity.player, entity.owner = owner, owner.id if owner else 0
@@ -130,12 +130,12 @@ class SimulationManager(ObjectManager):
     def orphan(self, player: Player) -> None:
         """Their owner has left. Each object goes as its class says."""
         for entity in [obj.__entity__ for obj in self.board.world if obj.net.owner is player]:
-            if entity.shape.options.orphans == "host":
+            if entity.class_layout.options.orphans == "host":
                 self.give(entity, None)
-            elif entity.shape.options.orphans == "despawn":
+            elif entity.class_layout.options.orphans == "despawn":
                 self.despawn(entity, DespawnReason.OWNER_LEFT)
 
-    def announce_changes(self) -> None:
+    def dispatch_changes(self) -> None:
         """Nothing is received, so these are only the objects whose references have let go."""
         for entity in self.report.changes:
             for field in self.board.fields[store_of(entity).index]:
@@ -193,9 +193,9 @@ class SimulationManager(ObjectManager):
         rows = [self._blanks(at, each.identities, origins) for at, each in enumerate(state.sheets)]
         self.restore(Checkpoint(state, tuple(rows)))
         for entity in former:
-            self.announcer.despawned(entity, DespawnReason.OUT_OF_VIEW, None)
+            self.dispatcher.despawned(entity, DespawnReason.OUT_OF_VIEW, None)
         for id in sorted(objects):
-            self.announcer.spawned(self.board.entities[id], SpawnReason.DOWNLOADED)
+            self.dispatcher.spawned(self.board.entities[id], SpawnReason.DOWNLOADED)
 
     def _blanks(self, index: int, identities: bytes, origins: dict[int, int]) -> Rows:
         rows: list[Entity | None] = []

@@ -25,7 +25,7 @@ def assign_origins(spawned: Iterable[Entity], cause: tuple[object, ...]) -> None
     groups: dict[tuple[str, int, int], list[Entity]] = {}
     for entity in spawned:
         whole = entity.parent.origin if entity.parent else 0
-        groups.setdefault((entity.shape.name, entity.owner, whole), []).append(entity)
+        groups.setdefault((entity.class_layout.name, entity.owner, whole), []).append(entity)
     for group, members in groups.items():
         digest = hashlib.blake2b(repr((cause, group, len(members))).encode(), digest_size=8)
         first = int.from_bytes(digest.digest(), "little")

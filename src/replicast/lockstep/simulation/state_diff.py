@@ -36,7 +36,7 @@ class Value(NamedTuple):
 
 
 class SavedObject(NamedTuple):
-    shape: ClassLayout
+    class_layout: ClassLayout
     owner: int
     whole: int
     values: dict[str, Value]
@@ -44,33 +44,35 @@ class SavedObject(NamedTuple):
 
 def objects_in(schema: Schema, state: State) -> dict[int, SavedObject]:
     """By id. Raises `Malformed` unless a game with this schema could have saved `state`."""
-    if len(state.sheets) != len(schema._shapes):
+    if len(state.sheets) != len(schema._class_layouts):
         raise Malformed("a snapshot has other classes")
     objects: dict[int, SavedObject] = {}
-    for shape, sheet in zip(schema._shapes, state.sheets, strict=True):
-        for id, saved in _rows(shape, sheet):
+    for class_layout, sheet in zip(schema._class_layouts, state.sheets, strict=True):
+        for id, saved in _rows(class_layout, sheet):
             if id in objects or id > state.counters.last_id:
                 raise Malformed("a snapshot has an impossible id")
             objects[id] = saved
     for saved in objects.values():
         whole = objects.get(saved.whole)
-        attached = whole is not None and not whole.shape.is_component
-        if not attached if saved.shape.is_component else saved.whole:
+        attached = whole is not None and not whole.class_layout.is_component
+        if not attached if saved.class_layout.is_component else saved.whole:
             raise Malformed("a snapshot has a component that does not fit its object")
     return objects
 
 
-def _rows(shape: ClassLayout, sheet: ClassState) -> Iterator[tuple[int, SavedObject]]:
+def _rows(class_layout: ClassLayout, sheet: ClassState) -> Iterator[tuple[int, SavedObject]]:
     count, rest = divmod(len(sheet.identities), IDENTITY.size)
-    widths = [8 * len(group.scales) for group in shape.groups]
-    blobs = [c.name for group in shape.groups for c in group.columns if c.kind.form == "blob"]
+    widths = [8 * len(group.scales) for group in class_layout.groups]
+    blobs = [
+        c.name for group in class_layout.groups for c in group.columns if c.kind.form == "blob"
+    ]
     sizes = [len(cells) for cells in sheet.cells], [len(rows) for rows in sheet.blobs]
     if rest or sizes != ([width * count for width in widths], [count] * len(blobs)):
         raise Malformed("a snapshot's tables have the wrong size")
     packed = dict(zip(blobs, sheet.blobs, strict=True))
     for row, (id, owner, whole) in enumerate(IDENTITY.iter_unpack(sheet.identities)):
         values = {}
-        for name, column in shape.columns.items():
+        for name, column in class_layout.columns.items():
             at = row * widths[column.group] + 8 * column.lane
             cells = sheet.cells[column.group][at : at + 8 * column.lanes]
             data = packed[name][row] if name in packed else cells
@@ -80,7 +82,7 @@ def _rows(shape: ClassLayout, sheet: ClassState) -> Iterator[tuple[int, SavedObj
             elif id or any(cells) or (name in packed and data is not None):
                 raise Malformed(f"a snapshot has {column.kind.label} in the wrong rows")
         if id:
-            yield id, SavedObject(shape, owner, whole, values)
+            yield id, SavedObject(class_layout, owner, whole, values)
 
 
 def differences(schema: Schema, expected: State, found: State) -> Iterator[Difference]:
@@ -88,11 +90,11 @@ def differences(schema: Schema, expected: State, found: State) -> Iterator[Diffe
     ours, theirs = objects_in(schema, expected), objects_in(schema, found)
     for id in sorted(ours.keys() | theirs.keys()):
         one, other = ours.get(id), theirs.get(id)
-        if one is not None and other is not None and one.shape is other.shape:
-            yield from _compare(f"{one.shape.name}#{id}", _values_of(one), _values_of(other))
+        if one is not None and other is not None and one.class_layout is other.class_layout:
+            yield from _compare(f"{one.class_layout.name}#{id}", _values_of(one), _values_of(other))
         else:
-            names = [saved.shape.name for saved in (one, other) if saved is not None]
-            sides = [f"a {saved.shape.name}" if saved else ABSENT for saved in (one, other)]
+            names = [saved.class_layout.name for saved in (one, other) if saved is not None]
+            sides = [f"a {saved.class_layout.name}" if saved else ABSENT for saved in (one, other)]
             yield Difference(f"{names[0]}#{id}", "net.alive", *sides)
     yield from _compare("match", _own_values(expected), _own_values(found))
 

@@ -101,11 +101,11 @@ class Stepper:
         if (second := keeper.save().state) != first:
             found = tuple(islice(differences(keeper.schema, first, second), MOST_DIFFERENCES))
             error = NondeterminismError(self.turn, keeper.counters.tick, found)
-            keeper.announcer.errors.append(error)
+            keeper.dispatcher.errors.append(error)
 
     def _run(self, plan: Plan, again: bool) -> None:
         keeper = self.keeper
-        keeper.announcer.drain()  # what is about the simulation must not run inside it
+        keeper.dispatcher.drain()  # what is about the simulation must not run inside it
         keeper.repeating = again
         try:
             with keeper.unlocked():
@@ -124,7 +124,7 @@ class Stepper:
         for move in plan:
             if move.pause is not None and move.pause != keeper.counters.paused:
                 keeper.counters = keeper.counters._replace(paused=move.pause)
-                self._announce(PauseChanged(move.pause, keeper.cast[move.player]), move.player)
+                self._dispatch(PauseChanged(move.pause, keeper.cast[move.player]), move.player)
             for number, command in enumerate(move.commands):
                 self._deliver(command, move.player, number)
 
@@ -132,14 +132,14 @@ class Stepper:
         keeper, before = self.keeper, self.keeper.counters.players
         keeper.counters = keeper.counters._replace(players=players)
         if self.turn == 0:
-            self._announce(Started(self.terms.seed))
+            self._dispatch(Started(self.terms.seed))
         for player in [keeper.cast[id] for id in before if id not in players]:
-            self._announce(Left(player, Reason("the player left the match")), player.id)
+            self._dispatch(Left(player, Reason("the player left the match")), player.id)
             keeper.orphan(player)
-            keeper.announcer.drain()
+            keeper.dispatcher.drain()
             keeper.attribute_spawns(self.turn, "orphans", player.id)
         for player in [keeper.cast[id] for id in players if id not in before]:
-            self._announce(Joined(player), player.id)
+            self._dispatch(Joined(player), player.id)
 
     def _tick(self, plan: Plan) -> None:
         keeper = self.keeper
@@ -147,19 +147,19 @@ class Stepper:
         for move in plan:
             if move.input is not None:
                 self._deliver(move.input, move.player, None)
-        self._announce(Tick(keeper.counters.tick, self.terms.dt))
+        self._dispatch(Tick(keeper.counters.tick, self.terms.dt))
 
     def _deliver(self, data: bytes, player: int, number: int | None) -> None:
         """An exception that a command provokes is the same on every peer, and stops none."""
         keeper, sender = self.keeper, self.keeper.cast[player]
         message = self.commands.unpack(data, keeper.board.resolve, sender)
-        keeper.announcer.announce(message)
-        keeper.announcer.drain(sender)
+        keeper.dispatcher.dispatch(message)
+        keeper.dispatcher.drain(sender)
         keeper.attribute_spawns(self.turn, self.step, player, number)
 
-    def _announce(self, event: Event, player: int = 0) -> None:
-        self.keeper.announcer.announce(event)
-        self.keeper.announcer.drain()
+    def _dispatch(self, event: Event, player: int = 0) -> None:
+        self.keeper.dispatcher.dispatch(event)
+        self.keeper.dispatcher.drain()
         self.keeper.attribute_spawns(self.turn, self.step, type(event).__name__, player)
 
 

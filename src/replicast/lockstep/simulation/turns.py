@@ -1,6 +1,6 @@
 """What peers agree on: the terms of a match, who has a seat, and each player's part in each turn.
 
-A `MatchRoster` follows from the turns before it and from nothing else, so all who have the same turns
+A `MatchRoster` follows from the turns before it alone, so all who have the same turns
 have the same players, and a joiner or a replay needs no other source.
 """
 

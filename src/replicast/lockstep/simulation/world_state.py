@@ -35,8 +35,8 @@ class _World(World):
 
 
 class RollbackWorldState(WorldState):
-    def __init__(self, schema: Schema, steward: WorldOwner, players: Callable[[int], Any]) -> None:
-        super().__init__(schema, "match", steward, 1)
+    def __init__(self, schema: Schema, manager: WorldOwner, players: Callable[[int], Any]) -> None:
+        super().__init__(schema, "match", manager, 1)
         self.world = _World(self)
         self.origins: dict[int, Entity] = {}
         self._players = players
@@ -63,7 +63,7 @@ class RollbackWorldState(WorldState):
             table.right = ALL_RIGHTS * writable
 
     def refusal_to_write(self, entity: Entity, name: str) -> AuthorityError:
-        return AuthorityError(f"{entity.shape.name}.{name} is written {OUTSIDE}")
+        return AuthorityError(f"{entity.class_layout.name}.{name} is written {OUTSIDE}")
 
     def resolve(self, target: Id, classes: tuple[type, ...]) -> Any:
         """Return the object that a command names by its id or its origin, or None."""

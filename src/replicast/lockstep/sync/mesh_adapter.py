@@ -35,9 +35,9 @@ class MeshAdapter:
     def __init__(
         self, peer: Peer, engine: Stepper, ticket: bytes, spectator: bool, choices: LocalOptions
     ) -> None:
-        self._announcer = engine.keeper.announcer
+        self._dispatcher = engine.keeper.dispatcher
         self.party = MatchPeers(
-            peer, ticket, engine.fingerprint, spectator, self._announcer.announce
+            peer, ticket, engine.fingerprint, spectator, self._dispatcher.dispatch
         )
         self.outbox = Outbox(engine.commands)
         self.session: MatchSession | None = None
@@ -105,7 +105,7 @@ class MeshAdapter:
             self.party.become(MatchPhase.PLAYING if self.session.playing else MatchPhase.WATCHING)
         else:
             self.session.jump(opening)
-        self._announcer.announce(Ready())
+        self._dispatcher.dispatch(Ready())
 
     # The peer's side
 
@@ -119,13 +119,13 @@ class MeshAdapter:
             self.party.refresh()
             if self.party.id:
                 self._update(inbox, now)
-            self._announcer.drain()
+            self._dispatcher.drain()
         finally:
             self._updating = False
         if self.closed:
             self._shut_down()
-        if self._announcer.errors:
-            self._announcer.raise_errors()
+        if self._dispatcher.errors:
+            self._dispatcher.raise_errors()
 
     def _update(self, inbox: list[tuple[Player, bytes]], now: float) -> None:
         party = self.party
@@ -188,7 +188,7 @@ class MeshAdapter:
 
     def _fail(self, text: str, cause: Cause) -> None:
         if not self.closed:
-            self._announcer.announce(Disconnected(Reason(text, cause)))
+            self._dispatcher.dispatch(Disconnected(Reason(text, cause)))
             self.close()
 
     def close(self) -> None:

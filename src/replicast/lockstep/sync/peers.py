@@ -26,7 +26,7 @@ class MatchPeers:
         ticket: bytes,
         fingerprint: bytes,
         spectator: bool,
-        announce: Callable[[Event], None],
+        dispatch: Callable[[Event], None],
     ) -> None:
         self.peer = peer
         self.key = Ed25519PrivateKey.from_private_bytes(ticket)
@@ -39,7 +39,7 @@ class MatchPeers:
         self.hello = PeerStatus(
             edition, fingerprint, public, b"", spectator, MatchPhase.WAITING, b""
         )
-        self._announce = announce
+        self._dispatch = dispatch
         self._ungreeted: list[int] = []
         self._latest = 0  # the highest id that has been in the mesh
 
@@ -123,7 +123,7 @@ class MatchPeers:
 
     def blame(self, player: Player | None, detail: str) -> None:
         if player is not None:
-            self._announce(Violation(player, detail))
+            self._dispatch(Violation(player, detail))
 
 
 def _oath(id: int, hello: PeerStatus) -> bytes:

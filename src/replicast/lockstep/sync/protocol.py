@@ -84,7 +84,7 @@ class Flush(NamedTuple):
 
 
 class Follow(NamedTuple):
-    """Asks a player for a window of turns from this one, or with None for an `JoinSnapshot` first."""
+    """Asks a player for the turns from this one on, or with None for a `JoinSnapshot` first."""
 
     turn: Count | None
     afresh: bool  # rather than going on from what has been sent

@@ -74,7 +74,7 @@ class RollbackRunner:
         self.rollbacks += 1
         self._plans = {each: plan for each, plan in self._plans.items() if each < turn}
         self.settled = min(self.settled, turn)
-        if not keeper.announcer.handlers(RolledBack):
+        if not keeper.dispatcher.handlers(RolledBack):
             self._engine.go_back(turn, self.checkpoints[turn])
             return
         before = dict.fromkeys(entity.body for entity in keeper.board.entities.values())
@@ -82,7 +82,7 @@ class RollbackRunner:
         after = dict.fromkeys(entity.body for entity in keeper.board.entities.values())
         removed = tuple([obj for obj in before if obj not in after])
         revived = tuple([obj for obj in after if obj not in before])
-        keeper.announcer.announce(RolledBack(turn, removed, revived))
+        keeper.dispatcher.dispatch(RolledBack(turn, removed, revived))
 
     def _plan(self, turn: int) -> Plan:
         entry = self._ledger.entries.get(turn)
@@ -96,7 +96,7 @@ class RollbackRunner:
             del self._plans[turn]
             checksum = self.checkpoints[turn + 1].state.checksum()
             self.claims[turn] = TurnChecksum(checksum, entry.after.short_digest)
-            self._engine.keeper.announcer.announce(Confirmed(turn, checksum))
+            self._engine.keeper.dispatcher.dispatch(Confirmed(turn, checksum))
             self.settled += 1
             self._note_settled_ids()
 

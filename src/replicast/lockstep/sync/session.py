@@ -165,7 +165,7 @@ class MatchSession:
             if engine.step == 0:
                 self.pace.follow(self._gauges(), now)
                 self._seal(engine.turn + self.pace.delay)
-            engine.keeper.announcer.drain()
+            engine.keeper.dispatcher.drain()
         return stepped
 
     def _is_behind(self) -> bool:
@@ -196,7 +196,7 @@ class MatchSession:
             self.stalls += 1
         if players != self.waiting:
             self.waiting = players
-            self._engine.keeper.announcer.announce(Waiting(players))
+            self._engine.keeper.dispatcher.dispatch(Waiting(players))
 
     def _seal(self, end: int) -> None:
         if self._author is not None and self._author.seal(end):
@@ -224,7 +224,7 @@ class MatchSession:
         lines = self.exchange.lines.values() if self.playing else ()
         self.inquest.proceed([line.stream for line in lines], now)
         if self.inquest.report is not None:
-            self._engine.keeper.announcer.announce(self.inquest.report)
+            self._engine.keeper.dispatcher.dispatch(self.inquest.report)
 
     # Sending, and forgetting
 

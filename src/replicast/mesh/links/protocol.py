@@ -129,7 +129,7 @@ class HandoverReady(NamedTuple):
 class HeldObjects(NamedTuple):
     """Objects as one peer holds them: an image for each set of fields that is equally new."""
 
-    images: tuple[bytes, ...]  # packed together, and cut into pieces
+    snapshots: tuple[bytes, ...]  # packed together, and cut into pieces
     stamps: tuple[Count, ...]
     terms: tuple[bytes, ...]
 

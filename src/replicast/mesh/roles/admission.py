@@ -62,7 +62,7 @@ class MeshAdmission:
             log.info("%r connected from %s", player, request.address)
             return self._welcome(member, account, greeting.schema, agreement)
 
-        return Login(mesh.host.announcer, mesh.network, request).verdict(seat)
+        return Login(mesh.host.dispatcher, mesh.network, request).verdict(seat)
 
     def _player_for(self, name: str, account: Account | None) -> Player | Refusal:
         """The account's own player, with its former peer gone, or else a new one."""
@@ -71,14 +71,16 @@ class MeshAdmission:
             if account is not None and identity.account == account:
                 member.link.close(mesh.network.now, Cause.REPLACED)
                 self._drop(member, Cause.REPLACED, "")
-        if (guest := roster.accounts.get(account)) is not None:
-            if guest.player is mesh.me:
+        if (hosted_player := roster.accounts.get(account)) is not None:
+            if hosted_player.player is mesh.me:
                 return Refusal(Cause.REFUSED, "this account is hosting the game")
-            if (former := mesh.circle.members.get(guest.player.id)) is not None:
+            if (former := mesh.circle.members.get(hosted_player.player.id)) is not None:
                 self._unlink(former)
             if mesh.rider is None:
-                return guest.player
-            roster.dismiss(guest, Cause.REPLACED, "")  # a match gives seats back by its own tickets
+                return hosted_player.player
+            roster.dismiss(
+                hosted_player, Cause.REPLACED, ""
+            )  # a match gives seats back by its own tickets
         elif not mesh.joinable:
             return Refusal(Cause.NOT_JOINABLE)
         elif (count := len(mesh.circle.members) + 1) >= mesh.constitution.max_players:
@@ -86,7 +88,7 @@ class MeshAdmission:
         if mesh.last_player + 1 >= protocol.MOST_PLAYERS:
             return Refusal(Cause.FULL, "the game has used up its player ids")
         mesh.last_player += 1
-        return mesh.company.named(mesh.last_player, name)
+        return mesh.player_list.named(mesh.last_player, name)
 
     def _welcome(
         self, member: Member, account: Account | None, their_schema: bytes, agreement: SharedSchema
@@ -95,7 +97,7 @@ class MeshAdmission:
         proof = make_proof(account, mesh.network)
         member.account_hash = hash_of(proof)
         others = tuple(circle.whereabouts(each) for each in self._inside())
-        key, schema = circle.endpoint.public_key, mesh.builds.unless_same(their_schema)
+        key, schema = circle.endpoint.public_key, mesh.negotiator.unless_same(their_schema)
         card = protocol.PeerInfo(mesh.me.id, mesh.me.name, key, "", hash_of(mesh.account_proof))
         welcome = protocol.Admitted(member.id, card, mesh.constitution, others, schema, proof)
         return circle.welcome(member, agreement, protocol.pack_word(welcome))
@@ -128,7 +130,7 @@ class MeshAdmission:
     def linked(self, member: Member) -> None:
         if member is not self._turn:
             return
-        if (guest := member.player._guest) is not None and guest.gone:
+        if (hosted_player := member.player._hosted_player) is not None and hosted_player.gone:
             self.turn_away(member, Cause.KICKED, "")  # while this login was taking the player over
         else:
             self._turn = None
@@ -138,8 +140,8 @@ class MeshAdmission:
         """Give a joiner up, and with it any player whom it was taking over."""
         self._drop(member, cause, detail)
         roster = self._mesh.host.roster
-        if (guest := roster.guests.get(member.id)) is not None:
-            roster.dismiss(guest, cause, detail)
+        if (hosted_player := roster.hosted_players.get(member.id)) is not None:
+            roster.dismiss(hosted_player, cause, detail)
 
     def _drop(self, member: Member, cause: Cause, detail: str) -> None:
         del self.waiting[member]

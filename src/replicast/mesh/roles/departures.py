@@ -43,16 +43,16 @@ class Departures:
                 recall.inventory.add(member.id, 0, remains.estate)
 
     def see_off(self, now: float) -> None:
-        for member, guest in list(self._court.guests.items()):
+        for member, hosted_player in list(self._court.hosted_players.items()):
             ending = member.link.ending
             if member in self.recalls:
-                self._gather(member, guest, now)
-            elif guest.gone:
+                self._gather(member, hosted_player, now)
+            elif hosted_player.gone:
                 self._forget(member)
                 self._mesh.circle.broadcast(protocol.PeerLeft(member.id, False))
-            elif ending is not None and not guest.session.inbox:
-                self._recall(member, guest, ending, now)
-                self._gather(member, guest, now)
+            elif ending is not None and not hosted_player.session.inbox:
+                self._recall(member, hosted_player, ending, now)
+                self._gather(member, hosted_player, now)
 
     def unlink(self, member: Member) -> None:
         """End a peer's links but keep its player, whom the account's next login takes over."""
@@ -61,37 +61,41 @@ class Departures:
         self._forget(member)
         self._mesh.circle.broadcast(protocol.PeerLeft(member.id, False))
 
-    def _recall(self, member: Member, guest: HostedPlayer, ending: CloseReason, now: float) -> None:
+    def _recall(
+        self, member: Member, hosted_player: HostedPlayer, ending: CloseReason, now: float
+    ) -> None:
         """Others may have had newer state from it than the host, which they are now asked for."""
-        mesh, entities = self._mesh, written_straight(guest)
+        mesh, entities = self._mesh, written_straight(hosted_player)
         mesh.circle.broadcast(protocol.PeerLeft(member.id, bool(entities)))
-        inventory = StateMerger(mesh.home.shapes)
+        inventory = StateMerger(mesh.world_state.class_layouts)
         inventory.add(mesh.me.id, 0, draw_up(entities, self._court.stamp))
-        awaited = {each for each, other in self._court.guests.items() if entities and other.joined}
+        awaited = {
+            each for each, other in self._court.hosted_players.items() if entities and other.joined
+        }
         self.recalls[member] = _StateCollection(ending, now + RECALL_PATIENCE, awaited, inventory)
 
-    def _gather(self, member: Member, guest: HostedPlayer, now: float) -> None:
+    def _gather(self, member: Member, hosted_player: HostedPlayer, now: float) -> None:
         mesh, recall = self._mesh, self.recalls[member]
         if now < recall.deadline and any(each.reachable for each in recall.awaited):
             return
         del self.recalls[member]
-        for entity in [] if guest.gone else written_straight(guest):
+        for entity in [] if hosted_player.gone else written_straight(hosted_player):
             newest = recall.inventory.objects.get(entity.id)
-            if newest is not None and newest.image.epoch == entity.epoch:
+            if newest is not None and newest.snapshot.epoch == entity.epoch:
                 self._republish(entity, newest.fields_beyond(mesh.me.id))
-        mesh.home.references.relink(mesh.host.report.changes)
-        mesh.host.announce_changes()
+        mesh.world_state.references.relink(mesh.host.report.changes)
+        mesh.host.dispatch_changes()
         mesh.mail.flush(member.id)
-        mesh.host.roster.dismiss(guest, recall.ending.reason, recall.ending.detail)
+        mesh.host.roster.dismiss(hosted_player, recall.ending.reason, recall.ending.detail)
         self._forget(member)
-        mesh.host.announcer.drain()
+        mesh.host.dispatcher.drain()
 
     def _republish(self, entity: Entity, fields: dict[str, bytes]) -> None:
-        groups, columns = entity.shape.groups, entity.shape.columns
+        groups, columns = entity.class_layout.groups, entity.class_layout.columns
         theirs = {
             name: data
             for name, data in fields.items()
-            if groups[columns[name].group].manner.right & entity.delegated
+            if groups[columns[name].group].group_options.right & entity.delegated
         }
         try:
             old = self._mesh.host.report.changes.setdefault(entity, {})

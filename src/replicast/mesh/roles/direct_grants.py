@@ -36,10 +36,12 @@ class DirectGrants:
         ] = {}  # by viewer, then owner
         self._frames: dict[HostedPlayer, int] = {}
 
-    def review(self, guests: dict[Member, HostedPlayer]) -> None:
+    def review(self, hosted_players: dict[Member, HostedPlayer]) -> None:
         """After a tick. What a viewer holds, and under which epoch, changes only by a frame."""
-        changed = [g for g in guests.values() if g.session.sender.frames != self._frames.get(g, 0)]
-        for member, owner in guests.items() if changed else ():
+        changed = [
+            g for g in hosted_players.values() if g.session.sender.frames != self._frames.get(g, 0)
+        ]
+        for member, owner in hosted_players.items() if changed else ():
             entities = written_straight(owner)
             for viewer in changed:
                 if viewer is not owner and (word := self._news(owner, viewer, entities)):
@@ -59,8 +61,8 @@ class DirectGrants:
         revoked = tuple(id for id in before or () if id not in now)
         return protocol.DirectGrant(viewer.player.id, before is None, added, revoked)
 
-    def forget(self, guest: HostedPlayer) -> None:
-        self._granted.pop(guest, None)
-        self._frames.pop(guest, None)
+    def forget(self, hosted_player: HostedPlayer) -> None:
+        self._granted.pop(hosted_player, None)
+        self._frames.pop(hosted_player, None)
         for by_owner in self._granted.values():
-            by_owner.pop(guest, None)
+            by_owner.pop(hosted_player, None)

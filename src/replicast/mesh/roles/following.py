@@ -55,11 +55,11 @@ class FollowerRole:
         where, key = self._mesh.circle.whereabouts(self._liege), self._liege.key.hex()
         return Refusal(Cause.NOT_HOST, HOST_IS_AT + where + WITH_KEY + key)
 
-    def carry(self, member: Member, letter: QueuedNote) -> bool:
+    def carry(self, member: Member, queued_note: QueuedNote) -> bool:
         if member is not self._liege:
-            return self._mesh.mail.post(member, letter)
+            return self._mesh.mail.post(member, queued_note)
         if not self.traffic.ceased:
-            self._mesh.visitor.sender.letters.append(letter)
+            self._mesh.client_manager.sender.queued_notes.append(queued_note)
         return not self.traffic.ceased
 
     # Words
@@ -87,7 +87,7 @@ class FollowerRole:
             case protocol.JoinableChanged(joinable):
                 mesh.joinable = joinable
             case protocol.StableTick(tick):
-                mesh.graves.settle(tick, mesh.visitor.withdrawn)
+                mesh.graves.settle(tick, mesh.client_manager.withdrawn)
                 mesh.ledger.tidy()
             case protocol.HandoverRequest():
                 self.traffic.cease(mesh.network.now)
@@ -101,7 +101,7 @@ class FollowerRole:
         if line := mesh.sidelines.get(id):
             line.catch_up()
         if recall:
-            theirs = [entity for entity in mesh.home.entities.values() if entity.owner == id]
+            theirs = [entity for entity in mesh.world_state.entities.values() if entity.owner == id]
             liege.tell(protocol.DepartedState(id, draw_up(theirs, mesh.from_owner)))
         if (gone := mesh.circle.members.get(id)) not in (None, liege):
             assert gone is not None
@@ -124,12 +124,12 @@ class FollowerRole:
         mesh.tick = mesh.tick or founding.tick
         for id, fate in founding.graves:
             mesh.graves.bury(id, fate, founding.tick)
-            if id in mesh.graves and (entity := mesh.home.entities.get(id)):
-                mesh.visitor.retire(entity, FATES[fate])
+            if id in mesh.graves and (entity := mesh.world_state.entities.get(id)):
+                mesh.client_manager.retire(entity, FATES[fate])
                 mesh.graves.bury(id, fate, founding.tick)
         self.traffic.open(liege, liege.trunk.open(multiplexing.term_lane(founding.term)))
         if mesh.follower.downloaded and former is not liege.player:
-            mesh.visitor.announcer.announce(events.HostChanged(liege.player))
+            mesh.client_manager.dispatcher.dispatch(events.HostChanged(liege.player))
 
     def _retract(self, but: Member | None) -> None:
         while self._pledged_to:
@@ -164,7 +164,7 @@ class FollowerRole:
             ending = member.link.ending
             if ending and not outlives(ending) and member not in self._severed:
                 self._severed.add(member)
-                self._mesh.visitor.announcer.announce(events.Interrupted(member.player))
+                self._mesh.client_manager.dispatcher.dispatch(events.Interrupted(member.player))
 
     def _elect(self, now: float) -> None:
         mesh, circle = self._mesh, self._mesh.circle
@@ -195,22 +195,23 @@ class FollowerRole:
         return 0 if id == self._heir else id
 
     def _pledge(self) -> protocol.Nomination:
-        mesh, home = self._mesh, self._mesh.home
+        mesh, world_state = self._mesh, self._mesh.world_state
         for line in list(mesh.sidelines.values()):
             line.catch_up()
-        entities = list(home.entities.values())
+        entities = list(world_state.entities.values())
         return protocol.Nomination(
             term=mesh.term,
             tick=max(mesh.tick, mesh.node.tick) + 1,
             frame_tick=mesh.ledger.frame_tick,
             last_player=mesh.last_player,
-            players=tuple((player.id, player.name) for player in mesh.company.players.values()),
+            players=tuple((player.id, player.name) for player in mesh.player_list.players.values()),
             joinable=mesh.joinable,
             prospect=mesh.prospect,
-            last_made=mesh.me.id << SERIAL_BITS | next(mesh.visitor.premises.serials, LAST_SERIAL),
+            last_made=mesh.me.id << SERIAL_BITS
+            | next(mesh.client_manager.node_state.serials, LAST_SERIAL),
             proposed=tuple(entity.id for entity in entities if entity.proposed),
             graves=mesh.graves.all(),
-            destroyed_keys=tuple(key for key, placed in home.keys.items() if placed is None),
+            destroyed_keys=tuple(key for key, placed in world_state.keys.items() if placed is None),
             estate=draw_up((entity for entity in entities if not entity.proposed), self._stamp),
             account_proof=mesh.account_proof,
         )

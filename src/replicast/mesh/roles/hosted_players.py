@@ -29,14 +29,16 @@ from replicast.timeline.inputs import SUBTICKS, InputLog
 
 
 class MeshValidator(ClientValidator):
-    def __init__(self, guest: HostedPlayer) -> None:
-        super().__init__(guest)
+    def __init__(self, hosted_player: HostedPlayer) -> None:
+        super().__init__(hosted_player)
         self._expected: set[int] = set()
 
     def resume(self, last_made: int, proposed: set[int]) -> None:
         """Of what the player made under former hosts, only `proposed` is still to be judged."""
-        self._guest.last_made = max(self._guest.last_made, last_made)
-        self._expected = {id for id in proposed if id >> SERIAL_BITS == self._guest.player.id}
+        self._hosted_player.last_made = max(self._hosted_player.last_made, last_made)
+        self._expected = {
+            id for id in proposed if id >> SERIAL_BITS == self._hosted_player.player.id
+        }
 
     def enter(self, entry: SpawnRecord) -> Entity | None:
         if entry.id in self._expected:
@@ -51,17 +53,19 @@ class MeshValidator(ClientValidator):
         super()._despawn(note)
         for each in straight if entity and not entity.alive else ():
             each.epoch += 1
-            for guest in self._host.roster.guests.values():
-                if guest is not self._guest and (view := guest.session.sender.view):
+            for hosted_player in self._host.roster.hosted_players.values():
+                if hosted_player is not self._hosted_player and (
+                    view := hosted_player.session.sender.view
+                ):
                     view.refresh(each)
 
     def _housekeeping(self, note: Any) -> None:
         if not isinstance(note, notes.Barrier):
             super()._housekeeping(note)
             return
-        named = list(filter(None, map(self._guest.home.entities.get, note.targets)))
+        named = list(filter(None, map(self._hosted_player.world_state.entities.get, note.targets)))
         echo = notes.pack_note(notes.Barrier(note.number, ()))
-        self._guest.session.sender.letters.append(QueuedNote(echo, "reliable", named))
+        self._hosted_player.session.sender.queued_notes.append(QueuedNote(echo, "reliable", named))
 
 
 def hello_of(player: Player, token: str) -> ClientHello:
@@ -70,7 +74,7 @@ def hello_of(player: Player, token: str) -> ClientHello:
 
 
 class MeshPlayer(HostedPlayer):
-    customs: MeshValidator
+    validator: MeshValidator
 
     def __init__(
         self,
@@ -84,7 +88,7 @@ class MeshPlayer(HostedPlayer):
         """With no `link`, it is the host's own player or one who has gone."""
         hello = hello_of(player, token)
         super().__init__(host, player, hello, agreement, identity, link.channels if link else None)
-        self.outlook.interest.meshed = True
+        self.interest_settings.interest.meshed = True
         if link is None:
             self.link = Pipe(Channels())
         else:
@@ -94,7 +98,7 @@ class MeshPlayer(HostedPlayer):
         self, hello: ClientHello, agreement: SharedSchema, channels: Channels | None = None
     ) -> None:
         super().start_session(hello, agreement, channels)
-        self.customs = MeshValidator(self)
+        self.validator = MeshValidator(self)
 
     @property
     def may_download(self) -> bool:
@@ -111,7 +115,7 @@ class HostOwnPlayer(MeshPlayer):
         self.shown = 0.0  # the tick that the player was last looking at
         self._log = InputLog(self.limits.tick_rate)
 
-    def writes_in(self, home: WorldState) -> bool:
+    def writes_in(self, world_state: WorldState) -> bool:
         return False
 
     def sees(self, entity: Entity) -> bool:
@@ -128,7 +132,7 @@ class HostOwnPlayer(MeshPlayer):
 
     def sample(self, input: Input) -> None:
         """As another host would have read it, so that hosting changes nothing in the game."""
-        read = as_read(input, self.agreement, self.customs.resolve, self.player)
+        read = as_read(input, self.agreement, self.validator.resolve, self.player)
         assert read is not None
         self._log.sample(read, self.shown)
 
@@ -140,23 +144,23 @@ class HostOwnPlayer(MeshPlayer):
         sender = self.session.sender
         reply = ask_to_own(self.host.calls, sender, self.host.entity_of(obj))
         if not reply.done:
-            self.customs.note(notes.unpack_note(sender.letters.pop().note))
+            self.validator.note(notes.unpack_note(sender.queued_notes.pop().note))
         return reply
 
     def hear_out(self, former: Sender) -> None:
         """Act on what this peer asked of the host, before it knew that it would be the host."""
-        sender, announcer = self.session.sender, self.host.announcer
+        sender, dispatcher = self.session.sender, self.host.dispatcher
         self.host.calls.redirect(former, sender, 0)
-        letters, former.letters = former.letters, []
-        for letter in letters:
-            self.customs.note(notes.unpack_note(letter.note))
-        announcer.drain()
+        queued_notes, former.queued_notes = former.queued_notes, []
+        for queued_note in queued_notes:
+            self.validator.note(notes.unpack_note(queued_note.note))
+        dispatcher.drain()
 
     def collect(self) -> None:
         """Of what the host has to say to its own player, only answers are news."""
         sender = self.session.sender
-        letters, sender.letters = sender.letters, []
-        for letter in letters:
-            if notes.type_of(letter.note) is notes.Answer:
-                answer = notes.unpack_note(letter.note)
-                self.host.calls.answered(sender, answer, self.customs.resolve)
+        queued_notes, sender.queued_notes = sender.queued_notes, []
+        for queued_note in queued_notes:
+            if notes.type_of(queued_note.note) is notes.Answer:
+                answer = notes.unpack_note(queued_note.note)
+                self.host.calls.answered(sender, answer, self.validator.resolve)

@@ -26,12 +26,12 @@ class HostRole:
     def __init__(self, mesh: MeshState, tick: int) -> None:
         host = mesh.host
         host.roster = self.roster = Roster(host, mesh.limits, "the game")
-        host.rounds = self.court = MeshTickLoop(mesh, tick)
+        host.tick_loop = self.court = MeshTickLoop(mesh, tick)
         mesh.put_in_charge(host)
         mesh.host_player = mesh.me
         account = account_in(mesh.account_proof, hash_of(mesh.account_proof))
         self.court.resident = self.resident = HostOwnPlayer(
-            host, mesh.builds.agreement(b""), account
+            host, mesh.negotiator.agreement(b""), account
         )
         self.roster.enrol(self.resident)
         del self.roster.downloads[self.resident]
@@ -54,11 +54,11 @@ class HostRole:
     def _bring_in(self, member: Member, token: str, identity: Identity) -> None:
         self.court.enrol(member, token, identity)
         self.proclaim(member, ())
-        self._mesh.host.announcer.announce(events.Connected(member.player))
+        self._mesh.host.dispatcher.dispatch(events.Connected(member.player))
 
     def proclaim(self, member: Member, graves: tuple[tuple[int, int], ...]) -> None:
         mesh = self._mesh
-        members = tuple(each.id for each in self.court.guests)
+        members = tuple(each.id for each in self.court.hosted_players)
         member.tell(protocol.NewTerm(mesh.term, self.court.tick, members, graves))
         member.tell(protocol.JoinableChanged(mesh.joinable))
 
@@ -73,9 +73,9 @@ class HostRole:
             case _:
                 self._mesh.refuse(member, f"only the host sends {type(word).__name__}")
 
-    def carry(self, member: Member, letter: QueuedNote) -> bool:
-        if member in self.court.guests:
-            self.court.guests[member].session.sender.letters.append(letter)
+    def carry(self, member: Member, queued_note: QueuedNote) -> bool:
+        if member in self.court.hosted_players:
+            self.court.hosted_players[member].session.sender.queued_notes.append(queued_note)
         return True
 
     # Running
@@ -89,7 +89,7 @@ class HostRole:
         for line in list(mesh.sidelines.values()):
             line.catch_up(WORK_PER_UPDATE)
         self._doorman.update(now)
-        self.court.receive(now, list(self.court.guests.values()))
+        self.court.receive(now, list(self.court.hosted_players.values()))
         self.departures.see_off(now)
         if self.heir is not None:
             self._hand_over(self.heir, now)
@@ -108,5 +108,5 @@ class HostRole:
                 self.court.run(now)
 
     def close(self, now: float) -> None:
-        if self.court.guests:
+        if self.court.hosted_players:
             self.court.finish(now)

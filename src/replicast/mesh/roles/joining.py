@@ -61,7 +61,7 @@ class JoiningRole:
             return Refusal(Cause.REFUSED, f"this peer was told to join itself; {advice}")
         return Refusal(Cause.NOT_HOST, "that peer has not joined a game yet")
 
-    def carry(self, member: Member, letter: QueuedNote) -> bool:
+    def carry(self, member: Member, queued_note: QueuedNote) -> bool:
         return False
 
     def send(self, now: float, due: int) -> None:
@@ -159,11 +159,11 @@ class JoiningRole:
         assert link is not None
         if not isinstance(word, protocol.Admitted) or len({0, word.host.id, word.player}) < 3:
             raise Malformed("the host's welcome cannot be read")
-        agreement = mesh.builds.agreement(word.schema)
+        agreement = mesh.negotiator.agreement(word.schema)
         if self._pins is None:
             self._leads += [as_seen_from_here(address, link.address) for address in word.others]
         mesh.become(Player(word.player, self._hello.name), word.constitution)
-        player = mesh.company.named(word.host.id, word.host.name)
+        player = mesh.player_list.named(word.host.id, word.host.name)
         self._host = mesh.circle.add(player, dial.server_key, link.address, heard=True)
         self._host.account_hash, mesh.account_proof = word.host.account_hash, word.account_proof
         mesh.circle.attach(self._host, link, agreement)
@@ -212,7 +212,7 @@ class JoiningRole:
         dial.poll(now)
         if dial.connection is not None:
             del self._dials[member]
-            mesh.circle.attach(member, dial.connection, mesh.builds.agreement(dial.welcome))
+            mesh.circle.attach(member, dial.connection, mesh.negotiator.agreement(dial.welcome))
         elif dial.ending is not None and dial.ending.reason is Cause.SCHEMA:
             mesh.disconnect(dial.ending)
         elif dial.ending is not None:  # the host decides when to give up

@@ -26,7 +26,7 @@ class MeshTickLoop(TickLoop):
 
     def __init__(self, mesh: MeshState, tick: int) -> None:
         super().__init__(mesh.host, mesh.constitution.tick_rate, tick)
-        self.guests: dict[Member, HostedPlayer] = {}
+        self.hosted_players: dict[Member, HostedPlayer] = {}
         self.permits = DirectGrants()
         self.before_publishing: Callable[[], None] | None = None
         self._mesh = mesh
@@ -41,27 +41,31 @@ class MeshTickLoop(TickLoop):
         """Give a member a session: as a new player, or as the one whose id it has taken over."""
         mesh, roster = self._mesh, self._mesh.host.roster
         lane = self._lanes[member] = member.trunk.open(multiplexing.term_lane(mesh.term))
-        if (guest := roster.guests.get(member.id)) is not None:
-            roster.take_over(guest, hello_of(member.player, token), member.agreement, lane.channels)
-            guest.attach(lane)
+        if (hosted_player := roster.hosted_players.get(member.id)) is not None:
+            roster.take_over(
+                hosted_player, hello_of(member.player, token), member.agreement, lane.channels
+            )
+            hosted_player.attach(lane)
         else:
-            guest = MeshPlayer(mesh.host, member.player, token, member.agreement, identity, lane)
-            roster.enrol(guest)
-        self.guests[member] = guest
-        return guest
+            hosted_player = MeshPlayer(
+                mesh.host, member.player, token, member.agreement, identity, lane
+            )
+            roster.enrol(hosted_player)
+        self.hosted_players[member] = hosted_player
+        return hosted_player
 
     def forget(self, member: Member) -> None:
         member.trunk.shut(self._lanes.pop(member))
-        guest = self.guests.pop(member)
-        self.permits.forget(guest)
-        self._prospects.pop(guest, None)
+        hosted_player = self.hosted_players.pop(member)
+        self.permits.forget(hosted_player)
+        self._prospects.pop(hosted_player, None)
 
     def stamp(self, entity: Entity, group: int) -> int:
         """What an owner has sent is as new as the owner said; all else is as new as can be."""
-        tick, guest = self.tick + 1, entity.player and entity.player._guest
-        if not entity.delegated & entity.shape.groups[group].manner.right:
+        tick, hosted_player = self.tick + 1, entity.player and entity.player._hosted_player
+        if not entity.delegated & entity.class_layout.groups[group].group_options.right:
             return stamp_for(entity, group, tick, self._mesh.me.id)
-        sent = owners_stamp(guest.customs.receiver.tick_of(entity, group))
+        sent = owners_stamp(hosted_player.validator.receiver.tick_of(entity, group))
         return sent or self._mesh.ledger.last_word(entity, group) or tick
 
     @contextmanager
@@ -70,7 +74,7 @@ class MeshTickLoop(TickLoop):
         mirrors = self._mesh.host.mirrors
         self.resident.look_at(tick)
         try:
-            with self.at(self._mesh.home, tick, NOBODY):
+            with self.at(self._mesh.world_state, tick, NOBODY):
                 mirrors.push_drawn()
                 yield
         finally:
@@ -87,24 +91,26 @@ class MeshTickLoop(TickLoop):
             self.before_publishing()
             self.before_publishing = None
         self._revise_terms()
-        for member, guest in self.guests.items():
+        for member, hosted_player in self.hosted_players.items():
             with mesh.host.guard():
-                if (prospect := prospect_of(guest)) != self._prospects.get(guest, NO_PROSPECT):
-                    self._prospects[guest] = prospect
+                if (prospect := prospect_of(hosted_player)) != self._prospects.get(
+                    hosted_player, NO_PROSPECT
+                ):
+                    self._prospects[hosted_player] = prospect
                     member.tell(prospect)
         self.resident.collect()
         self.resident.look_at(self.tick)
         super().publish(now, everything)
-        self.permits.review(self.guests)
+        self.permits.review(self.hosted_players)
         self._settle()
 
     def _revise_terms(self) -> None:
         host = self._mesh.host
-        touched = self._mesh.home.scene.touched
-        guests = list(host.roster.guests.values())
+        touched = self._mesh.world_state.scene.touched
+        hosted_players = list(host.roster.hosted_players.values())
         for entity in dict.fromkeys(each for one in touched for each in one.tie or [one]):
             with host.guard():
-                if entity.alive and (terms := terms_of(entity, guests)) != entity.terms:
+                if entity.alive and (terms := terms_of(entity, hosted_players)) != entity.terms:
                     entity.terms = terms
                     host.resend(entity)
 
@@ -112,10 +118,16 @@ class MeshTickLoop(TickLoop):
         tick, frames = self._settling
         if (self.tick - tick) * self.dt < SETTLING:
             return
-        if all(guest.gone or guest.session.sender.delivered >= n for guest, n in frames.items()):
-            if frames or not self.guests:
+        if all(
+            hosted_player.gone or hosted_player.session.sender.delivered >= n
+            for hosted_player, n in frames.items()
+        ):
+            if frames or not self.hosted_players:
                 self._mesh.graves.settle(tick, set())
                 self._mesh.ledger.tidy()
-                for member in self.guests:
+                for member in self.hosted_players:
                     member.tell(protocol.StableTick(tick))
-            self._settling = self.tick, {g: g.session.sender.frames for g in self.guests.values()}
+            self._settling = (
+                self.tick,
+                {g: g.session.sender.frames for g in self.hosted_players.values()},
+            )

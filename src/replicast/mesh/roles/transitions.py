@@ -41,8 +41,8 @@ class RoleMachine:
         mesh.role = reign = HostRole(mesh, 0)
         reign.roster.seat(reign.resident)
         mesh.follower.ready = mesh.follower.downloaded = True
-        mesh.host.announcer.announce(events.Joined(mesh.me))
-        mesh.host.announcer.announce(events.Ready())
+        mesh.host.dispatcher.dispatch(events.Joined(mesh.me))
+        mesh.host.dispatcher.dispatch(events.Ready())
 
     def join(self, lead: Address, key: bytes | None, pinned: bool) -> None:
         """With `pinned`, the hello goes only to the peer at `lead` and those it vouches for."""

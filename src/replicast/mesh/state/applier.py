@@ -19,13 +19,13 @@ if TYPE_CHECKING:
 
 class MeshFrameApplier(FrameApplier):
     def __init__(self, mesh: MeshState) -> None:
-        super().__init__(mesh.visitor)
+        super().__init__(mesh.client_manager)
         self.term_downloaded = False
         self._mesh = mesh
         self._again = False  # whether the object in hand is one that we have, under the same epoch
 
     def enter(self, entry: SpawnRecord) -> Entity | None:
-        held = self._home.entities.get(entry.id)
+        held = self._world_state.entities.get(entry.id)
         self._again = held is not None and not held.kept and held.epoch == entry.epoch
         entity = super().enter(entry)
         if entity is not None:
@@ -40,19 +40,19 @@ class MeshFrameApplier(FrameApplier):
                 line.review(entry.id)
         return entity
 
-    def bind(self, entity: Entity, intake: DeltaDecoder, alias: int) -> None:
+    def bind(self, entity: Entity, decoder: DeltaDecoder, alias: int) -> None:
         """The host's copy of a row that goes straight is only a start, which is never made twice.
 
         A later copy could be older than what the owner has sent, or newer than what is on its way.
         """
-        mesh, table, group = self._mesh, intake.table, intake.layout.group
+        mesh, table, group = self._mesh, decoder.table, decoder.layout.group
         straight = table.goes_straight() and table.right & delegable(entity)
         started = self._again and straight and entity.owner in mesh.circle.members
         if entity.player is not mesh.host_player and (started or mesh.from_owner(entity, group)):
             self._batch.lost_rows.pop((entity, group), None)
         else:
             mesh.ledger.supersede(entity, group)
-            super().bind(entity, intake, alias)
+            super().bind(entity, decoder, alias)
 
     def leave(self, id: int, fate: int) -> None:
         self._mesh.graves.bury(id, fate, self.receiver.frame_tick)
@@ -61,8 +61,8 @@ class MeshFrameApplier(FrameApplier):
     def early_note(self, note: Any) -> None:
         if isinstance(note, notes.Download):
             self.term_downloaded = True
-            self._home.keys = dict.fromkeys(note.destroyed)
-        if not isinstance(note, notes.Arrived) or note.player not in self.company.players:
+            self._world_state.keys = dict.fromkeys(note.destroyed)
+        if not isinstance(note, notes.Arrived) or note.player not in self.player_list.players:
             super().early_note(note)
 
     def note(self, note: Any) -> None:
@@ -72,12 +72,12 @@ class MeshFrameApplier(FrameApplier):
         if isinstance(note, notes.Departed):
             mesh.mail.flush(note.player)
         if isinstance(note, notes.KeyDestroyed):
-            self._home.keys[note.key] = None
+            self._world_state.keys[note.key] = None
         if isinstance(note, notes.Barrier):
             mesh.mail.passed(note.number)
         else:
             super().note(note)
 
     def _message(self, post: notes.Post) -> Any:
-        resolve = self._home.references.resolve
-        return unpack_message(post, self._visitor.agreement, resolve, self._mesh.host_player)
+        resolve = self._world_state.references.resolve
+        return unpack_message(post, self._client_manager.agreement, resolve, self._mesh.host_player)

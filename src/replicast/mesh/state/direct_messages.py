@@ -20,10 +20,10 @@ from replicast.mesh.links import multiplexing
 from replicast.mesh.links.members import Member
 from replicast.nodes.server.hosted_player import MAX_UPWARD, WEIGHT_PER_MESSAGE, WORK_PER_UPDATE
 from replicast.nodes.server.validation import NOTE_WEIGHT
-from replicast.nodes.shared.message_codec import copy_of, letter_for, unpack_message, weight_of
+from replicast.nodes.shared.message_codec import copy_of, queued_note_for, unpack_message, weight_of
 from replicast.nodes.shared.session import CHANNELS
 from replicast.objects.input import Input
-from replicast.objects.message import Message, message_shape_of
+from replicast.objects.message import Message, message_class_layout_of
 from replicast.objects.player import Player
 from replicast.replication import notes
 from replicast.replication.receiver import ENTRY_COST
@@ -63,32 +63,38 @@ class DirectMessages:
         mesh = self._mesh
         for player in self._recipients(to):
             member = mesh.circle.members.get(player.id)
-            if player is mesh.visitor.player:
-                mesh.steward.announcer.announce(copy_of(message, player))
-            elif member and member.linked and (letter := letter_for(message, member.agreement)):
-                self.send(member, letter)
+            if player is mesh.client_manager.player:
+                mesh.manager.dispatcher.dispatch(copy_of(message, player))
+            elif (
+                member
+                and member.linked
+                and (queued_note := queued_note_for(message, member.agreement))
+            ):
+                self.send(member, queued_note)
 
     def _recipients(self, to: Player | Iterable[Player] | None) -> list[Player]:
         mesh = self._mesh
         if to is None:
-            return [player for player in mesh.node.players if player is not mesh.visitor.player]
+            return [
+                player for player in mesh.node.players if player is not mesh.client_manager.player
+            ]
         players = [to] if isinstance(to, Player) else list(dict.fromkeys(to))
         for player in players:
-            if not isinstance(player, Player) or mesh.company.player(player.id) is not player:
+            if not isinstance(player, Player) or mesh.player_list.player(player.id) is not player:
                 advice = "take players from its own events, or from its players"
                 raise ValueError(f"{player!r} is not a player of this peer; {advice}")
         return players
 
-    def send(self, member: Member, letter: QueuedNote) -> None:
+    def send(self, member: Member, queued_note: QueuedNote) -> None:
         box = self._box(member)
-        if proposed := [entity for entity in letter.named if entity.proposed and entity.alive]:
+        if proposed := [entity for entity in queued_note.named if entity.proposed and entity.alive]:
             # A barrier that names them keeps a congested line from putting them off, either way.
             barrier = notes.Barrier(next(self._numbers), tuple(entity.id for entity in proposed))
-            self._mesh.visitor.sender.letters.append(
+            self._mesh.client_manager.sender.queued_notes.append(
                 QueuedNote(notes.pack_note(barrier), named=proposed)
             )
-        box.outgoing.append(letter)
-        box.held_out += len(letter.note) + ENTRY_COST
+        box.outgoing.append(queued_note)
+        box.held_out += len(queued_note.note) + ENTRY_COST
         self._dispatch(member, box)
         if box.held_out > MAX_HELD and member.reachable:
             member.link.close(self._mesh.network.now, Cause.OVERFLOW)
@@ -98,19 +104,19 @@ class DirectMessages:
             self._dispatch(member, box)
 
     def _dispatch(self, member: Member, box: _Box) -> None:
-        while box.outgoing and self._mesh.role.carry(member, letter := box.outgoing[0]):
+        while box.outgoing and self._mesh.role.carry(member, queued_note := box.outgoing[0]):
             box.outgoing.popleft()
-            box.held_out -= len(letter.note) + ENTRY_COST
+            box.held_out -= len(queued_note.note) + ENTRY_COST
 
-    def post(self, member: Member, letter: QueuedNote) -> bool:
+    def post(self, member: Member, queued_note: QueuedNote) -> bool:
         """Send a letter straight to a peer, unless it names what the host has yet to accept."""
-        if any(entity.proposed and entity.alive for entity in letter.named):
+        if any(entity.proposed and entity.alive for entity in queued_note.named):
             return False
         if member.reachable:
-            channel = CHANNELS.get(letter.delivery, Channel.ORDERED)
-            member.trunk.post(multiplexing.MAIL, letter.note, channel)
+            channel = CHANNELS.get(queued_note.delivery, Channel.ORDERED)
+            member.trunk.post(multiplexing.MAIL, queued_note.note, channel)
             if member.tap is not None:
-                member.tap(True, "note", letter.note)
+                member.tap(True, "note", queued_note.note)
         return True
 
     # Receiving
@@ -125,13 +131,13 @@ class DirectMessages:
             raise Malformed("more messages have come than can be handled")
 
     def deliver(self) -> None:
-        steward = self._mesh.steward
+        manager = self._mesh.manager
         for member, box in list(self._boxes.items()):
             if member not in self._mesh.circle and not self._mesh.is_playing(member):
                 del self._boxes[member]
             elif box.incoming and self._mesh.is_playing(member):
                 self._deliver(member, box, WORK_PER_UPDATE)
-                steward.announcer.drain(member.player if steward.hosting else None)
+                manager.dispatcher.drain(member.player if manager.hosting else None)
 
     def flush(self, sender: int | None) -> None:
         """Announce what one player, or any, has sent, whether or not all that it names is here."""
@@ -142,7 +148,7 @@ class DirectMessages:
 
     def _deliver(self, member: Member, box: _Box, allowed: float) -> None:
         """A heavy message counts as many, and so does a refused one, which may have been heavy."""
-        announcer = self._mesh.steward.announcer
+        dispatcher = self._mesh.manager.dispatcher
         while box.incoming and allowed > 0:
             try:
                 message, missing = self._read(member, box.incoming[0])
@@ -150,11 +156,11 @@ class DirectMessages:
                 self._mesh.refuse(member, str(error))
                 weight = MAX_WEIGHT
             else:
-                if missing and not box.cleared and not self._mesh.steward.hosting:
+                if missing and not box.cleared and not self._mesh.manager.hosting:
                     self._ask(box, missing)
                     return
-                announcer.announce(message)
-                weight = weight_of(message_shape_of(type(message)).fields, vars(message))
+                dispatcher.dispatch(message)
+                weight = weight_of(message_class_layout_of(type(message)).fields, vars(message))
             allowed -= 1 + weight / WEIGHT_PER_MESSAGE
             box.held_in -= len(box.incoming.popleft()) + ENTRY_COST
             box.covered, box.cleared = max(0, box.covered - 1), max(0, box.cleared - 1)
@@ -163,7 +169,7 @@ class DirectMessages:
         missing: list[int] = []
 
         def resolve(target: Any, classes: tuple[type, ...]) -> Any:
-            found = self._mesh.home.references.resolve(target, classes)
+            found = self._mesh.world_state.references.resolve(target, classes)
             if found is None:
                 missing.append(int(target))
             return found
@@ -179,7 +185,7 @@ class DirectMessages:
     def _ask(self, box: _Box, missing: list[int]) -> None:
         if not box.barrier:
             box.barrier, box.covered = next(self._numbers), len(box.incoming)
-            self._mesh.visitor.sender.post(notes.Barrier(box.barrier, tuple(missing)))
+            self._mesh.client_manager.sender.post(notes.Barrier(box.barrier, tuple(missing)))
 
     def passed(self, number: int) -> None:
         for box in self._boxes.values():

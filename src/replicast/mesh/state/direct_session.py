@@ -46,13 +46,13 @@ class DirectSession(DelayedReceiver):
     playout: SlicedPlayout
 
     def __init__(self, mesh: MeshState, member: Member) -> None:
-        super().__init__(mesh.home, member.agreement, self, MAX_NOTES_UPWARD)
+        super().__init__(mesh.world_state, member.agreement, self, MAX_NOTES_UPWARD)
         self.most_note_bytes, self.most_note_weight = MAX_NOTE_BYTES_UPWARD, NOTE_WEIGHT
         self.from_player = True
-        playout = SlicedPlayout(mesh.home, member.agreement, self, self._is_late)
+        playout = SlicedPlayout(mesh.world_state, member.agreement, self, self._is_late)
         self.screen = Interpolation(playout, member.agreement, self, mesh.constitution.tick_rate)
         lane = member.trunk.open(multiplexing.SIDELINE)
-        self.session = Session(lane.channels, Sender(mesh.visitor.docket), MAX_UPWARD)
+        self.session = Session(lane.channels, Sender(mesh.client_manager.prioritizer), MAX_UPWARD)
         self.session.attach(lane)
         self.session.trailing_beats = TRAILING_BEATS if mesh.schema._has_motion else 0
         self._mesh = mesh
@@ -76,10 +76,12 @@ class DirectSession(DelayedReceiver):
         if sender.view is None and self._permits:
             interest = InterestFilter(self._member.id, True)
             interest.permits = self._permits
-            sender.open(self._home, routes_for(self._home, self._agreement), interest, None)
+            sender.open(
+                self._world_state, routes_for(self._world_state, self._agreement), interest, None
+            )
             sender.post(notes.Download(()))
         for id, _ in sorted(before.items() ^ self._permits.items()):
-            if entity := self._home.entities.get(id):
+            if entity := self._world_state.entities.get(id):
                 self.resend(entity)
 
     def resend(self, entity: Entity) -> None:
@@ -149,7 +151,7 @@ class DirectSession(DelayedReceiver):
         Rows that are refused get a second try, once the host's copy has been applied. They may only
         be repeating an infinity that the host wrote.
         """
-        refused = self._home.steward.report.refused
+        refused = self._world_state.manager.report.refused
         before = len(refused)
         self._bind_if_allowed(id)
         if len(refused) > before:
@@ -161,7 +163,7 @@ class DirectSession(DelayedReceiver):
         holding = self.holdings.get(id)
         if holding is None:
             return
-        entity = self._home.entities.get(id)
+        entity = self._world_state.entities.get(id)
         if entity is not None and not self._may_write(entity, holding):
             entity = None
         if entity is not holding.entity:
@@ -172,45 +174,52 @@ class DirectSession(DelayedReceiver):
         for code, alias in holding.aliases.items():
             self.row_added(holding.id, code, alias, entity)
             if entity is None:
-                self.intake(code).unbind(alias)
+                self.decoder(code).unbind(alias)
             else:
-                self.intake(code).bind_late(alias, entity)
+                self.decoder(code).bind_late(alias, entity)
 
     def _may_write(self, entity: Entity, holding: ReceivedObject) -> bool:
-        if self._void or self._home.steward.hosting or entity.kept or entity.id in self._doubted:
+        if (
+            self._void
+            or self._world_state.manager.hosting
+            or entity.kept
+            or entity.id in self._doubted
+        ):
             return False
         if entity.owner != self._member.id or entity.epoch != self._epochs[entity.id]:
             return False
-        tables = [self.intake(code).table for code in holding.aliases]
+        tables = [self.decoder(code).table for code in holding.aliases]
         rightful = store_of(entity).index == holding.agreed.index and all(
             table.goes_straight() and table.right & delegable(entity) for table in tables
         )
         if not rightful:
-            self._mesh.refuse(self._member, f"a write to a {entity.shape.name} without the right")
+            self._mesh.refuse(
+                self._member, f"a write to a {entity.class_layout.name} without the right"
+            )
         return rightful
 
     # As its own rights
 
-    def make_intake(self, code: int) -> DeltaDecoder:
-        intake = super().make_intake(code)
-        intake.kept = {}
-        return intake
+    def make_decoder(self, code: int) -> DeltaDecoder:
+        decoder = super().make_decoder(code)
+        decoder.kept = {}
+        return decoder
 
     def _drop_row(self, holding: ReceivedObject, code: int) -> None:
         if holding.entity is not None and holding.entity.alive:
-            intake = self.intake(code)
-            tick = intake.newest(holding.aliases[code])
-            self._mesh.ledger.close_row(holding.entity, intake.layout.group, owners_stamp(tick))
+            decoder = self.decoder(code)
+            tick = decoder.newest(holding.aliases[code])
+            self._mesh.ledger.close_row(holding.entity, decoder.layout.group, owners_stamp(tick))
         super()._drop_row(holding, code)
 
     def enter(self, entry: SpawnRecord) -> None:
         self._epochs[entry.id] = entry.epoch
         self._entered.append(entry.id)
 
-    def bind(self, entity: Entity, intake: DeltaDecoder, alias: int) -> None:
+    def bind(self, entity: Entity, decoder: DeltaDecoder, alias: int) -> None:
         raise Malformed("only the host adds a row to an object")
 
-    def unbind(self, entity: Entity, intake: DeltaDecoder) -> None:
+    def unbind(self, entity: Entity, decoder: DeltaDecoder) -> None:
         """The values stand."""
 
     def leave(self, id: int, fate: int) -> None:
@@ -246,7 +255,7 @@ class DirectSession(DelayedReceiver):
     def note(self, note: Any) -> None:
         match note:
             case notes.Refresh(id) | notes.Barrier(_, (id,)):
-                if entity := self._home.entities.get(id):
+                if entity := self._world_state.entities.get(id):
                     self.resend(entity)
                 if isinstance(note, notes.Barrier):
                     self.session.sender.post(notes.Barrier(note.number, ()))
@@ -258,8 +267,8 @@ class DirectSession(DelayedReceiver):
                 raise Malformed(f"a peer does not send {type(note).__name__} with its state")
 
     def flush(self) -> None:
-        steward = self._mesh.steward
-        report = steward.report
+        manager = self._mesh.manager
+        report = manager.report
         while self._postponed:
             self._bind_if_allowed(self._postponed.popitem()[0])
         for _, detail in report.refused:
@@ -269,6 +278,6 @@ class DirectSession(DelayedReceiver):
         report.refused.clear()
         report.unplaced.clear()
         if report.changes:
-            steward.announce_changes()
-        if steward.announcer.queue:
-            steward.announcer.drain()
+            manager.dispatch_changes()
+        if manager.dispatcher.queue:
+            manager.dispatcher.drain()

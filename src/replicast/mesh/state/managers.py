@@ -55,20 +55,22 @@ class Tombstones:
 class MeshManager(ObjectManager):
     """In a mesh, whoever has authority over a class's objects may also make and destroy them."""
 
-    def __init__(self, mesh: MeshState, premises: NodeState | None) -> None:
+    def __init__(self, mesh: MeshState, node_state: NodeState | None) -> None:
         self.mesh = mesh
-        super().__init__(mesh.node, mesh.schema, mesh.network, premises)
-        self.docket = SendPrioritizer(LANE_STATE)
+        super().__init__(mesh.node, mesh.schema, mesh.network, node_state)
+        self.prioritizer = SendPrioritizer(LANE_STATE)
 
-    def owner_spawns(self, shape: ClassLayout) -> bool:
-        return shape.options.owner_spawn or shape.options.authority is OWNER
+    def owner_spawns(self, class_layout: ClassLayout) -> bool:
+        return class_layout.options.owner_spawn or class_layout.options.authority is OWNER
 
-    def owner_despawns(self, shape: ClassLayout) -> bool:
-        return shape.options.owner_despawn or shape.options.authority is OWNER
+    def owner_despawns(self, class_layout: ClassLayout) -> bool:
+        return class_layout.options.owner_despawn or class_layout.options.authority is OWNER
 
-    def install(self, entity: Entity, home: WorldState, index: int, former_id: int = 0) -> None:
+    def install(
+        self, entity: Entity, world_state: WorldState, index: int, former_id: int = 0
+    ) -> None:
         self.mesh.graves.unbury(entity.id)
-        super().install(entity, home, index, former_id)
+        super().install(entity, world_state, index, former_id)
 
     def remove(self, entity: Entity, reason: DespawnReason) -> list[Entity]:
         leaving = super().remove(entity, reason)
@@ -85,7 +87,7 @@ class MeshClientManager(MeshManager, ClientManager):
 
     def newest(self, entity: Entity, name: str) -> Any:
         line = self.mesh.sidelines.get(entity.owner)
-        column: Column = entity.shape.columns[name]
+        column: Column = entity.class_layout.columns[name]
         if line is not None and line.tick_of(entity, column.group):
             return line.newest(entity, column)
         return super().newest(entity, name)
@@ -105,13 +107,13 @@ class MeshHostManager(MeshManager, HostManager):
         self.resend(entity)
 
     def resend(self, entity: Entity) -> None:
-        for guest in self.roster.guests.values():
-            if guest.session.sender.view is not None:
-                guest.session.sender.view.refresh(entity)
+        for hosted_player in self.roster.hosted_players.values():
+            if hosted_player.session.sender.view is not None:
+                hosted_player.session.sender.view.refresh(entity)
 
-    def pin(self, entity: Entity, guest: HostedPlayer, shown: bool | None) -> None:
-        super().pin(entity, guest, shown)
-        entity.home.scene.touched.append(entity)  # its terms have changed
+    def pin(self, entity: Entity, hosted_player: HostedPlayer, shown: bool | None) -> None:
+        super().pin(entity, hosted_player, shown)
+        entity.world_state.scene.touched.append(entity)  # its terms have changed
 
     def route(
         self,

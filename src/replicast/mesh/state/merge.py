@@ -19,7 +19,12 @@ from replicast.objects.class_layout import ClassLayout
 from replicast.replication.receiver import Receiver
 from replicast.replication.world_state import delegable
 from replicast.schema.roles import EVERYONE, HOST_RIGHT
-from replicast.storage.snapshots import ObjectSnapshot, image_of, pack_images, unpack_images
+from replicast.storage.snapshots import (
+    ObjectSnapshot,
+    pack_snapshots,
+    snapshot_of,
+    unpack_snapshots,
+)
 
 FROM_OWNER: Final = 1 << 48  # added to a stamp that is in the owner's ticks
 HEARSAY: Final = 1  # the stamp of a value that is out of view, or was computed for this viewer
@@ -31,34 +36,34 @@ Stamp = Callable[[Entity, int], int]
 
 
 def draw_up(entities: Iterable[Entity], stamp: Stamp) -> HeldObjects:
-    images, stamps, terms = [], [], []
+    snapshots, stamps, terms = [], [], []
     for entity in entities:
-        whole = replace(image_of(entity), groups=frozenset(), tie=0)  # those are in its terms
+        whole = replace(snapshot_of(entity), groups=frozenset(), tie=0)  # those are in its terms
         by_stamp: dict[int, dict[str, bytes]] = {}
-        for index, group in enumerate(entity.shape.groups):
+        for index, group in enumerate(entity.class_layout.groups):
             for column in group.columns if (tick := stamp(entity, index)) else ():
                 by_stamp.setdefault(tick, {})[column.name] = whole.fields[column.name]
         for tick, fields in by_stamp.items() or [(0, {})]:
-            images.append(replace(whole, fields=fields))
+            snapshots.append(replace(whole, fields=fields))
             stamps.append(tick)
             terms.append(entity.terms)
-    packed = pack_images(images)
+    packed = pack_snapshots(snapshots)
     pieces = (packed[at : at + PIECE_BYTES] for at in range(0, len(packed), PIECE_BYTES))
     return HeldObjects(tuple(pieces), tuple(stamps), tuple(terms))
 
 
-def _images_in(estate: HeldObjects) -> list[ObjectSnapshot]:
-    images = unpack_images(b"".join(estate.images))
-    if not len(images) == len(estate.stamps) == len(estate.terms):
+def _snapshots_in(estate: HeldObjects) -> list[ObjectSnapshot]:
+    snapshots = unpack_snapshots(b"".join(estate.snapshots))
+    if not len(snapshots) == len(estate.stamps) == len(estate.terms):
         raise Malformed("an estate's parts do not match")
-    return images
+    return snapshots
 
 
 @dataclass(slots=True)
 class MergedObject:
     """One object, put together from all who hold it."""
 
-    image: ObjectSnapshot  # whoever has the latest word on its owner
+    snapshot: ObjectSnapshot  # whoever has the latest word on its owner
     terms: bytes
     rank: tuple[int, int]
     holders: dict[int, int] = field(default_factory=dict)  # the epoch that each has it in
@@ -71,28 +76,31 @@ class MergedObject:
 class StateMerger:
     """Of equals, the estate that was added first wins."""
 
-    def __init__(self, shapes: Iterable[ClassLayout]) -> None:
+    def __init__(self, class_layouts: Iterable[ClassLayout]) -> None:
         self.objects: dict[int, MergedObject] = {}
-        self._shapes = {shape.name: shape for shape in shapes}
+        self._class_layouts = {class_layout.name: class_layout for class_layout in class_layouts}
 
     def add(self, holder: int, frame_tick: int, estate: HeldObjects) -> None:
         """Raises Malformed, with nothing added, if the estate cannot be read."""
-        for image, stamp, terms in zip(_images_in(estate), *estate[1:], strict=True):
-            shape = self._shapes.get(image.cls)
-            if shape is None or image.epoch >= MOST_EPOCHS:
+        for snapshot, stamp, terms in zip(_snapshots_in(estate), *estate[1:], strict=True):
+            class_layout = self._class_layouts.get(snapshot.cls)
+            if class_layout is None or snapshot.epoch >= MOST_EPOCHS:
                 continue
-            rank = image.epoch, frame_tick
-            newest = self.objects.setdefault(image.id, MergedObject(image, terms, rank))
-            if newest.image.cls != image.cls:
+            rank = snapshot.epoch, frame_tick
+            newest = self.objects.setdefault(snapshot.id, MergedObject(snapshot, terms, rank))
+            if newest.snapshot.cls != snapshot.cls:
                 continue
             if rank > newest.rank:
-                newest.image, newest.terms, newest.rank = image, terms, rank
-            newest.holders[holder] = image.epoch
-            for name in image.fields.keys() & shape.columns.keys():
-                owners = shape.groups[shape.columns[name].group].manner.right & ~HOST_RIGHT
-                age = image.epoch if owners else 0, stamp
+                newest.snapshot, newest.terms, newest.rank = snapshot, terms, rank
+            newest.holders[holder] = snapshot.epoch
+            for name in snapshot.fields.keys() & class_layout.columns.keys():
+                owners = (
+                    class_layout.groups[class_layout.columns[name].group].group_options.right
+                    & ~HOST_RIGHT
+                )
+                age = snapshot.epoch if owners else 0, stamp
                 if name not in newest.values or age > newest.values[name][0]:
-                    newest.values[name] = age, holder, image.fields[name]
+                    newest.values[name] = age, holder, snapshot.fields[name]
 
 
 class FieldVersions:
@@ -133,7 +141,10 @@ class FieldVersions:
         former, self._host = self._host, host
         standing, self._stamps, self.frame_tick = self._stamps, {}, receiver.frame_tick
         for entity, group, tick in receiver.row_ticks():
-            if entity.shape.groups[group].manner.computed and not entity.body.net.mine:
+            if (
+                entity.class_layout.groups[group].group_options.computed
+                and not entity.body.net.mine
+            ):
                 tick = HEARSAY
             sender = former if former and entity.owner == former else host
             stamp = standing.get((entity, group)) or stamp_for(entity, group, tick, sender)
@@ -144,21 +155,21 @@ class FieldVersions:
         self._stamps = {
             (entity, group): stamp(entity, group)
             for entity in entities
-            for group in range(len(entity.shape.groups))
+            for group in range(len(entity.class_layout.groups))
         }
 
     def clear(self) -> None:
         self._stamps = {}
 
     def stamp(self, entity: Entity, group: int) -> int:
-        manner = entity.shape.groups[group].manner
-        last_known = entity.kept and manner.visible is EVERYONE
+        group_options = entity.class_layout.groups[group].group_options
+        last_known = entity.kept and group_options.visible is EVERYONE
         return self._stamps.get((entity, group), HEARSAY if last_known else 0)
 
 
 def stamp_for(entity: Entity, group: int, tick: int, sender: int) -> int:
     """The stamp of a row that `sender` sent, or holds, at its own `tick`."""
-    owners = entity.shape.groups[group].manner.right & delegable(entity)
+    owners = entity.class_layout.groups[group].group_options.right & delegable(entity)
     return owners_stamp(tick) if owners and entity.owner == sender else tick
 
 

@@ -50,7 +50,7 @@ class PeerRole(Protocol):
 
     def hear(self, member: Member, word: Any) -> None: ...
 
-    def carry(self, member: Member, letter: QueuedNote) -> bool:
+    def carry(self, member: Member, queued_note: QueuedNote) -> bool:
         """Send a game's message on its way, unless it has to wait."""
 
     def receive(self, now: float) -> None: ...
@@ -88,17 +88,19 @@ class MeshState:
         self.node = node
         self.schema = schema
         self.network = network
-        self.builds = SchemaNegotiator(schema)
+        self.negotiator = SchemaNegotiator(schema)
         self.circle = PeerTable(network, socket, node.stats)
         self.graves = Tombstones()
-        self.visitor = MeshClientManager(self, None)
-        self.visitor.agreement = self.builds.agreement(b"")  # until there is a host to follow
-        self.host = MeshHostManager(self, self.visitor.premises)
-        self.steward: ObjectManager = self.visitor
-        self.home = self.visitor.home
-        self.home.name = "main"
+        self.client_manager = MeshClientManager(self, None)
+        self.client_manager.agreement = self.negotiator.agreement(
+            b""
+        )  # until there is a host to follow
+        self.host = MeshHostManager(self, self.client_manager.node_state)
+        self.manager: ObjectManager = self.client_manager
+        self.world_state = self.client_manager.world_state
+        self.world_state.name = "main"
         self.follower = MeshFrameApplier(self)
-        self.company = self.follower.company
+        self.player_list = self.follower.player_list
         self.mail = DirectMessages(self)
         self.ledger = FieldVersions()
         self.sidelines: dict[int, DirectSession] = {}
@@ -121,8 +123,8 @@ class MeshState:
 
     @property
     def me(self) -> Player:
-        assert self.visitor.player is not None
-        return self.visitor.player
+        assert self.client_manager.player is not None
+        return self.client_manager.player
 
     @property
     def reason(self) -> events.Reason | None:
@@ -130,20 +132,20 @@ class MeshState:
 
     def become(self, player: Player, constitution: protocol.MeshSettings) -> None:
         """Take the identity, and the settings, that the host has given."""
-        self.visitor.player = self.host.me = player
-        self.visitor.player_id = self.host.player_id = self.circle.switchboard.me = player.id
+        self.client_manager.player = self.host.me = player
+        self.client_manager.player_id = self.host.player_id = self.circle.switchboard.me = player.id
         self.last_player = max(self.last_player, player.id)
         self.constitution = constitution
         self.limits = replace(
             self.limits, tick_rate=constitution.tick_rate, timeout=constitution.timeout
         )
         self.circle.set_timeout(constitution.timeout)
-        self.home.set_tick_rate(constitution.tick_rate)
+        self.world_state.set_tick_rate(constitution.tick_rate)
         self.node._start_ticking(constitution.tick_rate)
 
-    def put_in_charge(self, steward: ObjectManager) -> None:
-        self.steward = self.node._steward = steward
-        self.home.change_hands(steward)
+    def put_in_charge(self, manager: ObjectManager) -> None:
+        self.manager = self.node._manager = manager
+        self.world_state.change_hands(manager)
 
     # Members
 
@@ -159,7 +161,7 @@ class MeshState:
         except AddressError as error:
             raise Malformed(str(error)) from None
         self.last_player = max(self.last_player, card.id)
-        member = self.circle.add(self.company.named(card.id, card.name), card.key, address)
+        member = self.circle.add(self.player_list.named(card.id, card.name), card.key, address)
         member.account_hash = card.account_hash
         return member
 
@@ -187,7 +189,7 @@ class MeshState:
     def refuse(self, member: Member, detail: str) -> None:
         log.debug("refused from %r: %s", member, detail)
         self.node.stats.refused += 1
-        self.steward.announcer.announce(events.Violation(member.player, detail))
+        self.manager.dispatcher.dispatch(events.Violation(member.player, detail))
 
     @contextmanager
     def blaming(self, member: Member) -> Iterator[None]:
@@ -205,7 +207,7 @@ class MeshState:
         self.node._disconnect(ending)
 
     def _admit(self, hello: Hello) -> Verdict:
-        read = self.builds.read_hello(hello.payload)
+        read = self.negotiator.read_hello(hello.payload)
         if isinstance(read, Refusal):
             return read
         greeting, agreement = read
@@ -217,7 +219,7 @@ class MeshState:
         member = self.circle.members.get(id)
         if member is None or member.linked or member.key != hello.key:
             return Refusal(Cause.NOT_HOST, "the host has not introduced this peer")
-        return self.circle.welcome(member, agreement, self.builds.unless_same(greeting.schema))
+        return self.circle.welcome(member, agreement, self.negotiator.unless_same(greeting.schema))
 
     # Running
 
@@ -233,7 +235,7 @@ class MeshState:
         if self.reason is None:
             self.role.receive(now)
         if self.rider is not None and self.node.ready:
-            with self.steward.guard():
+            with self.manager.guard():
                 self.rider.update(now)
 
     def _take(self, member: Member, lane: int, data: bytes) -> None:

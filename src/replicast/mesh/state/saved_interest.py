@@ -1,6 +1,6 @@
 """A host's settings for who sees what, in a form that the next host can take up.
 
-What concerns an object rides with it, as its `ObjectVisibility`. What concerns a player goes to that player,
+An object carries its own `ObjectVisibility`. What concerns a player goes to that player,
 as a `PlayerInterest`, and comes back in their pledge.
 """
 
@@ -22,19 +22,22 @@ NO_PROSPECT = PlayerInterest(None, b"", 0.0)
 _PLAIN = ObjectVisibility(b"", 0, 1.0, ())
 
 
-def terms_of(entity: Entity, guests: Iterable[HostedPlayer]) -> bytes:
-    pins = ((guest.player.id, guest.outlook.interest.pins.get(entity.seat)) for guest in guests)
+def terms_of(entity: Entity, hosted_players: Iterable[HostedPlayer]) -> bytes:
+    pins = (
+        (hosted_player.player.id, hosted_player.interest_settings.interest.pins.get(entity.seat))
+        for hosted_player in hosted_players
+    )
     terms = ObjectVisibility(
         pack_groups(entity.groups or frozenset()),
         entity.tie[0].id if entity.tie else 0,
-        entity.weight / entity.shape.options.priority,
+        entity.weight / entity.class_layout.options.priority,
         tuple((id, bool(shown)) for id, shown in pins if shown >= 0),
     )
     return b"" if terms == _PLAIN else pack_word(terms)
 
 
 def restore_terms(
-    host: HostManager, entities: Iterable[Entity], guests: Mapping[int, HostedPlayer]
+    host: HostManager, entities: Iterable[Entity], hosted_players: Mapping[int, HostedPlayer]
 ) -> None:
     ties: dict[int, list[Entity]] = {}
     for entity in entities:
@@ -46,35 +49,37 @@ def restore_terms(
         if groups is None:
             continue
         entity.groups = groups or None
-        entity.weight = terms.priority * entity.shape.options.priority
+        entity.weight = terms.priority * entity.class_layout.options.priority
         if terms.tie and entity.parent is None:
             ties.setdefault(terms.tie, []).append(entity)
         for id, shown in terms.pins:
-            if id in guests:
-                guests[id].outlook.pin(entity, shown)
+            if id in hosted_players:
+                hosted_players[id].interest_settings.pin(entity, shown)
     for tie in ties.values():
         host.tie(tie)
 
 
-def prospect_of(guest: HostedPlayer) -> PlayerInterest:
-    interest = guest.outlook.interest
+def prospect_of(hosted_player: HostedPlayer) -> PlayerInterest:
+    interest = hosted_player.interest_settings.interest
     viewpoints = None
     if interest.sight is not None:
         points = interest.sight.viewpoints
         viewpoints = tuple((p.anchor.id, p.radius, p.reach - p.radius) for p in points)
-    return PlayerInterest(viewpoints, pack_groups(interest.groups), guest.session.budget or 0.0)
+    return PlayerInterest(
+        viewpoints, pack_groups(interest.groups), hosted_player.session.budget or 0.0
+    )
 
 
-def restore_prospect(guest: HostedPlayer, prospect: PlayerInterest) -> None:
+def restore_prospect(hosted_player: HostedPlayer, prospect: PlayerInterest) -> None:
     """All but the budget, which would put off part of the download that is about to go."""
-    guest.outlook.set_groups(unpack_groups(prospect.groups))
+    hosted_player.interest_settings.set_groups(unpack_groups(prospect.groups))
     if prospect.viewpoints is not None:
-        guest.outlook.narrow()
+        hosted_player.interest_settings.narrow()
         for id, radius, margin in prospect.viewpoints[:MAX_VIEWPOINTS]:
-            if (anchor := guest.home.entities.get(id)) and store_of(anchor).axes:
-                guest.outlook.see_around(anchor, radius, margin)
+            if (anchor := hosted_player.world_state.entities.get(id)) and store_of(anchor).axes:
+                hosted_player.interest_settings.see_around(anchor, radius, margin)
 
 
-def restore_budget(guest: HostedPlayer, prospect: PlayerInterest) -> None:
-    if prospect.budget and guest.session.budget is None:
-        guest.session.set_budget(max(prospect.budget, LEAST_BUDGET))
+def restore_budget(hosted_player: HostedPlayer, prospect: PlayerInterest) -> None:
+    if prospect.budget and hosted_player.session.budget is None:
+        hosted_player.session.set_budget(max(prospect.budget, LEAST_BUDGET))

@@ -27,12 +27,12 @@ class SlicedPlayout(Playout):
 
     def __init__(
         self,
-        home: WorldState,
+        world_state: WorldState,
         agreement: SharedSchema,
         line: DirectSession,
         is_late: Callable[[], bool],
     ) -> None:
-        super().__init__(home, agreement, line, line.note, line.note)
+        super().__init__(world_state, agreement, line, line.note, line.note)
         self.scout.most_note_bytes = line.most_note_bytes
         self.scout.most_note_weight = line.most_note_weight
         self.behind = False  # whether something that is due has had to wait

@@ -38,7 +38,7 @@ class ClientApi(Node):
     prediction = True
     """Whether its own objects move ahead of the host. It can be changed at any time."""
 
-    _visitor: ClientManager
+    _client_manager: ClientManager
     _follower: FrameApplier
 
     def __init__(
@@ -57,13 +57,13 @@ class ClientApi(Node):
     @property
     def player(self) -> Player:
         """Its own player, once a host has admitted it."""
-        if self._visitor.player is None:
+        if self._client_manager.player is None:
             raise RuntimeError("this node has no player yet; update it until it is ready")
-        return self._visitor.player
+        return self._client_manager.player
 
     @property
     def players(self) -> Sequence[Player]:
-        return tuple(self._follower.company.players.values())
+        return tuple(self._follower.player_list.players.values())
 
     @property
     def reason(self) -> events.Reason | None:
@@ -74,20 +74,28 @@ class ClientApi(Node):
 
     @property
     def tick(self) -> int:
-        if cinema := self._visitor.cinema:
-            return cinema.playout.scout.tick
+        if presentation := self._client_manager.presentation:
+            return presentation.playout.scout.tick
         return self._follower.tick
 
     @property
     def time(self) -> float:
         """The host's tick at this very moment, as far as it can tell. It never goes back."""
-        cinema = self._visitor.cinema
-        return cinema.clock.present if cinema and cinema.clock.started else float(self.tick)
+        presentation = self._client_manager.presentation
+        return (
+            presentation.clock.present
+            if presentation and presentation.clock.started
+            else float(self.tick)
+        )
 
     @property
     def drawn_time(self) -> float:
         """The host's tick that the objects which it does not predict are shown at."""
-        return self._visitor.cinema.shown if self._visitor.cinema else float(self.tick)
+        return (
+            self._client_manager.presentation.shown
+            if self._client_manager.presentation
+            else float(self.tick)
+        )
 
     @property
     def smoothing(self) -> Smoothing:
@@ -102,12 +110,12 @@ class ClientApi(Node):
 
     def set_input(self, input: Input) -> None:
         """Say what the player is doing, in every frame before `update`. It holds until the next."""
-        if not isinstance(input, Input) or type(input) not in self._visitor.schema.classes:
+        if not isinstance(input, Input) or type(input) not in self._client_manager.schema.classes:
             raise TypeError(f"{type(input).__name__} is not an Input that the Schema lists")
         check_message_light(input, INPUT_WEIGHT)
-        cinema = self._visitor.cinema
-        if cinema is not None:
-            cinema.sample(merged(input, None))
+        presentation = self._client_manager.presentation
+        if presentation is not None:
+            presentation.sample(merged(input, None))
         else:
             self._input = merged(input, None)
 
@@ -120,21 +128,21 @@ class ClientApi(Node):
     def spawn(self, obj: _R, owner: Player | None = None) -> _R:
         """Create an object of its own, at once. If the host refuses it, it is despawned."""
         self._require_open()
-        if self._visitor.cinema is not None and self._visitor.predicting:
-            self._visitor.cinema.spawn(obj, owner)
+        if self._client_manager.presentation is not None and self._client_manager.predicting:
+            self._client_manager.presentation.spawn(obj, owner)
             return obj
-        if owner is not None and owner is not self._visitor.player:
+        if owner is not None and owner is not self._client_manager.player:
             raise AuthorityError("a player owns what they spawn; give() it away afterwards")
-        self._visitor.spawn(obj)
+        self._client_manager.spawn(obj)
         return obj
 
     def despawn(self, obj: Replica, message: Message | None = None) -> None:
         """Destroy an object that it owns, or drop one that it has kept out of view."""
-        if self._visitor.predicting:
+        if self._client_manager.predicting:
             return  # the host's despawn will come
         if message is not None:
             self._check_sendable(message)
-        self._visitor.despawn(self._visitor.entity_of(obj), message)
+        self._client_manager.despawn(self._client_manager.entity_of(obj), message)
 
     def place(self, obj: _R, key: Hashable) -> _R:
         """Offer a level object of its own, to be bound to the host's with the same key."""
@@ -143,26 +151,26 @@ class ClientApi(Node):
 
     def give(self, obj: Replica, player: Player | None) -> None:
         """Pass an object that it owns to another player, or with None to the host."""
-        if self._visitor.predicting:
+        if self._client_manager.predicting:
             return
         if player is not None and not isinstance(player, Player):
             raise TypeError(f"give takes a Player or None, not {type(player).__name__}")
-        self._visitor.give(self._visitor.entity_of(obj), player)
+        self._client_manager.give(self._client_manager.entity_of(obj), player)
 
     def claim(self, obj: Replica) -> Reply[bool]:
         """Ask to own an object. The reply says whether the host granted it."""
-        return self._visitor.claim(self._visitor.entity_of(obj))
+        return self._client_manager.claim(self._client_manager.entity_of(obj))
 
     def refresh(self, obj: Replica | None = None) -> None:
         """Ask for an object, or the whole world, afresh. What remains is updated in place."""
-        self._visitor.sender.post(
-            notes.Refresh(0 if obj is None else self._visitor.entity_of(obj).id)
+        self._client_manager.sender.post(
+            notes.Refresh(0 if obj is None else self._client_manager.entity_of(obj).id)
         )
 
     # For the two kinds
 
     def _check_sendable(self, message: Message) -> None:
-        check_sendable(message, self._visitor.schema.classes)
+        check_sendable(message, self._client_manager.schema.classes)
         if message.__by__ is HOST:
             raise AuthorityError(f"only the host may send {type(message).__name__}")
         check_message_light(message)
@@ -178,17 +186,17 @@ class ClientApi(Node):
                 "closed before it had connected; %d messages were not sent", len(self._early)
             )
 
-    def _announce_ticks(self, due: int) -> None:
-        announcer = self._visitor.announcer
-        if announcer.handlers(events.Tick) and self.ready:
+    def _dispatch_ticks(self, due: int) -> None:
+        dispatcher = self._client_manager.dispatcher
+        if dispatcher.handlers(events.Tick) and self.ready:
             for _ in range(due):
-                announcer.announce(events.Tick(self.tick, self._dt))
+                dispatcher.dispatch(events.Tick(self.tick, self._dt))
 
     def _disconnect(self, ending: CloseReason) -> None:
         if self._reason is None:
             self._reason = events.Reason(ending.detail, ending.reason)
             self._closing = True
-            announcer = self._visitor.announcer
-            quiet = announcer.handlers(events.Disconnected) or ending.reason is Cause.CLOSED
+            dispatcher = self._client_manager.dispatcher
+            quiet = dispatcher.handlers(events.Disconnected) or ending.reason is Cause.CLOSED
             log.log(logging.INFO if quiet else logging.WARNING, "disconnected: %s", self._reason)
-            announcer.announce(events.Disconnected(self._reason))
+            dispatcher.dispatch(events.Disconnected(self._reason))

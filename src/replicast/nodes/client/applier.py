@@ -38,20 +38,20 @@ ECHO: Final = QueuedNote(
 class FrameApplier:
     receiver: Receiver
 
-    def __init__(self, visitor: ClientManager) -> None:
-        self.company = PlayerList(visitor)
-        self.level = LevelObjects(visitor)
+    def __init__(self, client_manager: ClientManager) -> None:
+        self.player_list = PlayerList(client_manager)
+        self.level = LevelObjects(client_manager)
         self.ready = False
         self.downloaded = False
         self.has_loaded = False  # whether the game has said so, and the server is yet to be told
         self.loaded = False  # whether the server has been told so, of this world
         self._moves = 0
-        self._visitor = visitor
-        self._home = visitor.home
-        self._announcer = visitor.announcer
+        self._client_manager = client_manager
+        self._world_state = client_manager.world_state
+        self._dispatcher = client_manager.dispatcher
         self._started = False
-        self._batch = FrameBatch(self._visitor)
-        self._repairs = ResyncRequests(visitor)
+        self._batch = FrameBatch(self._client_manager)
+        self._repairs = ResyncRequests(client_manager)
 
     @property
     def tick(self) -> int:
@@ -59,36 +59,38 @@ class FrameApplier:
 
     def start(self) -> None:
         self._started = True
-        cinema, agreement = self._visitor.cinema, self._visitor.agreement
+        presentation, agreement = self._client_manager.presentation, self._client_manager.agreement
         self.receiver = (
-            cinema.presenter if cinema else Receiver(self._home, agreement, self, NO_LIMIT)
+            presentation.presenter
+            if presentation
+            else Receiver(self._world_state, agreement, self, NO_LIMIT)
         )
 
     # Batches
 
     def frame(self, data: bytes) -> int:
-        batch = self._batch = FrameBatch(self._visitor)
-        withdrawn, holdings = self._visitor.withdrawn, self.receiver.holdings
+        batch = self._batch = FrameBatch(self._client_manager)
+        withdrawn, holdings = self._client_manager.withdrawn, self.receiver.holdings
         unconfirmed = [id for id in withdrawn if id in holdings]
         late = self.receiver.read_frame(data)
         if batch.download is not None:  # what it leaves out has left, with no step to say so
             withdrawn.difference_update(id for id in unconfirmed if id not in holdings)
-            for entity in self._home.entities.values():
+            for entity in self._world_state.entities.values():
                 if entity not in batch.entered and not entity.proposed:
                     batch.leaving.setdefault(entity, (DespawnReason.OUT_OF_VIEW, ""))
         gone = batch.conclude(may_keep=batch.download is None and self.downloaded)
-        self._home.references.relink(self._visitor.report.changes)
-        self._announce(batch, late, gone)
+        self._world_state.references.relink(self._client_manager.report.changes)
+        self._dispatch(batch, late, gone)
         return 0
 
-    def _announce(self, batch: FrameBatch, late: list[Any], gone: list[Entity]) -> None:
-        announcer = self._announcer
+    def _dispatch(self, batch: FrameBatch, late: list[Any], gone: list[Entity]) -> None:
+        dispatcher = self._dispatcher
         for entity, reason in batch.spawns.items():
-            self._visitor.report.changes.pop(entity, None)
-            announcer.spawned(entity, reason)
+            self._client_manager.report.changes.pop(entity, None)
+            dispatcher.spawned(entity, reason)
         for event in batch.events:
-            announcer.announce(event)
-        self._visitor.announce_changes()
+            dispatcher.dispatch(event)
+        self._client_manager.dispatch_changes()
         farewells = {note.target: note.post for note in late if isinstance(note, notes.Farewell)}
         for note in late:
             if isinstance(note, notes.Post | notes.Invoke | notes.Answer):
@@ -96,44 +98,44 @@ class FrameApplier:
         for entity in gone:
             post = farewells.get(entity.id)
             detail = batch.leaving[entity][1] if entity in batch.leaving else ""
-            announcer.despawned(entity, FATES[entity.fate], post and self._message(post), detail)
+            dispatcher.despawned(entity, FATES[entity.fate], post and self._message(post), detail)
         for note in late:
             if not isinstance(note, notes.Post | notes.Invoke | notes.Answer | notes.Farewell):
                 self.note(note)
         for id in batch.unlisted:
-            announcer.later(self.company.depart, id, Cause.MOVED)
+            dispatcher.later(self.player_list.depart, id, Cause.MOVED)
         if batch.download is not None:
             self.level.downloaded(batch.download.destroyed)
             if not self.downloaded:
                 self.downloaded = True
-                announcer.later(self._become_ready)
+                dispatcher.later(self._become_ready)
 
     def _become_ready(self) -> None:
         self.ready = True
-        self._announcer.fire(events.Ready())
+        self._dispatcher.fire(events.Ready())
 
     def flush(self) -> None:
-        report = self._visitor.report
+        report = self._client_manager.report
         if report.refused or report.unplaced:
             self._repairs.take_report()
         if report.changes:
-            self._visitor.announce_changes()
-        self._announcer.drain()
+            self._client_manager.dispatch_changes()
+        self._dispatcher.drain()
 
     # Steps
 
     def enter(self, entry: SpawnRecord) -> Entity | None:
-        if entry.extra and self._visitor.cinema is not None:
-            self._visitor.cinema.foresight.match(entry)
-        batch, entity = self._batch, self._home.entities.get(entry.id)
+        if entry.extra and self._client_manager.presentation is not None:
+            self._client_manager.presentation.predicted_spawns.match(entry)
+        batch, entity = self._batch, self._world_state.entities.get(entry.id)
         self._repairs.awaited.discard(entry.id)
         if entity is None:
             entity = self._make(entry)
             if entity is None:
                 return None
             batch.spawns[entity] = REASONS[entry.reason]
-            entity.player, entity.owner = self.company.player(entry.owner), entry.owner
-        elif entity.store is not self._home.stores[entry.agreed.index]:
+            entity.player, entity.owner = self.player_list.player(entry.owner), entry.owner
+        elif entity.store is not self._world_state.stores[entry.agreed.index]:
             raise Malformed("an object has changed its class")
         batch.entered.add(entity)
         batch.leaving.pop(entity, None)
@@ -142,51 +144,57 @@ class FrameApplier:
             batch.events.append(events.ViewChanged(entity.body, True))
         if entity not in batch.spawns:
             for code in entry.agreed.tables:
-                intake = self.receiver.intake(code)
-                batch.lost_rows[entity, intake.layout.group] = intake
+                decoder = self.receiver.decoder(code)
+                batch.lost_rows[entity, decoder.layout.group] = decoder
         self._set_owner(entity, entry.owner)
-        if entity.rights and entity.epoch == entry.epoch and entry.owner == self._visitor.player_id:
+        if (
+            entity.rights
+            and entity.epoch == entry.epoch
+            and entry.owner == self._client_manager.player_id
+        ):
             batch.still_mine.add(entity)
         else:
             entity.epoch = entry.epoch
-            self._visitor.set_rights(entity, entry.owner == self._visitor.player_id)
+            self._client_manager.set_rights(entity, entry.owner == self._client_manager.player_id)
         if entity.proposed:
             entity.proposed = False
-            self._home.scene.touched.append(entity)
+            self._world_state.scene.touched.append(entity)
         return entity
 
     def _make(self, entry: SpawnRecord) -> Entity | None:
         key, parent_id = spawn_info.key_in(entry.extra), spawn_info.parent_in(entry.extra)
-        parent = self._home.entities.get(parent_id)
-        if entry.id in self._visitor.withdrawn or (parent_id and parent is None):
+        parent = self._world_state.entities.get(parent_id)
+        if entry.id in self._client_manager.withdrawn or (parent_id and parent is None):
             return None
         index = entry.agreed.index
-        entity = self._visitor.make(index) if key is None else self.level.entity_for(key, index)
+        entity = (
+            self._client_manager.make(index) if key is None else self.level.entity_for(key, index)
+        )
         if entity is not None:
-            self._visitor.take_in(entity, index, entry.id, entry.extra, parent)
+            self._client_manager.take_in(entity, index, entry.id, entry.extra, parent)
         return entity
 
     def _set_owner(self, entity: Entity, owner: int) -> None:
         if owner != entity.owner:
             self._batch.events.append(events.OwnerChanged(entity.body, entity.player))
-            entity.player, entity.owner = self.company.player(owner), owner
+            entity.player, entity.owner = self.player_list.player(owner), owner
 
-    def bind(self, entity: Entity, intake: DeltaDecoder, alias: int) -> None:
-        self._batch.lost_rows.pop((entity, intake.layout.group), None)
-        if not (entity in self._batch.still_mine and entity.rights & intake.table.right):
-            intake.bind(alias, entity)
+    def bind(self, entity: Entity, decoder: DeltaDecoder, alias: int) -> None:
+        self._batch.lost_rows.pop((entity, decoder.layout.group), None)
+        if not (entity in self._batch.still_mine and entity.rights & decoder.table.right):
+            decoder.bind(alias, entity)
 
-    def unbind(self, entity: Entity, intake: DeltaDecoder) -> None:
-        self._batch.lost_rows[entity, intake.layout.group] = intake
+    def unbind(self, entity: Entity, decoder: DeltaDecoder) -> None:
+        self._batch.lost_rows[entity, decoder.layout.group] = decoder
 
     def leave(self, id: int, fate: int) -> None:
-        self._visitor.withdrawn.discard(id)
+        self._client_manager.withdrawn.discard(id)
         self._repairs.awaited.discard(id)
-        if entity := self._home.entities.get(id):
+        if entity := self._world_state.entities.get(id):
             self._batch.leaving[entity] = FATES[fate], ""
 
     def change_owner(self, id: int, owner: int) -> None:
-        if entity := self._home.entities.get(id):
+        if entity := self._world_state.entities.get(id):
             self._set_owner(entity, owner)
 
     # Notes
@@ -196,15 +204,15 @@ class FrameApplier:
             case notes.Arrived(id, name) if id in self._batch.unlisted:
                 del self._batch.unlisted[id]
             case notes.Arrived(id, name):
-                self.company.arrive(id, name)
+                self.player_list.arrive(id, name)
             case notes.Whereabouts(here, elsewhere):
-                self.company.locate(here, elsewhere)
+                self.player_list.locate(here, elsewhere)
             case notes.TookOver(last_made):
                 first = (last_made & LAST_SERIAL) + 1
-                self._visitor.premises.serials = iter(range(first, LAST_SERIAL + 1))
+                self._client_manager.node_state.serials = iter(range(first, LAST_SERIAL + 1))
             case notes.Denied(id, reason):
-                self._visitor.withdrawn.discard(id)
-                entity = self._home.entities.get(id)
+                self._client_manager.withdrawn.discard(id)
+                entity = self._world_state.entities.get(id)
                 if entity is not None and entity.proposed:
                     self._batch.leaving[entity] = DespawnReason.REFUSED, reason
             case notes.Download():
@@ -213,98 +221,106 @@ class FrameApplier:
                 self.receiver.reset()
             case notes.Relocated(name):
                 self.receiver.reset()
-                self._visitor.sender.letters.append(ECHO)
+                self._client_manager.sender.queued_notes.append(ECHO)
                 self._relocate(name, set())
             case notes.Crossed():
                 self._cross(note)
 
     def _cross(self, note: notes.Crossed) -> None:
         """The next download updates in place all that is in both zones' views."""
-        visitor, carried = self._visitor, set(note.carried)
+        client_manager, carried = self._client_manager, set(note.carried)
         self.receiver.reset()
-        if note.world != self._home.name:
+        if note.world != self._world_state.name:
             self._relocate(note.world, carried)
         elif self.loaded:
-            visitor.sender.post(notes.Loaded(note.world))
-        for entity in self._home.entities.values():
+            client_manager.sender.post(notes.Loaded(note.world))
+        for entity in self._world_state.entities.values():
             if note.intact and entity.id in carried:
                 entity.epoch += 1
             elif entity.proposed and not note.intact:
                 self._batch.leaving[entity] = DespawnReason.REFUSED, "the zone was restored"
             elif entity.rights and not entity.proposed:
-                self._visitor.set_rights(entity, False)
+                self._client_manager.set_rights(entity, False)
         self.open_view()
-        visitor.sender.letters.insert(0, ECHO)  # in the very frame that begins the new view
-        self._batch.unlisted = dict.fromkeys(self.company.players)
+        client_manager.sender.queued_notes.insert(
+            0, ECHO
+        )  # in the very frame that begins the new view
+        self._batch.unlisted = dict.fromkeys(self.player_list.players)
         for id, name in note.players:
             self.early_note(notes.Arrived(id, name))
-        self.company.locate(self.company.players, ())
+        self.player_list.locate(self.player_list.players, ())
 
     def open_view(self) -> None:
         """Start afresh to send the server what this client writes."""
-        routes = routes_for(self._home, self._visitor.agreement)
-        self._visitor.sender.open(self._home, routes, InterestFilter(0, True), None)
+        routes = routes_for(self._world_state, self._client_manager.agreement)
+        self._client_manager.sender.open(self._world_state, routes, InterestFilter(0, True), None)
 
     def _relocate(self, name: str, spared: set[int]) -> None:
-        for entity in [e for e in self._home.entities.values() if e.parent is None]:
+        for entity in [e for e in self._world_state.entities.values() if e.parent is None]:
             if entity.id not in spared:
-                self._visitor.retire(entity, DespawnReason.OUT_OF_VIEW)
-        self._visitor.withdrawn.clear()
+                self._client_manager.retire(entity, DespawnReason.OUT_OF_VIEW)
+        self._client_manager.withdrawn.clear()
         has_level = self.downloaded or self._moves > 0  # or else it is loading the one it goes to
         self.level.leave(keep_placed=not has_level)
         self.ready = self.downloaded = self.loaded = False
         self.has_loaded &= not has_level
-        self._home.name = name
+        self._world_state.name = name
         self._moves += 1
-        self._announcer.later(self._announce_move, name, self._moves)
+        self._dispatcher.later(self._dispatch_move, name, self._moves)
 
-    def _announce_move(self, name: str, number: int) -> None:
+    def _dispatch_move(self, name: str, number: int) -> None:
         """Of several moves in one batch, the game hears of the last, whose level it is to load."""
         if number == self._moves:
-            self._announcer.fire(events.Moved(name))
+            self._dispatcher.fire(events.Moved(name))
 
     def note(self, note: Any) -> None:
-        visitor, resolve = self._visitor, self._home.references.resolve
+        client_manager, resolve = self._client_manager, self._world_state.references.resolve
         match note:
             case notes.Post():
-                self._announcer.announce(self._message(note))
+                self._dispatcher.dispatch(self._message(note))
             case notes.Invoke():
                 self._invoke(note)
             case notes.Answer():
-                visitor.calls.answered(visitor.sender, note, resolve)
+                client_manager.calls.answered(client_manager.sender, note, resolve)
             case notes.Departed(id, cause):
-                self._announcer.later(self.company.depart, id, cause)
+                self._dispatcher.later(self.player_list.depart, id, cause)
             case notes.Unseen(id):
-                if (entity := self._home.entities.get(id)) and entity.proposed:
-                    visitor.retire(entity, DespawnReason.OUT_OF_VIEW)
+                if (entity := self._world_state.entities.get(id)) and entity.proposed:
+                    client_manager.retire(entity, DespawnReason.OUT_OF_VIEW)
                 elif id not in self.receiver.holdings:
-                    visitor.withdrawn.discard(id)
+                    client_manager.withdrawn.discard(id)
             case notes.Forgotten(id):
-                visitor.withdrawn.discard(id)
-                if entity := self._home.entities.get(id):
-                    visitor.retire(entity, DespawnReason.DESTROYED)
+                client_manager.withdrawn.discard(id)
+                if entity := self._world_state.entities.get(id):
+                    client_manager.retire(entity, DespawnReason.DESTROYED)
             case notes.KeyDestroyed(key):
                 self.level.destroy(key)
             case notes.KeyUnknown(key):
                 self.level.report(key, placed_here=True)
-            case notes.Command() if visitor.cinema is not None:
-                visitor.cinema.command(note)
+            case notes.Command() if client_manager.presentation is not None:
+                client_manager.presentation.command(note)
             case notes.Audit():
                 self._repairs.audit(note, self.receiver)
             case _:
                 raise Malformed(f"only a client sends {type(note).__name__}")
 
     def _message(self, post: notes.Post) -> Any:
-        return unpack_message(post, self._visitor.agreement, self._home.references.resolve, None)
+        return unpack_message(
+            post, self._client_manager.agreement, self._world_state.references.resolve, None
+        )
 
     def _invoke(self, note: notes.Invoke) -> None:
-        visitor, home = self._visitor, self._home
-        entity = home.entities.get(note.target) or home.departing.get(note.target)
+        client_manager, world_state = self._client_manager, self._world_state
+        entity = world_state.entities.get(note.target) or world_state.departing.get(note.target)
         if entity is None:
             if note.question:
-                visitor.sender.post(notes.Answer(note.question, "the object is gone", b""))
+                client_manager.sender.post(notes.Answer(note.question, "the object is gone", b""))
             return
-        signature = signature_of(note, entity, visitor.agreement)
-        arguments = unpack_values(signature.parameters, note.arguments, home.references.resolve)
-        respond = responder(visitor.sender, note.question, signature.result, MAX_WEIGHT)
-        visitor.calls.run(entity, signature, arguments, self.company.player(note.caller), respond)
+        signature = signature_of(note, entity, client_manager.agreement)
+        arguments = unpack_values(
+            signature.parameters, note.arguments, world_state.references.resolve
+        )
+        respond = responder(client_manager.sender, note.question, signature.result, MAX_WEIGHT)
+        client_manager.calls.run(
+            entity, signature, arguments, self.player_list.player(note.caller), respond
+        )

@@ -16,7 +16,7 @@ from replicast.replication.world_state import store_of
 
 @dataclass
 class FrameBatch:
-    visitor: ClientManager
+    client_manager: ClientManager
     spawns: dict[Entity, SpawnReason] = field(default_factory=dict)
     events: list[events.Event] = field(default_factory=list)
     leaving: dict[Entity, tuple[DespawnReason, str]] = field(default_factory=dict)
@@ -29,9 +29,9 @@ class FrameBatch:
     def conclude(self, may_keep: bool) -> list[Entity]:
         """Take away the objects and rows that the frame has not brought back. Returns the gone."""
         gone = self._retire(may_keep)
-        for (entity, _), intake in self.lost_rows.items():
+        for (entity, _), decoder in self.lost_rows.items():
             if entity.alive and not entity.kept:
-                self._revert(entity, intake)
+                self._revert(entity, decoder)
         return gone
 
     def _retire(self, may_keep: bool) -> list[Entity]:
@@ -41,21 +41,21 @@ class FrameBatch:
             keeps = may_keep and whole is not None and store_of(whole).kept
             if keeps and reason is DespawnReason.OUT_OF_VIEW and whole and whole.alive:
                 entity.kept = True
-                self.visitor.set_rights(entity, False)
+                self.client_manager.set_rights(entity, False)
                 self.events.append(events.ViewChanged(entity.body, False))
             elif entity.alive:
-                gone += self.visitor.remove(entity, reason)
+                gone += self.client_manager.remove(entity, reason)
         for entity in self.entered:
             for part in entity.parts or ():
                 if part.alive and part.kept:  # its object is back without it
-                    gone += self.visitor.remove(part, DespawnReason.OUT_OF_VIEW)
+                    gone += self.client_manager.remove(part, DespawnReason.OUT_OF_VIEW)
         return gone
 
-    def _revert(self, entity: Entity, intake: DeltaDecoder) -> None:
+    def _revert(self, entity: Entity, decoder: DeltaDecoder) -> None:
         """Fields that this player may no longer see go back to their defaults."""
-        table, old = intake.table, self.visitor.report.changes.setdefault(entity, {})
-        for column in intake.layout.columns:
-            make = entity.shape.defaults.get(column.name)
+        table, old = decoder.table, self.client_manager.report.changes.setdefault(entity, {})
+        for column in decoder.layout.columns:
+            make = entity.class_layout.defaults.get(column.name)
             if make is None:
                 continue
             former, default = column.load(table, entity.row), column.kind.check(make())

@@ -24,7 +24,7 @@ from replicast.nodes.shared.hello import (
     unpack_greeting,
     unpack_schema,
 )
-from replicast.nodes.shared.message_codec import letter_for
+from replicast.nodes.shared.message_codec import queued_note_for
 from replicast.nodes.shared.session import Session
 from replicast.objects import events
 from replicast.objects.message import Message
@@ -64,7 +64,7 @@ class Client(ClientApi):
     - `conditions` lays lag and loss over its socket, and `network` replaces the real one.
     """
 
-    _steward: ClientManager
+    _manager: ClientManager
 
     def __init__(
         self,
@@ -93,24 +93,24 @@ class Client(ClientApi):
         if rendezvous is not None:
             self._use_room(rendezvous, MemberRole.CLIENT, code, timeout)
         channels = self._session.channels
-        self._dialler = Reconnector(
+        self._reconnector = Reconnector(
             self._network, self._stats, server, self._hello, channels, pin, timeout
         )
         self._begin(inspect)
 
     def _prepare(self, schema: Schema, hello: ClientHello) -> None:
-        self._steward = self._visitor = ClientManager(self, schema, self._network)
-        self._follower = FrameApplier(self._steward)
-        self._uplink = HostSession(self._steward, self._follower, Channels())
+        self._manager = self._client_manager = ClientManager(self, schema, self._network)
+        self._follower = FrameApplier(self._manager)
+        self._host_session = HostSession(self._manager, self._follower, Channels())
         self._hello = hello
         self._welcome: ServerWelcome | None = None
-        self._passage: GatewayConnection | None = None  # if it has reached a gateway
+        self._gateway_connection: GatewayConnection | None = None  # if it has reached a gateway
         self._leg: Leg | None = None
         self._frames = 0  # its own ticks, which order what it sends
 
     @property
     def _session(self) -> Session:
-        return self._uplink.session
+        return self._host_session.session
 
     @property
     def progress(self) -> float:
@@ -119,7 +119,7 @@ class Client(ClientApi):
 
     @property
     def address(self) -> str:
-        return self._dialler.address
+        return self._reconnector.address
 
     @property
     def zone(self) -> str | None:
@@ -134,7 +134,7 @@ class Client(ClientApi):
 
     def send(self, message: Message, to: Player | Iterable[Player] | None = None) -> None:
         """Send to the server. A message waits for the connection, and is lost once it ends."""
-        if self._steward.predicting:
+        if self._manager.predicting:
             return  # the server runs the same step, and sends it
         if self._reason is None:
             self._require_open()
@@ -145,8 +145,8 @@ class Client(ClientApi):
             return
         if self._welcome is None:
             self._hold(message)
-        elif letter := letter_for(message, self._steward.agreement):
-            self._steward.sender.letters.append(letter)
+        elif queued_note := queued_note_for(message, self._manager.agreement):
+            self._manager.sender.queued_notes.append(queued_note)
 
     def loaded(self) -> None:
         """With `loading`: say that the level is loaded, so that the world can be sent."""
@@ -160,8 +160,8 @@ class Client(ClientApi):
         if self._welcome is None:
             raise RuntimeError("the client is not connected yet; choose its first zone with zone=")
         reply: Reply[bool] = Reply()
-        sender, label = self._steward.sender, f"the request to join {zone!r:.80}"
-        if question := self._steward.calls.ask(sender, label, GRANTED, JOIN_TIMEOUT, reply._settle):
+        sender, label = self._manager.sender, f"the request to join {zone!r:.80}"
+        if question := self._manager.calls.ask(sender, label, GRANTED, JOIN_TIMEOUT, reply._settle):
             sender.post(notes.Join(zone, question))
         return reply
 
@@ -171,81 +171,97 @@ class Client(ClientApi):
         self._receive(now)
         if self._observers:
             self._lap("receive")
-        due, announcer = self._ticks_due(now), self._steward.announcer
+        due, dispatcher = self._ticks_due(now), self._manager.dispatcher
         if due:
-            self._announce_ticks(due)
-        if announcer.queue:
-            announcer.drain()
+            self._dispatch_ticks(due)
+        if dispatcher.queue:
+            dispatcher.drain()
         if self._observers:
             self._lap("game")
-        link = self._uplink.session.link
+        link = self._host_session.session.link
         if link is not None and self._reason is None:
             self._send(link, now, due > 0)
-        if self._passage is not None:
-            self._passage.send(now)
+        if self._gateway_connection is not None:
+            self._gateway_connection.send(now)
 
     def _receive(self, now: float) -> None:
         try:
-            self._poll(now) if self._passage is None else self._travel(self._passage, now)
-            if (link := self._uplink.session.link) is not None:
+            self._poll(now) if self._gateway_connection is None else self._travel(
+                self._gateway_connection, now
+            )
+            if (link := self._host_session.session.link) is not None:
                 self._show(link, now)
         except (Malformed, SchemaMismatch) as error:
             detail = f"the protocol was broken: {error}"
             if (link := self._session.link) is not None:
                 link.close(now, Cause.PROTOCOL, detail)
             self._disconnect(CloseReason(Cause.PROTOCOL, detail, remote=False))
-        if self._passage is not None:
-            if ending := self._passage.ending:
+        if self._gateway_connection is not None:
+            if ending := self._gateway_connection.ending:
                 self._disconnect(ending)
         elif link is not None and link.ending is not None:
             self._interrupted(link.ending)
 
     def _show(self, link: Link, now: float) -> None:
-        steward, cinema = self._steward, self._steward.cinema
+        manager, presentation = self._manager, self._manager.presentation
         if link.inbox:
             self._stats.rtt, self._stats.loss = link.rtt, link.loss
-        self._uplink.receive()
-        if cinema is not None and link.ending is None:
-            cinema.update(now, self._stats, self._smoothing, self.prediction)
-            steward.mirrors.push_drawn()
-        elif cinema is not None:
-            cinema.catch_up()  # nothing that arrived is lost with the connection
+        self._host_session.receive()
+        if presentation is not None and link.ending is None:
+            presentation.update(now, self._stats, self._smoothing, self.prediction)
+            manager.mirrors.push_drawn()
+        elif presentation is not None:
+            presentation.catch_up()  # nothing that arrived is lost with the connection
 
     def _send(self, link: Link, now: float, due: bool, everything: bool = False) -> None:
         """State goes out at the tick rate, and whatever is reliable at once."""
-        steward, home, sender = self._steward, self._steward.home, self._steward.sender
+        manager, world_state, sender = (
+            self._manager,
+            self._manager.world_state,
+            self._manager.sender,
+        )
         if self._follower.has_loaded:
             self._follower.has_loaded, self._follower.loaded = False, True
-            sender.post(notes.Loaded(home.name))
-        self._uplink.stamp()
+            sender.post(notes.Loaded(world_state.name))
+        self._host_session.stamp()
         view = sender.view
-        urgent = sender.letters or home.scene.touched or (view is not None and view.touched)
+        urgent = (
+            sender.queued_notes or world_state.scene.touched or (view is not None and view.touched)
+        )
         if not urgent and not (
             due and view is not None and (view.feeds or sender.backlog.congested)
         ):
-            for field in home._inspected if due else ():
+            for field in world_state._inspected if due else ():
                 field.inspect()
-            home.release()
+            world_state.release()
             link.send(now)
             return
         self._frames += 1
         publish(
-            steward, (self._uplink.session,), now, self._frames, self._dt, everything=everything
+            manager,
+            (self._host_session.session,),
+            now,
+            self._frames,
+            self._dt,
+            everything=everything,
         )
 
     # Connecting
 
     def _poll(self, now: float) -> None:
-        dialler = self._dialler
-        if (dial := dialler.poll(now)) is None:
+        reconnector = self._reconnector
+        if (dial := reconnector.poll(now)) is None:
             return
         if dial.connection is not None and not dial.welcome:
-            self._passage, self._session.channels = dialler.into_cluster(), Channels()
+            self._gateway_connection, self._session.channels = (
+                reconnector.into_cluster(),
+                Channels(),
+            )
         elif dial.connection is not None:
             self._connected(dial.connection, dial.welcome, now)
             assert self._welcome is not None
-            dialler.heed(self._welcome)
-        elif (ending := dialler.ending) is not None:
+            reconnector.heed(self._welcome)
+        elif (ending := reconnector.ending) is not None:
             room = self._room if self._welcome is None else None
             self._disconnect(ending if room is None else room.explain(ending))
 
@@ -254,44 +270,48 @@ class Client(ClientApi):
         if self._welcome is None:
             self._welcomed(unpack_greeting(ServerWelcome, payload), now)
         else:
-            self._steward.announcer.announce(events.Resumed(self.player))
+            self._manager.dispatcher.dispatch(events.Resumed(self.player))
 
-    def _travel(self, passage: GatewayConnection, now: float) -> None:
+    def _travel(self, gateway_connection: GatewayConnection, now: float) -> None:
         """Follow the player from zone to zone, and from gateway to gateway."""
-        announce, was_silent = self._steward.announcer.announce, passage.silent
-        for leg in passage.poll(now):
+        dispatch, was_silent = self._manager.dispatcher.dispatch, gateway_connection.silent
+        for leg in gateway_connection.poll(now):
             former, self._leg = self._leg, leg
             if former is None:
                 self._welcomed(leg.welcome, now)
             elif leg.session != former.session:
                 self._start_afresh(leg.welcome)
-                announce(events.Restored(leg.zone, leg.epoch))
+                dispatch(events.Restored(leg.zone, leg.epoch))
             self._session.collect()
-            self._session.attach(passage.open(leg, self._session.channels))
-        passage.receive(now)
-        if passage.silent != was_silent:
-            announce((events.Interrupted if passage.silent else events.Resumed)(self.player))
+            self._session.attach(gateway_connection.open(leg, self._session.channels))
+        gateway_connection.receive(now)
+        if gateway_connection.silent != was_silent:
+            dispatch(
+                (events.Interrupted if gateway_connection.silent else events.Resumed)(self.player)
+            )
 
     def _start_afresh(self, welcome: ServerWelcome) -> None:
         """Keep the objects and the player, and nothing of the session that was lost."""
-        steward, former, tick = self._steward, self._session, self.tick
-        if steward.cinema is not None:
-            steward.cinema.catch_up()
-            self._input = steward.cinema.log.current
-        steward.calls.abandon(steward.sender)
-        steward.sender = Sender(steward.docket)
-        self._uplink = HostSession(steward, self._follower, Channels())
+        manager, former, tick = self._manager, self._session, self.tick
+        if manager.presentation is not None:
+            manager.presentation.catch_up()
+            self._input = manager.presentation.log.current
+        manager.calls.abandon(manager.sender)
+        manager.sender = Sender(manager.prioritizer)
+        self._host_session = HostSession(manager, self._follower, Channels())
         self._session.tap = former.tap
         self._agree(welcome)
-        (steward.cinema.playout.scout if steward.cinema else self._follower.receiver).tick = tick
+        (
+            manager.presentation.playout.scout if manager.presentation else self._follower.receiver
+        ).tick = tick
 
     def _welcomed(self, welcome: ServerWelcome, now: float) -> None:
         if not 0 < welcome.player < MOST_PLAYERS:
             raise Malformed(f"{welcome.player} is not a player's id")
-        steward, home = self._steward, self._steward.home
-        steward.player_id, steward.player = welcome.player, Player(welcome.player, self._hello.name)
-        home.name = welcome.world
-        home.set_tick_rate(welcome.tick_rate)
+        manager, world_state = self._manager, self._manager.world_state
+        manager.player_id, manager.player = welcome.player, Player(welcome.player, self._hello.name)
+        world_state.name = welcome.world
+        world_state.set_tick_rate(welcome.tick_rate)
         self._dt, self._due = 1 / welcome.tick_rate, now
         self._agree(welcome)
         for message in self._early:
@@ -300,16 +320,16 @@ class Client(ClientApi):
 
     def _agree(self, welcome: ServerWelcome) -> None:
         theirs = unpack_schema(welcome.schema or self._hello.schema)
-        agreement = SharedSchema(self._steward.schema, theirs)
+        agreement = SharedSchema(self._manager.schema, theirs)
         self._welcome = welcome
-        self._uplink.open(agreement, welcome.tick_rate, self._input)
+        self._host_session.open(agreement, welcome.tick_rate, self._input)
 
     def _interrupted(self, ending: CloseReason) -> None:
         welcome = self._welcome
         if ending.reason is not Cause.TIMED_OUT or welcome is None or not welcome.grace:
             self._disconnect(ending)
-        elif self._dialler.redial(welcome):
-            self._steward.announcer.announce(events.Interrupted(self.player))
+        elif self._reconnector.redial(welcome):
+            self._manager.dispatcher.dispatch(events.Interrupted(self.player))
 
     def _room_changed(self, outcome: str | CloseReason) -> None:
         """The room is the server's concern. A client that it fails is disconnected."""
@@ -328,14 +348,14 @@ class Client(ClientApi):
 
     def _drain(self, now: float) -> bool:
         link = self._session.link
-        if self._passage is not None:
-            return self._passage.drain(now, self._leg)
-        return link is None or link.ending is not None or self._dialler.drain(now)
+        if self._gateway_connection is not None:
+            return self._gateway_connection.drain(now, self._leg)
+        return link is None or link.ending is not None or self._reconnector.drain(now)
 
     def _hang_up(self, now: float) -> None:
-        if self._passage is not None:
-            self._passage.close(now)
-        self._dialler.close(now)
+        if self._gateway_connection is not None:
+            self._gateway_connection.close(now)
+        self._reconnector.close(now)
 
     def __repr__(self) -> str:
         return f"<Client {self._hello.name!r} at {self.address}>"

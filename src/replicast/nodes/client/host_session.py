@@ -18,39 +18,41 @@ MAX_FRAME: Final = 1 << 30  # bytes; the host's backlog limit comes first
 
 
 class HostSession:
-    def __init__(self, visitor: ClientManager, follower: FrameApplier, channels: Channels) -> None:
-        self.session = Session(channels, visitor.sender, MAX_FRAME)
-        self._visitor = visitor
+    def __init__(
+        self, client_manager: ClientManager, follower: FrameApplier, channels: Channels
+    ) -> None:
+        self.session = Session(channels, client_manager.sender, MAX_FRAME)
+        self._client_manager = client_manager
         self._follower = follower
 
     def open(self, agreement: SharedSchema, tick_rate: float, input: Input | None) -> None:
         """The host has answered. `input` is what the player is doing already."""
-        visitor, follower = self._visitor, self._follower
-        visitor.agreement = agreement
-        if visitor.schema._has_motion or visitor.schema._has_inputs:
-            visitor.cinema = Presentation(visitor, follower, tick_rate)
+        client_manager, follower = self._client_manager, self._follower
+        client_manager.agreement = agreement
+        if client_manager.schema._has_motion or client_manager.schema._has_inputs:
+            client_manager.presentation = Presentation(client_manager, follower, tick_rate)
             if input is not None:
-                visitor.cinema.sample(input)
+                client_manager.presentation.sample(input)
         follower.start()
         follower.open_view()
 
     def receive(self) -> None:
         """Apply what has arrived or, with a cinema, leave it there until its time."""
-        session, cinema = self.session, self._visitor.cinema
+        session, presentation = self.session, self._client_manager.presentation
         session.collect()
-        if session.inbox and cinema is not None:
-            session.deliver(cinema.playout, cinema.playout, math.inf)
+        if session.inbox and presentation is not None:
+            session.deliver(presentation.playout, presentation.playout, math.inf)
         elif session.inbox:
             session.deliver(self._follower.receiver, self._follower, math.inf)
 
     def stamp(self) -> None:
         """Once, before the letters that have been posted are sent."""
-        if (cinema := self._visitor.cinema) is not None:
-            cinema.stamp(self.session.sender.letters)
+        if (presentation := self._client_manager.presentation) is not None:
+            presentation.stamp(self.session.sender.queued_notes)
 
 
 def publish(
-    visitor: ClientManager,
+    client_manager: ClientManager,
     sessions: Sequence[Session],
     now: float,
     tick: int,
@@ -59,13 +61,13 @@ def publish(
     everything: bool = False,
 ) -> None:
     """Send a player's writes: with `everything`, also those that a field's rate would hold back."""
-    home = visitor.home
-    if visitor.mirrors.all:
-        visitor.mirrors.pull()
-    home.commit(tick, everything)
-    for values, row in home.large_values():
+    world_state = client_manager.world_state
+    if client_manager.mirrors.all:
+        client_manager.mirrors.pull()
+    world_state.commit(tick, everything)
+    for values, row in world_state.large_values():
         for session in sessions:
             session.sender.owe_large(values, row)
     for session in sessions:
         session.publish(now, tick, dt)
-    home.finish_tick()
+    world_state.finish_tick()

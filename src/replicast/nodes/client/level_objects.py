@@ -16,14 +16,14 @@ log = logging.getLogger(__name__)
 
 
 class LevelObjects:
-    def __init__(self, visitor: ClientManager) -> None:
-        self._visitor = visitor
+    def __init__(self, client_manager: ClientManager) -> None:
+        self._client_manager = client_manager
         self._placed: dict[str, Replica] = {}
         self._offered: set[int] = set()  # the id() of each of those
         self._reported: set[str] = set()
 
     def place(self, obj: Replica, key: str, downloaded: bool) -> None:
-        self._visitor.check_spawnable(obj)
+        self._client_manager.check_spawnable(obj)
         if key in self._placed:
             raise ValueError(
                 f"an object is already placed with the key {spawn_info.key_from(key)!r}"
@@ -33,7 +33,7 @@ class LevelObjects:
         self._placed[key] = obj
         self._offered.add(id(obj))
         if downloaded:
-            self._visitor.sender.post(notes.Placed(key))
+            self._client_manager.sender.post(notes.Placed(key))
 
     def has(self, key: str) -> bool:
         return key in self._placed
@@ -50,7 +50,11 @@ class LevelObjects:
     def entity_for(self, key: str, index: int) -> Entity | None:
         """The server's object stays out of the world until this client has placed its own."""
         obj = self._placed.get(key)
-        if obj is None or obj.net.alive or self._visitor.catalog.index_of(type(obj)) != index:
+        if (
+            obj is None
+            or obj.net.alive
+            or self._client_manager.factory.index_of(type(obj)) != index
+        ):
             self.report(key, placed_here=False)
             return None
         entity = renew(obj)
@@ -63,7 +67,7 @@ class LevelObjects:
             self.destroy(key)
         for key, obj in self._placed.items():
             if not obj.net.alive:
-                self._visitor.sender.post(notes.Placed(key))
+                self._client_manager.sender.post(notes.Placed(key))
 
     def destroy(self, key: str) -> None:
         self._reported.discard(key)
@@ -72,9 +76,9 @@ class LevelObjects:
             return
         self._offered.remove(id(self._placed.pop(key)))
         if not obj.net.id or obj.__entity__.fate:  # else it has just been announced
-            announcer = self._visitor.announcer
-            announcer.later(obj.on_despawn, DespawnReason.DESTROYED)
-            announcer.announce(Despawned(obj, DespawnReason.DESTROYED))
+            dispatcher = self._client_manager.dispatcher
+            dispatcher.later(obj.on_despawn, DespawnReason.DESTROYED)
+            dispatcher.dispatch(Despawned(obj, DespawnReason.DESTROYED))
 
     def report(self, key: str, *, placed_here: bool) -> None:
         if key not in self._reported:
@@ -82,7 +86,7 @@ class LevelObjects:
             event = Unmatched(spawn_info.key_from(key), placed_here)
             lacking = "the host" if placed_here else "this node"
             log.warning("%s has placed no such object with the key %r", lacking, event.key)
-            self._visitor.announcer.announce(event)
+            self._client_manager.dispatcher.dispatch(event)
 
     def leave(self, keep_placed: bool) -> None:
         """Keys belong to a world."""

@@ -37,59 +37,63 @@ class ClientManager(ObjectManager):
     agreement: SharedSchema
 
     def __init__(
-        self, node: Node, schema: Schema, network: NetworkBackend, premises: NodeState | None = None
+        self,
+        node: Node,
+        schema: Schema,
+        network: NetworkBackend,
+        node_state: NodeState | None = None,
     ) -> None:
-        super().__init__(node, schema, network, premises)
+        super().__init__(node, schema, network, node_state)
         self.player_id = -1
         self.player: Player | None = None
-        self.home = self.add_home("", 30)
-        self.sender = Sender(self.docket)
+        self.world_state = self.add_world_state("", 30)
+        self.sender = Sender(self.prioritizer)
         self.withdrawn: set[int] = set()  # despawned here, which the server has yet to confirm
         self.offered = 0  # the id of the last spawn that a former host may have heard of
-        self.cinema: Presentation | None = None
+        self.presentation: Presentation | None = None
 
     @property
     def predicting(self) -> bool:
-        return self.cinema is not None and self.cinema.stage.running
+        return self.presentation is not None and self.presentation.stage.running
 
     @property
     def replaying(self) -> bool:
-        return self.cinema is not None and self.cinema.stage.replaying
+        return self.presentation is not None and self.presentation.stage.replaying
 
     def write_without_right(self, entity: Entity, column: Column, value: object) -> None:
-        if self.cinema is not None and self.predicting:
-            self.cinema.stage.write(entity, column, value)
+        if self.presentation is not None and self.predicting:
+            self.presentation.stage.write(entity, column, value)
         else:
             super().write_without_right(entity, column, value)
 
     def teleport(self, entity: Entity) -> None:
-        if self.cinema is None or not self.predicting:
+        if self.presentation is None or not self.predicting:
             super().teleport(entity)
             return
         for each in family(entity):
-            if actor := self.cinema.stage.actors.get(each):
+            if actor := self.presentation.stage.actors.get(each):
                 actor.jumped = True
 
     def newest(self, entity: Entity, name: str) -> Any:
-        column = entity.shape.columns[name]
-        if self.cinema is None or entity.rights & store_of(entity).tables[column.group].right:
+        column = entity.class_layout.columns[name]
+        if self.presentation is None or entity.rights & store_of(entity).tables[column.group].right:
             return None
-        return self.cinema.newest(entity, column)
+        return self.presentation.newest(entity, column)
 
     def take_in(
         self, entity: Entity, index: int, id: int, extra: bytes, parent: Entity | None
     ) -> None:
         """Put another node's object in the world, or with a `parent` its component."""
         entity.id, entity.parent, entity.extra = id, parent, extra
-        self.install(entity, self.home, index)
+        self.install(entity, self.world_state, index)
         if parent is not None:
             parent.parts = [*(parent.parts or ()), entity]
 
     def set_rights(self, entity: Entity, mine: bool) -> None:
         had_rights = entity.rights
-        self.home.delegate(entity, mine)
+        self.world_state.delegate(entity, mine)
         if entity.rights:
-            self.home.publish(entity, entity.rights)
+            self.world_state.publish(entity, entity.rights)
         if entity.rights or had_rights:
             self.resend(entity)
 
@@ -100,39 +104,45 @@ class ClientManager(ObjectManager):
 
     def spawn(self, obj: Replica) -> None:
         index = self.check_spawnable(obj)
-        shape = self.home.shapes[index]
-        if not self.owner_spawns(shape):
-            raise AuthorityError(f"only the host spawns a {shape.name}, without owner_spawn=True")
-        if fault := missing_default(shape):
+        class_layout = self.world_state.class_layouts[index]
+        if not self.owner_spawns(class_layout):
+            raise AuthorityError(
+                f"only the host spawns a {class_layout.name}, without owner_spawn=True"
+            )
+        if fault := missing_default(class_layout):
             raise AuthorityError(fault)
         if obj.net.components:
             self.require_host("spawn an object with components")
         if not self.node.ready:
-            raise RuntimeError(f"a {shape.name} cannot be spawned here while the node is not ready")
+            raise RuntimeError(
+                f"a {class_layout.name} cannot be spawned here while the node is not ready"
+            )
         if index not in self.agreement.by_index:
-            raise RuntimeError(f"the host's build of the game has no {shape.name}")
+            raise RuntimeError(f"the host's build of the game has no {class_layout.name}")
         check_weights(obj.__entity__, every_field=True)
-        for name, typed in shape.fields.items():
+        for name, typed in class_layout.fields.items():
             require_finite_or_default(typed, getattr(obj, name))
-        entity = self.create(obj, self.home)
+        entity = self.create(obj, self.world_state)
         entity.proposed = True
         entity.player, entity.owner = self.player, self.player_id
-        self.home.delegate(entity, True)
-        self.home.publish(entity)
-        self.announcer.spawned(entity, SpawnReason.CREATED)
+        self.world_state.delegate(entity, True)
+        self.world_state.publish(entity)
+        self.dispatcher.spawned(entity, SpawnReason.CREATED)
 
     def despawn(self, entity: Entity, message: Message | None) -> None:
         if entity.kept:
             self.retire(entity, DespawnReason.OUT_OF_VIEW)
             return
-        if entity.owner != self.player_id or not self.owner_despawns(entity.shape):
+        if entity.owner != self.player_id or not self.owner_despawns(entity.class_layout):
             needs = "a player despawns only what they own, of a class with owner_despawn=True"
-            raise AuthorityError(f"this {entity.shape.name} cannot be despawned here: {needs}")
+            raise AuthorityError(
+                f"this {entity.class_layout.name} cannot be despawned here: {needs}"
+            )
         packed = None if message is None else pack_message(message, self.agreement)
         known = not entity.proposed or entity.id <= self.offered
         if self.sender.withdraw(entity, known or packed is not None) or known:
             note = notes.pack_note(notes.Despawn(entity.id, packed and packed[0]))
-            self.sender.letters.append(
+            self.sender.queued_notes.append(
                 QueuedNote(note, named=(entity, *(packed[1] if packed else ())))
             )
             self.withdrawn.add(entity.id)
@@ -143,16 +153,16 @@ class ClientManager(ObjectManager):
             needs = (
                 "a player gives only what they own, of a class with authority=rc.OWNER or claimable"
             )
-            raise AuthorityError(f"this {entity.shape.name} cannot be given here: {needs}")
+            raise AuthorityError(f"this {entity.class_layout.name} cannot be given here: {needs}")
         for each in family(entity):  # the last writes travel with the gift
             self.mirrors.flush(each)
-            self.home.catch_up(each)
+            self.world_state.catch_up(each)
             for table in store_of(each).tables:
                 table.hurry(each.row)
             if self.sender.view is not None:
                 self.sender.view.refresh(each)
         note = notes.pack_note(notes.Give(entity.id, player.id if player else 0))
-        self.sender.letters.append(QueuedNote(note, named=(entity,)))
+        self.sender.queued_notes.append(QueuedNote(note, named=(entity,)))
 
     def claim(self, entity: Entity) -> Reply[bool]:
         return ask_to_own(self.calls, self.sender, entity)
@@ -185,10 +195,12 @@ class ClientManager(ObjectManager):
 
 
 def ask_to_own(calls: RpcDispatcher, sender: Sender, entity: Entity) -> Reply[bool]:
-    if not entity.shape.options.claimable:
-        raise AuthorityError(f"{entity.shape.name} cannot be claimed, without claimable=True")
+    if not entity.class_layout.options.claimable:
+        raise AuthorityError(
+            f"{entity.class_layout.name} cannot be claimed, without claimable=True"
+        )
     reply: Reply[bool] = Reply()
-    label = f"the claim to a {entity.shape.name}"
+    label = f"the claim to a {entity.class_layout.name}"
     if question := calls.ask(sender, label, GRANTED, CLAIM_TIMEOUT, reply._settle):
         sender.post(notes.Claim(entity.id, question))
     return reply

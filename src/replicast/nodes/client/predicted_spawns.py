@@ -26,38 +26,38 @@ class _PredictedSpawn:
 
 
 class PredictedSpawns:
-    def __init__(self, visitor: ClientManager) -> None:
+    def __init__(self, client_manager: ClientManager) -> None:
         self.guesses: dict[bytes, _PredictedSpawn] = {}
-        self._visitor = visitor
+        self._client_manager = client_manager
         self._number = self._ordinal = 0
 
     def spawn(self, obj: Replica, owner: Player | None, number: int) -> Entity:
-        visitor = self._visitor
-        visitor.check_spawnable(obj)
+        client_manager = self._client_manager
+        client_manager.check_spawnable(obj)
         self._ordinal = self._ordinal + 1 if number == self._number else 0
         self._number = number
-        entity = visitor.create(obj, visitor.home)
+        entity = client_manager.create(obj, client_manager.world_state)
         entity.parts = None  # the server's components come with the server's object
         entity.player, entity.owner = owner, owner.id if owner else 0
-        cause = spawn_info.with_cause(visitor.player_id, number, self._ordinal)
+        cause = spawn_info.with_cause(client_manager.player_id, number, self._ordinal)
         self.guesses[cause] = _PredictedSpawn(entity, number)
-        visitor.announcer.spawned(entity, SpawnReason.CREATED)
+        client_manager.dispatcher.spawned(entity, SpawnReason.CREATED)
         return entity
 
     def match(self, entry: SpawnRecord) -> None:
         """If the object that is entering was predicted, have the prediction be it."""
-        guess, home = self.guesses.get(entry.extra), self._visitor.home
+        guess, world_state = self.guesses.get(entry.extra), self._client_manager.world_state
         if (
             guess is not None
             and entry.id
-            not in home.entities  # an old object, sent afresh, whose number has wrapped
+            not in world_state.entities  # an old object, sent afresh, whose number has wrapped
             and guess.entity.alive
-            and guess.entity.store is home.stores[entry.agreed.index]
+            and guess.entity.store is world_state.stores[entry.agreed.index]
         ):
-            del self.guesses[entry.extra], home.entities[guess.entity.id]
+            del self.guesses[entry.extra], world_state.entities[guess.entity.id]
             guess.entity.id = entry.id
-            home.entities[entry.id] = guess.entity
-            home.references.appeared(guess.entity)
+            world_state.entities[entry.id] = guess.entity
+            world_state.references.appeared(guess.entity)
 
     def withdraw(self, latest: Correction, frames: int) -> None:
         """Despawn what the server has turned out not to spawn. `frames` have been presented."""
@@ -76,4 +76,4 @@ class PredictedSpawns:
     def _withdraw(self, cause: bytes) -> None:
         if (entity := self.guesses.pop(cause).entity).alive:
             detail = "it was predicted, but the host did not spawn it"
-            self._visitor.retire(entity, DespawnReason.REFUSED, None, detail)
+            self._client_manager.retire(entity, DespawnReason.REFUSED, None, detail)

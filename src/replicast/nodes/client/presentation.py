@@ -32,39 +32,41 @@ from replicast.timeline.transitions import Transitions
 
 
 class Presentation:
-    def __init__(self, visitor: ClientManager, follower: FrameApplier, rate: float) -> None:
-        home, agreement = visitor.home, visitor.agreement
+    def __init__(self, client_manager: ClientManager, follower: FrameApplier, rate: float) -> None:
+        world_state, agreement = client_manager.world_state, client_manager.agreement
         self.log = InputLog(rate)
-        self.stage = MovementRunner(1 / rate, visitor.guard)
-        self.foresight = PredictedSpawns(visitor)
-        self.presenter = DelayedReceiver(home, agreement, follower, NO_LIMIT)
+        self.stage = MovementRunner(1 / rate, client_manager.guard)
+        self.predicted_spawns = PredictedSpawns(client_manager)
+        self.presenter = DelayedReceiver(world_state, agreement, follower, NO_LIMIT)
         self._transitions = Transitions()
         self.predictor = Predictor(
-            home, agreement, self.stage, self.log, self.presenter, self._transitions
+            world_state, agreement, self.stage, self.log, self.presenter, self._transitions
         )
         self.playout = Playout(
-            home, agreement, self.presenter, self.predictor.corrected, self._foresee
+            world_state, agreement, self.presenter, self.predictor.corrected, self._foresee
         )
-        self.puppets = RemotePredictor(self.stage, self.presenter, self._transitions, home.window)
+        self.puppets = RemotePredictor(
+            self.stage, self.presenter, self._transitions, world_state.window
+        )
         self.screen = Interpolation(self.playout, agreement, follower, rate)
         self.clock = self.screen.clock
         self.shown = 0.0  # the tick on the player's screen
-        self._visitor = visitor
+        self._client_manager = client_manager
         self._follower = follower
         self._dt = 1 / rate
         self._looked = 0.0  # and before this update, when the player did what is now to be sent
 
     def update(self, now: float, stats: Stats, smoothing: Smoothing, prediction: bool) -> None:
-        screen, visitor = self.screen, self._visitor
+        screen, client_manager = self.screen, self._client_manager
         screen.advance(now, stats.rtt, stats.loss, smoothing)
         self._looked = self.shown
         self.shown = screen.due if screen.due < math.inf else self.playout.scout.tick
         self._transitions.remember(self.predictor.candidates())
         self._present(screen.due if self._follower.downloaded else math.inf)
-        if self.foresight.guesses:
-            self.foresight.withdraw(self.predictor.latest, self.presenter.frames)
+        if self.predicted_spawns.guesses:
+            self.predicted_spawns.withdraw(self.predictor.latest, self.presenter.frames)
         self.predictor.cast(prediction)
-        self.puppets.cast(smoothing != "off", visitor.player_id, self.shown)
+        self.puppets.cast(smoothing != "off", client_manager.player_id, self.shown)
         self.stage.save()
         screen.draw(smoothing)
         self.stage.cover()
@@ -87,56 +89,70 @@ class Presentation:
     def close(self) -> None:
         """The host has gone, and nothing that was predicted will be confirmed."""
         self.catch_up()
-        self.foresight.withdraw_all()
+        self.predicted_spawns.withdraw_all()
 
     def _predict(self, elapsed: float) -> None:
-        predictor, log, sender = self.predictor, self.log, self._visitor.sender
+        predictor, log, sender = self.predictor, self.log, self._client_manager.sender
         predictor.reconcile()
         ready = self._follower.ready and self.clock.started
         commands = log.take(self.clock.arrival, self._looked) if ready else []
         for command in commands:
             assert command.input is not None
-            packed = pack_message(command.input, self._visitor.agreement)
+            packed = pack_message(command.input, self._client_manager.agreement)
             command.post = packed and packed[0]
             predictor.run(command)
         if commands:
-            sender.letters.append(QueuedNote(notes.pack_note(log.note()), "unreliable"))
+            sender.queued_notes.append(QueuedNote(notes.pack_note(log.note()), "unreliable"))
         actors = list(predictor.actors.values())
         self.stage.draw(actors, log.current, self.clock.arrival % 1, elapsed)
 
     # For the rest of the client
 
     def sample(self, input: Input) -> None:
-        visitor = self._visitor
-        read = as_read(input, visitor.agreement, visitor.home.references.resolve, visitor.player)
+        client_manager = self._client_manager
+        read = as_read(
+            input,
+            client_manager.agreement,
+            client_manager.world_state.references.resolve,
+            client_manager.player,
+        )
         if read is not None:
             self.log.sample(read, self.shown)
 
-    def stamp(self, letters: list[QueuedNote]) -> None:
+    def stamp(self, queued_notes: list[QueuedNote]) -> None:
         """Put the moment that the player saw before their messages, for a rewind to go to."""
-        if self.playout.smoothers and any(letter.delivery == "reliable" for letter in letters):
+        if self.playout.smoothers and any(
+            queued_note.delivery == "reliable" for queued_note in queued_notes
+        ):
             viewing = notes.Viewing(max(0, round(self._looked * SUBTICKS)))
-            letters.insert(0, QueuedNote(notes.pack_note(viewing)))
+            queued_notes.insert(0, QueuedNote(notes.pack_note(viewing)))
 
     def spawn(self, obj: Replica, owner: Player | None) -> None:
         """From a movement method. Only the first run of the player's own input spawns anything."""
         if self.stage.number:
-            entity = self.foresight.spawn(obj, owner, self.stage.number)
-            if entity.shape.control and entity.owner == self._visitor.player_id:
+            entity = self.predicted_spawns.spawn(obj, owner, self.stage.number)
+            if entity.class_layout.control and entity.owner == self._client_manager.player_id:
                 self.predictor.add(entity)
 
     def command(self, note: notes.Command) -> None:
-        visitor = self._visitor
-        entity, resolve = visitor.home.entities.get(note.target), visitor.home.references.resolve
-        input = note.input and unpack_message(note.input, visitor.agreement, resolve, None)
+        client_manager = self._client_manager
+        entity, resolve = (
+            client_manager.world_state.entities.get(note.target),
+            client_manager.world_state.references.resolve,
+        )
+        input = note.input and unpack_message(note.input, client_manager.agreement, resolve, None)
         if not isinstance(input, Input | None):
             raise Malformed("a command is not an Input")
-        if entity is not None and entity.shape.control and entity.owner != visitor.player_id:
+        if (
+            entity is not None
+            and entity.class_layout.control
+            and entity.owner != client_manager.player_id
+        ):
             self.puppets.command(entity, note.tick, input)
 
     def _foresee(self, note: notes.Command) -> None:
         """To draw part of a puppet's next tick takes that tick's command, before it is due."""
-        if self._visitor.home.entities.get(note.target) in self.stage.actors:
+        if self._client_manager.world_state.entities.get(note.target) in self.stage.actors:
             self.command(note)
 
     def newest(self, entity: Entity, column: Column) -> Any:

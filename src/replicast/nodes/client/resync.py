@@ -11,19 +11,19 @@ from replicast.replication.receiver import Receiver
 
 
 class ResyncRequests:
-    def __init__(self, visitor: ClientManager) -> None:
+    def __init__(self, client_manager: ClientManager) -> None:
         self.awaited: set[int] = set()  # by id, so that each is asked for once
-        self._visitor = visitor
+        self._client_manager = client_manager
 
     def ask(self, entity: Entity) -> None:
         if entity.alive and entity.id not in self.awaited:
             self.awaited.add(entity.id)
-            self._visitor.sender.post(notes.Refresh(entity.id))
+            self._client_manager.sender.post(notes.Refresh(entity.id))
 
     def take_report(self) -> None:
         """Ask for the objects whose values were refused, or could not be put in place."""
-        report = self._visitor.report
-        self._visitor.node.stats.refused += len(report.refused)
+        report = self._client_manager.report
+        self._client_manager.node.stats.refused += len(report.refused)
         for entity in (*report.unplaced, *(entity for entity, _ in report.refused)):
             self.ask(entity)
         report.refused.clear()
@@ -33,8 +33,8 @@ class ResyncRequests:
         found = receiver.row_of(note.target, note.table)
         if found is None or found[1].newest(found[2]) > receiver.frame_tick:
             return  # newer state has overtaken the audit
-        entity, intake, _ = found
-        for column, expected in zip(intake.layout.columns, note.checksums, strict=False):
+        entity, decoder, _ = found
+        for column, expected in zip(decoder.layout.columns, note.checksums, strict=False):
             if expected not in (None, checksum(entity, column, lambda e: e.alive and not e.kept)):
-                self._visitor.announcer.announce(events.Diverged(entity.body, column.name))
+                self._client_manager.dispatcher.dispatch(events.Diverged(entity.body, column.name))
                 self.ask(entity)

@@ -34,13 +34,13 @@ class ServerAdmission:
         self._locate = locate
         self._host = host
         self._roster = host.roster
-        self._builds = SchemaNegotiator(host.schema)
+        self._negotiator = SchemaNegotiator(host.schema)
         self._blocks = iter(range(1, MOST_PLAYERS))  # for players, and for the server's own objects
-        host.premises.serials = ids_in(itertools.chain([0], self._blocks))
+        host.node_state.serials = ids_in(itertools.chain([0], self._blocks))
 
     def admit(self, hello: Hello) -> Verdict:
         """The game is asked even when the server is full, since an account may have a seat."""
-        read = self._builds.read_hello(hello.payload)
+        read = self._negotiator.read_hello(hello.payload)
         if isinstance(read, Refusal):
             return read
         greeting, agreement = read
@@ -50,7 +50,7 @@ class ServerAdmission:
             return self._readmit(greeting)
         address = self._locate(hello.address)
         request = JoinRequested(greeting.name, greeting.token, format_address(address))
-        login = Login(self._host.announcer, self._host.network, request)
+        login = Login(self._host.dispatcher, self._host.network, request)
         return login.verdict(partial(self._seat, greeting, agreement, address))
 
     def _seat(
@@ -61,49 +61,52 @@ class ServerAdmission:
         account: Account | None,
     ) -> Welcome | Refusal:
         roster = self._roster
-        if (guest := roster.accounts.get(account)) is not None:
-            roster.take_over(guest, greeting, agreement)
+        if (hosted_player := roster.accounts.get(account)) is not None:
+            roster.take_over(hosted_player, greeting, agreement)
         elif refusal := roster.seats.objection(address[0]):
             return refusal
         elif (id := next(self._blocks, None)) is None:
             return Refusal(Cause.FULL, "the server has used up its player ids, and must restart")
         else:
             identity = Identity(address[0], account)
-            guest = HostedPlayer(
+            hosted_player = HostedPlayer(
                 self._host, Player(id, greeting.name), greeting, agreement, identity
             )
-            roster.enrol(guest)
-        log.info("%r connected from %s", guest.player, format_address(address))
-        return self._welcome(guest, events.Connected(guest.player))
+            roster.enrol(hosted_player)
+        log.info("%r connected from %s", hosted_player.player, format_address(address))
+        return self._welcome(hosted_player, events.Connected(hosted_player.player))
 
     def _readmit(self, greeting: ClientHello) -> Welcome | Refusal:
-        guest, away = self._roster.tickets.get(greeting.ticket[:TICKET_ID_BYTES]), self._roster.away
-        if guest is None:
+        hosted_player, away = (
+            self._roster.tickets.get(greeting.ticket[:TICKET_ID_BYTES]),
+            self._roster.away,
+        )
+        if hosted_player is None:
             return Refusal(Cause.EXPIRED, "the grace period is over, or the server has restarted")
-        if not hmac.compare_digest(guest.ticket, greeting.ticket):
+        if not hmac.compare_digest(hosted_player.ticket, greeting.ticket):
             return Refusal(Cause.REPLACED)
-        if guest not in away:  # the client noticed the silence before we did
-            self._host.announcer.announce(events.Interrupted(guest.player))
-        away.pop(guest, None)
-        return self._welcome(guest, events.Resumed(guest.player))
+        if hosted_player not in away:  # the client noticed the silence before we did
+            self._host.dispatcher.dispatch(events.Interrupted(hosted_player.player))
+        away.pop(hosted_player, None)
+        return self._welcome(hosted_player, events.Resumed(hosted_player.player))
 
-    def _welcome(self, guest: HostedPlayer, event: events.Event) -> Welcome:
+    def _welcome(self, hosted_player: HostedPlayer, event: events.Event) -> Welcome:
         def accepted(link: Link) -> None:
-            guest.attach(link)
-            self._host.announcer.announce(event)
+            hosted_player.attach(link)
+            self._host.dispatcher.dispatch(event)
 
-        welcome = pack_greeting(welcome_for(guest, self._builds))
-        return Welcome(welcome, guest.session.channels, accepted)
+        welcome = pack_greeting(welcome_for(hosted_player, self._negotiator))
+        return Welcome(welcome, hosted_player.session.channels, accepted)
 
 
-def welcome_for(guest: HostedPlayer, builds: SchemaNegotiator) -> ServerWelcome:
-    limits = guest.limits
+def welcome_for(hosted_player: HostedPlayer, negotiator: SchemaNegotiator) -> ServerWelcome:
+    limits = hosted_player.limits
     return ServerWelcome(
-        guest.player.id,
+        hosted_player.player.id,
         limits.tick_rate,
         limits.grace,
         limits.timeout,
-        guest.ticket,
-        guest.home.name,
-        builds.unless_same(guest.hello.schema),
+        hosted_player.ticket,
+        hosted_player.world_state.name,
+        negotiator.unless_same(hosted_player.hello.schema),
     )

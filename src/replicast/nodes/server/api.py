@@ -13,7 +13,7 @@ from replicast.nodes.server.manager import HostManager
 from replicast.nodes.server.visibility_rules import VisibilityRules
 from replicast.nodes.shared import spawn_info
 from replicast.nodes.shared.base import Node
-from replicast.nodes.shared.message_codec import check_sendable, letter_for
+from replicast.nodes.shared.message_codec import check_sendable, queued_note_for
 from replicast.objects.message import Message
 from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Player
@@ -46,9 +46,9 @@ class HostApi(Node):
         It goes in `world`, else in its owner's, else in the world of the object whose method or
         hook is spawning it, else in the first.
         """
-        home, guest = self._destination(owner, world)
+        world_state, hosted_player = self._destination(owner, world)
         self._host.check_spawnable(obj)
-        self._host.spawn(obj, home, guest)
+        self._host.spawn(obj, world_state, hosted_player)
         return obj
 
     def spawn_many(
@@ -60,7 +60,7 @@ class HostApi(Node):
         world: World | None = None,
     ) -> list[_R]:
         """Spawn an object for each row of `columns`, arrays or lists by field: all, or none."""
-        home, guest = self._destination(owner, world)
+        world_state, hosted_player = self._destination(owner, world)
         lists = {name: _as_list(name, values) for name, values in columns.items()}
         if len(lengths := {len(values) for values in lists.values()}) > 1:
             raise ValueError(f"the columns must have one length, not {sorted(lengths)}")
@@ -70,40 +70,42 @@ class HostApi(Node):
         for obj in objects[:1]:
             self._host.check_spawnable(obj)
         for obj in objects:
-            self._host.spawn(obj, home, guest)
+            self._host.spawn(obj, world_state, hosted_player)
         return objects
 
     def place(self, obj: _R, key: Hashable, *, world: World | None = None) -> _R:
         """Spawn a level object, which players bind to the one that they place with the same key."""
-        home, _ = self._destination(None, world)
+        world_state, _ = self._destination(None, world)
         self._host.check_spawnable(obj)
-        if home.keys.get(text := spawn_info.key_text(key)) is not None:
+        if world_state.keys.get(text := spawn_info.key_text(key)) is not None:
             raise ValueError(f"an object is already placed with the key {key!r}")
-        self._host.spawn(obj, home, None, text)
+        self._host.spawn(obj, world_state, None, text)
         return obj
 
     def _destination(
         self, owner: Player | None, world: World | None
     ) -> tuple[WorldState, HostedPlayer | None]:
         self._require_open()
-        host, guest = self._host, self._present(owner)
+        host, hosted_player = self._host, self._present(owner)
         if world is not None:
-            return host.home_of(world), guest
-        if guest is not None:
-            return guest.home, guest
-        return (_home_of_caller(host) if self._has_worlds else None) or host.homes[0], None
+            return host.world_state_of(world), hosted_player
+        if hosted_player is not None:
+            return hosted_player.world_state, hosted_player
+        return (_world_state_of_caller(host) if self._has_worlds else None) or host.world_states[
+            0
+        ], None
 
     def _present(self, player: Player | None) -> HostedPlayer | None:
-        guest = None if player is None else self._host.guest_of(player)
-        if guest is not None and guest.gone:
+        hosted_player = None if player is None else self._host.hosted_player_of(player)
+        if hosted_player is not None and hosted_player.gone:
             raise ValueError(f"{player!r} has left, and can be given nothing")
-        return guest
+        return hosted_player
 
     def despawn(self, obj: Replica, message: Message | None = None) -> None:
         """Destroy `obj` everywhere. `message` arrives with the `Despawned` event."""
         entity = self._host.entity_of(obj)
         if message is not None:
-            check_sendable(message, self._steward.schema.classes)
+            check_sendable(message, self._manager.schema.classes)
         self._host.despawn(entity, DespawnReason.DESTROYED, message)
 
     def despawn_many(self, objects: Iterable[Replica]) -> None:
@@ -116,7 +118,9 @@ class HostApi(Node):
         """Make `player` its owner, or with None, nobody. It stops counting against its maker."""
         entity = self._host.entity_of(obj)
         if entity.parent is not None:
-            raise ValueError(f"{entity.shape.name} is a component; give the object that has it")
+            raise ValueError(
+                f"{entity.class_layout.name} is a component; give the object that has it"
+            )
         self._host.give(entity, self._present(player))
         self._host.charge(entity, None)
 
@@ -127,16 +131,22 @@ class HostApi(Node):
     def send(self, message: Message, to: Player | Iterable[Player] | None = None) -> None:
         """Send to one player, to several, or to all who have joined."""
         self._require_open()
-        check_sendable(message, self._steward.schema.classes)
+        check_sendable(message, self._manager.schema.classes)
         for observer in self._observers if to is None else ():
             observer._broadcast(message)
         players = self.players if to is None else to if _is_many(to) else [to]
-        letters: dict[SharedSchema, QueuedNote | None] = {}
-        for guest in [self._host.guest_of(player) for player in dict.fromkeys(players)]:
-            if guest.agreement not in letters:
-                letters[guest.agreement] = letter_for(message, guest.agreement)
-            if (letter := letters[guest.agreement]) is not None and not guest.gone:
-                guest.session.sender.letters.append(letter)
+        queued_notes: dict[SharedSchema, QueuedNote | None] = {}
+        for hosted_player in [
+            self._host.hosted_player_of(player) for player in dict.fromkeys(players)
+        ]:
+            if hosted_player.agreement not in queued_notes:
+                queued_notes[hosted_player.agreement] = queued_note_for(
+                    message, hosted_player.agreement
+                )
+            if (
+                queued_note := queued_notes[hosted_player.agreement]
+            ) is not None and not hosted_player.gone:
+                hosted_player.session.sender.queued_notes.append(queued_note)
 
     # Interest
 
@@ -153,7 +163,7 @@ class HostApi(Node):
         self._pin(obj, player, None)
 
     def _pin(self, obj: Replica, player: Player, shown: bool | None) -> None:
-        self._host.pin(self._host.entity_of(obj), self._host.guest_of(player), shown)
+        self._host.pin(self._host.entity_of(obj), self._host.hosted_player_of(player), shown)
 
     def tie(self, *objects: Replica) -> None:
         """Have objects appear, update and leave together, with any already tied to them."""
@@ -162,7 +172,7 @@ class HostApi(Node):
     def untie(self, obj: Replica) -> None:
         """Take one object out of its tie."""
         entity = self._host.entity_of(obj)
-        entity.home.untie(entity)
+        entity.world_state.untie(entity)
 
     def rule(self, cls: type[_R], *, rate: float | None = None) -> Callable[[_Rule[_R]], _Rule[_R]]:
         """A decorator for `(obj, player) -> bool`, which must pass objects of `cls` to be seen.
@@ -186,7 +196,7 @@ class HostApi(Node):
         """Ask the rules again in this tick: about one object, one player, both, or everything."""
         host = self._host
         entity = None if obj is None else host.entity_of(obj)
-        host.rules.reconsider(entity, None if player is None else host.guest_of(player))
+        host.rules.reconsider(entity, None if player is None else host.hosted_player_of(player))
 
     # The past
 
@@ -195,10 +205,12 @@ class HostApi(Node):
 
         With None, as for an object that the host steers, they read as they are.
         """
-        return self._host.rounds.rewind(None if player is None else self._host.guest_of(player))
+        return self._host.tick_loop.rewind(
+            None if player is None else self._host.hosted_player_of(player)
+        )
 
 
-def _home_of_caller(host: HostManager) -> WorldState | None:
+def _world_state_of_caller(host: HostManager) -> WorldState | None:
     """The world of the nearest of the host's objects that has a method running.
 
     The call stack is read because a game calls most methods directly, without the node's knowing.
@@ -208,9 +220,11 @@ def _home_of_caller(host: HostManager) -> WorldState | None:
         code = frame.f_code
         if code.co_argcount and code.co_varnames[0] == "self":
             obj = frame.f_locals.get("self")
-            home: WorldState | None = obj.__entity__.home if isinstance(obj, Replica) else None
-            if home is not None and home.steward is host:
-                return home
+            world_state: WorldState | None = (
+                obj.__entity__.world_state if isinstance(obj, Replica) else None
+            )
+            if world_state is not None and world_state.manager is host:
+                return world_state
         frame = frame.f_back
     return None
 

@@ -18,7 +18,7 @@ class PlayerDirectory:
 
     def add_reader(self, player: Player, sender: Sender, world: str) -> None:
         """Introduce everyone to a player's new client, and the player to everyone."""
-        sender.letters += self.known.values()
+        sender.queued_notes += self.known.values()
         self.resume_reader(player, sender, world)
 
     def resume_reader(self, player: Player, sender: Sender, world: str) -> None:
@@ -38,16 +38,16 @@ class PlayerDirectory:
         if former == world:
             return
         if former is None:
-            self.known[player] = _letter(notes.Arrived(player.id, player.name))
+            self.known[player] = _queued_note(notes.Arrived(player.id, player.name))
             self._broadcast(self.known[player])
         came, went = notes.Whereabouts((player.id,), ()), notes.Whereabouts((), (player.id,))
-        comes, goes = _letter(came), _letter(went)
+        comes, goes = _queued_note(came), _queued_note(went)
         for reader, sender in self._readers.items():
             theirs = self._worlds[reader]
             if reader is player and former is not None:
                 sender.post(notes.Whereabouts(self._ids_in(world), self._ids_in(former)))
             elif (theirs == world) != (former in (None, theirs)):
-                sender.letters.append(comes if theirs == world else goes)
+                sender.queued_notes.append(comes if theirs == world else goes)
 
     def forget(self, player: Player) -> None:
         """Leave a player out of the list that new clients get."""
@@ -56,15 +56,15 @@ class PlayerDirectory:
 
     def tell_of_leaving(self, player: Player, cause: Cause) -> None:
         """Tell the clients that a player has left."""
-        self._broadcast(_letter(notes.Departed(player.id, cause.value)))
+        self._broadcast(_queued_note(notes.Departed(player.id, cause.value)))
 
     def _ids_in(self, world: str) -> tuple[int, ...]:
         return tuple(player.id for player, name in self._worlds.items() if name == world)
 
-    def _broadcast(self, letter: QueuedNote) -> None:
+    def _broadcast(self, queued_note: QueuedNote) -> None:
         for sender in self._readers.values():
-            sender.letters.append(letter)
+            sender.queued_notes.append(queued_note)
 
 
-def _letter(note: tuple[object, ...]) -> QueuedNote:
+def _queued_note(note: tuple[object, ...]) -> QueuedNote:
     return QueuedNote(notes.pack_note(note))

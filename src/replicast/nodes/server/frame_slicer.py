@@ -27,14 +27,14 @@ PART_NOTE_BYTES: Final = 2048  # whose weight is not known until they are handle
 class FrameSlicer:
     """Its session's reader, listener and chore."""
 
-    def __init__(self, guest: HostedPlayer) -> None:
-        self._guest = guest
+    def __init__(self, hosted_player: HostedPlayer) -> None:
+        self._hosted_player = hosted_player
         self._steps: Iterator[bool] | None = None  # of the frame in hand
         self._notes: deque[bytes] = deque()
 
     @property
     def _receiver(self) -> Receiver:
-        return self._guest.customs.receiver
+        return self._hosted_player.validator.receiver
 
     def read_state(self, data: bytes) -> None:
         with self._metered():
@@ -48,16 +48,16 @@ class FrameSlicer:
             with self._metered():
                 note = self._receiver.take_aside()
             if self._receiver.has_aside:
-                self._guest.session.put_off(self)
+                self._hosted_player.session.put_off(self)
             if note is not None:
                 yield note
 
     def note(self, note: Any) -> None:
-        self._guest.customs.note(note)
+        self._hosted_player.validator.note(note)
         self.flush()
 
     def flush(self) -> None:
-        self._guest.customs.flush()
+        self._hosted_player.validator.flush()
 
     def frame(self, data: bytes) -> int:
         notes, self._steps = self._receiver.open_frame(data)
@@ -75,9 +75,11 @@ class FrameSlicer:
                 if more and (steps == PART_STEPS or meter.read + meter.revisited > PART_WEIGHT):
                     break
         notes = [] if more else self._take_notes()
-        self._guest.customs.conclude(notes)
-        if (more or self._notes) and not self._guest.gone:  # a request's handler may kick them
-            self._guest.session.put_off(self)
+        self._hosted_player.validator.conclude(notes)
+        if (
+            more or self._notes
+        ) and not self._hosted_player.gone:  # a request's handler may kick them
+            self._hosted_player.session.put_off(self)
         else:
             self._steps = None
             self._receiver.frames += 1
@@ -85,14 +87,14 @@ class FrameSlicer:
 
     @contextmanager
     def _metered(self) -> Iterator[WeightMeter]:
-        meter = self._guest.home.meter
+        meter = self._hosted_player.world_state.meter
         meter.read, meter.revisited, meter.wary = 0, 0, True
-        meter.account = self._guest.quota
+        meter.account = self._hosted_player.quota
         try:
             yield meter
         finally:
             meter.wary, meter.account = False, None
-            self._guest.charge(meter.read)
+            self._hosted_player.charge(meter.read)
 
     def _take_notes(self) -> list[Any]:
         notes, size = [], 0

@@ -78,10 +78,10 @@ class HostedPlayer:
         self.refused = 0
         self._credit = self.limits.message_rate * BURST
         self._credited_at = self._caught_up_at = self._deadline = host.network.now
-        player._guest = self
-        self.home = host.homes[0]
+        player._hosted_player = self
+        self.world_state = host.world_states[0]
         self.start_session(hello, agreement, channels)
-        self.enter(self.home)
+        self.enter(self.world_state)
 
     def start_session(
         self, hello: ClientHello, agreement: SharedSchema, channels: Channels | None = None
@@ -89,10 +89,10 @@ class HostedPlayer:
         """Set up all that belongs to one client, which an account's next login replaces."""
         self.hello, self.agreement, self.loading = hello, agreement, hello.loading
         channels = channels or Channels(backlog=self.limits.backlog, max_incoming=MAX_UPWARD)
-        self.session = Session(channels, Sender(self.host.docket, self._expects), MAX_UPWARD)
+        self.session = Session(channels, Sender(self.host.prioritizer, self._expects), MAX_UPWARD)
         self.session.trailing_beats = TRAILING_BEATS if self.host.schema._has_motion else 0
-        self.customs = ClientValidator(self)
-        self._conveyor = FrameSlicer(self)
+        self.validator = ClientValidator(self)
+        self._frame_slicer = FrameSlicer(self)
         self.controls = InputApplier(self)
 
     @property
@@ -108,21 +108,21 @@ class HostedPlayer:
         self.owned.pop(entity, None)
         self.gifts.discard(entity)
 
-    def enter(self, home: WorldState) -> None:
-        self.home = self.player._home = home
-        self.outlook = InterestSettings(home, self.session.sender, self.player.id)
+    def enter(self, world_state: WorldState) -> None:
+        self.world_state = self.player._world_state = world_state
+        self.interest_settings = InterestSettings(world_state, self.session.sender, self.player.id)
 
     def attach(self, link: Link) -> None:
         self.link, link.owner = link, self
         self.away_until = math.inf
         self.session.attach(link)
 
-    def plays_in(self, home: WorldState) -> bool:
-        return self.home is home and not self.gone and self.hello.replicate
+    def plays_in(self, world_state: WorldState) -> bool:
+        return self.world_state is world_state and not self.gone and self.hello.replicate
 
-    def writes_in(self, home: WorldState) -> bool:
+    def writes_in(self, world_state: WorldState) -> bool:
         """Whether they are there to write, and be called on, what they own in that world."""
-        return self.plays_in(home)
+        return self.plays_in(world_state)
 
     def sees(self, entity: Entity) -> bool:
         view = self.session.sender.view
@@ -132,7 +132,7 @@ class HostedPlayer:
         """Whether they predicted the object, or cannot write or steer it until it arrives."""
         if entity.id >> SERIAL_BITS == self.player.id:
             return entity.epoch > 0  # until it is corrected or given, its maker writes it anyway
-        if entity.player is self.player and (entity.delegated or entity.shape.control):
+        if entity.player is self.player and (entity.delegated or entity.class_layout.control):
             return True
         return spawn_info.causer_in(entity.extra) == self.player.id
 
@@ -159,11 +159,11 @@ class HostedPlayer:
         try:
             allowed = min(self._credit, WORK_PER_UPDATE)
             self._deadline = self.host.network.now + TICK_SHARE / self.limits.tick_rate
-            spent = session.deliver(self._conveyor, self._conveyor, allowed, self._is_late)
+            spent = session.deliver(self._frame_slicer, self._frame_slicer, allowed, self._is_late)
             self._credit -= spent
         except Malformed as error:
             self.refuse(str(error))
-            self.customs.abandon()
+            self.validator.abandon()
             self.host.roster.dismiss(self, Cause.PROTOCOL, f"the protocol was broken: {error}")
             return
         if not session.inbox:
@@ -189,4 +189,4 @@ class HostedPlayer:
         self.refused += 1
         self.host.node.stats.refused += 1
         self._credit -= REFUSAL_COST
-        self.host.announcer.announce(Violation(self.player, detail))
+        self.host.dispatcher.dispatch(Violation(self.player, detail))

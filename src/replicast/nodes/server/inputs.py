@@ -27,11 +27,11 @@ SHARE: Final = 1 / 3  # of a player's budget, which reports may take
 
 
 class InputApplier:
-    def __init__(self, guest: HostedPlayer) -> None:
-        self.queue = InputQueue(guest.limits.tick_rate)
-        self._guest = guest
-        self._host = guest.host
-        self._reminder = max(1, round(REMINDER * guest.limits.tick_rate))
+    def __init__(self, hosted_player: HostedPlayer) -> None:
+        self.queue = InputQueue(hosted_player.limits.tick_rate)
+        self._hosted_player = hosted_player
+        self._host = hosted_player.host
+        self._reminder = max(1, round(REMINDER * hosted_player.limits.tick_rate))
         self._behind: float | None = None  # how many ticks ago the player's screen is
         self._told = notes.Correction(0, 0, 0, ())
         self._told_bytes = 0
@@ -51,7 +51,7 @@ class InputApplier:
                 else:
                     queue.dropped += 1
             if queue.newest > newest and queue.is_timely(queue.newest, tick):
-                self._guest.refund()
+                self._hosted_player.refund()
         except Malformed:
             queue.dropped += 1
             raise
@@ -59,10 +59,12 @@ class InputApplier:
             stats.inputs_dropped += queue.dropped - dropped
 
     def _unpack(self, command: NumberedInput) -> Input:
-        guest = self._guest
+        hosted_player = self._hosted_player
         assert command.post is not None
-        resolve = guest.customs.resolve
-        input = unpack_message(command.post, guest.agreement, resolve, guest.player, INPUT_WEIGHT)
+        resolve = hosted_player.validator.resolve
+        input = unpack_message(
+            command.post, hosted_player.agreement, resolve, hosted_player.player, INPUT_WEIGHT
+        )
         if not isinstance(input, Input):
             raise Malformed(f"{type(input).__name__} is not an Input")
         return input
@@ -72,14 +74,20 @@ class InputApplier:
 
     def seen(self) -> float:
         """The tick that the player was looking at, no further back than the server allows."""
-        rate, tick = self._guest.limits.tick_rate, self._host.node.tick
-        behind = self._guest.link.rtt * rate + USUAL_DELAY if self._behind is None else self._behind
-        return max(0.0, tick - min(max(behind, 0), self._guest.limits.max_rewind * rate))
+        rate, tick = self._hosted_player.limits.tick_rate, self._host.node.tick
+        behind = (
+            self._hosted_player.link.rtt * rate + USUAL_DELAY
+            if self._behind is None
+            else self._behind
+        )
+        return max(0.0, tick - min(max(behind, 0), self._hosted_player.limits.max_rewind * rate))
 
     def _controlled(self) -> list[Entity]:
-        guest = self._guest
-        owned = (entity for entity in guest.owned if guest.plays_in(entity.home))
-        return [each for entity in owned for each in family(entity) if each.shape.control]
+        hosted_player = self._hosted_player
+        owned = (
+            entity for entity in hosted_player.owned if hosted_player.plays_in(entity.world_state)
+        )
+        return [each for entity in owned for each in family(entity) if each.class_layout.control]
 
     def apply(self, tick: int) -> None:
         queue, stats = self.queue, self._host.node.stats
@@ -88,13 +96,13 @@ class InputApplier:
         stats.inputs_dropped += queue.dropped - dropped
         stats.inputs_missed += queue.missed - missed
         for command in commands:
-            self._host.announcer.later(self._run, command, tick)
-        self._host.announcer.drain(self._guest.player)
-        if not self._guest.hello.replicate:  # nothing else tells such a client the time
+            self._host.dispatcher.later(self._run, command, tick)
+        self._host.dispatcher.drain(self._hosted_player.player)
+        if not self._hosted_player.hello.replicate:  # nothing else tells such a client the time
             self.report(tick)
 
     def _run(self, command: NumberedInput, tick: int) -> None:
-        host, player = self._host, self._guest.player
+        host, player = self._host, self._hosted_player.player
         controlled = self._controlled()
         if command.input is not None:
             self._behind = tick - command.seen
@@ -103,42 +111,47 @@ class InputApplier:
         for entity in controlled:
             with host.guard():
                 if entity.alive and entity.player is player:
-                    entity.shape.control.run(
-                        entity.body, command.input, 1 / self._guest.limits.tick_rate
+                    entity.class_layout.control.run(
+                        entity.body, command.input, 1 / self._hosted_player.limits.tick_rate
                     )
         host.cause = None
         if command.input is not None:
-            host.announcer.fire(command.input)
+            host.dispatcher.fire(command.input)
         if command.input != self._shared or tick % self._reminder == 0:
             self._shared = command.input
             for entity in controlled:
-                if entity.shape.control.shared and entity.alive:
+                if entity.class_layout.control.shared and entity.alive:
                     self._share(entity, command.input, tick)
 
     def _share(self, entity: Entity, input: Input | None, tick: int) -> None:
-        for guest in self._host.guests_in(entity.home):
-            packed = None if input is None else pack_message(input, guest.agreement)
-            if guest is not self._guest:
+        for hosted_player in self._host.hosted_players_in(entity.world_state):
+            packed = None if input is None else pack_message(input, hosted_player.agreement)
+            if hosted_player is not self._hosted_player:
                 note = notes.pack_note(notes.Command(entity.id, tick, packed and packed[0]))
-                guest.session.sender.letters.append(QueuedNote(note, "reliable", (), entity))
+                hosted_player.session.sender.queued_notes.append(
+                    QueuedNote(note, "reliable", (), entity)
+                )
 
     def report(self, tick: int) -> None:
         """After the commit: the last input applied, and the exact values that it left."""
-        guest, told = self._guest, self._told
-        budget, seconds = guest.session.budget, (tick - told.tick) / guest.limits.tick_rate
+        hosted_player, told = self._hosted_player, self._told
+        budget, seconds = (
+            hosted_player.session.budget,
+            (tick - told.tick) / hosted_player.limits.tick_rate,
+        )
         if budget is not None and seconds * budget * SHARE < self._told_bytes:
             return  # the next one says all that this would
         states = []
         for entity in self._controlled():
             store = store_of(entity)
-            agreed = guest.agreement.by_index.get(store.index)
+            agreed = hosted_player.agreement.by_index.get(store.index)
             if agreed is not None and agreed.predicted:
                 jumped = max(store.tables[c.group].jumped_at[entity.row] for c in agreed.predicted)
                 states.append((entity.id, jumped, pack_state(entity, agreed.predicted)))
-        sender = guest.session.sender
+        sender = hosted_player.session.sender
         note = notes.Correction(tick, sender.frames, self.queue.applied, tuple(states))
-        worth_repeating = any(note[2:]) or not guest.hello.replicate
+        worth_repeating = any(note[2:]) or not hosted_player.hello.replicate
         if note[2:] != told[2:] or (worth_repeating and tick - told.tick >= self._reminder):
             packed = notes.pack_note(note)
             self._told, self._told_bytes = note, len(packed) + PACKET_OVERHEAD
-            sender.letters.append(QueuedNote(packed, "unreliable"))
+            sender.queued_notes.append(QueuedNote(packed, "unreliable"))

@@ -1,4 +1,4 @@
-"""The settings behind what one player sees of one world. The kernel's `InterestFilter` applies them."""
+"""The settings that decide what one player sees. The kernel's `InterestFilter` applies them."""
 
 from __future__ import annotations
 
@@ -14,16 +14,18 @@ MAX_VIEWPOINTS = 1024
 
 
 class InterestSettings:
-    def __init__(self, home: WorldState, sender: Sender, player_id: int) -> None:
+    def __init__(self, world_state: WorldState, sender: Sender, player_id: int) -> None:
         self.interest = InterestFilter(player_id, False)
-        self._home = home
+        self._world_state = world_state
         self.sender = sender
         self._closed = False
 
     def see_around(self, entity: Entity, radius: float, margin: float) -> None:
         self._require_here(entity)
         if not store_of(entity).axes:
-            raise ValueError(f"{entity.shape.name} has no position; declare it with position=")
+            raise ValueError(
+                f"{entity.class_layout.name} has no position; declare it with position="
+            )
         if self._closed:
             return
         sight = self.narrow()
@@ -35,8 +37,8 @@ class InterestSettings:
     def narrow(self) -> AreaOfInterest:
         """From now on, what has a position is seen only near a viewpoint."""
         if self.interest.sight is None:
-            self.interest.sight = AreaOfInterest(self._home.scene)
-            self._home.sights.append(self.interest.sight)
+            self.interest.sight = AreaOfInterest(self._world_state.scene)
+            self._world_state.sights.append(self.interest.sight)
             self._review_all()
         return self.interest.sight
 
@@ -47,7 +49,7 @@ class InterestSettings:
     def _look_from(self, sight: AreaOfInterest, viewpoints: list[Viewpoint]) -> None:
         sight.viewpoints = viewpoints
         sight.invalidate()
-        self._home.sights_changed = True
+        self._world_state.sights_changed = True
 
     def set_groups(self, groups: frozenset[Hashable]) -> None:
         if groups != self.interest.groups:
@@ -72,13 +74,14 @@ class InterestSettings:
 
     def close(self) -> None:
         if self.interest.sight is not None and not self._closed:
-            self._home.sights.remove(self.interest.sight)
+            self._world_state.sights.remove(self.interest.sight)
         self._closed = True
 
     def _require_here(self, entity: Entity) -> None:
-        if entity.home is not self._home:
-            worlds = f"world {entity.home.name!r}, and the player is in {self._home.name!r}"
-            raise ValueError(f"this {entity.shape.name} is in {worlds}")
+        if entity.world_state is not self._world_state:
+            its, theirs = entity.world_state.name, self._world_state.name
+            worlds = f"world {its!r}, and the player is in {theirs!r}"
+            raise ValueError(f"this {entity.class_layout.name} is in {worlds}")
 
     def _review(self, entity: Entity) -> None:
         if self.sender.view is not None and not self._closed:
@@ -86,4 +89,4 @@ class InterestSettings:
 
     def _review_all(self) -> None:
         if self.sender.view is not None and not self._closed:
-            self.sender.view.touched.extend(self._home.entities.values())
+            self.sender.view.touched.extend(self._world_state.entities.values())

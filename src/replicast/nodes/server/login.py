@@ -18,12 +18,12 @@ class Login:
     """One `JoinRequested`, from when it is announced until the game has decided. It has no seat."""
 
     def __init__(
-        self, announcer: EventDispatcher, network: NetworkBackend, request: JoinRequested
+        self, dispatcher: EventDispatcher, network: NetworkBackend, request: JoinRequested
     ) -> None:
         self._network = network
         self._deadline = network.now + DEFER_TIMEOUT
         self._decision = decision_of(request)
-        announcer.ask(request)
+        dispatcher.ask(request)
 
     @property
     def account(self) -> Account | None:

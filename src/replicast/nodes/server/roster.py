@@ -39,7 +39,7 @@ class Roster:
         self.limits = limits
         self.seats = Seats(place, limits.max_players, limits.max_per_address)
         self.directory = PlayerDirectory()
-        self.guests: dict[int, HostedPlayer] = {}
+        self.hosted_players: dict[int, HostedPlayer] = {}
         self.tickets: dict[
             bytes, HostedPlayer
         ] = {}  # by the part of a ticket that names the player
@@ -57,213 +57,261 @@ class Roster:
         self._leftovers = Leftovers()
         self._routes: dict[SharedSchema, dict[WorldState, list[ClassEncoding | None]]] = {}
 
-    def enrol(self, guest: HostedPlayer) -> None:
-        self.guests[guest.player.id] = self.tickets[guest.ticket[:TICKET_ID_BYTES]] = guest
-        if guest.account is not None:
-            self.accounts[guest.account] = guest
-        self.seats.take(guest.joined_from)
-        guest.quota = self._leftovers.take(guest.quota_keys) or guest.quota
-        self.queue_download(guest)
+    def enrol(self, hosted_player: HostedPlayer) -> None:
+        self.hosted_players[hosted_player.player.id] = self.tickets[
+            hosted_player.ticket[:TICKET_ID_BYTES]
+        ] = hosted_player
+        if hosted_player.account is not None:
+            self.accounts[hosted_player.account] = hosted_player
+        self.seats.take(hosted_player.joined_from)
+        hosted_player.quota = self._leftovers.take(hosted_player.quota_keys) or hosted_player.quota
+        self.queue_download(hosted_player)
 
     def take_over(
         self,
-        guest: HostedPlayer,
+        hosted_player: HostedPlayer,
         hello: ClientHello,
         agreement: SharedSchema,
         channels: Channels | None = None,
     ) -> None:
         """Give a player's seat, objects and view to the client of their account's next login."""
-        host, former = self._host, guest.session
-        guest.link.close(host.network.now, Cause.REPLACED)
+        host, former = self._host, hosted_player.session
+        hosted_player.link.close(host.network.now, Cause.REPLACED)
         host.calls.abandon(former.sender)
         former.sender.close()
-        guest.ticket = guest.ticket[:TICKET_ID_BYTES] + host.network.entropy(TICKET_SECRET_BYTES)
-        guest.start_session(hello._replace(name=guest.player.name), agreement, channels)
-        guest.outlook.sender = sender = guest.session.sender
-        guest.session.set_budget(former.budget)
-        sender.post(notes.TookOver(guest.last_made))
-        if guest.joined:
-            self.directory.add_reader(guest.player, sender, guest.home.name)
-        for entity in list(guest.owned):
-            host.redelegate(entity, guest)
-        self.downloads[guest] = host.network.now
-        if self.away.pop(guest, False) is None:
-            host.announcer.announce(events.Resumed(guest.player))
+        hosted_player.ticket = hosted_player.ticket[:TICKET_ID_BYTES] + host.network.entropy(
+            TICKET_SECRET_BYTES
+        )
+        hosted_player.start_session(
+            hello._replace(name=hosted_player.player.name), agreement, channels
+        )
+        hosted_player.interest_settings.sender = sender = hosted_player.session.sender
+        hosted_player.session.set_budget(former.budget)
+        sender.post(notes.TookOver(hosted_player.last_made))
+        if hosted_player.joined:
+            self.directory.add_reader(hosted_player.player, sender, hosted_player.world_state.name)
+        for entity in list(hosted_player.owned):
+            host.redelegate(entity, hosted_player)
+        self.downloads[hosted_player] = host.network.now
+        if self.away.pop(hosted_player, False) is None:
+            host.dispatcher.dispatch(events.Resumed(hosted_player.player))
 
     # Joining
 
-    def queue_download(self, guest: HostedPlayer) -> None:
+    def queue_download(self, hosted_player: HostedPlayer) -> None:
         """Send a player their world, once they have loaded it and it is their turn."""
-        self.downloads.setdefault(guest, self._host.network.now)
+        self.downloads.setdefault(hosted_player, self._host.network.now)
 
     def start_downloads(self, now: float) -> bool:
         """Join those who may, and open their views. Returns whether any was opened."""
         count = objects = 0
-        for guest, since in list(self.downloads.items()):
+        for hosted_player, since in list(self.downloads.items()):
             if count == DOWNLOADS_PER_TICK or objects >= OBJECTS_PER_TICK:
                 break
-            if (guest.held or guest.loading) and now - since > self.limits.load_timeout:
-                state = "held" if guest.held else "loading"
+            if (
+                hosted_player.held or hosted_player.loading
+            ) and now - since > self.limits.load_timeout:
+                state = "held" if hosted_player.held else "loading"
                 detail = f"the player was still {state} after {self.limits.load_timeout:g} s"
-                self.dismiss(guest, Cause.EXPIRED, detail)
-                self._host.announcer.drain()
-            if guest.may_download and not guest.joined and not guest.gone:
-                self._join(guest)
-            if guest.gone or not guest.may_download or self._too_soon(guest, now):
+                self.dismiss(hosted_player, Cause.EXPIRED, detail)
+                self._host.dispatcher.drain()
+            if hosted_player.may_download and not hosted_player.joined and not hosted_player.gone:
+                self._join(hosted_player)
+            if (
+                hosted_player.gone
+                or not hosted_player.may_download
+                or self._too_soon(hosted_player, now)
+            ):
                 continue
-            del self.downloads[guest]
-            self._open(guest)
+            del self.downloads[hosted_player]
+            self._open(hosted_player)
             count += 1
-            if guest.hello.replicate:
-                objects += expected_size(guest.home, guest.outlook.interest)
+            if hosted_player.hello.replicate:
+                objects += expected_size(
+                    hosted_player.world_state, hosted_player.interest_settings.interest
+                )
         return count > 0
 
-    def _too_soon(self, guest: HostedPlayer, now: float) -> bool:
-        customs = guest.customs
-        if customs.wants_world:
-            sender = guest.session.sender
-            if now < customs.refreshed_at + REFRESH_INTERVAL or sender.is_downloading:
+    def _too_soon(self, hosted_player: HostedPlayer, now: float) -> bool:
+        validator = hosted_player.validator
+        if validator.wants_world:
+            sender = hosted_player.session.sender
+            if now < validator.refreshed_at + REFRESH_INTERVAL or sender.is_downloading:
                 return True
-            customs.wants_world, customs.refreshed_at = False, now
+            validator.wants_world, validator.refreshed_at = False, now
         return False
 
-    def _join(self, guest: HostedPlayer) -> None:
-        self.seat(guest)
-        self._host.announcer.announce(events.Joined(guest.player))
-        self._host.announcer.drain()
+    def _join(self, hosted_player: HostedPlayer) -> None:
+        self.seat(hosted_player)
+        self._host.dispatcher.dispatch(events.Joined(hosted_player.player))
+        self._host.dispatcher.drain()
 
-    def seat(self, guest: HostedPlayer) -> None:
+    def seat(self, hosted_player: HostedPlayer) -> None:
         """Make them one of the players, and introduce them and the others to each other."""
-        guest.joined = True
-        self.players += (guest.player,)
-        self.directory.add_reader(guest.player, guest.session.sender, guest.home.name)
+        hosted_player.joined = True
+        self.players += (hosted_player.player,)
+        self.directory.add_reader(
+            hosted_player.player, hosted_player.session.sender, hosted_player.world_state.name
+        )
 
-    def _open(self, guest: HostedPlayer) -> None:
-        sender, home, audit = guest.session.sender, guest.home, self.limits.audit
-        if not guest.hello.replicate:
+    def _open(self, hosted_player: HostedPlayer) -> None:
+        sender, world_state, audit = (
+            hosted_player.session.sender,
+            hosted_player.world_state,
+            self.limits.audit,
+        )
+        if not hosted_player.hello.replicate:
             sender.post(notes.Download(()))
             return
         if len(self._routes) > MAX_BUILDS:
             self._routes.clear()
-        routes = self._routes.setdefault(guest.agreement, {})
-        if home not in routes:
-            routes[home] = routes_for(home, guest.agreement)
-        sender.open(home, routes[home], guest.outlook.interest, guest.player, guest.owned)
+        routes = self._routes.setdefault(hosted_player.agreement, {})
+        if world_state not in routes:
+            routes[world_state] = routes_for(world_state, hosted_player.agreement)
+        sender.open(
+            world_state,
+            routes[world_state],
+            hosted_player.interest_settings.interest,
+            hosted_player.player,
+            hosted_player.owned,
+        )
         if audit is not None:
             sender.auditor = Auditor(max(1, round(audit * self.limits.tick_rate)))
-        self._host.rules.reconsider(None, guest)
+        self._host.rules.reconsider(None, hosted_player)
 
     def confirm_spawns(self, present: int) -> None:
-        for entity, (customs, tick) in list(self.accepted.items()):
-            if present > tick + 1 and customs.confirmed(entity):
+        for entity, (validator, tick) in list(self.accepted.items()):
+            if present > tick + 1 and validator.confirmed(entity):
                 del self.accepted[entity]
 
-    def forget_world(self, home: WorldState) -> None:
+    def forget_world(self, world_state: WorldState) -> None:
         for routes in self._routes.values():
-            routes.pop(home, None)
+            routes.pop(world_state, None)
 
-    def move(self, guest: HostedPlayer, world: object) -> None:
-        home, former = self._host.home_of(world), guest.home
-        if home is former or guest.gone:
+    def move(self, hosted_player: HostedPlayer, world: object) -> None:
+        world_state, former = self._host.world_state_of(world), hosted_player.world_state
+        if world_state is former or hosted_player.gone:
             return
-        interest = guest.outlook.interest
-        guest.outlook.close()
-        guest.session.sender.close()
-        guest.enter(home)
-        guest.outlook.set_groups(interest.groups)
+        interest = hosted_player.interest_settings.interest
+        hosted_player.interest_settings.close()
+        hosted_player.session.sender.close()
+        hosted_player.enter(world_state)
+        hosted_player.interest_settings.set_groups(interest.groups)
         if interest.sight is not None:  # losing every viewpoint does not mean seeing everything
-            guest.outlook.narrow()
-        guest.loading, guest.customs.wants_world = guest.hello.loading, False
-        guest.session.sender.post(notes.Relocated(home.name))
-        guest.customs.unconfirmed_moves += 1
-        self.downloads[guest] = self._host.network.now
-        if guest.joined:
-            self.directory.introduce(guest.player, home.name)
-        self._host.orphan(guest, [entity for entity in guest.owned if entity.home is former])
-        for entity in [entity for entity in guest.owned if entity.home is home]:
-            self._host.redelegate(entity, guest)
+            hosted_player.interest_settings.narrow()
+        hosted_player.loading, hosted_player.validator.wants_world = (
+            hosted_player.hello.loading,
+            False,
+        )
+        hosted_player.session.sender.post(notes.Relocated(world_state.name))
+        hosted_player.validator.unconfirmed_moves += 1
+        self.downloads[hosted_player] = self._host.network.now
+        if hosted_player.joined:
+            self.directory.introduce(hosted_player.player, world_state.name)
+        self._host.orphan(
+            hosted_player,
+            [entity for entity in hosted_player.owned if entity.world_state is former],
+        )
+        for entity in [
+            entity for entity in hosted_player.owned if entity.world_state is world_state
+        ]:
+            self._host.redelegate(entity, hosted_player)
 
     # Leaving
 
-    def check(self, guest: HostedPlayer, now: float) -> None:
+    def check(self, hosted_player: HostedPlayer, now: float) -> None:
         """Act on the end of a guest's link, once what it delivered has been applied."""
-        ending = guest.link.ending
-        if ending is None or guest.gone or guest.session.inbox:
+        ending = hosted_player.link.ending
+        if ending is None or hosted_player.gone or hosted_player.session.inbox:
             return
         if ending.reason is Cause.TIMED_OUT and self.limits.grace:
-            if guest.away_until == math.inf:
-                guest.away_until = now + self.limits.grace
-                self.away[guest] = None
-                self._host.announcer.announce(events.Interrupted(guest.player))
-            if guest.session.channels.overflowed:
-                self.dismiss(guest, Cause.OVERFLOW, "too much was sent while the player was away")
-            if now < guest.away_until:
+            if hosted_player.away_until == math.inf:
+                hosted_player.away_until = now + self.limits.grace
+                self.away[hosted_player] = None
+                self._host.dispatcher.dispatch(events.Interrupted(hosted_player.player))
+            if hosted_player.session.channels.overflowed:
+                self.dismiss(
+                    hosted_player, Cause.OVERFLOW, "too much was sent while the player was away"
+                )
+            if now < hosted_player.away_until:
                 return
-        self.dismiss(guest, ending.reason, ending.detail)
+        self.dismiss(hosted_player, ending.reason, ending.detail)
 
-    def dismiss(self, guest: HostedPlayer, cause: Cause, detail: str) -> None:
-        if not guest.gone:
-            self._remove(guest, cause, detail)
-            self._host.announcer.later(self._clean_up, guest, cause)
+    def dismiss(self, hosted_player: HostedPlayer, cause: Cause, detail: str) -> None:
+        if not hosted_player.gone:
+            self._remove(hosted_player, cause, detail)
+            self._host.dispatcher.later(self._clean_up, hosted_player, cause)
 
-    def kick(self, guest: HostedPlayer, detail: str) -> None:
+    def kick(self, hosted_player: HostedPlayer, detail: str) -> None:
         """Dismiss a player after all that is reliable and has been written so far in this tick."""
-        if guest.gone:
+        if hosted_player.gone:
             return
-        guest.gone = True  # the game's rules are about to be asked, and one of them may kick too
+        hosted_player.gone = (
+            True  # the game's rules are about to be asked, and one of them may kick too
+        )
         try:
-            self._host.rules.apply_at_once(guest)
-            guest.session.publish_last(self._host.node.tick + 1, guest.player)
+            self._host.rules.apply_at_once(hosted_player)
+            hosted_player.session.publish_last(self._host.node.tick + 1, hosted_player.player)
         finally:
-            guest.gone = False
-            self.dismiss(guest, Cause.KICKED, detail)
+            hosted_player.gone = False
+            self.dismiss(hosted_player, Cause.KICKED, detail)
 
     def disband(self, detail: str) -> None:
         """The host has closed. What they owned stays, so that the world can still be saved."""
-        while self.guests:
-            self._remove(next(iter(self.guests.values())), Cause.CLOSED, detail)
-            self._host.announcer.drain()
+        while self.hosted_players:
+            self._remove(next(iter(self.hosted_players.values())), Cause.CLOSED, detail)
+            self._host.dispatcher.drain()
 
-    def unseat(self, guest: HostedPlayer) -> None:
+    def unseat(self, hosted_player: HostedPlayer) -> None:
         """Strike them from every list, and tell nobody."""
-        guest.gone = True
-        del self.guests[guest.player.id], self.tickets[guest.ticket[:TICKET_ID_BYTES]]
-        if self.accounts.get(guest.account) is guest:
-            del self.accounts[guest.account]
-        self.seats.free(guest.joined_from)
-        self.directory.remove_reader(guest.player)
-        self._leftovers.put(guest.quota, guest.quota_keys)
-        self.downloads.pop(guest, None)
-        self.away.pop(guest, None)
-        guest.outlook.close()
-        guest.session.sender.close()
-        self.players = tuple(each for each in self.players if each is not guest.player)
+        hosted_player.gone = True
+        del (
+            self.hosted_players[hosted_player.player.id],
+            self.tickets[hosted_player.ticket[:TICKET_ID_BYTES]],
+        )
+        if self.accounts.get(hosted_player.account) is hosted_player:
+            del self.accounts[hosted_player.account]
+        self.seats.free(hosted_player.joined_from)
+        self.directory.remove_reader(hosted_player.player)
+        self._leftovers.put(hosted_player.quota, hosted_player.quota_keys)
+        self.downloads.pop(hosted_player, None)
+        self.away.pop(hosted_player, None)
+        hosted_player.interest_settings.close()
+        hosted_player.session.sender.close()
+        self.players = tuple(each for each in self.players if each is not hosted_player.player)
 
-    def _remove(self, guest: HostedPlayer, cause: Cause, detail: str) -> None:
-        host, player, session = self._host, guest.player, guest.session
-        self.unseat(guest)
+    def _remove(self, hosted_player: HostedPlayer, cause: Cause, detail: str) -> None:
+        host, player, session = self._host, hosted_player.player, hosted_player.session
+        self.unseat(hosted_player)
         session.inbox.clear()
-        session.send_letters(host.node.tick)
-        guest.link.finish(host.network.now, cause, detail)
+        session.send_queued_notes(host.node.tick)
+        hosted_player.link.finish(host.network.now, cause, detail)
         host.calls.abandon(session.sender)
         reason = events.Reason(CloseReason(cause, detail, False).detail, cause)
         log.info("%r left: %s", player, reason)
         self.directory.forget(player)
-        host.announcer.announce((events.Left if guest.joined else events.Abandoned)(player, reason))
+        host.dispatcher.dispatch(
+            (events.Left if hosted_player.joined else events.Abandoned)(player, reason)
+        )
 
     def clear_orphans(self) -> None:
         waiting, self.orphans = self.orphans, {}
-        for guest, entities in waiting.items():
-            if guest.player._guest is guest:  # else they are back in this zone, and own them again
-                self._orphan(guest, [entity for entity in entities if entity in guest.owned])
+        for hosted_player, entities in waiting.items():
+            if (
+                hosted_player.player._hosted_player is hosted_player
+            ):  # else they are back in this zone, and own them again
+                self._orphan(
+                    hosted_player, [entity for entity in entities if entity in hosted_player.owned]
+                )
 
-    def _orphan(self, guest: HostedPlayer, entities: list[Entity]) -> None:
-        self._host.orphan(guest, entities[:ORPHANS_PER_TICK])
+    def _orphan(self, hosted_player: HostedPlayer, entities: list[Entity]) -> None:
+        self._host.orphan(hosted_player, entities[:ORPHANS_PER_TICK])
         if rest := entities[ORPHANS_PER_TICK:]:
-            self.orphans[guest] = rest
+            self.orphans[hosted_player] = rest
 
-    def _clean_up(self, guest: HostedPlayer, cause: Cause) -> None:
-        self._orphan(guest, list(guest.owned))
-        guest.customs.receiver.reset()  # the game may keep the player, but not all that they sent
-        if guest.joined:
-            self.directory.tell_of_leaving(guest.player, cause)
+    def _clean_up(self, hosted_player: HostedPlayer, cause: Cause) -> None:
+        self._orphan(hosted_player, list(hosted_player.owned))
+        # The game may keep the `Player`, which must not keep all that the client sent.
+        hosted_player.validator.receiver.reset()
+        if hosted_player.joined:
+            self.directory.tell_of_leaving(hosted_player.player, cause)

@@ -53,7 +53,7 @@ class Server(HostApi):
     - `conditions` lays lag and loss over its socket, and `network` replaces the real one.
     """
 
-    _steward: HostManager
+    _manager: HostManager
 
     def __init__(
         self,
@@ -98,17 +98,17 @@ class Server(HostApi):
             self._use_room(rendezvous, MemberRole.SERVER, None, timeout)
         network, where = self._network, parse_address(address)
         self._beacon = None if lan is None else Beacon(network, schema, lan, where, mesh=False)
-        self._steward = host = HostManager(self, schema, network)
+        self._manager = host = HostManager(self, schema, network)
         host.roster = self._roster = Roster(host, limits, "the server")
-        host.rounds = self._rounds = TickLoop(host, tick_rate)
-        host.add_home(MAIN_WORLD, tick_rate)
+        host.tick_loop = self._tick_loop = TickLoop(host, tick_rate)
+        host.add_world_state(MAIN_WORLD, tick_rate)
         self._rules = host.rules
-        self._reception = ServerAdmission(host, self._locate)
+        self._admission = ServerAdmission(host, self._locate)
         key = None if key_file is None else load_or_create_key(key_file, network)
         self._endpoint = Endpoint(
             network, network.listen(where), self._stats, key=key, timeout=timeout
         )
-        self._endpoint.listen(self._reception.admit)
+        self._endpoint.listen(self._admission.admit)
         self._address = format_address(self._endpoint.socket.address)
         self._knocking: dict[LocalClient, Deferral | None] = {}
         self._locals: list[HostedPlayer] = []
@@ -118,11 +118,11 @@ class Server(HostApi):
 
     @property
     def _host(self) -> HostManager:
-        return self._steward
+        return self._manager
 
     @property
     def tick(self) -> int:
-        return self._rounds.tick
+        return self._tick_loop.tick
 
     @property
     def ready(self) -> bool:
@@ -152,7 +152,7 @@ class Server(HostApi):
     def local_client(self, name: str = "", *, token: str = "", loading: bool = False) -> Client:
         """A player in this process: a client with no socket, to be updated like any other."""
         self._require_open()
-        client = LocalClient(self._steward.schema, name, token, loading, self._network)
+        client = LocalClient(self._manager.schema, name, token, loading, self._network)
         self._knocking[client] = None
         return client
 
@@ -160,27 +160,27 @@ class Server(HostApi):
 
     @property
     def worlds(self) -> Mapping[str, World]:
-        return {home.name: home.world for home in self._steward.homes}
+        return {world_state.name: world_state.world for world_state in self._manager.world_states}
 
     def add_world(self, name: str) -> World:
         """Another world on the same port. Players start in `world`, and move with `move_to`."""
         if not isinstance(name, str) or name in self.worlds:
             raise ValueError(f"a world needs a name of its own, not {name!r}")
-        home = self._steward.add_home(name, self._roster.limits.tick_rate)
-        self._steward.rules.cover(home)
+        world_state = self._manager.add_world_state(name, self._roster.limits.tick_rate)
+        self._manager.rules.cover(world_state)
         self._has_worlds = True
-        return home.world
+        return world_state.world
 
     def remove_world(self, world: World) -> None:
         """Despawn all that is in a world which its players have left, and free its name."""
-        host = self._steward
-        home = host.home_of(world)
-        if world is self.world or host.guests_in(home):
+        host = self._manager
+        world_state = host.world_state_of(world)
+        if world is self.world or host.hosted_players_in(world_state):
             raise ValueError(f"{world!r} is the first world, or still has players")
         self.despawn_many(world.all(Replica))
-        host.homes.remove(home)
-        self._rounds.forget_world(home)
-        self._roster.forget_world(home)
+        host.world_states.remove(world_state)
+        self._tick_loop.forget_world(world_state)
+        self._roster.forget_world(world_state)
 
     # Running
 
@@ -195,7 +195,7 @@ class Server(HostApi):
 
     def _run_tick(self, now: float) -> None:
         with self._endpoint.port.batching():
-            self._rounds.run(now)
+            self._tick_loop.run(now)
 
     def _update(self, now: float) -> None:
         self._receive(now)
@@ -207,21 +207,25 @@ class Server(HostApi):
                 receiving += self._network.now - began
             if not self._closing:
                 self._run_tick(self._network.now)
-        for guest in () if due else self._roster.guests.values():
-            guest.link.send(now)
+        for hosted_player in () if due else self._roster.hosted_players.values():
+            hosted_player.link.send(now)
 
     def _receive(self, now: float) -> None:
         with_news = [link.owner for link in self._endpoint.receive(now)]
         for client in list(self._knocking):
             self._admit_local(client, now)
         if self._locals or self._roster.away:
-            self._locals = [guest for guest in dict.fromkeys(self._locals) if not guest.gone]
+            self._locals = [
+                hosted_player
+                for hosted_player in dict.fromkeys(self._locals)
+                if not hosted_player.gone
+            ]
             with_news += [*self._locals, *self._roster.away]
-        self._rounds.receive(now, with_news)
+        self._tick_loop.receive(now, with_news)
         if self._beacon is not None:
             most = self._roster.limits.max_players
             bound, key = self._endpoint.socket.address, self._endpoint.public_key
-            self._beacon.poll(now, bound, key, len(self._roster.guests), most)
+            self._beacon.poll(now, bound, key, len(self._roster.hosted_players), most)
 
     def _admit_local(self, client: LocalClient, now: float) -> None:
         deferral = self._knocking.pop(client)
@@ -229,7 +233,7 @@ class Server(HostApi):
             if deferral is not None:
                 deferral.cancel()
             return
-        verdict = self._reception.admit(client._knock) if deferral is None else deferral.poll()
+        verdict = self._admission.admit(client._knock) if deferral is None else deferral.poll()
         if verdict is None:
             self._knocking[client] = deferral
         elif isinstance(verdict, Deferral):
@@ -245,10 +249,10 @@ class Server(HostApi):
                 deferral.cancel()
             client._answer(Refusal(Cause.CLOSED, GOODBYE), now)
         try:
-            if self._roster.guests:
-                self._rounds.finish(now)
-            for guest in self._roster.guests.values():
-                guest.link.finish(now, detail=GOODBYE)
+            if self._roster.hosted_players:
+                self._tick_loop.finish(now)
+            for hosted_player in self._roster.hosted_players.values():
+                hosted_player.link.finish(now, detail=GOODBYE)
         finally:
             self._endpoint.finish(now, GOODBYE)
 

@@ -28,24 +28,24 @@ class TickLoop:
         self._time_machines: dict[WorldState, LagCompensator] = {}
 
     def receive(self, now: float, with_news: Iterable[HostedPlayer]) -> None:
-        roster, announcer = self._host.roster, self._host.announcer
+        roster, dispatcher = self._host.roster, self._host.dispatcher
         unread, self._unread = self._unread, {}
         unread |= dict.fromkeys(with_news)
-        announcer.drain()
-        for guest in unread:
-            session = guest.session
-            if guest.gone:
-                guest.link.inbox.clear()
+        dispatcher.drain()
+        for hosted_player in unread:
+            session = hosted_player.session
+            if hosted_player.gone:
+                hosted_player.link.inbox.clear()
                 continue
             session.collect()
             if session.inbox:
-                guest.receive(now)
+                hosted_player.receive(now)
                 if session.inbox:
-                    self._unread[guest] = None
-            if guest.link.ending is not None:
-                roster.check(guest, now)
-            if announcer.queue:
-                announcer.drain()
+                    self._unread[hosted_player] = None
+            if hosted_player.link.ending is not None:
+                roster.check(hosted_player, now)
+            if dispatcher.queue:
+                dispatcher.drain()
         self._host.node._lap("receive")
 
     def run(self, now: float) -> None:
@@ -57,8 +57,8 @@ class TickLoop:
             player._hosted.controls.apply(self.tick)
         if roster.accepted:
             roster.confirm_spawns(self.tick)
-        host.announcer.announce(Tick(self.tick, self.dt))
-        host.announcer.drain()
+        host.dispatcher.dispatch(Tick(self.tick, self.dt))
+        host.dispatcher.drain()
         host.node._lap("game")
         self.conclude(now)
         host.node.stats.tick_time = host.network.now - now
@@ -76,25 +76,29 @@ class TickLoop:
 
     def publish(self, now: float, everything: bool) -> None:
         """With `everything`, also the writes that a field's rate would hold back."""
-        host, tick, guests = self._host, self.tick, list(self._host.roster.guests.values())
-        for home in host.homes:
-            home.commit(tick, everything)
-            for values, row in home.large_values():
-                for sender in host.senders_in(home):
+        host, tick, hosted_players = (
+            self._host,
+            self.tick,
+            list(self._host.roster.hosted_players.values()),
+        )
+        for world_state in host.world_states:
+            world_state.commit(tick, everything)
+            for values, row in world_state.large_values():
+                for sender in host.senders_in(world_state):
                     sender.owe_large(values, row)
         host.node._lap("commit")
-        for guest in guests:
-            if guest.session.sender.view is None:
-                for entity in guest.home.departed():
-                    guest.outlook.interest.forget(entity)
+        for hosted_player in hosted_players:
+            if hosted_player.session.sender.view is None:
+                for entity in hosted_player.world_state.departed():
+                    hosted_player.interest_settings.interest.forget(entity)
             elif host.schema._has_inputs:
-                guest.controls.report(tick)
-            guest.session.publish(now, tick, self.dt)
+                hosted_player.controls.report(tick)
+            hosted_player.session.publish(now, tick, self.dt)
         host.committed(now)
         for observer in host.node._observers:
             observer._committed()
-        for home in host.homes:
-            home.finish_tick()
+        for world_state in host.world_states:
+            world_state.finish_tick()
         host.node._lap("send")
 
     def finish(self, now: float) -> None:
@@ -103,37 +107,40 @@ class TickLoop:
         self._host.mirrors.pull()
         self._host.rules.apply(self.tick)
         self.publish(now, True)
-        for guest in self._host.roster.guests.values():
-            guest.session.publish_last(self.tick + 1, guest.player)
+        for hosted_player in self._host.roster.hosted_players.values():
+            hosted_player.session.publish_last(self.tick + 1, hosted_player.player)
 
     # The past
 
     @contextmanager
-    def rewind(self, guest: HostedPlayer | None) -> Iterator[Past]:
-        if guest is None:
-            yield Past(self._host.homes[0].world, self.tick, lambda entity: True)
+    def rewind(self, hosted_player: HostedPlayer | None) -> Iterator[Past]:
+        if hosted_player is None:
+            yield Past(self._host.world_states[0].world, self.tick, lambda entity: True)
             return
-        tick = guest.controls.seen()
-        saw = _sight_of(guest, tick)
-        with self.at(guest.home, tick, guest.player.id):
-            yield Past(guest.home.world, tick, saw)
+        tick = hosted_player.controls.seen()
+        saw = _sight_of(hosted_player, tick)
+        with self.at(hosted_player.world_state, tick, hosted_player.player.id):
+            yield Past(hosted_player.world_state.world, tick, saw)
 
-    def at(self, home: WorldState, tick: float, but_for: int) -> AbstractContextManager[None]:
+    def at(
+        self, world_state: WorldState, tick: float, but_for: int
+    ) -> AbstractContextManager[None]:
         """Smooth fields as they were at `tick`, except in the objects of one player."""
-        if home not in self._time_machines:
-            self._time_machines[home] = LagCompensator(home)
-        return self._time_machines[home].at(tick, but_for)
+        if world_state not in self._time_machines:
+            self._time_machines[world_state] = LagCompensator(world_state)
+        return self._time_machines[world_state].at(tick, but_for)
 
-    def forget_world(self, home: WorldState) -> None:
-        self._time_machines.pop(home, None)
+    def forget_world(self, world_state: WorldState) -> None:
+        self._time_machines.pop(world_state, None)
 
 
-def _sight_of(guest: HostedPlayer, tick: float) -> Callable[[Entity], bool]:
+def _sight_of(hosted_player: HostedPlayer, tick: float) -> Callable[[Entity], bool]:
     """Returns a test of whether an object was on a player's screen when that showed `tick`."""
-    sender, player = guest.session.sender, guest.player
+    sender, player = hosted_player.session.sender, hosted_player.player
     if sender.view is None:  # as for a mesh's host, whose own player has each tick at once
         return lambda entity: (
-            guest.sees(entity) and (entity.player is player or 0 < entity.born <= math.ceil(tick))
+            hosted_player.sees(entity)
+            and (entity.player is player or 0 < entity.born <= math.ceil(tick))
         )
     # The packet that brought the shot also acknowledged every frame that the player had.
     received = min(int(tick), sender.undelivered[0] - 1) if sender.undelivered else int(tick)

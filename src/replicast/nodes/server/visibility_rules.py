@@ -37,40 +37,44 @@ class VisibilityRules:
         ] = {}  # of this tick's despawns
 
     def add(self, cls: type, rule: Rule, interval: float | None) -> None:
-        shapes = self._host.schema._shapes
-        indices = [index for index, shape in enumerate(shapes) if issubclass(shape.cls, cls)]
+        class_layouts = self._host.schema._class_layouts
+        indices = [
+            index
+            for index, class_layout in enumerate(class_layouts)
+            if issubclass(class_layout.cls, cls)
+        ]
         if not indices:
             raise TypeError(f"no class of the Schema is a {cls.__name__}")
         self.rulings.append(_RuleResults(indices, rule, interval))
-        for home in self._host.homes:
-            self.cover(home)
+        for world_state in self._host.world_states:
+            self.cover(world_state)
         self.reconsider(None, None)
 
-    def cover(self, home: WorldState) -> None:
+    def cover(self, world_state: WorldState) -> None:
         for ruling in self.rulings:
             for index in ruling.indices:
-                home.stores[index].ruled = True
-                home.scene.touched += home.members[index]
+                world_state.stores[index].ruled = True
+                world_state.scene.touched += world_state.members[index]
 
-    def reconsider(self, entity: Entity | None, guest: HostedPlayer | None) -> None:
+    def reconsider(self, entity: Entity | None, hosted_player: HostedPlayer | None) -> None:
         """At the end of this tick. None stands for all."""
         if not self.rulings:
             return
         if entity is None:
-            self._everything.add(guest)
+            self._everything.add(hosted_player)
         elif store_of(entity).ruled:
-            self._named.setdefault(guest, {})[entity] = None
+            self._named.setdefault(hosted_player, {})[entity] = None
 
     def judge_finally(self, entity: Entity) -> None:
         """Ask about an object that is being despawned. The answers count only if they fall due."""
-        for guest in self._host.guests_in(entity.home):
-            if guest.outlook.interest.passed.get(entity.seat) >= 0:
-                self._final[entity, guest] = self._ask(entity, guest)
+        for hosted_player in self._host.hosted_players_in(entity.world_state):
+            if hosted_player.interest_settings.interest.passed.get(entity.seat) >= 0:
+                self._final[entity, hosted_player] = self._ask(entity, hosted_player)
 
     def apply(self, tick: int) -> None:
         final, self._final = self._final, {}
-        for home in self._host.homes:
-            for entity in home.scene.touched:
+        for world_state in self._host.world_states:
+            for entity in world_state.scene.touched:
                 if entity.given and entity.alive:
                     self.reconsider(entity, None)
         self._reconsider_written()
@@ -80,33 +84,46 @@ class VisibilityRules:
         timed = {index for r in self.rulings if self._is_due(r, tick) for index in r.indices}
         if not (everything or named or timed):
             return
-        departed = {home: home.departed() for home in self._host.homes}
-        for guest in list(self._host.roster.guests.values()):
-            if guest.session.sender.view is None:
+        departed = {world_state: world_state.departed() for world_state in self._host.world_states}
+        for hosted_player in list(self._host.roster.hosted_players.values()):
+            if hosted_player.session.sender.view is None:
                 continue
-            home = guest.home
-            indices = ruled if None in everything or guest in everything else timed
-            due = [entity for index in sorted(indices) for entity in home.members[index]]
-            due += [e for e in departed[home] if e.store is not None and e.store.index in indices]
-            asked = [*named.get(None, ()), *named.get(guest, ())]
-            due += [entity for entity in asked if entity.home is home and entity.store is not None]
-            self._judge(dict.fromkeys(due), guest, final)
+            world_state = hosted_player.world_state
+            indices = ruled if None in everything or hosted_player in everything else timed
+            due = [entity for index in sorted(indices) for entity in world_state.members[index]]
+            due += [
+                e for e in departed[world_state] if e.store is not None and e.store.index in indices
+            ]
+            asked = [*named.get(None, ()), *named.get(hosted_player, ())]
+            due += [
+                entity
+                for entity in asked
+                if entity.world_state is world_state and entity.store is not None
+            ]
+            self._judge(dict.fromkeys(due), hosted_player, final)
 
-    def apply_at_once(self, guest: HostedPlayer) -> None:
+    def apply_at_once(self, hosted_player: HostedPlayer) -> None:
         """Ask about everything for one player, who will not be there at the end of the tick."""
-        home = guest.home
+        world_state = hosted_player.world_state
         ruled = sorted({index for ruling in self.rulings for index in ruling.indices})
-        due = [entity for index in ruled for entity in home.members[index]]
-        due += [e for e in home.departed() if e.store is not None and e.store.index in ruled]
-        self._judge(due if guest.session.sender.view is not None else (), guest, self._final)
+        due = [entity for index in ruled for entity in world_state.members[index]]
+        due += [e for e in world_state.departed() if e.store is not None and e.store.index in ruled]
+        self._judge(
+            due if hosted_player.session.sender.view is not None else (), hosted_player, self._final
+        )
 
     def _reconsider_written(self) -> None:
         """Have the rules asked about each object in which a field that they read has changed."""
-        self._reads = {home: self._reads.get(home, {}) for home in self._host.homes}
-        for home, stores in self._reads.items():
+        self._reads = {
+            world_state: self._reads.get(world_state, {}) for world_state in self._host.world_states
+        }
+        for world_state, stores in self._reads.items():
             for index, reads in stores.items():
-                for field in home.fields[index]:
-                    if home.shapes[index].columns[field.name].index not in reads.fields:
+                for field in world_state.fields[index]:
+                    if (
+                        world_state.class_layouts[index].columns[field.name].index
+                        not in reads.fields
+                    ):
                         continue
                     if field.kind.polled:
                         field.inspect()
@@ -116,39 +133,43 @@ class VisibilityRules:
                     self.reconsider(entity, None)
 
     def _reads_of(self, entity: Entity) -> ReadSet:
-        store, stores = store_of(entity), self._reads.setdefault(entity.home, {})
+        store, stores = store_of(entity), self._reads.setdefault(entity.world_state, {})
         if store.index not in stores:
-            columns = entity.home.shapes[store.index].columns
+            columns = entity.world_state.class_layouts[store.index].columns
             stores[store.index] = ReadSet(store, list(columns.values()))
         return stores[store.index]
 
     def _is_due(self, ruling: _RuleResults, tick: int) -> bool:
         interval = ruling.interval
-        return interval is not None and tick % max(1, round(interval / self._host.rounds.dt)) == 0
+        return (
+            interval is not None and tick % max(1, round(interval / self._host.tick_loop.dt)) == 0
+        )
 
     def _judge(
         self,
         entities: Iterable[Entity],
-        guest: HostedPlayer,
+        hosted_player: HostedPlayer,
         final: dict[tuple[Entity, HostedPlayer], bool | Exception],
     ) -> None:
         """An object that was despawned in this tick is judged too: its last values are at stake."""
-        outlook = guest.outlook  # which a rule may replace, by moving the player
+        interest_settings = (
+            hosted_player.interest_settings
+        )  # which a rule may replace, by moving the player
         for entity in entities:
-            answer = final.get((entity, guest), False)
+            answer = final.get((entity, hosted_player), False)
             if entity.alive:
                 (reads := self._reads_of(entity)).begin()
-                answer = self._ask(entity, guest)
-                reads.end(entity.row, self._host.rounds.tick)
+                answer = self._ask(entity, hosted_player)
+                reads.end(entity.row, self._host.tick_loop.tick)
             if isinstance(answer, Exception):
                 with self._host.guard():
                     raise answer
-            outlook.set_passed(entity, answer is True)
+            interest_settings.set_passed(entity, answer is True)
 
-    def _ask(self, entity: Entity, guest: HostedPlayer) -> bool | Exception:
+    def _ask(self, entity: Entity, hosted_player: HostedPlayer) -> bool | Exception:
         index = store_of(entity).index
         try:
             rules = (ruling.rule for ruling in self.rulings if index in ruling.indices)
-            return all(require_finished(rule(entity.body, guest.player)) for rule in rules)
+            return all(require_finished(rule(entity.body, hosted_player.player)) for rule in rules)
         except Exception as error:
             return error

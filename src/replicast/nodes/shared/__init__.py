@@ -1,1 +1,1 @@
-"""What every node needs: the update loop, sessions, event dispatch, calls and the object manager."""
+"""What every node needs: the update loop, sessions, events, calls and the object manager."""

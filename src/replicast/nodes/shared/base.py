@@ -98,7 +98,7 @@ class Node(EventSource, ABC):
     @property
     def world(self) -> World:
         """The objects that it holds. Of a server's several worlds, the first."""
-        return self._steward.homes[0].world
+        return self._manager.world_states[0].world
 
     @property
     @abstractmethod
@@ -180,14 +180,14 @@ class Node(EventSource, ABC):
         return address if room is None else room.locate(address)
 
     def _room_changed(self, outcome: str | CloseReason) -> None:
-        announcer = self._steward.announcer
+        dispatcher = self._manager.dispatcher
         if isinstance(outcome, str):
-            announcer.announce(events.RoomOpened(outcome))
+            dispatcher.dispatch(events.RoomOpened(outcome))
             return
         reason = events.Reason(outcome.detail, outcome.reason)
-        heard = announcer.handlers(events.RoomFailed)
+        heard = dispatcher.handlers(events.RoomFailed)
         log.log(logging.INFO if heard else logging.WARNING, "nobody can join by code: %s", reason)
-        announcer.announce(events.RoomFailed(reason))
+        dispatcher.dispatch(events.RoomFailed(reason))
 
     # Classes of the game's own
 
@@ -196,7 +196,7 @@ class Node(EventSource, ABC):
 
         A function may return a despawned object from a pool. A subclass can also be spawned here.
         """
-        self._steward.catalog.register(cls, maker)
+        self._manager.factory.register(cls, maker)
 
     def mirror(
         self,
@@ -213,11 +213,11 @@ class Node(EventSource, ABC):
         those that share a name. An attribute may be dotted, as in "rect.center". Different
         fields may have different targets: call it once for each.
         """
-        self._steward.mirrors.add(self._steward.entity_of(obj), target, names, poll)
+        self._manager.mirrors.add(self._manager.entity_of(obj), target, names, poll)
 
     def mark(self, obj: Replica) -> None:
         """Say that a target which `obj` mirrors has changed."""
-        self._steward.mirrors.mark(self._steward.entity_of(obj))
+        self._manager.mirrors.mark(self._manager.entity_of(obj))
 
     # Running
 
@@ -281,7 +281,7 @@ class Node(EventSource, ABC):
                 self._see_off()
         finally:
             self._updating, self._closed = False, True
-            self._steward.calls.abandon(None)
+            self._manager.calls.abandon(None)
             self._waiters.wake()
             self._network.detach(self)
             self._linger()
@@ -306,14 +306,14 @@ class Node(EventSource, ABC):
             raise RuntimeError("a hook or handler cannot update the node that is running it")
         if self._closed:
             return
-        steward, now = self._steward, self._network.now
+        manager, now = self._manager, self._network.now
         self._updating = True
         if self._observers:
             self._lap("idle")
         try:
-            if steward.calls.deadlines:
-                steward.calls.expire(now)
-            steward.announcer.drain()
+            if manager.calls.deadlines:
+                manager.calls.expire(now)
+            manager.dispatcher.drain()
             work(now)
         finally:
             self._updating = False
@@ -323,8 +323,8 @@ class Node(EventSource, ABC):
             observer._updated()
         if self._closing:
             self._end(in_update=True)
-        if steward.announcer.errors:
-            steward.announcer.raise_errors()
+        if manager.dispatcher.errors:
+            manager.dispatcher.raise_errors()
 
     def _lap(self, phase: Phase) -> None:
         for observer in self._observers:

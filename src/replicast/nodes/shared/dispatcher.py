@@ -62,7 +62,7 @@ class EventDispatcher:
     def later(self, function: Callable[..., object], *arguments: object) -> None:
         self.queue.append((function, *arguments))
 
-    def announce(self, event: Event | Message) -> None:
+    def dispatch(self, event: Event | Message) -> None:
         self.queue.append((self.fire, event))
 
     def spawned(self, entity: Entity, reason: SpawnReason) -> None:
@@ -173,7 +173,7 @@ class EventDispatcher:
             self.unchecked.append((entity, old))
 
     def _despawned(self, entity: Entity, event: Despawned[Replica]) -> None:
-        references = entity.home.references
+        references = entity.world_state.references
         references.mourning = True
         try:
             self._hook(event.obj.on_despawn, event.reason)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from replicast.kernel.tables.entity import Entity
-from replicast.objects.replica import Replica, blank, default_values, shape_of
+from replicast.objects.replica import Replica, blank, class_layout_of, default_values
 from replicast.objects.respawn import renew
 from replicast.objects.schema import Schema
 from replicast.schema.errors import SchemaError
@@ -15,7 +15,7 @@ from replicast.schema.errors import SchemaError
 class ObjectFactory:
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        self._indices: dict[type, int] = {s.cls: i for i, s in enumerate(schema._shapes)}
+        self._indices: dict[type, int] = {s.cls: i for i, s in enumerate(schema._class_layouts)}
         self._makers: dict[int, Callable[[], Any]] = {}
 
     def index_of(self, cls: type) -> int:
@@ -41,7 +41,7 @@ class ObjectFactory:
         return entity
 
     def make_plain(self, index: int) -> Any:
-        return blank(self._schema._shapes[index].cls)
+        return blank(self._schema._class_layouts[index].cls)
 
     def _reuse(self, obj: Any, index: int) -> Any:
         if not isinstance(obj, Replica):
@@ -50,16 +50,16 @@ class ObjectFactory:
         if obj.__entity__.alive:
             raise ValueError(f"a factory returned {obj!r}, which is still spawned")
         entity = renew(obj)
-        entity.loose, entity.parts = default_values(entity.shape), None
+        entity.loose, entity.parts = default_values(entity.class_layout), None
         return obj
 
     def _admit(self, cls: type, index: int) -> None:
         if self._indices.get(cls) == index:
             return
-        shared = self._schema._shapes[index]
+        shared = self._schema._class_layouts[index]
         if cls in self._indices or not issubclass(cls, Replica) or shared.cls not in cls.__mro__:
             raise TypeError(f"{cls.__name__} is not an unlisted subclass of {shared.name}")
-        own = shape_of(cls, {each.__name__: each for each in self._schema.classes})
+        own = class_layout_of(cls, {each.__name__: each for each in self._schema.classes})
         if own.describe() != shared.describe():
             advice = "it may add methods and rc.local() attributes, and change defaults"
             raise SchemaError(

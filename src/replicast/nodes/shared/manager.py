@@ -47,12 +47,12 @@ class NodeState:
     """What a node keeps when it changes stewards, as a peer does on becoming the host."""
 
     def __init__(self, schema: Schema, network: NetworkBackend, settle: Callable[[], None]) -> None:
-        self.homes: list[WorldState] = []
+        self.world_states: list[WorldState] = []
         self.report = ReceivedChanges()
-        self.announcer = EventDispatcher(settle)
-        self.catalog = ObjectFactory(schema)
-        self.calls = RpcDispatcher(self.announcer, network)
-        self.mirrors = Mirrors(self.announcer)
+        self.dispatcher = EventDispatcher(settle)
+        self.factory = ObjectFactory(schema)
+        self.calls = RpcDispatcher(self.dispatcher, network)
+        self.mirrors = Mirrors(self.dispatcher)
         self.serials = ids_in([0])  # from the start of its player's block
 
 
@@ -61,21 +61,25 @@ class ObjectManager(ABC):
     replicates = True  # if not, no player sends its values, and their weight has no limit
 
     def __init__(
-        self, node: Node, schema: Schema, network: NetworkBackend, premises: NodeState | None = None
+        self,
+        node: Node,
+        schema: Schema,
+        network: NetworkBackend,
+        node_state: NodeState | None = None,
     ) -> None:
         self.node = node
         self.schema = schema
         self.network = network
         self.player_id = 0
-        self.premises = premises = premises or NodeState(schema, network, self.settle)
-        self.homes = premises.homes
-        self.report = premises.report
-        self.announcer = premises.announcer
-        self.catalog = premises.catalog
-        self.calls = premises.calls
-        self.mirrors = premises.mirrors
-        self.guard = self.announcer.guard
-        self.docket = SendPrioritizer(MAX_STATE)
+        self.node_state = node_state = node_state or NodeState(schema, network, self.settle)
+        self.world_states = node_state.world_states
+        self.report = node_state.report
+        self.dispatcher = node_state.dispatcher
+        self.factory = node_state.factory
+        self.calls = node_state.calls
+        self.mirrors = node_state.mirrors
+        self.guard = self.dispatcher.guard
+        self.prioritizer = SendPrioritizer(MAX_STATE)
 
     @property
     def caller(self) -> Player | None:
@@ -92,13 +96,13 @@ class ObjectManager(ABC):
         return False
 
     def write_without_right(self, entity: Entity, column: Column, value: object) -> None:
-        raise entity.home.refusal_to_write(entity, column.name)
+        raise entity.world_state.refusal_to_write(entity, column.name)
 
     def teleport(self, entity: Entity) -> None:
         rows = [(each, t) for each in family(entity) for t in store_of(each).tables if t.timed]
         writable = [(each, t) for each, t in rows if self.hosting or each.rights & t.right]
         if rows and not writable:
-            raise AuthorityError(f"this node has no authority to move a {entity.shape.name}")
+            raise AuthorityError(f"this node has no authority to move a {entity.class_layout.name}")
         for each, table in writable:
             table.jump(each.row)
         if writable:
@@ -110,18 +114,22 @@ class ObjectManager(ABC):
 
     # Worlds
 
-    def add_home(self, name: str, tick_rate: float) -> WorldState:
-        self.homes.append(home := WorldState(self.schema, name, self, tick_rate))
+    def add_world_state(self, name: str, tick_rate: float) -> WorldState:
+        self.world_states.append(world_state := WorldState(self.schema, name, self, tick_rate))
         self.watch_changes()
-        return home
+        return world_state
 
     def watch_changes(self) -> None:
         """Have former values noted for the classes that some `Changed` handler may be about."""
-        for only, _ in self.announcer.handlers(Changed):
-            for home in self.homes:
-                for shape, store in zip(home.shapes, home.stores, strict=True):
+        for only, _ in self.dispatcher.handlers(Changed):
+            for world_state in self.world_states:
+                for class_layout, store in zip(
+                    world_state.class_layouts, world_state.stores, strict=True
+                ):
                     listed = only in self.schema.classes
-                    store.watched |= only is None or not listed or issubclass(shape.cls, only)
+                    store.watched |= (
+                        only is None or not listed or issubclass(class_layout.cls, only)
+                    )
 
     def require_host(self, what: str) -> None:
         if not self.hosting:
@@ -132,11 +140,11 @@ class ObjectManager(ABC):
             entity.owner == self.player_id if entity.owner else self.hosting and entity.rights > 0
         )
 
-    def owner_spawns(self, shape: ClassLayout) -> bool:
-        return shape.options.owner_spawn
+    def owner_spawns(self, class_layout: ClassLayout) -> bool:
+        return class_layout.options.owner_spawn
 
-    def owner_despawns(self, shape: ClassLayout) -> bool:
-        return shape.options.owner_despawn
+    def owner_despawns(self, class_layout: ClassLayout) -> bool:
+        return class_layout.options.owner_despawn
 
     def entity_of(self, obj: object) -> Entity:
         if not isinstance(obj, Replica):
@@ -144,10 +152,10 @@ class ObjectManager(ABC):
         entity = obj.__entity__
         if not entity.alive:
             state = "has been despawned; net.alive tells" if entity.id else "is not spawned yet"
-            raise ValueError(f"this {entity.shape.name} {state}")
-        if entity.home.steward is not self:
+            raise ValueError(f"this {entity.class_layout.name} {state}")
+        if entity.world_state.manager is not self:
             advice = "find this node's copy with world.get(obj.net.id)"
-            raise ValueError(f"this {entity.shape.name} is another node's; {advice}")
+            raise ValueError(f"this {entity.class_layout.name} is another node's; {advice}")
         return entity
 
     # Lives
@@ -156,40 +164,42 @@ class ObjectManager(ABC):
         """The index of its class."""
         if isinstance(obj, type):
             raise TypeError(f"spawn takes an object, as in spawn({obj.__name__}())")
-        index = self.catalog.index_of(type(obj))
+        index = self.factory.index_of(type(obj))
         assert isinstance(obj, Replica)
         if isinstance(obj, Component):
             raise TypeError(f"{type(obj).__name__} is a component; add it with obj.net.add()")
         if obj.net.alive:
             raise ValueError(f"this {type(obj).__name__} is already spawned")
         for part in obj.__entity__.parts or ():
-            self.catalog.index_of(type(part.body))
+            self.factory.index_of(type(part.body))
         for each in (obj.__entity__, *(obj.__entity__.parts or ())) if self.replicates else ():
             check_weights(each)
         return index
 
-    def create(self, obj: Replica, home: WorldState) -> Entity:
-        """Give an object a new id and a place in `home`."""
-        if (serial := next(self.premises.serials, None)) is None:
+    def create(self, obj: Replica, world_state: WorldState) -> Entity:
+        """Give an object a new id and a place in `world_state`."""
+        if (serial := next(self.node_state.serials, None)) is None:
             raise RuntimeError(
                 f"a player spawns {LAST_SERIAL:,} objects, and must then join afresh"
             )
         former_id = obj.__entity__.id
         entity = renew(obj)
         entity.id = self.player_id << SERIAL_BITS | serial
-        self.install(entity, home, self.catalog.index_of(type(obj)), former_id)
+        self.install(entity, world_state, self.factory.index_of(type(obj)), former_id)
         return entity
 
-    def install(self, entity: Entity, home: WorldState, index: int, former_id: int = 0) -> None:
-        home.install(entity, index, former_id)
+    def install(
+        self, entity: Entity, world_state: WorldState, index: int, former_id: int = 0
+    ) -> None:
+        world_state.install(entity, index, former_id)
         if type(entity.body).on_change is not Replica.on_change:
             store_of(entity).watched = True
 
     def make(self, index: int) -> Entity:
         """If the game's factory fails, the object is still made, of the schema's class."""
         with self.guard():
-            return self.catalog.make(index)
-        entity: Entity = self.catalog.make_plain(index).__entity__
+            return self.factory.make(index)
+        entity: Entity = self.factory.make_plain(index).__entity__
         return entity
 
     def retire(
@@ -201,7 +211,7 @@ class ObjectManager(ABC):
     ) -> None:
         """Despawn an object on this node, with its components."""
         for each in self.remove(entity, reason):
-            self.announcer.despawned(each, reason, message if each is entity else None, detail)
+            self.dispatcher.despawned(each, reason, message if each is entity else None, detail)
 
     def remove(self, entity: Entity, reason: DespawnReason) -> list[Entity]:
         leaving = list(family(entity))[::-1]
@@ -209,35 +219,37 @@ class ObjectManager(ABC):
             self.before_despawn(each)
         for each in leaving:
             each.fate_shared = each is not entity
-            each.home.references.retire(each, destroyed=reason is not DespawnReason.OUT_OF_VIEW)
-            each.home.retire(each, FATES.index(reason))
+            each.world_state.references.retire(
+                each, destroyed=reason is not DespawnReason.OUT_OF_VIEW
+            )
+            each.world_state.retire(each, FATES.index(reason))
             if self.hosting or each.rights:
-                each.home.scene.touched.append(each)
+                each.world_state.scene.touched.append(each)
         return leaving
 
     def before_despawn(self, entity: Entity) -> None:
         """Collect an object's final values from wherever else they are kept or computed."""
         if self.mirrors.all:
             self.mirrors.finish(entity)
-        for listener in entity.home.despawn_listeners:
+        for listener in entity.world_state.despawn_listeners:
             listener(entity)
 
     # Announcing
 
-    def announce_changes(self) -> None:
+    def dispatch_changes(self) -> None:
         changes, self.report.changes = self.report.changes, {}
         for entity, old in changes.items():
             if old and self.mirrors.all:
                 with self.guard():
                     self.mirrors.push(entity, old)
             if old:
-                self.announcer.changed(entity, old)
+                self.dispatcher.changed(entity, old)
 
     def settle(self) -> None:
-        for home in self.homes:
-            home.settle()
+        for world_state in self.world_states:
+            world_state.settle()
         if self.report.changes:
-            self.announce_changes()
+            self.dispatch_changes()
 
     # Calls
 

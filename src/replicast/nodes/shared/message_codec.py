@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from replicast.kernel.bits import NO_LIMIT, BitReader, BitWriter, Malformed
 from replicast.kernel.tables.entity import Entity
 from replicast.objects.input import Input
-from replicast.objects.message import Message, message_shape_of, received
+from replicast.objects.message import Message, message_class_layout_of, received
 from replicast.objects.negotiation import AgreedMessage, SharedSchema
 from replicast.replication.notes import Post, pack_note
 from replicast.replication.sender import QueuedNote
@@ -65,8 +65,8 @@ def check_finite(
 
 
 def check_message_light(message: Message, most: int = MAX_WEIGHT) -> None:
-    shape = message_shape_of(type(message))
-    check_light(f"this {shape.name}", shape.fields, vars(message), most)
+    class_layout = message_class_layout_of(type(message))
+    check_light(f"this {class_layout.name}", class_layout.fields, vars(message), most)
 
 
 def unpack_values(
@@ -92,14 +92,14 @@ def pack_message(message: Message, agreement: SharedSchema) -> tuple[Post, list[
     return Post(agreed.code, data), named
 
 
-def letter_for(message: Message, agreement: SharedSchema) -> QueuedNote | None:
+def queued_note_for(message: Message, agreement: SharedSchema) -> QueuedNote | None:
     packed = pack_message(message, agreement)
     return packed and QueuedNote(pack_note(packed[0]), message.__delivery__, packed[1])
 
 
 def copy_of(message: Message, sender: Player | None) -> Message:
     """The game may change the original, and send it again."""
-    return received(message_shape_of(type(message)), dict(vars(message)), sender)
+    return received(message_class_layout_of(type(message)), dict(vars(message)), sender)
 
 
 def check_sendable(message: object, classes: tuple[type, ...]) -> None:
@@ -109,8 +109,11 @@ def check_sendable(message: object, classes: tuple[type, ...]) -> None:
         raise TypeError(f"{type(message).__name__} is an Input; give it to set_input()")
     if not isinstance(message, Message) or type(message) not in classes:
         raise TypeError(f"{type(message).__name__} is not a Message that the Schema lists")
-    if any(typed.kind.has_references for typed in message_shape_of(type(message)).fields.values()):
-        pack_values(message_shape_of(type(message)).fields, vars(message))
+    if any(
+        typed.kind.has_references
+        for typed in message_class_layout_of(type(message)).fields.values()
+    ):
+        pack_values(message_class_layout_of(type(message)).fields, vars(message))
 
 
 def agreed_message(post: Post, agreement: SharedSchema) -> AgreedMessage:
@@ -127,7 +130,9 @@ def unpack_message(
     most: int = NO_LIMIT,
 ) -> Message:
     agreed = agreed_message(post, agreement)
-    return received(agreed.shape, unpack_values(agreed.fields, post.fields, resolve, most), sender)
+    return received(
+        agreed.class_layout, unpack_values(agreed.fields, post.fields, resolve, most), sender
+    )
 
 
 def as_read(

@@ -21,23 +21,25 @@ class _Place(NamedTuple):
 
 
 class Mirrors:
-    def __init__(self, announcer: EventDispatcher) -> None:
+    def __init__(self, dispatcher: EventDispatcher) -> None:
         self.all: dict[Entity, dict[str, _Place]] = {}
-        self._announcer = announcer
+        self._dispatcher = dispatcher
         self._polled: dict[Entity, list[str]] = {}  # the fields that are compared in every tick
         self._marked: dict[Entity, None] = {}
 
     def add(
         self, entity: Entity, target: object, names: Mapping[str, str] | None, poll: bool
     ) -> None:
-        fields = entity.shape.columns
+        fields = entity.class_layout.columns
         if names is None:
             names = {name: name for name in fields if hasattr(target, name)}
         if not names:
-            raise ValueError(f"{type(target).__name__} has none of {entity.shape.name}'s fields")
+            raise ValueError(
+                f"{type(target).__name__} has none of {entity.class_layout.name}'s fields"
+            )
         for name, attribute in names.items():
             if name not in fields:
-                raise ValueError(f"{entity.shape.name} has no field {name!r}")
+                raise ValueError(f"{entity.class_layout.name} has no field {name!r}")
             try:
                 attrgetter(attribute)(target)
             except AttributeError:
@@ -60,7 +62,7 @@ class Mirrors:
 
     def mark(self, entity: Entity) -> None:
         if entity not in self.all:
-            raise ValueError(f"this {entity.shape.name} mirrors nothing")
+            raise ValueError(f"this {entity.class_layout.name} mirrors nothing")
         self._marked[entity] = None
 
     def pull(self) -> None:
@@ -78,19 +80,19 @@ class Mirrors:
             try:
                 _pull(entity, name, self.all[entity][name])
             except Exception as error:  # raised when the update is over
-                self._announcer.errors.append(error)
+                self._dispatcher.errors.append(error)
 
     def finish(self, entity: Entity) -> None:
         """An object that is being despawned and its targets exchange their final values."""
         self.flush(entity)
-        with self._announcer.guard():
+        with self._dispatcher.guard():
             self.push(entity, [n for n in self.all.get(entity, ()) if not _writes(entity, n)])
         self.discard(entity)
 
     def push_drawn(self) -> None:
         """Smooth and predicted fields change with every frame, and with no announcement."""
         for entity in self.all:
-            with self._announcer.guard():
+            with self._dispatcher.guard():
                 self.push(entity, _drawn_fields(entity))
 
     def push(self, entity: Entity, names: Iterable[str]) -> None:
@@ -101,7 +103,7 @@ class Mirrors:
             path, _, attribute = dotted.rpartition(".")
             holder = attrgetter(path)(target) if path else target
             value = untracked(getattr(entity.body, name))
-            if entity.shape.columns[name].kind.form == "vector":
+            if entity.class_layout.columns[name].kind.form == "vector":
                 with suppress(TypeError):  # an engine's own mutable vector stays one
                     present = getattr(holder, attribute)
                     present[:] = value
@@ -112,7 +114,7 @@ class Mirrors:
 def _pull(entity: Entity, name: str, place: _Place) -> None:
     if _writes(entity, name):
         value = attrgetter(place.attribute)(place.target)
-        column, rewound = entity.shape.columns[name], store_of(entity).before_write
+        column, rewound = entity.class_layout.columns[name], store_of(entity).before_write
         value = column.kind.check(value)
         if rewound is not None:
             rewound(column, entity.row, was_read=False)
@@ -121,13 +123,15 @@ def _pull(entity: Entity, name: str, place: _Place) -> None:
 
 
 def _drawn_fields(entity: Entity) -> list[str]:
-    fields = entity.shape.fields
+    fields = entity.class_layout.fields
     return [
         name
-        for name, column in entity.shape.columns.items()
+        for name, column in entity.class_layout.columns.items()
         if (column.smooth or fields[name].options.predicted) and not _writes(entity, name)
     ]
 
 
 def _writes(entity: Entity, name: str) -> bool:
-    return bool(entity.rights & store_of(entity).tables[entity.shape.columns[name].group].right)
+    return bool(
+        entity.rights & store_of(entity).tables[entity.class_layout.columns[name].group].right
+    )

@@ -42,7 +42,10 @@ def destination(entity: Entity, signature: Signature) -> Role:
     """HOST, OWNER or EVERYONE. What has no owner is the host's."""
     to = signature.call.to
     if to is AUTHORITY:
-        to = entity.shape.options.authority or (entity.parent or entity).shape.options.authority
+        to = (
+            entity.class_layout.options.authority
+            or (entity.parent or entity).class_layout.options.authority
+        )
     return OWNER if to is OWNER and entity.owner else EVERYONE if to is EVERYONE else HOST
 
 
@@ -54,18 +57,18 @@ def may_call(entity: Entity, signature: Signature, player_id: int) -> bool:
 def signature_of(note: Invoke, entity: Entity, agreement: SharedSchema) -> Signature:
     agreed = agreement.by_index.get(store_of(entity).index)
     if agreed is None or not 0 <= note.call < len(agreed.calls):
-        raise Malformed(f"{entity.shape.name} has no such call")
-    signature: Signature = entity.shape.calls[agreed.calls[note.call].name]
+        raise Malformed(f"{entity.class_layout.name} has no such call")
+    signature: Signature = entity.class_layout.calls[agreed.calls[note.call].name]
     return signature
 
 
 class RpcDispatcher:
-    def __init__(self, announcer: EventDispatcher, network: NetworkBackend) -> None:
+    def __init__(self, dispatcher: EventDispatcher, network: NetworkBackend) -> None:
         self.caller: Player | None = None
         self.deadlines: list[tuple[float, int]] = []
         self.numbers: Iterator[int] = itertools.count(1)  # for questions
         self.last_question = 0
-        self._announcer = announcer
+        self._dispatcher = dispatcher
         self._network = network
         self._questions: dict[int, _PendingCall] = {}
         self._queued: dict[object, tuple[str, Respond]] = {}  # to run here, and to be answered
@@ -95,14 +98,14 @@ class RpcDispatcher:
             finally:
                 self.caller = None
 
-        for observer in entity.home.steward.node._observers:
+        for observer in entity.world_state.manager.node._observers:
             observer._called(entity, signature, arguments, caller)
         if respond is not None:
             self._queued[run_now] = signature.label, respond
         if self._closed:
             self.abandon(None)
         else:
-            self._announcer.later(run_now)
+            self._dispatcher.later(run_now)
 
     def send(
         self,
@@ -121,15 +124,15 @@ class RpcDispatcher:
             question = self.ask(senders[0], signature.label, signature.result, timeout, respond)
             if not question:
                 return
-        index = sorted(entity.shape.calls).index(signature.name)
+        index = sorted(entity.class_layout.calls).index(signature.name)
         note = pack_note(Invoke(entity.id, index, question, caller.id if caller else 0, data))
-        about = entity if entity.home.steward.hosting else None
+        about = entity if entity.world_state.manager.hosting else None
         delivery = signature.call.delivery
         to_owner = about is not None and destination(entity, signature) is OWNER
         patient = to_owner and delivery != "unreliable"
-        letter = QueuedNote(note, delivery, (entity, *named), about, patient)
+        queued_note = QueuedNote(note, delivery, (entity, *named), about, patient)
         for sender in senders:
-            sender.letters.append(letter)
+            sender.queued_notes.append(queued_note)
 
     def ask(
         self,
@@ -160,7 +163,7 @@ class RpcDispatcher:
             result = unpack_values({"it": question.result}, note.result, resolve, most)["it"]
         del self._questions[note.question]
         error = None if note.error is None else note.error[:MAX_ERROR] or f"{question.label} failed"
-        self._announcer.later(question.respond, result, error)
+        self._dispatcher.later(question.respond, result, error)
 
     def expire(self, now: float) -> None:
         while self.deadlines and self.deadlines[0][0] <= now:
@@ -198,6 +201,8 @@ def responder(
         if error is None and result is not None:
             check_light(result.kind.label, {"it": result}, {"it": value}, most)
             data, named = pack_values({"it": result}, {"it": value})
-        to.letters.append(QueuedNote(pack_note(Answer(question, error, data)), "reliable", named))
+        to.queued_notes.append(
+            QueuedNote(pack_note(Answer(question, error, data)), "reliable", named)
+        )
 
     return respond

@@ -235,7 +235,7 @@ class Session:
             self._repeats, self._judge_at = repeats_for(link.loss), now + BEAT_INTERVAL
         if self.sender.backlog.active:
             self.sender.backlog.update(now, self.sender.delivered, self.channels.ordered_waiting)
-        self.sender.docket.resize(link.max_state)
+        self.sender.prioritizer.resize(link.max_state)
         parcel, states = self.sender.publish(tick, room, self._repeats)
         if parcel is not None:
             self._queue(parcel)
@@ -264,9 +264,9 @@ class Session:
         lead = self._lead + size - (link.bytes_sent - before - size)
         self._lead = min(max(lead, 0), MAX_STATE) if self.channels.busy else 0
 
-    def send_letters(self, tick: int) -> None:
+    def send_queued_notes(self, tick: int) -> None:
         """Queue what has been posted, without waiting for a tick."""
-        while self.sender.letters:
+        while self.sender.queued_notes:
             if parcel := self.sender.parcel(max(tick, 1), b""):
                 self._queue(parcel)
 
@@ -274,7 +274,7 @@ class Session:
         """Queue all that is reliable and written, whatever the budget, as the session is ending."""
         for parcel in self.sender.publish_last(tick, player):
             self._queue(parcel)
-        self.send_letters(tick)
+        self.send_queued_notes(tick)
 
     def _room(self, link: Link, now: float, budget: float, dt: float) -> int:
         spent, self._charged = self.bytes_sent - self._charged, self.bytes_sent

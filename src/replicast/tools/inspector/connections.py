@@ -27,24 +27,25 @@ class ConnectionMeter(NamedTuple):
     received: float
 
 
-def guests_of(node: Node) -> dict[int, HostedPlayer]:
-    steward = node._steward
-    return steward.roster.guests if isinstance(steward, HostManager) else {}
+def hosted_players_of(node: Node) -> dict[int, HostedPlayer]:
+    manager = node._manager
+    return manager.roster.hosted_players if isinstance(manager, HostManager) else {}
 
 
 def streams_of(node: Node) -> list[tuple[Tappable, SharedSchema]]:
     """All that carries objects and messages, with the agreement that it is written under."""
     streams: list[tuple[Tappable, SharedSchema]] = [
-        (guest.session, guest.agreement) for guest in guests_of(node).values()
+        (hosted_player.session, hosted_player.agreement)
+        for hosted_player in hosted_players_of(node).values()
     ]
     if isinstance(node, Client) and node._welcome is not None:
-        streams.append((node._session, node._steward.agreement))
+        streams.append((node._session, node._manager.agreement))
     if isinstance(node, Peer):
         mesh = node._mesh
         streams += [(it, it.agreement) for it in mesh.circle.members.values() if it.linked]
         streams += [(line.session, line._agreement) for line in mesh.sidelines.values()]
-        if isinstance(mesh.role, FollowerRole) and mesh.role.traffic.uplink is not None:
-            streams.append((mesh.role.traffic.uplink.session, mesh.visitor.agreement))
+        if isinstance(mesh.role, FollowerRole) and mesh.role.traffic.host_session is not None:
+            streams.append((mesh.role.traffic.host_session.session, mesh.client_manager.agreement))
     return streams
 
 
@@ -53,9 +54,9 @@ def meters_of(node: Node) -> dict[int, ConnectionMeter]:
     if isinstance(node, Peer):
         members = node._mesh.circle.members
         return {id: _meter(it.link, it.link) for id, it in members.items() if it.linked}
-    sessions = {id: guest.session for id, guest in guests_of(node).items()}
+    sessions = {id: hosted_player.session for id, hosted_player in hosted_players_of(node).items()}
     if isinstance(node, Client):
-        sessions[node._steward.player_id] = node._session
+        sessions[node._manager.player_id] = node._session
     return {id: _meter(it.link, it) for id, it in sessions.items() if it.link is not None}
 
 

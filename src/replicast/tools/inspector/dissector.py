@@ -1,7 +1,7 @@
 """Reads frames and state packets only to say what each bit was spent on.
 
 Every record says where it ends, so this needs no baselines and can be given any sample of them.
-The layouts are those drawn in the kernel's `view`, `courier` and `coder`.
+The layouts are those drawn in the kernel's `view`, `packer` and `encoder`.
 """
 
 from __future__ import annotations
@@ -73,7 +73,7 @@ class Dissector:
     def _section(self, code: int) -> None:
         source, lanes = self._source, self._lanes[code]
         agreed, layout = self._agreement.tables[code]
-        header, gap_shift = (agreed.shape.name, "(headers)"), source.bits(4)
+        header, gap_shift = (agreed.class_layout.name, "(headers)"), source.bits(4)
         usual, shifts = [], []
         for _, scale in lanes:
             usual.append(source.flag())
@@ -127,12 +127,12 @@ class Dissector:
             self._charge((PROTOCOL, "(despawns)" if step == "leave" else "(new owners)"))
         else:
             code = source.small(1)
-            self._charge((self._agreement.tables[code][0].shape.name, "(headers)"))
+            self._charge((self._agreement.tables[code][0].class_layout.name, "(headers)"))
             if step == "add_row":
                 self._whole(code)
 
     def _enter(self, agreed: AgreedClass) -> None:
-        source, spawn = self._source, (agreed.shape.name, "(spawns)")
+        source, spawn = self._source, (agreed.class_layout.name, "(spawns)")
         source.bits(2)
         source.small(0)
         source.small(0)
@@ -151,7 +151,10 @@ class Dissector:
             self._charge(item)
 
     def _update(self, code: int) -> None:
-        source, header = self._source, (self._agreement.tables[code][0].shape.name, "(headers)")
+        source, header = (
+            self._source,
+            (self._agreement.tables[code][0].class_layout.name, "(headers)"),
+        )
         source.small(4)
         for item, scale in self._lanes[code]:
             present = source.flag()
@@ -167,18 +170,18 @@ class Dissector:
         note = notes.unpack_note(packed)
         match note.post if isinstance(note, notes.Farewell) else note:
             case notes.Post(message):
-                return self._agreement.messages[message].shape.name, "(message)"
+                return self._agreement.messages[message].class_layout.name, "(message)"
             case notes.LargeValue(_, table, field):
                 agreed, layout = self._agreement.tables[table]
-                return agreed.shape.name, layout.columns[field].name
+                return agreed.class_layout.name, layout.columns[field].name
             case notes.Invoke(target, call) if called := self._class_of(target):
-                return called.shape.name, f"{called.calls[call].name}()"
+                return called.class_layout.name, f"{called.calls[call].name}()"
         return PROTOCOL, f"({type(note).__name__.lower()})"
 
 
 def _lanes(agreed: AgreedClass, layout: WireLayout) -> list[Lane]:
     return [
-        ((agreed.shape.name, column.name), scale)
+        ((agreed.class_layout.name, column.name), scale)
         for column in layout.columns
         for scale in column.kind.scales
     ]

@@ -12,7 +12,7 @@ from replicast.nodes.shared.observers import Phase
 from replicast.system import format_address, parse_address
 from replicast.system.real import binding
 from replicast.tools.attachment import Attachment, require_extra, require_node
-from replicast.tools.inspector.connections import guests_of, meters_of, streams_of
+from replicast.tools.inspector.connections import hosted_players_of, meters_of, streams_of
 from replicast.tools.inspector.history import PERIOD, StatsHistory
 from replicast.tools.inspector.queries import Queries
 from replicast.tools.inspector.request_queue import RequestQueue
@@ -73,7 +73,10 @@ class Inspector(Attachment):
     def _updated(self) -> None:
         node = self._node
         due = node._network.now - self._last[0] >= PERIOD
-        roll = node._steward.player_id, len(guests_of(node))  # a newcomer's download counts too
+        roll = (
+            node._manager.player_id,
+            len(hosted_players_of(node)),
+        )  # a newcomer's download counts too
         if due or roll != self._roll:
             self._roll = roll
             self._traffic.listen_to(streams_of(node))

@@ -28,49 +28,52 @@ LONGEST_VALUE: Final = 400  # characters
 
 
 def table(
-    home: WorldState, guest: HostedPlayer | None, query: str, sight: str, skip: int
+    world_state: WorldState, hosted_player: HostedPlayer | None, query: str, sight: str, skip: int
 ) -> Answer:
     """A page of the objects that match. `sight` may keep only those "seen" or "hidden"."""
-    searches = [compile_search(query, *pair) for pair in zip(home.shapes, home.stores, strict=True)]
+    searches = [
+        compile_search(query, *pair)
+        for pair in zip(world_state.class_layouts, world_state.stores, strict=True)
+    ]
     rows: list[dict[str, Any]] = []
-    for index, entity in enumerate(list(home.entities.values())):
+    for index, entity in enumerate(list(world_state.entities.values())):
         if index % STRIDE == 0:
             yield
         tests = searches[entity.store.index] if entity.alive and entity.store else None
         if tests is None or not all(test(entity) for test in tests):
             continue
-        if guest and sight and guest.sees(entity) != (sight == "seen"):
+        if hosted_player and sight and hosted_player.sees(entity) != (sight == "seen"):
             continue
         if (skip := skip - 1) < 0:
             if len(rows) == PAGE:
                 return {"rows": rows, "more": True}
-            rows.append(_row(entity, guest))
+            rows.append(_row(entity, hosted_player))
             yield
     return {"rows": rows, "more": False}
 
 
-def _row(entity: Entity, guest: HostedPlayer | None) -> dict[str, Any]:
-    names = list(entity.shape.columns)[:SUMMARY_FIELDS]
+def _row(entity: Entity, hosted_player: HostedPlayer | None) -> dict[str, Any]:
+    names = list(entity.class_layout.columns)[:SUMMARY_FIELDS]
     return {
         "id": str(entity.id),  # which may not fit in a JavaScript number
-        "class": entity.shape.name,
+        "class": entity.class_layout.name,
         "owner": entity.player and (entity.player.name or f"player {entity.owner}"),
         "fields": [[name, brief(_value(entity, name), 40)] for name in names],
-        **(explain(entity, guest) if guest else {}),
+        **(explain(entity, hosted_player) if hosted_player else {}),
     }
 
 
 def _value(entity: Entity, name: str) -> Any:
-    column = entity.shape.columns[name]
+    column = entity.class_layout.columns[name]
     return column.load(store_of(entity).tables[column.group], entity.row)
 
 
 def detail(
-    entity: Entity, guest: HostedPlayer | None, guests: list[HostedPlayer]
+    entity: Entity, hosted_player: HostedPlayer | None, hosted_players: list[HostedPlayer]
 ) -> dict[str, Any]:
-    """All its fields, and who sees it, beginning with `guest`."""
-    notes = withheld(entity, guest) if guest else {}
-    viewers = sorted(guests, key=lambda each: each is not guest)[:MOST_VIEWERS]
+    """All its fields, and who sees it, beginning with `hosted_player`."""
+    notes = withheld(entity, hosted_player) if hosted_player else {}
+    viewers = sorted(hosted_players, key=lambda each: each is not hosted_player)[:MOST_VIEWERS]
     related = filter(None, [entity.parent, *(entity.parts or ()), *(entity.tie or ())])
     return _row(entity, None) | {
         "fields": [
@@ -80,7 +83,7 @@ def detail(
                 "type": column.kind.describe(),
                 "note": notes.get(name),
             }
-            for name, column in entity.shape.columns.items()
+            for name, column in entity.class_layout.columns.items()
         ],
         "related": [[str(e.id), label(e)] for e in related if e.alive and e is not entity][:PAGE],
         "viewers": [
@@ -89,17 +92,21 @@ def detail(
     }
 
 
-def chart(home: WorldState, guest: HostedPlayer | None, upward: int) -> Answer:
+def chart(world_state: WorldState, hosted_player: HostedPlayer | None, upward: int) -> Answer:
     """The map, as bytes: the size of a JSON header, the header, then arrays by row for each class.
 
     They are ids (0 for a free row), two coordinates, and 1 for the rows that the player holds.
     `upward` is the axis to draw upward, where a class has it.
     """
-    stores = [store for store in home.stores if store.axes and store.entities]
+    stores = [store for store in world_state.stores if store.axes and store.entities]
     counts = {store: len(store.entities) for store in stores}
-    usual = bytearray([guest is not None and is_resident(guest)])
+    usual = bytearray([hosted_player is not None and is_resident(hosted_player)])
     held = {store: usual * (-(-count // 8) * 8) for store, count in counts.items()}
-    view = guest.session.sender.view if guest and guest.home is home else None
+    view = (
+        hosted_player.session.sender.view
+        if hosted_player and hosted_player.world_state is world_state
+        else None
+    )
     for index, entity in enumerate(view.held() if view else ()):
         if index % (4 * STRIDE) == 0:
             yield
@@ -113,10 +120,12 @@ def chart(home: WorldState, guest: HostedPlayer | None, upward: int) -> Answer:
             ids.extend([e.id if e is not None and e.alive else 0 for e in some])
             yield
         arrays += [ids.tobytes(), _axis(store, 0, count), _axis(store, upward, count), held[store]]
-    sight = guest.outlook.interest.sight if guest and view else None
+    sight = hosted_player.interest_settings.interest.sight if hosted_player and view else None
     points = [(p.x, (p.y, p.z)[upward - 1], p.radius) for p in sight.viewpoints] if sight else []
     header = {
-        "classes": [[home.shapes[store.index].name, count] for store, count in counts.items()],
+        "classes": [
+            [world_state.class_layouts[store.index].name, count] for store, count in counts.items()
+        ],
         "viewpoints": [point for point in points if all(map(math.isfinite, point))],
         "solid": any(len(store.axes) == 3 for store in stores),
     }

@@ -8,7 +8,7 @@ from typing import Any, Final
 from replicast.nodes.shared.base import Node
 from replicast.objects.player import Player
 from replicast.tools.inspector import objects
-from replicast.tools.inspector.connections import guests_of
+from replicast.tools.inspector.connections import hosted_players_of
 from replicast.tools.inspector.history import PHASES, StatsHistory
 from replicast.tools.inspector.traffic import Flow, Traffic
 from replicast.tools.recording.playback import Playback
@@ -24,22 +24,37 @@ class Queries:
         self._traffic = traffic
 
     def answer(self, question: str, arguments: Mapping[str, str]) -> objects.Answer:
-        get, homes, guests = arguments.get, self._node._steward.homes, guests_of(self._node)
-        home = next((home for home in homes if home.name == get("world")), homes[0])
+        get, world_states, hosted_players = (
+            arguments.get,
+            self._node._manager.world_states,
+            hosted_players_of(self._node),
+        )
+        world_state = next(
+            (world_state for world_state in world_states if world_state.name == get("world")),
+            world_states[0],
+        )
         player = int(get("player", "0"))
-        guest = guests.get(player)
+        hosted_player = hosted_players.get(player)
         match question:
             case "overview":
                 return self._overview(player)
             case "objects":
                 search = get("query", ""), get("sight", ""), int(get("skip", "0"))
-                return (yield from objects.table(home, guest, *search))
+                return (yield from objects.table(world_state, hosted_player, *search))
             case "object":
                 id = int(get("id", ""))
-                entity = next((each.entities[id] for each in homes if id in each.entities), None)
-                return entity and objects.detail(entity, guest, list(guests.values()))
+                entity = next(
+                    (each.entities[id] for each in world_states if id in each.entities), None
+                )
+                return entity and objects.detail(
+                    entity, hosted_player, list(hosted_players.values())
+                )
             case "map":
-                return (yield from objects.chart(home, guest, 2 if get("upward") == "2" else 1))
+                return (
+                    yield from objects.chart(
+                        world_state, hosted_player, 2 if get("upward") == "2" else 1
+                    )
+                )
             case "play" if isinstance(self._node, Playback):
                 if "speed" in arguments:
                     self._node.speed = float(arguments["speed"])
@@ -49,18 +64,22 @@ class Queries:
         raise ValueError(f"there is no question {question!r:.80}")
 
     def _overview(self, chosen: int) -> dict[str, Any]:
-        node, steward, history = self._node, self._node._steward, self._history
-        waiting = [guest.player for guest in guests_of(node).values() if not guest.joined]
+        node, manager, history = self._node, self._node._manager, self._history
+        waiting = [
+            hosted_player.player
+            for hosted_player in hosted_players_of(node).values()
+            if not hosted_player.joined
+        ]
         readings = history.players.get(chosen)
         return {
-            "game": steward.schema.name,
+            "game": manager.schema.name,
             "kind": type(node).__name__,
             "address": node.address,
-            "hosting": steward.hosting,
+            "hosting": manager.hosting,
             "tick": node.tick,
-            "objects": sum(len(home.entities) for home in steward.homes),
-            "worlds": [home.name for home in steward.homes],
-            "classes": [cls.__name__ for cls in steward.schema.classes],
+            "objects": sum(len(world_state.entities) for world_state in manager.world_states),
+            "worlds": [world_state.name for world_state in manager.world_states],
+            "classes": [cls.__name__ for cls in manager.schema.classes],
             "players": [self._player(player) for player in (*node.players, *waiting)],
             "overall": list(history.overall),
             "chosen": None if readings is None else list(readings),
@@ -77,11 +96,11 @@ class Queries:
         readings = self._history.players.get(player.id)
         latest = readings[-1]._asdict() if readings else {}
         about = {"id": player.id, "name": player.name, **latest}
-        guest = guests_of(self._node).get(player.id)
-        if guest is None:
+        hosted_player = hosted_players_of(self._node).get(player.id)
+        if hosted_player is None:
             return about
         state = "away" if not player.connected else None if player.ready else "joining"
-        return {**about, "world": guest.home.name, "state": state}
+        return {**about, "world": hosted_player.world_state.name, "state": state}
 
 
 def _transport(playback: Playback) -> dict[str, Any]:

@@ -37,27 +37,31 @@ _COMPARISONS: Final[dict[str, Callable[[Any, Any], Any]]] = {
 _TERM: Final = re.compile(rf"""(?:(\w+)\s*({"|".join(_COMPARISONS)})\s*)?("[^"]*"?|\S+)""")
 
 
-def compile_search(query: str, shape: ClassLayout, store: ClassTables) -> list[Test] | None:
+def compile_search(query: str, class_layout: ClassLayout, store: ClassTables) -> list[Test] | None:
     """What an object of this class must pass, or None if none can."""
     tests = []
     for name, sign, quoted in _TERM.findall(query)[:MAX_TERMS]:
         text = quoted.strip('"').casefold()
-        if not sign and text in shape.name.casefold():
+        if not sign and text in class_layout.name.casefold():
             continue
-        test = _compare(name, sign, text, shape, store) if sign else _mention(text, shape, store)
+        test = (
+            _compare(name, sign, text, class_layout, store)
+            if sign
+            else _mention(text, class_layout, store)
+        )
         if test is None:
             return None
         tests.append(test)
     return tests
 
 
-def _mention(text: str, shape: ClassLayout, store: ClassTables) -> Test:
+def _mention(text: str, class_layout: ClassLayout, store: ClassTables) -> Test:
     id = int(digits) if (digits := text.removeprefix("#")).isdecimal() else None
     if id is not None and digits != text:
         return lambda entity: entity.id == id
     worded = [
         (column.load, store.tables[column.group])
-        for column in shape.columns.values()
+        for column in class_layout.columns.values()
         if isinstance(kind := column.kind.required, Text | OneOf)
         or (isinstance(kind, Choice) and kind.cls is not bool)
     ]
@@ -72,9 +76,9 @@ def _mention(text: str, shape: ClassLayout, store: ClassTables) -> Test:
 
 
 def _compare(
-    name: str, sign: str, text: str, shape: ClassLayout, store: ClassTables
+    name: str, sign: str, text: str, class_layout: ClassLayout, store: ClassTables
 ) -> Test | None:
-    compare, column = _COMPARISONS[sign], shape.columns.get(name)
+    compare, column = _COMPARISONS[sign], class_layout.columns.get(name)
     if column is None:
         return (lambda entity: compare(_owner(entity), text)) if name == "owner" else None
     table = store.tables[column.group]

@@ -103,7 +103,9 @@ class Traffic:
 
     def _make_tap(self, agreement: SharedSchema) -> Tap:
         def class_of(id: int) -> AgreedClass | None:
-            found = (home.entities.get(id) for home in self._node._steward.homes)
+            found = (
+                world_state.entities.get(id) for world_state in self._node._manager.world_states
+            )
             entity = next(filter(None, found), None)
             return agreement.by_index.get(store_of(entity).index) if entity else None
 

@@ -19,10 +19,10 @@ class VisibilityReason(NamedTuple):
     why: str
 
 
-def explain(entity: Entity, guest: HostedPlayer) -> dict[str, Any]:
+def explain(entity: Entity, hosted_player: HostedPlayer) -> dict[str, Any]:
     """`sees` is what the player has been sent, and `why` the setting that decided it."""
-    sees = guest.sees(entity)
-    standing, why = _obstacle(entity, guest) or _verdict(entity, guest)
+    sees = hosted_player.sees(entity)
+    standing, why = _obstacle(entity, hosted_player) or _verdict(entity, hosted_player)
     if standing >= SEEN and not sees:
         why = f"{why}, but it is waiting to be sent: for the next tick, or for bandwidth"
     elif standing < SEEN and sees:
@@ -30,52 +30,66 @@ def explain(entity: Entity, guest: HostedPlayer) -> dict[str, Any]:
     return {"sees": sees, "why": why}
 
 
-def withheld(entity: Entity, guest: HostedPlayer) -> dict[str, str]:
+def withheld(entity: Entity, hosted_player: HostedPlayer) -> dict[str, str]:
     """The fields of an object in view that a player does not get as they are, and why."""
-    view = guest.session.sender.view
-    agreed = guest.agreement.by_index.get(store_of(entity).index)
+    view = hosted_player.session.sender.view
+    agreed = hosted_player.agreement.by_index.get(store_of(entity).index)
     if view is None or agreed is None or not view.holds(entity):
         return {}
-    notes = dict.fromkeys(entity.shape.columns, "their build lacks it")
+    notes = dict.fromkeys(entity.class_layout.columns, "their build lacks it")
     for code, layout in enumerate(agreed.layouts, agreed.first_table):
-        manner, feed = entity.shape.groups[layout.group].manner, view.feed(code)
+        group_options, feed = (
+            entity.class_layout.groups[layout.group].group_options,
+            view.feed(code),
+        )
         if feed is not None and feed.alias_of(entity) >= 0:
-            note = "they get a value of their own" if manner.computed else ""
+            note = "they get a value of their own" if group_options.computed else ""
         else:
-            note = "only its owner sees it" if manner.visible is OWNER else "its rule hides it"
+            note = (
+                "only its owner sees it" if group_options.visible is OWNER else "its rule hides it"
+            )
         notes |= {column.name: note for column in layout.columns}
     return {name: note for name, note in notes.items() if note}
 
 
-def is_resident(guest: HostedPlayer) -> bool:
+def is_resident(hosted_player: HostedPlayer) -> bool:
     """Whether they are a hosting peer's own player."""
-    return guest.player.id == guest.host.player_id
+    return hosted_player.player.id == hosted_player.host.player_id
 
 
-def _obstacle(entity: Entity, guest: HostedPlayer) -> VisibilityReason | None:
+def _obstacle(entity: Entity, hosted_player: HostedPlayer) -> VisibilityReason | None:
     """What comes before any question of interest."""
-    if is_resident(guest):
+    if is_resident(hosted_player):
         return VisibilityReason(OWN, "they are the host, which holds everything")
-    if guest.home is not entity.home:
-        why = f"they are in the world {guest.home.name!r}, and it is in {entity.home.name!r}"
-    elif not guest.hello.replicate:
+    if hosted_player.world_state is not entity.world_state:
+        theirs, its = hosted_player.world_state.name, entity.world_state.name
+        why = f"they are in the world {theirs!r}, and it is in {its!r}"
+    elif not hosted_player.hello.replicate:
         why = "they connected with replicate=False, and are sent no objects"
-    elif guest.session.sender.view is None:
-        cause = "held by hold()" if guest.held else "loading" if guest.loading else "next in line"
+    elif hosted_player.session.sender.view is None:
+        cause = (
+            "held by hold()"
+            if hosted_player.held
+            else "loading"
+            if hosted_player.loading
+            else "next in line"
+        )
         why = f"their download has not begun: they are {cause}"
-    elif store_of(entity).index not in guest.agreement.by_index:
-        why = f"their build of the game has no {entity.shape.name}"
+    elif store_of(entity).index not in hosted_player.agreement.by_index:
+        why = f"their build of the game has no {entity.class_layout.name}"
     else:
         return None
     return VisibilityReason(FORBIDDEN, why)
 
 
-def _verdict(entity: Entity, guest: HostedPlayer) -> VisibilityReason:
-    own = _alone(entity, guest)
+def _verdict(entity: Entity, hosted_player: HostedPlayer) -> VisibilityReason:
+    own = _alone(entity, hosted_player)
     if entity.parent is not None and own.standing != FORBIDDEN:
-        standing, why = _obstacle(entity.parent, guest) or _verdict(entity.parent, guest)
+        standing, why = _obstacle(entity.parent, hosted_player) or _verdict(
+            entity.parent, hosted_player
+        )
         return VisibilityReason(standing, f"it is part of {label(entity.parent)}, of which: {why}")
-    tied = [(own, entity), *((_alone(each, guest), each) for each in entity.tie or ())]
+    tied = [(own, entity), *((_alone(each, hosted_player), each) for each in entity.tie or ())]
     verdict, decider = max(tied, key=lambda pair: pair[0].standing)
     if verdict.standing != OWN or own.standing == FORBIDDEN:
         barred = [pair for pair in tied if pair[0].standing == FORBIDDEN]
@@ -87,8 +101,12 @@ def _verdict(entity: Entity, guest: HostedPlayer) -> VisibilityReason:
     )
 
 
-def _alone(entity: Entity, guest: HostedPlayer) -> VisibilityReason:
-    interest, store, name = guest.outlook.interest, store_of(entity), entity.shape.name
+def _alone(entity: Entity, hosted_player: HostedPlayer) -> VisibilityReason:
+    interest, store, name = (
+        hosted_player.interest_settings.interest,
+        store_of(entity),
+        entity.class_layout.name,
+    )
     if entity.owner == interest.player:
         return VisibilityReason(OWN, "they own it")
     if store.owner_only:
@@ -102,7 +120,7 @@ def _alone(entity: Entity, guest: HostedPlayer) -> VisibilityReason:
         groups = f"it is for the groups {_list(entity.groups)}"
         return VisibilityReason(FORBIDDEN, f"{groups}, and they are in {_list(interest.groups)}")
     if store.ruled and interest.passed.get(entity.seat) < 0:
-        rulings = [r for r in guest.host.rules.rulings if store.index in r.indices]
+        rulings = [r for r in hosted_player.host.rules.rulings if store.index in r.indices]
         rules = " or ".join(getattr(r.rule, "__name__", "with no name") for r in rulings)
         return VisibilityReason(FORBIDDEN, f"the rule {rules} refused it when last asked")
     if interest.sight is None or not store.axes:
@@ -131,4 +149,4 @@ def _list(groups: frozenset[Any]) -> str:
 
 
 def label(entity: Entity) -> str:
-    return f"{entity.shape.name} #{entity.id}"
+    return f"{entity.class_layout.name} #{entity.id}"

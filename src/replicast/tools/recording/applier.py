@@ -23,8 +23,8 @@ from replicast.tools.recording.file import KEYFRAME, Record
 
 
 class _RecordReceiver(Receiver):
-    def __init__(self, reel: RecordApplier, visitor: ClientManager) -> None:
-        super().__init__(visitor.home, visitor.agreement, reel, NO_LIMIT)
+    def __init__(self, reel: RecordApplier, client_manager: ClientManager) -> None:
+        super().__init__(client_manager.world_state, client_manager.agreement, reel, NO_LIMIT)
         self.records: Iterable[Record] = ()
         self._reel = reel
 
@@ -44,27 +44,27 @@ class _RecordReceiver(Receiver):
 
 
 class RecordApplier(FrameApplier):
-    def __init__(self, visitor: ClientManager) -> None:
-        super().__init__(visitor)
-        self.receiver = self._splicer = _RecordReceiver(self, visitor)
+    def __init__(self, client_manager: ClientManager) -> None:
+        super().__init__(client_manager)
+        self.receiver = self._splicer = _RecordReceiver(self, client_manager)
         self._seeking = False
         self._present: dict[int, str] = {}  # the players, as the records read so far have them
         self._elsewhere: set[int] = set()  # those of them who are in other worlds
         self._causes: dict[int, str] = {}
-        for store in visitor.home.stores:
+        for store in client_manager.world_state.stores:
             store.kept = False
 
     def play(self, records: Iterable[Record], *, seeking: bool) -> None:
         self._splicer.records, self._seeking = records, seeking
         self.frame(b"")
         self.flush()
-        self._home.finish_tick()
-        self._visitor.sender.letters.clear()  # there is nobody to write to
+        self._world_state.finish_tick()
+        self._client_manager.sender.queued_notes.clear()  # there is nobody to write to
 
     # Players
 
     def set_scene(self, setting: dict[str, Any]) -> None:
-        self._home.name = str(setting["world"])
+        self._world_state.name = str(setting["world"])
         self._present = {int(id): str(name) for id, name in setting["players"]}
         self._elsewhere = set(map(int, setting.get("elsewhere", ())))
 
@@ -90,12 +90,12 @@ class RecordApplier(FrameApplier):
     def call_the_roll(self) -> list[notes.Departed]:
         """Announce who has come, and return who has gone."""
         present, causes, self._causes = self._present, self._causes, {}
-        company = self.company
-        for id in [id for id in present if id not in company.players]:
-            company.arrive(id, present[id])
-        gone = [id for id in company.players if id not in present]
-        company.players = {id: company.players[id] for id in (*present, *gone)}
-        company.locate(present.keys() - self._elsewhere, self._elsewhere)
+        player_list = self.player_list
+        for id in [id for id in present if id not in player_list.players]:
+            player_list.arrive(id, present[id])
+        gone = [id for id in player_list.players if id not in present]
+        player_list.players = {id: player_list.players[id] for id in (*present, *gone)}
+        player_list.locate(present.keys() - self._elsewhere, self._elsewhere)
         return [notes.Departed(id, causes.get(id, Cause.CLOSED.value)) for id in gone]
 
     # Objects
@@ -105,16 +105,16 @@ class RecordApplier(FrameApplier):
         unplaced = key is not None and not self.level.has(key)  # and so like any other object
         return super()._make(entry._replace(extra=b"") if unplaced else entry)
 
-    def _announce(self, batch: FrameBatch, late: list[Any], gone: list[Entity]) -> None:
+    def _dispatch(self, batch: FrameBatch, late: list[Any], gone: list[Entity]) -> None:
         if self._seeking:
             passing = batch.spawns.keys() & gone
             gone = [entity for entity in gone if entity not in passing]
             for entity in passing:
                 del batch.spawns[entity]
-                self._visitor.report.changes.pop(entity, None)
+                self._client_manager.report.changes.pop(entity, None)
             batch.events = [e for e in batch.events if self._is_news(e, batch)]
             self._restore_order()
-        super()._announce(batch, late, gone)
+        super()._dispatch(batch, late, gone)
 
     def _is_news(self, event: Any, batch: FrameBatch) -> bool:
         entity: Entity = event.obj.__entity__
@@ -122,15 +122,17 @@ class RecordApplier(FrameApplier):
 
     def _restore_order(self) -> None:
         """An object that a seek brings back takes its old place in `world.all`."""
-        home = self._home
-        for members in home.members:
+        world_state = self._world_state
+        for members in world_state.members:
             members.clear()
         for id in self.receiver.holdings:
-            if (entity := home.entities.get(id)) is not None and entity.store is not None:
-                entity.order = home.changes = home.changes + 1
-                home.members[entity.store.index][entity] = entity.body
+            if (entity := world_state.entities.get(id)) is not None and entity.store is not None:
+                entity.order = world_state.changes = world_state.changes + 1
+                world_state.members[entity.store.index][entity] = entity.body
 
     def _invoke(self, note: notes.Invoke) -> None:
-        entity = self._home.entities.get(note.target) or self._home.departing.get(note.target)
-        if entity is not None and entity.shape.calls:  # a stand-in has none
+        entity = self._world_state.entities.get(note.target) or self._world_state.departing.get(
+            note.target
+        )
+        if entity is not None and entity.class_layout.calls:  # a stand-in has none
             super()._invoke(note)

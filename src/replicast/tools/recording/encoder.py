@@ -28,43 +28,47 @@ LEAST_SPACING: Final = 16 << 10  # bytes
 
 
 class RecordEncoder:
-    def __init__(self, file: FileWriter, home: WorldState, agreement: SharedSchema) -> None:
+    def __init__(self, file: FileWriter, world_state: WorldState, agreement: SharedSchema) -> None:
         """The agreement's `largest_inline` is `BOUNDLESS`."""
-        self.home = home
+        self.world_state = world_state
         self._file = file
-        self._docket = SendPrioritizer(BOUNDLESS)
-        self._routes = routes_for(home, agreement)
+        self._prioritizer = SendPrioritizer(BOUNDLESS)
+        self._routes = routes_for(world_state, agreement)
         self._sender: Sender | None = None
         self._packets = 0
-        self._world = home.name
+        self._world = world_state.name
         self._elsewhere: tuple[int, ...] = ()  # the players who are in other worlds
         self._keyframe_at = 0  # the file's size at which the next is due
 
     def write(
-        self, tick: int, commit: int, letters: list[QueuedNote], players: Iterable[Player]
+        self, tick: int, commit: int, queued_notes: list[QueuedNote], players: Iterable[Player]
     ) -> None:
         """Between the home's commit, whose number is `commit`, and the end of that tick."""
         if self._sender is not None:
-            self._file.write(TICK, tick, self._take(self._sender, commit, letters))
-            letters = []
-        if self._file.size >= self._keyframe_at or self._world != self.home.name:
-            self._write_keyframe(tick, commit, letters, players)
+            self._file.write(TICK, tick, self._take(self._sender, commit, queued_notes))
+            queued_notes = []
+        if self._file.size >= self._keyframe_at or self._world != self.world_state.name:
+            self._write_keyframe(tick, commit, queued_notes, players)
 
     def _write_keyframe(
-        self, tick: int, commit: int, letters: list[QueuedNote], players: Iterable[Player]
+        self, tick: int, commit: int, queued_notes: list[QueuedNote], players: Iterable[Player]
     ) -> None:
         interest = InterestFilter(NOBODY, False)
         interest.sees_all = True
-        self._sender, self._packets, self._world = Sender(self._docket), 0, self.home.name
-        self._sender.open(self.home, self._routes, interest, None)
+        self._sender, self._packets, self._world = (
+            Sender(self._prioritizer),
+            0,
+            self.world_state.name,
+        )
+        self._sender.open(self.world_state, self._routes, interest, None)
         setting = {
             "world": self._world,
-            "tick_rate": float(self.home._tick_rate),
+            "tick_rate": float(self.world_state._tick_rate),
             "players": [[player.id, player.name] for player in players],
             "elsewhere": self._elsewhere,
         }
         start = self._file.size
-        parts = self._take(self._sender, commit, letters)
+        parts = self._take(self._sender, commit, queued_notes)
         self._file.write(KEYFRAME, tick, [json.dumps(setting).encode(), *parts])
         size = self._file.size
         self._keyframe_at = size + max(LEAST_SPACING, KEYFRAME_SPACING * (size - start))
@@ -74,8 +78,8 @@ class RecordEncoder:
         former, self._elsewhere = self._elsewhere, elsewhere
         return [] if former == elsewhere else [QueuedNote(pack_note(Whereabouts((), elsewhere)))]
 
-    def _take(self, sender: Sender, commit: int, letters: list[QueuedNote]) -> list[bytes]:
-        sender.letters += letters
+    def _take(self, sender: Sender, commit: int, queued_notes: list[QueuedNote]) -> list[bytes]:
+        sender.queued_notes += queued_notes
         parcel, states = sender.publish(commit, BOUNDLESS, 0)
         if states:
             first, self._packets = self._packets, self._packets + len(states)

@@ -32,10 +32,10 @@ def export_json(path: str | os.PathLike[str], out: TextIO) -> None:
         }
         lines = [header]
         for kind in EXPORTED:
-            playback._steward.announcer.add(
+            playback._manager.dispatcher.add(
                 kind, None, lambda event: lines.append({"tick": playback.tick, **_describe(event)})
             )
-        playback._steward.watch_changes()
+        playback._manager.watch_changes()
         while not playback.ended:
             playback._skip_to_next_record()
             playback.step()

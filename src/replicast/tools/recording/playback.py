@@ -40,7 +40,7 @@ class Playback(Node):
     Without, they are of stand-ins that the file describes. Raises `RecordingError`.
     """
 
-    _steward: ClientManager
+    _manager: ClientManager
 
     def __init__(
         self,
@@ -76,14 +76,14 @@ class Playback(Node):
         except (*UNREADABLE, SchemaError, RecursionError) as error:
             raise file.damaged(f"its header cannot be read ({error})") from None
         super().__init__(schema or recorded, network, None)
-        self._steward = ClientManager(self, schema or recorded, self._network)
-        self._steward.agreement = (
+        self._manager = ClientManager(self, schema or recorded, self._network)
+        self._manager.agreement = (
             SharedSchema(recorded, recorded._description)
             if schema is None
             else self._fit(schema, plan)
         )
-        self._steward.home.set_tick_rate(rate)
-        self._reel = RecordApplier(self._steward)
+        self._manager.world_state.set_tick_rate(rate)
+        self._reel = RecordApplier(self._manager)
         self._dt = 1 / rate
 
     def _fit(self, schema: Schema, plan: dict[str, Any]) -> SharedSchema:
@@ -102,7 +102,7 @@ class Playback(Node):
     @property
     def schema(self) -> Schema:
         """The one that it was given, or the stand-in."""
-        return self._steward.schema
+        return self._manager.schema
 
     @property
     def tick(self) -> int:
@@ -122,7 +122,7 @@ class Playback(Node):
     @property
     def tick_rate(self) -> float:
         """The ticks a second of the game that was recorded."""
-        return self._steward.home._tick_rate
+        return self._manager.world_state._tick_rate
 
     @property
     def damage(self) -> str | None:
@@ -154,7 +154,7 @@ class Playback(Node):
 
     @property
     def players(self) -> Sequence[Player]:
-        return tuple(self._reel.company.players.values())
+        return tuple(self._reel.player_list.players.values())
 
     def step(self) -> None:
         """Play exactly one tick, whatever the clock says. At the end it does nothing."""
@@ -220,8 +220,8 @@ class Playback(Node):
     def _play_tick(self) -> None:
         if not self.ended:
             self._go_to(max(self._tick + 1, self.first_tick), seeking=False)
-            self._steward.announcer.announce(events.Tick(self._tick, self._dt))
-            self._steward.announcer.drain()
+            self._manager.dispatcher.dispatch(events.Tick(self._tick, self._dt))
+            self._manager.dispatcher.drain()
 
     def _skip_to_next_record(self) -> None:
         """Stand just before it. Away from the host, not every tick has one."""

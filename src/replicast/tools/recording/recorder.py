@@ -51,21 +51,21 @@ class Recorder(Attachment):
         require_node(node, "a Recorder")
         if world is not None and (not isinstance(world, World) or world.node is not node):
             raise ValueError(f"{world!r} is not one of this node's worlds")
-        schema = node._steward.schema
+        schema = node._manager.schema
         self._path = Path(path).expanduser()
         self._file = FileWriter(self._path, overwrite)
-        self._home = (world or node.world)._home
+        self._world_state = (world or node.world)._world_state
         self._agreement = SharedSchema(schema, schema._description, BOUNDLESS)
         self._error: Exception | None = None
         self._tape: RecordEncoder | None = None
         self._tick = 0
-        self._letters: list[QueuedNote] = []
+        self._queued_notes: list[QueuedNote] = []
         # Away from the host, a tick is known to be over only when the next has been applied.
         self._shadow: WorldCopy | None = None
         self._shadowed: tuple[list[QueuedNote], Sequence[Player]] = ([], ())
         self._attach(node)
         for kind in (events.Joined, events.Left, events.Despawned, Message):
-            node._steward.announcer.add(kind, None, self._hear)
+            node._manager.dispatcher.add(kind, None, self._hear)
         self._guarded(self._file.begin, json.dumps(blueprint(schema)).encode())
 
     @property
@@ -102,7 +102,7 @@ class Recorder(Attachment):
 
     def _stop(self) -> None:
         if self._detach():
-            self._node._steward.announcer.remove(self._hear)
+            self._node._manager.dispatcher.remove(self._hear)
             if self._shadow is not None:
                 self._shadow.close()
             self._tape = self._shadow = None
@@ -120,7 +120,7 @@ class Recorder(Attachment):
                 if message is not None and (packed := pack_message(message, self._agreement)):
                     self._post(notes.Farewell(obj.net.id, packed[0]))
             case Message():
-                if isinstance(self._node, ClientApi) or not self._node._steward.hosting:
+                if isinstance(self._node, ClientApi) or not self._node._manager.hosting:
                     self._broadcast(event)
             case _ if self._shadow is not None:
                 self._shadow.hear(event)
@@ -132,18 +132,18 @@ class Recorder(Attachment):
     def _called(
         self, entity: Entity, signature: Signature, arguments: dict[str, Any], caller: Player | None
     ) -> None:
-        if signature.call.to is EVERYONE and entity.home is self._home:
+        if signature.call.to is EVERYONE and entity.world_state is self._world_state:
             data, _ = pack_values(signature.parameters, arguments)
-            index = sorted(entity.shape.calls).index(signature.name)
+            index = sorted(entity.class_layout.calls).index(signature.name)
             self._post(notes.Invoke(entity.id, index, 0, caller.id if caller else 0, data))
 
     def _post(self, note: tuple[Any, ...]) -> None:
-        self._letters.append(QueuedNote(notes.pack_note(note)))
+        self._queued_notes.append(QueuedNote(notes.pack_note(note)))
 
     # Ticks
 
     def _committed(self) -> None:
-        if self._home in self._node._steward.homes:
+        if self._world_state in self._node._manager.world_states:
             self._guarded(self._write_hosted)
         else:  # its world has been removed
             self.close()
@@ -151,39 +151,44 @@ class Recorder(Attachment):
     def _write_hosted(self) -> None:
         if self._shadow is not None:
             self._drop_shadow()
-        node, letters, self._letters = self._node, self._letters, []
+        node, queued_notes, self._queued_notes = self._node, self._queued_notes, []
         self._tick = max(self._tick, node.tick)
-        tape = self._tape_for(self._home)
-        tape.write(self._tick, node.tick, letters + self._locate(tape, node.players), node.players)
+        tape = self._tape_for(self._world_state)
+        tape.write(
+            self._tick, node.tick, queued_notes + self._locate(tape, node.players), node.players
+        )
 
     def _updated(self) -> None:
-        if not self._node._steward.hosting and (self._shadow is not None or self._node.ready):
+        if not self._node._manager.hosting and (self._shadow is not None or self._node.ready):
             self._guarded(self._follow)
 
     def _follow(self) -> None:
         node = self._node
         if self._shadow is None:
-            self._shadow = WorldCopy(self._home, node._steward.schema)
+            self._shadow = WorldCopy(self._world_state, node._manager.schema)
             self._watch_objects()
         elif node.tick > self._tick:
             self._write_shadowed(self._shadow)
         self._shadow.follow()
         self._tick = max(self._tick, node.tick)
-        self._shadowed, self._letters = (self._shadowed[0] + self._letters, node.players), []
+        self._shadowed, self._queued_notes = (
+            (self._shadowed[0] + self._queued_notes, node.players),
+            [],
+        )
 
     def _watch_objects(self) -> None:
-        steward = self._node._steward
-        if (None, self._hear) not in steward.announcer.handlers(events.Changed):
+        manager = self._node._manager
+        if (None, self._hear) not in manager.dispatcher.handlers(events.Changed):
             for kind in (events.Spawned, events.Changed, events.OwnerChanged):
-                steward.announcer.add(kind, None, self._hear)
-            steward.watch_changes()
+                manager.dispatcher.add(kind, None, self._hear)
+            manager.watch_changes()
 
     def _write_shadowed(self, shadow: WorldCopy) -> None:
-        (letters, players), self._shadowed = self._shadowed, ([], ())
+        (queued_notes, players), self._shadowed = self._shadowed, ([], ())
         shadow.commit()
-        tape = self._tape_for(shadow.home)
-        tape.write(self._tick, shadow.commits, letters + self._locate(tape, players), players)
-        shadow.home.finish_tick()
+        tape = self._tape_for(shadow.world_state)
+        tape.write(self._tick, shadow.commits, queued_notes + self._locate(tape, players), players)
+        shadow.world_state.finish_tick()
 
     def _drop_shadow(self) -> None:
         shadow, self._shadow = self._shadow, None
@@ -192,11 +197,11 @@ class Recorder(Attachment):
             self._write_shadowed(shadow)
 
     def _locate(self, tape: RecordEncoder, players: Sequence[Player]) -> list[QueuedNote]:
-        here = set(self._home.world.players)
+        here = set(self._world_state.world.players)
         absent = set(self._node.players) - here
         return tape.locate(tuple(player.id for player in players if player in absent))
 
-    def _tape_for(self, home: WorldState) -> RecordEncoder:
-        if self._tape is None or self._tape.home is not home:
-            self._tape = RecordEncoder(self._file, home, self._agreement)
+    def _tape_for(self, world_state: WorldState) -> RecordEncoder:
+        if self._tape is None or self._tape.world_state is not world_state:
+            self._tape = RecordEncoder(self._file, world_state, self._agreement)
         return self._tape

@@ -40,7 +40,9 @@ _COLLECTIONS: Final = {
 def blueprint(schema: Schema) -> dict[str, Any]:
     return {
         "description": json.loads(schema._description),
-        "replicas": {shape.name: _sketch_class(shape) for shape in schema._shapes},
+        "replicas": {
+            class_layout.name: _sketch_class(class_layout) for class_layout in schema._class_layouts
+        },
         "messages": {
             message.name: {name: _sketch(typed.kind) for name, typed in message.fields.items()}
             for message in schema._messages
@@ -48,17 +50,21 @@ def blueprint(schema: Schema) -> dict[str, Any]:
     }
 
 
-def _sketch_class(shape: ClassLayout) -> dict[str, Any]:
+def _sketch_class(class_layout: ClassLayout) -> dict[str, Any]:
     fields = {
         name: {
             "kind": _sketch(column.kind),
             "group": column.group,
-            "delivery": shape.groups[column.group].manner.delivery,
+            "delivery": class_layout.groups[column.group].group_options.delivery,
             "smooth": column.smooth,
         }
-        for name, column in shape.columns.items()
+        for name, column in class_layout.columns.items()
     }
-    return {"component": shape.is_component, "position": shape.options.position, "fields": fields}
+    return {
+        "component": class_layout.is_component,
+        "position": class_layout.options.position,
+        "fields": fields,
+    }
 
 
 def _sketch(kind: Kind) -> list[Any]:

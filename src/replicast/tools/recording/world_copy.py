@@ -44,7 +44,7 @@ def _cells_of(table: Table, row: int) -> memoryview:
 
 class WorldCopy:
     def __init__(self, original: WorldState, schema: Schema) -> None:
-        self.home = WorldState(schema, original.name, original.steward, original._tick_rate)
+        self.world_state = WorldState(schema, original.name, original.manager, original._tick_rate)
         self.commits = 0
         self._original = original
         self._twins: dict[Entity, Entity] = {}
@@ -57,7 +57,7 @@ class WorldCopy:
             events.Spawned(entity.body, SpawnReason.DOWNLOADED)
             for entity in original.entities.values()
         ]
-        for store, fields in zip(self.home.stores, self.home.fields, strict=True):
+        for store, fields in zip(self.world_state.stores, self.world_state.fields, strict=True):
             store.kept = False
             for field in fields:
                 self._encoded.append(encoded := _Encoded(field.table, field.lane))
@@ -84,7 +84,7 @@ class WorldCopy:
 
     def follow(self) -> None:
         """Catch up with the original."""
-        self.home.name = self._original.name
+        self.world_state.name = self._original.name
         if self._changes != self._original.changes:
             self._changes = self._original.changes
             for entity in [entity for entity in self._twins if not entity.alive]:
@@ -109,8 +109,8 @@ class WorldCopy:
             for row in encoded.waiting:
                 encoded.table.touch_blob(row, encoded.lane)
         self.commits += 1
-        self.home.settle()
-        self.home.commit(self.commits, True)
+        self.world_state.settle()
+        self.world_state.commit(self.commits, True)
         for encoded in self._encoded:
             encoded.waiting.clear()  # those of objects that came and went
 
@@ -123,20 +123,22 @@ class WorldCopy:
             self._copy_values(entity, event.old)
         elif isinstance(event, events.OwnerChanged):
             self._set_owner(entity)
-            self._copy_values(entity, entity.shape.columns)
+            self._copy_values(entity, entity.class_layout.columns)
             self._twins[entity].given = True
-            self.home.scene.touched.append(self._twins[entity])
+            self.world_state.scene.touched.append(self._twins[entity])
 
     def _add(self, entity: Entity) -> Entity:
         store = store_of(entity)
-        twin = self._twins[entity] = Entity(entity.shape, [None] * len(entity.shape.columns))
+        twin = self._twins[entity] = Entity(
+            entity.class_layout, [None] * len(entity.class_layout.columns)
+        )
         twin.id, twin.extra = entity.id, entity.extra
         self._set_owner(entity)
-        self.home.install(twin, store.index)
+        self.world_state.install(twin, store.index)
         for group in range(len(store.tables)):
             self._copy_numbers(entity, group)
-        self._copy_values(entity, entity.shape.columns)
-        self.home.publish(twin)
+        self._copy_values(entity, entity.class_layout.columns)
+        self.world_state.publish(twin)
         return twin
 
     def _remove(self, entity: Entity) -> None:
@@ -149,16 +151,16 @@ class WorldCopy:
                 _cells_of(table, twin.row)[:] = final
                 table.touch(twin.row)
             for name, data in values.items():
-                column = entity.shape.columns[name]
+                column = entity.class_layout.columns[name]
                 encoded = tables[column.group].blobs[column.lane]
                 assert isinstance(encoded, _Encoded)
                 encoded.waiting[twin.row] = data
-        self.home.retire(twin, entity.fate)
-        self.home.scene.touched.append(twin)
+        self.world_state.retire(twin, entity.fate)
+        self.world_state.scene.touched.append(twin)
 
     def _set_owner(self, entity: Entity) -> None:
         self._twins[entity].owner = entity.owner
-        if self._original.steward.player_id in (entity.owner, entity.id >> SERIAL_BITS):
+        if self._original.manager.player_id in (entity.owner, entity.id >> SERIAL_BITS):
             self._own.setdefault(entity, {})
 
     def _written(self, entity: Entity, stamps: dict[str, int]) -> Iterator[str]:
@@ -177,7 +179,7 @@ class WorldCopy:
     def _copy_values(self, entity: Entity, names: Iterable[str]) -> None:
         twin = self._twins[entity]
         for name in names:
-            column = entity.shape.columns[name]
+            column = entity.class_layout.columns[name]
             encoded = store_of(twin).tables[column.group].blobs[column.lane]
             if isinstance(encoded, _Encoded):
                 field = store_of(entity).tables[column.group].blobs[column.lane]
