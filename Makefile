@@ -5,7 +5,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 KERNEL := $(wildcard $(addprefix src/replicast/kernel/,*.py *.pxd */*.py */*.pxd))
 
-.PHONY: demo test bench soak fuzz lint surface samples docs test-limits test-installs test-nats setup clean
+.PHONY: demo test bench soak fuzz lint surface samples docs test-limits test-types test-installs test-nats setup clean
 
 demo: setup
 	$(BIN)/replicast demo swarm $(ARGS)
@@ -45,6 +45,10 @@ docs: setup $(VENV)/.with-docs
 # Each limit in docs/limits.md, at its end and past it, under a cap on memory and CPU time.
 test-limits: setup
 	$(BIN)/pytest -m limits -n auto tests/limits $(ARGS)
+
+# The tutorial and every example, under mypy --strict and pyright.
+test-types: setup $(VENV)/.with-examples $(VENV)/.with-types
+	$(BIN)/pytest -m types tests/test_docs.py $(ARGS)
 
 # A wheel, an sdist, a git URL and a machine with no compiler. It compiles the kernel three times.
 test-installs: setup

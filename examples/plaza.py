@@ -21,7 +21,7 @@ SPEED, TURN = 6, 150  # metres and degrees a second
 
 
 class Thing(rc.Replica):
-    pos: rc.Field[rc.Vec3] = rc.field(precision=0.01, smooth=True)
+    pos: rc.Vec3 = rc.field(precision=0.01, smooth=True)
     heading: float = rc.field(default=0.0, wrap=360, precision=0.5, smooth=True)
     hue: float = rc.field(wrap=1, precision=0.01)
 
@@ -64,7 +64,7 @@ class Plaza(ShowBase):
             sys.exit(self.peer.reason)
         with self.peer.smoothed():
             for thing, model in self.models.items():
-                model.set_pos_hpr(thing.pos, (thing.heading, 0, 0))
+                model.set_pos_hpr(thing.pos.x, thing.pos.y, thing.pos.z, thing.heading, 0, 0)
         return Task.cont
 
     def enter(self, event: rc.Ready) -> None:
@@ -85,7 +85,9 @@ class Plaza(ShowBase):
             self.peer.spawn(Block(pos=self.me.pos - (0.5, 0.5, 1), hue=self.me.hue))
 
     def add_model(self, event: rc.Spawned[Thing]) -> None:
-        model = self.models[event.obj] = self.loader.load_model(MODELS[type(event.obj)])
+        model = self.loader.load_model(MODELS[type(event.obj)])
+        assert model is not None
+        self.models[event.obj] = model
         model.set_color_scale(*colorsys.hsv_to_rgb(event.obj.hue, 0.6, 1), 1)
         model.reparent_to(self.render)
 

@@ -1,7 +1,7 @@
 """Gathers the site's sources in build/manual, for Zensical to build: `make docs`.
 
-The manual is written to be read in the repository, where a link may lead out of docs/. So the
-README becomes the first page, its tables the contents, and each linked file a page of its own.
+The manual is written to be read in the repository, where a link may lead out of docs/. So each
+linked file becomes a page of its own. The tables of docs/index.md become the contents.
 """
 
 import json
@@ -51,7 +51,7 @@ class Site:
 def page_for(path):
     if path.startswith("docs/"):
         return path.removeprefix("docs/")
-    return "index.md" if path == "README.md" else f"repository/{path.removesuffix('.md')}.md"
+    return f"repository/{path.removesuffix('.md')}.md"
 
 
 def as_markdown(source):
@@ -69,21 +69,23 @@ def write(page, data):
 
 
 def contents():
-    """The README's groups of pages: {heading: {page: title}}."""
-    tables = as_markdown(ROOT / "README.md").partition("## Documentation")[2].partition("\n## ")[0]
+    """The index's groups of pages: {heading: {page: title}}."""
     return {
-        group.partition("\n")[0]: {page_for(path): title for title, path in ROW.findall(group)}
-        for group in tables.split("\n### ")[1:]
+        group.partition("\n")[0]: {
+            page_for(posixpath.normpath(f"docs/{path}")): title
+            for title, path in ROW.findall(group)
+        }
+        for group in as_markdown(ROOT / "docs/index.md").split("\n## ")[1:]
     }
 
 
 def main():
     shutil.rmtree(OUT, ignore_errors=True)
     site, groups, api = Site(), contents(), [{"The public API": "api.md"}]
-    site.include("README.md")
+    site.include("docs/index.md")
     for page in sorted(ROOT.glob("docs/*.md")):
-        if not any(page.name in pages for pages in groups.values()):
-            site.faults.append(f"docs/{page.name} is in none of the README's tables")
+        if page.stem != "index" and not any(page.name in pages for pages in groups.values()):
+            site.faults.append(f"docs/{page.name} is in none of the index's tables")
     for page, (title, text) in reference.pages().items():
         write(page, text.encode())
         api.append({title: page})

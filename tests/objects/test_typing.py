@@ -17,7 +17,7 @@ class Shield(rc.Component):
 
 class Ship(rc.Replica, position="pos"):
     name: str
-    pos: rc.Field[rc.Vec2] = rc.field(default=rc.Vec2(), precision=0.01)
+    pos: rc.Vec2 = rc.field(default=rc.Vec2(), precision=0.01)
     target: "Ship | None" = None
     cargo: list[str] = rc.field(default_factory=list)
     sprite: bytes | None = rc.local(default=None)

@@ -57,7 +57,7 @@ class World:
         ordered = sorted(filter(None, parents), key=lambda entity: entity.order)
         return [e.body for e in ordered if all(e.body.net.get(c) is not None for c in others)]
 
-    def get(self, id: int) -> Replica | None:
+    def get(self, id: int) -> Any:
         """The object with this `net.id`, if this node holds it."""
         entity = self._world_state.entities.get(id)
         return None if entity is None else entity.body

@@ -18,7 +18,15 @@ class _Vector(tuple[float, ...]):
     def y(self) -> float:
         return self[1]
 
-    if not TYPE_CHECKING:  # where it would allow any name
+    if TYPE_CHECKING:  # a field annotated `Vec2` reads as one, and takes any sequence of numbers
+
+        def __get__(self, instance: object, owner: type | None = None) -> Self:
+            """Tell type checkers that reading a vector field gives the vector."""
+
+        def __set__(self, instance: object, value: Iterable[float]) -> None:
+            """Tell type checkers that a vector field converts what it is given."""
+
+    else:  # type checkers would take a `__setattr__` to allow any name
 
         def __setattr__(self, name: str, value: object) -> None:
             advice = "assign a new one to the field, as in ship.pos += (1, 0)"
@@ -27,7 +35,7 @@ class _Vector(tuple[float, ...]):
     def length(self) -> float:
         return math.hypot(*self)
 
-    def dot(self, other: Sequence[float]) -> float:
+    def dot(self, other: Iterable[float]) -> float:
         return sum(a * b for a, b in zip(self, other, strict=True))
 
     def normalized(self) -> Self:
@@ -50,23 +58,23 @@ class _Point(_Vector):
 
     __slots__ = ()
 
-    def distance(self, other: Sequence[float]) -> float:
+    def distance(self, other: Iterable[float]) -> float:
         return math.dist(self, other)
 
-    def lerp(self, other: Sequence[float], share: float) -> Self:
+    def lerp(self, other: Iterable[float], share: float) -> Self:
         """The point that is `share` of the way to `other`."""
         return self._of(a + (b - a) * share for a, b in zip(self, other, strict=True))
 
-    def __add__(self, other: Sequence[float]) -> Self:  # type: ignore[override]
+    def __add__(self, other: Iterable[float]) -> Self:  # type: ignore[override]
         return self._of(a + b for a, b in zip(self, other, strict=True))
 
-    def __radd__(self, other: Sequence[float]) -> Self:
+    def __radd__(self, other: Iterable[float]) -> Self:
         return self + other
 
-    def __sub__(self, other: Sequence[float]) -> Self:
+    def __sub__(self, other: Iterable[float]) -> Self:
         return self._of(a - b for a, b in zip(self, other, strict=True))
 
-    def __rsub__(self, other: Sequence[float]) -> Self:
+    def __rsub__(self, other: Iterable[float]) -> Self:
         return -self + other
 
     def __mul__(self, factor: float) -> Self:  # type: ignore[override]
@@ -104,7 +112,7 @@ class Vec3(_Point):
     def z(self) -> float:
         return self[2]
 
-    def cross(self, other: Sequence[float]) -> Vec3:
+    def cross(self, other: Iterable[float]) -> Vec3:
         (a, b, c), (x, y, z) = self, other
         return Vec3(b * z - c * y, c * x - a * z, a * y - b * x)
 
