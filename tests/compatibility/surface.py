@@ -182,7 +182,7 @@ def command(parser):
 
 def routes():
     """From the `match` that answers them, so that there is no second list to keep in step."""
-    methods = classes_in(queries.__name__)["Questions"].body
+    methods = classes_in(queries.__name__)["Queries"].body
     (answer,) = [each for each in methods if getattr(each, "name", "") == "answer"]
     (match,) = [each for each in answer.body if isinstance(each, ast.Match)]
     shared = arguments_in(answer.body[: answer.body.index(match)])

@@ -173,9 +173,12 @@ def test_a_newer_cluster(log, which, words):
 @pytest.mark.parametrize(
     ("number", "words"),
     [
-        ("journal.VERSION", "its log has format 2, and this replicast reads format 1"),
-        ("stamps.VERSION", "its checkpoint has format 3, and this replicast reads format 2"),
-        ("stamps.ENCODING", "its checkpoint has encoding 3, and this replicast reads encoding 2"),
+        ("log.VERSION", "its log has format 2, and this replicast reads format 1"),
+        ("versioning.VERSION", "its checkpoint has format 3, and this replicast reads format 2"),
+        (
+            "versioning.ENCODING",
+            "its checkpoint has encoding 3, and this replicast reads encoding 2",
+        ),
     ],
 )
 def test_a_newer_zone_is_neither_claimed_nor_set_back(monkeypatch, number, words):
@@ -183,7 +186,7 @@ def test_a_newer_zone_is_neither_claimed_nor_set_back(monkeypatch, number, words
     vault = start(net, bus)[2]
     net.run(0.1)
     with monkeypatch.context() as patch:
-        name = f"replicast.cluster.{number}"
+        name = f"replicast.cluster.persistence.{number}"
         patch.setattr(name, pkgutil.resolve_name(name) + 1)
         vault.checkpoint()
         net.run_until(lambda: vault.stats.checkpoints == 2)

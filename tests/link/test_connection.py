@@ -217,12 +217,13 @@ def transcript():
 
 def test_a_seed_gives_the_same_bytes_in_another_process_on_the_uncompiled_kernel():
     paths = [str(Path(replicast.link.__file__).parents[2]), str(Path(__file__).parents[1])]
+    folders = [str(each.parent) for each in Path(paths[0], "replicast/kernel").rglob("__init__.py")]
     script = f"""
 import sys
 from importlib.machinery import FileFinder, SourceFileLoader
 sys.path[:0] = {paths!r}
-kernel = {str(Path(paths[0], "replicast", "kernel"))!r}
-sys.path_importer_cache[kernel] = FileFinder(kernel, (SourceFileLoader, [".py"]))
+for folder in {folders!r}:
+    sys.path_importer_cache[folder] = FileFinder(folder, (SourceFileLoader, [".py"]))
 from link.test_connection import transcript
 assert sys.modules["replicast.kernel.packets.codec"].__file__.endswith(".py")
 print(transcript())

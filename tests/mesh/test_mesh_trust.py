@@ -180,7 +180,7 @@ def test_a_peer_cannot_make_itself_the_next_host(game):
 
 def test_a_peer_that_crowns_itself_reigns_alone(game):
     mesh = game.rogue.mesh
-    mesh.role._end_term(game.rogue.member(game.a), rc.link.Ending(rc.Cause.CLOSED, "", True))
+    mesh.role._end_term(game.rogue.member(game.a), rc.link.CloseReason(rc.Cause.CLOSED, "", True))
     mesh.career.take_over(mesh.role._pledge())
     copy_of(game.crate, game.rogue.peer).beat = 666
     assert game.rogue.peer.is_host

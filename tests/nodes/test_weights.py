@@ -82,7 +82,11 @@ def modified(monkeypatch):
 
     def do(act):
         with monkeypatch.context() as patch:
-            for module in ("nodes.post", "replication.values", "replication.weights"):
+            for module in (
+                "nodes.shared.message_codec",
+                "replication.blob_fields",
+                "replication.weights",
+            ):
                 patch.setattr(f"replicast.{module}.require_light", lambda *_: None)
             act()
 

@@ -22,7 +22,7 @@ def test_the_kernel_has_no_narrow_number_but_a_packets_size():
     """So its counters that are never sent, which no soak starts high, cannot wrap either."""
     narrow = [
         line.strip()
-        for path in sorted(Path(replicast.kernel.__file__).parent.glob("*.pxd"))
+        for path in sorted(Path(replicast.kernel.__file__).parent.rglob("*.pxd"))
         for line in path.read_text("utf-8").splitlines()
         if path.name != "words.pxd" and NARROW.search(STATUS.sub("", line.partition("#")[0]))
     ]

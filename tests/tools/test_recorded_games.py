@@ -58,15 +58,15 @@ class Witness(Observer):
 
 class WatchedGame(Game):
     def __init__(self, seed, folder):
-        super().__init__(seed, None, None)
+        super().__init__(seed, None, None, {})
         self.folder = folder
         self.witnesses = [Witness(self.host, folder)]
         self.dissected = self.explained = 0
         self.server._observers += (checker := Observer(),)
         checker._committed = self.check_reasons
 
-    def add_client(self, dice):
-        self.witnesses.append(Witness(machine := super().add_client(dice), self.folder))
+    def add_client(self, dice, login):
+        self.witnesses.append(Witness(machine := super().add_client(dice, login), self.folder))
         return machine
 
     def check_reasons(self):

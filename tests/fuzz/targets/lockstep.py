@@ -42,7 +42,7 @@ class WiredPeer(rc.Peer):
 
     def __init__(self, wires, id):
         self.wires, self.player, self.rider = wires, rc.Player(id, f"p{id}"), None
-        self._network, self._steward, self.schema = wires.net, self, SCHEMA
+        self._network, self._manager, self.schema = wires.net, self, SCHEMA
 
     def _attach(self, rider):
         self.rider = rider
