@@ -12,6 +12,7 @@ _WEIGHTS, _QUOTAS, _CROWDS = (
     f"nodes/test_{name}.py::test_" for name in ("weights", "quotas", "crowds")
 )
 _ADMISSION = "nodes/test_admission.py::test_"
+_CONGESTION = "replication/test_congestion.py::test_"
 _DIRECT = "mesh/test_mesh_floods.py::test_"
 
 TRIALS = {
@@ -89,6 +90,8 @@ TRIALS = {
     "Server.backlog": [_PLAYERS + "backlog"],
     "link.channels.DEFAULT_LIMIT": [_PLAYERS + "backlog"],
     "nodes.client.host_session.MAX_FRAME": [_PLAYERS + "bytes_in_a_batch_from_the_host"],
+    "replication.backlog.MAX_STUCK": [_CONGESTION + "eighty_bullets", _CONGESTION + "a_fast_line"],
+    "replication.backlog.PATIENCE": [_CONGESTION + "eighty_bullets", _CONGESTION + "a_fast_line"],
     "link.send_queues.SEQUENCED_BACKLOG": [_LINK + "unreliable_size"],
     "link.send_queues.SEQUENCED_PATIENCE": [_LINK + "unreliable_wait"],
     "nodes.shared.rpc.MAX_QUESTIONS": [_PLAYERS + "questions"],

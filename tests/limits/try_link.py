@@ -110,28 +110,29 @@ def test_window(behind, dropped):
 
 
 def knocks(count):
-    """A host that has been sent that many knocks, each with its cookie, and who sent them."""
+    """A host that has been sent that many knocks, each with its cookie, from ten addresses."""
     net = NetworkSimulator()
-    host, socket = Host(net), net.listen(("knocker", 1))
+    host, sockets = Host(net), [net.listen((f"knocker{n}", 1)) for n in range(10)]
     net.pause(host)
     door, now = host.endpoint._admission, net.now
     for number in range(count):
-        id = number.to_bytes(3, "little")
+        id, socket = number.to_bytes(3, "little"), sockets[number % len(sockets)]
         fields = wire.HandshakeKind.KNOCK, wire.MAGIC, wire.PROTOCOL_VERSION, id, net.entropy(32)
         knock = wire.KNOCK.pack(*fields, bytes(wire.COOKIE_BYTES))
         door.handle_knock(knock, socket.address, now)
         ((answer, _),) = socket.receive()
         knock = knock[: -wire.COOKIE_BYTES] + answer[-wire.COOKIE_BYTES :]
         taken = door.handle_knock(knock, socket.address, now)
-    return door, socket, taken
+    return door, sockets, taken
 
 
 @pytest.mark.parametrize("excess", [0, 1])
 def test_knocks(excess):
-    door, socket, taken = knocks(4096 + excess)
+    door, sockets, taken = knocks(4096 + excess)
     assert taken is not bool(excess)
     door.poll(0)
-    assert len(socket.receive()) == server_handshake.EXCHANGES_PER_CALL == 32
+    answers = [datagram for socket in sockets for datagram in socket.receive()]
+    assert len(answers) == server_handshake.EXCHANGES_PER_CALL == 32
 
 
 def test_handshakes():

@@ -140,8 +140,8 @@ def test_players_in_a_lifetime(net, monkeypatch):
 def test_name_and_token(net, option, most):
     server, schema = serve(net, Rock)
     with pytest.raises(ValueError, match=option):
-        rc.Client(schema, ADDRESS, network=net, **{option: "x" * (most + 1)})
-    join(net, schema, **{option: "x" * most})
+        rc.Client(schema, server.invite, network=net, **{option: "x" * (most + 1)})
+    join(net, schema, server_key=server.public_key, **{option: "x" * most})
     assert getattr(server.players[0], option) == "x" * most
 
 

@@ -13,7 +13,9 @@ from replicast.tools import Playback, Recorder
 from replicast.tools.inspector.dissector import MOST_STEPS, Dissector
 from replicast.tools.inspector.visibility import SEEN, _obstacle, _verdict
 
-NO_MACHINE = SimpleNamespace(game=SimpleNamespace(observe=lambda *_: None))  # for replayed calls
+NO_MACHINE = SimpleNamespace(
+    hosting=False, game=SimpleNamespace(observe=lambda *_: None)
+)  # for replayed calls
 
 
 def picture(node, hosted):
