@@ -72,14 +72,14 @@ def _join(net: testing.Network) -> tuple[float, float, float]:
 def _relay_cost() -> float:
     with Rendezvous("127.0.0.1:0", relay_rate=1e12, total_relay_rate=1e12) as service:
         host = _seated(service, wire.MemberRole.SERVER, "")
-        guest = _seated(service, wire.MemberRole.CLIENT, host.membership.code)
+        guest = _seated(service, wire.MemberRole.CLIENT, host.client.code)
         header = wire.CARRIED.pack(
-            wire.RendezvousKind.RELAYED, host.membership.number, guest.membership.token
+            wire.RendezvousKind.RELAYED, host.client.number, guest.client.token
         )
         spent, arrived = 0.0, 0
         for _ in range(BATCHES):
             for _ in range(BATCH):
-                guest.membership.send(header + bytes(PAYLOAD))
+                guest.client.send(header + bytes(PAYLOAD))
             began = time.process_time()
             service.update()
             spent += time.process_time() - began
@@ -97,7 +97,7 @@ def _seated(service: Rendezvous, role: wire.MemberRole, code: str) -> Rendezvous
     member = RendezvousSocket(
         network, socket, RendezvousClient(network, socket, where, role, code, PATIENCE)
     )
-    while member.membership.outcome is None:
+    while member.client.outcome is None:
         member.poll()
         service.update()
     return member

@@ -12,7 +12,7 @@ import pytest
 from cluster import roaming
 
 import replicast as rc
-from replicast.cli import main
+from replicast.cli import build_parser, main
 from replicast.cluster import Gateway, LocalBus, NatsBus, Worker
 from replicast.testing import Network
 
@@ -22,7 +22,7 @@ HOME = dict.fromkeys(["HOME", "USERPROFILE"], os.path.dirname(__file__))
 
 @pytest.mark.skipif(os.name != "posix", reason="drains with SIGTERM")
 def test_one_command_runs_every_zone_and_a_gateway():
-    environment = os.environ | {"REPLICAST_ADDRESS": ' "127.0.0.1:0"\r'}
+    environment = os.environ | {"REPLICAST_ADDRESS": "127.0.0.1:0"}
     command = [sys.executable, "-m", "replicast", "zone", GAME]
     with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as process:
         try:
@@ -52,7 +52,8 @@ def test_one_command_runs_every_zone_and_a_gateway():
         (["gateway", "--bus", "127.0.0.1:1", "--credentials", __file__], {}, "not a NATS .creds"),
         (["gateway", "--bus", "127.0.0.1:1", "--tls-ca", "~/test_commands.py"], HOME, "in PEM"),
         (["gateway", "--bus", "nats://u:secret,x@127.0.0.1:1"], {}, "%2C"),
-        (["zone", GAME], {"REPLICAST_ZONE": "moon  # Ada's"}, "no zone named 'moon'"),
+        (["zone", GAME], {"REPLICAST_ZONE": "Ada's moon"}, "cannot read REPLICAST_ZONE"),
+        (["zone", GAME], {"REPLICAST_ADDRESS": '"127.0.0.1:0"'}, "is not an address"),
         (["zone", GAME, "--zone", "moon"], {}, "no zone named 'moon'; the atlas has '0,0'"),
         (["zone", GAME], {"REPLICAST_ZONE": "0,0 'dark cave'"}, "no zone named 'dark cave'"),
         (["zone", f"{roaming.__file__}:schema"], {}, "is no Atlas; its Atlases are: atlas"),
@@ -67,6 +68,19 @@ def test_a_mistake_takes_one_line(arguments, environment, words, monkeypatch, ca
     assert main(arguments) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert words in line and "secret" not in line
+
+
+@pytest.mark.parametrize("value", ["nats://u:one # two@127.0.0.1", "'quoted'", " spaced "])
+def test_a_variable_is_taken_exactly_as_it_is(value, monkeypatch):
+    monkeypatch.setenv("REPLICAST_BUS", value)
+    assert build_parser().parse_args(["gateway"]).bus == value
+
+
+def test_credentials_that_are_not_utf_8_are_refused_by_name(tmp_path):
+    path = tmp_path / "game.creds"
+    path.write_text("--BEGIN NATS USER JWT--\nmade.up\n--BEGIN USER NKEY SEED--\nUP\n", "utf-16")
+    with pytest.raises(ValueError, match=r"game\.creds as text; save it as UTF-8"):
+        NatsBus("127.0.0.1:1", credentials=path)
 
 
 def test_a_gateway_takes_its_limit_for_one_address(monkeypatch):

@@ -102,7 +102,7 @@ def test_a_gateway_on_every_interface_is_offered_only_if_it_advertises(caplog):
     rig.gateway("0.0.0.0:7779")
     rig.net.run(3)
     assert caplog.text.count("advertises no address") == 1
-    assert set(rig.gateways[0]._fellows.addresses(0)) == {"gate1:7777", "gate.example:7778"}
+    assert set(rig.gateways[0]._failover.addresses(0)) == {"gate1:7777", "gate.example:7778"}
 
 
 def test_a_standby_takes_a_dead_zone_over_from_its_checkpoint():

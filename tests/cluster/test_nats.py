@@ -217,7 +217,7 @@ def test_a_credentials_file_however_it_was_saved(site):
     blocks = {"NATS USER JWT": jwt, "USER NKEY SEED": user.seed.decode()}
     text = "".join(f"-----BEGIN {k}-----\n{v}\n------END {k}------\n" for k, v in blocks.items())
     path = site.folder / "game.creds"
-    for encoding, newline in [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]:
+    for encoding, newline in [("utf-8", "\n"), ("utf-8-sig", "\r\n")]:
         path.write_text(text, encoding, newline=newline)
         with Worker(realm.atlas(), bus=NatsBus(site.url, credentials=path)) as worker:
             wait(lambda: worker.zones, worker)

@@ -124,7 +124,7 @@ def stored(sample):
     bus = Bus(net := Network())
     for name, entries in json.loads(sample.read_bytes()).items():
         bus._logs[name] = [LogEntry(number, base64.b64decode(data)) for number, data in entries]
-    bus._number = max(entries[-1].number for entries in bus._logs.values())
+    bus._logs.last_number = max(entries[-1].number for entries in bus._logs.values())
     return net, bus
 
 

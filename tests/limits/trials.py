@@ -113,7 +113,7 @@ TRIALS = {
     "kernel.packets.acks.WINDOW": [_LINK + "window"],
     "link.reassembly.MAX_PARTIAL_SEQUENCED": [_LINK + "half_received_unreliable"],
     "link.pipes.MAX_UNREAD": [_LINK + "unread"],
-    "system.network.RECEIVE_BATCH": [_LINK + "datagrams_held_back_and_read"],
+    "transport.base.RECEIVE_BATCH": [_LINK + "datagrams_held_back_and_read"],
     "link.time_slices.SHARE": [_FLOODS + "strangers_share", _FLOODS + "packets_beyond"],
     "link.server_handshake.EXCHANGES_PER_CALL": [_LINK + "knocks"],
     "link.server_handshake.MAX_QUEUED": [_LINK + "knocks"],
@@ -141,13 +141,13 @@ TRIALS = {
     "Rendezvous.max_rooms": [_SERVICE + "rooms_are_limited"],
     "Rendezvous.max_rooms_per_ip": [_SERVICE + "rooms_are_limited"],
     "Rendezvous.max_members": [_SERVICE + "members_are_limited"],
-    "rendezvous.service.MAX_SEATS": [_TOPOLOGIES + "all_members"],
+    "rendezvous.service.MAX_MEMBERS": [_TOPOLOGIES + "all_members"],
     "Rendezvous.entry_rate": [_SERVICE + "guessing_is_slowed"],
     "rendezvous.registry.REQUEST_RATE": [_SERVICE + "a_members_requests"],
     "rendezvous.registry.REQUEST_BURST": [_SERVICE + "a_members_requests"],
     "Rendezvous.relay_rate": [_SERVICE + "relayed_bytes_are_limited"],
     "Rendezvous.total_relay_rate": [_SERVICE + "relayed_bytes_are_limited"],
-    "rendezvous.service.MAX_HOUSEHOLDS": [_TOPOLOGIES + "households"],
+    "rendezvous.service.MAX_ORIGINS": [_TOPOLOGIES + "households"],
     "rendezvous.registry.MAX_EXPIRED": [_TOPOLOGIES + "expired_codes"],
     "rendezvous.sockets.MAX_PATHS": [_TOPOLOGIES + "paths"],
     "nodes.shared.lan_discovery.MAX_GAMES": ["rendezvous/test_lan.py::test_beacons_are_bounded"],
@@ -180,7 +180,7 @@ TRIALS = {
 }
 
 UNTRIED = {
-    "cluster.bus.nats.MAX_ORDERS": "it needs a NATS client whose thread has stalled",
+    "cluster.bus.nats.MAX_COMMANDS": "it needs a NATS client whose thread has stalled",
     "cluster.bus.nats.MAX_UNSENT": "it needs a NATS server that has stopped reading",
     "lockstep.simulation.checkpoint.LARGEST": "a world of that size takes minutes to build",
 }

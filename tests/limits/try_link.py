@@ -114,7 +114,7 @@ def knocks(count):
     net = NetworkSimulator()
     host, sockets = Host(net), [net.listen((f"knocker{n}", 1)) for n in range(10)]
     net.pause(host)
-    door, now = host.endpoint._admission, net.now
+    door, now = host.endpoint._acceptor, net.now
     for number in range(count):
         id, socket = number.to_bytes(3, "little"), sockets[number % len(sockets)]
         fields = wire.HandshakeKind.KNOCK, wire.MAGIC, wire.PROTOCOL_VERSION, id, net.entropy(32)

@@ -160,7 +160,7 @@ def test_claims():
     game.server.spawn(Kite())
     game.net.run(0.5)
     game.server.on(rc.Tick)(
-        lambda _: setattr(game.player._hosted_player, "_credit", -1e6)
+        lambda _: setattr(game.player._hosted_player._credit, "tokens", -1e6)
     )  # unheard
     game.net.run(0.1)
     reply = game.client.claim(game.client.world.all(Kite)[0])

@@ -143,7 +143,7 @@ def test_commands_and_inputs(net):
 
 
 def test_all_members(net, monkeypatch):
-    monkeypatch.setattr("replicast.rendezvous.service.MAX_SEATS", 2)
+    monkeypatch.setattr("replicast.rendezvous.service.MAX_MEMBERS", 2)
     rooms.rendezvous(net)
     server = rooms.host(net)
     rooms.join(net, server.code)
@@ -152,7 +152,7 @@ def test_all_members(net, monkeypatch):
 
 @pytest.mark.parametrize("others", [1, 2])
 def test_households(net, monkeypatch, others):
-    monkeypatch.setattr("replicast.rendezvous.service.MAX_HOUSEHOLDS", 2)
+    monkeypatch.setattr("replicast.rendezvous.service.MAX_ORIGINS", 2)
     rooms.rendezvous(net, entry_rate=0.02)
     house = net.nat()
     while rooms.attempt(net, "ZZZ-ZZZ", house).reason.cause is not rc.Cause.FLOOD:
@@ -211,10 +211,10 @@ def test_datagrams_in_a_tick(excess, monkeypatch):
     rig = realm.Rig()
     rig.join()
     gateway, posted = rig.gateways[0], []
-    (place,) = gateway._seats.values()
+    (place,) = gateway._slots.values()
     gateway._send_batches()
     place.connection.carried.extend([b"datagram"] * (64 + excess))
-    gateway._talkers[place] = None
+    gateway._senders[place] = None
     monkeypatch.setattr(
         "replicast.cluster.bus.protocol.post", lambda *call: posted.extend(call[-1])
     )

@@ -8,7 +8,7 @@ from replicast.link import (
     Counters,
     Dial,
     Refusal,
-    cookies,
+    flood_protection,
     server_handshake,
     wire,
 )
@@ -138,7 +138,7 @@ def test_a_stranger_gets_less_than_it_sent_and_no_key_exchange():
     net.inject(knock, "stranger:1", "server:7777")
     net.run(0.1)
     net.inject(knock[:-16] + replies[0][-16:], "stranger:2", "server:7777")
-    net.run(2 * cookies.PERIOD)
+    net.run(2 * flood_protection.PERIOD)
     net.inject(knock[:-16] + replies[0][-16:], "stranger:1", "server:7777")
     net.run(0.1)
     assert [reply[0] for reply in replies] == [HandshakeKind.COOKIE] * 3

@@ -133,12 +133,21 @@ def test_a_key_is_made_once_for_its_owner_alone(tmp_path):
     assert os.name == "nt" or path.stat().st_mode & 0o777 == 0o600
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_key_file_survives_an_editor(tmp_path, encoding):
     path = tmp_path / "server.key"
     key = load_or_create_key(path, NET)
     path.write_bytes(f"\r\n  {path.read_text().strip().upper()} \t\r\n\r\n".encode(encoding))
     assert load_or_create_key(path, NET) == key
+
+
+def test_a_key_file_that_is_not_utf_8_is_refused_by_name_and_left_alone(tmp_path):
+    path = tmp_path / "server.key"
+    load_or_create_key(path, NET)
+    path.write_bytes(saved := path.read_text().encode("utf-16"))
+    with pytest.raises(ValueError, match=r"server\.key as text; save it as UTF-8"):
+        load_or_create_key(path, NET)
+    assert path.read_bytes() == saved
 
 
 @pytest.mark.parametrize(

@@ -196,7 +196,7 @@ class Ageing(ExitStack):
     # A cluster
 
     def _bus(self, bus, _):
-        bus._number = self._start("log entries", 10, lambda: bus._number)
+        bus._logs.last_number = self._start("log entries", 10, lambda: bus._logs.last_number)
 
     def _metronome(self, metronome, _):
         first = self._start("the cluster's ticks", 80, lambda: metronome._ticks)

@@ -46,7 +46,7 @@ def run(capsys, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path[:])
     before = set(sys.modules)
     yield lambda *words: (main(list(map(str, words))), "".join(capsys.readouterr()))
-    for name in {"game", "old", "new"} - before:
+    for name in {"game", "my-game", "old", "new"} - before:
         sys.modules.pop(name, None)
 
 
@@ -78,8 +78,8 @@ def test_a_schema_prints_as_a_table_with_only_what_is_unusual(run):
     assert re.search(
         r"Ship +Replica +keep=True *\n +hull +int +visible to owner *\n +name +str +required", table
     )
-    Path("old.PY").write_text(GAME.format("int", ""))
-    for target in ("game.py", "game", "./game", "old.PY:schema"):
+    Path("my-game.py").write_text(GAME.format("int", "") + "class Held: it = schema")
+    for target in ("game.py", "game", "./game.py:schema", "my-game.py:Held.it", "my-game:Held.it"):
         assert run("schema", target) == (0, table)
 
 
@@ -117,6 +117,7 @@ def test_a_name_that_the_console_cannot_show_is_escaped(run, monkeypatch):
         ("gmae.py:schema", "there is no file gmae.py; the Python files there are: game.py"),
         ("replicast.demos.swram:schema", "no module 'swram' in replicast.demos, which has: swarm"),
         ("json:schema", "json has no 'schema'; it has no Schema, only: "),
+        ("./game", "there is no file game; the Python files there are: game.py"),
         ("./", ". is not a Python file; the Python files there are: game.py"),
         ("./other.json:schema", "other.json is not a Python file"),
         (":schema", "expected module:name"),

@@ -22,6 +22,7 @@ INTERRUPTED = 130  # what a shell reports after Ctrl-C
 
 
 def build_parser() -> argparse.ArgumentParser:
+    """Build the argument parser for the command and all its subcommands."""
     parser = argparse.ArgumentParser(
         prog="replicast",
         description=replicast.__doc__,
@@ -33,7 +34,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a game's names may be beyond the console
+    """Run the command with the given arguments, or the process's own, and return its status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the console may lack a name's characters
         sys.stdout.reconfigure(errors="backslashreplace")
     options = build_parser().parse_args(arguments)
     try:
@@ -47,5 +49,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def version() -> str:
+    """Return the line that `--version` prints, which says whether the kernel is compiled."""
     kernel = "compiled kernel" if COMPILED else "kernel not compiled, so it runs slowly"
     return f"replicast {replicast.__version__} ({kernel}; Python {platform.python_version()})"

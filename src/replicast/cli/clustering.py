@@ -1,34 +1,30 @@
-"""What the `gateway` and `zone` commands share: the bus, and options that the environment sets."""
+"""The options that the `gateway` and `zone` commands share, which the environment can also set."""
 
 import argparse
 import logging
 import os
-import re
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from replicast.cli.subcommands import CommandError, plainly
+from replicast.cli.subcommands import CommandError, user_errors
 from replicast.cluster import ClusterError, NatsBus
 from replicast.demos.options import number
 
 LEVELS = ("debug", "info", "warning", "error")
-COMMENT = re.compile(r"\s#\s.*")  # with both spaces, as "room #1" is a name
 
 
 def from_environment(flag: str) -> tuple[str, str | None]:
-    """A flag's variable and its value, without the quotes, spaces and comment of an env file."""
+    """Return the name of a flag's environment variable, and its value or None if empty."""
     variable = "REPLICAST_" + flag.removeprefix("--").upper().replace("-", "_")
-    value = COMMENT.sub("", os.environ.get(variable, "")).strip()
-    if len(value) > 1 and value[0] in "'\"" and value.find(value[0], 1) == len(value) - 1:
-        value = value[1:-1].strip()
-    return variable, value or None
+    return variable, os.environ.get(variable) or None
 
 
 def add_option(
     parser: argparse.ArgumentParser, flag: str, metavar: str, meaning: str, **options: Any
 ) -> None:
+    """Add an option whose default comes from its environment variable, if that is set."""
     variable, value = from_environment(flag)
     default = options.pop("default", None)
     note = f"${variable}" + (f", or {default}" if default is not None else "")
@@ -39,6 +35,7 @@ def add_option(
 
 
 def add_cluster_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options for the bus, logging and metrics."""
     add_option(parser, "--bus", "URL", "the NATS servers, as in nats://user:password@host:4222")
     add_option(parser, "--cluster", "NAME", "the cluster's name on them", default="replicast")
     add_option(parser, "--credentials", "FILE", "a NATS .creds file")
@@ -58,6 +55,7 @@ def _level(text: str) -> str:
 
 
 def nats_bus(options: argparse.Namespace) -> NatsBus:
+    """Build the `NatsBus` that the options describe, loading any TLS files."""
     tls = None
     given = options.tls_ca, options.tls_cert, options.tls_key
     authority, certificate, key = files = [file and os.path.expanduser(file) for file in given]
@@ -72,7 +70,7 @@ def nats_bus(options: argparse.Namespace) -> NatsBus:
     except ssl.SSLError as error:
         named = ", ".join(filter(None, files))
         raise CommandError(f"expected certificates and a key in PEM in {named}: {error}") from None
-    with plainly():
+    with user_errors():
         return NatsBus(
             options.bus,
             cluster=options.cluster,
@@ -84,6 +82,7 @@ def nats_bus(options: argparse.Namespace) -> NatsBus:
 
 @contextmanager
 def serving(options: argparse.Namespace) -> Iterator[None]:
+    """Set up logging, and report a `ClusterError` from the block as a one-line error."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=options.log)
     try:
         yield

@@ -11,6 +11,7 @@ DEMOS = [arena, mesh, rts, swarm, zones]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add a subcommand for each demo, with the options that all demos share."""
     for demo in add_subcommands(parser, "demo", DEMOS):
         demo.add_argument("--headless", action="store_true", help="open no window")
         demo.add_argument(
@@ -22,6 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    """Run the chosen demo, and return 0 if its final check passes."""
     try:
         return 0 if options.demo.run(options) else 1
     except DemoError as error:

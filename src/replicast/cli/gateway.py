@@ -5,12 +5,13 @@ import math
 
 from replicast.cli.clustering import add_cluster_options, add_option, nats_bus, serving
 from replicast.cli.monitoring import monitored
-from replicast.cli.subcommands import CommandError, plainly
+from replicast.cli.subcommands import CommandError, user_errors
 from replicast.cluster import Gateway
 from replicast.demos.options import number
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `replicast gateway`."""
     where = "where to listen: 0.0.0.0:7777 serves other machines"
     add_option(parser, "address", "ADDRESS", where, nargs="?", default="127.0.0.1:7777")
     add_option(parser, "--advertise", "ADDRESS", "where other gateways' players can reach it")
@@ -23,11 +24,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    """Run a gateway until it is stopped, and return the exit status."""
     if options.bus is None:
         advice = "without one, `replicast zone` runs a gateway of its own"
         raise CommandError(f"a gateway needs --bus, as in nats://127.0.0.1:4222; {advice}")
     with serving(options):
-        with plainly():
+        with user_errors():
             gateway = Gateway(
                 options.address,
                 bus=nats_bus(options),

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import replicast as rc
 from replicast import tools
-from replicast.cli.subcommands import CommandError, plainly
+from replicast.cli.subcommands import CommandError, user_errors
 from replicast.cli.targets import require_module
 from replicast.nodes.shared import observers
 from replicast.system import format_address, parse_address
@@ -17,6 +17,7 @@ from replicast.tools.attachment import require_extra
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `replicast inspect`."""
     add = parser.add_argument
     add("--address", default="127.0.0.1:0", help="the page's, on loopback (default: any free port)")
     add("--no-browser", action="store_true", help="only print the page's URL")
@@ -26,7 +27,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    with plainly():
+    """Run the program or play the recording with the inspector open, and return the status."""
+    with user_errors():
         require_extra("aiohttp", "inspector")
         parse_address(options.address)
     if options.module or options.target.lower().endswith((".py", ".pyw")):
@@ -37,14 +39,14 @@ def run(options: argparse.Namespace) -> int:
     parser = argparse.ArgumentParser(prog="replicast inspect")  # for options after the file
     configure(parser)
     options = parser.parse_args([*options.arguments, options.target], options)
-    with plainly(), tools.Playback(options.target, speed=0) as playback:
+    with user_errors(), tools.Playback(options.target, speed=0) as playback:
         _show(playback, options.address, not options.no_browser)
-        rc.Node.run(playback)  # which, unlike a playback's own, goes on after the last tick
+        rc.Node.run(playback)  # unlike `Playback.run`, this goes on after the last tick
     return 0
 
 
 def _show(node: rc.Node, address: str, browse: bool) -> None:
-    with plainly():
+    with user_errors():
         url = tools.Inspector(node, address).url
     sys.stderr.write(f"Inspecting the {type(node).__name__} at {url}\n")
     if browse:  # some browsers do not return until they are closed
@@ -56,7 +58,7 @@ def _run_program(options: argparse.Namespace) -> int:
     shown: list[bool] = []
 
     def show(node: rc.Node) -> None:
-        """The first node gets the port and the browser."""
+        """Open an inspector. Only the first node gets the chosen port and a browser tab."""
         _show(node, format_address((host, 0 if shown else port)), not (shown or options.no_browser))
         shown.append(True)
 

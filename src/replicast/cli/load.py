@@ -17,7 +17,7 @@ from rich.progress import BarColumn, Progress, TimeRemainingColumn
 
 import replicast as rc
 from replicast.cli import load_report
-from replicast.cli.subcommands import CommandError, plainly
+from replicast.cli.subcommands import CommandError, user_errors
 from replicast.cli.targets import find, find_schema
 from replicast.demos.options import number
 from replicast.system import RealNetwork
@@ -36,6 +36,7 @@ _shared: list[Any] = []  # in a worker: each worker's count of bots, and the req
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `replicast load`."""
     add, seconds, share = parser.add_argument, number(float, 0, 60), number(float, 0, 1)
     add("schema", metavar="SCHEMA", help="module:name, or path/to/file.py:name")
     add("address", metavar="INVITE", help="the server's invite, or its host:port")
@@ -82,16 +83,17 @@ def _server_key(text: str) -> object:
 
 
 def run(options: argparse.Namespace) -> int:
+    """Run the load test and print its report. Return 1 if any bot failed."""
     schema, _ = _find_game(options)
     _check_settings(schema, options)
     plan = argparse.Namespace(**{k: v for k, v in vars(options).items() if k != "command"})
-    findings = _supervise(plan, min(options.processes, options.clients))
-    report = load_report.summarize(findings, options.clients)
+    results = _supervise(plan, min(options.processes, options.clients))
+    report = load_report.summarize(results, options.clients)
     if options.json:
         sys.stdout.write(json.dumps(report, indent=2) + "\n")
     else:
         load_report.show(report, Console(highlight=False, markup=False, emoji=False))
-    return 1 if findings.failures else 0
+    return 1 if results.failures else 0
 
 
 def _client_options(options: argparse.Namespace) -> dict[str, Any]:
@@ -99,8 +101,8 @@ def _client_options(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def _check_settings(schema: rc.Schema, options: argparse.Namespace) -> None:
-    """A client that is never updated checks the settings, and sends nothing."""
-    with plainly():
+    """Check the options by making a client, which sends nothing as it is never updated."""
+    with user_errors():
         try:
             rc.Client(schema, options.address, **_client_options(options)).close()
         except ValueError as error:
@@ -121,7 +123,10 @@ def _find_game(options: argparse.Namespace) -> tuple[rc.Schema, Script | None]:
 
 
 def _supervise(plan: argparse.Namespace, workers: int) -> BotResults:
-    """Ctrl-C ends the run early, and what was measured is still reported."""
+    """Run the bots in worker processes, show their progress, and merge their results.
+
+    Ctrl-C ends the run early, and what was measured is still reported.
+    """
     context = multiprocessing.get_context("spawn")
     playing, stop = context.Array("i", workers, lock=False), context.Value("b", lock=False)
     columns = BarColumn(), TimeRemainingColumn(), "{task.description}"
@@ -137,10 +142,10 @@ def _supervise(plan: argparse.Namespace, workers: int) -> BotResults:
                 progress.update(bar, completed=time.monotonic() - began, description=count)
         except KeyboardInterrupt:
             stop.value = 1
-    findings = BotResults()
+    results = BotResults()
     for job in jobs:
-        findings.add(job.result())
-    return findings
+        results.add(job.result())
+    return results
 
 
 def _begin_work(*shared: Any) -> None:
@@ -176,7 +181,7 @@ def _work(plan: argparse.Namespace, index: int, workers: int) -> BotResults:
 
 
 def _allow_sockets(count: int) -> None:
-    """Each bot has one, and a shell often starts with room for only 256 or 1,024."""
+    """Raise the limit on open files, often only 256 or 1,024, to allow a socket per bot."""
     with contextlib.suppress(ImportError, ValueError, OSError):
         import resource
 

@@ -1,4 +1,4 @@
-"""The percentiles of a load test."""
+"""Summarizes a load test's results as percentiles, and prints them."""
 
 from typing import Any, NamedTuple
 
@@ -12,6 +12,8 @@ SHARES = {"min": 0.0, "p50": 0.5, "p90": 0.9, "p99": 0.99, "max": 1.0}
 
 
 class Row(NamedTuple):
+    """Describes how one measurement is titled, scaled and rounded in the printed table."""
+
     title: str
     factor: float = 1.0
     decimals: int = 1
@@ -30,14 +32,14 @@ ROWS = {
 }
 
 
-def summarize(findings: BotResults, clients: int) -> dict[str, Any]:
-    """In seconds, bytes and shares."""
-    ordered = {name: sorted(findings.samples[name]) for name in ROWS if findings.samples[name]}
+def summarize(results: BotResults, clients: int) -> dict[str, Any]:
+    """Build the report that `--json` prints. Its units are seconds, bytes and fractions."""
+    ordered = {name: sorted(results.samples[name]) for name in ROWS if results.samples[name]}
     return {
         "clients": clients,
-        "joined": len(findings.samples["join"]),
-        "failures": dict(findings.failures.most_common()),
-        "full": findings.full,
+        "joined": len(results.samples["join"]),
+        "failures": dict(results.failures.most_common()),
+        "full": results.full,
         "saturated": "frame" in ordered and percentile(ordered["frame"], 0.9) > FRAME,
         "percentiles": {
             name: {label: percentile(values, share) for label, share in SHARES.items()}
@@ -47,6 +49,7 @@ def summarize(findings: BotResults, clients: int) -> dict[str, Any]:
 
 
 def show(report: dict[str, Any], console: Console) -> None:
+    """Print a report as a table, followed by the failures and any advice."""
     console.print(f"{report['joined']:,} of {report['clients']:,} bots joined.", style="bold")
     table = Table("For each bot", box=box.SIMPLE_HEAD)
     for label in SHARES:

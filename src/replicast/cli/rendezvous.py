@@ -7,7 +7,7 @@ import sys
 from dataclasses import asdict
 
 from replicast.cli.monitoring import add_metrics_option, monitored
-from replicast.cli.subcommands import plainly
+from replicast.cli.subcommands import user_errors
 from replicast.demos.options import number
 from replicast.rendezvous import Rendezvous
 
@@ -22,6 +22,7 @@ LIMITS = {
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `replicast rendezvous`, with the defaults of `Rendezvous`."""
     defaults = inspect.signature(Rendezvous).parameters
     parser.add_argument(
         "address",
@@ -42,7 +43,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    with plainly():
+    """Run a rendezvous server until it is stopped, and then print its totals."""
+    with user_errors():
         service = Rendezvous(options.address, **{name: getattr(options, name) for name in LIMITS})
     with service, monitored(service, options):
         sys.stdout.write(f"rendezvous listening on {service.address} (UDP); Ctrl-C stops it\n")

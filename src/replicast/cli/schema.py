@@ -11,7 +11,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from replicast.cli.subcommands import CommandError, plainly
+from replicast.cli.subcommands import CommandError, user_errors
 from replicast.cli.targets import find_schema
 from replicast.objects.negotiation import SchemaMismatch, compare
 from replicast.schema.description import check_description
@@ -21,10 +21,11 @@ Description = dict[str, Any]
 
 VERSION = 1  # of the JSON
 USUAL = ("host authority", "latest", "visible to everyone")
-ROLES = ("authority", "visible", "by")  # the options that name one
+ROLES = ("authority", "visible", "by")  # the options whose value is a role
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `replicast schema`."""
     what = "module:name, path/to/file.py:name, or a .json file that --json wrote"
     parser.add_argument("schema", metavar="SCHEMA", help=what)
     parser.add_argument("client", metavar="OTHER", nargs="?", help="a client's, to compare it with")
@@ -32,6 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    """Print one schema, or compare two. Return 1 if they cannot play together."""
     console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
     server = _describe(options.schema)
     if options.client is None:
@@ -56,10 +58,10 @@ def run(options: argparse.Namespace) -> int:
 def _describe(target: str) -> Description:
     if not target.lower().endswith(".json"):
         return dict(json.loads(find_schema(target)._description))
-    with plainly():
+    with user_errors():
         data = Path(target).expanduser().read_bytes()
     try:
-        saved = json.loads(data)  # in whichever UTF it is
+        saved = json.loads(data)  # which detects UTF-8, UTF-16 and UTF-32
         if cause := unreadable(saved.pop("version"), saved.pop("encoding", ENCODING), VERSION):
             raise CommandError(f"{target} {cause}")
         check_description(saved)
@@ -73,7 +75,7 @@ def _describe(target: str) -> Description:
 
 
 def _conflicts(server: Description, client: Description) -> Iterator[str]:
-    """The handshake's own check, made class by class, so that it does not stop at the first."""
+    """Yield every conflict, by running the handshake's comparison on one class at a time."""
     pairs = [({**server, "classes": {}}, client)]
     for name, about in server["classes"].items():
         pairs.append(({"game": client["game"], "classes": {name: about}}, client))
@@ -114,7 +116,7 @@ def _print_schema(console: Console, description: Description) -> None:
 
 
 def _split(text: str, sort: str) -> tuple[str, list[str]]:
-    """A field's type, and what is unusual in how it is sent."""
+    """Split a field's description into its type and those options that are not the default."""
     if sort not in ("Replica", "Component"):
         return text, []
     kind = text.rpartition(" authority, ")[0].rpartition("; ")[0]

@@ -1,4 +1,4 @@
-"""Modules as subcommands, and how they refuse."""
+"""Turns modules into subcommands, and the library's errors into one-line messages."""
 
 import argparse
 from collections.abc import Iterable, Iterator
@@ -7,12 +7,12 @@ from types import ModuleType
 
 
 class CommandError(Exception):
-    """A mistake of the user's, which takes one line to explain."""
+    """Raised for a user's mistake. The command prints it as one line, with no traceback."""
 
 
 @contextmanager
-def plainly() -> Iterator[None]:
-    """Around the library's own calls, whose errors name their cause and need no traceback."""
+def user_errors() -> Iterator[None]:
+    """Convert the library's errors, whose messages name their cause, into `CommandError`."""
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Finding what the user names on the command line: `module:name`, or `path/to/file.py:name`."""
+"""Loads an object that the command line names as `module:name` or `path/to/file.py:name`."""
 
 import difflib
 import importlib
@@ -6,7 +6,7 @@ import importlib.util
 import pkgutil
 import sys
 from collections.abc import Callable, Iterable
-from importlib.machinery import SourceFileLoader
+from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -19,12 +19,17 @@ _ABSENT = object()
 
 
 def find_schema(target: str) -> rc.Schema:
+    """Load the `Schema` that `target` names, or raise `CommandError`."""
     schema: rc.Schema = find(target, "Schema", lambda it: isinstance(it, rc.Schema))
     return schema
 
 
 def find(target: str, noun: str, fits: Callable[[object], bool]) -> Any:
-    """The name may be left out where the module has just one thing that fits."""
+    """Load the object that `target` names, or raise a `CommandError` that lists the choices.
+
+    `fits` tests for the kind of object wanted, which errors call `noun`. The name may be left out
+    if only one object in the module fits.
+    """
     source, colon, name = target.strip().rpartition(":")
     if not colon or "\\" in name or "/" in name:  # no name, or only a Windows drive's colon
         source, name = target.strip(), ""
@@ -32,9 +37,10 @@ def find(target: str, noun: str, fits: Callable[[object], bool]) -> Any:
     fitting = {key: it for key, it in vars(module).items() if fits(it) and key[0] != "_"}
     if not name and len(set(map(id, fitting.values()))) == 1:
         return next(iter(fitting.values()))
-    found: object = module
-    for part in name.split("."):
-        found = getattr(found, part, _ABSENT)
+    try:
+        found = attrgetter(name)(module)
+    except AttributeError:
+        found = _ABSENT
     if found is not _ABSENT and fits(found):
         return found
     if not name:
@@ -54,9 +60,7 @@ def _is_path(source: str) -> bool:
 
 
 def _load_file(path: Path) -> ModuleType:
-    if not path.is_file() and (completed := Path(f"{path}.py")).is_file():
-        path = completed
-    if not path.is_file() or path.suffix.lower() != ".py":
+    if not path.is_file() or path.suffix != ".py":
         folder = path if path.is_dir() else path.parent
         beside = _listed(path.name, [file.name for file in folder.glob("*.py")])
         problem = f"{path} is not a Python file" if path.exists() else f"there is no file {path}"
@@ -66,11 +70,10 @@ def _load_file(path: Path) -> ModuleType:
         return known
     sys.path.insert(0, str(path.parent))
     name = f"{path.stem}_{len(sys.modules)}" if known else path.stem  # two versions of one game
-    loader = SourceFileLoader(name, str(path))
-    spec = importlib.util.spec_from_loader(name, loader)
-    assert spec is not None
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None and spec.loader is not None  # every .py file has both
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    loader.exec_module(module)
+    spec.loader.exec_module(module)
     return module
 
 
@@ -80,7 +83,10 @@ def _import(name: str) -> ModuleType:
 
 
 def require_module(name: str) -> None:
-    """Say what there is instead, if it cannot be found. Only its packages are imported."""
+    """Raise a `CommandError` that lists similar modules if `name` cannot be found.
+
+    The module's parent packages are imported, but the module is not.
+    """
     if "" not in sys.path:
         sys.path.insert(0, "")  # as for python -m
     if not all(name.split(".")):
@@ -105,6 +111,6 @@ def require_module(name: str) -> None:
 
 
 def _listed(wanted: str, names: Iterable[str]) -> str:
-    """The likest first."""
+    """Join names with commas, those most similar to `wanted` first."""
     ranked = sorted(names, key=lambda it: -difflib.SequenceMatcher(None, wanted, it).ratio())
     return ", ".join(ranked[:MOST_LISTED]) + ", ..." * (len(ranked) > MOST_LISTED) or "nothing"

@@ -12,13 +12,14 @@ from replicast.cli.clustering import (
     serving,
 )
 from replicast.cli.monitoring import monitored
-from replicast.cli.subcommands import CommandError, plainly
+from replicast.cli.subcommands import CommandError, user_errors
 from replicast.cli.targets import find
 from replicast.cluster import Atlas, Gateway, LocalBus, Worker
 from replicast.demos.options import number
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `replicast zone`."""
     parser.add_argument("atlas", metavar="ATLAS", help="the game's Atlas, as module:name")
     parser.add_argument(
         "--zone",
@@ -34,9 +35,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    """Run a worker, with a gateway if there is no bus, until it is stopped."""
     atlas: Atlas = find(options.atlas, "Atlas", lambda it: isinstance(it, Atlas))
     with serving(options):
-        with plainly():
+        with user_errors():
             names = options.zone or _names_from_environment(atlas)
             capacity = options.capacity or (1 if options.bus and not names else None)
             bus = LocalBus() if options.bus is None else nats_bus(options)

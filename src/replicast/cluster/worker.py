@@ -94,7 +94,18 @@ class Worker(ClusterProcess):
     # Standing by
 
     def _stand_by(self) -> Task[None]:
-        self._charter = yield from sign_charter(self._line, self._network, self._atlas)
+        atlas, limits = self._atlas, self._atlas._limits
+        self._charter = yield from sign_charter(
+            self._line,
+            self._network,
+            atlas.schema,
+            tick_rate=limits.tick_rate,
+            tiles=atlas.tiles,
+            zones=atlas.zones,
+            start=atlas._start,
+            timeout=limits.timeout,
+            grace=limits.grace,
+        )
         self._metronome = ClusterClock(self._line, self._network, self._charter)
         self._tasks.append(self._ids.keep_stocked())
         log.info("a worker is standing by for any of %d zones", len(self._watches))

@@ -1,4 +1,4 @@
-"""A player's messages, in both directions. They outlive any one connection."""
+"""Holds a player's messages in both directions, so that they outlive any one connection."""
 
 from collections import deque
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from replicast.kernel.packets.send_stream import FrameWriter, SendStream
 from replicast.link.frames import Channel, Inbox, read_frames
 from replicast.link.reassembly import Reassembly, Received
 from replicast.link.send_queues import SequencedQueue, UnorderedQueue
-from replicast.link.streams import Cargo, SavedStream
+from replicast.link.streams import SavedStream, SentRanges
 
 DEFAULT_LIMIT = 64 << 20
 TURNS = (Channel.ORDERED, Channel.SEQUENCED, Channel.ORDERED, Channel.UNORDERED)
@@ -16,6 +16,8 @@ TURNS = (Channel.ORDERED, Channel.SEQUENCED, Channel.ORDERED, Channel.UNORDERED)
 
 
 class SavedChannels(NamedTuple):
+    """The state of a `Channels`, from which another process can continue it."""
+
     serials: tuple[int, ...]
     delivered: int
     ordered: SavedStream
@@ -25,7 +27,7 @@ class SavedChannels(NamedTuple):
 
 
 class Channels:
-    """Queues messages, cuts them into frames, and puts the other side's together again.
+    """Queues messages, cuts them into frames, and reassembles the other side's messages.
 
     The sequence numbers live here and not in the connection. So when a new connection takes over,
     it sends again what was in flight, and the other side's `Channels` skips what it already has.
@@ -36,11 +38,11 @@ class Channels:
         self.delivered = 0
         """Every ORDERED message up to this serial has reached the other side's inbox."""
         self.unordered_done: list[int] = []
-        """The serials of UNORDERED messages that have, for the caller to drain."""
+        """The serials of the UNORDERED messages that were delivered. The caller clears it."""
         self.queued = 0
-        """Reliable bytes that are not acknowledged yet."""
+        """The number of reliable bytes that are not acknowledged yet."""
         self.acknowledged = 0
-        """Reliable bytes that have been acknowledged, with all before them in their stream."""
+        """The total of reliable bytes acknowledged, up to the first gap in each stream."""
         self.overflowed = False
         """Whether `queued` would have passed `backlog`. Messages are dropped from then on."""
         self.busy = False
@@ -50,10 +52,10 @@ class Channels:
         self._ordered = SendStream(Channel.ORDERED)
         self._ordered_ends: deque[int] = deque()  # where each undelivered message ends
         self._unordered: dict[int, SendStream] = {}
-        self._lanes = UnorderedQueue()
+        self._unordered_queue = UnorderedQueue()
         self._sequenced = SequencedQueue()
         self._turn = 0
-        self._reassembly = Reassembly(max_incoming)
+        self.reassembly = Reassembly(max_incoming)
         self._evict: Callable[[], Inbox] | None = None
 
     def send(self, channel: Channel, data: bytes) -> int:
@@ -70,44 +72,44 @@ class Channels:
         else:
             stream = self._unordered[serial] = SendStream(Channel.UNORDERED, serial)
             self.queued += stream.write(data)
-            self._lanes.offer(stream, urgent=False)
+            self._unordered_queue.offer(stream, urgent=False)
         return serial
 
     def reserve(self, size: int) -> None:
-        """Overflow unless `size` bytes, which are held elsewhere for later, would fit too."""
+        """Mark an overflow if `size` more bytes, queued elsewhere, would exceed the backlog."""
         if self.queued + size > self.backlog:
             self.overflowed = self.busy = True
 
     def save(self) -> SavedChannels:
-        """All that another process needs to go on in this one's place, with nothing lost."""
+        """Return the state that another process needs to take over without losing a message."""
         return SavedChannels(
             tuple(self._serials),
             self.delivered,
-            _tail_of(self._ordered),
+            _save_stream(self._ordered),
             tuple(self._ordered_ends),
-            tuple(_tail_of(stream) for stream in self._unordered.values()),
-            self._reassembly.save(),
+            tuple(_save_stream(stream) for stream in self._unordered.values()),
+            self.reassembly.save(),
         )
 
     def load(self, saved: SavedChannels) -> None:
-        """Into channels that have not been used."""
+        """Restore a saved state. These channels must not have been used yet."""
         self._serials, self.delivered = list(saved.serials), saved.delivered
         self._ordered.resume(saved.ordered.offset, saved.ordered.data)
         self._ordered_ends.extend(saved.ordered_ends)
-        for tail in saved.unordered:
-            stream = self._unordered[tail.serial] = SendStream(Channel.UNORDERED, tail.serial)
-            stream.resume(tail.offset, tail.data)
-            self._lanes.offer(stream, urgent=False)
-        self._reassembly.load(saved.received)
-        self.queued = sum(len(tail.data) for tail in (saved.ordered, *saved.unordered))
+        for each in saved.unordered:
+            stream = self._unordered[each.serial] = SendStream(Channel.UNORDERED, each.serial)
+            stream.resume(each.offset, each.data)
+            self._unordered_queue.offer(stream, urgent=False)
+        self.reassembly.load(saved.received)
+        self.queued = sum(len(each.data) for each in (saved.ordered, *saved.unordered))
         self.busy = True
 
     # The rest is for the link that carries these channels.
 
     def attach(self, evict: Callable[[], Inbox]) -> Inbox:
-        """Pass to a new link, whose `evict` will be called when it is replaced in its turn.
+        """Move to a new link, and return the messages that the old link left unread.
 
-        Returns the messages that the old link acknowledged and nobody has read yet.
+        The old link's `evict` is called now. The new link's is called when it is replaced too.
         """
         unread = []
         if self._evict is not None:
@@ -118,50 +120,58 @@ class Channels:
 
     @property
     def ordered_sent(self) -> int:
+        """The number of ORDERED messages that have been queued so far."""
         return self.delivered + len(self._ordered_ends)
 
     @property
     def ordered_received(self) -> int:
-        return self._reassembly.ordered_count
+        """The number of ORDERED messages that have been received so far."""
+        return self.reassembly.ordered_count
 
     @property
     def ordered_waiting(self) -> int:
-        """How many bytes of ORDERED messages want to be sent."""
+        """The number of bytes of ORDERED messages that are waiting to be sent."""
         return self._ordered.waiting
 
     @property
     def waiting(self) -> int:
-        """About how many bytes want to be sent."""
+        """The approximate number of bytes, on all channels, that are waiting to be sent."""
         ordered = self._ordered
-        unordered = self.queued - (ordered.end - ordered.acked) if self._lanes.streams else 0
+        unordered = (
+            self.queued - (ordered.end - ordered.acked) if self._unordered_queue.streams else 0
+        )
         return ordered.waiting + self._sequenced.size + unordered
 
-    def fill(self, now: float, room: int) -> tuple[bytes, Cargo]:
-        """The frames for one packet, and what to hand to `settle` once its fate is known."""
-        writer = FrameWriter(room)
-        cargo: Cargo = []
-        ordered, sequenced, lanes = self._ordered, self._sequenced, self._lanes
-        contested = sequenced.size or lanes.streams
-        if contested and not 0 < ordered.waiting < room:
+    def fill(self, now: float, space: int) -> tuple[bytes, SentRanges]:
+        """Return up to `space` bytes of frames for one packet, and the ranges that they hold.
+
+        Pass the ranges to `settle` once the packet is acknowledged or lost.
+        """
+        writer = FrameWriter(space)
+        ranges: SentRanges = []
+        ordered, sequenced, unordered = self._ordered, self._sequenced, self._unordered_queue
+        contested = sequenced.size or unordered.streams
+        if contested and not 0 < ordered.waiting < space:
             self._turn = (self._turn + 1) % len(TURNS)
             if TURNS[self._turn] is Channel.SEQUENCED:
                 sequenced.fill(now, writer)
             elif TURNS[self._turn] is Channel.UNORDERED:
-                lanes.fill(writer, cargo)
-        ordered.fill(writer, cargo)
+                unordered.fill(writer, ranges)
+        ordered.fill(writer, ranges)
         if contested:
             sequenced.fill(now, writer)
-            lanes.fill(writer, cargo)
-        self.busy = bool(ordered.waiting or sequenced.size or lanes.streams or self.overflowed)
-        return writer.data, cargo
+            unordered.fill(writer, ranges)
+        self.busy = bool(ordered.waiting or sequenced.size or unordered.streams or self.overflowed)
+        return writer.data, ranges
 
     def defer(self, now: float) -> None:
         """Note that what is still queued could not be sent now."""
         if self._sequenced.size:
             self._sequenced.age(now)
 
-    def settle(self, cargo: Cargo, arrived: bool) -> None:
-        for stream, start, end in cargo:
+    def settle(self, ranges: SentRanges, arrived: bool) -> None:
+        """Mark a packet's ranges as acknowledged if it `arrived`, or else queue them again."""
+        for stream, start, end in ranges:
             if arrived:
                 self._acknowledge(stream, start, end)
             else:
@@ -169,21 +179,24 @@ class Channels:
             if stream.waiting:
                 self.busy = True
                 if stream is not self._ordered:
-                    self._lanes.offer(stream, urgent=True)
+                    self._unordered_queue.offer(stream, urgent=True)
 
     def receive(self, frames: bytes, inbox: Inbox) -> None:
-        """Take in a packet's frames. Raises Violation if they are malformed or over the limit."""
-        for channel, serial, offset, data in read_frames(frames):
-            self._reassembly.add(channel, serial, offset, data, inbox)
+        """Read a packet's frames, and add the messages that they complete to `inbox`.
 
-    def pour(self, other: "Channels", inbox: Inbox) -> None:
+        Raises ProtocolError if the frames are malformed or exceed the memory limit.
+        """
+        for channel, serial, offset, data in read_frames(frames):
+            self.reassembly.add(channel, serial, offset, data, inbox)
+
+    def deliver_locally(self, other: "Channels", inbox: Inbox) -> None:
         """Deliver all that is queued to channels in this process, with no packets between."""
         for stream in (self._ordered, *self._unordered.values(), *self._sequenced.drain()):
             if data := stream.read_out():
-                other._reassembly.add(stream.channel, stream.serial, stream.acked, data, inbox)
+                other.reassembly.add(stream.channel, stream.serial, stream.acked, data, inbox)
                 if stream.channel != Channel.SEQUENCED:
                     self._acknowledge(stream, stream.acked, stream.end)
-        self._lanes = UnorderedQueue()
+        self._unordered_queue = UnorderedQueue()
         self.busy = self.overflowed
 
     def _acknowledge(self, stream: SendStream, start: int, end: int) -> None:
@@ -199,5 +212,5 @@ class Channels:
             self.unordered_done.append(stream.serial)
 
 
-def _tail_of(stream: SendStream) -> SavedStream:
+def _save_stream(stream: SendStream) -> SavedStream:
     return SavedStream(stream.serial, stream.acked, stream.unacknowledged(), ())

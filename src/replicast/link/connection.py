@@ -41,16 +41,16 @@ MAX_INITIAL_RTT = 1.0
 
 
 class Connection(ConnectionCore):
-    """Carries a player's channels, and states, to one peer. Endpoints and dials make these."""
+    """Carries a player's channels and states to one peer. An `Endpoint` or `Dial` makes it."""
 
     channels: Channels
     address: Address
     ending: CloseReason | None
-    _port: DatagramSink
+    _port: DatagramSink["Connection"]
 
     def __init__(
         self,
-        port: DatagramSink,
+        port: DatagramSink["Connection"],
         now: float,
         address: Address,
         channels: Channels,
@@ -62,7 +62,7 @@ class Connection(ConnectionCore):
     ) -> None:
         rtt, sizes = min(rtt, MAX_INITIAL_RTT), DATAGRAM_SIZES if keys else CARRIED_SIZES
         packets = PacketCodec(now, keys, remote_id, sizes, rtt, channels.settle)
-        if keys:  # a tunnel is told by its carrier
+        if keys:  # a tunnel learns the path's MTU from its carrier
             packets.mtu.verify(now)
         super().__init__(port, now, address, channels, packets, MAX_STATE)
         self.inbox = channels.attach(self._evict)
@@ -73,10 +73,9 @@ class Connection(ConnectionCore):
         self._candidate: tuple[Address, bytes] | None = None  # a new address and its challenge
         self._control_at = -math.inf
         self._finishing: tuple[Cause, str] | None = None
-        self._farewell: bytes | None = None  # our close
-        self._parting: tuple[CloseReason, int, float] | None = (
-            None  # the peer's, its count, a deadline
-        )
+        self._close_message: bytes | None = None  # kept so that it can be repeated
+        # The peer's close, its count of ORDERED messages, and how long to wait for them.
+        self._remote_close: tuple[CloseReason, int, float] | None = None
         self._deadline = math.inf  # when finishing, or lingering, is over
         self._lingering = True  # whether, once it has ended, it still answers
         self._acknowledged = channels.acknowledged
@@ -122,7 +121,7 @@ class Connection(ConnectionCore):
     # Ending
 
     def close(self, now: float, reason: Cause = Cause.CLOSED, detail: str = "") -> None:
-        """End now. Waiting messages are sent once, and may be lost."""
+        """End the connection now. Waiting messages are sent once, and may be lost."""
         if self.ending is not None:
             return
         self._flush_channels(now, CLOSE_FLUSH)
@@ -143,12 +142,12 @@ class Connection(ConnectionCore):
             self.close(now, reason, detail)
 
     def _abort(self, now: float, reason: Cause, detail: str) -> None:
-        """End with nothing but the close itself, which acknowledges nothing."""
+        """End the connection, sending only the close message, which acknowledges nothing."""
         count = self.channels.ordered_sent.to_bytes(COUNT_BYTES, "little")
-        farewell = CLOSE + count + encode_ending(reason, detail)
-        self._farewell = farewell[: self._packets.body_limit()]
+        message = CLOSE + count + encode_ending(reason, detail)
+        self._close_message = message[: self._packets.body_limit()]
         for _ in range(CLOSE_COPIES):
-            self._send_control(now, self._farewell)
+            self._send_control(now, self._close_message)
         self._end(now, CloseReason(reason, detail, remote=False))
 
     def _end(self, now: float, ending: CloseReason) -> None:
@@ -159,7 +158,7 @@ class Connection(ConnectionCore):
         self._port.news[self] = None
 
     def _evict(self) -> Inbox:
-        """Give way to a newer connection, telling neither the peer nor the endpoint's caller."""
+        """End silently because a newer connection has the channels. Return the unread messages."""
         if self.ending is None:
             detail = "a newer connection took this one's place"
             self._end(self.last_heard, CloseReason(Cause.CLOSED, detail, remote=False))
@@ -168,7 +167,7 @@ class Connection(ConnectionCore):
         self.inbox = []
         return unread
 
-    # What `ConnectionCore` leaves to us
+    # The hooks that `ConnectionCore` calls
 
     def _check_progress(self, now: float, heard: bool) -> None:
         """End a connection that is alive but delivers nothing. This is called once a second.
@@ -199,14 +198,17 @@ class Connection(ConnectionCore):
         self._abort(now, Cause.PROTOCOL, f"the protocol was broken: {violation}")
 
     def _handle_decline(self, now: float, silent: bool) -> bool:
-        """The timers of a connection that is failing, closing or closed."""
+        """Run the timers of a failing, closing or closed connection.
+
+        Returns False once the endpoint can forget the connection.
+        """
         if self.ending is not None:
             if self._lingering and now >= self._deadline:
                 self._lingering = False
-                self._packets.release()  # a game may keep a player who has left, and so this too
+                self._packets.release()  # free the buffers, as a game may keep a departed player
             return self._lingering
-        if self._parting is not None:
-            ending, count, deadline = self._parting
+        if self._remote_close is not None:
+            ending, count, deadline = self._remote_close
             # A tunnel's last datagrams, its own close among them, are not in the count.
             uncounted = self.carried is not None and ending.reason is Cause.CLOSED
             if (self.channels.ordered_received >= count and not uncounted) or now >= deadline:
@@ -232,7 +234,7 @@ class Connection(ConnectionCore):
         if kind == CLOSE:
             count = int.from_bytes(content[:COUNT_BYTES], "little")
             ending = decode_ending(content[COUNT_BYTES:])
-            self._parting = self._parting or (ending, count, now + CLOSE_PATIENCE)
+            self._remote_close = self._remote_close or (ending, count, now + CLOSE_PATIENCE)
             self._winding_up = True
         elif kind == CHALLENGE and len(content) == CHALLENGE_BYTES:
             self._send_control(now, RESPONSE + content)
@@ -245,7 +247,7 @@ class Connection(ConnectionCore):
             self._port.counters.address_changes += 1
 
     def _challenge(self, source: Address, now: float) -> None:
-        """A source address can be forged, so move only when a secret sent there comes back."""
+        """Validate a peer's new address, which could be forged, by sending a secret to it."""
         if now - self._control_at >= CONTROL_INTERVAL:
             self._control_at = now
             if self._candidate is None or self._candidate[0] != source:
@@ -253,16 +255,19 @@ class Connection(ConnectionCore):
             self._send_control(now, CHALLENGE + self._candidate[1], source)
 
     def _handle_straggler(self, datagram: bytes, source: Address, now: float) -> bool:
-        """The peer may have missed our close. Nothing is in flight, so its acks touch nothing."""
+        """Handle a packet that arrives after the end, by repeating our close if needed.
+
+        Nothing is in flight any more, so the packet's acks have no effect.
+        """
         try:
             if not self._lingering or not self._packets.open(datagram, now):
                 return False
         except ValueError:
             return False
         unaware = self._packets.control is None and source == self.address
-        if self._farewell and unaware and now - self._control_at >= CONTROL_INTERVAL:
+        if self._close_message and unaware and now - self._control_at >= CONTROL_INTERVAL:
             self._control_at = now
             if now >= self._deadline - LINGER + SHORTEN_AFTER:
-                self._farewell = self._farewell[:SHORT_CLOSE]
-            self._send_control(now, self._farewell)
+                self._close_message = self._close_message[:SHORT_CLOSE]
+            self._send_control(now, self._close_message)
         return True

@@ -1,4 +1,4 @@
-"""Why a connection ended, or never began."""
+"""The reasons why a connection ends or is refused, and their encoding."""
 
 import enum
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ MAX_DETAIL = 1000  # bytes of a detail that reach the other side; the rest is cu
 
 
 class Cause(enum.StrEnum):
-    """Why a player left, or could not join."""
+    """Says why a player left the game, or could not join it."""
 
     CLOSED = "closed"
     KICKED = "kicked"
@@ -59,7 +59,7 @@ _DETAILS = {
 
 @dataclass(frozen=True, slots=True)
 class CloseReason:
-    """A reason, a sentence for people, and whether it was the other side that decided."""
+    """Says why a connection ended: a cause, a sentence to show, and which side ended it."""
 
     reason: Cause
     detail: str
@@ -71,14 +71,15 @@ class CloseReason:
 
 
 class ProtocolError(ValueError):
-    """An authenticated peer sent what no correct one would."""
+    """Raised when an authenticated peer sends data that breaks the protocol."""
 
 
 def encode_ending(reason: Cause, detail: str) -> bytes:
+    """Encode a cause by its name, followed by at most `MAX_DETAIL` bytes of detail."""
     return f"{reason} ".encode() + detail.encode(errors="replace")[:MAX_DETAIL]
 
 
 def decode_ending(data: bytes) -> CloseReason:
-    """Reasons travel by name, and one from a later release reads as CLOSED."""
+    """Decode the other side's reason. An unknown cause is read as `Cause.CLOSED`."""
     name, _, detail = data.decode(errors="ignore").partition(" ")
     return CloseReason(Cause(name) if name in _DETAILS else Cause.CLOSED, detail, remote=True)

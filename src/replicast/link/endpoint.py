@@ -1,19 +1,18 @@
-"""One socket and all the connections on it."""
+"""Manages one socket and all the connections on it."""
 
 from collections.abc import Callable
 
 from replicast.link import wire
 from replicast.link.connection import Connection
-from replicast.link.counters import Counters
 from replicast.link.disconnect import Cause
 from replicast.link.keyexchange import KeyPair
 from replicast.link.server_handshake import Admit, HandshakeAcceptor
-from replicast.link.socket_context import SocketContext
+from replicast.link.socket_context import Counters, SocketContext
 from replicast.link.time_slices import MOST_PER_DATAGRAM, SHARE
 from replicast.link.wire import ID, SEALED, HandshakeKind
 from replicast.system import RECEIVE_BATCH, Address, NetworkBackend, Socket
 
-LONG_PAUSE = 2.0  # seconds between polls, after which silence is not held against anyone at once
+LONG_PAUSE = 2.0  # seconds between polls, after which timeouts are briefly suspended
 
 
 class Endpoint:
@@ -35,33 +34,33 @@ class Endpoint:
         identity = KeyPair(network.entropy(wire.KEY_BYTES) if key is None else key)
         self.socket = socket
         self.public_key = identity.public
-        self.port = SocketContext(network, socket, counters, identity, timeout)
+        self.port = SocketContext[Connection](network, socket, counters, identity, timeout)
         self.dials: dict[bytes, Callable[[bytes, Address, float], bool]] = {}
-        """For each handshake that we started, by its id: who takes the replies."""
-        self._admission: HandshakeAcceptor | None = None
+        """The handler of replies for each handshake that this side started, by its id."""
+        self._acceptor: HandshakeAcceptor | None = None
         self._polled_at = self._excused_until = network.now
         self._interval = 0.0
 
     def listen(self, admit: Admit) -> None:
         """Accept connections. `admit` is called once for each, from inside `receive`."""
-        self._admission = HandshakeAcceptor(self.port, admit)
+        self._acceptor = HandshakeAcceptor(self.port, admit)
 
     def receive(self, now: float) -> list[Connection]:
-        """Do all that is due, and return the connections with a new inbox, fates or ending."""
+        """Poll, and return the connections with new messages, delivery reports or an ending."""
         self.poll(now)
         news = list(self.port.news)
         self.port.news.clear()
         return news
 
     def poll(self, now: float) -> None:
-        """Read the socket and run the timers, but keep the news for the next `receive`."""
+        """Read the socket and run the timers, leaving the results for the next `receive`."""
         counters, connections = self.port.counters, self.port.connections
         datagrams = self.socket.receive()
         counters.packets_received += len(datagrams)
         if datagrams:
             self._dispatch(datagrams, now)
-        if self._admission is not None:
-            self._admission.poll(now)
+        if self._acceptor is not None:
+            self._acceptor.poll(now)
         if now - self._polled_at > LONG_PAUSE > self._interval:
             self._excused_until = now + LONG_PAUSE / 2  # a clock may have jumped: listen first
         self._interval, self._polled_at = now - self._polled_at, now
@@ -73,14 +72,17 @@ class Endpoint:
 
     def finish(self, now: float, detail: str = "") -> None:
         """Take no more connections, and close each one once its reliable data has arrived."""
-        if self._admission is not None:
-            self._admission.close(now)
-        self._admission = None
+        if self._acceptor is not None:
+            self._acceptor.close(now)
+        self._acceptor = None
         for connection in self.port.connections.values():
             connection.finish(now, Cause.CLOSED, detail)
 
     def drain(self, now: float) -> bool:
-        """After `finish`: go on sending, and drop what arrives. Returns whether all have ended."""
+        """Keep sending after `finish`, and return whether every connection has ended.
+
+        Messages that arrive are dropped.
+        """
         if self._has_open_connections():
             for connection in self.receive(now):
                 connection.inbox.clear()
@@ -93,16 +95,17 @@ class Endpoint:
         """Close every connection, then the socket."""
         for connection in self.port.connections.values():
             connection.close(now, Cause.CLOSED)
-        self._admission = None
+        self._acceptor = None
         self.socket.close()
 
     def _dispatch(self, datagrams: list[tuple[bytes, Address]], now: float) -> None:
-        """Where anyone may connect, a sender who has had their share of the time loses the rest.
+        """Pass each datagram to its connection or handshake.
 
-        All that is not a connection's own, a forgery included, is charged to one sender: None.
+        On a listening endpoint, a sender that has used up its time slice loses its remaining
+        datagrams. Handshakes and forged packets all share one slice, under the key None.
         """
         counters, connections = self.port.counters, self.port.connections
-        network, timed = self.port.network, self._admission is not None
+        network, timed = self.port.network, self._acceptor is not None
         spent: dict[Connection | None, float] = {}
         mark = network.now if timed else now
         for datagram, source in datagrams:
@@ -125,10 +128,10 @@ class Endpoint:
     def _handle_handshake(self, datagram: bytes, source: Address, now: float) -> bool:
         if not 0 < len(datagram) <= wire.MAX_DATAGRAM:
             return False
-        kind, admission = datagram[0], self._admission
+        kind, acceptor = datagram[0], self._acceptor
         if kind == HandshakeKind.KNOCK:
-            return admission is not None and admission.handle_knock(datagram, source, now)
+            return acceptor is not None and acceptor.handle_knock(datagram, source, now)
         if kind == HandshakeKind.HELLO:
-            return admission is not None and admission.handle_hello(datagram, source, now)
+            return acceptor is not None and acceptor.handle_hello(datagram, source, now)
         dial = self.dials.get(datagram[ID])
         return dial is not None and dial(datagram, source, now)

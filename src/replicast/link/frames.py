@@ -1,4 +1,4 @@
-"""Frames: how pieces of the channels' streams sit in a packet.
+"""Decodes frames, which carry pieces of the channels' streams inside a packet.
 
     size * 4 + channel | serial, except on ORDERED | offset | data
 
@@ -15,14 +15,14 @@ CHANNEL_BITS = 2
 
 
 class Channel(enum.IntEnum):
-    """How a message is delivered."""
+    """Says which delivery guarantee a message has."""
 
     ORDERED = 0
-    """Once, and in order."""
+    """Delivered once, and in order."""
     UNORDERED = 1
-    """Once, whenever it is whole. For large values: it yields to the other channels."""
+    """Delivered once, in any order. It suits large values, and yields to the other channels."""
     SEQUENCED = 2
-    """At most once, and never after a later one."""
+    """Delivered at most once, and never after a later message."""
 
 
 STATE = 3
@@ -32,7 +32,7 @@ Inbox = list[tuple[int, bytes]]
 
 
 def read_varint(data: bytes | bytearray, position: int) -> tuple[int, int]:
-    """The value and the position after it. Raises IndexError if `data` ends first."""
+    """Return a varint's value and the position after it. Raise IndexError if it is cut off."""
     value = data[position]
     if value < 0x80:
         return value, position + 1
@@ -46,7 +46,7 @@ def read_varint(data: bytes | bytearray, position: int) -> tuple[int, int]:
 
 
 def read_frames(data: bytes) -> Iterator[tuple[int, int, int, bytes]]:
-    """Each frame's channel, serial, offset and data."""
+    """Yield each frame's channel, serial, offset and data, or raise ProtocolError."""
     position = 0
     while position < len(data):
         serial = 0

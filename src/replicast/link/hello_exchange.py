@@ -1,4 +1,4 @@
-"""The hello and the verdict: one payload each way, sealed, and cut into parts that fit any path.
+"""Exchanges the handshake's hello and verdict, encrypted and cut into parts that fit any path.
 
     counter (4) | sealed: parts held (11, a bitmap) | index (1) | count (1) | data
 
@@ -24,6 +24,7 @@ GREETING_NONCE = 0x80
 
 
 def check_greeting(payload: bytes) -> None:
+    """Raise ValueError if a hello or a welcome is larger than `MAX_GREETING`."""
     if len(payload) > MAX_GREETING:
         raise ValueError(
             f"a hello or welcome holds at most {MAX_GREETING:,} bytes, not {len(payload):,}"
@@ -31,7 +32,7 @@ def check_greeting(payload: bytes) -> None:
 
 
 class HelloExchange:
-    """One side of the exchange."""
+    """Sends this side's handshake payload in parts, and reassembles the other side's."""
 
     def __init__(self, keys: tuple[bytes, bytes]) -> None:
         self._sending, self._receiving = map(ChaCha20Poly1305, keys)
@@ -44,19 +45,20 @@ class HelloExchange:
         self._their_count = 0
         self.is_newest = False  # whether the last part read was later than all before it
 
-    def say(self, payload: bytes) -> None:
+    def set_payload(self, payload: bytes) -> None:
+        """Set the payload that `write` will send to the other side."""
         starts = range(0, len(payload) or 1, PART_BYTES)
         self._ours = [payload[start : start + PART_BYTES] for start in starts]
 
     def take(self) -> bytes | None:
-        """The other side's payload, once, when all of it has come."""
+        """Return the other side's payload once, when all of it has arrived, and otherwise None."""
         if not self._theirs or len(self._theirs) < self._their_count:
             return None
         parts, self._theirs = self._theirs, {}
         return b"".join(parts[index] for index in range(self._their_count))
 
     def write(self, header: bytes) -> list[bytes]:
-        """A datagram for each part that the other side lacks, or one to say what we hold."""
+        """Return a datagram for each unacknowledged part, or one that only acknowledges."""
         held = self._theirs_held.to_bytes(HELD_BYTES, "little")
         bodies = [
             PART.pack(held, index, len(self._ours)) + data

@@ -1,4 +1,4 @@
-"""Noise XX, by way of `noiseprotocol`. No other module knows that library.
+"""Runs the Noise XX key exchange. No other module uses the `noiseprotocol` library.
 
     -> e
     <- e, ee, s, es      the client learns the server's key, and can check it before going on
@@ -23,7 +23,7 @@ _BAD_MESSAGE = (InvalidTag, NoiseValueError, ValueError)  # ValueError: a key of
 
 
 class KeyPair:
-    """An X25519 key pair."""
+    """An X25519 key pair, derived from a 32-byte private key."""
 
     def __init__(self, private: bytes) -> None:
         if not isinstance(private, bytes) or len(private) != KEY_BYTES:
@@ -34,14 +34,14 @@ class KeyPair:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Secrets:
-    """What a finished exchange leaves."""
+    """The result of a key exchange: the session keys and the other side's public key."""
 
     keys: tuple[bytes, bytes]  # for sending, and for receiving
     remote_key: bytes
 
 
 class Initiator:
-    """The client's side."""
+    """Runs the client's side of the key exchange. `first` is its first message."""
 
     def __init__(self, static: KeyPair, ephemeral: KeyPair, client_id: bytes) -> None:
         self._static = static
@@ -50,7 +50,10 @@ class Initiator:
         self.first = ephemeral.public
 
     def finish(self, second: bytes) -> tuple[bytes, bytes, Secrets] | None:
-        """The second message's payload, the third message and the secrets; None if it is forged."""
+        """Read the server's message, and return its payload, the third message and the secrets.
+
+        Returns None if the message is forged.
+        """
         noise = _start(self._static, self._ephemeral, self._client_id, initiator=True)
         state = noise.noise_protocol.handshake_state
         try:
@@ -63,7 +66,7 @@ class Initiator:
 
 
 class Responder:
-    """The server's side."""
+    """Runs the server's side of the key exchange."""
 
     def __init__(
         self, static: KeyPair, ephemeral: KeyPair, client_id: bytes, first: bytes, payload: bytes
@@ -72,7 +75,7 @@ class Responder:
         self._noise: Any = None
 
     def respond(self) -> bytes | None:
-        """The second message, or None if the first held no usable key."""
+        """Return the second message, or None if the first held no usable key."""
         static, ephemeral, client_id, first, payload = self._inputs
         self._noise = _start(static, ephemeral, client_id, initiator=False)
         try:
@@ -82,7 +85,7 @@ class Responder:
             return None
 
     def finish(self, third: bytes) -> Secrets | None:
-        """The secrets, or None if the third message is forged."""
+        """Read the third message and return the secrets, or None if it is forged."""
         if self._noise is None:
             self.respond()
         noise, self._noise = self._noise, None

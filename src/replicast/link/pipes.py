@@ -1,4 +1,4 @@
-"""A link with no network in it, for a listen server's own player."""
+"""The `Link` interface, and an in-process link for a listen server's own player."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ ENTRY_COST = 100
 
 
 class Link(Protocol):
-    """What a `Connection` and a `Pipe` have in common. `Connection` describes each member."""
+    """A link carries channels and states to one peer. `Connection` and `Pipe` implement it."""
 
     channels: Channels
     address: Address
@@ -30,21 +30,28 @@ class Link(Protocol):
     quota: float
 
     @property
-    def rtt(self) -> float: ...
+    def rtt(self) -> float:
+        """The smoothed round-trip time, in seconds."""
 
     @property
-    def loss(self) -> float: ...
+    def loss(self) -> float:
+        """The fraction of recent packets that were lost."""
 
     @property
-    def max_state(self) -> int: ...
+    def max_state(self) -> int:
+        """The size in bytes of the largest state that can be sent."""
 
-    def allowance(self, now: float) -> int: ...
+    def allowance(self, now: float) -> int:
+        """Return how many bytes can be sent now."""
 
-    def send(self, now: float, states: Sequence[bytes] = ()) -> None: ...
+    def send(self, now: float, states: Sequence[bytes] = ()) -> None:
+        """Send the waiting messages, and each of `states` once."""
 
-    def close(self, now: float, reason: Cause = ..., detail: str = ...) -> None: ...
+    def close(self, now: float, reason: Cause = ..., detail: str = ...) -> None:
+        """End the link now. Waiting messages may be lost."""
 
-    def finish(self, now: float, reason: Cause = ..., detail: str = ...) -> None: ...
+    def finish(self, now: float, reason: Cause = ..., detail: str = ...) -> None:
+        """End the link once its reliable messages have been delivered."""
 
 
 class Pipe:
@@ -57,7 +64,7 @@ class Pipe:
     def __init__(self, channels: Channels) -> None:
         self.channels = channels
         self.address: Address = ("local", 0)
-        self.quota = math.inf  # a pipe has no need of it
+        self.quota = math.inf  # unused, but part of `Link`
         self.bytes_sent = 0
         self.bytes_received = 0
         self.ending: CloseReason | None = None
@@ -65,33 +72,35 @@ class Pipe:
         self.owner: Any = None
         self.inbox: Inbox = []
         self.fates: list[int] = []
-        self._other = self
+        self.peer = self
         self._states_sent = 0
         self._unread = 0
 
     def allowance(self, now: float) -> int:
-        return UNLIMITED if self.ending is None and self._has_room() else 0
+        """Return a huge byte count, or 0 if the pipe has ended or the other inbox is full."""
+        return UNLIMITED if self.ending is None and self._has_space() else 0
 
-    def _has_room(self) -> bool:
-        if not self._other.inbox:
+    def _has_space(self) -> bool:
+        if not self.peer.inbox:
             self._unread = 0
         return self._unread < MAX_UNREAD
 
     def send(self, now: float, states: Sequence[bytes] = ()) -> None:
+        """Move waiting messages and `states` to the other inbox. If it is full, states are lost."""
         if self.ending is not None:
             return
         if self.channels.overflowed:
             self._end(Cause.OVERFLOW, "")
             return
-        if not self._has_room():
+        if not self._has_space():
             self.fates += (~(self._states_sent + index) for index in range(len(states)))
             self._states_sent += len(states)
             return
-        other = self._other
+        other = self.peer
         before = len(other.inbox)
         if self.channels.busy:
             try:
-                self.channels.pour(other.channels, other.inbox)
+                self.channels.deliver_locally(other.channels, other.inbox)
             except ProtocolError as violation:
                 other._end(Cause.PROTOCOL, f"the protocol was broken: {violation}")
                 return
@@ -106,21 +115,23 @@ class Pipe:
         other.last_heard = now
 
     def close(self, now: float, reason: Cause = Cause.CLOSED, detail: str = "") -> None:
+        """Deliver the waiting messages, and end both ends of the pipe."""
         self._unread = 0  # the last messages still go
         self.send(now)
         if self.ending is None:
             self._end(reason, detail)
 
     def finish(self, now: float, reason: Cause = Cause.CLOSED, detail: str = "") -> None:
+        """Close the pipe at once, because it has no acknowledgements to wait for."""
         self.close(now, reason, detail)  # there are no acks to wait for
 
     def _end(self, reason: Cause, detail: str) -> None:
         self.ending = CloseReason(reason, detail, remote=False)
-        self._other.ending = CloseReason(reason, detail, remote=True)
+        self.peer.ending = CloseReason(reason, detail, remote=True)
 
 
 def pipe(a: Channels, b: Channels) -> tuple[Pipe, Pipe]:
     """Join two channels in one process, without loss or delay."""
     one, other = Pipe(a), Pipe(b)
-    one._other, other._other = other, one
+    one.peer, other.peer = other, one
     return one, other

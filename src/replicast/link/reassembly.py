@@ -1,4 +1,4 @@
-"""The receiving side of the channels: frames in, whole messages out, within a memory limit."""
+"""Reassembles the channels' incoming frames into whole messages, within a memory limit."""
 
 from typing import NamedTuple
 
@@ -10,6 +10,8 @@ MAX_PARTIAL_SEQUENCED = 4  # half-received SEQUENCED messages; the oldest is giv
 
 
 class Received(NamedTuple):
+    """The saved state of a `Reassembly`."""
+
     ordered: SavedStream
     ordered_count: int
     unordered: tuple[SavedStream, ...]
@@ -18,7 +20,7 @@ class Received(NamedTuple):
 
 
 class Reassembly:
-    """Raises Violation when a peer would have it hold more than `limit` bytes."""
+    """Turns frames into messages, and raises ProtocolError if it must hold over `limit` bytes."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
@@ -32,20 +34,23 @@ class Reassembly:
         self._last_sequenced = 0
 
     def save(self) -> Received:
+        """Return the state that another process needs. Partial SEQUENCED messages are left out."""
         partial = tuple(
-            (s or ReceiveStream(0)).tail(serial) for serial, s in self._unordered.items()
+            (s or ReceiveStream(0)).save(serial) for serial, s in self._unordered.items()
         )
         marks = self._highest_unordered, self._last_sequenced
-        return Received(self._ordered.tail(0), self.ordered_count, partial, *marks)
+        return Received(self._ordered.save(0), self.ordered_count, partial, *marks)
 
     def load(self, saved: Received) -> None:
+        """Restore the state that `save` returned."""
         ordered, self.ordered_count, partial, self._highest_unordered, self._last_sequenced = saved
-        self._ordered = ReceiveStream.resumed(self._limit, ordered)
-        streams = {tail.serial: ReceiveStream.resumed(self._limit, tail) for tail in partial}
+        self._ordered = ReceiveStream(self._limit).load(ordered)
+        streams = {each.serial: ReceiveStream(self._limit).load(each) for each in partial}
         self._unordered = dict(streams)
         self._held = self._ordered.held + sum(s.held + ENTRY_COST for s in streams.values())
 
     def add(self, channel: int, serial: int, offset: int, data: bytes, inbox: Inbox) -> None:
+        """Take in one frame, and append the messages that it completes to `inbox`."""
         if channel == Channel.ORDERED:
             for message in self._feed(self._ordered, offset, data):
                 inbox.append((Channel.ORDERED, message))

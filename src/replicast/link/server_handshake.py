@@ -1,11 +1,12 @@
 """The server's side of the handshake.
 
-Work is done in order of what the sender has proved. A stranger gets a cookie, smaller than its
-knock, and costs one hash and no memory. Whoever returns the cookie can receive at that address, and
-is queued for a key exchange. Whoever finishes that has its hello put to the game. Addresses take
-turns at each of these steps, and each has a share of the queues, so one cannot shut out the others.
+The server spends effort in proportion to what a sender has proved. An unknown sender gets a cookie
+that is smaller than its KNOCK, which costs one hash and no memory. A sender that returns the cookie
+can receive at its address, and is queued for a key exchange. After the key exchange, its hello is
+passed to the game. Addresses take turns at each step, and each has a share of the queues, so one
+cannot shut out the others.
 
-The client does all the repeating, also while the game is still deciding.
+Only the client retransmits. It keeps doing so while the game is deciding.
 """
 
 import math
@@ -15,9 +16,8 @@ from dataclasses import dataclass
 from replicast.link import wire
 from replicast.link.channels import Channels
 from replicast.link.connection import Connection
-from replicast.link.cookies import Cookies
 from replicast.link.disconnect import Cause, encode_ending
-from replicast.link.fair_queue import FairQueue
+from replicast.link.flood_protection import Cookies, FairQueue
 from replicast.link.hello_exchange import HelloExchange, check_greeting
 from replicast.link.keyexchange import Responder, Secrets
 from replicast.link.pipes import Link
@@ -28,9 +28,9 @@ from replicast.system import Address, format_address
 from replicast.transport.addresses import is_this_machine, origin_of
 
 EXCHANGES_PER_CALL = 32  # steps of key exchange in one `receive`, about 0.25 ms each
-REST = 3  # times as long as that work and the answers took, before any more is done
+REST = 3  # the pause after that work and the answers, as a multiple of their duration
 LONGEST_REST = 0.1  # seconds, since the time may have been a handler's, or another process's
-MAX_QUEUED = 4096  # knocks, and hellos, waiting for theirs; further ones are dropped
+MAX_QUEUED = 4096  # knocks, and hellos, that wait for key exchange; further ones are dropped
 MAX_QUEUED_EACH = 512  # of those, from one address
 MAX_HANDSHAKES = 2048  # then the address that has the most loses its longest silent one
 HANDSHAKE_PATIENCE = 10.0  # seconds of silence after which one is forgotten
@@ -39,7 +39,7 @@ ANSWER_INTERVAL = 0.05  # seconds between answers to one handshake's hellos
 
 @dataclass(frozen=True, slots=True)
 class Hello:
-    """A client that asks to join, and the public key that it has proved to hold."""
+    """A client's request to join, with the public key that the client has proved to hold."""
 
     payload: bytes
     address: Address
@@ -48,7 +48,7 @@ class Hello:
 
 @dataclass(frozen=True, slots=True)
 class Welcome:
-    """Yes. `accepted` is called at once with the connection that now carries `channels`."""
+    """Admits a client. `accepted` is called at once with the connection that has `channels`."""
 
     payload: bytes
     channels: Channels
@@ -60,7 +60,7 @@ class Welcome:
 
 @dataclass(frozen=True, slots=True)
 class Refusal:
-    """No, and why."""
+    """Refuses a client, with a cause and a sentence to show to the player."""
 
     reason: Cause
     detail: str = ""
@@ -68,7 +68,10 @@ class Refusal:
 
 @dataclass(frozen=True, slots=True)
 class Deferral:
-    """Not yet. `poll` is called until it has an answer, or `cancel` if the client goes away."""
+    """Postpones the decision about a client.
+
+    `poll` is called until it returns an answer. `cancel` is called if the client goes away first.
+    """
 
     poll: Callable[[], Welcome | Refusal | None]
     cancel: Callable[[], None]
@@ -80,6 +83,8 @@ Admit = Callable[[Hello], Verdict]
 
 @dataclass(slots=True, eq=False)
 class _Handshake:
+    """The server's record of one handshake that is in progress."""
+
     knock: tuple[bytes, Address]
     address: Address
     local_id: bytes
@@ -95,12 +100,12 @@ class _Handshake:
 
 
 class HandshakeAcceptor:
-    """Takes knocks and hellos, and makes connections of those that `admit` welcomes."""
+    """Answers handshakes, and makes a connection for each client that `admit` welcomes."""
 
-    def __init__(self, port: SocketContext, admit: Admit) -> None:
-        self._port = port
+    def __init__(self, context: SocketContext[Connection], admit: Admit) -> None:
+        self._context = context
         self._admit = admit
-        self._cookies = Cookies(port.network)
+        self._cookies = Cookies(context.network)
         self._handshakes: dict[bytes, _Handshake] = {}  # by our id, longest silent first
         self._by_knock: dict[tuple[bytes, Address], _Handshake] = {}
         self._admitted: dict[tuple[bytes, Address], bytes] = {}  # each connection's id, by knock
@@ -114,7 +119,7 @@ class HandshakeAcceptor:
         self._rested_at = -math.inf
 
     def handle_knock(self, datagram: bytes, source: Address, now: float) -> bool:
-        """Returns False if the datagram is of no use, as `handle_hello` does."""
+        """Answer a KNOCK or queue it for key exchange. Return False if it is dropped."""
         if len(datagram) < wire.KNOCK_PREFIX.size:
             return False
         _, magic, version, client_id, echo = wire.KNOCK_PREFIX.unpack_from(datagram)
@@ -124,30 +129,31 @@ class HandshakeAcceptor:
             reply = wire.MISMATCH.pack(
                 HandshakeKind.MISMATCH, client_id, echo, wire.PROTOCOL_VERSION
             )
-            self._port.send(reply, source)
+            self._context.send(reply, source)
             return True
         if len(datagram) != wire.KNOCK.size:
             return False
         body, cookie = datagram[: -wire.COOKIE_BYTES], datagram[-wire.COOKIE_BYTES :]
-        if self._is_spent((body, source)):
+        if self._is_duplicate((body, source)):
             return False
         if not self._check_cookie(cookie, source, client_id, echo, now):
             return True
         if handshake := self._by_knock.get((body, source)):
-            self._port.send(handshake.offer, source)
+            self._context.send(handshake.offer, source)
             return True
         return self._knocks.put(_origin(source), (body, source))
 
     def handle_hello(self, datagram: bytes, source: Address, now: float) -> bool:
+        """Take in one part of a client's hello. Return False if it is dropped."""
         handshake = self._handshakes.get(datagram[wire.ID])
         if handshake is None or len(datagram) < wire.HELLO.size:
             return False
         if isinstance(handshake.exchange, Responder):
             return self._hellos.put(handshake.origin, (datagram, source))
-        _, greetings = handshake.exchange
-        if not greetings.read(datagram, wire.HELLO.size):
+        _, hellos = handshake.exchange
+        if not hellos.read(datagram, wire.HELLO.size):
             return False
-        if source != handshake.address and greetings.is_newest:
+        if source != handshake.address and hellos.is_newest:
             cookie = wire.HELLO.unpack_from(datagram)[2]
             if self._check_cookie(cookie, source, handshake.remote_id, handshake.echo, now):
                 handshake.address = source
@@ -159,9 +165,12 @@ class HandshakeAcceptor:
         return True
 
     def poll(self, now: float) -> None:
-        """Do a bounded amount of work, then rest in proportion: one hello may overrun a share."""
+        """Do a bounded amount of queued work, check deferrals, and expire silent handshakes.
+
+        One hello may overrun its time slice, so the work is followed by a pause in proportion.
+        """
         if self._hellos or self._knocks or self._unanswered:
-            network = self._port.network
+            network = self._context.network
             if (began := network.now) >= self._rested_at:
                 self._exchange_keys(now)
                 self._answer_hellos(now)
@@ -179,7 +188,7 @@ class HandshakeAcceptor:
             self._forget(oldest)
 
     def close(self, now: float) -> None:
-        """Refuse those who still wait for the game's decision."""
+        """Refuse the clients that are still waiting for the game's decision."""
         while self._deferred:
             handshake, deferral = self._deferred.popitem()
             deferral.cancel()
@@ -187,9 +196,9 @@ class HandshakeAcceptor:
             self._send_answer(handshake, now)
 
     def _exchange_keys(self, now: float) -> None:
-        """Finishing and starting alternate, so that endless bad hellos cannot starve knocks."""
+        """Finish and start exchanges alternately, so that bad hellos cannot starve knocks."""
         budget = EXCHANGES_PER_CALL
-        for _ in turns(self._port.network):
+        for _ in turns(self._context.network):
             if budget and self._hellos and (self._hello_is_next or not self._knocks):
                 steps = self._finish_exchange(*self._hellos.take(), now)
                 budget, self._hello_is_next = budget - steps, not steps
@@ -200,7 +209,7 @@ class HandshakeAcceptor:
                 break
 
     def _answer_hellos(self, now: float) -> None:
-        for _ in turns(self._port.network):
+        for _ in turns(self._context.network):
             if not self._unanswered:
                 break
             if (handshake := self._unanswered.take()).local_id in self._handshakes:
@@ -213,17 +222,20 @@ class HandshakeAcceptor:
             del self._by_origin[handshake.origin]
         if deferral := self._deferred.pop(handshake, None):
             deferral.cancel()
-        self._port.reserved.remove(handshake.local_id)
+        self._context.reserved.remove(handshake.local_id)
 
-    def _is_spent(self, knock: tuple[bytes, Address]) -> bool:
-        """Whether its sender is known to have had the offer, so that this can only be a copy."""
+    def _is_duplicate(self, knock: tuple[bytes, Address]) -> bool:
+        """Return whether a knock is a duplicate from a client that already has its offer."""
         if handshake := self._by_knock.get(knock):
             return not isinstance(handshake.exchange, Responder)
-        return self._admitted.get(knock) in self._port.connections
+        return self._admitted.get(knock) in self._context.connections
 
     def _remember(self, handshake: _Handshake) -> None:
-        """Keep a knock while its connection lasts. The others are swept once they are the most."""
-        connections = self._port.connections
+        """Record an admitted client's knock, so that duplicates of it are ignored.
+
+        Records of ended connections are removed once they outnumber the others.
+        """
+        connections = self._context.connections
         if len(self._admitted) > 2 * len(connections):
             self._admitted = {k: id for k, id in self._admitted.items() if id in connections}
         self._admitted[handshake.knock] = handshake.local_id
@@ -231,20 +243,22 @@ class HandshakeAcceptor:
     def _check_cookie(
         self, cookie: bytes, source: Address, client_id: bytes, echo: bytes, now: float
     ) -> bool:
-        """Whether the cookie is good. If it is not, a good one is sent."""
+        """Return whether the cookie is valid. If it is not, send a valid one."""
         if fresh := self._cookies.challenge(cookie, client_id + echo, source, now):
-            self._port.send(wire.COOKIE.pack(HandshakeKind.COOKIE, client_id, echo, fresh), source)
+            self._context.send(
+                wire.COOKIE.pack(HandshakeKind.COOKIE, client_id, echo, fresh), source
+            )
         return fresh is None
 
     def _start_exchange(self, body: bytes, source: Address, now: float) -> None:
-        port = self._port
+        context = self._context
         _, _, _, client_id, first, _ = wire.KNOCK.unpack(body + bytes(wire.COOKIE_BYTES))
-        local_id = port.reserve_id()
-        responder = Responder(port.key, port.ephemeral_key(), client_id, first, local_id)
+        local_id = context.reserve_id()
+        responder = Responder(context.key, context.ephemeral_key(), client_id, first, local_id)
         second = responder.respond()
         if second is None:
-            port.reserved.remove(local_id)
-            port.counters.packets_dropped += 1
+            context.reserved.remove(local_id)
+            context.counters.packets_dropped += 1
             return
         offer = wire.OFFER.pack(HandshakeKind.OFFER, client_id, second)
         handshake = _Handshake(
@@ -264,27 +278,27 @@ class HandshakeAcceptor:
         if len(self._handshakes) > MAX_HANDSHAKES:
             most = max(self._by_origin.values(), key=len)
             self._forget(next(iter(most)))
-        port.send(offer, source)
+        context.send(offer, source)
 
     def _finish_exchange(self, datagram: bytes, source: Address, now: float) -> int:
-        """Returns the steps of key exchange that it took: none, if an earlier hello did them."""
+        """Finish a hello's key exchange. Return 1, or 0 if there was none left to do."""
         handshake = self._handshakes.get(datagram[wire.ID])
         steps = 0
         if handshake is not None and isinstance(handshake.exchange, Responder):
             steps = 1
             secrets = handshake.exchange.finish(wire.HELLO.unpack_from(datagram)[3])
             if secrets is None:
-                self._port.counters.packets_dropped += 1
+                self._context.counters.packets_dropped += 1
                 return steps
             handshake.exchange = secrets, HelloExchange(secrets.keys)
         if not self.handle_hello(datagram, source, now):
-            self._port.counters.packets_dropped += 1
+            self._context.counters.packets_dropped += 1
         return steps
 
     def _answer(self, handshake: _Handshake, now: float) -> None:
         assert not isinstance(handshake.exchange, Responder)
-        secrets, greetings = handshake.exchange
-        if (payload := greetings.take()) is not None:
+        secrets, hellos = handshake.exchange
+        if (payload := hellos.take()) is not None:
             handshake.rtt = now - handshake.offered_at
             verdict = self._admit(Hello(payload, handshake.address, secrets.remote_key))
             if isinstance(verdict, Deferral):
@@ -297,21 +311,19 @@ class HandshakeAcceptor:
 
     def _send_answer(self, handshake: _Handshake, now: float) -> None:
         assert not isinstance(handshake.exchange, Responder)
-        _, greetings = handshake.exchange
+        _, hellos = handshake.exchange
         handshake.answered_at = now
-        for datagram in greetings.write(
-            wire.VERDICT.pack(HandshakeKind.VERDICT, handshake.remote_id)
-        ):
-            self._port.send(datagram, handshake.address)
+        for datagram in hellos.write(wire.VERDICT.pack(HandshakeKind.VERDICT, handshake.remote_id)):
+            self._context.send(datagram, handshake.address)
 
     def _decide(self, handshake: _Handshake, verdict: Welcome | Refusal, now: float) -> None:
         assert not isinstance(handshake.exchange, Responder)
-        secrets, greetings = handshake.exchange
+        secrets, hellos = handshake.exchange
         if isinstance(verdict, Refusal):
-            greetings.say(wire.REFUSED + encode_ending(verdict.reason, verdict.detail))
+            hellos.set_payload(wire.REFUSED + encode_ending(verdict.reason, verdict.detail))
             return
         connection = Connection(
-            self._port,
+            self._context,
             now,
             handshake.address,
             verdict.channels,
@@ -322,9 +334,9 @@ class HandshakeAcceptor:
         )
         self._remember(handshake)
         verdict.accepted(connection)
-        greetings.say(wire.WELCOMED + verdict.payload)
+        hellos.set_payload(wire.WELCOMED + verdict.payload)
 
 
 def _origin(source: Address) -> str:
-    """On loopback each socket counts apart, so that a load test is not held back."""
+    """Return the key for fair queuing. Loopback sockets count separately, for load tests."""
     return format_address(source) if is_this_machine(source[0]) else origin_of(source[0])

@@ -1,37 +1,55 @@
-"""What the connections and handshakes on one socket have in common."""
+"""The state that all the connections and handshakes on one socket share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
-from replicast.link.counters import Counters
 from replicast.link.keyexchange import KeyPair
 from replicast.link.wire import ID_BYTES, KEY_BYTES
 from replicast.system import Address, NetworkBackend, Socket
 
-if TYPE_CHECKING:
-    from replicast.link.connection import Connection
-
 SEND_BATCH = 32  # datagrams
 
 
-class DatagramSink(ABC):
-    """Where connections send their datagrams, and are listed while they have news."""
+_C = TypeVar("_C")  # the class of the connections
+
+
+@dataclass(slots=True)
+class Counters:
+    """An endpoint's totals since it started. Bytes are UDP payload, handshakes included."""
+
+    bytes_sent: int = 0
+    bytes_received: int = 0
+    packets_sent: int = 0
+    packets_received: int = 0
+    packets_dropped: int = 0
+    """Packets that were received but not used: malformed, duplicated, replayed or forged."""
+    address_changes: int = 0
+    """Times that a connection followed its peer to a new address."""
+
+
+class DatagramSink(ABC, Generic[_C]):
+    """Sends connections' datagrams, and lists the connections by id.
+
+    A connection adds itself to `news` when it has something for its owner to read.
+    """
 
     def __init__(self, network: NetworkBackend, counters: Counters, timeout: float) -> None:
         self.entropy = network.entropy
         self.counters = counters
         self.timeout = timeout
-        self.connections: dict[bytes, Connection] = {}
-        self.news: dict[Connection, None] = {}  # an ordered set
+        self.connections: dict[bytes, _C] = {}
+        self.news: dict[_C, None] = {}  # an ordered set
 
     @abstractmethod
-    def send(self, datagram: bytes, to: Address) -> None: ...
+    def send(self, datagram: bytes, to: Address) -> None:
+        """Send one of a connection's datagrams to `to`."""
 
 
-class SocketContext(DatagramSink):
-    """A socket, its identity and counters, and the ids by which datagrams find their way in."""
+class SocketContext(DatagramSink[_C]):
+    """Holds a socket with its key pair, its counters and the connection ids in use on it."""
 
     def __init__(
         self,
@@ -49,6 +67,7 @@ class SocketContext(DatagramSink):
         self._held: list[tuple[bytes, Address]] | None = None
 
     def send(self, datagram: bytes, to: Address) -> None:
+        """Count a datagram and send it, or hold it for the next batch while `batching`."""
         counters = self.counters
         counters.packets_sent += 1
         counters.bytes_sent += len(datagram)
@@ -61,7 +80,10 @@ class SocketContext(DatagramSink):
 
     @contextmanager
     def batching(self) -> Iterator[None]:
-        """Send in batches. A system call evicts what the work between two of them has cached."""
+        """Send datagrams in batches inside the block.
+
+        Each system call evicts the CPU's caches, so it is faster to make many in a row.
+        """
         held: list[tuple[bytes, Address]] = []
         self._held = held
         try:
@@ -76,6 +98,7 @@ class SocketContext(DatagramSink):
         held.clear()
 
     def reserve_id(self) -> bytes:
+        """Reserve and return a random id that no connection or handshake here is using."""
         while True:
             candidate = self.entropy(ID_BYTES)
             if candidate not in self.reserved and candidate not in self.connections:
@@ -83,4 +106,5 @@ class SocketContext(DatagramSink):
                 return candidate
 
     def ephemeral_key(self) -> KeyPair:
+        """Return a new random key pair for one handshake."""
         return KeyPair(self.entropy(KEY_BYTES))

@@ -14,12 +14,12 @@ from replicast.link.frames import read_varint
 
 ENTRY_COST = 128  # bytes charged for keeping track of a piece or a message, beside its data
 
-Cargo = list[tuple[SendStream, int, int]]
+SentRanges = list[tuple[SendStream, int, int]]
 """The stream, start and end of each reliable piece in a packet."""
 
 
 class SavedStream(NamedTuple):
-    """What is left of one end of a stream, for another process to go on with."""
+    """The state of one end of a stream, from which another process can continue it."""
 
     serial: int
     offset: int  # every byte before it is acknowledged, or has come
@@ -28,7 +28,7 @@ class SavedStream(NamedTuple):
 
 
 class ReceiveStream:
-    """The receiving end. Pieces may come in any order, overlap and repeat."""
+    """Rebuilds a stream's messages from pieces that may overlap, repeat or be out of order."""
 
     __slots__ = ("_buffer", "_early", "_early_bytes", "_limit", "_offsets", "_received")
 
@@ -40,21 +40,21 @@ class ReceiveStream:
         self._offsets: list[int] = []  # their offsets, as a heap
         self._early_bytes = 0
 
-    def tail(self, serial: int) -> SavedStream:
+    def save(self, serial: int) -> SavedStream:
+        """Return this stream's state, labelled with its `serial`."""
         return SavedStream(serial, self._received, bytes(self._buffer), tuple(self._early.items()))
 
-    @classmethod
-    def resumed(cls, limit: int, tail: SavedStream) -> Self:
-        stream = cls(limit)
-        stream._received = tail.offset
-        stream._buffer += tail.data
-        for offset, data in tail.early:
-            stream._keep(offset, data)
-        return stream
+    def load(self, saved: SavedStream) -> Self:
+        """Restore a saved state into this unused stream, and return the stream."""
+        self._received = saved.offset
+        self._buffer += saved.data
+        for offset, data in saved.early:
+            self._keep(offset, data)
+        return self
 
     @property
     def held(self) -> int:
-        """The memory that this takes."""
+        """The bytes of memory that this stream counts against the limit."""
         return len(self._buffer) + self._early_bytes + ENTRY_COST * len(self._early)
 
     def add(self, offset: int, data: bytes) -> list[bytes]:

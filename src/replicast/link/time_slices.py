@@ -1,7 +1,7 @@
-"""How much of one update's time a sender may take.
+"""Limits how much of one update's time a sender may use.
 
-Counting packets would not do: one can cost a thousand times as much as the next. A simulated clock
-stands still during an update, so there no share ever runs out, and a run stays repeatable.
+Counting packets would not work, because one can cost a thousand times as much as the next. A
+simulated clock stands still during an update, so there no slice runs out, and runs are repeatable.
 """
 
 from collections.abc import Iterator
@@ -10,11 +10,11 @@ from replicast.system import NetworkBackend
 
 SHARE = 0.004  # seconds
 MOST_PER_DATAGRAM = SHARE / 10
-"""None takes longer to read: more is a pause of the process, and not the sender's doing."""
+"""The most time charged for one datagram. More than this means that the process was paused."""
 
 
 def turns(network: NetworkBackend) -> Iterator[None]:
-    """Yields once, and then for as long as one share lasts."""
+    """Yield at least once, and then until one time slice of `SHARE` seconds has passed."""
     deadline = network.now + SHARE
     yield
     while network.now < deadline:

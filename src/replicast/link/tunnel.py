@@ -1,31 +1,36 @@
-"""A connection whose datagrams something else carries: another connection, a bus, or both in turn.
+"""A connection whose datagrams are carried by another connection, a bus, or both in turn.
 
-It has acks, resending and congestion control of its own, from end to end, so those who carry it
-need keep nothing and may lose anything. It has no handshake and no keys: the carriers are trusted
-to know who is at each end, and to keep it private.
+A tunnel has its own acks, retransmission and congestion control from end to end, so its carriers
+need keep nothing and may lose anything. It has no handshake and no keys. The carriers are trusted
+to know who is at each end, and to keep the traffic private.
 """
 
 from collections.abc import Callable
 
 from replicast.link.channels import Channels
 from replicast.link.connection import Connection
-from replicast.link.counters import Counters
-from replicast.link.socket_context import DatagramSink
+from replicast.link.socket_context import Counters, DatagramSink
 from replicast.link.wire import ID, TOO_LARGE
 from replicast.system import Address, NetworkBackend
 
 FIRST_RTT = 0.1  # seconds, where nothing better is known
 
 
-class _TunnelSink(DatagramSink):
+class _TunnelSink(DatagramSink[Connection]):
+    """Passes a tunnel's outgoing datagrams to a callback instead of a socket."""
+
     carry: Callable[[bytes], object]
 
     def send(self, datagram: bytes, to: Address) -> None:
+        """Give a datagram to the carrier, which needs no address."""
         self.carry(datagram)
 
 
 class Tunnel(Connection):
-    """Both ends have the same `id`, which tells its datagrams from those of an earlier tunnel."""
+    """One end of a tunnel, which sends its datagrams by calling `carry`.
+
+    Both ends have the same `id`, which tells their datagrams from those of an earlier tunnel.
+    """
 
     def __init__(
         self,
@@ -38,18 +43,23 @@ class Tunnel(Connection):
         address: Address = ("tunnel", 0),
         rtt: float = FIRST_RTT,
     ) -> None:
-        duct = _TunnelSink(network, Counters(), timeout)
-        duct.carry = carry
+        sink = _TunnelSink(network, Counters(), timeout)
+        sink.carry = carry
         self.id = id
         super().__init__(
-            duct, network.now, address, channels, keys=None, local_id=id, remote_id=id, rtt=rtt
+            sink, network.now, address, channels, keys=None, local_id=id, remote_id=id, rtt=rtt
         )
 
     def is_for(self, datagram: bytes) -> bool:
+        """Return whether a datagram bears this tunnel's id."""
         return datagram[ID] == self.id
 
     def take(self, datagram: bytes, now: float) -> bool:
-        """Returns False if it is another tunnel's, a copy, or the carrier's own notice."""
+        """Process a datagram from the carrier.
+
+        Returns False if it is another tunnel's, a duplicate, or the carrier's notice of a size
+        limit.
+        """
         if datagram[ID] != self.id:
             return False
         if len(datagram) == TOO_LARGE.size and not datagram[0]:

@@ -41,7 +41,7 @@ SEALED = 0x80
 
 
 class HandshakeKind(enum.IntEnum):
-    """A handshake datagram's first byte."""
+    """Identifies a handshake datagram by its first byte."""
 
     KNOCK = 0x40
     COOKIE = 0x41

@@ -1,8 +1,8 @@
-"""Finding each other: room codes, hole punching, a relay, and games on the local network.
+"""Connects players by room code, with hole punching and a relay.
 
-A `Rendezvous` is the small server that keeps the rooms. A node talks to it through a `RoomNetwork`,
-whose socket gives each other member of the room a virtual address and picks the best path behind
-it. The layers above send to those addresses, and never learn that there is more than one path.
+A `Rendezvous` is the small server that registers rooms. A node talks to it through a
+`RendezvousNetwork`, whose socket gives each other member of the room a virtual address and picks
+the best path to it. The layers above send to those addresses, and never see the paths.
 """
 
 from replicast.rendezvous.hole_punching import RoomPath

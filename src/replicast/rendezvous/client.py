@@ -1,4 +1,4 @@
-"""A member's side of its seat: getting it, keeping it, and saying why there is none."""
+"""Registers a node in a room at the rendezvous, renews that, and reports failures."""
 
 import math
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from replicast.transport.addresses import numeric
 RENEW_INTERVAL = 5.0  # seconds; it also keeps the router's mapping open
 RETRY_INTERVAL = 0.2
 SLOW_RETRY_INTERVAL = 2.0  # once it has failed
-FIRST_REST, LONGEST_REST = 0.5, 10.0  # seconds after a refusal, doubling
+FIRST_BACKOFF, MAX_BACKOFF = 0.5, 10.0  # seconds after a refusal, doubling
 LEAVE_COPIES = 3
 
 _REFUSALS = {
@@ -43,10 +43,10 @@ _REFUSALS = {
 
 
 class RendezvousClient:
-    """Repeats ENTER for as long as it lives: quickly until it is answered, then now and again.
+    """Keeps a node registered by sending ENTER, quickly until answered and then slowly.
 
-    A failure is reported, and is not the end. The same ENTER brings the seat back when the
-    rendezvous returns, and games on direct paths never needed it in between.
+    A failure is reported to `on_change`, but the client keeps trying. The same ENTER restores the
+    registration when the rendezvous returns, and games on direct paths go on meanwhile.
     """
 
     def __init__(
@@ -65,9 +65,7 @@ class RendezvousClient:
         self.key_hint = wire.NO_HINT
         self.contacts: list[int] = []
         self.service: Address | None = None  # the address of the rendezvous that has answered
-        self.outcome: str | CloseReason | None = (
-            None  # the code as people see it, or why there is none
-        )
+        self.outcome: str | CloseReason | None = None  # the formatted code, or the failure
         self.on_change: Callable[[str | CloseReason], object] = lambda outcome: None
 
         self._network = network
@@ -80,17 +78,18 @@ class RendezvousClient:
         self._cookie = bytes(wire.COOKIE_BYTES)
         self._sent_at = -math.inf
         self._due = -math.inf
-        self._rest = FIRST_REST
+        self._backoff = FIRST_BACKOFF
         self._waited = 0.0  # for an answer, counting only the time in which it was asking
 
     def poll(self, now: float) -> None:
+        """Advance the name lookup, and send ENTER if it is due."""
         if self._lookup is not None:
             self._resolve(self._lookup)
         if now < self._due:
             return
         failed = self._is_lost()
         if self._waited >= self._timeout and not failed:
-            self._report(self.silence(self._timeout))
+            self._report(self.timeout_reason(self._timeout))
         elif failed and self._lookup is None and not self._addresses:
             self._lookup = self._network.lookup(self._where)
         interval = SLOW_RETRY_INTERVAL if failed else RETRY_INTERVAL
@@ -103,20 +102,22 @@ class RendezvousClient:
             self._socket.send(enter, address)
 
     def renew(self) -> None:
-        """Enter again soon, because something has changed."""
+        """Send ENTER again soon, because the registration has changed or been lost."""
         if not self._is_lost():
             self._due = min(self._due, self._sent_at + RETRY_INTERVAL)
 
     def send(self, datagram: bytes) -> None:
+        """Send a datagram to the rendezvous, or drop it if the rendezvous has not answered yet."""
         if self.service is not None:
             self._socket.send(datagram, self.service)
 
     def leave(self) -> None:
+        """Tell the rendezvous that this node is leaving, with several copies in case of loss."""
         for _ in range(LEAVE_COPIES):
             self.send(wire.LEAVE.pack(RendezvousKind.LEAVE, self.token))
 
     def handle(self, datagram: bytes, source: Address, now: float) -> None:
-        """Take in an answer that bears our token. Raises ValueError or struct.error if bad."""
+        """Process an answer from the rendezvous. Raise ValueError or struct.error if malformed."""
         kind = datagram[0]
         if source not in self._addresses:
             return
@@ -126,20 +127,20 @@ class RendezvousClient:
                 self.service, self._cookie, self._due = source, cookie, now
                 self._local = wire.pack_addresses(self._local_addresses())  # it may have moved
         elif kind == RendezvousKind.SEATED:
-            self._seated(datagram, now)
+            self._handle_seated(datagram, now)
         elif kind == RendezvousKind.REFUSED:
             cause, detail = _REFUSALS[RefusalCode(wire.REFUSED.unpack(datagram)[2])]
             detail = detail.format(where=format_address(self._where), code=format_code(self.code))
             self._report(CloseReason(cause, detail, remote=True))
-            self._due, self._rest = now + self._rest, min(self._rest * 2, LONGEST_REST)
+            self._due, self._backoff = now + self._backoff, min(self._backoff * 2, MAX_BACKOFF)
 
-    def _seated(self, datagram: bytes, now: float) -> None:
+    def _handle_seated(self, datagram: bytes, now: float) -> None:
         _, _, code, number = wire.SEATED.unpack_from(datagram)
         contacts = [each for (each,) in wire.NUMBER.iter_unpack(datagram[wire.SEATED.size :])]
         if not is_code(code.decode()):
             raise ValueError("the code is malformed")
         self.code, self.number, self.contacts = code.decode(), number, contacts
-        self._waited, self._rest, self._due = 0.0, FIRST_REST, now + RENEW_INTERVAL
+        self._waited, self._backoff, self._due = 0.0, FIRST_BACKOFF, now + RENEW_INTERVAL
         if self.outcome != format_code(self.code):
             self.outcome = format_code(self.code)
             self.on_change(self.outcome)
@@ -164,8 +165,8 @@ class RendezvousClient:
             return
         self._lookup, self._addresses, self._due = None, found[: wire.MAX_CONTACTS], -math.inf
 
-    def silence(self, waited: float) -> CloseReason:
-        """What to say when nothing has come of `waited` seconds."""
+    def timeout_reason(self, waited: float) -> CloseReason:
+        """Return the error to report after `waited` seconds without an answer."""
         where = format_address(self._where)
         if not self._addresses:
             detail = f"looking up the rendezvous {where} took more than {waited:g} s"

@@ -1,4 +1,4 @@
-"""Room codes: short enough to read aloud, and forgiving of how they are typed."""
+"""Makes and parses room codes, which are short enough to read aloud and tolerate typing slips."""
 
 import unicodedata
 from collections.abc import Callable
@@ -11,17 +11,19 @@ _MINUS = "\N{MINUS SIGN}"
 
 
 def new_code(entropy: Callable[[int], bytes]) -> str:
+    """Return a random room code, without its dash."""
     number, base = int.from_bytes(entropy(8), "little"), len(ALPHABET)
     return "".join(ALPHABET[number // base**place % base] for place in range(LENGTH))
 
 
 def normalize(text: str) -> str:
+    """Put typed text in capitals, remove spaces and dashes, and read O as 0 and I or L as 1."""
     typed = unicodedata.normalize("NFKC", text).upper()
     return "".join(c for c in typed if not _is_filler(c)).translate(_LOOKALIKES)
 
 
 def parse_code(text: str) -> str:
-    """The code that a person meant. Raises ValueError, with a sentence to show them."""
+    """Return the code that a player typed, or raise ValueError with a sentence to show them."""
     if is_code(code := normalize(text)):
         return code
     if ":" in code:
@@ -34,14 +36,16 @@ def parse_code(text: str) -> str:
 
 
 def is_code(code: str) -> bool:
+    """Return whether normalized text has the length and the characters of a room code."""
     return len(code) == LENGTH and all(c in ALPHABET for c in code)
 
 
 def format_code(code: str) -> str:
+    """Add the dash with which a code is shown to players, as in "K7Q-2MX"."""
     return f"{code[: LENGTH // 2]}-{code[LENGTH // 2 :]}"
 
 
 def _is_filler(character: str) -> bool:
-    """Spaces and dashes of every script, and the invisible marks that chat programs add."""
+    """Return whether a character is a space, a dash or an invisible mark, in any script."""
     kind = unicodedata.category(character)
     return character.isspace() or character == _MINUS or kind in ("Pd", "Cf")

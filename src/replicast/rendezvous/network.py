@@ -1,4 +1,4 @@
-"""A network on which a room's code is a host name, and its members are hosts."""
+"""A network backend on which a room and each of its members can be dialled like a host."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -22,11 +22,11 @@ from replicast.system.invites import ANY_KEY, AnyKey, require_key, split_invite
 
 PATIENCE = 5.0  # seconds without an answer, after which the rendezvous counts as down
 ROOM: Address = f"any{DOMAIN}", 1
-"""What to dial, to reach whoever receives the room's newcomers."""
+"""The address to dial in order to reach whichever member admits new players to the room."""
 
 
 class Target(NamedTuple):
-    """What a joiner was told to join."""
+    """The game that a node was asked to join: its address or room code, and the key to pin."""
 
     address: Address  # to dial
     code: str | None  # as it was typed, if there is a rendezvous
@@ -36,9 +36,10 @@ class Target(NamedTuple):
 def parse_target(
     text: str, rendezvous: str | None, token: str, option: str, key: str | AnyKey | None
 ) -> Target:
-    """Read an address, a room code or an invite to either. `key` is the value of `option`.
+    """Parse an address, a room code, or an invite to either.
 
-    Raises ValueError if `token` would go to a stranger.
+    `key` is the value of the argument named `option`. Raises ValueError if `token` would be sent to
+    another machine whose key is not known.
     """
     text, pin = split_invite(text, option, key)
     address = _address_in(text, rendezvous)
@@ -67,9 +68,10 @@ def _address_in(text: str, rendezvous: str | None) -> Address:
 
 
 class RendezvousNetwork(NetworkWrapper):
-    """One node's network, with one socket. Without a `code` it opens a room, and with one it joins.
+    """Puts a node's one socket in a room: the room with `code`, or else a new one.
 
-    `on_change` is told the code once there is a seat, and the reason when there is none.
+    `on_change` is called with the code once the node is registered, and with the reason when that
+    fails.
     """
 
     def __init__(
@@ -98,17 +100,20 @@ class RendezvousNetwork(NetworkWrapper):
 
     @property
     def outcome(self) -> str | CloseReason | None:
-        """The room's code, the reason why it has no seat there, or None for "not yet"."""
-        return self._mistyped if self.socket is None else self.socket.membership.outcome
+        """The room's code, the reason why registration failed, or None while it is pending."""
+        return self._mistyped if self.socket is None else self.socket.client.outcome
 
     def listen(self, address: Address) -> Socket:
+        """Bind a socket to `address`, and start registering it in the room."""
         socket = self._network.listen(address)
         return socket if self._mistyped else self._enter(socket)
 
     def open(self, remote: Address) -> Socket:
+        """Return the node's socket, opening and registering it on the first call."""
         return self.socket or self._enter(self._network.open(self._where))
 
     def lookup(self, address: Address) -> Lookup:
+        """Resolve `ROOM` to the members to dial. A member's address resolves to itself."""
         if address == ROOM:
             return _RoomLookup(self)
         return Resolved(address) if address[0].endswith(DOMAIN) else self._network.lookup(address)
@@ -116,22 +121,25 @@ class RendezvousNetwork(NetworkWrapper):
     def seek(self, key: bytes | None) -> None:
         """Ask to be sent to the peer that has this key, since any peer of a mesh may answer."""
         if self.socket is not None and key is not None:
-            self.socket.membership.key_hint = key[:KEY_HINT_BYTES]
+            self.socket.client.key_hint = key[:KEY_HINT_BYTES]
 
     def receive_newcomers(self, key: bytes) -> None:
-        """A peer is part of its mesh, and can tell those who hold its key where the host is."""
+        """Register as a full peer of the mesh, to which joining peers may be sent.
+
+        Joiners whose invite has `key` are sent here first, and this peer tells them the host.
+        """
         if self.socket is not None:
-            membership, listing = self.socket.membership, (MemberRole.PEER, key[:KEY_HINT_BYTES])
-            if (membership.role, membership.key_hint) != listing:
-                membership.role, membership.key_hint = listing
-                membership.renew()
+            client, listing = self.socket.client, (MemberRole.PEER, key[:KEY_HINT_BYTES])
+            if (client.role, client.key_hint) != listing:
+                client.role, client.key_hint = listing
+                client.renew()
 
     def explain(self, ending: CloseReason) -> CloseReason:
-        """Why a dial to `ROOM` failed, in terms of the code that the player typed."""
+        """Reword a failed dial to `ROOM` in terms of the code that the player typed."""
         if ending.reason is Cause.UNKNOWN_HOST and isinstance(self.outcome, CloseReason):
             return self.outcome
         if ending.reason is Cause.UNKNOWN_HOST and self.socket is not None:
-            return self.socket.membership.silence(self._timeout)
+            return self.socket.client.timeout_reason(self._timeout)
         if ending.reason is Cause.WRONG_KEY:
             detail = f"nobody in room {format_code(self._code)} has the key that was given"
             return CloseReason(Cause.WRONG_KEY, f"{detail}; ask for a new invite", remote=False)
@@ -141,26 +149,29 @@ class RendezvousNetwork(NetworkWrapper):
         return ending
 
     def close(self) -> None:
+        """Leave the room and close the socket."""
         if self.socket is not None:
             self.socket.close()
 
     def _enter(self, socket: Socket) -> RendezvousSocket:
         network, patience = self._network, max(PATIENCE, self._timeout if self._code else 0)
-        membership = RendezvousClient(
-            network, socket, self._where, self._role, self._code, patience
-        )
-        membership.on_change = self._on_change
-        self.socket = RendezvousSocket(network, socket, membership)
+        client = RendezvousClient(network, socket, self._where, self._role, self._code, patience)
+        client.on_change = self._on_change
+        self.socket = RendezvousSocket(network, socket, client)
         return self.socket
 
 
 class _RoomLookup:
-    """Until it has an answer, a dial has no endpoint that would read the socket, so this does."""
+    """Resolves `ROOM` by waiting for the rendezvous to name the members to dial.
+
+    It reads the socket itself, because a dial has no endpoint until its lookup is done.
+    """
 
     def __init__(self, room: RendezvousNetwork) -> None:
         self._room = room
 
     def poll(self) -> list[Address] | None:
+        """Return the members' addresses, or None if still waiting. Raise OSError on failure."""
         room = self._room
         if room.outcome is None:
             room.open(ROOM)
@@ -168,5 +179,5 @@ class _RoomLookup:
             room.socket.poll()
         if isinstance(room.outcome, CloseReason):
             raise OSError(room.outcome.detail)
-        contacts = room.socket.membership.contacts if room.socket else []
+        contacts = room.socket.client.contacts if room.socket else []
         return [virtual_address(number) for number in contacts] or None

@@ -1,7 +1,7 @@
-"""The rendezvous's books: which rooms there are, and who sits in them.
+"""The rendezvous's record of which rooms exist, and who their members are.
 
 Nothing here needs to outlive the process. A member repeats its code and number whenever it renews
-its seat, so after a restart, or a silence that cost the seat, the room is rebuilt from its members.
+its registration, so after a restart or an expiry the room is rebuilt from its members.
 """
 
 from __future__ import annotations
@@ -12,59 +12,72 @@ from dataclasses import dataclass, field
 
 from replicast.rendezvous import wire
 from replicast.rendezvous.codes import new_code
-from replicast.rendezvous.limits import Bucket, remember
+from replicast.rendezvous.limits import remember
 from replicast.rendezvous.wire import MemberRole, RefusalCode
 from replicast.system import Address
+from replicast.system.token_bucket import TokenBucket
 from replicast.transport.addresses import is_this_machine, origin_of, share_of
 
-SEAT_LIFETIME = 30.0  # seconds of silence after which a seat is given up
-DOUBTED_AFTER = 12.0  # seconds of silence after which newcomers are sent to others first
-LINGER = 2.0  # seconds that a seat still relays after a leave, which may have overtaken a goodbye
+MEMBER_LIFETIME = 30.0  # seconds of silence after which a member is removed
+STALE_AFTER = 12.0  # seconds of silence after which newcomers are sent to others first
+LINGER = 2.0  # seconds of relaying after a LEAVE, which may overtake a connection's close
 REQUEST_RATE, REQUEST_BURST = 100, 500  # of one member
 MAX_EXPIRED = 65_536  # codes remembered, so that "expired" can be told from "wrong"
 
 
 @dataclass(slots=True, eq=False)
 class Registration:
+    """The rendezvous's record of one room: its code, and how to reach its members."""
+
     code: str
     mesh: bool
     opener: str  # the origin whose allowance of rooms it uses
-    seats: dict[int, RegisteredMember] = field(
-        default_factory=dict
-    )  # by number, longest-standing first
+    members: dict[int, RegisteredMember] = field(default_factory=dict)  # by number, oldest first
 
     def contacts(self, now: float, key_hint: bytes = wire.NO_HINT) -> list[int]:
-        """Whom a newcomer should dial, best first. In a mesh the eldest is most likely the host."""
-        seats = [seat for seat in self.seats.values() if seat.role.answers and not seat.left]
+        """Return the numbers of the members that a newcomer should dial, best first.
+
+        In a mesh, the member that joined first is the most likely host.
+        """
+        members = [
+            member for member in self.members.values() if member.role.answers and not member.left
+        ]
         if key_hint != wire.NO_HINT:
-            seats = [seat for seat in seats if seat.key_hint == key_hint] or seats
-        seats.sort(key=lambda seat: now - seat.heard_at > DOUBTED_AFTER)
-        return [seat.number for seat in seats[: wire.MAX_CONTACTS]]
+            members = [member for member in members if member.key_hint == key_hint] or members
+        members.sort(key=lambda member: now - member.heard_at > STALE_AFTER)
+        return [member.number for member in members[: wire.MAX_CONTACTS]]
 
 
 @dataclass(slots=True, eq=False)
 class RegisteredMember:
+    """The rendezvous's record of one node in a room, with its addresses and rate limits."""
+
     token: bytes
     room: Registration
     number: int
     role: MemberRole
     address: Address
     heard_at: float
-    requests: Bucket
-    relayed: Bucket
+    requests: TokenBucket
+    relayed: TokenBucket
     local_addresses: list[Address] = field(default_factory=list)
     key_hint: bytes = wire.NO_HINT
     left: bool = False
 
     def neighbour(self, number: int) -> RegisteredMember | None:
-        """Another member that this one may talk to. A server's clients are kept apart."""
-        other = self.room.seats.get(number)
+        """Return the member with `number`, if this member may talk to it.
+
+        The clients of a server may not talk to each other.
+        """
+        other = self.room.members.get(number)
         if other is None or other is self or other.role is self.role is MemberRole.CLIENT:
             return None
         return other
 
 
 class Registry:
+    """Holds all the rooms and members, and enforces the limits on their numbers."""
+
     def __init__(
         self,
         entropy: Callable[[int], bytes],
@@ -85,43 +98,49 @@ class Registry:
         self._opened: Counter[str] = Counter()
         self._expired: dict[str, None] = {}
 
-    def seat(
+    def register(
         self, token: bytes, address: Address, role: MemberRole, code: str, number: int, now: float
     ) -> RegisteredMember | RefusalCode:
-        """Open a room (no code), join one (no number), or return to one (both)."""
+        """Register a member, or return why it is refused.
+
+        With no code it opens a room. With a code it joins one, and with a number too it returns to
+        one.
+        """
         if former := self.by_address.get(address):  # a restarted program on the same port
-            self._unseat(former)
+            self._remove(former)
         room = self._room_for(address, role, code, now)
         if isinstance(room, RefusalCode):
             return room
-        if len(room.seats) >= self._max_members or number in room.seats:
+        if len(room.members) >= self._max_members or number in room.members:
             return RefusalCode.ROOM_FULL
         origin = origin_of(address[0])
-        alike = sum(origin_of(each.address[0]) == origin for each in room.seats.values())
+        alike = sum(origin_of(each.address[0]) == origin for each in room.members.values())
         if alike >= share_of(self._max_members) and not is_this_machine(address[0]):
             return RefusalCode.ROOM_FULL
-        while number == wire.NO_NUMBER or number in room.seats:
+        while number == wire.NO_NUMBER or number in room.members:
             # Random, so that a newcomer does not take the number of one who is about to return.
             (number,) = wire.NUMBER.unpack(self._entropy(wire.NUMBER.size))
-        requests = Bucket(REQUEST_RATE, REQUEST_BURST, now)
-        relayed = Bucket(self._relay_rate, self._relay_rate, now)
-        seat = RegisteredMember(token, room, number, role, address, now, requests, relayed)
-        room.seats[number] = self.by_token[token] = self.by_address[address] = seat
-        return seat
+        requests = TokenBucket(REQUEST_RATE, REQUEST_BURST, now)
+        relayed = TokenBucket(self._relay_rate, self._relay_rate, now)
+        member = RegisteredMember(token, room, number, role, address, now, requests, relayed)
+        room.members[number] = self.by_token[token] = self.by_address[address] = member
+        return member
 
-    def move(self, seat: RegisteredMember, address: Address) -> None:
+    def move(self, member: RegisteredMember, address: Address) -> None:
         """Follow a member whose router has given it another public address."""
         if former := self.by_address.get(address):
-            self._unseat(former)
-        if self.by_address.pop(seat.address, None):  # unless it sat in the room of `former`
-            seat.address = address
-            self.by_address[address] = seat
+            self._remove(former)
+        # Unless it was removed with the room of `former`.
+        if self.by_address.pop(member.address, None):
+            member.address = address
+            self.by_address[address] = member
 
     def expire(self, now: float) -> None:
-        for seat in list(self.by_token.values()):
-            overdue = now - seat.heard_at > (LINGER if seat.left else SEAT_LIFETIME)
-            if overdue and seat.token in self.by_token:
-                self._unseat(seat)
+        """Remove the members that have left or been silent for too long."""
+        for member in list(self.by_token.values()):
+            overdue = now - member.heard_at > (LINGER if member.left else MEMBER_LIFETIME)
+            if overdue and member.token in self.by_token:
+                self._remove(member)
 
     def _room_for(
         self, address: Address, role: MemberRole, code: str, now: float
@@ -145,12 +164,12 @@ class Registry:
         room = self.by_code[code] = Registration(code, mesh, opener)
         return room
 
-    def _unseat(self, seat: RegisteredMember) -> None:
-        """A server's room ends with its server, and a mesh's with its last member."""
-        room = seat.room
-        for each in list(room.seats.values()) if seat.role is MemberRole.SERVER else [seat]:
-            del room.seats[each.number], self.by_token[each.token], self.by_address[each.address]
-        if not room.seats:
+    def _remove(self, member: RegisteredMember) -> None:
+        """Remove a member. A room ends with its server, or with its mesh's last peer."""
+        room = member.room
+        for each in list(room.members.values()) if member.role is MemberRole.SERVER else [member]:
+            del room.members[each.number], self.by_token[each.token], self.by_address[each.address]
+        if not room.members:
             del self.by_code[room.code]
             remember(self._expired, room.code, None, MAX_EXPIRED)
             self._opened[room.opener] -= 1

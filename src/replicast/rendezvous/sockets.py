@@ -26,44 +26,48 @@ _MEMBER = re.compile(r"member-([0-9]{1,5})" + re.escape(DOMAIN))
 
 
 def virtual_address(number: int) -> Address:
+    """Return the made-up address that stands for the room's member with `number`."""
     return f"member-{number}{DOMAIN}", 1
 
 
 class RendezvousSocket:
-    def __init__(
-        self, network: NetworkBackend, socket: Socket, membership: RendezvousClient
-    ) -> None:
+    """Wraps a socket, and routes datagrams for a room's members directly or by relay."""
+
+    def __init__(self, network: NetworkBackend, socket: Socket, client: RendezvousClient) -> None:
         self.address = socket.address
-        self.membership = membership
+        self.client = client
         self._network = network
         self._socket = socket
         self._secret = network.entropy(32)
-        self._finders: dict[Address, HolePuncher] = {}
+        self._punchers: dict[Address, HolePuncher] = {}
         self._arrived: list[tuple[bytes, Address]] = []
         self._polled_at = -math.inf
         self._closed = False
 
     @property
     def paths(self) -> dict[str, RoomPath]:
+        """The current path to each member that this node talks to, by virtual address."""
         now = self._network.now
-        return {format_address(to): each.describe(now) for to, each in self._finders.items()}
+        return {format_address(to): each.describe(now) for to, each in self._punchers.items()}
 
     def locate(self, address: Address) -> Address:
-        """A member's public address, if it is known yet. Any other address stands for itself."""
-        finder = self._finders.get(address)
-        return (finder and finder.public_address) or address
+        """Return the public address behind a virtual one if it is known, or else `address`."""
+        puncher = self._punchers.get(address)
+        return (puncher and puncher.public_address) or address
 
     def send(self, data: bytes, to: Address) -> None:
+        """Send a datagram to a member by its best path, or to an ordinary address unchanged."""
         if not to[0].endswith(DOMAIN):
             self._socket.send(data, to)
             return
-        now, finder = self._network.now, self._finders.get(to)
-        if finder is None and (name := _MEMBER.fullmatch(to[0])):
-            finder = self._finder(int(name[1]), now)
-        if finder is not None:
-            finder.send(data, now)
+        now, puncher = self._network.now, self._punchers.get(to)
+        if puncher is None and (name := _MEMBER.fullmatch(to[0])):
+            puncher = self._puncher(int(name[1]), now)
+        if puncher is not None:
+            puncher.send(data, now)
 
     def receive(self) -> list[tuple[bytes, Address]]:
+        """Return the game's datagrams. Those from members come from their virtual addresses."""
         self.poll()
         arrived, self._arrived = self._arrived, []
         return arrived
@@ -82,57 +86,61 @@ class RendezvousSocket:
             except (ValueError, struct.error) as error:
                 log.debug("dropped a datagram from %s: %s", source, error)
         del self._arrived[RECEIVE_BATCH:]
-        self.membership.poll(now)
+        self.client.poll(now)
         if now - self._polled_at >= POLL_INTERVAL:
             self._polled_at = now
-            for address, finder in list(self._finders.items()):
-                if now - finder.used_at > IDLE_AFTER:
-                    del self._finders[address]
+            for address, puncher in list(self._punchers.items()):
+                if now - puncher.used_at > IDLE_AFTER:
+                    del self._punchers[address]
                 else:
-                    finder.poll(now)
+                    puncher.poll(now)
 
     def close(self) -> None:
+        """Leave the room, and close the wrapped socket."""
         if not self._closed:
             self._closed = True
-            self.membership.leave()
-            self._finders.clear()
+            self.client.leave()
+            self._punchers.clear()
             self._socket.close()
 
-    def _finder(self, number: int, now: float) -> HolePuncher | None:
+    def _puncher(self, number: int, now: float) -> HolePuncher | None:
         address = virtual_address(number)
-        finder = self._finders.get(address)
-        if finder is None and len(self._finders) < MAX_PATHS and number <= wire.MAX_NUMBER:
-            finder = HolePuncher(self._socket, self.membership, number, self._secret, now)
-            self._finders[address] = finder
-        return finder
+        puncher = self._punchers.get(address)
+        if puncher is None and len(self._punchers) < MAX_PATHS and number <= wire.MAX_NUMBER:
+            puncher = HolePuncher(self._socket, self.client, number, self._secret, now)
+            self._punchers[address] = puncher
+        return puncher
 
     def _handle(self, datagram: bytes, source: Address, now: float) -> None:
-        kind, me = datagram[0], self.membership
+        kind, client = datagram[0], self.client
         if kind in (RendezvousKind.DIRECT, RendezvousKind.RELAYED):
             self._unwrap(datagram, source, now)
         elif kind == RendezvousKind.PROBE:
             _, number, key, step, challenge, echo = wire.PROBE.unpack(datagram)
-            finder = self._finders.get(virtual_address(number))
-            if finder is not None and key == finder.key:
-                finder.handle_probe(step, challenge, echo, source, now)
+            puncher = self._punchers.get(virtual_address(number))
+            if puncher is not None and key == puncher.key:
+                puncher.handle_probe(step, challenge, echo, source, now)
         elif kind == RendezvousKind.STRANGER:
-            if me.token.startswith(wire.STRANGER.unpack(datagram)[1]):
-                me.renew()
-        elif not datagram.startswith(me.token, 1):
+            if client.token.startswith(wire.STRANGER.unpack(datagram)[1]):
+                client.renew()
+        elif not datagram.startswith(client.token, 1):
             raise ValueError("it lacks our token")
-        elif kind == RendezvousKind.INTRO and source == me.service:
+        elif kind == RendezvousKind.INTRO and source == client.service:
             self._introduced(datagram, now)
         else:
-            me.handle(datagram, source, now)
+            client.handle(datagram, source, now)
 
     def _unwrap(self, datagram: bytes, source: Address, now: float) -> None:
-        """The tag only keeps out noise and blind forgery. The link authenticates what is inside."""
+        """Unwrap a member's datagram if its tag is right.
+
+        The tag only keeps out noise and blind forgery. The link authenticates the contents.
+        """
         kind, number, tag = wire.CARRIED.unpack_from(datagram)
-        sender, me = virtual_address(number), self.membership
+        sender, client = virtual_address(number), self.client
         if kind == RendezvousKind.RELAYED:
-            genuine = source == me.service and me.token.startswith(tag)
+            genuine = source == client.service and client.token.startswith(tag)
         else:
-            genuine = sender in self._finders and self._finders[sender].key.startswith(tag)
+            genuine = sender in self._punchers and self._punchers[sender].key.startswith(tag)
         if genuine:
             self._arrived.append((datagram[wire.CARRIED.size :], sender))
 
@@ -141,6 +149,6 @@ class RendezvousSocket:
         listed = datagram[wire.INTRO.size :]
         public, *local = wire.unpack_addresses(listed, 1 + wire.MAX_LOCAL_ADDRESSES)
         lan = self._network.lan
-        if lan.is_machine(public[0]) and (finder := self._finder(number, now)):
+        if lan.is_machine(public[0]) and (puncher := self._puncher(number, now)):
             local = [each for each in local if each != public and lan.may_be_local(each[0])]
-            finder.handle_intro(key, [public, *local], now)
+            puncher.handle_intro(key, [public, *local], now)

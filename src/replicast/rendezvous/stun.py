@@ -1,7 +1,7 @@
 """Answers to STUN binding requests (RFC 8489), which tell a client its public address.
 
 The shortest request has 20 bytes and the shortest answer 32, so a plain STUN server amplifies
-towards whoever a forged request names. This one keeps accounts instead, and answers once an address
+towards whoever a forged request names. This one counts bytes instead, and answers once an address
 has sent as much as the answer takes: at once for a request that is padded to that, and otherwise on
 a retransmission. A loopback address cannot be forged, and need not wait.
 """
@@ -15,7 +15,7 @@ from replicast.transport.addresses import numeric
 
 FIRST_BYTES = range(0x40)
 MAGIC_COOKIE = bytes.fromhex("2112a442")
-MAX_ACCOUNTS = 16_384  # the one that paid longest ago is forgotten
+MAX_ACCOUNTS = 16_384  # senders whose bytes are counted; the least recent is forgotten
 HEADER_BYTES = 20
 ATTRIBUTE = Struct("!HH")  # its type, and the length of its value
 CHANGE_REQUEST, UNKNOWN_ATTRIBUTES, FIRST_OPTIONAL = 0x0003, 0x000A, 0x8000
@@ -25,14 +25,19 @@ KNOWN = frozenset([0x01, 0x06, 0x09, 0x0A, 0x14, 0x15, 0x1D, 0x1E, 0x20, 0x24, 0
 
 
 class StunResponder:
+    """Answers STUN binding requests, and never sends an address more than it received."""
+
     def __init__(self) -> None:
         from aioice import stun  # slow to import, and no game needs it
 
         self._codec = stun
-        self._paid: dict[Address, int] = {}
+        self._received: dict[Address, int] = {}
 
     def answer(self, datagram: bytes, source: Address) -> bytes | None:
-        """The answer, or None for "not yet". Raises ValueError if it is no binding request."""
+        """Return the answer, or None if the sender has not yet sent as many bytes as that takes.
+
+        Raises ValueError if the datagram is not a binding request.
+        """
         stun, ip = self._codec, numeric(source[0])
         if ip is None or datagram[4:8] != MAGIC_COOKIE:
             raise ValueError("not a STUN message from an IP address")
@@ -50,18 +55,18 @@ class StunResponder:
         else:
             seen = {"XOR-MAPPED-ADDRESS": source}
             answer = bytes(stun.Message(binding, stun.Class.RESPONSE, request.transaction_id, seen))
-        paid = self._paid.pop(source, 0) + len(datagram)
-        if paid >= len(answer) or ip.is_loopback:
+        received = self._received.pop(source, 0) + len(datagram)
+        if received >= len(answer) or ip.is_loopback:
             return answer
-        remember(self._paid, source, paid, MAX_ACCOUNTS)
+        remember(self._received, source, received, MAX_ACCOUNTS)
         return None
 
 
 def _not_understood(request: bytes) -> Iterator[int]:
-    """The attributes that may not be ignored, all of which aioice passes over in silence.
+    """Yield the request's mandatory attributes that this server does not support.
 
-    An answer from another address is among them. To send it from this one instead would tell the
-    client that its router lets strangers in.
+    aioice skips them silently. A request for an answer from another address is among them, because
+    an answer from this address would wrongly tell the client that its router is open.
     """
     at, signed = HEADER_BYTES, False
     while at < len(request):

@@ -5,7 +5,7 @@
                                                   <-   COOKIE     (stateless, and smaller)
     ENTER    the same, with the cookie            ->
                                                   <-   SEATED     code, number, whom to dial
-    ENTER    every few seconds, to keep the seat  ->
+    ENTER    every few seconds, to stay a member  ->
     ASK      another member's number              ->
                                                   <-   INTRO      to both: addresses, a shared key
     RELAYED  the receiver's number, a datagram    ->   RELAYED    the sender's number, the datagram
@@ -14,7 +14,7 @@
     PROBE    three times, to and fro              <->
     DIRECT   the sender's number, a datagram      <->
 
-A token is a secret that a member makes up. It names the seat wherever the member's address moves,
+A token is a secret that a member makes up. It identifies the member even if its address changes,
 and the rendezvous repeats it, so that neither side can be imitated from off the path.
 """
 
@@ -43,7 +43,7 @@ FIRST_BYTES = range(0x50, 0x60)
 
 
 class RendezvousKind(enum.IntEnum):
-    """A datagram's first byte."""
+    """Identifies a rendezvous datagram by its first byte."""
 
     ENTER = 0x50
     COOKIE = 0x51
@@ -60,7 +60,7 @@ class RendezvousKind(enum.IntEnum):
 
 
 class MemberRole(enum.IntEnum):
-    """What a member is to its room. Newcomers are sent to servers and peers."""
+    """Says what kind of node a member is. Newcomers are sent to servers and peers."""
 
     SERVER = 0
     CLIENT = 1
@@ -69,14 +69,18 @@ class MemberRole(enum.IntEnum):
 
     @property
     def in_mesh(self) -> bool:
+        """Whether a member with this role belongs to a mesh, and not to a server's room."""
         return self in (MemberRole.PEER, MemberRole.JOINER)
 
     @property
     def answers(self) -> bool:
+        """Whether newcomers may be sent to a member with this role."""
         return self in (MemberRole.SERVER, MemberRole.PEER)
 
 
 class RefusalCode(enum.IntEnum):
+    """Says why the rendezvous refused an ENTER."""
+
     VERSION = 0
     NO_ROOM = 1
     EXPIRED = 2
@@ -108,9 +112,10 @@ NO_HINT = bytes(KEY_HINT_BYTES)
 
 
 def pack_addresses(addresses: Iterable[Address]) -> bytes:
+    """Encode addresses as "host:port" text, separated by spaces."""
     return " ".join(map(format_address, addresses)).encode()
 
 
 def unpack_addresses(data: bytes, most: int) -> list[Address]:
-    """Raises ValueError if they are not addresses."""
+    """Decode up to `most` addresses, or raise ValueError if one is malformed."""
     return [parse_address(text) for text in data.decode().split()[:most]]

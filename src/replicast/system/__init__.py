@@ -1,14 +1,13 @@
-"""What a network is: datagrams, a clock, entropy and name lookup.
+"""The services that a node needs from outside: a clock, entropy, name lookup and sockets.
 
-This is the only layer that touches the operating system. Everything above is handed its time and
-its bytes, which is what lets the simulator run the real code.
+Only this layer and `transport` touch the operating system. The layers above are given their time
+and their datagrams, so the simulator can run the real code.
 """
 
 from replicast.system.conditioner import ConditionedNetwork
 from replicast.system.faults import Conditions, FaultyRoute
 from replicast.system.keys import load_or_create_key
 from replicast.system.network import (
-    RECEIVE_BATCH,
     Closing,
     Interface,
     Lan,
@@ -16,11 +15,11 @@ from replicast.system.network import (
     NetworkBackend,
     Resolved,
     SimulatedNode,
-    Socket,
 )
 from replicast.system.real import RealNetwork
 from replicast.system.wrappers import MonotonicNetwork, NetworkWrapper
 from replicast.transport.addresses import Address, AddressError, format_address, parse_address
+from replicast.transport.base import RECEIVE_BATCH, Socket
 
 __all__ = [
     "RECEIVE_BATCH",

@@ -1,4 +1,4 @@
-"""The fault model, shared by the simulator and by conditions laid over real sockets."""
+"""Models network faults, both for the simulator and for conditions on real sockets."""
 
 import math
 from dataclasses import dataclass
@@ -27,10 +27,10 @@ _OPTIONAL = ("bandwidth", "mtu")
 
 @dataclass(kw_only=True, slots=True)
 class Conditions:
-    """How bad a network is, in each direction. Any of these can be changed at any time."""
+    """Describes the faults of a network, in each direction. Any field can change at any time."""
 
     latency: float = 0.0
-    """Seconds, one way."""
+    """The one-way delay of each datagram, in seconds."""
     jitter: float = 0.0
     """Each datagram's latency varies by up to this much either way, uniformly."""
     loss: float = 0.0
@@ -42,11 +42,11 @@ class Conditions:
     reorder: float = 0.0
     """The share of datagrams that are held back 10 to 50 ms, so that others overtake them."""
     bandwidth: float | None = None
-    """Bytes per second from one address to another."""
+    """The most bytes per second from one address to another, or None for no limit."""
     queue: float = QUEUE_SECONDS
-    """The seconds of traffic that may wait for `bandwidth`. What comes on top is lost."""
+    """How many seconds of traffic may queue for `bandwidth`. Any more is lost."""
     mtu: int | None = None
-    """The largest IP packet, in bytes. A datagram that exceeds it with 28 of headers is lost."""
+    """The largest IP packet, in bytes, including 28 of headers. Larger ones are lost."""
 
     def __setattr__(self, name: str, value: object) -> None:
         if name not in _RANGES:
@@ -61,7 +61,7 @@ class Conditions:
 
 
 class FaultyRoute:
-    """One direction between two addresses: decides if and when each datagram arrives."""
+    """Decides if and when each datagram arrives, in one direction between two addresses."""
 
     __slots__ = ("_conditions", "_drained_at", "_losing", "_random")
 
@@ -72,7 +72,7 @@ class FaultyRoute:
         self._drained_at = -math.inf  # when the bottleneck will have sent all that it holds
 
     def arrivals(self, now: float, size: int) -> list[float]:
-        """When a datagram sent now arrives: never, once or twice."""
+        """Return the arrival times of a datagram sent now: none if lost, two if duplicated."""
         conditions = self._conditions
         if conditions.mtu is not None and size + HEADER_BYTES > conditions.mtu:
             return []
@@ -89,7 +89,7 @@ class FaultyRoute:
         return [departure + self._delay()]
 
     def _loses(self) -> bool:
-        """Gilbert's two-state chain, with its odds set to give the asked loss and burst length."""
+        """Decide if a datagram is lost, by a Gilbert model with the set loss and burst length."""
         loss, burst = self._conditions.loss, self._conditions.burst
         if burst * (1 - loss) <= 1:  # chance alone makes runs at least that long
             odds = loss

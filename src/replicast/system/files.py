@@ -1,4 +1,4 @@
-"""Files that hold secrets."""
+"""Opens files that hold secrets, so that other users cannot read them."""
 
 from __future__ import annotations
 
@@ -10,7 +10,10 @@ OWNER_ONLY: Final = 0o600
 
 
 def private_opener(path: str, flags: int) -> int:
-    """An `opener` for `open` that lets only this user read the file, also if it is an old one."""
+    """Open a file so that only this user can read it, even if it already exists.
+
+    Pass this function as the `opener` argument of `open`.
+    """
     descriptor = os.open(path, flags & ~os.O_TRUNC, OWNER_ONLY)
     try:
         if flags & os.O_TRUNC and stat.S_ISREG(os.fstat(descriptor).st_mode):

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM as a request to stop, so that a loop ends between two updates."""
+"""Turns Ctrl-C and SIGTERM into a request to stop, so that a loop ends between two updates."""
 
 import signal
 import threading
@@ -15,9 +15,9 @@ _DEFAULTS: dict[int, Any] = {
 
 @contextmanager
 def stop_requests() -> Iterator[list[int]]:
-    """Yields a list that stays empty until a signal comes. A second one interrupts as usual.
+    """Yield a list that stays empty until Ctrl-C or SIGTERM arrives.
 
-    Handlers that the program has set itself are left alone.
+    A second signal interrupts as usual. Handlers that the program has set itself are left alone.
     """
     requests: list[int] = []
 

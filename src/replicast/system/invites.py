@@ -1,4 +1,4 @@
-"""Invites: where a game is and the key that proves it, in one string such as "host:7777#3f9a…"."""
+"""Formats and parses invites, which hold a game's address and public key: "host:7777#3f9a…"."""
 
 import contextlib
 import enum
@@ -24,16 +24,22 @@ class AnyKey(enum.Enum):
 
 
 ANY_KEY: Final = AnyKey.ANY_KEY
-"""In place of a key: send the token to whoever answers. It suits a party password, and no more."""
+"""Pass this in place of a key to send the token to whichever server answers.
+
+That is safe enough for a party password, but not for a real secret.
+"""
 
 
 def format_invite(target: str, key: bytes) -> str:
-    """The invite to the game at an address, or with a room code."""
+    """Return the invite for a game, from its address or room code and its public key."""
     return f"{target}#{key.hex()}"
 
 
 def split_invite(text: str, option: str, key: str | AnyKey | None) -> tuple[str, bytes | None]:
-    """The address or code in `text`, and the key to pin: the invite's, or that of `option`."""
+    """Split an invite into its address or room code, and the public key to pin.
+
+    `key` is the value of the argument named `option`. It is used if `text` has no key of its own.
+    """
     pin = None
     if key is not None and key is not ANY_KEY and (pin := _parse_key(key)) is None:
         raise ValueError(f"{option} is the 64 hex digits of a public_key, not {key!r:.80}")
@@ -49,7 +55,10 @@ def split_invite(text: str, option: str, key: str | AnyKey | None) -> tuple[str,
 
 
 def require_key(host: str, option: str) -> None:
-    """Raises ValueError if a token for `host`, whose key is not known, could reach an impostor."""
+    """Raise ValueError unless `host` is this machine.
+
+    Call it before a token goes to a host whose key is not known, which could be an impostor.
+    """
     if not is_this_machine(host):
         raise ValueError(
             "a token is a secret, so it goes only to a host whose key is known. Join by the host's"
@@ -59,7 +68,7 @@ def require_key(host: str, option: str) -> None:
 
 
 def reachable_at(lan: Lan, bound: Address) -> Address:
-    """For a socket on every interface, the address that a neighbour can most likely dial."""
+    """Return the address at which other machines can most likely reach a bound socket."""
     ip = numeric(bound[0])
     if ip is None or not ip.is_unspecified:
         return bound
@@ -73,7 +82,7 @@ def _remoteness(interface: Interface) -> tuple[bool, ...]:
 
 
 def _parse_key(text: str) -> bytes | None:
-    """Chat programs break a long word with spaces and invisible marks, which are left out."""
+    """Parse a hex key, ignoring the spaces and invisible marks that chat programs insert."""
     with contextlib.suppress(ValueError, TypeError, AttributeError):
         digits = (c for c in text if not c.isspace() and unicodedata.category(c) != "Cf")
         if len(key := bytes.fromhex("".join(digits))) == KEY_BYTES:

@@ -1,7 +1,7 @@
-"""A node's private key, kept in a file so that clients can pin it across restarts.
+"""Keeps a node's private key in a file, so that clients can pin it across restarts.
 
 The file is one line: `replicast-private-key v1`, the key as 64 hex digits, and its CRC-32 as 8.
-Any 32 bytes are a valid key, so without the checksum a slip would silently change the identity.
+Any 32 bytes are a valid key, so without the checksum a typo would silently change the identity.
 """
 
 import contextlib
@@ -12,20 +12,20 @@ import zlib
 from pathlib import Path
 
 from replicast.system.network import NetworkBackend
-from replicast.system.text import read_text
 
 KEY_BYTES = 32
 LABEL = "replicast-private-key"
 VERSION = 1
-MAX_FILE_BYTES = 4096
+MAX_FILE_CHARACTERS = 4096
 
 _HEADING = re.compile(rf"{LABEL}\s+v([0-9]{{1,9}})\b(.*)", re.DOTALL | re.IGNORECASE)
 
 
 def load_or_create_key(path: str | os.PathLike[str], network: NetworkBackend) -> bytes:
-    """The key in the file at `path`, which is made, for its owner's eyes only, if there is none.
+    """Return the private key in the file at `path`, creating the file if it is missing.
 
-    A file that holds anything else raises ValueError, and is left as it is.
+    Only its owner can read a new file. A file that holds anything but a key raises ValueError, and
+    is left as it is.
     """
     file = Path(path).expanduser()
     if file.is_dir():
@@ -33,7 +33,10 @@ def load_or_create_key(path: str | os.PathLike[str], network: NetworkBackend) ->
     if not file.exists():
         _create(file.resolve(), network.entropy(KEY_BYTES))
     try:
-        return _parse(read_text(file, MAX_FILE_BYTES))
+        with file.open(encoding="utf-8-sig") as stream:
+            return _parse(stream.read(MAX_FILE_CHARACTERS))
+    except UnicodeDecodeError:
+        raise ValueError(f"cannot read the key file {file} as text; save it as UTF-8") from None
     except ValueError as cause:
         raise ValueError(
             f"cannot use the key file {file}: {cause}. A new key is made if the file is moved "
@@ -42,7 +45,10 @@ def load_or_create_key(path: str | os.PathLike[str], network: NetworkBackend) ->
 
 
 def _create(file: Path, key: bytes) -> None:
-    """Write beside the file, then link: nobody reads half a key, and of two racers one wins."""
+    """Write a new key file atomically, by linking a finished temporary file into place.
+
+    No process can read half a key, and if two create the file at once, both use the same key.
+    """
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         descriptor, draft = tempfile.mkstemp(dir=file.parent, prefix=".key-")  # mode 600

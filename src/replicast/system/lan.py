@@ -1,23 +1,25 @@
-"""This machine's place on its local networks, as the operating system tells it."""
+"""Asks the operating system about this machine's local networks."""
 
 import ipaddress
-from collections.abc import Callable
 
-from replicast.system.network import Interface, Socket
+from replicast.system.network import Interface
 from replicast.transport.addresses import Address, numeric
+from replicast.transport.base import Socket
+from replicast.transport.udp import broadcast_socket
 
-POINT_TO_POINT = 31  # a prefix this long leaves no room for a broadcast address
+POINT_TO_POINT = 31  # a network with a prefix this long has no broadcast address
 
 
 class RealLan:
-    def __init__(self, bind: Callable[[Address], Socket]) -> None:
-        self._bind = bind
+    """Implements `Lan` with this machine's real network interfaces."""
 
     def bind(self, address: Address) -> Socket:
-        return self._bind(address)
+        """Return a UDP socket for broadcasts, which shares its port with others like it."""
+        return broadcast_socket(address)
 
     def interfaces(self, bound: str) -> list[Interface]:
-        import ifaddr  # which runs a subprocess to find the C library, and few games need it
+        """Return the interfaces that a socket bound to the host `bound` serves, IPv4 first."""
+        import ifaddr  # imported late, because it runs a subprocess and few games need it
 
         ips = [ip for adapter in ifaddr.get_adapters() for ip in adapter.ips]
         found = [_interface(ip.ip, ip.network_prefix) for ip in ips]
@@ -28,6 +30,7 @@ class RealLan:
         return sorted(outward or served, key=lambda each: ":" in each.host)
 
     def is_machine(self, host: str) -> bool:
+        """Return whether `host` is the IP address of a single machine."""
         ip = numeric(host)
         if ip is None or "%" in host or getattr(ip, "ipv4_mapped", None):
             return False  # a scope means nothing on another machine, and may be any text
@@ -36,6 +39,7 @@ class RealLan:
         return ip.is_loopback or not ip.is_reserved
 
     def may_be_local(self, host: str) -> bool:
+        """Return whether another machine on the local network could have this address."""
         ip = numeric(host)
         if ip is None or not self.is_machine(host) or ip.is_loopback or ip.is_link_local:
             return False

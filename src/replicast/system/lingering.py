@@ -16,14 +16,17 @@ POLL_INTERVAL: Final = 0.002  # seconds
 
 
 class _Closable(Protocol):
-    def close(self) -> None: ...
+    """Describes a node as far as the exit handler needs it."""
+
+    def close(self) -> None:
+        """Close the node and its connections."""
 
 
 _open_nodes: Final = WeakKeyDictionary[_Closable, int]()  # with the process that made each
 
 
 def close_at_exit(node: _Closable) -> None:
-    """Have a node say goodbye if the program ends without closing it."""
+    """Close a node when the program exits, if the game has not closed it by then."""
     _open_nodes[node] = os.getpid()
 
 
@@ -35,12 +38,15 @@ def _close_open_nodes() -> None:
 
 
 class _Lingering(threading.Thread):
+    """A thread that sends a closed node's remaining data, and then frees its port."""
+
     def __init__(self, port: int, closing: Closing) -> None:
         super().__init__(name="replicast closing", daemon=False)
         self.port = port
         self._closing = closing
 
     def run(self) -> None:
+        """Poll until the data is delivered or given up, and then close the socket."""
         try:
             while not self._closing.poll():
                 time.sleep(POLL_INTERVAL)
@@ -49,7 +55,7 @@ class _Lingering(threading.Thread):
 
 
 def linger(port: int, closing: Closing) -> None:
-    """Begin to finish the deliveries of the socket at `port`."""
+    """Finish the deliveries of the closed node at `port` in the background."""
     thread = _Lingering(port, closing)
     if threading.main_thread().is_alive():
         thread.start()
@@ -58,7 +64,7 @@ def linger(port: int, closing: Closing) -> None:
 
 
 def wait_for_port(port: int) -> None:
-    """Return once no closed node of this process is using a port."""
+    """Block until no closed node of this process is still using `port`."""
     for thread in threading.enumerate():
         if isinstance(thread, _Lingering) and thread.port == port:
             thread.join()

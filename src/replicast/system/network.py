@@ -1,115 +1,100 @@
-"""The seam between replicast and the world. Real and simulated networks both fit it."""
+"""The interfaces between replicast and the outside, which real and simulated networks share."""
 
 from dataclasses import dataclass
 from typing import Protocol
 
 from replicast.transport.addresses import Address
-
-RECEIVE_BATCH = 8192
-"""The most datagrams that one `Socket.receive` returns, so that a flood cannot stop the game."""
-
-
-class Socket(Protocol):
-    """Sends and receives datagrams, and never blocks."""
-
-    @property
-    def address(self) -> Address:
-        """Where it is bound, with the real port if port 0 was asked for."""
-
-    def send(self, data: bytes, to: Address) -> None:
-        """Send one datagram. One that cannot be sent is lost, like any other."""
-
-    def receive(self) -> list[tuple[bytes, Address]]:
-        """What has arrived and who sent it, up to `RECEIVE_BATCH` datagrams."""
-
-    def close(self) -> None:
-        """Free the address. Closing twice is harmless."""
+from replicast.transport.base import Socket, Transport
 
 
 class Lookup(Protocol):
-    """A host name on its way to becoming addresses."""
+    """A lookup resolves one host name in the background."""
 
     def poll(self) -> list[Address] | None:
-        """The addresses, best first, or None for "not yet". Raises OSError if there are none."""
+        """Return the addresses, best first, or None if still waiting. Raise OSError on failure."""
 
 
 @dataclass(frozen=True, slots=True)
 class Resolved:
-    """A lookup whose answer was known from the start."""
+    """A lookup whose answer is known from the start."""
 
     address: Address
 
     def poll(self) -> list[Address]:
+        """Return the known address."""
         return [self.address]
 
 
 @dataclass(frozen=True, slots=True)
 class Interface:
-    """One of this machine's addresses, and the one that reaches all its neighbours there."""
+    """One of this machine's IP addresses, with its network's broadcast address if it has one."""
 
     host: str
     broadcast: str | None
 
 
 class Lan(Protocol):
-    """What it takes to find and reach machines on the local network."""
+    """Finds and reaches machines on the local network."""
 
     def interfaces(self, bound: str) -> list[Interface]:
-        """Those that a socket bound to this host serves. Loopback counts only if it is alone."""
+        """Return the interfaces that a socket bound to the host `bound` serves.
+
+        Loopback is listed only if there is no other.
+        """
 
     def bind(self, address: Address) -> Socket:
-        """A socket for broadcasts, in or out, which shares its port with others of its kind."""
+        """Return a socket that sends and receives broadcasts, and shares its port."""
 
     def is_machine(self, host: str) -> bool:
-        """Whether a host that came from outside is one machine's address, and needs no lookup."""
+        """Return whether an untrusted `host` is a single machine's IP address, not a name."""
 
     def may_be_local(self, host: str) -> bool:
-        """Whether, beyond that, a neighbour could have it. A stranger's word for it is unproven."""
+        """Return whether a machine on the local network could have the address `host`.
+
+        This only checks the address's range. It does not prove that a peer is really there.
+        """
 
 
 class SimulatedNode(Protocol):
-    """A node, as a network that drives its nodes sees it."""
+    """Describes a node as far as a simulated network needs it in order to run it."""
 
     @property
-    def address(self) -> str: ...
+    def address(self) -> str:
+        """The node's own "host:port"."""
 
-    def update(self) -> object: ...
+    def update(self) -> object:
+        """Do the node's work that is due, without blocking."""
 
 
 class Closing(Protocol):
-    """A node that has been closed, and whose last reliable data is still on its way."""
+    """A node that has been closed, and whose last reliable data is still being delivered."""
 
     def poll(self) -> bool:
         """Send and receive. Returns True once nothing is left to wait for."""
 
     def close(self) -> None:
-        """Say goodbye to whoever is left, and close the socket."""
+        """Close the remaining connections, and then the socket."""
 
 
-class NetworkBackend(Protocol):
-    """All that a node needs from outside its process."""
+class NetworkBackend(Transport, Protocol):
+    """Gives a node all that it needs from outside: sockets, time, entropy and lookup."""
 
     @property
     def now(self) -> float:
-        """Monotonic seconds."""
+        """The time in seconds, on a clock that never goes back."""
 
     @property
-    def lan(self) -> Lan: ...
+    def lan(self) -> Lan:
+        """The object that finds machines on the local network."""
 
     def entropy(self, n: int) -> bytes:
-        """`n` random bytes."""
-
-    def listen(self, address: Address) -> Socket:
-        """A socket bound to `address`. Raises OSError, naming the address and the cause."""
-
-    def open(self, remote: Address) -> Socket:
-        """A socket on any free port, fit for talking to `remote`."""
+        """Return `n` random bytes."""
 
     def lookup(self, address: Address) -> Lookup:
         """Start resolving a host name, without blocking."""
 
     def sleep(self, seconds: float) -> None:
-        """Let time pass."""
+        """Wait for `seconds`, in real or simulated time."""
 
     def attach(self, node: SimulatedNode) -> None:
         """Make a node known, so that a simulation can update it."""
@@ -118,7 +103,7 @@ class NetworkBackend(Protocol):
         """Forget a node that has closed."""
 
     def linger(self, address: Address, closing: Closing) -> None:
-        """Poll `closing` until it is done, then close it, without the game's help.
+        """Poll `closing` until it is done and then close it, without the game's help.
 
-        Its socket is at `address`, which a later `listen` gets all the same.
+        Its socket is bound to `address`. A later `listen` on that address still succeeds.
         """

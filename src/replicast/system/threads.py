@@ -4,5 +4,5 @@ import threading
 
 
 def current_thread() -> int:
-    """A number that no other running thread has."""
+    """Return a number that identifies the calling thread among those that are running."""
     return threading.get_ident()

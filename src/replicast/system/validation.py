@@ -5,6 +5,7 @@ from typing import Any
 
 
 def setting(name: str, value: Any, low: float, high: float = 1e18) -> Any:
+    """Return `value` if it is a number from `low` to `high`, or raise an error with its name."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
     if not low <= float(value) <= high:

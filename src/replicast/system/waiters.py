@@ -1,10 +1,14 @@
-"""Where code that knows no event loop meets tasks that wait for it."""
+"""Lets synchronous code wake the asyncio tasks that wait for it."""
 
 import asyncio
 
 
 class Waiters:
-    """Unlike an `asyncio.Event` it belongs to no loop, so it may outlive one and serve the next."""
+    """A set of asyncio tasks that wait to be woken.
+
+    Unlike an `asyncio.Event`, it belongs to no event loop, so it can outlive one and serve the
+    next.
+    """
 
     __slots__ = ("_futures",)
 
@@ -20,6 +24,7 @@ class Waiters:
             self._futures.remove(future)
 
     def wake(self) -> None:
+        """Resume every task that is waiting now."""
         for future in self._futures:
             if not future.done():
                 future.set_result(None)

@@ -10,8 +10,8 @@ from weakref import WeakKeyDictionary
 
 from replicast.nodes.shared.base import Node
 from replicast.system import format_address, parse_address
-from replicast.system.real import binding
 from replicast.tools.attachment import Attachment, require_extra
+from replicast.transport.udp import binding
 
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry, Metric

@@ -1,4 +1,4 @@
-"""Addresses: "host:port" strings for people, (host, port) pairs for sockets."""
+"""Parses and formats addresses, which are "host:port" strings or (host, port) pairs."""
 
 import functools
 import ipaddress
@@ -9,7 +9,7 @@ Address = tuple[str, int]
 LOOPBACK = "127.0.0.1"
 MAX_PORT = 65535
 IPV6_CUSTOMER_BITS = 64
-LEAST_SHARE = 32  # seats that one address may always have, for a LAN party behind one router
+LEAST_SHARE = 32  # players always allowed from one address, for a LAN party behind a router
 
 _HOST_NAME = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?")
 _DOTTED_NUMBERS = re.compile(r"[0-9.]+")
@@ -17,11 +17,11 @@ _PORT = re.compile(r"-?[0-9]{1,20}")
 
 
 class AddressError(ValueError):
-    """A string that was meant as an address is not one."""
+    """Raised when a string that should be an address is not one."""
 
 
 def parse_address(text: str) -> Address:
-    """Read "host:port" or "[::1]:port". With no host, ":7777" or "7777", it is this machine."""
+    """Parse "host:port" or "[::1]:port". With no host, as in ":7777", it is this machine."""
     if not isinstance(text, str):
         raise AddressError(f"an address is a string such as '127.0.0.1:7777', not {text!r}")
     try:
@@ -32,13 +32,13 @@ def parse_address(text: str) -> Address:
 
 
 def format_address(address: Address) -> str:
-    """The inverse of `parse_address`."""
+    """Write an address as "host:port", with brackets around an IPv6 host."""
     host, port = address
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def numeric(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    """The IP address that `host` spells, or None if it is a name."""
+    """Return the IP address that `host` spells, or None if it is a name."""
     try:
         return ipaddress.ip_address(host)
     except ValueError:
@@ -47,23 +47,23 @@ def numeric(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
 
 @functools.lru_cache(maxsize=4096)
 def is_this_machine(host: str) -> bool:
-    """Whether what is sent to `host` stays on loopback."""
+    """Return whether datagrams sent to `host` stay on the loopback interface."""
     ip = numeric(host)
     return host.lower() == "localhost" if ip is None else ip.is_loopback or ip.is_unspecified
 
 
 @functools.lru_cache(maxsize=4096)
 def origin_of(host: str) -> str:
-    """What limits count as one sender. With IPv6, that is a whole /64."""
+    """Return the key by which per-address limits count a host: its IP, or its IPv6 /64."""
     ip = numeric(host)
     if isinstance(ip, ipaddress.IPv6Address) and not ip.is_loopback:
         return str(ipaddress.IPv6Network((int(ip), IPV6_CUSTOMER_BITS), strict=False))
     return host
 
 
-def share_of(seats: int) -> int:
-    """How many of a game's seats one origin may take, unless the game says otherwise."""
-    return max(LEAST_SHARE, seats // 2)
+def share_of(capacity: int) -> int:
+    """Return the default limit on players from one origin, in a game of the given capacity."""
+    return max(LEAST_SHARE, capacity // 2)
 
 
 def _split(text: str) -> tuple[str, str]:

@@ -1,4 +1,4 @@
-"""Replies from the local address that a peer sent to, for a socket that is bound to all of them.
+"""Makes a socket on every interface reply from the local address that each peer sent to.
 
 Left alone, the system picks a reply's source address by its routing table. On a machine with
 several addresses that may not be the one that was dialled, and the peer's router drops the reply.
@@ -31,7 +31,7 @@ else:
 SUPPORTED = sys.platform in ("linux", "darwin", "win32")
 IPPROTO_IPV6 = 41
 MAPPED = bytes(10) + b"\xff\xff"  # how an IPv4 address begins inside an IPv6 one
-CONTROL_BYTES = 64  # room for one control message
+CONTROL_BYTES = 64  # enough for one control message
 MAX_SENDERS = 16_384  # new senders after which one that has been silent may be forgotten
 
 Control = tuple[int, int, bytes]
@@ -90,7 +90,7 @@ class PktinfoSocket(MessageSocket):
 
 @functools.lru_cache(maxsize=256)
 def _reply_to(control: Control) -> tuple[Control]:
-    """The control message for a reply. It names no interface, so that routing still picks one."""
+    """Build the control message for a reply. It names no interface, so routing picks one."""
     level, _, info = control
     if level == IPPROTO_IPV6 and not info.startswith(MAPPED):
         return ((IPPROTO_IPV6, IPV6_PKTINFO, info[:16] + bytes(4)),)

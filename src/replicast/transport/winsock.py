@@ -1,4 +1,4 @@
-"""`recvmsg` and `sendmsg` for Windows, where Python's sockets have neither."""
+"""Provides `recvmsg` and `sendmsg` on Windows, where Python's sockets have neither."""
 
 import ctypes
 import functools
@@ -22,13 +22,13 @@ CONTROL_BYTES = 128
 
 
 class _Buffer(ctypes.Structure):
-    """A WSABUF."""
+    """Mirrors Winsock's WSABUF structure, which points to a buffer and gives its size."""
 
     _fields_ = (("size", c_ulong), ("data", c_char_p))
 
 
 class _Message(ctypes.Structure):
-    """A WSAMSG."""
+    """Mirrors Winsock's WSAMSG structure, which holds a datagram and its control data."""
 
     _fields_ = (
         ("name", c_char_p),
@@ -103,7 +103,7 @@ def _pack_control(level: int, kind: int, data: bytes) -> bytes:
 
 @functools.lru_cache(maxsize=4096)
 def _pack_name(address: tuple[Any, ...]) -> bytes:
-    """A sockaddr_in or sockaddr_in6, from an address as the socket module writes it."""
+    """Convert a Python socket address to the bytes of a sockaddr_in or sockaddr_in6."""
     host, port = address[:2]
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     start = family.to_bytes(2, "little") + port.to_bytes(2, "big")
@@ -116,7 +116,7 @@ def _pack_name(address: tuple[Any, ...]) -> bytes:
 
 @functools.lru_cache(maxsize=4096)
 def _unpack_name(name: bytes) -> tuple[Any, ...]:
-    """The inverse of `_pack_name`."""
+    """Convert the bytes of a sockaddr_in or sockaddr_in6 to a Python socket address."""
     port = int.from_bytes(name[2:4], "big")
     if int.from_bytes(name[:2], "little") == socket.AF_INET:
         return socket.inet_ntop(socket.AF_INET, name[4:8]), port

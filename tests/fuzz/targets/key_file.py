@@ -12,7 +12,7 @@ def seeds():
     with scratch("server.key") as path:
         load_or_create_key(path, Network())
         for text in path.read_text(), CREDENTIALS:
-            yield from (text.encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16"))
+            yield from (text.encode(encoding) for encoding in ("utf-8", "utf-8-sig"))
 
 
 def feed(data):

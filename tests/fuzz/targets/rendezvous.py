@@ -7,7 +7,7 @@ from aioice import stun
 from fuzz.lies import nothing_swallowed
 from fuzz.targets._rooms import LIMITS, SOURCES, WHERE, Predictable, overheard, step, steps
 from replicast.rendezvous import Rendezvous, wire
-from replicast.rendezvous.registry import SEAT_LIFETIME
+from replicast.rendezvous.registry import MEMBER_LIFETIME
 from replicast.rendezvous.wire import MemberRole, RendezvousKind
 from replicast.testing import Network
 
@@ -64,7 +64,7 @@ def feed(data):
             if answers and answers[0][0][0] == RendezvousKind.COOKIE:
                 verified.add(source)
                 say(with_cookie(datagram, wire.COOKIE.unpack(answers[0][0])[2]), source)
-        net.advance(SEAT_LIFETIME + 1)
+        net.advance(MEMBER_LIFETIME + 1)
         service.update()
     assert (service.stats.rooms, service.stats.members) == (0, 0), "a seat is never given up"
 

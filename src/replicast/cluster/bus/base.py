@@ -1,4 +1,4 @@
-"""What the processes of a cluster share: messages that may be lost, and logs that are not.
+"""The interface of the message bus, which gives a cluster lossy messages and durable logs.
 
 A message goes to whoever subscribes to its subject at that moment. A log is a list of entries whose
 numbers rise, and it is written only by compare-and-append. That one primitive gives leases, fencing
@@ -19,20 +19,29 @@ _PLAIN: Final = frozenset((string.ascii_letters + string.digits + "-").encode())
 RETRY: Final = 0.1  # seconds before a request that has failed is made again
 
 Task: TypeAlias = Generator[None, None, _T]
-"""Work that waits for the bus. Whoever has it calls `next` on it in each update."""
+"""A generator that waits for the bus. Its owner calls `next` on it in each update."""
 
 
 class ClusterError(RuntimeError):
-    """A gateway or zone cannot run, for the reason given."""
+    """Raised when a gateway or zone cannot run. The message gives the reason."""
 
 
 class BusTimeout(Exception):
-    """A request to a log had no answer. A write may still have been made."""
+    """Raised when a request to a log gets no answer. A write may still have been made."""
 
 
 class LogEntry(NamedTuple):
+    """One entry of a log. Later entries have higher numbers, which need not be consecutive."""
+
     number: int
     data: bytes
+
+
+class BusStats(Protocol):
+    """The counters of sent traffic that both a gateway's and a zone's statistics have."""
+
+    bus_messages_sent: int
+    bus_bytes_sent: int
 
 
 class BusConnection(Protocol):
@@ -44,62 +53,76 @@ class BusConnection(Protocol):
 
     @property
     def time(self) -> float:
-        """Seconds by a clock that the whole cluster roughly agrees on. It may jump."""
+        """The time in seconds, on a clock that the cluster roughly shares. It may jump."""
 
-    def subscribe(self, subject: str) -> None: ...
+    def subscribe(self, subject: str) -> None:
+        """Start receiving the messages that are published to `subject`."""
 
-    def unsubscribe(self, subject: str) -> None: ...
+    def unsubscribe(self, subject: str) -> None:
+        """Stop receiving the messages that are published to `subject`."""
 
-    def publish(self, subject: str, data: bytes) -> None: ...
+    def publish(self, subject: str, data: bytes) -> None:
+        """Send a message to the current subscribers of `subject`. It may be lost."""
 
-    def receive(self) -> list[tuple[str, bytes]]: ...
+    def receive(self) -> list[tuple[str, bytes]]:
+        """Return the subject and data of each message that has arrived since the last call."""
 
     def append(self, log: str, data: bytes, after: int) -> Future[int | None]:
-        """Write an entry if the last one is number `after`, or 0 for none. Else None."""
+        """Append an entry if the log's last entry has the number `after`, which is 0 for none.
+
+        The result is the new entry's number, or None if the last entry was another.
+        """
 
     def last(self, log: str) -> Future[LogEntry | None]:
-        """Like `read`, it may be out of date. Only an append proves what the last entry is."""
+        """Fetch a log's last entry, or None if the log is empty.
 
-    def read(self, log: str) -> Future[list[LogEntry]]: ...
+        Like `read`, it may be out of date. Only an append proves what the last entry is.
+        """
+
+    def read(self, log: str) -> Future[list[LogEntry]]:
+        """Fetch all of a log's entries, oldest first."""
 
     def trim(self, log: str, before: int) -> None:
-        """Free the entries below a number, if the bus can be reached."""
+        """Delete a log's entries with numbers below `before`, if the bus can be reached."""
 
     def flush(self) -> None:
-        """Start on all that has been asked for."""
+        """Start sending the messages and requests that have been queued."""
 
     def wait(self, seconds: float) -> None:
-        """Let time pass, but return early if there is news."""
+        """Block for `seconds`, or until a message or an answer arrives."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Disconnect this process from the bus."""
 
 
 class MessageBus(Protocol):
-    """What joins gateways and workers: a `NatsBus`, a `LocalBus`, or a simulated one."""
+    """A bus joins gateways and workers. It is a `NatsBus`, a `LocalBus`, or a simulated one."""
 
     def _connect(self, owner: SimulatedNode, network: NetworkBackend) -> BusConnection: ...
 
 
 def token(name: str) -> str:
-    """A name as one word of a subject. No two names share one, and none is subject syntax."""
+    """Escape a name for use as one word of a subject. Different names give different words."""
     data = name.encode("utf-8", "surrogatepass")
     return "".join(chr(byte) if byte in _PLAIN else f"_{byte:02x}" for byte in data) or "_"
 
 
 def answer(future: Future[_T]) -> Task[_T]:
+    """Wait, as a task, until a future is done, and return its result."""
     while not future.done():
         yield
     return future.result()
 
 
 def pause(network: NetworkBackend, seconds: float) -> Task[None]:
+    """Wait, as a task, until `seconds` have passed."""
     until = network.now + seconds
     while network.now < until:
         yield
 
 
 def insist(network: NetworkBackend, request: Callable[[], Future[_T]]) -> Task[_T]:
-    """Repeat a request until it is answered."""
+    """Repeat a request until it does not time out, and return its result."""
     while True:
         try:
             return (yield from answer(request()))
@@ -108,19 +131,23 @@ def insist(network: NetworkBackend, request: Callable[[], Future[_T]]) -> Task[_
 
 
 def amend(
-    line: BusConnection, network: NetworkBackend, log: str, change: Callable[[bytes | None], bytes]
+    bus: BusConnection, network: NetworkBackend, log: str, change: Callable[[bytes | None], bytes]
 ) -> Task[bytes]:
-    """Replace a value that many may write, and return the new one. `change` may run often."""
+    """Update a shared value by compare-and-append, and return the new value.
+
+    `change` maps the old value, or None, to the new one. It runs again after each conflict.
+    """
     while True:
-        last = yield from insist(network, lambda: line.last(log))
+        last = yield from insist(network, lambda: bus.last(log))
         value = change(last.data if last else None)
         if last is not None and value == last.data:
             return value
         try:
-            number = yield from answer(line.append(log, value, last.number if last else 0))
+            number = yield from answer(bus.append(log, value, last.number if last else 0))
         except BusTimeout:
             number = None
         if number is not None:
-            line.trim(log, number)
+            bus.trim(log, number)
             return value
-        yield from pause(network, RETRY * network.entropy(1)[0] / 256)  # out of step with rivals
+        # Random, so writers take turns.
+        yield from pause(network, RETRY * network.entropy(1)[0] / 256)

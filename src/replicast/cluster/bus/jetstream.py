@@ -1,4 +1,4 @@
-"""A cluster's logs in JetStream: one stream with no limits, and a subject of it for each log.
+"""Stores a cluster's logs in one unlimited JetStream stream, with a subject for each log.
 
 The expected-last-sequence header makes an append conditional, and only that is exact. Reads are
 not direct gets, which any replica answers, but a leader that was just deposed can still answer one.
@@ -18,17 +18,19 @@ log = logging.getLogger(__name__)
 REQUEST_TIMEOUT: Final = 1.0  # seconds
 OPEN_TIMEOUT: Final = 20.0  # of which an election among the servers can take half
 # With replicas, 2.9 checks a condition before it replicates the write, so two rivals can both win.
-# The mends went on through 2.10, and this is the oldest release that has been seen to hold.
+# The fixes went on through 2.10, and this is the oldest release that was seen to be safe.
 LEAST_REPLICATING: Final = (2, 10, 27)
 
 # JetStream's error codes
 WRONG_LAST_SEQUENCE: Final = 10071
-WRITE_UNDER_WAY: Final = 10164  # in the same words, but nothing was compared
+WRITE_UNDER_WAY: Final = 10164  # has the same message, but nothing was compared
 NO_MESSAGE: Final = 10037
 NO_PEERS, NO_LEADER, STREAM_EXISTS, STREAM_OFFLINE = 10005, 10008, 10058, 10118
 
 
 class JetStreamLogs:
+    """Reads and writes a cluster's logs through the current NATS connection."""
+
     def __init__(self, reconnector: NatsReconnector, name: str) -> None:
         self._reconnector = reconnector
         self._name = name
@@ -39,7 +41,7 @@ class JetStreamLogs:
         return self._reconnector.client.jetstream(timeout=REQUEST_TIMEOUT)
 
     async def open(self, replicas: int) -> None:
-        """Find it or make it, waiting for servers that are starting, or electing a leader."""
+        """Find or create the stream, waiting for servers that are starting or electing a leader."""
         from nats.errors import ConnectionClosedError
         from nats.js.errors import APIError, ServiceUnavailableError
 
@@ -85,6 +87,7 @@ class JetStreamLogs:
             )
 
     async def append(self, name: str, data: bytes, after: int) -> int | None:
+        """Append an entry and return its number, or None if the last entry is not `after`."""
         from nats.js.errors import APIError
 
         condition = {"Nats-Expected-Last-Subject-Sequence": str(after)}
@@ -98,7 +101,7 @@ class JetStreamLogs:
             raise
 
     async def get(self, name: str, since: int | None = None) -> LogEntry | None:
-        """The last entry, or the first from a number on."""
+        """Return a log's last entry, or its first from the number `since` on, or None."""
         from nats.js.errors import NotFoundError
 
         try:
@@ -111,11 +114,13 @@ class JetStreamLogs:
         return LogEntry(found.seq, found.data or b"")
 
     async def read(self, name: str) -> list[LogEntry]:
+        """Return all of a log's entries, oldest first."""
         entries: list[LogEntry] = []
         while entry := await self.get(name, entries[-1].number + 1 if entries else 1):
             entries.append(entry)
         return entries
 
     async def trim(self, name: str, before: int) -> None:
+        """Delete a log's entries with numbers below `before`."""
         if before > 1:  # JetStream takes 1, like 0, to mean no limit
             await self._api.purge_stream(self._name, seq=before, subject=self._prefix + name)

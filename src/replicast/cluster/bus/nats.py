@@ -1,7 +1,7 @@
-"""The bus on NATS: core subjects for messages, and one JetStream stream for the logs.
+"""The message bus on NATS, with core subjects for messages and a JetStream stream for the logs.
 
-`nats-py` needs an event loop, so each line has a thread that runs one. The game's thread hands it a
-list of orders once in each update, and takes what has arrived.
+`nats-py` needs an event loop, so each connection has a thread that runs one. Once in each update,
+the game's thread hands it the queued commands and takes what has arrived.
 """
 
 from __future__ import annotations
@@ -34,12 +34,12 @@ _T = TypeVar("_T")
 MAX_NAME: Final = 255  # of a stream
 HEADROOM: Final = 256  # bytes of a payload that headers may take
 MAX_PAYLOAD: Final = 256 << 10  # so that an entry is written, and read, well within the timeout
-MAX_ORDERS: Final = 65_536  # waiting for the thread; beyond it messages are dropped
-MAX_UNSENT: Final = 64 << 20  # bytes waiting for the server; the same
+MAX_COMMANDS: Final = 65_536  # waiting for the thread; beyond it messages are dropped
+MAX_UNSENT: Final = 64 << 20  # bytes waiting for the server; beyond it messages are dropped
 
 
 class NatsBus:
-    """NATS servers with JetStream: one URL, or several with commas between.
+    """A bus on NATS servers with JetStream. `url` is one URL, or several separated by commas.
 
     - A URL may hold `user:password@` or `token@`, and `credentials` is a `.creds` file.
     - A `tls://` URL, or an `ssl.SSLContext` as `tls`, refuses a server that has no TLS.
@@ -68,29 +68,34 @@ class NatsBus:
         self._replicas = setting("replicas", replicas, 1, 5)
 
     def _connect(self, owner: SimulatedNode, network: NetworkBackend) -> BusConnection:
-        """Blocks until it is connected, and raises ClusterError if it cannot be."""
+        """Block until connected, and raise ClusterError if that fails."""
         if importlib.util.find_spec("nats") is None:
             raise ClusterError("a NATS bus needs nats-py: install replicast with the [nats] extra")
-        return _NatsConnection(self)
+        return _NatsConnection(self._servers, self._options, self._name, self._replicas)
 
     def __repr__(self) -> str:
         return f"NatsBus({','.join(self._servers)!r})"
 
 
 class _NatsConnection:
-    def __init__(self, bus: NatsBus) -> None:
+    """Implements `BusConnection` with a NATS client that runs on a thread of its own."""
+
+    def __init__(
+        self, servers: list[str], options: dict[str, Any], name: str, replicas: int
+    ) -> None:
         self.max_payload = MAX_PAYLOAD
-        self._bus = bus
-        self._reconnector = NatsReconnector(bus._servers, bus._options)
-        self._stream = JetStreamLogs(self._reconnector, bus._name)
-        self._messages = f"{bus._name}.to."
+        self._servers = servers
+        self._replicas = replicas
+        self._reconnector = NatsReconnector(servers, options)
+        self._logs = JetStreamLogs(self._reconnector, name)
+        self._messages = f"{name}.to."
         self._inbox: deque[tuple[str, bytes]] = deque(maxlen=MAX_UNREAD)
-        self._orders: deque[Callable[[], Awaitable[object]] | None] = deque()
+        self._commands: deque[Callable[[], Awaitable[object]] | None] = deque()
         self._subjects: set[str] = set()
         self._subscriptions: dict[str, Any] = {}  # of the present connection
         self._requests: set[asyncio.Task[None]] = set()
-        self._news = threading.Event()
-        self._ordered = asyncio.Event()
+        self._arrived = threading.Event()
+        self._has_commands = asyncio.Event()
         started: Future[asyncio.AbstractEventLoop] = Future()
         self._thread = threading.Thread(
             target=lambda: asyncio.run(self._run(started)), name="replicast bus", daemon=True
@@ -102,45 +107,57 @@ class _NatsConnection:
 
     @property
     def time(self) -> float:
+        """The wall-clock time in seconds, which the cluster's machines roughly share."""
         return time.time()
 
     def subscribe(self, subject: str) -> None:
-        self._orders.append(partial(self._subscribe, subject))
+        """Queue a subscription to `subject`, which is renewed after each reconnection."""
+        self._commands.append(partial(self._subscribe, subject))
 
     def unsubscribe(self, subject: str) -> None:
-        self._orders.append(partial(self._unsubscribe, subject))
+        """Queue the end of the subscription to `subject`."""
+        self._commands.append(partial(self._unsubscribe, subject))
 
     def publish(self, subject: str, data: bytes) -> None:
-        client = self._reconnector.client  # a message is never kept for the next: it would be stale
-        room = len(self._orders) < MAX_ORDERS and client.pending_data_size < MAX_UNSENT
-        if room and client.is_connected:
-            self._orders.append(partial(client.publish, self._messages + subject, data))
+        """Queue a message, or drop it if the bus is disconnected or too far behind."""
+        client = self._reconnector.client  # never queue for a later client: it would be stale
+        has_space = len(self._commands) < MAX_COMMANDS and client.pending_data_size < MAX_UNSENT
+        if has_space and client.is_connected:
+            self._commands.append(partial(client.publish, self._messages + subject, data))
 
     def receive(self) -> list[tuple[str, bytes]]:
-        self._news.clear()
+        """Return and clear the messages that have arrived, each with its subject."""
+        self._arrived.clear()
         return [self._inbox.popleft() for _ in range(len(self._inbox))]
 
     def append(self, log: str, data: bytes, after: int) -> Future[int | None]:
-        return self._request(partial(self._stream.append, log, data, after))
+        """Queue an append that succeeds only if the log's last entry is number `after`."""
+        return self._request(partial(self._logs.append, log, data, after))
 
     def last(self, log: str) -> Future[LogEntry | None]:
-        return self._request(partial(self._stream.get, log))
+        """Queue a request for a log's last entry."""
+        return self._request(partial(self._logs.get, log))
 
     def read(self, log: str) -> Future[list[LogEntry]]:
-        return self._request(partial(self._stream.read, log))
+        """Queue a request for all of a log's entries."""
+        return self._request(partial(self._logs.read, log))
 
     def trim(self, log: str, before: int) -> None:
-        self._request(partial(self._stream.trim, log, before))
+        """Queue the deletion of a log's entries with numbers below `before`."""
+        self._request(partial(self._logs.trim, log, before))
 
     def flush(self) -> None:
-        if self._orders and self._thread.is_alive():
-            self._loop.call_soon_threadsafe(self._ordered.set)
+        """Wake the connection's thread, so that it runs the queued commands."""
+        if self._commands and self._thread.is_alive():
+            self._loop.call_soon_threadsafe(self._has_commands.set)
 
     def wait(self, seconds: float) -> None:
-        self._news.wait(seconds)
+        """Block for `seconds`, or until a message or an answer arrives."""
+        self._arrived.wait(seconds)
 
     def close(self) -> None:
-        self._orders.append(None)
+        """Run the queued commands and disconnect, waiting a short time for the thread to end."""
+        self._commands.append(None)
         self.flush()
         self._thread.join(2 * CLOSE_TIMEOUT)
 
@@ -155,49 +172,49 @@ class _NatsConnection:
             except Exception as error:
                 log.debug("a request to the bus failed: %r", error)
                 future.set_exception(BusTimeout(str(error)))
-            self._news.set()
+            self._arrived.set()
 
         async def start() -> None:
             self._requests.add(task := asyncio.create_task(settle()))
             task.add_done_callback(self._requests.discard)
 
-        self._orders.append(start)
+        self._commands.append(start)
         return future
 
-    # On the line's own
+    # On the connection's own thread
 
     async def _run(self, started: Future[asyncio.AbstractEventLoop]) -> None:
-        keeper: asyncio.Task[None] | None = None
+        reconnecting: asyncio.Task[None] | None = None
         failure: ClusterError | None = None
         try:
             await self._reconnector.connect()
-            keeper = asyncio.create_task(self._reconnector.keep(self._resume))
-            await self._stream.open(self._bus._replicas)
+            reconnecting = asyncio.create_task(self._reconnector.keep(self._resume))
+            await self._logs.open(self._replicas)
         except Exception as error:
-            servers = ",".join(self._bus._servers)
+            servers = ",".join(self._servers)
             failure = ClusterError(f"cannot use the bus at {servers}: {describe(error)}")
         else:
             most = self._reconnector.client.max_payload * 3 // 4  # it is read back as base64
             self.max_payload = min(most - HEADROOM, MAX_PAYLOAD)
             started.set_result(asyncio.get_running_loop())
-            await self._obey()
-        if keeper is not None:
-            keeper.cancel()
-            await asyncio.wait([keeper], timeout=CLOSE_TIMEOUT)
+            await self._run_commands()
+        if reconnecting is not None:
+            reconnecting.cancel()
+            await asyncio.wait([reconnecting], timeout=CLOSE_TIMEOUT)
         await self._reconnector.close()
         if failure is not None:
             started.set_exception(failure)
 
-    async def _obey(self) -> None:
-        """Until the line is closed."""
+    async def _run_commands(self) -> None:
+        """Run the commands that the game's thread queues, until the connection is closed."""
         while True:
-            await self._ordered.wait()
-            self._ordered.clear()
-            while self._orders:
-                if (order := self._orders.popleft()) is None:
+            await self._has_commands.wait()
+            self._has_commands.clear()
+            while self._commands:
+                if (command := self._commands.popleft()) is None:
                     return
                 try:
-                    await order()
+                    await command()
                 except Exception as error:
                     log.debug("a message to the bus was dropped: %r", error)
 
@@ -209,7 +226,7 @@ class _NatsConnection:
     async def _subscribe(self, subject: str) -> None:
         async def arrived(message: Any) -> None:
             self._inbox.append((subject, message.data))
-            self._news.set()
+            self._arrived.set()
 
         self._subjects.add(subject)
         if subject not in self._subscriptions:

@@ -1,4 +1,4 @@
-"""Which NATS servers a setting names, and how to log in. No secret reaches an error or a log."""
+"""Parses NATS server URLs and credentials, without letting a secret reach an error or a log."""
 
 import base64
 import re
@@ -6,16 +6,14 @@ from pathlib import Path
 from typing import Any, Final
 from urllib.parse import unquote, urlsplit
 
-from replicast.system.text import read_text
-
 DEFAULT_PORT: Final = 4222
-MAX_FILE_BYTES: Final = 1 << 20
+MAX_FILE_CHARACTERS: Final = 1 << 20
 
 _URL = re.compile(r"(?:(?P<scheme>\w+)://)?(?:(?P<login>.*)@)?(?P<place>.*)", re.DOTALL)
 
 
 def parse_servers(text: str) -> tuple[list[str], dict[str, Any]]:
-    """The servers without their login, and the login as options for `nats-py`."""
+    """Split comma-separated URLs into servers without logins, and `nats-py` login options."""
     urls = [url.strip() for url in text.split(",") if url.strip()] or [""]
     if any("@" in url and "://" not in url for url in urls[1:]):
         advice = "write it as %2C in a password, or begin each server with nats://"
@@ -25,7 +23,7 @@ def parse_servers(text: str) -> tuple[list[str], dict[str, Any]]:
 
 
 def _parse(url: str) -> tuple[str, dict[str, str]]:
-    """The login is cut off first, since `urlsplit` takes a password with / or # for a host."""
+    """Split one URL. The login is cut off first, as `urlsplit` misreads / or # in a password."""
     found = _URL.fullmatch(url)
     assert found is not None
     scheme, place = (found["scheme"] or "nats").lower(), found["place"]
@@ -43,9 +41,10 @@ def _parse(url: str) -> tuple[str, dict[str, str]]:
 
 
 def credentials_in(path: Path) -> dict[str, Any]:
-    """Options for `nats-py`, whose own reader fails on CRLF and never ends on the wrong file.
+    """Return the `nats-py` options for logging in with a `.creds` file.
 
-    The file is checked now, and read again at each connection, so that it can be renewed.
+    That library's own reader fails on CRLF, and never ends on the wrong file. The file is checked
+    now, and read again at each connection, so that it can be renewed.
     """
     if not path.is_file():
         raise ValueError(f"the credentials file {path} does not exist")
@@ -62,7 +61,13 @@ def credentials_in(path: Path) -> dict[str, Any]:
 
 
 def _read(path: Path, block: str) -> bytearray:
-    text = read_text(path, MAX_FILE_BYTES)
+    try:
+        with path.open(encoding="utf-8-sig") as stream:
+            text = stream.read(MAX_FILE_CHARACTERS)
+    except UnicodeDecodeError:
+        raise ValueError(
+            f"cannot read the credentials file {path} as text; save it as UTF-8"
+        ) from None
     if (found := re.search(rf"BEGIN {block}-+\s+(\w[\w.-]*)", text)) is None:
         raise ValueError(f"{path} is not a NATS .creds file: it has no {block}")
     return bytearray(found[1].encode())

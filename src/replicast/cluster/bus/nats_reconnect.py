@@ -22,9 +22,9 @@ log = logging.getLogger(__name__)
 FIRST_ROUNDS: Final = 10  # of all the servers, before a process that is starting gives up
 CONNECT_TIMEOUT: Final = 10.0  # seconds, after which it begins no further round
 PAUSE: Final = 0.2  # seconds between rounds
-LOOK_INTERVAL: Final = 0.05
+CHECK_INTERVAL: Final = 0.05
 CLOSE_TIMEOUT: Final = 1.0
-COMPLAINT_INTERVAL: Final = 10.0
+WARNING_INTERVAL: Final = 10.0
 OPTIONS: Final[dict[str, Any]] = {
     "allow_reconnect": False,
     "max_reconnect_attempts": 1,  # its first connection is tried again all the same; 0 is for ever
@@ -36,11 +36,12 @@ OPTIONS: Final[dict[str, Any]] = {
 
 
 def describe(error: BaseException | None) -> str:
+    """Return a NATS error's message in a form that fits into a log line."""
     return str(error or "").removeprefix("nats: ") or "nothing answered"
 
 
-def _overlook(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """A client that closes over a broken socket leaves tasks that fail, or never end."""
+def _ignore_socket_errors(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Silence the errors of tasks that a client leaves behind when its socket breaks."""
     if isinstance(context.get("exception"), OSError | None):
         log.debug("a lost connection to the bus left this: %s", context)
     else:
@@ -48,23 +49,29 @@ def _overlook(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
 
 
 class NatsReconnector:
-    """`client` is the latest connection, and is closed while there is none."""
+    """Keeps a connection to one of the servers, and replaces it when it is lost.
+
+    `client` is the latest `nats-py` client. It is closed while no server can be reached.
+    """
 
     client: Any
 
     def __init__(self, servers: list[str], options: dict[str, Any]) -> None:
-        self._fault: Exception | None = None  # why a server last turned it away, or was not there
+        self._fault: Exception | None = None  # why the last attempt to connect failed
         self._named = random.sample(servers, len(servers))  # so that processes spread over them
         self._options = options
         self._turn = -1
         self._discovered: list[str] = []
         self._closing: set[asyncio.Task[None]] = set()
-        self._complained_at = -math.inf
+        self._warned_at = -math.inf
 
     async def connect(self) -> None:
-        """Raises ClusterError if no server will have it. The loop is to be the line's own."""
+        """Make the first connection, or raise ClusterError if no server accepts it.
+
+        This sets the event loop's exception handler, so the loop must not be the game's.
+        """
         loop = asyncio.get_running_loop()
-        loop.set_exception_handler(_overlook)
+        loop.set_exception_handler(_ignore_socket_errors)
         until = loop.time() + CONNECT_TIMEOUT
         for _ in range(FIRST_ROUNDS):
             if loop.time() < until and await self._round():
@@ -75,24 +82,25 @@ class NatsReconnector:
         """Replace each connection that is lost, and then call `resume`, until it is cancelled."""
         while True:
             while self.client.is_connected:
-                await asyncio.sleep(LOOK_INTERVAL)
+                await asyncio.sleep(CHECK_INTERVAL)
             lost = self.client
             log.warning("the bus is lost (%s); trying to reach it again", describe(lost.last_error))
             self._discovered = [url.geturl() for url in lost.discovered_servers] or self._discovered
-            self._complained_at = -math.inf
+            self._warned_at = -math.inf
             while not await self._round():
-                self._complain("the bus cannot be reached: %s", self._fault)
+                self._warn("the bus cannot be reached: %s", self._fault)
             log.warning("the bus is back")
             with contextlib.suppress(Exception):  # it is lost again already
                 await resume()
 
     async def close(self) -> None:
+        """Close the current client, and wait for all the discarded ones to finish closing."""
         if hasattr(self, "client"):
             self._discard(self.client)
         await asyncio.gather(*self._closing)
 
     async def _round(self) -> bool:
-        """Each server in turn, so the one that was just lost comes last."""
+        """Try each server once, the one just lost last. Return whether one accepted."""
         servers = list(dict.fromkeys(self._named + self._discovered))
         for _ in servers:
             self._turn = (self._turn + 1) % len(servers)
@@ -111,7 +119,7 @@ class NatsReconnector:
             if not client.is_connected:
                 self._note(error)
             elif not isinstance(error, OSError | StaleConnectionError):  # which `keep` tells of
-                self._complain("the bus reports: %s", error)  # as of a permission that is missing
+                self._warn("the bus reports: %s", error)  # as of a permission that is missing
 
         try:
             await client.connect(server, error_cb=reported, **OPTIONS, **self._options)
@@ -129,7 +137,7 @@ class NatsReconnector:
                 self._discard(client)
 
     def _note(self, error: Exception) -> None:
-        """A server's own words, such as a refused login, are kept over a socket that broke."""
+        """Remember an error. A server's own, such as a refused login, outranks a broken socket."""
         if self._fault is None or not isinstance(error, ConnectionError | TimeoutError):
             self._fault = error
 
@@ -141,8 +149,8 @@ class NatsReconnector:
         self._closing.add(task := asyncio.create_task(close()))
         task.add_done_callback(self._closing.discard)
 
-    def _complain(self, message: str, error: Exception | None) -> None:
+    def _warn(self, message: str, error: Exception | None) -> None:
         now = asyncio.get_running_loop().time()
-        if now - self._complained_at >= COMPLAINT_INTERVAL:
-            self._complained_at = now
+        if now - self._warned_at >= WARNING_INTERVAL:
+            self._warned_at = now
             log.warning(message, describe(error))

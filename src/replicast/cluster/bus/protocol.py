@@ -1,10 +1,10 @@
-"""What gateways and zones say to each other on the bus, and under which subjects.
+"""The messages that gateways and zones exchange on the bus, and their subjects.
 
     message   version, its kind's place in `MESSAGES`, its fields' size:32, its fields, cargo
-    cargo     for each datagram of a tunnel: a seat:32, its size:16, the datagram
+    cargo     for each datagram of a tunnel: a slot:32, its size:16, the datagram
 
-Any of it may be lost. Whoever wants something says it again until it has had its effect, and the
-tunnels make good what their datagrams held.
+Any message may be lost. A sender repeats its request until it takes effect, and tunnels retransmit
+their own data. A slot, in the fields named `seat`, is a gateway's number for one client connection.
 """
 
 from __future__ import annotations
@@ -15,8 +15,7 @@ from collections.abc import Iterable, Iterator
 from struct import Struct
 from typing import Any, Final, NamedTuple
 
-from replicast.cluster.bus.base import BusConnection, token
-from replicast.cluster.shared.stats import BusStats
+from replicast.cluster.bus.base import BusConnection, BusStats, token
 from replicast.kernel.bits import Malformed
 from replicast.objects.player import Account
 from replicast.schema.records import TaggedUnion
@@ -32,30 +31,32 @@ Cargo = list[tuple[int, bytes]]
 
 
 def zone_subject(name: str) -> str:
-    """Also the name of its log."""
+    """Return the subject that a zone listens to, which is also the name of its log."""
     return f"zone.{token(name)}"
 
 
 def gateway_subject(gateway: bytes) -> str:
+    """Return the subject that the gateway with this id listens to."""
     return f"gateway.{gateway.hex()}"
 
 
 def player_in(ticket: bytes) -> int:
+    """Return the player id that a reconnection ticket begins with."""
     return int.from_bytes(ticket[:TICKET_ID_BYTES], "little")
 
 
 def player_subject(ticket: bytes) -> str:
-    """Whichever zone has the player listens to it."""
+    """Return the subject of a ticket's player. The zone that has the player listens to it."""
     return f"player.{player_in(ticket)}"
 
 
 def account_subject(account: Account) -> str:
-    """Whichever zone has the account's player listens to it."""
+    """Return an account's subject. The zone that has the account's player listens to it."""
     return f"account.{hashlib.blake2s(json.dumps(account).encode()).hexdigest()}"
 
 
 class GatewayHeartbeat(NamedTuple):
-    """From each gateway to the others, so that their players know where else to go."""
+    """Tells the other gateways that this one is running, so their players can fail over."""
 
     gateway: bytes
     address: str  # empty once it takes no more players
@@ -63,7 +64,7 @@ class GatewayHeartbeat(NamedTuple):
 
 
 class AttachRequest(NamedTuple):
-    """From a gateway, for a seat that no zone is talking to: a new player, or one with a ticket."""
+    """Asks a zone to take a gateway's client: a new player, or one who has a ticket."""
 
     gateway: bytes
     seat: int
@@ -74,7 +75,7 @@ class AttachRequest(NamedTuple):
 
 
 class AttachAccepted(NamedTuple):
-    """To a gateway: this zone has the seat's player, at the end of a new tunnel."""
+    """Tells a gateway that a zone has a client's player, at the end of a new tunnel."""
 
     seat: int
     zone: str
@@ -85,13 +86,13 @@ class AttachAccepted(NamedTuple):
 
 
 class Deferred(NamedTuple):
-    """To a gateway: the seat's zone is running, and has yet to decide."""
+    """Tells a gateway that the zone is running, but has not yet decided about a client."""
 
     seat: int
 
 
 class AccountSought(NamedTuple):
-    """From a zone that has admitted a login, to any other in which that account has a player."""
+    """Asks whether another zone has a player for an account that has just logged in."""
 
     zone: str
     subject: str
@@ -99,26 +100,31 @@ class AccountSought(NamedTuple):
 
 
 class AccountFound(NamedTuple):
-    """The answer: the login has taken that player over."""
+    """Answers `AccountSought`: the new login has taken over the existing player."""
 
     gateway: bytes
     seat: int
 
 
 class AttachRefused(NamedTuple):
+    """Tells a gateway that a zone has refused a client, and why."""
+
     seat: int
     cause: str
     detail: str
 
 
 class TunnelBatch(NamedTuple):
-    """A tick's datagrams between a gateway and a zone, in either direction."""
+    """Carries one tick's tunnel datagrams between a gateway and a zone, in either direction."""
 
     gateway: bytes
 
 
 class ZoneMessage(NamedTuple):
-    """Between two zones. A side's life is its epoch and how often it has started afresh."""
+    """Carries the tunnel datagrams between two zones.
+
+    A `life` identifies one run of a side: its epoch, and how often it has restarted the tunnel.
+    """
 
     zone: str
     life: tuple[int, int]
@@ -140,11 +146,13 @@ MESSAGES: Final = TaggedUnion(
 
 
 def encode(message: tuple[Any, ...]) -> bytes:
+    """Encode a message with its header. `loaded` can append datagrams to the result."""
     fields = MESSAGES.pack(message)
     return HEAD.pack(VERSION, len(fields)) + fields
 
 
 def decode(data: bytes) -> tuple[Any, Cargo]:
+    """Return a message and the datagrams that follow it, or raise Malformed."""
     if len(data) < HEAD.size or data[0] != VERSION:
         raise Malformed(f"a message on the bus is not of version {VERSION}")
     end = HEAD.size + HEAD.unpack_from(data)[1]
@@ -159,6 +167,7 @@ def decode(data: bytes) -> tuple[Any, Cargo]:
 
 
 def check_seat(seat: int, address: str) -> None:
+    """Raise Malformed unless a client's slot number and address are both valid."""
     if not 0 <= seat < 1 << 32:
         raise Malformed("a seat's number is out of range")
     try:
@@ -168,7 +177,7 @@ def check_seat(seat: int, address: str) -> None:
 
 
 def loaded(head: bytes, cargo: Iterable[tuple[int, bytes]], limit: int) -> Iterator[bytes]:
-    """An encoded message with its cargo: once, unless it takes several to keep to the limit."""
+    """Yield `head` followed by the datagrams, split into messages of at most `limit` bytes."""
     pieces, size = [head], len(head)
     for seat, datagram in cargo:
         piece = ITEM.pack(seat, len(datagram)) + datagram
@@ -181,10 +190,10 @@ def loaded(head: bytes, cargo: Iterable[tuple[int, bytes]], limit: int) -> Itera
 
 
 def post(
-    line: BusConnection, stats: BusStats, subject: str, head: bytes, cargo: Cargo | None = None
+    bus: BusConnection, stats: BusStats, subject: str, head: bytes, cargo: Cargo | None = None
 ) -> None:
-    """Publish an encoded message, and count it."""
-    for data in loaded(head, cargo or (), line.max_payload):
-        line.publish(subject, data)
+    """Publish an encoded message with any datagrams, and count the traffic in `stats`."""
+    for data in loaded(head, cargo or (), bus.max_payload):
+        bus.publish(subject, data)
         stats.bus_messages_sent += 1
         stats.bus_bytes_sent += len(data)

@@ -1,7 +1,7 @@
-"""A gateway: players' encrypted connections on one side, and the bus on the other.
+"""The gateway, which relays between players' encrypted connections and the zones on the bus.
 
-It knows no schema and keeps nothing that matters. For each player it has a *seat*, which says which
-zone is at the far end of their tunnel. While no zone is heard there, it knocks.
+It knows no schema and keeps no durable state. Each client has a *slot*, which says which zone is at
+the far end of its tunnel. While that zone is silent, the gateway repeats its `AttachRequest`.
 """
 
 from __future__ import annotations
@@ -25,13 +25,12 @@ from replicast.cluster.persistence.config import (
 )
 from replicast.cluster.shared.process import ClusterProcess
 from replicast.cluster.shared.stats import GatewayStats
-from replicast.kernel.bits import Malformed
 from replicast.link import Cause, Channel, Channels, Connection, Endpoint, Hello, Refusal, Welcome
 from replicast.link.wire import ID
 from replicast.nodes.server.admission import PEER_TICKET
 from replicast.nodes.server.seats import Seats, check_per_address
 from replicast.nodes.shared.base import POLL_INTERVAL
-from replicast.nodes.shared.hello import ClientHello, Notice, pack_greeting, unpack_greeting
+from replicast.nodes.shared.hello import Notice, pack_greeting, parse_hello
 from replicast.system import NetworkBackend, format_address, load_or_create_key, parse_address
 from replicast.system.invites import format_invite, reachable_at
 from replicast.system.validation import setting
@@ -39,22 +38,24 @@ from replicast.system.validation import setting
 log = logging.getLogger(__name__)
 
 LEAD: Final = 1 / 3  # of a tick: how long before the zones need a batch it is sent
-SILENCE: Final = 0.6  # seconds without a word from a seat's zone, after which it knocks
-KNOCK_INTERVAL: Final = 0.2
-CHORES_INTERVAL: Final = 0.05
-CHARTER_INTERVAL: Final = 2.0
+SILENCE: Final = 0.6  # seconds of silence from a client's zone, after which it asks to attach again
+ATTACH_INTERVAL: Final = 0.2
+MAINTENANCE_INTERVAL: Final = 0.05
+CONFIG_INTERVAL: Final = 2.0
 MAX_UPWARD: Final = 64  # datagrams from one player in one batch; further ones are lost
 MAX_NOTICES: Final = 1 << 20  # bytes that may wait for one player
 
 
 @dataclass(slots=True, eq=False)
 class _ClientSlot:
+    """A gateway's record of one client: its connection, its zone and its tunnel."""
+
     number: int
     connection: Connection
-    knock: protocol.AttachRequest
+    request: protocol.AttachRequest
     zone: str  # the one that it asks for, and then the one that it is in
     heard_at: float
-    knocked_at: float = -math.inf
+    requested_at: float = -math.inf
     tunnel: bytes = b""
     tick: int = 0
 
@@ -95,22 +96,22 @@ class Gateway(ClusterProcess):
             raise
         self._id = self._network.entropy(8)
         self._stats = GatewayStats()
-        self._fellows = FailoverList(self._id, advertised or self._socket.address)
-        self._endpoint: Endpoint | None = None  # until it has its key and the cluster's charter
-        self._charter: ClusterConfig
-        self._metronome: ClusterClock
-        self._seats: dict[int, _ClientSlot] = {}
+        self._failover = FailoverList(self._id, advertised or self._socket.address)
+        self._endpoint: Endpoint | None = None  # until it has its key and the configuration
+        self._config: ClusterConfig
+        self._clock: ClusterClock
+        self._slots: dict[int, _ClientSlot] = {}
         self._numbers = itertools.count(1)
-        self._talkers: dict[_ClientSlot, None] = {}  # with datagrams for the next batch
+        self._senders: dict[_ClientSlot, None] = {}  # with datagrams for the next batch
         self._batch = protocol.encode(protocol.TunnelBatch(self._id))
-        self._batch_at = self._chores_at = self._poll_at = -math.inf
-        self._alone = type(bus) is LocalBus  # so nothing will take its place
+        self._batch_at = self._maintain_at = self._poll_at = -math.inf
+        self._alone = type(bus) is LocalBus  # so no other process can replace this gateway
         self._tasks.append(self._start(key))
         self._network.attach(self)
 
     @property
     def address(self) -> str:
-        """Its socket's "host:port"."""
+        """The "host:port" that the gateway's socket is bound to."""
         return format_address(self._socket.address)
 
     @property
@@ -120,130 +121,133 @@ class Gateway(ClusterProcess):
 
     @property
     def public_key(self) -> str:
-        """What a client gives as `server_key`."""
+        """The gateway's public key in hex, which a client passes as `server_key`."""
         if self._endpoint is None:
             raise RuntimeError("the gateway has no key yet; update it until it is ready")
         return self._endpoint.public_key.hex()
 
     @property
     def invite(self) -> str:
-        """One string for a client to join by: the address, "#", and `public_key`."""
+        """The string that a client joins by: the address, "#", and `public_key`."""
         where = self._advertised or reachable_at(self._network.lan, self._socket.address)
         return format_invite(format_address(where), bytes.fromhex(self.public_key))
 
     @property
     def stats(self) -> GatewayStats:
-        """What it has measured."""
+        """The gateway's counts of players and traffic."""
         return self._stats
 
     def _start(self, key: bytes | None) -> Task[None]:
-        line, network = self._line, self._network
-        key = key or (yield from shared_key(line, network))
-        if (charter := (yield from read_charter(line, network))) is None:
+        bus, network = self._line, self._network
+        key = key or (yield from shared_key(bus, network))
+        if (config := (yield from read_charter(bus, network))) is None:
             log.info("a gateway on %s is waiting for its cluster's first worker", self.address)
-        while charter is None:
-            yield from pause(network, KNOCK_INTERVAL)
-            charter = yield from read_charter(line, network)
-        self._charter, self._metronome = charter, ClusterClock(line, network, charter)
+        while config is None:
+            yield from pause(network, ATTACH_INTERVAL)
+            config = yield from read_charter(bus, network)
+        self._config, self._clock = config, ClusterClock(bus, network, config)
         self._listen(protocol.gateway_subject(self._id), self._hear)
         self._listen(protocol.GATEWAYS, self._hear)
         self._endpoint = Endpoint(network, self._socket, self._stats, key=key)
         self._endpoint.listen(self._admit)
         log.info("a gateway is listening on %s, with the invite %s", self.address, self.invite)
         while True:
-            self._endpoint.port.timeout = self._charter.timeout
-            yield from pause(network, CHARTER_INTERVAL)
-            self._charter = (yield from read_charter(line, network)) or self._charter
+            self._endpoint.port.timeout = self._config.timeout
+            yield from pause(network, CONFIG_INTERVAL)
+            self._config = (yield from read_charter(bus, network)) or self._config
 
     # Players
 
     def _admit(self, hello: Hello) -> Welcome | Refusal:
-        try:
-            greeting: ClientHello = unpack_greeting(ClientHello, hello.payload)
-        except Malformed as error:
-            return Refusal(Cause.PROTOCOL, f"the hello cannot be read: {error}")
-        number, zone = next(self._numbers) % 2**32, greeting.zone or self._charter.start
+        if isinstance(greeting := parse_hello(hello.payload), Refusal):
+            return greeting
+        number, zone = next(self._numbers) % 2**32, greeting.zone or self._config.start
         asking = b"" if greeting.ticket else hello.payload
         origin = format_address(hello.address)
-        knock = protocol.AttachRequest(
+        request = protocol.AttachRequest(
             self._id, number, origin, greeting.ticket, greeting.attempt, asking
         )
-        if refusal := self._objection(knock, zone, hello.address[0]):
+        if refusal := self._check_admission(request, zone, hello.address[0]):
             self._stats.refused += 1
             return refusal
 
         def accepted(connection: Any) -> None:
-            seat = self._seats[number] = _ClientSlot(
-                number, connection, knock, zone, self._network.now
+            slot = self._slots[number] = _ClientSlot(
+                number, connection, request, zone, self._network.now
             )
-            connection.owner, connection.carried = seat, []
+            connection.owner, connection.carried = slot, []
             self._capacity.take(hello.address[0])
-            self._notify(seat)
-            self._knock(seat, self._network.now)
+            self._notify(slot)
+            self._request_attach(slot, self._network.now)
 
         return Welcome(b"", Channels(backlog=MAX_NOTICES, max_incoming=1 << 10), accepted)
 
-    def _objection(self, knock: protocol.AttachRequest, zone: str, host: str) -> Refusal | None:
-        if knock.ticket == PEER_TICKET:
+    def _check_admission(
+        self, request: protocol.AttachRequest, zone: str, host: str
+    ) -> Refusal | None:
+        if request.ticket == PEER_TICKET:
             return Refusal(Cause.REFUSED, "this is a gateway, which a Client joins, not a Peer")
         if self._drain_by is not None:
             return Refusal(Cause.CLOSED, "the gateway is closing")
         if refusal := self._capacity.objection(host):
             return refusal
-        if not knock.ticket and zone not in self._charter.zones:
+        if not request.ticket and zone not in self._config.zones:
             return Refusal(Cause.NO_ZONE, f"there is no zone named {zone!r}")
-        if len(protocol.encode(knock)) > self._line.max_payload:
+        if len(protocol.encode(request)) > self._line.max_payload:
             return Refusal(Cause.PROTOCOL, "the hello is larger than the cluster's bus allows")
         return None
 
-    def _notify(self, seat: _ClientSlot, leg: bytes = b"") -> None:
-        others = self._fellows.addresses(seat.number)
-        notice = Notice(self._charter.timeout, self._charter.grace, others, leg)
-        seat.connection.channels.send(Channel.ORDERED, pack_greeting(notice))
-        seat.connection.send(self._network.now)
+    def _notify(self, slot: _ClientSlot, leg: bytes = b"") -> None:
+        others = self._failover.addresses(slot.number)
+        notice = Notice(self._config.timeout, self._config.grace, others, leg)
+        slot.connection.channels.send(Channel.ORDERED, pack_greeting(notice))
+        slot.connection.send(self._network.now)
 
-    def _knock(self, seat: _ClientSlot, now: float) -> None:
-        ticket, seat.knocked_at = seat.knock.ticket, now
-        subject = protocol.player_subject(ticket) if ticket else protocol.zone_subject(seat.zone)
-        protocol.post(self._line, self._stats, subject, protocol.encode(seat.knock))
+    def _request_attach(self, slot: _ClientSlot, now: float) -> None:
+        ticket, slot.requested_at = slot.request.ticket, now
+        subject = protocol.player_subject(ticket) if ticket else protocol.zone_subject(slot.zone)
+        protocol.post(self._line, self._stats, subject, protocol.encode(slot.request))
 
     # The bus
 
     def _hear(self, message: Any, cargo: protocol.Cargo, size: int) -> None:
-        now, seats = self._network.now, self._seats
+        now, slots = self._network.now, self._slots
         self._stats.bus_messages_received += 1
         self._stats.bus_bytes_received += size
         for number, datagram in cargo:
-            if seat := seats.get(number):
-                seat.connection.carry(now, datagram)
-                if datagram[ID] == seat.tunnel:
-                    seat.heard_at = now
+            if slot := slots.get(number):
+                slot.connection.carry(now, datagram)
+                if datagram[ID] == slot.tunnel:
+                    slot.heard_at = now
         match message:
-            case protocol.AttachAccepted(number) if number in seats:
-                self._open(seats[number], message, now)
-            case protocol.AttachRefused(number, cause, detail) if number in seats:
+            case protocol.AttachAccepted(number) if number in slots:
+                self._open(slots[number], message, now)
+            case protocol.AttachRefused(number, cause, detail) if number in slots:
                 self._stats.refused += 1
                 reason = Cause(cause) if cause in set(Cause) else Cause.REFUSED
-                seats[number].connection.close(now, reason, detail)
-            case protocol.Deferred(number) if number in seats:
-                seats[number].heard_at = now
+                slots[number].connection.close(now, reason, detail)
+            case protocol.Deferred(number) if number in slots:
+                slots[number].heard_at = now
             case protocol.GatewayHeartbeat():
-                self._fellows.hear(message, now)
+                self._failover.hear(message, now)
 
-    def _open(self, seat: _ClientSlot, opened: protocol.AttachAccepted, now: float) -> None:
-        outdated = opened.tick < seat.tick and now - seat.heard_at < SILENCE
-        if opened.tunnel != seat.tunnel and not outdated:
-            self._stats.crossings += bool(seat.tunnel) and opened.zone != seat.zone
-            seat.zone, seat.tunnel, seat.tick = opened.zone, opened.tunnel, opened.tick
-            seat.knock, seat.heard_at = seat.knock._replace(ticket=opened.ticket, hello=b""), now
-            self._notify(seat, opened.notice)
+    def _open(self, slot: _ClientSlot, accepted: protocol.AttachAccepted, now: float) -> None:
+        outdated = accepted.tick < slot.tick and now - slot.heard_at < SILENCE
+        if accepted.tunnel != slot.tunnel and not outdated:
+            self._stats.crossings += bool(slot.tunnel) and accepted.zone != slot.zone
+            slot.zone, slot.tunnel, slot.tick = accepted.zone, accepted.tunnel, accepted.tick
+            slot.request, slot.heard_at = (
+                slot.request._replace(ticket=accepted.ticket, hello=b""),
+                now,
+            )
+            self._notify(slot, accepted.notice)
 
     # Running
 
     def _update(self, now: float) -> None:
         if self._endpoint is None:
             return
-        ticks = self._metronome.read()
+        ticks = self._clock.read()
         due = ticks >= self._batch_at
         if due or now >= self._poll_at:  # the bus may wake it far more often
             self._poll_at = now + POLL_INTERVAL / 2
@@ -251,72 +255,72 @@ class Gateway(ClusterProcess):
         if due or self._drain_by is not None:
             self._batch_at = math.floor(ticks + LEAD) + 1 - LEAD
             self._send_batches()
-        if now >= self._chores_at:
-            self._chores_at = now + CHORES_INTERVAL
-            self._do_chores(self._endpoint, now)
+        if now >= self._maintain_at:
+            self._maintain_at = now + MAINTENANCE_INTERVAL
+            self._maintain(self._endpoint, now)
 
     def _read_players(self, endpoint: Endpoint, now: float) -> None:
         for connection in endpoint.receive(now):
             connection.inbox.clear()
             if connection.carried:
-                self._talkers[connection.owner] = None
-            if connection.ending is not None and connection.owner.number in self._seats:
-                del self._seats[connection.owner.number]
-                self._capacity.free(parse_address(connection.owner.knock.address)[0])
-        self._stats.players = len(self._seats)
+                self._senders[connection.owner] = None
+            if connection.ending is not None and connection.owner.number in self._slots:
+                del self._slots[connection.owner.number]
+                self._capacity.free(parse_address(connection.owner.request.address)[0])
+        self._stats.players = len(self._slots)
 
     def _send_batches(self) -> None:
         batches: dict[str, protocol.Cargo] = {}
-        for seat in self._talkers:
-            carried = seat.connection.carried or []
-            cargo = batches.setdefault(seat.zone, [])
+        for slot in self._senders:
+            carried = slot.connection.carried or []
+            cargo = batches.setdefault(slot.zone, [])
             for datagram in carried[:MAX_UPWARD]:
-                cargo.append((seat.number, datagram))
+                cargo.append((slot.number, datagram))
             carried.clear()
-        self._talkers.clear()
+        self._senders.clear()
         for zone, cargo in batches.items():
             protocol.post(self._line, self._stats, protocol.zone_subject(zone), self._batch, cargo)
 
-    def _do_chores(self, endpoint: Endpoint, now: float) -> None:
-        draining, charter = self._drain_by is not None, self._charter
-        if presence := self._fellows.presence(now, endpoint.public_key, draining):
-            protocol.post(self._line, self._stats, protocol.GATEWAYS, protocol.encode(presence))
-        changed, silence = self._fellows.review(now), max(SILENCE, 3 / charter.tick_rate)
-        for seat in self._seats.values():
+    def _maintain(self, endpoint: Endpoint, now: float) -> None:
+        draining, config = self._drain_by is not None, self._config
+        if heartbeat := self._failover.heartbeat(now, endpoint.public_key, draining):
+            protocol.post(self._line, self._stats, protocol.GATEWAYS, protocol.encode(heartbeat))
+        changed, silence = self._failover.review(now), max(SILENCE, 3 / config.tick_rate)
+        for slot in self._slots.values():
             if changed:
-                self._notify(seat)
-            seat.connection.send(now)
+                self._notify(slot)
+            slot.connection.send(now)
             if draining:
-                seat.connection.finish(now, *self._farewell())
-            elif not seat.tunnel or now - seat.heard_at > silence:
-                self._seek(seat, now)
+                slot.connection.finish(now, *self._close_reason())
+            elif not slot.tunnel or now - slot.heard_at > silence:
+                self._seek(slot, now)
 
-    def _seek(self, seat: _ClientSlot, now: float) -> None:
-        waited, charter = now - seat.heard_at, self._charter
-        if not seat.knock.ticket and waited > charter.timeout:
+    def _seek(self, slot: _ClientSlot, now: float) -> None:
+        waited, config = now - slot.heard_at, self._config
+        if not slot.request.ticket and waited > config.timeout:
             self._stats.refused += 1
-            seat.connection.close(now, Cause.NO_ZONE, f"the zone {seat.zone!r} is not running")
-        elif waited > charter.timeout + charter.grace:
-            seat.connection.close(now, Cause.EXPIRED, "no running zone has the player any more")
-        elif now - seat.knocked_at >= KNOCK_INTERVAL:
-            self._knock(seat, now)
+            slot.connection.close(now, Cause.NO_ZONE, f"the zone {slot.zone!r} is not running")
+        elif waited > config.timeout + config.grace:
+            slot.connection.close(now, Cause.EXPIRED, "no running zone has the player any more")
+        elif now - slot.requested_at >= ATTACH_INTERVAL:
+            self._request_attach(slot, now)
 
-    def _farewell(self) -> tuple[Cause, str]:
-        if self._alone and not self._fellows.addresses(0):
+    def _close_reason(self) -> tuple[Cause, str]:
+        if self._alone and not self._failover.addresses(0):
             return Cause.CLOSED, "the server was closed"
         return Cause.MOVED, "the gateway has closed"
 
     def _idle_time(self) -> float:
         if self._endpoint is None:
             return POLL_INTERVAL
-        return min(self._metronome.until(self._batch_at), POLL_INTERVAL)
+        return min(self._clock.until(self._batch_at), POLL_INTERVAL)
 
     def _drained(self) -> bool:
-        return not self._seats
+        return not self._slots
 
     def _shut_down(self, now: float) -> None:
-        for seat in self._seats.values():
-            seat.connection.close(now, *self._farewell())
+        for slot in self._slots.values():
+            slot.connection.close(now, *self._close_reason())
         if self._endpoint is not None:
             goodbye = protocol.GatewayHeartbeat(self._id, "", self._endpoint.public_key)
             protocol.post(self._line, self._stats, protocol.GATEWAYS, protocol.encode(goodbye))

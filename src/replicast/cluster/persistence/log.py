@@ -3,10 +3,10 @@
     entry   "RCZ", version, kind, lease in ms, writer, the number before it, part, parts,
             CRC-32 of the data | CRC-32 of all that | data
 
-Every append names the entry before it. So a claim is just an append, and from then on each write of
-the former holder fails: the fence and the data are one operation. A holder with nothing to say
-appends beats. A standby claims a log that it has watched stand still for a whole lease, and the
-holder stops work a lease after its last write began, which is no later. No clocks are compared.
+Every append names the entry before it. A claim is therefore just an append, after which each write
+of the former holder fails. An idle holder appends heartbeats. A standby claims a log that has not
+changed for a whole lease. The holder stops work one lease after its last write began, which is no
+later than that, so the two machines' clocks are never compared.
 
 A write that is too large for the bus goes in parts, and counts once its last part is in.
 """
@@ -43,6 +43,8 @@ BEATS_PER_LEASE: Final = 4
 
 
 class EntryKind(enum.IntEnum):
+    """Says what an entry of a zone's log holds."""
+
     BEAT = 0  # a claim, or a renewal
     RECORDS = 1
     CHECKPOINT = 2
@@ -50,6 +52,8 @@ class EntryKind(enum.IntEnum):
 
 
 class Header(NamedTuple):
+    """The decoded header of one entry in a zone's log."""
+
     magic: bytes
     version: int
     kind: int
@@ -62,7 +66,10 @@ class Header(NamedTuple):
 
 
 class Write(NamedTuple):
-    """As it is read back. `data` is None if it is damaged, and `kind` too if that is unreadable."""
+    """One write as it is read back, with its parts joined.
+
+    `data` is None if the write is damaged, and `kind` is None too if its header is unreadable.
+    """
 
     number: int  # of its first entry
     kind: EntryKind | None
@@ -70,7 +77,7 @@ class Write(NamedTuple):
 
 
 def header_of(entry: LogEntry) -> Header | None:
-    """None if it is damaged."""
+    """Return an entry's header, or None if it is damaged. Another format raises ClusterError."""
     head, check = entry.data[: HEADER.size], entry.data[HEADER.size : OVERHEAD]
     if len(head) < HEADER.size or check != CHECK.pack(zlib.crc32(head)):
         return None
@@ -82,11 +89,12 @@ def header_of(entry: LogEntry) -> Header | None:
 
 
 def is_release(header: Header | None) -> bool:
+    """Return whether an entry completes a final checkpoint, which gives up the lease."""
     return header is not None and header.kind == EntryKind.FINAL and header.part + 1 == header.parts
 
 
 def writes_in(entries: list[LogEntry]) -> Iterator[Write]:
-    """Parts whose writer died before the last one are left out: that write never happened."""
+    """Join entries into writes, leaving out any whose writer died before its last part."""
     first, parts = 0, list[bytes | None]()
     for entry in entries:
         header = header_of(entry)
@@ -106,15 +114,18 @@ def writes_in(entries: list[LogEntry]) -> Iterator[Write]:
 
 
 class ZoneLog:
-    """The holder's end. Writes are made one at a time, in order, however long that takes."""
+    """Writes a zone's log and renews its lease, for the worker that holds it.
+
+    Writes are made one at a time and in order, however long that takes.
+    """
 
     def __init__(
-        self, line: BusConnection, network: NetworkBackend, log: str, lease: float, head: int
+        self, bus: BusConnection, network: NetworkBackend, log: str, lease: float, head: int
     ) -> None:
         self.epoch = 0  # the number of the claim, so it rises with each holder
         self.lost = False
         self.released = False
-        self._line = line
+        self._bus = bus
         self._network = network
         self._log = log
         self._lease = lease
@@ -125,22 +136,24 @@ class ZoneLog:
         self._task = self._keep()
 
     def claim(self) -> Task[bool]:
-        """It fails if anything has been written since `head`."""
+        """Try to take the lease, and return False if anything has been written since `head`."""
         self.epoch = yield from self._write(EntryKind.BEAT, b"")
         return not self.lost
 
     def holds(self, now: float) -> bool:
-        """Whether it is certain that nobody else has the lease."""
+        """Return whether it is certain that no other worker has the lease."""
         return not self.lost and not self.released and now < self._renewed_at + self._lease
 
     def write(self, kind: EntryKind, data: bytes, then: Callable[[int], None]) -> None:
-        """`then` is given the entry's number once it is durable, which may be never."""
+        """Queue a write. `then` is called with its entry's number if and when it is durable."""
         self._queue.append((kind, data, then))
 
     def trim(self, before: int) -> None:
-        self._line.trim(self._log, before)
+        """Delete the log's entries with numbers below `before`."""
+        self._bus.trim(self._log, before)
 
     def poll(self) -> None:
+        """Advance the queued writes, and renew the lease if that is due."""
         next(self._task, None)
 
     def _keep(self) -> Task[None]:
@@ -162,10 +175,10 @@ class ZoneLog:
                 then(number)
 
     def _write(self, kind: EntryKind, data: bytes) -> Task[int]:
-        room, first = self._line.max_payload - OVERHEAD, 0
-        starts = range(0, len(data) or 1, room)
+        space, first = self._bus.max_payload - OVERHEAD, 0
+        starts = range(0, len(data) or 1, space)
         for index, start in enumerate(starts):
-            part, lease = data[start : start + room], round(self._lease * 1000)
+            part, lease = data[start : start + space], round(self._lease * 1000)
             place = self._writer, self._head, index, len(starts)
             head = HEADER.pack(MAGIC, VERSION, kind, lease, *place, zlib.crc32(part))
             yield from self._append(head + CHECK.pack(zlib.crc32(head)) + part)
@@ -175,21 +188,23 @@ class ZoneLog:
         return first
 
     def _append(self, data: bytes) -> Task[None]:
-        """A try that went unanswered may have worked. No two entries are alike, so a look tells.
+        """Append one entry, retrying after timeouts, or set `lost` if another worker has written.
 
-        Unless the look shows nothing new: then that try is still under way, or the look is stale.
+        An attempt that timed out may have succeeded. No two entries are alike, so reading the last
+        entry shows whether it did. If that read shows nothing new, the attempt is still under way
+        or the read is stale, so the append is tried again.
         """
-        line, network = self._line, self._network
+        bus, network = self._bus, self._network
         began, doubtful = network.now, False
         while True:
             try:
-                number = yield from answer(line.append(self._log, data, self._head))
+                number = yield from answer(bus.append(self._log, data, self._head))
             except BusTimeout:
                 doubtful = True
             else:
                 if number is not None or not doubtful:
                     break
-                last = yield from insist(network, lambda: line.last(self._log))
+                last = yield from insist(network, lambda: bus.last(self._log))
                 if (last.number if last else 0) != self._head:
                     number = last.number if last is not None and last.data == data else None
                     break
@@ -201,13 +216,14 @@ class ZoneLog:
 
 
 class LeaseWatcher:
-    """A standby's end: says when a log is there for the taking."""
+    """Tells a standby worker when a zone's lease is free to take."""
 
     def __init__(self, lease: float) -> None:
-        self._lease = lease  # for a log whose own cannot be read
-        self._seen: tuple[int, float] | None = None  # a last entry, and since when it has been
+        self._lease = lease  # used if the lease in the log's header cannot be read
+        self._seen: tuple[int, float] | None = None  # the last entry's number, and when first seen
 
     def is_free(self, last: LogEntry | None, now: float) -> bool:
+        """Return whether the log is empty, released, or unchanged for a whole lease."""
         if last is None or is_release(header := header_of(last)):
             return True
         if self._seen is None or self._seen[0] != last.number:
@@ -215,5 +231,5 @@ class LeaseWatcher:
         return now - self._seen[1] >= (header.lease / 1000 if header else self._lease)
 
     def lose_sight(self) -> None:
-        """The bus is down, and so perhaps for the holder too, who gets a whole lease afresh."""
+        """Restart the wait after a bus outage, which may have kept the holder from renewing."""
         self._seen = None

@@ -1,9 +1,10 @@
-"""What passes from zone to zone, and what a zone's log holds. `stamps.VERSION` covers all of it.
+"""The records that pass between zones and that a zone's log holds.
 
-    parcel       a manifest, images and, from version 2 on, its players' accounts as JSON
-    checkpoint   compressed: a summary, the departures that are not acknowledged, then parcels
+A transfer, in the fields named `parcel`, is a manifest, object snapshots and, from version 2 on,
+its players' accounts as JSON. A checkpoint is compressed, and holds a summary, the unacknowledged
+outgoing handoffs, and then transfers. `versioning.VERSION` covers all of them.
 
-Objects are stored by name, so a parcel outlives a change to the game's classes.
+Objects are stored by name, so a transfer survives a change to the game's classes.
 """
 
 from __future__ import annotations
@@ -27,7 +28,7 @@ MOST_COUNTED: Final = 1 << 52  # no true count of ticks, epochs, messages or byt
 
 
 class GatewayRoute(NamedTuple):
-    """Where a player's client was last connected."""
+    """The gateway and slot through which a player's client was last connected."""
 
     gateway: bytes
     seat: int
@@ -36,7 +37,7 @@ class GatewayRoute(NamedTuple):
 
 
 class SavedConnection(NamedTuple):
-    """A player's session. It may be used once: after that, the client has heard more."""
+    """A player's saved session. It can be resumed only once, as the client then moves on."""
 
     id: bytes
     build: int  # a checksum of the zone's schema, in whose terms its messages are
@@ -47,7 +48,7 @@ class SavedConnection(NamedTuple):
     silence: float  # seconds since the client was heard
 
     def is_plausible(self) -> bool:
-        """Some of its numbers are the client's to choose."""
+        """Return whether all its numbers are in range. The client can choose some of them."""
         whole = len(self.saved.channels.serials) == len(Channel)
         return whole and all(0 <= number < MOST_COUNTED for number in _numbers_in(self))
 
@@ -61,6 +62,8 @@ def _numbers_in(record: tuple[object, ...]) -> Iterator[float]:
 
 
 class SavedPlayer(NamedTuple):
+    """The state of a player, as a handoff or a checkpoint stores it."""
+
     id: int
     hello: bytes
     ticket: bytes
@@ -76,12 +79,18 @@ class SavedPlayer(NamedTuple):
     conversation: SavedConnection | None
 
     def without_implausible(self) -> SavedPlayer:
-        """A session can be begun afresh, as after a crash, so it is no reason to refuse anyone."""
+        """Return this player without their saved session if its numbers are out of range.
+
+        A session can be started afresh, as after a crash, so a bad one is no reason to refuse a
+        player.
+        """
         sound = self.conversation is None or self.conversation.is_plausible()
         return self if sound else self._replace(conversation=None)
 
 
 class _Manifest(NamedTuple):
+    """The first section of a packed `Transfer`, which lists its players and shared objects."""
+
     tick: int
     travellers: tuple[SavedPlayer, ...]
     owners: tuple[tuple[int, str], ...]
@@ -90,16 +99,17 @@ class _Manifest(NamedTuple):
 
 @dataclass(slots=True)
 class Transfer:
-    """Objects, exactly, with the players who own them."""
+    """Exact snapshots of some objects, together with the players who own them."""
 
     tick: int = 0
     snapshots: dict[int, ObjectSnapshot] = field(default_factory=dict)
     travellers: dict[int, SavedPlayer] = field(default_factory=dict)
-    owners: dict[int, str] = field(default_factory=dict)  # the names of all of them
+    owners: dict[int, str] = field(default_factory=dict)  # each owner's name, by player id
     shared: set[int] = field(default_factory=set)  # the objects that every zone holds
-    accounts: dict[int, Account] = field(default_factory=dict)  # of the travellers that have one
+    accounts: dict[int, Account] = field(default_factory=dict)  # of the players that have one
 
     def pack(self) -> bytes:
+        """Encode the transfer for a handoff or a checkpoint."""
         travellers, owners = tuple(self.travellers.values()), tuple(self.owners.items())
         manifest = _Manifest(self.tick, travellers, owners, tuple(sorted(self.shared)))
         accounts = json.dumps(list(self.accounts.items())).encode()
@@ -107,6 +117,7 @@ class Transfer:
 
     @classmethod
     def unpack(cls, data: bytes) -> Self:
+        """Decode a transfer, or raise Malformed."""
         if len(sections := split(data)) not in (2, 3):
             raise Malformed("a parcel is not a manifest and images")
         tick, travellers, owners, shared = unpack(_Manifest, sections[0])
@@ -129,7 +140,7 @@ def _unpack_accounts(data: bytes) -> dict[int, Account]:
 
 
 class HandoffOut(NamedTuple):
-    """The write that commits a handoff. Those to one zone are numbered from 1."""
+    """The log record that commits a handoff. Handoffs to each zone are numbered from 1."""
 
     zone: str
     number: int
@@ -137,7 +148,10 @@ class HandoffOut(NamedTuple):
 
 
 class HandoffIn(NamedTuple):
-    """Another zone's departure, copied, so that it can forget it. With no zone: a new player."""
+    """The log record of a received handoff, which lets the sending zone forget it.
+
+    If `zone` is empty, it records a new player.
+    """
 
     zone: str
     number: int
@@ -145,6 +159,8 @@ class HandoffIn(NamedTuple):
 
 
 class PlayerLeft(NamedTuple):
+    """The log record of a player who has left the game."""
+
     player: int
 
 
@@ -152,6 +168,8 @@ RECORDS: Final = TaggedUnion(HandoffOut, HandoffIn, PlayerLeft)
 
 
 class Summary(NamedTuple):
+    """The part of a checkpoint that describes the zone itself, apart from objects and players."""
+
     schema: bytes
     sent: tuple[tuple[str, int], ...]  # by zone, the number of the last handoff
     received: tuple[tuple[str, int], ...]
@@ -161,16 +179,20 @@ class Summary(NamedTuple):
 
 
 class ZoneCheckpoint(NamedTuple):
+    """A zone's whole state: its summary, unacknowledged handoffs and packed transfers."""
+
     summary: Summary
     outbox: list[HandoffOut]
     parcels: list[bytes]
 
     def pack(self) -> bytes:
+        """Encode and compress the checkpoint."""
         sections = [pack(self.summary), join(map(pack, self.outbox)), *self.parcels]
         return zlib.compress(join(sections), 1)
 
     @classmethod
     def unpack(cls, data: bytes) -> Self:
+        """Decompress and decode a checkpoint, or raise Malformed."""
         try:
             summary, outbox, *parcels = split(zlib.decompress(data))
         except (zlib.error, ValueError) as error:

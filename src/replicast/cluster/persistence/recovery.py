@@ -1,7 +1,7 @@
-"""From a zone's log to what the zone holds: the last good checkpoint, and the records since.
+"""Rebuilds a zone's state from the last good checkpoint in its log and the records after it.
 
-The log always has two checkpoints and every record between them. So a damaged checkpoint costs only
-time: the one before it does, and no handoff is undone.
+The log always has two checkpoints and every record between them. If the newer one is damaged,
+recovery starts from the older one, and no handoff is undone.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(slots=True)
 class RecoveredState:
-    """All that a zone's next holder inherits."""
+    """The state that a worker reads from a zone's log when it takes the zone over."""
 
     contents: Transfer = field(default_factory=Transfer)
     sent: dict[str, int] = field(default_factory=dict)
@@ -40,27 +40,30 @@ class RecoveredState:
     founders: dict[str, int] = field(default_factory=dict)
     destroyed: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()
-    checkpoint: int = 0  # the number of the one that it is from
+    checkpoint: int = 0  # the entry number of the checkpoint that it was read from
     intact: bool = False  # whether the last holder stopped right there, so that nothing is lost
 
 
 def recover(zone: str, entries: list[LogEntry], schema: Schema) -> RecoveredState:
-    """Raises ClusterError rather than lose or double anything."""
+    """Rebuild a zone's state from its log's entries.
+
+    Raises ClusterError if damage to the log could lose or duplicate anything.
+    """
     writes = list(writes_in(entries))
     bases = [
         i for i, write in enumerate(writes) if write.kind in (EntryKind.CHECKPOINT, EntryKind.FINAL)
     ]
     for index in reversed(bases):
         try:
-            estate = _from_checkpoint(writes[index], schema)
+            state = _from_checkpoint(writes[index], schema)
         except Malformed as error:
             log.error("checkpoint %d of %r is damaged: %s", writes[index].number, zone, error)
             continue
         for write in writes[index + 1 :]:
-            _replay(estate, write)
-        estate.intact = index + 1 == len(writes) and is_release(header_of(entries[-1]))
-        _tidy(estate, schema)
-        return estate
+            _replay(state, write)
+        state.intact = index + 1 == len(writes) and is_release(header_of(entries[-1]))
+        _tidy(state, schema)
+        return state
     if any(write.kind is not EntryKind.BEAT for write in writes):
         raise ClusterError("every checkpoint in its log is damaged; the log is left as it is")
     return RecoveredState()
@@ -69,11 +72,11 @@ def recover(zone: str, entries: list[LogEntry], schema: Schema) -> RecoveredStat
 def _from_checkpoint(write: Write, schema: Schema) -> RecoveredState:
     if write.data is None:
         raise Malformed("it does not match its checksum")
-    summary, outbox, parcels = ZoneCheckpoint.unpack(unstamped(write.data, "its checkpoint"))
+    summary, outbox, transfers = ZoneCheckpoint.unpack(unstamped(write.data, "its checkpoint"))
     agree(schema, summary.schema, "in its checkpoint")
     if not all(id > 0 for _, id in summary.founders):
         raise Malformed("an id is out of range")
-    estate = RecoveredState(
+    state = RecoveredState(
         sent=dict(summary.sent),
         received=dict(summary.received),
         outbox=outbox,
@@ -82,69 +85,69 @@ def _from_checkpoint(write: Write, schema: Schema) -> RecoveredState:
         sources=summary.sources,
         checkpoint=write.number,
     )
-    for parcel in parcels:
-        _add(estate.contents, Transfer.unpack(parcel))
-    return estate
+    for transfer in transfers:
+        _add(state.contents, Transfer.unpack(transfer))
+    return state
 
 
-def _replay(estate: RecoveredState, write: Write) -> None:
+def _replay(state: RecoveredState, write: Write) -> None:
     if write.kind not in (EntryKind.RECORDS, None):
         return
     try:
         if write.data is None:
             raise Malformed("it does not match its checksum")
         for record in split(write.data):
-            _apply(estate, RECORDS.unpack(unstamped(record, "a record in its log")))
+            _apply(state, RECORDS.unpack(unstamped(record, "a record in its log")))
     except Malformed as error:
         damage = f"entry {write.number} of its log is damaged ({error}), and may be a handoff"
         raise ClusterError(f"{damage}; the log is left as it is") from None
 
 
-def _apply(estate: RecoveredState, record: HandoffOut | HandoffIn | PlayerLeft) -> None:
+def _apply(state: RecoveredState, record: HandoffOut | HandoffIn | PlayerLeft) -> None:
     if isinstance(record, PlayerLeft):
-        estate.contents.travellers.pop(record.player, None)
+        state.contents.travellers.pop(record.player, None)
     elif isinstance(record, HandoffOut):
-        _take_out(estate.contents, Transfer.unpack(record.parcel))
-        estate.sent[record.zone] = record.number
-        estate.outbox.append(record)
+        _take_out(state.contents, Transfer.unpack(record.parcel))
+        state.sent[record.zone] = record.number
+        state.outbox.append(record)
     else:
-        _take_out(estate.contents, parcel := Transfer.unpack(record.parcel))
-        _add(estate.contents, parcel)
+        _take_out(state.contents, transfer := Transfer.unpack(record.parcel))
+        _add(state.contents, transfer)
         if record.zone:
-            estate.received[record.zone] = record.number
+            state.received[record.zone] = record.number
 
 
-def _add(contents: Transfer, parcel: Transfer) -> None:
-    contents.tick = max(contents.tick, parcel.tick)
-    contents.snapshots |= parcel.snapshots
-    contents.travellers |= parcel.travellers
-    contents.owners |= parcel.owners
-    contents.accounts |= parcel.accounts
-    contents.shared |= parcel.shared
+def _add(contents: Transfer, transfer: Transfer) -> None:
+    contents.tick = max(contents.tick, transfer.tick)
+    contents.snapshots |= transfer.snapshots
+    contents.travellers |= transfer.travellers
+    contents.owners |= transfer.owners
+    contents.accounts |= transfer.accounts
+    contents.shared |= transfer.shared
 
 
-def _take_out(contents: Transfer, parcel: Transfer) -> None:
-    """With the components that those objects had at the checkpoint, and have lost since."""
-    contents.tick = max(contents.tick, parcel.tick)
-    gone = parcel.snapshots
+def _take_out(contents: Transfer, transfer: Transfer) -> None:
+    """Remove a transfer's players and objects, with any components that those objects had."""
+    contents.tick = max(contents.tick, transfer.tick)
+    gone = transfer.snapshots
     contents.snapshots = {
         id: snapshot
         for id, snapshot in contents.snapshots.items()
         if id not in gone and not (snapshot.extra and parent_in(snapshot.extra) in gone)
     }
     contents.shared -= gone.keys()
-    for id in parcel.travellers:
+    for id in transfer.travellers:
         contents.travellers.pop(id, None)
 
 
-def _tidy(estate: RecoveredState, schema: Schema) -> None:
-    contents = estate.contents
+def _tidy(state: RecoveredState, schema: Schema) -> None:
+    contents = state.contents
     known = {class_layout.name for class_layout in schema._class_layouts}
     for name in sorted({snapshot.cls for snapshot in contents.snapshots.values()} - known):
         advice = "run a build that has the class, and despawn them there first"
         raise ClusterError(
             f"it holds objects of the class {name}, which this build lacks; {advice}"
         )
-    if not estate.intact:
+    if not state.intact:
         travellers = contents.travellers.items()
         contents.travellers = {id: each._replace(conversation=None) for id, each in travellers}

@@ -9,15 +9,19 @@ from replicast.cluster.bus.base import ClusterError
 from replicast.kernel.bits import Malformed
 from replicast.schema.formats import ENCODING, unreadable
 
-VERSION: Final = 2  # of the charter, the key, the count of ids, and all that is in `parcels`
+VERSION: Final = 2  # of the configuration, the key, the id counter, and all in `records`
 
 
 def stamped(value: bytes) -> bytes:
+    """Prefix a value with the current format version and encoding version."""
     return bytes([VERSION, ENCODING]) + value
 
 
 def unstamped(data: bytes, what: str) -> bytes:
-    """A newer release's value is no damage to work around: it raises ClusterError."""
+    """Check and remove a stored value's version prefix.
+
+    A newer release's value raises ClusterError, so that it is not skipped as if it were damaged.
+    """
     if len(data) < 2:
         raise Malformed("it has no version")
     if cause := unreadable(data[0], data[1], VERSION):

@@ -1,4 +1,4 @@
-"""What a zone tells the game beyond what a server does."""
+"""The events that a zone dispatches in addition to those of a server."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from replicast.objects.player import Player
 
 @dataclass(frozen=True, slots=True)
 class Entered(Event):
-    """A player who has joined already is now this zone's, with all that they own.
+    """A player who is already in the game has entered this zone, with all that they own.
 
     `zone` is where they came from, or None if this zone has just been restored with them in it.
     """

@@ -1,8 +1,7 @@
-"""What gateways and workers have in common: a line to the bus, and a loop that can be drained."""
+"""The base class of gateways and workers, with their bus connection and their update loop."""
 
 from __future__ import annotations
 
-import asyncio
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -13,18 +12,19 @@ from replicast.cluster.bus.base import MessageBus, Task
 from replicast.kernel import warn_if_slow
 from replicast.kernel.bits import Malformed
 from replicast.nodes.shared.base import POLL_INTERVAL
-from replicast.system import MonotonicNetwork, NetworkBackend, RealNetwork
-from replicast.system.interrupts import stop_requests
+from replicast.system import MonotonicNetwork, NetworkBackend, RealNetwork, run_loop
 
 log = logging.getLogger(__name__)
 
 DRAIN_PATIENCE: Final = 5.0  # seconds
 LEAST_WAIT: Final = 1e-4
-ASYNC_POLL: Final = 0.003  # under asyncio, news from the bus cannot end a wait
+ASYNC_POLL: Final = 0.003  # seconds; under asyncio, a message from the bus cannot end a wait
 Listener = Callable[[Any, protocol.Cargo, int], None]  # takes a message, its cargo and its size
 
 
 class ClusterProcess(ABC):
+    """A gateway or a worker. It works when it is updated, and drains before it closes."""
+
     def __init__(self, bus: MessageBus, network: NetworkBackend | None) -> None:
         if not hasattr(bus, "_connect") or isinstance(bus, type):
             raise TypeError(f"bus takes a LocalBus() or a NatsBus(url), not {bus!r:.60}")
@@ -41,15 +41,16 @@ class ClusterProcess(ABC):
 
     @property
     @abstractmethod
-    def address(self) -> str: ...
+    def address(self) -> str:
+        """The "host:port" of its socket, or "" if it has none."""
 
     @property
     def closed(self) -> bool:
-        """Whether it has finished draining."""
+        """Whether it has finished draining and has stopped."""
         return self._closed
 
     def update(self) -> None:
-        """Do all that is due. Never blocks."""
+        """Read the bus and do all the work that is due. This never blocks."""
         if self._updating:
             raise RuntimeError("a hook or handler cannot update the worker that is running it")
         if self._closed:
@@ -67,40 +68,47 @@ class ClusterProcess(ABC):
             self._stop()
 
     def run(self, *others: ClusterProcess) -> None:
-        """Update it, with any others of this process, until it closes. Ctrl-C or SIGTERM drains."""
+        """Update it and any `others` until one of them closes, and then close them all.
+
+        Ctrl-C or SIGTERM drains and closes them too.
+        """
         everyone = self, *others
-        try:
-            with stop_requests() as requests:
-                while not requests and not any(each.closed for each in everyone):
-                    for each in everyone:
-                        each.update()
-                    self._line.wait(max(min(each._idle_time() for each in everyone), LEAST_WAIT))
-        except KeyboardInterrupt:
-            pass
-        finally:
+
+        def update() -> None:
+            for each in everyone:
+                each.update()
+
+        def wait() -> None:
+            self._line.wait(max(min(each._idle_time() for each in everyone), LEAST_WAIT))
+
+        def close() -> None:
             for each in everyone:
                 each.close()
 
+        run_loop.run(update, wait, lambda: any(each.closed for each in everyone), close)
+
     async def run_async(self) -> None:
-        """`run` for asyncio. Cancelling it drains it."""
+        """Update it in an asyncio task until it closes. Cancelling the task drains it."""
         try:
             await self._run_async()
         finally:
-            self.drain()
-            await self._run_async()
+            await self._run_async()  # the first loop ended by starting the drain; this finishes it
 
     async def _run_async(self) -> None:
-        while not self._closed:
-            self.update()
-            await asyncio.sleep(min(self._idle_time(), ASYNC_POLL))
+        await run_loop.run_async(
+            self.update,
+            lambda: min(self._idle_time(), ASYNC_POLL),
+            lambda: self._closed,
+            self.drain,
+        )
 
     def drain(self) -> None:
-        """Begin to pass its work on. It closes when that is done, or after five seconds."""
+        """Start handing its work to other processes. It closes when done, or after five seconds."""
         if self._drain_by is None:
             self._drain_by = self._network.now + DRAIN_PATIENCE
 
     def close(self) -> None:
-        """`drain`, and update until it has closed. In a handler, only `drain`."""
+        """Drain it, and block until it has closed. In a handler, this only starts the drain."""
         self.drain()
         try:
             while not self._closed and not self._updating:
@@ -122,7 +130,7 @@ class ClusterProcess(ABC):
         self._line.subscribe(subject)
 
     def _ignore(self, subject: str, listener: Listener) -> None:
-        """Unless another of its zones has taken the subject meanwhile."""
+        """Unsubscribe a listener, unless another one has taken over the subject meanwhile."""
         if self._listeners.get(subject) == listener:
             del self._listeners[subject]
             self._line.unsubscribe(subject)

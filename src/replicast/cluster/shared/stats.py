@@ -1,15 +1,9 @@
-"""What gateways and zones have measured."""
+"""The statistics of gateways and zones."""
 
 from dataclasses import dataclass, field, fields
-from typing import Protocol
 
 from replicast.link import Counters
 from replicast.objects.stats import Stats
-
-
-class BusStats(Protocol):
-    bus_messages_sent: int
-    bus_bytes_sent: int
 
 
 @dataclass(slots=True)
@@ -17,9 +11,9 @@ class GatewayStats(Counters):
     """A gateway's totals since it started. Bytes and packets are those of its players' socket."""
 
     players: int = field(default=0, metadata={"gauge": True})
-    """How many are connected now."""
+    """The number of players who are connected now."""
     refused: int = 0
-    """Players whom it, or a zone, turned away."""
+    """The number of players that the gateway or a zone has refused."""
     crossings: int = 0
     """Times that a player's traffic passed from one zone to another."""
     bus_messages_sent: int = 0
@@ -37,9 +31,9 @@ class ZoneStats(Stats):
     handoffs_received: int = 0
     checkpoints: int = 0
     checkpoint_bytes: int = field(default=0, metadata={"gauge": True})
-    """The size of the last one."""
+    """The size of the last checkpoint, in bytes."""
     checkpoint_time: float = 0.0
-    """The seconds that it took to make the last one, during which the zone did nothing else."""
+    """The seconds that the last checkpoint took, during which the zone did nothing else."""
     bus_messages_sent: int = 0
     bus_messages_received: int = 0
     bus_bytes_sent: int = 0

@@ -1,4 +1,4 @@
-"""A map cut into square zones."""
+"""Divides a map into square zones."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ Box = tuple[float, float, float, float]  # left, top, right, bottom
 
 
 class TileLocation(NamedTuple):
-    """What follows from a position, and the box within which it goes on to hold."""
+    """A position's tile, the tiles near it, and the box within which both stay the same."""
 
     tile: str
     near: frozenset[str]
@@ -23,7 +23,7 @@ class TileLocation(NamedTuple):
 
 
 class SavedTiles(NamedTuple):
-    """A `Tiles`, as the cluster's charter stores it."""
+    """The settings of a `Tiles`, as the cluster's configuration stores them."""
 
     columns: int
     rows: int
@@ -38,7 +38,7 @@ class SavedTiles(NamedTuple):
 
 
 class Tiles:
-    """`columns` by `rows` zones named as in "2,0", each `size` wide, starting at `origin`.
+    """A grid of `columns` by `rows` zones, named as in "2,0", each `size` wide, from `origin` on.
 
     Objects within `border` of a tile have ghosts in it, so make that the furthest that a player
     sees. The outer tiles go on for ever. `plane` says which two axes of a 3D position count.
@@ -68,11 +68,11 @@ class Tiles:
 
     @property
     def names(self) -> list[str]:
-        """Of all the tiles, row by row."""
+        """The names of all the tiles, row by row."""
         return list(self._names)
 
     def at(self, position: Sequence[float]) -> str:
-        """The name of the tile that holds a position."""
+        """Return the name of the tile that holds a position."""
         return self._place(position).tile
 
     def _bounds(self, name: str) -> Box | None:
@@ -82,7 +82,7 @@ class Tiles:
         return x + column * size, y + row * size, x + (column + 1) * size, y + (row + 1) * size
 
     def _around(self, name: str) -> list[str]:
-        """A tile, and those that touch it."""
+        """Return the names of a tile and of the tiles that touch it."""
         x, y = self._names.get(name, (-2, -2))
         touching = (f"{x + dx},{y + dy}" for dx in (-1, 0, 1) for dy in (-1, 0, 1))
         return [each for each in touching if each in self._names]
@@ -94,9 +94,10 @@ class Tiles:
         return TileLocation(f"{column},{row}", near, (left, top, right, bottom))
 
     def _along(self, axis: int, value: float) -> tuple[int, range, float, float]:
-        """On one axis: the tile, those that are near, and between which values both hold.
+        """Return, for one axis, the tile, the nearby tiles, and the range where both hold.
 
-        A viewer may be a slack outside their tile, and an object a slack late to be relayed.
+        The reach is the border plus twice the slack. A viewer may be one slack outside their tile,
+        and an object may move one slack before its ghosts are updated.
         """
         size, last, slack = self._size, self._counts[axis] - 1, self._size * SLACK
         reach, low, high, tiles = self._border + 2 * slack, -math.inf, math.inf, []

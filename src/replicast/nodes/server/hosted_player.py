@@ -24,6 +24,7 @@ from replicast.replication.sender import Sender
 from replicast.replication.weights import Quota
 from replicast.replication.world_state import WorldState
 from replicast.schema.kinds.composites import SERIAL_BITS
+from replicast.system.token_bucket import TokenBucket
 from replicast.transport.addresses import origin_of
 
 if TYPE_CHECKING:
@@ -76,8 +77,9 @@ class HostedPlayer:
         self.held = False
         self.away_until = math.inf  # the end of a grace period
         self.refused = 0
-        self._credit = self.limits.message_rate * BURST
-        self._credited_at = self._caught_up_at = self._deadline = host.network.now
+        rate = self.limits.message_rate
+        self._credit = TokenBucket(rate, rate * BURST, host.network.now)
+        self._caught_up_at = self._deadline = host.network.now
         player._hosted_player = self
         self.world_state = host.world_states[0]
         self.start_session(hello, agreement, channels)
@@ -152,15 +154,14 @@ class HostedPlayer:
         session, rate = self.session, self.limits.message_rate
         if not self.joined and self.may_download:
             return  # `Joined` is about to come, and must come first
-        self._credit = min(self._credit + (now - self._credited_at) * rate, rate * BURST)
-        if now - self._credited_at > 1:
+        if now - self._credit.refilled_at > 1:
             self._caught_up_at = now
-        self._credited_at = now
+        self._credit.refill(now)
         try:
-            allowed = min(self._credit, WORK_PER_UPDATE)
+            allowed = min(self._credit.tokens, WORK_PER_UPDATE)
             self._deadline = self.host.network.now + TICK_SHARE / self.limits.tick_rate
             spent = session.deliver(self._frame_slicer, self._frame_slicer, allowed, self._is_late)
-            self._credit -= spent
+            self._credit.spend(spent)
         except Malformed as error:
             self.refuse(str(error))
             self.validator.abandon()
@@ -177,16 +178,16 @@ class HostedPlayer:
 
     def charge(self, weight: int) -> None:
         """Heavy values count as many messages, since other players may have to read them too."""
-        self._credit -= weight / WEIGHT_PER_MESSAGE
+        self._credit.spend(weight / WEIGHT_PER_MESSAGE)
 
     def refund(self) -> None:
         """What was just applied has a limit of its own, and does not count as a message."""
-        self._credit += 1
+        self._credit.spend(-1)
 
     def refuse(self, detail: str) -> None:
         """Count and report something that they had no right to send."""
         log.debug("refused from %r: %s", self.player, detail)
         self.refused += 1
         self.host.node.stats.refused += 1
-        self._credit -= REFUSAL_COST
+        self._credit.spend(REFUSAL_COST)
         self.host.dispatcher.dispatch(Violation(self.player, detail))

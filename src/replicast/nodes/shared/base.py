@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import logging
 import math
 from abc import ABC, abstractmethod
@@ -34,8 +33,8 @@ from replicast.system import (
     RealNetwork,
     format_address,
     parse_address,
+    run_loop,
 )
-from replicast.system.interrupts import stop_requests
 from replicast.system.invites import format_invite, reachable_at
 from replicast.system.lingering import close_at_exit
 from replicast.system.waiters import Waiters
@@ -227,24 +226,18 @@ class Node(EventSource, ABC):
 
     def run(self) -> None:
         """Update until the node is closed. Ctrl-C or SIGTERM closes it and returns."""
-        try:
-            with stop_requests() as requests:
-                while not self.closed and not requests:
-                    self.update()
-                    self._network.sleep(self._idle_time())
-        except KeyboardInterrupt:
-            pass
-        finally:
-            self._close_in_an_update()
+        run_loop.run(
+            self.update,
+            lambda: self._network.sleep(self._idle_time()),
+            lambda: self.closed,
+            self._close_in_an_update,
+        )
 
     async def run_async(self) -> None:
         """`run` for asyncio. Cancelling it closes the node."""
-        try:
-            while not self.closed:
-                self.update()
-                await asyncio.sleep(self._idle_time())
-        finally:
-            self._close_in_an_update()
+        await run_loop.run_async(
+            self.update, self._idle_time, lambda: self.closed, self._close_in_an_update
+        )
 
     async def wait_until(self, predicate: Callable[[], object]) -> None:
         """Wait, while `run_async` runs, for an update after which `predicate()` is true.

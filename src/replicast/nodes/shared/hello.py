@@ -6,7 +6,7 @@ import zlib
 from typing import Annotated, Any, Final, NamedTuple
 
 from replicast.kernel.bits import Malformed
-from replicast.link import MAX_GREETING
+from replicast.link import MAX_GREETING, Cause, Refusal
 from replicast.objects.schema import Schema
 from replicast.schema.annotations import KindBuilder
 from replicast.schema.errors import SchemaError
@@ -87,6 +87,20 @@ def check_hello(hello: ClientHello) -> None:
 
 def unpack_greeting(cls: type, data: bytes) -> Any:
     return _KINDS[cls].unpack(data)
+
+
+def parse_hello(payload: bytes) -> ClientHello | Refusal:
+    """Decode a client's hello, or return the refusal for one that is malformed."""
+    try:
+        hello: ClientHello = unpack_greeting(ClientHello, payload)
+    except Malformed as error:
+        return unreadable_hello(error)
+    return hello
+
+
+def unreadable_hello(error: Malformed) -> Refusal:
+    """Return the refusal for a hello that cannot be decoded."""
+    return Refusal(Cause.PROTOCOL, f"the hello cannot be read: {error}")
 
 
 def pack_schema(schema: Schema) -> bytes:

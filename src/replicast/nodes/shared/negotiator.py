@@ -7,7 +7,13 @@ from typing import Final
 
 from replicast.kernel.bits import Malformed
 from replicast.link import Cause, Refusal
-from replicast.nodes.shared.hello import ClientHello, pack_schema, unpack_greeting, unpack_schema
+from replicast.nodes.shared.hello import (
+    ClientHello,
+    pack_schema,
+    parse_hello,
+    unpack_schema,
+    unreadable_hello,
+)
 from replicast.objects.negotiation import SchemaMismatch, SharedSchema
 from replicast.objects.schema import Schema
 
@@ -30,10 +36,11 @@ class SchemaNegotiator:
         return b"" if theirs == self.ours else self.ours
 
     def read_hello(self, payload: bytes) -> tuple[ClientHello, SharedSchema] | Refusal:
+        if isinstance(greeting := parse_hello(payload), Refusal):
+            return greeting
         try:
-            greeting: ClientHello = unpack_greeting(ClientHello, payload)
             return greeting, self.agreement(greeting.schema)
         except Malformed as error:
-            return Refusal(Cause.PROTOCOL, f"the hello cannot be read: {error}")
+            return unreadable_hello(error)
         except SchemaMismatch as error:
             return Refusal(Cause.SCHEMA, f"the schemas differ: {error}")

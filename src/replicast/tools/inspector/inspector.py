@@ -10,7 +10,6 @@ from typing import Final
 from replicast.nodes.shared.base import Node
 from replicast.nodes.shared.observers import Phase
 from replicast.system import format_address, parse_address
-from replicast.system.real import binding
 from replicast.tools.attachment import Attachment, require_extra, require_node
 from replicast.tools.inspector.connections import hosted_players_of, meters_of, streams_of
 from replicast.tools.inspector.history import PERIOD, StatsHistory
@@ -18,6 +17,7 @@ from replicast.tools.inspector.queries import Queries
 from replicast.tools.inspector.request_queue import RequestQueue
 from replicast.tools.inspector.traffic import Traffic
 from replicast.transport.addresses import numeric
+from replicast.transport.udp import binding
 
 _TOKEN: Final = re.compile(r"[\w-]{16,200}", re.ASCII)
 
