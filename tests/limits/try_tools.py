@@ -20,11 +20,11 @@ class Sign(rc.Replica):
 
 
 def test_requests(monkeypatch):
-    desk = RequestQueue()
+    requests = RequestQueue()
     for _ in range(64):
-        desk.leave(iter(()))
+        requests.submit(iter(()))
     with pytest.raises(TimeoutError):
-        desk.leave(iter(()))
+        requests.submit(iter(()))
 
     monkeypatch.setattr("replicast.tools.inspector.web.PATIENCE", 0.05)
     with serve(Network(), Sign)[0] as never_updated:

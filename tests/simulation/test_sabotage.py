@@ -183,7 +183,7 @@ def time_runs_back_between_packets(real, clock, now, rtt, loss):
 
 @breaks("smoothing", Interpolation, "draw", "press_keys")
 def extrapolation_runs_far_ahead(real, screen, smoothing):
-    for smoother in screen.playout.smoothers.values():
+    for smoother in screen.playout.interpolators.values():
         smoother.draw(screen.clock.drawn + 50, screen.clock.heard, 1000, 1000)
 
 

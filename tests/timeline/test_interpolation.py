@@ -341,7 +341,7 @@ def test_mirrors_and_arrays_show_the_drawn_values():
             assert sprite.x == drones["x"][0] == copy.x
 
 
-def test_what_has_arrived_is_announced_when_the_server_closes():
+def test_what_has_arrived_is_dispatched_when_the_server_closes():
     net = clean()
     server, client, copy = watch(net, drone := Drone(speed=SPEED))
     events = record(client, Horn, rc.Disconnected)

@@ -11,7 +11,7 @@ from simulation.game import Game, _errors_logged_to
 from replicast.nodes.shared.observers import Observer
 from replicast.tools import Playback, Recorder
 from replicast.tools.inspector.dissector import MOST_STEPS, Dissector
-from replicast.tools.inspector.visibility import SEEN, _obstacle, _verdict
+from replicast.tools.inspector.visibility import SEEN, _obstacle, _visibility
 
 NO_MACHINE = SimpleNamespace(
     hosting=False, game=SimpleNamespace(observe=lambda *_: None)
@@ -73,14 +73,14 @@ class WatchedGame(Game):
 
     def check_reasons(self):
         due = self.server.tick % 8 == 0
-        for guest in self.server._roster.hosted_players.values():
-            guest.session.tap = guest.session.tap or self.tap_for(guest.agreement)
+        for hosted in self.server._roster.hosted_players.values():
+            hosted.session.tap = hosted.session.tap or self.tap_for(hosted.agreement)
             for entity in (
-                guest.world_state.entities.values() if due and guest.session.sender.view else ()
+                hosted.world_state.entities.values() if due and hosted.session.sender.view else ()
             ):
-                standing, why = _obstacle(entity, guest) or _verdict(entity, guest)
-                if (entity.parent or entity).store.index in guest.agreement.by_index:
-                    assert (standing >= SEEN) == guest.interest_settings.interest.wants(entity), why
+                level, why = _obstacle(entity, hosted) or _visibility(entity, hosted)
+                if (entity.parent or entity).store.index in hosted.agreement.by_index:
+                    assert (level >= SEEN) == hosted.interest_settings.interest.wants(entity), why
                     self.explained += 1
 
     def tap_for(self, agreement):

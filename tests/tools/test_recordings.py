@@ -88,7 +88,7 @@ def where(node, rocks=20):
 # Playing
 
 
-def test_a_playback_announces_what_a_client_heard(path):
+def test_a_playback_dispatches_what_a_client_heard(path):
     heard = story(path)
     with Playback(path, space.schema) as playback:
         played = record(playback, *EVENTS)
@@ -155,7 +155,7 @@ def test_a_seek_in_any_direction_gives_that_tick_and_keeps_the_objects(path, mon
         assert playback.world.all(Rock) == rocks and not news
 
 
-def test_a_seek_announces_only_the_difference(path):
+def test_a_seek_dispatches_only_the_difference(path):
     story(path)
     with Playback(path, space.schema) as playback:
         playback.step()

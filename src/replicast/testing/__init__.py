@@ -1,4 +1,4 @@
-"""A simulated network for a game's own tests: the real code, in simulated time, from a seed."""
+"""A simulated network for a game's tests. It runs the real code in simulated time, from a seed."""
 
 from replicast.testing.bus import Bus
 from replicast.testing.network import Network

@@ -21,11 +21,14 @@ TIMEOUT: Final = 0.1  # seconds after which a request that was lost is known to 
 
 
 class Bus(LocalBus):
-    """Give it to gateways and workers as `bus=`, with its network as `network=`.
+    """A simulated message bus for a cluster, which can delay and lose messages.
 
-    `latency` is the seconds from one process to another. `loss` is the share of messages that are
-    dropped, and of requests to the logs and of their answers. Both can change mid-run.
-    `max_payload` is the most bytes in one message or entry.
+    Give it to gateways and workers as `bus=`, with its network as `network=`.
+
+    - `latency` is the seconds that a message takes from one process to another.
+    - `loss` is the share of messages, log requests and log answers that are dropped. It and
+      `latency` can be changed during a run.
+    - `max_payload` is the most bytes in one message or log entry.
     """
 
     def __init__(
@@ -48,16 +51,17 @@ class Bus(LocalBus):
         self._outage = (-1.0, -1.0)
 
     def restart(self, seconds: float = 0.0) -> None:
-        """Go down for a time. All that is on its way is lost, and the logs are kept."""
+        """Take the bus down for `seconds`. Messages in transit are lost, and the logs are kept."""
         self._advance()
         self._outage = self._network.now, self._network.now + seconds
 
     def cut(self, process: SimulatedNode) -> None:
-        """Lose all that a gateway or worker sends and is sent, until `heal`."""
+        """Drop everything that a gateway or worker sends or is sent, until `heal`."""
         self._advance()
         self._cut.add(id(process))
 
     def heal(self) -> None:
+        """Reconnect every process that `cut` has disconnected."""
         self._advance()
         self._cut.clear()
 
@@ -68,9 +72,9 @@ class Bus(LocalBus):
     def _after(self, seconds: float, action: Callable[[], object]) -> None:
         heapq.heappush(self._due, (self._network.now + seconds, next(self._serials), action))
 
-    def _lost(self, since: float, line: LocalConnection) -> bool:
-        """On its way between the bus and one process, which began at `since`."""
-        return since <= self._outage[1] or id(line.owner) in self._cut
+    def _lost(self, since: float, connection: LocalConnection) -> bool:
+        """Return whether an outage or a cut has lost a message that was sent at `since`."""
+        return since <= self._outage[1] or id(connection.owner) in self._cut
 
     def _unlucky(self) -> bool:
         return self.loss > 0 and self._random.random() < self.loss
@@ -87,7 +91,7 @@ class Bus(LocalBus):
         if not self._lost(sent, sender) and not self._unlucky():
             self._after(self.latency, arrive)
 
-    def _request(self, line: LocalConnection, work: Callable[[], _T]) -> Future[_T]:
+    def _request(self, connection: LocalConnection, work: Callable[[], _T]) -> Future[_T]:
         future: Future[_T] = Future()
         sent = self._network.now
 
@@ -95,10 +99,10 @@ class Bus(LocalBus):
             self._after(TIMEOUT, lambda: future.set_exception(BusTimeout("it timed out")))
 
         def reply(result: _T) -> None:
-            fail() if self._lost(sent, line) or self._unlucky() else future.set_result(result)
+            fail() if self._lost(sent, connection) or self._unlucky() else future.set_result(result)
 
         def arrive() -> None:
-            if self._lost(sent, line) or self._unlucky():
+            if self._lost(sent, connection) or self._unlucky():
                 fail()
             else:
                 result = work()

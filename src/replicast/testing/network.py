@@ -1,5 +1,7 @@
 """The simulated network, with the check that every client holds what it should."""
 
+from collections.abc import Iterator
+
 from replicast.cluster import Worker
 from replicast.mesh.peer import Peer
 from replicast.nodes.client.client import Client
@@ -14,7 +16,7 @@ MOST_SHOWN = 10
 
 
 class SkewedClock(NetworkWrapper):
-    """A network as one machine sees it, whose clock is its own. Give it to a node as `network=`."""
+    """A view of a network whose clock drifts or is offset. Give it to a node as `network=`."""
 
     def __init__(self, network: NetworkSimulator, rate: float, offset: float) -> None:
         super().__init__(network)
@@ -23,6 +25,7 @@ class SkewedClock(NetworkWrapper):
 
     @property
     def now(self) -> float:
+        """The time on this machine's clock, in seconds."""
         return self._network.now * self._rate + self._offset
 
     def jump(self, seconds: float) -> None:
@@ -33,46 +36,52 @@ class SkewedClock(NetworkWrapper):
 class NatNetwork(NetworkWrapper):
     """A network as the machines behind one router see it. Give it to nodes as `network=`."""
 
-    def __init__(self, network: NetworkSimulator, router: Router) -> None:
+    def __init__(self, network: NetworkSimulator, router: Router, serials: Iterator[int]) -> None:
         super().__init__(network)
-        self._fabric = network
+        self._simulator = network
         self._router = router
+        self._serials = serials
 
     @property
     def lan(self) -> Lan:
-        return SimulatedLan(self.listen, self._fabric._serials)
+        """The local network of the machines behind this router."""
+        return SimulatedLan(self.listen, self._serials)
 
     def listen(self, address: Address) -> Socket:
-        """A node that names no host gets a machine of its own."""
+        """Open a socket behind the router. A loopback or wildcard host gets a new machine."""
         host, port = address
         if host in THIS_MACHINE:
-            host = f"pc-{next(self._fabric._serials)}"
-        return self._fabric.listen((host, port), self._router)
+            host = f"pc-{next(self._serials)}"
+        return self._simulator.listen((host, port), self._router)
 
     def open(self, remote: Address) -> Socket:
+        """Open a client's socket on a new machine behind the router."""
         return self.listen((THIS_MACHINE[0], 0))
 
 
 class Network(NetworkSimulator):
-    """Give it to nodes as `network=`, then let time pass with `run` or `run_until`."""
+    """A simulated network on which a test runs any number of nodes in one process.
+
+    Give it to nodes as `network=`, then let time pass with `run` or `run_until`.
+    """
 
     def skewed(self, *, rate: float = 1.0, offset: float = 0.0) -> SkewedClock:
-        """This network with a clock that runs `rate` times as fast, and is `offset` seconds out."""
+        """Return this network with its clock multiplied by `rate` and moved by `offset` seconds."""
         if not 0.5 <= rate <= 2:
             raise ValueError(f"a clock's rate is from 0.5 to 2, not {rate!r}")
         return SkewedClock(self, rate, offset)
 
     def nat(self, kind: NatKind = "cone") -> NatNetwork:
-        """This network from behind a new home router: a "cone" or a "symmetric" NAT."""
+        """Return this network as seen from behind a new home router, "cone" or "symmetric"."""
         router = Router(f"router-{len(self._routers) + 1}", kind)
         self._routers[router.host] = router
-        return NatNetwork(self, router)
+        return NatNetwork(self, router, self._serials)
 
     def assert_converged(self) -> None:
         """Raise AssertionError unless every client and peer holds exactly what it may see.
 
-        One that is still connecting, or between hosts, has not converged. One that has closed,
-        crashed or been disconnected is not asked.
+        A node that is still connecting, or is between hosts, has not converged. A node that has
+        closed, crashed or been disconnected is not checked.
         """
         workers = [node for node in self.nodes if isinstance(node, Worker)]
         zones = [zone for worker in workers for zone in worker.zones.values() if zone.ready]

@@ -36,17 +36,17 @@ Tap = Callable[[bytes, str, str], object]
 
 
 class _Condition(Generic[T]):
-    """An attribute of a fabric that lives in its `Conditions`."""
+    """A descriptor that forwards an attribute of the simulator to its `Conditions`."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
-    def __get__(self, fabric: "NetworkSimulator", owner: type | None = None) -> T:
-        value: T = self if fabric is None else getattr(fabric._conditions, self._name)
+    def __get__(self, simulator: "NetworkSimulator", owner: type | None = None) -> T:
+        value: T = self if simulator is None else getattr(simulator._conditions, self._name)
         return value
 
-    def __set__(self, fabric: "NetworkSimulator", value: T) -> None:
-        setattr(fabric._conditions, self._name, value)
+    def __set__(self, simulator: "NetworkSimulator", value: T) -> None:
+        setattr(simulator._conditions, self._name, value)
 
 
 class NetworkSimulator:
@@ -110,10 +110,10 @@ class NetworkSimulator:
         self._taps: list[Tap] = []
         self._routers: dict[str, Router] = {}  # by their public hosts
 
-    if not TYPE_CHECKING:  # where it would allow any name
+    if not TYPE_CHECKING:  # a type checker would take this method to allow any attribute
 
         def __setattr__(self, name: str, value: object) -> None:
-            """A mistyped condition would let a test pass on a better network than it asked for."""
+            """Reject a mistyped condition, which would let a test pass on too good a network."""
             if name[0] != "_" and name not in self.__dict__ and not hasattr(type(self), name):
                 for meant in difflib.get_close_matches(name, Conditions.__slots__, 1, 0.75):
                     raise AttributeError(f"a network has no {name!r}; did you mean {meant!r}?")
@@ -179,11 +179,11 @@ class NetworkSimulator:
         self._paused.add(self._key(node))
 
     def resume(self, node: SimulatedNode) -> None:
-        """Undo `pause`."""
+        """Start updating a paused node again."""
         self._paused.discard(self._key(node))
 
     def crash(self, node: SimulatedNode) -> None:
-        """Make a node vanish without a word. Its address becomes free."""
+        """Stop a node without telling anyone, as if its process died. Its address becomes free."""
         self._key(node)
         if socket := self._socket_of(node):
             socket.close()
@@ -194,7 +194,7 @@ class NetworkSimulator:
         these: SimulatedNode | Iterable[SimulatedNode],
         those: SimulatedNode | Iterable[SimulatedNode],
     ) -> None:
-        """Lose all that is sent between two groups of nodes, until `heal`."""
+        """Drop everything that is sent between two groups of nodes, until `heal`."""
         for one, other in itertools.product(self._sockets_of(these), self._sockets_of(those)):
             self._cuts |= {(one, other), (other, one)}
 
@@ -225,12 +225,15 @@ class NetworkSimulator:
 
     @property
     def lan(self) -> Lan:
+        """The local network of all the machines that are not behind a router."""
         return SimulatedLan(self.listen, self._serials)
 
     def entropy(self, n: int) -> bytes:
+        """Return `n` pseudo-random bytes, which depend only on the seed and the earlier calls."""
         return self._entropy.randbytes(n)
 
     def listen(self, address: Address, router: Router | None = None) -> Socket:
+        """Open a socket at `address`, where port 0 picks a free port. Raises OSError if taken."""
         host, port = address
         if (closing := self._closing.pop(_canonical(address), None)) is not None:
             closing.close()
@@ -240,30 +243,36 @@ class NetworkSimulator:
             message = f"cannot listen on {format_address(address)}: the port is already in use"
             raise OSError(errno.EADDRINUSE, message)
         self._deliver()  # what came before the socket existed is lost
-        socket = _Socket(self, address, router)
+        socket = _Socket(address, router, self._carry, self._deliver, self._release)
         self._bound[socket.outward] = self._reachable[socket.outward] = socket
         return socket
 
     def open(self, remote: Address) -> Socket:
+        """Open a client's socket on a new simulated machine."""
         return self.listen((f"client-{next(self._serials)}", 0))
 
     def lookup(self, address: Address) -> Lookup:
+        """Resolve an address at once, since any host name is an address here."""
         return Resolved(_canonical(address))
 
     def sleep(self, seconds: float) -> None:
+        """Let `seconds` of simulated time pass, while the other nodes are updated."""
         if seconds > EPSILON:
             self.run(seconds)
         else:  # too short to be a step, but a loop that waits for it must not spin for ever
             self.advance(EPSILON)
 
     def attach(self, node: SimulatedNode) -> None:
+        """Add a node to those that are updated at each step."""
         self._nodes[id(node)] = node
 
     def detach(self, node: SimulatedNode) -> None:
+        """Stop updating a node, and forget it."""
         self._nodes.pop(id(node), None)
         self._paused.discard(id(node))
 
     def linger(self, address: Address, closing: Closing) -> None:
+        """Keep polling a closed node's socket at each step, until its connections have ended."""
         self._closing[_canonical(address)] = closing
 
     # Carrying datagrams
@@ -335,33 +344,46 @@ class NetworkSimulator:
 
 
 class _Socket:
-    def __init__(self, fabric: NetworkSimulator, address: Address, router: Router | None) -> None:
+    """A simulated UDP socket, which calls the simulator to carry and deliver datagrams."""
+
+    def __init__(
+        self,
+        address: Address,
+        router: Router | None,
+        carry: "Callable[[_Socket, bytes, Address], None]",
+        deliver: Callable[[], None],
+        release: "Callable[[_Socket], None]",
+    ) -> None:
         self.address = address
         self.router = router
         self.outward = _canonical(address)
         self.buffer: list[tuple[bytes, Address]] = []
         self.routes: dict[Address, FaultyRoute] = {}
-        self._fabric: NetworkSimulator | None = fabric
+        self._carry, self._deliver, self._release = carry, deliver, release
+        self._open = True
 
     def send(self, data: bytes, to: Address) -> None:
-        if self._fabric is not None:
-            self._fabric._carry(self, data, to)
+        """Send a datagram, unless the socket is closed."""
+        if self._open:
+            self._carry(self, data, to)
 
     def receive(self) -> list[tuple[bytes, Address]]:
-        if self._fabric is None:
+        """Return a batch of the datagrams that have arrived, each with its source."""
+        if not self._open:
             return []
-        self._fabric._deliver()
+        self._deliver()
         batch, self.buffer = self.buffer[:RECEIVE_BATCH], self.buffer[RECEIVE_BATCH:]
         return batch
 
     def close(self) -> None:
-        if self._fabric is not None:
-            self._fabric._release(self)
-            self._fabric = None
+        """Close the socket and free its address."""
+        if self._open:
+            self._release(self)
+            self._open = False
 
 
 def _canonical(address: Address) -> Address:
-    """A server on "0.0.0.0:7777" is found at "localhost:7777", as it would be outside."""
+    """Map every name of this machine to one, so that "localhost" finds a server on "0.0.0.0"."""
     return (THIS_MACHINE[0], address[1]) if address[0] in THIS_MACHINE else address
 
 

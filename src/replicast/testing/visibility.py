@@ -12,27 +12,25 @@ from replicast.schema.roles import OWNER
 FORBIDDEN, FAR, ON_THE_EDGE, SEEN, OWN = range(5)
 
 
-def must_see(entity: Entity, hosted_player: HostedPlayer) -> bool | None:
-    """None for an object in a viewpoint's margin, where either is right."""
-    if (
-        store_of(entity).index not in hosted_player.agreement.by_index
-        or not hosted_player.hello.replicate
-    ):
+def must_see(entity: Entity, hosted: HostedPlayer) -> bool | None:
+    """Return whether a player must see an object.
+
+    Returns None for an object in the margin of a viewpoint, where either answer is right.
+    """
+    if store_of(entity).index not in hosted.agreement.by_index or not hosted.hello.replicate:
         return False
     if entity.parent is not None:
-        return _standing(entity, hosted_player) != FORBIDDEN and must_see(
-            entity.parent, hosted_player
-        )
-    standings = [_standing(member, hosted_player) for member in entity.tie or [entity]]
-    best = max(standings)
-    if _standing(entity, hosted_player) == FORBIDDEN or (best != OWN and FORBIDDEN in standings):
+        return _level(entity, hosted) != FORBIDDEN and must_see(entity.parent, hosted)
+    levels = [_level(member, hosted) for member in entity.tie or [entity]]
+    best = max(levels)
+    if _level(entity, hosted) == FORBIDDEN or (best != OWN and FORBIDDEN in levels):
         return False
     return None if best == ON_THE_EDGE else best >= SEEN
 
 
-def _standing(entity: Entity, hosted_player: HostedPlayer) -> int:
-    interest, options = hosted_player.interest_settings.interest, entity.class_layout.options
-    if entity.player is hosted_player.player:
+def _level(entity: Entity, hosted: HostedPlayer) -> int:
+    interest, options = hosted.interest_settings.interest, entity.class_layout.options
+    if entity.player is hosted.player:
         return OWN
     if options.visible is OWNER:
         return FORBIDDEN
@@ -46,7 +44,7 @@ def _standing(entity: Entity, hosted_player: HostedPlayer) -> int:
         return FORBIDDEN  # a rule's last answer stands until it is asked again
     if interest.sight is None or options.position is None:
         return SEEN
-    standing = FAR
+    level = FAR
     for point in interest.sight.viewpoints:
         centre = _position(point.anchor) if point.anchor.alive else (point.x, point.y, point.z)
         distance = math.dist(centre, _position(entity))
@@ -54,8 +52,8 @@ def _standing(entity: Entity, hosted_player: HostedPlayer) -> int:
         if distance + slack <= point.radius:
             return SEEN
         if distance - slack <= point.reach:
-            standing = ON_THE_EDGE
-    return standing
+            level = ON_THE_EDGE
+    return level
 
 
 def _fields(entity: Entity) -> list[str]:
@@ -69,7 +67,7 @@ def _position(entity: Entity) -> tuple[float, ...]:
 
 
 def _rounding(entity: Entity) -> float:
-    """A move too small to be sent does not move an object on the grid either."""
+    """Return the position's rounding error: a move too small to send does not update the grid."""
     return 2.0 * max(
         entity.class_layout.fields[name].options.precision or 0 for name in _fields(entity)
     )

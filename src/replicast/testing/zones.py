@@ -7,23 +7,34 @@ from typing import Any
 
 from replicast.cluster.zone.manager import is_ghost
 from replicast.cluster.zone.zone import Zone
+from replicast.introspection import (
+    border_of,
+    ghosts_of,
+    hosted_players_of,
+    is_shared,
+    world_state_of,
+)
 from replicast.kernel.tables.entity import Entity
 from replicast.replication.world_state import store_of
 from replicast.testing.convergence import name_of
 
 
 def disagreements(zones: list[Zone]) -> Iterator[str]:
-    """Each object has one zone, each relayed copy equals it, and none that is due is missing."""
+    """Yield a description of each way in which the zones disagree.
+
+    Each object must belong to one zone, each ghost must equal its original, and no zone may lack a
+    ghost that it should have.
+    """
     originals: dict[int, tuple[Zone, Entity]] = {}
     for zone in zones:
-        for id, entity in zone._manager.world_state.entities.items():
+        for id, entity in world_state_of(zone.world).entities.items():
             first = None if is_ghost(entity) else originals.setdefault(id, (zone, entity))[0]
             if first not in (None, zone):
                 yield f"{zone!r}: has {name_of(entity)}, and so has {first!r}"
     running = {zone.name for zone in zones}
     for zone in zones:
-        held = zone._manager.world_state.entities
-        for ghost, source in zone._ghosts.sources.items():
+        held = world_state_of(zone.world).entities
+        for ghost, source in ghosts_of(zone).items():
             if ghost.id in originals:
                 yield from (f"{zone!r}: {each}" for each in _fields(ghost, *originals[ghost.id]))
             elif source in running:
@@ -34,15 +45,16 @@ def disagreements(zones: list[Zone]) -> Iterator[str]:
 
 
 def _is_due(entity: Entity, origin: Zone, zone: Zone) -> bool:
-    if entity.owner in zone._roster.hosted_players:
+    if entity.owner in hosted_players_of(zone):
         return False
-    tiles, axes = origin._atlas.tiles, store_of(entity).axes
-    if entity in origin._borders.shared or not (tiles and axes and origin.bounds and zone.bounds):
-        return entity in origin._borders.shared
-    lanes = (axes[min(axis, len(axes) - 1)] for axis in tiles._axes)
+    border, axes = border_of(origin), store_of(entity).axes
+    if is_shared(origin, entity) or not (border and axes and origin.bounds and zone.bounds):
+        return is_shared(origin, entity)
+    tiled_axes, width = border
+    lanes = (axes[min(axis, len(axes) - 1)] for axis in tiled_axes)
     x, y = (table.reals[entity.row * table.width + lane] for table, lane in lanes)
     left, top, right, bottom = zone.bounds
-    return max(left - x, x - right, top - y, y - bottom) <= tiles._border
+    return max(left - x, x - right, top - y, y - bottom) <= width
 
 
 def _fields(ghost: Entity, origin: Zone, original: Entity) -> Iterator[str]:
@@ -54,10 +66,8 @@ def _fields(ghost: Entity, origin: Zone, original: Entity) -> Iterator[str]:
     if (ghost.owner, ghost.groups) != (original.owner, original.groups):
         yield f"its copy of {name_of(ghost)} has another owner, or other groups, than in {origin!r}"
     for name in ghost.class_layout.columns.keys() & original.class_layout.columns.keys():
-        if (
-            ghost.class_layout.groups[ghost.class_layout.columns[name].group].group_options.delivery
-            != "once"
-        ):
+        group = ghost.class_layout.groups[ghost.class_layout.columns[name].group]
+        if group.group_options.delivery != "once":
             here, there = (getattr(each.body, name) for each in (ghost, original))
             ours, theirs = (each.class_layout.columns[name].kind for each in (ghost, original))
             if ours.plain(here, identify) != theirs.plain(there, identify):

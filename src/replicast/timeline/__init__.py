@@ -1,6 +1,6 @@
-"""Time: the server's clock as a client knows it, inputs, interpolation, prediction and rewinding.
+"""Clock synchronization, inputs, interpolation, prediction and lag compensation.
 
-A client lives in three times at once. What it owns is *predicted*, ahead of the server. What it
-receives has *arrived*, half a round trip behind. What it shows of the rest is *drawn* a little
-behind that, so that there is nearly always a later state to move towards.
+A client works with three times at once. The objects that it owns are *predicted*, ahead of the
+server. The state that has *arrived* is half a round trip behind the server. Other objects are
+*drawn* a little behind that, so that there is nearly always a later state to interpolate towards.
 """

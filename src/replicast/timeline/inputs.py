@@ -1,11 +1,11 @@
-"""A player's inputs, one for each tick, on their way from the keys to the server's simulation.
+"""A player's inputs, one for each tick, on their way from the client to the server's simulation.
 
     inputs   count; for each, newest first: the gap in numbers, how far behind it the player was
              looking, same:1 as the one before, else its message's code and fields
 
-Every packet repeats all that the server has not applied, so a loss costs one tick and no resend.
-An input's number is the client's estimate of the tick that was arriving, so it is never far from
-the server's own.
+Every packet repeats all the inputs that the server has not applied, so a lost packet costs one tick
+and needs no resend. An input's number is the client's estimate of the tick that was arriving, so it
+is never far from the server's own tick.
 """
 
 from __future__ import annotations
@@ -23,13 +23,15 @@ MAX_REPEATED: Final = 32  # inputs in one packet
 INPUT_WEIGHT: Final = MAX_WEIGHT // MAX_REPEATED
 SUBTICKS: Final = 16
 MAX_SKEW: Final = 3.0  # seconds between an input's number and the server's tick
-PATIENCE: Final = 0.25  # seconds without input, after which the default is applied
+INPUT_TIMEOUT: Final = 0.25  # seconds without input, after which the default is applied
 MAX_QUEUED: Final = 0.3  # seconds of input that may wait
 REVIEW: Final = 2.0  # seconds between looks at whether the buffer is deeper than it needs to be
 
 
 @dataclass(slots=True)
 class NumberedInput:
+    """One tick's input, with its number and the tick that the player was looking at."""
+
     number: int
     input: Input | None  # None for the default, which stands in for a silent player's
     seen: float  # the tick that the player was looking at
@@ -37,33 +39,36 @@ class NumberedInput:
 
 
 class InputLog:
-    """The client's side."""
+    """Turns a client's input samples into one input per tick, and keeps the unapplied ones."""
 
     def __init__(self, rate: float) -> None:
         self.capacity = max(round(MAX_SKEW * rate), MAX_REPEATED)
         self.unapplied: deque[NumberedInput] = deque(maxlen=self.capacity)
         self.current: Input | None = None
-        self._catch_up = min(max(round(PATIENCE * rate), 2), MAX_REPEATED)  # inputs in one frame
+        self._catch_up = min(
+            max(round(INPUT_TIMEOUT * rate), 2), MAX_REPEATED
+        )  # inputs in one frame
         self._latest: Input | None = None
-        self._sampled = False  # in this tick
-        self._pressed = False  # anew, in this tick
+        self._sampled = False  # whether this tick has had a sample
+        self._pressed = False  # whether a button went down in this tick
         self._seen = 0.0
         self._number = 0
 
     def sample(self, input: Input, seen: float) -> None:
-        """What is pressed at any moment of a tick is pressed in that tick's input.
+        """Merge a sample into this tick's input. `seen` is the tick on the player's screen.
 
-        The rest is as of the last sample, or of the last new press: a shot goes where it was aimed,
-        and is judged by what was on the screen, when it was fired.
+        A button that is pressed at any moment of a tick is pressed in that tick's input. The other
+        fields come from the last new press, or else from the last sample. So a shot goes where it
+        was aimed, and is judged by what was on the screen when it was fired.
         """
-        anew = bool(pressed(input) - pressed(self._latest))
-        if anew or not self._pressed:
+        newly_pressed = bool(pressed(input) - pressed(self._latest))
+        if newly_pressed or not self._pressed:
             self.current = merged(input, self.current) if self._sampled else input
-            self._seen, self._pressed = seen, anew
+            self._seen, self._pressed = seen, newly_pressed
         self._latest, self._sampled = input, True
 
     def take(self, arrival: float, seen: float) -> list[NumberedInput]:
-        """The inputs of the ticks that have begun since the last call."""
+        """Return an input for each tick that has begun since the last call, and log them."""
         newest = int(arrival)
         first = max(self._number + 1, newest - self._catch_up + 1) if self._number else newest
         commands = []
@@ -77,10 +82,12 @@ class InputLog:
         return commands
 
     def applied(self, number: int) -> None:
+        """Forget the inputs up to `number`, which the server has applied."""
         while self.unapplied and self.unapplied[0].number <= number:
             self.unapplied.popleft()
 
     def note(self) -> Inputs:
+        """Return the note that carries the newest unapplied inputs, up to `MAX_REPEATED`."""
         out, commands = BitWriter(), list(self.unapplied)[: -MAX_REPEATED - 1 : -1]
         out.small(len(commands), 2)
         number, post = commands[0].number, None
@@ -97,7 +104,7 @@ class InputLog:
 
 
 def read_inputs(note: Inputs, after: int) -> list[NumberedInput]:
-    """Those numbered above `after`, oldest first, with their fields still packed."""
+    """Return a note's inputs numbered above `after`, oldest first, with fields still packed."""
     source, number, post = BitReader(note.commands), note.newest, None
     commands: list[NumberedInput] = []
     for _ in range(source.below(MAX_REPEATED + 1, 2)):
@@ -115,11 +122,11 @@ def read_inputs(note: Inputs, after: int) -> list[NumberedInput]:
 
 
 class InputQueue:
-    """The server's side: a jitter buffer that also keeps the player to the speed of time.
+    """The server's jitter buffer for one player's inputs, which also prevents speed cheats.
 
     A tick without an input is skipped, and earns a credit that a late input spends. So the buffer
     grows to fit the jitter by itself, every input is applied just as it was predicted, and no
-    player ever gets more than `PATIENCE` ahead of the ticks.
+    player ever gets more than `INPUT_TIMEOUT` ahead of the ticks.
     """
 
     def __init__(self, rate: float) -> None:
@@ -128,30 +135,32 @@ class InputQueue:
         self.dropped = 0
         self.missed = 0
         self._rate = rate
-        self._patience = max(2, round(PATIENCE * rate))
+        self._timeout = max(2, round(INPUT_TIMEOUT * rate))
         self._queue: deque[NumberedInput] = deque()
-        self._credit = self._patience
-        self._silence = self._patience
+        self._credit = self._timeout
+        self._silence = self._timeout
         self._depths: list[int] = []
         self._excess = 0
 
     def is_timely(self, number: int, tick: int) -> bool:
+        """Return whether an input's number is close enough to the server's tick to be accepted."""
         return abs(number - tick) <= max(MAX_SKEW * self._rate, 8)
 
     def put(self, command: NumberedInput) -> None:
+        """Queue an input. If too many are waiting, the oldest is dropped."""
         self._queue.append(command)
         if len(self._queue) > max(MAX_QUEUED * self._rate, 4) + self._credit:
             self._drop_oldest()
 
     def take(self, tick: int) -> list[NumberedInput]:
-        """What to apply in this tick: usually one input, but none or two around a late one."""
-        self._credit = min(self._credit + 1, self._patience + 1)
+        """Return this tick's inputs: usually one, but none or two if one is late."""
+        self._credit = min(self._credit + 1, self._timeout + 1)
         queue = self._queue
         if not queue:
             self._silence += 1
             self._depths.clear()
             self.missed += self.newest > 0
-            if self._silence <= self._patience:
+            if self._silence <= self._timeout:
                 return []
             self._credit -= 1
             return [NumberedInput(self.applied, None, tick)]
@@ -167,7 +176,7 @@ class InputQueue:
         return commands
 
     def _review(self) -> None:
-        """Depth that was never needed is only delay. With jitter, keep one input in reserve."""
+        """Measure unused buffer depth, which only adds delay. With jitter, keep one in reserve."""
         self._depths.append(len(self._queue))
         if len(self._depths) >= REVIEW * self._rate:
             least, most = min(self._depths), max(self._depths)
@@ -175,8 +184,8 @@ class InputQueue:
             self._depths.clear()
 
     def _drop_oldest(self) -> None:
-        """One with a press takes the next one's place, so that even now no press is lost."""
-        dropped, heir = self._queue.popleft(), self._queue[0]
-        if dropped.input is not None and pressed(dropped.input) - pressed(heir.input):
-            heir.input, heir.seen = merged(dropped.input, heir.input), dropped.seen
+        """Drop the oldest input. If it has a press, merge it into the next so that none is lost."""
+        dropped, successor = self._queue.popleft(), self._queue[0]
+        if dropped.input is not None and pressed(dropped.input) - pressed(successor.input):
+            successor.input, successor.seen = merged(dropped.input, successor.input), dropped.seen
         self.dropped += 1

@@ -1,4 +1,4 @@
-"""Lag compensation: a world as one player saw it."""
+"""Lag compensation, which temporarily shows the host's world as one player saw it."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ from replicast.objects.world import World
 from replicast.replication.world_state import WorldState
 from replicast.schema.roles import HOST_RIGHT
 
-NOBODY: Final = -1  # where 0 would be the server
+NOBODY: Final = -1  # the id of no player, since 0 is the server's
 _R = TypeVar("_R", bound=Replica)
 
 
 class Past:
-    """What `rewind` gives. While it lasts, smooth fields read as they were drawn at `tick`."""
+    """The value of a `with rewind(...)` block, in which smooth fields read as drawn at `tick`."""
 
     def __init__(self, world: World, tick: float, saw: Callable[[Entity], bool]) -> None:
         self.tick = tick
@@ -30,12 +30,12 @@ class Past:
         self._saw = saw
 
     def all(self, cls: type[_R]) -> list[_R]:
-        """The objects of a class that are still here, and that the player could see then."""
+        """Return the objects of a class that still exist and that the player could see then."""
         return [obj for obj in self._world.all(cls) if self._saw(obj.__entity__)]
 
 
 def held_at(view: View, tick: int) -> Callable[[Entity], bool]:
-    """Returns a test of whether a view had been sent an object, and still held it, at `tick`."""
+    """Return a function that tests whether a player's view held an object at `tick`."""
     log = view.log
     if tick < log.opened_at and not log.continued:
         return lambda entity: False
@@ -46,17 +46,19 @@ def held_at(view: View, tick: int) -> Callable[[Entity], bool]:
 
 
 class LagCompensator:
+    """Rewinds the smooth fields of one world for the length of a `with` block."""
+
     def __init__(self, world_state: WorldState) -> None:
-        self._away = False
+        self._rewound = False
         classes = map(_RewoundClass, world_state.class_layouts, world_state.stores)
         self._classes = [each for each in classes if each.rewinders]
 
     @contextmanager
     def at(self, tick: float, player_id: int) -> Iterator[None]:
         """Show smooth fields as a player saw them, or with NOBODY as the host draws them."""
-        if self._away:
+        if self._rewound:
             raise RuntimeError("this world is rewound already; end that block first")
-        self._away = True
+        self._rewound = True
         try:
             for each in self._classes:
                 each.go(tick, player_id)
@@ -64,7 +66,7 @@ class LagCompensator:
         finally:
             for each in self._classes:
                 each.back()
-            self._away = False
+            self._rewound = False
 
 
 class _RewoundClass:
@@ -73,7 +75,7 @@ class _RewoundClass:
     def __init__(self, class_layout: ClassLayout, store: ClassTables) -> None:
         self.rewinders: list[tuple[Rewinder, bool]] = []  # and whether an owner sees the present
         self._store = store
-        self._log = IntList()  # of reads, unless a rule that is running has its own
+        self._log = IntList()  # logs reads, unless a running visibility rule has its own log
         self._reads: set[tuple[int, int]] = set()  # the rows and columns in the log, so far
         self._scanned = 0
         for group, table in zip(class_layout.groups, store.tables, strict=True):
@@ -85,6 +87,7 @@ class _RewoundClass:
                     self.rewinders.append((Rewinder(store, table, columns), ahead))
 
     def go(self, tick: float, player_id: int) -> None:
+        """Put the values of `tick` in place, and start logging which of them are read."""
         store = self._store
         if store.reads is None:
             store.reads = self._log
@@ -93,6 +96,7 @@ class _RewoundClass:
             rewinder.go(tick, player_id if ahead else NOBODY, player_id == NOBODY)
 
     def back(self) -> None:
+        """Restore the present values, and stop logging reads."""
         for rewinder, _ in self.rewinders:
             rewinder.back()
         if self._store.reads is self._log:
@@ -101,7 +105,10 @@ class _RewoundClass:
         self._reads.clear()
 
     def _before_write(self, column: Column, row: int, was_read: bool | None = None) -> None:
-        """A caller that knows whether the new value follows from the field says so."""
+        """Raise if the field's past value has been read; otherwise return it to the present.
+
+        A caller that knows whether the new value depends on the old one passes `was_read`.
+        """
         for rewinder, _ in self.rewinders:
             past = rewinder.is_past(column, row)
             if past and (self._was_read(column, row) if was_read is None else was_read):
@@ -120,6 +127,6 @@ class _RewoundClass:
 
 
 def _is_ahead(class_layout: ClassLayout, column: Column) -> bool:
-    """Whether its owner predicts or writes a field. Any other, the owner too sees in the past."""
+    """Return whether the owner predicts or writes a field, and so does not see it in the past."""
     written = class_layout.groups[column.group].group_options.right != HOST_RIGHT
     return written or class_layout.fields[column.name].options.predicted

@@ -1,4 +1,4 @@
-"""Runs objects' movement methods on a client, and knows in which manner one is running."""
+"""Runs objects' movement methods on a client, and tracks what kind of step is running."""
 
 from __future__ import annotations
 
@@ -14,39 +14,50 @@ from replicast.timeline.predicted_object import PredictedObject
 
 
 class Guard(Protocol):
+    """Makes a context manager that catches and reports an exception from the game's code."""
+
     def __call__(self) -> AbstractContextManager[object]: ...
 
 
 class MovementRunner:
+    """Steps the objects that a client simulates, both its own and other players'."""
+
     def __init__(self, dt: float, guard: Guard) -> None:
-        self.actors: dict[Entity, PredictedObject] = {}
+        self.objects: dict[Entity, PredictedObject] = {}
         self.running = False
         self.replaying = False  # whether the step has been made before, or will be made again
-        self.number = 0  # of the input being run for the first time; else 0
-        self._elders = 0  # an object that is later in its world's order was spawned by this step
+        self.number = 0  # the number of the input that is being run for the first time, or 0
+        self._order_before_step = 0  # an object with a higher `order` was spawned by this step
         self._dt = dt
         self._guard = guard
 
-    def step(self, actors: list[PredictedObject], input: Input | None, replaying: bool) -> None:
+    def step(self, objects: list[PredictedObject], input: Input | None, replaying: bool) -> None:
+        """Run each object's movement method for one tick with `input`."""
         self.running, self.replaying = True, replaying
-        for actor in actors:  # before any runs, since an object teleports its components too
-            actor.jumped = False
+        for predicted in objects:  # before any runs, since an object teleports its components too
+            predicted.jumped = False
         try:
-            for actor in actors:
-                self._elders = actor.entity.world_state.changes
+            for predicted in objects:
+                self._order_before_step = predicted.entity.world_state.changes
                 with self._guard():
-                    actor.entity.class_layout.control.run(actor.entity.body, input, self._dt)
+                    predicted.entity.class_layout.control.run(
+                        predicted.entity.body, input, self._dt
+                    )
         finally:
             self.running = self.replaying = False
 
     def write(self, entity: Entity, column: Column, value: Any) -> None:
-        """A step's write without authority. Unless predicted or new, it is left to the server."""
+        """Handle a step's write to a field that this client has no authority over.
+
+        The value is stored if the field is predicted, or if this step spawned the object. Otherwise
+        it is only checked, and the server makes the real write.
+        """
         table = store_of(entity).tables[column.group]
         values = table.blobs[column.lane]
-        predicted = (
-            entity in self.actors and entity.class_layout.fields[column.name].options.predicted
+        is_predicted = (
+            entity in self.objects and entity.class_layout.fields[column.name].options.predicted
         )
-        if not predicted and entity.order <= self._elders:
+        if not is_predicted and entity.order <= self._order_before_step:
             column.kind.check(value)
         elif isinstance(values, BlobField):
             values.start(entity.row, column.kind.check(value))
@@ -54,28 +65,32 @@ class MovementRunner:
             column.store(table, entity.row, value)
 
     def restore(self) -> None:
-        for actor in self.actors.values():
-            if actor.entity.store is not None:
-                actor.write(actor.presented)
+        """Put the server's values back in each object, so that new state can be applied to them."""
+        for predicted in self.objects.values():
+            if predicted.entity.store is not None:
+                predicted.write(predicted.presented)
 
     def save(self) -> None:
-        for actor in self.actors.values():
-            if actor.entity.store is not None:
-                actor.presented = actor.read()
+        """Remember the server's values of each object, before anything is drawn over them."""
+        for predicted in self.objects.values():
+            if predicted.entity.store is not None:
+                predicted.presented = predicted.read()
 
-    def cover(self) -> None:
+    def write_simulated(self) -> None:
         """Put the simulated values in place of whatever else has been drawn."""
-        for actor in self.actors.values():
-            actor.write(actor.state)
+        for predicted in self.objects.values():
+            predicted.write(predicted.state)
 
     def draw(
-        self, actors: list[PredictedObject], input: Input | None, share: float, elapsed: float
+        self, objects: list[PredictedObject], input: Input | None, share: float, elapsed: float
     ) -> None:
-        """Try the next tick with the input so far, and draw the part of it that has passed.
+        """Preview the next tick with the input so far, and draw the `share` of it that has passed.
 
-        That is what lets a key move its ship in the very frame that it is pressed in.
+        This lets a key press move an object in the same frame.
         """
         if input is not None:
-            self.step(actors, input, True)
-        for actor in actors:
-            actor.draw(actor.state if actor.jumped else actor.read(), share, elapsed)
+            self.step(objects, input, True)
+        for predicted in objects:
+            predicted.draw(
+                predicted.state if predicted.jumped else predicted.read(), share, elapsed
+            )

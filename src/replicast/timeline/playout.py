@@ -1,9 +1,10 @@
-"""Holds what arrives until its tick is drawn, so that everything happens in step with the motion.
+"""The playout buffer, which holds what arrives until its tick is drawn.
 
-The bytes are read twice. A *scout* reads them on arrival and touches no object: it only feeds the
-smoothers, which need the states ahead. The client's real receiver reads them when they are due.
-Both meet the same rows in the same order, which is how a row finds its track. They also skip the
-same states, those that overtook their frame, so what is drawn agrees with what is presented.
+This keeps events in step with the interpolated motion. The bytes are read twice. A lookahead
+receiver, the *scout*, reads them on arrival and touches no object: it only feeds the interpolators,
+which need the states ahead. The client's real receiver reads them when they are due. Both meet the
+same rows in the same order, which is how a row finds its track. They also skip the same states,
+those that overtook their frame, so what is drawn agrees with what is presented.
 """
 
 from __future__ import annotations
@@ -30,134 +31,158 @@ ASIDE: Final = 2
 
 
 class _LookaheadReceiver(Receiver):
-    """A receiver with the right to nothing."""
+    """Reads data on arrival to feed the interpolators, and changes no object."""
 
     def __init__(
-        self, playout: Playout, world_state: WorldState, agreement: SharedSchema, limit: int
+        self,
+        interpolators: dict[int, Interpolator],
+        world_state: WorldState,
+        agreement: SharedSchema,
+        limit: int,
     ) -> None:
         super().__init__(world_state, agreement, self, limit)
         self.tracks: dict[tuple[int, int], deque[int]] = {}  # by id and table, oldest first
-        self._smoothers = playout.smoothers
+        self._interpolators = interpolators
 
     def make_decoder(self, code: int) -> DeltaDecoder:
+        """Return a table's decoder, connected to the table's interpolator if it has one."""
         decoder = super().make_decoder(code)
-        decoder.interpolator = self._smoothers.get(code)
+        decoder.interpolator = self._interpolators.get(code)
         return decoder
 
     def row_added(self, id: int, code: int, alias: int, entity: Entity | None) -> None:
-        if code in self._smoothers:
+        """Open an interpolation track for a new row."""
+        if code in self._interpolators:
             self.tracks.setdefault((id, code), deque()).append(self.decoder(code).track(alias))
 
     def early_note(self, note: Any) -> None:
+        """Forget all rows when the sender starts a new view."""
         if isinstance(note, notes.Download | notes.Relocated | notes.Crossed):
             self.reset()
 
-    def enter(self, entry: SpawnRecord) -> None: ...
-    def bind(self, entity: Entity, decoder: DeltaDecoder, alias: int) -> None: ...
-    def unbind(self, entity: Entity, decoder: DeltaDecoder) -> None: ...
-    def leave(self, id: int, fate: int) -> None: ...
-    def change_owner(self, id: int, owner: int) -> None: ...
+    def enter(self, entry: SpawnRecord) -> None:
+        """Ignore an object that enters the view."""
+
+    def bind(self, entity: Entity, decoder: DeltaDecoder, alias: int) -> None:
+        """Leave the row unbound, so that it writes to no object."""
+
+    def unbind(self, entity: Entity, decoder: DeltaDecoder) -> None:
+        """Do nothing, since no row is bound."""
+
+    def leave(self, id: int, fate: int) -> None:
+        """Ignore an object that leaves the view."""
+
+    def change_owner(self, id: int, owner: int) -> None:
+        """Ignore a change of owner."""
 
 
 class DelayedReceiver(Receiver):
-    """The client's real receiver, which binds each row to the track that the scout opened."""
+    """Reads data when it is due, and binds each row to the track that was opened on its arrival."""
 
-    playout: Playout
+    # A `Playout` shares these two when it is made.
+    interpolators: dict[int, Interpolator]
+    tracks: dict[tuple[int, int], deque[int]]
 
     def row_added(self, id: int, code: int, alias: int, entity: Entity | None) -> None:
-        if interpolator := self.playout.smoothers.get(code):
-            interpolator.bind(self.playout.scout.tracks[id, code][0], entity)
+        """Bind the oldest track of a new row to its object."""
+        if interpolator := self.interpolators.get(code):
+            interpolator.bind(self.tracks[id, code][0], entity)
 
     def row_dropped(self, id: int, code: int) -> None:
-        if interpolator := self.playout.smoothers.get(code):
-            tracks = self.playout.scout.tracks
-            interpolator.close(tracks[id, code].popleft())
-            if not tracks[id, code]:
-                del tracks[id, code]
+        """Close the oldest track of a row that has been removed."""
+        if interpolator := self.interpolators.get(code):
+            interpolator.close(self.tracks[id, code].popleft())
+            if not self.tracks[id, code]:
+                del self.tracks[id, code]
 
 
 class Playout:
-    """To a session, this is both the receiver and its listener."""
+    """Queues frames, states and asides by tick. A session uses it as its reader and listener."""
 
     def __init__(
         self,
         world_state: WorldState,
         agreement: SharedSchema,
-        presenter: DelayedReceiver,
-        corrected: Callable[[notes.Correction], None],
-        foreseen: Callable[[notes.Command], None],
+        receiver: DelayedReceiver,
+        on_correction: Callable[[notes.Correction], None],
+        on_command: Callable[[notes.Command], None],
     ) -> None:
-        """The two functions are given their notes on arrival. A command is presented as well."""
-        self.smoothers = {
+        """The two callbacks get their notes on arrival. A command is also applied when due."""
+        self.interpolators = {
             code: Interpolator(world_state.stores[agreed.index].tables[layout.group], layout)
             for code, (agreed, layout) in enumerate(agreement.tables)
             if layout.smooth
         }
-        self.scout = _LookaheadReceiver(self, world_state, agreement, presenter._limit)
-        self.state_tick = 0  # of what is never sent again, and so tells the time: not of frames
-        self._presenter = presenter
-        self._corrected = corrected
-        self._foreseen = foreseen
+        self.scout = _LookaheadReceiver(self.interpolators, world_state, agreement, receiver._limit)
+        self.state_tick = 0  # sets the clock; frames do not count, since they may be resent
+        self._receiver = receiver
+        self._on_correction = on_correction
+        self._on_command = on_command
         # The tick, the kind, a serial, the data, and how many frames had arrived before it.
         self._queue: list[tuple[int, int, int, bytes, int]] = []
         self._serials = itertools.count()
-        presenter.playout = self
+        receiver.interpolators, receiver.tracks = self.interpolators, self.scout.tracks
 
     def read_state(self, data: bytes) -> None:
+        """Feed a state packet to the interpolators, and queue it until its tick is due."""
         self.scout.read_state(data)
         tick = BitReader(data[:16]).counter()
         self.state_tick = max(self.state_tick, tick)
         self._hold(tick, STATE, data)
 
     def frame(self, data: bytes) -> int:
+        """Read ahead in a frame, and queue it until its tick is due. Returns a cost of 0."""
         for note in self.scout.read_frame(data):
             if isinstance(note, notes.Command):
-                self._foreseen(note)
+                self._on_command(note)
         self._hold(self.scout.frame_tick, FRAME, data)
         return 0
 
     def queue_aside(self, data: bytes) -> None:
+        """Pass a correction on at once, or queue any other aside for the newest tick."""
         note = split_aside(data)[1]
         if notes.type_of(note) is notes.Correction:
             correction = notes.unpack_note(note)
             self.state_tick = max(self.state_tick, correction.tick)
             self.scout.tick = max(self.scout.tick, correction.tick)
-            self._corrected(correction)
+            self._on_correction(correction)
         else:
             self._hold(self.scout.tick, ASIDE, data)
 
     def asides(self) -> Iterator[Any]:
+        """Return no asides, since they are delivered by `present`."""
         return iter(())
 
     def note(self, note: Any) -> None:
+        """Raise, since `asides` never yields a note for the session to deliver."""
         raise NotImplementedError("no aside is due on arrival")
 
     def flush(self) -> None:
-        """Nothing has been applied, so there is nothing to announce."""
+        """Do nothing, since nothing is applied on arrival."""
 
     def _hold(self, tick: int, kind: int, data: bytes) -> None:
         heapq.heappush(self._queue, (tick, kind, next(self._serials), data, self.scout.frames))
 
     def present(self, time: float, listener: Listener) -> None:
-        """Apply and announce all that is due by `time`."""
-        queue, presenter = self._queue, self._presenter
+        """Apply everything that is due by the tick `time`, and have `listener` dispatch it."""
+        queue, receiver = self._queue, self._receiver
         while queue and queue[0][0] <= time:
             _, kind, _, data, frames = heapq.heappop(queue)
             if kind == STATE:
-                presenter.read_state(data, frames)
+                receiver.read_state(data, frames)
                 continue
             if kind == FRAME:
                 listener.flush()
                 listener.frame(data)
             else:
-                presenter.queue_aside(data)
-            for note in presenter.asides():
+                receiver.queue_aside(data)
+            for note in receiver.asides():
                 listener.note(note)
         listener.flush()
 
     def newest(self, entity: Entity, column: Column) -> Any:
-        """The last value of a numeric field to have arrived; None if its row is not held."""
-        holding = self.scout.holdings.get(entity.id)
+        """Return a numeric field's newest received value; None for another field or no row."""
+        holding = None if column.kind.form == "blob" else self.scout.holdings.get(entity.id)
         for code, alias in holding.aliases.items() if holding else ():
             decoder = self.scout.decoder(code)
             if any(each.name == column.name for each in decoder.layout.columns):

@@ -1,4 +1,4 @@
-"""An object that a client simulates itself, and how the seams of that are hidden."""
+"""An object that a client simulates itself, and the smoothing that hides corrections to it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ FADED: Final = 1e-3
 
 
 def pack_state(entity: Entity, columns: list[Column]) -> bytes:
-    """Exactly, whatever the fields' precision: a replay from rounded values would drift."""
+    """Encode fields exactly, ignoring their precision: a replay from rounded values would drift."""
     out, tables = BitWriter(), store_of(entity).tables
     for column in columns:
         table = tables[column.group]
@@ -34,7 +34,7 @@ def pack_state(entity: Entity, columns: list[Column]) -> bytes:
 
 
 def last_teleport(entity: Entity) -> int:
-    """The tick of the last teleport of an object's predicted fields to be presented, or 0."""
+    """Return the tick of the last presented teleport of an object's predicted fields, or 0."""
     tables = store_of(entity).tables
     ticks = (
         tables[column.group].jumped_at[entity.row] for column in entity.class_layout.control.columns
@@ -43,33 +43,40 @@ def last_teleport(entity: Entity) -> int:
 
 
 class PredictedObject:
+    """Holds the simulated, received and drawn values of one object's predicted fields."""
+
     def __init__(self, entity: Entity) -> None:
         self.entity = entity
         self.columns: list[Column] = entity.class_layout.control.columns
         self.state: State = self.read()
         self.presented: State = self.state  # what the server last showed, which `state` covers
-        self.drawn: State = self.state  # in the last update
+        self.drawn: State = self.state  # the values drawn in the last update
         self.past: dict[int, State] = {}  # by the input, or tick, that it followed
-        self.jumped = False  # in the step just made
+        self.jumped = False  # whether the last step teleported it
         self.jumped_in = 0  # the number of the last input that teleported it
-        self.teleport = last_teleport(entity)  # the tick of the server's last that `state` includes
+        self.teleport = last_teleport(entity)  # the last server teleport that `state` includes
         self._blends = {at: Blend(c) for at, c in enumerate(self.columns) if c.smooth}
         self._errors: dict[int, list[float]] = {}
         self._weight = 0.0  # what is left of the newest error
-        self._ways: dict[int, list[float]] = {}  # of the step that was last drawn in part
-        self._share = 0.0  # and how much of it
+        self._deltas: dict[int, list[float]] = {}  # the movement of the last previewed step
+        self._share = 0.0  # how much of that step was drawn
 
     def read(self) -> State:
+        """Return the values that the predicted fields have in the object now."""
         tables, row = store_of(self.entity).tables, self.entity.row
         return tuple([column.load(tables[column.group], row) for column in self.columns])
 
     def write(self, state: State) -> None:
+        """Store `state` in the object's predicted fields."""
         tables, row = store_of(self.entity).tables, self.entity.row
         for column, value in zip(self.columns, state, strict=True):
             column.store(tables[column.group], row, value)
 
     def unpack(self, data: bytes, names: list[str]) -> State:
-        """`names` are the predicted fields that both builds have. The row is used as scratch."""
+        """Decode a correction that `pack_state` wrote, using the object's row as scratch space.
+
+        `names` are the predicted fields that both builds have.
+        """
         source, tables = BitReader(data), store_of(self.entity).tables
         self.write(self.state)
         try:
@@ -87,13 +94,13 @@ class PredictedObject:
             self.write(self.state)
 
     def advance(self) -> None:
-        """A step has been run for good: the row holds the next state."""
+        """Take the object's values as the new state, after a step that was not a preview."""
         after = self.read()
-        self._veer(self._ways_to(self.state if self.jumped else after))
+        self._absorb_input_change(self._deltas_to(self.state if self.jumped else after))
         self.state, self._share = after, 0.0
 
-    def hide(self, before: State) -> None:
-        """`state` has been corrected: go on drawing `before`, and let the difference fade."""
+    def smooth_correction(self, before: State) -> None:
+        """Keep drawing `before` after `state` has been corrected, and let the difference fade."""
         for at, blend in self._blends.items():
             drawn = before[at]
             if at in self._errors:
@@ -101,39 +108,41 @@ class PredictedObject:
             if (way := blend.way(self.state[at], drawn)) and any(way):
                 self._errors[at], self._weight = way, 1.0
 
-    def reveal(self) -> None:
+    def snap(self) -> None:
+        """Drop any difference that is still fading, so that the object is drawn where it is."""
         self._errors.clear()
         self._share = 0.0
 
     def draw(self, ahead: State, share: float, elapsed: float) -> None:
         """Write the values to show, `share` of the way from `state` to the next tick's."""
-        self._veer(ways := self._ways_to(ahead))
-        self._ways, self._share = ways, share
+        self._absorb_input_change(deltas := self._deltas_to(ahead))
+        self._deltas, self._share = deltas, share
         self._fade(math.exp(-elapsed / FADE))
         values = list(self.state)
         for at, blend in self._blends.items():
-            if at in ways:
-                values[at] = blend.along(values[at], ways[at], share)
+            if at in deltas:
+                values[at] = blend.along(values[at], deltas[at], share)
             if at in self._errors:
                 values[at] = blend.along(values[at], self._errors[at], 1.0)
         self.drawn = tuple(values)
         self.write(self.drawn)
 
-    def _ways_to(self, ahead: State) -> dict[int, list[float]]:
+    def _deltas_to(self, ahead: State) -> dict[int, list[float]]:
         return {
             at: way
             for at, blend in self._blends.items()
             if self.state[at] != ahead[at] and (way := blend.way(self.state[at], ahead[at]))
         }
 
-    def _veer(self, ways: dict[int, list[float]]) -> None:
-        """An input that changes within a tick changes the part of it that is drawn already.
+    def _absorb_input_change(self, deltas: dict[int, list[float]]) -> None:
+        """Fade out the jump that comes from a change of input in the middle of a tick.
 
-        That part fades like a correction, so that letting go of a key does not jerk the ship back.
+        The change alters the part of the tick that is already drawn. Without the fade, releasing a
+        key would jerk the object back.
         """
-        for at in self._blends if self._share and ways != self._ways else ():
+        for at in self._blends if self._share and deltas != self._deltas else ():
             still = [0.0] * self.columns[at].lanes
-            parts = (each.get(at, still) for each in (self._errors, self._ways, ways))
+            parts = (each.get(at, still) for each in (self._errors, self._deltas, deltas))
             error = [e + (old - new) * self._share for e, old, new in zip(*parts, strict=True)]
             if any(error):
                 self._errors[at], self._weight = error, 1.0

@@ -14,46 +14,49 @@ from replicast.timeline.transitions import Transitions
 
 
 class Predictor:
+    """Predicts the player's own objects, and reconciles them with the server's corrections."""
+
     def __init__(
         self,
         world_state: WorldState,
         agreement: SharedSchema,
-        stage: MovementRunner,
+        movement: MovementRunner,
         log: InputLog,
-        presenter: Receiver,
+        receiver: Receiver,
         transitions: Transitions,
     ) -> None:
-        self.actors: dict[Entity, PredictedObject] = {}
+        self.objects: dict[Entity, PredictedObject] = {}
         self.latest = Correction(0, 0, 0, ())
         self.corrections = 0
         self._world_state = world_state
         self._agreement = agreement
-        self._stage = stage
+        self._movement = movement
         self._log = log
         self._memory = 2 * log.capacity  # states that an object keeps while the server is silent
         self._unchecked = False
-        self._presenter = presenter
+        self._receiver = receiver
         self._transitions = transitions
         self._awaited: tuple[int, int] | None = None  # the id and tick of a teleport, until shown
 
-    def corrected(self, note: Correction) -> None:
+    def on_correction(self, note: Correction) -> None:
+        """Keep a correction if it is the newest, and forget the inputs that it covers."""
         if note.tick > self.latest.tick:
             self.latest, self._unchecked = note, True
             self._log.applied(note.applied)
 
     def candidates(self) -> list[Entity]:
-        """The objects that the server has given exact values for, and that are not predicted."""
+        """Return the objects that the latest correction names and that are not yet predicted."""
         named = (self._world_state.entities.get(id) for id, _, _ in self.latest.states)
-        return [entity for entity in named if entity is not None and entity not in self.actors]
+        return [entity for entity in named if entity is not None and entity not in self.objects]
 
     def lead_over(self, tick: float) -> float:
-        """About how many ticks the prediction is ahead of the server's `tick`."""
+        """Return about how many ticks the prediction is ahead of the server's `tick`."""
         return len(self._log.unapplied) + 1 + self.latest.tick - tick
 
-    def cast(self, enabled: bool) -> None:
-        """Take on the objects that the server has given us exact values for, and let others go."""
+    def select_objects(self, enabled: bool) -> None:
+        """Start predicting the player's objects that have a correction, and release any others."""
         me = self._world_state.manager.player_id
-        for entity in list(self.actors):
+        for entity in list(self.objects):
             if not enabled or not entity.alive or entity.owner != me:
                 self._release(entity)
         self._await_teleport()
@@ -62,19 +65,19 @@ class Predictor:
                 self.add(named)
                 self._transitions.enter(named)
                 self._unchecked = True
-        if self._unchecked and len(self.actors) > 1:  # those that interact need the server's order
+        if self._unchecked and len(self.objects) > 1:  # those that interact need the server's order
             places = {id: place for place, (id, _, _) in enumerate(self.latest.states)}
-            ordered = sorted(self.actors, key=lambda entity: places.get(entity.id, len(places)))
-            self.actors = {entity: self.actors[entity] for entity in ordered}
+            ordered = sorted(self.objects, key=lambda entity: places.get(entity.id, len(places)))
+            self.objects = {entity: self.objects[entity] for entity in ordered}
 
     def _release(self, entity: Entity) -> None:
-        """A predicted teleport that the server has not confirmed is undone by a jump."""
-        actor = self.actors.pop(entity)
-        self._stage.actors.pop(entity, None)
-        if actor.jumped_in > min(actor.past, default=0):
+        """Stop predicting an object. It jumps back if it made a teleport that is unconfirmed."""
+        predicted = self.objects.pop(entity)
+        self._movement.objects.pop(entity, None)
+        if predicted.jumped_in > min(predicted.past, default=0):
             self._transitions.cancel(entity)
         else:
-            self._transitions.leave(actor)
+            self._transitions.leave(predicted)
 
     def _await_teleport(self) -> None:
         """A correction that has a teleport waits until the rest of that tick is presented.
@@ -92,68 +95,75 @@ class Predictor:
         if entity is None or not entity.class_layout.control:
             return True
         groups = {column.group for column in entity.class_layout.control.columns if column.smooth}
-        newest = max((self._presenter.tick_of(entity, group) for group in groups), default=0)
+        newest = max((self._receiver.tick_of(entity, group) for group in groups), default=0)
         return not 0 < newest < tick
 
     def add(self, entity: Entity) -> PredictedObject:
-        actor = self.actors[entity] = self._stage.actors[entity] = PredictedObject(entity)
-        return actor
+        """Start predicting an object from its current values."""
+        predicted = self.objects[entity] = self._movement.objects[entity] = PredictedObject(entity)
+        return predicted
 
     def run(self, command: NumberedInput) -> None:
-        self._stage.number = command.number
-        self._stage.step(list(self.actors.values()), command.input, False)
-        self._stage.number = 0
-        for actor in self.actors.values():
-            actor.advance()
-            if actor.jumped:
-                actor.jumped_in = command.number
-                self._transitions.cancel(actor.entity)
-            actor.past[command.number] = actor.state
-            if len(actor.past) > self._memory:
-                del actor.past[next(iter(actor.past))]
+        """Step every predicted object with a new input, and remember the resulting states."""
+        self._movement.number = command.number
+        self._movement.step(list(self.objects.values()), command.input, False)
+        self._movement.number = 0
+        for predicted in self.objects.values():
+            predicted.advance()
+            if predicted.jumped:
+                predicted.jumped_in = command.number
+                self._transitions.cancel(predicted.entity)
+            predicted.past[command.number] = predicted.state
+            if len(predicted.past) > self._memory:
+                del predicted.past[next(iter(predicted.past))]
 
     def reconcile(self) -> None:
+        """Compare the latest correction with what was predicted, and replay if they differ."""
         if not self._unchecked or self._awaited:
             return
         self._unchecked = False
         number, teleported = self.latest.applied, []
         wrong = mistaken = False
-        fresh = [actor for actor in self.actors.values() if not actor.past]
+        fresh = [predicted for predicted in self.objects.values() if not predicted.past]
         for id, teleport, data in self.latest.states:
             named = self._world_state.entities.get(id)
-            actor = None if named is None else self.actors.get(named)
-            if actor is not None:
-                if teleport > actor.teleport:
-                    actor.teleport = teleport
-                    teleported.append(actor)
-                truth = self._unpack(actor, data)
-                differs = repr(truth) != repr(actor.past.get(number))  # as text, for NaN's sake
-                wrong, mistaken = wrong or differs, mistaken or (differs and actor not in fresh)
-                actor.past = {number: truth} | {n: s for n, s in actor.past.items() if n > number}
+            predicted = None if named is None else self.objects.get(named)
+            if predicted is not None:
+                if teleport > predicted.teleport:
+                    predicted.teleport = teleport
+                    teleported.append(predicted)
+                truth = self._unpack(predicted, data)
+                differs = repr(truth) != repr(predicted.past.get(number))  # as text, for NaN's sake
+                wrong, mistaken = wrong or differs, mistaken or (differs and predicted not in fresh)
+                predicted.past = {number: truth} | {
+                    n: s for n, s in predicted.past.items() if n > number
+                }
         self.corrections += mistaken
         if wrong:
             self._replay(number)
-        for actor in (*fresh, *teleported):
-            actor.reveal()
-        for actor in teleported:
-            if actor not in fresh:
-                self._transitions.cancel(actor.entity)
+        for predicted in (*fresh, *teleported):
+            predicted.snap()
+        for predicted in teleported:
+            if predicted not in fresh:
+                self._transitions.cancel(predicted.entity)
 
-    def _unpack(self, actor: PredictedObject, data: bytes) -> State:
-        agreed = self._agreement.by_index[store_of(actor.entity).index]
-        return actor.unpack(data, [column.name for column in agreed.predicted])
+    def _unpack(self, predicted: PredictedObject, data: bytes) -> State:
+        agreed = self._agreement.by_index[store_of(predicted.entity).index]
+        return predicted.unpack(data, [column.name for column in agreed.predicted])
 
     def _replay(self, number: int) -> None:
-        before = {actor: actor.state for actor in self.actors.values() if actor.past}
+        before = {
+            predicted: predicted.state for predicted in self.objects.values() if predicted.past
+        }
         starts = {}  # an object that was spawned after `number` starts from its birth
-        for actor in before:
-            start = max((n for n in actor.past if n <= number), default=min(actor.past))
-            starts[actor], actor.state = start, actor.past[start]
-            actor.write(actor.state)
+        for predicted in before:
+            start = max((n for n in predicted.past if n <= number), default=min(predicted.past))
+            starts[predicted], predicted.state = start, predicted.past[start]
+            predicted.write(predicted.state)
         for command in self._log.unapplied:
-            stepping = [actor for actor, start in starts.items() if start < command.number]
-            self._stage.step(stepping, command.input, True)
-            for actor in stepping:
-                actor.past[command.number] = actor.state = actor.read()
-        for actor, state in before.items():
-            actor.hide(state)
+            stepping = [predicted for predicted, start in starts.items() if start < command.number]
+            self._movement.step(stepping, command.input, True)
+            for predicted in stepping:
+                predicted.past[command.number] = predicted.state = predicted.read()
+        for predicted, state in before.items():
+            predicted.smooth_correction(state)

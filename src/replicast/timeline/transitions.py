@@ -23,12 +23,16 @@ LONGEST: Final = 2.0
 
 
 class _Drawn(NamedTuple):
+    """The values that an object was drawn with before it changed timelines."""
+
     values: dict[Column, Any]  # of the predicted fields, or at least the smooth ones
-    teleport: int  # the tick of the last one that was presented
+    teleport: int  # the tick of the last teleport that was presented
 
 
 @dataclass(slots=True)
 class _Transition:
+    """The offsets that are fading out of one object's smooth fields."""
+
     offsets: dict[Column, tuple[Blend, list[float]]]
     teleport: int
     seconds: float
@@ -36,7 +40,7 @@ class _Transition:
 
 
 class Transitions:
-    """The objects that are passing between the predicted and the interpolated timeline."""
+    """Smooths the objects that are moving between the predicted and the interpolated timeline."""
 
     def __init__(self) -> None:
         self._before: dict[Entity, _Drawn] = {}
@@ -53,23 +57,23 @@ class Transitions:
         }
 
     def restore(self) -> None:
-        """Take off the offsets that were drawn."""
+        """Remove the offsets that the last `draw` added."""
         for entity, column, value in self._covered:
             if entity.store is not None:
                 column.store(entity.store.tables[column.group], entity.row, value)
         self._covered.clear()
 
     def enter(self, entity: Entity) -> None:
-        """The client has begun to simulate an object. If that was remembered, it does not leap."""
+        """Start a transition for a newly simulated object, if `remember` noted how it was drawn."""
         self._switched[entity] = None
 
-    def leave(self, actor: PredictedObject) -> None:
-        """The client has ceased to simulate an object. It jumps if it has missed a teleport."""
-        entity = actor.entity
-        if not entity.alive or (teleport := last_teleport(entity)) > actor.teleport:
+    def leave(self, predicted: PredictedObject) -> None:
+        """Start a transition for an object that is no longer simulated, unless it teleported."""
+        entity = predicted.entity
+        if not entity.alive or (teleport := last_teleport(entity)) > predicted.teleport:
             self.cancel(entity)
             return
-        values = dict(zip(actor.columns, actor.drawn, strict=True))
+        values = dict(zip(predicted.columns, predicted.drawn, strict=True))
         self._before.setdefault(entity, _Drawn(values, teleport))
         self._switched[entity] = None
 
@@ -85,12 +89,12 @@ class Transitions:
         self._running[entity] = _Transition(offsets, before.teleport, seconds)
 
     def cancel(self, entity: Entity) -> None:
-        """The object has teleported, and is to be drawn where it is."""
+        """End an object's transition because it has teleported, so that it is drawn where it is."""
         self._before.pop(entity, None)
         self._running.pop(entity, None)
 
     def draw(self, elapsed: float, gap: float) -> None:
-        """Add what is left of each offset to what is drawn. The timelines are `gap` s apart."""
+        """Add the remaining offsets to the drawn values. The timelines are `gap` seconds apart."""
         for entity in self._switched:
             self._begin(entity, gap)
         self._switched.clear()

@@ -1,4 +1,4 @@
-"""For seeing what the network is doing. Each tool attaches to any node, and is free until then."""
+"""Tools that show what the network is doing. Each works on any node, at no cost until used."""
 
 from replicast.tools.inspector.inspector import Inspector
 from replicast.tools.metrics import Metrics

@@ -5,24 +5,25 @@ from __future__ import annotations
 import importlib.util
 from typing import Self
 
+from replicast.introspection import add_observer, has_observer, remove_observer, require_open
 from replicast.nodes.shared.base import Node
 from replicast.nodes.shared.observers import Observer
 
 
 class Attachment(Observer):
-    """It watches from `_attach` until it is closed, or its node is."""
+    """The base class of a tool that observes a node until the tool or the node is closed."""
 
     _node: Node
 
     def _attach(self, node: Node) -> None:
         self._node = node
-        node._observers += (self,)
+        add_observer(node, self)
 
     def _detach(self) -> bool:
-        """Returns whether it was still attached."""
-        observers = self._node._observers
-        self._node._observers = tuple(each for each in observers if each is not self)
-        return self in observers
+        """Stop observing the node, and return whether the tool was still attached."""
+        attached = has_observer(self._node, self)
+        remove_observer(self._node, self)
+        return attached
 
     def __enter__(self) -> Self:
         return self
@@ -32,12 +33,14 @@ class Attachment(Observer):
 
 
 def require_node(node: object, tool: str) -> None:
+    """Raise unless `node` is a node that is still open. `tool` names the caller in the error."""
     if not isinstance(node, Node):
         raise TypeError(f"{tool} takes a node, such as a Server or Client, not {node!r:.80}")
-    node._require_open()
+    require_open(node)
 
 
 def require_extra(module: str, extra: str) -> None:
+    """Raise an error that names the extra to install, if `module` is not installed."""
     if importlib.util.find_spec(module) is None:
         advice = f"install replicast with its extra, as in: pip install '.[{extra}]'"
         raise ModuleNotFoundError(f"the {extra} extra needs {module}; {advice}", name=module)

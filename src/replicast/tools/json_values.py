@@ -1,4 +1,4 @@
-"""Field values as JSON holds them."""
+"""Converts field values to values that JSON can hold."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from replicast.schema.fixed import Fixed
 
 
 def plain(value: Any) -> Any:
-    """Of a value of a rebuilt schema, which has none of the game's own types."""
+    """Return a value in JSON's types. It must come from a stand-in schema, with no game classes."""
     if isinstance(value, enum.Enum):
         return value.name
     if isinstance(value, float) and not math.isfinite(value):
@@ -39,5 +39,6 @@ def plain(value: Any) -> Any:
 
 
 def plain_fields(obj: Replica | Message, names: Iterable[str] | None = None) -> dict[str, Any]:
+    """Return the named fields of an object or message, or all of them, in JSON's types."""
     names = type(obj).__declared__ if names is None else names
     return {name: plain(getattr(obj, name)) for name in names}

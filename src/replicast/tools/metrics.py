@@ -1,13 +1,14 @@
-"""Any `stats` dataclass, for Prometheus. Values are read when they are asked for."""
+"""Exports any `stats` dataclass to Prometheus. The values are read at each scrape."""
 
 from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Final, Protocol
 from weakref import WeakKeyDictionary
 
+from replicast.introspection import manager_of
 from replicast.nodes.shared.base import Node
 from replicast.system import format_address, parse_address
 from replicast.tools.attachment import Attachment, require_extra
@@ -17,20 +18,23 @@ if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry, Metric
 
 TICK_BUCKETS: Final = (0.0005, 0.001, 0.002, 0.004, 0.008, 0.016, 0.033, 0.066, 0.125, 0.25, 1.0)
-IN_SECONDS: Final = ("rtt", "_time")  # endings
+IN_SECONDS: Final = ("rtt", "_time")  # a field whose name ends like this is in seconds
 
 
 class Measured(Protocol):
+    """Anything whose statistics can be exported, such as a node or a gateway."""
+
     @property
-    def stats(self) -> Any: ...
+    def stats(self) -> Any:
+        """A dataclass whose numeric fields are the statistics."""
 
 
 class Metrics(Attachment):
-    """Exports `source.stats`: a node's, a gateway's or a rendezvous server's.
+    """Exports the `stats` of a node, a gateway or a rendezvous server as Prometheus metrics.
 
-    With `address` it serves them there over HTTP. With `registry` it adds them to that one, and
-    with neither to prometheus-client's default. `labels` tells apart the sources of one registry.
-    It needs the `metrics` extra.
+    With `address`, it serves the metrics there over HTTP. With `registry`, it adds them to that
+    registry, and with neither to prometheus-client's default. `labels` tells apart the sources in
+    one registry. It needs the `metrics` extra.
     """
 
     def __init__(
@@ -63,27 +67,30 @@ class Metrics(Attachment):
         )
         self._tick_times = self._ticks.labels(**self._labels) if self._labels else self._ticks
         self._timed = False  # whether a tick's time is still to be noted
-        self._census: dict[str, float] = {}
+        self._counts: dict[str, float] = {}
         self._server: Any = None
-        self._exhibit = _exhibit_in(registry)
-        self._exhibit.check(self)
+        self._collector = _collector_in(registry)
+        self._key = self._prefix, frozenset(self._labels.items())
+        if self._key in self._collector.members:
+            advice = 'tell them apart, as in labels={"zone": "north"}'
+            raise ValueError(f"this registry already has such metrics; {advice}")
         if address is not None:
             with binding(where := parse_address(address)):
                 self._server, _ = prometheus.start_http_server(where[1], where[0], registry)
-        self._exhibit.members += (self,)
+        self._collector.members[self._key] = self._collect
         if isinstance(source, Node):
             self._attach(source)
             self._updated()
 
     @property
     def address(self) -> str | None:
-        """Where it serves them, with the real port after binding port 0."""
+        """The address of the HTTP server, with its real port, or None if there is no server."""
         return self._server and format_address(self._server.server_address[:2])
 
     def close(self) -> None:
-        """Take them out of the registry, and stop serving them."""
-        if self in self._exhibit.members:
-            self._exhibit.members = tuple(it for it in self._exhibit.members if it is not self)
+        """Remove the metrics from the registry, and stop serving them."""
+        if self._collector.members.get(self._key) == self._collect:
+            del self._collector.members[self._key]
             if isinstance(self._source, Node):
                 self._detach()
             if self._server is not None:
@@ -100,12 +107,14 @@ class Metrics(Attachment):
             self._tick_times.observe(self._node.stats.tick_time)
 
     def _updated(self) -> None:
-        """What only the node's own thread may count."""
+        """Take the counts that are safe to read only on the node's own thread."""
         node = self._node
         self._note_tick()
-        self._census = {
+        self._counts = {
             "players": len(node.players),
-            "objects": sum(len(world_state.entities) for world_state in node._manager.world_states),
+            "objects": sum(
+                len(world_state.entities) for world_state in manager_of(node).world_states
+            ),
             "tick": node.tick,
         }
 
@@ -113,56 +122,51 @@ class Metrics(Attachment):
         from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
         stats = self._source.stats
-        readings = [(name, value, True) for name, value in self._census.items()]
+        readings = [(name, value, True) for name, value in self._counts.items()]
         for field in dataclasses.fields(stats):
             if isinstance(value := getattr(stats, field.name), int | float):
-                falls = field.metadata.get("gauge", field.type not in (int, "int"))
-                readings.append((field.name, value, falls))
-        for name, value, falls in readings:
-            family = (GaugeMetricFamily if falls else CounterMetricFamily)(
+                is_gauge = field.metadata.get("gauge", field.type not in (int, "int"))
+                readings.append((field.name, value, is_gauge))
+        for name, value, is_gauge in readings:
+            family = (GaugeMetricFamily if is_gauge else CounterMetricFamily)(
                 self._prefix + name + "_seconds" * name.endswith(IN_SECONDS),
-                f"{name.replace('_', ' ').capitalize()}, {'at present' if falls else 'so far'}.",
+                f"{name.replace('_', ' ').capitalize()}, {'at present' if is_gauge else 'so far'}.",
                 labels=list(self._labels),
             )
             family.add_metric(list(self._labels.values()), value)
             yield family
-        yield from self._ticks.collect() if self._census else ()
+        yield from self._ticks.collect() if self._counts else ()
 
 
 def _prefix_for(source: Measured) -> str:
-    """All nodes share their names. Anything else is named for the class of its stats."""
+    """Return the metric names' prefix: one for all nodes, or else from the stats class's name."""
     words = re.findall(r"[A-Z][a-z0-9]*", type(source.stats).__name__.removesuffix("Stats"))
     return "_".join(["replicast", *([] if isinstance(source, Node) else words), ""]).lower()
 
 
 class _Collector:
-    """The one collector in a registry, since each name may come up only once in a scrape."""
+    """Merges all the sources in one registry, since a name may appear only once in a scrape."""
 
     def __init__(self) -> None:
-        self.members: tuple[Metrics, ...] = ()
-
-    def check(self, newcomer: Metrics) -> None:
-        for other in self.members:
-            if (other._prefix, other._labels) == (newcomer._prefix, newcomer._labels):
-                advice = 'tell them apart, as in labels={"zone": "north"}'
-                raise ValueError(f"this registry already has such metrics; {advice}")
+        self.members: dict[Hashable, Callable[[], Iterator[Metric]]] = {}  # by prefix and labels
 
     def collect(self) -> Iterator[Metric]:
+        """Return the current metrics of all the sources. Prometheus calls this at each scrape."""
         merged: dict[str, Metric] = {}
-        for member in self.members:
-            for family in member._collect():
+        for collect in self.members.copy().values():  # a copy, since a scrape has its own thread
+            for family in collect():
                 if merged.setdefault(family.name, family) is not family:
                     merged[family.name].samples += family.samples
         return iter(merged.values())
 
 
-_exhibits: WeakKeyDictionary[CollectorRegistry, _Collector] = WeakKeyDictionary()
+_collectors: WeakKeyDictionary[CollectorRegistry, _Collector] = WeakKeyDictionary()
 
 
-def _exhibit_in(registry: CollectorRegistry) -> _Collector:
-    if registry not in _exhibits:
-        registry.register(_exhibits.setdefault(registry, _Collector()))
-    return _exhibits[registry]
+def _collector_in(registry: CollectorRegistry) -> _Collector:
+    if registry not in _collectors:
+        registry.register(_collectors.setdefault(registry, _Collector()))
+    return _collectors[registry]
 
 
 def _own_registry() -> CollectorRegistry:

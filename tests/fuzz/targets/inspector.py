@@ -3,13 +3,13 @@
 import contextlib
 import functools
 
+from replicast.introspection import streams_of
 from tools.space import ADDRESS, Chat, Order, Shield, Ship, plant_hog, schema, serve
 
 import replicast as rc
 from replicast.objects.negotiation import SharedSchema
 from replicast.testing import Network
 from replicast.tools.inspector import objects
-from replicast.tools.inspector.connections import streams_of
 from replicast.tools.inspector.dissector import Dissector
 from replicast.tools.inspector.traffic import Flow
 

@@ -56,7 +56,7 @@ def recorded():
             ship.net.add(space.Shield())
             hold.stock["ice"], ship.pos = (2, False), (1, 2)
             server.step()
-            recorder._tape._keyframe_at = 0
+            recorder._encoder._keyframe_at = 0
             ship.honk(1)
             server.send(space.Chat(text="hello"))
             server.give(other, server.players[0])

@@ -29,8 +29,9 @@ from replicast.kernel.bits import Malformed
 from replicast.kernel.tables.entity import Entity
 from replicast.link import Cause, Refusal
 from replicast.nodes.server.hosted_player import HostedPlayer
-from replicast.nodes.server.login import DEFER_TIMEOUT, Login
+from replicast.nodes.server.login import Login
 from replicast.nodes.server.seats import LOCAL
+from replicast.nodes.shared.hello import DEFER_TIMEOUT
 from replicast.nodes.shared.rpc import Respond
 from replicast.objects import events
 from replicast.replication.world_state import store_of

@@ -39,15 +39,16 @@ class FollowerSessions:
         self._restore()
         with mesh.blaming(liege):
             self.host_session.receive()
-            if client_manager.presentation is not None:
-                client_manager.presentation.close()
+            if mesh.follower.presentation is not None:
+                mesh.follower.presentation.close()
         mesh.heard = mesh.node.tick
         if mesh.follower.term_downloaded:
             mesh.ledger.close_term(mesh.follower.receiver, liege.id)
         proposed = (id for id, entity in mesh.world_state.entities.items() if entity.proposed)
         client_manager.offered = max(proposed, default=0)
         liege.trunk.shut(self._lane)
-        self._liege = self.host_session = client_manager.presentation = None
+        self._liege = self.host_session = None
+        mesh.follower.drop_presentation()
         former, client_manager.sender = client_manager.sender, Sender(client_manager.prioritizer)
         client_manager.sender.queued_notes += [
             x for x in former.queued_notes if notes.type_of(x.note) in FOR_ANY_HOST
@@ -73,7 +74,7 @@ class FollowerSessions:
         mesh, node, presentation = (
             self._mesh,
             self._mesh.node,
-            self._mesh.client_manager.presentation,
+            self._mesh.follower.presentation,
         )
         self._restore()
         lines = [(mesh.circle.members[id], line) for id, line in mesh.sidelines.items()]

@@ -43,13 +43,13 @@ if TYPE_CHECKING:
 class DirectSession(DelayedReceiver):
     """Both directions. As a receiver, it is its own rights and its own listener."""
 
-    playout: SlicedPlayout
-
     def __init__(self, mesh: MeshState, member: Member) -> None:
         super().__init__(mesh.world_state, member.agreement, self, MAX_NOTES_UPWARD)
         self.most_note_bytes, self.most_note_weight = MAX_NOTE_BYTES_UPWARD, NOTE_WEIGHT
         self.from_player = True
-        playout = SlicedPlayout(mesh.world_state, member.agreement, self, self._is_late)
+        self.playout = playout = SlicedPlayout(
+            mesh.world_state, member.agreement, self, self._is_late
+        )
         self.screen = Interpolation(playout, member.agreement, self, mesh.constitution.tick_rate)
         lane = member.trunk.open(multiplexing.SIDELINE)
         self.session = Session(lane.channels, Sender(mesh.client_manager.prioritizer), MAX_UPWARD)

@@ -1,4 +1,4 @@
-"""What a game can ask of a node that plays in another's world: a client, or a peer."""
+"""The public methods that a client and a peer share, since both play in a world with a host."""
 
 from __future__ import annotations
 
@@ -35,8 +35,10 @@ _R = TypeVar("_R", bound=Replica)
 
 
 class ClientApi(Node):
+    """The base class of `Client` and `Peer`: a node that has a player in a host's world."""
+
     prediction = True
-    """Whether its own objects move ahead of the host. It can be changed at any time."""
+    """Whether this player's objects are predicted ahead of the host. Change it at any time."""
 
     _client_manager: ClientManager
     _follower: FrameApplier
@@ -47,55 +49,53 @@ class ClientApi(Node):
         super().__init__(schema, network, conditions)
         self._smoothing: Smoothing = "interpolate"
         self._input: Input | None = None  # set before the host has answered
-        self._early: list[Message] = []  # and sent before then
+        self._early: list[Message] = []  # messages sent before the host has answered
         self._reason: events.Reason | None = None
 
     @property
     def ready(self) -> bool:
+        """Whether the node has downloaded the world and is still open."""
         return self._follower.ready and not self.closed
 
     @property
     def player(self) -> Player:
-        """Its own player, once a host has admitted it."""
+        """This node's own player. Raises RuntimeError until a host has admitted it."""
         if self._client_manager.player is None:
             raise RuntimeError("this node has no player yet; update it until it is ready")
         return self._client_manager.player
 
     @property
     def players(self) -> Sequence[Player]:
+        """All the players in the game, including this node's, in the order in which they joined."""
         return tuple(self._follower.player_list.players.values())
 
     @property
     def reason(self) -> events.Reason | None:
-        """Why it is disconnected, or None."""
+        """Why the node was disconnected, or None if it has not been."""
         return self._reason
 
     # The timeline
 
     @property
     def tick(self) -> int:
-        if presentation := self._client_manager.presentation:
+        """The newest tick that has arrived from the host."""
+        if presentation := self._follower.presentation:
             return presentation.playout.scout.tick
         return self._follower.tick
 
     @property
     def time(self) -> float:
-        """The host's tick at this very moment, as far as it can tell. It never goes back."""
-        presentation = self._client_manager.presentation
-        return (
-            presentation.clock.present
-            if presentation and presentation.clock.started
-            else float(self.tick)
-        )
+        """An estimate of the host's current tick, with a fraction. It never decreases."""
+        presentation = self._follower.presentation
+        if presentation and presentation.clock.started:
+            return presentation.clock.present
+        return float(self.tick)
 
     @property
     def drawn_time(self) -> float:
-        """The host's tick that the objects which it does not predict are shown at."""
-        return (
-            self._client_manager.presentation.shown
-            if self._client_manager.presentation
-            else float(self.tick)
-        )
+        """The host's tick, with a fraction, at which objects that are not predicted are shown."""
+        presentation = self._follower.presentation
+        return presentation.shown if presentation else float(self.tick)
 
     @property
     def smoothing(self) -> Smoothing:
@@ -109,27 +109,36 @@ class ClientApi(Node):
         self._smoothing = smoothing
 
     def set_input(self, input: Input) -> None:
-        """Say what the player is doing, in every frame before `update`. It holds until the next."""
+        """Set the player's current input, which applies until the next call.
+
+        Call it in every frame, before `update`.
+        """
         if not isinstance(input, Input) or type(input) not in self._client_manager.schema.classes:
             raise TypeError(f"{type(input).__name__} is not an Input that the Schema lists")
         check_message_light(input, INPUT_WEIGHT)
-        presentation = self._client_manager.presentation
+        presentation = self._follower.presentation
         if presentation is not None:
             presentation.sample(merged(input, None))
         else:
             self._input = merged(input, None)
 
     def rewind(self, player: Player | None) -> AbstractContextManager[Past]:
-        """Changes nothing, since this node shows the past already. It lets code be shared."""
+        """Return a context manager that changes nothing, so that host code also runs here.
+
+        This node already shows other objects as they were in the past.
+        """
         return nullcontext(Past(self.world, self.drawn_time, lambda entity: not entity.kept))
 
     # Objects
 
     def spawn(self, obj: _R, owner: Player | None = None) -> _R:
-        """Create an object of its own, at once. If the host refuses it, it is despawned."""
+        """Spawn an object that this node's player owns, and return it.
+
+        The object appears here at once. If the host refuses it, it is despawned again.
+        """
         self._require_open()
-        if self._client_manager.presentation is not None and self._client_manager.predicting:
-            self._client_manager.presentation.spawn(obj, owner)
+        if self._follower.presentation is not None and self._client_manager.predicting:
+            self._follower.presentation.spawn(obj, owner)
             return obj
         if owner is not None and owner is not self._client_manager.player:
             raise AuthorityError("a player owns what they spawn; give() it away afterwards")
@@ -137,7 +146,7 @@ class ClientApi(Node):
         return obj
 
     def despawn(self, obj: Replica, message: Message | None = None) -> None:
-        """Destroy an object that it owns, or drop one that it has kept out of view."""
+        """Destroy an object that this player owns, or drop one that was kept while out of view."""
         if self._client_manager.predicting:
             return  # the host's despawn will come
         if message is not None:
@@ -145,12 +154,12 @@ class ClientApi(Node):
         self._client_manager.despawn(self._client_manager.entity_of(obj), message)
 
     def place(self, obj: _R, key: Hashable) -> _R:
-        """Offer a level object of its own, to be bound to the host's with the same key."""
+        """Register a level object loaded here, to be bound to the host's with the same key."""
         self._follower.level.place(obj, spawn_info.key_text(key), self._follower.downloaded)
         return obj
 
     def give(self, obj: Replica, player: Player | None) -> None:
-        """Pass an object that it owns to another player, or with None to the host."""
+        """Give an object that this player owns to another player, or with None to the host."""
         if self._client_manager.predicting:
             return
         if player is not None and not isinstance(player, Player):
@@ -158,16 +167,19 @@ class ClientApi(Node):
         self._client_manager.give(self._client_manager.entity_of(obj), player)
 
     def claim(self, obj: Replica) -> Reply[bool]:
-        """Ask to own an object. The reply says whether the host granted it."""
+        """Ask the host for ownership of an object. The reply says whether it was granted."""
         return self._client_manager.claim(self._client_manager.entity_of(obj))
 
     def refresh(self, obj: Replica | None = None) -> None:
-        """Ask for an object, or the whole world, afresh. What remains is updated in place."""
+        """Ask the host to resend an object, or with None the whole world.
+
+        Objects that still exist are updated in place.
+        """
         self._client_manager.sender.post(
             notes.Refresh(0 if obj is None else self._client_manager.entity_of(obj).id)
         )
 
-    # For the two kinds
+    # For Client and Peer
 
     def _check_sendable(self, message: Message) -> None:
         check_sendable(message, self._client_manager.schema.classes)

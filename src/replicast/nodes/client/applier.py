@@ -1,6 +1,7 @@
-"""Applies the host's frames on a client or a peer, and announces each as one batch:
+"""Applies the host's frames on a client or a peer, and dispatches each frame's events together.
 
-joins, spawns, changes of view and owner, changes, messages and calls, despawns, leaves, `Ready`.
+The order is: joins, spawns, changes of view and owner, field changes, messages and calls, despawns,
+leaves, and `Ready`.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from replicast.nodes.client.batch import FrameBatch
 from replicast.nodes.client.level_objects import LevelObjects
 from replicast.nodes.client.manager import ClientManager
 from replicast.nodes.client.players import PlayerList
+from replicast.nodes.client.presentation import Presentation
 from replicast.nodes.client.resync import ResyncRequests
 from replicast.nodes.shared import spawn_info
 from replicast.nodes.shared.manager import FATES
@@ -30,58 +32,74 @@ from replicast.schema.kinds.base import MAX_WEIGHT
 from replicast.schema.kinds.composites import LAST_SERIAL
 
 REASONS: Final = (*SpawnReason, SpawnReason.CREATED)  # by their two bits on the wire
-ECHO: Final = QueuedNote(
-    notes.pack_note(notes.Relocated(""))
-)  # all before it was for the former world
+# Tells the host that everything sent before it was meant for the former world.
+RELOCATION_ACK: Final = QueuedNote(notes.pack_note(notes.Relocated("")))
 
 
 class FrameApplier:
+    """Applies the host's frames and notes to the local world, and turns them into events.
+
+    The `Receiver` decodes a frame, and calls this object for each step and note in it.
+    """
+
     receiver: Receiver
 
-    def __init__(self, client_manager: ClientManager) -> None:
-        self.player_list = PlayerList(client_manager)
-        self.level = LevelObjects(client_manager)
+    def __init__(self, manager: ClientManager) -> None:
+        self.player_list = PlayerList(manager)
+        self.level = LevelObjects(manager)
+        self.presentation: Presentation | None = None
         self.ready = False
         self.downloaded = False
-        self.has_loaded = False  # whether the game has said so, and the server is yet to be told
-        self.loaded = False  # whether the server has been told so, of this world
+        self.has_loaded = False  # the game has called loaded(); the server is yet to be told
+        self.loaded = False  # the server has been told that this world's level is loaded
         self._moves = 0
-        self._client_manager = client_manager
-        self._world_state = client_manager.world_state
-        self._dispatcher = client_manager.dispatcher
+        self._client_manager = manager
+        self._world_state = manager.world_state
+        self._dispatcher = manager.dispatcher
         self._started = False
         self._batch = FrameBatch(self._client_manager)
-        self._repairs = ResyncRequests(client_manager)
+        self._resync = ResyncRequests(manager)
 
     @property
     def tick(self) -> int:
+        """The newest tick that has been applied, or 0 before the host has answered."""
         return self.receiver.tick if self._started else 0
 
-    def start(self) -> None:
+    def start(self, presentation: Presentation | None) -> None:
+        """Begin a session with a host. With a `presentation`, frames wait until they are due."""
         self._started = True
-        presentation, agreement = self._client_manager.presentation, self._client_manager.agreement
-        self.receiver = (
-            presentation.presenter
-            if presentation
-            else Receiver(self._world_state, agreement, self, NO_LIMIT)
-        )
+        if presentation is None:
+            agreement = self._client_manager.agreement
+            self.receiver = Receiver(self._world_state, agreement, self, NO_LIMIT)
+        else:
+            self.presentation, self.receiver = presentation, presentation.receiver
+            self._client_manager.movement = presentation.movement
+            self._client_manager.playout = presentation.playout
+
+    def drop_presentation(self) -> None:
+        """Stop interpolating and predicting, because the session with the host has ended."""
+        self.presentation = self._client_manager.movement = self._client_manager.playout = None
 
     # Batches
 
     def frame(self, data: bytes) -> int:
+        """Apply one frame and dispatch its events. Returns 0, since a host has no work limit."""
         batch = self._batch = FrameBatch(self._client_manager)
         withdrawn, holdings = self._client_manager.withdrawn, self.receiver.holdings
         unconfirmed = [id for id in withdrawn if id in holdings]
-        late = self.receiver.read_frame(data)
-        if batch.download is not None:  # what it leaves out has left, with no step to say so
+        late = self._read_frame(data)
+        if batch.download is not None:  # an object that a download omits is out of view
             withdrawn.difference_update(id for id in unconfirmed if id not in holdings)
             for entity in self._world_state.entities.values():
                 if entity not in batch.entered and not entity.proposed:
                     batch.leaving.setdefault(entity, (DespawnReason.OUT_OF_VIEW, ""))
-        gone = batch.conclude(may_keep=batch.download is None and self.downloaded)
+        gone = batch.finish(may_keep=batch.download is None and self.downloaded)
         self._world_state.references.relink(self._client_manager.report.changes)
         self._dispatch(batch, late, gone)
         return 0
+
+    def _read_frame(self, data: bytes) -> list[Any]:
+        return self.receiver.read_frame(data)
 
     def _dispatch(self, batch: FrameBatch, late: list[Any], gone: list[Entity]) -> None:
         dispatcher = self._dispatcher
@@ -115,9 +133,10 @@ class FrameApplier:
         self._dispatcher.fire(events.Ready())
 
     def flush(self) -> None:
+        """Dispatch the field changes applied so far, and run the handlers of all queued events."""
         report = self._client_manager.report
         if report.refused or report.unplaced:
-            self._repairs.take_report()
+            self._resync.request_reported()
         if report.changes:
             self._client_manager.dispatch_changes()
         self._dispatcher.drain()
@@ -125,10 +144,11 @@ class FrameApplier:
     # Steps
 
     def enter(self, entry: SpawnRecord) -> Entity | None:
-        if entry.extra and self._client_manager.presentation is not None:
-            self._client_manager.presentation.predicted_spawns.match(entry)
+        """Create or update an object that the host has sent, and return it; None to ignore it."""
+        if entry.extra and self.presentation is not None:
+            self.presentation.predicted_spawns.match(entry)
         batch, entity = self._batch, self._world_state.entities.get(entry.id)
-        self._repairs.awaited.discard(entry.id)
+        self._resync.awaited.discard(entry.id)
         if entity is None:
             entity = self._make(entry)
             if entity is None:
@@ -147,15 +167,12 @@ class FrameApplier:
                 decoder = self.receiver.decoder(code)
                 batch.lost_rows[entity, decoder.layout.group] = decoder
         self._set_owner(entity, entry.owner)
-        if (
-            entity.rights
-            and entity.epoch == entry.epoch
-            and entry.owner == self._client_manager.player_id
-        ):
+        mine = entry.owner == self._client_manager.player_id
+        if mine and entity.rights and entity.epoch == entry.epoch:
             batch.still_mine.add(entity)
         else:
             entity.epoch = entry.epoch
-            self._client_manager.set_rights(entity, entry.owner == self._client_manager.player_id)
+            self._client_manager.set_rights(entity, mine)
         if entity.proposed:
             entity.proposed = False
             self._world_state.scene.touched.append(entity)
@@ -180,26 +197,31 @@ class FrameApplier:
             entity.player, entity.owner = self.player_list.player(owner), owner
 
     def bind(self, entity: Entity, decoder: DeltaDecoder, alias: int) -> None:
+        """Bind a received row to its object, unless the row holds this client's own writes."""
         self._batch.lost_rows.pop((entity, decoder.layout.group), None)
         if not (entity in self._batch.still_mine and entity.rights & decoder.table.right):
             decoder.bind(alias, entity)
 
     def unbind(self, entity: Entity, decoder: DeltaDecoder) -> None:
+        """Note that the host has withdrawn a row, whose fields revert at the end of the frame."""
         self._batch.lost_rows[entity, decoder.layout.group] = decoder
 
     def leave(self, id: int, fate: int) -> None:
+        """Note that an object was despawned or has left the view. It goes at the frame's end."""
         self._client_manager.withdrawn.discard(id)
-        self._repairs.awaited.discard(id)
+        self._resync.awaited.discard(id)
         if entity := self._world_state.entities.get(id):
             self._batch.leaving[entity] = FATES[fate], ""
 
     def change_owner(self, id: int, owner: int) -> None:
+        """Record an object's new owner, and queue `OwnerChanged`."""
         if entity := self._world_state.entities.get(id):
             self._set_owner(entity, owner)
 
     # Notes
 
     def early_note(self, note: Any) -> None:
+        """Apply a note that must take effect before the frame's objects are read."""
         match note:
             case notes.Arrived(id, name) if id in self._batch.unlisted:
                 del self._batch.unlisted[id]
@@ -217,23 +239,23 @@ class FrameApplier:
                     self._batch.leaving[entity] = DespawnReason.REFUSED, reason
             case notes.Download():
                 self._batch.download = note
-                self._repairs.awaited.clear()
+                self._resync.awaited.clear()
                 self.receiver.reset()
             case notes.Relocated(name):
                 self.receiver.reset()
-                self._client_manager.sender.queued_notes.append(ECHO)
+                self._client_manager.sender.queued_notes.append(RELOCATION_ACK)
                 self._relocate(name, set())
             case notes.Crossed():
                 self._cross(note)
 
     def _cross(self, note: notes.Crossed) -> None:
-        """The next download updates in place all that is in both zones' views."""
-        client_manager, carried = self._client_manager, set(note.carried)
+        """Enter another zone. The next download updates in place what both zones show."""
+        manager, carried = self._client_manager, set(note.carried)
         self.receiver.reset()
         if note.world != self._world_state.name:
             self._relocate(note.world, carried)
         elif self.loaded:
-            client_manager.sender.post(notes.Loaded(note.world))
+            manager.sender.post(notes.Loaded(note.world))
         for entity in self._world_state.entities.values():
             if note.intact and entity.id in carried:
                 entity.epoch += 1
@@ -242,16 +264,15 @@ class FrameApplier:
             elif entity.rights and not entity.proposed:
                 self._client_manager.set_rights(entity, False)
         self.open_view()
-        client_manager.sender.queued_notes.insert(
-            0, ECHO
-        )  # in the very frame that begins the new view
+        # The acknowledgement must be in the same frame that begins the new view.
+        manager.sender.queued_notes.insert(0, RELOCATION_ACK)
         self._batch.unlisted = dict.fromkeys(self.player_list.players)
         for id, name in note.players:
             self.early_note(notes.Arrived(id, name))
         self.player_list.locate(self.player_list.players, ())
 
     def open_view(self) -> None:
-        """Start afresh to send the server what this client writes."""
+        """Open a new view, through which the host is sent the fields that this client writes."""
         routes = routes_for(self._world_state, self._client_manager.agreement)
         self._client_manager.sender.open(self._world_state, routes, InterestFilter(0, True), None)
 
@@ -269,38 +290,39 @@ class FrameApplier:
         self._dispatcher.later(self._dispatch_move, name, self._moves)
 
     def _dispatch_move(self, name: str, number: int) -> None:
-        """Of several moves in one batch, the game hears of the last, whose level it is to load."""
+        """Fire `Moved` only for the last move of a batch, whose level the game must load."""
         if number == self._moves:
             self._dispatcher.fire(events.Moved(name))
 
     def note(self, note: Any) -> None:
-        client_manager, resolve = self._client_manager, self._world_state.references.resolve
+        """Apply a note that takes effect after the frame's objects, such as a message or a call."""
+        manager, resolve = self._client_manager, self._world_state.references.resolve
         match note:
             case notes.Post():
                 self._dispatcher.dispatch(self._message(note))
             case notes.Invoke():
                 self._invoke(note)
             case notes.Answer():
-                client_manager.calls.answered(client_manager.sender, note, resolve)
+                manager.calls.answered(manager.sender, note, resolve)
             case notes.Departed(id, cause):
                 self._dispatcher.later(self.player_list.depart, id, cause)
             case notes.Unseen(id):
                 if (entity := self._world_state.entities.get(id)) and entity.proposed:
-                    client_manager.retire(entity, DespawnReason.OUT_OF_VIEW)
+                    manager.retire(entity, DespawnReason.OUT_OF_VIEW)
                 elif id not in self.receiver.holdings:
-                    client_manager.withdrawn.discard(id)
+                    manager.withdrawn.discard(id)
             case notes.Forgotten(id):
-                client_manager.withdrawn.discard(id)
+                manager.withdrawn.discard(id)
                 if entity := self._world_state.entities.get(id):
-                    client_manager.retire(entity, DespawnReason.DESTROYED)
+                    manager.retire(entity, DespawnReason.DESTROYED)
             case notes.KeyDestroyed(key):
                 self.level.destroy(key)
             case notes.KeyUnknown(key):
                 self.level.report(key, placed_here=True)
-            case notes.Command() if client_manager.presentation is not None:
-                client_manager.presentation.command(note)
+            case notes.Command() if self.presentation is not None:
+                self.presentation.command(note)
             case notes.Audit():
-                self._repairs.audit(note, self.receiver)
+                self._resync.audit(note, self.receiver)
             case _:
                 raise Malformed(f"only a client sends {type(note).__name__}")
 
@@ -310,17 +332,17 @@ class FrameApplier:
         )
 
     def _invoke(self, note: notes.Invoke) -> None:
-        client_manager, world_state = self._client_manager, self._world_state
+        manager, world_state = self._client_manager, self._world_state
         entity = world_state.entities.get(note.target) or world_state.departing.get(note.target)
         if entity is None:
             if note.question:
-                client_manager.sender.post(notes.Answer(note.question, "the object is gone", b""))
+                manager.sender.post(notes.Answer(note.question, "the object is gone", b""))
             return
-        signature = signature_of(note, entity, client_manager.agreement)
+        signature = signature_of(note, entity, manager.agreement)
         arguments = unpack_values(
             signature.parameters, note.arguments, world_state.references.resolve
         )
-        respond = responder(client_manager.sender, note.question, signature.result, MAX_WEIGHT)
-        client_manager.calls.run(
+        respond = responder(manager.sender, note.question, signature.result, MAX_WEIGHT)
+        manager.calls.run(
             entity, signature, arguments, self.player_list.player(note.caller), respond
         )

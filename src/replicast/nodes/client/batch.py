@@ -1,4 +1,4 @@
-"""What one of the host's frames has done, and what must wait until all of it has been read."""
+"""The effects of one of the host's frames that must wait until the whole frame has been read."""
 
 from __future__ import annotations
 
@@ -16,18 +16,23 @@ from replicast.replication.world_state import store_of
 
 @dataclass
 class FrameBatch:
-    client_manager: ClientManager
+    """Collects the spawns, despawns and events of one frame while it is being read."""
+
+    manager: ClientManager
     spawns: dict[Entity, SpawnReason] = field(default_factory=dict)
     events: list[events.Event] = field(default_factory=list)
     leaving: dict[Entity, tuple[DespawnReason, str]] = field(default_factory=dict)
     entered: set[Entity] = field(default_factory=set)
-    still_mine: set[Entity] = field(default_factory=set)  # sent afresh, but our writes stand
+    still_mine: set[Entity] = field(default_factory=set)  # resent, but local writes are kept
     lost_rows: dict[tuple[Entity, int], DeltaDecoder] = field(default_factory=dict)
     unlisted: dict[int, None] = field(default_factory=dict)  # players that a new zone has not named
     download: notes.Download | None = None
 
-    def conclude(self, may_keep: bool) -> list[Entity]:
-        """Take away the objects and rows that the frame has not brought back. Returns the gone."""
+    def finish(self, may_keep: bool) -> list[Entity]:
+        """Remove the objects and rows that the frame withdrew, and return the removed objects.
+
+        With `may_keep`, an object that leaves the view is kept if its class asks for that.
+        """
         gone = self._retire(may_keep)
         for (entity, _), decoder in self.lost_rows.items():
             if entity.alive and not entity.kept:
@@ -41,19 +46,19 @@ class FrameBatch:
             keeps = may_keep and whole is not None and store_of(whole).kept
             if keeps and reason is DespawnReason.OUT_OF_VIEW and whole and whole.alive:
                 entity.kept = True
-                self.client_manager.set_rights(entity, False)
+                self.manager.set_rights(entity, False)
                 self.events.append(events.ViewChanged(entity.body, False))
             elif entity.alive:
-                gone += self.client_manager.remove(entity, reason)
+                gone += self.manager.remove(entity, reason)
         for entity in self.entered:
             for part in entity.parts or ():
                 if part.alive and part.kept:  # its object is back without it
-                    gone += self.client_manager.remove(part, DespawnReason.OUT_OF_VIEW)
+                    gone += self.manager.remove(part, DespawnReason.OUT_OF_VIEW)
         return gone
 
     def _revert(self, entity: Entity, decoder: DeltaDecoder) -> None:
-        """Fields that this player may no longer see go back to their defaults."""
-        table, old = decoder.table, self.client_manager.report.changes.setdefault(entity, {})
+        """Reset the fields that this player may no longer see to their defaults."""
+        table, old = decoder.table, self.manager.report.changes.setdefault(entity, {})
         for column in decoder.layout.columns:
             make = entity.class_layout.defaults.get(column.name)
             if make is None:

@@ -13,9 +13,8 @@ from replicast.nodes.client.gateway_connection import GatewayConnection
 from replicast.nodes.client.host_session import HostSession, publish
 from replicast.nodes.client.manager import ClientManager
 from replicast.nodes.client.reconnect import Reconnector
-from replicast.nodes.server.login import DEFER_TIMEOUT
-from replicast.nodes.server.validation import GRANTED
 from replicast.nodes.shared.hello import (
+    DEFER_TIMEOUT,
     ClientHello,
     Leg,
     ServerWelcome,
@@ -25,6 +24,7 @@ from replicast.nodes.shared.hello import (
     unpack_schema,
 )
 from replicast.nodes.shared.message_codec import queued_note_for
+from replicast.nodes.shared.ownership import GRANTED
 from replicast.nodes.shared.session import Session
 from replicast.objects import events
 from replicast.objects.message import Message
@@ -48,20 +48,24 @@ _R = TypeVar("_R", bound=Replica)
 
 
 class Client(ClientApi):
-    """Connects to a server, as its updates go on. `Ready` or `Disconnected` follows.
+    """A node that connects to a server and holds one player's copy of its world.
+
+    It connects as it is updated, and then fires either `Ready` or `Disconnected`.
 
     - `address` is the server's `invite`, or its address alone.
-    - `name` and `token` are shown to the server's `JoinRequested` handlers. A token needs an invite
-      or a `server_key`, unless the server is on loopback.
-    - `server_key` is the server's `public_key`, which an invite has in it. With it, nothing is told
-      to any other server. `ANY_KEY` sends the token to whoever answers.
-    - `zone` is the one that it asks a cluster's gateway for, if not the one where players start.
-    - With `loading`, each world's download waits for `loaded()`.
-    - Without `replicate`, it exchanges messages and is sent no objects.
-    - `timeout` is how many seconds it tries to connect, and then bears silence.
-    - `inspect` serves the inspector, on any free port or at that address, and logs its URL.
-    - With `rendezvous`, the address of a `replicast rendezvous`, `address` has a room's code.
-    - `conditions` lays lag and loss over its socket, and `network` replaces the real one.
+    - `name` and `token` are passed to the server's `JoinRequested` handlers. A token needs an
+      invite or a `server_key`, unless the server is on loopback.
+    - `server_key` is the server's `public_key`, which an invite contains. With it, the client
+      reveals nothing to any other server. `ANY_KEY` sends the token to whichever server answers.
+    - `zone` is the zone to ask a cluster's gateway for, in place of the one where players start.
+    - With `loading`, each world's download waits until the game calls `loaded()`.
+    - With `replicate=False`, the client exchanges messages and is sent no objects.
+    - `timeout` is how many seconds the client tries to connect, and how many seconds of silence it
+      accepts once connected.
+    - `inspect` serves the inspector, on any free port or at the given address, and logs its URL.
+    - `rendezvous` is the address of a `replicast rendezvous`. With it, `address` has a room's code.
+    - `conditions` adds simulated lag and loss to the socket, and `network` replaces the real
+      network.
     """
 
     _manager: ClientManager
@@ -106,7 +110,7 @@ class Client(ClientApi):
         self._welcome: ServerWelcome | None = None
         self._gateway_connection: GatewayConnection | None = None  # if it has reached a gateway
         self._leg: Leg | None = None
-        self._frames = 0  # its own ticks, which order what it sends
+        self._frames = 0  # the client's own tick count, which orders what it sends
 
     @property
     def _session(self) -> Session:
@@ -119,21 +123,29 @@ class Client(ClientApi):
 
     @property
     def address(self) -> str:
+        """The local address of the client's socket, or "" until the socket is open."""
         return self._reconnector.address
 
     @property
     def zone(self) -> str | None:
-        """The name of the zone that has its player; None on a server that is not in a cluster."""
+        """The name of the zone that the player is in; None if the server is not in a cluster."""
         return self._leg and self._leg.zone
 
     def spawn(self, obj: _R, owner: Player | None = None) -> _R:
-        """Create an object of its own, at once. If the server refuses it, it is despawned."""
+        """Spawn an object that this client's player owns, and return it.
+
+        The object appears here at once. If the server refuses it, it is despawned again.
+        """
         if not self._hello.replicate:
             raise RuntimeError("a client with replicate=False has no objects")
         return super().spawn(obj, owner)
 
     def send(self, message: Message, to: Player | Iterable[Player] | None = None) -> None:
-        """Send to the server. A message waits for the connection, and is lost once it ends."""
+        """Send a message to the server.
+
+        A message sent before the client has connected waits. One sent after a disconnect is
+        dropped.
+        """
         if self._manager.predicting:
             return  # the server runs the same step, and sends it
         if self._reason is None:
@@ -149,11 +161,11 @@ class Client(ClientApi):
             self._manager.sender.queued_notes.append(queued_note)
 
     def loaded(self) -> None:
-        """With `loading`: say that the level is loaded, so that the world can be sent."""
+        """Tell the server that the level is loaded, so that it sends the world. See `loading`."""
         self._follower.has_loaded = True
 
     def join(self, zone: str) -> Reply[bool]:
-        """Ask to leave this zone for another. If it may not, the reply fails with the reason."""
+        """Ask to move to another zone. If the move is refused, the reply fails with the reason."""
         if not isinstance(zone, str):
             raise TypeError(f"join takes a zone's name, not {zone!r}")
         self._require_open()
@@ -186,11 +198,12 @@ class Client(ClientApi):
 
     def _receive(self, now: float) -> None:
         try:
-            self._poll(now) if self._gateway_connection is None else self._travel(
-                self._gateway_connection, now
-            )
+            if self._gateway_connection is None:
+                self._poll(now)
+            else:
+                self._poll_gateway(self._gateway_connection, now)
             if (link := self._host_session.session.link) is not None:
-                self._show(link, now)
+                self._apply_received(link, now)
         except (Malformed, SchemaMismatch) as error:
             detail = f"the protocol was broken: {error}"
             if (link := self._session.link) is not None:
@@ -202,8 +215,8 @@ class Client(ClientApi):
         elif link is not None and link.ending is not None:
             self._interrupted(link.ending)
 
-    def _show(self, link: Link, now: float) -> None:
-        manager, presentation = self._manager, self._manager.presentation
+    def _apply_received(self, link: Link, now: float) -> None:
+        manager, presentation = self._manager, self._follower.presentation
         if link.inbox:
             self._stats.rtt, self._stats.loss = link.rtt, link.loss
         self._host_session.receive()
@@ -214,12 +227,8 @@ class Client(ClientApi):
             presentation.catch_up()  # nothing that arrived is lost with the connection
 
     def _send(self, link: Link, now: float, due: bool, everything: bool = False) -> None:
-        """State goes out at the tick rate, and whatever is reliable at once."""
-        manager, world_state, sender = (
-            self._manager,
-            self._manager.world_state,
-            self._manager.sender,
-        )
+        """Send state at the tick rate, and reliable data at once."""
+        world_state, sender = self._manager.world_state, self._manager.sender
         if self._follower.has_loaded:
             self._follower.has_loaded, self._follower.loaded = False, True
             sender.post(notes.Loaded(world_state.name))
@@ -237,14 +246,8 @@ class Client(ClientApi):
             link.send(now)
             return
         self._frames += 1
-        publish(
-            manager,
-            (self._host_session.session,),
-            now,
-            self._frames,
-            self._dt,
-            everything=everything,
-        )
+        sessions = (self._host_session.session,)
+        publish(self._manager, sessions, now, self._frames, self._dt, everything=everything)
 
     # Connecting
 
@@ -253,14 +256,12 @@ class Client(ClientApi):
         if (dial := reconnector.poll(now)) is None:
             return
         if dial.connection is not None and not dial.welcome:
-            self._gateway_connection, self._session.channels = (
-                reconnector.into_cluster(),
-                Channels(),
-            )
+            self._gateway_connection = reconnector.to_gateway()
+            self._session.channels = Channels()
         elif dial.connection is not None:
             self._connected(dial.connection, dial.welcome, now)
             assert self._welcome is not None
-            reconnector.heed(self._welcome)
+            reconnector.limit_timeout(self._welcome)
         elif (ending := reconnector.ending) is not None:
             room = self._room if self._welcome is None else None
             self._disconnect(ending if room is None else room.explain(ending))
@@ -272,7 +273,7 @@ class Client(ClientApi):
         else:
             self._manager.dispatcher.dispatch(events.Resumed(self.player))
 
-    def _travel(self, gateway_connection: GatewayConnection, now: float) -> None:
+    def _poll_gateway(self, gateway_connection: GatewayConnection, now: float) -> None:
         """Follow the player from zone to zone, and from gateway to gateway."""
         dispatch, was_silent = self._manager.dispatcher.dispatch, gateway_connection.silent
         for leg in gateway_connection.poll(now):
@@ -280,7 +281,7 @@ class Client(ClientApi):
             if former is None:
                 self._welcomed(leg.welcome, now)
             elif leg.session != former.session:
-                self._start_afresh(leg.welcome)
+                self._restart_session(leg.welcome)
                 dispatch(events.Restored(leg.zone, leg.epoch))
             self._session.collect()
             self._session.attach(gateway_connection.open(leg, self._session.channels))
@@ -290,20 +291,19 @@ class Client(ClientApi):
                 (events.Interrupted if gateway_connection.silent else events.Resumed)(self.player)
             )
 
-    def _start_afresh(self, welcome: ServerWelcome) -> None:
-        """Keep the objects and the player, and nothing of the session that was lost."""
+    def _restart_session(self, welcome: ServerWelcome) -> None:
+        """Replace a session that the zone has lost, keeping the objects and the player."""
         manager, former, tick = self._manager, self._session, self.tick
-        if manager.presentation is not None:
-            manager.presentation.catch_up()
-            self._input = manager.presentation.log.current
+        if (presentation := self._follower.presentation) is not None:
+            presentation.catch_up()
+            self._input = presentation.log.current
         manager.calls.abandon(manager.sender)
         manager.sender = Sender(manager.prioritizer)
         self._host_session = HostSession(manager, self._follower, Channels())
         self._session.tap = former.tap
-        self._agree(welcome)
-        (
-            manager.presentation.playout.scout if manager.presentation else self._follower.receiver
-        ).tick = tick
+        self._open_session(welcome)
+        receiver = manager.playout.scout if manager.playout else self._follower.receiver
+        receiver.tick = tick
 
     def _welcomed(self, welcome: ServerWelcome, now: float) -> None:
         if not 0 < welcome.player < MOST_PLAYERS:
@@ -313,12 +313,12 @@ class Client(ClientApi):
         world_state.name = welcome.world
         world_state.set_tick_rate(welcome.tick_rate)
         self._dt, self._due = 1 / welcome.tick_rate, now
-        self._agree(welcome)
+        self._open_session(welcome)
         for message in self._early:
             self.send(message)
         self._early.clear()
 
-    def _agree(self, welcome: ServerWelcome) -> None:
+    def _open_session(self, welcome: ServerWelcome) -> None:
         theirs = unpack_schema(welcome.schema or self._hello.schema)
         agreement = SharedSchema(self._manager.schema, theirs)
         self._welcome = welcome
@@ -332,7 +332,7 @@ class Client(ClientApi):
             self._manager.dispatcher.dispatch(events.Interrupted(self.player))
 
     def _room_changed(self, outcome: str | CloseReason) -> None:
-        """The room is the server's concern. A client that it fails is disconnected."""
+        """Do nothing, since the server manages the room. If that fails, the connection ends."""
 
     # Closing
 

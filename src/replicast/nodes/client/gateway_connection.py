@@ -1,7 +1,7 @@
-"""A client's way into a cluster: a connection to a gateway, and through it a tunnel to a zone.
+"""A client's connection to a cluster: a link to a gateway, and through it a tunnel to a zone.
 
-Either can be replaced without the other's knowing why. Another zone announces itself with a `Leg`,
-and another gateway is dialled with the player's ticket. The session's channels outlive both.
+Either can be replaced independently of the other. A new zone introduces itself with a `Leg`, and a
+new gateway is dialled with the player's ticket. The session's channels outlive both.
 """
 
 from __future__ import annotations
@@ -18,11 +18,16 @@ from replicast.system import Address, NetworkBackend, parse_address
 
 DIAL_TIME: Final = 1.0  # seconds that one gateway has to answer, before the next is tried
 PAUSE: Final = 0.1  # seconds between a gateway's refusal and the next dial
-MAX_EARLY: Final = 64  # datagrams kept for a tunnel whose leg they have overtaken
-PASSING: Final = (Cause.TIMED_OUT, Cause.MOVED)  # the ends of a connection that another may follow
+MAX_EARLY: Final = 64  # datagrams that are kept when they arrive before their tunnel's leg
+RETRYABLE: Final = (
+    Cause.TIMED_OUT,
+    Cause.MOVED,
+)  # after these, another gateway is tried
 
 
 class GatewayConnection:
+    """Keeps a client connected to a gateway, and carries its tunnel to the current zone."""
+
     def __init__(
         self,
         network: NetworkBackend,
@@ -31,7 +36,7 @@ class GatewayConnection:
         address: Address,
         hello: ClientHello,
     ) -> None:
-        """`dial` has reached the gateway at `address`."""
+        """Take over `dial`, which has connected to the gateway at `address`."""
         assert dial.connection is not None and dial.endpoint is not None
         self.ending: CloseReason | None = None
         self.silent = False  # whether the zone has not been heard for its timeout
@@ -43,7 +48,7 @@ class GatewayConnection:
         self._connection = dial.connection
         self._connection.carried = []
         self._dial: Dial | None = None
-        self._first = self._present = address
+        self._first = self._current = address
         self._notice = Notice(self._endpoint.port.timeout, 0, (), b"")
         self._untried: list[Address] = []
         self._lost_at = self._dial_at = math.inf
@@ -52,7 +57,7 @@ class GatewayConnection:
         self._heard_at = math.inf
 
     def poll(self, now: float) -> list[Leg]:
-        """The legs that have begun. Each is to be given to `open`."""
+        """Receive from the gateway, and return each new leg, which the caller passes to `open`."""
         self._endpoint.receive(now)
         legs = []
         for _, data in self._connection.inbox:
@@ -67,6 +72,7 @@ class GatewayConnection:
         return legs
 
     def open(self, leg: Leg, channels: Channels) -> Tunnel:
+        """Open and return a tunnel to the zone of `leg`, in place of the previous tunnel."""
         if len(leg.tunnel) != ID_BYTES:
             raise Malformed(f"a tunnel's id is {ID_BYTES} bytes, not {len(leg.tunnel)}")
         self._hello = self._hello._replace(ticket=leg.welcome.ticket)
@@ -78,6 +84,7 @@ class GatewayConnection:
         return self._tunnel
 
     def receive(self, now: float) -> None:
+        """Pass the datagrams that the gateway has relayed to the tunnel, and run its timers."""
         tunnel, carried = self._tunnel, self._connection.carried
         assert carried is not None
         arrived = self._early + carried
@@ -94,10 +101,11 @@ class GatewayConnection:
             self.ending = tunnel.ending
 
     def send(self, now: float) -> None:
+        """Send whatever is waiting on the connection to the gateway."""
         self._connection.send(now)
 
     def drain(self, now: float, leg: Leg | None) -> bool:
-        """Once the tunnel of `leg` is finishing: go on, and return whether it has ended."""
+        """Continue closing the tunnel of `leg` gracefully, and return whether it has ended."""
         tunnel = self._tunnel
         if tunnel is None or leg is None or tunnel.ending is not None or self.ending is not None:
             return True
@@ -113,6 +121,7 @@ class GatewayConnection:
         return tunnel.ending is not None
 
     def close(self, now: float) -> None:
+        """Close the tunnel, the connection and any dial in progress at once."""
         if self._dial is not None:
             self._dial.close(now)
         if self._tunnel is not None:
@@ -127,10 +136,10 @@ class GatewayConnection:
         if self._lost_at == math.inf:
             self._lost_at = self._dial_at = now
             self._untried = []
-        dial, patience = self._dial, self._notice.grace
-        if ending.reason not in PASSING:
+        dial, grace = self._dial, self._notice.grace
+        if ending.reason not in RETRYABLE:
             self.ending = ending
-        elif now - self._lost_at >= patience:
+        elif now - self._lost_at >= grace:
             detail = f"{ending.detail}, and no gateway answered within the grace period"
             self.ending = CloseReason(Cause.TIMED_OUT, detail, remote=False)
         elif dial is None and now >= self._dial_at:
@@ -149,14 +158,14 @@ class GatewayConnection:
                 others = [parse_address(address) for address in self._notice.gateways]
             except ValueError as error:
                 raise Malformed(str(error)) from None
-            self._untried = list(dict.fromkeys([*others, self._first, self._present]))
-            self._untried.sort(key=lambda address: address == self._present)
-        self._present = self._untried.pop(0)
+            self._untried = list(dict.fromkeys([*others, self._first, self._current]))
+            self._untried.sort(key=lambda address: address == self._current)
+        self._current = self._untried.pop(0)
         self._hello = self._hello._replace(attempt=self._hello.attempt + 1)
         return Dial(
             self._network,
             self._counters,
-            self._present,
+            self._current,
             hello=pack_greeting(self._hello),
             channels=Channels(),
             pin=self._key,

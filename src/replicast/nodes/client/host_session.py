@@ -18,41 +18,42 @@ MAX_FRAME: Final = 1 << 30  # bytes; the host's backlog limit comes first
 
 
 class HostSession:
-    def __init__(
-        self, client_manager: ClientManager, follower: FrameApplier, channels: Channels
-    ) -> None:
-        self.session = Session(channels, client_manager.sender, MAX_FRAME)
-        self._client_manager = client_manager
-        self._follower = follower
+    """Connects the `Session` with the host to the applier that handles what arrives on it."""
+
+    def __init__(self, manager: ClientManager, applier: FrameApplier, channels: Channels) -> None:
+        self.session = Session(channels, manager.sender, MAX_FRAME)
+        self._manager = manager
+        self._applier = applier
 
     def open(self, agreement: SharedSchema, tick_rate: float, input: Input | None) -> None:
-        """The host has answered. `input` is what the player is doing already."""
-        client_manager, follower = self._client_manager, self._follower
-        client_manager.agreement = agreement
-        if client_manager.schema._has_motion or client_manager.schema._has_inputs:
-            client_manager.presentation = Presentation(client_manager, follower, tick_rate)
+        """Start replicating once the host has answered. `input` is the player's current input."""
+        manager, applier = self._manager, self._applier
+        manager.agreement = agreement
+        presentation = None
+        if manager.schema._has_motion or manager.schema._has_inputs:
+            presentation = Presentation(manager, applier, tick_rate)
             if input is not None:
-                client_manager.presentation.sample(input)
-        follower.start()
-        follower.open_view()
+                presentation.sample(input)
+        applier.start(presentation)
+        applier.open_view()
 
     def receive(self) -> None:
-        """Apply what has arrived or, with a cinema, leave it there until its time."""
-        session, presentation = self.session, self._client_manager.presentation
+        """Apply what has arrived or, with a presentation, queue it there until it is due."""
+        session, presentation = self.session, self._applier.presentation
         session.collect()
         if session.inbox and presentation is not None:
             session.deliver(presentation.playout, presentation.playout, math.inf)
         elif session.inbox:
-            session.deliver(self._follower.receiver, self._follower, math.inf)
+            session.deliver(self._applier.receiver, self._applier, math.inf)
 
     def stamp(self) -> None:
-        """Once, before the letters that have been posted are sent."""
-        if (presentation := self._client_manager.presentation) is not None:
+        """Tell the host which tick the player saw. Call it once before queued notes are sent."""
+        if (presentation := self._applier.presentation) is not None:
             presentation.stamp(self.session.sender.queued_notes)
 
 
 def publish(
-    client_manager: ClientManager,
+    manager: ClientManager,
     sessions: Sequence[Session],
     now: float,
     tick: int,
@@ -60,10 +61,13 @@ def publish(
     *,
     everything: bool = False,
 ) -> None:
-    """Send a player's writes: with `everything`, also those that a field's rate would hold back."""
-    world_state = client_manager.world_state
-    if client_manager.mirrors.all:
-        client_manager.mirrors.pull()
+    """Commit the player's writes and send them on each session.
+
+    With `everything`, this includes the writes that a field's rate would hold back.
+    """
+    world_state = manager.world_state
+    if manager.mirrors.all:
+        manager.mirrors.pull()
     world_state.commit(tick, everything)
     for values, row in world_state.large_values():
         for session in sessions:

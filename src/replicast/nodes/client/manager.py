@@ -1,14 +1,15 @@
-"""A client's rights over objects: what it may make, give, claim and call."""
+"""The client's object manager, which decides what a client may spawn, give, claim and call."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from replicast.kernel.tables.column import Column
 from replicast.kernel.tables.entity import Entity
-from replicast.nodes.server.validation import GRANTED, may_give, missing_default
+from replicast.nodes.shared.base import Node
 from replicast.nodes.shared.manager import NodeState, ObjectManager, family
 from replicast.nodes.shared.message_codec import check_light, pack_message
+from replicast.nodes.shared.ownership import GRANTED, may_give, missing_default
 from replicast.nodes.shared.rpc import Respond, RpcDispatcher, destination, may_call
 from replicast.objects.message import Message
 from replicast.objects.negotiation import SharedSchema
@@ -24,15 +25,15 @@ from replicast.schema.errors import AuthorityError
 from replicast.schema.finite import require_finite_or_default
 from replicast.schema.roles import OWNER
 from replicast.system import NetworkBackend
-
-if TYPE_CHECKING:
-    from replicast.nodes.client.presentation import Presentation
-    from replicast.nodes.shared.base import Node
+from replicast.timeline.movement import MovementRunner
+from replicast.timeline.playout import Playout
 
 CLAIM_TIMEOUT = 10.0
 
 
 class ClientManager(ObjectManager):
+    """Checks the game's operations on objects against a player's rights, and sends them on."""
+
     hosting = False
     agreement: SharedSchema
 
@@ -50,46 +51,54 @@ class ClientManager(ObjectManager):
         self.sender = Sender(self.prioritizer)
         self.withdrawn: set[int] = set()  # despawned here, which the server has yet to confirm
         self.offered = 0  # the id of the last spawn that a former host may have heard of
-        self.presentation: Presentation | None = None
+        # These two are set while the client has a `Presentation`.
+        self.movement: MovementRunner | None = None
+        self.playout: Playout | None = None
 
     @property
     def predicting(self) -> bool:
-        return self.presentation is not None and self.presentation.stage.running
+        """Whether a movement method is running on this client right now."""
+        return self.movement is not None and self.movement.running
 
     @property
     def replaying(self) -> bool:
-        return self.presentation is not None and self.presentation.stage.replaying
+        """Whether the running movement step is a replay or a preview, and not its one real run."""
+        return self.movement is not None and self.movement.replaying
 
     def write_without_right(self, entity: Entity, column: Column, value: object) -> None:
-        if self.presentation is not None and self.predicting:
-            self.presentation.stage.write(entity, column, value)
+        """Accept a write from a predicted step. Any other write without authority raises."""
+        if self.movement is not None and self.predicting:
+            self.movement.write(entity, column, value)
         else:
             super().write_without_right(entity, column, value)
 
     def teleport(self, entity: Entity) -> None:
-        if self.presentation is None or not self.predicting:
+        """Mark an object and its components as having jumped, so that they are not smoothed."""
+        if self.movement is None or not self.predicting:
             super().teleport(entity)
             return
         for each in family(entity):
-            if actor := self.presentation.stage.actors.get(each):
-                actor.jumped = True
+            if predicted := self.movement.objects.get(each):
+                predicted.jumped = True
 
     def newest(self, entity: Entity, name: str) -> Any:
+        """Return a field's newest received value, which may not be shown yet, or None."""
         column = entity.class_layout.columns[name]
-        if self.presentation is None or entity.rights & store_of(entity).tables[column.group].right:
+        if self.playout is None or entity.rights & store_of(entity).tables[column.group].right:
             return None
-        return self.presentation.newest(entity, column)
+        return self.playout.newest(entity, column)
 
     def take_in(
         self, entity: Entity, index: int, id: int, extra: bytes, parent: Entity | None
     ) -> None:
-        """Put another node's object in the world, or with a `parent` its component."""
+        """Add another node's object to the world. With a `parent`, it is a component of that."""
         entity.id, entity.parent, entity.extra = id, parent, extra
         self.install(entity, self.world_state, index)
         if parent is not None:
             parent.parts = [*(parent.parts or ()), entity]
 
     def set_rights(self, entity: Entity, mine: bool) -> None:
+        """Grant or revoke this client's right to write an object's owner fields."""
         had_rights = entity.rights
         self.world_state.delegate(entity, mine)
         if entity.rights:
@@ -98,11 +107,12 @@ class ClientManager(ObjectManager):
             self.resend(entity)
 
     def resend(self, entity: Entity) -> None:
-        """Our rights to it have changed, so those whom we write it for must have it afresh."""
+        """Send an object again in full, because this node's rights to write it have changed."""
         if self.sender.view is not None:
             self.sender.view.refresh(entity)
 
     def spawn(self, obj: Replica) -> None:
+        """Spawn an object here and propose it to the host. Raises if a player may not spawn it."""
         index = self.check_spawnable(obj)
         class_layout = self.world_state.class_layouts[index]
         if not self.owner_spawns(class_layout):
@@ -130,6 +140,7 @@ class ClientManager(ObjectManager):
         self.dispatcher.spawned(entity, SpawnReason.CREATED)
 
     def despawn(self, entity: Entity, message: Message | None) -> None:
+        """Despawn an object that this player owns and tell the host, or drop a kept object."""
         if entity.kept:
             self.retire(entity, DespawnReason.OUT_OF_VIEW)
             return
@@ -149,12 +160,13 @@ class ClientManager(ObjectManager):
         self.retire(entity, DespawnReason.DESTROYED, message)
 
     def give(self, entity: Entity, player: Player | None) -> None:
+        """Ask the host to give an object to `player`, or with None to take it itself."""
         if entity.owner != self.player_id or not may_give(entity):
             needs = (
                 "a player gives only what they own, of a class with authority=rc.OWNER or claimable"
             )
             raise AuthorityError(f"this {entity.class_layout.name} cannot be given here: {needs}")
-        for each in family(entity):  # the last writes travel with the gift
+        for each in family(entity):  # the last writes travel with the request
             self.mirrors.flush(each)
             self.world_state.catch_up(each)
             for table in store_of(each).tables:
@@ -165,9 +177,11 @@ class ClientManager(ObjectManager):
         self.sender.queued_notes.append(QueuedNote(note, named=(entity,)))
 
     def claim(self, entity: Entity) -> Reply[bool]:
+        """Ask the host for ownership of an object. The reply says whether it was granted."""
         return ask_to_own(self.calls, self.sender, entity)
 
     def attach(self, entity: Entity, component: Component) -> None:
+        """Refuse to add a component, which only the host may do. A predicted step is ignored."""
         if not self.predicting:
             self.require_host("add a component to a spawned object")
 
@@ -178,6 +192,7 @@ class ClientManager(ObjectManager):
         arguments: dict[str, Any],
         respond: Respond | None,
     ) -> None:
+        """Run a call here if it is addressed to this player, or else send it to the host."""
         if self.predicting:  # the server runs the same step, and makes the call
             if respond is not None:
                 respond(None, f"{signature.label} is not called from a predicted step")
@@ -195,6 +210,7 @@ class ClientManager(ObjectManager):
 
 
 def ask_to_own(calls: RpcDispatcher, sender: Sender, entity: Entity) -> Reply[bool]:
+    """Send a claim for an object to the host, and return the reply that will hold its answer."""
     if not entity.class_layout.options.claimable:
         raise AuthorityError(
             f"{entity.class_layout.name} cannot be claimed, without claimable=True"

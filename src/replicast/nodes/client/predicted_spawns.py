@@ -19,61 +19,72 @@ from replicast.replication.receiver import SpawnRecord
 
 @dataclass(slots=True)
 class _PredictedSpawn:
+    """An object that a predicted step has spawned, with the number of that step's input."""
+
     entity: Entity
     number: int
     applied_at: int = 0  # a tick by which the server had applied its input
-    frames: int | None = None  # and the frame by which it had said what that spawned
+    frames: int | None = None  # the frame by which the server had sent that input's spawns
 
 
 class PredictedSpawns:
-    def __init__(self, client_manager: ClientManager) -> None:
-        self.guesses: dict[bytes, _PredictedSpawn] = {}
-        self._client_manager = client_manager
+    """Tracks predicted spawns until the server either confirms them or turns out not to."""
+
+    def __init__(self, manager: ClientManager) -> None:
+        self.pending: dict[bytes, _PredictedSpawn] = {}
+        self._manager = manager
         self._number = self._ordinal = 0
 
     def spawn(self, obj: Replica, owner: Player | None, number: int) -> Entity:
-        client_manager = self._client_manager
-        client_manager.check_spawnable(obj)
+        """Spawn an object locally for the input with this number, and return its entity."""
+        manager = self._manager
+        manager.check_spawnable(obj)
         self._ordinal = self._ordinal + 1 if number == self._number else 0
         self._number = number
-        entity = client_manager.create(obj, client_manager.world_state)
+        entity = manager.create(obj, manager.world_state)
         entity.parts = None  # the server's components come with the server's object
         entity.player, entity.owner = owner, owner.id if owner else 0
-        cause = spawn_info.with_cause(client_manager.player_id, number, self._ordinal)
-        self.guesses[cause] = _PredictedSpawn(entity, number)
-        client_manager.dispatcher.spawned(entity, SpawnReason.CREATED)
+        cause = spawn_info.with_cause(manager.player_id, number, self._ordinal)
+        self.pending[cause] = _PredictedSpawn(entity, number)
+        manager.dispatcher.spawned(entity, SpawnReason.CREATED)
         return entity
 
     def match(self, entry: SpawnRecord) -> None:
-        """If the object that is entering was predicted, have the prediction be it."""
-        guess, world_state = self.guesses.get(entry.extra), self._client_manager.world_state
+        """If an arriving object was predicted, give its id to the predicted object."""
+        predicted, world_state = self.pending.get(entry.extra), self._manager.world_state
         if (
-            guess is not None
+            predicted is not None
             and entry.id
-            not in world_state.entities  # an old object, sent afresh, whose number has wrapped
-            and guess.entity.alive
-            and guess.entity.store is world_state.stores[entry.agreed.index]
+            not in world_state.entities  # or it is a resent object whose number has wrapped
+            and predicted.entity.alive
+            and predicted.entity.store is world_state.stores[entry.agreed.index]
         ):
-            del self.guesses[entry.extra], world_state.entities[guess.entity.id]
-            guess.entity.id = entry.id
-            world_state.entities[entry.id] = guess.entity
-            world_state.references.appeared(guess.entity)
+            del self.pending[entry.extra], world_state.entities[predicted.entity.id]
+            predicted.entity.id = entry.id
+            world_state.entities[entry.id] = predicted.entity
+            world_state.references.appeared(predicted.entity)
 
     def withdraw(self, latest: Correction, frames: int) -> None:
-        """Despawn what the server has turned out not to spawn. `frames` have been presented."""
-        for cause, guess in list(self.guesses.items()):
-            if not guess.applied_at and guess.number <= latest.applied:
-                guess.applied_at = latest.tick
-            elif guess.frames is None and 0 < guess.applied_at < latest.tick:
-                guess.frames = latest.frames
-            if not guess.entity.alive or (guess.frames is not None and guess.frames <= frames):
+        """Despawn the predicted objects that the server turns out not to have spawned.
+
+        `frames` is the number of the server's frames that have been presented.
+        """
+        for cause, predicted in list(self.pending.items()):
+            if not predicted.applied_at and predicted.number <= latest.applied:
+                predicted.applied_at = latest.tick
+            elif predicted.frames is None and 0 < predicted.applied_at < latest.tick:
+                predicted.frames = latest.frames
+            if not predicted.entity.alive or (
+                predicted.frames is not None and predicted.frames <= frames
+            ):
                 self._withdraw(cause)
 
     def withdraw_all(self) -> None:
-        for cause in list(self.guesses):
+        """Despawn every predicted object that the server has not confirmed."""
+        for cause in list(self.pending):
             self._withdraw(cause)
 
     def _withdraw(self, cause: bytes) -> None:
-        if (entity := self.guesses.pop(cause).entity).alive:
+        if (entity := self.pending.pop(cause).entity).alive:
             detail = "it was predicted, but the host did not spawn it"
-            self._client_manager.retire(entity, DespawnReason.REFUSED, None, detail)
+            self._manager.retire(entity, DespawnReason.REFUSED, None, detail)

@@ -9,6 +9,8 @@ from replicast.system import Address, NetworkBackend, format_address
 
 
 class Reconnector:
+    """Dials the server, and dials again from the same socket when the connection times out."""
+
     def __init__(
         self,
         network: NetworkBackend,
@@ -36,6 +38,7 @@ class Reconnector:
 
     @property
     def address(self) -> str:
+        """The local address of the socket, or "" until it is open."""
         endpoint = self._first.endpoint
         return "" if endpoint is None else format_address(endpoint.socket.address)
 
@@ -52,7 +55,7 @@ class Reconnector:
         return CloseReason(Cause.EXPIRED, detail, remote=False)
 
     def poll(self, now: float) -> Dial | None:
-        """Receive. Returns a dial that is not yet connected, or was not until now."""
+        """Receive datagrams. Returns the dial while it is connecting and once when it connects."""
         dial = self._dial
         if dial.connection is not None and dial.endpoint is not None:
             dial.endpoint.receive(now)
@@ -60,20 +63,20 @@ class Reconnector:
         dial.poll(now)
         return dial
 
-    def heed(self, welcome: ServerWelcome) -> None:
-        """The grace period starts by the server's timeout, so ours must be no longer."""
+    def limit_timeout(self, welcome: ServerWelcome) -> None:
+        """Lower the timeout to the server's, since the grace period starts when that passes."""
         if welcome.grace and self._dial.endpoint is not None:
             port = self._dial.endpoint.port
             port.timeout = min(port.timeout, welcome.timeout)
 
-    def into_cluster(self) -> GatewayConnection:
-        """A gateway has answered, and not a server. The channels stay with its connection."""
+    def to_gateway(self) -> GatewayConnection:
+        """Hand over the connection and its channels, because the answer came from a gateway."""
         return GatewayConnection(
             self._network, self._counters, self._dial, self._server, self._hello
         )
 
     def redial(self, welcome: ServerWelcome) -> bool:
-        """Ask for the player's place again. False if it is asking already."""
+        """Dial again with the player's ticket. Returns False if a dial is already in progress."""
         if self._dial.connection is None:
             return False
         self._dial = Dial(
@@ -89,9 +92,10 @@ class Reconnector:
         return True
 
     def drain(self, now: float) -> bool:
-        """Once its connection is finishing: go on, and return whether that has ended."""
+        """Continue closing the connection gracefully, and return whether it has ended."""
         return self._dial.endpoint is None or self._dial.endpoint.drain(now)
 
     def close(self, now: float) -> None:
+        """Close the connection and the socket at once."""
         self._dial.close(now)
         self._first.close(now)

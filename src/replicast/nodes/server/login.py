@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Final
 
 from replicast.link import Cause, Deferral, Refusal, Verdict, Welcome
 from replicast.nodes.shared.dispatcher import EventDispatcher
+from replicast.nodes.shared.hello import DEFER_TIMEOUT
 from replicast.objects.player import Account
 from replicast.objects.requests import JoinRequested, decision_of
 from replicast.system import NetworkBackend
-
-DEFER_TIMEOUT: Final = 30.0  # seconds that a deferred request waits for the game's answer
 
 
 class Login:

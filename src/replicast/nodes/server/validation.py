@@ -16,8 +16,8 @@ from replicast.nodes.shared.message_codec import (
     unpack_values,
     weight_of,
 )
+from replicast.nodes.shared.ownership import GRANTED, host_fields, may_give, missing_default
 from replicast.nodes.shared.rpc import may_call, responder, signature_of
-from replicast.objects.class_layout import ClassLayout
 from replicast.objects.input import Input
 from replicast.objects.message import Message
 from replicast.objects.replica import DespawnReason
@@ -26,41 +26,17 @@ from replicast.replication import notes
 from replicast.replication.receiver import Receiver, SpawnRecord
 from replicast.replication.sender import MAX_NOTE_BYTES_UPWARD, MAX_NOTES_UPWARD
 from replicast.replication.world_state import store_of
-from replicast.schema.declarations import Declaration
-from replicast.schema.fields import Options
 from replicast.schema.kinds.base import MAX_WEIGHT, Id
 from replicast.schema.kinds.composites import SERIAL_BITS
-from replicast.schema.roles import HOST, OWNER, OWNER_RIGHT
+from replicast.schema.roles import HOST, OWNER
 
 if TYPE_CHECKING:
     from replicast.nodes.server.hosted_player import HostedPlayer
 
 log = logging.getLogger(__name__)
 
-GRANTED: Final = Declaration(bool, Options()).kind("a claim's answer", {}, False)
 NOTE_WEIGHT: Final = 2 * MAX_WEIGHT  # packed values are weighed again, as bytes, with their note
 REFRESH_INTERVAL: Final = 2.0  # seconds between downloads of the world that a client can ask for
-
-
-def may_give(entity: Entity) -> bool:
-    """Whether its owner may pass it on."""
-    options = entity.class_layout.options
-    return entity.parent is None and (options.claimable or options.authority is OWNER)
-
-
-def host_fields(class_layout: ClassLayout) -> list[str]:
-    """The fields of an object that the host writes even while a player owns it."""
-    groups = (group for group in class_layout.groups if not group.group_options.right & OWNER_RIGHT)
-    return [column.name for group in groups for column in group.columns]
-
-
-def missing_default(class_layout: ClassLayout) -> str | None:
-    """Why no player can spawn this class, if the host would have no value for a field."""
-    for name in host_fields(class_layout):
-        if name not in class_layout.defaults:
-            field = f"{class_layout.name}.{name}"
-            return f"{field} is the host's, so a player's spawn needs a default for it"
-    return None
 
 
 class ClientValidator:

@@ -1,1 +1,1 @@
-"""A live web page about one node. The page asks questions, and the node's own thread answers."""
+"""A live web page about one node. The page sends queries, and the node's own thread answers."""

@@ -1,4 +1,4 @@
-"""Reads frames and state packets only to say what each bit was spent on.
+"""Parses frames and state packets in order to attribute each bit to a class and field.
 
 Every record says where it ends, so this needs no baselines and can be given any sample of them.
 The layouts are those drawn in the kernel's `view`, `packer` and `encoder`.
@@ -29,6 +29,8 @@ RECENT_BITS: Final = 5
 
 
 class Dissector:
+    """Counts the bits that each class and field takes in data encoded with one shared schema."""
+
     def __init__(
         self, agreement: SharedSchema, class_of: Callable[[int], AgreedClass | None]
     ) -> None:
@@ -40,7 +42,7 @@ class Dissector:
         self._bits = Counter[Item]()
 
     def dissect(self, form: str, data: bytes) -> Counter[Item]:
-        """The bits of a "frame", a "state" packet, an "aside" or a "note", by their purpose."""
+        """Return the bits of `data` by purpose. `form` is "frame", "state", "aside" or "note"."""
         self._bits = Counter()
         if form in ("aside", "note"):
             note = split_aside(data)[1] if form == "aside" else data
@@ -52,7 +54,7 @@ class Dissector:
         return self._bits
 
     def _charge(self, item: Item) -> None:
-        """With all that has been read since the last charge."""
+        """Attribute to `item` all the bits that have been read since the last charge."""
         left = self._source.left
         self._bits[item] += self._left - left
         self._left = left
@@ -151,10 +153,8 @@ class Dissector:
             self._charge(item)
 
     def _update(self, code: int) -> None:
-        source, header = (
-            self._source,
-            (self._agreement.tables[code][0].class_layout.name, "(headers)"),
-        )
+        source = self._source
+        header = self._agreement.tables[code][0].class_layout.name, "(headers)"
         source.small(4)
         for item, scale in self._lanes[code]:
             present = source.flag()

@@ -1,21 +1,31 @@
-"""The last minute of a node: its connections, and where its time went."""
+"""Keeps the last minute of a node's connection statistics and of its time per phase."""
 
 from __future__ import annotations
 
 import statistics
 import time
 from collections import deque
-from typing import Final, get_args
+from typing import Final, NamedTuple, get_args
 
 from replicast.nodes.shared.observers import Phase
-from replicast.tools.inspector.connections import ConnectionMeter
 
 PERIOD: Final = 0.5  # seconds between readings
 READINGS: Final = 120
 PHASES: Final = [phase for phase in get_args(Phase) if phase != "idle"]
 
 
+class ConnectionMeter(NamedTuple):
+    """One reading of a connection: its round-trip time in seconds, its loss and its traffic."""
+
+    rtt: float
+    loss: float
+    sent: float  # bytes, or in a history bytes a second
+    received: float
+
+
 class StatsHistory:
+    """Holds the recent readings that the inspector's charts are drawn from."""
+
     def __init__(self) -> None:
         self.phases: deque[list[float]] = deque(maxlen=READINGS)  # seconds a tick
         self.overall: deque[ConnectionMeter] = deque(maxlen=READINGS)  # medians and totals
@@ -25,11 +35,13 @@ class StatsHistory:
         self._lap_began = time.perf_counter()
 
     def lap(self, phase: Phase) -> None:
+        """Attribute the time since the last lap to `phase`."""
         now = time.perf_counter()
         self._spent[phase] += now - self._lap_began
         self._lap_began = now
 
     def read(self, seconds: float, ticks: int, meters: dict[int, ConnectionMeter]) -> None:
+        """Add a reading for a period of `seconds` and `ticks`, from each connection's totals."""
         self.phases.append([self._spent[phase] / max(1, ticks) for phase in PHASES])
         self._spent = dict.fromkeys(self._spent, 0.0)
         self.players = {id: self.players.get(id, deque(maxlen=READINGS)) for id in meters}
@@ -40,9 +52,7 @@ class StatsHistory:
                 ConnectionMeter(now.rtt, now.loss, sent / seconds, received / seconds)
             )
         self._meters = meters
-        latest = [readings[-1] for readings in self.players.values()] or [
-            ConnectionMeter(0, 0, 0, 0)
-        ]
-        rtts, losses, sents, receiveds = zip(*latest, strict=True)
+        latest = [readings[-1] for readings in self.players.values()]
+        rtts, losses, sents, receiveds = zip(*latest or [ConnectionMeter(0, 0, 0, 0)], strict=True)
         medians = statistics.median(rtts), statistics.median(losses)
         self.overall.append(ConnectionMeter(*medians, sum(sents), sum(receiveds)))

@@ -1,4 +1,4 @@
-"""Attaches the page to a node."""
+"""The `Inspector`, which connects the web page to a node."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ import secrets
 import socket
 from typing import Final
 
+from replicast.introspection import hosted_players_of, links_of, manager_of, network_of, streams_of
 from replicast.nodes.shared.base import Node
 from replicast.nodes.shared.observers import Phase
 from replicast.system import format_address, parse_address
 from replicast.tools.attachment import Attachment, require_extra, require_node
-from replicast.tools.inspector.connections import hosted_players_of, meters_of, streams_of
-from replicast.tools.inspector.history import PERIOD, StatsHistory
+from replicast.tools.inspector.history import PERIOD, ConnectionMeter, StatsHistory
 from replicast.tools.inspector.queries import Queries
 from replicast.tools.inspector.request_queue import RequestQueue
 from replicast.tools.inspector.traffic import Traffic
@@ -23,10 +23,10 @@ _TOKEN: Final = re.compile(r"[\w-]{16,200}", re.ASCII)
 
 
 class Inspector(Attachment):
-    """Serves a live page about `node` at `url`, until either of them is closed.
+    """Serves a live web page about `node` at `url`, until the inspector or the node is closed.
 
-    `address` must be on loopback; by default it has any free port. `token` is the secret part of
-    `url`, and by default a new random one. It needs the `inspector` extra.
+    `address` must be on loopback, and by default uses any free port. `token` is the secret part of
+    `url`, and by default is random. It needs the `inspector` extra.
     """
 
     def __init__(
@@ -48,17 +48,17 @@ class Inspector(Attachment):
             family = socket.AF_INET6 if ip.version == 6 else socket.AF_INET
             listener = socket.create_server(where, family=family)
         self._address = format_address(listener.getsockname()[:2])
-        self._desk, self._history, self._traffic = RequestQueue(), StatsHistory(), Traffic(node)
+        self._requests, self._history, self._traffic = RequestQueue(), StatsHistory(), Traffic(node)
         self._tick = node.tick
-        self._last = node._network.now, node.stats.bytes_sent, node.stats.bytes_received
-        self._roll: object = None
+        self._last = network_of(node).now, node.stats.bytes_sent, node.stats.bytes_received
+        self._membership: object = None
         answer = Queries(node, self._history, self._traffic).answer
-        self._web = WebServer(listener, self._token, lambda *it: self._desk.leave(answer(*it)))
+        self._web = WebServer(listener, self._token, lambda *it: self._requests.submit(answer(*it)))
         self._attach(node)
 
     @property
     def url(self) -> str:
-        """Whoever has it, and can reach loopback on this machine, sees all that the node holds."""
+        """The page's URL. Anyone on this machine who has it can see all that the node holds."""
         return f"http://{self._address}/{self._token}/"
 
     def close(self) -> None:
@@ -72,24 +72,26 @@ class Inspector(Attachment):
 
     def _updated(self) -> None:
         node = self._node
-        due = node._network.now - self._last[0] >= PERIOD
-        roll = (
-            node._manager.player_id,
-            len(hosted_players_of(node)),
-        )  # a newcomer's download counts too
-        if due or roll != self._roll:
-            self._roll = roll
+        due = network_of(node).now - self._last[0] >= PERIOD
+        # Tap a new connection at once, so that the player's download is counted too.
+        membership = manager_of(node).player_id, len(hosted_players_of(node))
+        if due or membership != self._membership:
+            self._membership = membership
             self._traffic.listen_to(streams_of(node))
         if due:
             self._read()
-        if self._desk.waiting:
-            self._desk.work()
+        if self._requests.waiting:
+            self._requests.work()
 
     def _read(self) -> None:
         node, before = self._node, self._last
-        self._last = node._network.now, node.stats.bytes_sent, node.stats.bytes_received
+        self._last = network_of(node).now, node.stats.bytes_sent, node.stats.bytes_received
         seconds, sent, received = (now - then for now, then in zip(self._last, before, strict=True))
         ticks, self._tick = node.tick - self._tick, node.tick
-        self._history.read(seconds, ticks, meters_of(node))
+        meters = {
+            id: ConnectionMeter(link.rtt, link.loss, totals.bytes_sent, totals.bytes_received)
+            for id, (link, totals) in links_of(node).items()
+        }
+        self._history.read(seconds, ticks, meters)
         self._traffic.sent.read(seconds, int(sent))
         self._traffic.received.read(seconds, int(received))

@@ -1,7 +1,7 @@
-"""The answers about objects: the table, one object, and the map.
+"""Answers the page's queries about objects: the table, one object's details, and the map.
 
-Each is a generator that yields wherever the game may go on, so that a world of any size is looked
-through a little at a time. An object may be despawned at any such point.
+The table and the map are generators that yield wherever the game may continue, so that a world of
+any size is scanned a little at a time. An object may be despawned at any such point.
 """
 
 from __future__ import annotations
@@ -16,21 +16,24 @@ from replicast.kernel.tables.entity import ClassTables, Entity
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.replication.world_state import WorldState, store_of
 from replicast.tools.inspector.search import brief, compile_search
-from replicast.tools.inspector.visibility import explain, is_resident, label, withheld
+from replicast.tools.inspector.visibility import explain, is_host_player, label, withheld
 
 Answer = Generator[None, None, Any]
 
 STRIDE: Final = 512  # objects between yields
 PAGE: Final = 50
 SUMMARY_FIELDS: Final = 8
-MOST_VIEWERS: Final = 50  # whose reasons are given for one object
+MOST_VIEWERS: Final = 50  # players whose visibility is explained for one object
 LONGEST_VALUE: Final = 400  # characters
 
 
 def table(
-    world_state: WorldState, hosted_player: HostedPlayer | None, query: str, sight: str, skip: int
+    world_state: WorldState, hosted: HostedPlayer | None, query: str, sight: str, skip: int
 ) -> Answer:
-    """A page of the objects that match. `sight` may keep only those "seen" or "hidden"."""
+    """Return a page of the objects that match `query`, after skipping the first `skip`.
+
+    If `sight` is "seen" or "hidden", only the objects that the player does or does not see match.
+    """
     searches = [
         compile_search(query, *pair)
         for pair in zip(world_state.class_layouts, world_state.stores, strict=True)
@@ -42,24 +45,24 @@ def table(
         tests = searches[entity.store.index] if entity.alive and entity.store else None
         if tests is None or not all(test(entity) for test in tests):
             continue
-        if hosted_player and sight and hosted_player.sees(entity) != (sight == "seen"):
+        if hosted and sight and hosted.sees(entity) != (sight == "seen"):
             continue
         if (skip := skip - 1) < 0:
             if len(rows) == PAGE:
                 return {"rows": rows, "more": True}
-            rows.append(_row(entity, hosted_player))
+            rows.append(_row(entity, hosted))
             yield
     return {"rows": rows, "more": False}
 
 
-def _row(entity: Entity, hosted_player: HostedPlayer | None) -> dict[str, Any]:
+def _row(entity: Entity, hosted: HostedPlayer | None) -> dict[str, Any]:
     names = list(entity.class_layout.columns)[:SUMMARY_FIELDS]
     return {
         "id": str(entity.id),  # which may not fit in a JavaScript number
         "class": entity.class_layout.name,
         "owner": entity.player and (entity.player.name or f"player {entity.owner}"),
         "fields": [[name, brief(_value(entity, name), 40)] for name in names],
-        **(explain(entity, hosted_player) if hosted_player else {}),
+        **(explain(entity, hosted) if hosted else {}),
     }
 
 
@@ -69,11 +72,11 @@ def _value(entity: Entity, name: str) -> Any:
 
 
 def detail(
-    entity: Entity, hosted_player: HostedPlayer | None, hosted_players: list[HostedPlayer]
+    entity: Entity, hosted: HostedPlayer | None, hosted_players: list[HostedPlayer]
 ) -> dict[str, Any]:
-    """All its fields, and who sees it, beginning with `hosted_player`."""
-    notes = withheld(entity, hosted_player) if hosted_player else {}
-    viewers = sorted(hosted_players, key=lambda each: each is not hosted_player)[:MOST_VIEWERS]
+    """Return all of an object's fields, and which players see it, starting with `hosted`."""
+    notes = withheld(entity, hosted) if hosted else {}
+    viewers = sorted(hosted_players, key=lambda each: each is not hosted)[:MOST_VIEWERS]
     related = filter(None, [entity.parent, *(entity.parts or ()), *(entity.tie or ())])
     return _row(entity, None) | {
         "fields": [
@@ -92,21 +95,17 @@ def detail(
     }
 
 
-def chart(world_state: WorldState, hosted_player: HostedPlayer | None, upward: int) -> Answer:
-    """The map, as bytes: the size of a JSON header, the header, then arrays by row for each class.
+def chart(world_state: WorldState, hosted: HostedPlayer | None, upward: int) -> Answer:
+    """Return the map as bytes: the size of a JSON header, the header, then each class's arrays.
 
-    They are ids (0 for a free row), two coordinates, and 1 for the rows that the player holds.
-    `upward` is the axis to draw upward, where a class has it.
+    The arrays are indexed by row. They hold ids (0 for a free row), two coordinates, and 1 for each
+    row that the player holds. `upward` is the axis to draw upward, where a class has it.
     """
     stores = [store for store in world_state.stores if store.axes and store.entities]
     counts = {store: len(store.entities) for store in stores}
-    usual = bytearray([hosted_player is not None and is_resident(hosted_player)])
+    usual = bytearray([hosted is not None and is_host_player(hosted)])
     held = {store: usual * (-(-count // 8) * 8) for store, count in counts.items()}
-    view = (
-        hosted_player.session.sender.view
-        if hosted_player and hosted_player.world_state is world_state
-        else None
-    )
+    view = hosted.session.sender.view if hosted and hosted.world_state is world_state else None
     for index, entity in enumerate(view.held() if view else ()):
         if index % (4 * STRIDE) == 0:
             yield
@@ -120,7 +119,7 @@ def chart(world_state: WorldState, hosted_player: HostedPlayer | None, upward: i
             ids.extend([e.id if e is not None and e.alive else 0 for e in some])
             yield
         arrays += [ids.tobytes(), _axis(store, 0, count), _axis(store, upward, count), held[store]]
-    sight = hosted_player.interest_settings.interest.sight if hosted_player and view else None
+    sight = hosted.interest_settings.interest.sight if hosted and view else None
     points = [(p.x, (p.y, p.z)[upward - 1], p.radius) for p in sight.viewpoints] if sight else []
     header = {
         "classes": [

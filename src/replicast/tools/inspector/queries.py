@@ -1,14 +1,14 @@
-"""What the page may ask. Its arguments are text, and a bad one raises ValueError."""
+"""The queries that the page can make. Their arguments are text, and a bad one raises ValueError."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any, Final
 
+from replicast.introspection import hosted_players_of, manager_of
 from replicast.nodes.shared.base import Node
 from replicast.objects.player import Player
 from replicast.tools.inspector import objects
-from replicast.tools.inspector.connections import hosted_players_of
 from replicast.tools.inspector.history import PHASES, StatsHistory
 from replicast.tools.inspector.traffic import Flow, Traffic
 from replicast.tools.recording.playback import Playback
@@ -18,43 +18,35 @@ LEAST_RATE: Final = 0.5  # bytes a second
 
 
 class Queries:
+    """Answers the inspector page's queries about one node."""
+
     def __init__(self, node: Node, history: StatsHistory, traffic: Traffic) -> None:
         self._node = node
         self._history = history
         self._traffic = traffic
 
     def answer(self, question: str, arguments: Mapping[str, str]) -> objects.Answer:
-        get, world_states, hosted_players = (
-            arguments.get,
-            self._node._manager.world_states,
-            hosted_players_of(self._node),
-        )
-        world_state = next(
-            (world_state for world_state in world_states if world_state.name == get("world")),
-            world_states[0],
-        )
+        """Return a generator that computes the answer in steps. Run it on the node's thread."""
+        get, hosted_players = arguments.get, hosted_players_of(self._node)
+        world_states = manager_of(self._node).world_states
+        world_state = next((it for it in world_states if it.name == get("world")), world_states[0])
         player = int(get("player", "0"))
-        hosted_player = hosted_players.get(player)
+        hosted = hosted_players.get(player)
         match question:
             case "overview":
                 return self._overview(player)
             case "objects":
                 search = get("query", ""), get("sight", ""), int(get("skip", "0"))
-                return (yield from objects.table(world_state, hosted_player, *search))
+                return (yield from objects.table(world_state, hosted, *search))
             case "object":
                 id = int(get("id", ""))
                 entity = next(
                     (each.entities[id] for each in world_states if id in each.entities), None
                 )
-                return entity and objects.detail(
-                    entity, hosted_player, list(hosted_players.values())
-                )
+                return entity and objects.detail(entity, hosted, list(hosted_players.values()))
             case "map":
-                return (
-                    yield from objects.chart(
-                        world_state, hosted_player, 2 if get("upward") == "2" else 1
-                    )
-                )
+                upward = 2 if get("upward") == "2" else 1
+                return (yield from objects.chart(world_state, hosted, upward))
             case "play" if isinstance(self._node, Playback):
                 if "speed" in arguments:
                     self._node.speed = float(arguments["speed"])
@@ -64,11 +56,9 @@ class Queries:
         raise ValueError(f"there is no question {question!r:.80}")
 
     def _overview(self, chosen: int) -> dict[str, Any]:
-        node, manager, history = self._node, self._node._manager, self._history
+        node, manager, history = self._node, manager_of(self._node), self._history
         waiting = [
-            hosted_player.player
-            for hosted_player in hosted_players_of(node).values()
-            if not hosted_player.joined
+            hosted.player for hosted in hosted_players_of(node).values() if not hosted.joined
         ]
         readings = history.players.get(chosen)
         return {
@@ -89,21 +79,21 @@ class Queries:
                 "sent": _by_class(self._traffic.sent),
                 "received": _by_class(self._traffic.received),
             },
-            "recording": _transport(node) if isinstance(node, Playback) else None,
+            "recording": _playback_status(node) if isinstance(node, Playback) else None,
         }
 
     def _player(self, player: Player) -> dict[str, Any]:
         readings = self._history.players.get(player.id)
         latest = readings[-1]._asdict() if readings else {}
         about = {"id": player.id, "name": player.name, **latest}
-        hosted_player = hosted_players_of(self._node).get(player.id)
-        if hosted_player is None:
+        hosted = hosted_players_of(self._node).get(player.id)
+        if hosted is None:
             return about
         state = "away" if not player.connected else None if player.ready else "joining"
-        return {**about, "world": hosted_player.world_state.name, "state": state}
+        return {**about, "world": hosted.world_state.name, "state": state}
 
 
-def _transport(playback: Playback) -> dict[str, Any]:
+def _playback_status(playback: Playback) -> dict[str, Any]:
     return {
         "first": playback.first_tick,
         "last": playback.last_tick,
@@ -114,7 +104,7 @@ def _transport(playback: Playback) -> dict[str, Any]:
 
 
 def _by_class(flow: Flow) -> list[dict[str, Any]]:
-    """The dearest first."""
+    """Return a flow's byte rates grouped by class, with the highest rate first."""
     classes: dict[str, dict[str, Any]] = {}
     for (name, field), rate in sorted(flow.rates().items(), key=lambda pair: -pair[1]):
         entry = classes.setdefault(name, {"name": name, "rate": 0.0, "fields": []})

@@ -1,4 +1,4 @@
-"""Where the web server's thread leaves questions, and the node's thread works on them."""
+"""The queue that passes queries from the web server's thread to the node's thread."""
 
 from __future__ import annotations
 
@@ -18,18 +18,24 @@ MOST_WAITING: Final = 64
 
 
 class RequestQueue:
+    """Holds the unfinished queries, and works on them for a short time in each update."""
+
     def __init__(self) -> None:
         self.waiting: deque[tuple[Answer, Future[Any]]] = deque()
 
-    def leave(self, answer: Answer) -> Future[Any]:
-        """From any thread. `answer` has not begun, so nothing has been read yet."""
+    def submit(self, answer: Answer) -> Future[Any]:
+        """Queue a query from any thread, and return a future for its result.
+
+        The generator `answer` has not started, so it has read nothing from the node yet. Raises
+        TimeoutError if the queue is full.
+        """
         if len(self.waiting) >= MOST_WAITING:
             raise TimeoutError
         self.waiting.append((answer, future := Future[Any]()))
         return future
 
     def work(self) -> None:
-        """Take turns among the questions, so that a long search holds up no other."""
+        """Advance the queries in turn for up to `SLICE` seconds, so that none blocks the others."""
         deadline = time.perf_counter() + SLICE
         while self.waiting and time.perf_counter() < deadline:
             answer, future = self.waiting.popleft()
@@ -39,7 +45,7 @@ class RequestQueue:
 
 
 def _advance(answer: Answer, future: Future[Any]) -> bool:
-    """Returns whether there is more to do."""
+    """Run one step of a query, and return whether it has more to do."""
     try:
         next(answer)
     except StopIteration as done:

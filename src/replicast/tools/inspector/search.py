@@ -38,7 +38,7 @@ _TERM: Final = re.compile(rf"""(?:(\w+)\s*({"|".join(_COMPARISONS)})\s*)?("[^"]*
 
 
 def compile_search(query: str, class_layout: ClassLayout, store: ClassTables) -> list[Test] | None:
-    """What an object of this class must pass, or None if none can."""
+    """Return the tests that an object of this class must pass, or None if none can match."""
     tests = []
     for name, sign, quoted in _TERM.findall(query)[:MAX_TERMS]:
         text = quoted.strip('"').casefold()
@@ -108,27 +108,27 @@ def _words(value: Any) -> str:
     return str(value).casefold()
 
 
-def brief(value: Any, room: int) -> str:
-    """A value in about `room` characters, at a cost that does not grow with its size."""
+def brief(value: Any, width: int) -> str:
+    """Return a value as about `width` characters, at a cost that does not grow with its size."""
     if isinstance(value, float | Fixed):
         return f"{float(value):.6g}"
     if isinstance(value, enum.Enum):
         return str(value.name)
     if isinstance(value, str | bytes):
-        shown = f'"{value[:room]}"' if isinstance(value, str) else value[: room // 3].hex(" ")
-        cut = len(value) > (room if isinstance(value, str) else room // 3)
+        shown = f'"{value[:width]}"' if isinstance(value, str) else value[: width // 3].hex(" ")
+        cut = len(value) > (width if isinstance(value, str) else width // 3)
         return f"{shown}… ({len(value):,} long)" if cut else shown
     if hasattr(value, "__entity__"):
         return f"{type(value).__name__} #{value.__entity__.id}"
     if not isinstance(value, dict | list | tuple | set | frozenset):
-        return repr(value)[:room]
+        return repr(value)[:width]
     parts: list[str] = []
     for item in value:
-        if room <= 0:
+        if width <= 0:
             parts.append(f"… ({len(value):,} items)")
             break
-        entry = f": {brief(value[item], room)}" if isinstance(value, dict) else ""
-        parts.append(brief(item, room) + entry)
-        room -= len(parts[-1]) + 2
+        entry = f": {brief(value[item], width)}" if isinstance(value, dict) else ""
+        parts.append(brief(item, width) + entry)
+        width -= len(parts[-1]) + 2
     brackets = "()" if isinstance(value, tuple) else "[]" if isinstance(value, list) else "{}"
     return brackets[0] + ", ".join(parts) + brackets[1]

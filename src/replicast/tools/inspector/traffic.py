@@ -1,8 +1,8 @@
-"""What a node's bytes are spent on, from the very frames and packets that it sends and receives.
+"""Measures what a node's bytes are spent on, from the frames and packets that it really exchanges.
 
-Light traffic is dissected whole. Heavier traffic is sampled, at points scattered at random over
-its bytes, and each sample stands for as many as its chance of being picked implies. Such points
-have no memory, so their spacing can follow the load without biasing anything.
+Light traffic is dissected whole. Heavier traffic is sampled at random byte positions, and each
+sample is weighted by the inverse of its chance of being picked. The gaps between samples are
+exponential, and so have no memory: their mean can follow the load without biasing the result.
 """
 
 from __future__ import annotations
@@ -12,11 +12,11 @@ from collections import Counter, deque
 from random import Random
 from typing import Final, NamedTuple
 
+from replicast.introspection import Tappable, manager_of
 from replicast.nodes.shared.base import Node
 from replicast.nodes.shared.observers import Tap
 from replicast.objects.negotiation import AgreedClass, SharedSchema
 from replicast.replication.world_state import store_of
-from replicast.tools.inspector.connections import Tappable
 from replicast.tools.inspector.dissector import PROTOCOL, Dissector, Item
 
 BUDGET: Final = 8000  # bytes that are dissected between two readings, about
@@ -26,6 +26,8 @@ LINK: Final = (PROTOCOL, "(packets, acks)")
 
 
 class _Period(NamedTuple):
+    """The traffic that was counted and sampled between two readings."""
+
     seconds: float
     passed: int  # bytes of frames, state and asides
     on_the_wire: int
@@ -33,7 +35,7 @@ class _Period(NamedTuple):
 
 
 class Flow:
-    """One direction."""
+    """Estimates the bytes per class and field in one direction, either sent or received."""
 
     def __init__(self) -> None:
         self._random = Random(0)
@@ -45,6 +47,7 @@ class Flow:
         self._window: deque[_Period] = deque(maxlen=WINDOW)
 
     def offer(self, dissector: Dissector, form: str, data: bytes) -> None:
+        """Count a frame, packet or note, and dissect it if it is picked as a sample."""
         size = len(data)
         self._passed += size
         self._skip -= size
@@ -64,14 +67,14 @@ class Flow:
         self._skip = self._random.expovariate(1) * self._spacing
 
     def read(self, seconds: float, on_the_wire: int) -> None:
-        """End a period, in which the node's socket moved that many bytes."""
+        """End a period of `seconds`, in which the node's socket moved `on_the_wire` bytes."""
         self._window.append(_Period(seconds, self._passed, on_the_wire, self._bytes))
         self._spacing = self._passed / SAMPLES if self._passed > BUDGET else 0.0
         self._skip = self._random.expovariate(1) * self._spacing
         self._bytes, self._passed, self._allowance = {}, 0, BUDGET
 
     def rates(self) -> dict[Item, float]:
-        """In bytes a second. The samples give the shares, of a total that is counted exactly."""
+        """Return each item's bytes a second. The total is exact, and samples give the shares."""
         totals: dict[Item, float] = {}
         for period in self._window:
             for item, size in period.estimates.items():
@@ -84,6 +87,8 @@ class Flow:
 
 
 class Traffic:
+    """Taps a node's streams, and feeds what passes through them to one flow per direction."""
+
     def __init__(self, node: Node) -> None:
         self.sent = Flow()
         self.received = Flow()
@@ -92,7 +97,7 @@ class Traffic:
         self._taps: dict[SharedSchema, Tap] = {}
 
     def listen_to(self, streams: list[tuple[Tappable, SharedSchema]]) -> None:
-        """To these, and no longer to any others."""
+        """Tap these streams, and stop tapping any others."""
         for stream in self._tapped:
             stream.tap = None
         agreements = {agreement for _, agreement in streams}
@@ -103,9 +108,7 @@ class Traffic:
 
     def _make_tap(self, agreement: SharedSchema) -> Tap:
         def class_of(id: int) -> AgreedClass | None:
-            found = (
-                world_state.entities.get(id) for world_state in self._node._manager.world_states
-            )
+            found = (each.entities.get(id) for each in manager_of(self._node).world_states)
             entity = next(filter(None, found), None)
             return agreement.by_index.get(store_of(entity).index) if entity else None
 

@@ -1,8 +1,9 @@
 """The inspector's web server. It has a thread of its own, and never touches the node.
 
-Everything is served under the token, so the page needs no cookie, which other ports would be sent.
-A page elsewhere can make a browser call on loopback: its `Origin` gives it away, and if its name
-has been pointed at this machine, its `Host` does.
+Everything is served under the token, so the page needs no cookie, which a browser would also send
+to other ports. Another site can make a browser send requests to loopback. Such a request is refused
+by its `Origin` header or, if the site's name has been pointed at this machine, by its `Host`
+header.
 """
 
 from __future__ import annotations
@@ -38,6 +39,8 @@ _LOOPBACK: Final = re.compile(r"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", r
 
 
 class WebServer:
+    """Serves the page's files on `listener`, and passes the page's queries to `ask`."""
+
     def __init__(self, listener: socket.socket, token: str, ask: Ask) -> None:
         self._token = token.encode()
         self._ask = ask
@@ -53,6 +56,7 @@ class WebServer:
         self._thread.start()
 
     def close(self) -> None:
+        """Stop the server, and wait for its thread to end."""
         self._loop.call_soon_threadsafe(self._stopping.set)
         self._thread.join()
 

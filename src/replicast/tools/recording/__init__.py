@@ -1,1 +1,1 @@
-"""Recordings: what a sender would tell a viewer that sees everything and loses nothing."""
+"""Recordings, which store what a sender would send to a viewer that sees all and loses nothing."""

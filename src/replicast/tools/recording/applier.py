@@ -1,7 +1,8 @@
-"""Applies records to a world. However many they are, a client's `FrameApplier` sees one frame.
+"""Applies a recording's records to a world, as one frame however many records there are.
 
-So a seek, which is a keyframe and the ticks after it, is announced as the difference between where
-it began and where it ended, and an object that exists at both stays the same Python object.
+A seek applies a keyframe and the ticks after it. Its events are therefore only the difference
+between where it began and where it ended, and an object that exists at both stays the same Python
+object.
 """
 
 from __future__ import annotations
@@ -22,53 +23,51 @@ from replicast.replication.receiver import Receiver, SpawnRecord
 from replicast.tools.recording.file import KEYFRAME, Record
 
 
-class _RecordReceiver(Receiver):
-    def __init__(self, reel: RecordApplier, client_manager: ClientManager) -> None:
-        super().__init__(client_manager.world_state, client_manager.agreement, reel, NO_LIMIT)
-        self.records: Iterable[Record] = ()
-        self._reel = reel
-
-    def read_frame(self, data: bytes) -> list[Any]:
-        late = []
-        for record in self.records:
-            parts = record.parts
-            if record.kind == KEYFRAME:
-                self.frames = 0
-                self._reel.set_scene(json.loads(parts[0]))
-                parts = parts[1:]
-            if parts[0]:
-                late += self._reel.sift(super().read_frame(parts[0]))
-            for state in parts[1:]:
-                self.read_state(state)
-        return late + self._reel.call_the_roll()
-
-
 class RecordApplier(FrameApplier):
-    def __init__(self, client_manager: ClientManager) -> None:
-        super().__init__(client_manager)
-        self.receiver = self._splicer = _RecordReceiver(self, client_manager)
+    """A `FrameApplier` that reads records from a file in place of frames from a host."""
+
+    def __init__(self, manager: ClientManager) -> None:
+        super().__init__(manager)
+        self.receiver = Receiver(self._world_state, manager.agreement, self, NO_LIMIT)
+        self._records: Iterable[Record] = ()
         self._seeking = False
         self._present: dict[int, str] = {}  # the players, as the records read so far have them
         self._elsewhere: set[int] = set()  # those of them who are in other worlds
         self._causes: dict[int, str] = {}
-        for store in client_manager.world_state.stores:
+        for store in manager.world_state.stores:
             store.kept = False
 
     def play(self, records: Iterable[Record], *, seeking: bool) -> None:
-        self._splicer.records, self._seeking = records, seeking
+        """Apply `records` and dispatch their events. With `seeking`, skip messages and calls."""
+        self._records, self._seeking = records, seeking
         self.frame(b"")
         self.flush()
         self._world_state.finish_tick()
         self._client_manager.sender.queued_notes.clear()  # there is nobody to write to
 
+    def _read_frame(self, data: bytes) -> list[Any]:
+        late = []
+        for record in self._records:
+            parts = record.parts
+            if record.kind == KEYFRAME:
+                self.receiver.frames = 0
+                self._apply_keyframe_header(json.loads(parts[0]))
+                parts = parts[1:]
+            if parts[0]:
+                late += self._filter_notes(self.receiver.read_frame(parts[0]))
+            for state in parts[1:]:
+                self.receiver.read_state(state)
+        return late + self._reconcile_players()
+
     # Players
 
-    def set_scene(self, setting: dict[str, Any]) -> None:
-        self._world_state.name = str(setting["world"])
-        self._present = {int(id): str(name) for id, name in setting["players"]}
-        self._elsewhere = set(map(int, setting.get("elsewhere", ())))
+    def _apply_keyframe_header(self, header: dict[str, Any]) -> None:
+        self._world_state.name = str(header["world"])
+        self._present = {int(id): str(name) for id, name in header["players"]}
+        self._elsewhere = set(map(int, header.get("elsewhere", ())))
 
     def early_note(self, note: Any) -> None:
+        """Track the players without dispatching events yet, and apply other notes as usual."""
         if isinstance(note, notes.Arrived):
             self._present[note.player] = note.name
         elif isinstance(note, notes.Whereabouts):
@@ -76,8 +75,8 @@ class RecordApplier(FrameApplier):
         else:
             super().early_note(note)
 
-    def sift(self, late: list[Any]) -> list[Any]:
-        """The notes to announce: none of those that a seek passes over."""
+    def _filter_notes(self, late: list[Any]) -> list[Any]:
+        """Record departures, and return the other notes to dispatch. A seek dispatches none."""
         kept = []
         for note in late:
             if isinstance(note, notes.Departed):
@@ -87,8 +86,8 @@ class RecordApplier(FrameApplier):
                 kept.append(note)
         return kept
 
-    def call_the_roll(self) -> list[notes.Departed]:
-        """Announce who has come, and return who has gone."""
+    def _reconcile_players(self) -> list[notes.Departed]:
+        """Dispatch `Joined` for each new player, and return a note for each who has left."""
         present, causes, self._causes = self._present, self._causes, {}
         player_list = self.player_list
         for id in [id for id in present if id not in player_list.players]:
@@ -112,16 +111,16 @@ class RecordApplier(FrameApplier):
             for entity in passing:
                 del batch.spawns[entity]
                 self._client_manager.report.changes.pop(entity, None)
-            batch.events = [e for e in batch.events if self._is_news(e, batch)]
+            batch.events = [e for e in batch.events if self._is_relevant(e, batch)]
             self._restore_order()
         super()._dispatch(batch, late, gone)
 
-    def _is_news(self, event: Any, batch: FrameBatch) -> bool:
+    def _is_relevant(self, event: Any, batch: FrameBatch) -> bool:
         entity: Entity = event.obj.__entity__
         return entity.alive and entity not in batch.spawns
 
     def _restore_order(self) -> None:
-        """An object that a seek brings back takes its old place in `world.all`."""
+        """Put each object that a seek brings back in its original place in `world.all`."""
         world_state = self._world_state
         for members in world_state.members:
             members.clear()

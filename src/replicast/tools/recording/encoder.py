@@ -1,9 +1,9 @@
 """Turns a world's committed ticks into records, by way of an ordinary `Sender`.
 
-Its viewer sees everything and acknowledges at once, so each record is a difference from the tick
-before. A keyframe is a new viewer's download. One is taken whenever the records since the last have
-grown to some multiple of it, which bounds both the keyframes' share of the file and the work of a
-seek, however long the recording is.
+The sender's viewer sees everything and acknowledges at once, so each record is a difference from
+the tick before. A keyframe is a new viewer's download. One is written whenever the records since
+the last keyframe have grown to a multiple of its size. That bounds both the keyframes' share of the
+file and the work of a seek, however long the recording is.
 """
 
 from __future__ import annotations
@@ -28,8 +28,10 @@ LEAST_SPACING: Final = 16 << 10  # bytes
 
 
 class RecordEncoder:
+    """Writes one world's ticks and keyframes to a recording file."""
+
     def __init__(self, file: FileWriter, world_state: WorldState, agreement: SharedSchema) -> None:
-        """The agreement's `largest_inline` is `BOUNDLESS`."""
+        """`agreement` must have been made with `BOUNDLESS` as its `largest_inline`."""
         self.world_state = world_state
         self._file = file
         self._prioritizer = SendPrioritizer(BOUNDLESS)
@@ -38,12 +40,15 @@ class RecordEncoder:
         self._packets = 0
         self._world = world_state.name
         self._elsewhere: tuple[int, ...] = ()  # the players who are in other worlds
-        self._keyframe_at = 0  # the file's size at which the next is due
+        self._keyframe_at = 0  # the file's size at which the next keyframe is due
 
     def write(
         self, tick: int, commit: int, queued_notes: list[QueuedNote], players: Iterable[Player]
     ) -> None:
-        """Between the home's commit, whose number is `commit`, and the end of that tick."""
+        """Write one tick, and a keyframe if one is due.
+
+        Call it after the world state's commit, whose number is `commit`, and before that tick ends.
+        """
         if self._sender is not None:
             self._file.write(TICK, tick, self._take(self._sender, commit, queued_notes))
             queued_notes = []
@@ -55,13 +60,10 @@ class RecordEncoder:
     ) -> None:
         interest = InterestFilter(NOBODY, False)
         interest.sees_all = True
-        self._sender, self._packets, self._world = (
-            Sender(self._prioritizer),
-            0,
-            self.world_state.name,
-        )
+        self._sender, self._packets = Sender(self._prioritizer), 0
+        self._world = self.world_state.name
         self._sender.open(self.world_state, self._routes, interest, None)
-        setting = {
+        header = {
             "world": self._world,
             "tick_rate": float(self.world_state._tick_rate),
             "players": [[player.id, player.name] for player in players],
@@ -69,22 +71,22 @@ class RecordEncoder:
         }
         start = self._file.size
         parts = self._take(self._sender, commit, queued_notes)
-        self._file.write(KEYFRAME, tick, [json.dumps(setting).encode(), *parts])
+        self._file.write(KEYFRAME, tick, [json.dumps(header).encode(), *parts])
         size = self._file.size
         self._keyframe_at = size + max(LEAST_SPACING, KEYFRAME_SPACING * (size - start))
 
     def locate(self, elsewhere: tuple[int, ...]) -> list[QueuedNote]:
-        """Note which players are in other worlds. Returns what the next tick must say of that."""
+        """Record which players are in other worlds, and return a note if that has changed."""
         former, self._elsewhere = self._elsewhere, elsewhere
         return [] if former == elsewhere else [QueuedNote(pack_note(Whereabouts((), elsewhere)))]
 
     def _take(self, sender: Sender, commit: int, queued_notes: list[QueuedNote]) -> list[bytes]:
         sender.queued_notes += queued_notes
-        parcel, states = sender.publish(commit, BOUNDLESS, 0)
+        output, states = sender.publish(commit, BOUNDLESS, 0)
         if states:
             first, self._packets = self._packets, self._packets + len(states)
             sender.land(list(range(first, self._packets)))
-        if parcel is None or not parcel.frame:
+        if output is None or not output.frame:
             return [b"", *states]
         sender.frame_arrived()
-        return [parcel.frame, *states]
+        return [output.frame, *states]

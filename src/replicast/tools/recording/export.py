@@ -1,4 +1,4 @@
-"""A recording as JSON Lines: a line that describes it, then one for each event."""
+"""Exports a recording as JSON Lines: one line that describes it, then one line for each event."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import json
 import os
 from typing import Any, Final, TextIO
 
+from replicast.introspection import manager_of
 from replicast.objects import events
 from replicast.objects.message import Message
 from replicast.tools.json_values import plain_fields
@@ -32,10 +33,10 @@ def export_json(path: str | os.PathLike[str], out: TextIO) -> None:
         }
         lines = [header]
         for kind in EXPORTED:
-            playback._manager.dispatcher.add(
+            manager_of(playback).dispatcher.add(
                 kind, None, lambda event: lines.append({"tick": playback.tick, **_describe(event)})
             )
-        playback._manager.watch_changes()
+        manager_of(playback).watch_changes()
         while not playback.ended:
             playback._skip_to_next_record()
             playback.step()
@@ -57,19 +58,14 @@ def _describe(event: Any) -> dict[str, Any]:
     match event:
         case events.Spawned():
             part = {"parent": obj.net.parent.net.id} if obj.net.parent is not None else {}
-            return {
-                "event": "spawned",
-                **which,
-                **part,
-                "owner": owner,
-                "fields": plain_fields(obj),
-            }
+            fields = plain_fields(obj)
+            return {"event": "spawned", **which, **part, "owner": owner, "fields": fields}
         case events.Changed():
             return {"event": "changed", **which, "fields": plain_fields(obj, event.old)}
         case events.OwnerChanged():
             return {"event": "owner_changed", **which, "owner": owner}
-    last_words = {} if event.message is None else {"message": _message(event.message)}
-    return {"event": "despawned", **which, "reason": event.reason.value, **last_words}
+    farewell = {} if event.message is None else {"message": _message(event.message)}
+    return {"event": "despawned", **which, "reason": event.reason.value, **farewell}
 
 
 def _message(message: Message) -> dict[str, Any]:

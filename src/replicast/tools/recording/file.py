@@ -48,14 +48,16 @@ class RecordingError(ValueError):
 
 
 class Record(NamedTuple):
+    """One record of the file, with its body split into parts."""
+
     kind: bytes
     tick: int
     parts: list[bytes]
-    end: int  # the offset of the next
+    end: int  # the offset of the next record
 
 
 class FileWriter:
-    """Unbuffered: each tick is with the operating system before the next begins."""
+    """Writes a recording without buffering, so each tick reaches the operating system at once."""
 
     def __init__(self, path: Path, overwrite: bool) -> None:
         if not overwrite and path.is_file() and path.stat().st_size:
@@ -67,10 +69,12 @@ class FileWriter:
         self._index = bytearray()
 
     def begin(self, header: bytes) -> None:
+        """Write the magic bytes, the version and the header record."""
         self._append(_OPENING.pack(MAGIC, VERSION, ENCODING))
         self.write(HEADER, 0, [header])
 
     def write(self, kind: bytes, tick: int, parts: Iterable[bytes]) -> None:
+        """Append one record, and add it to the index if it is a keyframe."""
         if kind == KEYFRAME:
             self._index += _ENTRY.pack(tick, self.size)
         body = join(parts)
@@ -79,11 +83,13 @@ class FileWriter:
         self._tick = tick
 
     def finish(self) -> None:
+        """Append the index and the trailer, which mark the recording as complete."""
         offset = self.size
         self.write(INDEX, self._tick, [bytes(self._index)])
         self._append(_TRAILER.pack(offset, self._crc, END))
 
     def close(self) -> None:
+        """Close the file, whether or not it has been finished."""
         self._file.close()
 
     def _append(self, data: bytes) -> None:
@@ -94,7 +100,7 @@ class FileWriter:
 
 
 class FileReader:
-    """Checks all of the file as it opens, so that damage is not met in the middle of a playback."""
+    """Reads a recording. It checks the whole file on opening, so playback meets no damage later."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -120,11 +126,11 @@ class FileReader:
         self.first_tick = self._keyframes[0][0]
 
     def keyframe_for(self, tick: int) -> int:
-        """The offset of the last keyframe that is not after `tick`."""
+        """Return the offset of the last keyframe that is not after `tick`."""
         return self._keyframes[max(0, bisect_right(self._keyframes, (tick, self._size)) - 1)][1]
 
     def read(self, offset: int) -> Record | None:
-        """None at the end, which may come in the middle of a record."""
+        """Return the record at `offset`, or None if the file ends before the record does."""
         if offset + _HEAD_SIZE > self._end:
             return None
         self._file.seek(offset)
@@ -142,13 +148,15 @@ class FileReader:
             raise self.damaged(f"the record at byte {offset:,} cannot be read ({error})") from None
 
     def damaged(self, what: str) -> RecordingError:
+        """Return the error to raise for damage that `what` describes."""
         return RecordingError(f"{self.path} is damaged: {what}")
 
     def close(self) -> None:
+        """Close the file, after which no record can be read."""
         self._file.close()
 
     def _fail_unless_unwritten(self, offset: int, end: int) -> Record | None:
-        """After a power cut, a file may end in blocks that were allotted and never filled."""
+        """Raise for a bad checksum, unless the file ends in zeros, as it may after a power cut."""
         self._file.seek(end - 1)
         zeros = 0
         while (block := self._file.read(BLOCK)) and block.count(0) == len(block):
@@ -192,7 +200,7 @@ class FileReader:
         return True
 
     def _scan(self, offset: int) -> None:
-        """Make the index again, or find the damage."""
+        """Rebuild the index by reading every record, and raise at any damage."""
         while (record := self.read(offset)) and record.kind != INDEX:
             if record.kind == KEYFRAME:
                 self._keyframes.append((record.tick, offset))

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Final, NoReturn, TypeVar
 
+from replicast.introspection import description_of
 from replicast.kernel.bits import Malformed
 from replicast.nodes.client.manager import ClientManager
 from replicast.nodes.shared import spawn_info
@@ -28,16 +29,17 @@ from replicast.tools.recording.applier import RecordApplier
 from replicast.tools.recording.file import FileReader, Record, RecordingError
 from replicast.tools.recording.saved_schema import lacking, stand_in
 
-LONGEST_STRIDE: Final = 0.25  # seconds that one update makes up for; beyond that, it falls behind
+MAX_CATCH_UP: Final = 0.25  # seconds that one update makes up for; beyond that, it falls behind
 UNREADABLE: Final = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError)
 _R = TypeVar("_R", bound=Replica)
 
 
 class Playback(Node):
-    """Plays a recording as it is updated, with the `world`, `players` and events of a client.
+    """A node that plays a recording as it is updated, with a client's world, players and events.
 
-    With the game's `schema`, objects are of the game's classes and their hooks and calls run.
-    Without, they are of stand-ins that the file describes. Raises `RecordingError`.
+    With the game's `schema`, objects are of the game's classes, and their hooks and calls run.
+    Without it, they are of stand-in classes that the file describes. Raises `RecordingError` if the
+    file is not a recording, is damaged, or does not fit the schema.
     """
 
     _manager: ClientManager
@@ -62,15 +64,15 @@ class Playback(Node):
         self._tick = 0
         self._offset = 0  # how far the file has been applied
         self._owed = 0.0  # the fraction of a tick that has passed
-        self._looked = self._network.now
+        self._last_update = self._network.now
         self._stops_at_end = False
         self._begin(inspect)
 
     def _prepare(self, schema: Schema | None, network: NetworkBackend | None) -> None:
         file = self._file
         try:
-            plan = json.loads(file.header)
-            recorded = stand_in(plan)
+            saved = json.loads(file.header)
+            recorded = stand_in(saved)
             first: Any = file.read(file.keyframe_for(0))
             rate = setting("its tick rate", json.loads(first.parts[0])["tick_rate"], 1e-3, 1000)
         except (*UNREADABLE, SchemaError, RecursionError) as error:
@@ -78,18 +80,18 @@ class Playback(Node):
         super().__init__(schema or recorded, network, None)
         self._manager = ClientManager(self, schema or recorded, self._network)
         self._manager.agreement = (
-            SharedSchema(recorded, recorded._description)
+            SharedSchema(recorded, description_of(recorded))
             if schema is None
-            else self._fit(schema, plan)
+            else self._fit(schema, saved)
         )
         self._manager.world_state.set_tick_rate(rate)
-        self._reel = RecordApplier(self._manager)
+        self._applier = RecordApplier(self._manager)
         self._dt = 1 / rate
 
-    def _fit(self, schema: Schema, plan: dict[str, Any]) -> SharedSchema:
+    def _fit(self, schema: Schema, saved: dict[str, Any]) -> SharedSchema:
         try:
-            agreement = SharedSchema(schema, json.dumps(plan["description"]))
-            if missing := lacking(schema, plan):
+            agreement = SharedSchema(schema, json.dumps(saved["description"]))
+            if missing := lacking(schema, saved):
                 raise SchemaMismatch(f"the schema lacks {', '.join(missing)}")
         except SchemaMismatch as error:
             cause = error.between("here", "in it")
@@ -101,12 +103,12 @@ class Playback(Node):
 
     @property
     def schema(self) -> Schema:
-        """The one that it was given, or the stand-in."""
+        """The schema that was given, or else the stand-in that was built from the file."""
         return self._manager.schema
 
     @property
     def tick(self) -> int:
-        """The recorded tick that it stands at."""
+        """The recorded tick that the playback has reached."""
         return self._tick
 
     @property
@@ -121,22 +123,22 @@ class Playback(Node):
 
     @property
     def tick_rate(self) -> float:
-        """The ticks a second of the game that was recorded."""
+        """The tick rate of the recorded game, in ticks a second."""
         return self._manager.world_state._tick_rate
 
     @property
     def damage(self) -> str | None:
-        """None, or where the file stops if it was cut short or is still being written."""
+        """A description of where the file stops if it is cut short or unfinished; else None."""
         return None if self._file.complete else f"it is cut short after tick {self.last_tick}"
 
     @property
     def ended(self) -> bool:
-        """Whether it stands at its last tick. It can still seek."""
-        return self._reel.downloaded and self._tick >= self.last_tick
+        """Whether the playback has reached its last tick. It can still seek."""
+        return self._applier.downloaded and self._tick >= self.last_tick
 
     @property
     def speed(self) -> float:
-        """1 plays as it was recorded, and 0 pauses. Change it at any time."""
+        """The playback speed: 1 is as recorded, and 0 pauses. Change it at any time."""
         return self._speed
 
     @speed.setter
@@ -145,7 +147,8 @@ class Playback(Node):
 
     @property
     def ready(self) -> bool:
-        return self._reel.ready and not self.closed
+        """Whether the first tick has been played and the playback is still open."""
+        return self._applier.ready and not self.closed
 
     @property
     def address(self) -> str:
@@ -154,21 +157,22 @@ class Playback(Node):
 
     @property
     def players(self) -> Sequence[Player]:
-        return tuple(self._reel.player_list.players.values())
+        """The players who were in the game at the current tick."""
+        return tuple(self._applier.player_list.players.values())
 
     def step(self) -> None:
         """Play exactly one tick, whatever the clock says. At the end it does nothing."""
         self._work(lambda now: self._play_tick())
 
     def seek(self, tick: int) -> None:
-        """Go to a tick. What differs there is announced as one batch, with no messages or calls."""
+        """Jump to a tick. The differences fire as one batch, with no messages or calls."""
         self._require_open()
         if isinstance(tick, bool) or not hasattr(tick, "__index__"):
             raise TypeError(f"seek takes a tick, which is an int, not {tick!r}")
         if not self.first_tick <= tick <= self.last_tick:
             raise ValueError(f"its ticks are {self.first_tick} to {self.last_tick}, not {tick}")
         self._work(lambda now: self._go_to(int(tick), seeking=True))
-        self._owed, self._looked = 0.0, self._network.now
+        self._owed, self._last_update = 0.0, self._network.now
 
     def run(self) -> None:
         """Play to the end, and close."""
@@ -176,36 +180,40 @@ class Playback(Node):
         super().run()
 
     async def run_async(self) -> None:
+        """Play to the end under asyncio, and close."""
         self._stops_at_end = True
         await super().run_async()
 
     def place(self, obj: _R, key: Hashable) -> _R:
-        """Offer a level object, to be bound to the recorded one with the same key."""
-        self._reel.level.place(obj, spawn_info.key_text(key), False)
+        """Register a level object, to be bound to the recorded one with the same key."""
+        self._applier.level.place(obj, spawn_info.key_text(key), False)
         return obj
 
     @contextmanager
     def rewind(self, player: Player | None) -> Iterator[Past]:
-        """Changes nothing. It lets shared code be shared."""
+        """Return a context manager that changes nothing, so that host code also runs here."""
         yield Past(self.world, self._tick, lambda entity: True)
 
     def spawn(self, obj: _R, owner: Player | None = None) -> _R:
+        """Raise `AuthorityError`, since nothing can be spawned in a recording."""
         _read_only()
 
     def despawn(self, obj: Replica, message: Message | None = None) -> None:
+        """Raise `AuthorityError`, since nothing can be despawned in a recording."""
         _read_only()
 
     def give(self, obj: Replica, player: Player | None) -> None:
+        """Raise `AuthorityError`, since no owner can be changed in a recording."""
         _read_only()
 
     def send(self, message: Message, to: Player | Iterable[Player] | None = None) -> None:
-        """Goes nowhere, so that a client's handlers can be used as they are."""
+        """Discard the message, so that a client's handlers can be used unchanged."""
 
     # Running
 
     def _update(self, now: float) -> None:
-        elapsed, self._looked = min(now - self._looked, LONGEST_STRIDE), now
-        if not self._reel.downloaded:
+        elapsed, self._last_update = min(now - self._last_update, MAX_CATCH_UP), now
+        if not self._applier.downloaded:
             self._play_tick()
         else:
             self._owed, due = math.modf(self._owed + elapsed * self._speed / self._dt + 1e-9)
@@ -224,20 +232,20 @@ class Playback(Node):
             self._manager.dispatcher.drain()
 
     def _skip_to_next_record(self) -> None:
-        """Stand just before it. Away from the host, not every tick has one."""
-        if self._reel.downloaded:
+        """Move to the tick before the next record. A client's recording may skip ticks."""
+        if self._applier.downloaded:
             upcoming = self.last_tick if self._next is None else self._next.tick
             self._tick = max(self._tick, min(upcoming, self.last_tick) - 1)
 
     def _go_to(self, tick: int, *, seeking: bool) -> None:
-        if seeking or not self._reel.downloaded:
+        if seeking or not self._applier.downloaded:
             keyframe = self._file.keyframe_for(tick)
             if tick < self._tick or keyframe >= self._offset:
                 self._offset, self._next = keyframe, self._file.read(keyframe)
         self._tick = tick
         try:
-            self._reel.play(self._records_until(tick), seeking=seeking)
-            if not self._reel.downloaded:
+            self._applier.play(self._records_until(tick), seeking=seeking)
+            if not self._applier.downloaded:
                 raise Malformed("its keyframe holds no world")
         except RecordingError:
             self._closing = True

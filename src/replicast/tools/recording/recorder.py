@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from replicast.introspection import description_of, has_observer, manager_of, world_state_of
 from replicast.kernel.tables.entity import Entity
 from replicast.nodes.client.api import ClientApi
 from replicast.nodes.shared.base import Node
@@ -26,16 +27,16 @@ from replicast.schema.roles import EVERYONE
 from replicast.tools.attachment import Attachment, require_node
 from replicast.tools.recording.encoder import BOUNDLESS, RecordEncoder
 from replicast.tools.recording.file import FileWriter
-from replicast.tools.recording.saved_schema import blueprint
+from replicast.tools.recording.saved_schema import save_schema
 from replicast.tools.recording.world_copy import WorldCopy
 
 log = logging.getLogger(__name__)
 
 
 class Recorder(Attachment):
-    """Writes `node`'s world to `path`, from the next tick until either of them is closed.
+    """Records `node`'s world to `path`, from the next tick until the recorder or node is closed.
 
-    On a host that is everything, secrets included, and elsewhere what that node sees. `world`
+    A host records everything, secrets included. Any other node records what it sees. `world`
     chooses among a server's worlds. A file that exists is replaced only with `overwrite`.
     """
 
@@ -51,41 +52,44 @@ class Recorder(Attachment):
         require_node(node, "a Recorder")
         if world is not None and (not isinstance(world, World) or world.node is not node):
             raise ValueError(f"{world!r} is not one of this node's worlds")
-        schema = node._manager.schema
+        schema = manager_of(node).schema
         self._path = Path(path).expanduser()
         self._file = FileWriter(self._path, overwrite)
-        self._world_state = (world or node.world)._world_state
-        self._agreement = SharedSchema(schema, schema._description, BOUNDLESS)
+        self._world_state = world_state_of(world or node.world)
+        self._agreement = SharedSchema(schema, description_of(schema), BOUNDLESS)
         self._error: Exception | None = None
-        self._tape: RecordEncoder | None = None
+        self._encoder: RecordEncoder | None = None
         self._tick = 0
         self._queued_notes: list[QueuedNote] = []
         # Away from the host, a tick is known to be over only when the next has been applied.
-        self._shadow: WorldCopy | None = None
-        self._shadowed: tuple[list[QueuedNote], Sequence[Player]] = ([], ())
+        self._copy: WorldCopy | None = None
+        self._pending: tuple[list[QueuedNote], Sequence[Player]] = ([], ())
         self._attach(node)
         for kind in (events.Joined, events.Left, events.Despawned, Message):
-            node._manager.dispatcher.add(kind, None, self._hear)
-        self._guarded(self._file.begin, json.dumps(blueprint(schema)).encode())
+            manager_of(node).dispatcher.add(kind, None, self._on_event)
+        self._guarded(self._file.begin, json.dumps(save_schema(schema)).encode())
 
     @property
     def closed(self) -> bool:
-        """Whether it has been closed, or has stopped for an `error`."""
-        return self not in self._node._observers
+        """Whether the recorder has been closed, or has stopped because of an `error`."""
+        return not has_observer(self._node, self)
 
     @property
     def error(self) -> Exception | None:
-        """What stopped it, such as a full disk. The file opens up to its last whole tick."""
+        """The error that stopped the recorder, such as a full disk, or None.
+
+        The file can still be played up to its last whole tick.
+        """
         return self._error
 
     def close(self) -> None:
-        """Stop, and finish the file with its index."""
+        """Stop recording, and finish the file with its index."""
         if not self.closed:
             self._guarded(self._finish)
             self._stop()
 
     def _finish(self) -> None:
-        self._drop_shadow()
+        self._drop_copy()
         self._file.finish()
         self._file.close()
 
@@ -102,15 +106,15 @@ class Recorder(Attachment):
 
     def _stop(self) -> None:
         if self._detach():
-            self._node._manager.dispatcher.remove(self._hear)
-            if self._shadow is not None:
-                self._shadow.close()
-            self._tape = self._shadow = None
+            manager_of(self._node).dispatcher.remove(self._on_event)
+            if self._copy is not None:
+                self._copy.close()
+            self._encoder = self._copy = None
             self._file.close()
 
     # What a client would be told beside the objects
 
-    def _hear(self, event: Any) -> None:
+    def _on_event(self, event: Any) -> None:
         match event:
             case events.Joined(player):
                 self._post(notes.Arrived(player.id, player.name))
@@ -120,10 +124,10 @@ class Recorder(Attachment):
                 if message is not None and (packed := pack_message(message, self._agreement)):
                     self._post(notes.Farewell(obj.net.id, packed[0]))
             case Message():
-                if isinstance(self._node, ClientApi) or not self._node._manager.hosting:
+                if isinstance(self._node, ClientApi) or not manager_of(self._node).hosting:
                     self._broadcast(event)
-            case _ if self._shadow is not None:
-                self._shadow.hear(event)
+            case _ if self._copy is not None:
+                self._copy.on_event(event)
 
     def _broadcast(self, message: Message) -> None:
         if packed := pack_message(message, self._agreement):
@@ -143,65 +147,65 @@ class Recorder(Attachment):
     # Ticks
 
     def _committed(self) -> None:
-        if self._world_state in self._node._manager.world_states:
+        if self._world_state in manager_of(self._node).world_states:
             self._guarded(self._write_hosted)
         else:  # its world has been removed
             self.close()
 
     def _write_hosted(self) -> None:
-        if self._shadow is not None:
-            self._drop_shadow()
+        if self._copy is not None:
+            self._drop_copy()
         node, queued_notes, self._queued_notes = self._node, self._queued_notes, []
         self._tick = max(self._tick, node.tick)
-        tape = self._tape_for(self._world_state)
-        tape.write(
-            self._tick, node.tick, queued_notes + self._locate(tape, node.players), node.players
+        encoder = self._encoder_for(self._world_state)
+        encoder.write(
+            self._tick, node.tick, queued_notes + self._locate(encoder, node.players), node.players
         )
 
     def _updated(self) -> None:
-        if not self._node._manager.hosting and (self._shadow is not None or self._node.ready):
+        if not manager_of(self._node).hosting and (self._copy is not None or self._node.ready):
             self._guarded(self._follow)
 
     def _follow(self) -> None:
         node = self._node
-        if self._shadow is None:
-            self._shadow = WorldCopy(self._world_state, node._manager.schema)
+        if self._copy is None:
+            self._copy = WorldCopy(self._world_state, manager_of(node).schema)
             self._watch_objects()
         elif node.tick > self._tick:
-            self._write_shadowed(self._shadow)
-        self._shadow.follow()
+            self._write_copy(self._copy)
+        self._copy.follow()
         self._tick = max(self._tick, node.tick)
-        self._shadowed, self._queued_notes = (
-            (self._shadowed[0] + self._queued_notes, node.players),
-            [],
-        )
+        self._pending = self._pending[0] + self._queued_notes, node.players
+        self._queued_notes = []
 
     def _watch_objects(self) -> None:
-        manager = self._node._manager
-        if (None, self._hear) not in manager.dispatcher.handlers(events.Changed):
+        manager = manager_of(self._node)
+        if (None, self._on_event) not in manager.dispatcher.handlers(events.Changed):
             for kind in (events.Spawned, events.Changed, events.OwnerChanged):
-                manager.dispatcher.add(kind, None, self._hear)
+                manager.dispatcher.add(kind, None, self._on_event)
             manager.watch_changes()
 
-    def _write_shadowed(self, shadow: WorldCopy) -> None:
-        (queued_notes, players), self._shadowed = self._shadowed, ([], ())
-        shadow.commit()
-        tape = self._tape_for(shadow.world_state)
-        tape.write(self._tick, shadow.commits, queued_notes + self._locate(tape, players), players)
-        shadow.world_state.finish_tick()
+    def _write_copy(self, copy: WorldCopy) -> None:
+        (queued_notes, players), self._pending = self._pending, ([], ())
+        copy.commit()
+        encoder = self._encoder_for(copy.world_state)
+        encoder.write(
+            self._tick, copy.commits, queued_notes + self._locate(encoder, players), players
+        )
+        copy.world_state.finish_tick()
 
-    def _drop_shadow(self) -> None:
-        shadow, self._shadow = self._shadow, None
-        if shadow is not None:
-            shadow.close()
-            self._write_shadowed(shadow)
+    def _drop_copy(self) -> None:
+        copy, self._copy = self._copy, None
+        if copy is not None:
+            copy.close()
+            self._write_copy(copy)
 
-    def _locate(self, tape: RecordEncoder, players: Sequence[Player]) -> list[QueuedNote]:
+    def _locate(self, encoder: RecordEncoder, players: Sequence[Player]) -> list[QueuedNote]:
         here = set(self._world_state.world.players)
         absent = set(self._node.players) - here
-        return tape.locate(tuple(player.id for player in players if player in absent))
+        return encoder.locate(tuple(player.id for player in players if player in absent))
 
-    def _tape_for(self, world_state: WorldState) -> RecordEncoder:
-        if self._tape is None or self._tape.world_state is not world_state:
-            self._tape = RecordEncoder(self._file, world_state, self._agreement)
-        return self._tape
+    def _encoder_for(self, world_state: WorldState) -> RecordEncoder:
+        if self._encoder is None or self._encoder.world_state is not world_state:
+            self._encoder = RecordEncoder(self._file, world_state, self._agreement)
+        return self._encoder

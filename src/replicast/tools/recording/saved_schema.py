@@ -1,4 +1,4 @@
-"""A schema as data, from which a stand-in can be built where the game's code is not at hand.
+"""Saves a schema as data, and builds a stand-in from it where the game's code is not available.
 
 A stand-in's classes have the same names, fields and wire format, and no methods. They are put
 together from kinds directly: nothing in a file is evaluated, imported or compiled.
@@ -13,6 +13,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Final
 
+from replicast.introspection import description_of
 from replicast.objects.class_layout import ClassLayout
 from replicast.objects.message import Message
 from replicast.objects.replica import Component, Replica
@@ -26,34 +27,28 @@ from replicast.schema.kinds.fixed import FixedPoint
 from replicast.schema.vectors import Quat, Vec2, Vec3
 
 _VECTORS: Final[dict[str, Any]] = {cls.__name__: cls for cls in (Vec2, Vec3, Quat)}
-_COLLECTIONS: Final = {
-    cls.name: cls
-    for cls in (
-        collections.CollectionKind,
-        collections.List,
-        collections.Set,
-        collections.FrozenSet,
-    )
-}
+_KINDS: Final = collections.CollectionKind, collections.List, collections.Set, collections.FrozenSet
+_COLLECTIONS: Final = {cls.name: cls for cls in _KINDS}
 
 
-def blueprint(schema: Schema) -> dict[str, Any]:
+def save_schema(schema: Schema) -> dict[str, Any]:
+    """Return a schema's classes and field types as JSON data, for a recording's header."""
     return {
-        "description": json.loads(schema._description),
+        "description": json.loads(description_of(schema)),
         "replicas": {
-            class_layout.name: _sketch_class(class_layout) for class_layout in schema._class_layouts
+            class_layout.name: _class_spec(class_layout) for class_layout in schema._class_layouts
         },
         "messages": {
-            message.name: {name: _sketch(typed.kind) for name, typed in message.fields.items()}
+            message.name: {name: _kind_spec(typed.kind) for name, typed in message.fields.items()}
             for message in schema._messages
         },
     }
 
 
-def _sketch_class(class_layout: ClassLayout) -> dict[str, Any]:
+def _class_spec(class_layout: ClassLayout) -> dict[str, Any]:
     fields = {
         name: {
-            "kind": _sketch(column.kind),
+            "kind": _kind_spec(column.kind),
             "group": column.group,
             "delivery": class_layout.groups[column.group].group_options.delivery,
             "smooth": column.smooth,
@@ -67,8 +62,8 @@ def _sketch_class(class_layout: ClassLayout) -> dict[str, Any]:
     }
 
 
-def _sketch(kind: Kind) -> list[Any]:
-    """A name, and what `_build` needs beside it."""
+def _kind_spec(kind: Kind) -> list[Any]:
+    """Return a field type as a list: its name, then the arguments that `_build` needs."""
     match kind:
         case scalars.Integer() | scalars.Real() | scalars.Vector() | scalars.Bytes():
             name, _, limits = kind.describe().partition("(")
@@ -82,17 +77,17 @@ def _sketch(kind: Kind) -> list[Any]:
         case scalars.Flags():
             return ["flags", {member.name: member.value for member in kind._cls}]
         case composites.Optional():
-            return ["optional", _sketch(kind.required)]
+            return ["optional", _kind_spec(kind.required)]
         case composites.Reference():
             return ["ref", kind._nullable]
         case composites.RecordKind():
-            return ["record", dict(zip(kind._names, map(_sketch, kind._parts), strict=True))]
+            return ["record", dict(zip(kind._names, map(_kind_spec, kind._parts), strict=True))]
         case composites.Tuple():
-            return ["fixed", [_sketch(part) for part in kind._parts]]
+            return ["fixed", [_kind_spec(part) for part in kind._parts]]
         case collections.Dict():
-            return ["dict", _sketch(kind.key), _sketch(kind.item)]
+            return ["dict", _kind_spec(kind.key), _kind_spec(kind.item)]
         case collections.CollectionKind():
-            return [kind.name, _sketch(kind.item)]
+            return [kind.name, _kind_spec(kind.item)]
     assert isinstance(kind, composites.Custom)
     return ["bytes", {}]  # what its codec wrote
 
@@ -102,7 +97,7 @@ def _is_json(value: object) -> bool:
 
 
 class _Record:
-    """In place of a dataclass or a named tuple."""
+    """Stands in for an instance of one of the game's dataclasses or named tuples."""
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Record) and vars(self) == vars(other)
@@ -114,8 +109,8 @@ class _Record:
         return f"({', '.join(f'{name}={value!r}' for name, value in vars(self).items())})"
 
 
-def _build(label: str, sketch: list[Any]) -> Kind:
-    match sketch:
+def _build(label: str, spec: list[Any]) -> Kind:
+    match spec:
         case ["int", limits]:
             return scalars.Integer(label, _options(limits))
         case ["float", limits]:
@@ -165,34 +160,36 @@ def _attribute(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class _Sketched(Declaration):
-    """Its annotation is a sketch."""
+class _SavedDeclaration(Declaration):
+    """A field declaration whose annotation is a list from `_kind_spec`, and not a Python type."""
 
     def kind(
         self, label: str, names: Mapping[str, Any], stored: bool, cls: type = object
     ) -> ResolvedDeclaration:
+        """Build the field's type from its saved form."""
         return ResolvedDeclaration(_build(label, self.annotation), self.options, [])
 
 
-def stand_in(plan: dict[str, Any]) -> Schema:
-    check_description(plan["description"])
-    classes = [_replica(name, sketch) for name, sketch in plan["replicas"].items()]
-    for name, fields in plan["messages"].items():
-        declared = {field: (sketch, Options()) for field, sketch in fields.items()}
+def stand_in(saved: dict[str, Any]) -> Schema:
+    """Build a schema of stand-in classes from the data that `save_schema` returned."""
+    check_description(saved["description"])
+    classes = [_replica(name, spec) for name, spec in saved["replicas"].items()]
+    for name, fields in saved["messages"].items():
+        declared = {field: (spec, Options()) for field, spec in fields.items()}
         classes.append(_declare(name, Message, declared))
-    return Schema(plan["description"]["game"], classes)
+    return Schema(saved["description"]["game"], classes)
 
 
-def _replica(name: str, sketch: dict[str, Any]) -> Any:
+def _replica(name: str, spec: dict[str, Any]) -> Any:
     rules: dict[int, Callable[..., bool]] = {}  # a rule of its own keeps each group apart
     declared = {}
-    for field, about in sketch["fields"].items():
+    for field, about in spec["fields"].items():
         rule = rules.setdefault(about["group"], lambda obj, player: True)
         options = Options(visible=rule, delivery=about["delivery"], smooth=bool(about["smooth"]))
         declared[field] = about["kind"], options
-    if sketch["component"]:
+    if spec["component"]:
         return _declare(name, Component, declared)
-    return _declare(name, Replica, declared, position=sketch["position"])
+    return _declare(name, Replica, declared, position=spec["position"])
 
 
 def _declare(name: str, base: type, fields: dict[str, tuple[Any, Options]], **options: Any) -> Any:
@@ -200,17 +197,17 @@ def _declare(name: str, base: type, fields: dict[str, tuple[Any, Options]], **op
         raise ValueError(f"{name} has a field called net")
     cls = FieldCollector(_attribute(name), (base,), {"__module__": __name__}, **options)
     cls.__declared__ = {
-        _attribute(field): _Sketched(sketch, its_options)
-        for field, (sketch, its_options) in fields.items()
+        _attribute(field): _SavedDeclaration(spec, its_options)
+        for field, (spec, its_options) in fields.items()
     }
     return cls
 
 
-def lacking(schema: Schema, plan: dict[str, Any]) -> list[str]:
-    """The recorded classes and fields that `schema` does not have."""
-    ours = json.loads(schema._description)["classes"]
+def lacking(schema: Schema, saved: dict[str, Any]) -> list[str]:
+    """Return the names of the recorded classes and fields that `schema` does not have."""
+    ours = json.loads(description_of(schema))["classes"]
     missing = []
-    for name, about in plan["description"]["classes"].items():
+    for name, about in saved["description"]["classes"].items():
         if name not in ours:
             missing.append(name)
         else:

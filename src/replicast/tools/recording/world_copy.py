@@ -1,8 +1,9 @@
 """A copy of a world that its node does not host, kept in a form that a `Sender` can read.
 
-A sender takes what tables have committed, and only a host commits all of them. So elsewhere the
-world is copied, as the game sees it, into tables that exist only to be committed. Numbers are found
-by comparing the cells with what they were. Other values are encoded when they are known to change.
+A sender reads what tables have committed, and only a host commits all of them. So any other node
+copies the world, as the game sees it, into tables that exist only to be committed. Changed numbers
+are found by comparing the cells with their former contents. Other values are encoded when they are
+known to have changed.
 """
 
 from __future__ import annotations
@@ -21,10 +22,12 @@ from replicast.schema.kinds.composites import SERIAL_BITS
 
 CELL: Final = 8  # bytes
 ROWS_AT_ONCE: Final = 32
-LONG_AGO: Final = -1  # as a birth, it makes an entry one that came into view
+LONG_AGO: Final = -1  # an object with this birth tick is recorded as having come into view
 
 
 class _Encoded(Blobs):
+    """A column of values that are already encoded, which are only stored until the next commit."""
+
     def __init__(self, table: Table, lane: int) -> None:
         super().__init__()
         self.table = table
@@ -32,6 +35,7 @@ class _Encoded(Blobs):
         self.waiting: dict[int, bytes] = {}
 
     def commit(self, row: int) -> bool:
+        """Store the row's waiting value, and return whether it differs from the last one."""
         before = self.packed[row]
         self.packed[row] = self.waiting.pop(row, before)
         return self.packed[row] != before
@@ -43,17 +47,19 @@ def _cells_of(table: Table, row: int) -> memoryview:
 
 
 class WorldCopy:
+    """Mirrors a client's or peer's world into a second `WorldState`, from which it is recorded."""
+
     def __init__(self, original: WorldState, schema: Schema) -> None:
         self.world_state = WorldState(schema, original.name, original.manager, original._tick_rate)
         self.commits = 0
         self._original = original
-        self._twins: dict[Entity, Entity] = {}
+        self._copies: dict[Entity, Entity] = {}
         self._own: dict[Entity, dict[str, int]] = {}  # written here; with their values' stamps
         self._final: dict[Entity, tuple[list[bytes], dict[str, bytes]]] = {}  # cells and values
         self._changes = original.changes
         self._cells: dict[Table, bytes] = {}
         self._encoded: list[_Encoded] = []
-        self._news: list[Any] = [
+        self._events: list[Any] = [
             events.Spawned(entity.body, SpawnReason.DOWNLOADED)
             for entity in original.entities.values()
         ]
@@ -71,29 +77,29 @@ class WorldCopy:
 
     def _despawning(self, entity: Entity) -> None:
         """Keep an object's final values, since its row may be gone by the next `follow`."""
-        if entity in self._twins:
+        if entity in self._copies:
             self._original.catch_up(entity)
             store, row = store_of(entity), entity.row
             cells = [bytes(_cells_of(table, row)) for table in store.tables]
             values = {f.name: f.encode(row) for f in self._original.fields[store.index]}
             self._final[entity] = cells, values
 
-    def hear(self, event: events.Event) -> None:
-        """Of a spawn, a change or a new owner."""
-        self._news.append(event)
+    def on_event(self, event: events.Event) -> None:
+        """Queue a spawn, a change or a change of owner for the next `follow`."""
+        self._events.append(event)
 
     def follow(self) -> None:
-        """Catch up with the original."""
+        """Bring the copy up to date with the original world."""
         self.world_state.name = self._original.name
         if self._changes != self._original.changes:
             self._changes = self._original.changes
-            for entity in [entity for entity in self._twins if not entity.alive]:
+            for entity in [entity for entity in self._copies if not entity.alive]:
                 self._remove(entity)
-        for entity in [entity for entity in self._own if self._twins[entity].id != entity.id]:
+        for entity in [entity for entity in self._own if self._copies[entity].id != entity.id]:
             self._remove(entity)  # a predicted spawn has been matched with the host's
             self._add(entity)
-        news, self._news = self._news, []
-        for event in sorted(news, key=lambda event: event.obj.__entity__.order):
+        pending, self._events = self._events, []
+        for event in sorted(pending, key=lambda event: event.obj.__entity__.order):
             self._apply(event, event.obj.__entity__)
         for entity, stamps in self._own.items():
             self._copy_values(entity, self._written(entity, stamps))
@@ -101,10 +107,11 @@ class WorldCopy:
             for group, table in enumerate(store.tables):
                 for row in self._changed_rows(table):
                     holder = store.entities[row] if row < len(store.entities) else None
-                    if holder is not None and holder in self._twins:
+                    if holder is not None and holder in self._copies:
                         self._copy_numbers(holder, group)
 
     def commit(self) -> None:
+        """Commit the copy's tables as one tick, so that a sender can read the changes."""
         for encoded in self._encoded:
             for row in encoded.waiting:
                 encoded.table.touch_blob(row, encoded.lane)
@@ -115,56 +122,56 @@ class WorldCopy:
             encoded.waiting.clear()  # those of objects that came and went
 
     def _apply(self, event: Any, entity: Entity) -> None:
-        if entity not in self._twins:
+        if entity not in self._copies:
             if entity.alive and isinstance(event, events.Spawned):
-                twin = self._add(entity)
-                twin.born = LONG_AGO if event.reason is SpawnReason.CAME_INTO_VIEW else 0
+                copy = self._add(entity)
+                copy.born = LONG_AGO if event.reason is SpawnReason.CAME_INTO_VIEW else 0
         elif isinstance(event, events.Changed):
             self._copy_values(entity, event.old)
         elif isinstance(event, events.OwnerChanged):
             self._set_owner(entity)
             self._copy_values(entity, entity.class_layout.columns)
-            self._twins[entity].given = True
-            self.world_state.scene.touched.append(self._twins[entity])
+            self._copies[entity].given = True
+            self.world_state.scene.touched.append(self._copies[entity])
 
     def _add(self, entity: Entity) -> Entity:
         store = store_of(entity)
-        twin = self._twins[entity] = Entity(
+        copy = self._copies[entity] = Entity(
             entity.class_layout, [None] * len(entity.class_layout.columns)
         )
-        twin.id, twin.extra = entity.id, entity.extra
+        copy.id, copy.extra = entity.id, entity.extra
         self._set_owner(entity)
-        self.world_state.install(twin, store.index)
+        self.world_state.install(copy, store.index)
         for group in range(len(store.tables)):
             self._copy_numbers(entity, group)
         self._copy_values(entity, entity.class_layout.columns)
-        self.world_state.publish(twin)
-        return twin
+        self.world_state.publish(copy)
+        return copy
 
     def _remove(self, entity: Entity) -> None:
         self._own.pop(entity, None)
-        twin = self._twins.pop(entity)
+        copy = self._copies.pop(entity)
         if entity in self._final:
             cells, values = self._final.pop(entity)
-            tables = store_of(twin).tables
+            tables = store_of(copy).tables
             for table, final in zip(tables, cells, strict=True):
-                _cells_of(table, twin.row)[:] = final
-                table.touch(twin.row)
+                _cells_of(table, copy.row)[:] = final
+                table.touch(copy.row)
             for name, data in values.items():
                 column = entity.class_layout.columns[name]
                 encoded = tables[column.group].blobs[column.lane]
                 assert isinstance(encoded, _Encoded)
-                encoded.waiting[twin.row] = data
-        self.world_state.retire(twin, entity.fate)
-        self.world_state.scene.touched.append(twin)
+                encoded.waiting[copy.row] = data
+        self.world_state.retire(copy, entity.fate)
+        self.world_state.scene.touched.append(copy)
 
     def _set_owner(self, entity: Entity) -> None:
-        self._twins[entity].owner = entity.owner
+        self._copies[entity].owner = entity.owner
         if self._original.manager.player_id in (entity.owner, entity.id >> SERIAL_BITS):
             self._own.setdefault(entity, {})
 
     def _written(self, entity: Entity, stamps: dict[str, int]) -> Iterator[str]:
-        """The values that this node has written, which no event announces."""
+        """Yield the names of the values that this node has written, for which no event fires."""
         for field in self._original.fields[store_of(entity).index]:
             table, row = field.table, entity.row
             if entity.rights & table.right:
@@ -177,20 +184,20 @@ class WorldCopy:
                 yield field.name
 
     def _copy_values(self, entity: Entity, names: Iterable[str]) -> None:
-        twin = self._twins[entity]
+        copy = self._copies[entity]
         for name in names:
             column = entity.class_layout.columns[name]
-            encoded = store_of(twin).tables[column.group].blobs[column.lane]
+            encoded = store_of(copy).tables[column.group].blobs[column.lane]
             if isinstance(encoded, _Encoded):
                 field = store_of(entity).tables[column.group].blobs[column.lane]
                 assert isinstance(field, BlobField)
-                encoded.waiting[twin.row] = field.encode(entity.row)
+                encoded.waiting[copy.row] = field.encode(entity.row)
 
     def _copy_numbers(self, entity: Entity, group: int) -> None:
-        twin = self._twins[entity]
-        source, target = store_of(entity).tables[group], store_of(twin).tables[group]
-        _cells_of(target, twin.row)[:] = _cells_of(source, entity.row)
-        target.touch(twin.row)
+        copy = self._copies[entity]
+        source, target = store_of(entity).tables[group], store_of(copy).tables[group]
+        _cells_of(target, copy.row)[:] = _cells_of(source, entity.row)
+        target.touch(copy.row)
 
     def _changed_rows(self, table: Table) -> Iterator[int]:
         before, now = self._cells.get(table, b""), memoryview(table.cells).tobytes()
