@@ -175,5 +175,5 @@ def is_shared(zone: Zone, entity: Entity) -> bool:
 
 def border_of(zone: Zone) -> tuple[Iterable[int], float] | None:
     """Return the two axes that the tiles divide and the width of their border; None if untiled."""
-    tiles = zone._atlas.tiles
+    tiles = zone._tiles
     return (tiles._axes, tiles._border) if tiles else None

@@ -57,7 +57,7 @@ SIZE, BORDER = 100, 20
 
 
 def setup(server):
-    """Nothing here knows of zones."""
+    """Set a zone up with code that would run unchanged on a server."""
 
     @server.on(rc.Joined)
     def welcome(event):
@@ -77,7 +77,7 @@ def atlas(setup=setup, schema=SCHEMA, columns=2, rows=1, **options):
 
 
 class Rig:
-    """A worker for each zone, and two gateways."""
+    """Runs a simulated cluster, with a worker for each zone and two gateways."""
 
     def __init__(self, game=None, seed=0, bus=None, **conditions):
         self.net = Network(seed=seed, **{"latency": 0.02, "step": 1 / 60, **conditions})
@@ -127,7 +127,7 @@ class Rig:
         return client
 
     def homes(self, id):
-        """The zones whose own object it is."""
+        """Return the zones that have an object as their own, and not as a ghost."""
         return [name for name, zone in self.zones.items() if zone.world.get(id) in zone.world]
 
     def find(self, id):
@@ -135,7 +135,7 @@ class Rig:
         return self[name].world.get(id)
 
     def ship_of(self, client):
-        """On its zone."""
+        """Return a client's ship as its zone holds it."""
         return self.find(next(s for s in client.world.all(Ship) if s.net.mine).net.id)
 
     def settle(self, seconds=1.5):

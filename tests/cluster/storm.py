@@ -74,7 +74,7 @@ class Storm:
         return rc.Client(self.rig.atlas.schema, invite, name=token, token=token, network=net)
 
     def log_in(self, account, gateway):
-        """The account's former client, if it has one, says no more, and may have crashed."""
+        """Log in to an account. Its former client, if any, goes silent, and may have crashed."""
         if (former := self.clients.get(account)) is not None:
             self.formers.append((account, former))
             if not former.closed and self.random.random() < 0.5:

@@ -94,7 +94,7 @@ def test_one_damaged_zone_does_not_stop_a_standby_for_the_others(caplog):
 
 
 def rebuilt(**annotations):
-    """The game, with another Clock."""
+    """Return the schema of the game with a different Clock class, and that class."""
     clock = type("Clock", (rc.Replica,), {"__annotations__": annotations, "hour": 0, "minute": 30})
     return rc.Schema("realm", [clock if cls is Clock else cls for cls in CLASSES]), clock
 

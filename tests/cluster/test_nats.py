@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from cluster import realm, roaming
-from cluster.premises import PATIENCE, SERVER, Site, free_port, wait
+from cluster.processes import PATIENCE, SERVER, Site, free_port, wait
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -49,7 +49,7 @@ def test_a_thousand_handoffs_while_zones_gateways_and_nats_are_killed(site):
         return sum(ship.hops for ship in ships())
 
     def busiest():
-        """Of those that run zones, the one that has been spared longest."""
+        """Return, of the workers that run zones, the one that has been killed least often."""
         lives = {worker: worker.log.read_text().split("restart") for worker in workers}
         return max(workers, key=lambda w: ("running" in lives[w][-1], -len(lives[w])))
 

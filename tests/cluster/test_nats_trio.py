@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from cluster import realm, roaming
-from cluster.premises import CHOSEN, Site, free_port, wait
+from cluster.processes import CHOSEN, Site, free_port, wait
 
 import replicast as rc
 from replicast.cluster import Gateway, NatsBus, Worker

@@ -27,7 +27,7 @@ UNSEEN = re.compile(  # bounds that tune the library, or that no game and no hon
     | .*\.(MAX_FILE_BYTES|MAX_PAYLOAD|MAX_ROUTES|MAX_LEADS|MAX_EARLY|MAX_ACK_BYTES)
     | rendezvous\.(wire\..* | stun\.MAX_ACCOUNTS) | nodes\.shared\.lan_discovery\.MAX_COUNT
     | lockstep\..*\.(time_sync\..* | MOST_DIFFERENCES | LARGEST_RUN | MOST_VOTES)
-    | cluster\..*\.(MAX_SEATS_REMEMBERED | MOST_OFFERED | MAX_NOTICES)""",
+    | cluster\..*\.(MAX_SLOTS_REMEMBERED | MOST_OFFERED | MAX_NOTICES)""",
     re.VERBOSE,
 )
 

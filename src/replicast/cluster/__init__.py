@@ -1,4 +1,4 @@
-"""A world that is larger than one process: zones behind gateways, joined by a bus."""
+"""Runs a world that is too large for one process, as zones behind gateways, joined by a bus."""
 
 from replicast.cluster.atlas import Atlas
 from replicast.cluster.bus.base import ClusterError

@@ -1,31 +1,29 @@
-"""A game, as a cluster runs it."""
+"""The `Atlas`, which describes a game to the workers of a cluster."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from replicast.cluster.shared.tiles import Tiles
+from replicast.cluster.zone.services import TILED_WORLD
+from replicast.cluster.zone.zone import Zone
 from replicast.nodes.server.limits import HostLimits
 from replicast.objects.schema import Schema
 from replicast.system.validation import setting
 
-if TYPE_CHECKING:
-    from replicast.cluster.zone.zone import Zone
-
 MAX_NAME: Final = 100  # characters
-MAP: Final = "main"  # the name of the one world that all the tiles are parts of
 
 
 class Atlas:
-    """The zones of a game, and its code: `setup(zone)` runs wherever one of them starts.
+    """Lists a game's zones and their settings. A worker calls `setup(zone)` when it starts a zone.
 
-    - `tiles` cuts a map into zones, and `zones` names others, such as dungeons and rooms.
-    - `start` is where a client that names no zone joins: by default the first.
+    - `tiles` cuts a map into zones, and `zones` names others, such as dungeons and lobbies.
+    - `start` is the zone that a client joins if it names none. By default it is the first.
     - `lease` is the seconds for which a zone must be silent before a standby takes it over.
     - `checkpoint` is the seconds between checkpoints, and so about the most that a crash loses.
-    - The other options are a `Server`'s, and count for each zone. `timeout` is shorter, since it is
-      how soon a player looks for another gateway.
+    - The other options are those of a `Server`, and apply to each zone. The default `timeout` is
+      shorter, because it is how soon a client looks for another gateway.
     """
 
     def __init__(
@@ -79,9 +77,6 @@ class Atlas:
             audit=audit,
         ).checked()
 
-    def _world_of(self, zone: str) -> str:
-        return MAP if self.tiles is not None and self.tiles._bounds(zone) else zone
-
     def __repr__(self) -> str:
         return f"<Atlas of {self.schema.name!r} with {len(self.zones)} zones>"
 
@@ -92,6 +87,8 @@ def _checked(names: list[str]) -> tuple[str, ...]:
     for name in names:
         if not isinstance(name, str) or not 0 < len(name) <= MAX_NAME or not name.isprintable():
             raise ValueError(f"a zone's name is 1 to {MAX_NAME} printable characters, not {name!r}")
-    if len(set(names)) < len(names) or (MAP in names and "0,0" in names):
-        raise ValueError(f"each zone needs a name of its own, and {MAP!r} is the tiles' world")
+    if len(set(names)) < len(names) or (TILED_WORLD in names and "0,0" in names):
+        raise ValueError(
+            f"each zone needs a name of its own, and {TILED_WORLD!r} is the tiles' world"
+        )
     return tuple(names)

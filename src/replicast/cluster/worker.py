@@ -1,4 +1,4 @@
-"""A process that runs zones, and stands by for those that it has room for."""
+"""The `Worker`, which runs zones, and stands by to take over others while it has the capacity."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from replicast.cluster.bus import protocol
 from replicast.cluster.bus.base import BusTimeout, ClusterError, MessageBus, Task, answer, pause
 from replicast.cluster.persistence.config import (
     ClusterClock,
-    ClusterConfig,
     IdAllocator,
     sign_charter,
 )
@@ -20,6 +19,7 @@ from replicast.cluster.persistence.log import LeaseWatcher, ZoneLog
 from replicast.cluster.persistence.recovery import recover
 from replicast.cluster.shared.process import ClusterProcess
 from replicast.cluster.shared.stats import ZoneStats
+from replicast.cluster.zone.services import ZoneServices, ZoneSettings
 from replicast.cluster.zone.zone import Zone
 from replicast.kernel.bits import Malformed
 from replicast.nodes.shared.base import POLL_INTERVAL
@@ -33,15 +33,14 @@ QUARANTINE: Final = 30.0  # seconds before a zone that could not be restored is 
 
 
 class Worker(ClusterProcess):
-    """Takes the lease of each zone that nobody is running, and runs it.
+    """A process that runs zones. It takes the lease of each zone that no other worker is running.
 
-    - `zones` are those that it may take: by default, all of the atlas.
-    - `capacity` is how many it runs at once: by default, as many as it can take.
-    - `network` replaces the real one.
+    - `zones` names the zones that it may take. By default it may take any in the atlas.
+    - `capacity` is the most zones that it runs at once. By default there is no limit.
+    - `network` replaces the real network, as with a simulated one in a test.
     """
 
-    _charter: ClusterConfig
-    _metronome: ClusterClock
+    _services: ZoneServices  # set once the cluster's configuration has been read
 
     def __init__(
         self,
@@ -63,39 +62,43 @@ class Worker(ClusterProcess):
                 raise ValueError(f"there is no zone named {name!r}; the atlas has {some}")
         self._capacity = len(names) if capacity is None else setting("capacity", capacity, 1)
         super().__init__(bus, network)
-        self._atlas = atlas
-        self._watches = {name: LeaseWatcher(atlas._lease) for name in names}
+        self._atlas, self._lease = atlas, atlas._lease
+        self._settings = ZoneSettings(atlas.schema, atlas.tiles, atlas._limits, atlas._checkpoint)
+        self._watchers = {name: LeaseWatcher(self._lease) for name in names}
         self._faults: dict[str, float] = {}  # the zones that it could not restore, and when
         self._zones: dict[str, Zone] = {}
-        self._journals: dict[str, ZoneLog] = {}  # also of zones that are closing
-        self._earlier = ZoneStats()  # of the zones that have closed
+        self._logs: dict[str, ZoneLog] = {}  # also of zones that are closing
+        self._closed_stats = ZoneStats()  # the totals of the zones that have closed
         self._ids = IdAllocator(self._line, self._network)
         self._tasks.append(self._stand_by())
         self._network.attach(self)
 
     @property
     def zones(self) -> Mapping[str, Zone]:
-        """Those that it is running now."""
+        """The zones that this worker is running now, by name."""
         return dict(self._zones)
 
     @property
     def stats(self) -> ZoneStats:
-        """Totals over all the zones that it has run. A level is the highest of those running."""
-        total, present = replace(self._earlier), [zone.stats for zone in list(self._zones.values())]
+        """Totals over all the zones that it has run. A gauge is the highest in a running zone."""
+        total, present = (
+            replace(self._closed_stats),
+            [zone.stats for zone in list(self._zones.values())],
+        )
         for stats in present:
             total._add(stats, levels=True)
         return total
 
     @property
     def address(self) -> str:
-        """It has no socket."""
+        """An empty string, because a worker has no socket."""
         return ""
 
     # Standing by
 
     def _stand_by(self) -> Task[None]:
-        atlas, limits = self._atlas, self._atlas._limits
-        self._charter = yield from sign_charter(
+        atlas, limits = self._atlas, self._settings.limits
+        config = yield from sign_charter(
             self._line,
             self._network,
             atlas.schema,
@@ -106,55 +109,59 @@ class Worker(ClusterProcess):
             timeout=limits.timeout,
             grace=limits.grace,
         )
-        self._metronome = ClusterClock(self._line, self._network, self._charter)
+        clock = ClusterClock(self._line, self._network, config)
+        self._services = ZoneServices(
+            config.zones, self._ids, clock, self._network, self._line, self._listen, self._ignore
+        )
         self._tasks.append(self._ids.keep_stocked())
-        log.info("a worker is standing by for any of %d zones", len(self._watches))
+        log.info("a worker is standing by for any of %d zones", len(self._watchers))
         while self._drain_by is None:
-            wanted = [name for name in self._watches if self._may_take(name)]
+            wanted = [name for name in self._watchers if self._may_take(name)]
             looks = {name: self._line.last(protocol.zone_subject(name)) for name in wanted}
             for name, look in looks.items():
                 try:
                     last = yield from answer(look)
-                    if self._may_take(name) and self._watches[name].is_free(
+                    if self._may_take(name) and self._watchers[name].is_free(
                         last, self._network.now
                     ):
                         yield from self._take(name, last.number if last else 0)
                 except BusTimeout:
-                    self._watches[name].lose_sight()
+                    self._watchers[name].lose_sight()
                 except (ClusterError, Malformed) as error:
                     self._failed(name, ClusterError(f"cannot run the zone {name!r}: {error}"))
-            yield from pause(self._network, min(LOOK_INTERVAL, self._atlas._lease / 8))
+            yield from pause(self._network, min(LOOK_INTERVAL, self._lease / 8))
 
     def _may_take(self, name: str) -> bool:
         rested = name not in self._faults or self._network.now > self._faults[name] + QUARANTINE
-        room = len(self._zones) < self._capacity and self._drain_by is None
-        return room and rested and name not in self._journals
+        has_capacity = len(self._zones) < self._capacity and self._drain_by is None
+        return has_capacity and rested and name not in self._logs
 
     def _take(self, name: str, head: int) -> Task[None]:
-        """The log is read first, and the claim holds only if it is still as it was read."""
+        """Read a zone's log, claim its lease if the log is unchanged, and start the zone."""
         subject = protocol.zone_subject(name)
         entries = yield from answer(self._line.read(subject))
         if (entries[-1].number if entries else 0) != head:
             return
-        estate = recover(name, entries, self._atlas.schema)
+        recovered = recover(name, entries, self._atlas.schema)
         while not self._ids.free:
             if self._ids.exhausted:
                 raise ClusterError("the cluster has used up its ids")
             yield
         block = self._ids.free.popleft()
-        journal = ZoneLog(self._line, self._network, subject, self._atlas._lease, head)
-        if (yield from journal.claim()):
-            zone = Zone(self, name, journal, estate, block)
-            zone._start(estate)
-            self._zones[name], self._journals[name] = zone, journal
+        zone_log = ZoneLog(self._line, self._network, subject, self._lease, head)
+        if (yield from zone_log.claim()):
+            zone = Zone(name, self._settings, self._services, zone_log, recovered, block)
+            zone._start(self._atlas._setup, recovered)
+            self._zones[name], self._logs[name] = zone, zone_log
             self._faults.pop(name, None)
-            how = "afresh" if not entries else "as it was left" if estate.intact else "from its log"
-            log.info("running the zone %r %s, in epoch %d", name, how, journal.epoch)
+            restored = "as it was left" if recovered.intact else "from its log"
+            how = restored if entries else "afresh"
+            log.info("running the zone %r %s, in epoch %d", name, how, zone_log.epoch)
 
     def _failed(self, name: str, error: ClusterError) -> None:
-        """One zone's trouble stops the worker only if it has no other to run or stand by for."""
+        """Put off a zone that cannot be run. Raise the error if every zone has failed."""
         self._faults[name] = self._network.now
-        if self._faults.keys() == self._watches.keys():
+        if self._faults.keys() == self._watchers.keys():
             raise error from None
         log.error("%s", error)
 
@@ -162,43 +169,43 @@ class Worker(ClusterProcess):
 
     def _update(self, now: float) -> None:
         errors = []
-        for name, journal in list(self._journals.items()):
-            journal.poll()
+        for name, zone_log in list(self._logs.items()):
+            zone_log.poll()
             if zone := self._zones.get(name):
                 try:
-                    self._run_zone(zone, journal)
+                    self._run_zone(zone, zone_log)
                 except Exception as error:  # the game's own, which must not stall other zones
                     errors.append(error)
-                journal.poll()
-            if journal.lost or journal.released:
-                del self._journals[name]
+                zone_log.poll()
+            if zone_log.lost or zone_log.released:
+                del self._logs[name]
         if errors:
             raise errors[0]
 
-    def _run_zone(self, zone: Zone, journal: ZoneLog) -> None:
-        name, stopping = zone.name, journal.lost or self._drain_by is not None
+    def _run_zone(self, zone: Zone, zone_log: ZoneLog) -> None:
+        name, stopping = zone.name, zone_log.lost or self._drain_by is not None
         try:
-            if journal.lost:
+            if zone_log.lost:
                 log.error("the zone %r has lost its lease to another worker, and stops here", name)
             zone.close() if stopping else zone.update()
         finally:
             if zone.closed:
                 del self._zones[name]
-                self._earlier._add(zone.stats, levels=False)
+                self._closed_stats._add(zone.stats, levels=False)
                 if not stopping:  # the game has closed it, and would not want it straight back
-                    self._watches.pop(name)
+                    self._watchers.pop(name)
 
     def _idle_time(self) -> float:
         ticks = (
-            self._metronome.until(zone.tick + 1) for zone in self._zones.values() if zone.ready
+            self._services.clock.until(zone.tick + 1) for zone in self._zones.values() if zone.ready
         )
         return min([*ticks, 3 * POLL_INTERVAL])  # news from the bus ends the wait
 
     def _drained(self) -> bool:
-        return not self._journals
+        return not self._logs
 
     def _shut_down(self, now: float) -> None:
-        for name in self._journals:
+        for name in self._logs:
             log.error("the zone %r could not be stored; its next holder starts from its log", name)
 
     def __repr__(self) -> str:

@@ -1,1 +1,1 @@
-"""A zone, its ghosts and its handoffs."""
+"""A running zone: its players, its ghosts of other zones' objects, and its handoffs."""

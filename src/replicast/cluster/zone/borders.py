@@ -1,39 +1,47 @@
-"""Which zones are to hold each of a zone's objects, and which objects have strayed out of it.
+"""Decides which zones hold a ghost of each object, and finds objects that have left this tile.
 
-Only objects that moved in the tick are looked at, and most of those only to find that they are
-still in the box within which nothing changes.
+Only the objects that moved in a tick are looked at. Each has a box within which neither answer
+changes, so most of them need only a comparison with that box.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
-from replicast.cluster.shared.tiles import TileLocation
+from replicast.cluster.shared.tiles import TileLocation, Tiles
 from replicast.cluster.zone.manager import is_ghost
-from replicast.cluster.zone.transfer import HandoffGroup, party_of
+from replicast.cluster.zone.neighbours import Neighbours
 from replicast.kernel.tables.entity import ClassTables, Entity
-from replicast.replication.world_state import position_of, store_of
-
-if TYPE_CHECKING:
-    from replicast.cluster.zone.zone import Zone
+from replicast.replication.world_state import WorldState, position_of, store_of
 
 NOWHERE: Final = frozenset[str]()
 
 
 class Borders:
-    def __init__(self, zone: Zone) -> None:
-        self.shared: dict[Entity, None] = {}  # those that every zone is to hold
-        self.strays: dict[Entity, str] = {}  # with the tile that each is in
+    """Tracks where one zone's objects are on the map. `tiles` is None unless the zone is a tile."""
+
+    def __init__(
+        self,
+        zone: str,
+        zones: tuple[str, ...],
+        tiles: Tiles | None,
+        world_state: WorldState,
+        neighbours: Neighbours,
+    ) -> None:
+        self.shared: dict[Entity, None] = {}  # the objects that every zone is to hold
+        self.strays: dict[Entity, str] = {}  # those outside this tile, with the tile each is in
         self._zone = zone
-        self._world_state = zone._manager.world_state
-        self._tiles = zone._atlas.tiles if zone.bounds is not None else None
+        self._zones = zones
+        self._tiles = tiles
+        self._world_state = world_state
+        self._neighbours = neighbours
         self._places: dict[Entity, TileLocation] = {}
         self._holders: dict[Entity, frozenset[str]] = {}
         self._despawned: list[Entity] = []
 
-    def survey(self) -> None:
-        """After the tick's commit, and before its views are sent."""
-        for entity in self._despawned:  # whose end the neighbours have now been sent
+    def update(self) -> None:
+        """Review the objects that moved or changed, after a tick's commit and before sending."""
+        for entity in self._despawned:  # the neighbours were sent these despawns last tick
             self.forget(entity)
         self._despawned.clear()
         moved: dict[Entity, None] = {}
@@ -55,7 +63,10 @@ class Borders:
     def _follow(self, store: ClassTables, moved: dict[Entity, None]) -> None:
         assert self._tiles is not None
         first, second = self._tiles._axes
-        (xs, x_lane), (ys, y_lane) = store.axes[first], store.axes[min(second, len(store.axes) - 1)]
+        (xs, x_offset), (ys, y_offset) = (
+            store.axes[first],
+            store.axes[min(second, len(store.axes) - 1)],
+        )
         x_reals, y_reals, x_width, y_width = xs.reals, ys.reals, xs.width, ys.width
         entities, places = store.entities, self._places
         for table in [xs] if xs is ys else [xs, ys]:
@@ -63,7 +74,7 @@ class Borders:
                 entity = entities[row]
                 if entity is not None and (place := places.get(entity)) is not None:
                     left, top, right, bottom = place.box
-                    x, y = x_reals[row * x_width + x_lane], y_reals[row * y_width + y_lane]
+                    x, y = x_reals[row * x_width + x_offset], y_reals[row * y_width + y_offset]
                     if not (left <= x <= right and top <= y <= bottom):
                         self._locate(entity, moved)
 
@@ -73,55 +84,34 @@ class Borders:
             return
         place = self._places[entity] = self._tiles._place(position_of(entity))
         moved[entity] = None
-        if place.tile == self._zone.name:
+        if place.tile == self._zone:
             self.strays.pop(entity, None)
         else:
             self.strays[entity] = place.tile
 
     def _assign(self, group: list[Entity], redescribe: bool) -> None:
-        """Tied objects are relayed together, to wherever any of them is wanted."""
-        zone, wanted = self._zone, NOWHERE
+        """Send tied objects together, to every zone that wants any of them."""
+        wanted = NOWHERE
         for member in group:
             if member in self.shared:
-                wanted = frozenset(zone._charter.zones)
+                wanted = frozenset(self._zones)
             elif place := self._places.get(member):
                 wanted |= place.near
-        wanted -= {zone.name}
+        wanted -= {self._zone}
         for member in group:
             if redescribe:
                 for name in sorted(wanted & self._holders.get(member, NOWHERE)):
-                    zone._neighbours.named(name).describe(member)
+                    self._neighbours.named(name).describe(member)
             self._relay(member, wanted)
 
     def _relay(self, entity: Entity, wanted: frozenset[str]) -> None:
         for name in sorted(wanted ^ self._holders.pop(entity, NOWHERE)):
-            self._zone._neighbours.named(name).choose(entity, name in wanted)
+            self._neighbours.named(name).choose(entity, name in wanted)
         if wanted:
             self._holders[entity] = wanted
 
     def forget(self, entity: Entity) -> None:
-        """It is despawned, or another zone's."""
+        """Stop tracking and sending an object that was despawned or handed off."""
         self._relay(entity, NOWHERE)
         for table in (self._places, self.strays, self.shared):
             table.pop(entity, None)
-
-    def leads(self, entity: Entity) -> bool:
-        """Whether its party goes where it goes. Every zone picks the same one, so none disagree."""
-        owner = entity.player and entity.player._hosted_player
-        sight = owner and not owner.gone and owner.interest_settings.interest.sight
-        if sight and sight.viewpoints and entity.tie is None:  # what is usual, found quickly
-            anchor = sight.viewpoints[0].anchor
-            if anchor is not entity and anchor.alive and anchor.player is entity.player:
-                return False
-        return _leader(party_of(entity)) is entity
-
-
-def _leader(party: HandoffGroup) -> Entity | None:
-    """What a player sees from, if that is theirs, or else the oldest id that has a position."""
-    sights = [
-        hosted_player.interest_settings.interest.sight for hosted_player in party.hosted_players
-    ]
-    anchors = [sight.viewpoints[0].anchor for sight in sights if sight and sight.viewpoints]
-    candidates = [anchor for anchor in anchors if anchor in party.objects]
-    candidates = candidates or [entity for entity in party.objects if store_of(entity).axes]
-    return min(candidates, key=lambda entity: entity.id, default=None)

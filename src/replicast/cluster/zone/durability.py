@@ -1,20 +1,18 @@
-"""What a zone writes to its log, and why an object is never in two zones or in none.
+"""Writes a zone's log, in such a way that an object is never in two zones or in none.
 
-From the moment a departure is queued, the zone does nothing more with what is in it. If that write
-is never made, the zone has lost its lease, and its next holder still has the objects. If it is,
-the next holder finds it, and goes on offering it until the other zone has it in its own log.
+Once an outgoing handoff is queued for the log, the zone does nothing more with what is in it. If
+that write is never made, the zone has lost its lease, and its next holder still has the objects. If
+it is made, the next holder finds it, and keeps sending it until the other zone has logged it.
 
-The other zone takes departures in the order of their numbers, each once. It writes one before it
-unpacks it, and a log's writes land in order, so no later departure can be durable without it.
+The other zone takes handoffs in the order of their numbers, each once. It logs a handoff before it
+unpacks it. A log's writes land in order, so no later handoff can be durable without that one.
 """
 
 from __future__ import annotations
 
-import logging
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from replicast.cluster.persistence.log import EntryKind, ZoneLog
 from replicast.cluster.persistence.records import (
@@ -28,89 +26,91 @@ from replicast.cluster.persistence.records import (
 )
 from replicast.cluster.persistence.recovery import RecoveredState
 from replicast.cluster.persistence.versioning import stamped
-from replicast.cluster.zone.manager import is_ghost
+from replicast.cluster.shared.stats import ZoneStats
+from replicast.cluster.zone.ghosts import Ghosts
+from replicast.cluster.zone.handoff_group import group_of
+from replicast.cluster.zone.handoff_state import HandoffOutbox, Reservations
+from replicast.cluster.zone.manager import ZoneManager, is_ghost
 from replicast.cluster.zone.neighbour import Neighbour
-from replicast.cluster.zone.players import ZonePlayer
+from replicast.cluster.zone.neighbours import Neighbours
+from replicast.cluster.zone.players import ZonePlayer, ZonePlayers
 from replicast.cluster.zone.protocol import HandoffAck
-from replicast.cluster.zone.transfer import party_of
-from replicast.cluster.zone.transfer_check import screen
+from replicast.cluster.zone.transfer import TransferCodec
+from replicast.cluster.zone.transfer_check import check_transfer
+from replicast.nodes.server.roster import Roster
 from replicast.nodes.shared.rpc import Respond
-
-if TYPE_CHECKING:
-    from replicast.cluster.zone.zone import Zone
-
-log = logging.getLogger(__name__)
 
 
 class ZoneStore:
-    def __init__(self, zone: Zone, journal: ZoneLog, estate: RecoveredState) -> None:
-        self.sent = estate.sent
-        self.founders = estate.founders
-        self._zone = zone
-        self._journal = journal
-        self._received = estate.received  # queued for the log
-        self._unpacked = dict(estate.received)
-        self._committed = dict(estate.sent)
-        self._outbox: dict[str, deque[HandoffOut]] = {}
-        for departure in estate.outbox:
-            self._outbox.setdefault(departure.zone, deque()).append(departure)
+    """Writes a zone's handoffs, new and departed players, and checkpoints to its log."""
+
+    def __init__(
+        self,
+        log: ZoneLog,
+        recovered: RecoveredState,
+        checkpoint_interval: float,
+        host: ZoneManager,
+        roster: Roster,
+        players: ZonePlayers,
+        ghosts: Ghosts,
+        neighbours: Neighbours,
+        transfers: TransferCodec,
+        outbox: HandoffOutbox,
+        reservations: Reservations,
+        stats: ZoneStats,
+    ) -> None:
+        self._log = log
+        self._interval = checkpoint_interval
+        self._host = host
+        self._roster = roster
+        self._players = players
+        self._ghosts = ghosts
+        self._neighbours = neighbours
+        self._transfers = transfers
+        self._outbox = outbox
+        self._reservations = reservations
+        self._stats = stats
+        self._setup_ids = recovered.founders
+        self._received = recovered.received  # by origin, the last handoff queued for the log
+        self._unpacked = dict(recovered.received)
         self._arriving: deque[tuple[HandoffIn, Transfer]] = deque()
-        self._durable = 0  # how many of those are
-        self._newcomers: dict[ZonePlayer, bool | None] = {}  # whether each had joined when stored
-        self._last_checkpoint = estate.checkpoint
-        self._checkpoint_at = zone._network.now
+        self._durable = 0  # how many of those are in the log
+        self._new_players: dict[ZonePlayer, bool | None] = {}  # joined when stored; None if never
+        self._last_checkpoint = recovered.checkpoint
+        self._checkpoint_at = self._host.network.now
         self._checkpointing = False
 
     def _record(
         self, record: HandoffOut | HandoffIn | PlayerLeft, then: Callable[[], None]
     ) -> None:
-        self._journal.write(EntryKind.RECORDS, stamped(RECORDS.pack(record)), lambda _: then())
+        self._log.write(EntryKind.RECORDS, stamped(RECORDS.pack(record)), lambda _: then())
 
-    # Departures
+    # Outgoing handoffs
 
-    def depart(self, zone: str, parcel: bytes, respond: Respond | None) -> None:
-        self.sent[zone] = number = self.sent.get(zone, 0) + 1
-        departure = HandoffOut(zone, number, parcel)
-        self._outbox.setdefault(zone, deque()).append(departure)
-        self._record(departure, partial(self._commit, departure, respond))
+    def depart(self, zone: str, transfer: bytes, respond: Respond | None) -> None:
+        """Log an outgoing handoff. Once that is durable, send the handoff and call `respond`."""
+        handoff = self._outbox.add(zone, transfer)
+        self._record(handoff, partial(self._commit, handoff, respond))
 
-    def _commit(self, departure: HandoffOut, respond: Respond | None) -> None:
-        self._committed[departure.zone] = departure.number
-        self._zone._stats.handoffs_sent += 1
-        self._zone._neighbours.named(departure.zone).tell(departure)
+    def _commit(self, handoff: HandoffOut, respond: Respond | None) -> None:
+        self._outbox.committed[handoff.zone] = handoff.number
+        self._stats.handoffs_sent += 1
+        self._neighbours.named(handoff.zone).tell(handoff)
         if respond is not None:
             respond(True, None)
 
-    def deliver_again(self, neighbour: Neighbour) -> None:
-        for departure in self._outbox.get(neighbour.name, ()):
-            if departure.number <= self._committed.get(neighbour.name, 0):
-                neighbour.tell(departure)
+    # Incoming handoffs
 
-    def acknowledge(self, zone: str, number: int) -> None:
-        outbox = self._outbox.get(zone, deque())
-        while outbox and outbox[0].number <= number:
-            outbox.popleft()
-        if not outbox:
-            self._outbox.pop(zone, None)
+    def arrive(self, neighbour: Neighbour, handoff: HandoffOut) -> None:
+        """Log an incoming handoff, or acknowledge a repeat of one that is already unpacked.
 
-    def acknowledged(self, zone: str) -> int:
-        return self._outbox[zone][0].number - 1 if self.owes(zone) else self.sent.get(zone, 0)
-
-    def owes(self, zone: str) -> bool:
-        return zone in self._outbox
-
-    def creditors(self) -> list[str]:
-        return list(self._outbox)
-
-    # Arrivals
-
-    def arrive(self, neighbour: Neighbour, departure: HandoffOut) -> None:
-        """Raises Malformed for one that cannot be unpacked, which then stays with its sender."""
-        origin, number = neighbour.name, departure.number
+        It raises Malformed for a handoff that cannot be unpacked, which then stays with its sender.
+        """
+        origin, number = neighbour.name, handoff.number
         if number > self._received.get(origin, 0):
-            screen(parcel := Transfer.unpack(departure.parcel), self._zone._manager.world_state)
+            check_transfer(transfer := Transfer.unpack(handoff.parcel), self._host.world_state)
             self._received[origin] = number
-            self._arriving.append((arrival := HandoffIn(origin, number, departure.parcel), parcel))
+            self._arriving.append((arrival := HandoffIn(origin, number, handoff.parcel), transfer))
             self._record(arrival, self._arrival_written)
         elif number <= self._unpacked.get(origin, 0):
             neighbour.tell(HandoffAck(number))
@@ -118,86 +118,90 @@ class ZoneStore:
     def _arrival_written(self) -> None:
         self._durable += 1
 
-    def unpack_arrivals(self) -> None:
-        zone = self._zone
+    def unpack_arrivals(self, reach_tick: Callable[[int], None]) -> None:
+        """Unpack and acknowledge the incoming handoffs that are now durable.
+
+        `reach_tick` is first given the tick at which each was packed, so that time never goes back
+        for its players.
+        """
         while self._durable:
             self._durable -= 1
-            (origin, number, _), parcel = self._arriving.popleft()
-            zone._reach(parcel.tick)
-            zone._handoffs.kept_promise(origin, len(parcel.travellers))
-            zone._baggage.unpack(parcel, origin)
+            (origin, number, _), transfer = self._arriving.popleft()
+            reach_tick(transfer.tick)
+            self._reservations.fulfil(origin, len(transfer.travellers))
+            self._transfers.unpack(transfer, origin)
             self._unpacked[origin] = number
-            zone._stats.handoffs_received += 1
-            zone._neighbours.named(origin).tell(HandoffAck(number))
-            hosted_players = zone._roster.hosted_players
-            for hosted_player in (
-                hosted_players[id] for id in parcel.travellers if id in hosted_players
-            ):
-                if not hosted_player.joined and isinstance(hosted_player, ZonePlayer):
-                    self._newcomers[hosted_player] = False
-            zone._manager.dispatcher.drain()
+            self._stats.handoffs_received += 1
+            self._neighbours.named(origin).tell(HandoffAck(number))
+            for id in transfer.travellers:
+                hosted = self._roster.hosted_players.get(id)
+                if isinstance(hosted, ZonePlayer) and not hosted.joined:
+                    self._new_players[hosted] = False
+            self._host.dispatcher.drain()
 
     # Players are stored as they come and go, so that a crash does not forget one
 
-    def note_newcomer(self, hosted_player: ZonePlayer) -> None:
-        self._newcomers[hosted_player] = None
+    def note_new_player(self, hosted: ZonePlayer) -> None:
+        """Have a new player logged after this tick, and again once they have joined."""
+        self._new_players[hosted] = None
 
-    def note_parting(self, hosted_player: ZonePlayer) -> None:
-        self._record(PlayerLeft(hosted_player.player.id), lambda: None)
+    def note_player_left(self, hosted: ZonePlayer) -> None:
+        """Log that a player has left the game, so that a restored zone does not wait for them."""
+        self._record(PlayerLeft(hosted.player.id), lambda: None)
 
     def after_tick(self, now: float) -> None:
-        for hosted_player, stored in list(self._newcomers.items()):
-            if hosted_player.gone or hosted_player.joined:
-                del self._newcomers[hosted_player]
+        """Log the players who are new or have just joined, and write a checkpoint if one is due."""
+        for hosted, stored in list(self._new_players.items()):
+            if hosted.gone or hosted.joined:
+                del self._new_players[hosted]
             else:
-                self._newcomers[hosted_player] = False
-            if not hosted_player.gone and hosted_player.joined is not stored:
-                with self._zone._manager.guard():
-                    party = party_of(hosted_player)
-                    parcel = self._zone._baggage.pack(
-                        party.everything(), party.hosted_players, live=False
-                    )
-                    self._record(HandoffIn("", 0, parcel.pack()), lambda: None)
+                self._new_players[hosted] = False
+            if not hosted.gone and hosted.joined is not stored:
+                with self._host.guard():
+                    group = group_of(hosted)
+                    transfer = self._transfers.pack(group.entities(), group.players, live=False)
+                    self._record(HandoffIn("", 0, transfer.pack()), lambda: None)
         if now >= self._checkpoint_at and not self._checkpointing:
-            with self._zone._manager.guard():
+            with self._host.guard():
                 self.checkpoint(EntryKind.CHECKPOINT)
 
     # Checkpoints
 
-    def hurry(self) -> None:
-        self._checkpoint_at = self._zone._network.now
+    def checkpoint_soon(self) -> None:
+        """Make the next checkpoint due now."""
+        self._checkpoint_at = self._host.network.now
 
     def checkpoint(self, kind: EntryKind) -> None:
-        """It holds the effect of each write that is queued before it, and of none after."""
-        zone, world_state = self._zone, self._zone._manager.world_state
-        began = zone._network.now
-        self._checkpoint_at = began + zone._atlas._checkpoint
-        zone._people.sweep()
+        """Queue a checkpoint, which has the effect of exactly the writes queued before it."""
+        world_state = self._host.world_state
+        began = self._host.network.now
+        self._checkpoint_at = began + self._interval
+        self._players.sweep()
         entities = [entity for entity in world_state.entities.values() if not is_ghost(entity)]
         hosted_players = [
-            hosted_player
-            for hosted_player in zone._roster.hosted_players.values()
-            if isinstance(hosted_player, ZonePlayer)
+            hosted
+            for hosted in self._roster.hosted_players.values()
+            if isinstance(hosted, ZonePlayer)
         ]
-        own = zone._baggage.pack(entities, hosted_players, live=kind is EntryKind.FINAL)
+        own = self._transfers.pack(entities, hosted_players, live=kind is EntryKind.FINAL)
         summary = Summary(
-            schema=zone._people.negotiator.ours,
-            sent=tuple(self.sent.items()),
+            schema=self._players.negotiator.ours,
+            sent=tuple(self._outbox.sent.items()),
             received=tuple(self._received.items()),
-            founders=tuple(self.founders.items()),
+            founders=tuple(self._setup_ids.items()),
             destroyed=tuple(key for key, entity in world_state.keys.items() if entity is None),
-            sources=tuple(sorted(set(zone._ghosts.sources.values()))),
+            sources=tuple(sorted(set(self._ghosts.sources.values()))),
         )
-        outbox = [departure for queue in self._outbox.values() for departure in queue]
-        parcels = [own.pack(), *(arrival.parcel for arrival, _ in self._arriving)]
-        data = stamped(ZoneCheckpoint(summary, outbox, parcels).pack())
-        zone._stats.checkpoint_bytes = len(data)
-        zone._stats.checkpoint_time = zone._network.now - began
+        outbox = [handoff for queue in self._outbox.pending.values() for handoff in queue]
+        transfers = [own.pack(), *(arrival.parcel for arrival, _ in self._arriving)]
+        data = stamped(ZoneCheckpoint(summary, outbox, transfers).pack())
+        self._stats.checkpoint_bytes = len(data)
+        self._stats.checkpoint_time = self._host.network.now - began
         self._checkpointing = True
-        self._journal.write(kind, data, self._checkpoint_written)
+        self._log.write(kind, data, self._checkpoint_written)
 
     def _checkpoint_written(self, number: int) -> None:
         if self._last_checkpoint:
-            self._journal.trim(self._last_checkpoint)
+            self._log.trim(self._last_checkpoint)
         self._last_checkpoint, self._checkpointing = number, False
-        self._zone._stats.checkpoints += 1
+        self._stats.checkpoints += 1

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import logging
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 from replicast.cluster.zone.ghosts import Ghosts
-from replicast.cluster.zone.manager import is_ghost
+from replicast.cluster.zone.manager import ZoneManager, is_ghost
+from replicast.cluster.zone.players import ZonePlayers
 from replicast.cluster.zone.protocol import GhostVisibility
 from replicast.kernel.bits import NO_LIMIT
 from replicast.kernel.delta.decoder import DeltaDecoder
@@ -14,43 +16,62 @@ from replicast.kernel.tables.entity import Entity
 from replicast.nodes.shared import spawn_info
 from replicast.nodes.shared.manager import FATES
 from replicast.nodes.shared.message_codec import unpack_message
+from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Player
 from replicast.objects.replica import DespawnReason
 from replicast.replication import notes
 from replicast.replication.receiver import Receiver, SpawnRecord
+from replicast.replication.sender import Sender
 from replicast.storage.snapshots import unpack_groups
-
-if TYPE_CHECKING:
-    from replicast.cluster.zone.neighbour import Neighbour
 
 log = logging.getLogger(__name__)
 
 
 class GhostApplier:
-    """What one session may do to the zone's world: its receiver's rights, and its listener."""
+    """Applies the frames of one session with another zone, which may change only ghosts.
 
-    def __init__(self, ghosts: Ghosts, source: Neighbour) -> None:
-        self.receiver = Receiver(ghosts.host.world_state, source.agreement, self, NO_LIMIT)
-        self._ghosts = ghosts
+    It is the session's listener, and decides what its receiver may write. `sender` carries requests
+    back to the source zone, and `on_note` is given the notes that are not about objects' lives.
+    """
+
+    def __init__(
+        self,
+        source: str,
+        agreement: SharedSchema,
+        sender: Sender,
+        on_note: Callable[[Any], None],
+        host: ZoneManager,
+        players: ZonePlayers,
+        ghosts: Ghosts,
+    ) -> None:
+        self.receiver = Receiver(host.world_state, agreement, self, NO_LIMIT)
         self._source = source
-        self._host = ghosts.host
-        self._world_state = ghosts.host.world_state
-        self._traits: dict[int, GhostVisibility] = {}
-        self._renewed: dict[Entity, None] = {}  # entered or described, in the frame in hand
+        self._agreement = agreement
+        self._sender = sender
+        self._on_note = on_note
+        self._host = host
+        self._world_state = host.world_state
+        self._players = players
+        self._ghosts = ghosts
+        self._visibility: dict[int, GhostVisibility] = {}
+        self._renewed: dict[Entity, None] = {}  # entered or given visibility in this frame
         self._leaving: dict[int, DespawnReason] = {}
-        self._download = False
+        self._download = False  # whether the current frame starts the source's view afresh
         self.downloaded = False
 
     def is_sending(self, id: int) -> bool:
+        """Return whether the source is sending this object, even if it is being ignored."""
         return id in self.receiver.holdings
 
-    def _ours(self, id: int) -> Entity | None:
+    def _ghost(self, id: int) -> Entity | None:
+        """Return the ghost with this id, provided that it comes from this source."""
         entity = self._world_state.entities.get(id)
-        return entity if entity and self._ghosts.sources.get(entity) == self._source.name else None
+        return entity if entity and self._ghosts.sources.get(entity) == self._source else None
 
     # Frames
 
     def frame(self, data: bytes) -> int:
+        """Apply a whole frame: its objects, then its notes, then visibility, then despawns."""
         late = self.receiver.read_frame(data)
         self._world_state.references.relink(self._host.report.changes)
         farewells = {note.target: note.post for note in late if isinstance(note, notes.Farewell)}
@@ -60,83 +81,84 @@ class GhostApplier:
         if self._download:
             self.downloaded = True
             self._ghosts.abandon(self._source, set(self._renewed))
-        self._apply_traits()
+        self._apply_visibility()
         leaving, self._leaving, self._download = self._leaving, {}, False
         for id, reason in leaving.items():
             self._left(id, reason, farewells.get(id))
         return 0
 
     def note(self, note: Any) -> None:
-        self._source.note(note)
+        """Pass a note from the source on to `on_note`."""
+        self._on_note(note)
 
     def flush(self) -> None:
+        """Log the values that were refused, and ask again for those that could not be applied."""
         report = self._host.report
         for entity, detail in report.refused:
-            log.error(
-                "%r sent a faulty %s: %s", self._source.name, entity.class_layout.name, detail
-            )
+            log.error("%r sent a faulty %s: %s", self._source, entity.class_layout.name, detail)
         for entity in dict.fromkeys(report.unplaced):
-            self._source.session.sender.post(notes.Refresh(entity.id))
+            self._sender.post(notes.Refresh(entity.id))
         report.refused.clear()
         report.unplaced.clear()
         self._host.dispatch_changes()
 
-    def described(self, traits: GhostVisibility) -> None:
-        if self.is_sending(traits.target):
-            self._traits[traits.target] = traits
-            if ghost := self._ours(traits.target):
+    def set_visibility(self, visibility: GhostVisibility) -> None:
+        """Record who may see an object. It is applied at the end of the frame."""
+        if self.is_sending(visibility.target):
+            self._visibility[visibility.target] = visibility
+            if ghost := self._ghost(visibility.target):
                 self._renewed[ghost] = None
 
-    def _apply_traits(self) -> None:
-        """Before the next tick, so that no player is sent what the groups would forbid."""
-        renewed = [(g, self._traits.get(g.id)) for g in self._renewed if self._ours(g.id) is g]
+    def _apply_visibility(self) -> None:
+        """This runs before the next tick, so that no player is sent what the groups forbid."""
+        renewed = [(g, self._visibility.get(g.id)) for g in self._renewed if self._ghost(g.id) is g]
         self._renewed.clear()
-        for ghost, traits in renewed:
+        for ghost, visibility in renewed:
             if ghost.tie is not None:
                 self._world_state.untie(ghost)
-            ghost.groups = (unpack_groups(traits.groups) or None) if traits else frozenset()
+            ghost.groups = (unpack_groups(visibility.groups) or None) if visibility else frozenset()
             self._world_state.scene.touched.append(ghost)
-            if traits is not None:
-                ghost.weight = traits.priority * ghost.class_layout.options.priority
+            if visibility is not None:
+                ghost.weight = visibility.priority * ghost.class_layout.options.priority
                 if ghost.player is not None:
-                    self._introduce(ghost.owner, traits.owner)
-        for ghost, traits in renewed:
-            if traits is not None and (first := self._ours(traits.tie)) and first is not ghost:
+                    self._players.introduce(ghost.owner, visibility.owner, self._source)
+        for ghost, visibility in renewed:
+            if (
+                visibility is not None
+                and (first := self._ghost(visibility.tie))
+                and first is not ghost
+            ):
                 self._host.tie_ghosts([first, ghost])
 
-    def _introduce(self, id: int, name: str) -> None:
-        zone = self._ghosts.zone
-        if id not in self._host.roster.hosted_players:
-            world = zone._atlas._world_of(self._source.name)
-            self._host.roster.directory.introduce(zone._people.player(id, name), world)
-
     def _left(self, id: int, reason: DespawnReason, farewell: notes.Post | None) -> None:
-        self._traits.pop(id, None)
-        ghost, resolve = self._ours(id), self._world_state.references.resolve
+        self._visibility.pop(id, None)
+        ghost, resolve = self._ghost(id), self._world_state.references.resolve
         if ghost is not None and reason is DespawnReason.OUT_OF_VIEW:
-            self._ghosts.let_go(ghost)
+            self._ghosts.linger(ghost)
         elif ghost is not None:
-            message = farewell and unpack_message(farewell, self._source.agreement, resolve, None)
-            self._ghosts.lay(ghost, reason, message)
+            message = farewell and unpack_message(farewell, self._agreement, resolve, None)
+            self._ghosts.remove(ghost, reason, message)
 
-    # Steps
+    # What the receiver calls as it reads a frame
 
     def early_note(self, note: Any) -> None:
+        """Start a download: the source is about to send all of its objects afresh."""
         self._download = True
         self.receiver.reset()
 
     def enter(self, entry: SpawnRecord) -> Entity | None:
+        """Return the ghost for an object that has come into view, or None to ignore the object."""
         ghosts, entity = self._ghosts, self._world_state.entities.get(entry.id)
         self._leaving.pop(entry.id, None)
-        if entry.owner in self._host.roster.hosted_players:
-            return None  # from before that player came here
+        if self._players.is_here(entry.owner):
+            return None  # it was sent before that player came here
         if entity is None:
             entity = self._make(entry)
-        elif not is_ghost(entity) or (entry.epoch < entity.epoch and not self._ours(entry.id)):
+        elif not is_ghost(entity) or (entry.epoch < entity.epoch and not self._ghost(entry.id)):
             return None
         if entity is not None:
             entity.epoch = entry.epoch
-            ghosts.hold(entity, self._source.name, self._owner(entry.owner))
+            ghosts.hold(entity, self._source, self._owner(entry.owner))
             self._renewed[entity] = None
         return entity
 
@@ -145,22 +167,25 @@ class GhostApplier:
         parent = self._world_state.entities.get(parent_id)
         if parent_id and (parent is None or not is_ghost(parent)):
             return None
-        return self._ghosts.zone._baggage.make(entry.agreed.index, entry.id, entry.extra)
+        return self._ghosts.create(entry.agreed.index, entry.id, entry.extra)
 
     def _owner(self, id: int) -> Player | None:
-        return self._ghosts.zone._people.player(id) if id else None
+        return self._players.player(id) if id else None
 
     def bind(self, entity: Entity, decoder: DeltaDecoder, alias: int) -> None:
+        """Have the decoder write the object's values straight into the ghost."""
         decoder.bind(alias, entity)
 
     def unbind(self, entity: Entity, decoder: DeltaDecoder) -> None:
-        """The values stand."""
+        """Do nothing: a ghost keeps its last values when its source stops sending it."""
 
     def leave(self, id: int, fate: int) -> None:
+        """Note that an object has left the source's view, to act on at the end of the frame."""
         self._leaving[id] = FATES[fate]
 
     def change_owner(self, id: int, owner: int) -> None:
-        if (ghost := self._ours(id)) and owner in self._host.roster.hosted_players:
-            self._ghosts.lay(ghost, DespawnReason.OUT_OF_VIEW)
+        """Change a ghost's owner. If the new owner is in this zone, remove the stale ghost."""
+        if (ghost := self._ghost(id)) and self._players.is_here(owner):
+            self._ghosts.remove(ghost, DespawnReason.OUT_OF_VIEW)
         elif ghost:
-            self._ghosts.hold(ghost, self._source.name, self._owner(owner))
+            self._ghosts.hold(ghost, self._source, self._owner(owner))

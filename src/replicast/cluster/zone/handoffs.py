@@ -1,74 +1,101 @@
-"""Deciding on handoffs: the question to the other zone, and the moment of leaving.
+"""Negotiates handoffs with other zones, and decides the moment at which each one leaves.
 
-    this zone                             the other
-    Ask                              ->
-                                     <-   Verdict       nothing has changed so far
-    after a tick: pack, let go
-    write the Departure                                 the commit
-    Departure                        ->   write it as an Arrival, then unpack it
-                                     <-   Receipt       now the Departure can be forgotten
+    this zone                           the other zone
+    HandoffRequest                 ->
+                                   <-   HandoffResponse    nothing has changed so far
+    after a tick: pack and release
+    log the HandoffOut                                     this write commits the handoff
+    HandoffOut                     ->   log it as a HandoffIn, then unpack it
+                                   <-   HandoffAck         the HandoffOut can now be forgotten
 
-The second half is the `Ledger`'s.
+`ZoneStore` does the steps from the commit onward.
 """
 
 from __future__ import annotations
 
 import itertools
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Final
+from typing import Any, Final
 
 from replicast.cluster.bus import protocol
-from replicast.cluster.persistence.records import HandoffOut
-from replicast.cluster.zone.manager import is_ghost
+from replicast.cluster.zone.admission import ZoneAdmission
+from replicast.cluster.zone.borders import Borders
+from replicast.cluster.zone.durability import ZoneStore
+from replicast.cluster.zone.handoff_group import HandoffGroup, group_of, leads_group
+from replicast.cluster.zone.handoff_state import Reservations
+from replicast.cluster.zone.manager import ZoneManager, is_ghost
 from replicast.cluster.zone.neighbour import Neighbour
+from replicast.cluster.zone.neighbours import Neighbours
 from replicast.cluster.zone.players import ZonePlayer
-from replicast.cluster.zone.protocol import Deciding, HandoffAck, HandoffRequest, HandoffResponse
-from replicast.cluster.zone.transfer import HandoffGroup, party_of
+from replicast.cluster.zone.protocol import Deciding, HandoffRequest, HandoffResponse
+from replicast.cluster.zone.transfer import TransferCodec
 from replicast.kernel.bits import Malformed
 from replicast.kernel.tables.entity import Entity
 from replicast.link import Cause, Refusal
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.login import Login
-from replicast.nodes.server.seats import LOCAL
+from replicast.nodes.server.roster import Roster
 from replicast.nodes.shared.hello import DEFER_TIMEOUT
 from replicast.nodes.shared.rpc import Respond
 from replicast.objects import events
 from replicast.replication.world_state import store_of
 
-if TYPE_CHECKING:
-    from replicast.cluster.zone.zone import Zone
-
 log = logging.getLogger(__name__)
 
-PATIENCE: Final = 3.0  # seconds that the other zone has to answer
-RETRY: Final = 0.5  # seconds before a stray that was refused is offered again
-PROMISE: Final = 1.0  # seconds that room is kept for players who were told that there is some
-PER_TICK: Final = 256  # handoffs; further ones wait
-MAX_PARCEL: Final = 12 << 20  # bytes
+RESPONSE_TIMEOUT: Final = 3.0  # seconds that the other zone has to answer
+RETRY: Final = 0.5  # seconds before a stray (an object outside this tile) is offered again
+PER_TICK: Final = 256  # handoffs that leave in one tick; further ones wait
+MAX_TRANSFER: Final = 12 << 20  # bytes
 
 
 @dataclass(slots=True, eq=False)
-class _Move:
+class _PendingHandoff:
+    """A handoff that has been requested, and has not left this zone yet."""
+
     member: Entity | ZonePlayer
     zone: str
-    respond: Respond | None  # None for a stray's
+    respond: Respond | None  # None if the object crossed a border, and nobody asked
     rejoin: bool  # whether the player leaves here and joins there, and takes nothing along
     deadline: float
-    asked: object = None  # the session that the question went in
+    asked: object = None  # the session that the request was sent in
     number: int = 0
     granted: bool = False
 
 
 class Handoffs:
-    def __init__(self, zone: Zone) -> None:
+    """Asks other zones to take objects and players, and answers their requests to do the same."""
+
+    def __init__(
+        self,
+        zone: str,
+        zones: tuple[str, ...],
+        world_of: Callable[[str], str],
+        host: ZoneManager,
+        roster: Roster,
+        neighbours: Neighbours,
+        borders: Borders,
+        transfers: TransferCodec,
+        store: ZoneStore,
+        admission: ZoneAdmission,
+        reservations: Reservations,
+    ) -> None:
         self._zone = zone
-        self._host = zone._manager
-        self._moves: dict[Entity | ZonePlayer, _Move] = {}
-        self._by_number: dict[int, _Move] = {}
+        self._zones = zones
+        self._world_of = world_of
+        self._host = host
+        self._roster = roster
+        self._neighbours = neighbours
+        self._borders = borders
+        self._transfers = transfers
+        self._store = store
+        self._admission = admission
+        self._reservations = reservations
+        self._pending: dict[Entity | ZonePlayer, _PendingHandoff] = {}
+        self._by_number: dict[int, _PendingHandoff] = {}
         self._numbers = itertools.count(1)
-        self._resting: dict[Entity, float] = {}  # strays, until when
-        self._promises: dict[str, list[float]] = {}  # by zone: when each player's room lapses
+        self._retry_at: dict[Entity, float] = {}  # when each stray may be tried again
         self._deferred: list[tuple[Neighbour, HandoffRequest, Login]] = []
 
     def request(
@@ -78,201 +105,191 @@ class Handoffs:
         respond: Respond | None,
         rejoin: bool = False,
     ) -> None:
-        assert isinstance(member, Entity | ZonePlayer)
-        move = _Move(member, zone, respond, rejoin, self._zone._network.now + PATIENCE)
-        if zone not in self._zone._charter.zones:
-            self._finish(move, f"there is no zone named {zone!r:.120}")
-        elif zone == self._zone.name:
-            self._finish(move, None)
-        else:
-            if member in self._moves:
-                self._finish(self._moves[member], "it was asked to go elsewhere")
-            self._moves[member] = move
+        """Start to move an object or a player, with their group, to another zone.
 
-    def _finish(self, move: _Move, refusal: str | None) -> None:
-        if self._moves.get(move.member) is move:
-            del self._moves[move.member]
-        self._by_number.pop(move.number, None)
-        if move.respond is not None:
-            move.respond(True if refusal is None else None, refusal)
-        elif refusal is not None and isinstance(move.member, Entity):
-            self._resting[move.member] = self._zone._network.now + RETRY
+        `respond` is told the outcome. With `rejoin`, the player goes alone, and joins the other
+        zone as a new player would. A request replaces any earlier one for the same object or
+        player.
+        """
+        assert isinstance(member, Entity | ZonePlayer)
+        handoff = _PendingHandoff(
+            member, zone, respond, rejoin, self._host.network.now + RESPONSE_TIMEOUT
+        )
+        if zone not in self._zones:
+            self._finish(handoff, f"there is no zone named {zone!r:.120}")
+        elif zone == self._zone:
+            self._finish(handoff, None)
+        else:
+            if member in self._pending:
+                self._finish(self._pending[member], "it was asked to go elsewhere")
+            self._pending[member] = handoff
+
+    def _finish(self, handoff: _PendingHandoff, refusal: str | None) -> None:
+        if self._pending.get(handoff.member) is handoff:
+            del self._pending[handoff.member]
+        self._by_number.pop(handoff.number, None)
+        if handoff.respond is not None:
+            handoff.respond(True if refusal is None else None, refusal)
+        elif refusal is not None and isinstance(handoff.member, Entity):
+            self._retry_at[handoff.member] = self._host.network.now + RETRY
 
     def abandon(self) -> None:
-        for move in list(self._moves.values()):
-            self._finish(move, "the zone has closed")
+        """Fail every handoff that has not left yet, because the zone is closing."""
+        for handoff in list(self._pending.values()):
+            self._finish(handoff, "the zone has closed")
 
     # Leaving
 
     def run(self, now: float) -> None:
-        """At the end of a tick, when all that it changed has been sent."""
+        """Advance each handoff, and start one for each stray, after a tick has been sent."""
         deferred, self._deferred = self._deferred, []
         for each in deferred:
             self._answer(*each)
-        borders = self._zone._borders
-        self._resting = {entity: until for entity, until in self._resting.items() if now < until}
-        for entity, tile in borders.strays.items():
-            if entity.alive and entity not in self._moves and entity not in self._resting:
-                if borders.leads(entity):
+        self._retry_at = {entity: until for entity, until in self._retry_at.items() if now < until}
+        for entity, tile in self._borders.strays.items():
+            if entity.alive and entity not in self._pending and entity not in self._retry_at:
+                if leads_group(entity):
                     self.request(entity, tile, None)
                 else:
-                    self._resting[entity] = now + RETRY
+                    self._retry_at[entity] = now + RETRY
         done = 0
-        for move in list(self._moves.values()):
-            if self._moves.get(move.member) is not move:
-                continue  # a handler of the last one's has seen to that
-            if obstacle := self._obstacle(move, now):
-                self._finish(move, obstacle)
-            elif not move.granted:
-                self._ask(move)
+        for handoff in list(self._pending.values()):
+            if self._pending.get(handoff.member) is not handoff:
+                continue  # a handler that ran for an earlier handoff has ended this one
+            if obstacle := self._obstacle(handoff, now):
+                self._finish(handoff, obstacle)
+            elif not handoff.granted:
+                self._ask(handoff)
             elif (done := done + 1) <= PER_TICK:
-                self._leave(move)
+                self._leave(handoff)
 
-    def _obstacle(self, move: _Move, now: float) -> str | None:
-        member = move.member
+    def _obstacle(self, handoff: _PendingHandoff, now: float) -> str | None:
+        member = handoff.member
         if member.gone if isinstance(member, ZonePlayer) else not member.alive or is_ghost(member):
             return "it is not in this zone any more"
-        strays = self._zone._borders.strays
-        if isinstance(member, Entity) and move.respond is None and strays.get(member) != move.zone:
+        strays = self._borders.strays
+        if (
+            isinstance(member, Entity)
+            and handoff.respond is None
+            and strays.get(member) != handoff.zone
+        ):
             return "it has turned back"
-        if fault := self._zone._neighbours.named(move.zone).fault:
+        if fault := self._neighbours.named(handoff.zone).fault:
             return fault
-        late = now > move.deadline and not move.granted
-        return f"the zone {move.zone!r} is not running" if late else None
+        late = now > handoff.deadline and not handoff.granted
+        return f"the zone {handoff.zone!r} is not running" if late else None
 
-    def _ask(self, move: _Move) -> None:
-        neighbour, member = self._zone._neighbours.named(move.zone), move.member
-        neighbour.used_at = self._zone._network.now
-        if neighbour.tunnel is None or move.asked is neighbour.session:
+    def _ask(self, handoff: _PendingHandoff) -> None:
+        neighbour, member = self._neighbours.named(handoff.zone), handoff.member
+        neighbour.used_at = self._host.network.now
+        if neighbour.tunnel is None or handoff.asked is neighbour.session:
             return
-        move.asked, move.number = neighbour.session, move.number or next(self._numbers)
-        self._by_number[move.number] = move
-        if move.rejoin and isinstance(member, ZonePlayer):
+        handoff.asked, handoff.number = neighbour.session, handoff.number or next(self._numbers)
+        self._by_number[handoff.number] = handoff
+        if handoff.rejoin and isinstance(member, ZonePlayer):
             joiner = member.hello.name, member.hello.token, member.route.address
-            neighbour.tell(HandoffRequest(move.number, 1, joiner))
+            neighbour.tell(HandoffRequest(handoff.number, 1, joiner))
         else:
-            neighbour.tell(HandoffRequest(move.number, len(party_of(member).hosted_players), None))
+            neighbour.tell(HandoffRequest(handoff.number, len(group_of(member).players), None))
 
-    def _leave(self, move: _Move) -> None:
-        zone, member = self._zone, move.member
-        if move.rejoin and isinstance(member, ZonePlayer):
-            self._finish(move, None)
-            self._part_with(member, move.zone)
+    def _leave(self, handoff: _PendingHandoff) -> None:
+        member = handoff.member
+        if handoff.rejoin and isinstance(member, ZonePlayer):
+            self._finish(handoff, None)
+            self._dispatch_leaving(member, handoff.zone)
             if member.gone:  # a handler of `Left` has kicked them
                 return
-            party, entities = HandoffGroup(hosted_players={member: None}), []
+            group, entities = HandoffGroup(players={member: None}), []
         else:
-            entities = (party := party_of(member)).everything()
-            if refusal := self._unfit(party, entities, zone._neighbours.named(move.zone)):
-                self._finish(move, refusal)
+            entities = (group := group_of(member)).entities()
+            if refusal := self._why_unfit(group, entities, self._neighbours.named(handoff.zone)):
+                self._finish(handoff, refusal)
                 return
         packed = None
-        with self._host.guard():  # a group may be of a kind that cannot be stored
-            packed = self._pack(party, entities, move)
-        if packed is None or len(packed) > MAX_PARCEL:
-            log.error("%r could not pack a handoff of %d objects", zone.name, len(entities))
-            self._finish(move, f"it cannot be stored, or takes over {MAX_PARCEL:,} bytes")
+        with self._host.guard():  # an interest group may be a value that cannot be stored
+            packed = self._pack(group, entities, handoff)
+        if packed is None or len(packed) > MAX_TRANSFER:
+            log.error("%r could not pack a handoff of %d objects", self._zone, len(entities))
+            self._finish(handoff, f"it cannot be stored, or takes over {MAX_TRANSFER:,} bytes")
             return
-        self._moves.pop(member, None)
-        self._by_number.pop(move.number, None)
-        zone._baggage.see_off(party, move.zone)
-        zone._ledger.depart(move.zone, packed, None if move.rejoin else move.respond)
+        self._pending.pop(member, None)
+        self._by_number.pop(handoff.number, None)
+        self._transfers.release(group, handoff.zone)
+        self._store.depart(handoff.zone, packed, None if handoff.rejoin else handoff.respond)
         self._host.dispatcher.drain()
 
-    def _unfit(
-        self, party: HandoffGroup, entities: list[Entity], neighbour: Neighbour
+    def _why_unfit(
+        self, group: HandoffGroup, entities: list[Entity], neighbour: Neighbour
     ) -> str | None:
-        if any(
-            hosted_player.joined and not hosted_player.may_download
-            for hosted_player in party.hosted_players
-        ):
+        if any(hosted.joined and not hosted.may_download for hosted in group.players):
             return "its player is still loading, or is held"
         for entity in entities:
             if store_of(entity).index not in neighbour.agreement.by_index:
                 return f"the build in the zone {neighbour.name!r} has no {entity.class_layout.name}"
         return None
 
-    def _pack(self, party: HandoffGroup, entities: list[Entity], move: _Move) -> bytes:
-        zone = self._zone
-        parcel = zone._baggage.pack(entities, party.hosted_players, live=True)
-        new_world = zone._atlas._world_of(move.zone) != zone.world.name
-        for hosted_player in party.hosted_players:
-            traveller = parcel.travellers[hosted_player.player.id]
+    def _pack(self, group: HandoffGroup, entities: list[Entity], handoff: _PendingHandoff) -> bytes:
+        transfer = self._transfers.pack(entities, group.players, live=True)
+        new_world = self._world_of(handoff.zone) != self._host.world_state.name
+        for hosted in group.players:
+            saved = transfer.travellers[hosted.player.id]
             if new_world:
-                traveller = traveller._replace(loading=hosted_player.hello.loading)
-            if move.rejoin:
-                traveller = traveller._replace(viewpoints=None, held=False)
-            parcel.travellers[hosted_player.player.id] = traveller
-        return parcel.pack()
+                saved = saved._replace(loading=hosted.hello.loading)
+            if handoff.rejoin:
+                saved = saved._replace(viewpoints=None, held=False)
+            transfer.travellers[hosted.player.id] = saved
+        return transfer.pack()
 
-    def _part_with(self, hosted_player: ZonePlayer, zone: str) -> None:
-        """To the game here, a player who joins another zone has left."""
-        host, player = self._host, hosted_player.player
+    def _dispatch_leaving(self, hosted: ZonePlayer, zone: str) -> None:
+        """Tell the game that a player who joins another zone has left, and orphan their objects."""
+        host, player = self._host, hosted.player
         reason = events.Reason(f"the player went to the zone {zone!r}", Cause.MOVED)
-        host.roster.players = tuple(each for each in host.roster.players if each is not player)
+        self._roster.players = tuple(each for each in self._roster.players if each is not player)
         host.dispatcher.dispatch(
-            (events.Left if hosted_player.joined else events.Abandoned)(player, reason)
+            (events.Left if hosted.joined else events.Abandoned)(player, reason)
         )
         host.dispatcher.drain()
-        hosted_player.joined, gone, hosted_player.gone = (
-            False,
-            hosted_player.gone,
-            True,
-        )  # so that nothing stays lent
-        host.orphan(hosted_player, hosted_player.owned)
+        gone = hosted.gone
+        hosted.joined, hosted.gone = False, True  # so that no rights stay delegated to them
+        host.orphan(hosted, hosted.owned)
         host.dispatcher.drain()
-        hosted_player.gone = gone
+        hosted.gone = gone
 
     # What the other zone says
 
     def hear(self, neighbour: Neighbour, contents: Any) -> None:
+        """Handle another zone's request or response. Raise Malformed for any other message."""
         match contents:
             case HandoffRequest(number, _, joiner):
                 if joiner is not None:
                     protocol.check_seat(0, joiner[2])
-                login = None if joiner is None else self._zone._logins.ask(*joiner)
+                login = None if joiner is None else self._admission.ask(*joiner)
                 if not self._answer(neighbour, contents, login):
                     neighbour.tell(Deciding(number))
             case Deciding(number):
-                if move := self._by_number.get(number):
-                    move.deadline = self._zone._network.now + DEFER_TIMEOUT + PATIENCE
+                if handoff := self._by_number.get(number):
+                    handoff.deadline = self._host.network.now + DEFER_TIMEOUT + RESPONSE_TIMEOUT
             case HandoffResponse(number, refusal):
-                if (move := self._by_number.get(number)) and refusal is not None:
-                    self._finish(move, refusal)
-                elif move:
-                    move.granted = True
-            case HandoffOut():
-                self._zone._ledger.arrive(neighbour, contents)
-            case HandoffAck(number):
-                self._zone._ledger.acknowledge(neighbour.name, number)
+                if (handoff := self._by_number.get(number)) and refusal is not None:
+                    self._finish(handoff, refusal)
+                elif handoff:
+                    handoff.granted = True
             case _:
                 raise Malformed(f"a zone does not send {type(contents).__name__}")
 
-    def _answer(self, neighbour: Neighbour, ask: HandoffRequest, login: Login | None) -> bool:
-        """Send the verdict. Returns False if the game is still deciding, and tries again later."""
+    def _answer(self, neighbour: Neighbour, request: HandoffRequest, login: Login | None) -> bool:
+        """Send the response, or return False and try again later if the game is still deciding."""
         if login is not None and not login.is_decided():
-            self._deferred.append((neighbour, ask, login))
+            self._deferred.append((neighbour, request, login))
             return False
-        refusal = (login and login.refusal) or self._objection(ask)
+        refusal = (login and login.refusal) or self._objection(request)
         if refusal is None:
-            lapses = self._zone._network.now + PROMISE
-            self._promises.setdefault(neighbour.name, []).extend([lapses] * ask.players)
+            self._reservations.add(neighbour.name, request.players, self._host.network.now)
         detail = None if refusal is None else refusal.detail or "the zone refused"
-        neighbour.tell(HandoffResponse(ask.number, detail))
+        neighbour.tell(HandoffResponse(request.number, detail))
         return True
 
-    def _objection(self, ask: HandoffRequest) -> Refusal | None:
-        if ask.joiner is not None:
-            return self._zone._logins.objection(ask.joiner[2])
-        seats = self._host.roster.seats
-        return seats.objection(LOCAL, self.expected() + ask.players - 1) if ask.players else None
-
-    def kept_promise(self, zone: str, players: int) -> None:
-        del self._promises.get(zone, [])[:players]
-
-    def expected(self) -> int:
-        """How many players have been promised room."""
-        now = self._zone._network.now
-        live = {zone: [t for t in times if t > now] for zone, times in self._promises.items()}
-        self._promises = {zone: times for zone, times in live.items() if times}
-        return sum(map(len, self._promises.values()))
+    def _objection(self, request: HandoffRequest) -> Refusal | None:
+        if request.joiner is not None:
+            return self._admission.objection(request.joiner[2])
+        return self._admission.objection(None, request.players) if request.players else None

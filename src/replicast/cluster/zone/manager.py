@@ -1,53 +1,56 @@
-"""A zone's authority. Its world holds its own objects, and read-only *ghosts* of other zones'.
+"""A zone's object manager. Its world has its own objects, and read-only *ghosts* of other zones'.
 
-To the engine below, a ghost is an object like any other, to which this node has no rights: it is
-seen, sent on and referred to. To the game it is not there, unless asked for: it is not among
-`world.all`, and no hook runs for it. So code that was written for a server never meets one.
+To the layers below, a ghost is an ordinary object to which this node has no rights: it can be seen,
+sent on and referred to. The game meets a ghost only if it asks for one: ghosts are not in
+`world.all`, and no hook runs for them. So code that was written for a server works unchanged.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar
 
-from replicast.cluster.zone.setup_objects import Founders
+from replicast.cluster.zone.setup_objects import SetupObjects
 from replicast.kernel.tables.entity import Entity
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.manager import HostManager
 from replicast.nodes.shared import spawn_info
+from replicast.nodes.shared.base import Node
 from replicast.nodes.shared.rpc import Respond, destination
 from replicast.objects.message import Message
 from replicast.objects.player import Player
 from replicast.objects.replica import Component, DespawnReason, Replica
+from replicast.objects.schema import Schema
 from replicast.objects.world import World
 from replicast.replication.sender import Sender
 from replicast.replication.world_state import WorldState
 from replicast.schema.calls import Signature
 from replicast.schema.errors import AuthorityError
 from replicast.schema.roles import EVERYONE
-
-if TYPE_CHECKING:
-    from replicast.cluster.zone.zone import Zone
+from replicast.system import NetworkBackend
 
 _R = TypeVar("_R", bound=Replica)
 
 
 def is_ghost(entity: Entity) -> bool:
-    """A host has some right to each of its own objects, or has lent it to the owner."""
+    """Return whether an object is a read-only copy of another zone's.
+
+    A host has some right to each of its own objects, or has delegated it to the owner.
+    """
     return not entity.rights and not entity.delegated
 
 
-def not_ours(entity: Entity, what: str) -> AuthorityError:
+def _ghost_error(entity: Entity, what: str) -> AuthorityError:
     advice = "a call to it runs in the zone that has it"
     return AuthorityError(f"this {entity.class_layout.name} is another zone's, so {what}; {advice}")
 
 
 class ZoneWorld(World):
-    def all(self, cls: type[_R]) -> list[_R]:
-        return [obj for obj in super().all(cls) if (e := obj.__entity__).rights or e.delegated]
+    """A zone's `World`, which leaves ghosts out of `all`, `len` and `in`."""
 
-    def _ghosts(self, cls: type[_R]) -> list[_R]:
-        return [obj for obj in super().all(cls) if is_ghost(obj.__entity__)]
+    def all(self, cls: type[_R]) -> list[_R]:
+        """Return this zone's own objects of a class, without the ghosts."""
+        return [obj for obj in super().all(cls) if (e := obj.__entity__).rights or e.delegated]
 
     def __len__(self) -> int:
         return len(self.all(Replica))
@@ -59,30 +62,52 @@ class ZoneWorld(World):
 
 
 class ZoneWorldState(WorldState):
+    """A zone's world state, which explains why a ghost cannot be written."""
+
     world: ZoneWorld
 
     def refusal_to_write(self, entity: Entity, name: str) -> AuthorityError:
+        """Return the error for a forbidden write, which for a ghost advises a call instead."""
         if is_ghost(entity):
-            return not_ours(entity, f"its {name} cannot be written here")
+            return _ghost_error(entity, f"its {name} cannot be written here")
         return super().refusal_to_write(entity, name)
 
 
+class ZoneHooks(NamedTuple):
+    """The callbacks through which a zone's manager reaches the rest of the cluster."""
+
+    senders: Callable[[], list[Sender]]  # of the sessions with other zones
+    committed: Callable[[float], None]  # the tick's writes can be sent
+    resend: Callable[[Entity], None]
+    send_farewell: Callable[[Entity, Message], None]
+    call_source: Callable[[Entity, Signature, dict[str, Any], Player | None, Respond | None], None]
+    broadcast: Callable[[Entity, Signature, dict[str, Any], Player | None], None]
+    remember_pin: Callable[[Player, int, bool | None], None]
+    rejoin: Callable[[HostedPlayer, str, Respond], None]  # a player asks to join another zone
+
+
 class ZoneManager(HostManager):
-    def __init__(self, zone: Zone, world: str, tick_rate: float) -> None:
-        super().__init__(zone, zone._atlas.schema, zone._network)
-        self.zone = zone
-        self.world_state = ZoneWorldState(self.schema, world, self, tick_rate)
+    """A host's object manager that refuses to change ghosts, and keeps other zones informed."""
+
+    hooks: ZoneHooks  # the zone sets these once it has built its other parts on this manager
+
+    def __init__(
+        self, node: Node, schema: Schema, network: NetworkBackend, world: str, tick_rate: float
+    ) -> None:
+        super().__init__(node, schema, network)
+        self.world_state = ZoneWorldState(schema, world, self, tick_rate)
         self.world_state.world = ZoneWorld(self.world_state)
         self.world_states.append(self.world_state)
-        self.founders: Founders | None = None  # while `setup` runs
+        self.setup_objects: SetupObjects | None = None  # while `setup` runs
         self._key: str | None = None
 
-    def own(self, entity: Entity, what: str) -> Entity:
+    def require_own(self, entity: Entity, what: str) -> Entity:
+        """Return the object, or raise AuthorityError for a ghost. `what` is as in "despawned"."""
         if is_ghost(entity):
-            raise not_ours(entity, f"it cannot be {what} here")
+            raise _ghost_error(entity, f"it cannot be {what} here")
         return entity
 
-    # Each time that `setup` runs, the objects that it spawns get the ids that they first had.
+    # Objects that `setup` spawns
 
     def spawn(
         self,
@@ -91,64 +116,82 @@ class ZoneManager(HostManager):
         owner: HostedPlayer | None,
         key: str | None = None,
     ) -> None:
+        """Spawn an object, and note its level key for `install`."""
         self._key = key
         super().spawn(obj, world_state, owner, key)
 
     def install(
         self, entity: Entity, world_state: WorldState, index: int, former_id: int = 0
     ) -> None:
-        if self.founders is not None:
+        """Add an object to the world. One that `setup` spawns gets the id that it first had."""
+        if self.setup_objects is not None:
             key, self._key = self._key, None
-            entity.id = self.founders.id_for(entity, world_state.class_layouts[index], key)
+            entity.id = self.setup_objects.id_for(entity, world_state.class_layouts[index], key)
         super().install(entity, world_state, index, former_id)
 
     # What only an object's own zone may do
 
     def attach(self, entity: Entity, component: Component) -> None:
-        super().attach(self.own(entity, "given a component"), component)
+        """Add a component to an object, which must not be a ghost."""
+        super().attach(self.require_own(entity, "given a component"), component)
 
     def give(self, entity: Entity, owner: HostedPlayer | None) -> None:
-        super().give(self.own(entity, "given away"), owner)
+        """Change the owner of an object, which must not be a ghost."""
+        super().give(self.require_own(entity, "given away"), owner)
 
     def correct(self, entity: Entity, values: Mapping[str, Any]) -> None:
-        super().correct(self.own(entity, "corrected"), values)
+        """Overwrite fields of an object, which must not be a ghost."""
+        super().correct(self.require_own(entity, "corrected"), values)
 
     def tie(self, entities: list[Entity]) -> None:
-        super().tie([self.own(entity, "tied") for entity in entities])
+        """Tie objects together, none of which may be a ghost."""
+        super().tie([self.require_own(entity, "tied") for entity in entities])
 
     def despawn(
         self, entity: Entity, reason: DespawnReason, message: Message | None = None
     ) -> None:
-        super().despawn(self.own(entity, "despawned"), reason, message)
+        """Despawn one of this zone's objects, and send any message to the zones that hold it."""
+        super().despawn(self.require_own(entity, "despawned"), reason, message)
         if message is not None:
-            self.zone._neighbours.bid_farewell(entity, message)
+            self.hooks.send_farewell(entity, message)
 
     def revoke(self, entity: Entity) -> None:
+        """Void the owner's writes in flight, and send other zones the object's new epoch."""
         super().revoke(entity)
-        self.zone._neighbours.resend(entity)  # with its new epoch
+        self.hooks.resend(entity)
 
     def pin(self, entity: Entity, hosted_player: HostedPlayer, shown: bool | None) -> None:
+        """Hide or show an object to a player, and remember that for when either changes zone."""
         super().pin(entity, hosted_player, shown)
-        self.zone._people.pin(self.zone._people.resident(hosted_player.player), entity.id, shown)
+        self.hooks.remember_pin(hosted_player.player, entity.id, shown)
 
     # Ghosts
 
+    def relinquish(self, entity: Entity) -> None:
+        """Drop what only an object's own zone keeps about it, because it is being handed off."""
+        self._former_owners.pop(entity, None)
+        self.mirrors.discard(entity)
+        entity.epoch += 1
+
     def tie_ghosts(self, entities: list[Entity]) -> None:
+        """Tie ghosts as their source has tied them. A tie that names a component is ignored."""
         if not any(entity.parent for entity in entities):
             super().tie(entities)
 
-    def lay(self, ghost: Entity, reason: DespawnReason, message: Message | None) -> list[Entity]:
-        """Remove a ghost, with its components. Only its viewers are told."""
+    def remove_ghost(
+        self, ghost: Entity, reason: DespawnReason, message: Message | None
+    ) -> list[Entity]:
+        """Remove a ghost and its components, and return them. Only its viewers are told."""
         key = spawn_info.key_in(ghost.extra)
         if key is not None and self.world_state.keys.get(key) is ghost:
             del self.world_state.keys[key]
-        for hosted_player in (
-            self.roster.hosted_players.values() if reason is not DespawnReason.OUT_OF_VIEW else ()
-        ):
-            self._tell_of_despawn(hosted_player, ghost, key, message)
+        if reason is not DespawnReason.OUT_OF_VIEW:
+            for hosted_player in self.hosted_players_in(self.world_state):
+                self._tell_of_despawn(hosted_player, ghost, key, message)
         return self.remove(ghost, reason)
 
     def dispatch_changes(self) -> None:
+        """Dispatch the changes that have been received, except those of ghosts."""
         changes = self.report.changes
         for entity in [entity for entity in changes if is_ghost(entity)]:
             del changes[entity]
@@ -157,14 +200,16 @@ class ZoneManager(HostManager):
     # The rest of the cluster
 
     def senders_in(self, world_state: WorldState) -> list[Sender]:
-        return [*super().senders_in(world_state), *self.zone._neighbours.senders()]
+        """Return the senders to this zone's players, and those to other zones."""
+        return [*super().senders_in(world_state), *self.hooks.senders()]
 
     def committed(self, now: float) -> None:
-        self.zone._borders.survey()
-        self.zone._neighbours.publish(now)
+        """Send the tick's writes to other zones, now that they are in the tables."""
+        self.hooks.committed(now)
 
     def send_on(self, hosted_player: HostedPlayer, zone: str, respond: Respond) -> None:
-        self.zone._handoffs.request(hosted_player, zone, respond, rejoin=True)
+        """Start the handoff of a player who has asked to join another zone."""
+        self.hooks.rejoin(hosted_player, zone, respond)
 
     def route(
         self,
@@ -174,9 +219,10 @@ class ZoneManager(HostManager):
         respond: Respond | None,
         caller: Player | None = None,
     ) -> None:
+        """Deliver a call. One to a ghost goes to its source, and a broadcast to other zones too."""
         if is_ghost(entity):
-            self.zone._ghosts.source_of(entity).call(entity, signature, arguments, caller, respond)
+            self.hooks.call_source(entity, signature, arguments, caller, respond)
             return
         if destination(entity, signature) is EVERYONE:
-            self.zone._neighbours.echo(entity, signature, arguments, caller)
+            self.hooks.broadcast(entity, signature, arguments, caller)
         super().route(entity, signature, arguments, respond, caller)

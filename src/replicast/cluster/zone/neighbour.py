@@ -1,7 +1,7 @@
-"""One zone's session with another: the same sender and receiver as a server and a client have.
+"""One zone's session with another, which uses the same sender and receiver as a server and client.
 
-Each sends the other a view of those of its own objects that `chosen` lists, and never a ghost. So
-every object comes straight from its one zone, and no shape of cluster can bring it round twice.
+Each zone sends the other those of its own objects that `chosen` lists, and never a ghost. Every
+object therefore comes straight from the zone that has it, and cannot arrive twice by two routes.
 """
 
 from __future__ import annotations
@@ -9,10 +9,14 @@ from __future__ import annotations
 import logging
 import math
 from collections import deque
-from typing import TYPE_CHECKING, Any, Final
+from collections.abc import Callable
+from typing import Any, Final
 
 from replicast.cluster.zone.ghost_applier import GhostApplier
-from replicast.cluster.zone.manager import is_ghost
+from replicast.cluster.zone.ghosts import Ghosts
+from replicast.cluster.zone.handoff_state import HandoffOutbox
+from replicast.cluster.zone.manager import ZoneManager, is_ghost
+from replicast.cluster.zone.players import ZonePlayers, zone_player
 from replicast.cluster.zone.protocol import (
     ENVELOPES,
     BroadcastCall,
@@ -20,13 +24,14 @@ from replicast.cluster.zone.protocol import (
     GhostVisibility,
     enveloped,
 )
-from replicast.cluster.zone.tunnel import BACKLOG, ZoneTunnel
+from replicast.cluster.zone.tunnel import BACKLOG, LocalEnd, ZoneTunnel
 from replicast.kernel.bits import Malformed
 from replicast.kernel.interest.filter import InterestFilter
 from replicast.kernel.tables.entity import Entity
 from replicast.link import Tunnel
+from replicast.nodes.server.tick_loop import TickLoop
 from replicast.nodes.shared.manager import family
-from replicast.nodes.shared.message_codec import pack_message, unpack_message, unpack_values
+from replicast.nodes.shared.message_codec import pack_message, unpack_values
 from replicast.nodes.shared.rpc import Respond, responder, signature_of
 from replicast.nodes.shared.session import Session
 from replicast.objects.message import Message
@@ -38,9 +43,6 @@ from replicast.replication.sender import QueuedNote, Sender, routes_for
 from replicast.schema.calls import Signature
 from replicast.storage.snapshots import pack_groups
 
-if TYPE_CHECKING:
-    from replicast.cluster.zone.zone import Zone
-
 log = logging.getLogger(__name__)
 
 MAX_HELD: Final = 65_536  # calls and messages that wait behind a handoff; further ones are lost
@@ -49,25 +51,46 @@ MAX_HOPS: Final = 4  # of a message that follows its player
 
 
 class Neighbour(ZoneTunnel):
+    """The session with one other zone. It carries objects, calls, messages and handoffs.
+
+    `on_message` is given the forwarded messages and the handoff messages that arrive. It may raise
+    Malformed, which ends the session.
+    """
+
     session: Session
     agreement: SharedSchema
-    haunting: GhostApplier
+    applier: GhostApplier
 
-    def __init__(self, zone: Zone, name: str) -> None:
-        super().__init__(zone, name)
-        self.chosen: dict[Entity, None] = {}
-        self.used_at = zone._network.now
-        self._host = zone._manager
-        self._clerk = Sender(self._host.prioritizer)  # writes calls, and is known as their asker
-        self._held: deque[tuple[int, QueuedNote]] = (
-            deque()
-        )  # each behind the handoff of that number
+    def __init__(
+        self,
+        name: str,
+        local: LocalEnd,
+        host: ZoneManager,
+        tick_loop: TickLoop,
+        players: ZonePlayers,
+        ghosts: Ghosts,
+        outbox: HandoffOutbox,
+        on_message: Callable[[Neighbour, Any], None],
+    ) -> None:
+        super().__init__(name, local)
+        self.chosen: dict[Entity, None] = {}  # this zone's objects that the other is to hold
+        self.used_at = host.network.now
+        self._host = host
+        self._tick_loop = tick_loop
+        self._players = players
+        self._ghosts = ghosts
+        self._outbox = outbox
+        self._on_message = on_message
+        self._call_sender = Sender(host.prioritizer)  # encodes calls, and is matched with answers
+        self._held: deque[tuple[int, QueuedNote]] = deque()  # each waits for that handoff's ack
         self._held_bytes = 0
 
     def _began(self, tunnel: Tunnel, agreement: SharedSchema) -> None:
         world_state, sender = self._host.world_state, Sender(self._host.prioritizer)
         self.agreement = agreement
-        self.haunting = GhostApplier(self._zone._ghosts, self)
+        self.applier = GhostApplier(
+            self.name, agreement, sender, self._note, self._host, self._players, self._ghosts
+        )
         self.session = Session(tunnel.channels, sender, BACKLOG)
         self.session.attach(tunnel)
         interest = InterestFilter(MOST_PLAYERS, False)
@@ -75,18 +98,20 @@ class Neighbour(ZoneTunnel):
         sender.open(world_state, routes_for(world_state, agreement), interest, None)
         for entity in self.chosen:
             self.describe(entity)
-        self._zone._ledger.deliver_again(self)
+        for handoff in self._outbox.deliverable(self.name):
+            self.tell(handoff)
 
     def _ended(self, for_good: bool) -> None:
         self._held.clear()
         self._held_bytes = 0
-        self._host.calls.abandon(self._clerk)
+        self._host.calls.abandon(self._call_sender)
         if for_good:
-            self._zone._ghosts.abandon(self, set())
+            self._ghosts.abandon(self.name, set())
 
     # Objects
 
     def choose(self, entity: Entity, chosen: bool) -> None:
+        """Start or stop sending an object to the other zone."""
         if chosen:
             self.chosen[entity] = None
             self.describe(entity)
@@ -96,9 +121,10 @@ class Neighbour(ZoneTunnel):
             view.touched.append(entity)
 
     def describe(self, entity: Entity) -> None:
+        """Queue the groups, tie, priority and owner's name of an object and of its components."""
         for each in family(entity) if self.tunnel is not None and entity.alive else ():
-            with self._host.guard():  # a group may be of a kind that cannot be sent
-                traits = GhostVisibility(
+            with self._host.guard():  # an interest group may be a value that cannot be sent
+                visibility = GhostVisibility(
                     each.id,
                     pack_groups(each.groups or frozenset()),
                     each.tie[0].id if each.tie else 0,
@@ -106,14 +132,16 @@ class Neighbour(ZoneTunnel):
                     each.player.name if each.player else "",
                 )
                 self.session.sender.queued_notes.append(
-                    QueuedNote(enveloped(traits), about=each, patient=True)
+                    QueuedNote(enveloped(visibility), about=each, patient=True)
                 )
 
     def resend(self, entity: Entity) -> None:
+        """Send the whole of an object again, if the other zone holds it."""
         if self.holds(entity) and (view := self.session.sender.view):
             view.refresh(entity)
 
     def holds(self, entity: Entity) -> bool:
+        """Return whether the other zone is being sent this object."""
         return self.tunnel is not None and (entity.parent or entity) in self.chosen
 
     # Calls and messages
@@ -126,22 +154,25 @@ class Neighbour(ZoneTunnel):
         caller: Player | None,
         respond: Respond | None,
     ) -> None:
+        """Send a call on a ghost to the zone that has the object. It fails with no session."""
         if self.tunnel is not None:
-            self._host.calls.send([self._clerk], ghost, signature, arguments, caller, respond)
-            for queued_note in self._take_drafts():
-                self._hold(QueuedNote(queued_note.note, queued_note.delivery))
+            self._host.calls.send([self._call_sender], ghost, signature, arguments, caller, respond)
+            for queued in self._take_calls():
+                self._hold(QueuedNote(queued.note, queued.delivery))
         elif respond is not None:
             respond(None, f"{signature.label} cannot reach the zone {self.name!r}")
 
-    def echo(
+    def broadcast(
         self, entity: Entity, signature: Signature, arguments: dict[str, Any], caller: Player | None
     ) -> None:
-        self._host.calls.send([self._clerk], entity, signature, arguments, caller, None)
-        for queued_note in self._take_drafts():
-            note = enveloped(BroadcastCall(notes.unpack_note(queued_note.note)))
-            self.session.sender.queued_notes.append(queued_note._replace(note=note))
+        """Send a call for the other zone to pass to those of its players who see the object."""
+        self._host.calls.send([self._call_sender], entity, signature, arguments, caller, None)
+        for queued in self._take_calls():
+            note = enveloped(BroadcastCall(notes.unpack_note(queued.note)))
+            self.session.sender.queued_notes.append(queued._replace(note=note))
 
     def forward(self, message: Message, player: Player, hops: int) -> None:
+        """Send a message on to a player in the other zone, unless it has made `MAX_HOPS` hops."""
         packed = None if self.tunnel is None else pack_message(message, self.agreement)
         if packed is not None and hops < MAX_HOPS:
             self._hold(
@@ -151,65 +182,64 @@ class Neighbour(ZoneTunnel):
             )
 
     def tell(self, contents: tuple[Any, ...]) -> None:
-        """Reliably, and without waiting for a tick or taking that tick's letters along."""
+        """Send a message of the zone protocol reliably and at once, ahead of the tick's notes."""
         if self.tunnel is not None:
-            sender, self.used_at = self.session.sender, self._zone._network.now
+            sender, self.used_at = self.session.sender, self._host.network.now
             waiting, sender.queued_notes = sender.queued_notes, [QueuedNote(enveloped(contents))]
-            self.session.send_queued_notes(self._zone.tick)
+            self.session.send_queued_notes(self._tick_loop.tick)
             sender.queued_notes = waiting
 
-    def _take_drafts(self) -> list[QueuedNote]:
-        drafts, self._clerk.queued_notes = self._clerk.queued_notes, []
-        return drafts
+    def _take_calls(self) -> list[QueuedNote]:
+        calls, self._call_sender.queued_notes = self._call_sender.queued_notes, []
+        return calls
 
-    def _hold(self, queued_note: QueuedNote) -> None:
-        """What it is about may be on its way there, and must not be overtaken."""
-        self.used_at = self._zone._network.now
+    def _hold(self, queued: QueuedNote) -> None:
+        """Delay a note until earlier handoffs are acknowledged, as its target may be in one."""
+        self.used_at = self._host.network.now
         if len(self._held) < MAX_HELD and self._held_bytes < MAX_HELD_BYTES:
-            self._held_bytes += len(queued_note.note)
-            self._held.append((self._zone._ledger.sent.get(self.name, 0), queued_note))
+            self._held_bytes += len(queued.note)
+            self._held.append((self._outbox.sent.get(self.name, 0), queued))
 
     def publish(self, now: float) -> None:
+        """Send the tick's changes, with the held notes whose handoffs have been acknowledged."""
         if self.tunnel is not None:
-            held, received = self._held, self._zone._ledger.acknowledged(self.name)
+            held, received = self._held, self._outbox.acknowledged(self.name)
             while held and held[0][0] <= received:
-                self.session.sender.queued_notes.append(queued_note := held.popleft()[1])
-                self._held_bytes -= len(queued_note.note)
-            self.session.publish(now, self._zone.tick, self._zone._dt)
+                self.session.sender.queued_notes.append(queued := held.popleft()[1])
+                self._held_bytes -= len(queued.note)
+            self.session.publish(now, self._tick_loop.tick, self._tick_loop.dt)
 
     # Receiving
 
     def receive(self) -> None:
+        """Apply all that the other zone has sent. Anything unreadable ends the session."""
         if self.tunnel is not None:
             self.session.collect()
             try:
                 if self.session.inbox:
-                    self.session.deliver(self.haunting.receiver, self.haunting, math.inf)
+                    self.session.deliver(self.applier.receiver, self.applier, math.inf)
             except Malformed as error:
-                log.error("%r sent what %r cannot read: %s", self.name, self._zone.name, error)
-                self.give_up()
+                log.error("%r sent what %r cannot read: %s", self.name, self._local.bus.zone, error)
+                self.reset()
 
-    def note(self, note: Any) -> None:
+    def _note(self, note: Any) -> None:
         host, resolve = self._host, self._host.world_state.references.resolve
         match ENVELOPES.unpack(note.contents) if isinstance(note, notes.Envelope) else note:
             case notes.Invoke() as call:
-                self._called(call, echo=False)
+                self._called(call, broadcast=False)
             case BroadcastCall(call):
-                self._called(call, echo=True)
+                self._called(call, broadcast=True)
             case notes.Answer():
-                host.calls.answered(self._clerk, note, resolve)
+                host.calls.answered(self._call_sender, note, resolve)
             case notes.Refresh(target):
                 if entity := host.world_state.entities.get(target):
                     self.resend(entity)
-            case ForwardedMessage(player, post, hops):
-                message = unpack_message(post, self.agreement, resolve, None)
-                self._zone._send(message, [self._zone._people.player(player)], hops + 1)
-            case GhostVisibility() as traits:
-                self.haunting.described(traits)
+            case GhostVisibility() as visibility:
+                self.applier.set_visibility(visibility)
             case other:
-                self._zone._handoffs.hear(self, other)
+                self._on_message(self, other)
 
-    def _called(self, note: notes.Invoke, echo: bool) -> None:
+    def _called(self, note: notes.Invoke, broadcast: bool) -> None:
         host, sender = self._host, self.session.sender
         entity = host.world_state.entities.get(note.target)
         if entity is None:
@@ -220,16 +250,13 @@ class Neighbour(ZoneTunnel):
         arguments = unpack_values(
             signature.parameters, note.arguments, host.world_state.references.resolve
         )
-        caller = self._zone._people.player(note.caller) if note.caller else None
-        if echo:
-            viewers = [
-                hosted_player.session.sender
-                for hosted_player in host.roster.hosted_players.values()
-            ]
+        caller = self._players.player(note.caller) if note.caller else None
+        if broadcast:
+            viewers = [hosted.session.sender for hosted in host.hosted_players_in(host.world_state)]
             host.calls.send(viewers, entity, signature, arguments, caller, None)
             return
-        if caller is not None and caller._hosted.gone and not is_ghost(entity):
-            self._zone._people.resident(caller).whereabouts = self.name
+        if caller is not None and zone_player(caller).gone and not is_ghost(entity):
+            zone_player(caller).last_zone = self.name
         respond = responder(sender, note.question, signature.result)
         host.route(entity, signature, arguments, respond, caller)
         host.dispatcher.drain(caller)

@@ -1,19 +1,21 @@
-"""The players that a zone knows: its own, and those whose objects or calls reach it from elsewhere.
+"""The players that a zone knows: its own, and those whose objects or calls come from other zones.
 
-One who is elsewhere has a guest that is gone, as one who has left does. So the game can treat the
-two alike, and a player who comes back is the same `Player`.
+A player in another zone is marked as gone, like a player who has disconnected, so game code needs
+no special case. The `Player` object is kept, and is reused if the player returns.
 """
 
 from __future__ import annotations
 
 import zlib
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Final
+from collections.abc import Callable, Mapping
+from typing import Final
 
 from replicast.cluster.persistence.records import GatewayRoute, SavedConnection, SavedPlayer
+from replicast.cluster.zone.manager import ZoneManager
 from replicast.kernel.tables.entity import Entity
 from replicast.link import Cause, CloseReason, Pipe
 from replicast.nodes.server.hosted_player import HostedPlayer, Identity
+from replicast.nodes.server.roster import Roster
 from replicast.nodes.shared.hello import ClientHello, pack_greeting, unpack_greeting
 from replicast.nodes.shared.negotiator import SchemaNegotiator
 from replicast.objects.negotiation import SharedSchema
@@ -24,16 +26,15 @@ from replicast.schema.kinds.composites import SERIAL_BITS
 from replicast.storage.snapshots import pack_groups, unpack_groups
 from replicast.system import parse_address
 
-if TYPE_CHECKING:
-    from replicast.cluster.zone.manager import ZoneManager
-
-MAX_CONVERSATION: Final = 4 << 20  # bytes on their way, beyond which a session is not carried
+MAX_SAVED_CONNECTION: Final = 4 << 20  # bytes in flight, beyond which a session starts afresh
 MAX_PINS: Final = 10_000  # for one player; beyond it, those of absent objects are dropped
 
 
 class ZonePlayer(HostedPlayer):
+    """A hosted player who is reached through a gateway, and who can move to another zone."""
+
     route: GatewayRoute
-    whereabouts = ""  # once they are gone: the zone that last had them, if any
+    last_zone = ""  # once they are gone: the zone that last had them, if any
 
     def __init__(
         self,
@@ -48,25 +49,36 @@ class ZonePlayer(HostedPlayer):
         self.owned = former.owned if former else {}
         self.session_id = host.network.entropy(8)
         self.pins: dict[int, bool] = {}  # by id, since the objects come and go
-        self.pins_kept = 0  # when those of absent objects were last dropped
+        self.pins_kept = 0  # how many were left when those of absent objects were last dropped
         self.attach(unplugged := Pipe(self.session.channels))
         unplugged.ending = CloseReason(Cause.TIMED_OUT, "", remote=False)
 
 
+def zone_player(player: Player) -> ZonePlayer:
+    """Return the state that a zone keeps for one of its `Player` objects."""
+    hosted = player._hosted_player
+    assert isinstance(hosted, ZonePlayer)
+    return hosted
+
+
 class ZonePlayers:
-    def __init__(self, host: ZoneManager) -> None:
+    """Keeps one `Player` for each id, and saves and restores players for handoffs and the log."""
+
+    def __init__(self, host: ZoneManager, roster: Roster, world_of: Callable[[str], str]) -> None:
         self.negotiator = SchemaNegotiator(host.schema)
         self._host = host
+        self._roster = roster
+        self._world_of = world_of
         self._build = zlib.crc32(self.negotiator.ours)
         self._players: dict[int, Player] = {}
         self._pinning: dict[ZonePlayer, None] = {}
 
-    def resident(self, player: object) -> ZonePlayer:
-        hosted_player = self._host.hosted_player_of(player)
-        assert isinstance(hosted_player, ZonePlayer)
-        return hosted_player
+    def is_here(self, id: int) -> bool:
+        """Return whether the player with this id is in this zone."""
+        return id in self._roster.hosted_players
 
     def player(self, id: int, name: str = "") -> Player:
+        """Return the `Player` with this id. One that is new to this zone starts out as gone."""
         player = self._players.get(id)
         if player is None:
             player = self._players[id] = Player(id, name)
@@ -87,147 +99,148 @@ class ZonePlayers:
         ticket: bytes,
         identity: Identity,
     ) -> ZonePlayer:
+        """Add a new or arriving player to the roster, reusing their `Player` if there is one."""
         player = self._players.setdefault(id, Player(id, hello.name))
         player._name = hello.name
-        hosted_player = ZonePlayer(self._host, player, hello, agreement, identity)
-        hosted_player.ticket = ticket
-        self._host.roster.enrol(hosted_player)
-        for entity in list(hosted_player.owned):  # what stayed theirs when they last left
-            self._host.redelegate(entity, hosted_player)
-        return hosted_player
+        hosted = ZonePlayer(self._host, player, hello, agreement, identity)
+        hosted.ticket = ticket
+        self._roster.enrol(hosted)
+        for entity in list(hosted.owned):  # what stayed theirs when they last left
+            self._host.redelegate(entity, hosted)
+        return hosted
+
+    def introduce(self, id: int, name: str, zone: str) -> None:
+        """Tell this zone's clients of a player in another zone, who owns a ghost here."""
+        if not self.is_here(id):
+            self._roster.directory.introduce(self.player(id, name), self._world_of(zone))
+
+    def withdraw(self, player: Player, cause: Cause) -> None:
+        """Tell this zone's clients that a player has left, if they know of one who is not here."""
+        directory = self._roster.directory
+        if zone_player(player).gone and player in directory.known:
+            directory.forget(player)
+            directory.tell_of_leaving(player, cause)
 
     def sweep(self) -> None:
-        """Forget those of whom nothing is left here."""
-        known = self._host.roster.directory.known
-        self._pinning = {
-            hosted_player: None for hosted_player in self._pinning if not hosted_player.gone
-        }
+        """Forget the players who are gone, own nothing here, and are not known to any client."""
+        known = self._roster.directory.known
+        self._pinning = {hosted: None for hosted in self._pinning if not hosted.gone}
         self._players = {
             id: player
             for id, player in self._players.items()
-            if not player._hosted.gone or player._hosted.owned or player in known
+            if not (hosted := zone_player(player)).gone or hosted.owned or player in known
         }
 
-    # `hide` and `show` hold wherever the player and the object meet
+    # A pin is the effect of `hide` or `show`. It holds in any zone that has both player and object.
 
-    def pin(self, hosted_player: ZonePlayer, id: int, shown: bool | None) -> None:
-        hosted_player.pins.pop(id, None)
+    def pin(self, player: Player, id: int, shown: bool | None) -> None:
+        """Remember that an object is shown to a player or hidden from them. None forgets it."""
+        hosted = zone_player(player)
+        hosted.pins.pop(id, None)
         if shown is not None:
-            if len(hosted_player.pins) >= max(MAX_PINS, 2 * hosted_player.pins_kept):
+            if len(hosted.pins) >= max(MAX_PINS, 2 * hosted.pins_kept):
                 here = self._host.world_state.entities
-                hosted_player.pins = {
-                    id: shown for id, shown in hosted_player.pins.items() if id in here
-                }
-                hosted_player.pins_kept = len(hosted_player.pins)
-            hosted_player.pins[id] = shown
-            self._pinning[hosted_player] = None
+                hosted.pins = {id: shown for id, shown in hosted.pins.items() if id in here}
+                hosted.pins_kept = len(hosted.pins)
+            hosted.pins[id] = shown
+            self._pinning[hosted] = None
 
-    def appeared(self, entity: Entity) -> None:
-        for hosted_player in self._pinning:
-            if entity.id in hosted_player.pins and not hosted_player.gone:
-                hosted_player.interest_settings.pin(entity, hosted_player.pins[entity.id])
+    def apply_pins(self, entity: Entity) -> None:
+        """Hide or show an object that has just appeared here, as the players' pins say."""
+        for hosted in self._pinning:
+            if entity.id in hosted.pins and not hosted.gone:
+                hosted.interest_settings.pin(entity, hosted.pins[entity.id])
 
-    # Travelling
+    # Saving and restoring
 
-    def traveller(self, hosted_player: ZonePlayer, with_session: bool) -> SavedPlayer:
-        sight = hosted_player.interest_settings.interest.sight
+    def save(self, hosted: ZonePlayer, tick: int, with_session: bool) -> SavedPlayer:
+        """Return a player's record. After `with_session`, their session must not be used here."""
+        sight = hosted.interest_settings.interest.sight
         points = [p for p in sight.viewpoints if p.anchor.alive] if sight else []
         viewpoints = tuple((p.anchor.id, p.radius, p.reach - p.radius) for p in points)
-        budget = hosted_player.session.budget
+        budget = hosted.session.budget
         return SavedPlayer(
-            id=hosted_player.player.id,
-            hello=pack_greeting(hosted_player.hello),
-            ticket=hosted_player.ticket,
-            route=hosted_player.route,
-            joined=hosted_player.joined,
-            held=hosted_player.held,
-            loading=hosted_player.loading,
+            id=hosted.player.id,
+            hello=pack_greeting(hosted.hello),
+            ticket=hosted.ticket,
+            route=hosted.route,
+            joined=hosted.joined,
+            held=hosted.held,
+            loading=hosted.loading,
             budget=None if budget is None else float(budget),
-            groups=pack_groups(hosted_player.interest_settings.interest.groups),
+            groups=pack_groups(hosted.interest_settings.interest.groups),
             viewpoints=viewpoints if sight else None,
-            pins=tuple(hosted_player.pins.items()),
-            last_made=hosted_player.last_made,
-            conversation=self._conversation(hosted_player) if with_session else None,
+            pins=tuple(hosted.pins.items()),
+            last_made=hosted.last_made,
+            conversation=self._save_connection(hosted, tick) if with_session else None,
         )
 
-    def _conversation(self, hosted_player: ZonePlayer) -> SavedConnection | None:
-        session, validator, roster = (
-            hosted_player.session,
-            hosted_player.validator,
-            self._host.roster,
-        )
-        for entity, (maker, _) in roster.accepted.items():
+    def _save_connection(self, hosted: ZonePlayer, tick: int) -> SavedConnection | None:
+        session, validator = hosted.session, hosted.validator
+        for entity, (maker, _) in self._roster.accepted.items():
             if maker is validator:
                 validator.confirmed(entity)
-        session.send_queued_notes(self._host.node.tick)
+        session.send_queued_notes(tick)
         channels = session.channels
-        if channels.overflowed or channels.queued + session.inbox_bytes > MAX_CONVERSATION:
+        if channels.overflowed or channels.queued + session.inbox_bytes > MAX_SAVED_CONNECTION:
             return None
         return SavedConnection(
-            id=hosted_player.session_id,
+            id=hosted.session_id,
             build=self._build,
             saved=session.save(validator.receiver),
             unconfirmed_moves=validator.unconfirmed_moves,
-            last_input=hosted_player.controls.queue.applied,
-            rtt=hosted_player.link.rtt,
-            silence=self._host.network.now - hosted_player.link.last_heard,
+            last_input=hosted.controls.queue.applied,
+            rtt=hosted.link.rtt,
+            silence=self._host.network.now - hosted.link.last_heard,
         )
 
-    def usable(self, traveller: SavedPlayer) -> SavedConnection | None:
-        """Another build numbers classes and messages differently."""
-        conversation = traveller.conversation
-        return conversation if conversation and conversation.build == self._build else None
+    def _usable_connection(self, saved: SavedPlayer) -> SavedConnection | None:
+        """Return the saved connection, unless it is from a build with other class numbers."""
+        connection = saved.conversation
+        return connection if connection and connection.build == self._build else None
 
-    def receive(self, traveller: SavedPlayer, accounts: Mapping[int, Account]) -> ZonePlayer:
-        """The first half of an arrival, before their objects are here."""
-        hello: ClientHello = unpack_greeting(ClientHello, traveller.hello)
-        identity = Identity(parse_address(traveller.route.address)[0], accounts.get(traveller.id))
+    def restore(self, saved: SavedPlayer, accounts: Mapping[int, Account]) -> ZonePlayer:
+        """Enrol a saved player and resume their session. This runs before their objects arrive."""
+        hello: ClientHello = unpack_greeting(ClientHello, saved.hello)
+        identity = Identity(parse_address(saved.route.address)[0], accounts.get(saved.id))
         agreement = self.negotiator.agreement(hello.schema)
-        hosted_player = self.enrol(traveller.id, hello, agreement, traveller.ticket, identity)
-        hosted_player.route, hosted_player.held, hosted_player.loading = (
-            traveller.route,
-            traveller.held,
-            traveller.loading,
-        )
-        hosted_player.interest_settings.set_groups(unpack_groups(traveller.groups))
-        validator, queue = hosted_player.validator, hosted_player.controls.queue
-        hosted_player.last_made = max(traveller.last_made, traveller.id << SERIAL_BITS)
+        hosted = self.enrol(saved.id, hello, agreement, saved.ticket, identity)
+        hosted.route, hosted.held, hosted.loading = saved.route, saved.held, saved.loading
+        hosted.interest_settings.set_groups(unpack_groups(saved.groups))
+        validator, queue = hosted.validator, hosted.controls.queue
+        hosted.last_made = max(saved.last_made, saved.id << SERIAL_BITS)
         validator.receiver.deaf, validator.unconfirmed_moves = True, 1
-        if conversation := self.usable(traveller):
-            hosted_player.session_id = conversation.id
-            hosted_player.session.load(conversation.saved, validator.receiver)
-            hosted_player.session.sender.eager = not hosted_player.loading
-            validator.unconfirmed_moves += conversation.unconfirmed_moves
-            queue.newest = queue.applied = conversation.last_input
-        hosted_player.session.set_budget(traveller.budget)
-        return hosted_player
+        if connection := self._usable_connection(saved):
+            hosted.session_id = connection.id
+            hosted.session.load(connection.saved, validator.receiver)
+            hosted.session.sender.eager = not hosted.loading
+            validator.unconfirmed_moves += connection.unconfirmed_moves
+            queue.newest = queue.applied = connection.last_input
+        hosted.session.set_budget(saved.budget)
+        return hosted
 
-    def settle(
-        self, hosted_player: ZonePlayer, traveller: SavedPlayer, carried: tuple[int, ...]
+    def finish_restoring(
+        self, hosted: ZonePlayer, saved: SavedPlayer, carried: tuple[int, ...]
     ) -> None:
-        """The second half: what they see, and the note that tells their client."""
-        roster, entities = self._host.roster, self._host.world_state.entities
-        if traveller.viewpoints is not None:
-            hosted_player.interest_settings.narrow()
-        for id, radius, margin in traveller.viewpoints or ():
+        """Restore what a player sees, now that their objects are here, and tell their client."""
+        roster, entities = self._roster, self._host.world_state.entities
+        if saved.viewpoints is not None:
+            hosted.interest_settings.narrow()
+        for id, radius, margin in saved.viewpoints or ():
             if id in entities and store_of(entities[id]).axes:
-                hosted_player.interest_settings.see_around(entities[id], radius, margin)
-        for id, shown in traveller.pins:
-            self.pin(hosted_player, id, shown)
+                hosted.interest_settings.see_around(entities[id], radius, margin)
+        for id, shown in saved.pins:
+            self.pin(hosted.player, id, shown)
             if id in entities:
-                hosted_player.interest_settings.pin(entities[id], shown)
-        if traveller.joined:
-            roster.directory.introduce(hosted_player.player, hosted_player.world_state.name)
-            roster.players += (hosted_player.player,)
-            hosted_player.joined = True
-        known = tuple(
-            (each.id, each.name) for each in roster.directory.known if hosted_player.joined
-        )
-        intact = self.usable(traveller) is not None
-        hosted_player.session.sender.post(
-            notes.Crossed(hosted_player.world_state.name, known, carried, intact)
-        )
-        if hosted_player.joined:
+                hosted.interest_settings.pin(entities[id], shown)
+        if saved.joined:
+            roster.directory.introduce(hosted.player, hosted.world_state.name)
+            roster.players += (hosted.player,)
+            hosted.joined = True
+        known = tuple((each.id, each.name) for each in roster.directory.known if hosted.joined)
+        intact = self._usable_connection(saved) is not None
+        hosted.session.sender.post(notes.Crossed(hosted.world_state.name, known, carried, intact))
+        if hosted.joined:
             roster.directory.resume_reader(
-                hosted_player.player, hosted_player.session.sender, hosted_player.world_state.name
+                hosted.player, hosted.session.sender, hosted.world_state.name
             )

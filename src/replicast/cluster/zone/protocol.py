@@ -1,4 +1,4 @@
-"""What zones say to each other in their sessions, beside the engine's own notes."""
+"""The messages that zones send to each other in their sessions, inside `Envelope` notes."""
 
 from __future__ import annotations
 
@@ -10,23 +10,23 @@ from replicast.schema.records import TaggedUnion
 
 
 class GhostVisibility(NamedTuple):
-    """What decides who sees a relayed object, and is never told to a client."""
+    """The settings that decide who sees a ghost. Zones share them, and clients never get them."""
 
     target: int
     groups: bytes
     tie: int  # the id of the first object of its tie, or 0
     priority: float
-    owner: str  # their name
+    owner: str  # the owner's name
 
 
 class BroadcastCall(NamedTuple):
-    """A call for everyone who sees an object, to be passed to the receiver's players."""
+    """A call for everyone who sees an object, which the receiving zone passes to its players."""
 
     call: notes.Invoke
 
 
 class ForwardedMessage(NamedTuple):
-    """A message for a player of the receiver's."""
+    """A game's message for a player who is thought to be in the receiving zone."""
 
     player: int
     post: notes.Post
@@ -34,11 +34,11 @@ class ForwardedMessage(NamedTuple):
 
 
 class HandoffRequest(NamedTuple):
-    """Whether the receiver has room. It commits to nothing."""
+    """Asks whether the receiving zone would take a handoff. It commits neither zone to anything."""
 
     number: int
     players: int
-    joiner: tuple[str, str, str] | None  # the name, token and address of one who asks to join
+    joiner: tuple[str, str, str] | None  # the name, token and address of a player who is joining
 
 
 class Deciding(NamedTuple):
@@ -48,12 +48,14 @@ class Deciding(NamedTuple):
 
 
 class HandoffResponse(NamedTuple):
+    """Answers the `HandoffRequest` with this number. `refusal` is None if it is granted."""
+
     number: int
     refusal: str | None
 
 
 class HandoffAck(NamedTuple):
-    """The receiver's departures up to this number are in the sender's log."""
+    """Says that the sending zone has logged the receiving zone's handoffs up to this number."""
 
     number: int
 
@@ -71,4 +73,5 @@ ENVELOPES: Final = TaggedUnion(
 
 
 def enveloped(contents: tuple[Any, ...]) -> bytes:
+    """Return one of these messages as a packed `Envelope` note."""
     return notes.pack_note(notes.Envelope(ENVELOPES.pack(contents)))

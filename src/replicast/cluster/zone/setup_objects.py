@@ -19,8 +19,11 @@ log = logging.getLogger(__name__)
 FINGERPRINT: Final = "="  # begins the name of a fingerprint, which is stored among the places
 
 
-class Founders:
-    """One run of `setup`. `ids` has the stored id of each place, and is brought up to date."""
+class SetupObjects:
+    """Gives each object that one run of `setup` spawns the id that it had in earlier runs.
+
+    `ids` has the stored id for each place in the order of spawns, and is updated in place.
+    """
 
     def __init__(self, ids: dict[str, int]) -> None:
         self._ids = ids
@@ -48,7 +51,7 @@ class Founders:
         return id
 
     def check(self, zone: str) -> None:
-        """Raise ClusterError if an object has another's place, and log if that cannot be told."""
+        """Raise ClusterError if an object would get another's state. Warn if that is uncertain."""
         for cls, spawned in self._spawned.items():
             former, present = self._former.get(cls, []), [each for each, _ in spawned]
             moved, resized = _has_moved(former, present), len(former) != len(present)
@@ -66,7 +69,7 @@ class Founders:
 
 
 def _fingerprint(entity: Entity, class_layout: ClassLayout) -> str:
-    """Leaves out empty and default values, so that a field may be added."""
+    """Hash an object's starting values, without empty and default ones, so a field may be added."""
     given = [
         (name, column.kind.plain(value, lambda target: None))
         for (name, column), value in zip(class_layout.columns.items(), entity.loose, strict=True)
@@ -77,7 +80,7 @@ def _fingerprint(entity: Entity, class_layout: ClassLayout) -> str:
 
 
 def _has_moved(former: list[str], present: list[str]) -> bool:
-    """Whether a spawn that is like no other has a new place, or new ones displace the rest."""
+    """Return whether a unique spawn has a new place, or new spawns have displaced the rest."""
     was, now = _distinct(former), _distinct(present)
     if any(was.get(each, at) != at for each, at in now.items()):
         return True

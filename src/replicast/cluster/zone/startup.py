@@ -1,43 +1,51 @@
-"""Starting a zone: the game's `setup`, and then what is stored, in the place of what that spawned.
+"""Starts a zone: runs the game's `setup`, then restores the stored state over what that spawned.
 
-A server's code spawns its level and keeps the objects in hand. So that the same code can be
-restored, those *founders* get the ids that they first had, and are then treated as any object that
-is here already: they take the stored values, or go if they are not stored.
+A server's code spawns its level and keeps references to the objects. So that the same code can be
+restored, those objects get the ids that they first had. They are then treated like any object that
+is already here: they take the stored values, or are removed if they are not stored.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 from replicast.cluster.persistence.recovery import RecoveredState
-from replicast.cluster.zone.setup_objects import Founders
-from replicast.cluster.zone.transfer_check import screen
+from replicast.cluster.zone.borders import Borders
+from replicast.cluster.zone.manager import ZoneManager
+from replicast.cluster.zone.setup_objects import SetupObjects
+from replicast.cluster.zone.transfer import TransferCodec
+from replicast.cluster.zone.transfer_check import check_transfer
 from replicast.nodes.shared import spawn_info
 from replicast.objects.replica import DespawnReason
 
-if TYPE_CHECKING:
-    from replicast.cluster.zone.zone import Zone
 
-
-def found(zone: Zone, estate: RecoveredState) -> None:
-    host, stored = zone._manager, estate.contents
-    known = set(estate.founders.values())
-    founders = host.founders = Founders(estate.founders)
-    zone._atlas._setup(zone)
+def set_up_and_restore(
+    zone: str,
+    setup: Callable[[], object],
+    recovered: RecoveredState,
+    host: ZoneManager,
+    borders: Borders,
+    transfers: TransferCodec,
+) -> None:
+    """Run `setup`, then apply `recovered`. Any error from the game's handlers is raised here."""
+    world_state, stored = host.world_state, recovered.contents
+    known = set(recovered.founders.values())
+    setup_objects = host.setup_objects = SetupObjects(recovered.founders)
+    setup()
     host.dispatcher.drain()
-    host.founders = None
-    founders.check(zone.name)
-    screen(stored, host.world_state)
-    for entity in list(host.world_state.entities.values()):
+    host.setup_objects = None
+    setup_objects.check(zone)
+    check_transfer(stored, world_state)
+    for entity in list(world_state.entities.values()):
         if entity.alive and entity.id in known and entity.id not in stored.snapshots:
-            host.world_state.keys.pop(spawn_info.key_in(entity.extra) or "", None)
+            world_state.keys.pop(spawn_info.key_in(entity.extra) or "", None)
             host.retire(entity, DespawnReason.OUT_OF_VIEW)
-    for key in estate.destroyed:
-        host.world_state.keys.setdefault(key, None)
+    for key in recovered.destroyed:
+        world_state.keys.setdefault(key, None)
     for id in stored.snapshots.keys() - stored.shared:
-        if founder := host.world_state.entities.get(id):
-            zone._borders.shared.pop(founder, None)
-    zone._baggage.unpack(stored, None, estate.intact)
+        if spawned := world_state.entities.get(id):
+            borders.shared.pop(spawned, None)
+    transfers.unpack(stored, None, recovered.intact)
     host.dispatcher.drain()
     if host.dispatcher.errors:
         host.dispatcher.raise_errors()

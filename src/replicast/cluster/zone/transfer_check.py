@@ -1,7 +1,7 @@
-"""Whether a zone can take a parcel in, decided before any of it is.
+"""Checks that a zone can unpack the whole of a transfer, before it unpacks any of it.
 
-A parcel that was half unpacked would lose the rest at the next checkpoint. One that is refused
-stays in the log that holds it, for a build that can read it.
+If a transfer were half unpacked, the rest would be lost at the next checkpoint. A transfer that is
+refused stays in the log that holds it, for a build that can read it.
 """
 
 from __future__ import annotations
@@ -22,27 +22,27 @@ from replicast.storage.snapshots import ObjectSnapshot, check_fields, unpack_gro
 FARTHEST: Final = 1e150
 
 
-def screen(parcel: Transfer, world_state: WorldState) -> None:
-    """Raises Malformed, and changes nothing."""
-    _require(0 <= parcel.tick < MOST_COUNTED, "its tick is out of range")
+def check_transfer(transfer: Transfer, world_state: WorldState) -> None:
+    """Raise Malformed if any part of the transfer cannot be unpacked. Nothing is changed."""
+    _require(0 <= transfer.tick < MOST_COUNTED, "its tick is out of range")
     indices = {
         class_layout.name: index for index, class_layout in enumerate(world_state.class_layouts)
     }
-    for snapshot in parcel.snapshots.values():
+    for snapshot in transfer.snapshots.values():
         _require(snapshot.cls in indices, f"this build has no class {snapshot.cls!r:.80}")
-        _screen_snapshot(snapshot, parcel, world_state, indices[snapshot.cls])
-    for traveller in parcel.travellers.values():
-        _screen_traveller(traveller)
+        _check_snapshot(snapshot, transfer, world_state, indices[snapshot.cls])
+    for saved in transfer.travellers.values():
+        _check_player(saved)
 
 
-def _screen_snapshot(
-    snapshot: ObjectSnapshot, parcel: Transfer, world_state: WorldState, index: int
+def _check_snapshot(
+    snapshot: ObjectSnapshot, transfer: Transfer, world_state: WorldState, index: int
 ) -> None:
     class_layout, parent = world_state.class_layouts[index], spawn_info.parent_in(snapshot.extra)
     _require(snapshot.id > 0 and snapshot.epoch < MOST_COUNTED, "an id or an epoch is out of range")
     _require(bool(parent) == class_layout.is_component, "only a component is part of an object")
     _require(not (parent and snapshot.tie), "a component is tied")
-    if (whole := parcel.snapshots.get(parent)) is not None:
+    if (whole := transfer.snapshots.get(parent)) is not None:
         _require(not spawn_info.parent_in(whole.extra), "a component is part of a component")
     if (held := world_state.entities.get(snapshot.id)) is not None:
         _require(
@@ -52,13 +52,13 @@ def _screen_snapshot(
     check_fields(class_layout, world_state.stores[index].tables, snapshot.fields)
 
 
-def _screen_traveller(traveller: SavedPlayer) -> None:
-    _require(0 < traveller.id < MOST_PLAYERS, "a player's id is out of range")
-    _require(protocol.player_in(traveller.ticket) == traveller.id, "a player has another's ticket")
-    protocol.check_seat(traveller.route.seat, traveller.route.address)
-    unpack_greeting(ClientHello, traveller.hello)
-    unpack_groups(traveller.groups)
-    budget, viewpoints = traveller.budget, traveller.viewpoints or ()
+def _check_player(saved: SavedPlayer) -> None:
+    _require(0 < saved.id < MOST_PLAYERS, "a player's id is out of range")
+    _require(protocol.player_in(saved.ticket) == saved.id, "a player has another's ticket")
+    protocol.check_seat(saved.route.seat, saved.route.address)
+    unpack_greeting(ClientHello, saved.hello)
+    unpack_groups(saved.groups)
+    budget, viewpoints = saved.budget, saved.viewpoints or ()
     _require(budget is None or LEAST_BUDGET <= budget <= FARTHEST, "a budget is out of range")
     _require(len(viewpoints) <= MAX_VIEWPOINTS, "a player has too many viewpoints")
     distances = (distance for _, *both in viewpoints for distance in both)

@@ -1,150 +1,235 @@
-"""A zone: a server whose players come through gateways, and whose objects may come and go."""
+"""The `Zone`, which builds a zone's parts, routes messages between them, and runs its ticks."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NoReturn, TypeVar
 
 from replicast.cluster.bus import protocol
 from replicast.cluster.persistence.config import IdBlocks
 from replicast.cluster.persistence.log import EntryKind, ZoneLog
+from replicast.cluster.persistence.records import HandoffOut
 from replicast.cluster.persistence.recovery import RecoveredState
 from replicast.cluster.shared.stats import ZoneStats
 from replicast.cluster.zone.admission import ZoneAdmission
 from replicast.cluster.zone.borders import Borders
 from replicast.cluster.zone.durability import ZoneStore
 from replicast.cluster.zone.ghosts import Ghosts
+from replicast.cluster.zone.handoff_state import HandoffOutbox, Reservations
 from replicast.cluster.zone.handoffs import Handoffs
-from replicast.cluster.zone.manager import ZoneManager, is_ghost
+from replicast.cluster.zone.manager import ZoneHooks, ZoneManager, is_ghost
+from replicast.cluster.zone.neighbour import Neighbour
 from replicast.cluster.zone.neighbours import Neighbours
 from replicast.cluster.zone.player_tunnels import PlayerTunnels
-from replicast.cluster.zone.players import ZonePlayers
-from replicast.cluster.zone.startup import found
+from replicast.cluster.zone.players import ZonePlayers, zone_player
+from replicast.cluster.zone.protocol import ForwardedMessage, HandoffAck
+from replicast.cluster.zone.services import ZoneBus, ZoneServices, ZoneSettings
+from replicast.cluster.zone.startup import set_up_and_restore
 from replicast.cluster.zone.transfer import TransferCodec
+from replicast.cluster.zone.tunnel import LocalEnd
 from replicast.kernel.tables.entity import Entity
 from replicast.nodes.server.roster import Roster
 from replicast.nodes.server.server import Server
 from replicast.nodes.server.tick_loop import TickLoop
 from replicast.nodes.shared.base import MAX_CATCH_UP, Node
 from replicast.nodes.shared.manager import ids_in
+from replicast.nodes.shared.message_codec import unpack_message
 from replicast.objects.message import Message
 from replicast.objects.player import Player
 from replicast.objects.replica import Replica
 from replicast.objects.requests import OwnerRequested
+from replicast.objects.world import World
 from replicast.schema.calls import Reply
-
-if TYPE_CHECKING:
-    from replicast.cluster.worker import Worker
 
 _R = TypeVar("_R", bound=Replica)
 
 
 class Zone(Server):
-    """What an `Atlas`'s `setup` is given. A `Worker` makes it, and updates it."""
+    """A server for one part of a cluster's world, whose players connect through gateways.
+
+    A `Worker` creates the zone, passes it to the `Atlas`'s `setup`, and updates it. Objects and
+    players can move between zones.
+    """
 
     _manager: ZoneManager
     _stats: ZoneStats
+    _neighbours: Neighbours
 
     def __init__(
-        self, worker: Worker, name: str, journal: ZoneLog, estate: RecoveredState, block: int
+        self,
+        name: str,
+        settings: ZoneSettings,
+        services: ZoneServices,
+        log: ZoneLog,
+        recovered: RecoveredState,
+        id_block: int,
     ) -> None:
-        atlas = self._atlas = worker._atlas
-        Node.__init__(self, atlas.schema, worker._network, None)
-        self._name, self._worker, self._journal = name, worker, journal
-        self._charter, self._ids, self._metronome = worker._charter, worker._ids, worker._metronome
+        schema, limits = settings.schema, settings.limits
+        Node.__init__(self, schema, services.network, None)
+        self._name, self._tiles, self._log, self._clock = name, settings.tiles, log, services.clock
         self._stats = ZoneStats()
-        self._dt = 1 / atlas._limits.tick_rate
-        self._manager = host = ZoneManager(self, atlas._world_of(name), atlas._limits.tick_rate)
-        host.roster = self._roster = Roster(host, atlas._limits, f"the zone {name!r}")
-        host.tick_loop = self._tick_loop = TickLoop(host, atlas._limits.tick_rate)
-        self._blocks = IdBlocks(self._ids, block)
+        self._dt = 1 / limits.tick_rate
+        world = settings.world_of(name)
+        self._manager = host = ZoneManager(self, schema, self._network, world, limits.tick_rate)
+        host.roster = self._roster = Roster(host, limits, f"the zone {name!r}")
+        host.tick_loop = self._tick_loop = TickLoop(host, limits.tick_rate)
+        self._rules = host.rules
+        self._blocks = IdBlocks(services.ids, id_block)
         host.node_state.serials = ids_in(self._blocks)
         host.calls.numbers = host.node_state.serials  # a late answer may come to another zone
         host.dispatcher.add(OwnerRequested, None, self._guard_ghosts)
-        self._rules = host.rules
-        self._lives = itertools.count(1)
-        self._subjects: set[str] = set()
-        self._mail: list[tuple[Any, protocol.Cargo]] = []
-        self._people = ZonePlayers(host)
-        self._ghosts = Ghosts(self)
-        self._baggage = TransferCodec(self)
-        self._borders = Borders(self)
-        self._doorway = PlayerTunnels(self)
-        self._logins = ZoneAdmission(self)
-        self._neighbours = Neighbours(self)
-        self._handoffs = Handoffs(self)
-        self._ledger = ZoneStore(self, journal, estate)
-        self._reach(max(estate.contents.tick, int(self._metronome.read())))
+        self._build_parts(settings, services, recovered)
+        self._reach_tick(max(recovered.contents.tick, int(self._clock.read())))
+
+    def _build_parts(
+        self, settings: ZoneSettings, services: ZoneServices, recovered: RecoveredState
+    ) -> None:
+        """Build the parts from the bottom up. A part reaches a later one only by a callback."""
+        name, zones, network, stats = self._name, services.zones, self._network, self._stats
+        host, roster, tick_loop = self._manager, self._roster, self._tick_loop
+        bus = self._bus = ZoneBus(name, services, stats)
+        outbox = self._outbox = HandoffOutbox(recovered.sent, recovered.outbox)
+        reservations = Reservations()
+        players = ZonePlayers(host, roster, settings.world_of)
+        ghosts = self._ghosts = Ghosts(
+            host, players, lambda id: self._neighbours.request_resend(id)
+        )
+        timeout = settings.limits.timeout + settings.limits.grace
+        incarnations = ((self.epoch, count) for count in itertools.count(1))
+        local = LocalEnd(bus, network, host.schema, players.negotiator.ours, timeout, incarnations)
+
+        def create_neighbour(other: str) -> Neighbour:
+            return Neighbour(other, local, host, tick_loop, players, ghosts, outbox, self._route)
+
+        neighbours = self._neighbours = Neighbours(create_neighbour, ghosts, outbox)
+        tiles = None if self.bounds is None else self._tiles
+        borders = self._borders = Borders(name, zones, tiles, host.world_state, neighbours)
+        tunnels = PlayerTunnels(
+            self.epoch, bus, network, roster, host.dispatcher, players.negotiator, stats
+        )
+        transfers = TransferCodec(host, roster, tick_loop, players, ghosts, borders, tunnels)
+        self._players, self._tunnels, self._transfers = players, tunnels, transfers
+        store = self._store = ZoneStore(
+            self._log,
+            recovered,
+            settings.checkpoint_interval,
+            host,
+            roster,
+            players,
+            ghosts,
+            neighbours,
+            transfers,
+            outbox,
+            reservations,
+            stats,
+        )
+        logins = self._logins = ZoneAdmission(
+            bus,
+            network,
+            services.ids,
+            roster,
+            host.dispatcher,
+            players,
+            tunnels,
+            reservations,
+            store,
+            only_zone=len(zones) == 1,
+        )
+        self._handoffs = Handoffs(
+            name,
+            zones,
+            settings.world_of,
+            host,
+            roster,
+            neighbours,
+            borders,
+            transfers,
+            store,
+            logins,
+            reservations,
+        )
+        host.hooks = ZoneHooks(
+            senders=neighbours.senders,
+            committed=self._publish_to_neighbours,
+            resend=neighbours.resend,
+            send_farewell=neighbours.send_farewell,
+            call_source=neighbours.call_source,
+            broadcast=neighbours.broadcast,
+            remember_pin=players.pin,
+            rejoin=partial(self._handoffs.request, rejoin=True),
+        )
 
     @property
     def name(self) -> str:
-        """As in the atlas."""
+        """The zone's name, as the atlas gives it."""
         return self._name
 
     @property
     def epoch(self) -> int:
-        """Higher each time that the zone is taken over."""
-        return self._journal.epoch
+        """A number that is higher each time that a worker takes the zone over."""
+        return self._log.epoch
 
     @property
     def bounds(self) -> tuple[float, float, float, float] | None:
-        """A tile's least two coordinates, then its greatest. None for a zone that is not a tile."""
-        tiles = self._atlas.tiles
-        return None if tiles is None else tiles._bounds(self._name)
+        """A tile's two least coordinates, then its two greatest. It is None for any other zone."""
+        return None if self._tiles is None else self._tiles._bounds(self._name)
 
     @property
     def ready(self) -> bool:
-        """False while it cannot be sure of its lease. It runs no ticks then."""
-        return not self.closed and self._journal.holds(self._network.now)
+        """Whether the zone is open and sure of its lease. It runs no ticks while this is False."""
+        return not self.closed and self._log.holds(self._network.now)
 
     @property
     def stats(self) -> ZoneStats:
-        """A server's statistics, with handoffs, checkpoints and the bus."""
+        """The statistics of a server, with those of handoffs, checkpoints and the bus."""
         return self._stats
 
     @property
     def address(self) -> str:
-        """It has no socket."""
+        """An empty string, because a zone has no socket."""
         return ""
 
     def ghosts(self, cls: type[_R]) -> list[_R]:
-        """Like `world.all`, for the read-only replicas that it holds of other zones' objects."""
-        return self._manager.world_state.world._ghosts(cls)
+        """Return the read-only copies that this zone holds of other zones' objects of a class."""
+        return [obj for obj in World.all(self.world, cls) if is_ghost(obj.__entity__)]
 
     def share(self, obj: Replica) -> None:
-        """Give every zone a ghost of an object, wherever it is."""
-        self._borders.shared[entity := self._whole(obj, "shared")] = None
+        """Give every zone a ghost of an object, wherever the object is."""
+        self._borders.shared[entity := self._own_object(obj, "shared")] = None
         entity.world_state.scene.touched.append(entity)
 
     def unshare(self, obj: Replica) -> None:
-        """Undo `share`."""
-        self._borders.shared.pop(entity := self._whole(obj, "unshared"), None)
+        """Undo `share`, so that only the tiles near the object hold a ghost of it."""
+        self._borders.shared.pop(entity := self._own_object(obj, "unshared"), None)
         entity.world_state.scene.touched.append(entity)
 
     def hand_off(self, what: Replica | Player, /, zone: str) -> Reply[bool]:
         """Move an object or a player to another zone, with all that is tied to it or owned with it.
 
-        It is here as usual until the other zone agrees. The reply is done when the handoff has been
-        committed, or fails with the reason.
+        It stays here as usual until the other zone agrees. The reply is done once the handoff has
+        been committed, or fails with the reason.
         """
         self._require_open()
         if not isinstance(zone, str):
             raise TypeError(f"hand_off takes an object or a player, then a name, not {zone!r}")
         is_player = isinstance(what, Player)
         member = (
-            self._manager.hosted_player_of(what) if is_player else self._whole(what, "handed off")
+            self._manager.hosted_player_of(what)
+            if is_player
+            else self._own_object(what, "handed off")
         )
         reply: Reply[bool] = Reply()
         self._handoffs.request(member, zone, reply._settle)
         return reply
 
     def checkpoint(self) -> None:
-        """Store the zone at the end of this tick, without waiting for its time."""
-        self._ledger.hurry()
+        """Store the zone at the end of this tick, without waiting for the checkpoint interval."""
+        self._store.checkpoint_soon()
 
-    def _whole(self, obj: object, what: str) -> Entity:
-        entity = self._manager.own(self._manager.entity_of(obj), what)
+    def _own_object(self, obj: object, what: str) -> Entity:
+        entity = self._manager.require_own(self._manager.entity_of(obj), what)
         if entity.parent is not None:
             raise ValueError(
                 f"{entity.class_layout.name} is a component, and is {what} with its object"
@@ -154,7 +239,10 @@ class Zone(Server):
     # Where a zone differs from a server
 
     def send(self, message: Message, to: Player | Iterable[Player] | None = None) -> None:
-        """Send to one player, to several, or to all of this zone. One may be in another zone."""
+        """Send a message to one player, to several, or to all who are in this zone.
+
+        A player who is named in `to` may be in another zone, and the message is then forwarded.
+        """
         if to is None:
             super().send(message)
         else:
@@ -162,14 +250,13 @@ class Zone(Server):
 
     def _send(self, message: Message, players: list[Player], hops: int) -> None:
         super().send(message, players)
-        for hosted_player in map(self._people.resident, dict.fromkeys(players)):
-            if hosted_player.gone and hosted_player.whereabouts:
-                self._neighbours.named(hosted_player.whereabouts).forward(
-                    message, hosted_player.player, hops
-                )
+        for hosted in map(zone_player, dict.fromkeys(players)):
+            if hosted.gone and hosted.last_zone:
+                self._neighbours.named(hosted.last_zone).forward(message, hosted.player, hops)
 
     def untie(self, obj: Replica) -> None:
-        self._manager.own(self._manager.entity_of(obj), "untied")
+        """Take an object out of its tie. It raises AuthorityError for a ghost."""
+        self._manager.require_own(self._manager.entity_of(obj), "untied")
         super().untie(obj)
 
     def _guard_ghosts(self, request: OwnerRequested[Replica]) -> None:
@@ -181,81 +268,73 @@ class Zone(Server):
 
     @property
     def public_key(self) -> NoReturn:
+        """Raise TypeError, because a zone has no key. Clients pin the gateways' key."""
         self._lacks("key: clients pin the gateways'")
 
     @property
     def invite(self) -> NoReturn:
+        """Raise TypeError, because a zone has no invite. Clients join by a gateway's."""
         self._lacks("invite: clients join by a gateway's")
 
     def local_client(self, name: str = "", **options: Any) -> NoReturn:
+        """Raise TypeError, because a zone has no local clients. Connect a client to a gateway."""
         self._lacks("local clients: connect one to a gateway")
 
     def add_world(self, name: str) -> NoReturn:
+        """Raise TypeError, because a zone has one world. Give the `Atlas` more zones instead."""
         self._lacks("further worlds: give the Atlas more zones")
 
     def step(self) -> NoReturn:
+        """Raise TypeError, because a zone ticks in time with the whole cluster."""
         self._lacks("steps of its own: it ticks with the whole cluster")
 
     def run(self) -> NoReturn:
+        """Raise TypeError, because the worker runs the zone once `setup` has returned."""
         self._lacks("loop of its own: return from setup, and its worker runs it")
 
     # Starting
 
-    def _start(self, estate: RecoveredState) -> None:
-        found(self, estate)
-        self._ledger.checkpoint(EntryKind.CHECKPOINT)
-        for name in self._ledger.creditors():
-            self._neighbours.named(name)
-        if estate.contents.travellers:
-            tiles = self._atlas.tiles
-            around = tiles._around(self._name) if tiles else ()
-            self._neighbours.await_views(sorted({*estate.sources, *around}))
-        self._listen(protocol.zone_subject(self._name))
+    def _start(self, setup: Callable[[Zone], object], recovered: RecoveredState) -> None:
+        """Run the game's `setup`, restore the stored state, and begin to listen on the bus."""
+        name, run_setup = self._name, partial(setup, self)
+        set_up_and_restore(
+            name, run_setup, recovered, self._manager, self._borders, self._transfers
+        )
+        self._store.checkpoint(EntryKind.CHECKPOINT)
+        for other in self._outbox.pending:
+            self._neighbours.named(other)
+        if recovered.contents.travellers:
+            around = self._tiles._around(name) if self._tiles else ()
+            others = sorted({*recovered.sources, *around} - {name})
+            self._neighbours.await_views(others, self._network.now)
+        self._bus.listen(protocol.zone_subject(name))
         self._begin(False)
-        self._network.detach(self)  # it is its worker that a simulated network updates
+        self._network.detach(self)  # a simulated network updates the worker, and not the zone
 
-    def _reach(self, tick: int) -> None:
+    def _reach_tick(self, tick: int) -> None:
         self._tick_loop.tick = max(self._tick_loop.tick, tick)
-        self._metronome.reach(tick)
-
-    # The bus
-
-    def _listen(self, subject: str) -> None:
-        self._subjects.add(subject)
-        self._worker._listen(subject, self._hear)
-
-    def _ignore(self, subject: str) -> None:
-        self._subjects.discard(subject)
-        self._worker._ignore(subject, self._hear)
-
-    def _hear(self, message: Any, cargo: protocol.Cargo, size: int) -> None:
-        self._stats.bus_messages_received += 1
-        self._stats.bus_bytes_received += size
-        self._mail.append((message, cargo))
-
-    def _post(self, subject: str, head: bytes, cargo: protocol.Cargo | None = None) -> None:
-        protocol.post(self._worker._line, self._stats, subject, head, cargo)
+        self._clock.reach(tick)
 
     # Running
 
     def _update(self, now: float) -> None:
-        mail, self._mail = self._mail, []
-        if not self._journal.holds(now):
+        inbox, self._bus.inbox = self._bus.inbox, []
+        if not self._log.holds(now):
             return
-        for message, cargo in mail:
+        for message, cargo in inbox:
             match message:
                 case protocol.TunnelBatch(gateway):
-                    self._doorway.take(gateway, cargo)
+                    self._tunnels.take(gateway, cargo)
                 case protocol.ZoneMessage():
-                    self._neighbours.hear(message, cargo, now)
+                    self._neighbours.named(message.zone).hear(message, cargo, now)
                 case protocol.AttachRequest():
-                    self._logins.knocked(message)
+                    self._logins.receive(message)
                 case protocol.AccountSought() | protocol.AccountFound():
                     self._logins.hear(message)
-        self._ledger.unpack_arrivals()
-        if mail:
+        self._store.unpack_arrivals(self._reach_tick)
+        if inbox:
             self._neighbours.receive()
-        due = int(self._metronome.read()) - self.tick
+        due = int(self._clock.read()) - self.tick
         if self._neighbours.are_awaited(now):
             self._tick_loop.tick, due = self.tick + max(due, 0), 0
         self._tick_loop.tick += max(0, due - MAX_CATCH_UP)
@@ -263,39 +342,57 @@ class Zone(Server):
             if self.ready:
                 self._run_tick(self._network.now)
         self._manager.dispatcher.drain()
-        if self._journal.holds(now := self._network.now):
+        if self._log.holds(now := self._network.now):
             self._neighbours.flush(now)
+
+    def _route(self, neighbour: Neighbour, contents: Any) -> None:
+        """Pass a message from another zone to the part that handles it."""
+        match contents:
+            case ForwardedMessage(player, post, hops):
+                resolve = self._manager.world_state.references.resolve
+                message = unpack_message(post, neighbour.agreement, resolve, None)
+                self._send(message, [self._players.player(player)], hops + 1)
+            case HandoffOut():
+                self._store.arrive(neighbour, contents)
+            case HandoffAck(number):
+                self._outbox.acknowledge(neighbour.name, number)
+            case _:
+                self._handoffs.hear(neighbour, contents)
+
+    def _publish_to_neighbours(self, now: float) -> None:
+        self._borders.update()
+        self._neighbours.publish(now)
 
     def _run_tick(self, now: float) -> None:
         self._blocks.top_up()
-        self._doorway.run_timers(now)
+        for hosted in self._tunnels.run_timers(now):
+            self._store.note_player_left(hosted)
         self._logins.admit_some(now)
         self._neighbours.run_timers(now)
-        self._ghosts.tidy(now)
+        self._ghosts.run_timers(now)
         self._tick_loop.receive(now, list(self._roster.hosted_players.values()))
         self._tick_loop.run(now)
-        if self._journal.holds(now := self._network.now):  # the game may have taken a long time
-            self._doorway.flush(now)
+        if self._log.holds(now := self._network.now):  # the game may have taken a long time
+            self._tunnels.flush(now, self.tick)
             self._handoffs.run(now)
-            self._ledger.after_tick(now)
+            self._store.after_tick(now)
 
     def _shut_down(self, now: float) -> None:
-        """Its players stay connected, and whoever takes the zone next goes on with them."""
-        for subject in sorted(self._subjects):
-            self._ignore(subject)
+        """Store the zone. Its players stay connected, and carry on with its next holder."""
+        self._bus.close()
         self._handoffs.abandon()
-        if self._journal.holds(now):
+        if self._log.holds(now):
             self._tick_loop.finish(now)
-            self._doorway.flush(now)
+            self._tunnels.flush(now, self.tick)
             self._neighbours.flush(now)
-        if not self._journal.lost:
-            self._ledger.checkpoint(EntryKind.FINAL)
+        if not self._log.lost:
+            self._store.checkpoint(EntryKind.FINAL)
 
     def _linger(self) -> None:
-        """It has no socket."""
+        """Do nothing, because a zone has no socket to drain."""
 
     def _see_off(self) -> None:
-        """Nobody has left."""
+        """Do nothing, because no player leaves the game when a zone closes."""
 
     def __repr__(self) -> str:
         return f"<Zone {self._name!r} of epoch {self.epoch}>"

@@ -1,4 +1,4 @@
-"""What passes every checksum, and is still not what a zone or a gateway would have written."""
+"""Data that passes every checksum, but that no zone or gateway would write, is refused."""
 
 import logging
 import zlib
@@ -10,7 +10,7 @@ from cluster.realm import Pack, Rig, Shield, Ship, atlas
 import replicast as rc
 from replicast.cluster import ClusterError
 from replicast.cluster.bus import protocol
-from replicast.cluster.persistence import log as journal
+from replicast.cluster.persistence import log as zone_log
 from replicast.cluster.persistence.config import ClusterConfig
 from replicast.cluster.persistence.records import Transfer, ZoneCheckpoint
 from replicast.cluster.persistence.versioning import stamped, unstamped
@@ -20,17 +20,17 @@ from replicast.nodes.shared.hello import ClientHello, pack_greeting, unpack_gree
 from replicast.schema.records import pack
 
 
-def image(cls, **changes):
-    def spoil(parcel):
-        found = next(each for each in parcel.snapshots.values() if each.cls == cls.__name__)
-        parcel.snapshots[found.id] = replace(found, **changes)
+def snapshot(cls, **changes):
+    def spoil(transfer):
+        found = next(each for each in transfer.snapshots.values() if each.cls == cls.__name__)
+        transfer.snapshots[found.id] = replace(found, **changes)
 
     return spoil
 
 
-def traveller(change):
-    def spoil(parcel):
-        parcel.travellers = {id: change(each) for id, each in parcel.travellers.items()}
+def saved_player(change):
+    def spoil(transfer):
+        transfer.travellers = {id: change(each) for id, each in transfer.travellers.items()}
 
     return spoil
 
@@ -43,7 +43,7 @@ def cross_with(spoil, monkeypatch):
     rig.net.run(0.1)
     true = Transfer.pack
     with monkeypatch.context() as patch:
-        patch.setattr(Transfer, "pack", lambda parcel: spoil(parcel) or true(parcel))
+        patch.setattr(Transfer, "pack", lambda transfer: spoil(transfer) or true(transfer))
         rig["0,0"].hand_off(ship, "cave")
         rig.net.run(0.6)
     return rig, client
@@ -52,24 +52,26 @@ def cross_with(spoil, monkeypatch):
 @pytest.mark.parametrize(
     ("spoil", "words"),
     [
-        (image(Ship, fields={"name": b"\xff"}), ""),
-        (image(Ship, owner=1 << 62), "past the limit"),
-        (image(Shield, tie=1), "a component is tied"),
-        (image(Shield, extra=b""), "only a component is part of an object"),
-        (traveller(lambda it: it._replace(budget=-1.0)), "a budget is out of range"),
-        (traveller(lambda it: it._replace(route=it.route._replace(seat=-1))), "a seat's number"),
+        (snapshot(Ship, fields={"name": b"\xff"}), ""),
+        (snapshot(Ship, owner=1 << 62), "past the limit"),
+        (snapshot(Shield, tie=1), "a component is tied"),
+        (snapshot(Shield, extra=b""), "only a component is part of an object"),
+        (saved_player(lambda it: it._replace(budget=-1.0)), "a budget is out of range"),
+        (saved_player(lambda it: it._replace(route=it.route._replace(seat=-1))), "a seat's number"),
     ],
 )
-def test_a_parcel_that_cannot_be_unpacked_stays_with_its_sender(spoil, words, monkeypatch, caplog):
+def test_a_transfer_that_cannot_be_unpacked_stays_with_its_sender(
+    spoil, words, monkeypatch, caplog
+):
     rig, _ = cross_with(spoil, monkeypatch)
 
     assert "'0,0' sent what 'cave' cannot read" in caplog.text and words in caplog.text
     assert not rig["cave"].world.all(Ship) and not rig["cave"].players
-    assert rig["0,0"]._ledger.owes("cave")
+    assert "cave" in rig["0,0"]._outbox.pending
 
 
 def test_a_session_with_wild_numbers_is_begun_afresh(monkeypatch):
-    wild = traveller(
+    wild = saved_player(
         lambda it: it._replace(
             conversation=it.conversation and it.conversation._replace(last_input=1 << 62)
         )
@@ -81,21 +83,23 @@ def test_a_session_with_wild_numbers_is_begun_afresh(monkeypatch):
     assert len(rig["cave"].players) == 1
 
 
-def test_a_traveller_whose_schema_is_damaged_is_refused_and_the_zone_goes_on(monkeypatch):
+def test_a_player_whose_schema_is_damaged_is_refused_and_the_zone_goes_on(monkeypatch):
     def damage(it):
         hello = unpack_greeting(ClientHello, it.hello)._replace(schema=b"not zlib")
         return it._replace(hello=pack_greeting(hello))
 
-    rig, client = cross_with(traveller(damage), monkeypatch)
+    rig, client = cross_with(saved_player(damage), monkeypatch)
 
     assert client.reason.cause is rc.Cause.SCHEMA
-    assert not rig["cave"].players and not rig["0,0"]._ledger.owes("cave")
+    assert not rig["cave"].players and "cave" not in rig["0,0"]._outbox.pending
 
 
 def test_a_viewpoint_on_an_object_with_no_position_is_left_out(monkeypatch):
-    def spoil(parcel):
-        shield = next(id for id, each in parcel.snapshots.items() if each.cls == "Shield")
-        traveller(lambda it: it._replace(viewpoints=(*it.viewpoints, (shield, 5.0, 1.0))))(parcel)
+    def spoil(transfer):
+        shield = next(id for id, each in transfer.snapshots.items() if each.cls == "Shield")
+        saved_player(lambda it: it._replace(viewpoints=(*it.viewpoints, (shield, 5.0, 1.0))))(
+            transfer
+        )
 
     rig, client = cross_with(spoil, monkeypatch)
     rig["cave"].spawn(Ship(name="near", pos=(55, 50)))
@@ -121,10 +125,10 @@ def test_a_ghost_component_that_is_said_to_be_tied_is_not(monkeypatch):
 
 
 @pytest.mark.parametrize(("seat", "address"), [(1, "nowhere"), (1 << 32, "a:1")])
-def test_a_knock_from_no_possible_seat_is_dropped(seat, address, caplog):
+def test_an_attach_request_from_no_possible_slot_is_dropped(seat, address, caplog):
     rig = Rig(atlas(columns=1))
-    knock = protocol.encode(protocol.AttachRequest(b"gateway", seat, address, b"", 0, b""))
-    rig.gateways[0]._line.publish(protocol.zone_subject("cave"), knock)
+    request = protocol.encode(protocol.AttachRequest(b"gateway", seat, address, b"", 0, b""))
+    rig.gateways[0]._line.publish(protocol.zone_subject("cave"), request)
     with caplog.at_level(logging.WARNING):
         rig.net.run(0.1)
 
@@ -132,7 +136,7 @@ def test_a_knock_from_no_possible_seat_is_dropped(seat, address, caplog):
 
 
 @pytest.mark.parametrize("name", ["tick_rate", "origin", "timeout", "grace"])
-def test_a_charter_that_is_out_of_range_is_called_damaged(name):
+def test_a_config_that_is_out_of_range_is_called_damaged(name):
     rig = Rig(atlas(columns=1))
     log = rig.bus._logs["charter"]
     charter = ClusterConfig.unpack(unstamped(log[-1].data, ""))._replace(**{name: 1e308})
@@ -178,9 +182,9 @@ def test_an_entry_of_no_known_kind_is_called_damaged():
     rig.crash("cave")
     rig.net.run(0.1)
     log = rig.bus._logs["zone.cave"]
-    header = journal.header_of(log[-1])._replace(kind=9, part=0, parts=1, crc=0)
-    head = journal.HEADER.pack(*header)
-    log[-1] = log[-1]._replace(data=head + journal.CHECK.pack(zlib.crc32(head)))
+    header = zone_log.header_of(log[-1])._replace(kind=9, part=0, parts=1, crc=0)
+    head = zone_log.HEADER.pack(*header)
+    log[-1] = log[-1]._replace(data=head + zone_log.CHECK.pack(zlib.crc32(head)))
 
     with pytest.raises(ClusterError, match=r"cannot run the zone 'cave'.*is damaged"):
         rig.net.run(3)
