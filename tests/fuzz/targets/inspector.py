@@ -3,10 +3,10 @@
 import contextlib
 import functools
 
-from replicast.introspection import streams_of
 from tools.space import ADDRESS, Chat, Order, Shield, Ship, plant_hog, schema, serve
 
 import replicast as rc
+from replicast.introspection import streams_of
 from replicast.objects.negotiation import SharedSchema
 from replicast.testing import Network
 from replicast.tools.inspector import objects
