@@ -8,7 +8,7 @@ runs, for example when a peer becomes the host, so call these functions each tim
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Protocol
+from typing import Protocol, cast
 
 from replicast.cluster.zone.zone import Zone
 from replicast.kernel.tables.entity import Entity
@@ -20,11 +20,12 @@ from replicast.nodes.client.client import Client
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.manager import HostManager
 from replicast.nodes.server.server import Server
-from replicast.nodes.shared.base import Node
+from replicast.nodes.shared.base import NodeBase
 from replicast.nodes.shared.manager import ObjectManager
 from replicast.nodes.shared.observers import Observer, Tap
 from replicast.nodes.shared.session import Session
 from replicast.objects.negotiation import SharedSchema
+from replicast.objects.node import Node
 from replicast.objects.player import Player
 from replicast.objects.schema import Schema
 from replicast.objects.world import World
@@ -41,19 +42,23 @@ class Tappable(Protocol):
 # Any node
 
 
+def _base(node: Node) -> NodeBase:
+    return cast(NodeBase, node)  # the public `Node` is abstract, and this is its one subclass
+
+
 def manager_of(node: Node) -> ObjectManager:
     """Return the node's current object manager, which has its schema, worlds and dispatcher."""
-    return node._manager
+    return _base(node)._manager
 
 
 def network_of(node: Node) -> NetworkBackend:
     """Return the network that the node runs on, which also has its clock."""
-    return node._network
+    return _base(node)._network
 
 
 def world_state_of(world: World) -> WorldState:
     """Return the tables and entities behind a public `World`."""
-    return world._world_state
+    return cast(WorldState, world._world_state)
 
 
 def description_of(schema: Schema) -> str:
@@ -63,22 +68,23 @@ def description_of(schema: Schema) -> str:
 
 def require_open(node: Node) -> None:
     """Raise the node's usual error if it has closed."""
-    node._require_open()
+    _base(node)._require_open()
 
 
 def add_observer(node: Node, observer: Observer) -> None:
     """Have the node tell `observer` what it does from now on."""
-    node._observers += (observer,)
+    _base(node)._observers.append(observer)
 
 
 def remove_observer(node: Node, observer: Observer) -> None:
     """Have the node stop notifying `observer`. It does nothing if that was not added."""
-    node._observers = tuple(each for each in node._observers if each is not observer)
+    if has_observer(node, observer):
+        _base(node)._observers.remove(observer)
 
 
 def has_observer(node: Node, observer: Observer) -> bool:
     """Return whether `observer` has been added to the node and not removed."""
-    return observer in node._observers
+    return observer in _base(node)._observers
 
 
 # Connections

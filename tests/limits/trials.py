@@ -94,7 +94,7 @@ TRIALS = {
     "replication.backlog.PATIENCE": [_CONGESTION + "eighty_bullets", _CONGESTION + "a_fast_line"],
     "link.send_queues.SEQUENCED_BACKLOG": [_LINK + "unreliable_size"],
     "link.send_queues.SEQUENCED_PATIENCE": [_LINK + "unreliable_wait"],
-    "nodes.shared.rpc.MAX_QUESTIONS": [_PLAYERS + "questions"],
+    "nodes.shared.rpc.MAX_PENDING_CALLS": [_PLAYERS + "questions"],
     "nodes.client.manager.CLAIM_TIMEOUT": [_PLAYERS + "claims"],
     "nodes.shared.rpc.MAX_ERROR": [_PLAYERS + "texts"],
     "link.disconnect.MAX_DETAIL": [_PLAYERS + "texts"],

@@ -24,6 +24,8 @@ class Ship(rc.Replica, position="pos"):
 
     @rc.call
     def fire(self, rounds: int) -> bool:
+        print(self.net.caller.name)
+        self.net.caller.nam  # wrong
         return True
 
 class Chat(rc.Message):
@@ -50,6 +52,11 @@ def spawned(event: rc.Spawned[Ship]) -> None:
 @server.on(Chat)
 def heard(chat: Chat) -> None:
     assert_type(chat.text, str)
+    print(chat.net.sender.name)
+    chat.net.sender.nam  # wrong
+
+def sender_of(chat: Chat) -> str:
+    return "the server" if chat.net.sender is None else chat.net.sender.name
 
 @server.on(rc.Spawned, Shield)  # wrong
 def mistaken(event: rc.Spawned[Ship]) -> None: ...

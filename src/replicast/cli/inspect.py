@@ -12,6 +12,7 @@ from replicast import tools
 from replicast.cli.subcommands import CommandError, user_errors
 from replicast.cli.targets import require_module
 from replicast.nodes.shared import observers
+from replicast.nodes.shared.base import NodeBase
 from replicast.system import format_address, parse_address
 from replicast.tools.attachment import require_extra
 
@@ -41,7 +42,7 @@ def run(options: argparse.Namespace) -> int:
     options = parser.parse_args([*options.arguments, options.target], options)
     with user_errors(), tools.Playback(options.target, speed=0) as playback:
         _show(playback, options.address, not options.no_browser)
-        rc.Node.run(playback)  # unlike `Playback.run`, this goes on after the last tick
+        NodeBase.run(playback)  # unlike `Playback.run`, this goes on after the last tick
     return 0
 
 

@@ -26,7 +26,7 @@ from replicast.objects.message import Message
 from replicast.objects.player import Player
 from replicast.objects.replica import Replica
 from replicast.objects.schema import Schema
-from replicast.objects.world import World
+from replicast.objects.world import Past, World
 from replicast.rendezvous.network import parse_target
 from replicast.rendezvous.wire import MemberRole
 from replicast.schema.calls import Reply
@@ -34,7 +34,6 @@ from replicast.schema.roles import HOST
 from replicast.system import Conditions, NetworkBackend, format_address, parse_address
 from replicast.system.invites import ANY_KEY, AnyKey
 from replicast.system.validation import setting
-from replicast.timeline.lag_compensation import Past
 
 DEFAULT_ADDRESS: Final = "127.0.0.1:7777"
 
@@ -266,8 +265,8 @@ class Peer(HostApi, ClientApi):
         if to is None and not self._follower.ready:
             self._hold(message)
             return
-        for observer in self._observers if to is None and manager.hosting else ():
-            observer._broadcast(message)
+        if to is None and manager.hosting:
+            self._observers.broadcast(message)
         mesh.mail.distribute(message, to)
 
     # The timeline

@@ -1,5 +1,5 @@
-"""What a game holds: `Server` and `Client`, which join replication to the link.
+"""`Server` and `Client`, which run replication over encrypted connections.
 
-A `Session` is one sender and one receiver on one link. The rest are the parts that a node puts
-together, each with one job: announcing events, the post, calls, the roster, the host's rules.
+`shared` has what every node needs: the update loop, sessions, events, calls and the object manager.
+`client` and `server` build the two roles from those parts.
 """

@@ -1,1 +1,1 @@
-"""What a game handles: replicas, messages, the schema, players, worlds and events."""
+"""The classes that a game handles: replicas, messages, schemas, players, worlds and events."""

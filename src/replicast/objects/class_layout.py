@@ -1,4 +1,4 @@
-"""A replica class, resolved: its fields laid out in groups and lanes, its options and calls."""
+"""How a replica class is stored and sent: its options, its groups of fields, and its calls."""
 
 from __future__ import annotations
 
@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, get_args
 
 from replicast.kernel.tables.column import Column
+from replicast.kernel.tables.entity import Entity
 from replicast.kernel.tables.quantizer import Quantizer
-from replicast.objects.input import control_of
+from replicast.objects.input import predict_method_of
 from replicast.schema.calls import Call, Signature
 from replicast.schema.declarations import FieldCollector, ResolvedDeclaration
 from replicast.schema.errors import SchemaError
-from replicast.schema.fields import Delivery, Options, Rule, require_among, require_positive
+from replicast.schema.options import Delivery, Options, Rule, require_among, require_positive
 from replicast.schema.roles import (
     EVERYONE,
     HOST,
@@ -25,11 +26,13 @@ from replicast.schema.roles import (
     Role,
 )
 
-MAX_LANES = 1024  # numbers and other values in one class
+MAX_LANES = 1024  # the most values in one class; each number of a vector counts
 
 
 @dataclass(frozen=True, kw_only=True)
 class ClassOptions:
+    """Holds the keyword options of a replica's class statement. `Replica` documents each one."""
+
     position: str | tuple[str, ...] | None = None
     authority: Role | None = HOST  # None for a component that follows its object
     visible: Role = EVERYONE
@@ -44,6 +47,7 @@ class ClassOptions:
     claimable: bool = False
 
     def changed(self, label: str, changes: Mapping[str, Any]) -> ClassOptions:
+        """Return a copy with `changes` applied. Raise SchemaError if an option is invalid."""
         known = [each.name for each in dataclasses.fields(self)]
         for name in changes.keys() - known:
             raise SchemaError(f"{label} has no option {name!r}; it has {', '.join(known)}")
@@ -57,10 +61,11 @@ class ClassOptions:
         return options
 
     def describe(self, is_component: bool) -> dict[str, Any]:
-        """Stored data holds this, so its words are fixed here.
+        """Return the options as they appear in the schema's description.
 
-        A default goes unsaid, which lets an option be added without changing any description.
-        `priority` is a node's own, and each field says its `delivery`.
+        Stored data holds this description, so its words must not change. Defaults are left out, so
+        that a new option changes no existing description. `priority` is left out because it is
+        local to a node, and `delivery` because each field states its own.
         """
         authority = self.authority and self.authority.value
         with_defaults = {
@@ -79,7 +84,7 @@ class ClassOptions:
 
 
 class GroupOptions(NamedTuple):
-    """What the fields of one group have in common."""
+    """Holds the options that all the fields of one group have in common."""
 
     right: int
     delivery: Delivery
@@ -89,9 +94,11 @@ class GroupOptions(NamedTuple):
 
     @property
     def personal(self) -> bool:
+        """Whether the group's visibility or values must be worked out for each viewer."""
         return self.computed or callable(self.visible)
 
     def describe(self) -> str:
+        """Return the options as text for the schema's description."""
         writer = {HOST_RIGHT: "host", OWNER_RIGHT: "owner", INHERITED_RIGHT: "object's"}[self.right]
         viewers = "by rule" if callable(self.visible) else f"to {self.visible.value}"
         rate = f" at {self.rate:g} Hz" if self.rate else ""
@@ -101,13 +108,15 @@ class GroupOptions(NamedTuple):
 
 @dataclass
 class FieldGroup:
+    """Holds the fields of a class that have the same options, and so share one table."""
+
     group_options: GroupOptions
     columns: list[Column] = dataclasses.field(default_factory=list)
     scales: list[Quantizer | None] = dataclasses.field(default_factory=list)
 
 
 class Local:
-    """The descriptor behind `local()`."""
+    """The descriptor for an attribute that was declared with `local()`."""
 
     def __init__(self, label: str, name: str) -> None:
         self._label = label
@@ -126,6 +135,11 @@ class Local:
 
 
 class ClassLayout:
+    """Holds a replica class's fields, groups and calls, with their annotations resolved.
+
+    Creating it checks the class, and installs the descriptors of its fields on it.
+    """
+
     def __init__(
         self, cls: FieldCollector, options: ClassOptions, names: Mapping[str, Any]
     ) -> None:
@@ -139,11 +153,11 @@ class ClassLayout:
         self.columns: dict[str, Column] = {}
         self.locals: dict[str, Options] = {}
         self.groups: list[FieldGroup] = []
-        for name, declared in cls.__declared__.items():
-            if declared.options.local:
-                self.locals[name] = declared.options
+        for name, declaration in cls.__declared__.items():
+            if declaration.options.local:
+                self.locals[name] = declaration.options
             else:
-                self._add(name, declared.kind(f"{self.name}.{name}", names, True, cls))
+                self._add(name, declaration.kind(f"{self.name}.{name}", names, True, cls))
         if sum(len(group.scales) for group in self.groups) > MAX_LANES:
             raise SchemaError(f"{self.name} has more than {MAX_LANES} values; use a collection")
         self.rights = sum({group.group_options.right for group in self.groups})
@@ -153,34 +167,36 @@ class ClassLayout:
             n: Signature(cls, n, names) for n, a in attributes.items() if isinstance(a, Call)
         }
         self.defaults: dict[str, Callable[[], Any]] = {
-            name: typed.options.make_default
-            for name, typed in self.fields.items()
-            if typed.options.has_default
+            name: resolved.options.make_default
+            for name, resolved in self.fields.items()
+            if resolved.options.has_default
         }
-        predicted = [self.columns[n] for n, typed in self.fields.items() if typed.options.predicted]
-        self.control = control_of(cls, names, predicted)
+        predicted = [
+            self.columns[n] for n, resolved in self.fields.items() if resolved.options.predicted
+        ]
+        self.control = predict_method_of(cls, names, predicted)
         for name, column in self.columns.items():
             setattr(cls, name, column)
         for name in self.locals:
             setattr(cls, name, Local(f"{self.name}.{name}", name))
 
-    def _add(self, name: str, typed: ResolvedDeclaration) -> None:
-        group_options = self._group_options(typed)
+    def _add(self, name: str, resolved: ResolvedDeclaration) -> None:
+        group_options = self._group_options(resolved)
         group = next((group for group in self.groups if group.group_options == group_options), None)
         if group is None:
             self.groups.append(group := FieldGroup(group_options))
         index = next(at for at, each in enumerate(self.groups) if each is group)
-        column = Column(name, len(self.columns), index, len(group.scales), typed.kind)
-        column.smooth, column.snap = typed.options.smooth, typed.options.snap or math.inf
-        if typed.options.predicted:
-            _check_predicted(typed, group_options)
+        column = Column(name, len(self.columns), index, len(group.scales), resolved.kind)
+        column.smooth, column.snap = resolved.options.smooth, resolved.options.snap or math.inf
+        if resolved.options.predicted:
+            _check_predicted(resolved, group_options)
         group.columns.append(column)
-        group.scales += typed.kind.scales
-        self.fields[name] = typed
+        group.scales += resolved.kind.scales
+        self.fields[name] = resolved
         self.columns[name] = column
 
-    def _group_options(self, typed: ResolvedDeclaration) -> GroupOptions:
-        kind, options = typed.kind, typed.options
+    def _group_options(self, resolved: ResolvedDeclaration) -> GroupOptions:
+        kind, options = resolved.kind, resolved.options
         delivery = options.delivery or self.options.delivery
         if kind.editable and delivery == "latest" and options.delivery is None:
             delivery = "reliable"
@@ -200,7 +216,7 @@ class ClassLayout:
         return GroupOptions(right, delivery, rate, options.visible, options.per_viewer is not None)
 
     def _axes(self, position: str | tuple[str, ...] | None) -> list[tuple[int, int]]:
-        """The group and lane of each coordinate."""
+        """Return the group and column offset of each coordinate of the position."""
         if position is None:
             return []
         names = [position] if isinstance(position, str) else list(position)
@@ -217,16 +233,19 @@ class ClassLayout:
         return axes
 
     def make_locals(self) -> dict[str, Any]:
+        """Return fresh default values for the `local()` attributes that have defaults."""
         return {name: o.make_default() for name, o in self.locals.items() if o.has_default}
 
     def targets(self) -> list[tuple[str, type]]:
-        typed = list(self.fields.values())
+        """Return each class that this one refers to, with the label of the place that does."""
+        resolved = list(self.fields.values())
         for signature in self.calls.values():
-            typed += [*signature.parameters.values(), *filter(None, [signature.result])]
+            resolved += [*signature.parameters.values(), *filter(None, [signature.result])]
         inputs = [(self.control.label, self.control.takes)] if self.control else []
-        return [*inputs, *(target for each in typed for target in each.targets)]
+        return [*inputs, *(target for each in resolved for target in each.targets)]
 
     def describe(self) -> dict[str, Any]:
+        """Return the class's entry in the schema's description, which two builds compare."""
         fields = {
             name: f"{column.kind.describe()}; {self.groups[column.group].group_options.describe()}"
             + "; smooth" * column.smooth
@@ -243,9 +262,15 @@ class ClassLayout:
         }
 
 
-def _check_predicted(typed: ResolvedDeclaration, group_options: GroupOptions) -> None:
-    label = typed.kind.label
-    if typed.kind.form == "blob":
+def layout_of(entity: Entity) -> ClassLayout:
+    """Return `entity.class_layout` with its type, which the kernel cannot name."""
+    class_layout: ClassLayout = entity.class_layout
+    return class_layout
+
+
+def _check_predicted(resolved: ResolvedDeclaration, group_options: GroupOptions) -> None:
+    label = resolved.kind.label
+    if resolved.kind.form == "blob":
         raise SchemaError(f"{label}: only numbers, bools, enums and vectors can be predicted")
     if (
         group_options.right == OWNER_RIGHT

@@ -1,23 +1,21 @@
-"""What a node tells the game. Handlers are registered with `node.on(EventType)`."""
+"""The events that a node reports to the game. Register a handler with `node.on(EventType)`."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from replicast.link import Cause
 from replicast.objects.message import Message
+from replicast.objects.player import Player
 from replicast.objects.replica import DespawnReason, Replica, SpawnReason
-
-if TYPE_CHECKING:
-    from replicast.objects.player import Player
 
 _R = TypeVar("_R", bound=Replica, covariant=True)
 
 
 class Reason(str):
-    """Why a connection ended: a sentence for people, with a `cause` for programs."""
+    """Says why a connection ended. It is a sentence for people, with a `cause` for programs."""
 
     cause: Cause
 
@@ -28,14 +26,20 @@ class Reason(str):
 
 
 class Event:
-    """The base of all events. *The host* is a `Server`, or the `Peer` that `is_host`."""
+    """The base class of all events.
+
+    In their descriptions, *the host* is a `Server` or a mesh's host.
+    """
 
     __slots__ = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Tick(Event):
-    """A step of the game, `dt` seconds long. What the host writes in it is sent at its end."""
+    """The game advances by one step of `dt` seconds.
+
+    The host's writes are sent when the step ends.
+    """
 
     tick: int
     dt: float
@@ -46,9 +50,10 @@ class Tick(Event):
 
 @dataclass(frozen=True, slots=True)
 class Connected(Event):
-    """On the host: a player is admitted, and can be sent messages or held back before joining.
+    """On the host: a player has been admitted, and has not joined yet.
 
-    It is announced again, with no second `Joined`, when an account's next login takes over.
+    You can send them messages, or hold them back from joining. The event is fired again, with no
+    second `Joined`, when a later login of the same account takes the player over.
     """
 
     player: Player
@@ -56,14 +61,17 @@ class Connected(Event):
 
 @dataclass(frozen=True, slots=True)
 class Joined(Event):
-    """A player is in the game. The host takes their first download when its handlers return."""
+    """A player has entered the game.
+
+    Their first download is taken after the host's handlers return.
+    """
 
     player: Player
 
 
 @dataclass(frozen=True, slots=True)
 class Left(Event):
-    """Follows every `Joined`. On the host, the player's objects are still theirs."""
+    """A player who joined has left. On the host, they still own their objects during this event."""
 
     player: Player
     reason: Reason
@@ -79,21 +87,21 @@ class Abandoned(Event):
 
 @dataclass(frozen=True, slots=True)
 class Interrupted(Event):
-    """A connection has timed out, and the player's grace period has begun."""
+    """A player's connection has timed out, and their grace period to reconnect has begun."""
 
     player: Player
 
 
 @dataclass(frozen=True, slots=True)
 class Resumed(Event):
-    """A player has come back within their grace period."""
+    """A player has reconnected within their grace period."""
 
     player: Player
 
 
 @dataclass(frozen=True, slots=True)
 class Ready(Event):
-    """On a client or peer: it holds its world, and can play."""
+    """On a client or peer: the first download of the world has arrived, so play can start."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,9 +113,9 @@ class Moved(Event):
 
 @dataclass(frozen=True, slots=True)
 class Restored(Event):
-    """On a client: its zone has started again from stored state, so messages may have been lost.
+    """On a client: its zone has restarted from stored state, so messages may have been lost.
 
-    The download that follows puts each object right in place.
+    A download follows, which corrects each object in place.
     """
 
     zone: str
@@ -116,7 +124,7 @@ class Restored(Event):
 
 @dataclass(frozen=True, slots=True)
 class HostChanged(Event):
-    """On a peer: another has become the host, or this one has."""
+    """On a peer: the mesh has a new host, which may be this peer."""
 
     host: Player
 
@@ -130,21 +138,24 @@ class Disconnected(Event):
 
 @dataclass(frozen=True, slots=True)
 class RoomOpened(Event):
-    """The rendezvous has given the game this code, or has come back after `RoomFailed`."""
+    """The rendezvous has given the game this room code, or has recovered after `RoomFailed`."""
 
     code: str
 
 
 @dataclass(frozen=True, slots=True)
 class RoomFailed(Event):
-    """The rendezvous is silent, or has refused. The game goes on, and the node keeps trying."""
+    """The rendezvous does not answer, or has refused.
+
+    The game goes on, and the node keeps trying.
+    """
 
     reason: Reason
 
 
 @dataclass(frozen=True, slots=True)
 class Violation(Event):
-    """A player sent this node something that was refused, and that changed nothing."""
+    """This node refused something that a player sent. It changed nothing."""
 
     player: Player
     detail: str
@@ -155,7 +166,7 @@ class Violation(Event):
 
 @dataclass(frozen=True, slots=True)
 class Spawned(Event, Generic[_R]):
-    """This node has come to hold an object, with all its fields set."""
+    """An object has appeared on this node, with all its fields set."""
 
     obj: _R
     reason: SpawnReason
@@ -163,7 +174,10 @@ class Spawned(Event, Generic[_R]):
 
 @dataclass(frozen=True, slots=True)
 class Changed(Event, Generic[_R]):
-    """Changes have been received. `old` maps the names of those fields to their former values."""
+    """This node has received changes to an object.
+
+    `old` maps the changed fields' names to their former values.
+    """
 
     obj: _R
     old: Mapping[str, Any]
@@ -171,19 +185,19 @@ class Changed(Event, Generic[_R]):
 
 @dataclass(frozen=True, slots=True)
 class Despawned(Event, Generic[_R]):
-    """This node no longer holds an object. Its fields and references still read."""
+    """An object has gone from this node. You can still read its fields and references."""
 
     obj: _R
     reason: DespawnReason
     message: Message | None = None
-    """What was given to `despawn` to ride with it."""
+    """The message that was passed to `despawn`, if any."""
     detail: str = ""
-    """For a refused spawn, why."""
+    """If the host refused the spawn, this says why."""
 
 
 @dataclass(frozen=True, slots=True)
 class OwnerChanged(Event, Generic[_R]):
-    """An object has changed hands. The new owner is `obj.net.owner`."""
+    """An object has a new owner, which is `obj.net.owner`. `old` is the former owner."""
 
     obj: _R
     old: Player | None
@@ -191,7 +205,7 @@ class OwnerChanged(Event, Generic[_R]):
 
 @dataclass(frozen=True, slots=True)
 class ViewChanged(Event, Generic[_R]):
-    """An object whose class has `keep` has left view, or come back."""
+    """An object whose class has `keep=True` has left this node's view, or has come back into it."""
 
     obj: _R
     in_view: bool
@@ -207,7 +221,10 @@ class Diverged(Event, Generic[_R]):
 
 @dataclass(frozen=True, slots=True)
 class Unmatched(Event):
-    """A level object's key that only the host, or only this node, has placed with this class."""
+    """The host and this node disagree on a level object.
+
+    Only one of them has placed an object of that class under this key.
+    """
 
     key: Hashable
     placed_here: bool

@@ -1,4 +1,4 @@
-"""What a player does in one tick, and the method that turns it into movement."""
+"""Player input, and the `@predict` method that turns it into movement."""
 
 from __future__ import annotations
 
@@ -17,9 +17,10 @@ MARK = "__predict__"
 
 
 class Input(Message):
-    """One tick's controls. Its defaults are what a player does who touches nothing.
+    """The base class for a player's controls during one tick.
 
-    A bool that is True in any sample of a tick is True in that tick, so no press is too short.
+    Its defaults must describe a player who touches nothing. If a bool is True in any sample taken
+    during a tick, it is True for that tick, so a short press is never lost.
     """
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -29,11 +30,12 @@ class Input(Message):
 
 
 def pressed(input: Input | None) -> set[str]:
+    """Return the names of the input's bool fields that are True."""
     return set() if input is None else {name for name, it in vars(input).items() if it is True}
 
 
 def merged(input: _I, earlier: Input | None) -> _I:
-    """A copy of `input` that also has the presses of an earlier one."""
+    """Return a copy of `input` in which the bools that were True in `earlier` are True too."""
     result = type(input).__new__(type(input))
     vars(result).update(vars(input))
     if type(earlier) is type(input):
@@ -46,10 +48,11 @@ def predict(method: _F, /) -> _F: ...
 @overload
 def predict(*, share: bool) -> Callable[[_F], _F]: ...
 def predict(method: _F | None = None, /, *, share: bool = False) -> _F | Callable[[_F], _F]:
-    """Mark `(self, input, dt)` as the method that moves an object by its owner's input.
+    """Mark a method `(self, input, dt)` as the one that moves an object by its owner's input.
 
-    The host runs it once for each input. The owner runs it ahead of time, on the fields that are
-    `predicted=True`. With `share`, so do the other viewers, between the host's states.
+    The host runs it once for each input. The owner runs it ahead of the host, on the fields that
+    have `predicted=True`. With `share=True`, the other viewers also run it between the host's
+    updates.
     """
 
     def mark(method: _F) -> _F:
@@ -60,21 +63,16 @@ def predict(method: _F | None = None, /, *, share: bool = False) -> _F | Callabl
 
 
 class PredictMethod:
-    """A class's `predict` method, resolved."""
+    """Holds a class's `@predict` method, its input class, and the class's predicted fields."""
 
     def __init__(
-        self,
-        cls: type,
-        world_state: type,
-        name: str,
-        names: Mapping[str, Any],
-        columns: list[Column],
+        self, cls: type, base: type, name: str, names: Mapping[str, Any], columns: list[Column]
     ):
-        method = vars(world_state)[name]
-        label = f"{world_state.__name__}.{name}"
+        method = vars(base)[name]
+        label = f"{base.__name__}.{name}"
         parameters = list(inspect.signature(method).parameters.values())
         annotation = parameters[1].annotation if len(parameters) == 3 else None
-        takes = resolve(label, annotation, world_state, cls, names)
+        takes = resolve(label, annotation, base, cls, names)
         if not isinstance(takes, type) or not issubclass(takes, Input):
             raise SchemaError(f"{label} must take (self, input, dt), with an Input's annotation")
         self.name = name
@@ -84,15 +82,21 @@ class PredictMethod:
         self.columns = columns
 
     def run(self, obj: object, input: Input | None, dt: float) -> None:
-        """An object whose player is silent, or is steering something else, gets the defaults."""
+        """Run the method on `obj`.
+
+        If `input` is None or of another class, it gets a default input.
+        """
         getattr(obj, self.name)(input if isinstance(input, self.takes) else self.takes(), dt)
 
     def describe(self) -> str:
+        """Return the method's entry in the schema's description."""
         return f"predicts from {self.takes.__name__}{', shared' if self.shared else ''}"
 
 
-def control_of(cls: type, names: Mapping[str, Any], columns: list[Column]) -> PredictMethod | None:
-    """An override need not repeat the decorator."""
+def predict_method_of(
+    cls: type, names: Mapping[str, Any], columns: list[Column]
+) -> PredictMethod | None:
+    """Find a class's `@predict` method, if any. An override need not repeat the decorator."""
     marked = {
         name: base
         for base in reversed(cls.__mro__)
@@ -104,9 +108,5 @@ def control_of(cls: type, names: Mapping[str, Any], columns: list[Column]) -> Pr
     if columns and not marked:
         raise SchemaError(f"{columns[0].kind.label} is predicted, but no method has @rc.predict")
     return next(
-        (
-            PredictMethod(cls, world_state, name, names, columns)
-            for name, world_state in marked.items()
-        ),
-        None,
+        (PredictMethod(cls, base, name, names, columns) for name, base in marked.items()), None
     )

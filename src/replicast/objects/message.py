@@ -1,11 +1,12 @@
-"""Typed messages: values that are sent once, and that nobody keeps up to date."""
+"""Typed messages. Unlike a replica, a message is sent once and is not kept up to date."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Never, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Never, TypeAlias, dataclass_transform
 
+from replicast.objects.fields import field
 from replicast.schema.calls import SENDINGS, Sending
 from replicast.schema.declarations import (
     FieldCollector,
@@ -15,11 +16,14 @@ from replicast.schema.declarations import (
     unknown_arguments,
 )
 from replicast.schema.errors import SchemaError
-from replicast.schema.fields import Options, field, require_among
+from replicast.schema.options import Options, require_among
 from replicast.schema.roles import EVERYONE, HOST, Role
 
 if TYPE_CHECKING:
     from replicast.objects.player import Player
+
+MaybeNone: TypeAlias = Any
+"""Stands for None in `X | MaybeNone`, as in typeshed: type checkers demand no test for it."""
 
 _FOR_REPLICAS = (
     "local",
@@ -36,29 +40,35 @@ _FOR_REPLICAS = (
 
 @dataclass(frozen=True, slots=True)
 class MessageNet:
-    sender: Player | None = None
-    """None for a message from a `Server`, and for one that was made on this node."""
+    """Holds what replicast knows about a message. It is the message's `net` attribute."""
+
+    sender: Player | MaybeNone = None
+    """The player who sent it. None if a `Server` sent it, or if it was created on this node."""
 
 
 class MessageLayout:
+    """Holds a message class's fields, with their annotations resolved."""
+
     def __init__(self, cls: type[Message], names: Mapping[str, Any]) -> None:
         self.cls = cls
         self.name = cls.__name__
         self.fields: dict[str, ResolvedDeclaration] = {}
-        for name, declared in cls.__declared__.items():
+        for name, declaration in cls.__declared__.items():
             for option in _FOR_REPLICAS:
-                if getattr(declared.options, option) != getattr(Options(), option):
+                if getattr(declaration.options, option) != getattr(Options(), option):
                     raise SchemaError(f"{self.name}.{name}: {option} is for a replica's fields")
-            self.fields[name] = declared.kind(f"{self.name}.{name}", names, False, cls)
+            self.fields[name] = declaration.kind(f"{self.name}.{name}", names, False, cls)
 
     def targets(self) -> list[tuple[str, type]]:
-        return [target for typed in self.fields.values() for target in typed.targets]
+        """Return each class that a field refers to, with that field's label."""
+        return [target for resolved in self.fields.values() for target in resolved.targets]
 
     def describe(self) -> dict[str, Any]:
+        """Return the class's entry in the schema's description, which two builds compare."""
         options = {"delivery": self.cls.__delivery__, "by": self.cls.__by__.value}
         return {
             "options": {k: v for k, v in options.items() if v not in ("reliable", "everyone")},
-            "fields": {name: typed.kind.describe() for name, typed in self.fields.items()},
+            "fields": {name: resolved.kind.describe() for name, resolved in self.fields.items()},
             "required": sorted(n for n, t in self.fields.items() if not t.options.has_default),
             "groups": [],
             "calls": {},
@@ -67,10 +77,15 @@ class MessageLayout:
 
 @dataclass_transform(kw_only_default=True, field_specifiers=(field,))
 class Message(metaclass=FieldCollector):
-    """Annotated fields, checked like a replica's.
+    """The base class of messages.
 
-    Class options: `delivery` is "reliable" (once and in order), "unordered" (once) or "unreliable"
-    (at most once, and never after a newer one); with `by=HOST`, clients may not send it.
+    Declare fields with annotations, which are checked like a replica's.
+
+    Class options:
+
+    - `delivery`: "reliable" (once and in order), "unordered" (once, in any order) or "unreliable"
+      (at most once, and never after a newer one)
+    - `by`: with `HOST`, clients may not send it
     """
 
     __slots__ = ("__dict__",)
@@ -96,21 +111,22 @@ class Message(metaclass=FieldCollector):
             raise positional_arguments(cls, fields)
         if not values.keys() <= fields.keys():
             raise unknown_arguments(cls, values, fields)
-        for name, typed in fields.items():
-            value = values[name] if name in values else default_of(cls, name, typed.options)
-            self.__dict__[name] = typed.kind.check(value)
+        for name, resolved in fields.items():
+            value = values[name] if name in values else default_of(cls, name, resolved.options)
+            self.__dict__[name] = resolved.kind.check(value)
 
     @property
     def net(self) -> MessageNet:
+        """What replicast knows about this message, such as who sent it."""
         return MessageNet(self.__dict__.get("__sender__"))
 
-    if not TYPE_CHECKING:  # where it would allow any name
+    if not TYPE_CHECKING:  # a type checker that saw this would allow any attribute name
 
         def __setattr__(self, name: str, value: Any) -> None:
-            typed = message_class_layout_of(type(self)).fields.get(name)
-            if typed is None:
+            resolved = message_class_layout_of(type(self)).fields.get(name)
+            if resolved is None:
                 raise AttributeError(f"{type(self).__name__} has no field {name!r}")
-            self.__dict__[name] = typed.kind.check(value)
+            self.__dict__[name] = resolved.kind.check(value)
 
     def __eq__(self, other: object) -> bool:
         if type(other) is not type(self):
@@ -125,16 +141,20 @@ class Message(metaclass=FieldCollector):
 def message_class_layout_of(
     cls: type[Message], names: Mapping[str, Any] | None = None
 ) -> MessageLayout:
+    """Return a message class's layout, which is resolved on first use."""
     if cls.__class_layout__ is None:
         cls.__class_layout__ = MessageLayout(cls, names or {})
     return cls.__class_layout__
 
 
-def received(class_layout: MessageLayout, values: dict[str, Any], sender: Player | None) -> Message:
-    """A message from values that arrived. The sender's build may lack fields with defaults."""
-    message = class_layout.cls.__new__(class_layout.cls)
-    for name, typed in class_layout.fields.items():
+def received(layout: MessageLayout, values: dict[str, Any], sender: Player | None) -> Message:
+    """Build a message from received values.
+
+    Fields that the sender's build lacks get their defaults.
+    """
+    message = layout.cls.__new__(layout.cls)
+    for name, resolved in layout.fields.items():
         if name not in values:
-            values[name] = typed.kind.check(typed.options.make_default())
+            values[name] = resolved.kind.check(resolved.options.make_default())
     vars(message).update(values, __sender__=sender)
     return message

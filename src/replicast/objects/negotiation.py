@@ -1,7 +1,7 @@
-"""What two builds of a game have in common, numbered the same way on both sides.
+"""Finds what two builds of a game have in common, and numbers it the same way on both sides.
 
-Everything is matched and ordered by name. A class that only one build has is never sent, and
-neither is a field with a default that only one has. Any other difference is a `SchemaMismatch`.
+Everything is matched and ordered by name. A class that only one build has is never sent. Neither is
+a field that only one build has, if it has a default. Any other difference is a `SchemaMismatch`.
 """
 
 from __future__ import annotations
@@ -20,24 +20,27 @@ from replicast.objects.schema import Schema
 from replicast.schema.calls import Signature
 from replicast.schema.declarations import ResolvedDeclaration
 
-LARGEST_INLINE = 1000  # bytes; a larger value does not ride in state packets
+LARGEST_INLINE = 1000  # bytes; a larger value is sent outside the state packets
 _SECTIONS = (("calls", "{}.{}", "missing"), ("options", "{}'s option {}", "the default"))
 
 
 class SchemaMismatch(Exception):
-    """Two builds cannot play together."""
+    """Raised when the schemas of two builds differ too much for them to play together."""
 
     def __init__(self, what: str, sides: tuple[str, str] | None = None, note: str = "") -> None:
         self._difference = what, sides, note
         super().__init__(self.between("on the host", "on the joiner"))
 
     def between(self, ours: str, theirs: str) -> str:
+        """Describe the difference, with `ours` and `theirs` as the phrases for the two sides."""
         what, sides, note = self._difference
         return f"{what} is {sides[0]} {ours}, but {sides[1]} {theirs}{note}" if sides else what
 
 
 @dataclass(frozen=True)
 class AgreedClass:
+    """Holds a replica class that both builds have, with its number and layouts on the wire."""
+
     code: int
     index: int  # in this build's schema
     class_layout: ClassLayout
@@ -48,22 +51,26 @@ class AgreedClass:
 
     @cached_property
     def tables(self) -> range:
-        """The codes of its layouts."""
+        """The wire numbers of the class's tables, one for each of its `layouts`."""
         return range(self.first_table, self.first_table + len(self.layouts))
 
 
 @dataclass(frozen=True)
 class AgreedMessage:
+    """Holds a message class that both builds have, with its number and the fields they share."""
+
     code: int
     class_layout: MessageLayout
     fields: dict[str, ResolvedDeclaration]
 
 
 class SharedSchema:
+    """Holds the classes, tables and messages that this build shares with one other build."""
+
     def __init__(
         self, schema: Schema, description: str, largest_inline: int = LARGEST_INLINE
     ) -> None:
-        """`description` is the other build's."""
+        """Compare `schema` with the other build's `description`. Raises `SchemaMismatch`."""
         ours = json.loads(schema._description)
         try:
             theirs = json.loads(description)
@@ -110,7 +117,10 @@ def _groups(groups: list[list[str]], names: set[str]) -> list[list[str]]:
 
 
 def compare(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, set[str]]:
-    """The fields that both have, by class. The server compares, so "ours" is the server's."""
+    """Return, by class, the fields that both descriptions have. Raises `SchemaMismatch`.
+
+    The error calls `ours` the host's, because the host is the one that compares them.
+    """
     if ours["game"] != theirs["game"]:
         raise _differs("the game", ours["game"], theirs["game"])
     return {

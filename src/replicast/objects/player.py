@@ -96,7 +96,7 @@ class Player:
 
     def kick(self, reason: str = "") -> None:
         """Disconnect them, after all that is reliable and has been written until now."""
-        if not (host := self._hosted.host).node._closed:
+        if not (host := self._hosted.host).node_state.closed:
             host.roster.kick(self._hosted, str(reason))
 
     # Joining, and worlds

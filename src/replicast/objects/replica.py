@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Never, Self, dataclass_transform
 
 from replicast.kernel.tables.entity import Entity, ReplicaBase
-from replicast.objects.class_layout import ClassLayout, ClassOptions
+from replicast.objects.class_layout import ClassLayout, ClassOptions, layout_of
+from replicast.objects.fields import field, local
 from replicast.objects.net import Net
 from replicast.schema.calls import Call
 from replicast.schema.declarations import (
@@ -19,12 +20,11 @@ from replicast.schema.declarations import (
     unknown_arguments,
 )
 from replicast.schema.errors import SchemaError
-from replicast.schema.fields import field, local
 from replicast.schema.roles import HOST
 
 
 class SpawnReason(enum.StrEnum):
-    """Why an object has appeared on this node."""
+    """Says why an object has appeared on this node."""
 
     CREATED = "created"
     DOWNLOADED = "downloaded"
@@ -32,7 +32,7 @@ class SpawnReason(enum.StrEnum):
 
 
 class DespawnReason(enum.StrEnum):
-    """Why an object has gone from this node."""
+    """Says why an object has gone from this node."""
 
     DESTROYED = "destroyed"
     OUT_OF_VIEW = "out_of_view"
@@ -42,17 +42,17 @@ class DespawnReason(enum.StrEnum):
 
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field, local))
 class Replica(ReplicaBase, metaclass=FieldCollector):
-    """An object whose annotated fields are kept equal on every node that may see it.
+    """The base class of objects whose annotated fields are kept equal on the nodes that see them.
 
     Class options, which subclasses inherit:
 
     - `position`: a vector field's name, or the names of two or three float fields
     - `authority`: who writes its fields, `HOST` or `OWNER`
     - `visible`: `OWNER` to keep the whole object from the other players
-    - `delivery`: that of the fields which name none: "latest", "reliable" or "once"
-    - `rate`: sends a second of its latest-value fields, if fewer than the tick rate
-    - `priority`: its weight when not everything fits
-    - `always_visible`: seen whatever a player's viewpoints, groups and rule say
+    - `delivery`: the default for its fields: "latest", "reliable" or "once"
+    - `rate`: how many times a second its "latest" fields are sent, if less than the tick rate
+    - `priority`: how urgently it is sent when not everything fits
+    - `always_visible`: every player sees it, whatever the viewpoints, groups and rules say
     - `keep`: stays with a player, in its last known state, when it leaves view
     - `orphans`: when its owner leaves, "despawn", pass to the "host", or "stay" theirs
     - `owner_spawn`, `owner_despawn`, `claimable`: what a player who is not the host may do
@@ -80,22 +80,22 @@ class Replica(ReplicaBase, metaclass=FieldCollector):
         cls = type(self)
         if unnamed:
             raise positional_arguments(cls, cls.__declared__)
-        class_layout = cls.__class_layout__ or class_layout_of(cls)
-        if cls.__abstractmethods__:  # which a compiled base class does not check by itself
+        layout = cls.__class_layout__ or class_layout_of(cls)
+        if cls.__abstractmethods__:  # a compiled base class does not check this by itself
             missing = ", ".join(sorted(cls.__abstractmethods__))
             raise TypeError(f"{cls.__name__} is abstract: it does not define {missing}")
         loose = []
         given = 0
-        for name, typed in class_layout.fields.items():
+        for name, resolved in layout.fields.items():
             if name in values:
-                loose.append(typed.kind.check(values[name]))
+                loose.append(resolved.kind.check(values[name]))
                 given += 1
             else:
-                loose.append(typed.kind.check(default_of(cls, name, typed.options)))
-        entity = Entity(class_layout, loose)
-        if class_layout.locals:
-            mine = {name: values[name] for name in class_layout.locals if name in values}
-            entity.locals = class_layout.make_locals() | mine
+                loose.append(resolved.kind.check(default_of(cls, name, resolved.options)))
+        entity = Entity(layout, loose)
+        if layout.locals:
+            mine = {name: values[name] for name in layout.locals if name in values}
+            entity.locals = layout.make_locals() | mine
             given += len(mine)
         if given < len(values):
             raise unknown_arguments(cls, values, cls.__declared__)
@@ -103,25 +103,29 @@ class Replica(ReplicaBase, metaclass=FieldCollector):
 
     @property
     def net(self) -> Net:
-        """What replicast knows about this object."""
+        """What replicast knows about this object, such as its id, owner and world."""
         return Net(self.__entity__)
 
     def on_spawn(self, reason: SpawnReason) -> None:
-        """Runs on each node that comes to hold the object, with all its fields set."""
+        """Override this to act when the object appears on a node. All its fields are set."""
 
     def on_change(self, old: Mapping[str, Any]) -> None:
-        """Runs where changes are received. `old` maps their names to the former values."""
+        """Override this to act when a node receives changes to the object.
+
+        `old` maps the names of the changed fields to their former values.
+        """
 
     def on_despawn(self, reason: DespawnReason) -> None:
-        """Runs on each node that held the object. Its fields and references still read."""
+        """Override this to act when the object goes from a node.
+
+        You can still read its fields and references.
+        """
 
     def __copy__(self) -> Self:
-        """An unspawned object with the same values."""
-        class_layout = self.__entity__.class_layout
+        """Return an unspawned object with the same values."""
+        layout = layout_of(self.__entity__)
         copy: Self = blank(type(self))
-        copy.__entity__.loose = [
-            c.kind.check(getattr(self, n)) for n, c in class_layout.columns.items()
-        ]
+        copy.__entity__.loose = [c.kind.check(getattr(self, n)) for n, c in layout.columns.items()]
         copy.__entity__.locals = dict(self.__entity__.locals or {})
         return copy
 
@@ -131,15 +135,15 @@ class Replica(ReplicaBase, metaclass=FieldCollector):
     @reprlib.recursive_repr()
     def __repr__(self) -> str:
         entity = self.__entity__
-        shown = (f"{name}={_brief(getattr(self, name))}" for name in entity.class_layout.columns)
+        shown = (f"{name}={_brief(getattr(self, name))}" for name in layout_of(entity).columns)
         return f"{type(self).__name__}{f'#{entity.id}' if entity.id else ''}({', '.join(shown)})"
 
 
 class Component(Replica):
-    """A part that a replica can gain and lose: `ship.net.add(Shield())`.
+    """A part that a replica can gain and lose, as in `ship.net.add(Shield())`.
 
-    It is owned and seen with its object, and written by whoever writes the object's class, unless
-    it says `authority=` or `visible=` itself.
+    A component has its object's owner. It also has its object's viewers and authority, unless its
+    own class sets `visible=` or `authority=`.
     """
 
     __component__ = True
@@ -151,13 +155,16 @@ class Component(Replica):
 
 
 def _has_custom_attributes(cls: type) -> bool:
-    """Whether the game has asked for a `__dict__`, or handles assignment itself."""
+    """Return whether the class asks for a `__dict__`, or handles assignment itself."""
     asked = any("__dict__" in vars(base).get("__slots__", ()) for base in cls.__mro__)
     return asked or cls.__setattr__ is not Replica.__setattr__  # type: ignore[comparison-overlap]
 
 
 def _set_declared(obj: Replica, name: str, value: object) -> None:
-    """`__setattr__` where a plain mixin has brought a `__dict__`, which would take any name."""
+    """Set an attribute, but raise AttributeError if the class does not declare it.
+
+    This is the `__setattr__` of a class whose mixin has a `__dict__`, which would accept any name.
+    """
     cls = type(obj)
     if not name.startswith("_") and not hasattr(getattr(cls, name, None), "__set__"):
         advice = "declare it in a replica's class, with rc.local() if it is not to be sent"
@@ -172,27 +179,29 @@ def _brief(value: object) -> str:
 
 
 def class_layout_of(cls: type[Replica], names: Mapping[str, Any] | None = None) -> ClassLayout:
-    """Resolve a class, once: in its first `Schema`, or for its first object."""
+    """Return a replica class's layout.
+
+    It is resolved once, by the class's first `Schema` or its first object.
+    """
     if cls.__class_layout__ is None:
         cls.__class_layout__ = ClassLayout(cls, cls.__options__, names or {})
     return cls.__class_layout__
 
 
-def default_values(class_layout: ClassLayout) -> list[Any]:
-    """With None for the fields that have no default."""
-    defaults = class_layout.defaults
+def default_values(layout: ClassLayout) -> list[Any]:
+    """Return each field's default value, in column order, with None if it has no default."""
+    defaults = layout.defaults
     return [
-        c.kind.check(defaults[n]()) if n in defaults else None
-        for n, c in class_layout.columns.items()
+        c.kind.check(defaults[n]()) if n in defaults else None for n, c in layout.columns.items()
     ]
 
 
 def blank(cls: Any) -> Any:
-    """An object for values that are about to arrive. The class's `__init__` does not run."""
-    class_layout = cls.__class_layout__ or class_layout_of(cls)
+    """Create an object to hold values that are about to arrive. Its `__init__` does not run."""
+    layout = cls.__class_layout__ or class_layout_of(cls)
     obj = cls.__new__(cls)
-    entity = Entity(class_layout, default_values(class_layout))
-    if class_layout.locals:
-        entity.locals = class_layout.make_locals()
+    entity = Entity(layout, default_values(layout))
+    if layout.locals:
+        entity.locals = layout.make_locals()
     entity.embody(obj)
     return obj

@@ -1,19 +1,22 @@
-"""An object can be spawned again. Each life has an entity, and so an id, of its own."""
+"""Lets an object be spawned again. Each spawn gets a new entity, and so a new id."""
 
 from __future__ import annotations
 
+from replicast.kernel.tables.column import Column
 from replicast.kernel.tables.entity import Entity, ReplicaBase
 
 
 def renew(obj: ReplicaBase) -> Entity:
-    """The entity for an object's next life: a new one, with its values, if it has had a life."""
+    """Return the entity for an object's next spawn.
+
+    If the object was spawned before, this is a new entity with the same values.
+    """
     former = obj.__entity__
     if not former.id:
         return former
-    # The very collections, not copies, since the game may have them in hand.
-    entity = Entity(
-        former.class_layout, [getattr(obj, name) for name in former.class_layout.columns]
-    )
+    columns: dict[str, Column] = former.class_layout.columns
+    # Collections are not copied, because the game may still hold references to them.
+    entity = Entity(former.class_layout, [getattr(obj, name) for name in columns])
     entity.locals, entity.groups, entity.weight = former.locals, former.groups, former.weight
     entity.parts = [part for part in parts_of(former) if part.fate_shared] or None
     entity.embody(obj)
@@ -21,7 +24,11 @@ def renew(obj: ReplicaBase) -> Entity:
 
 
 def parts_of(entity: Entity) -> list[Entity]:
-    """Its components: once it is despawned, those that it had and that have not moved on."""
+    """Return an entity's components.
+
+    For a despawned entity, these are the ones that it had and that have not been spawned again
+    since.
+    """
     parts = entity.parts or ()
     if entity.alive:
         return [part for part in parts if part.alive]

@@ -1,4 +1,4 @@
-"""The classes of one game."""
+"""`Schema`, which lists the classes of one game and describes them to other builds."""
 
 from __future__ import annotations
 
@@ -38,21 +38,21 @@ class Schema:
             message_class_layout_of(cls, names) for cls in self.classes if issubclass(cls, Message)
         ]
         for message in self._messages:
-            for typed in message.fields.values() if issubclass(message.cls, Input) else ():
-                if not typed.options.has_default:
-                    raise SchemaError(f"{typed.kind.label} needs a default, for when none arrives")
+            for field in message.fields.values() if issubclass(message.cls, Input) else ():
+                if not field.options.has_default:
+                    raise SchemaError(f"{field.kind.label} needs a default, for when none arrives")
         self._has_inputs = any(issubclass(cls, Input) for cls in self.classes)
         self._has_motion = any(
-            c.smooth for class_layout in self._class_layouts for c in class_layout.columns.values()
+            c.smooth for layout in self._class_layouts for c in layout.columns.values()
         )
         described: dict[str, Any] = {}
-        class_layouts: list[ClassLayout | MessageLayout] = [*self._class_layouts, *self._messages]
-        for class_layout in class_layouts:
-            for label, target in class_layout.targets():
+        layouts: list[ClassLayout | MessageLayout] = [*self._class_layouts, *self._messages]
+        for layout in layouts:
+            for label, target in layout.targets():
                 if not any(issubclass(cls, target) for cls in self.classes):
                     raise SchemaError(f"{label} refers to {target.__name__}, which is not listed")
-            sort = next(word for base, word in _SORTS.items() if issubclass(class_layout.cls, base))
-            described[class_layout.name] = {"sort": sort, **class_layout.describe()}
+            sort = next(word for base, word in _SORTS.items() if issubclass(layout.cls, base))
+            described[layout.name] = {"sort": sort, **layout.describe()}
         self._description = json.dumps({"game": name, "classes": described}, sort_keys=True)
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""What a node has measured."""
+"""The statistics that a node keeps about itself and about each player's connection."""
 
 from dataclasses import dataclass
 
@@ -7,16 +7,19 @@ from replicast.link import Counters
 
 @dataclass(slots=True)
 class Stats(Counters):
-    """A node's totals since it started. Bytes are UDP payload, headers and handshakes included."""
+    """Holds a node's totals since it started.
+
+    Byte counts are of UDP payloads, including replicast's headers and handshakes.
+    """
 
     refused: int = 0
-    """Spawns, writes, calls and messages that were received without the right, or malformed."""
+    """How many spawns, writes, calls and messages were refused as unauthorized or malformed."""
     inputs_dropped: int = 0
-    """On the host, inputs that were invalid, untimely, or more than there were ticks for."""
+    """On the host, how many inputs were dropped as invalid, mistimed or too many for the ticks."""
     inputs_missed: int = 0
     """On the host, ticks in which a player's input had not arrived."""
     corrections: int = 0
-    """The times that the host disagreed with this node's prediction."""
+    """How many times the host disagreed with this node's prediction."""
     tick_time: float = 0.0
     """On the host, the seconds that the last tick took, the game's handlers included."""
     rtt: float = 0.0
@@ -27,7 +30,7 @@ class Stats(Counters):
 
 @dataclass(frozen=True, slots=True)
 class PlayerStats:
-    """One player's connection, as the host sees it."""
+    """Holds the measurements of one player's connection, as the host sees it."""
 
     bytes_sent: int
     bytes_received: int

@@ -1,37 +1,50 @@
-"""The objects that a node holds, as a game sees them."""
+"""`World`, the objects that a node holds, and `Past`, those objects at an earlier tick."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+from replicast.kernel.tables.entity import Entity
 from replicast.objects.class_layout import ClassLayout
-from replicast.objects.columns import Columns
+from replicast.objects.columns import Columns, ColumnSource
+from replicast.objects.net import NetSource
 from replicast.objects.replica import Component, Replica
 
 if TYPE_CHECKING:
-    from replicast.nodes.shared.base import Node
+    from replicast.objects.node import Node
     from replicast.objects.player import Player
-    from replicast.replication.numpy_columns import ColumnIndex
-    from replicast.replication.world_state import WorldState
 
 _R = TypeVar("_R", bound=Replica)
 
 
-class World:
-    """The objects that a node holds. It has a length, and can be iterated and asked `in`."""
+class WorldSource(NetSource, Protocol):
+    """What a `World` reads from the state behind it, which is a `WorldState`."""
 
-    def __init__(self, world_state: WorldState) -> None:
+    name: str
+    class_layouts: list[ClassLayout]
+    entities: dict[int, Entity]  # by id
+    members: list[dict[Entity, Any]]  # for each class, its entities and their objects
+
+    def column_index(self, cls: type[Replica]) -> ColumnSource:
+        """Return what copies the fields of a class's objects to and from NumPy arrays."""
+
+
+class World:
+    """The objects that a node holds. It supports `len`, iteration and `in`."""
+
+    def __init__(self, world_state: WorldSource) -> None:
         self._world_state = world_state
-        self._gatherings: dict[type, ColumnIndex] = {}
-        self._stores: dict[type, list[int]] = {}  # a home's classes never change
+        self._stores: dict[type, list[int]] = {}  # a cache, since a world's classes never change
 
     @property
     def name(self) -> str:
+        """The world's name, which tells a server's worlds apart."""
         return self._world_state.name
 
     @property
     def node(self) -> Node:
+        """The node that holds this world."""
         return self._world_state.manager.node
 
     @property
@@ -40,9 +53,9 @@ class World:
         return [player for player in self.node.players if player._world_state is self._world_state]
 
     def all(self, cls: type[_R]) -> list[_R]:
-        """A snapshot of the objects of a class and its subclasses, in the order they appeared.
+        """Return a new list of the objects of a class and its subclasses, in order of appearance.
 
-        Components are included only when `cls` is a component's class.
+        Components are included only when `cls` is a component class.
         """
         world_state = self._world_state
         indices = self._stores_of(cls)
@@ -52,26 +65,22 @@ class World:
         return [entity.body for entity in sorted(found, key=lambda entity: entity.order)]
 
     def having(self, component: type[Component], *others: type[Component]) -> list[Replica]:
-        """The objects that have a component of each of these classes."""
+        """Return the objects that have a component of each of these classes."""
         parents = dict.fromkeys(part.__entity__.parent for part in self.all(component))
         ordered = sorted(filter(None, parents), key=lambda entity: entity.order)
         return [e.body for e in ordered if all(e.body.net.get(c) is not None for c in others)]
 
     def get(self, id: int) -> Any:
-        """The object with this `net.id`, if this node holds it."""
+        """Return the object with this `net.id`, or None if this world does not hold it."""
         entity = self._world_state.entities.get(id)
         return None if entity is None else entity.body
 
     def columns(self, cls: type[_R]) -> Columns[_R]:
-        """NumPy arrays of a class's fields, in the order of `all(cls)`. Writable inside `with`."""
-        try:
-            from replicast.replication.numpy_columns import ColumnIndex
-        except ImportError as error:
-            raise ImportError("columns() needs NumPy: pip install numpy") from error
-        gathering = self._gatherings.get(cls)
-        if gathering is None or gathering.changes != self._world_state.changes:
-            gathering = self._gatherings[cls] = ColumnIndex(self._world_state, cls, self.all(cls))
-        return Columns(gathering)
+        """Return a class's fields as NumPy arrays, in the order of `all(cls)`.
+
+        The arrays are writable inside a `with` block.
+        """
+        return Columns(self._world_state.column_index(cls))
 
     def _stores_of(self, cls: type[Any]) -> list[int]:
         if not isinstance(cls, type):
@@ -81,7 +90,7 @@ class World:
         return self._stores[cls]
 
     def __len__(self) -> int:
-        """How many objects it holds, not counting components."""
+        """Return how many objects the world holds, not counting components."""
         return sum(len(self._world_state.members[index]) for index in self._stores_of(Replica))
 
     def __bool__(self) -> bool:
@@ -101,14 +110,33 @@ class World:
         return f"<World {self.name!r} with {len(self)} objects>"
 
 
+class Past:
+    """The world as a player saw it earlier. `with node.rewind(player) as past` gives you one.
+
+    Inside the block, smooth fields read as they were drawn at `past.tick`.
+    """
+
+    def __init__(self, world: World, tick: float, saw: Callable[[Entity], bool]) -> None:
+        self.tick = tick
+        self._world = world
+        self._saw = saw
+
+    def all(self, cls: type[_R]) -> list[_R]:
+        """Return the objects of a class that the player could see then, and that still exist."""
+        return [obj for obj in self._world.all(cls) if self._saw(obj.__entity__)]
+
+
 def _may_hold(class_layouts: list[ClassLayout], cls: type[Any]) -> list[int]:
-    """The stores that may hold instances of `cls`, which may be a node's own subclass or mixin."""
+    """Return the indices of the classes whose objects may be instances of `cls`.
+
+    `cls` may be a node's own subclass or a mixin, which the schema does not list.
+    """
     if not issubclass(cls, Replica):
         return list(range(len(class_layouts)))
-    listed = any(class_layout.cls is cls for class_layout in class_layouts)
+    listed = any(layout.cls is cls for layout in class_layouts)
     return [
         index
-        for index, class_layout in enumerate(class_layouts)
-        if issubclass(class_layout.cls, Component) == issubclass(cls, Component)
-        and (issubclass(class_layout.cls, cls) or not listed)
+        for index, layout in enumerate(class_layouts)
+        if issubclass(layout.cls, Component) == issubclass(cls, Component)
+        and (issubclass(layout.cls, cls) or not listed)
     ]

@@ -38,9 +38,9 @@ class Auditor:
         self._queue: list[Entity] = []
         self._credit = 0.0  # bytes
 
-    def notes(self, view: View, large: LargeValues, room: int) -> Iterator[bytes]:
+    def notes(self, view: View, large: LargeValues, allowance: int) -> Iterator[bytes]:
         """Call this at each tick that has room. On a narrow link, an audit has fewer objects."""
-        self._credit += room * SHARE
+        self._credit += allowance * SHARE
         if view.tick % self._period:
             return
         self._queue = self._queue or [entity for entity in view.held() if entity is not None]
@@ -54,20 +54,20 @@ class Auditor:
 
 
 def _notes_on(entity: Entity, view: View, large: LargeValues) -> Iterator[bytes]:
-    for feed, row in _settled_rows(view, entity) if view.holds(entity) else ():
+    for baselines, row in _settled_rows(view, entity) if view.holds(entity) else ():
         checksums = tuple(
             None
-            if large.is_busy((entity, feed, column.lane))
-            else _digest(column, recorded(column.load(feed.table, row)), view.holds)
-            for column in feed.encoder.layout.columns
+            if large.is_busy((entity, baselines, column.lane))
+            else _digest(column, recorded(column.load(baselines.table, row)), view.holds)
+            for column in baselines.encoder.layout.columns
         )
-        yield pack_note(Audit(entity.id, feed.code, checksums))
+        yield pack_note(Audit(entity.id, baselines.code, checksums))
 
 
 def _settled_rows(view: View, entity: Entity) -> Iterator[tuple[TableBaselines, int]]:
     """Only rows that the viewer has acknowledged in their present state can be compared."""
-    for feed in view.feeds_of(entity):
-        alias = feed.alias_of(entity)
-        row = feed.row(alias) if alias >= 0 else -1
-        if row >= 0 and not feed.behind(alias) and not feed.table.is_touched(row):
-            yield feed, row
+    for baselines in view.feeds_of(entity):
+        alias = baselines.alias_of(entity)
+        row = baselines.row(alias) if alias >= 0 else -1
+        if row >= 0 and not baselines.behind(alias) and not baselines.table.is_touched(row):
+            yield baselines, row

@@ -2,26 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from replicast.kernel.bits import NO_LIMIT, BitReader, BitWriter, Malformed
+from replicast.kernel.delta.decoder import ReceivedChanges
 from replicast.kernel.tables.column import Column
 from replicast.kernel.tables.entity import ClassTables, Entity
 from replicast.kernel.tables.table import Blobs, Table
-from replicast.replication.weights import QuotaExceeded, WeightCharges, check_weight, is_limited
+from replicast.objects.class_layout import ClassLayout
+from replicast.objects.negotiation import LARGEST_INLINE
+from replicast.replication.references import References
+from replicast.replication.weights import (
+    QuotaExceeded,
+    WeightCharges,
+    WeightMeter,
+    check_weight,
+    is_limited,
+)
+from replicast.schema.errors import AuthorityError
 from replicast.schema.finite import require_finite
 from replicast.schema.kinds.base import MAX_WEIGHT, Kind, Resolve, as_id, require_light
 from replicast.schema.kinds.composites import Reference
 from replicast.schema.tracked.base import EDIT_WEIGHT, Edit, Tracked, adopt, recorded, replay
 from replicast.schema.tracked.changes import ChangeFinder
 
-if TYPE_CHECKING:
-    from replicast.replication.world_state import WorldState
-
 PATCH_FLOOR = 4096  # bytes; edits beyond this, and beyond the whole's size, are sent as the whole
+
+
+def travels_apart(table: Table, data: bytes) -> bool:
+    """Return whether a changed value is too large for a state packet, and needs its own message."""
+    return len(data) > LARGEST_INLINE and not table.reliable and not table.once
 
 
 class EditLog:
@@ -40,14 +53,14 @@ class EditLog:
         if not self.trusted:
             entity = field.entity(row)
             if not entity.rights & field.table.right:
-                raise field.world_state.refusal_to_write(entity, field.name)
+                raise field.refusal_to_write(entity, field.name)
         if field.kind.finite and self._by_player():
             require_finite(edit.kind, edit.added, edit.removed)
         if row in field.shadows and child is field.values[row]:
             if (shadow := edit.target._shadow()) is not None:
                 with suppress(ValueError):  # absent objects give way if there is no room
                     shadow._repeat(edit)
-                    field.world_state.references.add(field, row, edit.kind.references(edit.added))
+                    field.references.add(field, row, edit.kind.references(edit.added))
                     return None
             field.drop_shadow(row)
             field.watch(row)
@@ -55,16 +68,13 @@ class EditLog:
         if field.limited:
             field.grow(row, edit.growth)
         if named := edit.kind.references(edit.added):
-            field.world_state.references.add(field, row, named)
+            field.references.add(field, row, named)
         if not field.publishes(row):
             return None
         field.table.touch_blob(row, field.lane)
         if self.edits is not None and self.edits.size > 8 * self.limit:
             self.edits = None
-        if (
-            field,
-            row,
-        ) in field.world_state.references.awaiting:  # such keys all look alike on the wire
+        if (field, row) in field.references.awaiting:  # such keys all look alike on the wire
             self.edits = None
         if self.edits is not None:
             self.edits.flag(True)
@@ -97,26 +107,36 @@ class BlobField(Blobs):
     """
 
     def __init__(
-        self, world_state: WorldState, store: ClassTables, table: Table, column: Column
+        self,
+        class_layout: ClassLayout,
+        store: ClassTables,
+        column: Column,
+        references: References[BlobField],
+        meter: WeightMeter,
+        report: ReceivedChanges,
+        guard: Callable[[], AbstractContextManager[object]],
+        refusal_to_write: Callable[[Entity, str], AuthorityError],
     ) -> None:
         super().__init__()
-        self.world_state = world_state
-        self.table = table
+        self.references = references
+        self.refusal_to_write = refusal_to_write
+        self.table = store.tables[column.group]
         self.name = column.name
         self.lane = column.lane
         self.kind: Kind = column.kind
         self.shadows: dict[int, tuple[Any]] = {}
         self.partial: set[int] = set()  # the rows whose shadows name objects that are absent
         self.large: list[int] = []  # the rows whose committed value must travel apart
-        self.changes = ChangeFinder(
-            self.kind, table.tracks_reads, lambda: world_state.manager.guard()
-        )
-        self.limited = is_limited(world_state.class_layouts[store.index], column)
+        self.changes = ChangeFinder(self.kind, self.table.tracks_reads, guard)
+        self.limited = is_limited(class_layout, column)
         self._column = column
+        self._meter = meter
+        self._report = report
+        self._guard = guard
         self._weights: dict[int, int] = {}  # of limited values, once they have been counted
-        self._bills = WeightCharges(self.kind.label)
+        self._charges = WeightCharges(self.kind.label)
         self._store = store
-        self._journals: dict[int, EditLog] = {}
+        self._edit_logs: dict[int, EditLog] = {}
         self._last_good: dict[int, bytes] = {}  # of values that their codec may come to refuse
         self._sealed: dict[int, bytes] = {}  # the final values of despawned rows
         self._is_reference = isinstance(self.kind, Reference)
@@ -135,9 +155,7 @@ class BlobField(Blobs):
         value = self.values[row]
         if self.changes.needs_reads:
             self.changes.lent[row] = None
-        elif (
-            self._is_reference and value is not None and self.world_state.references.is_gone(value)
-        ):
+        elif self._is_reference and value is not None and self.references.is_gone(value):
             return None
         return value
 
@@ -155,7 +173,7 @@ class BlobField(Blobs):
         if self.kind.editable:
             self.changes.start(row, value)
         self._put(row, value)
-        self._bills.cancel(row)
+        self._charges.cancel(row)
         self.drop_shadow(row)
         self.watch(row)
         self.rewrite(row)
@@ -166,7 +184,7 @@ class BlobField(Blobs):
         if self.kind.has_references:
             value = recorded(self._as_sent(row))
             referents = [] if value is None else self.kind.references(value)
-            self.world_state.references.watch(self, row, referents)
+            self.references.watch(self, row, referents)
 
     def drop_shadow(self, row: int) -> None:
         if row in self.shadows:
@@ -185,21 +203,21 @@ class BlobField(Blobs):
         weight = self.weight(row) + growth
         if growth > 0:
             require_light(self.kind.label, weight)
-        self._bill(row, weight - growth, weight)
+        self._charge(row, weight - growth, weight)
         self._weights[row] = weight
 
-    def _bill(self, row: int, before: int, after: int) -> None:
+    def _charge(self, row: int, before: int, after: int) -> None:
         if after != before:
             try:
-                self._bills.change(row, before, after, self.world_state.meter.account)
+                self._charges.change(row, before, after, self._meter.account)
             except QuotaExceeded:  # the owner must start again from what is here
-                self.world_state.manager.report.unplaced.append(self.entity(row))
+                self._report.unplaced.append(self.entity(row))
                 raise
 
     def rewrite(self, row: int) -> None:
         self._weights.pop(row, None)
-        if journal := self._journals.get(row):
-            journal.edits = None
+        if log := self._edit_logs.get(row):
+            log.edits = None
         if self.publishes(row):
             self.table.touch_blob(row, self.lane)
 
@@ -208,9 +226,9 @@ class BlobField(Blobs):
         self.values[row] = self.packed[row] = None
         self.drop_shadow(row)
         self.changes.lent.pop(row, None)
-        for table in (self._journals, self._last_good, self._weights, self._sealed):
+        for table in (self._edit_logs, self._last_good, self._weights, self._sealed):
             table.pop(row, None)
-        self._bills.cancel(row)
+        self._charges.cancel(row)
         self.watch(row)
 
     def seal(self, row: int) -> None:
@@ -219,7 +237,7 @@ class BlobField(Blobs):
         if self.publishes(row) and self.values[row] is not None:
             self._sealed[row] = self.encode(row)
 
-    def surrender(self, row: int) -> Any:
+    def take_collection(self, row: int) -> Any:
         """Give up a sealed row's collection, whose edits are recorded no more."""
         value = self.values[row]
         self._put(row, None)
@@ -229,7 +247,7 @@ class BlobField(Blobs):
     def _put(self, row: int, value: Any) -> None:
         if self.kind.editable:
             adopt(self.values[row], None)
-            adopt(value, self._journals.setdefault(row, EditLog(self, row)))
+            adopt(value, self._edit_logs.setdefault(row, EditLog(self, row)))
         self.values[row] = value
 
     def inspect(self) -> None:
@@ -250,30 +268,30 @@ class BlobField(Blobs):
     def commit(self, row: int) -> bool:
         if self.values[row] is None and not self.publishes(row):
             return False  # this node wrote it, then lost the right to, and then the object
-        kind, journal = self.kind, self._journals.get(row)
+        kind, log = self.kind, self._edit_logs.get(row)
         self._tidy(row)
-        if self.limited and journal and journal.edits and journal.edits.weight > MAX_WEIGHT:
-            journal.edits = None
-        if journal is not None and journal.edits is not None:
-            journal.edits.flag(False)
-            self.patches[row] = journal.edits.take()
+        if self.limited and log and log.edits and log.edits.weight > MAX_WEIGHT:
+            log.edits = None
+        if log is not None and log.edits is not None:
+            log.edits.flag(False)
+            self.patches[row] = log.edits.take()
             self.packed[row] = None
             return True
         before, data = self.packed[row], self.pack(row)
-        if journal is not None and not kind.polled:
-            journal.edits = BitWriter()
-        if data != before and self.world_state.travels_apart(self.table, data):
+        if log is not None and not kind.polled:
+            log.edits = BitWriter()
+        if data != before and travels_apart(self.table, data):
             self.large.append(row)
         return data != before
 
     def _tidy(self, row: int) -> None:
-        if self.kind.has_references and self.world_state.references.needs_count(self, row):
+        if self.kind.has_references and self.references.needs_count(self, row):
             self.watch(row)
 
     def pack(self, row: int) -> bytes:
         data = self.packed[row] = self.encode(row)
-        if journal := self._journals.get(row):
-            journal.limit = max(PATCH_FLOOR, len(data))
+        if log := self._edit_logs.get(row):
+            log.limit = max(PATCH_FLOOR, len(data))
         return data
 
     def encode(self, row: int) -> bytes:
@@ -284,7 +302,7 @@ class BlobField(Blobs):
             value = recorded(value)
         if not kind.polled:
             return kind.pack(value)
-        with self.world_state.manager.guard():  # changed in place, so never checked
+        with self._guard():  # changed in place, so never checked
             if self.limited:
                 check_weight(self._column, value)
             if not self.table.relayed and self.publishes(row) and kind.non_finite(value):
@@ -300,11 +318,11 @@ class BlobField(Blobs):
     def parse(self, data: bytes, patch: bool) -> Any:
         if patch and not self.kind.editable:
             raise self.kind.malformed("is not a collection, and cannot be edited")
-        allowance = MAX_WEIGHT if self.limited or self.world_state.meter.wary else NO_LIMIT
+        allowance = MAX_WEIGHT if self.limited or self._meter.wary else NO_LIMIT
         if patch:
             return True, BitReader(data, allowance), 0, False
         value, weight = self.kind.load(data, allowance)
-        self.world_state.meter.read += weight
+        self._meter.read += weight
         return False, value, weight, False
 
     def parse_from_player(self, row: int, data: bytes, patch: bool) -> Any:
@@ -318,11 +336,11 @@ class BlobField(Blobs):
         goes_through_all = not patch or old is not None or self.kind.has_references
         if self.kind.editable:
             self.catch_up(row, only_lists=not goes_through_all)
-        if self.limited and self.world_state.meter.wary and goes_through_all:
-            self.world_state.meter.revisited += self.weight(row)
-        if not patch and self.kind.varies and self.world_state.meter.account is not None:
+        if self.limited and self._meter.wary and goes_through_all:
+            self._meter.revisited += self.weight(row)
+        if not patch and self.kind.varies and self._meter.account is not None:
             try:
-                self._bill(row, self.weight(row) if self.limited else 0, weight)
+                self._charge(row, self.weight(row) if self.limited else 0, weight)
             except QuotaExceeded as error:
                 raise Malformed(str(error)) from None
         if patch:
@@ -357,7 +375,7 @@ class BlobField(Blobs):
             self.rewrite(row)
             raise Malformed(f"an edit of {self.kind.label} does not fit: {error}") from None
         finally:
-            self.world_state.meter.read += allowance - patch.allowance
+            self._meter.read += allowance - patch.allowance
             if row in self.shadows:
                 self._tidy(row)
                 self.relink(row, old)
@@ -376,7 +394,7 @@ class BlobField(Blobs):
 
     def relink(self, row: int, old: dict[str, Any] | None) -> None:
         """Bring the row's references in line with the objects that are here now."""
-        kind, references = self.kind, self.world_state.references
+        kind, references = self.kind, self.references
         if row not in self.shadows:
             self._drop_references(row, references.unless_gone)
             self.watch(row)
@@ -399,10 +417,10 @@ class BlobField(Blobs):
     def _set_shadow(self, row: int, value: Any) -> None:
         self.drop_shadow(row)
         self.shadows[row] = (value,)
-        adopt(value, self._journals.get(row))
+        adopt(value, self._edit_logs.get(row))
         self.watch(row)
 
-    def let_go(self, row: int, obj: object) -> None:
+    def forget_target(self, row: int, obj: object) -> None:
         """`obj` is starting a new life, which a reference to its last one must not follow."""
         if row not in self.shadows and self.entity(row).alive:
             self._drop_references(row, lambda target, _: None if target is obj else target)
@@ -424,9 +442,9 @@ class BlobField(Blobs):
 
     @contextmanager
     def _trusted(self, row: int, from_player: bool = False) -> Iterator[None]:
-        journal = self._journals[row]
-        journal.trusted, journal.from_player = True, from_player
+        log = self._edit_logs[row]
+        log.trusted, log.from_player = True, from_player
         try:
             yield
         finally:
-            journal.trusted = False
+            log.trusted = False

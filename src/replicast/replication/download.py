@@ -18,9 +18,9 @@ def candidates(
     found = [entity for entity in owned if entity.world_state is world_state]
     for members in _unplaced(world_state):
         found += members
-    seats = [*interest.sight.seats(), *interest.pins.members()]
+    indices = [*interest.sight.seats(), *interest.pins.members()]
     return found + [
-        entity for seat in seats if (entity := world_state.scene.seats[seat]) is not None
+        entity for index in indices if (entity := world_state.scene.seats[index]) is not None
     ]
 
 

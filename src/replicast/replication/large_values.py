@@ -26,23 +26,26 @@ class LargeValues:
     def due(self, view: View) -> Iterator[tuple[Slot, LargeValue]]:
         for slot in [slot for slot in self.owed if slot not in self.in_flight]:
             del self.owed[slot]
-            entity, feed, lane = slot
-            alias = feed.alias_of(entity) if view.holds(entity) else -1
-            row = feed.row(alias) if alias >= 0 else -1
-            blobs = feed.table.blobs[lane]
+            entity, baselines, lane = slot
+            alias = baselines.alias_of(entity) if view.holds(entity) else -1
+            row = baselines.row(alias) if alias >= 0 else -1
+            blobs = baselines.table.blobs[lane]
             data = blobs.packed[row] if row >= 0 and blobs is not None else None
-            fields = [column.lane for column in feed.encoder.layout.columns]
+            fields = [column.lane for column in baselines.encoder.layout.columns]
             if data is not None and len(data) > LARGEST_INLINE and lane in fields:
                 self.in_flight.add(slot)
                 index = fields.index(lane)
-                yield slot, LargeValue(entity.id, feed.code, index, view.tick, entity.epoch, data)
+                yield (
+                    slot,
+                    LargeValue(entity.id, baselines.code, index, view.tick, entity.epoch, data),
+                )
 
     def hand_over_final(self, view: View) -> None:
         """Have the view write the values of despawned objects that may not have arrived."""
-        for entity, feed, lane in (*self.owed, *self.in_flight):
-            alias = feed.alias_of(entity) if not entity.alive and view.holds(entity) else -1
-            if alias >= 0 and feed.row(alias) >= 0:
-                view.final_lanes.setdefault((entity, feed), set()).add(lane)
+        for entity, baselines, lane in (*self.owed, *self.in_flight):
+            alias = baselines.alias_of(entity) if not entity.alive and view.holds(entity) else -1
+            if alias >= 0 and baselines.row(alias) >= 0:
+                view.final_lanes.setdefault((entity, baselines), set()).add(lane)
 
     def is_busy(self, slot: Slot) -> bool:
         return slot in self.owed or slot in self.in_flight

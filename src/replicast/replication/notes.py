@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Annotated, Final, NamedTuple
 
 from replicast.kernel.bits import MOST_TICKS
-from replicast.schema.fields import field
+from replicast.objects.fields import field
 from replicast.schema.records import TaggedUnion
 
 Tick = Annotated[int, field(max=MOST_TICKS)]

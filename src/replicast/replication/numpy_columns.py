@@ -6,10 +6,11 @@ and scattered back. That is also what lets a block of writes be checked before a
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,14 +18,28 @@ from numpy.typing import ArrayLike, NDArray
 from replicast.kernel.tables.column import Column
 from replicast.kernel.tables.entity import ClassTables, Entity
 from replicast.kernel.tables.quantizer import Quantizer
+from replicast.objects.class_layout import ClassLayout
+from replicast.objects.columns import Arrays
+from replicast.objects.net import NetManager
 from replicast.objects.replica import Replica, class_layout_of
 from replicast.schema.errors import AuthorityError
 from replicast.schema.roles import HOST_RIGHT
 
-if TYPE_CHECKING:
-    from replicast.replication.world_state import WorldState
 
-Arrays = dict[str, NDArray[Any]]
+class WorldTables(Protocol):
+    """What a `ColumnIndex` uses of its world's state."""
+
+    class_layouts: list[ClassLayout]
+    stores: list[ClassTables]
+    changes: int
+    despawn_listeners: list[Callable[[Entity], None]]
+
+    @property
+    def manager(self) -> NetManager:
+        """The node's object manager, which changes when a peer becomes the host."""
+
+    def refusal_to_write(self, entity: Entity, name: str) -> AuthorityError:
+        """Return the error for a write to a field that this node has no authority over."""
 
 
 @dataclass(frozen=True)
@@ -48,13 +63,14 @@ class _Part:
 class ColumnIndex:
     """Where a class's objects are, for as long as none is spawned or despawned."""
 
-    def __init__(self, world_state: WorldState, cls: type[Any], objects: list[Any]) -> None:
+    def __init__(self, world_state: WorldTables, cls: type[Any], objects: list[Any]) -> None:
         self.world_state = world_state
+        self.despawn_listeners = world_state.despawn_listeners
         self.cls = cls
         if not issubclass(cls, Replica):
             raise TypeError(f"columns takes a Replica class, not {cls.__name__}")
         self.columns = class_layout_of(
-            cls, {class_layout.name: class_layout.cls for class_layout in world_state.class_layouts}
+            cls, {layout.name: layout.cls for layout in world_state.class_layouts}
         ).columns
         self.changes = world_state.changes
         self.objects = tuple(objects)
@@ -66,15 +82,8 @@ class ColumnIndex:
             places = np.flatnonzero(stores == index)
             own = rows[places]
             span = slice(own[0], own[-1] + 1) if (np.diff(own) == 1).all() else own
-            self.parts.append(
-                _Part(
-                    world_state.stores[index],
-                    world_state.class_layouts[index].columns,
-                    own,
-                    places,
-                    span,
-                )
-            )
+            store, layout = world_state.stores[index], world_state.class_layouts[index]
+            self.parts.append(_Part(store, layout.columns, own, places, span))
 
     def gather(self, name: str) -> NDArray[Any]:
         self._require_current()
@@ -169,7 +178,7 @@ class ColumnIndex:
                 entity = self.entities[place]
                 if not entity.rights & right:
                     raise world_state.refusal_to_write(entity, column.name)
-        scale, rows = column.kind.scales[0], part.rows[chosen]
+        quantizer, rows = column.kind.scales[0], part.rows[chosen]
         held = part.cells(column)[part.span if len(rows) == len(part.rows) else rows]
         former = old if len(places) == len(old) else old.take(places, 0)
         if not np.array_equal(held.astype(old.dtype, copy=False).view(bits), former.view(bits)):
@@ -180,34 +189,34 @@ class ColumnIndex:
         if column.smooth and part.store.before_write is not None:
             for row in rows.tolist():
                 part.store.before_write(column, row, was_read=True)
-        values = _checked(scale, new.take(places, 0))
-        if scale.finite and not world_state.manager.hosting:
-            _require_finite(scale, values, held)
+        values = _checked(quantizer, new.take(places, 0))
+        if quantizer.finite and not world_state.manager.hosting:
+            _require_finite(quantizer, values, held)
         return part, column, rows, values
 
 
-def _require_finite(scale: Quantizer, values: NDArray[Any], held: NDArray[Any]) -> None:
+def _require_finite(quantizer: Quantizer, values: NDArray[Any], held: NDArray[Any]) -> None:
     """The rule for a player's writes, which the scale applies to each NaN and infinity."""
     suspect = ~np.isfinite(values)
     for value, former in zip(values[suspect].tolist(), held[suspect].tolist(), strict=True):
-        scale.check_write(value, former, True)
+        quantizer.check_write(value, former, True)
 
 
-def _checked(scale: Quantizer, values: NDArray[Any]) -> NDArray[Any]:
+def _checked(quantizer: Quantizer, values: NDArray[Any]) -> NDArray[Any]:
     """The rule of `Quantizer`, on a whole array. The scale itself raises for the first offender."""
-    if scale.integral:
-        values = values.astype(np.int64) % (scale.most + 1) if scale.wrap else values
-        for value in values[(values < scale.least) | (values > scale.most)][:1].tolist():
-            scale.check_int(value)
+    if quantizer.integral:
+        values = values.astype(np.int64) % (quantizer.most + 1) if quantizer.wrap else values
+        for value in values[(values < quantizer.least) | (values > quantizer.most)][:1].tolist():
+            quantizer.check_int(value)
         return values
-    if scale.wrap:
+    if quantizer.wrap:
         for value in values[~np.isfinite(values)][:1].tolist():
-            scale.check_real(value)
-        if ((values >= 0) & (values < scale.wrap)).all():
+            quantizer.check_real(value)
+        if ((values >= 0) & (values < quantizer.wrap)).all():
             return values
-        wrapped: NDArray[Any] = values % scale.wrap
-        wrapped[wrapped == scale.wrap] = 0
+        wrapped: NDArray[Any] = values % quantizer.wrap
+        wrapped[wrapped == quantizer.wrap] = 0
         return wrapped
-    for value in values[~((values >= scale.low) & (values <= scale.high))][:1].tolist():
-        scale.check_real(value)  # which passes NaN where the field has no limits
+    for value in values[~((values >= quantizer.low) & (values <= quantizer.high))][:1].tolist():
+        quantizer.check_real(value)  # which passes NaN where the field has no limits
     return values

@@ -71,7 +71,7 @@ class ReceivedObject:
     aliases: dict[int, int]  # by table
 
 
-class _Intakes(dict[int, DeltaDecoder]):
+class _Decoders(dict[int, DeltaDecoder]):
     def __init__(self, make: Callable[[int], DeltaDecoder]) -> None:
         self._make = make
 
@@ -97,7 +97,7 @@ class Receiver:
         self._agreement = agreement
         self._rights = rights
         self._limit = limit
-        self._decoders = _Intakes(self.make_decoder)
+        self._decoders = _Decoders(self.make_decoder)
         self._floor = 0
         self._source = BitReader()
         self._waiting: deque[tuple[int, bytes]] = deque()
@@ -121,9 +121,9 @@ class Receiver:
     def reset(self) -> None:
         """The frame in hand starts a new view: what earlier packets say no longer applies."""
         self._floor = self.frame_tick
-        for holding in self.holdings.values():
-            for code in holding.aliases:
-                self.row_dropped(holding.id, code)
+        for received in self.holdings.values():
+            for code in received.aliases:
+                self.row_dropped(received.id, code)
         self._decoders.clear()
         self.holdings.clear()
 
@@ -190,8 +190,8 @@ class Receiver:
         if step == "enter":
             self._enter(id, source)
             return
-        holding = self.holdings.get(id)
-        if holding is None:
+        received = self.holdings.get(id)
+        if received is None:
             raise Malformed("a step names an object that was never sent")
         if step == "leave":
             self._drop_rows(self.holdings.pop(id))
@@ -200,13 +200,13 @@ class Receiver:
             self._rights.change_owner(id, source.below(MOST_PLAYERS, 0))
         else:
             code = source.small(1)
-            its_own = code in holding.agreed.tables
-            if not its_own or (code in holding.aliases) == (step == "add_row"):
+            its_own = code in received.agreed.tables
+            if not its_own or (code in received.aliases) == (step == "add_row"):
                 raise Malformed("a step names a row that does not fit its object")
             if step == "add_row":
-                self._add_row(holding, code, source)
+                self._add_row(received, code, source)
             else:
-                self._drop_row(holding, code)
+                self._drop_row(received, code)
 
     def _enter(self, id: int, source: BitReader) -> None:
         agreed = self._agreement.classes[source.below(len(self._agreement.classes), 0)]
@@ -218,52 +218,54 @@ class Receiver:
             self._drop_rows(self.holdings[id])
         elif len(self.holdings) >= OBJECTS_PER_NOTE * self._limit:
             raise Malformed("the sender has too many objects")
-        holding = self.holdings[id] = ReceivedObject(id, agreed, self._rights.enter(entry), {})
+        received = self.holdings[id] = ReceivedObject(id, agreed, self._rights.enter(entry), {})
         for code in agreed.tables:
             if source.flag():
-                self._add_row(holding, code, source)
+                self._add_row(received, code, source)
 
-    def _add_row(self, holding: ReceivedObject, code: int, source: BitReader) -> None:
+    def _add_row(self, received: ReceivedObject, code: int, source: BitReader) -> None:
         decoder = self._decoders[code]
-        alias = holding.aliases[code] = decoder.enter(source, self.frame_tick)
-        self.row_added(holding.id, code, alias, holding.entity)
-        if holding.entity is not None:
-            self._rights.bind(holding.entity, decoder, alias)
+        alias = received.aliases[code] = decoder.enter(source, self.frame_tick)
+        self.row_added(received.id, code, alias, received.entity)
+        if received.entity is not None:
+            self._rights.bind(received.entity, decoder, alias)
 
-    def _drop_row(self, holding: ReceivedObject, code: int) -> None:
-        self._decoders[code].leave(holding.aliases.pop(code))
-        self.row_dropped(holding.id, code)
-        if holding.entity is not None:
-            self._rights.unbind(holding.entity, self._decoders[code])
+    def _drop_row(self, received: ReceivedObject, code: int) -> None:
+        self._decoders[code].leave(received.aliases.pop(code))
+        self.row_dropped(received.id, code)
+        if received.entity is not None:
+            self._rights.unbind(received.entity, self._decoders[code])
 
-    def _drop_rows(self, holding: ReceivedObject) -> None:
-        for code in list(holding.aliases):
-            self._drop_row(holding, code)
+    def _drop_rows(self, received: ReceivedObject) -> None:
+        for code in list(received.aliases):
+            self._drop_row(received, code)
 
     def decoder(self, code: int) -> DeltaDecoder:
         return self._decoders[code]
 
     def tick_of(self, entity: Entity, group: int) -> int:
         """The sender's tick of the row that is held for one of an object's groups, or 0."""
-        holding = self.holdings.get(entity.id)
-        for code, alias in holding.aliases.items() if holding and holding.entity is entity else ():
+        received = self.holdings.get(entity.id)
+        for code, alias in (
+            received.aliases.items() if received and received.entity is entity else ()
+        ):
             if (decoder := self._decoders[code]).layout.group == group:
                 return decoder.newest(alias)
         return 0
 
     def row_ticks(self) -> Iterator[tuple[Entity, int, int]]:
         """For each row of a live object: that object, the group, and the sender's tick."""
-        for holding in self.holdings.values():
-            if holding.entity is not None and holding.entity.alive:
-                for code, alias in holding.aliases.items():
+        for received in self.holdings.values():
+            if received.entity is not None and received.entity.alive:
+                for code, alias in received.aliases.items():
                     decoder = self._decoders[code]
-                    yield holding.entity, decoder.layout.group, decoder.newest(alias)
+                    yield received.entity, decoder.layout.group, decoder.newest(alias)
 
     def row_of(self, id: int, code: int) -> tuple[Entity, DeltaDecoder, int] | None:
         """A live object's entity, and the intake and alias of one of its rows."""
-        holding = self.holdings.get(id)
-        if holding and holding.entity and holding.entity.alive and code in holding.aliases:
-            return holding.entity, self._decoders[code], holding.aliases[code]
+        received = self.holdings.get(id)
+        if received and received.entity and received.entity.alive and code in received.aliases:
+            return received.entity, self._decoders[code], received.aliases[code]
         return None
 
     # Asides
@@ -303,15 +305,15 @@ class Receiver:
         return None
 
     def _take_large(self, note: LargeValue) -> None:
-        holding = self.holdings.get(note.target)
-        if holding is None or note.table not in holding.aliases:
+        received = self.holdings.get(note.target)
+        if received is None or note.table not in received.aliases:
             return
-        entity, decoder = holding.entity, self._decoders[note.table]
+        entity, decoder = received.entity, self._decoders[note.table]
         if not 0 <= note.field < len(decoder.layout.columns):
             raise Malformed("a large value names no field")
         if entity is None or note.epoch == entity.epoch or not decoder.table.relayed:
             lane = decoder.layout.columns[note.field].lane
-            decoder.large_value(holding.aliases[note.table], lane, note.data, note.tick)
+            decoder.large_value(received.aliases[note.table], lane, note.data, note.tick)
 
 
 def split_aside(data: bytes) -> tuple[int, bytes]:

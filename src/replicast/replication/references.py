@@ -9,14 +9,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Any, Final, NamedTuple
+from typing import Any, Final, Generic, NamedTuple, Protocol, TypeVar
 
 from replicast.kernel.tables.entity import Entity
-from replicast.schema.kinds.base import Id, Kind
-
-if TYPE_CHECKING:
-    from replicast.replication.blob_fields import BlobField
-    from replicast.replication.world_state import WorldState
+from replicast.kernel.tables.table import Table
+from replicast.schema.kinds.base import Id, Kind, Resolve
 
 SLACK: Final = 16  # needless entries that any field may have
 
@@ -27,23 +24,58 @@ class Awaited(NamedTuple):
     known_as: int | Entity  # the id of its last life, or its entity if it has had none
 
 
-Holder = tuple["BlobField", int]  # a field and a row
+class ReferringField(Protocol):
+    """What `References` asks of a field whose values refer to objects. `BlobField` is one."""
+
+    table: Table
+    shadows: dict[int, tuple[Any]]  # by row: the value with ids in place of objects
+    partial: set[int]  # the rows whose shadows name objects that are absent
+
+    def entity(self, row: int) -> Entity:
+        """Return the entity that has this row."""
+
+    def rewrite(self, row: int) -> None:
+        """Have the row's whole value sent again."""
+
+    def keep_ids(self, row: int, resolve: Resolve = ...) -> None:
+        """Give the row a new shadow, so that it keeps the ids of absent objects."""
+
+    def forget_target(self, row: int, obj: object) -> None:
+        """Drop the row's references to `obj`, which is being spawned again."""
+
+    def relink(self, row: int, old: dict[str, Any] | None) -> None:
+        """Point the row's references at the objects that are here now."""
+
+
+_F = TypeVar("_F", bound=ReferringField)
+Holder = tuple[_F, int]  # a field and a row
 Target = int | Awaited
 
 
-class References:
-    def __init__(self, world_state: WorldState) -> None:
-        self.mourning = False  # inside despawn hooks, where the departing still read
-        self.awaiting: set[Holder] = set()  # those with a target that has no id to be sent by
-        self._world_state = world_state
-        self._holders: dict[Target, dict[Holder, None]] = {}
-        self._targets: dict[Holder, dict[Target, None]] = {}
-        self._counted: dict[Holder, int] = {}  # how many targets it had when last counted
-        self._stale: dict[Holder, None] = {}
-        self._erased: dict[Holder, set[int]] = {}  # the destroyed, in shadows that this node writes
+class References(Generic[_F]):
+    def __init__(
+        self, entities: dict[int, Entity], departing: dict[int, Entity], world_key: object
+    ) -> None:
+        """`world_key` is what this world's entities have as their `world_state`.
+
+        It is only compared by identity. A function for that test would cost a call on every read
+        of a reference.
+        """
+        self.in_despawn_hook = False  # inside despawn hooks, where the departing still read
+        self.awaiting: set[Holder[_F]] = set()  # those with a target that has no id to be sent by
+        self._entities = entities
+        self._departing = departing
+        self._world_key = world_key
+        self._holders: dict[Target, dict[Holder[_F], None]] = {}
+        self._targets: dict[Holder[_F], dict[Target, None]] = {}
+        self._counted: dict[Holder[_F], int] = {}  # how many targets it had when last counted
+        self._stale: dict[Holder[_F], None] = {}
+        self._erased: dict[
+            Holder[_F], set[int]
+        ] = {}  # the destroyed, in shadows that this node writes
 
     def resolve(self, target: Id, classes: tuple[type, ...]) -> Any:
-        entity = self._world_state.entities.get(target) or self._world_state.departing.get(target)
+        entity = self._entities.get(target) or self._departing.get(target)
         return entity.body if entity is not None and isinstance(entity.body, classes) else None
 
     def link(self, kind: Kind, shadow: Any) -> tuple[Any, bool]:
@@ -54,23 +86,22 @@ class References:
             nonlocal complete
             if not isinstance(target, Id):
                 return self.unless_gone(target, classes)
-            complete = complete and target in self._world_state.entities
+            complete = complete and target in self._entities
             return self.resolve(target, classes)
 
         return kind.link(shadow, resolve), complete
 
     def is_gone(self, obj: Any) -> bool:
         entity: Entity = obj.__entity__
-        if entity.world_state is self._world_state:
-            return not entity.alive and not self.mourning
-        return (
-            entity.world_state is not None
-        )  # of another world; one that has none may yet be spawned
+        if entity.world_state is self._world_key:
+            return not entity.alive and not self.in_despawn_hook
+        # It is another world's. An object that has no world may yet be spawned here.
+        return entity.world_state is not None
 
     def unless_gone(self, obj: Any, classes: tuple[type, ...]) -> Any:
         return None if self.is_gone(obj) else obj
 
-    def watch(self, field: BlobField, row: int, referents: Iterable[Any]) -> None:
+    def watch(self, field: _F, row: int, referents: Iterable[Any]) -> None:
         """Note all the ids or objects that a field now refers to."""
         holder = field, row
         for target in self._targets.pop(holder, ()):
@@ -85,7 +116,7 @@ class References:
         if holder in self._targets:
             self._counted[holder] = len(self._targets[holder])
 
-    def add(self, field: BlobField, row: int, referents: Iterable[Any]) -> None:
+    def add(self, field: _F, row: int, referents: Iterable[Any]) -> None:
         """Note some more."""
         holder = field, row
         for referent in referents:
@@ -96,13 +127,13 @@ class References:
                 if not entity.alive:
                     self.awaiting.add(holder)
                 if entity.world_state is not None and not (
-                    entity.alive and entity.world_state is self._world_state
+                    entity.alive and entity.world_state is self._world_key
                 ):
                     self._stale[holder] = None
             self._targets.setdefault(holder, {})[target] = None
             self._holders.setdefault(target, {})[holder] = None
 
-    def needs_count(self, field: BlobField, row: int) -> bool:
+    def needs_count(self, field: _F, row: int) -> bool:
         holder = field, row
         if holder in self.awaiting:
             return True
@@ -116,7 +147,7 @@ class References:
         waiting = self._holders.get(Awaited(former_id or entity), {})
         for field, row in list(self._holders.get(former_id, ())):
             if (field, row) not in waiting and field.entity(row) is not entity:
-                field.let_go(row, entity.body)
+                field.forget_target(row, entity.body)
         for field, row in list(waiting):
             if row in field.shadows:
                 field.keep_ids(row)
@@ -148,7 +179,7 @@ class References:
 
     def relink(self, changes: dict[Entity, dict[str, Any]]) -> None:
         """Update the fields whose targets came or went, noting former values in `changes`."""
-        if self._erased and not self._world_state.departing:
+        if self._erased and not self._departing:
             self._erase()
         stale, self._stale = self._stale, {}
         for field, row in stale:

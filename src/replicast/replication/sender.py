@@ -25,6 +25,7 @@ from replicast.kernel.delta.viewlog import ViewLog
 from replicast.kernel.interest.filter import InterestFilter
 from replicast.kernel.tables.entity import Entity
 from replicast.objects.negotiation import SharedSchema
+from replicast.objects.player import Player
 from replicast.replication.audit import Auditor
 from replicast.replication.backlog import SpawnBacklog
 from replicast.replication.blob_fields import BlobField
@@ -40,7 +41,7 @@ from replicast.replication.uncommitted import (
 from replicast.replication.world_state import WorldState
 
 AUDIT_BACKLOG = 8  # undelivered frames; an audit must not add to a link that is behind
-LETTER_COST = 200  # what a parked letter is charged beyond its bytes
+PARKED_NOTE_COST = 200  # what a parked letter is charged beyond its bytes
 MAX_NOTES_UPWARD = 1024  # in one frame from a client; further ones go in the next
 MAX_NOTE_BYTES_UPWARD = 128 << 10  # likewise, though a larger note may have a frame to itself
 
@@ -91,13 +92,11 @@ class Sender:
         self.auditor: Auditor | None = None
         self.prioritizer = prioritizer
         self._expects = expects
-        self._deferred: list[
-            QueuedNote
-        ] = []  # the patient letters about objects that wait to enter
+        self._deferred: list[QueuedNote] = []  # patient notes whose objects wait to enter
         self._spawn_bytes = 0  # in the frame that is being written
         self._candidates: Callable[[], list[Entity]] = list
         self._packer: StatePacker | None = None
-        self._personal: PerViewerRows | None = None
+        self._per_viewer: PerViewerRows | None = None
         self._serial = 0  # of the next state packet, while there is no courier
         self._opening = 0  # the frame that state must wait for
         self._downloading = False
@@ -114,7 +113,7 @@ class Sender:
         world_state: WorldState,
         routes: list[ClassEncoding | None],
         interest: InterestFilter,
-        player: Any,
+        player: Player | None,
         owned: Iterable[Entity] = (),
     ) -> None:
         """Start afresh: the next tick sends all that `interest` wants. `owned` is the player's."""
@@ -126,7 +125,7 @@ class Sender:
         self.view = view = View(world_state.scene, interest, routes, log)
         self._packer = StatePacker(view, self.prioritizer, world_state.window)
         self._packer.restart(self._serial)
-        self._personal = PerViewerRows(world_state, view, player)
+        self._per_viewer = PerViewerRows(world_state, view, player)
         self._candidates = partial(candidates, world_state, interest, owned)
         if interest.upward:
             view.touched.extend(world_state.entities.values())
@@ -140,14 +139,14 @@ class Sender:
     def close(self) -> None:
         if self._packer is not None:
             self._serial = self._packer.serial
-        self.view = self._packer = self._personal = None
+        self.view = self._packer = self._per_viewer = None
         self.large = LargeValues()
         self.backlog = SpawnBacklog()
         self._deferred = []
 
-    def land(self, fates: list[int]) -> None:
+    def land(self, outcomes: list[int]) -> None:
         if self._packer is not None:
-            self._packer.land(fates)
+            self._packer.land(outcomes)
 
     def frame_arrived(self) -> None:
         self.delivered += 1
@@ -162,9 +161,9 @@ class Sender:
     def owe_large(self, values: BlobField, row: int) -> None:
         entity, view = values.entity(row), self.view
         if view is not None and view.holds(entity):
-            for feed in view.feeds_of(entity):
-                if feed.table is values.table:
-                    self.large.owed[entity, feed, values.lane] = None
+            for baselines in view.feeds_of(entity):
+                if baselines.table is values.table:
+                    self.large.owed[entity, baselines, values.lane] = None
 
     def forget_ghost(self, entity: Entity) -> None:
         if self.view is not None and self.view.ghosts.pop(entity, True) is None:
@@ -172,8 +171,12 @@ class Sender:
 
     def take_final_values(self, entity: Entity) -> None:
         """Work out this viewer's own values of an object that is about to be despawned."""
-        if self.view is not None and self._personal is not None and not self.view.interest.sees_all:
-            self._personal.take_final_values(entity)
+        if (
+            self.view is not None
+            and self._per_viewer is not None
+            and not self.view.interest.sees_all
+        ):
+            self._per_viewer.take_final_values(entity)
 
     def withdraw(self, entity: Entity, needed: bool) -> bool:
         """Return whether the viewer has had, or is to have, an object that is being despawned.
@@ -190,7 +193,9 @@ class Sender:
         view.waiting.discard(entity)
         return False
 
-    def publish(self, tick: int, room: int, repeats: int) -> tuple[TickOutput | None, list[bytes]]:
+    def publish(
+        self, tick: int, allowance: int, repeats: int
+    ) -> tuple[TickOutput | None, list[bytes]]:
         """One tick's parcel and state packets. `room` is how many bytes may be spent."""
         view, packer = self.view, self._packer
         if view is None or packer is None:
@@ -199,71 +204,69 @@ class Sender:
         view.is_urgent = self._is_urgent if congested else None
         earlier = self._spawn_named(view, packer, tick) if congested else b""
         packer.begin(tick, self.frames + 1, self.undelivered[0] if self.undelivered else tick)
-        mourned = self._mourned(view) if self.queued_notes else ()
+        despawning = self._despawning(view) if self.queued_notes else ()
         if self.large.owed or self.large.in_flight:
             self.large.hand_over_final(view)
-        if self._personal is not None and self._personal.final:
-            self._personal.send_final_values(tick)
+        if self._per_viewer is not None and self._per_viewer.final:
+            self._per_viewer.send_final_values(tick)
         if self._downloading:
             self._download(view)
         if view.review():
-            room = self._admit(view, packer, room)
+            allowance = self._admit(view, packer, allowance)
         if congested:
             self.backlog.holding_back = view.waiting.since.size > 0
         if self._downloading:
             self._downloading, self._opening = False, self.frames + 1
-        if view.personal and self._personal is not None:
-            self._personal.publish(tick)
-            self.large.owed |= dict.fromkeys(self._personal.large)
-            self._personal.large.clear()
+        if view.personal and self._per_viewer is not None:
+            self._per_viewer.publish(tick)
+            self.large.owed |= dict.fromkeys(self._per_viewer.large)
+            self._per_viewer.large.clear()
         delivered = self.delivered
         may_send = self.eager or delivered >= self._opening
-        states = packer.pack(room if may_send else 0, delivered, repeats)
-        if self.auditor is not None and room > 0 and len(self.undelivered) < AUDIT_BACKLOG:
-            self.queued_notes += map(QueuedNote, self.auditor.notes(view, self.large, room))
+        states = packer.pack(allowance if may_send else 0, delivered, repeats)
+        if self.auditor is not None and allowance > 0 and len(self.undelivered) < AUDIT_BACKLOG:
+            self.queued_notes += map(QueuedNote, self.auditor.notes(view, self.large, allowance))
         if self.queued_notes or self._deferred:
-            self._select_queued_notes(view, mourned)
+            self._select_queued_notes(view, despawning)
         elif not view.out.size and not self.large.owed:
             return None, states
-        parcel = self.parcel(tick, view.finish())
-        if parcel is not None:
-            parcel.earlier_frame = earlier
-        return parcel, states
+        output = self.parcel(tick, view.finish())
+        if output is not None:
+            output.earlier_frame = earlier
+        return output, states
 
-    def publish_last(self, tick: int, player: Any) -> list[TickOutput]:
+    def publish_last(self, tick: int, player: Player | None) -> list[TickOutput]:
         """All that is reliable and has been written, committed or not. Nothing may follow it.
 
         On a congested line, the spawns that no letter names come last, in case time runs out.
         """
-        view, packer, personal = self.view, self._packer, self._personal
-        if view is None or packer is None or personal is None or self._downloading:
+        view, packer, per_viewer = self.view, self._packer, self._per_viewer
+        if view is None or packer is None or per_viewer is None or self._downloading:
             return []
-        parcels = []
+        outputs = []
         with reading_uncommitted(view):
-            for room in (0, -1) if self.backlog.congested else (-1,):
+            for allowance in (0, -1) if self.backlog.congested else (-1,):
                 packer.begin(tick, self.frames + 1, tick)
-                mourned = self._mourned(view)
+                despawning = self._despawning(view)
                 self.large.hand_over_final(view)
                 owe_final_writes(view)
-                personal.send_final_values(tick)
+                per_viewer.send_final_values(tick)
                 view.review()
                 for entity in self._named():
                     view.waiting.hurry(entity)
-                view.admit(room, False, True)
-                personal.publish(tick)
+                view.admit(allowance, False, True)
+                per_viewer.publish(tick)
                 send_reliable_writes(view, player)
-                self._select_queued_notes(view, mourned)
-                parcels.append(self.parcel(tick, view.finish()))
-        return [parcel for parcel in parcels if parcel is not None]
+                self._select_queued_notes(view, despawning)
+                outputs.append(self.parcel(tick, view.finish()))
+        return [output for output in outputs if output is not None]
 
-    def _select_queued_notes(self, view: View, mourned: Container[Entity]) -> None:
+    def _select_queued_notes(self, view: View, despawning: Container[Entity]) -> None:
         """Keep those that are about nothing, or about what the viewer holds or is just losing."""
-        queued_notes = self._deferred + self.queued_notes
-        self._deferred = [
-            x for x in queued_notes if x.patient and x.about and view.waiting.has(x.about)
-        ]
+        queued = self._deferred + self.queued_notes
+        self._deferred = [x for x in queued if x.patient and x.about and view.waiting.has(x.about)]
         self.queued_notes = [
-            x for x in queued_notes if x.about is None or x.about in mourned or view.holds(x.about)
+            x for x in queued if x.about is None or x.about in despawning or view.holds(x.about)
         ]
 
     def _download(self, view: View) -> None:
@@ -273,24 +276,24 @@ class Sender:
         else:
             view.download(self._candidates())
 
-    def _admit(self, view: View, packer: StatePacker, room: int) -> int:
+    def _admit(self, view: View, packer: StatePacker, allowance: int) -> int:
         """Enter what is waiting, and return the room that is left for state.
 
         Only interest, a budget or congestion may put an entry off, and then entries get half of
         the room.
         """
-        for queued_note in self.queued_notes:
-            for entity in queued_note.named:
+        for each in self.queued_notes:
+            for entity in each.named:
                 view.waiting.hurry(entity)
         downloading, congested = self._downloading, self.backlog.congested
         ranked = self.rationed or (view.interest.sight is not None and not downloading)
         share = -1
         if ranked or congested:
-            share = (room + 1) // 2 if packer.busy() else room
+            share = (allowance + 1) // 2 if packer.busy() else allowance
             share = max(0, share - self.backlog.stuck if congested else share)
         size = view.admit(share, downloading, not ranked)
         self._spawn_bytes = 0 if downloading else size
-        return room if share < 0 else room - view.out.size // 8
+        return allowance if share < 0 else allowance - view.out.size // 8
 
     def _is_urgent(self, entity: Entity) -> bool:
         """Whether an object may not wait on a congested line."""
@@ -309,11 +312,11 @@ class Sender:
         It goes ahead of the tick's own, so that the viewer has them alive before it loses them.
         """
         despawned = [e for e in self._named() if not e.alive and view.waiting.has(e)]
-        if not despawned or self._personal is None:
+        if not despawned or self._per_viewer is None:
             return b""
         packer.begin(tick, self.frames + 1, self.undelivered[0] if self.undelivered else tick)
         view.admit_despawned(despawned)
-        self._personal.add_final_rows(tick)
+        self._per_viewer.add_final_rows(tick)
         steps = view.finish()
         return steps and self._next_frame(tick, [], steps)
 
@@ -325,11 +328,9 @@ class Sender:
         self._spawn_bytes = 0
         return frame
 
-    def _mourned(self, view: View) -> set[Entity]:
+    def _despawning(self, view: View) -> set[Entity]:
         """The objects that letters are about, and that the viewer is about to see despawned."""
-        subjects = (
-            queued_note.about for queued_note in self.queued_notes if queued_note.about is not None
-        )
+        subjects = (each.about for each in self.queued_notes if each.about is not None)
         return {e for e in subjects if not e.alive and view.holds(e) and view.interest.wants(e)}
 
     def beat(self) -> list[bytes]:
@@ -344,35 +345,29 @@ class Sender:
         """With no steps, this is also how letters are sent between ticks."""
         if not (steps or self.queued_notes or self.large.owed):
             return None
-        parcel, view = TickOutput(), self.view
+        output, view = TickOutput(), self.view
         if view is not None and view.interest.upward:
             count = _one_frame_of(self.queued_notes)
-            queued_notes, self.queued_notes = self.queued_notes[:count], self.queued_notes[count:]
+            queued, self.queued_notes = self.queued_notes[:count], self.queued_notes[count:]
         else:
-            queued_notes, self.queued_notes = self.queued_notes, []
+            queued, self.queued_notes = self.queued_notes, []
         if view is None:
-            self._park([queued_note for queued_note in queued_notes if queued_note.patient])
-            queued_notes = [
-                queued_note for queued_note in queued_notes if queued_note.about is None
-            ]
-        notes = [
-            queued_note.note for queued_note in queued_notes if queued_note.delivery == "reliable"
-        ]
+            self._park([each for each in queued if each.patient])
+            queued = [each for each in queued if each.about is None]
+        notes = [each.note for each in queued if each.delivery == "reliable"]
         if notes or steps:
-            parcel.frame = self._next_frame(tick, notes, steps)
-        for queued_note in queued_notes:
-            if queued_note.delivery != "reliable":
-                needed = self.frames if queued_note.named else 0
-                parcel.asides.append((queued_note.delivery, _aside(needed, queued_note.note)))
+            output.frame = self._next_frame(tick, notes, steps)
+        for each in queued:
+            if each.delivery != "reliable":
+                needed = self.frames if each.named else 0
+                output.asides.append((each.delivery, _aside(needed, each.note)))
         for slot, value in self.large.due(view) if view is not None else ():
-            parcel.large.append((slot, _aside(self.frames, pack_note(value))))
-        return parcel
+            output.large.append((slot, _aside(self.frames, pack_note(value))))
+        return output
 
-    def _park(self, queued_notes: list[QueuedNote]) -> None:
-        self._parked += queued_notes
-        self.parked_bytes += sum(
-            len(queued_note.note) + LETTER_COST for queued_note in queued_notes
-        )
+    def _park(self, queued: list[QueuedNote]) -> None:
+        self._parked += queued
+        self.parked_bytes += sum(len(each.note) + PARKED_NOTE_COST for each in queued)
 
 
 def frame_of(tick: int, notes: Sequence[bytes], steps: bytes) -> bytes:
@@ -384,9 +379,9 @@ def frame_of(tick: int, notes: Sequence[bytes], steps: bytes) -> bytes:
     return out.take() + steps
 
 
-def _one_frame_of(queued_notes: list[QueuedNote]) -> int:
+def _one_frame_of(queued: list[QueuedNote]) -> int:
     """How many of a client's letters go together."""
-    totals = accumulate(len(queued_note.note) for queued_note in queued_notes[:MAX_NOTES_UPWARD])
+    totals = accumulate(len(each.note) for each in queued[:MAX_NOTES_UPWARD])
     return max(1, sum(total <= MAX_NOTE_BYTES_UPWARD for total in totals))
 
 

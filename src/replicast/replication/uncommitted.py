@@ -7,17 +7,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from replicast.kernel.delta.baselines import TableBaselines
 from replicast.kernel.delta.view import View
+from replicast.objects.class_layout import layout_of
+from replicast.objects.player import Player
 from replicast.replication.per_viewer import sees_group
+from replicast.replication.world_state import world_state_of
 
 
 @contextmanager
 def reading_uncommitted(view: View) -> Iterator[None]:
     """Inside the block, the view's frames get each row as the game has left it."""
-    encoders = [encoder for route in view.routes if route is not None for encoder in route.encoders]
+    encoders = [
+        encoder for encoding in view.routes if encoding is not None for encoder in encoding.encoders
+    ]
     for encoder in encoders:
         encoder.uncommitted = True
     try:
@@ -30,22 +34,22 @@ def reading_uncommitted(view: View) -> Iterator[None]:
 def owe_final_writes(view: View) -> None:
     """Have the despawns of this tick carry the rows that were written just before them."""
     for entity in view.scene.touched:
-        for feed in view.feeds_of(entity) if not entity.alive and view.holds(entity) else ():
-            if _is_written(feed, feed.alias_of(entity)):
-                view.final_lanes.setdefault((entity, feed), set())
+        for baselines in view.feeds_of(entity) if not entity.alive and view.holds(entity) else ():
+            if _is_written(baselines, baselines.alias_of(entity)):
+                view.final_lanes.setdefault((entity, baselines), set())
 
 
-def send_reliable_writes(view: View, player: Any) -> None:
+def send_reliable_writes(view: View, player: Player | None) -> None:
     """Write the reliable rows that have been written since the last commit."""
-    for feed in [feed for feed in view.feeds if feed.table.reliable]:
-        for alias in [alias for alias in range(feed.count) if _is_written(feed, alias)]:
-            entity = feed.entity(alias)
-            with entity.world_state.manager.guard():  # a rule that raises has not said yes
-                group = entity.class_layout.groups[feed.encoder.layout.group]
+    for baselines in [baselines for baselines in view.feeds if baselines.table.reliable]:
+        for alias in [alias for alias in range(baselines.count) if _is_written(baselines, alias)]:
+            entity = baselines.entity(alias)
+            with world_state_of(entity).manager.guard():  # a rule that raises has not said yes
+                group = layout_of(entity).groups[baselines.encoder.layout.group]
                 if view.interest.upward or sees_group(entity, group, player):
-                    view.update(feed, alias)
+                    view.update(baselines, alias)
 
 
-def _is_written(feed: TableBaselines, alias: int) -> bool:
-    row = -1 if alias < 0 or feed.private else feed.row(alias)
-    return row >= 0 and feed.table.is_touched(row)
+def _is_written(baselines: TableBaselines, alias: int) -> bool:
+    row = -1 if alias < 0 or baselines.private else baselines.row(alias)
+    return row >= 0 and baselines.table.is_touched(row)

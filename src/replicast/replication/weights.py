@@ -55,8 +55,8 @@ class WeightCharges:
             self._rows[row] = payer, owed
 
     def cancel(self, row: int) -> None:
-        if bill := self._rows.pop(row, None):
-            bill[0].weight -= bill[1]
+        if charge := self._rows.pop(row, None):
+            charge[0].weight -= charge[1]
 
 
 class WeightMeter:
@@ -69,10 +69,9 @@ class WeightMeter:
         self.account: Quota | None = None  # of the player whose writes are being applied
 
 
-def is_limited(class_layout: ClassLayout, column: Column) -> bool:
+def is_limited(layout: ClassLayout, column: Column) -> bool:
     return (
-        bool(column.kind.varies)
-        and class_layout.groups[column.group].group_options.right != HOST_RIGHT
+        bool(column.kind.varies) and layout.groups[column.group].group_options.right != HOST_RIGHT
     )
 
 
@@ -82,6 +81,7 @@ def check_weight(column: Column, value: object) -> None:
 
 def check_weights(entity: Entity, every_field: bool = False) -> None:
     """Of an object that is about to be spawned."""
-    for name, column in entity.class_layout.columns.items():
-        if column.kind.varies and (every_field or is_limited(entity.class_layout, column)):
+    layout: ClassLayout = entity.class_layout
+    for name, column in layout.columns.items():
+        if column.kind.varies and (every_field or is_limited(layout, column)):
             check_weight(column, getattr(entity.body, name))

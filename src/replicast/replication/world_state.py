@@ -11,7 +11,7 @@ from __future__ import annotations
 import statistics
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from replicast.kernel.containers import IntList
 from replicast.kernel.delta.decoder import ReceivedChanges
@@ -19,8 +19,10 @@ from replicast.kernel.interest.grid import Grid
 from replicast.kernel.interest.proximity import AreaOfInterest, SpatialIndex
 from replicast.kernel.tables.entity import IN_ROW, ClassTables, Entity
 from replicast.kernel.tables.table import Table
-from replicast.objects.class_layout import ClassLayout, FieldGroup
-from replicast.objects.negotiation import LARGEST_INLINE
+from replicast.objects.class_layout import ClassLayout, FieldGroup, layout_of
+from replicast.objects.columns import ColumnSource
+from replicast.objects.net import NetManager
+from replicast.objects.replica import Replica
 from replicast.objects.schema import Schema
 from replicast.objects.world import World
 from replicast.replication.blob_fields import BlobField
@@ -29,16 +31,11 @@ from replicast.replication.weights import WeightMeter
 from replicast.schema.errors import AuthorityError
 from replicast.schema.roles import ALL_RIGHTS, INHERITED_RIGHT, OWNER, OWNER_RIGHT
 
-if TYPE_CHECKING:
-    from replicast.nodes.shared.base import Node
 
-
-class WorldOwner(Protocol):
+class WorldOwner(NetManager, Protocol):
     """What a home needs from the node that it belongs to."""
 
-    node: Node
     report: ReceivedChanges
-    hosting: bool
     player_id: int
 
     def guard(self) -> AbstractContextManager[object]:
@@ -52,10 +49,10 @@ class WorldState:
         self.class_layouts = schema._class_layouts
         self.window = _window_at(tick_rate)
         self.scene = SpatialIndex()
-        self.references = References(self)
         self.meter = WeightMeter()
         self.entities: dict[int, Entity] = {}
         self.departing: dict[int, Entity] = {}
+        self.references: References[BlobField] = References(self.entities, self.departing, self)
         self.members: list[dict[Entity, Any]] = [{} for _ in self.class_layouts]  # by store
         self.changes = 0  # counts spawns and despawns
         self.keys: dict[str, Entity | None] = {}  # of level objects; None once destroyed
@@ -65,8 +62,7 @@ class WorldState:
         self.fields: list[list[BlobField]] = []  # by store
         self._tick_rate = tick_rate
         self.stores = [
-            self._make_store(index, class_layout)
-            for index, class_layout in enumerate(self.class_layouts)
+            self._make_store(index, layout) for index, layout in enumerate(self.class_layouts)
         ]
         self._tables = [table for store in self.stores for table in store.tables]
         self._all_fields = [field for fields in self.fields for field in fields]
@@ -76,33 +72,38 @@ class WorldState:
             for fields in self.fields
         ]
         self._free_rows: list[list[int]] = [[] for _ in self.class_layouts]
-        self._free_seats: list[int] = []
+        self._free_indices: list[int] = []
         self._spent: list[Entity] = []
+        self._column_indices: dict[type, ColumnSource] = {}
         self.world = World(self)
 
-    def _make_store(self, index: int, class_layout: ClassLayout) -> ClassTables:
-        store = ClassTables(index, [self.make_table(group) for group in class_layout.groups])
+    def _make_store(self, index: int, layout: ClassLayout) -> ClassTables:
+        store = ClassTables(index, [self.make_table(group) for group in layout.groups])
         store.personal = any(table.personal for table in store.tables)
-        store.always_visible = class_layout.options.always_visible
-        store.owner_only = class_layout.options.visible is OWNER
-        store.kept = class_layout.options.keep
-        store.axes = [(store.tables[group], lane) for group, lane in class_layout.axes]
-        self.fields.append([])
-        for group, table in zip(class_layout.groups, store.tables, strict=True):
-            for column in group.columns:
-                if column.kind.form == "blob":
-                    table.keep_blobs(column.lane, field := BlobField(self, store, table, column))
-                    self.fields[index].append(field)
+        store.always_visible = layout.options.always_visible
+        store.owner_only = layout.options.visible is OWNER
+        store.kept = layout.options.keep
+        store.axes = [(store.tables[group], lane) for group, lane in layout.axes]
+        shared = self.references, self.meter, self.manager.report, self.manager.guard
+        fields = [
+            BlobField(layout, store, column, *shared, self.refusal_to_write)
+            for group in layout.groups
+            for column in group.columns
+            if column.kind.form == "blob"
+        ]
+        for field in fields:
+            field.table.keep_blobs(field.lane, field)
+        self.fields.append(fields)
         return store
 
     def make_table(self, group: FieldGroup) -> Table:
-        group_options, table = group.group_options, Table(group.scales, self.window)
-        table.right = group_options.right
+        options, table = group.group_options, Table(group.scales, self.window)
+        table.right = options.right
         table.period = self._period_of(group)
-        table.reliable = group_options.delivery == "reliable"
-        table.once = group_options.delivery == "once"
-        table.owner_only = group_options.visible is OWNER
-        table.personal = group_options.personal
+        table.reliable = options.delivery == "reliable"
+        table.once = options.delivery == "once"
+        table.owner_only = options.visible is OWNER
+        table.personal = options.personal
         table.timed = any(column.smooth for column in group.columns)
         table.relayed = self.manager.hosting
         return table
@@ -111,8 +112,8 @@ class WorldState:
         """A client learns it from its server, before it holds anything."""
         self._tick_rate = tick_rate
         self.window = _window_at(tick_rate)
-        for class_layout, store in zip(self.class_layouts, self.stores, strict=True):
-            for group, table in zip(class_layout.groups, store.tables, strict=True):
+        for layout, store in zip(self.class_layouts, self.stores, strict=True):
+            for group, table in zip(layout.groups, store.tables, strict=True):
                 table.window, table.period = self.window, self._period_of(group)
 
     def _period_of(self, group: FieldGroup) -> int:
@@ -134,8 +135,8 @@ class WorldState:
         store = self.stores[index]
         entity.world_state = self
         entity.alive = True
-        entity.lodge(store, row := _take_place(store.entities, self._free_rows[index], entity))
-        entity.seat = _take_place(self.scene.seats, self._free_seats, entity)
+        entity.lodge(store, row := _take_slot(store.entities, self._free_rows[index], entity))
+        entity.seat = _take_slot(self.scene.seats, self._free_indices, entity)
         entity.order = self.changes = self.changes + 1
         tables = store.tables
         for table in tables:
@@ -188,9 +189,8 @@ class WorldState:
         for field in self._changeable[index] if entity.body is not None else ():
             field.seal(entity.row)
             if field.kind.editable:
-                entity.loose[entity.class_layout.columns[field.name].index] = field.surrender(
-                    entity.row
-                )
+                column = self.class_layouts[index].columns[field.name]
+                entity.loose[column.index] = field.take_collection(entity.row)
         entity.fate = fate
         self.changes += 1
         del self.entities[entity.id], self.members[index][entity]
@@ -231,7 +231,7 @@ class WorldState:
             entity.parent = None
         store.entities[row] = self.scene.seats[entity.seat] = None
         self._free_rows[store.index].append(row)
-        self._free_seats.append(entity.seat)
+        self._free_indices.append(entity.seat)
         entity.lodge(None, -1)
         entity.seat = -1
 
@@ -318,11 +318,19 @@ class WorldState:
         for sight in self.sights:
             sight.invalidate()
 
-    def travels_apart(self, table: Table, data: bytes) -> bool:
-        return len(data) > LARGEST_INLINE and not table.reliable and not table.once
+    def column_index(self, cls: type[Replica]) -> ColumnSource:
+        """Return what copies the fields of a class's objects to and from NumPy arrays."""
+        try:
+            from replicast.replication.numpy_columns import ColumnIndex  # NumPy is optional
+        except ImportError as error:
+            raise ImportError("columns() needs NumPy: pip install numpy") from error
+        index = self._column_indices.get(cls)
+        if index is None or index.changes != self.changes:
+            index = self._column_indices[cls] = ColumnIndex(self, cls, self.world.all(cls))
+        return index
 
     def refusal_to_write(self, entity: Entity, name: str) -> AuthorityError:
-        label = f"{entity.class_layout.name}.{name}"
+        label = f"{layout_of(entity).name}.{name}"
         if self.manager.hosting:
             advice = "the host overrules it with correct()"
             return AuthorityError(f"{label} is written by its owner, {entity.player!r}; {advice}")
@@ -333,9 +341,16 @@ class WorldState:
 def delegable(entity: Entity) -> int:
     """The rights that are its owner's, when it has one."""
     rights = OWNER_RIGHT
-    if entity.parent is not None and entity.parent.class_layout.options.authority is OWNER:
+    if entity.parent is not None and layout_of(entity.parent).options.authority is OWNER:
         rights |= INHERITED_RIGHT
-    return rights & int(entity.class_layout.rights)
+    layout: ClassLayout = entity.class_layout
+    return rights & layout.rights
+
+
+def world_state_of(entity: Entity) -> WorldState:
+    """Return `entity.world_state` with its type. The entity must have been spawned."""
+    world_state: WorldState = entity.world_state
+    return world_state
 
 
 def store_of(entity: Entity) -> ClassTables:
@@ -353,9 +368,9 @@ def _window_at(tick_rate: float) -> int:
     return max(16, round(tick_rate))
 
 
-def _take_place(places: list[Entity | None], free: list[int], entity: Entity) -> int:
+def _take_slot(slots: list[Entity | None], free: list[int], entity: Entity) -> int:
     if not free:
-        places.append(entity)
-        return len(places) - 1
-    places[place := free.pop()] = entity
-    return place
+        slots.append(entity)
+        return len(slots) - 1
+    slots[slot := free.pop()] = entity
+    return slot

@@ -12,12 +12,12 @@ from typing import Annotated, Any, Final, Literal, TypeVar, Union
 
 from replicast.kernel.tables.entity import ReplicaBase
 from replicast.schema.errors import SchemaError
-from replicast.schema.fields import Field, Options
 from replicast.schema.fixed import Fixed
 from replicast.schema.generics import arguments_of, specialize, substitute
 from replicast.schema.kinds import collections, composites, scalars
 from replicast.schema.kinds.base import Kind
 from replicast.schema.kinds.fixed import FixedPoint
+from replicast.schema.options import Field, Options
 from replicast.schema.vectors import Quat, Vec2, Vec3
 
 MAX_DEPTH: Final = 16

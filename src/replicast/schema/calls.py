@@ -11,7 +11,7 @@ from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeVar,
 from replicast.schema.annotations import resolve
 from replicast.schema.declarations import Declaration, FieldCollector, ResolvedDeclaration
 from replicast.schema.errors import CallError, SchemaError
-from replicast.schema.fields import MISSING, Options, require_among, require_positive
+from replicast.schema.options import MISSING, Options, require_among, require_positive
 from replicast.schema.roles import AUTHORITY, EVERYONE, HOST, OWNER, Role
 from replicast.system.waiters import Waiters
 

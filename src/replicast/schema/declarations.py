@@ -13,8 +13,8 @@ from typing import Any
 
 from replicast.schema.annotations import KindBuilder, resolve
 from replicast.schema.errors import SchemaError
-from replicast.schema.fields import MISSING, Options
 from replicast.schema.kinds.base import Kind
+from replicast.schema.options import MISSING, Options
 
 _CLASS_VARIABLE = re.compile(r"(\w+\.)?ClassVar\b")
 _HOOKS = {"on_spawn": "reason", "on_change": "old", "on_despawn": "reason"}  # and their arguments

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from replicast.kernel.bits import NO_LIMIT, BitReader, BitWriter, Malformed
 from replicast.schema.annotations import KindBuilder
-from replicast.schema.fields import Options
 from replicast.schema.kinds.base import Kind
+from replicast.schema.options import Options
 
 _T = TypeVar("_T")
 

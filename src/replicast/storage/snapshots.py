@@ -44,17 +44,18 @@ class ObjectSnapshot:
 
 def snapshot_of(entity: Entity) -> ObjectSnapshot:
     """Of an object that is in a world. References are kept as ids."""
-    tables, columns = store_of(entity).tables, entity.class_layout.columns
+    layout: ClassLayout = entity.class_layout
+    tables, columns = store_of(entity).tables, layout.columns
     fields = {name: _value_of(column, tables, entity.row) for name, column in columns.items()}
     return ObjectSnapshot(
-        entity.class_layout.name,
+        layout.name,
         entity.id,
         entity.owner,
         entity.epoch,
         entity.extra,
         entity.groups or frozenset(),
         entity.tie[0].id if entity.tie else 0,
-        entity.weight / entity.class_layout.options.priority,
+        entity.weight / layout.options.priority,
         fields,
     )
 
@@ -78,7 +79,8 @@ def imprint(
     Former values are noted in `old`. References resolve at the world's next `relink`.
     """
     tables, row = store_of(entity).tables, entity.row
-    columns = [column for name, column in entity.class_layout.columns.items() if name in fields]
+    layout: ClassLayout = entity.class_layout
+    columns = [column for name, column in layout.columns.items() if name in fields]
     values = [_parse(column, tables[column.group], fields[column.name]) for column in columns]
     for column in columns if by_player else ():
         _require_finite(column, tables[column.group], row, fields[column.name])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Final, TypeVar
+from typing import Final
 
 from replicast.kernel.containers import IntList
 from replicast.kernel.delta.view import View
@@ -12,26 +12,10 @@ from replicast.kernel.motion.rewinder import Rewinder
 from replicast.kernel.tables.column import Column
 from replicast.kernel.tables.entity import ClassTables, Entity
 from replicast.objects.class_layout import ClassLayout
-from replicast.objects.replica import Replica
-from replicast.objects.world import World
 from replicast.replication.world_state import WorldState
 from replicast.schema.roles import HOST_RIGHT
 
 NOBODY: Final = -1  # the id of no player, since 0 is the server's
-_R = TypeVar("_R", bound=Replica)
-
-
-class Past:
-    """The value of a `with rewind(...)` block, in which smooth fields read as drawn at `tick`."""
-
-    def __init__(self, world: World, tick: float, saw: Callable[[Entity], bool]) -> None:
-        self.tick = tick
-        self._world = world
-        self._saw = saw
-
-    def all(self, cls: type[_R]) -> list[_R]:
-        """Return the objects of a class that still exist and that the player could see then."""
-        return [obj for obj in self._world.all(cls) if self._saw(obj.__entity__)]
 
 
 def held_at(view: View, tick: int) -> Callable[[Entity], bool]:

@@ -6,8 +6,8 @@ import importlib.util
 from typing import Self
 
 from replicast.introspection import add_observer, has_observer, remove_observer, require_open
-from replicast.nodes.shared.base import Node
 from replicast.nodes.shared.observers import Observer
+from replicast.objects.node import Node
 
 
 class Attachment(Observer):

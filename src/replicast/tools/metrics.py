@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Final, Protocol
 from weakref import WeakKeyDictionary
 
 from replicast.introspection import manager_of
-from replicast.nodes.shared.base import Node
+from replicast.objects.node import Node
 from replicast.system import format_address, parse_address
 from replicast.tools.attachment import Attachment, require_extra
 from replicast.transport.udp import binding

@@ -15,9 +15,9 @@ from replicast.kernel.tables.entity import Entity
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.manager import HostManager
 from replicast.nodes.shared import spawn_info
-from replicast.nodes.shared.base import Node
 from replicast.nodes.shared.rpc import Respond, destination
 from replicast.objects.message import Message
+from replicast.objects.node import Node
 from replicast.objects.player import Player
 from replicast.objects.replica import Component, DespawnReason, Replica
 from replicast.objects.schema import Schema

@@ -33,7 +33,7 @@ from replicast.kernel.tables.entity import Entity
 from replicast.nodes.server.roster import Roster
 from replicast.nodes.server.server import Server
 from replicast.nodes.server.tick_loop import TickLoop
-from replicast.nodes.shared.base import MAX_CATCH_UP, Node
+from replicast.nodes.shared.base import MAX_CATCH_UP, NodeBase
 from replicast.nodes.shared.manager import ids_in
 from replicast.nodes.shared.message_codec import unpack_message
 from replicast.objects.message import Message
@@ -67,7 +67,7 @@ class Zone(Server):
         id_block: int,
     ) -> None:
         schema, limits = settings.schema, settings.limits
-        Node.__init__(self, schema, services.network, None)
+        NodeBase.__init__(self, schema, services.network, None)
         self._name, self._tiles, self._log, self._clock = name, settings.tiles, log, services.clock
         self._stats = ZoneStats()
         self._dt = 1 / limits.tick_rate

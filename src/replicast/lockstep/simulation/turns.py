@@ -10,7 +10,7 @@ import hashlib
 import math
 from typing import Annotated, Final, NamedTuple
 
-from replicast.schema.fields import field
+from replicast.objects.fields import field
 from replicast.schema.records import pack
 
 MOST_SEATS: Final = 64  # at one time

@@ -20,7 +20,7 @@ from replicast.lockstep.simulation.turns import (
     Turn,
     TurnChecksum,
 )
-from replicast.schema.fields import field
+from replicast.objects.fields import field
 from replicast.schema.records import pack, unpack
 
 RECORD_BYTES: Final = 1 << 17

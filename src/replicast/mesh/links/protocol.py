@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import Annotated, Final, NamedTuple
 
 from replicast.nodes.shared.hello import MAX_NAME
-from replicast.schema.fields import field
+from replicast.objects.fields import field
 from replicast.schema.records import TaggedUnion
 
 MAX_PEERS: Final = 64

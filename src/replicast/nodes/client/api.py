@@ -11,7 +11,7 @@ from replicast.link import Cause, CloseReason
 from replicast.nodes.client.applier import FrameApplier
 from replicast.nodes.client.manager import ClientManager
 from replicast.nodes.shared import spawn_info
-from replicast.nodes.shared.base import Node
+from replicast.nodes.shared.base import NodeBase
 from replicast.nodes.shared.message_codec import check_message_light, check_sendable, copy_of
 from replicast.objects import events
 from replicast.objects.input import Input, merged
@@ -19,6 +19,7 @@ from replicast.objects.message import Message
 from replicast.objects.player import Player
 from replicast.objects.replica import Replica
 from replicast.objects.schema import Schema
+from replicast.objects.world import Past
 from replicast.replication import notes
 from replicast.schema.calls import Reply
 from replicast.schema.errors import AuthorityError
@@ -26,7 +27,6 @@ from replicast.schema.roles import HOST
 from replicast.system import Conditions, NetworkBackend
 from replicast.timeline.inputs import INPUT_WEIGHT
 from replicast.timeline.interpolation import Smoothing
-from replicast.timeline.lag_compensation import Past
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ MAX_EARLY_MESSAGES: Final = 10_000  # sent before the host has answered
 _R = TypeVar("_R", bound=Replica)
 
 
-class ClientApi(Node):
+class ClientApi(NodeBase):
     """The base class of `Client` and `Peer`: a node that has a player in a host's world."""
 
     prediction = True

@@ -6,13 +6,13 @@ from typing import Any
 
 from replicast.kernel.tables.column import Column
 from replicast.kernel.tables.entity import Entity
-from replicast.nodes.shared.base import Node
 from replicast.nodes.shared.manager import NodeState, ObjectManager, family
 from replicast.nodes.shared.message_codec import check_light, pack_message
 from replicast.nodes.shared.ownership import GRANTED, may_give, missing_default
 from replicast.nodes.shared.rpc import Respond, RpcDispatcher, destination, may_call
 from replicast.objects.message import Message
 from replicast.objects.negotiation import SharedSchema
+from replicast.objects.node import Node
 from replicast.objects.player import Player
 from replicast.objects.replica import Component, DespawnReason, Replica, SpawnReason
 from replicast.objects.schema import Schema

@@ -12,24 +12,23 @@ from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.manager import HostManager
 from replicast.nodes.server.visibility_rules import VisibilityRules
 from replicast.nodes.shared import spawn_info
-from replicast.nodes.shared.base import Node
+from replicast.nodes.shared.base import NodeBase
 from replicast.nodes.shared.message_codec import check_sendable, queued_note_for
 from replicast.objects.message import Message
 from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Player
 from replicast.objects.replica import DespawnReason, Replica
-from replicast.objects.world import World
+from replicast.objects.world import Past, World
 from replicast.replication.sender import QueuedNote
 from replicast.replication.world_state import WorldState
 from replicast.schema.declarations import unfit_to_handle
 from replicast.system.validation import setting
-from replicast.timeline.lag_compensation import Past
 
 _R = TypeVar("_R", bound=Replica)
 _Rule = Callable[[_R, Player], bool]
 
 
-class HostApi(Node):
+class HostApi(NodeBase):
     _rules: VisibilityRules
     _has_worlds = False  # whether it has ever had more than one
 
@@ -132,8 +131,8 @@ class HostApi(Node):
         """Send to one player, to several, or to all who have joined."""
         self._require_open()
         check_sendable(message, self._manager.schema.classes)
-        for observer in self._observers if to is None else ():
-            observer._broadcast(message)
+        if to is None:
+            self._observers.broadcast(message)
         players = self.players if to is None else to if _is_many(to) else [to]
         queued_notes: dict[SharedSchema, QueuedNote | None] = {}
         for hosted_player in [

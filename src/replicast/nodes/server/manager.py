@@ -14,9 +14,9 @@ from replicast.nodes.shared.message_codec import pack_message
 from replicast.nodes.shared.rpc import Respond, destination
 from replicast.objects.events import OwnerChanged
 from replicast.objects.message import Message
+from replicast.objects.node import Node
 from replicast.objects.replica import Component, DespawnReason, Replica, SpawnReason
 from replicast.objects.schema import Schema
-from replicast.objects.world import World
 from replicast.replication.notes import Farewell, Forgotten, KeyDestroyed, Unseen, pack_note
 from replicast.replication.sender import QueuedNote, Sender
 from replicast.replication.weights import Quota, check_weight, check_weights, is_limited
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from replicast.nodes.server.hosted_player import HostedPlayer
     from replicast.nodes.server.roster import Roster
     from replicast.nodes.server.tick_loop import TickLoop
-    from replicast.nodes.shared.base import Node
     from replicast.objects.player import Player
 
 FORMER_OWNERS = 16  # of one object, whose late requests are not held against them
@@ -56,9 +55,10 @@ class HostManager(ObjectManager):
         self._makers: dict[Entity, Quota] = {}  # of the objects that count against a player
 
     def world_state_of(self, world: object) -> WorldState:
-        if not isinstance(world, World) or world._world_state not in self.world_states:
-            raise ValueError(f"{world!r} is not one of this node's worlds")
-        return world._world_state
+        for world_state in self.world_states:
+            if world_state.world is world:
+                return world_state
+        raise ValueError(f"{world!r} is not one of this node's worlds")
 
     def hosted_player_of(self, player: object) -> HostedPlayer:
         hosted_player: HostedPlayer | None = getattr(player, "_hosted_player", None)

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 from replicast.kernel.tables.entity import Entity
 from replicast.nodes.shared import spawn_info
 from replicast.objects.events import Tick
+from replicast.objects.world import Past
 from replicast.replication.world_state import WorldState
 from replicast.schema.kinds.composites import SERIAL_BITS
-from replicast.timeline.lag_compensation import LagCompensator, Past, held_at
+from replicast.timeline.lag_compensation import LagCompensator, held_at
 
 if TYPE_CHECKING:
     from replicast.nodes.server.hosted_player import HostedPlayer
@@ -46,7 +47,7 @@ class TickLoop:
                 roster.check(hosted_player, now)
             if dispatcher.queue:
                 dispatcher.drain()
-        self._host.node._lap("receive")
+        self._host.observers.lap("receive")
 
     def run(self, now: float) -> None:
         host, roster = self._host, self._host.roster
@@ -59,7 +60,7 @@ class TickLoop:
             roster.confirm_spawns(self.tick)
         host.dispatcher.dispatch(Tick(self.tick, self.dt))
         host.dispatcher.drain()
-        host.node._lap("game")
+        host.observers.lap("game")
         self.conclude(now)
         host.node.stats.tick_time = host.network.now - now
 
@@ -71,7 +72,7 @@ class TickLoop:
             host.mirrors.pull()
         if host.rules.rulings:
             host.rules.apply(self.tick)
-        host.node._lap("interest")
+        host.observers.lap("interest")
         self.publish(now, downloads)
 
     def publish(self, now: float, everything: bool) -> None:
@@ -86,7 +87,7 @@ class TickLoop:
             for values, row in world_state.large_values():
                 for sender in host.senders_in(world_state):
                     sender.owe_large(values, row)
-        host.node._lap("commit")
+        host.observers.lap("commit")
         for hosted_player in hosted_players:
             if hosted_player.session.sender.view is None:
                 for entity in hosted_player.world_state.departed():
@@ -95,11 +96,10 @@ class TickLoop:
                 hosted_player.controls.report(tick)
             hosted_player.session.publish(now, tick, self.dt)
         host.committed(now)
-        for observer in host.node._observers:
-            observer._committed()
+        host.observers.committed()
         for world_state in host.world_states:
             world_state.finish_tick()
-        host.node._lap("send")
+        host.observers.lap("send")
 
     def finish(self, now: float) -> None:
         """Publish what is left, in a last tick that the game has no part in."""

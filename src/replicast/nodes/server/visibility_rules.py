@@ -10,7 +10,7 @@ from replicast.kernel.tables.entity import Entity
 from replicast.kernel.tables.read_set import ReadSet
 from replicast.replication.world_state import WorldState, store_of
 from replicast.schema.declarations import require_finished
-from replicast.schema.fields import Rule
+from replicast.schema.options import Rule
 
 if TYPE_CHECKING:
     from replicast.nodes.server.hosted_player import HostedPlayer

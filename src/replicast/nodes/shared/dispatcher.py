@@ -1,8 +1,8 @@
-"""Runs the game's hooks and handlers: in order, one at a time, and only when asked to.
+"""Runs the game's hooks and handlers in order, one at a time, and only when the node asks.
 
-Whatever happens is first applied and queued, so game code never sees half a batch, and an
-exception cannot leave one. The exception is raised when the update is over, or, if a player
-provoked it on a server, logged.
+A change is first applied, and its events are queued. Game code therefore never sees a half-applied
+batch, and an exception cannot leave one. The exception is raised when the update is over. If it
+came from handling what a player sent to the host, it is logged instead.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from replicast.objects.events import Changed, Despawned, Event, Spawned
 from replicast.objects.message import Message
 from replicast.objects.replica import DespawnReason, Replica, SpawnReason
 from replicast.objects.requests import Request, decision_of
+from replicast.replication.world_state import WorldState
 from replicast.schema.declarations import require_finished, unfit_to_handle
 
 log = logging.getLogger(__name__)
@@ -25,18 +26,21 @@ Handler = Callable[[Any], object]
 
 
 class EventDispatcher:
+    """Keeps the game's handlers, and a queue of the hooks and events that are waiting to run."""
+
     def __init__(self, settle: Callable[[], None]) -> None:
         """`settle` runs whenever the queue is empty, and may add to it."""
         self.queue: deque[tuple[Any, ...]] = deque()
         self.errors: list[Exception] = []
         self.unchecked: list[tuple[Entity, dict[str, Any]]] = []
-        """A player's writes whose hook or handler raised, with the former values."""
+        """The objects whose hook or handler raised on a player's write, with the former values."""
         self._settle = settle
         self._handlers: list[tuple[type, type | None, Handler]] = []
         self._by_type: dict[type, list[tuple[type | None, Handler]]] = {}
-        self._culprit: object = None
+        self._sender: object = None
 
     def add(self, kind: type, only: type | None, handler: Handler) -> None:
+        """Register a handler for events of `kind`, and with `only` for that class's objects."""
         if fault := unfit_to_handle(handler, "event"):
             name = getattr(handler, "__qualname__", repr(handler))
             raise TypeError(f"{name}, as a handler of {kind.__name__}, {fault}")
@@ -44,6 +48,7 @@ class EventDispatcher:
         self._by_type.clear()
 
     def remove(self, handler: Handler) -> None:
+        """Remove every registration of a handler. Raise ValueError if it has none."""
         kept = [entry for entry in self._handlers if entry[2] != handler]
         if len(kept) == len(self._handlers):
             raise ValueError(f"{handler!r} is not a handler of this node")
@@ -51,6 +56,7 @@ class EventDispatcher:
         self._by_type.clear()
 
     def handlers(self, kind: type) -> list[tuple[type | None, Handler]]:
+        """Return the handlers of an event class, each with the class that it is limited to."""
         if kind not in self._by_type:
             self._by_type[kind] = [
                 (only, h) for k, only, h in self._handlers if issubclass(kind, k)
@@ -60,30 +66,38 @@ class EventDispatcher:
     # Queueing
 
     def later(self, function: Callable[..., object], *arguments: object) -> None:
+        """Queue a function call, to run in order with the events."""
         self.queue.append((function, *arguments))
 
     def dispatch(self, event: Event | Message) -> None:
+        """Queue an event or a message for its handlers."""
         self.queue.append((self.fire, event))
 
     def spawned(self, entity: Entity, reason: SpawnReason) -> None:
+        """Queue an object's `on_spawn` hook and its `Spawned` event."""
         self.queue.append((self._spawned, entity.body, reason))
 
     def changed(self, entity: Entity, old: dict[str, Any]) -> None:
+        """Queue an object's `on_change` hook and its `Changed` event."""
         self.queue.append((self._changed, entity.body, old))
 
     def despawned(
         self, entity: Entity, reason: DespawnReason, message: Message | None, detail: str = ""
     ) -> None:
+        """Queue an object's `on_despawn` hook and its `Despawned` event."""
         self.queue.append(
             (self._despawned, entity, Despawned(entity.body, reason, message, detail))
         )
 
     # Running
 
-    def drain(self, culprit: object = None) -> None:
-        """Run all that is queued. With a `culprit`, exceptions are that player's doing."""
+    def drain(self, sender: object = None) -> None:
+        """Run everything that is queued.
+
+        If `sender` is given, exceptions are logged as caused by that player, and are not raised.
+        """
         queue = self.queue
-        self._culprit = culprit
+        self._sender = sender
         while True:
             while queue:
                 function, *arguments = queue.popleft()
@@ -94,10 +108,10 @@ class EventDispatcher:
             self._settle()
             if not queue:
                 break
-        self._culprit = None
+        self._sender = None
 
     def fire(self, event: Any) -> bool:
-        """Run an event's handlers now. Returns False if any of them failed to finish."""
+        """Run an event's handlers now. Return False if any of them failed to finish."""
         finished = True
         for only, handler in self.handlers(type(event)):
             if only is None or isinstance(event.obj, only):
@@ -110,7 +124,10 @@ class EventDispatcher:
         return finished
 
     def ask(self, request: Request) -> None:
-        """Run a request's handlers now. No `grant` undoes a false result or an exception."""
+        """Run a request's handlers now.
+
+        If one returns a false result or raises, the request is refused, even if another grants it.
+        """
         decision, agreed = decision_of(request), True
         for only, handler in self.handlers(type(request)):
             if only is None or isinstance(getattr(request, "obj", None), only):
@@ -125,6 +142,7 @@ class EventDispatcher:
 
     @contextmanager
     def guard(self) -> Iterator[None]:
+        """Catch an exception from the game's code in the block, to raise or log it later."""
         try:
             yield
         except Exception as error:
@@ -132,7 +150,7 @@ class EventDispatcher:
 
     @contextmanager
     def at_once(self) -> Iterator[None]:
-        """What is queued inside the block goes ahead of all that was waiting."""
+        """Put whatever is queued inside the block ahead of all that was already waiting."""
         waiting = len(self.queue)
         yield
         self.queue.rotate(len(self.queue) - waiting)
@@ -145,12 +163,12 @@ class EventDispatcher:
             log.error("another exception in the same update", exc_info=error)
         raise first
 
-    def _failed(self, error: Exception, culprit: object = None) -> None:
-        culprit = culprit or self._culprit
-        if culprit is None:
+    def _failed(self, error: Exception, sender: object = None) -> None:
+        sender = sender or self._sender
+        if sender is None:
             self.errors.append(error)
         else:
-            log.error("an exception while handling what %r sent", culprit, exc_info=error)
+            log.error("an exception while handling what %r sent", sender, exc_info=error)
 
     def _hook(self, hook: Callable[[Any], object], argument: object) -> bool:
         try:
@@ -169,25 +187,15 @@ class EventDispatcher:
         entity, finished = obj.__entity__, self._hook(obj.on_change, old)
         if self.handlers(Changed):
             finished &= self.fire(Changed(obj, old))
-        if not finished and self._culprit is not None and self._culprit is entity.player:
+        if not finished and self._sender is not None and self._sender is entity.player:
             self.unchecked.append((entity, old))
 
     def _despawned(self, entity: Entity, event: Despawned[Replica]) -> None:
-        references = entity.world_state.references
-        references.mourning = True
+        world_state: WorldState = entity.world_state
+        references = world_state.references
+        references.in_despawn_hook = True
         try:
             self._hook(event.obj.on_despawn, event.reason)
             self.fire(event)
         finally:
-            references.mourning = False
-
-
-def check_handled(kind: object, cls: object, listed: tuple[type, ...]) -> None:
-    """Refuse the arguments of an `on` whose handler could never run."""
-    if not isinstance(kind, type) or not issubclass(kind, Event | Message):
-        raise TypeError(f"on() takes an event or message class, as in on(rc.Tick), not {kind!r}")
-    if issubclass(kind, Message) and not any(issubclass(c, kind) for c in listed):
-        raise TypeError(f"{kind.__name__} is not a Message that the Schema lists")
-    narrows = isinstance(cls, type) and not issubclass(cls, Message)
-    if cls is not None and not (narrows and "obj" in getattr(kind, "__slots__", ())):
-        raise TypeError(f"{kind.__name__} cannot be narrowed to {cls!r}")
+            references.in_despawn_hook = False

@@ -1,4 +1,4 @@
-"""Which of the schema's classes an object belongs to, and how this node makes one that arrives."""
+"""Maps a node's Python classes to the schema's, and creates the objects that the node receives."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from replicast.kernel.tables.entity import Entity
+from replicast.objects.class_layout import layout_of
 from replicast.objects.replica import Replica, blank, class_layout_of, default_values
 from replicast.objects.respawn import renew
 from replicast.objects.schema import Schema
@@ -13,18 +14,25 @@ from replicast.schema.errors import SchemaError
 
 
 class ObjectFactory:
+    """Creates received objects, with the subclasses and functions that the game has registered."""
+
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
         self._indices: dict[type, int] = {s.cls: i for i, s in enumerate(schema._class_layouts)}
         self._makers: dict[int, Callable[[], Any]] = {}
 
     def index_of(self, cls: type) -> int:
+        """Return a class's index in the schema.
+
+        Raise TypeError if it is not listed or registered.
+        """
         if cls not in self._indices:
             advice = "list it there, or register it as this node's own subclass"
             raise TypeError(f"{cls.__name__} is not a replica of {self._schema!r}; {advice}")
         return self._indices[cls]
 
     def register(self, cls: type[Replica], maker: Callable[[], Replica]) -> None:
+        """Have the received objects of `cls` created from a subclass, or by a function."""
         index = self.index_of(cls)
         if isinstance(maker, type):
             self._admit(maker, index)
@@ -35,12 +43,13 @@ class ObjectFactory:
             raise TypeError(f"register takes a subclass or a function, not {maker!r}")
 
     def make(self, index: int) -> Entity:
-        """An entity with its defaults, for values that are about to arrive."""
+        """Create an entity with default values, to hold values that are about to arrive."""
         maker = self._makers.get(index)
         entity: Entity = (maker() if maker else self.make_plain(index)).__entity__
         return entity
 
     def make_plain(self, index: int) -> Any:
+        """Create an object of the schema's own class, ignoring any registered maker."""
         return blank(self._schema._class_layouts[index].cls)
 
     def _reuse(self, obj: Any, index: int) -> Any:
@@ -50,7 +59,7 @@ class ObjectFactory:
         if obj.__entity__.alive:
             raise ValueError(f"a factory returned {obj!r}, which is still spawned")
         entity = renew(obj)
-        entity.loose, entity.parts = default_values(entity.class_layout), None
+        entity.loose, entity.parts = default_values(layout_of(entity)), None
         return obj
 
     def _admit(self, cls: type, index: int) -> None:

@@ -1,4 +1,4 @@
-"""What a client and a server say inside the handshake."""
+"""The payloads that a client and a server exchange inside the handshake, and their encoding."""
 
 from __future__ import annotations
 
@@ -7,10 +7,11 @@ from typing import Annotated, Any, Final, NamedTuple
 
 from replicast.kernel.bits import Malformed
 from replicast.link import MAX_GREETING, Cause, Refusal
+from replicast.objects.fields import field
 from replicast.objects.schema import Schema
 from replicast.schema.annotations import KindBuilder
 from replicast.schema.errors import SchemaError
-from replicast.schema.fields import Options, field
+from replicast.schema.options import Options
 
 MAX_NAME: Final = 256  # characters
 MAX_TOKEN: Final = 4096
@@ -21,28 +22,32 @@ DEFER_TIMEOUT: Final = 30.0  # seconds that a deferred request waits for the gam
 
 
 class ClientHello(NamedTuple):
+    """Tells the server who is connecting, with which schema, and whether they are returning."""
+
     name: Annotated[str, field(max_length=MAX_NAME)]
     token: Annotated[str, field(max_length=MAX_TOKEN)]
     loading: bool
     replicate: bool
     ticket: bytes  # from an earlier welcome, to come back as that player
     schema: bytes
-    zone: Annotated[str, field(max_length=MAX_NAME)] = ""  # asked of a gateway
+    zone: Annotated[str, field(max_length=MAX_NAME)] = ""  # the zone to ask a gateway for
     attempt: int = 0  # how many connections it has made before this one
 
 
 class ServerWelcome(NamedTuple):
+    """Tells an admitted client its player id, its world, and the server's settings."""
+
     player: int
     tick_rate: Annotated[float, field(min=1e-3, max=1000)]
     grace: Annotated[float, field(min=0, max=1e9)]
-    timeout: Annotated[float, field(min=0.5, max=1e18)]  # the silence after which grace begins
+    timeout: Annotated[float, field(min=0.5, max=1e18)]  # seconds of silence before grace
     ticket: Annotated[bytes, field(max_length=MAX_TICKET)]
     world: str
     schema: bytes  # empty if it is the client's
 
 
 class Leg(NamedTuple):
-    """A zone's welcome, which a gateway passes on whenever a new tunnel leads to one."""
+    """Carries a zone's welcome. A gateway passes it on whenever a new tunnel reaches a zone."""
 
     tunnel: bytes
     session: bytes  # the same as in the last leg, unless messages may have been lost
@@ -52,7 +57,10 @@ class Leg(NamedTuple):
 
 
 class Notice(NamedTuple):
-    """From a gateway. Its welcome is empty, and these follow as ordered messages."""
+    """Tells a client its gateway's settings, and any new `Leg`.
+
+    A gateway's welcome is empty, and notices follow it as ordered messages.
+    """
 
     timeout: Annotated[float, field(min=0.5, max=1e18)]
     grace: Annotated[float, field(min=0, max=1e9)]
@@ -72,12 +80,16 @@ _KINDS: Final[dict[type, Any]] = {
 
 
 def pack_greeting(greeting: ClientHello | ServerWelcome | Leg | Notice) -> bytes:
+    """Check and encode any of this module's four payloads."""
     kind = _KINDS[type(greeting)]
     return bytes(kind.pack(kind.check(greeting)))
 
 
 def check_hello(hello: ClientHello) -> None:
-    """It is said again with a ticket, to come back, and must fit then too."""
+    """Raise ValueError if the hello would not fit in a handshake.
+
+    A reconnecting client sends it again with a ticket, so it is measured with the largest one.
+    """
     size = len(pack_greeting(hello._replace(ticket=bytes(MAX_TICKET), attempt=-(1 << 63))))
     if size > MAX_GREETING:
         raise ValueError(
@@ -87,6 +99,7 @@ def check_hello(hello: ClientHello) -> None:
 
 
 def unpack_greeting(cls: type, data: bytes) -> Any:
+    """Decode a payload of the class `cls`. Raises `Malformed`."""
     return _KINDS[cls].unpack(data)
 
 
@@ -105,6 +118,7 @@ def unreadable_hello(error: Malformed) -> Refusal:
 
 
 def pack_schema(schema: Schema) -> bytes:
+    """Return a schema's description, compressed. Raise SchemaError if it is too large."""
     text = schema._description.encode()
     packed = zlib.compress(text)
     if len(text) > MAX_DESCRIPTION or len(packed) > MAX_PACKED_DESCRIPTION:
@@ -116,6 +130,10 @@ def pack_schema(schema: Schema) -> bytes:
 
 
 def unpack_schema(packed: bytes, most: int = MAX_DESCRIPTION) -> str:
+    """Decompress a schema's description.
+
+    Raise `Malformed` if it is damaged or over `most` bytes.
+    """
     try:
         text = zlib.decompressobj().decompress(packed, most + 1)
         if len(text) > most:

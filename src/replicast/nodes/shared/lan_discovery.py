@@ -1,7 +1,7 @@
-"""Games on the local network, found without a rendezvous.
+"""Finds games on the local network, without a rendezvous.
 
-A game that wants to be found broadcasts a beacon once a second, and browsers only listen. So a game
-reads nothing on account of this, and nobody can make it answer.
+A game that wants to be found broadcasts a beacon once a second, and browsers only listen. The game
+therefore reads no discovery traffic, and nobody can make it answer.
 """
 
 import logging
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 LAN_PORT = 47_800
 BEACON_INTERVAL = 1.0  # seconds
-SURVEY_INTERVAL = 10.0  # seconds between looks at the interfaces, which are slow on Windows
+SCAN_INTERVAL = 10.0  # seconds between looks at the interfaces, which are slow on Windows
 FORGET_AFTER = 4.5  # seconds without a beacon
 MAX_NAME = 100  # characters
 MAX_GAMES = 1024  # further ones are not listed until some have gone
@@ -42,7 +42,10 @@ MAX_COUNT = 0xFFFF_FFFF
 
 @dataclass(frozen=True, slots=True)
 class LanGame:
-    """Join it by its `invite`: as a `Peer` if it is a `mesh`, and otherwise as a `Client`."""
+    """Describes a game that a `LanBrowser` has found.
+
+    Join it by its `invite`: as a `Peer` if `mesh` is True, and otherwise as a `Client`.
+    """
 
     name: str
     address: str
@@ -53,7 +56,7 @@ class LanGame:
 
 
 class Beacon:
-    """Announces the game that listens at `address`, on each network that it listens on."""
+    """Broadcasts a game's name and port on each local network that the game listens on."""
 
     def __init__(
         self, network: NetworkBackend, schema: Schema, name: str, address: Address, *, mesh: bool
@@ -69,29 +72,32 @@ class Beacon:
         self._names = _prefix(schema) + name.encode(errors="replace")
         self._socket: Socket | None = None
         self._broadcasts: list[str] = []
-        self._due = self._survey_due = -math.inf
+        self._due = self._scan_due = -math.inf
         if ":" in address[0] and address[0] != "::":
             raise ValueError("games on a LAN are found by IPv4 broadcast; listen on 0.0.0.0 or ::")
 
     def poll(self, now: float, bound: Address, key: bytes, players: int, max_players: int) -> None:
-        """`bound` is the address as its socket has it, with the name and the port resolved."""
+        """Send a beacon if one is due.
+
+        `bound` is the game socket's address, with the host name and the port resolved.
+        """
         self._key = key
-        if now >= self._survey_due:
-            self._survey_due = now + SURVEY_INTERVAL
-            self._survey("0.0.0.0" if bound[0] == "::" else bound[0])
+        if now >= self._scan_due:
+            self._scan_due = now + SCAN_INTERVAL
+            self._scan_interfaces("0.0.0.0" if bound[0] == "::" else bound[0])
         if now >= self._due:
             self._due = now + BEACON_INTERVAL
             self._broadcast(bound[1], players, int(min(max_players, MAX_COUNT)))
 
     def stop(self) -> None:
-        """Take the game off the lists, until the next `poll`."""
+        """Tell browsers that the game has gone. The next `poll` lists it again."""
         if self._socket is not None:
             for _ in range(GOODBYE_COPIES):
                 self._broadcast(0, 0, 0)
             self._socket.close()
-            self._socket, self._due, self._survey_due = None, -math.inf, -math.inf
+            self._socket, self._due, self._scan_due = None, -math.inf, -math.inf
 
-    def _survey(self, host: str) -> None:
+    def _scan_interfaces(self, host: str) -> None:
         lan = self._network.lan
         self._broadcasts = [each.broadcast for each in lan.interfaces(host) if each.broadcast]
         try:
@@ -109,7 +115,10 @@ class Beacon:
 
 
 class LanBrowser:
-    """Lists the games on the local network whose schema has this one's name. Update it often."""
+    """Lists the games on the local network whose schema has the same name as yours.
+
+    Call `update` often.
+    """
 
     def __init__(self, schema: Schema, *, network: NetworkBackend | None = None) -> None:
         if not isinstance(schema, Schema):
@@ -122,16 +131,19 @@ class LanBrowser:
 
     @property
     def address(self) -> str:
-        """Its own socket's "host:port"."""
+        """The "host:port" of the browser's own socket."""
         return format_address(self._socket.address)
 
     @property
     def games(self) -> list[LanGame]:
-        """In the order that they were found. Anyone on the network can claim anything here."""
+        """The games, in the order that they were found.
+
+        Anyone on the network can forge an entry.
+        """
         return [game for _, game in self._heard.values()]
 
     def update(self) -> None:
-        """Take in the beacons that have arrived, and forget silent games. Never blocks."""
+        """Read the beacons that have arrived, and forget games that are silent. Never blocks."""
         now = self._network.now
         for datagram, source in self._socket.receive():
             if datagram.startswith(self._prefix, BEACON.size):
@@ -139,7 +151,7 @@ class LanBrowser:
         self._heard = {id: each for id, each in self._heard.items() if now < each[0] + FORGET_AFTER}
 
     def close(self) -> None:
-        """Stop listening."""
+        """Stop listening, and close the browser's socket."""
         self._socket.close()
         self._network.detach(self)
 

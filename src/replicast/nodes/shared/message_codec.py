@@ -1,44 +1,47 @@
-"""Messages and calls' arguments, to and from bytes."""
+"""Encodes, decodes and checks messages and the arguments of calls."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from replicast.kernel.bits import NO_LIMIT, BitReader, BitWriter, Malformed
 from replicast.kernel.tables.entity import Entity
 from replicast.objects.input import Input
 from replicast.objects.message import Message, message_class_layout_of, received
 from replicast.objects.negotiation import AgreedMessage, SharedSchema
+from replicast.objects.player import Player
 from replicast.replication.notes import Post, pack_note
 from replicast.replication.sender import QueuedNote
 from replicast.schema.declarations import ResolvedDeclaration
 from replicast.schema.finite import require_finite_or_default
 from replicast.schema.kinds.base import MAX_BYTES, MAX_WEIGHT, Resolve, require_light
 
-if TYPE_CHECKING:
-    from replicast.objects.player import Player
-
 
 def pack_values(
     fields: Mapping[str, ResolvedDeclaration], values: Mapping[str, Any]
 ) -> tuple[bytes, list[Entity]]:
-    """The bytes, and the objects that they name."""
+    """Encode the values of `fields`. Return the bytes, and the objects that they refer to."""
     out = BitWriter()
     named: list[Entity] = []
-    for name, typed in fields.items():
-        typed.kind.write(out, values[name])
-        for target in typed.kind.references(values[name]):
+    for name, resolved in fields.items():
+        resolved.kind.write(out, values[name])
+        for target in resolved.kind.references(values[name]):
             if not target.__entity__.id:
-                raise ValueError(f"{typed.kind.label} names {target!r}, which is not spawned yet")
+                raise ValueError(
+                    f"{resolved.kind.label} names {target!r}, which is not spawned yet"
+                )
             named.append(target.__entity__)
         if out.size > 8 * MAX_BYTES:
-            raise ValueError(f"{typed.kind.label} takes it past the limit of {MAX_BYTES:,} bytes")
+            raise ValueError(
+                f"{resolved.kind.label} takes it past the limit of {MAX_BYTES:,} bytes"
+            )
     return out.take(), named
 
 
 def weight_of(fields: Mapping[str, ResolvedDeclaration], values: Mapping[str, Any]) -> int:
-    return sum(typed.kind.weigh(values[name]) for name, typed in fields.items())
+    """Return the total weight (decoding cost) of the values of `fields`."""
+    return sum(resolved.kind.weigh(values[name]) for name, resolved in fields.items())
 
 
 def check_light(
@@ -47,7 +50,10 @@ def check_light(
     values: Mapping[str, Any],
     most: int = MAX_WEIGHT,
 ) -> None:
-    """Refuse here what a host would refuse to read from a player."""
+    """Raise ValueError if a host would refuse these values from a player.
+
+    It refuses values that weigh more than `most`, or that are not finite.
+    """
     if most < NO_LIMIT:
         require_light(label, weight_of(fields, values), most, "split it up")
         check_finite(fields, values)
@@ -59,32 +65,39 @@ def check_finite(
     error: type[ValueError] = ValueError,
 ) -> None:
     """Raise `error` if the values have a NaN or an infinity that a player may not send."""
-    for name, typed in fields.items():
-        if typed.kind.finite:
-            require_finite_or_default(typed, values[name], error)
+    for name, resolved in fields.items():
+        if resolved.kind.finite:
+            require_finite_or_default(resolved, values[name], error)
 
 
 def check_message_light(message: Message, most: int = MAX_WEIGHT) -> None:
-    class_layout = message_class_layout_of(type(message))
-    check_light(f"this {class_layout.name}", class_layout.fields, vars(message), most)
+    """Raise ValueError if a host would refuse this message from a player."""
+    layout = message_class_layout_of(type(message))
+    check_light(f"this {layout.name}", layout.fields, vars(message), most)
 
 
 def unpack_values(
     fields: Mapping[str, ResolvedDeclaration], data: bytes, resolve: Resolve, most: int = NO_LIMIT
 ) -> dict[str, Any]:
-    """A player's values have a limit: together they weigh at `most` that, and they are finite."""
+    """Decode the values of `fields`, and resolve their references.
+
+    Pass `most` for a player's values. They may then weigh at most that much, and must be finite.
+    """
     source = BitReader(data, most)
-    values = {name: typed.kind.read(source) for name, typed in fields.items()}
+    values = {name: resolved.kind.read(source) for name, resolved in fields.items()}
     if most < NO_LIMIT:
         check_finite(fields, values, Malformed)
-    for name, typed in fields.items():
-        if typed.kind.has_references:
-            values[name] = typed.kind.link(values[name], resolve)
+    for name, resolved in fields.items():
+        if resolved.kind.has_references:
+            values[name] = resolved.kind.link(values[name], resolve)
     return values
 
 
 def pack_message(message: Message, agreement: SharedSchema) -> tuple[Post, list[Entity]] | None:
-    """None if the other build lacks its class."""
+    """Encode a message, and list the objects that it refers to.
+
+    Return None if the other build lacks its class.
+    """
     agreed = agreement.by_message.get(type(message))
     if agreed is None:
         return None
@@ -93,30 +106,31 @@ def pack_message(message: Message, agreement: SharedSchema) -> tuple[Post, list[
 
 
 def queued_note_for(message: Message, agreement: SharedSchema) -> QueuedNote | None:
+    """Return a message as a note for a sender's queue, or None if the other build lacks it."""
     packed = pack_message(message, agreement)
     return packed and QueuedNote(pack_note(packed[0]), message.__delivery__, packed[1])
 
 
 def copy_of(message: Message, sender: Player | None) -> Message:
-    """The game may change the original, and send it again."""
+    """Copy a message for local delivery, because the game may change and resend the original."""
     return received(message_class_layout_of(type(message)), dict(vars(message)), sender)
 
 
 def check_sendable(message: object, classes: tuple[type, ...]) -> None:
+    """Raise a clear error unless `message` is a listed message whose references are spawned."""
     if isinstance(message, type):
         raise TypeError(f"send takes a message, as in send({message.__name__}())")
     if isinstance(message, Input):
         raise TypeError(f"{type(message).__name__} is an Input; give it to set_input()")
     if not isinstance(message, Message) or type(message) not in classes:
         raise TypeError(f"{type(message).__name__} is not a Message that the Schema lists")
-    if any(
-        typed.kind.has_references
-        for typed in message_class_layout_of(type(message)).fields.values()
-    ):
-        pack_values(message_class_layout_of(type(message)).fields, vars(message))
+    fields = message_class_layout_of(type(message)).fields
+    if any(resolved.kind.has_references for resolved in fields.values()):
+        pack_values(fields, vars(message))
 
 
 def agreed_message(post: Post, agreement: SharedSchema) -> AgreedMessage:
+    """Return the message class that a received `Post` names. Raises `Malformed`."""
     if not 0 <= post.message < len(agreement.messages):
         raise Malformed("a message is not in the schema")
     return agreement.messages[post.message]
@@ -129,6 +143,7 @@ def unpack_message(
     sender: Player | None,
     most: int = NO_LIMIT,
 ) -> Message:
+    """Decode a received `Post` into a message from `sender`."""
     agreed = agreed_message(post, agreement)
     return received(
         agreed.class_layout, unpack_values(agreed.fields, post.fields, resolve, most), sender
@@ -138,7 +153,10 @@ def unpack_message(
 def as_read(
     input: Input, agreement: SharedSchema, resolve: Callable[..., Any], sender: Player | None
 ) -> Input | None:
-    """An input as a host will read it: rounded, and in its build's terms. None if that lacks it."""
+    """Return an input as the host will read it: rounded, and with only the fields it shares.
+
+    Return None if the host's build lacks the class.
+    """
     if (packed := pack_message(input, agreement)) is None:
         return None
     read = unpack_message(packed[0], agreement, resolve, sender)

@@ -1,4 +1,4 @@
-"""What this build of a game has in common with each of the others that it meets."""
+"""Compares this build's schema with those of the other builds that it meets."""
 
 from __future__ import annotations
 
@@ -17,25 +17,29 @@ from replicast.nodes.shared.hello import (
 from replicast.objects.negotiation import SchemaMismatch, SharedSchema
 from replicast.objects.schema import Schema
 
-MAX_BUILDS: Final = 16  # whose agreements are remembered
-MAX_SURPLUS: Final = 128 << 10  # bytes by which a stranger's description may be longer than ours
+MAX_BUILDS: Final = 16  # how many builds' shared schemas are cached
+MAX_SURPLUS: Final = 128 << 10  # bytes by which another build's description may exceed ours
 
 
 class SchemaNegotiator:
+    """Works out the `SharedSchema` for each other build, and caches the recent ones."""
+
     def __init__(self, schema: Schema) -> None:
         self.ours = pack_schema(schema)
         self.agreement = lru_cache(MAX_BUILDS)(self._agree)
         self._schema = schema
 
     def _agree(self, packed: bytes) -> SharedSchema:
-        """Nothing stands for our own description."""
+        """Compare our schema with a packed description. Empty bytes mean the same as ours."""
         most = len(self._schema._description) + MAX_SURPLUS
         return SharedSchema(self._schema, unpack_schema(packed or self.ours, most))
 
     def unless_same(self, theirs: bytes) -> bytes:
+        """Return our packed description to send, or empty bytes if it equals `theirs`."""
         return b"" if theirs == self.ours else self.ours
 
     def read_hello(self, payload: bytes) -> tuple[ClientHello, SharedSchema] | Refusal:
+        """Decode a client's hello and compare its schema. Return a `Refusal` if either fails."""
         if isinstance(greeting := parse_hello(payload), Refusal):
             return greeting
         try:

@@ -1,45 +1,92 @@
-"""The seam at which tools attach to a node. With none attached, each point costs one test."""
+"""The hooks by which tools watch a node. They cost next to nothing while no tool is attached."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from replicast.kernel.tables.entity import Entity
 from replicast.objects.message import Message
+from replicast.objects.node import Node
+from replicast.objects.player import Player
 from replicast.schema.calls import Signature
-
-if TYPE_CHECKING:
-    from replicast.nodes.shared.base import Node
-    from replicast.objects.player import Player
 
 Phase = Literal["idle", "receive", "game", "interest", "commit", "send"]
 Tap = Callable[[bool, Literal["frame", "state", "aside", "note"], bytes], None]
-"""Is shown what a session sends, with True, and what it receives."""
+"""A function that is shown a session's traffic. Its first argument is True for what is sent."""
 
 for_every_node: list[Callable[[Node], None]] = []
-"""How the command line reaches the nodes of a program that it runs."""
+"""Functions to call with each new node. The command uses them to inspect a program's nodes."""
+
+open_inspector: Callable[[Node, Literal[True] | str], str]
+"""Starts an inspector for a node made with `inspect=`, and returns the URL of its page.
+
+The package root sets it, because the tools are in a higher layer and are loaded only on request.
+"""
 
 
 class Observer:
-    """Is told what its node does, on the node's thread. It changes nothing, and never raises."""
+    """Is told what its node does, on the node's thread. It must change nothing, and never raise.
+
+    The hooks have underscores because public tools inherit them. `Observers` calls them.
+    """
 
     def _lap(self, phase: Phase) -> None:
-        """The time since the last lap went to this phase."""
+        """Note that the time since the last lap was spent in `phase`."""
 
     def _committed(self) -> None:
-        """On a host: the tick's writes are in the tables, for a sender to take."""
+        """On a host: note that the tick's writes are in the tables, ready for a sender."""
 
     def _broadcast(self, message: Message) -> None:
-        """On a host: a message was sent to everyone."""
+        """On a host: note that a message was sent to everyone."""
 
     def _called(
         self, entity: Entity, signature: Signature, arguments: dict[str, Any], caller: Player | None
     ) -> None:
-        """A call is about to run on this node."""
+        """Note that a call is about to run on this node."""
 
     def _updated(self) -> None:
-        """An update is over, and the world is whole."""
+        """Note that an update is over, so the world is in a consistent state."""
 
     def close(self) -> None:
-        """The node has closed."""
+        """Stop watching. The node calls this when it has closed."""
+
+
+class Observers(list[Observer]):
+    """The observers of one node. Each method notifies all of them.
+
+    The methods go through a copy of the list, because an observer may detach when it is notified.
+    """
+
+    def lap(self, phase: Phase) -> None:
+        """Report that the time since the last lap was spent in `phase`."""
+        for observer in self[:]:
+            observer._lap(phase)
+
+    def committed(self) -> None:
+        """Report that the host has committed the tick's writes to its tables."""
+        for observer in self[:]:
+            observer._committed()
+
+    def broadcast(self, message: Message) -> None:
+        """Report that the host has sent a message to everyone."""
+        for observer in self[:]:
+            observer._broadcast(message)
+
+    def called(
+        self, entity: Entity, signature: Signature, arguments: dict[str, Any], caller: Player | None
+    ) -> None:
+        """Report that a call is about to run on this node."""
+        for observer in self[:]:
+            observer._called(entity, signature, arguments, caller)
+
+    def updated(self) -> None:
+        """Report that an update is over. The time since the last lap counts as sending."""
+        for observer in self[:]:
+            observer._lap("send")
+            observer._updated()
+
+    def close(self) -> None:
+        """Report that the node has closed."""
+        for observer in self[:]:
+            observer.close()

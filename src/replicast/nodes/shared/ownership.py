@@ -7,7 +7,7 @@ from typing import Final
 from replicast.kernel.tables.entity import Entity
 from replicast.objects.class_layout import ClassLayout
 from replicast.schema.declarations import Declaration
-from replicast.schema.fields import Options
+from replicast.schema.options import Options
 from replicast.schema.roles import OWNER, OWNER_RIGHT
 
 # The type of the host's yes-or-no answer to a claim, or to a request to join a zone.

@@ -1,4 +1,4 @@
-"""Running calls, and keeping track of the answers that are awaited."""
+"""Runs and sends remote calls, and keeps track of the replies that are awaited."""
 
 from __future__ import annotations
 
@@ -6,32 +6,34 @@ import heapq
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from replicast.kernel.bits import NO_LIMIT, Malformed
 from replicast.kernel.tables.entity import Entity
 from replicast.nodes.shared.dispatcher import EventDispatcher
 from replicast.nodes.shared.message_codec import check_light, pack_values, unpack_values
+from replicast.nodes.shared.observers import Observers
+from replicast.objects.class_layout import layout_of
 from replicast.objects.negotiation import SharedSchema
+from replicast.objects.player import Player
 from replicast.replication.notes import Answer, Invoke, pack_note
 from replicast.replication.sender import QueuedNote, Sender
-from replicast.replication.world_state import store_of
+from replicast.replication.world_state import store_of, world_state_of
 from replicast.schema.calls import Signature
 from replicast.schema.declarations import ResolvedDeclaration
 from replicast.schema.kinds.base import Resolve
 from replicast.schema.roles import AUTHORITY, EVERYONE, HOST, OWNER, Role
 from replicast.system import NetworkBackend
 
-if TYPE_CHECKING:
-    from replicast.objects.player import Player
-
-MAX_QUESTIONS = 65_536  # awaited at once; further ones fail at once
+MAX_PENDING_CALLS = 65_536  # replies awaited at once; further calls fail immediately
 MAX_ERROR = 500  # characters of another node's error that are kept
 Respond = Callable[[Any, str | None], None]  # takes a result, or an error
 
 
 @dataclass(slots=True)
 class _PendingCall:
+    """Holds a call that was sent to another node, until its reply arrives."""
+
     asked: Sender
     label: str
     result: ResolvedDeclaration
@@ -39,38 +41,45 @@ class _PendingCall:
 
 
 def destination(entity: Entity, signature: Signature) -> Role:
-    """HOST, OWNER or EVERYONE. What has no owner is the host's."""
+    """Return where a call runs: HOST, OWNER or EVERYONE.
+
+    A call to the owner of an unowned object runs on the host.
+    """
     to = signature.call.to
     if to is AUTHORITY:
-        to = (
-            entity.class_layout.options.authority
-            or (entity.parent or entity).class_layout.options.authority
-        )
+        own, parents = layout_of(entity).options, layout_of(entity.parent or entity).options
+        to = own.authority or parents.authority or HOST
     return OWNER if to is OWNER and entity.owner else EVERYONE if to is EVERYONE else HOST
 
 
 def may_call(entity: Entity, signature: Signature, player_id: int) -> bool:
+    """Return whether the call's `by` option lets this player make it on this object."""
     by = signature.call.by
     return by is EVERYONE or (by is OWNER and entity.owner == player_id)
 
 
 def signature_of(note: Invoke, entity: Entity, agreement: SharedSchema) -> Signature:
+    """Return the signature of the call that a received `Invoke` names. Raises `Malformed`."""
     agreed = agreement.by_index.get(store_of(entity).index)
     if agreed is None or not 0 <= note.call < len(agreed.calls):
-        raise Malformed(f"{entity.class_layout.name} has no such call")
-    signature: Signature = entity.class_layout.calls[agreed.calls[note.call].name]
-    return signature
+        raise Malformed(f"{layout_of(entity).name} has no such call")
+    return layout_of(entity).calls[agreed.calls[note.call].name]
 
 
 class RpcDispatcher:
-    def __init__(self, dispatcher: EventDispatcher, network: NetworkBackend) -> None:
+    """Queues the calls that run on this node, sends the others, and matches up their replies."""
+
+    def __init__(
+        self, dispatcher: EventDispatcher, observers: Observers, network: NetworkBackend
+    ) -> None:
         self.caller: Player | None = None
         self.deadlines: list[tuple[float, int]] = []
-        self.numbers: Iterator[int] = itertools.count(1)  # for questions
+        self.numbers: Iterator[int] = itertools.count(1)  # for the calls that await replies
         self.last_question = 0
         self._dispatcher = dispatcher
+        self._observers = observers
         self._network = network
-        self._questions: dict[int, _PendingCall] = {}
+        self._pending: dict[int, _PendingCall] = {}
         self._queued: dict[object, tuple[str, Respond]] = {}  # to run here, and to be answered
         self._closed = False
 
@@ -98,8 +107,8 @@ class RpcDispatcher:
             finally:
                 self.caller = None
 
-        for observer in entity.world_state.manager.node._observers:
-            observer._called(entity, signature, arguments, caller)
+        if self._observers:
+            self._observers.called(entity, signature, arguments, caller)
         if respond is not None:
             self._queued[run_now] = signature.label, respond
         if self._closed:
@@ -116,7 +125,7 @@ class RpcDispatcher:
         caller: Player | None,
         respond: Respond | None,
     ) -> None:
-        """Send a call on. Only a call to a single node has a `respond`."""
+        """Send a call to other nodes. Only a call to a single node may have a `respond`."""
         data, named = pack_values(signature.parameters, arguments)
         question = 0
         if respond is not None and signature.result is not None:
@@ -124,9 +133,9 @@ class RpcDispatcher:
             question = self.ask(senders[0], signature.label, signature.result, timeout, respond)
             if not question:
                 return
-        index = sorted(entity.class_layout.calls).index(signature.name)
+        index = sorted(layout_of(entity).calls).index(signature.name)
         note = pack_note(Invoke(entity.id, index, question, caller.id if caller else 0, data))
-        about = entity if entity.world_state.manager.hosting else None
+        about = entity if world_state_of(entity).manager.hosting else None
         delivery = signature.call.delivery
         to_owner = about is not None and destination(entity, signature) is OWNER
         patient = to_owner and delivery != "unreliable"
@@ -142,57 +151,73 @@ class RpcDispatcher:
         timeout: float,
         respond: Respond,
     ) -> int:
-        """A number for the answer to quote, or 0 if the question has failed already."""
+        """Start waiting for a reply, and return the number that the reply must quote.
+
+        Return 0 if the call has failed already, in which case `respond` has been told.
+        """
         if self._closed:
             respond(None, f"{label} lost its connection")
             return 0
-        if len(self._questions) >= MAX_QUESTIONS:
-            respond(None, f"{label} was not sent: {MAX_QUESTIONS:,} replies are awaited already")
+        if len(self._pending) >= MAX_PENDING_CALLS:
+            respond(
+                None, f"{label} was not sent: {MAX_PENDING_CALLS:,} replies are awaited already"
+            )
             return 0
         number = self.last_question = next(self.numbers)
-        self._questions[number] = _PendingCall(asked, label, result, respond)
+        self._pending[number] = _PendingCall(asked, label, result, respond)
         heapq.heappush(self.deadlines, (self._network.now + timeout, number))
         return number
 
     def answered(self, by: Sender, note: Answer, resolve: Resolve, most: int = NO_LIMIT) -> None:
-        question = self._questions.get(note.question)
-        if question is None or question.asked is not by:  # it has timed out
+        """Decode a reply, and queue its result. Ignore it if nothing awaits it from that node."""
+        pending = self._pending.get(note.question)
+        if pending is None or pending.asked is not by:  # it has timed out
             return
         result = None
         if note.error is None:
-            result = unpack_values({"it": question.result}, note.result, resolve, most)["it"]
-        del self._questions[note.question]
-        error = None if note.error is None else note.error[:MAX_ERROR] or f"{question.label} failed"
-        self._dispatcher.later(question.respond, result, error)
+            result = unpack_values({"it": pending.result}, note.result, resolve, most)["it"]
+        del self._pending[note.question]
+        error = None if note.error is None else note.error[:MAX_ERROR] or f"{pending.label} failed"
+        self._dispatcher.later(pending.respond, result, error)
 
     def expire(self, now: float) -> None:
+        """Fail the calls whose timeouts have passed."""
         while self.deadlines and self.deadlines[0][0] <= now:
-            if question := self._questions.pop(heapq.heappop(self.deadlines)[1], None):
-                question.respond(None, f"{question.label} timed out")
+            if pending := self._pending.pop(heapq.heappop(self.deadlines)[1], None):
+                pending.respond(None, f"{pending.label} timed out")
 
     def redirect(self, asked: Sender, instead: Sender, after: int) -> None:
-        """The questions numbered above `after` were never sent, and are for another node."""
-        for number, question in self._questions.items():
-            if question.asked is asked and number > after:
-                question.asked = instead
+        """Expect the replies numbered above `after` from another node.
+
+        Those calls were never sent to the first one.
+        """
+        for number, pending in self._pending.items():
+            if pending.asked is asked and number > after:
+                pending.asked = instead
 
     def abandon(self, asked: Sender | None) -> None:
-        """Fail what was asked of one node that has gone, or, as this one closes, everything."""
+        """Fail the calls that await a node which has gone.
+
+        With None, this node is closing, so fail every call.
+        """
         if asked is None:
             self._closed = True
             while self._queued:
                 label, respond = self._queued.popitem()[1]
                 respond(None, f"{label} did not run: the node is closed")
-        for number, question in list(self._questions.items()):
-            if asked in (None, question.asked):
-                del self._questions[number]
-                question.respond(None, f"{question.label} lost its connection")
+        for number, pending in list(self._pending.items()):
+            if asked in (None, pending.asked):
+                del self._pending[number]
+                pending.respond(None, f"{pending.label} lost its connection")
 
 
 def responder(
     to: Sender, question: int, result: ResolvedDeclaration | None, most: int = NO_LIMIT
 ) -> Respond | None:
-    """What sends the answer, of at `most` that weight, to another node's question, if it asked."""
+    """Return a function that sends the reply to another node's call, or None if it wants none.
+
+    The reply's value may weigh at most `most`.
+    """
     if not question:
         return None
 

@@ -1,4 +1,4 @@
-"""What a spawn says beyond its fields: a level key, a component's object, or its input."""
+"""Encodes a spawn's `extra` bytes: a level key, a component's parent, or the causing input."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ MAX_KEY = 1024  # characters
 
 
 def key_text(key: Hashable) -> str:
-    """The one spelling of a key that every node agrees on."""
+    """Return a level object's key as text, spelled the same way on every node."""
     parts = key if type(key) is tuple else (key,)
     if not all(type(part) in (str, int) for part in parts):
         raise TypeError(f"a level object's key is a str, an int or a tuple of those, not {key!r}")
@@ -22,7 +22,7 @@ def key_text(key: Hashable) -> str:
 
 
 def key_from(text: str) -> Hashable:
-    """The key as the game gave it, for reports."""
+    """Turn a key's text back into the key that the game gave. Raises `Malformed`."""
     try:
         parsed = json.loads(text[:MAX_KEY])
         key: Hashable = tuple(parsed) if isinstance(parsed, list) else parsed
@@ -34,14 +34,17 @@ def key_from(text: str) -> Hashable:
 
 
 def with_key(text: str) -> bytes:
+    """Return the extra bytes for a level object with this key text."""
     return KEY + text.encode()
 
 
 def with_parent(id: int) -> bytes:
+    """Return the extra bytes for a component of the object with this id."""
     return PARENT + id.to_bytes(8, "little").rstrip(b"\0")
 
 
 def with_cause(player_id: int, input_number: int, ordinal: int) -> bytes:
+    """Return the extra bytes for the `ordinal`th object that one input of a player spawned."""
     out = BitWriter()
     out.small(player_id, 2)
     out.small(input_number % 4096, 12)  # a prediction is matched or withdrawn long before it wraps
@@ -50,13 +53,15 @@ def with_cause(player_id: int, input_number: int, ordinal: int) -> bytes:
 
 
 def causer_in(extra: bytes) -> int:
-    """The id of the player whose input spawned an object, or 0."""
+    """Return the id of the player whose input spawned the object, or 0."""
     return BitReader(extra[1:]).small(2) if extra[:1] == CAUSE else 0
 
 
 def key_in(extra: bytes) -> str | None:
+    """Return the key text if the object is a level object, or None."""
     return extra[1:].decode("ascii", "replace") if extra[:1] == KEY else None
 
 
 def parent_in(extra: bytes) -> int:
+    """Return the parent's id if the object is a component, or 0."""
     return int.from_bytes(extra[1:], "little") if extra[:1] == PARENT else 0

@@ -10,8 +10,8 @@ from typing import Any
 from replicast.kernel.bits import BitReader, BitWriter
 from replicast.kernel.tables.quantizer import Quantizer
 from replicast.schema.errors import SchemaError
-from replicast.schema.fields import Options
 from replicast.schema.kinds.base import MAX_BYTES, Kind, LengthPrefixed, NonFinite
+from replicast.schema.options import Options
 
 
 def _limits(options: Options) -> str:

@@ -8,8 +8,8 @@ import socket
 from typing import Final
 
 from replicast.introspection import hosted_players_of, links_of, manager_of, network_of, streams_of
-from replicast.nodes.shared.base import Node
 from replicast.nodes.shared.observers import Phase
+from replicast.objects.node import Node
 from replicast.system import format_address, parse_address
 from replicast.tools.attachment import Attachment, require_extra, require_node
 from replicast.tools.inspector.history import PERIOD, ConnectionMeter, StatsHistory

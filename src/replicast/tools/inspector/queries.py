@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, Final
 
 from replicast.introspection import hosted_players_of, manager_of
-from replicast.nodes.shared.base import Node
+from replicast.objects.node import Node
 from replicast.objects.player import Player
 from replicast.tools.inspector import objects
 from replicast.tools.inspector.history import PHASES, StatsHistory

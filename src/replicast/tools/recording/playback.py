@@ -14,17 +14,17 @@ from replicast.introspection import description_of
 from replicast.kernel.bits import Malformed
 from replicast.nodes.client.manager import ClientManager
 from replicast.nodes.shared import spawn_info
-from replicast.nodes.shared.base import Node
+from replicast.nodes.shared.base import NodeBase
 from replicast.objects import events
 from replicast.objects.message import Message
 from replicast.objects.negotiation import SchemaMismatch, SharedSchema
 from replicast.objects.player import Player
 from replicast.objects.replica import Replica
 from replicast.objects.schema import Schema
+from replicast.objects.world import Past
 from replicast.schema.errors import AuthorityError, SchemaError
 from replicast.system import NetworkBackend
 from replicast.system.validation import setting
-from replicast.timeline.lag_compensation import Past
 from replicast.tools.recording.applier import RecordApplier
 from replicast.tools.recording.file import FileReader, Record, RecordingError
 from replicast.tools.recording.saved_schema import lacking, stand_in
@@ -34,7 +34,7 @@ UNREADABLE: Final = (ValueError, LookupError, TypeError, AttributeError, Arithme
 _R = TypeVar("_R", bound=Replica)
 
 
-class Playback(Node):
+class Playback(NodeBase):
     """A node that plays a recording as it is updated, with a client's world, players and events.
 
     With the game's `schema`, objects are of the game's classes, and their hooks and calls run.

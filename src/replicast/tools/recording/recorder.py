@@ -12,11 +12,11 @@ from typing import Any
 from replicast.introspection import description_of, has_observer, manager_of, world_state_of
 from replicast.kernel.tables.entity import Entity
 from replicast.nodes.client.api import ClientApi
-from replicast.nodes.shared.base import Node
 from replicast.nodes.shared.message_codec import pack_message, pack_values
 from replicast.objects import events
 from replicast.objects.message import Message
 from replicast.objects.negotiation import SharedSchema
+from replicast.objects.node import Node
 from replicast.objects.player import Player
 from replicast.objects.world import World
 from replicast.replication import notes

@@ -1,4 +1,4 @@
-"""`field()` and `local()`: what a class says about one attribute."""
+"""The options of one field, and the checks on them."""
 
 from __future__ import annotations
 
@@ -12,15 +12,14 @@ from replicast.schema.codecs import Codec
 from replicast.schema.errors import SchemaError
 from replicast.schema.roles import EVERYONE, HOST, OWNER, Role
 
-if TYPE_CHECKING:
-    from replicast.objects.player import Player
-
 _T = TypeVar("_T")
 Delivery = Literal["latest", "reliable", "once"]
-Rule = Callable[[Any, "Player"], bool]
+Rule = Callable[[Any, Any], bool]  # takes an object and a player
 
 
 class _Missing(enum.Enum):
+    """The type of `MISSING`, which marks a field that has no default."""
+
     MISSING = enum.auto()
 
 
@@ -29,6 +28,8 @@ MISSING: Final = _Missing.MISSING
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
+    """Holds what `field()` or `local()` was given for one attribute."""
+
     default: Any = MISSING
     default_factory: Callable[[], Any] | None = None
     local: bool = False
@@ -44,19 +45,21 @@ class Options:
     predicted: bool = False
     authority: Role | None = None
     visible: Role | Rule = EVERYONE
-    per_viewer: Callable[[Any, Player], Any] | None = None
+    per_viewer: Callable[[Any, Any], Any] | None = None
     delivery: Delivery | None = None
     rate: float | None = None
 
     @property
     def has_default(self) -> bool:
+        """Whether the field has a default value or a default factory."""
         return self.default is not MISSING or self.default_factory is not None
 
     def make_default(self) -> Any:
+        """Return the default value, calling the factory if there is one."""
         return self.default if self.default_factory is None else self.default_factory()
 
     def check(self, label: str) -> None:
-        """Refuse options that make no sense, whatever the field's type is."""
+        """Raise SchemaError for options that are invalid whatever the field's type is."""
         for name in ("min", "max"):
             limit = getattr(self, name)
             if limit is not None and (not isinstance(limit, int | float) or limit != limit):
@@ -91,56 +94,23 @@ class Options:
 
 
 def require_positive(label: str, name: str, value: object) -> None:
+    """Raise SchemaError unless the option `name` is None or a positive, finite number."""
     if value is not None and not (isinstance(value, int | float) and 1e-300 < value < math.inf):
         raise SchemaError(f"{label}: {name} must be a positive number, not {value!r}")
 
 
 def require_among(label: str, name: str, value: object, allowed: tuple[object, ...]) -> None:
+    """Raise SchemaError unless the option `name` has one of the allowed values."""
     if value not in allowed:
         choices = ", ".join(repr(choice) for choice in dict.fromkeys(allowed) if choice is not None)
         raise SchemaError(f"{label}: {name} must be one of {choices}, not {value!r}")
 
 
-def field(
-    *,
-    default: Any = MISSING,
-    default_factory: Callable[[], Any] | None = None,
-    min: float | None = None,
-    max: float | None = None,
-    precision: float | None = None,
-    wrap: float | None = None,
-    finite: bool = True,
-    max_length: int | None = None,
-    codec: Codec[Any] | None = None,
-    smooth: bool = False,
-    snap: float | None = None,
-    predicted: bool = False,
-    authority: Role | None = None,
-    visible: Role | Rule = EVERYONE,
-    per_viewer: Callable[[Any, Player], Any] | None = None,
-    delivery: Delivery | None = None,
-    rate: float | None = None,
-) -> Any:
-    """Declare a replicated field with options.
-
-    `min`, `max`, `precision` and `wrap` apply to the numbers in it, and `max_length` to the string
-    or collection that it is. With `finite=False`, players too may write NaN and infinity in it.
-    `authority`, `delivery` and `rate` override the class's.
-    `visible` is `OWNER` or a rule `(obj, player) -> bool`; `per_viewer(obj, player)` computes what
-    each player gets in place of the value. `delivery` is "latest", "reliable" (every tick's value,
-    in order) or "once" (only with the spawn). Others draw a `smooth` value between its updates,
-    except across a step longer than `snap`. A `predicted` one is moved ahead of time on its owner.
-    """
-    return Options(**locals())
-
-
-def local(*, default: Any = MISSING, default_factory: Callable[[], Any] | None = None) -> Any:
-    """Declare an attribute that each node keeps for itself, and that is never sent."""
-    return Options(default=default, default_factory=default_factory, local=True)
-
-
 class Field(Generic[_T]):
-    """As `pos: Field[Vec2]`, tells type checkers that a vector field takes any sequence."""
+    """An annotation, as in `pos: Field[Vec2]`, that lets you assign any sequence to a vector field.
+
+    It matters only to type checkers, which then accept a tuple there.
+    """
 
     if TYPE_CHECKING:
 
