@@ -122,7 +122,7 @@ def _play(seed: int, peers: int, units: int, turns: int) -> tuple[float, float]:
 def _time_saving() -> Sample:
     """No public call saves or restores on demand, so this does as a rollback would."""
     ((_, match),) = _start(testing.Network(step=0.1), 1, OBJECTS)
-    keeper = match._keeper
+    manager = match._manager
     plain = [PlainUnit(name=f"unit {n}") for n in range(OBJECTS)]
     for place, unit in enumerate(plain):
         unit.target = plain[place // 2]
@@ -130,12 +130,12 @@ def _time_saving() -> Sample:
     def save_and_restore(churn: bool) -> float:
         expected = [repr(unit) for unit in match.world.all(Unit)]
         saved = []
-        spent = _timed(lambda: saved.append(keeper.save()))
-        with keeper.unlocked():
+        spent = _timed(lambda: saved.append(manager.save()))
+        with manager.unlocked():
             _change(match, churn)
-            keeper.dispatcher.drain()
-            keeper.board.finish_tick()
-        spent += _timed(lambda: keeper.restore(saved[0]))
+            manager.dispatcher.drain()
+            manager.world_state.finish_tick()
+        spent += _timed(lambda: manager.restore(saved[0]))
         if [repr(unit) for unit in match.world.all(Unit)] != expected:
             raise RunFailed("the world was not restored")
         return spent

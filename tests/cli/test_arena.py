@@ -5,7 +5,7 @@ import pytest
 
 import replicast as rc
 from replicast.demos.arena import bots
-from replicast.demos.arena.check import SCHEMA, Examiner, Witness
+from replicast.demos.arena.check import SCHEMA, HostCheck, PlayerCheck
 from replicast.demos.arena.client import Cockpit
 from replicast.demos.arena.game import (
     BEAM_DAMAGE,
@@ -248,27 +248,27 @@ def test_bots_give_up_their_seats_and_take_them_back():
 
 def test_a_brawl_ends_with_every_player_equal_to_the_server():
     game = Game(crowd=6)
-    examiner, players = Examiner(game.server), (game.ada, game.bo)
+    host_check, players = HostCheck(game.server), (game.ada, game.bo)
     for client in players:
-        Witness(client)
+        PlayerCheck(client)
     for _ in range(300):
         for client in players:
             client.set_input(bots.steer(game.ship(client, client)))
         game.net.run(0.05)
     assert sum(ship.kills for ship in game.server.world.all(Ship)) >= 3
-    examiner.pause()
-    game.net.run_until(lambda: all(map(examiner.passed, game.server.players)))
+    host_check.pause()
+    game.net.run_until(lambda: all(map(host_check.passed, game.server.players)))
     game.net.run(1)
     game.net.assert_converged()
 
 
 @pytest.mark.parametrize(("paused", "field"), [(True, "health"), (False, "score")])
 def test_the_check_names_a_value_that_the_player_has_not_been_sent(game, paused, field):
-    game.match.paused, ship, witness = paused, game.ship(game.bo), Witness(game.ada)
+    game.match.paused, ship, player_check = paused, game.ship(game.bo), PlayerCheck(game.ada)
     game.rules.remove()
     game.server.on(rc.Tick)(lambda tick: setattr(ship, field, 7))
-    Examiner(game.server)
+    HostCheck(game.server)
     game.server.on(rc.Tick)(lambda tick: setattr(ship, field, 8))
-    witness.ask()
+    player_check.ask()
     game.net.run(2)
-    assert witness.verdict.faults == [f"Ship#{ship.net.id}.{field} is 8, but on the server 7"]
+    assert player_check.verdict.faults == [f"Ship#{ship.net.id}.{field} is 8, but on the server 7"]

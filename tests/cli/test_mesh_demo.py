@@ -10,7 +10,7 @@ from replicast.demos.arena.client import Cockpit
 from replicast.demos.arena.game import Line, match_in
 from replicast.demos.arena.loop import Autopilot
 from replicast.demos.mesh import check
-from replicast.demos.mesh.bot_process import Order, obey
+from replicast.demos.mesh.bot_process import Order, handle_order
 from replicast.demos.mesh.peer import Hosting
 from replicast.testing import Network
 
@@ -34,7 +34,7 @@ class Game:
         return self.survey()
 
     def survey(self, order=Order.REPORT):
-        return {name: obey(peer, order) for name, peer in self.peers.items()}
+        return {name: handle_order(peer, order) for name, peer in self.peers.items()}
 
 
 @pytest.fixture(scope="module")

@@ -128,7 +128,7 @@ TRIALS = {
     "mesh.links.routing.MAX_HOPS": [_TOPOLOGIES + "hops"],
     "mesh.state.direct_messages.MAX_HELD": [_TOPOLOGIES + "mail"],
     "mesh.links.protocol.MOST_PLAYERS": [_TOPOLOGIES + "peers_in_a_lifetime"],
-    "lockstep.simulation.turns.MOST_SEATS": [_TOPOLOGIES + "seats"],
+    "lockstep.simulation.turns.MOST_SLOTS": [_TOPOLOGIES + "seats"],
     "lockstep.simulation.turns.MOST_PLAYERS": [_TOPOLOGIES + "seats"],
     "lockstep.simulation.commands.TURN_BYTES": [_TOPOLOGIES + "commands_and_inputs"],
     "lockstep.simulation.commands.INPUT_BYTES": [_TOPOLOGIES + "commands_and_inputs"],

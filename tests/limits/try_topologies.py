@@ -110,7 +110,7 @@ def test_terms(net, option, most):
     table.assert_agreed()
 
 
-@pytest.mark.parametrize("limit", ["MOST_SEATS", "MOST_PLAYERS"])
+@pytest.mark.parametrize("limit", ["MOST_SLOTS", "MOST_PLAYERS"])
 def test_seats(net, monkeypatch, limit):
     monkeypatch.setattr(f"replicast.lockstep.simulation.turns.{limit}", 3)
     table = arena.Table(net, 2)

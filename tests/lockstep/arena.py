@@ -163,9 +163,9 @@ class Table:
         schema = schema or self.schema
         peer = rc.Peer(schema, f"{name}:7777", join=join, name=name, network=self.net, **MESH)
         self.net.run_until(lambda: peer.ready, 30)
-        return self.seat(peer, **options)
+        return self.add_match(peer, **options)
 
-    def seat(self, peer, **options):
+    def add_match(self, peer, **options):
         match = Match(peer, **self.options | options)
         self.game(match)
         self.matches.append(match)

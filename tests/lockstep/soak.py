@@ -35,7 +35,7 @@ class Soak:
             self.add()
         self.scribe = self.add(record=path)
         self.tickets = []
-        self.watchers = []
+        self.spectators = []
         self.done = Counter()
 
     def add(self, **options):
@@ -49,23 +49,23 @@ class Soak:
         while self.scribe.confirmed < turns:
             mishap = self.chance.choice(mishaps) if self.done else self.drop
             self.done[mishap.__name__] += bool(mishap())
-            self.table.play(self.chance.randint(1, 2 * interval), 300, self.seated)
+            self.table.play(self.chance.randint(1, 2 * interval), 300, self.admitted)
             for match, peer in self.table.peers.items():
                 if match.closed and self.table.is_up(peer):  # or the mesh would fill up
                     peer.close()
             while self.join():
                 self.done["join"] += 1
         self.table.play(3, 300)
-        self.net.run_until(lambda: len(self.seated) == len(self.players), 60)
+        self.net.run_until(lambda: len(self.admitted) == len(self.players), 60)
         self.table.assert_agreed()
         assert self.table.violations == []
 
     @property
     def players(self):
-        return [match for match in self.table.live if match not in self.watchers]
+        return [match for match in self.table.live if match not in self.spectators]
 
     @property
-    def seated(self):
+    def admitted(self):
         return [match for match in self.players if match.player in match.players]
 
     def drop(self):
@@ -96,14 +96,14 @@ class Soak:
         if len(self.players) < self.size:
             back = self.tickets and self.chance.random() < 0.6
             self.done["return"] += bool(back)
-            self.table.play(5, 300, self.seated)
+            self.table.play(5, 300, self.admitted)
             return self.add(ticket=self.tickets.pop() if back else None)
         return None
 
     def watch(self):
-        if sum(match in self.watchers for match in self.table.live) < 2:
-            self.table.play(5, 300, self.seated)
-            self.watchers.append(self.add(spectator=True))
+        if sum(match in self.spectators for match in self.table.live) < 2:
+            self.table.play(5, 300, self.admitted)
+            self.spectators.append(self.add(spectator=True))
             return True
         return None
 
@@ -115,10 +115,10 @@ class Soak:
         return True
 
     def pause(self):
-        match = self.chance.choice(self.seated)
+        match = self.chance.choice(self.admitted)
         match.resume() if match.paused else match.pause()
         self.net.run(0.5)
-        self.chance.choice(self.seated).resume()
+        self.chance.choice(self.admitted).resume()
         return True
 
     def weather(self):

@@ -18,10 +18,10 @@ def history(match):
     return facts
 
 
-@pytest.mark.parametrize(("rollback", "who"), [(0, 0), (6, 2)], ids=["the host", "a guest"])
+@pytest.mark.parametrize(("rollback", "who"), [(0, 0), (6, 2)], ids=["the host", "another peer"])
 def test_all_cut_a_player_off_at_one_turn_though_only_one_had_the_last_commands(net, rollback, who):
     table = Table(net, 3, rollback=rollback)
-    watcher = table.add(spectator=True)
+    spectator = table.add(spectator=True)
     leaver = table.start(players=3)[who]
     deaf = table.matches[1]
     facts = [history(match) for match in table.matches if match is not leaver]
@@ -33,7 +33,7 @@ def test_all_cut_a_player_off_at_one_turn_though_only_one_had_the_last_commands(
     table.crash(leaver)
     table.play(4)
     assert facts[0] == facts[1] == facts[2] and facts[0]["last"] < facts[0][leaver.player.name]
-    assert len(watcher.players) == 2
+    assert len(spectator.players) == 2
     table.assert_agreed()
 
 
@@ -169,10 +169,10 @@ def test_what_a_player_leaves_behind_goes_as_its_class_says():
 def test_a_silent_spectator_holds_up_nobody_and_costs_no_more_memory_as_time_goes_on():
     net = Network(latency=0.02, step=0.125)
     table = Table(net, 2, turn_length=0.5, steps=1, delay=3, game=lambda match: None)
-    watcher = table.add(spectator=True)
+    spectator = table.add(spectator=True)
     players = table.start(players=2)[:2]
-    stalls, rider = players[0].stats.stalls, watcher._rider
-    rider.receive, rider.update = lambda *note: None, lambda now: None  # its link stays up
+    stalls, adapter = players[0].stats.stalls, spectator._adapter
+    adapter.receive, adapter.update = lambda *note: None, lambda now: None  # its link stays up
     table.play(70, matches=players)
     sizes = []
     tracemalloc.start()
@@ -185,17 +185,17 @@ def test_a_silent_spectator_holds_up_nobody_and_costs_no_more_memory_as_time_goe
         sizes.append(sum(t.size for t in tracemalloc.take_snapshot().filter_traces(ours).traces))
     tracemalloc.stop()
     assert 0 < sizes[2] < sizes[1] + 3000 and players[0].stats.stalls == stalls
-    del rider.receive, rider.update
+    del adapter.receive, adapter.update
     table.play(10)
     table.assert_agreed()
 
 
 def test_a_spectator_is_told_when_every_player_has_left(net):
     table = Table(net, 1)
-    watcher = table.add(spectator=True)
-    endings = heard(watcher, rc.Disconnected, lambda it: it.reason)
+    spectator = table.add(spectator=True)
+    endings = heard(spectator, rc.Disconnected, lambda it: it.reason)
     table.start(players=1)[0].close()
-    net.run_until(lambda: watcher.closed)
+    net.run_until(lambda: spectator.closed)
     assert [reason for _, reason in endings] == ["every player has left the match"]
 
 

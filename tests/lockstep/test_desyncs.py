@@ -80,12 +80,12 @@ def test_of_two_players_the_junior_is_the_minority(net):
 
 def test_a_spectator_who_differs_stops_alone(net):
     table = Table(net, 2)
-    watcher = table.add(spectator=True)
-    plant(watcher, 15, wound)
+    spectator = table.add(spectator=True)
+    plant(spectator, 15, wound)
     players = table.start(players=2)[:2]
-    net.run_until(lambda: watcher.desync)
-    assert (watcher.desync.turn, names(watcher.desync.minority)) == (15, ["p3"])
-    assert watcher.desync.differences == (Difference("Unit#3", "health", "10", "7"),)
+    net.run_until(lambda: spectator.desync)
+    assert (spectator.desync.turn, names(spectator.desync.minority)) == (15, ["p3"])
+    assert spectator.desync.differences == (Difference("Unit#3", "health", "10", "7"),)
     table.play(10, matches=players)
 
 

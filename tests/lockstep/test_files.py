@@ -24,13 +24,13 @@ def test_a_players_file_and_a_late_spectators_replay_to_the_same_end(net, tmp_pa
     player = table.add(record=tmp_path / "player")
     table.start()
     table.play(20)
-    watcher = table.add(spectator=True, record=tmp_path / "watcher")
+    spectator = table.add(spectator=True, record=tmp_path / "spectator")
     table.play(20)
     ends = {}
-    watcher.on(Confirmed)(lambda it: ends.update({it.turn: describe(watcher)}))
+    spectator.on(Confirmed)(lambda it: ends.update({it.turn: describe(spectator)}))
     table.play(2)
-    player.close(), watcher.close()
-    for match, name in ((player, "player"), (watcher, "watcher")):
+    player.close(), spectator.close()
+    for match, name in ((player, "player"), (spectator, "spectator")):
         replay, checksums = replayed(tmp_path / name)
         assert checksums == table.checksums[match] and replay.damage is None
         assert (replay.turn, replay.checksum, replay.seed) == (match.confirmed, match.checksum, 1)

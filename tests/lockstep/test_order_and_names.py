@@ -103,7 +103,7 @@ def test_a_match_of_the_first_format_replays_with_its_sets_as_they_were(tmp_path
     with monkeypatch.context() as patch:
         patch.setattr(match_file, "VERSION", 1)
         match = join(net, rules, "ada", record=tmp_path / "old")
-    match._keeper.sorts_sets = False
+    match._manager.sorts_sets = False
     match.start()
     net.run(0.2)
     match.close()

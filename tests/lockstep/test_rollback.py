@@ -88,7 +88,7 @@ def test_peers_with_unequal_clocks_are_held_to_one_pace():
     net = Network(latency=0.04, step=1 / 60)
     table = Table(net, 1, **FIGHT)
     peer = rc.Peer(table.schema, "fast:1", join="p1:7777", network=net.skewed(rate=1.04))
-    table.seat(peer)
+    table.add_match(peer)
     slow, fast = table.start()
     net.run(10)
     assert abs(slow.turn - fast.turn) <= 2 and 300 <= slow.turn <= 320

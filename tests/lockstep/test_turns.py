@@ -24,19 +24,19 @@ def test_a_command_runs_two_turns_later_and_in_one_order_everywhere(net):
 
 def test_the_host_starts_it_and_its_seed_and_terms_count():
     table = Table(net := Network(latency=0.02), 1, turn_length=0.2, steps=4)
-    host, guest = table.matches[0], table.add(turn_length=1, steps=1)
-    seeds, ticks = heard(guest, Started, lambda it: it.seed), heard(guest, rc.Tick)
+    host, joiner = table.matches[0], table.add(turn_length=1, steps=1)
+    seeds, ticks = heard(joiner, Started, lambda it: it.seed), heard(joiner, rc.Tick)
     net.run(1)
-    assert [p.name for p in guest.players] == ["p1", "p2"] and not guest.started
+    assert [p.name for p in joiner.players] == ["p1", "p2"] and not joiner.started
     with pytest.raises(rc.AuthorityError, match="only the host"):
-        guest.start()
+        joiner.start()
     table.start(seed=42)
     with pytest.raises(RuntimeError, match="already started"):
         host.start()
     net.run(4)
-    assert seeds == [(0, 42)] and guest.player is table.peers[guest].player
+    assert seeds == [(0, 42)] and joiner.player is table.peers[joiner].player
     assert ticks[:5] == [(n // 4, rc.Tick(n + 1, 0.05)) for n in range(5)]
-    assert 20 <= guest.turn <= 22
+    assert 20 <= joiner.turn <= 22
 
 
 def test_a_host_that_only_watches_can_start_it(net):
@@ -192,7 +192,7 @@ def test_a_mesh_plays_one_match_after_another(net):
     net.run(2)
     again = Table(net, 0, busy=True)
     for peer in peers:
-        again.seat(peer)
+        again.add_match(peer)
     again.start(seed=2)
     again.play(10)
     again.assert_agreed()
@@ -241,7 +241,7 @@ def test_a_match_is_played_by_room_code_on_direct_and_relayed_paths(net):
         )
         net.run_until(lambda peer=peer: peer.ready and peer.code, 30)
         code = peer.code
-        table.seat(peer)
+        table.add_match(peer)
     first, *_ = table.start()
     table.play(20)
     table.assert_agreed()

@@ -54,7 +54,7 @@ def unchecked(monkeypatch, match, command):
     """Issue a command as a modified peer would."""
     with monkeypatch.context() as patch:
         patch.setattr("replicast.lockstep.simulation.commands.check_finite", lambda *_: None)
-        match._rider.outbox._waiting.append(Commands(SCHEMA).pack(command))
+        match._adapter.outbox._waiting.append(Commands(SCHEMA).pack(command))
 
 
 def test_a_command_or_input_that_is_not_finite_raises():

@@ -178,18 +178,18 @@ class Ageing(ExitStack):
     def _opening_late(self, open):
         """A match begins from the snapshot of a late turn, in which nothing has happened yet."""
 
-        def open_late(rider, opening, now):
-            engine, keeper = rider._engine, rider._engine.keeper
-            if opening.standing.turn == 0:
-                engine.open(opening)
-                turn = self._start("turns", 30, lambda: engine.turn)
-                keeper.counters = SimulationCounters(
-                    self._start("steps", 40, lambda: keeper.counters.tick),
-                    self._start("a match's ids", 10, lambda: keeper.counters.last_id),
+        def open_late(adapter, snapshot, now):
+            stepper, manager = adapter._stepper, adapter._stepper.manager
+            if snapshot.roster.turn == 0:
+                stepper.open(snapshot)
+                turn = self._start("turns", 30, lambda: stepper.turn)
+                manager.counters = SimulationCounters(
+                    self._start("steps", 40, lambda: manager.counters.tick),
+                    self._start("a match's ids", 10, lambda: manager.counters.last_id),
                 )
-                seats = tuple(seat._replace(first=turn) for seat in opening.standing.seats)
-                opening = engine.opening(MatchRoster(turn, seats), keeper.save())
-            open(rider, opening, now)
+                slots = tuple(slot._replace(first=turn) for slot in snapshot.roster.slots)
+                snapshot = stepper.snapshot(MatchRoster(turn, slots), manager.save())
+            open(adapter, snapshot, now)
 
         return open_late
 

@@ -1,9 +1,10 @@
-"""Small complete games, on the public API alone.
+"""Small complete games that use only the public API.
 
-A demo is a module or package listed in `replicast.cli.demo`. `configure(parser)` declares its own
-options, beside `--headless` and `--seconds`, and `run(options)` says whether its final check held.
+A demo is a module or package listed in `replicast.cli.demo`. Its `configure(parser)` adds options
+to the common `--headless` and `--seconds`. Its `run(options)` returns whether the final check
+passed.
 """
 
 
 class DemoError(Exception):
-    """A demo could not run to its end. The message is for whoever started it."""
+    """Raised when a demo cannot finish. The message is shown to the user."""

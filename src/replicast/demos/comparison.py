@@ -1,4 +1,4 @@
-"""A demo's final check: worlds in different processes, compared field by field."""
+"""Compares worlds from different processes field by field, for a demo's final check."""
 
 import inspect
 import math
@@ -12,19 +12,20 @@ Snapshot = dict[str, dict[str, Any]]
 
 
 class Rounding(NamedTuple):
-    """A field's `precision` and `wrap`. A replica may be half a step from its authority."""
+    """A field's `precision` and `wrap`, which set how far a replica may be from the true value."""
 
     precision: float
     wrap: float = math.inf
 
     def allows(self, one: Any, other: Any) -> bool:
+        """Return whether two numbers or vectors are within half a step of each other."""
         if isinstance(one, tuple | list):
             return all(map(self.allows, one, other))
         return abs(math.remainder(one - other, self.wrap)) <= self.precision / 2 + 1e-9
 
 
 def snapshot(world: rc.World, skip: Collection[str] = ()) -> Snapshot:
-    """Every object's owner, and the fields that its class annotates, but for those to `skip`."""
+    """Return each object's owner and annotated fields, leaving out the fields in `skip`."""
     objects = world.all(rc.Replica)
     names = {cls: list(inspect.get_annotations(cls)) for cls in set(map(type, objects))}
     return {
@@ -39,7 +40,10 @@ def snapshot(world: rc.World, skip: Collection[str] = ()) -> Snapshot:
 def differences(
     copy: Snapshot, truth: Snapshot, rounded: Mapping[str, Rounding], source: str = "the server"
 ) -> Iterator[str]:
-    """How a world differs from that of `source`. Fields not in `rounded` must be equal."""
+    """Yield each way in which `copy` differs from `truth`, which came from `source`.
+
+    Fields not in `rounded` must be exactly equal.
+    """
     for label, fields in truth.items():
         if label not in copy:
             yield f"{label} is missing"

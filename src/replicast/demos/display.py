@@ -1,4 +1,4 @@
-"""Where a demo shows itself: on the terminal, and in a window if one can be opened."""
+"""Opens a demo's terminal output, and its window if that is possible."""
 
 import importlib.util
 import os
@@ -14,12 +14,15 @@ _SIGNS_OF_A_DISPLAY = ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")
 
 
 def plain_console() -> Console:
-    """Players' names are never read as markup."""
+    """Return a console that prints text literally, so players' names are never read as markup."""
     return Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
 
 
 def try_window(make: Callable[[], _Window], say: Callable[[str], object]) -> _Window | None:
-    """What `make` returns, or None once `say` has been told why not. `make` imports pygame."""
+    """Return the window that `make` creates, or pass the reason to `say` and return None.
+
+    `make` must import pygame itself, since pygame may not be installed.
+    """
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     obstacle: object = _obstacle()
     if obstacle is None:

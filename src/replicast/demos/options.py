@@ -1,4 +1,4 @@
-"""Command-line values, refused in plain words."""
+"""Parsers for command-line values, with clear error messages."""
 
 import argparse
 import math
@@ -8,14 +8,16 @@ HEADLESS_SECONDS = 10.0
 
 
 def duration(seconds: float | None, attended: bool) -> float:
-    """How long to play: `--seconds` if given, or else for ever if someone is there to end it."""
+    """Return how many seconds to play: `--seconds` if given, or else no limit if a person is there
+    to end the game.
+    """
     if seconds is not None:
         return seconds
     return math.inf if attended else HEADLESS_SECONDS
 
 
 def number(kind: type[float], least: float, most: float) -> Callable[[str], float]:
-    """An argparse type for an `int` or a `float` in a range."""
+    """Return an argparse type that accepts an `int` or a `float` from `least` to `most`."""
     noun = "a whole number" if kind is int else "a number"
     span = f"of {least:g} or more" if most == math.inf else f"from {least:g} to {most:g}"
 
@@ -34,7 +36,7 @@ def add_options(
     parser: argparse.ArgumentParser,
     options: Iterable[tuple[str, Callable[[str], float], float, str, str]],
 ) -> None:
-    """Each is a name, a parser, a default, a placeholder and a meaning."""
+    """Add options, each given as its name, parser, default, placeholder and help text."""
     for name, parse, default, metavar, meaning in options:
         described = f"{meaning} (default: {default})"
         parser.add_argument(name, type=parse, default=default, metavar=metavar, help=described)

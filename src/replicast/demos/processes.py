@@ -1,6 +1,6 @@
-"""A demo's child processes, each with a pipe to the parent.
+"""Runs a demo's child processes, each with a pipe to the parent.
 
-Children leave Ctrl-C to the parent, and end when their pipe closes, so none outlives it.
+Children ignore Ctrl-C and exit when their pipe closes, so none outlives the parent.
 """
 
 import logging
@@ -21,11 +21,16 @@ SECONDS_TO_EXIT: Final = 3.0  # after which a child is killed
 
 
 class _Logged(NamedTuple):
+    """A log line that a child forwards to the parent."""
+
     text: str
 
 
 class ChildProcesses:
-    """Starts children and hears from them. What they log goes to `warn`, each text once."""
+    """Starts child processes and exchanges messages with them.
+
+    Each distinct line that they log is passed to `warn` once.
+    """
 
     def __init__(self, warn: Callable[[str], object]) -> None:
         self._warn = warn
@@ -38,26 +43,31 @@ class ChildProcesses:
         context = multiprocessing.get_context("spawn")
         self._pipes[name], theirs = context.Pipe()
         process = context.Process(target=_child, args=(main, theirs, *arguments), name=name)
-        with theirs, _ctrl_c_put_off():
+        with theirs, _ctrl_c_blocked():
             process.start()
             self._processes[name] = process
 
     def pid(self, name: str) -> int | None:
+        """Return a child's process id."""
         return self._processes[name].pid
 
     def kill(self, name: str) -> None:
-        """As a crash would: the child has no chance to say goodbye."""
+        """Kill a child without letting it disconnect, to imitate a crash."""
         process = self._processes.pop(name)
         process.kill()
         process.join()
         self._pipes.pop(name).close()
 
     def tell(self, name: str, message: object) -> None:
+        """Send a message to a child. If the child has died, `listen` reports it."""
         with suppress(ConnectionError):  # `listen` finds out why
             self._pipes[name].send(message)
 
     def listen(self, seconds: float) -> Iterator[tuple[str, Any]]:
-        """Names and messages, from the children that have one within this time."""
+        """Wait up to `seconds` for messages, and yield each with its sender's name.
+
+        Raises `DemoError` if a child has failed.
+        """
         ready = wait(self._pipes.values(), seconds)
         for name, pipe in self._pipes.items():
             if pipe not in ready:
@@ -90,7 +100,7 @@ class ChildProcesses:
 
 @contextmanager
 def stop_requests() -> Iterator[list[int]]:
-    """Yields a list that stays empty until Ctrl-C, which then interrupts nothing."""
+    """Catch Ctrl-C in place of raising, and yield a list that stays empty until it is pressed."""
     requests: list[int] = []
     with _on_ctrl_c(lambda number, frame: requests.append(number)):
         yield requests
@@ -106,12 +116,13 @@ def _on_ctrl_c(handler: Callable[[int, Any], object] | signal.Handlers) -> Itera
 
 
 @contextmanager
-def _ctrl_c_put_off() -> Iterator[None]:
-    """A child inherits the mask, so that Ctrl-C cannot interrupt its imports."""
+def _ctrl_c_blocked() -> Iterator[None]:
+    """Block SIGINT. A child inherits the signal mask, so Ctrl-C cannot interrupt its imports."""
     if sys.platform == "win32":
         yield
     else:
-        resource_tracker.ensure_running()  # or the first child starts it, which lifts the mask
+        # Otherwise the first child starts it, which unblocks SIGINT.
+        resource_tracker.ensure_running()
         former = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
             yield
@@ -120,11 +131,14 @@ def _ctrl_c_put_off() -> Iterator[None]:
 
 
 class _Forwarder(logging.Handler):
+    """A logging handler that sends a child's log lines to the parent."""
+
     def __init__(self, pipe: Connection) -> None:
         super().__init__()
         self._pipe = pipe
 
     def emit(self, record: logging.LogRecord) -> None:
+        """Send one formatted line, unless the parent has closed the pipe."""
         with suppress(ConnectionError):
             self._pipe.send(_Logged(self.format(record)))
 

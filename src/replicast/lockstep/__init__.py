@@ -1,4 +1,4 @@
-"""Games that share commands instead of state: deterministic lockstep, and rollback."""
+"""Deterministic lockstep and rollback, for games that share commands instead of state."""
 
 from replicast.lockstep.match import Match, MatchStats
 from replicast.lockstep.replay import Replay

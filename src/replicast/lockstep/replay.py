@@ -1,4 +1,4 @@
-"""Plays a match file again."""
+"""Playback of a match file."""
 
 from __future__ import annotations
 
@@ -19,70 +19,76 @@ log = logging.getLogger(__name__)
 
 
 class Replay(Simulation):
-    """Give it the handlers that the match had, then `run` it, or `step` it at your own pace."""
+    """Runs a recorded match again from its file.
 
-    _ledger: ConfirmedTurns
+    Register the same handlers that the match had. Then call `run`, or call `step` at your own pace.
+    """
+
+    _history: ConfirmedTurns
 
     def __init__(
         self, path: str | os.PathLike[str], schema: Schema, *, sync_test: bool = False
     ) -> None:
         if not isinstance(schema, Schema):
             raise TypeError(f"a Replay takes a path and then its Schema, not {schema!r:.80}")
-        super().__init__(schema, RealNetwork(), sync_test)
-        self._engine.commands.finite = False  # a file has the commands that ran, whatever they hold
+        super().__init__(schema, RealNetwork(), sync_test, {})
+        self._stepper.commands.finite = False  # a file holds only commands that really ran
         self._name = os.fspath(path)
         data = Path(path).expanduser().read_bytes()
         self._frames = frames_in(data, self._name)
-        self._keeper.sorts_sets = sorts_sets(data)
+        self._manager.sorts_sets = sorts_sets(data)
         try:
-            opening = next(self._frames, None)
+            snapshot = next(self._frames, None)
         except Malformed as error:
             raise MatchFileError(f"{self._name} has no whole turn: {error}") from None
-        if not isinstance(opening, JoinSnapshot):
+        if not isinstance(snapshot, JoinSnapshot):
             raise MatchFileError(f"{self._name} is of a match that never started")
-        if opening.terms.fingerprint != self._engine.fingerprint:
+        if snapshot.settings.fingerprint != self._stepper.fingerprint:
             raise MatchFileError(f"{self._name} was not played with this version of {schema!r}")
-        self._opening = opening
+        self._snapshot = snapshot
         self._checksum = self._recorded = 0
         self._damage: str | None = None
         self._stepping = False
 
     @property
     def seed(self) -> int:
-        """The shared generator's, as the host gave it."""
-        return self._opening.terms.seed
+        """The seed that the host gave to the shared generator."""
+        return self._snapshot.settings.seed
 
     @property
     def dt(self) -> float:
-        """The seconds that a step stands for."""
-        return self._opening.terms.dt
+        """The length of a step, in seconds."""
+        return self._snapshot.settings.dt
 
     @property
     def checksum(self) -> int:
-        """Of the state after the last whole turn."""
+        """The checksum of the state after the last complete turn."""
         return self._checksum
 
     @property
     def damage(self) -> str | None:
-        """Once it has ended: what is wrong with the file, if it did not play to its end."""
+        """A description of the damage that ended the replay early, or None if there is none."""
         return self._damage
 
     def run(self) -> None:
-        """Play to the end, as fast as it goes."""
+        """Play the rest of the match as fast as possible."""
         while self.step():
             pass
 
     def step(self) -> bool:
-        """Run one step, unless it has ended. Raises `MatchFileError` if a turn comes out wrong."""
+        """Run one step, and return False if the match has already ended.
+
+        Raises `MatchFileError` if a turn's checksum differs from the recorded one.
+        """
         if self._stepping:
             raise RuntimeError("a hook or handler cannot step the replay that is running it")
-        engine, dispatcher = self._engine, self._keeper.dispatcher
+        stepper, dispatcher = self._stepper, self._manager.dispatcher
         self._stepping = True
         try:
-            if stepped := bool(engine.step or self._read_turn()):
-                engine.run_step(self._ledger.entries[engine.turn].plan)
-                if engine.step == 0:
-                    self._finish_turn(engine.turn - 1)
+            if stepped := bool(stepper.step or self._read_turn()):
+                stepper.run_step(self._history.entries[stepper.turn].plan)
+                if stepper.step == 0:
+                    self._finish_turn(stepper.turn - 1)
             dispatcher.drain()
         finally:
             self._stepping = False
@@ -92,8 +98,8 @@ class Replay(Simulation):
 
     def _read_turn(self) -> bool:
         try:
-            if not self._engine.opened and self._damage is None:
-                self._open(self._opening)
+            if not self._stepper.opened and self._damage is None:
+                self._open(self._snapshot)
             for frame in self._frames:
                 if not isinstance(frame, JoinSnapshot):
                     return self._confirm(*frame)
@@ -104,23 +110,23 @@ class Replay(Simulation):
             log.warning("%s", self._damage)
         return False
 
-    def _open(self, opening: JoinSnapshot) -> None:
-        self._engine.open(opening)
-        self._ledger = ConfirmedTurns(self._engine, opening.standing, lambda seat, fault: None)
+    def _open(self, snapshot: JoinSnapshot) -> None:
+        self._stepper.open(snapshot)
+        self._history = ConfirmedTurns(self._stepper, snapshot.roster, lambda slot, fault: None)
 
     def _confirm(self, turn: Turn, checksum: int) -> bool:
-        self._ledger.confirm(turn)
-        if self._ledger.halted:
+        self._history.confirm(turn)
+        if self._history.halted:
             raise Malformed("it goes on past a desync")
         self._recorded = checksum
         return True
 
     def _finish_turn(self, turn: int) -> None:
-        del self._ledger.entries[turn]
-        self._checksum = self._keeper.save().state.checksum()
-        self._keeper.dispatcher.dispatch(Confirmed(turn, self._checksum))
+        del self._history.entries[turn]
+        self._checksum = self._manager.save().state.checksum()
+        self._manager.dispatcher.dispatch(Confirmed(turn, self._checksum))
         if self._checksum != self._recorded:
             self._frames = iter(())
             cause = "the rules have changed, or are not deterministic (try sync_test=True)"
             error = MatchFileError(f"turn {turn} of {self._name} came out differently: {cause}")
-            self._keeper.dispatcher.errors.append(error)
+            self._manager.dispatcher.errors.append(error)

@@ -17,8 +17,8 @@ _STATE = (
     lambda state: zlib.compress(pack(state), 1),
 )
 _RECORD = lambda data: unpack(TurnInput, data), pack
-INSIDES = {"Opening.state": _STATE, "Evidence.state": _STATE, "Turn.records": _RECORD}
-PARTS = ["state.sheets", "state.sheets.identities", "state.counters", "standing.seats"]
+INSIDES = {"JoinSnapshot.state": _STATE, "StateDump.state": _STATE, "Turn.records": _RECORD}
+PARTS = ["state.class_states", "state.class_states.identities", "state.counters", "roster.slots"]
 
 
 def rules(game):

@@ -17,8 +17,9 @@ from replicast.schema.records import pack, unpack
 from replicast.testing import Network
 
 TOPICS = [kind.__name__ for kind in protocol.KINDS if kind is not protocol.InputRun]
-TOPICS += ["TurnInput", "TurnInput", "Opening", "bytes"]
-TOPICS += [f"Opening.{part}" for part in PARTS] + ["Evidence.state.sheets", "Beat.run"]
+TOPICS += ["TurnInput", "TurnInput", "JoinSnapshot", "bytes"]
+TOPICS += [f"JoinSnapshot.{part}" for part in PARTS]
+TOPICS += ["StateDump.state.class_states", "InputPacket.run"]
 TURN = 0.25  # seconds
 
 
@@ -41,38 +42,38 @@ class WiredPeer(rc.Peer):
     is_host = property(lambda self: self.player is self.host)
 
     def __init__(self, wires, id):
-        self.wires, self.player, self.rider = wires, rc.Player(id, f"p{id}"), None
+        self.wires, self.player, self.adapter = wires, rc.Player(id, f"p{id}"), None
         self._network, self._manager, self.schema = wires.net, self, SCHEMA
 
-    def _attach(self, rider):
-        self.rider = rider
+    def _attach(self, adapter):
+        self.adapter = adapter
 
     def _detach(self):
-        self.rider = None
+        self.adapter = None
 
     def _transmit(self, player, data, reliable):
-        if rider := self.wires.peers[player.id - 1].rider:
-            rider.receive(self.player, data)
+        if adapter := self.wires.peers[player.id - 1].adapter:
+            adapter.receive(self.player, data)
         return True
 
     def update(self):
-        if self.rider:
-            self.rider.update(self._network.now)
+        if self.adapter:
+            self.adapter.update(self._network.now)
 
 
 def corrupt(match, plot):
-    peer, party, send = match._peer, match._rider.party, match._peer._transmit
+    peer, peers, send = match._peer, match._adapter.peers, match._peer._transmit
 
     def transmit(player, data, reliable):
         _, note = protocol.unpack_note(data)
-        data = plot.tell(type(note).__name__, note, partial(protocol.pack_note, party.hello.match))
+        data = plot.tell(type(note).__name__, note, partial(protocol.pack_note, peers.status.match))
         return send(player, plot.tell("bytes", data), reliable)
 
     peer._transmit = transmit
 
 
 def forge_records(match, plot):
-    own = match._rider.session.exchange.own
+    own = match._adapter.session.exchange.own
     write = own.write
     own.write = lambda records, key: write(
         [plot.tell("TurnInput", unpack(TurnInput, record), pack) for record in records], key
@@ -105,12 +106,12 @@ def feed(data):
         matches.append(latecomer := wires.add())
         corrupt(latecomer, plot)
         play(10)
-        matches.append(watcher := wires.add(spectator=True))
-        corrupt(watcher, plot)
+        matches.append(spectator := wires.add(spectator=True))
+        corrupt(spectator, plot)
         play(2)
         guesser.on(rc.Tick)(lambda _: guesser.spawn(Unit()))
         play(5)
-        wires.net.advance(11)  # past an inquest's patience
+        wires.net.advance(11)  # past the desync diagnosis's timeout
         play(1)
     reports = [str(match.desync) for match in matches if match.desync]
-    assert data or (latecomer.player and watcher.started and len(reports) >= 3), "a stale scene"
+    assert data or (latecomer.player and spectator.started and len(reports) >= 3), "a stale scene"

@@ -47,7 +47,7 @@ def feed(data):
         order = plot.tell("frames", list(range(len(frames))))
         for frame in [frames[number] for number in order if number in range(len(frames))]:
             if isinstance(frame, JoinSnapshot):
-                plot.tell("snapshot" if frame.state else "start", frame, out.opening)
+                plot.tell("snapshot" if frame.state else "start", frame, out.snapshot)
             else:
                 plot.tell("turn", frame[0], functools.partial(out.turn, checksum=frame[1]))
         out.close()

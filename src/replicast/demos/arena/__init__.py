@@ -26,6 +26,7 @@ _OPTIONS = [
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the arena demo's command-line options."""
     roles = parser.add_mutually_exclusive_group()
     for name, metavar, meaning in _ROLES:
         described = f"{meaning} (default address: %(const)s)"

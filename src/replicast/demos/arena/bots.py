@@ -1,6 +1,7 @@
-"""A pilot that presses the same keys as a person. It flies the bots, and a player with no window.
+"""A computer pilot that uses the same keys as a person. It flies bots and players with no window.
 
-It has no memory: its whims are waves on the match's clock, at a phase of its own.
+It keeps no state. Its behaviour varies with sine waves of the match's clock, at a different phase
+for each ship.
 """
 
 import math
@@ -20,6 +21,7 @@ STANDOFF: Final = 240.0  # the distance that it likes to fight at
 
 
 def steer(ship: Ship) -> Keys:
+    """Return the keys that a bot presses for this ship in this tick."""
     time = match_in(ship.net.world).clock / SECOND + ship.hue
     foe = min(
         _foes(ship),
@@ -43,6 +45,7 @@ def steer(ship: Ship) -> Keys:
 
 
 def is_cornered(ship: Ship) -> bool:
+    """Return whether an enemy is close enough for a bot to set off its nova."""
     return any(ship.pos.distance(foe.pos) < 130 for foe in _foes(ship))
 
 
@@ -51,7 +54,7 @@ def _foes(ship: Ship) -> list[Ship]:
 
 
 def _course(ship: Ship, to_foe: rc.Vec2, circling: float) -> rc.Vec2:
-    """For a pickup if one is near, else around the foe, and either way around the rocks."""
+    """Return the direction to fly: to a nearby pickup or around the enemy, avoiding the rocks."""
     world, ahead = ship.net.world, to_foe.normalized()
     course = ahead * (to_foe.length() / STANDOFF - 1) + rc.Vec2(-ahead.y, ahead.x) * circling
     course += (MIDDLE - ship.pos) / 450  # or fights drift to the walls

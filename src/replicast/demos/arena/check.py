@@ -1,7 +1,7 @@
-"""The final check. The host writes its world out as text, and each player compares their own.
+"""The final check, in which the host sends its world as JSON and each player compares their own.
 
-When the host ends the game it pauses first, and every field must come to match. A player who leaves
-a game that goes on can compare only what arrives in step with a reliable message: the objects,
+When the host ends the game, it pauses first, and every field must come to match. A player who
+leaves a running game can compare only what arrives in order with a reliable message: the objects,
 their owners and the reliable fields.
 """
 
@@ -22,15 +22,22 @@ MAX_FAULTS: Final = 5
 
 
 class Leaving(rc.Message):
-    pass
+    """Asks the host for copies of its world, because the sender is about to leave."""
 
 
 class Truth(rc.Message, by=rc.HOST):
+    """The host's world as JSON.
+
+    `final` is true if the game is paused, so every field must match.
+    """
+
     world: str
     final: bool
 
 
 class Verdict(rc.Message):
+    """The differences that a player found, and how many values it compared."""
+
     faults: list[str] = rc.field(max_length=MAX_FAULTS)
     values: int
     final: bool
@@ -39,8 +46,11 @@ class Verdict(rc.Message):
 SCHEMA: Final = rc.Schema("arena", [*CLASSES, Leaving, Truth, Verdict])
 
 
-class Examiner:
-    """The host's side. Make it after the rules, so that it sees the end of each tick."""
+class HostCheck:
+    """Sends the host's world to players, and collects their verdicts.
+
+    Create it after the rules, so that it sees the end of each tick.
+    """
 
     def __init__(self, node: rc.Node) -> None:
         self.verdicts: dict[rc.Player, Verdict] = {}
@@ -51,14 +61,16 @@ class Examiner:
         node.on(rc.Tick)(self._on_tick)
 
     def remove(self) -> None:
-        """For a node that is no longer the host."""
+        """Unregister the handlers, when the node is no longer the host."""
         for handler in self._on_leaving, self._on_verdict, self._on_tick:
             self._node.off(handler)
 
     def pause(self) -> None:
+        """Pause the match, which starts the final comparison with every player."""
         match_in(self._node.world).paused = True
 
     def passed(self, player: rc.Player) -> bool:
+        """Return whether a player's latest final verdict has no faults."""
         return player in self.verdicts and not self.verdicts[player].faults
 
     def _on_leaving(self, message: Leaving) -> None:
@@ -74,11 +86,14 @@ class Examiner:
         self._leaving.intersection_update(node.players)
         asked = [player for player in node.players if final or player in self._leaving]
         if asked and tick.tick % PERIOD == 0:
-            node.send(Truth(world=written(node.world), final=final), asked)
+            node.send(Truth(world=to_json(node.world), final=final), asked)
 
 
-class Witness:
-    """A player's side. `verdict` is its latest."""
+class PlayerCheck:
+    """Compares a player's world with each copy that the host sends.
+
+    `verdict` is the latest result.
+    """
 
     def __init__(self, node: rc.Node) -> None:
         self.verdict: Verdict | None = None
@@ -86,6 +101,7 @@ class Witness:
         node.on(Truth)(self._compare)
 
     def ask(self) -> None:
+        """Ask the host to start sending copies of its world."""
         self._node.send(Leaving())
 
     def _compare(self, message: Truth) -> None:
@@ -94,11 +110,12 @@ class Witness:
             for label, fields in json.loads(message.world).items()
         }
         source = "the host" if isinstance(self._node, rc.Peer) else "the server"
-        faults = list(differences(json.loads(written(self._node.world)), truth, ROUNDED, source))
+        faults = list(differences(json.loads(to_json(self._node.world)), truth, ROUNDED, source))
         values = sum(map(len, truth.values()))
         self.verdict = Verdict(faults=faults[:MAX_FAULTS], values=values, final=message.final)
         self._node.send(self.verdict)
 
 
-def written(world: rc.World) -> str:
+def to_json(world: rc.World) -> str:
+    """Return the world's replicated fields as JSON, with references written as ids."""
     return json.dumps(snapshot(world, skip=LOCAL), default=lambda replica: replica.net.id)

@@ -1,4 +1,4 @@
-"""The player: keys and mouse in, a picture out. It does not know how its node was made."""
+"""The player's window, which reads the controls and draws the game, on a client or a peer."""
 
 import time
 from collections.abc import Sequence
@@ -29,7 +29,10 @@ _T = TypeVar("_T")
 
 
 class Cockpit:
-    """Call `steer` before each of the node's updates, and `draw` after it."""
+    """The window in which a person plays.
+
+    Call `steer` before each of the node's updates, and `draw` after it.
+    """
 
     def __init__(self, node: rc.Client | rc.Peer, lag: rc.Conditions | None) -> None:
         pygame.display.init()
@@ -50,6 +53,7 @@ class Cockpit:
         pygame.key.stop_text_input()  # or holding a letter may open a menu of accents
 
     def steer(self) -> None:
+        """Handle the window's events, and set the node's input from the keys and the mouse."""
         ship = self._own_ship()
         tapped = set(self._held)  # a key can go down and up between two frames
         for event in pygame.event.get():
@@ -60,6 +64,7 @@ class Cockpit:
         self._node.set_input(Keys(aim=aim, **pressed))
 
     def draw(self) -> None:
+        """Draw one frame of the game and its overlays."""
         now, ship = time.monotonic(), self._own_ship()
         elapsed, self._drawn_at = min(now - self._drawn_at, 0.1), now
         for match in self._node.world.all(Match):
@@ -73,6 +78,7 @@ class Cockpit:
         pygame.display.flip()
 
     def close(self) -> None:
+        """Release all the controls, and close the window."""
         self._node.set_input(Keys())
         pygame.display.quit()
 
@@ -140,5 +146,5 @@ def _after(current: _T, choices: Sequence[_T]) -> _T:
 
 
 def _window_flags() -> int:
-    """SDL's dummy driver has no renderer to scale with."""
+    """Return the flags for a resizable window, except on SDL's dummy driver, which cannot scale."""
     return 0 if pygame.display.get_driver() == "dummy" else pygame.SCALED | pygame.RESIZABLE

@@ -1,7 +1,7 @@
-"""What every node shares: the objects, the controls, and the one method that flies a ship.
+"""The classes that every node shares: the objects, the controls, and the method that flies a ship.
 
-All of the game's state is in these fields, and every deadline is a reading of `Match.clock`. So any
-node that holds the world could carry the game on.
+All of the game's state is in these fields, and every deadline is a value of `Match.clock`. Any node
+that holds the world could therefore take over the game.
 """
 
 import enum
@@ -37,6 +37,8 @@ ROUNDED: Final = {"pos": PLACE, "heading": ANGLE, "velocity": SPEED}
 
 
 class Keys(rc.Input):
+    """The controls that a player holds during one tick. `aim` is in degrees."""
+
     up: bool = False
     down: bool = False
     left: bool = False
@@ -48,18 +50,24 @@ class Keys(rc.Input):
 
 
 class Beam(NamedTuple):
+    """A shot that is waiting to be drawn."""
+
     ship: "Ship"
     end: rc.Vec2
     hit: bool
 
 
 class Blast(NamedTuple):
+    """An explosion that is waiting to be drawn."""
+
     pos: rc.Vec2
     hue: int
     radius: float
 
 
 class Match(rc.Replica):
+    """The single object that holds the game's clock and the state of the round."""
+
     clock: int = 0
     paused: bool = False
     crowd: int = rc.field(delivery="reliable")  # bots make the ships up to this many
@@ -69,9 +77,11 @@ class Match(rc.Replica):
 
     @rc.call(to=rc.EVERYONE, delivery="unreliable")
     def blast(self, pos: rc.Vec2, hue: int, radius: float) -> None:
+        """Queue an explosion to be drawn on every node."""
         self.cues.append(Blast(pos, hue, radius))
 
     def announce(self, about: "Ship", text: str) -> None:
+        """Add a line about a ship to the chat, and remove the oldest lines beyond the limit."""
         node = self.net.node
         node.spawn(Line(who=about.name, hue=about.hue, text=text, made=self.clock))
         for line in node.world.all(Line)[:-MAX_LINES]:
@@ -79,7 +89,10 @@ class Match(rc.Replica):
 
 
 class Line(rc.Replica):
-    """Chat or news. As an object and not a message, it is also there for whoever joins next."""
+    """A line of chat or news.
+
+    It is an object and not a message, so that late joiners see it too.
+    """
 
     who: str
     hue: int
@@ -88,7 +101,7 @@ class Line(rc.Replica):
 
 
 class Ship(rc.Replica):
-    """A player's, or with no owner, a bot's."""
+    """A spaceship. A player owns it, or a bot flies it if it has no owner."""
 
     name: str = rc.field(max_length=MAX_NAME, delivery="reliable")
     hue: int = rc.field(min=0, max=359, delivery="reliable")
@@ -99,7 +112,7 @@ class Ship(rc.Replica):
     health: int = rc.field(default=HEALTH, min=0, max=HEALTH)
     attacker: "Ship | None" = None
     hurt_at: int = 0
-    returns: int = 0  # when a wreck flies again, or last did
+    returns: int = 0  # when the wrecked ship respawns, or when it last did
 
     pos: rc.Vec2 = rc.field(precision=PLACE.precision, smooth=True, predicted=True)
     velocity: rc.Vec2 = rc.field(default=rc.Vec2(), precision=SPEED.precision, predicted=True)
@@ -114,7 +127,7 @@ class Ship(rc.Replica):
 
     @rc.predict
     def fly(self, keys: Keys, dt: float) -> None:
-        """Runs on the server, and ahead of it on the ship's owner."""
+        """Apply one tick of input. This runs on the server, and ahead of it on the ship's owner."""
         if not self.health or match_in(self.net.world).paused:
             return
         self.gun_wait = max(0, self.gun_wait - 1)
@@ -139,7 +152,7 @@ class Ship(rc.Replica):
         self.pos, self.velocity = collide(self.pos + velocity * dt, velocity, RADIUS)
 
     def _shoot(self, way: rc.Vec2) -> None:
-        """The beam meets the other ships where its player saw them."""
+        """Fire a beam, and test it against the other ships where the shooter saw them."""
         reach, victim = min(RANGE, clearance(self.pos, way)), None
         with self.net.node.rewind(self.net.owner) as past:
             for ship in past.all(Ship):
@@ -156,6 +169,7 @@ class Ship(rc.Replica):
 
     @rc.call(to=rc.EVERYONE, delivery="unreliable")
     def flash(self, number: int, end: rc.Vec2, hit: bool) -> None:
+        """Show a beam on every node that has not already predicted it."""
         if number > self.beams_shown:  # else it was shown when it was predicted
             self._show_beam(number, end, hit)
 
@@ -165,26 +179,32 @@ class Ship(rc.Replica):
 
     @rc.call(by=rc.OWNER)
     def say(self, text: str) -> None:
+        """Post a chat line from the ship's owner."""
         if text := printable(text[:MAX_CHAT]):
             match_in(self.net.world).announce(self, f": {text}")
 
     def hurt(self, damage: int, attacker: "Ship | None") -> None:
+        """Take damage, unless the ship is protected. A shield halves the damage."""
         if self.health and not self.protected:
             self.health = max(0, self.health - (damage // 2 if self.holds(Item.SHIELD) else damage))
             self.attacker, self.hurt_at = attacker, match_in(self.net.world).clock
 
     @property
     def protected(self) -> bool:
-        """For a moment after it appears, and between rounds."""
+        """Whether the ship is invulnerable, as it is just after it appears and between rounds."""
         match = match_in(self.net.world)
         return match.clock < max(self.returns + SECOND, match.resumes)
 
     def holds(self, item: "Item") -> bool:
+        """Return whether the ship is carrying this kind of item."""
         return any(it.item is item and it.holder is self for it in self.net.world.all(Pickup))
 
 
 class Mine(rc.Replica):
-    """`fly` spawns it, so it appears under its player's ship without waiting for the server."""
+    """A mine that a ship has laid.
+
+    `Ship.fly` spawns it, so its player sees it without waiting for the server.
+    """
 
     pos: rc.Vec2 = rc.field(precision=PLACE.precision)
     layer: Ship | None
@@ -192,6 +212,8 @@ class Mine(rc.Replica):
 
 
 class Item(enum.StrEnum):
+    """The kinds of pickup."""
+
     CROWN = "crown"
     TRIDENT = "trident"
     SHIELD = "shield"
@@ -199,7 +221,7 @@ class Item(enum.StrEnum):
 
 
 class Pickup(rc.Replica, orphans="host"):
-    """It belongs to the player whose ship holds it."""
+    """An item that ships can collect. The player whose ship holds it is its owner."""
 
     item: Item = rc.field(delivery="reliable")
     holder: Ship | None = rc.field(default=None, delivery="reliable")
@@ -209,14 +231,17 @@ class Pickup(rc.Replica, orphans="host"):
 
     @rc.call(by=rc.OWNER)
     def trigger(self) -> None:
+        """Set the item off, if it is a nova. Only its owner may call this."""
         self.triggered = self.item is Item.NOVA
 
 
 def match_in(world: rc.World) -> Match:
+    """Return the world's one `Match` object."""
     return world.all(Match)[0]
 
 
 def printable(text: str) -> str:
+    """Remove unprintable characters and surrounding spaces from text that a player wrote."""
     return "".join(filter(str.isprintable, text)).strip()
 
 

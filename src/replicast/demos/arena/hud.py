@@ -1,4 +1,4 @@
-"""What is drawn over the game: the scores, the chat, the network's figures and the keys."""
+"""Draws the scores, the chat, the network figures and the key help over the game."""
 
 import time
 from collections import deque
@@ -37,12 +37,18 @@ HINTS: Final = {
 
 
 class NetworkOverlay:
+    """The panel that shows the network's figures, and the switches on the number keys."""
+
     def __init__(self, node: rc.Client | rc.Peer, lag: rc.Conditions | None) -> None:
         self._node = node
         self._lag = lag
         self._traffic: deque[tuple[float, int, int]] = deque(maxlen=5)  # when, bytes in and out
 
     def draw(self, screen: pygame.Surface, ghosts: bool) -> None:
+        """Draw the panel.
+
+        `ghosts` is whether the ships' latest received states are being marked.
+        """
         node, lag, stats, now = self._node, self._lag, self._node.stats, time.monotonic()
         if not self._traffic or now > self._traffic[-1][0] + SAMPLE_SECONDS:
             self._traffic.append((now, stats.bytes_received, stats.bytes_sent))
@@ -63,7 +69,7 @@ class NetworkOverlay:
             name = printable(node.host.name)[:MAX_NAME] or f"pilot {node.host.id}"
             host = "you" if node.is_host else name
             figures = {"host": host, "peers": str(len(node.players)), **figures}
-            if node.is_host:  # they are those of the link to the host
+            if node.is_host:  # these figures describe the link to the host
                 figures["round trip"] = figures["loss"] = "-"
         box = _panel(screen, MARGIN, 215, len(figures))
         for row, (name, value) in enumerate(figures.items()):
@@ -80,6 +86,7 @@ def draw_hud(
     pointer: rc.Vec2,
     stalled: bool,
 ) -> None:
+    """Draw the scores, chat, banner, equipment and crosshair."""
     _draw_scores(screen, match.net.world.all(Ship), own)
     _draw_chat(screen, match.net.world.all(Line), draft)
     put(screen, text(HELP, 18, GREY), rc.Vec2(MIDDLE.x, HEIGHT - 16))
@@ -124,7 +131,7 @@ def _draw_chat(screen: pygame.Surface, lines: list[Line], draft: str | None) -> 
 
 
 def _draw_kit(screen: pygame.Surface, own: Ship) -> None:
-    """What the ship has ready, and what it holds."""
+    """Draw the ship's cooldowns and the items that it holds."""
     right, top = WIDTH - MARGIN, HEIGHT - 28
     for name, wait in ("mine", own.mine_wait / MINE_TICKS), ("dash", own.dash_wait / DASH_TICKS):
         screen.fill((44, 50, 82), (right - 90, top + 3, 90, 6))
@@ -137,7 +144,7 @@ def _draw_kit(screen: pygame.Surface, own: Ship) -> None:
             _write(screen, HINTS[item], tint(ITEM_HUES[item], 74), topright=(right - 26, top))
             put(screen, emblem(item, 20), rc.Vec2(right - 10, top + 6))
             top -= ROW
-    if own.health:  # a pointer to tell it from the others
+    if own.health:  # an arrow marks the player's own ship
         tip = own.pos + direction(own.heading) * 44
         wings = [tip + direction(own.heading + turn) * 9 for turn in (140, -140)]
         pygame.draw.polygon(screen, WHITE, [tip, *wings])

@@ -10,7 +10,7 @@ from rich.console import Console
 
 import replicast as rc
 from replicast.demos import DemoError
-from replicast.demos.arena.check import SCHEMA, Examiner, Witness
+from replicast.demos.arena.check import SCHEMA, HostCheck, PlayerCheck
 from replicast.demos.arena.game import SECOND
 from replicast.demos.arena.loop import Autopilot, open_window, play, run_until
 from replicast.demos.arena.results import (
@@ -47,6 +47,7 @@ class Outage:
 
 
 def run(options: argparse.Namespace) -> bool:
+    """Play the arena in the role that the options ask for, and return whether the check passed."""
     console = plain_console()
     lag = rc.Conditions(latency=options.latency, jitter=options.latency / 4, loss=options.loss)
     with ExitStack() as stack:
@@ -56,8 +57,8 @@ def run(options: argparse.Namespace) -> bool:
         except (ValueError, OSError) as error:
             advice = "use `replicast demo mesh` with --rendezvous"
             raise DemoError(str(error).replace("pass rendezvous= too", advice)) from None
-        examiner = server and Examiner(server)
-        witness = client and Witness(stack.enter_context(client))
+        host_check = server and HostCheck(server)
+        player_check = client and PlayerCheck(stack.enter_context(client))
         outage = client and Outage(client, console)
         if server and (options.host or options.serve):
             console.print(f"Listening on {server.address}. Ctrl-C ends the game.")
@@ -66,25 +67,32 @@ def run(options: argparse.Namespace) -> bool:
         nodes = [node for node in (server, client) if node]
         run_until(nodes, lambda: all(node.ready for node in nodes), math.inf)
         _play(nodes, client, options, None if options.host else lag, console)
-        if client and client.closed and not (witness and witness.verdict):
+        if client and client.closed and not (player_check and player_check.verdict):
             raise DemoError(client.reason)
-        if server and examiner:
-            examiner.pause()
-            run_until(nodes, lambda: all(map(examiner.passed, _connected(server))), options.settle)
-            players = {*_connected(server), *examiner.verdicts}
-            verdicts = {title(player): examiner.verdicts.get(player) for player in players}
-        elif client and witness and outage:
-            witness.ask()
-            run_until(nodes, lambda: is_clean(witness.verdict) or outage.ongoing, options.settle)
-            if outage.ongoing and not witness.verdict:
+        if server and host_check:
+            host_check.pause()
+            run_until(
+                nodes, lambda: all(map(host_check.passed, _connected(server))), options.settle
+            )
+            players = {*_connected(server), *host_check.verdicts}
+            verdicts = {title(player): host_check.verdicts.get(player) for player in players}
+        elif client and player_check and outage:
+            player_check.ask()
+            run_until(
+                nodes, lambda: is_clean(player_check.verdict) or outage.ongoing, options.settle
+            )
+            if outage.ongoing and not player_check.verdict:
                 raise DemoError("the server is not answering, so nothing was compared")
-            verdicts = {title(client.player): witness.verdict}
+            verdicts = {title(client.player): player_check.verdict}
         print_scores(console, nodes[0].world)
         return conclude(console, verdicts, "the server")
 
 
 def _connected(server: rc.Server) -> list[rc.Player]:
-    """A player in their grace period keeps a seat, but cannot be compared."""
+    """Return the connected players.
+
+    A player who is reconnecting is still listed by the server, but cannot be compared.
+    """
     return [player for player in server.players if player.connected]
 
 
@@ -104,7 +112,10 @@ def _serve(options: argparse.Namespace, lag: rc.Conditions) -> rc.Server:
 def _connect(
     options: argparse.Namespace, server: rc.Server | None, lag: rc.Conditions
 ) -> rc.Client:
-    """A lone player also goes through a socket, so that there is a network to make worse."""
+    """Create the client.
+
+    A lone player also uses a socket, so that lag and loss can be simulated.
+    """
     if server and options.host:
         client = server.local_client(options.name)
     else:

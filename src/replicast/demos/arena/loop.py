@@ -1,4 +1,4 @@
-"""The game loop, and who is at the controls: a person at a window, or else a bot."""
+"""The game loop, and the pilots that it drives: a person at a window, or a bot."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -16,36 +16,47 @@ FRAME: Final = 1 / 60
 
 
 class Pilot(Protocol):
+    """Whatever controls the local player's ship. It sets `closed` to end the game."""
+
     closed: bool
 
-    def steer(self) -> None: ...
+    def steer(self) -> None:
+        """Set the node's input, before an update."""
 
-    def draw(self) -> None: ...
+    def draw(self) -> None:
+        """Show the game, after an update."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release the controls when the game ends."""
 
 
 class Autopilot:
+    """A pilot that lets a bot fly the local player's ship, with no window."""
+
     closed = False
 
     def __init__(self, node: rc.Client | rc.Peer) -> None:
         self._node = node
 
     def steer(self) -> None:
+        """Set the node's input to the keys that the bot chooses."""
         for ship in self._node.world.all(Ship):
             if ship.net.owner is self._node.player:
                 self._node.set_input(bots.steer(ship))
 
     def draw(self) -> None:
-        """Nobody is looking."""
+        """Do nothing, since there is no window."""
 
     def close(self) -> None:
+        """Release all the keys."""
         self._node.set_input(Keys())
 
 
 def open_window(
     node: rc.Client | rc.Peer, lag: rc.Conditions | None, console: Console
 ) -> Pilot | None:
+    """Open the game's window, or print why that is impossible and return None."""
+
     def make() -> Pilot:
         from replicast.demos.arena.client import Cockpit
 
@@ -55,7 +66,7 @@ def open_window(
 
 
 def play(nodes: Sequence[rc.Node], pilot: Pilot | None, seconds: float) -> None:
-    """Until the time is up, the window is closed, or Ctrl-C is pressed."""
+    """Run the game until the time is up, the window is closed, or Ctrl-C is pressed."""
     with stop_requests() as requests:
         run_until(nodes, lambda: bool(requests or (pilot and pilot.closed)), seconds, pilot)
     if pilot:
@@ -65,7 +76,7 @@ def play(nodes: Sequence[rc.Node], pilot: Pilot | None, seconds: float) -> None:
 def run_until(
     nodes: Sequence[rc.Node], done: Callable[[], object], seconds: float, pilot: Pilot | None = None
 ) -> None:
-    """Read the keys, update, draw, rest. It also ends if a connection does."""
+    """Run frames until `done` is true, `seconds` have passed, or one of the nodes closes."""
     end = time.monotonic() + seconds
     while (began := time.monotonic()) < end and not any(node.closed for node in nodes):
         if pilot:

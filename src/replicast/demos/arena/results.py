@@ -1,4 +1,4 @@
-"""What the terminal is told: how to join, who comes and goes, the scores, and the check."""
+"""Prints how to join, who joins and leaves, the scores, and the final check."""
 
 from collections.abc import Mapping
 
@@ -10,6 +10,7 @@ from replicast.demos.arena.game import Ship, printable
 
 
 def title(player: rc.Player) -> str:
+    """Return a player's id and name, in a form that is safe to print."""
     return f"player {player.id} {printable(player.name)}".strip()
 
 
@@ -32,6 +33,7 @@ def tell_how_to_join(
 
 
 def tell_of_players(console: Console, node: rc.Node) -> None:
+    """Print a line whenever a player joins, leaves, stops answering or comes back."""
     node.on(rc.Joined)(lambda event: console.print(f"{title(event.player)} joined"))
     node.on(rc.Left)(lambda event: console.print(f"{title(event.player)} left"))
     node.on(rc.Interrupted)(lambda event: console.print(f"{title(event.player)} is not answering"))
@@ -39,11 +41,13 @@ def tell_of_players(console: Console, node: rc.Node) -> None:
 
 
 def print_scores(console: Console, world: rc.World) -> None:
+    """Print each ship's score, highest first."""
     for ship in sorted(world.all(Ship), key=lambda ship: -ship.score):
         console.print(f"{ship.score:4}  {printable(ship.name)}")
 
 
 def is_clean(verdict: Verdict | None) -> bool:
+    """Return whether a verdict has arrived and has no faults."""
     return verdict is not None and not verdict.faults
 
 

@@ -19,6 +19,8 @@ MAX_SPARKS: Final = 900
 
 @dataclass(slots=True)
 class _Spark:
+    """One particle of an explosion or an engine trail."""
+
     pos: pygame.Vector2
     velocity: pygame.Vector2
     hue: int
@@ -26,15 +28,19 @@ class _Spark:
 
 
 class Scene:
+    """Draws the arena and its objects, and local effects such as sparks and screen shake."""
+
     def __init__(self) -> None:
-        self.ghosts = False  # whether to mark the server's latest word on each ship
+        self.ghosts = False  # whether to mark each ship's latest received position
         self._backdrop = art.backdrop()
         self._sparks: list[_Spark] = []
-        self._cues: list[tuple[float, Beam | Blast]] = []  # and when each began
+        # Each effect, with the time when it began.
+        self._cues: list[tuple[float, Beam | Blast]] = []
         self._time = 0.0
         self._shake = 0.0
 
     def draw(self, screen: pygame.Surface, match: Match, elapsed: float) -> None:
+        """Advance the effects by `elapsed` seconds, and draw one frame."""
         world = match.net.world
         self._time += elapsed
         while match.cues:

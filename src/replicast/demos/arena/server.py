@@ -1,7 +1,7 @@
 """The rules, which run on whichever node is the host.
 
-They remember nothing. Each tick looks at the world and puts right what it finds, so that they can
-be installed on a node in the middle of a game.
+They keep no state of their own. Each tick reads the world and updates it, so the rules can be
+installed on a node in the middle of a game.
 """
 
 from random import Random
@@ -28,18 +28,20 @@ from replicast.demos.arena.terrain import MIDDLE, open_spot
 
 HUES: Final = (190, 335, 95, 25, 270, 155, 225, 55, 300, 0, 125, 245)
 KILL_POINTS: Final = 3
-REACH: Final = 2 * RADIUS  # of a ship, for pickups and mines
+REACH: Final = 2 * RADIUS  # the distance at which a ship touches a pickup or a mine
 MINE_RADIUS: Final = 95.0
 NOVA_RADIUS: Final = 260.0
 KNOCKBACK: Final = 650.0
-ITEM_TICKS: Final = 12 * SECOND  # that a trident or a shield lasts
+ITEM_TICKS: Final = 12 * SECOND  # how long a trident or a shield lasts
 
 
 class Rules:
+    """Runs the bots, pickups, mines, respawns and scoring on each of the host's ticks."""
+
     def __init__(self, node: rc.Node, crowd: int, seed: int | None = None) -> None:
         """Take charge of the match in `node`'s world, or start one with `crowd` ships."""
         self._node = node
-        self._chance = Random(seed)
+        self._rng = Random(seed)
         if not node.world.all(Match):
             node.spawn(Match(crowd=crowd))
             for item in Item:
@@ -47,7 +49,7 @@ class Rules:
         node.on(rc.Tick)(self._tick)
 
     def remove(self) -> None:
-        """For a node that is no longer the host."""
+        """Stop running the rules, when the node is no longer the host."""
         self._node.off(self._tick)
 
     @property
@@ -63,22 +65,22 @@ class Rules:
         if match.paused:
             return
         match.clock += 1
-        self._fill_seats()
+        self._assign_ships()
         for ship in self._flying:
             if ship.net.owner is None:
                 ship.fly(bots.steer(ship), tick.dt)
         for pickup in world.all(Pickup):
-            self._carry(pickup)
+            self._update_pickup(pickup)
         for mine in world.all(Mine):
-            self._watch(mine)
+            self._update_mine(mine)
         for ship in world.all(Ship):
-            self._tend(ship)
+            self._update_ship(ship)
         for line in world.all(Line):
             if match.clock > line.made + 9 * SECOND:
                 self._node.despawn(line)
         self._keep_score()
 
-    def _fill_seats(self) -> None:
+    def _assign_ships(self) -> None:
         node = self._node
         owners = [ship.net.owner for ship in node.world.all(Ship)]
         for player in node.players:
@@ -99,9 +101,9 @@ class Rules:
         return self._node.spawn(ship, player)
 
     def _lonely_spot(self) -> rc.Vec2:
-        return open_spot(self._chance, [ship.pos for ship in self._flying])
+        return open_spot(self._rng, [ship.pos for ship in self._flying])
 
-    def _tend(self, ship: Ship) -> None:
+    def _update_ship(self, ship: Ship) -> None:
         clock = self._match.clock
         if ship.health:
             if clock > ship.hurt_at + 3 * SECOND and not ship.holds(Item.CROWN):
@@ -122,7 +124,7 @@ class Rules:
             killer.score += KILL_POINTS
             match.announce(killer, f" destroyed {ship.name}")
 
-    def _carry(self, pickup: Pickup) -> None:
+    def _update_pickup(self, pickup: Pickup) -> None:
         holder, age = pickup.holder, self._match.clock - pickup.since
         if holder is None:
             near = (ship for ship in self._flying if ship.pos.distance(pickup.pos) < REACH)
@@ -149,7 +151,7 @@ class Rules:
         pickup.pos = MIDDLE if pickup.item is Item.CROWN else self._lonely_spot()
         pickup.since += delay
 
-    def _watch(self, mine: Mine) -> None:
+    def _update_mine(self, mine: Mine) -> None:
         mine.laid = mine.laid or self._match.clock
         others = (ship for ship in self._flying if ship is not mine.layer)
         tripped = any(ship.pos.distance(mine.pos) < REACH for ship in others)
@@ -159,7 +161,10 @@ class Rules:
             self._node.despawn(mine)
 
     def _explode(self, pos: rc.Vec2, radius: float, damage: int, cause: Ship | None) -> None:
-        """No client can foresee the push, so this is where predictions get corrected."""
+        """Damage and push the nearby ships.
+
+        Clients cannot predict the push, so it causes corrections.
+        """
         self._match.blast(pos, cause.hue if cause else 0, radius)
         for ship in self._flying:
             if ship is not cause and (force := 1 - ship.pos.distance(pos) / radius) > 0:

@@ -25,15 +25,17 @@ ROCKS: Final = (
 
 
 def direction(degrees: float) -> Vec2:
+    """Return the unit vector at an angle in degrees."""
     return Vec2(math.cos(math.radians(degrees)), math.sin(math.radians(degrees)))
 
 
 def bearing(way: Sequence[float]) -> float:
+    """Return a vector's angle in degrees, from 0 up to 360."""
     return math.degrees(math.atan2(way[1], way[0])) % 360
 
 
 def distance_to(start: Vec2, way: Vec2, centre: Vec2, radius: float) -> float:
-    """How far along a ray a circle begins, or infinity if the ray misses it."""
+    """Return the distance along a ray to a circle, or infinity if the ray misses it."""
     offset = centre - start
     along = offset.dot(way)
     depth = radius**2 - (offset.dot(offset) - along**2)
@@ -41,12 +43,12 @@ def distance_to(start: Vec2, way: Vec2, centre: Vec2, radius: float) -> float:
 
 
 def clearance(start: Vec2, way: Vec2) -> float:
-    """How far a ray goes before it meets a rock."""
+    """Return how far a ray goes before it meets a rock."""
     return min(distance_to(start, way, centre, radius) for centre, radius in ROCKS)
 
 
 def collide(pos: Vec2, velocity: Vec2, radius: float) -> tuple[Vec2, Vec2]:
-    """A circle's position and velocity, once it has bounced off whatever it overlaps."""
+    """Return a circle's position and velocity after it bounces off any wall or rock it overlaps."""
     overlaps = [
         (radius - pos.x, Vec2(1, 0)),
         (radius - pos.y, Vec2(0, 1)),
@@ -63,11 +65,13 @@ def collide(pos: Vec2, velocity: Vec2, radius: float) -> tuple[Vec2, Vec2]:
     return pos, velocity
 
 
-def open_spot(chance: Random, away_from: Sequence[Vec2]) -> Vec2:
-    """A place clear of the rocks and of the window's panels, and the loneliest of a few."""
+def open_spot(rng: Random, away_from: Sequence[Vec2]) -> Vec2:
+    """Return a random place clear of the rocks and panels.
+
+    Of a few candidates, it picks the farthest from `away_from`.
+    """
     spots = [
-        Vec2(chance.uniform(60, WIDTH - 60), chance.uniform(BELOW_PANELS, HEIGHT - 60))
-        for _ in range(8)
+        Vec2(rng.uniform(60, WIDTH - 60), rng.uniform(BELOW_PANELS, HEIGHT - 60)) for _ in range(8)
     ]
     spot = max(spots, key=lambda spot: min(map(spot.distance, away_from), default=0))
     return collide(spot, Vec2(), 40)[0]

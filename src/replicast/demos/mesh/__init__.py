@@ -1,7 +1,8 @@
-"""The arena between peers, with no server. The host is killed, and the game goes on.
+"""The arena game between peers, with no server. The host is killed, and the game continues.
 
-`seat` is all that the arena needs in order to run on a `Peer`. `session` is one peer that others
-join. `director` plays a game of several `crewmate` processes, and `inquest` judges it.
+`peer` has everything that the arena needs to run on a `Peer`. `session` runs one peer that others
+can join. `director` runs a game among several `bot_process` processes, and `check` verifies the
+result.
 """
 
 import argparse
@@ -25,6 +26,7 @@ _OPTIONS = [
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the mesh demo's command-line options."""
     roles = parser.add_mutually_exclusive_group()
     for name, metavar, meaning in (
         ("--host", "ADDRESS", "start a game that others can join"),
@@ -39,6 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> bool:
+    """Run one peer or a whole local game, and return whether the final check passed."""
     if options.listen is not None and options.join is None:
         raise DemoError("--listen goes with --join; a host's address is given to --host")
     if options.host is not None or options.join is not None:

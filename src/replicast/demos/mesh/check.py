@@ -1,4 +1,7 @@
-"""What the peers' reports must show after the host has been killed. Each check yields faults."""
+"""Checks on the peers' reports after the host has been killed.
+
+Each yields the faults that it finds.
+"""
 
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
@@ -12,11 +15,12 @@ Reports = Mapping[str, Report]
 
 
 def hosts(reports: Reports) -> list[str]:
+    """Return the names of the peers that believe they are the host."""
     return [name for name, report in reports.items() if report.is_host]
 
 
 def disputes(reports: Reports) -> Iterator[str]:
-    """There is one host, and every peer names it and the same players."""
+    """Yield a fault unless there is one host, and all peers agree on the host and the players."""
     if len(claimants := hosts(reports)) != 1:
         yield f"{' and '.join(claimants)} each claim to host" if claimants else "there is no host"
         return
@@ -29,13 +33,14 @@ def disputes(reports: Reports) -> Iterator[str]:
 
 
 def shipless(reports: Reports) -> Iterator[str]:
+    """Yield a fault for each player whose ship is missing on some peer."""
     for name, report in reports.items():
         owners = {ship["net.owner"] for ship in _all(report.world, "Ship").values()}
         yield from (f"{name} has no ship of player {id}" for id in set(report.players) - owners)
 
 
 def stalls(earlier: Reports, later: Reports, bots: Collection[int]) -> Iterator[str]:
-    """On every peer the match's clock has run, and the keys of these players have had an effect."""
+    """Yield a fault if a peer's match clock has stopped, or a bot's ship has not turned there."""
     for name, report in later.items():
         before, after = earlier[name].world, report.world
         if _clock(after) <= _clock(before):
@@ -47,7 +52,7 @@ def stalls(earlier: Reports, later: Reports, bots: Collection[int]) -> Iterator[
 
 
 def losses(earlier: Reports, later: Reports) -> Iterator[str]:
-    """It is the same game: the match, the pickups and the survivors' ships have kept their ids."""
+    """Yield a fault if the match, a pickup or a survivor's ship is lost, or the clock went back."""
     survivors = {report.player for report in later.values()}
     for name, report in later.items():
         before, after = earlier[name].world, report.world
@@ -63,7 +68,7 @@ def losses(earlier: Reports, later: Reports) -> Iterator[str]:
 
 
 def verdicts(reports: Reports) -> dict[str, Verdict]:
-    """Each peer's world against the host's, once the match has been paused."""
+    """Compare each peer's world with the host's. The match must be paused first."""
     host = hosts(reports)[0]
     truth, found = reports[host].world, {}
     for name in reports.keys() - {host}:

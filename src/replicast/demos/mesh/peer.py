@@ -1,4 +1,4 @@
-"""A peer in the arena. Every one runs this same code, and the host also runs the rules."""
+"""A peer in the arena. All peers run this code, and the host also runs the rules."""
 
 import argparse
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import replicast as rc
 from replicast.demos import DemoError
 from replicast.demos.arena.bots import NAMES
-from replicast.demos.arena.check import SCHEMA, Examiner
+from replicast.demos.arena.check import SCHEMA, HostCheck
 from replicast.demos.arena.game import SECOND, Ship, match_in
 from replicast.demos.arena.server import Rules
 
@@ -22,24 +22,25 @@ class Settings(NamedTuple):
 
 
 def settings_in(options: argparse.Namespace) -> Settings:
+    """Pick a peer's settings out of the parsed command line."""
     return Settings(*(getattr(options, name) for name in Settings._fields))
 
 
 class Hosting:
-    """Puts the rules on a peer for as long as it is the host."""
+    """Runs the rules and the host's side of the final check on a peer while it is the host."""
 
     def __init__(self, peer: rc.Peer, crowd: int) -> None:
         self._peer = peer
         self._crowd = crowd
-        self._duties: list[Rules | Examiner] = []
+        self._parts: list[Rules | HostCheck] = []
         peer.on(rc.HostChanged)(self._on_host_changed)
         self._review()
 
     def _review(self) -> None:
-        while self._duties:
-            self._duties.pop().remove()
+        while self._parts:
+            self._parts.pop().remove()
         if self._peer.is_host:
-            self._duties = [Rules(self._peer, self._crowd), Examiner(self._peer)]
+            self._parts = [Rules(self._peer, self._crowd), HostCheck(self._peer)]
 
     def _on_host_changed(self, event: rc.HostChanged) -> None:
         self._review()
@@ -48,10 +49,10 @@ class Hosting:
                 match_in(self._peer.world).announce(ship, " is the host now")
 
 
-def take_seat(
+def create_peer(
     settings: Settings, name: str, address: str | None, join: str | None
 ) -> tuple[rc.Peer, rc.Conditions]:
-    """A new peer, and the lag on its socket, which the window's keys can change."""
+    """Return a new peer and its simulated network conditions, which the window can change."""
     lag = rc.Conditions(latency=settings.latency, jitter=settings.latency / 4, loss=settings.loss)
     try:
         peer = rc.Peer(
@@ -73,5 +74,6 @@ def take_seat(
 
 
 def require_open(peer: rc.Peer) -> None:
+    """Raise `DemoError` with the reason if the peer has been disconnected."""
     if peer.closed:
         raise DemoError(peer.reason)

@@ -1,4 +1,4 @@
-"""One peer in a game with other people. When it leaves, the game goes on without it."""
+"""Runs one peer in a game with other people. The game continues after this peer leaves."""
 
 import argparse
 import math
@@ -6,7 +6,7 @@ import math
 from rich.console import Console
 
 import replicast as rc
-from replicast.demos.arena.check import Verdict, Witness
+from replicast.demos.arena.check import PlayerCheck, Verdict
 from replicast.demos.arena.game import printable
 from replicast.demos.arena.loop import Autopilot, open_window, play, run_until
 from replicast.demos.arena.results import (
@@ -18,20 +18,21 @@ from replicast.demos.arena.results import (
     title,
 )
 from replicast.demos.display import plain_console
-from replicast.demos.mesh.peer import require_open, settings_in, take_seat
+from replicast.demos.mesh.peer import create_peer, require_open, settings_in
 from replicast.demos.options import duration
 
 
 def run(options: argparse.Namespace) -> bool:
+    """Host or join a game, play it, and return whether this peer matched the host at the end."""
     console = plain_console()
     address = options.listen if options.host is None else options.host
-    peer, lag = take_seat(settings_in(options), options.name, address, options.join)
+    peer, lag = create_peer(settings_in(options), options.name, address, options.join)
     with peer:
         _narrate(console, peer, options.rendezvous)
         window = None if options.headless else open_window(peer, lag, console)
         run_until([peer], lambda: peer.ready, math.inf)
         play([peer], window or Autopilot(peer), duration(options.seconds, bool(window)))
-        verdicts = _take_leave(peer, options.settle)
+        verdicts = _leave(peer, options.settle)
         require_open(peer)
         print_scores(console, peer.world)
         return conclude(console, verdicts, "the host")
@@ -46,7 +47,7 @@ def _narrate(console: Console, peer: rc.Peer, rendezvous: str | None) -> None:
     peer.on(rc.RoomFailed)(lambda event: say(f"No room code: {printable(event.reason)}"))
 
     def show_invite(event: rc.Event) -> None:
-        """Each peer has its own, so the game can still be joined when its first host has gone."""
+        """Print this peer's own invite, which still works after the first host has gone."""
         nonlocal shown
         if peer.ready and peer.invite not in ("", shown):
             shown = peer.invite
@@ -56,9 +57,12 @@ def _narrate(console: Console, peer: rc.Peer, rendezvous: str | None) -> None:
     peer.on(rc.RoomOpened)(show_invite)
 
 
-def _take_leave(peer: rc.Peer, seconds: float) -> dict[str, Verdict | None]:
-    """A host first hands over, and so has a host to be compared with like anyone else."""
-    witness, asked = Witness(peer), None
+def _leave(peer: rc.Peer, seconds: float) -> dict[str, Verdict | None]:
+    """Compare this peer's world with the host's before leaving.
+
+    A host first hands over, so that it has a host to compare with.
+    """
+    player_check, asked = PlayerCheck(peer), None
 
     def is_done() -> bool:
         nonlocal asked
@@ -69,9 +73,9 @@ def _take_leave(peer: rc.Peer, seconds: float) -> dict[str, Verdict | None]:
             peer.hand_over(others[0])
         elif peer.host not in (asked, peer.player):
             asked = peer.host
-            witness.ask()
-        return is_clean(witness.verdict)
+            player_check.ask()
+        return is_clean(player_check.verdict)
 
     run_until([peer], is_done, seconds)
-    alone = witness.verdict is None and len(peer.players) < 2
-    return {} if alone or peer.closed else {title(peer.player): witness.verdict}
+    alone = player_check.verdict is None and len(peer.players) < 2
+    return {} if alone or peer.closed else {title(peer.player): player_check.verdict}

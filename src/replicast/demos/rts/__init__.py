@@ -1,7 +1,7 @@
-"""A strategy game in lockstep: hundreds of units, and only the players' orders on the wire.
+"""A strategy game in lockstep, with hundreds of units and only the players' orders on the wire.
 
-`game` is the simulation, which every peer runs. `bots` and `window` turn what they see into
-commands, `peer` is one player's program, and `director` runs several and compares their checksums.
+`game` is the simulation, which every peer runs. `bots` and `window` issue commands. `peer` is one
+player's program, and `director` runs several of them and compares their checksums.
 """
 
 import argparse
@@ -21,6 +21,7 @@ _OPTIONS = [
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the strategy demo's command-line options."""
     add_options(parser, _OPTIONS)
     parser.add_argument("--desync", action="store_true", help="plant a bug in the last peer")
     files = parser.add_mutually_exclusive_group()

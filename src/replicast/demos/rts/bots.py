@@ -1,4 +1,4 @@
-"""A player that is a program. It is outside the simulation, so it may use any randomness."""
+"""A computer player. It runs outside the simulation, so it may use any source of randomness."""
 
 import random
 from typing import Final

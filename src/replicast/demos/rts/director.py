@@ -16,10 +16,11 @@ from replicast.demos.rts.game import SCHEMA, Rules
 from replicast.demos.rts.peer import BUG_TURN, NAMES, REPORT_INTERVAL, Report, play
 from replicast.lockstep import MatchFileError, Replay
 
-PATIENCE: Final = 120.0  # seconds, for the match to start or a desync to be reported
+WAIT_LIMIT: Final = 120.0  # seconds, for the match to start or a desync to be reported
 
 
 def run(options: argparse.Namespace) -> bool:
+    """Play a match or replay a file, and return whether the checksums agreed."""
     console = plain_console()
     if options.replay is not None:
         return _replay(console, options.replay)
@@ -31,8 +32,8 @@ def run(options: argparse.Namespace) -> bool:
     )
     if options.desync:
         console.print(f"{NAMES[options.peers - 1]} has a bug that shows in turn {BUG_TURN}.")
-    with ChildProcesses(lambda text: console.print(text, style="yellow")) as crew:
-        director = Director(crew, options)
+    with ChildProcesses(lambda text: console.print(text, style="yellow")) as children:
+        director = Director(children, options)
         with Live(console=console, auto_refresh=False, transient=True) as live:
             director.play(live)
     console.print(director.table())
@@ -40,8 +41,10 @@ def run(options: argparse.Namespace) -> bool:
 
 
 class Director:
-    def __init__(self, crew: ChildProcesses, options: argparse.Namespace) -> None:
-        self._crew = crew
+    """Starts the peer processes, and collects their reports and checksums."""
+
+    def __init__(self, children: ChildProcesses, options: argparse.Namespace) -> None:
+        self._children = children
         self._options = argparse.Namespace(
             **{name: it for name, it in vars(options).items() if name not in ("command", "demo")}
         )
@@ -49,15 +52,16 @@ class Director:
         self._reports: dict[str, Report] = {}
 
     def play(self, live: Live) -> None:
-        options, deadline = self._options, time.monotonic() + PATIENCE
-        self._crew.start(NAMES[0], play, 0, options, None)
+        """Start the peers, and show their figures until the match ends."""
+        options, deadline = self._options, time.monotonic() + WAIT_LIMIT
+        self._children.start(NAMES[0], play, 0, options, None)
         while not all(self._checksums.values()):
             if time.monotonic() > deadline:
-                raise DemoError(f"the match did not start in {PATIENCE:g} s")
+                raise DemoError(f"the match did not start in {WAIT_LIMIT:g} s")
             self._listen(live)
         seconds = duration(options.seconds, self._has_window())
         if options.desync and options.seconds is None:
-            seconds = max(seconds, PATIENCE)
+            seconds = max(seconds, WAIT_LIMIT)
         end = time.monotonic() + seconds
         with stop_requests() as requests:
             while time.monotonic() < end and not requests and not self._is_over():
@@ -67,23 +71,27 @@ class Director:
         return self._reports[NAMES[0]].window is not None
 
     def _is_over(self) -> bool:
-        """With a window, a report stays on show until that is closed."""
+        """Return whether to stop.
+
+        With a window, a desync report stays visible until it is closed.
+        """
         reports = self._reports.values()
         stopped = not self._has_window() and all(report.desync for report in reports)
         return stopped or any(report.window is False for report in reports)
 
     def _listen(self, live: Live) -> None:
-        for name, message in list(self._crew.listen(REPORT_INTERVAL)):
+        for name, message in list(self._children.listen(REPORT_INTERVAL)):
             if isinstance(message, Report):
                 self._reports[name] = message
                 self._checksums[name] |= message.checksums
             else:
                 for place in range(1, self._options.peers):
-                    self._crew.start(NAMES[place], play, place, self._options, message)
+                    self._children.start(NAMES[place], play, place, self._options, message)
             if name == NAMES[0]:
                 live.update(self.table(), refresh=True)
 
     def table(self) -> Table:
+        """Build the table of each peer's latest figures."""
         table = Table(box=None)
         for heading in ("", "turns", "units", "stalls", "rollbacks", "bytes a turn", "checksum"):
             table.add_column(heading, justify="right")
@@ -97,6 +105,7 @@ class Director:
         return table
 
     def judge(self, console: Console) -> bool:
+        """Print the result, and return whether all peers had equal checksums in every turn."""
         for text in dict.fromkeys(report.desync for report in self._reports.values()):
             if text is not None:
                 console.print(text, style="red")

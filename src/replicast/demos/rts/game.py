@@ -9,7 +9,7 @@ from replicast.lockstep import Fixed, Simulation, Started
 
 WIDTH, HEIGHT = 1200, 760
 STEPS: Final = 3  # in a turn
-SPEED: Final = 2  # a step
+SPEED: Final = 2  # pixels per step
 RANGE: Final = 40
 SIGHT: Final = 80
 SPACING: Final = 8
@@ -20,18 +20,24 @@ GOLDEN_ANGLE: Final = Fixed.PI * (3 - Fixed(5).sqrt())
 
 
 class Thing(rc.Replica):
+    """Anything on the map that has a position and can be attacked."""
+
     x: Fixed = Fixed(0)
     y: Fixed = Fixed(0)
     health: int = UNIT_HEALTH
 
 
 class Base(Thing):
+    """A player's base, which builds replacements for lost units."""
+
     health: int = BASE_HEALTH
     army: int = 0  # the most units that it keeps
-    razed: int = 0  # other bases, by its units
+    razed: int = 0  # how many enemy bases its units have destroyed
 
 
 class Unit(Thing):
+    """A soldier that moves in a straight line and shoots at its target."""
+
     dx: Fixed = Fixed(0)
     dy: Fixed = Fixed(0)
     steps_left: int = 0
@@ -41,19 +47,23 @@ class Unit(Thing):
 
 
 class Deploy(rc.Message):
-    """Each player's first command: how large an army they play with."""
+    """Each player's first command, which sets the size of their army."""
 
     army: int = rc.field(min=1, max=5000)
 
 
 class Move(rc.Message):
+    """Orders units to move to a point, in formation."""
+
     units: list[Unit | None]
     x: int = rc.field(min=0, max=WIDTH)
     y: int = rc.field(min=0, max=HEIGHT)
-    fight: bool = False  # whatever is met on the way
+    fight: bool = False  # whether to attack enemies on the way
 
 
 class Attack(rc.Message):
+    """Orders units to chase and shoot one enemy."""
+
     units: list[Unit | None]
     target: Thing | None
 
@@ -62,24 +72,27 @@ SCHEMA = rc.Schema("rts", [Thing, Base, Unit, Deploy, Move, Attack])
 
 
 class Rules:
-    """Holds no state of its own: all is in the world, where it is checksummed and rolled back."""
+    """The game's handlers.
+
+    They keep all state in the world, where it is checksummed and rolled back.
+    """
 
     def __init__(self, game: Simulation) -> None:
         self._game = game
-        game.on(Started)(self._found_bases)
+        game.on(Started)(self._create_bases)
         game.on(Deploy)(self._deploy)
         game.on(Move)(self._move)
         game.on(Attack)(self._attack)
         game.on(rc.Tick)(self._tick)
 
-    def _found_bases(self, event: Started) -> None:
+    def _create_bases(self, event: Started) -> None:
         players = self._game.players
         for place, player in enumerate(players):
             angle = Fixed.PI * (2 * place + 1) / len(players) + Fixed.PI / 2
             x, y = WIDTH // 2 + 490 * angle.cos(), HEIGHT // 2 + 270 * angle.sin()
             self._game.spawn(Base(x=x, y=y), owner=player)
 
-    # Commands. Anyone may name any unit, so each checks whose they are.
+    # Commands. A player can name any unit, so each handler checks who owns it.
 
     def _deploy(self, command: Deploy) -> None:
         for base in self._game.world.all(Base):
@@ -121,10 +134,10 @@ class Rules:
         _send(unit, *_in_formation(base.x, base.y, place + 20))
 
     def _fight(self, units: list[Unit], tick: int) -> None:
-        survey = Survey(self._game.world.all(Thing))
+        grid = SpatialGrid(self._game.world.all(Thing))
         for unit in units:
             if unit.target is None and not (unit.marching and unit.steps_left):
-                unit.target, unit.marching = survey.nearest_enemy(unit), False
+                unit.target, unit.marching = grid.nearest_enemy(unit), False
             if (target := unit.target) is None:
                 continue
             if (target.x - unit.x).hypot(target.y - unit.y) > RANGE:
@@ -134,12 +147,12 @@ class Rules:
                 if tick - unit.fired_at >= RELOAD:
                     unit.fired_at = tick
                     self._hit(target, unit)
-        for unit in units:  # only now, so that two can shoot each other dead
+        for unit in units:  # despawn last, so that two units can kill each other
             if unit.health <= 0:
                 self._game.despawn(unit)
 
     def _jostle(self, units: list[Unit]) -> None:
-        """A unit that stands where another does gives way."""
+        """Nudge each unit that stands on the same spot as another."""
         taken: set[tuple[int, int]] = set()
         for unit in units:
             if (spot := (unit.x // SPACING, unit.y // SPACING)) in taken and unit.net.alive:
@@ -155,8 +168,11 @@ class Rules:
                 base.razed += base.net.owner is attacker.net.owner
 
 
-class Survey:
-    """Where everything stands, in squares. Lists keep the order of spawning, so ties agree."""
+class SpatialGrid:
+    """Sorts objects into squares to find nearby enemies quickly.
+
+    Its lists keep spawn order, so ties break the same way on every peer.
+    """
 
     def __init__(self, things: list[Thing]) -> None:
         self._squares: dict[tuple[int, int], dict[object, list[tuple[int, int, Thing]]]] = {}
@@ -166,6 +182,7 @@ class Survey:
             armies[thing.net.owner].append((x, y, thing))
 
     def nearest_enemy(self, unit: Unit) -> Thing | None:
+        """Return the closest enemy within sight of a unit, or None."""
         x, y, own = int(unit.x), int(unit.y), unit.net.owner
         nearest, least = None, SIGHT**2
         for column in range(x // SIGHT - 1, x // SIGHT + 2):
@@ -182,7 +199,7 @@ def _own(units: list[Unit | None], command: rc.Message) -> Iterator[Unit]:
 
 
 def _in_formation(x: Fixed, y: Fixed, place: int) -> tuple[Fixed, Fixed]:
-    """Packed as a sunflower's seeds are."""
+    """Return the position of the unit numbered `place` in a sunflower spiral around a point."""
     radius, angle = SPACING * Fixed(place).sqrt(), GOLDEN_ANGLE * place
     x, y = x + radius * angle.cos(), y + radius * angle.sin()
     return min(max(x, Fixed(0)), Fixed(WIDTH)), min(max(y, Fixed(0)), Fixed(HEIGHT))

@@ -1,4 +1,4 @@
-"""One player's program: a peer, a match on it, and a bot or a window."""
+"""One player's program, which has a peer, a match, and a bot or a window."""
 
 import argparse
 import logging
@@ -19,13 +19,13 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 NAMES: Final = ("ada", "bob", "cy", "dee", "eli", "fay", "gus", "hal")
-NAP: Final = 0.004  # seconds between updates
+UPDATE_INTERVAL: Final = 0.004  # seconds between updates
 REPORT_INTERVAL: Final = 0.25
 BUG_TURN: Final = 30
 
 
 class Report(NamedTuple):
-    """To the director, through a pipe that is no part of the protocol."""
+    """A peer's figures, sent to the director through a pipe and not over the network."""
 
     checksums: dict[int, int]  # by turn, since the last report
     units: int
@@ -35,7 +35,10 @@ class Report(NamedTuple):
 
 
 def play(pipe: Connection, place: int, options: argparse.Namespace, join: str | None) -> None:
-    """The first peer is the host, and has the window if there is one."""
+    """Run one peer until the director closes the pipe.
+
+    The first peer is the host, and has the window if there is one.
+    """
     lag = options.latency / 2  # each peer adds it to what it sends and to what it receives
     conditions = rc.Conditions(latency=lag, jitter=lag / 4, loss=1 - (1 - options.loss) ** 0.5)
     name = NAMES[place]
@@ -66,7 +69,7 @@ def _make_match(peer: rc.Peer, options: argparse.Namespace, record: str | None) 
 
 
 def _plant_bug(match: Match) -> None:
-    """As a rule that depended on something of this machine's would."""
+    """Cause a desync, by imitating a rule that depends on something local to this machine."""
 
     @match.on(rc.Tick)
     def heal(event: rc.Tick) -> None:
@@ -83,7 +86,7 @@ def _loop(
     if window is None:
         match.on(Confirmed)(lambda event: give_orders(match))
     report_at = 0.0
-    while not pipe.poll(NAP):  # the director says nothing, and hangs up to end it
+    while not pipe.poll(UPDATE_INTERVAL):  # the director only ever closes the pipe, to end the game
         peer.update()
         if peer.is_host and not match.started and len(match.players) == options.peers:
             match.start()

@@ -1,4 +1,4 @@
-"""Draws the world, and turns the mouse into commands. It changes nothing itself."""
+"""Draws the world and turns mouse input into commands. It never changes the world directly."""
 
 import time
 from typing import Final
@@ -30,13 +30,15 @@ HELP: Final = (
 BAR: Final = 30  # the height of the status bar
 FRAME: Final = 1 / 60
 BASE_SIZE: Final = 18
-REACH: Final = 10  # of a click
+REACH: Final = 10  # pixels within which a click hits
 FLASH: Final = 4  # steps for which a shot is drawn
-MARK_TIME: Final = 0.4  # seconds for which an order is
-NOTICEABLE: Final = 0.4  # seconds of waiting, after which it says for whom
+MARK_TIME: Final = 0.4  # seconds for which an order's marker is drawn
+NOTICEABLE: Final = 0.4  # seconds of waiting before the window names the missing players
 
 
 class Window:
+    """The pygame window in which a person selects units and gives orders."""
+
     def __init__(self, match: Match) -> None:
         pygame.display.init()
         pygame.font.init()
@@ -47,7 +49,7 @@ class Window:
         self._font = pygame.font.Font(None, 22)
         self._selected: list[Unit] = []
         self._dragged_from: tuple[int, int] | None = None
-        self._order = (0, 0), 0.0  # where the last was given, and until when it is marked
+        self._order = (0, 0), 0.0  # the last order's position, and when its marker expires
         self._due = self._moved_at = 0.0
 
     def show(self) -> None:
@@ -87,7 +89,7 @@ class Window:
         units: list[Unit | None] = [*self._selected]
         if not units:
             return
-        self._order = (x, y), now + MARK_TIME  # at once, which hides the two turns' delay
+        self._order = (x, y), now + MARK_TIME  # an instant marker hides the input delay
         for thing in self._match.world.all(Thing):
             reach = BASE_SIZE + REACH if isinstance(thing, Base) else REACH
             if not thing.net.mine and _place(thing).distance_to((x, y)) <= reach:

@@ -21,4 +21,5 @@ _OPTIONS = [
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the swarm demo's command-line options."""
     add_options(parser, _OPTIONS)

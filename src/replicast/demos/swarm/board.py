@@ -1,4 +1,4 @@
-"""The live table."""
+"""The table of live figures that the terminal shows."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -16,21 +16,27 @@ _FIGURES = ("objects", "kB/s in", "kB/s out", "round trip", "loss", "tick", "flo
 
 
 class Board:
+    """Keeps each process's recent reports, and formats them as a table."""
+
     def __init__(self, clients: Sequence[str]) -> None:
         self._reports = {name: deque[Report](maxlen=REPORTS_KEPT) for name in (SERVER, *clients)}
 
     def add(self, name: str, report: Report) -> None:
+        """Store a report from the named process."""
         self._reports[name].append(report)
 
     @property
     def latest(self) -> list[Report]:
+        """The newest report from each process that has sent one."""
         return [reports[-1] for reports in self._reports.values() if reports]
 
     @property
     def ready(self) -> bool:
+        """Whether the server and all the clients have reported that they are ready."""
         return sum(report.ready for report in self.latest) == len(self._reports)
 
     def table(self, caption: str = "") -> Table:
+        """Build the table, with one row for each process."""
         table = Table(box=box.SIMPLE_HEAD, caption=caption or None, collapse_padding=True)
         table.add_column("process", style="bold")
         for heading in _FIGURES:

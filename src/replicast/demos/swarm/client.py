@@ -1,4 +1,4 @@
-"""A client's process. It flies one hawk, by itself or after the mouse."""
+"""A client's process. It flies one hawk, which patrols by itself or follows the mouse."""
 
 import logging
 import time
@@ -18,10 +18,11 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 AGILITY: Final = 6.0  # how fast a hawk closes on its aim, as a share of the distance a second
-PACE: Final = 1.8  # of a hawk that flies by itself, against a flock's
+PACE: Final = 1.8  # a patrolling hawk's speed, relative to a flock's
 
 
 def play(pipe: Connection, name: str, conditions: rc.Conditions, windowed: bool) -> None:
+    """Join with the invite that arrives on the pipe, and fly until the director closes the pipe."""
     window = try_window(lambda: _window(name), log.warning) if windowed else None
     invite: str = pipe.recv()
     with rc.Client(SCHEMA, invite, name=name, timeout=TIMEOUT, conditions=conditions) as client:

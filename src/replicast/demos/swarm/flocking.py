@@ -30,6 +30,8 @@ ALIGNMENT: Final = 2.2  # for each unit a second of difference from the neighbou
 
 @dataclass(slots=True, eq=False)
 class Flyer:
+    """The server's private flight state for one bird, which is not replicated."""
+
     flock: int
     place: complex
     velocity: complex
@@ -37,13 +39,15 @@ class Flyer:
 
 
 def roam(seconds: float, phase: float) -> complex:
-    """A point that wanders smoothly over the sky, along a different path for each phase."""
+    """Return a point that wanders smoothly over the sky, on a different path for each phase."""
     x = math.sin(seconds * (0.17 + 0.013 * phase) + 2.4 * phase)
     y = math.sin(seconds * (0.29 - 0.011 * phase) + 4.1 * phase)
     return complex(WIDTH * (0.5 + 0.36 * x), HEIGHT * (0.5 + 0.3 * y))
 
 
 class Sky:
+    """The flocking simulation, which steers birds with their flock and away from hawks."""
+
     def __init__(self, birds: int) -> None:
         self._random = Random(1)
         self._seconds = 0.0
@@ -51,11 +55,12 @@ class Sky:
         self._crowding = CROWDING * min(2000 / birds, 4)  # so that a flock's size stays the same
 
     def hatch(self, flock: int) -> Flyer:
+        """Create a bird near its flock's current goal."""
         place = roam(self._seconds, flock) + self._anywhere_within(90)
         return Flyer(flock, place, cmath.rect(CRUISE, flock))
 
     def steer(self, flyers: Sequence[Flyer], hawks: Sequence[complex], dt: float) -> list[Flyer]:
-        """Turn the birds whose tick it is, and return them."""
+        """Steer the birds that are due in this tick, and return them."""
         self._seconds += dt
         self._ticks += 1
         goals = [roam(self._seconds, flock) for flock in range(FLOCKS)]

@@ -1,4 +1,4 @@
-"""What the server and its clients share."""
+"""The classes and constants that the server and its clients share."""
 
 from typing import Final
 
@@ -17,6 +17,8 @@ ROUNDED: Final = {"pos": POS, "heading": HEADING}
 
 
 class Bird(rc.Replica):
+    """One bird of a flock. Only the server writes its fields."""
+
     flock: int = rc.field(min=0, max=FLOCKS - 1)
     pos: rc.Field[rc.Vec2] = rc.field(precision=POS.precision)
     heading: float = rc.field(default=0.0, precision=HEADING.precision, wrap=HEADING.wrap)
@@ -24,7 +26,7 @@ class Bird(rc.Replica):
 
 
 class Hawk(rc.Replica):
-    """Its player flies it, and the server keeps its score."""
+    """A player's hawk. The player writes its position, and the server keeps its score."""
 
     pos: rc.Vec2 = rc.field(precision=POS.precision, authority=rc.OWNER)
     caught: int = 0

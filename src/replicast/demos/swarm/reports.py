@@ -1,4 +1,4 @@
-"""What the processes tell the director over their pipes. None of the game travels this way."""
+"""The reports that processes send to the director through pipes. No game traffic goes this way."""
 
 import enum
 import time
@@ -9,17 +9,21 @@ import replicast as rc
 from replicast.demos.comparison import snapshot
 
 REPORT_INTERVAL: Final = 0.25  # seconds
-REST: Final = 1 / 120  # seconds between updates
+UPDATE_INTERVAL: Final = 1 / 120  # seconds between updates
 FREEZE: Final = "stop playing, and send a snapshot"
 
 
 class ViewReport(enum.Enum):
+    """Whether a process has a window, and whether that window is still open."""
+
     NO_WINDOW = enum.auto()
     OPEN = enum.auto()
     CLOSED = enum.auto()
 
 
 class Report(NamedTuple):
+    """One process's network and timing figures at one moment."""
+
     time: float
     ready: bool
     objects: int
@@ -33,7 +37,7 @@ class Report(NamedTuple):
 
 
 class Reporter:
-    """Updates a node, and between updates keeps in touch with the director."""
+    """Updates a node, and exchanges messages with the director between updates."""
 
     def __init__(self, pipe: Connection, node: rc.Node) -> None:
         self.playing = True
@@ -44,11 +48,12 @@ class Reporter:
         self._due = 0.0
 
     def update(self) -> None:
+        """Update the node, send a report if one is due, and answer a request to freeze."""
         self._node.update()
         if (now := time.monotonic()) >= self._due:
             self._due = now + REPORT_INTERVAL
             self._pipe.send(self._report(now))
-        if self._pipe.poll(REST) and self._pipe.recv() == FREEZE:
+        if self._pipe.poll(UPDATE_INTERVAL) and self._pipe.recv() == FREEZE:
             self.playing = False
             self._pipe.send(snapshot(self._node.world))
 

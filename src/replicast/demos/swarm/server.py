@@ -11,10 +11,12 @@ from replicast.demos.swarm.flocking import Flyer, Sky
 from replicast.demos.swarm.game import FLOCKS, HEIGHT, SCHEMA, TICK_RATE, TIMEOUT, WIDTH, Bird, Hawk
 from replicast.demos.swarm.reports import Reporter
 
-REACH: Final = 14.0  # of a hawk's talons
+REACH: Final = 14.0  # the distance within which a hawk catches a bird
 
 
 class Swarm:
+    """The server's rules, which copy the flocking simulation into the replicated birds."""
+
     def __init__(self, server: rc.Server, birds: int) -> None:
         self._server = server
         self._sky = Sky(birds)
@@ -22,9 +24,11 @@ class Swarm:
         self._flyers = [self._hatch(number % FLOCKS) for number in range(birds)]
 
     def welcome(self, event: rc.Joined) -> None:
+        """Spawn a hawk for a player who has joined."""
         self._server.spawn(Hawk(pos=rc.Vec2(WIDTH / 2, HEIGHT / 2)), owner=event.player)
 
     def fly(self, tick: rc.Tick) -> None:
+        """Move the birds for one tick, and replace those that a hawk catches."""
         hawks = {hawk: complex(*hawk.pos) for hawk in self._server.world.all(Hawk)}
         for flyer in self._sky.steer(self._flyers, list(hawks.values()), tick.dt):
             bird = self._birds[flyer]
@@ -52,6 +56,7 @@ class Swarm:
 
 
 def serve(pipe: Connection, birds: int) -> None:
+    """Run the server, and send its invite to the director."""
     with rc.Server(SCHEMA, "127.0.0.1:0", tick_rate=TICK_RATE, timeout=TIMEOUT) as server:
         swarm, reporter = Swarm(server, birds), Reporter(pipe, server)
         server.on(rc.Joined)(swarm.welcome)

@@ -1,4 +1,4 @@
-"""What one client sees, drawn straight from its replicas, with nothing smoothed."""
+"""Draws one client's replicas exactly as they arrive, with no smoothing."""
 
 import math
 import time
@@ -21,6 +21,8 @@ BIRD_SIZE: Final = 12
 
 
 class Window:
+    """The pygame window that shows the birds and hawks."""
+
     def __init__(self, title: str) -> None:
         pygame.display.init()
         pygame.font.init()
@@ -37,7 +39,7 @@ class Window:
         self._due = 0.0
 
     def pointer(self) -> tuple[int, int] | None:
-        """Where the mouse is, while it is over the window."""
+        """Return the mouse position, or None if the mouse is outside the window."""
         return pygame.mouse.get_pos() if pygame.mouse.get_focused() else None
 
     def show(self, client: rc.Client) -> None:
@@ -78,7 +80,7 @@ class Window:
 
 
 def _pictures(colour: str) -> list[pygame.Surface]:
-    """A bird at each heading, drawn large and scaled down for smooth edges."""
+    """Return a picture of a bird at each heading, drawn large and scaled down for smooth edges."""
     scale, pictures = 4, []
     middle = pygame.Vector2(BIRD_SIZE / 2)
     for turn in range(TURNS):

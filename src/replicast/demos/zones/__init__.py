@@ -1,7 +1,7 @@
-"""Ships that fly over four zones, with their pilots on two gateways.
+"""Ships that fly across four zones, with their clients connected through two gateways.
 
-`game` is the whole game, `cluster` runs its processes, and `director` flies the pilots and compares
-what they hold with the zones at the end.
+`game` is the whole game, and `cluster` runs its processes. `director` runs the clients, and
+compares their worlds with the zones at the end.
 """
 
 import argparse
@@ -18,6 +18,7 @@ _OPTIONS = [
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the zones demo's command-line options."""
     meaning = "a NATS server, as in nats://127.0.0.1:4222, for a process per zone and gateway"
     parser.add_argument("--bus", metavar="URL", help=meaning)
     add_options(parser, _OPTIONS)

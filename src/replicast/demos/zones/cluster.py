@@ -11,33 +11,41 @@ from replicast.demos.processes import ChildProcesses
 from replicast.demos.zones.game import Craft, atlas
 
 GATEWAYS: Final = 2
-PAUSE: Final = 0.003  # seconds between updates
+UPDATE_INTERVAL: Final = 0.003  # seconds between updates
 Crafts = dict[int, dict[str, Any]]  # fields, by id
 
 
 class StartedProcess(NamedTuple):
+    """The message that a server process sends once its zones and gateways are ready."""
+
     invites: list[str]  # of the process's gateways
 
 
-class Census(NamedTuple):
+class ZoneReport(NamedTuple):
+    """One zone's counts and crafts, for the final check."""
+
     zone: str
     players: int
     handoffs: int
     crafts: Crafts
 
 
-def start(crew: ChildProcesses, url: str | None) -> list[str]:
-    """Return the processes' names. Each sends `StartedProcess`, then a census when asked."""
+def start(children: ChildProcesses, url: str | None) -> list[str]:
+    """Start the server processes, and return their names.
+
+    Each sends `StartedProcess`, and then zone reports on request.
+    """
     shares: dict[str, tuple[Sequence[str], int]] = {"the cluster": (atlas.zones, GATEWAYS)}
     if url is not None:
         shares = {f"zone {name}": ([name], 0) for name in atlas.zones}
         shares |= {f"gateway {number + 1}": ([], 1) for number in range(GATEWAYS)}
     for name, share in shares.items():
-        crew.start(name, _serve, url, *share)
+        children.start(name, _serve, url, *share)
     return list(shares)
 
 
 def crafts_of(crafts: list[Craft]) -> Crafts:
+    """Return the fields that the final check compares, by craft id."""
     return {
         craft.net.id: {
             "pos": tuple(craft.net.latest("pos")),
@@ -49,9 +57,9 @@ def crafts_of(crafts: list[Craft]) -> Crafts:
     }
 
 
-def _census(zone: Zone) -> Census:
+def _zone_report(zone: Zone) -> ZoneReport:
     crafts = crafts_of(zone.world.all(Craft))
-    return Census(zone.name, len(zone.players), zone.stats.handoffs_sent, crafts)
+    return ZoneReport(zone.name, len(zone.players), zone.stats.handoffs_sent, crafts)
 
 
 def _serve(pipe: Connection, url: str | None, zones: Sequence[str], gateway_count: int) -> None:
@@ -75,6 +83,6 @@ def _run(pipe: Connection, worker: Worker, zone_count: int, gateways: list[Gatew
         if not started and len(worker.zones) == zone_count and all(g.ready for g in gateways):
             pipe.send(StartedProcess([gateway.invite for gateway in gateways]))
             started = True
-        if pipe.poll(PAUSE):
+        if pipe.poll(UPDATE_INTERVAL):
             pipe.recv()
-            pipe.send([_census(zone) for zone in worker.zones.values()])
+            pipe.send([_zone_report(zone) for zone in worker.zones.values()])

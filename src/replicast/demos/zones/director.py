@@ -1,4 +1,4 @@
-"""Flies the pilots, and then checks that no ship was lost or doubled, and that all agree."""
+"""Runs the clients, and checks that no craft was lost or duplicated and that all worlds agree."""
 
 from __future__ import annotations
 
@@ -21,23 +21,25 @@ from replicast.demos.display import plain_console, try_window
 from replicast.demos.options import duration
 from replicast.demos.processes import ChildProcesses, stop_requests
 from replicast.demos.zones import cluster, game
-from replicast.demos.zones.cluster import Census, Crafts, crafts_of
+from replicast.demos.zones.cluster import Crafts, ZoneReport, crafts_of
 
 if TYPE_CHECKING:
     from replicast.demos.zones.window import Window
 
 FRAME: Final = 1 / 60
-PATIENCE: Final = 60.0  # seconds for the cluster to start, and to answer
+WAIT_LIMIT: Final = 60.0  # seconds for the cluster to start, and to answer
 POSITION: Final = Rounding(game.PRECISION)
 
 
 class Pilot:
+    """One client and the autopilot that steers its ship."""
+
     def __init__(self, number: int, invite: str) -> None:
-        self.client = rc.Client(game.schema, invite, name=f"pilot {number}", timeout=PATIENCE)
-        self.goal: rc.Vec2 | None = None  # where a person wants it
+        self.client = rc.Client(game.schema, invite, name=f"pilot {number}", timeout=WAIT_LIMIT)
+        self.goal: rc.Vec2 | None = None  # where the mouse points, if a person is steering
         self.lost_ship = False
-        self._chance = random.Random(number)
-        self._whim = rc.Vec2(game.TILE, game.TILE)
+        self._rng = random.Random(number)
+        self._waypoint = rc.Vec2(game.TILE, game.TILE)
         self.client.on(rc.Despawned, game.Ship)(self._despawned)
 
     def _despawned(self, event: rc.Despawned[game.Ship]) -> None:
@@ -45,14 +47,16 @@ class Pilot:
 
     @property
     def ship(self) -> game.Ship | None:
+        """This client's own ship, or None until it arrives."""
         return next((ship for ship in self.client.world.all(game.Ship) if ship.net.mine), None)
 
     def fly(self, moving: bool) -> None:
+        """Steer towards the goal or a random waypoint if `moving`, and update the client."""
         towards = rc.Vec2()
         if moving and (ship := self.ship):
-            if ship.pos.distance(self._whim) < 20:
-                self._whim = rc.Vec2(*(self._chance.uniform(0, game.SIDE) for _ in "xy"))
-            way = (self._whim if self.goal is None else self.goal) - ship.pos
+            if ship.pos.distance(self._waypoint) < 20:
+                self._waypoint = rc.Vec2(*(self._rng.uniform(0, game.SIDE) for _ in "xy"))
+            way = (self._waypoint if self.goal is None else self.goal) - ship.pos
             towards = way / max(math.hypot(*way), 30)
         self.client.set_input(game.Steer(towards=towards))
         self.client.update()
@@ -61,50 +65,57 @@ class Pilot:
 
 
 class Director:
-    def __init__(self, crew: ChildProcesses, url: str | None) -> None:
+    """Runs the clients in this process, and talks to the cluster's processes."""
+
+    def __init__(self, children: ChildProcesses, url: str | None) -> None:
         self.pilots: list[Pilot] = []
-        self._crew = crew
-        self._names = cluster.start(crew, url)
+        self._children = children
+        self._names = cluster.start(children, url)
 
     def answers(self) -> list[Any]:
-        """One from each process."""
+        """Wait for one message from each server process, and return them all."""
         heard: dict[str, Any] = {}
 
         def all_in() -> bool:
-            heard.update(self._crew.listen(0))
+            heard.update(self._children.listen(0))
             return len(heard) == len(self._names)
 
         self.wait(all_in, "the cluster's answer")
         return [heard[name] for name in self._names]
 
-    def census(self) -> list[Census]:
+    def zone_reports(self) -> list[ZoneReport]:
+        """Ask every zone for its report."""
         for name in self._names:
-            self._crew.tell(name, None)
+            self._children.tell(name, None)
         return sorted(zone for zones in self.answers() for zone in zones)
 
     def frame(self, moving: bool) -> None:
+        """Update every client once, and sleep for the rest of the frame."""
         began = time.monotonic()
         for pilot in self.pilots:
             pilot.fly(moving)
         time.sleep(max(0, began + FRAME - time.monotonic()))
 
     def wait(self, done: Callable[[], bool], what: str) -> None:
-        deadline = time.monotonic() + PATIENCE
+        """Keep the clients running until `done` is true, or raise `DemoError` about `what`."""
+        deadline = time.monotonic() + WAIT_LIMIT
         while not done():
             if time.monotonic() > deadline:
-                raise DemoError(f"{what} did not come within {PATIENCE:g} s")
+                raise DemoError(f"{what} did not come within {WAIT_LIMIT:g} s")
             self.frame(moving=False)
 
     def set_still(self, still: bool) -> None:
+        """Stop or restart the drones in all zones."""
         world = self.pilots[0].client.world
         self.wait(lambda: bool(world.all(game.Weather)), "the weather")
         world.all(game.Weather)[0].calm(still)
 
 
 def run(options: argparse.Namespace) -> bool:
+    """Start the cluster, fly the ships, and return whether the final check passed."""
     console = plain_console()
-    with ChildProcesses(console.print) as crew, ExitStack() as stack:
-        director = Director(crew, options.bus)
+    with ChildProcesses(console.print) as children, ExitStack() as stack:
+        director = Director(children, options.bus)
         invites = [invite for started in director.answers() for invite in started.invites]
         for number in range(options.pilots):
             director.pilots.append(pilot := Pilot(number + 1, invites[number % len(invites)]))
@@ -116,7 +127,7 @@ def run(options: argparse.Namespace) -> bool:
         _play(director, options, console)
         director.set_still(True)
         deadline = time.monotonic() + options.settle
-        while (faults := list(_faults(director.pilots, zones := director.census()))) and (
+        while (faults := list(_faults(director.pilots, zones := director.zone_reports()))) and (
             time.monotonic() < deadline
         ):
             director.frame(moving=False)
@@ -141,7 +152,7 @@ def _window() -> Window:
     return Window()
 
 
-def _faults(pilots: list[Pilot], zones: list[Census]) -> Iterator[str]:
+def _faults(pilots: list[Pilot], zones: list[ZoneReport]) -> Iterator[str]:
     truth: Crafts = {id: fields for zone in zones for id, fields in zone.crafts.items()}
     for id, count in Counter(id for zone in zones for id in zone.crafts).items():
         if count > 1:
@@ -165,7 +176,7 @@ def _faults(pilots: list[Pilot], zones: list[Census]) -> Iterator[str]:
                 yield f"{name} has craft {id} as {fields}, but its zone has {real}"
 
 
-def _report(console: Console, zones: list[Census], faults: list[str], pilots: int) -> None:
+def _report(console: Console, zones: list[ZoneReport], faults: list[str], pilots: int) -> None:
     table = Table("zone", "players", "crafts", "handoffs from it", box=None)
     for zone in zones:
         table.add_row(zone.zone, *map(str, (zone.players, len(zone.crafts), zone.handoffs)))

@@ -1,4 +1,4 @@
-"""The game. No line of it moves anything from one zone to another."""
+"""The game. It has no code for moving objects between zones, because the cluster does that."""
 
 import math
 import random
@@ -16,34 +16,46 @@ PRECISION: Final = 0.01
 
 
 class Steer(rc.Input):
+    """The direction in which a pilot wants to fly."""
+
     towards: rc.Vec2 = rc.field(default=rc.Vec2(), precision=0.01)  # of length 1 at most
 
 
 class Weather(rc.Replica):
-    """One zone has it, and shares it with all. Any pilot can call it, from anywhere."""
+    """A switch that stops the drones.
+
+    One zone holds it and shares it, so any pilot can call it from any zone.
+    """
 
     still: bool = False
 
     @rc.call(by=rc.EVERYONE)
     def calm(self, still: bool) -> None:
+        """Stop or restart the drones."""
         self.still = still
 
 
 class Craft(rc.Replica, position="pos"):
+    """Anything that flies. It records its zone, and how many borders it has crossed."""
+
     pos: rc.Vec2 = rc.field(default=rc.Vec2(), precision=PRECISION, smooth=True)
     zone: str = ""
     crossings: int = 0
 
     def on_spawn(self, reason: rc.SpawnReason) -> None:
+        """Record this craft's zone, and count a crossing if it came from another."""
         if isinstance(node := self.net.node, Zone):
             self.zone = node.name
             self.crossings += reason is rc.SpawnReason.CAME_INTO_VIEW
 
 
 class Drone(Craft):
+    """A craft with no owner, which drifts across the map."""
+
     velocity: rc.Vec2 = rc.Vec2()
 
     def drift(self, dt: float) -> None:
+        """Move for one tick, and bounce off the edges of the map."""
         self.pos += self.velocity * dt
         (x, y), (dx, dy) = self.pos, self.velocity
         if not (0 < x < SIDE and 0 < y < SIDE):
@@ -51,10 +63,13 @@ class Drone(Craft):
 
 
 class Ship(Craft):
+    """A player's craft, whose position that player's client predicts."""
+
     pos: rc.Vec2 = rc.field(default=rc.Vec2(), precision=PRECISION, smooth=True, predicted=True)
 
     @rc.predict
     def fly(self, steer: Steer, dt: float) -> None:
+        """Move the ship by one tick of input, keeping it on the map."""
         x, y = self.pos + steer.towards * (SPEED * dt / max(1, math.hypot(*steer.towards)))
         self.pos = rc.Vec2(min(max(x, 0), SIDE), min(max(y, 0), SIDE))
 
@@ -64,14 +79,15 @@ def _inwards(place: float, speed: float) -> float:
 
 
 def setup(zone: Zone) -> None:
+    """Fill a new zone with drones, and register its handlers."""
     left, top, right, bottom = zone.bounds or (0, 0, SIDE, SIDE)
-    chance = random.Random(zone.name)
+    rng = random.Random(zone.name)
 
     def anywhere() -> rc.Vec2:
-        return rc.Vec2(chance.uniform(left, right), chance.uniform(top, bottom))
+        return rc.Vec2(rng.uniform(left, right), rng.uniform(top, bottom))
 
     for _ in range(DRONES_PER_ZONE):
-        velocity = rc.Vec2(chance.uniform(-60, 60), chance.uniform(-60, 60))
+        velocity = rc.Vec2(rng.uniform(-60, 60), rng.uniform(-60, 60))
         zone.spawn(Drone(pos=anywhere(), velocity=velocity))
     if zone.name == "0,0":
         zone.share(zone.spawn(Weather()))

@@ -1,4 +1,4 @@
-"""What one pilot sees, with each craft in the colour of the zone that has it."""
+"""Draws what one client sees, with each craft in the colour of the zone that holds it."""
 
 from typing import Final
 
@@ -13,6 +13,8 @@ COLOURS: Final = {"0,0": "#4cc9f0", "1,0": "#ffb347", "0,1": "#ff7eb6", "1,1": "
 
 
 class Window:
+    """The pygame window that shows the four zones."""
+
     def __init__(self) -> None:
         pygame.display.init()
         pygame.font.init()
@@ -22,10 +24,11 @@ class Window:
         self._font = pygame.font.Font(None, 22)
 
     def pointer(self) -> rc.Vec2 | None:
-        """Where the mouse is, while it is over the window."""
+        """Return the mouse position, or None if the mouse is outside the window."""
         return rc.Vec2(*pygame.mouse.get_pos()) if pygame.mouse.get_focused() else None
 
     def show(self, client: rc.Client) -> None:
+        """Handle the window's events, and draw one frame of a client's world."""
         for event in pygame.event.get():
             escape = event.type == pygame.KEYDOWN and event.key == pygame.K_ESCAPE
             self.closed |= escape or event.type == pygame.QUIT

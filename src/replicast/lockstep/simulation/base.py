@@ -1,8 +1,8 @@
-"""What a game's rules are written against, so that they serve a live match and a replay alike."""
+"""The interface that a game's rules use, so that they run in a live match and in a replay."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 from replicast.lockstep.simulation.manager import SimulationManager
@@ -19,85 +19,105 @@ _R = TypeVar("_R", bound=Replica)
 
 
 class Simulation(EventSource):
-    """The base of `Match` and `Replay`: a world that changes only in its own handlers."""
+    """A deterministic world that only its own handlers may change.
 
-    def __init__(self, schema: Schema, network: NetworkBackend, sync_test: bool) -> None:
-        self._manager = self._keeper = SimulationManager(self, schema, network)
-        self._engine = Stepper(self._keeper, sync_test)
+    It is the base of `Match` and `Replay`.
+    """
+
+    _manager: SimulationManager
+
+    def __init__(
+        self, schema: Schema, network: NetworkBackend, sync_test: bool, known: Mapping[int, Player]
+    ) -> None:
+        self._manager = SimulationManager(self, schema, network)
+        self._stepper = Stepper(self._manager, sync_test, known)
 
     @property
     def world(self) -> World:
-        """The simulation's objects, which are apart from any node's."""
-        return self._keeper.board.world
+        """The simulation's objects. They are separate from the replicated world of any node."""
+        return self._manager.world_state.world
 
     @property
     def players(self) -> Sequence[Player]:
-        """Those who play in this turn, in the order that their commands run."""
-        return [self._keeper.cast[id] for id in self._keeper.counters.players]
+        """The players in this turn, in the order in which their commands run."""
+        return [self._manager.all_players[id] for id in self._manager.counters.players]
 
     @property
     def random(self) -> Random:
-        """The generator that all share. Only the simulation may draw from it."""
-        self._keeper.require_simulating("the shared generator is used")
-        return self._keeper.random
+        """The random generator that all peers share. Use it only inside the simulation."""
+        self._manager.require_simulating("the shared generator is used")
+        return self._manager.random
 
     @property
     def turn(self) -> int:
-        """The turn that is running or, between turns, the next. The first is 0."""
-        return self._engine.turn
+        """The number of the running turn or, between turns, of the next one. The first is 0."""
+        return self._stepper.turn
 
     @property
     def tick(self) -> int:
-        """How many steps have run, not counting those of a pause."""
-        return self._keeper.counters.tick
+        """The number of steps that have run, not counting steps during a pause."""
+        return self._manager.counters.tick
 
     @property
     def paused(self) -> bool:
         """Whether a player has stopped the ticks."""
-        return self._keeper.counters.paused
+        return self._manager.counters.paused
 
     @property
     def replaying(self) -> bool:
-        """Whether a rollback or a sync test is running a step again: the time to skip a sound."""
-        return self._keeper.repeating
+        """Whether a rollback or a sync test is repeating a step.
+
+        Skip sounds and other effects while this is true.
+        """
+        return self._manager.repeating
 
     # Objects
 
     def spawn(self, obj: _R, owner: Player | None = None) -> _R:
-        """Inside the simulation: create an object, with the same id on every peer."""
-        self._keeper.spawn(obj, self._known(owner))
+        """Add an object to the world, with the same id on every peer.
+
+        Call it only inside the simulation.
+        """
+        self._manager.spawn(obj, self._known(owner))
         return obj
 
     def despawn(self, obj: Replica) -> None:
-        """Inside the simulation: destroy an object."""
-        self._keeper.despawn(self._keeper.entity_of(obj), DespawnReason.DESTROYED)
+        """Destroy an object. Call it only inside the simulation."""
+        self._manager.despawn(self._manager.entity_of(obj), DespawnReason.DESTROYED)
 
     def give(self, obj: Replica, player: Player | None) -> None:
-        """Inside the simulation: make `player` its owner, or with None, nobody."""
-        entity = self._keeper.entity_of(obj)
+        """Make `player` the object's owner, or pass None for no owner.
+
+        Call it only inside the simulation.
+        """
+        entity = self._manager.entity_of(obj)
         if entity.parent is not None:
-            raise ValueError(
-                f"{entity.class_layout.name} is a component; give the object that has it"
-            )
-        self._keeper.give(entity, self._known(player))
+            name = entity.class_layout.name
+            raise ValueError(f"{name} is a component; give the object that has it")
+        self._manager.give(entity, self._known(player))
 
     def _known(self, player: Player | None) -> Player | None:
-        if player is not None and self._keeper.cast.get(getattr(player, "id", 0)) is not player:
+        players = self._manager.all_players
+        if player is not None and players.get(getattr(player, "id", 0)) is not player:
             raise ValueError(f"{player!r} is not a player of this match; take one from its players")
         return player
 
     def register(self, cls: type[_R], maker: Callable[[], _R]) -> None:
-        """Make the objects of `cls` in a snapshot from a subclass, or with a function."""
-        self._keeper.factory.register(cls, maker)
+        """Use `maker`, a subclass or a function, to create the objects of `cls` in a snapshot."""
+        self._manager.factory.register(cls, maker)
 
     def track(
         self, name: str, *, save: Callable[[], bytes], restore: Callable[[bytes], object]
     ) -> None:
-        """Have state that is not in replicas rolled back, checksummed and sent to joiners."""
-        if self._engine.opened:
+        """Add state that is kept outside replicas to rollbacks, checksums and snapshots.
+
+        `save` returns the state as bytes, and `restore` sets the state from those bytes. Call this
+        before the match starts.
+        """
+        if self._stepper.opened:
             raise RuntimeError(f"{name!r} must be tracked before the match starts")
         if not isinstance(name, str) or not callable(save) or not callable(restore):
             raise TypeError("track takes a name and two functions: track('fog', save=, restore=)")
-        if name in self._keeper.hooks:
+        if name in self._manager.hooks:
             raise ValueError(f"{name!r} is already tracked")
-        self._keeper.hooks[name] = save, restore
+        self._manager.hooks[name] = save, restore

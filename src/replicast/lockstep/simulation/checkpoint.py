@@ -1,7 +1,7 @@
-"""A simulation's whole state at one moment, as plain data: to restore, checksum, send or compare.
+"""A simulation's whole state as plain data, which can be restored, checksummed, sent or compared.
 
-Rows are handed out by rule, lowest first, so an object has the same row on every peer. That is
-what lets a checksum be taken over whole buffers, without visiting the objects.
+A new object always takes the lowest free row, so it has the same row on every peer. A checksum can
+therefore cover whole buffers, without visiting each object.
 """
 
 from __future__ import annotations
@@ -16,13 +16,13 @@ from replicast.lockstep.simulation.rng import BLOCK, SIZE, RngState
 from replicast.lockstep.simulation.turns import Count
 from replicast.schema.records import pack, unpack
 
-IDENTITY: Final = struct.Struct("<3Q")  # id (0 in a free row), owner, and a component's object
-LARGEST: Final = 256 << 20  # bytes of a checkpoint from another machine, once expanded
+IDENTITY: Final = struct.Struct("<3Q")  # id (0 in a free row), owner's id, parent's id
+LARGEST: Final = 256 << 20  # the most bytes that a received checkpoint may expand to
 Blobs = tuple[bytes | None, ...]  # one field's encoded values, by row
 
 
 class ClassState(NamedTuple):
-    """The objects of one class."""
+    """The saved identities and field values of all the objects of one class."""
 
     identities: bytes
     cells: tuple[bytes, ...]  # by table. A blob's cell is made from the CRC of its bytes
@@ -30,6 +30,8 @@ class ClassState(NamedTuple):
 
 
 class SimulationCounters(NamedTuple):
+    """The part of a simulation's state that belongs to no object, such as its tick and players."""
+
     tick: Count = 0
     last_id: Count = 0
     paused: bool = False
@@ -37,17 +39,20 @@ class SimulationCounters(NamedTuple):
 
 
 class State(NamedTuple):
-    sheets: tuple[ClassState, ...]
+    """Everything that must be equal on all peers after a step, including tracked state."""
+
+    class_states: tuple[ClassState, ...]
     counters: SimulationCounters
     generator: RngState
     tracked: tuple[tuple[str, bytes], ...]
 
     def checksum(self) -> int:
+        """Return a CRC-32 of the whole state."""
         counters, generator = self.counters, self.generator
         numbers = (generator.used, *counters[:3], *counters.players)
         crc = zlib.crc32(struct.pack(f"<{len(numbers)}Q", *numbers), zlib.crc32(generator.block))
-        for sheet in self.sheets:
-            for buffer in (sheet.identities, *sheet.cells):
+        for class_state in self.class_states:
+            for buffer in (class_state.identities, *class_state.cells):
                 crc = zlib.crc32(buffer, crc)
         for _, data in self.tracked:
             crc = zlib.crc32(data, crc)
@@ -58,28 +63,31 @@ Rows = tuple[Entity | None, ...]
 
 
 class Checkpoint(NamedTuple):
+    """A saved state together with its objects, so that a rollback revives the same instances."""
+
     state: State
-    rows: tuple[Rows, ...]  # by class: the very objects, so that a rollback brings those back
+    rows: tuple[Rows, ...]  # the object in each row, by class
 
 
 def pack_state(state: State) -> bytes:
+    """Encode and compress a state."""
     return zlib.compress(pack(state), 1)
 
 
 class _Origins(NamedTuple):
-    """Follows the state in a snapshot. It is apart because no checksum covers it."""
+    """The objects' origins, which follow the state in a snapshot, as no checksum covers them."""
 
     pairs: tuple[tuple[Count, Count], ...]  # each object's id and origin
 
 
 def pack_snapshot(checkpoint: Checkpoint) -> bytes:
-    """Return all that another machine needs to go on from a checkpoint."""
+    """Encode everything that another machine needs to continue from a checkpoint."""
     pairs = [(e.id, e.origin) for rows in checkpoint.rows for e in rows if e is not None]
     return pack_state(checkpoint.state) + pack(_Origins(tuple(pairs)))
 
 
 def unpack_snapshot(data: bytes) -> tuple[State, dict[int, int]]:
-    """Return the state, and the origin of each id. Raises `Malformed`."""
+    """Decode a snapshot into its state and the origin of each id. Raises `Malformed`."""
     inflater = zlib.decompressobj()
     try:
         state = unpack(State, inflater.decompress(data, LARGEST))
@@ -89,7 +97,3 @@ def unpack_snapshot(data: bytes) -> tuple[State, dict[int, int]]:
         raise Malformed("a snapshot's generator is damaged")
     rest = inflater.unused_data
     return state, dict(unpack(_Origins, rest).pairs) if rest else {}
-
-
-def unpack_state(data: bytes) -> State:
-    return unpack_snapshot(data)[0]

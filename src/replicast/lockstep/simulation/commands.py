@@ -1,4 +1,4 @@
-"""Commands and inputs, to and from the bytes that a record holds."""
+"""Encoding and validation of the commands and inputs that players send."""
 
 from __future__ import annotations
 
@@ -17,26 +17,27 @@ from replicast.schema.kinds.base import Id, Resolve
 from replicast.schema.records import pack, unpack
 from replicast.schema.roles import HOST
 
-TURN_BYTES: Final = 1 << 16  # of one player's commands in one turn
+TURN_BYTES: Final = 1 << 16  # the limit on one player's commands in one turn
 INPUT_BYTES: Final = 1 << 10
 
 
 class Commands:
+    """Converts a schema's commands and inputs to and from bytes, and filters out invalid ones."""
+
     def __init__(self, schema: Schema) -> None:
-        self.finite = True  # whether a command that is read may add no NaN or infinity
+        self.finite = True  # whether decoding rejects a NaN or an infinity
         self.settled_id = 0  # no rollback changes the ids up to this one
-        self._class_layouts = schema._messages
-        self._codes = {
-            class_layout.cls: code for code, class_layout in enumerate(self._class_layouts)
-        }
+        self._layouts = schema._messages
+        self._codes = {layout.cls: code for code, layout in enumerate(self._layouts)}
 
     def pack(self, message: Message) -> bytes:
+        """Encode a command or input. An object whose id may still change is named by its origin."""
         cls = type(message)
         if cls not in self._codes:
             raise TypeError(f"{cls.__name__} is not a Message that the Schema lists")
         if cls.__by__ is HOST:
             raise TypeError(f"{cls.__name__} is by=HOST, and to a simulation no player is the host")
-        fields = self._class_layouts[self._codes[cls]].fields
+        fields = self._layouts[self._codes[cls]].fields
         check_finite(fields, vars(message))
         body, named = pack_values(fields, vars(message))
         if not all(map(self._is_settled, named)):
@@ -53,7 +54,10 @@ class Commands:
         return data
 
     def _is_settled(self, entity: Entity) -> bool:
-        """One that is not alive may have lost its id to another object, in a rollback."""
+        """Return whether no rollback can change this object's id.
+
+        A dead object does not count, since a rollback may have given its id to another object.
+        """
         return entity.alive and entity.id <= self.settled_id
 
     def _name_of(self, obj: Any, classes: tuple[type, ...]) -> Id:
@@ -61,16 +65,15 @@ class Commands:
         return Id(entity.id if self._is_settled(entity) else entity.origin)
 
     def unpack(self, data: bytes, resolve: Resolve, sender: Player | None) -> Message:
+        """Decode a command or input, using `resolve` to find the objects that it names."""
         source = BitReader(data)
-        class_layout = self._class_layouts[source.below(len(self._class_layouts), 2)]
-        return received(
-            class_layout, unpack_values(class_layout.fields, source.blob(), resolve), sender
-        )
+        layout = self._layouts[source.below(len(self._layouts), 2)]
+        return received(layout, unpack_values(layout.fields, source.blob(), resolve), sender)
 
     def read_record(self, data: bytes) -> tuple[TurnInput, str | None]:
-        """A record without what is wrong in it, and the first thing that was.
+        """Decode an input record without its invalid parts, and return it with the first fault.
 
-        Every peer reads the same bytes the same way, so all leave out the same.
+        Every peer decodes the same bytes in the same way, so all peers drop the same parts.
         """
         try:
             record = unpack(TurnInput, data)
@@ -86,7 +89,7 @@ class Commands:
         return record, next(filter(None, faults), None)
 
     def as_played(self, turn: Turn) -> Turn:
-        """Return a turn without what `read_record` leaves out of it."""
+        """Return a turn without the invalid parts that `read_record` drops."""
         return Turn(tuple([data and self._as_played(data) for data in turn.records]))
 
     def _as_played(self, data: bytes) -> bytes:
@@ -97,9 +100,8 @@ class Commands:
         try:
             message = self.unpack(data, lambda target, _: None, None)
             if self.finite:
-                check_finite(
-                    message_class_layout_of(type(message)).fields, vars(message), Malformed
-                )
+                fields = message_class_layout_of(type(message)).fields
+                check_finite(fields, vars(message), Malformed)
         except Malformed as error:
             return f"a malformed command: {error}"
         if isinstance(message, Input) != is_input or message.__by__ is HOST:
@@ -108,13 +110,11 @@ class Commands:
 
 
 def fingerprint_of(schema: Schema) -> bytes:
-    """Equal for two schemas whose states and commands are laid out alike."""
+    """Return a hash that is equal for two schemas that lay out their state and commands alike."""
     lines = [schema.name]
-    for class_layout in schema._class_layouts:
-        lines.append(
-            f"{class_layout.name} {class_layout.is_component} {class_layout.options.orphans}"
-        )
-        lines += [f"{c.name} {c.group} {c.kind.describe()}" for c in class_layout.columns.values()]
+    for layout in schema._class_layouts:
+        lines.append(f"{layout.name} {layout.is_component} {layout.options.orphans}")
+        lines += [f"{c.name} {c.group} {c.kind.describe()}" for c in layout.columns.values()]
     for message in schema._messages:
         lines.append(f"{message.name} {issubclass(message.cls, Input)}")
         lines += [f"{name} {typed.kind.describe()}" for name, typed in message.fields.items()]

@@ -1,4 +1,4 @@
-"""What a match tells the game, beside the events that nodes have too."""
+"""The events that a match dispatches, in addition to those that it shares with nodes."""
 
 from __future__ import annotations
 
@@ -9,12 +9,16 @@ from replicast.objects.events import Event
 from replicast.objects.player import Player
 from replicast.objects.replica import Replica
 
-# Part of the simulation: they happen at the same step on every peer, and again after a rollback.
+# These events are part of the simulation. They happen at the same step on every peer, and happen
+# again after a rollback.
 
 
 @dataclass(frozen=True, slots=True)
 class Started(Event):
-    """The first thing in turn 0. `Joined` follows, for each player."""
+    """The match has started.
+
+    This is the first event of turn 0, and `Joined` follows for each player.
+    """
 
     seed: int
 
@@ -27,7 +31,7 @@ class PauseChanged(Event):
     player: Player
 
 
-# About the simulation: they are this peer's own, and their handlers can change nothing in it.
+# These events are local to one peer, so their handlers may not change the simulation.
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +44,7 @@ class Confirmed(Event):
 
 @dataclass(frozen=True, slots=True)
 class Waiting(Event):
-    """The game cannot go on without these players' commands. With none, it has gone on."""
+    """The game is waiting for these players' commands. An empty tuple means that it has resumed."""
 
     players: tuple[Player, ...]
 
@@ -51,25 +55,31 @@ class RolledBack(Event):
 
     turn: int
     removed: tuple[Replica, ...]
-    """Those that had been spawned since. They get no `Despawned`."""
+    """The objects spawned since that turn, which are now gone. They get no `Despawned` event."""
     revived: tuple[Replica, ...]
-    """Those that had been despawned since. They get no `Spawned`."""
+    """The objects despawned since that turn, which are now back. They get no `Spawned` event."""
 
 
 @dataclass(frozen=True, slots=True)
 class Desync(Event):
-    """The peers no longer have the same game, and have stopped. `str()` gives the report."""
+    """The peers' states have diverged, and the match has stopped.
+
+    `str()` gives a readable report.
+    """
 
     turn: int
-    """The first after which they differ."""
+    """The first turn after which the states differ."""
     stopped_at: int
-    """The turn that nobody has run."""
+    """The first turn that no peer has run."""
     minority: tuple[Player, ...]
-    """All but the largest group that agrees. Of two as large, that with the senior player."""
+    """The players outside the largest group that agrees.
+
+    In a tie, the group with the earliest player counts as the largest.
+    """
     differences: tuple[Difference, ...]
-    """Between that group and the first of the minority: the first hundred."""
+    """The first hundred differences between the largest group and the first minority player."""
     cheaters: tuple[Player, ...] = ()
-    """Those who signed different commands for different peers."""
+    """The players who signed different commands for different peers."""
 
     def __str__(self) -> str:
         lines = [f"Desync in turn {self.turn}; stopped before turn {self.stopped_at}."]
@@ -81,7 +91,7 @@ class Desync(Event):
 
 
 class NondeterminismError(RuntimeError):
-    """In a sync test, a step came out differently when it was run again."""
+    """Raised by a sync test when a step gives a different state the second time that it runs."""
 
     def __init__(self, turn: int, tick: int, differences: tuple[Difference, ...]) -> None:
         heading = f"tick {tick}, in turn {turn}, came out differently when it was run again:"

@@ -1,8 +1,8 @@
-"""The steward of a simulation's objects. Every peer has one, and each has all the authority."""
+"""The object manager of a simulation."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -34,21 +34,26 @@ from replicast.system import NetworkBackend
 
 
 class SimulationManager(ObjectManager):
+    """Spawns, despawns, saves and restores a simulation's objects.
+
+    Every peer has its own manager, with authority over all objects.
+    """
+
     hosting = True
     replicates = False
 
     def __init__(self, node: Any, schema: Schema, network: NetworkBackend) -> None:
         super().__init__(node, schema, network)
-        self.cast: dict[int, Player] = {}  # all who have ever played
-        self.board = RollbackWorldState(schema, self, self.cast.__getitem__)
-        self.world_states.append(self.board)
+        self.all_players: dict[int, Player] = {}  # everyone who has ever played, by id
+        self.world_state = RollbackWorldState(schema, self, self.all_players.__getitem__)
+        self.world_states.append(self.world_state)
         self.random = Random(0)
         self.counters = SimulationCounters()
-        self.hooks: dict[str, tuple[Any, Any]] = {}  # the game's own state: save and restore
+        self.hooks: dict[str, tuple[Callable[[], object], Callable[[bytes], object]]] = {}
         self.simulating = False
         self.repeating = False
         self.sorts_sets = True
-        self._spawned: list[Entity] = []  # those that have no origin yet
+        self._spawned: list[Entity] = []  # new objects that have no origin yet
         self._inexact = {
             index: column.kind.label
             for index, class_layout in enumerate(schema._class_layouts)
@@ -58,13 +63,14 @@ class SimulationManager(ObjectManager):
 
     @property
     def replaying(self) -> bool:
+        """Whether a rollback or a sync test is repeating the current step."""
         return self.repeating
 
     @contextmanager
     def unlocked(self) -> Iterator[None]:
-        """Only inside this can anything be changed."""
-        self.board.inspect_lent()
-        self.board.set_writable(True)
+        """Allow changes to the world, which is read-only outside this context."""
+        self.world_state.inspect_lent()
+        self.world_state.set_writable(True)
         self.simulating = True
         sorting = SORTING.set(self.sorts_sets)
         try:
@@ -72,15 +78,17 @@ class SimulationManager(ObjectManager):
         finally:
             SORTING.reset(sorting)
             self.simulating = False
-            self.board.set_writable(False)
+            self.world_state.set_writable(False)
 
     def require_simulating(self, what: str) -> None:
+        """Raise `AuthorityError` about the action `what` unless the simulation is running."""
         if not self.simulating:
             raise AuthorityError(f"{what} {OUTSIDE}")
 
-    # Lives
+    # Spawning and despawning
 
     def spawn(self, obj: Replica, owner: Player | None) -> None:
+        """Add an object and its components to the world, with the next ids."""
         self.check_spawnable(obj)
         entity = self._create(obj, owner, None)
         parts, entity.parts = entity.parts, None
@@ -88,6 +96,7 @@ class SimulationManager(ObjectManager):
             self.attach(entity, part.body)
 
     def attach(self, entity: Entity, component: Component) -> None:
+        """Add a component to a spawned object."""
         entity.parts = [*(entity.parts or ()), self._create(component, entity.player, entity)]
 
     def _create(self, obj: Replica, owner: Player | None, parent: Entity | None) -> Entity:
@@ -99,7 +108,7 @@ class SimulationManager(ObjectManager):
         entity = renew(obj)
         self.counters = self.counters._replace(last_id=self.counters.last_id + 1)
         entity.id, entity.parent = self.counters.last_id, parent
-        self.board.install(entity, index, former_id)
+        self.world_state.install(entity, index, former_id)
         self._assign(entity, owner)
         self._spawned.append(entity)
         self.dispatcher.spawned(entity, SpawnReason.CREATED)
@@ -109,14 +118,16 @@ class SimulationManager(ObjectManager):
         """Give origins to the objects spawned since the last call. No two causes may be equal."""
         if self._spawned:
             assign_origins(self._spawned, cause)
-            self.board.origins |= {entity.origin: entity for entity in self._spawned}
+            self.world_state.origins |= {entity.origin: entity for entity in self._spawned}
             self._spawned.clear()
 
     def despawn(self, entity: Entity, reason: DespawnReason) -> None:
+        """Remove an object and its components from the world."""
         self.require_simulating(f"a {entity.class_layout.name} is despawned")
         self.retire(entity, reason)
 
     def give(self, entity: Entity, owner: Player | None) -> None:
+        """Change the owner of an object and its components, and dispatch `OwnerChanged`."""
         self.require_simulating(f"a {entity.class_layout.name} is given away")
         former = entity.player
         for each in family(entity) if former is not owner else ():
@@ -125,26 +136,29 @@ class SimulationManager(ObjectManager):
 
     def _assign(self, entity: Entity, owner: Player | None) -> None:
         entity.player, entity.owner = owner, owner.id if owner else 0
-        self.board.identify(entity)
+        self.world_state.identify(entity)
 
     def orphan(self, player: Player) -> None:
-        """Their owner has left. Each object goes as its class says."""
-        for entity in [obj.__entity__ for obj in self.board.world if obj.net.owner is player]:
+        """Apply each class's `orphans` policy to the objects of a player who has left."""
+        for entity in [obj.__entity__ for obj in self.world_state.world if obj.net.owner is player]:
             if entity.class_layout.options.orphans == "host":
                 self.give(entity, None)
             elif entity.class_layout.options.orphans == "despawn":
                 self.despawn(entity, DespawnReason.OWNER_LEFT)
 
     def dispatch_changes(self) -> None:
-        """Nothing is received, so these are only the objects whose references have let go."""
+        """Mark for saving the reference fields that were cleared because their target despawned.
+
+        A simulation receives no state, so these are the only changes that are ever reported.
+        """
         for entity in self.report.changes:
-            for field in self.board.fields[store_of(entity).index]:
+            for field in self.world_state.fields[store_of(entity).index]:
                 if field.kind.has_references:
                     field.rewrite(entity.row)
         self.report.changes.clear()
 
     def teleport(self, entity: Entity) -> None:
-        """Nothing is interpolated."""
+        """Do nothing, since a simulation does not interpolate."""
 
     def route(
         self,
@@ -153,15 +167,17 @@ class SimulationManager(ObjectManager):
         arguments: dict[str, Any],
         respond: Respond | None,
     ) -> None:
+        """Raise `CallError`, since a match has commands and no remote calls."""
         raise CallError(f"{signature.label} is a call, and a match has only commands")
 
     # Checkpoints
 
     def save(self) -> Checkpoint:
+        """Return a checkpoint of the world, the counters, the generator and the tracked state."""
         with self.unlocked():
-            sheets, rows = self.board.save()
+            class_states, rows = self.world_state.save()
         tracked = tuple([(name, self._saved(name)) for name in self.hooks])
-        return Checkpoint(State(sheets, self.counters, self.random._save(), tracked), rows)
+        return Checkpoint(State(class_states, self.counters, self.random._save(), tracked), rows)
 
     def _saved(self, name: str) -> bytes:
         with self.guard():
@@ -172,9 +188,10 @@ class SimulationManager(ObjectManager):
         return b""
 
     def restore(self, checkpoint: Checkpoint) -> None:
+        """Return to a checkpoint, without dispatching any events."""
         state = checkpoint.state
         with self.unlocked():
-            self.board.restore(state.sheets, checkpoint.rows)
+            self.world_state.restore(state.class_states, checkpoint.rows)
         self.counters = state.counters
         self.random._restore(state.generator)
         for name, data in state.tracked:
@@ -182,20 +199,25 @@ class SimulationManager(ObjectManager):
                 self.hooks[name][1](data)
 
     def load(self, state: State, origins: dict[int, int]) -> None:
-        """Take on what another machine saved. If that is `Malformed`, nothing changes."""
+        """Replace the world with a state from another machine.
+
+        If that raises `Malformed`, nothing has changed.
+        """
         objects = objects_in(self.schema, state)
         players = {saved.owner for saved in objects.values() if saved.owner}
-        if not players.union(state.counters.players) <= self.cast.keys():
+        if not players.union(state.counters.players) <= self.all_players.keys():
             raise Malformed("a snapshot names a player who never played")
         if (theirs := [name for name, _ in state.tracked]) != list(self.hooks):
             raise Malformed(f"a snapshot tracks {theirs!r:.200}, and this game {list(self.hooks)}")
-        former = list(self.board.entities.values())
-        rows = [self._blanks(at, each.identities, origins) for at, each in enumerate(state.sheets)]
+        former = list(self.world_state.entities.values())
+        rows = [
+            self._blanks(at, it.identities, origins) for at, it in enumerate(state.class_states)
+        ]
         self.restore(Checkpoint(state, tuple(rows)))
         for entity in former:
             self.dispatcher.despawned(entity, DespawnReason.OUT_OF_VIEW, None)
         for id in sorted(objects):
-            self.dispatcher.spawned(self.board.entities[id], SpawnReason.DOWNLOADED)
+            self.dispatcher.spawned(self.world_state.entities[id], SpawnReason.DOWNLOADED)
 
     def _blanks(self, index: int, identities: bytes, origins: dict[int, int]) -> Rows:
         rows: list[Entity | None] = []

@@ -1,11 +1,11 @@
-"""A match on disk: its seed, and everyone's commands.
+"""The match file format, which stores a match's seed and every player's commands.
 
     file    MAGIC, version:2, encoding:2, then frames
     frame   length:4, CRC-32 of the body:4, body
-    body    OPENING and an `JoinSnapshot` | TURN, the checksum after it:4, and a `Turn` | END
+    body    SNAPSHOT and a `JoinSnapshot` | TURN, the checksum after it:4, and a `Turn` | END
 
 Numbers are little-endian. A turn is written as soon as it is settled, so a crash loses none.
-It is written without the commands that every peer refused.
+Invalid commands, which every peer dropped, are not written.
 
 A match of version 1 was played with its sets unsorted, and its snapshots have no origins.
 """
@@ -28,29 +28,34 @@ from replicast.system.files import private_opener
 
 log = logging.getLogger(__name__)
 MAGIC: Final = b"replicast match\n"
-VERSION: Final = 2  # also of how a `State` is laid out, since the checksums are taken over that
+VERSION: Final = 2  # raise it too if the layout of `State` changes, since checksums depend on that
 NUMBERS: Final = struct.Struct("<HH")
 FRAME: Final = struct.Struct("<II")
-OPENING, TURN, END = b"O", b"T", b"E"
+SNAPSHOT, TURN, END = b"O", b"T", b"E"
 
 
 class MatchFileError(ValueError):
-    """A file is not a match that this game can replay."""
+    """Raised when a file is not a match that this game can replay."""
 
 
 class MatchWriter:
+    """Creates a match file, and appends snapshots and turns to it without buffering."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         path = os.path.expanduser(path)
         self._file = open(path, "xb", buffering=0, opener=private_opener)  # noqa: SIM115
         self._write(MAGIC + NUMBERS.pack(VERSION, ENCODING))
 
-    def opening(self, opening: JoinSnapshot) -> None:
-        self._frame(OPENING + pack(opening))
+    def snapshot(self, snapshot: JoinSnapshot) -> None:
+        """Append the snapshot that the following turns start from."""
+        self._frame(SNAPSHOT + pack(snapshot))
 
     def turn(self, turn: Turn, checksum: int) -> None:
+        """Append a turn, with the checksum of the state after it."""
         self._frame(TURN + checksum.to_bytes(4, "little") + pack(turn))
 
     def close(self) -> None:
+        """Append the end marker, and close the file."""
         self._frame(END)
         self._file.close()
 
@@ -58,7 +63,10 @@ class MatchWriter:
         self._write(FRAME.pack(len(body), zlib.crc32(body)) + body)
 
     def _write(self, data: bytes) -> None:
-        """A full disk ends the recording, and not the match."""
+        """Write all the data.
+
+        An error such as a full disk ends the recording, but not the match.
+        """
         try:
             while data and not self._file.closed:
                 data = data[self._file.write(data) :]
@@ -69,7 +77,11 @@ class MatchWriter:
 
 
 def frames_in(data: bytes, name: str) -> Iterator[JoinSnapshot | tuple[Turn, int]]:
-    """Raises `MatchFileError` at once for another kind of file, and `Malformed` at any damage."""
+    """Iterate over a file's snapshots, and its turns with their checksums.
+
+    Raises `MatchFileError` at once for another kind of file. The iterator raises `Malformed` when
+    it reaches damage.
+    """
     start = len(MAGIC) + NUMBERS.size
     if not data.startswith(MAGIC) or len(data) < start:
         raise MatchFileError(f"{name} is {'not a replicast match file' if data else 'empty'}")
@@ -80,7 +92,10 @@ def frames_in(data: bytes, name: str) -> Iterator[JoinSnapshot | tuple[Turn, int
 
 
 def sorts_sets(data: bytes) -> bool:
-    """Whether the match in a file that `frames_in` accepts went through its sets in order."""
+    """Return whether the recorded match iterated over its sets in sorted order.
+
+    The file must be one that `frames_in` accepts.
+    """
     return bool(NUMBERS.unpack_from(data, len(MAGIC))[0] > 1)
 
 
@@ -90,7 +105,7 @@ def _frames(data: bytes, at: int) -> Iterator[JoinSnapshot | tuple[Turn, int]]:
         body = data[at + FRAME.size : at + FRAME.size + length]
         if len(body) < length:
             break
-        if zlib.crc32(body) != crc or body[:1] not in (OPENING, TURN, END):
+        if zlib.crc32(body) != crc or body[:1] not in (SNAPSHOT, TURN, END):
             raise Malformed(f"the data at byte {at:,} is corrupt")
         if body == END:
             return

@@ -1,8 +1,8 @@
-"""Names for objects that a rollback cannot give to other objects.
+"""Stable names for objects, which a rollback cannot reassign to other objects.
 
-Ids are handed out in order, so a late command that spawns something shifts those after it. An
-object's *origin* is a hash of what spawned it, and is in a range that no id reaches. A command
-names an object by its origin for as long as the id may still change.
+Ids are assigned in order, so a late command that spawns an object shifts the ids of later objects.
+An object's *origin* is a hash of the cause that spawned it, in a range that ids never reach. A
+command names an object by its origin for as long as the object's id may still change.
 """
 
 from __future__ import annotations
@@ -17,15 +17,15 @@ FIRST_ORIGIN: Final = 1 << 62
 
 
 def assign_origins(spawned: Iterable[Entity], cause: tuple[object, ...]) -> None:
-    """Set the origins of all that one command, input or event has spawned.
+    """Set the origins of all the objects that one command, input or event has spawned.
 
-    Objects of one class and owner are told apart by their order, which counts only while their
-    number stays the same.
+    Objects with the same class and owner are told apart by their order. Their count is hashed too,
+    so a rollback that changes the count gives all of them new origins.
     """
     groups: dict[tuple[str, int, int], list[Entity]] = {}
     for entity in spawned:
-        whole = entity.parent.origin if entity.parent else 0
-        groups.setdefault((entity.class_layout.name, entity.owner, whole), []).append(entity)
+        parent = entity.parent.origin if entity.parent else 0
+        groups.setdefault((entity.class_layout.name, entity.owner, parent), []).append(entity)
     for group, members in groups.items():
         digest = hashlib.blake2b(repr((cause, group, len(members))).encode(), digest_size=8)
         first = int.from_bytes(digest.digest(), "little")

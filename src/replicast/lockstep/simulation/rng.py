@@ -1,6 +1,6 @@
-"""MT19937, and the ways of drawing from it that replicast fixes for good.
+"""The MT19937 random generator, with methods whose results will never change between versions.
 
-Python's `random` has the same generator, but promises to keep only `random()` as it is: its
+Python's `random` uses the same generator, but guarantees only the results of `random()`. Its
 ranges, choices and shuffles have changed between versions.
 """
 
@@ -23,14 +23,17 @@ BLOCK: Final = struct.Struct(f"<{SIZE}I")
 
 
 class RngState(NamedTuple):
-    """A generator's whole state. A block never changes, so saving one copies nothing."""
+    """A generator's whole state. The block is immutable, so saving the state copies nothing."""
 
     block: bytes
     used: int
 
 
 class Random:
-    """Seeded as C++'s `std::mt19937(seed)` is, with a number from 0 to 2**32 - 1."""
+    """A random generator that gives the same results on every platform and Python version.
+
+    The seed is from 0 to 2**32 - 1, and works as it does for C++'s `std::mt19937(seed)`.
+    """
 
     def __init__(self, seed: int = 5489) -> None:
         words = [checked_seed(seed)]
@@ -40,7 +43,10 @@ class Random:
         self._words: Sequence[int] = words
 
     def uint32(self) -> int:
-        """The generator's next output. Everything else is made of these."""
+        """Return the generator's next 32-bit output.
+
+        All the other methods are built on this one.
+        """
         if self._used == SIZE:
             self._twist()
         word = self._words[self._used]
@@ -51,7 +57,10 @@ class Random:
         return word ^ word >> 18
 
     def randrange(self, start: int, stop: int | None = None, /) -> int:
-        """From `start` up to but not including `stop`; with one argument, from 0."""
+        """Return an integer from `start` up to but not including `stop`.
+
+        With one argument, the range starts at 0.
+        """
         start, stop = map(operator.index, (0, start) if stop is None else (start, stop))
         if stop <= start:
             raise ValueError(f"there is no integer from {start} to {stop - 1}")
@@ -64,21 +73,21 @@ class Random:
                 return start + drawn
 
     def randint(self, low: int, high: int, /) -> int:
-        """From `low` to `high`, both included."""
+        """Return an integer from `low` to `high`, both included."""
         return self.randrange(low, high + 1)
 
     def random(self) -> float:
-        """From 0 up to 1, with 53 random bits."""
+        """Return a float from 0 up to but not including 1, with 53 random bits."""
         return ((self.uint32() >> 5 << 26) + (self.uint32() >> 6)) / 2**53
 
     def uniform(self, low: Fixed | int = 0, high: Fixed | int = 1, /) -> Fixed:
-        """Any `Fixed` from `low` up to `high`."""
+        """Return a `Fixed` from `low` up to but not including `high`."""
         if not low < high:
             raise ValueError(f"there is no number from {low} up to {high}")
         return Fixed.from_raw(self.randrange(Fixed(low).raw, Fixed(high).raw))
 
     def choice(self, items: Sequence[_T], /, *, weights: Sequence[int] | None = None) -> _T:
-        """One of the items, with chances in proportion to `weights` if there are any."""
+        """Return one of the items. If `weights` is given, the chances are proportional to it."""
         if not _ordered(items):
             raise IndexError("there is nothing to choose from")
         if weights is None:
@@ -95,7 +104,7 @@ class Random:
             items[last], items[other] = items[other], items[last]
 
     def sample(self, items: Sequence[_T], count: int, /) -> list[_T]:
-        """`count` of the items, each at most once."""
+        """Return `count` of the items, chosen without replacement."""
         if not 0 <= count <= len(_ordered(items)):
             raise ValueError(f"cannot take {count} of {len(items)} items")
         moved: dict[int, int] = {}
@@ -117,13 +126,14 @@ class Random:
     def _save(self) -> RngState:
         return RngState(self._block, self._used)
 
-    def _restore(self, position: RngState) -> None:
-        if position.block is not self._block:
-            self._words = BLOCK.unpack(position.block)
-        self._block, self._used = position
+    def _restore(self, state: RngState) -> None:
+        if state.block is not self._block:
+            self._words = BLOCK.unpack(state.block)
+        self._block, self._used = state
 
 
 def checked_seed(seed: int) -> int:
+    """Return `seed`, or raise `ValueError` if it is not an integer from 0 to 2**32 - 1."""
     if type(seed) is not int or not 0 <= seed <= WORD:
         raise ValueError(f"a seed is a whole number from 0 to 2**32 - 1, not {seed!r}")
     return seed

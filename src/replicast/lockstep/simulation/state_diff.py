@@ -1,4 +1,4 @@
-"""Reads a saved state object by object: to check one that was sent, and to compare two."""
+"""Decodes a saved state object by object, to validate a received one or to compare two."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Difference:
     """One value that two runs of a game disagree on."""
 
     label: str
-    """As in "Unit#12", or "match" for what belongs to no object."""
+    """The object, as in "Unit#12", or "match" for a value that belongs to no object."""
     field: str
     expected: str
     found: str
@@ -31,50 +31,55 @@ class Difference:
 
 
 class Value(NamedTuple):
+    """One saved value, in the exact form that is compared and the form that a report shows."""
+
     exact: object
     shown: object
 
 
 class SavedObject(NamedTuple):
-    class_layout: ClassLayout
+    """One object decoded from a saved state. `owner` and `parent` are ids, or 0 for none."""
+
+    layout: ClassLayout
     owner: int
-    whole: int
+    parent: int
     values: dict[str, Value]
 
 
 def objects_in(schema: Schema, state: State) -> dict[int, SavedObject]:
-    """By id. Raises `Malformed` unless a game with this schema could have saved `state`."""
-    if len(state.sheets) != len(schema._class_layouts):
+    """Return a state's objects by id.
+
+    Raises `Malformed` unless a game with this schema could have saved the state.
+    """
+    if len(state.class_states) != len(schema._class_layouts):
         raise Malformed("a snapshot has other classes")
     objects: dict[int, SavedObject] = {}
-    for class_layout, sheet in zip(schema._class_layouts, state.sheets, strict=True):
-        for id, saved in _rows(class_layout, sheet):
+    for layout, class_state in zip(schema._class_layouts, state.class_states, strict=True):
+        for id, saved in _rows(layout, class_state):
             if id in objects or id > state.counters.last_id:
                 raise Malformed("a snapshot has an impossible id")
             objects[id] = saved
     for saved in objects.values():
-        whole = objects.get(saved.whole)
-        attached = whole is not None and not whole.class_layout.is_component
-        if not attached if saved.class_layout.is_component else saved.whole:
+        parent = objects.get(saved.parent)
+        attached = parent is not None and not parent.layout.is_component
+        if not attached if saved.layout.is_component else saved.parent:
             raise Malformed("a snapshot has a component that does not fit its object")
     return objects
 
 
-def _rows(class_layout: ClassLayout, sheet: ClassState) -> Iterator[tuple[int, SavedObject]]:
-    count, rest = divmod(len(sheet.identities), IDENTITY.size)
-    widths = [8 * len(group.scales) for group in class_layout.groups]
-    blobs = [
-        c.name for group in class_layout.groups for c in group.columns if c.kind.form == "blob"
-    ]
-    sizes = [len(cells) for cells in sheet.cells], [len(rows) for rows in sheet.blobs]
+def _rows(layout: ClassLayout, class_state: ClassState) -> Iterator[tuple[int, SavedObject]]:
+    count, rest = divmod(len(class_state.identities), IDENTITY.size)
+    widths = [8 * len(group.scales) for group in layout.groups]
+    blobs = [c.name for group in layout.groups for c in group.columns if c.kind.form == "blob"]
+    sizes = [len(cells) for cells in class_state.cells], [len(rows) for rows in class_state.blobs]
     if rest or sizes != ([width * count for width in widths], [count] * len(blobs)):
         raise Malformed("a snapshot's tables have the wrong size")
-    packed = dict(zip(blobs, sheet.blobs, strict=True))
-    for row, (id, owner, whole) in enumerate(IDENTITY.iter_unpack(sheet.identities)):
+    packed = dict(zip(blobs, class_state.blobs, strict=True))
+    for row, (id, owner, parent) in enumerate(IDENTITY.iter_unpack(class_state.identities)):
         values = {}
-        for name, column in class_layout.columns.items():
+        for name, column in layout.columns.items():
             at = row * widths[column.group] + 8 * column.lane
-            cells = sheet.cells[column.group][at : at + 8 * column.lanes]
+            cells = class_state.cells[column.group][at : at + 8 * column.lanes]
             data = packed[name][row] if name in packed else cells
             if id and data is not None:
                 shown = column.kind.unpack(data) if name in packed else value_in(column.kind, data)
@@ -82,25 +87,25 @@ def _rows(class_layout: ClassLayout, sheet: ClassState) -> Iterator[tuple[int, S
             elif id or any(cells) or (name in packed and data is not None):
                 raise Malformed(f"a snapshot has {column.kind.label} in the wrong rows")
         if id:
-            yield id, SavedObject(class_layout, owner, whole, values)
+            yield id, SavedObject(layout, owner, parent, values)
 
 
 def differences(schema: Schema, expected: State, found: State) -> Iterator[Difference]:
-    """The objects' in the order they were spawned, then the match's own."""
+    """Yield how two states differ: the objects in spawn order, then the match's own values."""
     ours, theirs = objects_in(schema, expected), objects_in(schema, found)
     for id in sorted(ours.keys() | theirs.keys()):
         one, other = ours.get(id), theirs.get(id)
-        if one is not None and other is not None and one.class_layout is other.class_layout:
-            yield from _compare(f"{one.class_layout.name}#{id}", _values_of(one), _values_of(other))
+        if one is not None and other is not None and one.layout is other.layout:
+            yield from _compare(f"{one.layout.name}#{id}", _values_of(one), _values_of(other))
         else:
-            names = [saved.class_layout.name for saved in (one, other) if saved is not None]
-            sides = [f"a {saved.class_layout.name}" if saved else ABSENT for saved in (one, other)]
+            names = [saved.layout.name for saved in (one, other) if saved is not None]
+            sides = [f"a {saved.layout.name}" if saved else ABSENT for saved in (one, other)]
             yield Difference(f"{names[0]}#{id}", "net.alive", *sides)
     yield from _compare("match", _own_values(expected), _own_values(found))
 
 
 def _values_of(saved: SavedObject) -> dict[str, Value]:
-    net = {"net.owner": saved.owner, "net.parent": saved.whole}
+    net = {"net.owner": saved.owner, "net.parent": saved.parent}
     return saved.values | {name: Value(id, Id(id) or None) for name, id in net.items()}
 
 
@@ -120,11 +125,13 @@ def _compare(label: str, ours: dict[str, Value], theirs: dict[str, Value]) -> It
 
 
 class _Text(str):
+    """A string that a report shows without quotes."""
+
     __repr__ = str.__str__
 
 
 def _shown(one: object, other: object) -> list[str]:
-    """Long values are cut down to the part where they begin to differ."""
+    """Format two values for a report, and trim long ones to the part where they begin to differ."""
     texts = [f"#{value}" if isinstance(value, Id) else repr(value) for value in (one, other)]
     same = next((at for at, (a, b) in enumerate(zip(*texts, strict=False)) if a != b), None)
     start = max(0, (min(map(len, texts)) if same is None else same) - 40)

@@ -1,8 +1,8 @@
-"""Runs the game, one step at a time. It knows nothing of peers, clocks or guesses."""
+"""Runs the game one step at a time, with no knowledge of the network, clocks or prediction."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from itertools import islice
 from typing import Final, NamedTuple
 
@@ -28,7 +28,7 @@ MOST_DIFFERENCES: Final = 100
 
 
 class PlayerCommands(NamedTuple):
-    """As much of a record as the game can tell."""
+    """The part of one player's input record that affects the game."""
 
     player: int
     commands: tuple[bytes, ...]
@@ -36,132 +36,156 @@ class PlayerCommands(NamedTuple):
     pause: bool | None
 
     @staticmethod
-    def of(seat: PlayerSlot, record: TurnInput) -> PlayerCommands:
-        return PlayerCommands(seat.player, record.commands, record.input, record.pause)
+    def of(slot: PlayerSlot, record: TurnInput) -> PlayerCommands:
+        """Extract the commands, input and pause request from a slot's record."""
+        return PlayerCommands(slot.player, record.commands, record.input, record.pause)
 
 
 Plan = tuple[PlayerCommands, ...]
-"""What is done in one turn. Whoever is in it and was not before has joined, and the reverse."""
+"""Every player's commands for one turn.
+
+Players join and leave by appearing in a plan or vanishing from it.
+"""
 
 
 class Stepper:
-    terms: MatchSettings
+    """Advances a simulation by applying each turn's plan and dispatching the ticks.
 
-    def __init__(self, keeper: SimulationManager, sync_test: bool) -> None:
-        self.keeper = keeper
-        self.commands = Commands(keeper.schema)
-        self.fingerprint = fingerprint_of(keeper.schema)
+    `known` holds the mesh's `Player` objects, which the simulation reuses in place of creating its
+    own.
+    """
+
+    settings: MatchSettings
+
+    def __init__(
+        self, manager: SimulationManager, sync_test: bool, known: Mapping[int, Player]
+    ) -> None:
+        self.manager = manager
+        self.commands = Commands(manager.schema)
+        self.fingerprint = fingerprint_of(manager.schema)
         self.turn = 0
-        self.step = 0  # how many of this turn's have run
+        self.step = 0  # how many steps of this turn have run
         self.opened = False
-        self.known: Callable[[int], Player | None] = lambda id: None  # so as to share the peer's
+        self._known = known
         self._sync_test = sync_test
 
-    def open(self, opening: JoinSnapshot) -> None:
-        """Begin, or jump ahead. If the opening is `Malformed`, the game is as it was."""
-        keeper, standing = self.keeper, opening.standing
-        if opening.terms.fingerprint != self.fingerprint:
+    def open(self, snapshot: JoinSnapshot) -> None:
+        """Start from a snapshot, or jump ahead to one.
+
+        If that raises `Malformed`, the game is unchanged.
+        """
+        manager, roster = self.manager, snapshot.roster
+        if snapshot.settings.fingerprint != self.fingerprint:
             raise Malformed("a match of another game, or of another version of this one")
-        self.introduce(standing)
-        if standing.turn:
-            keeper.load(*unpack_snapshot(b"".join(opening.state)))
+        self.add_players(roster)
+        if roster.turn:
+            manager.load(*unpack_snapshot(b"".join(snapshot.state)))
         else:
-            keeper.random._restore(Random(opening.terms.seed)._save())
-        self.terms, self.turn, self.step, self.opened = opening.terms, standing.turn, 0, True
+            manager.random = Random(snapshot.settings.seed)
+        self.settings, self.turn, self.step, self.opened = snapshot.settings, roster.turn, 0, True
 
-    def opening(self, standing: MatchRoster, checkpoint: Checkpoint) -> JoinSnapshot:
-        pieces = in_pieces(pack_snapshot(checkpoint)) if standing.turn else ()
-        return JoinSnapshot(self.terms, standing, pieces)
+    def snapshot(self, roster: MatchRoster, checkpoint: Checkpoint) -> JoinSnapshot:
+        """Build the snapshot from which another peer can follow the match."""
+        pieces = in_pieces(pack_snapshot(checkpoint)) if roster.turn else ()
+        return JoinSnapshot(self.settings, roster, pieces)
 
-    def introduce(self, standing: MatchRoster) -> None:
-        for seat in standing.seats + standing.former:
-            if seat.player not in self.keeper.cast:
-                player = self.known(seat.player) or Player(seat.player, seat.name)
-                self.keeper.cast[seat.player] = player
+    def add_players(self, roster: MatchRoster) -> None:
+        """Make sure that the manager has a `Player` for each present and former slot."""
+        for slot in roster.slots + roster.former:
+            if slot.player not in self.manager.all_players:
+                player = self._known.get(slot.player) or Player(slot.player, slot.name)
+                self.manager.all_players[slot.player] = player
 
     def go_back(self, turn: int, checkpoint: Checkpoint) -> None:
-        self.keeper.restore(checkpoint)
+        """Restore the checkpoint that was saved at the start of `turn`."""
+        self.manager.restore(checkpoint)
         self.turn, self.step = turn, 0
 
     def run_step(self, plan: Plan, again: bool = False) -> None:
+        """Run the next step of a turn. `again` is true if a rollback is repeating it."""
         if self._sync_test:
             self._run_twice(plan, again)
         else:
             self._run(plan, again)
-        self.step = (self.step + 1) % self.terms.steps
+        self.step = (self.step + 1) % self.settings.steps
         self.turn += self.step == 0
 
     def _run_twice(self, plan: Plan, again: bool) -> None:
-        keeper = self.keeper
-        before = keeper.save()
+        manager = self.manager
+        before = manager.save()
         self._run(plan, again)
-        first = keeper.save().state
-        keeper.restore(before)
+        first = manager.save().state
+        manager.restore(before)
         self._run(plan, True)
-        if (second := keeper.save().state) != first:
-            found = tuple(islice(differences(keeper.schema, first, second), MOST_DIFFERENCES))
-            error = NondeterminismError(self.turn, keeper.counters.tick, found)
-            keeper.dispatcher.errors.append(error)
+        if (second := manager.save().state) != first:
+            found = tuple(islice(differences(manager.schema, first, second), MOST_DIFFERENCES))
+            error = NondeterminismError(self.turn, manager.counters.tick, found)
+            manager.dispatcher.errors.append(error)
 
     def _run(self, plan: Plan, again: bool) -> None:
-        keeper = self.keeper
-        keeper.dispatcher.drain()  # what is about the simulation must not run inside it
-        keeper.repeating = again
+        manager = self.manager
+        manager.dispatcher.drain()  # handlers of local events must not run inside the simulation
+        manager.repeating = again
         try:
-            with keeper.unlocked():
+            with manager.unlocked():
                 if self.step == 0:
                     self._begin_turn(plan)
-                if not keeper.counters.paused:
+                if not manager.counters.paused:
                     self._tick(plan)
-                keeper.board.finish_tick()
+                manager.world_state.finish_tick()
         finally:
-            keeper.repeating = False
+            manager.repeating = False
 
     def _begin_turn(self, plan: Plan) -> None:
-        keeper, players = self.keeper, tuple([move.player for move in plan])
-        if players != keeper.counters.players:
+        manager, players = self.manager, tuple([action.player for action in plan])
+        if players != manager.counters.players:
             self._change_players(players)
-        for move in plan:
-            if move.pause is not None and move.pause != keeper.counters.paused:
-                keeper.counters = keeper.counters._replace(paused=move.pause)
-                self._dispatch(PauseChanged(move.pause, keeper.cast[move.player]), move.player)
-            for number, command in enumerate(move.commands):
-                self._deliver(command, move.player, number)
+        for action in plan:
+            if action.pause is not None and action.pause != manager.counters.paused:
+                manager.counters = manager.counters._replace(paused=action.pause)
+                player = manager.all_players[action.player]
+                self._dispatch(PauseChanged(action.pause, player), action.player)
+            for number, command in enumerate(action.commands):
+                self._deliver(command, action.player, number)
 
     def _change_players(self, players: tuple[int, ...]) -> None:
-        keeper, before = self.keeper, self.keeper.counters.players
-        keeper.counters = keeper.counters._replace(players=players)
+        manager, before = self.manager, self.manager.counters.players
+        manager.counters = manager.counters._replace(players=players)
         if self.turn == 0:
-            self._dispatch(Started(self.terms.seed))
-        for player in [keeper.cast[id] for id in before if id not in players]:
+            self._dispatch(Started(self.settings.seed))
+        for player in [manager.all_players[id] for id in before if id not in players]:
             self._dispatch(Left(player, Reason("the player left the match")), player.id)
-            keeper.orphan(player)
-            keeper.dispatcher.drain()
-            keeper.attribute_spawns(self.turn, "orphans", player.id)
-        for player in [keeper.cast[id] for id in players if id not in before]:
+            manager.orphan(player)
+            manager.dispatcher.drain()
+            manager.attribute_spawns(self.turn, "orphans", player.id)
+        for player in [manager.all_players[id] for id in players if id not in before]:
             self._dispatch(Joined(player), player.id)
 
     def _tick(self, plan: Plan) -> None:
-        keeper = self.keeper
-        keeper.counters = keeper.counters._replace(tick=keeper.counters.tick + 1)
-        for move in plan:
-            if move.input is not None:
-                self._deliver(move.input, move.player, None)
-        self._dispatch(Tick(keeper.counters.tick, self.terms.dt))
+        manager = self.manager
+        manager.counters = manager.counters._replace(tick=manager.counters.tick + 1)
+        for action in plan:
+            if action.input is not None:
+                self._deliver(action.input, action.player, None)
+        self._dispatch(Tick(manager.counters.tick, self.settings.dt))
 
     def _deliver(self, data: bytes, player: int, number: int | None) -> None:
-        """An exception that a command provokes is the same on every peer, and stops none."""
-        keeper, sender = self.keeper, self.keeper.cast[player]
-        message = self.commands.unpack(data, keeper.board.resolve, sender)
-        keeper.dispatcher.dispatch(message)
-        keeper.dispatcher.drain(sender)
-        keeper.attribute_spawns(self.turn, self.step, player, number)
+        """Run a command's handlers.
+
+        An exception in one happens on every peer alike, and does not stop the match.
+        """
+        manager, sender = self.manager, self.manager.all_players[player]
+        message = self.commands.unpack(data, manager.world_state.resolve, sender)
+        manager.dispatcher.dispatch(message)
+        manager.dispatcher.drain(sender)
+        manager.attribute_spawns(self.turn, self.step, player, number)
 
     def _dispatch(self, event: Event, player: int = 0) -> None:
-        self.keeper.dispatcher.dispatch(event)
-        self.keeper.dispatcher.drain()
-        self.keeper.attribute_spawns(self.turn, self.step, type(event).__name__, player)
+        self.manager.dispatcher.dispatch(event)
+        self.manager.dispatcher.drain()
+        self.manager.attribute_spawns(self.turn, self.step, type(event).__name__, player)
 
 
 def in_pieces(data: bytes) -> tuple[bytes, ...]:
+    """Split data into pieces that each fit in a `bytes` field."""
     return tuple([data[at : at + MAX_BYTES] for at in range(0, len(data), MAX_BYTES)])

@@ -1,7 +1,7 @@
-"""What peers agree on: the terms of a match, who has a seat, and each player's part in each turn.
+"""The data that peers agree on: a match's settings, its players' slots, and each turn's inputs.
 
-A `MatchRoster` follows from the turns before it alone, so all who have the same turns
-have the same players, and a joiner or a replay needs no other source.
+A `MatchRoster` is computed from the earlier turns alone. Peers that have the same turns therefore
+have the same players, and a late joiner or a replay needs no other source.
 """
 
 from __future__ import annotations
@@ -13,13 +13,14 @@ from typing import Annotated, Final, NamedTuple
 from replicast.objects.fields import field
 from replicast.schema.records import pack
 
-MOST_SEATS: Final = 64  # at one time
+MOST_SLOTS: Final = 64  # at one time
 MOST_PLAYERS: Final = 4096  # over a whole match
 MOST_VOTES: Final = 8  # in one record
 MOST_DELAY: Final = 60  # turns
 MOST_ROLLBACK: Final = 120
-HORIZON: Final = 512  # turns. Honest peers are never further apart than twice the two above
-NOTICE: Final = 0.5  # seconds from a newcomer's admission to their first turn
+# In turns; honest peers are never more than 2 * (MOST_DELAY + MOST_ROLLBACK) apart.
+HORIZON: Final = 512
+JOIN_DELAY: Final = 0.5  # seconds from a newcomer's admission to their first turn
 SHORTEST_TURN: Final = 1 / 240
 LONGEST_TURN: Final = 10.0
 MOST_STEPS: Final = 240
@@ -31,7 +32,7 @@ Name = Annotated[str, field(max_length=1024)]
 
 
 class MatchSettings(NamedTuple):
-    """Set by the host, once."""
+    """The settings that the host fixes when it starts a match."""
 
     id: Token
     fingerprint: Token  # of the schema
@@ -42,128 +43,143 @@ class MatchSettings(NamedTuple):
 
     @property
     def dt(self) -> float:
+        """The length of a step, in seconds."""
         return self.turn_length / self.steps
 
     def turns_in(self, seconds: float) -> int:
+        """Convert seconds to a number of turns, rounding up."""
         return math.ceil(seconds / self.turn_length)
 
 
 class PendingPlayer(NamedTuple):
-    peer: Count  # their id in the mesh
-    edition: Count  # which of that peer's `Match` objects it is
+    """Identifies a peer that wants a slot, or that holds one."""
+
+    peer: Count  # the peer's id in the mesh
+    generation: Count  # counts the `Match` objects made on that peer
     key: Token
     name: Name
 
 
 class PlayerSlot(NamedTuple):
-    """One stay in the match. A player who comes back has a new seat, and their old id and name."""
+    """One continuous stay of a player in the match.
+
+    A player who comes back gets a new slot, and keeps their id and name.
+    """
 
     number: Count
     player: Count
     name: Name
-    first: Count  # turn
+    first: Count  # the first turn that it plays in
     holder: PendingPlayer
 
     @staticmethod
     def of(applicant: PendingPlayer, number: int, first: int) -> PlayerSlot:
+        """Create a slot that starts at turn `first`, with the peer's id as its player id."""
         return PlayerSlot(number, applicant.peer, applicant.name, first, applicant)
 
-    def arrival(self, terms: MatchSettings) -> int:
-        """A newcomer seals its turns before this one at once, and uses them to catch up."""
-        return self.first and self.first + terms.turns_in(NOTICE)
+    def arrival(self, settings: MatchSettings) -> int:
+        """Return the first turn in which this player can give commands.
+
+        A late joiner sends empty records for its earlier turns at once, and uses that time to catch
+        up.
+        """
+        return self.first and self.first + settings.turns_in(JOIN_DELAY)
 
 
 class TurnChecksum(NamedTuple):
-    """What a player says of a turn that it has run."""
+    """The hashes that a player reports for a turn that it has run, to detect desyncs."""
 
-    checksum: Word  # of the state after it
-    digest: Word  # of everyone's records up to it
+    checksum: Word  # of the state after the turn
+    digest: Word  # of all players' records up to the turn
 
 
 class TurnInput(NamedTuple):
-    """One player's part in one turn."""
+    """One player's input record for one turn: commands, input, votes for joiners, and checksums."""
 
     commands: tuple[bytes, ...] = ()
     input: bytes | None = None
     pause: bool | None = None
     votes: Annotated[tuple[PendingPlayer, ...], field(max_length=MOST_VOTES)] = ()
-    claims: Annotated[tuple[TurnChecksum, ...], field(max_length=HORIZON)] = ()
-    claim_lag: Count = 0  # how many turns before this one the first claim is of
+    checksums: Annotated[tuple[TurnChecksum, ...], field(max_length=HORIZON)] = ()
+    checksum_lag: Count = 0  # how many turns back the first checksum is from
 
 
 class Turn(NamedTuple):
-    """The record of each seat that plays in it, or None where that seat is cut off."""
+    """The encoded input record of each slot in a turn, or None for a slot that has ended."""
 
-    records: Annotated[tuple[bytes | None, ...], field(max_length=MOST_SEATS)]
+    records: Annotated[tuple[bytes | None, ...], field(max_length=MOST_SLOTS)]
 
 
 class MatchRoster(NamedTuple):
-    """How things stand before `turn`."""
+    """The players of a match, and a digest of its inputs, just before `turn`.
+
+    `slots` includes admitted players whose first turn is still to come. `former` has the last slot
+    of each player who has left.
+    """
 
     turn: Count
-    seats: Annotated[
-        tuple[PlayerSlot, ...], field(max_length=MOST_SEATS)
-    ]  # with those yet to begin
-    former: Annotated[
-        tuple[PlayerSlot, ...], field(max_length=MOST_PLAYERS)
-    ] = ()  # a player's last
+    slots: Annotated[tuple[PlayerSlot, ...], field(max_length=MOST_SLOTS)]
+    former: Annotated[tuple[PlayerSlot, ...], field(max_length=MOST_PLAYERS)] = ()
     digest: Token = b""
 
     def playing(self, turn: int) -> list[PlayerSlot]:
-        return [seat for seat in self.seats if seat.first <= turn]
+        """Return the slots that take part in `turn`."""
+        return [slot for slot in self.slots if slot.first <= turn]
 
     def after(
-        self, turn: Turn, records: list[TurnInput | None], terms: MatchSettings
+        self, turn: Turn, records: list[TurnInput | None], settings: MatchSettings
     ) -> MatchRoster:
-        """A newcomer is seated in the turn where every player votes for them.
+        """Return the roster after one more turn, with departures and admissions applied.
 
-        So no one player can invent one, or give them a false key, and nothing hangs on the host.
+        A joiner is admitted in the turn where every player votes for it. No single player can
+        therefore invent a joiner or give it a false key, and nothing depends on the host.
         """
         pairs = zip(self.playing(self.turn), records, strict=True)
-        cut = tuple([seat for seat, record in pairs if record is None])
-        seats = tuple([seat for seat in self.seats if seat not in cut]) if cut else self.seats
+        cut = tuple([slot for slot, record in pairs if record is None])
+        slots = tuple([slot for slot in self.slots if slot not in cut]) if cut else self.slots
         digest = hashlib.blake2b(self.digest + pack(turn), digest_size=16).digest()
-        standing = MatchRoster(self.turn + 1, seats, self.former + cut, digest)
+        roster = MatchRoster(self.turn + 1, slots, self.former + cut, digest)
         ballots = [record.votes for record in records if record is not None]
         for applicant in ballots[0] if ballots else ():
-            if all(applicant in ballot for ballot in ballots) and standing.admits(applicant, terms):
-                standing = standing._seating(applicant, terms)
-        return standing
+            unanimous = all(applicant in ballot for ballot in ballots)
+            if unanimous and roster.admits(applicant, settings):
+                roster = roster._with_player(applicant, settings)
+        return roster
 
-    def admits(self, applicant: PendingPlayer, terms: MatchSettings) -> bool:
-        """One who comes back waits until their old seat is cut off."""
-        last = self._last_seat_of(applicant)
+    def admits(self, applicant: PendingPlayer, settings: MatchSettings) -> bool:
+        """Return whether an applicant may have a slot.
+
+        A returning player must wait until their old slot has ended.
+        """
+        last = self._last_slot_of(applicant)
         player = last.player if last else applicant.peer
-        for seat in self.seats:
-            holder = seat.holder
-            if (
-                applicant.peer == holder.peer
-                or applicant.key == holder.key
-                or player == seat.player
-            ):
+        for slot in self.slots:
+            same_holder = applicant.peer == slot.holder.peer or applicant.key == slot.holder.key
+            if same_holder or player == slot.player:
                 return False
-        room = terms.late_join and len(self.seats) + len(self.former) < MOST_PLAYERS
-        return len(self.seats) < MOST_SEATS and (last is not None or room)
+        has_capacity = settings.late_join and len(self.slots) + len(self.former) < MOST_PLAYERS
+        return len(self.slots) < MOST_SLOTS and (last is not None or has_capacity)
 
-    def _last_seat_of(self, applicant: PendingPlayer) -> PlayerSlot | None:
-        return next((seat for seat in self.former if seat.holder.key == applicant.key), None)
+    def _last_slot_of(self, applicant: PendingPlayer) -> PlayerSlot | None:
+        return next((slot for slot in self.former if slot.holder.key == applicant.key), None)
 
-    def _seating(self, applicant: PendingPlayer, terms: MatchSettings) -> MatchRoster:
-        number = 1 + max(seat.number for seat in self.seats + self.former)
-        seat = PlayerSlot.of(applicant, number, self.turn + terms.turns_in(NOTICE))
-        if last := self._last_seat_of(applicant):
-            seat = seat._replace(player=last.player, name=last.name)
-        former = tuple([each for each in self.former if each.player != seat.player])
-        return self._replace(seats=(*self.seats, seat), former=former)
+    def _with_player(self, applicant: PendingPlayer, settings: MatchSettings) -> MatchRoster:
+        number = 1 + max(slot.number for slot in self.slots + self.former)
+        slot = PlayerSlot.of(applicant, number, self.turn + settings.turns_in(JOIN_DELAY))
+        if last := self._last_slot_of(applicant):
+            slot = slot._replace(player=last.player, name=last.name)
+        former = tuple([each for each in self.former if each.player != slot.player])
+        return self._replace(slots=(*self.slots, slot), former=former)
 
     @property
     def short_digest(self) -> int:
+        """The first 32 bits of the digest of all earlier turns."""
         return int.from_bytes(self.digest[:4], "little")
 
 
 class JoinSnapshot(NamedTuple):
-    """All that it takes to follow a match from one turn on."""
+    """Everything that a peer or a replay needs to follow a match from one turn onward."""
 
-    terms: MatchSettings
-    standing: MatchRoster
+    settings: MatchSettings
+    roster: MatchRoster
     state: tuple[bytes, ...]  # a snapshot in pieces; none before the first turn

@@ -1,8 +1,9 @@
-"""A world that nobody replicates, and that can be saved and put back.
+"""Storage for a simulation's objects, which is not replicated and can be saved and restored.
 
-Numbers are in flat arrays, so saving and restoring them is a copy for each table. Any other value
-is kept as its bytes. Writing one sets its cell to 1, which is how the few that need encoding again
-are found; encoding it sets the cell from its CRC, which is how a checksum of the cells covers it.
+Numbers are stored in flat arrays, so saving or restoring them takes one copy per table. Any other
+value is saved as its encoded bytes. Writing such a value sets its cell to 1, which marks it for
+encoding at the next save. Encoding it sets the cell from its CRC, so a checksum of the cells covers
+the value too.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from replicast.kernel.tables.entity import ClassTables, Entity
 from replicast.kernel.tables.table import Table
 from replicast.lockstep.simulation.checkpoint import IDENTITY, Blobs, ClassState, Rows
 from replicast.objects.class_layout import FieldGroup
+from replicast.objects.player import Player
 from replicast.objects.schema import Schema
 from replicast.objects.world import World
 from replicast.replication.blob_fields import BlobField
@@ -29,40 +31,54 @@ OUTSIDE: Final = "outside the simulation, which would happen on this peer alone;
 
 
 class _World(World):
+    """A simulation's world. It is the only one, so every player of the match is in it."""
+
     @property
-    def players(self) -> list[Any]:
+    def players(self) -> list[Player]:
+        """The players of the match."""
         return list(self.node.players)
 
 
 class RollbackWorldState(WorldState):
-    def __init__(self, schema: Schema, manager: WorldOwner, players: Callable[[int], Any]) -> None:
+    """A world state that can be saved and restored, and is read-only outside the simulation."""
+
+    def __init__(
+        self, schema: Schema, manager: WorldOwner, players: Callable[[int], Player]
+    ) -> None:
         super().__init__(schema, "match", manager, 1)
         self.world = _World(self)
         self.origins: dict[int, Entity] = {}
         self._players = players
         self._identities = [bytearray() for _ in self.stores]
         self._rows: list[Rows | None] = [() for _ in self.stores]  # None once out of date
-        self._blobs: dict[BlobField, Blobs] = {}  # as last saved, where nothing has changed
+        self._blobs: dict[BlobField, Blobs] = {}  # fields unchanged since the last save
         self.set_writable(False)
         for field in self._all_fields:
-            field.limited = False  # nobody sends them
+            field.limited = False  # the values are never sent, so no weight limit applies
 
     def make_table(self, group: FieldGroup) -> Table:
-        """A rolling comparison would find a change in a different turn on each peer."""
+        """Create a table that tracks which collections are read.
+
+        The default rolling comparison would find a change in a different turn on each peer.
+        """
         table = super().make_table(group)
         table.tracks_reads = True
         return table
 
     def inspect_lent(self) -> None:
-        """Find what was done past a collection's methods. Unless it is writable, that is undone."""
+        """Detect changes that bypassed a collection's methods, and undo them if the world is
+        read-only.
+        """
         for field in self._inspected:
             field.changes.inspect_lent(field.values)
 
     def set_writable(self, writable: bool) -> None:
+        """Allow or forbid writes to every field."""
         for table in self._tables:
             table.right = ALL_RIGHTS * writable
 
     def refusal_to_write(self, entity: Entity, name: str) -> AuthorityError:
+        """Return the error for a write made outside the simulation."""
         return AuthorityError(f"{entity.class_layout.name}.{name} is written {OUTSIDE}")
 
     def resolve(self, target: Id, classes: tuple[type, ...]) -> Any:
@@ -71,9 +87,10 @@ class RollbackWorldState(WorldState):
             target = Id(entity.id)
         return self.references.resolve(target, classes)
 
-    # Lives
+    # Spawning and despawning
 
     def install(self, entity: Entity, index: int, former_id: int = 0) -> None:
+        """Give an object a row, and make it findable by its origin."""
         super().install(entity, index, former_id)
         entity.rights, entity.order = ALL_RIGHTS, entity.id
         if entity.origin:
@@ -86,7 +103,10 @@ class RollbackWorldState(WorldState):
             self._blobs.pop(field, None)
 
     def identify(self, entity: Entity) -> None:
-        """Note whose it is. Follows `install`, and any change of owner."""
+        """Record an object's id, owner and parent.
+
+        Call this after `install` and after a change of owner.
+        """
         at = entity.row * IDENTITY.size
         identity = IDENTITY.pack(entity.id, entity.owner, entity.parent.id if entity.parent else 0)
         self._identities[store_of(entity).index][at : at + IDENTITY.size] = identity
@@ -96,13 +116,14 @@ class RollbackWorldState(WorldState):
         super()._release(entity)
         self.origins.pop(entity.origin, None)
         for table in store.tables:
-            _memory(table)[8 * table.width * row : 8 * table.width * (row + 1)] = _blank(table)
+            size = 8 * table.width
+            _memory(table)[size * row : size * (row + 1)] = bytes(size)
         at = row * IDENTITY.size
         self._identities[store.index][at : at + IDENTITY.size] = bytes(IDENTITY.size)
         self._rows_changed(store.index)
 
     def finish_tick(self) -> None:
-        """Leave nothing that a checkpoint would not hold."""
+        """End a step, and clear any leftover state that a checkpoint would not capture."""
         self.inspect_lent()
         emptied = {store_of(entity).index for entity in self._spent}
         super().finish_tick()
@@ -116,10 +137,11 @@ class RollbackWorldState(WorldState):
     # Saving
 
     def save(self) -> tuple[tuple[ClassState, ...], tuple[Rows, ...]]:
+        """Return each class's saved values, and the objects in its rows."""
         self._encode_written()
-        return tuple(map(self._sheet, self.stores)), tuple(map(self._rows_of, self.stores))
+        return tuple(map(self._class_state, self.stores)), tuple(map(self._rows_of, self.stores))
 
-    def _sheet(self, store: ClassTables) -> ClassState:
+    def _class_state(self, store: ClassTables) -> ClassState:
         count = len(store.entities)
         return ClassState(
             bytes(self._identities[store.index]),
@@ -151,12 +173,13 @@ class RollbackWorldState(WorldState):
 
     # Restoring
 
-    def restore(self, sheets: tuple[ClassState, ...], rows: tuple[Rows, ...]) -> None:
+    def restore(self, class_states: tuple[ClassState, ...], rows: tuple[Rows, ...]) -> None:
+        """Put back the objects and values that `save` returned."""
         self._encode_written()
         changed = [
             store
-            for store, sheet in zip(self.stores, sheets, strict=True)
-            if sheet.identities != self._identities[store.index]
+            for store, class_state in zip(self.stores, class_states, strict=True)
+            if class_state.identities != self._identities[store.index]
             or rows[store.index] != self._rows_of(store)
         ]
         for store in changed:
@@ -164,9 +187,9 @@ class RollbackWorldState(WorldState):
         for store in changed:
             self._readmit(store, rows[store.index])
         for store in changed:
-            self._assign(store, sheets[store.index].identities)
-        for store, sheet in zip(self.stores, sheets, strict=True):
-            self._restore_values(store, sheet)
+            self._assign(store, class_states[store.index].identities)
+        for store, class_state in zip(self.stores, class_states, strict=True):
+            self._restore_values(store, class_state)
 
     def _evict(self, store: ClassTables, rows: Rows) -> None:
         for row, entity in enumerate(store.entities):
@@ -183,7 +206,7 @@ class RollbackWorldState(WorldState):
             table.reserve(len(rows))
         absent = [(row, e) for row, e in enumerate(rows) if e is not None and not e.alive]
         for row, entity in absent:
-            entity.embody(entity.body)  # which may have had another life since
+            entity.embody(entity.body)  # the object may have been respawned since
             entity.loose, entity.parts, entity.parent = [None] * len(entity.loose), None, None
             free[:] = [row]
             self.install(entity, index)
@@ -195,26 +218,29 @@ class RollbackWorldState(WorldState):
     def _assign(self, store: ClassTables, identities: bytes) -> None:
         self._identities[store.index][:] = identities
         pairs = zip(store.entities, IDENTITY.iter_unpack(identities), strict=True)
-        for entity, (_, owner, whole) in pairs:
-            if entity is not None and (owner != entity.owner or whole):
+        for entity, (_, owner, parent_id) in pairs:
+            if entity is not None and (owner != entity.owner or parent_id):
                 entity.owner, entity.player = owner, self._players(owner) if owner else None
-                if whole:
-                    parent = entity.parent = self.entities[whole]
+                if parent_id:
+                    parent = entity.parent = self.entities[parent_id]
                     others = [part for part in parent.parts or () if part.alive]
                     parent.parts = sorted({*others, entity}, key=_id_of)
 
-    def _restore_values(self, store: ClassTables, sheet: ClassState) -> None:
-        for field, saved in zip(self.fields[store.index], sheet.blobs, strict=True):
+    def _restore_values(self, store: ClassTables, class_state: ClassState) -> None:
+        for field, saved in zip(self.fields[store.index], class_state.blobs, strict=True):
             if self._blobs.get(field) is not saved:
                 for row, data in enumerate(saved):
                     if data is not None and data != field.packed[row]:
                         self._put(field, row, data)
                 field.packed[: len(saved)] = self._blobs[field] = saved
-        for table, cells in zip(store.tables, sheet.cells, strict=True):
+        for table, cells in zip(store.tables, class_state.cells, strict=True):
             _memory(table)[: len(cells)] = cells
 
     def _put(self, field: BlobField, row: int, data: bytes) -> None:
-        """A collection takes its contents in place, since the game may have it in hand."""
+        """Set a field from its bytes.
+
+        A collection is updated in place, since the game may hold a reference to it.
+        """
         value = field.kind.unpack(data)
         if field.kind.has_references and value is not None:
             value = field.kind.link(value, self.references.resolve)
@@ -229,16 +255,12 @@ def _memory(table: Table) -> memoryview:
     return memoryview(table.cells).cast("B")
 
 
-def _blank(table: Table) -> bytes:
-    return bytes(8 * table.width)
-
-
 def _id_of(entity: Entity) -> int:
     return entity.id
 
 
 def _written(cells: bytes) -> Iterator[int]:
-    """The rows whose cell is `WRITTEN`, found without a step of Python for the others."""
+    """Yield the rows whose cell is `WRITTEN`, without looping over the other rows in Python."""
     mark, at = WRITTEN.to_bytes(8, "little"), -1
     while (at := cells.find(mark, at + 1)) >= 0:
         if at % 8 == 0:

@@ -1,10 +1,12 @@
-"""Records between players, and where a player who has gone is cut off.
+"""Exchanges input records between players, and agrees on the turn where a departed player ends.
 
-Each survivor may hold a different number of that player's records, and some may already have run
-them. So each stops hearing the player and sends the others all that it holds, in a `Flush`. The
-cut is at the first turn that none of them has. If another goes meanwhile, having flushed to only
-some, all flush again; a flush counts only if it covers everyone whom we know to be gone. No one
-decides for the rest, so it makes no difference if the host is the one who went.
+Each remaining player may hold a different number of the departed player's records, and some may
+already have run them. So each stops accepting input from that player, and sends the others all the
+records that it holds, in a `Flush`. The slot is cut at the first turn that none of them has.
+
+If another player leaves meanwhile, its flush may have reached only some players, so all flush
+again. A flush counts only if it covers every slot that the receiver knows to be gone. No peer
+decides for the others, so this works just as well when the host leaves.
 """
 
 from __future__ import annotations
@@ -22,208 +24,223 @@ from replicast.lockstep.sync.protocol import Flush, InputPacket, InputRun
 from replicast.lockstep.sync.signed_inputs import Equivocation, SignedInputs
 from replicast.lockstep.sync.time_sync import PeerTiming, stamp_at
 
-LARGEST_RUN: Final = 800  # bytes in a beat. More go reliably, once
+LARGEST_RUN: Final = 800  # the most bytes of records in a packet; more are sent once, reliably
 
 
 @dataclass
 class RemoteSlot:
-    """One other seat."""
+    """The state of the input exchange with one slot. This peer's own slot has one too."""
 
     stream: SignedInputs
-    acked: int  # the first of our records that it has neither got nor been sent reliably
+    acked: int  # our first turn that it has not acknowledged or been sent reliably
     confirmed: int
-    gauge: PeerTiming = field(default_factory=PeerTiming)
-    heard: bool = False  # and so knows of our seat
+    timing: PeerTiming = field(default_factory=PeerTiming)
+    heard: bool = False  # whether it has sent a packet, and so knows of our slot
     gone: bool = False
-    told: frozenset[int] = frozenset()  # in our last flush to it
-    moves: dict[int, PlayerCommands] = field(
-        default_factory=dict
-    )  # of unconfirmed records, once read
+    told: frozenset[int] = frozenset()  # the slots in our last flush to it
+    decoded: dict[int, PlayerCommands] = field(default_factory=dict)  # a cache, by turn
 
 
 class InputExchange:
-    def __init__(self, party: MatchPeers, ledger: ConfirmedTurns, commands: Commands) -> None:
-        self.seat: PlayerSlot | None = None
-        self.lines: dict[int, RemoteSlot] = {}  # by seat, with our own
-        self._party = party
-        self._ledger = ledger
+    """Sends and receives signed input records, and confirms each turn once all of them are in."""
+
+    def __init__(self, peers: MatchPeers, history: ConfirmedTurns, commands: Commands) -> None:
+        self.slot: PlayerSlot | None = None
+        self.remotes: dict[int, RemoteSlot] = {}  # by slot number, including our own
+        self._peers = peers
+        self._history = history
         self._commands = commands
         self._flushes: dict[int, Flush] = {}  # the last from each peer
 
     def review(self) -> None:
-        """Open a line to each seat, once we have one ourselves, and close those that have gone."""
-        party, seats = self._party, self._ledger.standing.seats
-        self.seat = self.seat or next(filter(party.is_ours, seats), None)
-        if self.seat is None:
+        """Once this peer has a slot, start tracking any new slots and mark those that have gone."""
+        peers, slots = self._peers, self._history.roster.slots
+        self.slot = self.slot or next(filter(peers.is_ours, slots), None)
+        if self.slot is None:
             return
-        for seat in seats:
-            if seat.number not in self.lines:
-                first = max(seat.first, self.seat.first)
-                stream = SignedInputs(party.hello.match, seat, first)
-                self.lines[seat.number] = RemoteSlot(stream, first, seat.first)
-        for line in self.lines.values():
-            line.gone = line.gone or party.has_gone(line.stream.seat)
+        for slot in slots:
+            if slot.number not in self.remotes:
+                first = max(slot.first, self.slot.first)
+                stream = SignedInputs(peers.status.match, slot, first)
+                self.remotes[slot.number] = RemoteSlot(stream, first, slot.first)
+        for remote in self.remotes.values():
+            remote.gone = remote.gone or peers.has_gone(remote.stream.slot)
 
     @property
     def own(self) -> SignedInputs:
-        assert self.seat is not None
-        return self.lines[self.seat.number].stream
+        """This peer's own records. It must have a slot."""
+        assert self.slot is not None
+        return self.remotes[self.slot.number].stream
 
     def others(self) -> list[RemoteSlot]:
-        return [n for n in self.lines.values() if not n.gone and n.stream.seat is not self.seat]
+        """Return the other players' slots that have not gone."""
+        return [n for n in self.remotes.values() if not n.gone and n.stream.slot is not self.slot]
 
     @property
     def stable(self) -> int:
-        """Every player has confirmed the turns before this, so no departure can change them."""
-        return min([self._ledger.confirmed, *(line.confirmed for line in self.others())])
+        """The number of turns that every player has confirmed. No departure can change them."""
+        return min([self._history.confirmed, *(remote.confirmed for remote in self.others())])
 
     # Receiving
 
-    def hear_beat(self, sender: int, beat: InputPacket, now: float, position: float) -> None:
-        if (line := self._line_to(sender)) is None:
+    def receive_packet(self, sender: int, packet: InputPacket, now: float, position: float) -> None:
+        """Take the acknowledgement, timing and records from a player's packet."""
+        if (remote := self._remote_for(sender)) is None:
             return
-        if beat.ack > max(self.own.head, line.acked):
-            raise Malformed(f"an acknowledgement of turn {beat.ack - 1}, which was never sent")
-        line.heard = True
-        line.acked = max(line.acked, beat.ack)
-        line.confirmed = max(line.confirmed, beat.confirmed)
-        line.gauge.hear(beat, now, position)
-        if beat.run is not None:
-            self.hear_run(sender, beat.run)
+        if packet.ack > max(self.own.head, remote.acked):
+            raise Malformed(f"an acknowledgement of turn {packet.ack - 1}, which was never sent")
+        remote.heard = True
+        remote.acked = max(remote.acked, packet.ack)
+        remote.confirmed = max(remote.confirmed, packet.confirmed)
+        remote.timing.receive(packet, now, position)
+        if packet.run is not None:
+            self.receive_run(sender, packet.run)
 
-    def hear_run(self, sender: int, run: InputRun) -> None:
-        if (line := self._line_to(sender)) is None:
+    def receive_run(self, sender: int, run: InputRun) -> None:
+        """Validate and store records that a player sent for its own slot. Raises `Malformed`."""
+        if (remote := self._remote_for(sender)) is None:
             return
-        if run.seat != line.stream.seat.number:
+        if run.slot != remote.stream.slot.number:
             raise Malformed("commands in another player's name")
-        if run.first + len(run.records) < line.stream.first:
+        if run.first + len(run.records) < remote.stream.first:
             raise Malformed(f"commands for turn {run.first}, which is finished")
         try:
-            self._accept(line.stream, run)
+            self._accept(remote.stream, run)
         except Equivocation:
             raise Malformed(f"other commands for turn {run.first}, which is finished") from None
 
-    def hear_flush(self, sender: int, flush: Flush) -> None:
+    def receive_flush(self, sender: int, flush: Flush) -> None:
+        """Keep a player's latest flush until a turn needs the departed players' records."""
         self._flushes[sender] = flush
 
-    def _line_to(self, sender: int) -> RemoteSlot | None:
-        for line in self.lines.values():
-            if line.stream.seat.holder.peer == sender and not line.gone:
-                return line
-        standing = self._ledger.standing
-        playing = self.seat is not None and self.seat.first <= standing.turn
-        if playing and all(seat.holder.peer != sender for seat in standing.seats + standing.former):
+    def _remote_for(self, sender: int) -> RemoteSlot | None:
+        for remote in self.remotes.values():
+            if remote.stream.slot.holder.peer == sender and not remote.gone:
+                return remote
+        roster = self._history.roster
+        playing = self.slot is not None and self.slot.first <= roster.turn
+        if playing and all(slot.holder.peer != sender for slot in roster.slots + roster.former):
             raise Malformed("commands, without a seat in the match")
         return None
 
     def _accept(self, stream: SignedInputs, run: InputRun) -> None:
         last = run.first + len(run.records) - 1
-        if last > max(self._ledger.confirmed, stream.first) + HORIZON:
+        if last > max(self._history.confirmed, stream.first) + HORIZON:
             raise Malformed(f"commands for turn {last}, which is too far ahead")
         stream.accept(run)
 
     # Turns
 
     def confirm(self) -> None:
-        """Confirm each turn for which every player's record is in, or is agreed never to be."""
-        ledger = self._ledger
-        while self.seat and self.seat.first <= ledger.confirmed and not ledger.halted:
-            turn, seats = ledger.confirmed, ledger.standing.seats
-            if self.lacking(turn) or ledger.halted:
+        """Confirm each turn for which every slot has a record or is agreed to have ended."""
+        history = self._history
+        while self.slot and self.slot.first <= history.confirmed and not history.halted:
+            turn, slots = history.confirmed, history.roster.slots
+            if self.missing(turn) or history.halted:
                 return
-            ledger.confirm(Turn(tuple([line.stream.get(turn) for line in self._playing(turn)])))
-            if ledger.standing.seats is not seats:
+            records = [remote.stream.get(turn) for remote in self._playing(turn)]
+            history.confirm(Turn(tuple(records)))
+            if history.roster.slots is not slots:
                 self.review()
 
-    def lacking(self, turn: int) -> list[PlayerSlot]:
-        """The seats that the next turn to be confirmed is waiting for."""
-        lines = self._playing(turn)
-        short = [line for line in lines if line.stream.head <= turn]
-        if any(line.gone for line in short) and self._all_flushed(lines):
-            short = [line for line in short if not line.gone]
-        return [line.stream.seat for line in short if line.stream.head <= turn]
+    def missing(self, turn: int) -> list[PlayerSlot]:
+        """Return the slots that are holding up `turn`, which must be the next turn to confirm."""
+        remotes = self._playing(turn)
+        short = [remote for remote in remotes if remote.stream.head <= turn]
+        if any(remote.gone for remote in short) and self._all_flushed(remotes):
+            short = [remote for remote in short if not remote.gone]
+        return [remote.stream.slot for remote in short if remote.stream.head <= turn]
 
     def _playing(self, turn: int) -> list[RemoteSlot]:
-        return [self.lines[seat.number] for seat in self._ledger.standing.playing(turn)]
+        return [self.remotes[slot.number] for slot in self._history.roster.playing(turn)]
 
-    def _all_flushed(self, lines: list[RemoteSlot]) -> bool:
-        """Take in the records that the survivors have sent, and say whether that is all."""
-        gone = {line.stream.seat.number: line.stream for line in lines if line.gone}
+    def _all_flushed(self, remotes: list[RemoteSlot]) -> bool:
+        """Accept the records in the remaining players' flushes, and return whether all have
+        flushed.
+        """
+        gone = {remote.stream.slot.number: remote.stream for remote in remotes if remote.gone}
         complete = True
-        for seat in [line.stream.seat for line in lines if not line.gone]:
-            if seat is self.seat:
+        for slot in [remote.stream.slot for remote in remotes if not remote.gone]:
+            if slot is self.slot:
                 continue
-            flush = self._flushes.get(seat.holder.peer, Flush(frozenset(), ()))
-            complete &= flush.seats >= gone.keys()
-            later = [r for r in flush.runs if r.seat not in gone or not self._relayed(seat, r)]
-            self._flushes[seat.holder.peer] = flush._replace(runs=tuple(later))
+            flush = self._flushes.get(slot.holder.peer, Flush(frozenset(), ()))
+            complete &= flush.slots >= gone.keys()
+            later = [r for r in flush.runs if r.slot not in gone or not self._relayed(slot, r)]
+            self._flushes[slot.holder.peer] = flush._replace(runs=tuple(later))
         return complete
 
     def _relayed(self, by: PlayerSlot, run: InputRun) -> bool:
-        """Whether the run is dealt with. One from a newcomer may have to wait for its turn."""
-        stream = self.lines[run.seat].stream
+        """Accept a relayed run, or return False if it must wait for earlier records.
+
+        A late joiner's run may start beyond the records held here.
+        """
+        stream = self.remotes[run.slot].stream
         if run.first > stream.head:
             return False
         try:
             self._accept(stream, run)
         except Malformed as error:
-            self._party.blame(self._party.members.get(by.holder.peer), str(error))
+            self._peers.report_violation(self._peers.members.get(by.holder.peer), str(error))
         except Equivocation:
-            self._ledger.halt_at(self._ledger.confirmed)
+            self._history.halt_at(self._history.confirmed)
         return True
 
     def guess(self, turn: int) -> Plan:
-        """Whoever is yet to be heard gives no command, and holds their last input."""
+        """Predict a turn's plan.
+
+        A player whose record is missing gives no commands and keeps their last input.
+        """
         plan = []
-        for line in self._playing(turn):
-            stream = line.stream
+        for remote in self._playing(turn):
+            stream = remote.stream
             known = min(turn, stream.head - 1)
-            if known not in line.moves:
+            if known not in remote.decoded:
                 record, _ = self._commands.read_record(stream.get(known) or b"")
-                line.moves[known] = PlayerCommands.of(stream.seat, record)
-            move = line.moves[known]
-            plan.append(
-                move if known == turn else PlayerCommands(move.player, (), move.input, None)
-            )
+                remote.decoded[known] = PlayerCommands.of(stream.slot, record)
+            last = remote.decoded[known]
+            plan.append(last if known == turn else last._replace(commands=(), pause=None))
         return tuple(plan)
 
     # Sending
 
-    def send_beats(self, now: float, position: float) -> None:
-        common = round(position * 1000), self._ledger.confirmed
-        for line in self.others():
-            peer, run = line.stream.seat.holder.peer, self.own.run_from(line.acked)
+    def send_packets(self, now: float, position: float) -> None:
+        """Send each other player an `InputPacket`, with its unacknowledged records."""
+        common = round(position * 1000), self._history.confirmed
+        for remote in self.others():
+            peer, run = remote.stream.slot.holder.peer, self.own.run_from(remote.acked)
             if run is not None and sum(len(record) + 2 for record in run.records) > LARGEST_RUN:
-                self._post(line)
+                self._send_reliably(remote)
                 run = None
-            beat = InputPacket(stamp_at(now), line.gauge.echo(now), *common, line.stream.head, run)
-            self._party.send(peer, beat)
+            stamps = stamp_at(now), remote.timing.echo(now)
+            self._peers.send(peer, InputPacket(*stamps, *common, remote.stream.head, run))
 
-    def _post(self, line: RemoteSlot) -> None:
-        if line.heard and (run := self.own.run_from(line.acked)):
-            self._party.send(line.stream.seat.holder.peer, run)
-            line.acked = self.own.head
+    def _send_reliably(self, remote: RemoteSlot) -> None:
+        if remote.heard and (run := self.own.run_from(remote.acked)):
+            self._peers.send(remote.stream.slot.holder.peer, run)
+            remote.acked = self.own.head
 
     def send_flushes(self) -> None:
-        gone = {number: line.stream for number, line in self.lines.items() if line.gone}
-        for line in self.others() if gone else ():
-            if line.heard and not line.told >= gone.keys():
-                line.told = frozenset(gone)
-                runs = [stream.run_from(line.confirmed) for stream in gone.values()]
-                flush = Flush(line.told, tuple(filter(None, runs)))
-                self._party.send(line.stream.seat.holder.peer, flush)
+        """Send a `Flush` to each player that has not yet been told of every departure."""
+        gone = {number: remote.stream for number, remote in self.remotes.items() if remote.gone}
+        for remote in self.others() if gone else ():
+            if remote.heard and not remote.told >= gone.keys():
+                remote.told = frozenset(gone)
+                runs = [stream.run_from(remote.confirmed) for stream in gone.values()]
+                flush = Flush(remote.told, tuple(filter(None, runs)))
+                self._peers.send(remote.stream.slot.holder.peer, flush)
 
     def send_last(self) -> None:
-        """So that all can run every turn that we did."""
-        for line in self.others():
-            self._post(line)
+        """Send all remaining records reliably, so that others can run every turn that we ran."""
+        for remote in self.others():
+            self._send_reliably(remote)
 
     def forget(self, before: int) -> None:
-        """Every player has confirmed the turns before this, and any cut among them."""
-        seated = {seat.number for seat in self._ledger.standing.seats}
-        for number, line in list(self.lines.items()):
-            line.stream.forget(before)
-            line.moves = {t: move for t, move in line.moves.items() if t >= self._ledger.confirmed}
-            if line.gone and number not in seated and line.stream.head < before:
-                del self.lines[number]
-        self._flushes = {id: it for id, it in self._flushes.items() if id in self._party.members}
+        """Drop the records and ended slots from before a turn that every player has confirmed."""
+        confirmed = self._history.confirmed
+        occupied = {slot.number for slot in self._history.roster.slots}
+        for number, remote in list(self.remotes.items()):
+            remote.stream.forget(before)
+            remote.decoded = {t: it for t, it in remote.decoded.items() if t >= confirmed}
+            if remote.gone and number not in occupied and remote.stream.head < before:
+                del self.remotes[number]
+        self._flushes = {id: it for id, it in self._flushes.items() if id in self._peers.members}

@@ -1,4 +1,4 @@
-"""Writes this peer's own records: its commands, its checksums, and its votes for newcomers."""
+"""Writes this peer's input records, which hold its commands, checksums and votes for joiners."""
 
 from __future__ import annotations
 
@@ -13,45 +13,50 @@ from replicast.schema.records import pack
 
 
 class InputWriter:
+    """Seals this peer's turns, by writing and signing an input record for each.
+
+    A sealed turn can take no more commands.
+    """
+
     def __init__(
         self,
         own: SignedInputs,
-        terms: MatchSettings,
-        party: MatchPeers,
+        settings: MatchSettings,
+        peers: MatchPeers,
         outbox: Outbox,
-        ledger: ConfirmedTurns,
+        history: ConfirmedTurns,
         runner: RollbackRunner,
     ) -> None:
         self._own = own
-        self._terms = terms
-        self._party = party
+        self._settings = settings
+        self._peers = peers
         self._outbox = outbox
-        self._ledger = ledger
+        self._history = history
         self._runner = runner
-        self._claimed = own.first  # our records have our checksums of the turns before this
+        self._reported_until = own.first  # checksums of earlier turns are already in our records
 
     def begin(self, delay: int) -> None:
-        """Seal the turns that come too soon for any command."""
-        seat = self._own.seat
-        count = max(seat.arrival(self._terms), delay, seat.first + 1) - seat.first
-        self._own.write([pack(self._outbox.idle())] * count, self._party.key)
+        """Seal the first turns with empty records, since no command could arrive in time."""
+        slot = self._own.slot
+        count = max(slot.arrival(self._settings), delay, slot.first + 1) - slot.first
+        self._own.write([pack(self._outbox.idle())] * count, self._peers.key)
 
     def seal(self, end: int) -> bool:
-        """Have records for the turns before `end`, and say whether that took any new ones."""
+        """Write records for all turns before `end`, and return whether any were new."""
         count = end - self._own.head
         if count > 0:
             idle = [pack(self._outbox.idle())] * (count - 1)
-            self._own.write([*idle, pack(self._record(end - 1))], self._party.key)
+            self._own.write([*idle, pack(self._record(end - 1))], self._peers.key)
         return count > 0
 
     def _record(self, turn: int) -> TurnInput:
-        party, runner = self._party, self._runner
-        first = max(self._claimed, runner.oldest)
-        self._claimed = max(first, runner.settled)
-        applicants = [party.applicant(id) for id in party.at(MatchPhase.APPLYING)]
-        votes = [it for it in applicants if self._ledger.standing.admits(it, self._terms)]
+        peers, runner = self._peers, self._runner
+        first = max(self._reported_until, runner.oldest)
+        self._reported_until = max(first, runner.settled)
+        applicants = [peers.applicant(id) for id in peers.in_phase(MatchPhase.APPLYING)]
+        votes = [it for it in applicants if self._history.roster.admits(it, self._settings)]
         return self._outbox.take()._replace(
             votes=tuple(votes[:MOST_VOTES]),
-            claims=tuple([runner.claims[each] for each in range(first, runner.settled)]),
-            claim_lag=turn - first,
+            checksums=tuple([runner.checksums[each] for each in range(first, runner.settled)]),
+            checksum_lag=turn - first,
         )

@@ -1,13 +1,17 @@
-"""The part of a match that its peer carries: it finds the game, and hands notes to the session."""
+"""Connects a match to its peer. No other file in lockstep uses the mesh's internals."""
 
 from __future__ import annotations
+
+import os
+from typing import Final
+from weakref import WeakKeyDictionary
 
 from replicast.kernel.bits import Malformed
 from replicast.link import Cause
 from replicast.lockstep.simulation.match_file import MatchWriter
 from replicast.lockstep.simulation.stepper import Stepper
 from replicast.lockstep.simulation.turns import (
-    MOST_SEATS,
+    MOST_SLOTS,
     JoinSnapshot,
     MatchRoster,
     MatchSettings,
@@ -29,95 +33,137 @@ from replicast.lockstep.sync.spectators import WINDOW, SpectatorClient
 from replicast.mesh.peer import Peer
 from replicast.objects.events import Disconnected, Ready, Reason
 from replicast.objects.player import Player
+from replicast.objects.schema import Schema
+from replicast.system import NetworkBackend
+
+# The number of matches that each peer has had.
+_GENERATIONS: Final[WeakKeyDictionary[Peer, int]] = WeakKeyDictionary()
+
+
+def schema_and_network(peer: Peer) -> tuple[Schema, NetworkBackend]:
+    """Return the schema and the network backend that a peer was created with."""
+    return peer._manager.schema, peer._network
 
 
 class MeshAdapter:
+    """The mesh extension that runs a match.
+
+    It finds or starts the match, and then passes notes to the session. It keeps `members` up to
+    date with the players in the mesh.
+    """
+
     def __init__(
-        self, peer: Peer, engine: Stepper, ticket: bytes, spectator: bool, choices: LocalOptions
+        self, peer: Peer, stepper: Stepper, members: dict[int, Player], options: LocalOptions
     ) -> None:
-        self._dispatcher = engine.keeper.dispatcher
-        self.party = MatchPeers(
-            peer, ticket, engine.fingerprint, spectator, self._dispatcher.dispatch
-        )
-        self.outbox = Outbox(engine.commands)
+        generation = _GENERATIONS[peer] = _GENERATIONS.get(peer, 0) + 1
+        identity = generation, options.ticket, stepper.fingerprint, options.spectator
+        self._dispatcher = stepper.manager.dispatcher
+        self.peers = MatchPeers(members, *identity, self._transmit, self._dispatcher.dispatch)
+        self.outbox = Outbox(stepper.commands)
         self.session: MatchSession | None = None
-        self.recorder: MatchWriter | None = None
         self.closed = False
-        self._engine = engine
-        self._choices = choices
-        self._follower = SpectatorClient(self.party)
+        self._recorder: MatchWriter | None = None
+        self._peer = peer
+        self._stepper = stepper
+        self._options = options
+        self._spectator_client = SpectatorClient(self.peers)
         self._inbox: list[tuple[Player, bytes]] = []
         self._first_host: Player | None = None
         self._updating = False
-        engine.keeper.player_id = -1  # until it has a seat, nothing is `mine`
-        engine.known = lambda id: self.party.members.get(id)
+        stepper.manager.player_id = -1  # nothing is `mine` until this peer has a slot
         peer._attach(self)
+
+    def record(self, path: str | os.PathLike[str]) -> None:
+        """Save the match in a new file.
+
+        If the file cannot be created, close the match and raise.
+        """
+        try:
+            self._recorder = MatchWriter(path)
+        except BaseException:
+            self.close()
+            raise
 
     # Starting
 
     @property
     def lobby(self) -> list[Player]:
-        party = self.party
+        """The players who have slots or, before the start, the peers who are waiting to play."""
+        peers = self.peers
         if self.session is not None:
-            return [self._engine.keeper.cast[s.player] for s in self.session.ledger.standing.seats]
-        party.refresh()
-        return [
-            party.members[id]
-            for id in party.at(MatchPhase.WAITING)
-            if not party.hellos[id].spectator
-        ]
+            slots = self.session.history.roster.slots
+            return [self._stepper.manager.all_players[slot.player] for slot in slots]
+        self._refresh()
+        waiting = peers.in_phase(MatchPhase.WAITING)
+        return [peers.members[id] for id in waiting if not peers.statuses[id].spectator]
 
-    def start(self, terms: MatchSettings) -> None:
+    def start(self, settings: MatchSettings, now: float) -> None:
+        """Start a match with the players in the lobby."""
         players = self.lobby
-        if self.party.hello.match or self._offer():
+        if self.peers.status.match or self._offer():
             raise RuntimeError("the match has already started")
-        if not 0 < len(players) <= MOST_SEATS:
-            raise RuntimeError(f"a match has 1 to {MOST_SEATS} players, not {len(players)}")
-        seats = [PlayerSlot.of(self.party.applicant(p.id), n, 0) for n, p in enumerate(players)]
-        self.party.hello = self.party.hello._replace(match=terms.id)
-        self._open(
-            JoinSnapshot(terms, MatchRoster(0, tuple(seats)), ()), self.party.peer._network.now
-        )
+        if not 0 < len(players) <= MOST_SLOTS:
+            raise RuntimeError(f"a match has 1 to {MOST_SLOTS} players, not {len(players)}")
+        slots = [PlayerSlot.of(self.peers.applicant(p.id), n, 0) for n, p in enumerate(players)]
+        self.peers.status = self.peers.status._replace(match=settings.id)
+        self._open(JoinSnapshot(settings, MatchRoster(0, tuple(slots)), ()), now)
 
     def _offer(self) -> PeerStatus | None:
-        """The match to join: the host's, or another's if the host that started it has gone."""
-        party, host = self.party, self.party.peer.host
+        """Return the status of a peer whose match this peer should join, if there is one.
+
+        The host's match is preferred. Another peer's counts only if the original host has gone, or
+        has no open `Match`.
+        """
+        peers, host = self.peers, self._peer.host
         self._first_host = self._first_host or host
-        theirs = party.hellos.get(host.id)
-        trusted = (
-            host is self._first_host and theirs is not None and theirs.stage is not MatchPhase.GONE
-        )
-        offers = [h for h in party.hellos.values() if h.stage in UNDER_WAY and h.match]
+        theirs = peers.statuses.get(host.id)
+        has_match = theirs is not None and theirs.phase is not MatchPhase.GONE
+        trusted = host is self._first_host and has_match
+        offers = [h for h in peers.statuses.values() if h.phase in UNDER_WAY and h.match]
         return theirs if theirs in offers else None if trusted else next(iter(offers), None)
 
     def _look_for_match(self) -> None:
-        party, offer = self.party, self._offer()
-        if offer is not None and offer.fingerprint != party.hello.fingerprint:
+        peers, offer = self.peers, self._offer()
+        if offer is not None and offer.fingerprint != peers.status.fingerprint:
             self._fail("the match is played with another version of the game", Cause.SCHEMA)
         elif offer is not None:
-            party.become(MatchPhase.WAITING, offer.match)
+            peers.set_phase(MatchPhase.WAITING, offer.match)
 
-    def _open(self, opening: JoinSnapshot, now: float) -> None:
-        self._engine.open(opening)
+    def _open(self, snapshot: JoinSnapshot, now: float) -> None:
+        self._stepper.open(snapshot)
         if self.session is None:
-            parts = self.party, self._engine, self.outbox, self._choices
-            self.session = MatchSession(*parts, opening, self.recorder, now)
-            self.party.become(MatchPhase.PLAYING if self.session.playing else MatchPhase.WATCHING)
+            parts = self.peers, self._stepper, self.outbox, self._options
+            self.session = MatchSession(*parts, snapshot, self._recorder, now)
+            phase = MatchPhase.PLAYING if self.session.playing else MatchPhase.WATCHING
+            self.peers.set_phase(phase)
         else:
-            self.session.jump(opening)
+            self.session.jump(snapshot)
         self._dispatcher.dispatch(Ready())
 
-    # The peer's side
+    # Traffic and updates
+
+    def _transmit(self, player: Player, data: bytes, reliable: bool) -> bool:
+        return self._peer._transmit(player, data, reliable)
+
+    def _refresh(self) -> None:
+        if not self.peers.id and self._peer.ready:
+            self.peers.identify(self._peer.player.id)
+        if self.peers.id:
+            self.peers.refresh(self._peer.players)
 
     def receive(self, player: Player, data: bytes) -> None:
+        """Queue a note from another peer until the next update."""
         self._inbox.append((player, data))
 
     def update(self, now: float) -> None:
+        """Handle the queued notes, advance the match, and raise any errors from the game's
+        handlers.
+        """
         inbox, self._inbox = self._inbox, []
         self._updating = True
         try:
-            self.party.refresh()
-            if self.party.id:
+            self._refresh()
+            if self.peers.id:
                 self._update(inbox, now)
             self._dispatcher.drain()
         finally:
@@ -128,60 +174,60 @@ class MeshAdapter:
             self._dispatcher.raise_errors()
 
     def _update(self, inbox: list[tuple[Player, bytes]], now: float) -> None:
-        party = self.party
+        peers = self.peers
         if self.session is not None:
-            self.session.exchange.review()  # nothing more is taken from those who have gone
+            self.session.exchange.review()  # so that notes from departed players are ignored
         for player, data in inbox:
             try:
                 self._take(player.id, *unpack_note(data), now)
             except Malformed as error:
-                party.blame(player, str(error))
-        if not party.hello.match:
+                peers.report_violation(player, str(error))
+        if not peers.status.match:
             self._look_for_match()
-        if party.hello.match and not (self.session and self.session.playing):
+        if peers.status.match and not (self.session and self.session.playing):
             self._follow(now)
         if self.session is not None and not self.closed:
-            self.session.update(now, self._follower.source)
+            self.session.update(now, self._spectator_client.source)
 
     def _take(self, sender: int, tag: bytes, note: Note, now: float) -> None:
-        party, session = self.party, self.session
+        peers, session = self.peers, self.session
         if isinstance(note, PeerStatus):
-            party.hear(sender, note)
-        elif not party.hello.match or tag != tag_of(party.hello.match):
+            peers.receive(sender, note)
+        elif not peers.status.match or tag != tag_of(peers.status.match):
             return
         elif not isinstance(note, JoinSnapshot | Turns):
             if session is not None:
                 session.receive(sender, note, now)
-        elif sender == self._follower.source and not (session and session.playing):
-            self._follower.heard(now)
+        elif sender == self._spectator_client.source and not (session and session.playing):
+            self._spectator_client.heard(now)
             if isinstance(note, JoinSnapshot):
-                self._take_opening(note, now)
+                self._take_snapshot(note, now)
             elif session is not None:
                 session.follow(note)
 
-    def _take_opening(self, opening: JoinSnapshot, now: float) -> None:
-        if self.session is not None and opening.standing.turn <= self.session.ledger.confirmed:
+    def _take_snapshot(self, snapshot: JoinSnapshot, now: float) -> None:
+        if self.session is not None and snapshot.roster.turn <= self.session.history.confirmed:
             return
         try:
-            if opening.terms.id != self.party.hello.match:
+            if snapshot.settings.id != self.peers.status.match:
                 raise Malformed("it is of another match")
-            self._open(opening, now)
+            self._open(snapshot, now)
         except Malformed as error:
             self._fail(f"the match's snapshot cannot be used: {error}", Cause.PROTOCOL)
 
     def _follow(self, now: float) -> None:
-        party, session, engine = self.party, self.session, self._engine
+        peers, session, stepper = self.peers, self.session, self._stepper
         if session is None:
-            self._follower.ask(None, 0, now)
-            deserted = not party.at(*UNDER_WAY)
+            self._spectator_client.ask(None, 0, now)
+            abandoned = not peers.in_phase(*UNDER_WAY)
         else:
-            confirmed, window = session.ledger.confirmed, engine.terms.turns_in(WINDOW)
-            if confirmed - engine.turn < window:
-                self._follower.ask(confirmed, window, now)
-            seats = session.ledger.standing.playing(confirmed)
-            deserted = session.runner.blocked and all(map(party.has_gone, seats))
-            deserted &= self._follower.source is None and session.ledger.halt is None
-        if deserted:
+            confirmed, window = session.history.confirmed, stepper.settings.turns_in(WINDOW)
+            if confirmed - stepper.turn < window:
+                self._spectator_client.ask(confirmed, window, now)
+            slots = session.history.roster.playing(confirmed)
+            abandoned = session.runner.blocked and all(map(peers.has_gone, slots))
+            abandoned &= self._spectator_client.source is None and session.history.halt is None
+        if abandoned:
             self._fail("every player has left the match", Cause.CLOSED)
 
     # Ending
@@ -192,16 +238,16 @@ class MeshAdapter:
             self.close()
 
     def close(self) -> None:
-        """In a handler, it takes effect when the update is over."""
+        """Leave the match. If a handler calls this, it takes effect when the update ends."""
         was_closed, self.closed = self.closed, True
         if not was_closed and not self._updating:
             self._shut_down()
 
     def _shut_down(self) -> None:
-        if self.session is not None and self.session.exchange.seat is not None:
+        if self.session is not None and self.session.exchange.slot is not None:
             self.session.exchange.send_last()
-        if self.party.id:
-            self.party.become(MatchPhase.GONE)
-        self.party.peer._detach()
-        if self.recorder is not None:
-            self.recorder.close()
+        if self.peers.id:
+            self.peers.set_phase(MatchPhase.GONE)
+        self._peer._detach()
+        if self._recorder is not None:
+            self._recorder.close()

@@ -1,10 +1,8 @@
-"""The mesh as a match sees it: who is there, what each says of itself, and who has gone."""
+"""The table of the mesh's members and their statuses in the match."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Final
-from weakref import WeakKeyDictionary
+from collections.abc import Callable, Sequence
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
@@ -12,119 +10,139 @@ from replicast.kernel.bits import Malformed
 from replicast.lockstep.simulation.turns import PendingPlayer, PlayerSlot
 from replicast.lockstep.sync.protocol import InputPacket, MatchPhase, Note, PeerStatus, pack_note
 from replicast.lockstep.sync.signed_inputs import is_signed
-from replicast.mesh.peer import Peer
 from replicast.objects.events import Event, Violation
 from replicast.objects.player import Player
 
-_EDITIONS: Final[WeakKeyDictionary[Peer, int]] = WeakKeyDictionary()  # of each peer's last match
-
 
 class MatchPeers:
+    """Tracks each member's `PeerStatus`, publishes this peer's own, and sends notes.
+
+    `transmit(player, data, reliable)` sends bytes, and returns False if there is no link to that
+    player.
+    """
+
     def __init__(
         self,
-        peer: Peer,
+        members: dict[int, Player],
+        generation: int,
         ticket: bytes,
         fingerprint: bytes,
         spectator: bool,
+        transmit: Callable[[Player, bytes, bool], bool],
         dispatch: Callable[[Event], None],
     ) -> None:
-        self.peer = peer
         self.key = Ed25519PrivateKey.from_private_bytes(ticket)
-        self.members: dict[int, Player] = {}  # with ourselves, once we are in the mesh
-        self.hellos: dict[int, PeerStatus] = {}
+        self.members = members  # by id; includes this peer once it is in the mesh
+        self.statuses: dict[int, PeerStatus] = {}
         self.id = 0
         self.bytes_sent = 0
-        edition = _EDITIONS[peer] = _EDITIONS.get(peer, 0) + 1
         public = self.key.public_key().public_bytes_raw()
-        self.hello = PeerStatus(
-            edition, fingerprint, public, b"", spectator, MatchPhase.WAITING, b""
+        self.status = PeerStatus(
+            generation, fingerprint, public, b"", spectator, MatchPhase.WAITING, b""
         )
+        self._transmit = transmit
         self._dispatch = dispatch
-        self._ungreeted: list[int] = []
+        self._uninformed: list[int] = []
         self._latest = 0  # the highest id that has been in the mesh
 
-    def refresh(self) -> None:
-        """Greet those who have joined the mesh, and forget those who have left it."""
-        if not self.id:
-            if not self.peer.ready:
-                return
-            self.id = self.peer.player.id
-            self.hello = self.hello._replace(proof=self.key.sign(_oath(self.id, self.hello)))
-            self.hellos[self.id] = self.hello
-        players = list(self.peer.players)
-        if players != list(self.members.values()):
-            former, self.members = self.members, {player.id: player for player in players}
+    def identify(self, id: int) -> None:
+        """Take the id that the mesh gave this peer, and sign the proof that it holds its key."""
+        self.id = id
+        proof = self.key.sign(_proof_text(id, self.status))
+        self.status = self.statuses[id] = self.status._replace(proof=proof)
+
+    def refresh(self, players: Sequence[Player]) -> None:
+        """Send our status to new members of the mesh, and forget those that have left."""
+        if list(players) != list(self.members.values()):
+            former = dict(self.members)
+            self.members.clear()
+            self.members.update({player.id: player for player in players})
             self._latest = max([self._latest, *self.members])
             for id in former.keys() - self.members.keys():
-                self.hellos.pop(id, None)
-            self._ungreeted += [id for id in self.members if id not in former]
-        if self._ungreeted:
-            self._ungreeted = [id for id in self._ungreeted if not self.send(id, self.hello)]
+                self.statuses.pop(id, None)
+            self._uninformed += [id for id in self.members if id not in former]
+        if self._uninformed:
+            self._uninformed = [id for id in self._uninformed if not self.send(id, self.status)]
 
-    def become(self, stage: MatchPhase, match: bytes | None = None) -> None:
-        hello = self.hello._replace(stage=stage, match=match or self.hello.match)
-        if hello != self.hello:
-            self.hello = self.hellos[self.id] = hello
-            self.send_all(hello)
+    def set_phase(self, phase: MatchPhase, match: bytes | None = None) -> None:
+        """Change this peer's phase, and optionally its match id, and tell every member."""
+        status = self.status._replace(phase=phase, match=match or self.status.match)
+        if status != self.status:
+            self.status = self.statuses[self.id] = status
+            self.send_all(status)
 
-    def hear(self, sender: int, hello: PeerStatus) -> None:
-        former = self.hellos.get(sender)
-        if former is not None and former.edition >= hello.edition:
-            moved = former.match and former.match != hello.match
-            if former[:5] != hello[:5] or former.stage is MatchPhase.GONE or moved:
+    def receive(self, sender: int, status: PeerStatus) -> None:
+        """Store another peer's status.
+
+        Raises `Malformed` if its proof is false or it contradicts an earlier status.
+        """
+        former = self.statuses.get(sender)
+        if former is not None and former.generation >= status.generation:
+            moved = former.match and former.match != status.match
+            if former[:5] != status[:5] or former.phase is MatchPhase.GONE or moved:
                 raise Malformed("a greeting that goes back on an earlier one")
-        elif is_signed(hello.key, hello.proof, _oath(sender, hello)):
-            self.send(sender, self.hello)  # they may have had no match to hear the last with
+        elif is_signed(status.key, status.proof, _proof_text(sender, status)):
+            self.send(sender, self.status)  # it missed our last status if it had no `Match` then
         else:
             raise Malformed("a key that is not theirs")
-        self.hellos[sender] = hello
+        self.statuses[sender] = status
 
-    def at(self, *stages: MatchPhase) -> list[int]:
-        """The members who are at one of these stages of our game, in the order they joined."""
+    def in_phase(self, *phases: MatchPhase) -> list[int]:
+        """Return the ids of the members in one of these phases of our match, in joining order."""
         return [
             id
             for id in self.members
-            if (hello := self.hellos.get(id))
-            and hello.stage in stages
-            and hello.fingerprint == self.hello.fingerprint
-            and self.hello.match in (hello.match, b"")
+            if (status := self.statuses.get(id))
+            and status.phase in phases
+            and status.fingerprint == self.status.fingerprint
+            and self.status.match in (status.match, b"")
         ]
 
     def applicant(self, id: int) -> PendingPlayer:
-        return PendingPlayer(
-            id, self.hellos[id].edition, self.hellos[id].key, self.members[id].name
-        )
+        """Return the identity with which a member would hold a slot."""
+        status = self.statuses[id]
+        return PendingPlayer(id, status.generation, status.key, self.members[id].name)
 
-    def is_ours(self, seat: PlayerSlot) -> bool:
-        return seat.holder[:3] == (self.id, self.hello.edition, self.hello.key)
+    def is_ours(self, slot: PlayerSlot) -> bool:
+        """Return whether this peer's current `Match` holds the slot."""
+        return slot.holder[:3] == (self.id, self.status.generation, self.status.key)
 
-    def has_gone(self, seat: PlayerSlot) -> bool:
-        """Once true it stays so, and it comes to be true for everyone."""
-        holder = seat.holder
+    def has_gone(self, slot: PlayerSlot) -> bool:
+        """Return whether a slot's holder has left the match.
+
+        Once true, this stays true, and every peer eventually agrees.
+        """
+        holder = slot.holder
         if holder.peer not in self.members:
-            return holder.peer <= self._latest  # ids rise, so a higher one is only news to us
-        hello = self.hellos.get(holder.peer)
-        if hello is None or hello.edition != holder.edition:
-            return hello is not None and hello.edition > holder.edition
-        return hello.stage is MatchPhase.GONE or hello.match not in (b"", self.hello.match)
+            # Ids only rise, so a higher id is a peer that we have not seen yet.
+            return holder.peer <= self._latest
+        status = self.statuses.get(holder.peer)
+        if status is None or status.generation != holder.generation:
+            return status is not None and status.generation > holder.generation
+        return status.phase is MatchPhase.GONE or status.match not in (b"", self.status.match)
 
     def send(self, to: int, note: Note) -> bool:
-        """False if it is for a member to whom we have no link yet, and so was not sent."""
+        """Send a note to one member.
+
+        Return False if it was not sent because there is no link to that member yet.
+        """
         if to == self.id or to not in self.members:
             return True
-        data = pack_note(self.hello.match, note)
-        sent = self.peer._transmit(self.members[to], data, not isinstance(note, InputPacket))
+        data = pack_note(self.status.match, note)
+        sent = self._transmit(self.members[to], data, not isinstance(note, InputPacket))
         self.bytes_sent += len(data) * sent
         return sent
 
     def send_all(self, note: Note) -> None:
+        """Send a note to every other member."""
         for id in self.members:
             self.send(id, note)
 
-    def blame(self, player: Player | None, detail: str) -> None:
+    def report_violation(self, player: Player | None, detail: str) -> None:
+        """Dispatch a `Violation` event about a player, unless the player is None."""
         if player is not None:
             self._dispatch(Violation(player, detail))
 
 
-def _oath(id: int, hello: PeerStatus) -> bytes:
-    return b"replicast key %d %d " % (id, hello.edition) + hello.fingerprint
+def _proof_text(id: int, status: PeerStatus) -> bytes:
+    return b"replicast key %d %d " % (id, status.generation) + status.fingerprint

@@ -1,4 +1,4 @@
-"""A match that is under way, on one peer: takes in notes, runs what is due, and sends."""
+"""One peer's side of a running match, which receives notes, runs steps, and sends inputs."""
 
 from __future__ import annotations
 
@@ -23,237 +23,261 @@ from replicast.lockstep.sync.spectators import WINDOW, SpectatorFeed
 from replicast.lockstep.sync.time_sync import MOST_AT_ONCE, PeerTiming, TimeSync
 from replicast.objects.player import Player
 
-LONGEST_SILENCE: Final = 0.04  # seconds between beats, when steps are further apart or held up
-CUSHION: Final = 0.3  # seconds of turns that a watcher may have in hand before it hurries
-KEPT: Final = 3.0  # seconds of checkpoints that no player needs, for a watcher's desync report
+# The most seconds between input packets, if steps are slow or stalled.
+LONGEST_SILENCE: Final = 0.04
+SPECTATOR_BUFFER: Final = 0.3  # seconds of turns buffered before a spectator speeds up
+EXTRA_HISTORY: Final = 3.0  # seconds of old checkpoints kept for a spectator's desync report
 
 
 class LocalOptions(NamedTuple):
-    """What each peer decides for itself."""
+    """The options that each peer chooses for itself. A `delay` of None follows the latency."""
 
     delay: int | None
     rollback: int
+    spectator: bool
+    ticket: bytes
 
 
 class MatchSession:
+    """Coordinates the input exchange, rollback, time sync and desync checks of a running match."""
+
     def __init__(
         self,
-        party: MatchPeers,
-        engine: Stepper,
+        peers: MatchPeers,
+        stepper: Stepper,
         outbox: Outbox,
-        choices: LocalOptions,
-        opening: JoinSnapshot,
+        options: LocalOptions,
+        snapshot: JoinSnapshot,
         recorder: MatchWriter | None,
         now: float,
     ) -> None:
-        """The engine has just been given `opening`."""
-        self.ledger = ConfirmedTurns(engine, opening.standing, self._blame)
-        self.exchange = InputExchange(party, self.ledger, engine.commands)
-        self.runner = RollbackRunner(engine, self.ledger, self.exchange.guess)
-        self.inquest = DesyncDiagnosis(party, engine, self.ledger, self.runner)
-        self.pace = TimeSync(engine.terms, *choices, now)
+        """Start from `snapshot`, which the stepper must already have opened."""
+        self.history = ConfirmedTurns(stepper, snapshot.roster, self._report_violation)
+        self.exchange = InputExchange(peers, self.history, stepper.commands)
+        self.runner = RollbackRunner(stepper, self.history, self.exchange.guess)
+        self.diagnosis = DesyncDiagnosis(peers, stepper, self.history, self.runner)
+        self.time_sync = TimeSync(stepper.settings, options.delay, options.rollback, now)
         self.waiting: tuple[Player, ...] = ()
         self.stalls = 0
-        self._feed = SpectatorFeed(party, engine, self.ledger, self.runner)
-        self._party = party
-        self._engine = engine
+        self._feed = SpectatorFeed(peers, stepper, self.history, self.runner)
+        self._peers = peers
+        self._stepper = stepper
         self._outbox = outbox
-        self._author: InputWriter | None = None
-        self._window = choices.rollback
+        self._writer: InputWriter | None = None
+        self._window = options.rollback
         self._recorder = recorder
-        self._stalled_at = 0  # the turn
-        self._beat_at = -math.inf
-        self._news = False  # whether anything has come that may prove a guess wrong
-        self._begin(opening)
+        self._stalled_at = 0  # the last turn that was counted as a stall
+        self._sent_at = -math.inf
+        self._received = False  # whether a note has arrived that may prove a guess wrong
+        self._begin(snapshot)
 
-    def _begin(self, opening: JoinSnapshot) -> None:
-        self._opened = self._verified = self._recorded = opening.standing.turn
+    def _begin(self, snapshot: JoinSnapshot) -> None:
+        self._opened = self._verified = self._recorded = snapshot.roster.turn
         if self._recorder is not None:
-            self._recorder.opening(opening)
+            self._recorder.snapshot(snapshot)
         self._review()
 
     def _review(self) -> None:
-        exchange, engine = self.exchange, self._engine
+        exchange, stepper = self.exchange, self._stepper
         exchange.review()
-        if exchange.seat is not None and self._author is None:
-            engine.keeper.player_id = exchange.seat.player
-            parts = self._party, self._outbox, self.ledger, self.runner
-            self._author = InputWriter(exchange.own, engine.terms, *parts)
-            self._author.begin(self.pace.delay)
+        if exchange.slot is not None and self._writer is None:
+            stepper.manager.player_id = exchange.slot.player
+            parts = self._peers, self._outbox, self.history, self.runner
+            self._writer = InputWriter(exchange.own, stepper.settings, *parts)
+            self._writer.begin(self.time_sync.delay)
 
-    def jump(self, opening: JoinSnapshot) -> None:
-        """A watcher has fallen too far behind, and the engine has been given a new opening."""
-        self.ledger.restart(opening.standing)
+    def jump(self, snapshot: JoinSnapshot) -> None:
+        """Restart from a newer snapshot, after this spectator has fallen too far behind.
+
+        The stepper must already have opened it.
+        """
+        self.history.restart(snapshot.roster)
         self.runner.restart()
-        self._begin(opening)
+        self._begin(snapshot)
 
     @property
     def playing(self) -> bool:
-        """Whether our turns come from the players themselves, rather than from a feed."""
-        seat = self.exchange.seat
-        return seat is not None and seat.first <= self.ledger.confirmed
+        """Whether this peer gets its turns from the players directly, and not from a spectator
+        feed.
+        """
+        slot = self.exchange.slot
+        return slot is not None and slot.first <= self.history.confirmed
 
     # Receiving
 
     def receive(self, sender: int, note: Note, now: float) -> None:
-        self._news = True
+        """Pass a note from another peer to the part that handles it."""
+        self._received = True
         match note:
             case protocol.InputPacket():
-                self.exchange.hear_beat(sender, note, now, self._position(now))
+                self.exchange.receive_packet(sender, note, now, self._position(now))
             case protocol.InputRun():
-                self.exchange.hear_run(sender, note)
+                self.exchange.receive_run(sender, note)
             case protocol.Flush():
-                self.exchange.hear_flush(sender, note)
+                self.exchange.receive_flush(sender, note)
             case protocol.Follow():
-                self._feed.hear(sender, note)
+                self._feed.receive(sender, note)
             case protocol.DesyncLog():
-                self.inquest.hear_testimony(sender, note)
+                self.diagnosis.receive_log(sender, note)
             case protocol.StateRequest():
-                self.inquest.hear_ask(sender, note, now)
+                self.diagnosis.receive_request(sender, note, now)
             case protocol.StateDump():
-                self.inquest.hear_evidence(sender, note)
+                self.diagnosis.receive_dump(sender, note)
 
     def follow(self, turns: Turns) -> None:
-        engine = self._engine
-        if turns.first + len(turns.turns) > engine.turn + 2 * engine.terms.turns_in(WINDOW):
+        """Confirm the turns that a spectator feed has sent."""
+        stepper = self._stepper
+        if turns.first + len(turns.turns) > stepper.turn + 2 * stepper.settings.turns_in(WINDOW):
             raise Malformed("more turns than were asked for")
         for number, turn in enumerate(turns.turns, turns.first):
-            if number == self.ledger.confirmed and not (self.playing or self.ledger.halted):
-                self.ledger.confirm(turn)
+            if number == self.history.confirmed and not (self.playing or self.history.halted):
+                self.history.confirm(turn)
                 self.exchange.review()
 
-    def _blame(self, seat: PlayerSlot, detail: str) -> None:
-        self._party.blame(self._engine.keeper.cast[seat.player], detail)
+    def _report_violation(self, slot: PlayerSlot, detail: str) -> None:
+        self._peers.report_violation(self._stepper.manager.all_players[slot.player], detail)
 
     # Running
 
     def update(self, now: float, source: int | None) -> None:
+        """Confirm turns, roll back if needed, run the steps that are due, and send.
+
+        `source` is the id of the peer whose spectator feed this peer follows, if any.
+        """
         exchange, runner = self.exchange, self.runner
-        confirmed, settled = self.ledger.confirmed, runner.settled
+        confirmed, settled = self.history.confirmed, runner.settled
         self._review()
         exchange.confirm()
         runner.window = self._window * self.playing
-        if self._news or confirmed != self.ledger.confirmed:
+        if self._received or confirmed != self.history.confirmed:
             runner.reconcile()
-        self._news = False
+        self._received = False
         stepped = self._run(now)
         self._verify(source, now)
-        if self.ledger.halt is not None and runner.blocked and self.inquest.report is None:
+        if self.history.halt is not None and runner.blocked and self.diagnosis.report is None:
             self._investigate(now)
         self._send(now, stepped)
         if runner.settled != settled:
-            self._file_away()
+            self._record_and_prune()
 
     def _run(self, now: float) -> bool:
-        engine, runner, stepped = self._engine, self.runner, False
+        stepper, runner, stepped = self._stepper, self.runner, False
         for _ in range(MOST_AT_ONCE):
-            hurrying = self._is_behind()
-            if not hurrying and not self.pace.is_due(now):
+            catching_up = self._is_behind()
+            if not catching_up and not self.time_sync.is_due(now):
                 break
-            if engine.step == 0:
-                self._seal(engine.turn + 1)  # which only a delay of 0 has left until now
+            if stepper.step == 0:
+                self._seal(stepper.turn + 1)  # only with a delay of 0 is this turn still unsealed
             if runner.blocked:
-                self.pace.hold(now)
-                self._wait_for(self._lacking())
+                self.time_sync.hold(now)
+                self._wait_for(self._missing())
                 break
             self._wait_for(())
             runner.step()
             stepped = True
-            if hurrying:
-                self.pace.hold(now)
-            self.pace.stepped(self._gauges())
-            if engine.step == 0:
-                self.pace.follow(self._gauges(), now)
-                self._seal(engine.turn + self.pace.delay)
-            engine.keeper.dispatcher.drain()
+            if catching_up:
+                self.time_sync.hold(now)
+            self.time_sync.stepped(self._timings())
+            if stepper.step == 0:
+                self.time_sync.adjust_delay(self._timings(), now)
+                self._seal(stepper.turn + self.time_sync.delay)
+            stepper.manager.dispatcher.drain()
         return stepped
 
     def _is_behind(self) -> bool:
-        """A watcher keeps a few turns in hand, and a newcomer makes up the feed's lag."""
-        terms, seat = self._engine.terms, self.exchange.seat
-        in_hand = self.ledger.confirmed - self._engine.turn
-        if seat is None:
-            return in_hand > terms.turns_in(CUSHION) + 1
-        return in_hand > self.pace.delay and self._engine.turn < seat.arrival(terms)
+        """Return whether to run steps early in order to catch up.
 
-    def _gauges(self) -> list[PeerTiming]:
-        turn, terms = self._engine.turn, self._engine.terms
-        return [n.gauge for n in self.exchange.others() if n.stream.seat.arrival(terms) <= turn]
+        A spectator keeps only a few turns buffered, and a late joiner must make up for the feed's
+        lag.
+        """
+        settings, slot = self._stepper.settings, self.exchange.slot
+        buffered = self.history.confirmed - self._stepper.turn
+        if slot is None:
+            return buffered > settings.turns_in(SPECTATOR_BUFFER) + 1
+        return buffered > self.time_sync.delay and self._stepper.turn < slot.arrival(settings)
+
+    def _timings(self) -> list[PeerTiming]:
+        turn, settings = self._stepper.turn, self._stepper.settings
+        others = self.exchange.others()
+        return [each.timing for each in others if each.stream.slot.arrival(settings) <= turn]
 
     def _position(self, now: float) -> float:
-        engine = self._engine
-        return self.pace.position(engine.turn * engine.terms.steps + engine.step, now)
+        stepper = self._stepper
+        return self.time_sync.position(stepper.turn * stepper.settings.steps + stepper.step, now)
 
-    def _lacking(self) -> tuple[Player, ...]:
-        if not self.playing or self.ledger.halt is not None:
+    def _missing(self) -> tuple[Player, ...]:
+        if not self.playing or self.history.halt is not None:
             return ()
-        seats = self.exchange.lacking(self.ledger.confirmed)
-        return tuple([self._engine.keeper.cast[seat.player] for seat in seats])
+        slots = self.exchange.missing(self.history.confirmed)
+        return tuple([self._stepper.manager.all_players[slot.player] for slot in slots])
 
     def _wait_for(self, players: tuple[Player, ...]) -> None:
-        if players and self._stalled_at < self._engine.turn:
-            self._stalled_at = self._engine.turn
+        if players and self._stalled_at < self._stepper.turn:
+            self._stalled_at = self._stepper.turn
             self.stalls += 1
         if players != self.waiting:
             self.waiting = players
-            self._engine.keeper.dispatcher.dispatch(Waiting(players))
+            self._stepper.manager.dispatcher.dispatch(Waiting(players))
 
     def _seal(self, end: int) -> None:
-        if self._author is not None and self._author.seal(end):
-            confirmed = self.ledger.confirmed
+        if self._writer is not None and self._writer.seal(end):
+            confirmed = self.history.confirmed
             self.exchange.confirm()
-            if confirmed != self.ledger.confirmed:
+            if confirmed != self.history.confirmed:
                 self.runner.reconcile()
 
     # Checksums
 
     def _verify(self, source: int | None, now: float) -> None:
-        """Pass over the turns that all players agree on. A watcher checks that it does too."""
-        ledger, runner = self.ledger, self.runner
+        """Advance past the turns whose checksums all players agree on.
+
+        A spectator also checks that its own checksums match.
+        """
+        history, runner = self.history, self.runner
         self._verified = max(self._verified, runner.oldest)
-        while self._verified < runner.settled and ledger.halt is None:
-            if (claim := ledger.agreed(self._verified)) is None:
+        while self._verified < runner.settled and history.halt is None:
+            if (reported := history.agreed(self._verified)) is None:
                 return
-            if claim != runner.claims[self._verified]:
-                self.inquest.open_alone(self._verified, source or 0, now)
+            if reported != runner.checksums[self._verified]:
+                self.diagnosis.begin_as_spectator(self._verified, source or 0, now)
             else:
                 self._verified += 1
 
     def _investigate(self, now: float) -> None:
         self.runner.reconcile()
-        lines = self.exchange.lines.values() if self.playing else ()
-        self.inquest.proceed([line.stream for line in lines], now)
-        if self.inquest.report is not None:
-            self._engine.keeper.dispatcher.dispatch(self.inquest.report)
+        remotes = self.exchange.remotes.values() if self.playing else ()
+        self.diagnosis.proceed([remote.stream for remote in remotes], now)
+        if self.diagnosis.report is not None:
+            self._stepper.manager.dispatcher.dispatch(self.diagnosis.report)
 
-    # Sending, and forgetting
+    # Sending, recording and pruning
 
     def _send(self, now: float, stepped: bool) -> None:
-        exchange, party = self.exchange, self._party
+        exchange, peers = self.exchange, self._peers
         caught_up = self._verified > self._opened and not self._is_behind()
         if self.playing:
-            party.become(MatchPhase.PLAYING)
-        elif self.inquest.report is not None:
-            party.become(MatchPhase.GONE)
-        elif caught_up and not party.hello.spectator:
-            party.become(MatchPhase.APPLYING)
+            peers.set_phase(MatchPhase.PLAYING)
+        elif self.diagnosis.report is not None:
+            peers.set_phase(MatchPhase.GONE)
+        elif caught_up and not peers.status.spectator:
+            peers.set_phase(MatchPhase.APPLYING)
         self._feed.send(exchange.stable, now)
-        if exchange.seat is not None:
+        if exchange.slot is not None:
             exchange.send_flushes()
-            silence = min(self._engine.terms.dt * 1.5, LONGEST_SILENCE)
-            if stepped or now - self._beat_at >= silence:
-                self._beat_at = now
-                exchange.send_beats(now, self._position(now))
+            silence = min(self._stepper.settings.dt * 1.5, LONGEST_SILENCE)
+            if stepped or now - self._sent_at >= silence:
+                self._sent_at = now
+                exchange.send_packets(now, self._position(now))
 
-    def _file_away(self) -> None:
+    def _record_and_prune(self) -> None:
         runner = self.runner
         if self._recorder is not None:
             for turn in range(self._recorded, runner.settled):
-                played = self._engine.commands.as_played(self.ledger.entries[turn].turn)
-                self._recorder.turn(played, runner.claims[turn].checksum)
+                played = self._stepper.commands.as_played(self.history.entries[turn].turn)
+                self._recorder.turn(played, runner.checksums[turn].checksum)
         self._recorded = max(self._recorded, runner.settled)
-        if self.ledger.halt is None:
+        if self.history.halt is None:
             needed = min(self.exchange.stable, self._verified)
-            kept = needed - min(self._engine.terms.turns_in(KEPT), HORIZON // 2)
+            kept = needed - min(self._stepper.settings.turns_in(EXTRA_HISTORY), HORIZON // 2)
             runner.forget(max(kept, runner.settled - HORIZON))
             self.exchange.forget(runner.oldest)

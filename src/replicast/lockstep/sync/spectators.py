@@ -1,7 +1,8 @@
-"""How those without a seat follow a match: one player sends them its turns, once they are stable.
+"""How a peer without a slot follows a match: one player sends it the turns that all players have.
 
-A watcher asks for a window of turns at a time, and nobody ever waits for one. One that goes silent
-costs a window; if it comes back when its turns are forgotten, it gets a new snapshot.
+A spectator asks for one window of turns at a time, and no player ever waits for it. A spectator
+that goes silent is sent at most one window. If it returns after those turns have been dropped, it
+gets a new snapshot.
 """
 
 from __future__ import annotations
@@ -17,87 +18,95 @@ from replicast.lockstep.sync.protocol import Follow, MatchPhase, Turns
 from replicast.lockstep.sync.rollback import RollbackRunner
 
 WINDOW: Final = 30.0  # seconds of turns
-SNAPSHOT_INTERVAL: Final = 2.0  # seconds, for each watcher
-PATIENCE: Final = 2.0  # seconds before another player is asked; it doubles each time
+SNAPSHOT_INTERVAL: Final = 2.0  # the fewest seconds between snapshots for one spectator
+TIMEOUT: Final = 2.0  # seconds before another player is asked; it doubles each time
 
 
 @dataclass
 class Spectator:
-    next: int | None = None  # the turn to send it
-    credit: int = 0  # how many more it has asked for
+    """What a player remembers about one spectator that it feeds."""
+
+    next: int | None = None  # the next turn to send
+    credit: int = 0  # how many more turns it has asked for
     snapshot_at: float = -math.inf
 
 
 class SpectatorFeed:
-    """The sender's side."""
+    """Sends snapshots and confirmed turns to the spectators that ask this player for them."""
 
     def __init__(
-        self, party: MatchPeers, engine: Stepper, ledger: ConfirmedTurns, runner: RollbackRunner
+        self, peers: MatchPeers, stepper: Stepper, history: ConfirmedTurns, runner: RollbackRunner
     ) -> None:
-        self._party = party
-        self._engine = engine
-        self._ledger = ledger
+        self._peers = peers
+        self._stepper = stepper
+        self._history = history
         self._runner = runner
-        self._watchers: dict[int, Spectator] = {}
+        self._spectators: dict[int, Spectator] = {}
 
-    def hear(self, sender: int, follow: Follow) -> None:
-        watcher = self._watchers.setdefault(sender, Spectator())
+    def receive(self, sender: int, follow: Follow) -> None:
+        """Handle a spectator's request, which renews its window of turns."""
+        spectator = self._spectators.setdefault(sender, Spectator())
         if follow.afresh:
-            watcher.next = follow.turn
-        watcher.credit = self._engine.terms.turns_in(WINDOW)
-        if watcher.next is not None and follow.turn is not None:
-            watcher.credit -= max(watcher.next - follow.turn, 0)  # which are on their way
+            spectator.next = follow.turn
+        spectator.credit = self._stepper.settings.turns_in(WINDOW)
+        if spectator.next is not None and follow.turn is not None:
+            spectator.credit -= max(spectator.next - follow.turn, 0)  # those turns are in flight
 
     def send(self, stable: int, now: float) -> None:
-        for id, watcher in list(self._watchers.items()):
-            hello = self._party.hellos.get(id)
-            if hello is None or hello.stage in (MatchPhase.PLAYING, MatchPhase.GONE):
-                del self._watchers[id]
-            elif watcher.credit > 0 and id in self._party.members:
-                self._serve(id, watcher, stable, now)
+        """Send each spectator the turns before `stable` that it has asked for."""
+        for id, spectator in list(self._spectators.items()):
+            status = self._peers.statuses.get(id)
+            if status is None or status.phase in (MatchPhase.PLAYING, MatchPhase.GONE):
+                del self._spectators[id]
+            elif spectator.credit > 0 and id in self._peers.members:
+                self._serve(id, spectator, stable, now)
 
-    def _serve(self, id: int, watcher: Spectator, stable: int, now: float) -> None:
-        ledger, runner = self._ledger, self._runner
-        if watcher.next is None or watcher.next < runner.oldest:
-            if now - watcher.snapshot_at < SNAPSHOT_INTERVAL:
+    def _serve(self, id: int, spectator: Spectator, stable: int, now: float) -> None:
+        history, runner = self._history, self._runner
+        if spectator.next is None or spectator.next < runner.oldest:
+            if now - spectator.snapshot_at < SNAPSHOT_INTERVAL:
                 return
             turn = max(min(stable, runner.settled), runner.oldest)
-            opening = self._engine.opening(ledger.standing_at(turn), runner.checkpoints[turn])
-            self._party.send(id, opening)
-            watcher.next, watcher.snapshot_at = turn, now
-        first, end = watcher.next, min(stable, watcher.next + watcher.credit)
+            snapshot = self._stepper.snapshot(history.roster_at(turn), runner.checkpoints[turn])
+            self._peers.send(id, snapshot)
+            spectator.next, spectator.snapshot_at = turn, now
+        first, end = spectator.next, min(stable, spectator.next + spectator.credit)
         if end > first:
-            turns = tuple([ledger.entries[turn].turn for turn in range(first, end)])
-            self._party.send(id, Turns(first, turns))
-            watcher.next, watcher.credit = end, watcher.credit - len(turns)
+            turns = tuple([history.entries[turn].turn for turn in range(first, end)])
+            self._peers.send(id, Turns(first, turns))
+            spectator.next, spectator.credit = end, spectator.credit - len(turns)
 
 
 class SpectatorClient:
-    """A watcher's side."""
+    """Chooses a player to get turns from, and switches to another if that one stops answering."""
 
-    def __init__(self, party: MatchPeers) -> None:
+    def __init__(self, peers: MatchPeers) -> None:
         self.source: int | None = None
-        self._party = party
-        self._asked: int | None = None  # from which turn
+        self._peers = peers
+        self._asked: int | None = None  # the turn in the last request
         self._heard_at = 0.0
-        self._patience = PATIENCE
+        self._timeout = TIMEOUT
 
     def heard(self, now: float) -> None:
-        self._heard_at, self._patience = now, PATIENCE
+        """Reset the timeout, because the source has sent something."""
+        self._heard_at, self._timeout = now, TIMEOUT
 
     def ask(self, turn: int | None, window: int, now: float) -> None:
-        """`turn` is the first that we lack, or None before we have any snapshot."""
-        sources = self._party.at(MatchPhase.PLAYING)
-        if turn is None and not sources:  # a host that only watches has started it
-            sources = self._party.at(MatchPhase.WATCHING)
+        """Request more turns if needed.
+
+        `turn` is the first missing turn, or None to ask for a snapshot.
+        """
+        sources = self._peers.in_phase(MatchPhase.PLAYING)
+        if turn is None and not sources:  # the host that started it is a spectator
+            sources = self._peers.in_phase(MatchPhase.WATCHING)
         source = self.source if self.source in sources else next(iter(sources), None)
-        if source == self.source and source and now - self._heard_at > self._patience:
+        if source == self.source and source and now - self._heard_at > self._timeout:
             source = sources[(sources.index(source) + 1) % len(sources)]
-            self._heard_at, self._patience = now, 2 * self._patience
+            self._heard_at, self._timeout = now, 2 * self._timeout
         afresh = source != self.source
         if afresh:
             self.source, self._heard_at = source, now
         stale = turn is not None and (self._asked is None or turn - self._asked > window // 4)
         if source is not None and (afresh or stale):
             self._asked = turn
-            self._party.send(source, Follow(turn, afresh))
+            self._peers.send(source, Follow(turn, afresh))

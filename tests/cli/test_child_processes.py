@@ -10,9 +10,9 @@ from replicast.demos.processes import ChildProcesses
 def test_a_child_that_ends_early_is_an_error_and_takes_the_others_with_it():
     with (
         pytest.raises(DemoError, match="quitter: the process ended"),
-        ChildProcesses(pytest.fail) as crew,
+        ChildProcesses(pytest.fail) as children,
     ):
-        crew.start("waiter", operator.methodcaller("recv"))
-        crew.start("quitter", operator.methodcaller("close"))
-        list(crew.listen(60))
+        children.start("waiter", operator.methodcaller("recv"))
+        children.start("quitter", operator.methodcaller("close"))
+        list(children.listen(60))
     assert multiprocessing.active_children() == []
