@@ -18,7 +18,7 @@ from replicast.mesh.roles.following import FollowerRole
 from replicast.nodes.client.api import ClientApi
 from replicast.nodes.client.client import Client
 from replicast.nodes.server.hosted_player import HostedPlayer
-from replicast.nodes.server.manager import HostManager
+from replicast.nodes.server.manager import HostManager, host_of
 from replicast.nodes.server.server import Server
 from replicast.nodes.shared.base import NodeBase
 from replicast.nodes.shared.manager import ObjectManager
@@ -125,17 +125,12 @@ def links_of(node: Node) -> dict[int, tuple[Link, Link | Session]]:
 def hosted_players_of(node: Node) -> dict[int, HostedPlayer]:
     """Return the players that the node hosts, by id. A node that is not a host has none."""
     manager = manager_of(node)
-    return manager.roster.hosted_players if isinstance(manager, HostManager) else {}
-
-
-def host_of(hosted: HostedPlayer) -> HostManager:
-    """Return the object manager of the node that hosts a player."""
-    return hosted.host
+    return manager.hosted_players if isinstance(manager, HostManager) else {}
 
 
 def players_known_to(hosted: HostedPlayer) -> Iterable[Player]:
     """Return the players that the player's zone lists, including owners in neighbouring zones."""
-    return host_of(hosted).roster.directory.known
+    return cast(Zone, hosted.world.node)._roster.directory.known
 
 
 def rules_for(hosted: HostedPlayer, index: int) -> list[object]:

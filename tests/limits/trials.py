@@ -38,7 +38,7 @@ TRIALS = {
     "nodes.shared.hello.MAX_TOKEN": [_VALUES + "name_and_token"],
     "transport.addresses.LEAST_SHARE": [_ADMISSION + "a_lan_party", _ADMISSION + "one_address"],
     "objects.requests.MAX_ACCOUNT": [_ADMISSION + "an_account_that"],
-    "nodes.shared.hello.DEFER_TIMEOUT": [_ADMISSION + "a_deferred_request_ends"],
+    "objects.requests.DEFER_TIMEOUT": [_ADMISSION + "a_deferred_request_ends"],
     "Server.load_timeout": [_ADMISSION + "that_takes_ten_minutes"],
     "Server.grace": ["nodes/test_joining.py::test_a_player_waits_as_long"],
     "link.connection.FINISH_PATIENCE": ["nodes/test_closing.py::test_a_close_gives_up"],
@@ -46,7 +46,7 @@ TRIALS = {
     "Server.timeout": [_CONNECTING + "a_quiet_connection_lasts"],
     "nodes.server.roster.DOWNLOADS_PER_TICK": [_VALUES + "downloads"],
     "nodes.server.roster.OBJECTS_PER_TICK": [_VALUES + "downloads"],
-    "nodes.server.validation.REFRESH_INTERVAL": [_VALUES + "refreshes"],
+    "nodes.server.roster.REFRESH_INTERVAL": [_VALUES + "refreshes"],
     "nodes.shared.negotiator.MAX_BUILDS": [_VALUES + "builds"],
     "nodes.client.api.MAX_EARLY_MESSAGES": [_VALUES + "early_messages"],
     # From a player

@@ -142,6 +142,26 @@ def test_a_deferred_request_ends_by_itself_and_a_later_answer_changes_nothing(ki
     assert ending != "no answer" or "did not decide within 30 s" in ada.reason
 
 
+@every_kind
+@pytest.mark.parametrize("account", ["ada", "bob"], ids=["a takeover", "a new player"])
+def test_admitting_a_client_that_has_just_given_up_changes_nothing(kind, account):
+    game = Hosted(kind)
+    requests = deferring(game)
+    ada = game.dial()
+    game.net.run_until(lambda: requests)
+    requests[0].admit(account="ada")
+    game.net.run_until(lambda: ada.ready)
+    seen, quitter = record(game.host, rc.Connected, rc.Joined, rc.Left), game.dial()
+    game.net.run_until(lambda: len(requests) == 2)
+    game.net.run(0.5)
+    quitter.close()
+    game.net.run(0.2)
+    requests[1].admit(account=account)
+    game.net.run(2)
+    assert not seen and not ada.closed
+    assert [player.account for player in game.players] == ["ada"]
+
+
 def test_every_handler_that_defers_must_admit():
     game = Hosted("server")
     requests = deferring(game)

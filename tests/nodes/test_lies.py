@@ -74,10 +74,10 @@ def test_a_client_refuses_an_impossible_welcome(net, monkeypatch, lie, words):
 def test_a_client_refuses_a_tunnel_whose_id_is_of_the_wrong_size(net, monkeypatch, tunnel):
     truth = admission.welcome_for
 
-    def pose_as_a_gateway(guest, builds):
-        leg = records.pack(Leg(tunnel, b"session", "north", 1, truth(guest, builds)))
-        guest.session.channels.send(Channel.ORDERED, records.pack(Notice(5.0, 0.0, (), leg)))
-        guest.player.hold()
+    def pose_as_a_gateway(hosted, negotiator):
+        leg = records.pack(Leg(tunnel, b"session", "north", 1, truth(hosted, negotiator)))
+        hosted.session.channels.send(Channel.ORDERED, records.pack(Notice(5.0, 0.0, (), leg)))
+        hosted.player.hold()
 
     monkeypatch.setattr(admission, "welcome_for", pose_as_a_gateway)
     monkeypatch.setattr(admission, "pack_greeting", lambda _: b"")

@@ -11,8 +11,8 @@ from replicast.link import MAX_DATAGRAM, Connection
 from replicast.nodes.client.applier import FrameApplier
 from replicast.nodes.server import tick_loop
 from replicast.nodes.server.interest import InterestSettings
+from replicast.nodes.server.requests import RequestHandler
 from replicast.nodes.server.seats import Seats
-from replicast.nodes.server.validation import ClientValidator
 from replicast.nodes.shared import message_codec
 from replicast.nodes.shared.dispatcher import EventDispatcher
 from replicast.nodes.shared.manager import ObjectManager
@@ -122,9 +122,9 @@ def spawns_queue_up_on_a_narrow_line(real, backlog, *arguments):
     backlog.congested = False
 
 
-@breaks("authority", ClientValidator, "_despawn", "cheat", "join")
+@breaks("authority", RequestHandler, "_despawn", "cheat", "join")
 def the_right_to_despawn_is_not_checked(real, customs, note):
-    if entity := customs._seen(note.target):
+    if entity := customs._find(note.target):
         customs._host.despawn(entity, rc.DespawnReason.DESTROYED)
 
 

@@ -15,9 +15,10 @@ from replicast.nodes.server.admission import ServerAdmission
 from replicast.nodes.server.interest import InterestSettings
 from replicast.nodes.server.login import Login
 from replicast.nodes.server.manager import HostManager
-from replicast.nodes.server.quotas import Leftovers
+from replicast.nodes.server.quotas import DepartedQuotas
+from replicast.nodes.server.requests import RequestHandler
 from replicast.nodes.server.roster import Roster
-from replicast.nodes.server.validation import ClientValidator
+from replicast.nodes.server.spawns import SpawnValidator
 from replicast.nodes.shared import dispatcher
 from replicast.objects.requests import Decision, Request
 from replicast.rendezvous import network
@@ -68,7 +69,7 @@ def a_false_value_grants_a_claim(real, decision, result):
     return True
 
 
-@breaks("authority", ClientValidator, "_take_proposals", "shoot")
+@breaks("authority", SpawnValidator, "_take_proposals", "shoot")
 def a_spawn_sets_the_hosts_fields(real, customs, entity):
     return {"health": entity.body.health}
 
@@ -81,11 +82,11 @@ def an_account_gets_a_second_player(real, roster, guest):
 
 @breaks("accounts", Roster, "take_over", "take_over", "answer_a_login")
 def a_takeover_loses_the_players_objects(real, roster, guest, *arguments):
-    guest.host.orphan(guest, guest.owned)
+    roster._host.orphan(guest, guest.owned)
     real(roster, guest, *arguments)
 
 
-@breaks("seats", ServerAdmission, "_seat", "take_over", "answer_a_login", max_players=2)
+@breaks("seats", ServerAdmission, "_accept", "take_over", "answer_a_login", max_players=2)
 def a_full_server_refuses_a_takeover(real, reception, *arguments):
     return reception._roster.seats.objection(seats.LOCAL) or real(reception, *arguments)
 
@@ -107,7 +108,7 @@ def what_is_given_away_does_not_count(real, host, entity, quota):
 
 @breaks(
     "quotas",
-    Leftovers,
+    DepartedQuotas,
     "take",
     *["hoard", "answer_a_login"] * 8,
     "leave_and_join_again",
@@ -117,9 +118,9 @@ def joining_again_empties_the_quota(real, leftovers, keys):
     return None
 
 
-@breaks("quotas", ClientValidator, "_give", "hoard", max_owned=6)
+@breaks("quotas", RequestHandler, "_give", "hoard", max_owned=6)
 def gifts_have_no_limit(real, customs, note):
-    for guest in customs._host.roster.hosted_players.values():
+    for guest in customs._host.hosted_players.values():
         guest.gifts.clear()
     real(customs, note)
 
@@ -131,7 +132,7 @@ def a_close_does_not_wait_for_what_is_reliable(real, connection, *arguments, **n
 
 @breaks("closing", rc.Player, "kick", "kick_amid_writes")
 def a_kick_waits_for_the_next_tick(real, player, reason):
-    player._hosted.host.node.machine.game.later(lambda: real(player, reason))
+    player.world.node.machine.game.later(lambda: real(player, reason))
 
 
 @breaks("closing", Roster, "kick", "kick_amid_writes")

@@ -68,9 +68,10 @@ class Refusal:
 
 @dataclass(frozen=True, slots=True)
 class Deferral:
-    """Postpones the decision about a client.
+    """A verdict that is not known yet. `cancel` is called if the client goes away.
 
-    `poll` is called until it returns an answer. `cancel` is called if the client goes away first.
+    `poll` is called each time the client repeats its hello, until it returns a verdict. So a client
+    that has given up is never welcomed.
     """
 
     poll: Callable[[], Welcome | Refusal | None]
@@ -176,11 +177,6 @@ class HandshakeAcceptor:
                 self._answer_hellos(now)
                 ended = network.now
                 self._rested_at = ended + min(REST * (ended - began), LONGEST_REST)
-        for handshake, deferral in list(self._deferred.items()):
-            if (verdict := deferral.poll()) is not None:
-                del self._deferred[handshake]
-                self._decide(handshake, verdict, now)
-                self._send_answer(handshake, now)
         while self._handshakes:
             oldest = next(iter(self._handshakes.values()))
             if now - oldest.heard_at < HANDSHAKE_PATIENCE:
@@ -305,6 +301,9 @@ class HandshakeAcceptor:
                 self._deferred[handshake] = verdict
             else:
                 self._decide(handshake, verdict, now)
+        elif handshake in self._deferred and (decided := self._deferred[handshake].poll()):
+            del self._deferred[handshake]
+            self._decide(handshake, decided, now)
         elif now - handshake.answered_at < ANSWER_INTERVAL:
             return
         self._send_answer(handshake, now)

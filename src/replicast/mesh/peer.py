@@ -18,6 +18,7 @@ from replicast.nodes.server.admission import PEER_TICKET
 from replicast.nodes.server.api import HostApi
 from replicast.nodes.server.limits import HostLimits
 from replicast.nodes.server.manager import HostManager
+from replicast.nodes.server.tick_loop import TickLoop
 from replicast.nodes.shared.hello import ClientHello, check_hello, pack_schema
 from replicast.nodes.shared.lan_discovery import Beacon
 from replicast.nodes.shared.message_codec import check_message_light, check_sendable
@@ -207,6 +208,11 @@ class Peer(HostApi, ClientApi):
             return False
         path = self.paths.get(circle.whereabouts(member))
         return circle.switchboard.is_relayed(player.id) or bool(path and path.kind == "relayed")
+
+    @property
+    def _host_loop(self) -> TickLoop:
+        self._manager.require_host("do that")
+        return self._mesh.host.tick_loop
 
     @property
     def _host(self) -> HostManager:

@@ -1,4 +1,4 @@
-"""The events in which a player asks the host for something, and its handlers decide."""
+"""The events in which a player asks the host for something, and the game's handlers decide."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from replicast.objects.player import Account, Player
 from replicast.objects.replica import Replica
 from replicast.system.threads import current_thread
 
+DEFER_TIMEOUT: Final = 30.0  # seconds that a deferred request waits for the game's answer
 MAX_ACCOUNT: Final = 256  # characters, or digits
 REFUSED: Final = "the host refused"
 
@@ -20,7 +21,7 @@ _R = TypeVar("_R", bound=Replica, covariant=True)
 
 @dataclass(slots=True)
 class Decision:
-    """What the handlers of one request have said so far. Anything doubtful is a refusal."""
+    """Records what the handlers of one request have answered. An unclear answer is a refusal."""
 
     refusal: str | None = None
     account: Account | None = None
@@ -31,11 +32,14 @@ class Decision:
 
     @property
     def final(self) -> bool:
-        """Whether it can no longer be changed."""
+        """Whether the decision can no longer be changed."""
         return not self.handling and (self.refusal is not None or not self.awaited)
 
     def handled(self, result: object) -> bool:
-        """Whether a handler's result is a yes. Raises TypeError for one that would come late."""
+        """Return whether a handler's result means yes.
+
+        Raises TypeError if the result is a task and the handler did not defer.
+        """
         deferred, self.deferring = self.deferring, False
         if not deferred and (inspect.isawaitable(result) or hasattr(result, "add_done_callback")):
             advice = "only a JoinRequested can wait for one, after request.defer()"
@@ -43,13 +47,16 @@ class Decision:
         return result is None or bool(result)
 
     def defer(self) -> None:
-        """The handler that is running will answer later."""
+        """Record that the running handler will answer later."""
         if not self.deferring:
             self.deferring = True
             self.awaited += 1
 
     def agree(self) -> None:
-        """Count a yes. On the handlers' thread, and while they run, it is the running one's."""
+        """Count one deferred answer as a yes.
+
+        A call on the handlers' thread, while they run, counts for the running handler.
+        """
         if self.handling and self.thread == current_thread():
             if not self.deferring:
                 return
@@ -58,24 +65,30 @@ class Decision:
             self.awaited -= 1
 
     def fail(self, reason: str = REFUSED) -> None:
-        """Refuse, and keep any reason that has been given already."""
+        """Refuse the request, and keep any reason that has been given already."""
         if self.refusal is None:
             self.refusal = reason
 
 
 @dataclass(slots=True)
 class Request(Event):
-    """Refused if a handler calls `refuse`, raises, or returns a false value other than None."""
+    """An event that asks the game for permission.
+
+    It is refused if a handler calls `refuse`, raises, or returns a false value other than None.
+    """
 
     _decision: Decision = field(default_factory=Decision, init=False, repr=False, compare=False)
 
     @property
     def refusal(self) -> str | None:
-        """Why it stands refused so far, or None."""
+        """The reason for which the request has been refused so far, or None."""
         return self._decision.refusal
 
     def refuse(self, reason: str = REFUSED) -> None:
-        """Say no. The player is shown the reason. Raises RuntimeError if it has been granted."""
+        """Refuse the request, and show the player `reason`.
+
+        Raises RuntimeError if the request has already been granted.
+        """
         if not self._decision.final:
             self._decision.refusal = str(reason)
         elif self.refusal is None:
@@ -91,16 +104,18 @@ class Request(Event):
 
 @dataclass(slots=True)
 class JoinRequested(Request):
-    """Someone asks to be admitted. With no handler, everyone is."""
+    """A client asks to join the game. If there is no handler, every client is admitted."""
 
     name: str
     token: str = field(repr=False)
     address: str
 
     def admit(self, *, account: Account | None = None) -> None:
-        """Say yes. If `account` has a player in the game, this login takes that player over.
+        """Admit the client. If `account` has a player in the game, this login takes that player
+        over.
 
-        A refusal stands, whether another handler gave it or a deferred request ran out of time.
+        It does nothing if another handler has refused, or if a deferred request has run out of time
+        or its client has given up.
         """
         decision = self._decision
         if decision.refusal is not None:
@@ -116,9 +131,10 @@ class JoinRequested(Request):
         decision.agree()
 
     def defer(self) -> None:
-        """Leave the decision to a later `admit` or `refuse`, as when a login service is asked.
+        """Leave the decision to a later `admit` or `refuse`, for example to ask a login service.
 
-        Until then the game sees nothing of the player, who is refused after 30 seconds.
+        Until then the game sees nothing of the player. After 30 seconds with no answer, the player
+        is refused.
         """
         if not self._decision.handling:
             raise self._too_late("defer")
@@ -127,12 +143,12 @@ class JoinRequested(Request):
 
 @dataclass(slots=True)
 class SpawnRequested(Request, Generic[_R]):
-    """A player has made `obj`. The fields that the host writes have their defaults."""
+    """A player asks to spawn `obj`. Its fields that the host writes have their default values."""
 
     obj: _R
     player: Player
     proposed: Mapping[str, Any] = field(default_factory=dict)
-    """What the player gave for each of those fields, by name. Copy the ones that you accept."""
+    """The values that the player gave for the host's fields. Copy the ones that you accept."""
 
 
 @dataclass(slots=True)
@@ -143,14 +159,17 @@ class OwnerRequested(Request, Generic[_R]):
     player: Player
 
     def grant(self) -> None:
-        """Say yes, whoever owns it and whatever earlier handlers said."""
+        """Give the object to the player, whoever owns it and whatever earlier handlers said."""
         if self._decision.final:
             raise self._too_late("grant")
         self._decision.refusal = None
 
 
 def checked_account(account: object) -> Account:
-    """An account as a plain str or int, so that it is the same in every process that gets it."""
+    """Return an account as a plain str or int, so that it is the same in every process.
+
+    Raises TypeError or ValueError if it cannot be an account.
+    """
     if isinstance(account, bool) or not isinstance(account, str | int):
         kind = type(account).__name__
         raise TypeError(
@@ -163,5 +182,5 @@ def checked_account(account: object) -> Account:
 
 
 def decision_of(request: Request) -> Decision:
-    """The state behind a request, for the node that announces it."""
+    """Return the decision behind a request, for the node that dispatches it."""
     return request._decision

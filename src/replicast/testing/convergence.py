@@ -10,7 +10,6 @@ from replicast.introspection import (
     find_client,
     find_peer,
     has_placed,
-    host_of,
     players_known_to,
     world_state_of,
 )
@@ -50,7 +49,7 @@ def _compare(client: ClientApi, hosted: HostedPlayer) -> Iterator[str]:
         if hosted.may_download:
             yield f"has not downloaded the world {hosted.world_state.name!r}"
     else:
-        ours, theirs = ([(p.id, p.name) for p in n.players] for n in (client, host_of(hosted).node))
+        ours, theirs = ([(p.id, p.name) for p in n.players] for n in (client, hosted.world.node))
         if isinstance(client, Client) and client.zone:  # it knows owners across a border too
             known = players_known_to(hosted)
             ours, theirs = sorted(ours), sorted((p.id, p.name) for p in known)

@@ -20,6 +20,7 @@ from replicast.cluster.zone.players import ZonePlayer, ZonePlayers
 from replicast.cluster.zone.services import ZoneBus
 from replicast.link import Cause, Refusal
 from replicast.link.time_slices import turns
+from replicast.nodes.server.admission import decide_admission
 from replicast.nodes.server.hosted_player import TICKET_SECRET_BYTES, Identity
 from replicast.nodes.server.login import Login
 from replicast.nodes.server.roster import Roster
@@ -50,6 +51,7 @@ class _PendingLogin:
     agreement: SharedSchema
     login: Login
     search_ends: float = math.inf
+    confirmed: bool = True  # whether the gateway has repeated the request since the game decided
 
 
 class ZoneAdmission:
@@ -87,7 +89,7 @@ class ZoneAdmission:
         if self._tunnels.readmit(request):
             return
         if (pending := self._asked.get(slot)) is not None:
-            pending.heard_at = now
+            pending.heard_at, pending.confirmed = now, True
             self._bus.to_gateway(request.gateway, protocol.Deferred(request.seat))
         elif slot in self._waiting or len(self._waiting) + len(self._asked) < MAX_WAITING:
             self._waiting[slot] = request, now
@@ -148,14 +150,15 @@ class ZoneAdmission:
         if now - pending.heard_at > ABANDONED:
             self._asked.pop(slot).login.cancel()
             return
-        if not login.is_decided():
+        pending.confirmed &= login.is_decided()
+        if not pending.confirmed:  # the client may have given up while the game was deciding
             return
-        refusal, hosted = login.refusal, self._roster.accounts.get(login.account)
-        if refusal is None and isinstance(hosted, ZonePlayer):
-            self._take_over(hosted, request, pending.hello, pending.agreement)
-        elif refusal is None and (self._is_seeking(pending, now) or not self._has_ids()):
+        outcome = decide_admission(login, self._roster, lambda: self.objection(request.address))
+        if isinstance(outcome, ZonePlayer):
+            self._take_over(outcome, request, pending.hello, pending.agreement)
+        elif login.refusal is None and (self._is_seeking(pending, now) or not self._has_ids()):
             return
-        elif refusal := refusal or self._enrol(pending, login.account):
+        elif isinstance(refusal := outcome or self._enrol(pending, login.account), Refusal):
             self._tunnels.refuse(route_of(request), refusal)
         del self._asked[slot]
 
@@ -174,8 +177,6 @@ class ZoneAdmission:
 
     def _enrol(self, pending: _PendingLogin, account: Account | None) -> Refusal | None:
         request = pending.request
-        if refusal := self.objection(request.address):
-            return refusal
         if not self._ids.free:
             return Refusal(Cause.FULL, "the cluster has used up its player ids")
         id, secret = self._ids.free.popleft(), self._network.entropy(TICKET_SECRET_BYTES)

@@ -13,6 +13,7 @@ from replicast.cluster.zone.protocol import GhostVisibility
 from replicast.kernel.bits import NO_LIMIT
 from replicast.kernel.delta.decoder import DeltaDecoder
 from replicast.kernel.tables.entity import Entity
+from replicast.nodes.server.interest import restore_visibility
 from replicast.nodes.shared import spawn_info
 from replicast.nodes.shared.manager import FATES
 from replicast.nodes.shared.message_codec import unpack_message
@@ -116,10 +117,10 @@ class GhostApplier:
         for ghost, visibility in renewed:
             if ghost.tie is not None:
                 self._world_state.untie(ghost)
-            ghost.groups = (unpack_groups(visibility.groups) or None) if visibility else frozenset()
+            ghost.groups = frozenset()
             self._world_state.scene.touched.append(ghost)
             if visibility is not None:
-                ghost.weight = visibility.priority * ghost.class_layout.options.priority
+                restore_visibility(ghost, unpack_groups(visibility.groups), visibility.priority)
                 if ghost.player is not None:
                     self._players.introduce(ghost.owner, visibility.owner, self._source)
         for ghost, visibility in renewed:

@@ -37,9 +37,9 @@ from replicast.link import Cause, Refusal
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.login import Login
 from replicast.nodes.server.roster import Roster
-from replicast.nodes.shared.hello import DEFER_TIMEOUT
 from replicast.nodes.shared.rpc import Respond
 from replicast.objects import events
+from replicast.objects.requests import DEFER_TIMEOUT
 from replicast.replication.world_state import store_of
 
 log = logging.getLogger(__name__)

@@ -14,7 +14,7 @@ from replicast.cluster.persistence.records import GatewayRoute, SavedConnection,
 from replicast.cluster.zone.manager import ZoneManager
 from replicast.kernel.tables.entity import Entity
 from replicast.link import Cause, CloseReason, Pipe
-from replicast.nodes.server.hosted_player import HostedPlayer, Identity
+from replicast.nodes.server.hosted_player import HostedPlayer, HostServices, Identity
 from replicast.nodes.server.roster import Roster
 from replicast.nodes.shared.hello import ClientHello, pack_greeting, unpack_greeting
 from replicast.nodes.shared.negotiator import SchemaNegotiator
@@ -38,16 +38,16 @@ class ZonePlayer(HostedPlayer):
 
     def __init__(
         self,
-        host: ZoneManager,
+        services: HostServices,
         player: Player,
         hello: ClientHello,
         agreement: SharedSchema,
         identity: Identity,
     ) -> None:
         former = player._hosted_player
-        super().__init__(host, player, hello, agreement, identity)
-        self.owned = former.owned if former else {}
-        self.session_id = host.network.entropy(8)
+        super().__init__(services, player, hello, agreement, identity)
+        self.owned = former.owned if isinstance(former, ZonePlayer) else {}
+        self.session_id = services.network.entropy(8)
         self.pins: dict[int, bool] = {}  # by id, since the objects come and go
         self.pins_kept = 0  # how many were left when those of absent objects were last dropped
         self.attach(unplugged := Pipe(self.session.channels))
@@ -84,7 +84,7 @@ class ZonePlayers:
             player = self._players[id] = Player(id, name)
             hello = ClientHello(name, "", False, False, b"", b"")
             absent = ZonePlayer(
-                self._host, player, hello, self.negotiator.agreement(b""), Identity("")
+                self._roster.services, player, hello, self.negotiator.agreement(b""), Identity("")
             )
             absent.gone = True
             absent.interest_settings.close()
@@ -102,7 +102,7 @@ class ZonePlayers:
         """Add a new or arriving player to the roster, reusing their `Player` if there is one."""
         player = self._players.setdefault(id, Player(id, hello.name))
         player._name = hello.name
-        hosted = ZonePlayer(self._host, player, hello, agreement, identity)
+        hosted = ZonePlayer(self._roster.services, player, hello, agreement, identity)
         hosted.ticket = ticket
         self._roster.enrol(hosted)
         for entity in list(hosted.owned):  # what stayed theirs when they last left
@@ -176,10 +176,10 @@ class ZonePlayers:
         )
 
     def _save_connection(self, hosted: ZonePlayer, tick: int) -> SavedConnection | None:
-        session, validator = hosted.session, hosted.validator
-        for entity, (maker, _) in self._roster.accepted.items():
-            if maker is validator:
-                validator.confirmed(entity)
+        session, handler = hosted.session, self._roster.handlers[hosted]
+        for entity, (maker, _) in self._host.accepted.items():
+            if maker is hosted:
+                hosted.confirm_spawn(entity)
         session.send_queued_notes(tick)
         channels = session.channels
         if channels.overflowed or channels.queued + session.inbox_bytes > MAX_SAVED_CONNECTION:
@@ -187,9 +187,9 @@ class ZonePlayers:
         return SavedConnection(
             id=hosted.session_id,
             build=self._build,
-            saved=session.save(validator.receiver),
-            unconfirmed_moves=validator.unconfirmed_moves,
-            last_input=hosted.controls.queue.applied,
+            saved=session.save(handler.receiver),
+            unconfirmed_moves=hosted.unconfirmed_moves,
+            last_input=handler.inputs.queue.applied,
             rtt=hosted.link.rtt,
             silence=self._host.network.now - hosted.link.last_heard,
         )
@@ -207,14 +207,15 @@ class ZonePlayers:
         hosted = self.enrol(saved.id, hello, agreement, saved.ticket, identity)
         hosted.route, hosted.held, hosted.loading = saved.route, saved.held, saved.loading
         hosted.interest_settings.set_groups(unpack_groups(saved.groups))
-        validator, queue = hosted.validator, hosted.controls.queue
+        handler = self._roster.handlers[hosted]
+        queue = handler.inputs.queue
         hosted.last_made = max(saved.last_made, saved.id << SERIAL_BITS)
-        validator.receiver.deaf, validator.unconfirmed_moves = True, 1
+        handler.receiver.deaf, hosted.unconfirmed_moves = True, 1
         if connection := self._usable_connection(saved):
             hosted.session_id = connection.id
-            hosted.session.load(connection.saved, validator.receiver)
+            hosted.session.load(connection.saved, handler.receiver)
             hosted.session.sender.eager = not hosted.loading
-            validator.unconfirmed_moves += connection.unconfirmed_moves
+            hosted.unconfirmed_moves += connection.unconfirmed_moves
             queue.newest = queue.applied = connection.last_input
         hosted.session.set_budget(saved.budget)
         return hosted

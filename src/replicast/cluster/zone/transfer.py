@@ -17,6 +17,7 @@ from replicast.kernel.bits import Malformed
 from replicast.kernel.tables.entity import Entity
 from replicast.link import Cause, Refusal
 from replicast.nodes.server.hosted_player import HostedPlayer
+from replicast.nodes.server.interest import restore_ties, restore_visibility
 from replicast.nodes.server.roster import Roster
 from replicast.nodes.server.tick_loop import TickLoop
 from replicast.nodes.shared import spawn_info
@@ -99,7 +100,7 @@ class TransferCodec:
             if entity.player is not None:
                 zone_player(entity.player).disown(entity)
             self._borders.forget(entity)
-            self._roster.accepted.pop(entity, None)
+            self._host.accepted.pop(entity, None)
             host.relinquish(entity)
             self._ghosts.hold(entity, destination, entity.player)
             self._ghosts.linger(entity)
@@ -134,7 +135,7 @@ class TransferCodec:
                 self._ghosts.remove(part, DespawnReason.OUT_OF_VIEW)
             if snapshot.id in transfer.shared:
                 self._borders.shared[entity] = None
-        self._tie(taken)
+        restore_ties(((entity, snapshot.tie) for entity, snapshot in taken), self._host.tie)
         self._world_state.changes += 1
         self._world_state.references.relink({})
         for hosted in hosted_players:
@@ -188,16 +189,7 @@ class TransferCodec:
         entity.given |= bool(entity.born) and entity.owner != snapshot.owner
         host.assign(entity, zone_player(owner) if owner else None)
         entity.epoch = snapshot.epoch + (1 if intact else RESTORED_EPOCHS)
-        entity.groups = snapshot.groups or None
-        entity.weight = snapshot.priority * entity.class_layout.options.priority
+        restore_visibility(entity, snapshot.groups, snapshot.priority)
         imprint(entity, snapshot.fields, None)
         self._world_state.scene.touched.append(entity)
         return entity
-
-    def _tie(self, taken: list[tuple[Entity, ObjectSnapshot]]) -> None:
-        ties: dict[int, list[Entity]] = {}
-        for entity, snapshot in taken:
-            if snapshot.tie:
-                ties.setdefault(snapshot.tie, []).append(entity)
-        for tie in ties.values():
-            self._host.tie(tie)

@@ -30,16 +30,15 @@ from replicast.cluster.zone.startup import set_up_and_restore
 from replicast.cluster.zone.transfer import TransferCodec
 from replicast.cluster.zone.tunnel import LocalEnd
 from replicast.kernel.tables.entity import Entity
-from replicast.nodes.server.roster import Roster
 from replicast.nodes.server.server import Server
-from replicast.nodes.server.tick_loop import TickLoop
-from replicast.nodes.shared.base import MAX_CATCH_UP, NodeBase
+from replicast.nodes.shared.base import MAX_CATCH_UP
 from replicast.nodes.shared.manager import ids_in
 from replicast.nodes.shared.message_codec import unpack_message
 from replicast.objects.message import Message
 from replicast.objects.player import Player
 from replicast.objects.replica import Replica
 from replicast.objects.requests import OwnerRequested
+from replicast.objects.schema import Schema
 from replicast.objects.world import World
 from replicast.schema.calls import Reply
 
@@ -66,22 +65,23 @@ class Zone(Server):
         recovered: RecoveredState,
         id_block: int,
     ) -> None:
-        schema, limits = settings.schema, settings.limits
-        NodeBase.__init__(self, schema, services.network, None)
         self._name, self._tiles, self._log, self._clock = name, settings.tiles, log, services.clock
-        self._stats = ZoneStats()
-        self._dt = 1 / limits.tick_rate
-        world = settings.world_of(name)
-        self._manager = host = ZoneManager(self, schema, self._network, world, limits.tick_rate)
-        host.roster = self._roster = Roster(host, limits, f"the zone {name!r}")
-        host.tick_loop = self._tick_loop = TickLoop(host, limits.tick_rate)
-        self._rules = host.rules
+        self._place, self._world_name = f"the zone {name!r}", settings.world_of(name)
+        super().__init__(settings.schema, network=services.network, **vars(settings.limits))
+        host = self._manager
         self._blocks = IdBlocks(services.ids, id_block)
         host.node_state.serials = ids_in(self._blocks)
         host.calls.numbers = host.node_state.serials  # a late answer may come to another zone
         host.dispatcher.add(OwnerRequested, None, self._guard_ghosts)
         self._build_parts(settings, services, recovered)
         self._reach_tick(max(recovered.contents.tick, int(self._clock.read())))
+
+    def _create_manager(self, schema: Schema, tick_rate: float) -> ZoneManager:
+        self._stats = ZoneStats()
+        return ZoneManager(self, schema, self._network, self._world_name, tick_rate)
+
+    def _open(self, *options: object, **named: object) -> None:
+        """Open no socket, because a zone's players come through gateways."""
 
     def _build_parts(
         self, settings: ZoneSettings, services: ZoneServices, recovered: RecoveredState

@@ -15,6 +15,7 @@ from replicast.mesh.links import protocol
 from replicast.mesh.links.members import Member
 from replicast.mesh.state.accounts import hash_of, make_proof
 from replicast.mesh.state.mesh import MeshState
+from replicast.nodes.server.admission import decide_admission
 from replicast.nodes.server.hosted_player import Identity
 from replicast.nodes.server.login import Login
 from replicast.nodes.shared.hello import ClientHello
@@ -53,8 +54,9 @@ class MeshAdmission:
         public = mesh.node._locate(address)
         request = JoinRequested(greeting.name, greeting.token, format_address(public))
 
-        def seat(account: Account | None) -> Welcome | Refusal:
-            player = self._obstacle() or self._player_for(greeting.name, account)
+        def seat(login: Login) -> Welcome | Refusal:
+            account = login.account
+            player = self._obstacle() or self._player_for(greeting.name, login)
             if isinstance(player, Refusal):
                 return player
             member = mesh.circle.add(player, hello.key, address, heard=True)
@@ -64,14 +66,17 @@ class MeshAdmission:
 
         return Login(mesh.host.dispatcher, mesh.network, request).verdict(seat)
 
-    def _player_for(self, name: str, account: Account | None) -> Player | Refusal:
+    def _player_for(self, name: str, login: Login) -> Player | Refusal:
         """The account's own player, with its former peer gone, or else a new one."""
-        mesh, roster = self._mesh, self._mesh.host.roster
+        mesh, roster, account = self._mesh, self._mesh.host.roster, login.account
         for member, (_, identity) in list(self.waiting.items()):
             if account is not None and identity.account == account:
                 member.link.close(mesh.network.now, Cause.REPLACED)
                 self._drop(member, Cause.REPLACED, "")
-        if (hosted_player := roster.accounts.get(account)) is not None:
+        hosted_player = decide_admission(login, roster, self._capacity)
+        if isinstance(hosted_player, Refusal):
+            return hosted_player
+        if hosted_player is not None:
             if hosted_player.player is mesh.me:
                 return Refusal(Cause.REFUSED, "this account is hosting the game")
             if (former := mesh.circle.members.get(hosted_player.player.id)) is not None:
@@ -81,14 +86,18 @@ class MeshAdmission:
             roster.dismiss(
                 hosted_player, Cause.REPLACED, ""
             )  # a match gives seats back by its own tickets
-        elif not mesh.joinable:
-            return Refusal(Cause.NOT_JOINABLE)
-        elif (count := len(mesh.circle.members) + 1) >= mesh.constitution.max_players:
-            return Refusal(Cause.FULL, f"the game is full, with {count} players")
         if mesh.last_player + 1 >= protocol.MOST_PLAYERS:
             return Refusal(Cause.FULL, "the game has used up its player ids")
         mesh.last_player += 1
         return mesh.player_list.named(mesh.last_player, name)
+
+    def _capacity(self) -> Refusal | None:
+        mesh = self._mesh
+        if not mesh.joinable:
+            return Refusal(Cause.NOT_JOINABLE)
+        if (count := len(mesh.circle.members) + 1) >= mesh.constitution.max_players:
+            return Refusal(Cause.FULL, f"the game is full, with {count} players")
+        return None
 
     def _welcome(
         self, member: Member, account: Account | None, their_schema: bytes, agreement: SharedSchema

@@ -271,7 +271,9 @@ class HostMigration:
                     id for id in pledge.proposed if id not in known and id not in mesh.graves
                 }
                 made = (id for id in known if id >> SERIAL_BITS == member.id)
-                hosted_player.validator.resume(max([pledge.last_made, *made]), unjudged)
+                reign.roster.handlers[hosted_player].spawns.resume(
+                    max([pledge.last_made, *made]), unjudged
+                )
                 prospects[hosted_player] = pledge.prospect
         return prospects
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from replicast.kernel.tables.entity import Entity
@@ -9,9 +10,10 @@ from replicast.link import Channels, Link, Pipe
 from replicast.mesh.roles.direct_grants import changed_straight
 from replicast.mesh.state.managers import MeshHostManager
 from replicast.nodes.client.manager import ask_to_own
+from replicast.nodes.server.client_handler import ClientHandler
 from replicast.nodes.server.hosted_player import HostedPlayer, Identity
+from replicast.nodes.server.requests import RequestHandler
 from replicast.nodes.server.seats import LOCAL
-from replicast.nodes.server.validation import ClientValidator
 from replicast.nodes.shared.hello import ClientHello
 from replicast.nodes.shared.manager import family
 from replicast.nodes.shared.message_codec import as_read
@@ -20,41 +22,22 @@ from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Account, Player
 from replicast.objects.replica import Replica
 from replicast.replication import notes
-from replicast.replication.receiver import SpawnRecord
 from replicast.replication.sender import QueuedNote, Sender
 from replicast.replication.world_state import WorldState
 from replicast.schema.calls import Reply
-from replicast.schema.kinds.composites import SERIAL_BITS
 from replicast.timeline.inputs import SUBTICKS, InputLog
 
 
-class MeshValidator(ClientValidator):
-    def __init__(self, hosted_player: HostedPlayer) -> None:
-        super().__init__(hosted_player)
-        self._expected: set[int] = set()
-
-    def resume(self, last_made: int, proposed: set[int]) -> None:
-        """Of what the player made under former hosts, only `proposed` is still to be judged."""
-        self._hosted_player.last_made = max(self._hosted_player.last_made, last_made)
-        self._expected = {
-            id for id in proposed if id >> SERIAL_BITS == self._hosted_player.player.id
-        }
-
-    def enter(self, entry: SpawnRecord) -> Entity | None:
-        if entry.id in self._expected:
-            self._expected.remove(entry.id)
-            return self._make(entry)
-        return super().enter(entry)
-
+class MeshRequestHandler(RequestHandler):
     def _despawn(self, note: notes.Despawn) -> None:
         """The owner's last state may reach a viewer after the despawn, so the host repeats it."""
-        entity = self._seen(note.target)
+        entity = self._find(note.target)
         straight = list(filter(changed_straight, family(entity))) if entity else []
         super()._despawn(note)
         for each in straight if entity and not entity.alive else ():
             each.epoch += 1
-            for hosted_player in self._host.roster.hosted_players.values():
-                if hosted_player is not self._hosted_player and (
+            for hosted_player in self._host.hosted_players.values():
+                if hosted_player is not self._hosted and (
                     view := hosted_player.session.sender.view
                 ):
                     view.refresh(each)
@@ -63,9 +46,9 @@ class MeshValidator(ClientValidator):
         if not isinstance(note, notes.Barrier):
             super()._housekeeping(note)
             return
-        named = list(filter(None, map(self._hosted_player.world_state.entities.get, note.targets)))
+        named = list(filter(None, map(self._hosted.world_state.entities.get, note.targets)))
         echo = notes.pack_note(notes.Barrier(note.number, ()))
-        self._hosted_player.session.sender.queued_notes.append(QueuedNote(echo, "reliable", named))
+        self._hosted.session.sender.queued_notes.append(QueuedNote(echo, "reliable", named))
 
 
 def hello_of(player: Player, token: str) -> ClientHello:
@@ -74,8 +57,6 @@ def hello_of(player: Player, token: str) -> ClientHello:
 
 
 class MeshPlayer(HostedPlayer):
-    validator: MeshValidator
-
     def __init__(
         self,
         host: MeshHostManager,
@@ -87,18 +68,19 @@ class MeshPlayer(HostedPlayer):
     ) -> None:
         """With no `link`, it is the host's own player or one who has gone."""
         hello = hello_of(player, token)
-        super().__init__(host, player, hello, agreement, identity, link.channels if link else None)
+        super().__init__(
+            host.roster.services,
+            player,
+            hello,
+            agreement,
+            identity,
+            link.channels if link else None,
+        )
         self.interest_settings.interest.meshed = True
         if link is None:
             self.link = Pipe(Channels())
         else:
             self.attach(link)
-
-    def start_session(
-        self, hello: ClientHello, agreement: SharedSchema, channels: Channels | None = None
-    ) -> None:
-        super().start_session(hello, agreement, channels)
-        self.validator = MeshValidator(self)
 
     @property
     def may_download(self) -> bool:
@@ -108,10 +90,13 @@ class MeshPlayer(HostedPlayer):
 class HostOwnPlayer(MeshPlayer):
     """The host's own player, who needs nothing sent and whose objects the host writes itself."""
 
+    handler: ClientHandler
+
     def __init__(
         self, host: MeshHostManager, agreement: SharedSchema, account: Account | None
     ) -> None:
         super().__init__(host, host.me, "", agreement, Identity(LOCAL, account), None)
+        self.host = host
         self.shown = 0.0  # the tick that the player was last looking at
         self._log = InputLog(self.limits.tick_rate)
 
@@ -128,23 +113,23 @@ class HostOwnPlayer(MeshPlayer):
     def look_at(self, tick: float) -> None:
         """Note the tick that the player now sees, for a rewind to go to."""
         self.shown = tick
-        self.controls.viewing(notes.Viewing(round(tick * SUBTICKS)))
+        self.handler.inputs.viewing(notes.Viewing(round(tick * SUBTICKS)))
 
     def sample(self, input: Input) -> None:
         """As another host would have read it, so that hosting changes nothing in the game."""
-        read = as_read(input, self.agreement, self.validator.resolve, self.player)
+        read = as_read(input, self.agreement, partial(self.host.resolve, self), self.player)
         assert read is not None
         self._log.sample(read, self.shown)
 
     def press(self, tick: int) -> None:
         for command in self._log.take(tick, self.shown):
-            self.controls.queue.put(command)
+            self.handler.inputs.queue.put(command)
 
     def claim(self, obj: Replica) -> Reply[bool]:
         sender = self.session.sender
         reply = ask_to_own(self.host.calls, sender, self.host.entity_of(obj))
         if not reply.done:
-            self.validator.note(notes.unpack_note(sender.queued_notes.pop().note))
+            self.handler.requests.queue(notes.unpack_note(sender.queued_notes.pop().note))
         return reply
 
     def hear_out(self, former: Sender) -> None:
@@ -153,7 +138,7 @@ class HostOwnPlayer(MeshPlayer):
         self.host.calls.redirect(former, sender, 0)
         queued_notes, former.queued_notes = former.queued_notes, []
         for queued_note in queued_notes:
-            self.validator.note(notes.unpack_note(queued_note.note))
+            self.handler.requests.queue(notes.unpack_note(queued_note.note))
         dispatcher.drain()
 
     def collect(self) -> None:
@@ -163,4 +148,4 @@ class HostOwnPlayer(MeshPlayer):
         for queued_note in queued_notes:
             if notes.type_of(queued_note.note) is notes.Answer:
                 answer = notes.unpack_note(queued_note.note)
-                self.host.calls.answered(sender, answer, self.validator.resolve)
+                self.host.calls.answered(sender, answer, partial(self.host.resolve, self))

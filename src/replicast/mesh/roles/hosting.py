@@ -10,12 +10,12 @@ from replicast.mesh.links.members import Member
 from replicast.mesh.roles.admission import MeshAdmission
 from replicast.mesh.roles.departures import Departures
 from replicast.mesh.roles.handover import Handover
-from replicast.mesh.roles.hosted_players import HostOwnPlayer
+from replicast.mesh.roles.hosted_players import HostOwnPlayer, MeshRequestHandler
 from replicast.mesh.roles.tick_loop import MeshTickLoop
 from replicast.mesh.state.accounts import account_in, hash_of
 from replicast.mesh.state.mesh import MeshState
+from replicast.nodes.server.builder import build_host
 from replicast.nodes.server.hosted_player import WORK_PER_UPDATE, Identity
-from replicast.nodes.server.roster import Roster
 from replicast.nodes.shared.hello import ClientHello
 from replicast.objects import events
 from replicast.objects.negotiation import SharedSchema
@@ -25,8 +25,14 @@ from replicast.replication.sender import QueuedNote
 class HostRole:
     def __init__(self, mesh: MeshState, tick: int) -> None:
         host = mesh.host
-        host.roster = self.roster = Roster(host, mesh.limits, "the game")
-        host.tick_loop = self.court = MeshTickLoop(mesh, tick)
+        self.roster, self.court = build_host(
+            host,
+            mesh.limits,
+            "the game",
+            lambda _, roster: MeshTickLoop(mesh, roster, tick),
+            MeshRequestHandler,
+        )
+        host.roster, host.tick_loop = self.roster, self.court
         mesh.put_in_charge(host)
         mesh.host_player = mesh.me
         account = account_in(mesh.account_proof, hash_of(mesh.account_proof))
@@ -34,6 +40,7 @@ class HostRole:
             host, mesh.negotiator.agreement(b""), account
         )
         self.roster.enrol(self.resident)
+        self.resident.handler = self.roster.handlers[self.resident]
         del self.roster.downloads[self.resident]
         self.heir: Member | None = None
         self.departures = Departures(mesh, self.court)

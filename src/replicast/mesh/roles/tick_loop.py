@@ -15,6 +15,7 @@ from replicast.mesh.state.merge import owners_stamp, stamp_for
 from replicast.mesh.state.mesh import MeshState
 from replicast.mesh.state.saved_interest import NO_PROSPECT, prospect_of, terms_of
 from replicast.nodes.server.hosted_player import HostedPlayer, Identity
+from replicast.nodes.server.roster import Roster
 from replicast.nodes.server.tick_loop import TickLoop
 from replicast.timeline.lag_compensation import NOBODY
 
@@ -24,8 +25,8 @@ SETTLING: Final = 1.0  # seconds between words that let the peers forget old des
 class MeshTickLoop(TickLoop):
     resident: HostOwnPlayer
 
-    def __init__(self, mesh: MeshState, tick: int) -> None:
-        super().__init__(mesh.host, mesh.constitution.tick_rate, tick)
+    def __init__(self, mesh: MeshState, roster: Roster, tick: int) -> None:
+        super().__init__(mesh.host, roster, tick)
         self.hosted_players: dict[Member, HostedPlayer] = {}
         self.permits = DirectGrants()
         self.before_publishing: Callable[[], None] | None = None
@@ -65,7 +66,8 @@ class MeshTickLoop(TickLoop):
         tick, hosted_player = self.tick + 1, entity.player and entity.player._hosted_player
         if not entity.delegated & entity.class_layout.groups[group].group_options.right:
             return stamp_for(entity, group, tick, self._mesh.me.id)
-        sent = owners_stamp(hosted_player.validator.receiver.tick_of(entity, group))
+        handler = self._roster.handlers.get(hosted_player)
+        sent = owners_stamp(handler.receiver.tick_of(entity, group)) if handler else 0
         return sent or self._mesh.ledger.last_word(entity, group) or tick
 
     @contextmanager

@@ -12,6 +12,8 @@ from replicast.mesh.links.multiplexing import LANE_STATE
 from replicast.nodes.client.manager import ClientManager
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.manager import HostManager
+from replicast.nodes.server.roster import Roster
+from replicast.nodes.server.tick_loop import TickLoop
 from replicast.nodes.shared.manager import FATES, NodeState, ObjectManager
 from replicast.nodes.shared.rpc import Respond
 from replicast.objects.class_layout import ClassLayout
@@ -95,6 +97,8 @@ class MeshClientManager(MeshManager, ClientManager):
 
 class MeshHostManager(MeshManager, HostManager):
     me: Player
+    roster: Roster
+    tick_loop: TickLoop
     lenient_until = -math.inf
 
     def has_owned(self, entity: Entity, player: Player) -> bool:

@@ -12,7 +12,7 @@ from replicast.kernel.bits import Malformed
 from replicast.kernel.tables.entity import Entity
 from replicast.mesh.links.protocol import ObjectVisibility, PlayerInterest, pack_word, unpack_word
 from replicast.nodes.server.hosted_player import HostedPlayer
-from replicast.nodes.server.interest import MAX_VIEWPOINTS
+from replicast.nodes.server.interest import MAX_VIEWPOINTS, restore_ties, restore_visibility
 from replicast.nodes.server.manager import HostManager
 from replicast.objects.player import LEAST_BUDGET
 from replicast.replication.world_state import store_of
@@ -39,7 +39,7 @@ def terms_of(entity: Entity, hosted_players: Iterable[HostedPlayer]) -> bytes:
 def restore_terms(
     host: HostManager, entities: Iterable[Entity], hosted_players: Mapping[int, HostedPlayer]
 ) -> None:
-    ties: dict[int, list[Entity]] = {}
+    ties: list[tuple[Entity, int]] = []
     for entity in entities:
         try:
             terms = unpack_word(entity.terms) if entity.terms else _PLAIN
@@ -48,15 +48,13 @@ def restore_terms(
             continue
         if groups is None:
             continue
-        entity.groups = groups or None
-        entity.weight = terms.priority * entity.class_layout.options.priority
-        if terms.tie and entity.parent is None:
-            ties.setdefault(terms.tie, []).append(entity)
+        restore_visibility(entity, groups, terms.priority)
+        if entity.parent is None:
+            ties.append((entity, terms.tie))
         for id, shown in terms.pins:
             if id in hosted_players:
                 hosted_players[id].interest_settings.pin(entity, shown)
-    for tie in ties.values():
-        host.tie(tie)
+    restore_ties(ties, host.tie)
 
 
 def prospect_of(hosted_player: HostedPlayer) -> PlayerInterest:

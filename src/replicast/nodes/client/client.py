@@ -14,7 +14,6 @@ from replicast.nodes.client.host_session import HostSession, publish
 from replicast.nodes.client.manager import ClientManager
 from replicast.nodes.client.reconnect import Reconnector
 from replicast.nodes.shared.hello import (
-    DEFER_TIMEOUT,
     ClientHello,
     Leg,
     ServerWelcome,
@@ -31,6 +30,7 @@ from replicast.objects.message import Message
 from replicast.objects.negotiation import SchemaMismatch, SharedSchema
 from replicast.objects.player import Player
 from replicast.objects.replica import Replica
+from replicast.objects.requests import DEFER_TIMEOUT
 from replicast.objects.schema import Schema
 from replicast.rendezvous.network import parse_target
 from replicast.rendezvous.wire import MemberRole

@@ -1,4 +1,4 @@
-"""What a game can ask of a node that decides: a server, or a peer while it is the host."""
+"""The methods that a game can call on a server, or on a peer while it is the host."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any, TypeGuard, TypeVar
 
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.manager import HostManager
+from replicast.nodes.server.tick_loop import TickLoop
 from replicast.nodes.server.visibility_rules import VisibilityRules
 from replicast.nodes.shared import spawn_info
 from replicast.nodes.shared.base import NodeBase
@@ -29,25 +30,33 @@ _Rule = Callable[[_R, Player], bool]
 
 
 class HostApi(NodeBase):
+    """The base class of nodes that can have authority over a game: `Server` and `Peer`."""
+
     _rules: VisibilityRules
     _has_worlds = False  # whether it has ever had more than one
 
     @property
     @abstractmethod
     def _host(self) -> HostManager:
-        """Raises AuthorityError on a node that is not the host at present."""
+        """The object manager. Raises AuthorityError on a node that is not the host at present."""
+
+    @property
+    @abstractmethod
+    def _host_loop(self) -> TickLoop:
+        """The tick loop. Raises AuthorityError on a node that is not the host at present."""
 
     # Objects
 
     def spawn(self, obj: _R, owner: Player | None = None, *, world: World | None = None) -> _R:
-        """Create `obj` for all who may see it.
+        """Add `obj` to the game, send it to every player who may see it, and return it.
 
-        It goes in `world`, else in its owner's, else in the world of the object whose method or
-        hook is spawning it, else in the first.
+        It goes in `world` if that is given, and otherwise in its owner's world. With neither, it
+        goes in the world of the object whose method or hook is spawning it, or else in the first
+        world.
         """
-        world_state, hosted_player = self._destination(owner, world)
+        world_state, hosted = self._destination(owner, world)
         self._host.check_spawnable(obj)
-        self._host.spawn(obj, world_state, hosted_player)
+        self._host.spawn(obj, world_state, hosted)
         return obj
 
     def spawn_many(
@@ -58,8 +67,12 @@ class HostApi(NodeBase):
         *,
         world: World | None = None,
     ) -> list[_R]:
-        """Spawn an object for each row of `columns`, arrays or lists by field: all, or none."""
-        world_state, hosted_player = self._destination(owner, world)
+        """Spawn one object of `cls` for each row of `columns`, and return the objects.
+
+        `columns` maps field names to arrays or lists of equal length. If any value is invalid,
+        nothing is spawned.
+        """
+        world_state, hosted = self._destination(owner, world)
         lists = {name: _as_list(name, values) for name, values in columns.items()}
         if len(lengths := {len(values) for values in lists.values()}) > 1:
             raise ValueError(f"the columns must have one length, not {sorted(lengths)}")
@@ -69,11 +82,14 @@ class HostApi(NodeBase):
         for obj in objects[:1]:
             self._host.check_spawnable(obj)
         for obj in objects:
-            self._host.spawn(obj, world_state, hosted_player)
+            self._host.spawn(obj, world_state, hosted)
         return objects
 
     def place(self, obj: _R, key: Hashable, *, world: World | None = None) -> _R:
-        """Spawn a level object, which players bind to the one that they place with the same key."""
+        """Spawn a level object under `key`, and return it.
+
+        Each client binds it to the object that the client itself placed with the same key.
+        """
         world_state, _ = self._destination(None, world)
         self._host.check_spawnable(obj)
         if world_state.keys.get(text := spawn_info.key_text(key)) is not None:
@@ -85,20 +101,19 @@ class HostApi(NodeBase):
         self, owner: Player | None, world: World | None
     ) -> tuple[WorldState, HostedPlayer | None]:
         self._require_open()
-        host, hosted_player = self._host, self._present(owner)
+        host, hosted = self._host, self._present(owner)
         if world is not None:
-            return host.world_state_of(world), hosted_player
-        if hosted_player is not None:
-            return hosted_player.world_state, hosted_player
-        return (_world_state_of_caller(host) if self._has_worlds else None) or host.world_states[
-            0
-        ], None
+            return host.world_state_of(world), hosted
+        if hosted is not None:
+            return hosted.world_state, hosted
+        callers = _world_state_of_caller(host) if self._has_worlds else None
+        return callers or host.world_states[0], None
 
     def _present(self, player: Player | None) -> HostedPlayer | None:
-        hosted_player = None if player is None else self._host.hosted_player_of(player)
-        if hosted_player is not None and hosted_player.gone:
+        hosted = None if player is None else self._host.hosted_player_of(player)
+        if hosted is not None and hosted.gone:
             raise ValueError(f"{player!r} has left, and can be given nothing")
-        return hosted_player
+        return hosted
 
     def despawn(self, obj: Replica, message: Message | None = None) -> None:
         """Destroy `obj` everywhere. `message` arrives with the `Despawned` event."""
@@ -108,13 +123,19 @@ class HostApi(NodeBase):
         self._host.despawn(entity, DespawnReason.DESTROYED, message)
 
     def despawn_many(self, objects: Iterable[Replica]) -> None:
-        """Despawn each of them: all, or if one is not spawned here, none."""
+        """Despawn several objects.
+
+        If any of them is not spawned on this node, none is despawned.
+        """
         for entity in [self._host.entity_of(obj) for obj in objects]:
             if entity.alive:
                 self._host.despawn(entity, DespawnReason.DESTROYED)
 
     def give(self, obj: Replica, player: Player | None) -> None:
-        """Make `player` its owner, or with None, nobody. It stops counting against its maker."""
+        """Make `player` the owner of `obj`, or with None leave it without an owner.
+
+        The object no longer counts against the `max_owned` of the player who spawned it.
+        """
         entity = self._host.entity_of(obj)
         if entity.parent is not None:
             raise ValueError(
@@ -124,60 +145,61 @@ class HostApi(NodeBase):
         self._host.charge(entity, None)
 
     def correct(self, obj: Replica, /, **values: Any) -> None:
-        """Overrule an owner: set fields, whoever has authority, and drop its writes in flight."""
+        """Set fields of `obj`, whoever has authority over them.
+
+        Writes that the owner has already sent, and that have not arrived, are dropped.
+        """
         self._host.correct(self._host.entity_of(obj), values)
 
     def send(self, message: Message, to: Player | Iterable[Player] | None = None) -> None:
-        """Send to one player, to several, or to all who have joined."""
+        """Send a message to one player, to several, or by default to all who have joined."""
         self._require_open()
         check_sendable(message, self._manager.schema.classes)
         if to is None:
             self._observers.broadcast(message)
         players = self.players if to is None else to if _is_many(to) else [to]
         queued_notes: dict[SharedSchema, QueuedNote | None] = {}
-        for hosted_player in [
-            self._host.hosted_player_of(player) for player in dict.fromkeys(players)
-        ]:
-            if hosted_player.agreement not in queued_notes:
-                queued_notes[hosted_player.agreement] = queued_note_for(
-                    message, hosted_player.agreement
-                )
-            if (
-                queued_note := queued_notes[hosted_player.agreement]
-            ) is not None and not hosted_player.gone:
-                hosted_player.session.sender.queued_notes.append(queued_note)
+        for hosted in [self._host.hosted_player_of(player) for player in dict.fromkeys(players)]:
+            if hosted.agreement not in queued_notes:
+                queued_notes[hosted.agreement] = queued_note_for(message, hosted.agreement)
+            if (queued_note := queued_notes[hosted.agreement]) is not None and not hosted.gone:
+                hosted.session.sender.queued_notes.append(queued_note)
 
     # Interest
 
     def hide(self, obj: Replica, player: Player) -> None:
-        """Keep `obj` from a player who does not own it, wherever it is."""
+        """Hide `obj` from a player, wherever it is. An object's owner always sees it."""
         self._pin(obj, player, False)
 
     def show(self, obj: Replica, player: Player) -> None:
-        """Let a player see `obj`, wherever it is."""
+        """Let a player see `obj`, however far it is from their viewpoints."""
         self._pin(obj, player, True)
 
     def reset_visibility(self, obj: Replica, player: Player) -> None:
-        """Undo `hide` or `show`."""
+        """Undo `hide` or `show` for this object and player."""
         self._pin(obj, player, None)
 
     def _pin(self, obj: Replica, player: Player, shown: bool | None) -> None:
         self._host.pin(self._host.entity_of(obj), self._host.hosted_player_of(player), shown)
 
     def tie(self, *objects: Replica) -> None:
-        """Have objects appear, update and leave together, with any already tied to them."""
+        """Make objects appear, update and leave a player's view together.
+
+        Objects that are already tied to any of them become part of the same tie.
+        """
         self._host.tie([self._host.entity_of(obj) for obj in objects])
 
     def untie(self, obj: Replica) -> None:
-        """Take one object out of its tie."""
+        """Remove one object from its tie. The other objects stay tied."""
         entity = self._host.entity_of(obj)
         entity.world_state.untie(entity)
 
     def rule(self, cls: type[_R], *, rate: float | None = None) -> Callable[[_Rule[_R]], _Rule[_R]]:
-        """A decorator for `(obj, player) -> bool`, which must pass objects of `cls` to be seen.
+        """Return a decorator that registers a visibility rule, `(obj, player) -> bool`, for `cls`.
 
-        It is asked for each new object and player, when a field that it read of the object changes,
-        after `reconsider`, and `rate` times a second.
+        A player sees an object of `cls` only if the rule returns true. The rule is evaluated for
+        each new object and player, when a field of the object that it read changes, after
+        `reconsider`, and `rate` times a second.
         """
         if not isinstance(cls, type):
             raise TypeError("a rule is for a class, as in @node.rule(Ship)")
@@ -192,27 +214,31 @@ class HostApi(NodeBase):
         return register
 
     def reconsider(self, obj: Replica | None = None, player: Player | None = None) -> None:
-        """Ask the rules again in this tick: about one object, one player, both, or everything."""
+        """Evaluate the visibility rules again in this tick.
+
+        Give an object, a player or both to limit it to those.
+        """
         host = self._host
         entity = None if obj is None else host.entity_of(obj)
         host.rules.reconsider(entity, None if player is None else host.hosted_player_of(player))
 
-    # The past
+    # Lag compensation
 
     def rewind(self, player: Player | None) -> AbstractContextManager[Past]:
-        """Inside the block, smooth fields read as that player saw them when they last acted.
+        """Return a context manager in which smooth fields read as `player` last saw them.
 
-        With None, as for an object that the host steers, they read as they are.
+        Use it for lag compensation. With None, as for an object that the host steers, the fields
+        keep their present values.
         """
-        return self._host.tick_loop.rewind(
+        return self._host_loop.rewind(
             None if player is None else self._host.hosted_player_of(player)
         )
 
 
 def _world_state_of_caller(host: HostManager) -> WorldState | None:
-    """The world of the nearest of the host's objects that has a method running.
+    """Return the world of the innermost of the host's objects that has a method running.
 
-    The call stack is read because a game calls most methods directly, without the node's knowing.
+    The call stack is read because a game calls most methods directly, and not through the node.
     """
     frame = inspect.currentframe()
     while frame is not None:

@@ -1,4 +1,4 @@
-"""What a host tells its clients about the players: who there is, and who shares their world."""
+"""Tells a host's clients which players there are, and which of them share their world."""
 
 from __future__ import annotations
 
@@ -9,7 +9,10 @@ from replicast.replication.sender import QueuedNote, Sender
 
 
 class PlayerDirectory:
-    """The players whom the clients know, and the clients that are kept up to date."""
+    """Keeps each client's list of players up to date.
+
+    A *reader* is a client that is sent the changes to the list.
+    """
 
     def __init__(self) -> None:
         self.known: dict[Player, QueuedNote] = {}  # with the note that introduces each
@@ -17,23 +20,23 @@ class PlayerDirectory:
         self._readers: dict[Player, Sender] = {}
 
     def add_reader(self, player: Player, sender: Sender, world: str) -> None:
-        """Introduce everyone to a player's new client, and the player to everyone."""
+        """Send the whole list to a player's new client, and add the player to the others' lists."""
         sender.queued_notes += self.known.values()
         self.resume_reader(player, sender, world)
 
     def resume_reader(self, player: Player, sender: Sender, world: str) -> None:
-        """The same, for a client that has been given the list in another way."""
+        """Do what `add_reader` does, for a client that was sent the list in another way."""
         self._readers[player] = sender
         if elsewhere := [each.id for each, name in self._worlds.items() if name != world]:
             sender.post(notes.Whereabouts((), tuple(id for id in elsewhere if id != player.id)))
         self.introduce(player, world)
 
     def remove_reader(self, player: Player) -> None:
-        """Tell a player's client nothing more."""
+        """Stop sending changes to a player's client."""
         self._readers.pop(player, None)
 
     def introduce(self, player: Player, world: str) -> None:
-        """Tell the clients of a player, or that one whom they know is now in `world`."""
+        """Tell the clients of a new player, or that a known player has moved to `world`."""
         former, self._worlds[player] = self._worlds.get(player), world
         if former == world:
             return

@@ -1,4 +1,4 @@
-"""Feeds what a player has sent to `Customs` in parts, between which the host can run its ticks.
+"""Applies a client's frames in parts, between which the host can run its ticks.
 
 An ordinary frame is one part. A larger one is applied as if it had been sent as several: its steps
 in order, then its notes, then the asides that waited for it, one at a time. No step or note can be
@@ -8,64 +8,73 @@ heavier than `MAX_WEIGHT`, so no part takes long.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Final
+from typing import Any, Final
 
-from replicast.replication.receiver import Receiver
+from replicast.nodes.server.hosted_player import HostedPlayer
+from replicast.nodes.server.validation import WriteValidator
 from replicast.replication.sender import frame_of
 from replicast.replication.weights import WeightMeter
 
-if TYPE_CHECKING:
-    from replicast.nodes.server.hosted_player import HostedPlayer
-
 PART_STEPS: Final = 512
 PART_WEIGHT: Final = 8192  # of the values in those steps
-PART_NOTE_BYTES: Final = 2048  # whose weight is not known until they are handled
+PART_NOTE_BYTES: Final = 2048  # notes are counted in bytes, as their weight is not yet known
 
 
 class FrameSlicer:
-    """Its session's reader, listener and chore."""
+    """Applies a client's frame in slices, so that a large frame cannot delay the host's tick.
 
-    def __init__(self, hosted_player: HostedPlayer) -> None:
-        self._hosted_player = hosted_player
-        self._steps: Iterator[bool] | None = None  # of the frame in hand
+    It is the session's `StateReader`, `Listener` and `DeferredWork`. The session calls `proceed`
+    until the frame is finished.
+    """
+
+    def __init__(
+        self, hosted: HostedPlayer, writes: WriteValidator, queue_note: Callable[[Any], None]
+    ) -> None:
+        self._hosted = hosted
+        self._writes = writes
+        self._queue_note = queue_note
+        self._receiver = writes.receiver
+        self._steps: Iterator[bool] | None = None  # of the frame that is being applied
         self._notes: deque[bytes] = deque()
 
-    @property
-    def _receiver(self) -> Receiver:
-        return self._hosted_player.validator.receiver
-
     def read_state(self, data: bytes) -> None:
+        """Apply a state packet, and charge the player for the weight of its values."""
         with self._metered():
             self._receiver.read_state(data)
 
     def queue_aside(self, data: bytes) -> None:
+        """Keep an aside until the frame that it depends on has been applied."""
         self._receiver.queue_aside(data)
 
     def asides(self) -> Iterator[Any]:
+        """Yield at most one aside that is due. If more are due, the session comes back for them."""
         if self._steps is None and self._receiver.has_aside:
             with self._metered():
                 note = self._receiver.take_aside()
             if self._receiver.has_aside:
-                self._hosted_player.session.put_off(self)
+                self._hosted.session.put_off(self)
             if note is not None:
                 yield note
 
     def note(self, note: Any) -> None:
-        self._hosted_player.validator.note(note)
+        """Handle the note of an aside at once."""
+        self._queue_note(note)
         self.flush()
 
     def flush(self) -> None:
-        self._hosted_player.validator.flush()
+        """Dispatch the events for everything that has been applied so far."""
+        self._writes.flush()
 
     def frame(self, data: bytes) -> int:
+        """Begin to apply a frame, and return how many steps and notes its first part had."""
         notes, self._steps = self._receiver.open_frame(data)
         self._notes += notes
         return self.proceed()
 
     def proceed(self) -> int:
-        """Apply the next part of the frame in hand, and return how many steps and notes it had."""
+        """Apply the next part of the current frame, and return how many steps and notes it had."""
         if self._steps is None:
             return 0
         steps, more = 0, False
@@ -75,11 +84,11 @@ class FrameSlicer:
                 if more and (steps == PART_STEPS or meter.read + meter.revisited > PART_WEIGHT):
                     break
         notes = [] if more else self._take_notes()
-        self._hosted_player.validator.conclude(notes)
-        if (
-            more or self._notes
-        ) and not self._hosted_player.gone:  # a request's handler may kick them
-            self._hosted_player.session.put_off(self)
+        self._writes.conclude()
+        for note in notes:
+            self._queue_note(note)
+        if (more or self._notes) and not self._hosted.gone:  # a request's handler may kick them
+            self._hosted.session.put_off(self)
         else:
             self._steps = None
             self._receiver.frames += 1
@@ -87,14 +96,15 @@ class FrameSlicer:
 
     @contextmanager
     def _metered(self) -> Iterator[WeightMeter]:
-        meter = self._hosted_player.world_state.meter
+        """Weigh the values that are read inside the block, and charge the player for them."""
+        meter = self._hosted.world_state.meter
         meter.read, meter.revisited, meter.wary = 0, 0, True
-        meter.account = self._hosted_player.quota
+        meter.account = self._hosted.quota
         try:
             yield meter
         finally:
             meter.wary, meter.account = False, None
-            self._hosted_player.charge(meter.read)
+            self._hosted.charge(meter.read)
 
     def _take_notes(self) -> list[Any]:
         notes, size = [], 0
@@ -104,5 +114,8 @@ class FrameSlicer:
         return notes
 
     def remains(self) -> bytes:
-        """The frame in hand, for another host. That one would not read its steps."""
+        """Return the unhandled notes of the current frame, as a frame for another host.
+
+        Its steps are left out, because that host would not read them.
+        """
         return b"" if self._steps is None else frame_of(self._receiver.frame_tick, self._notes, b"")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterable
 
 from replicast.kernel.interest.filter import InterestFilter
 from replicast.kernel.interest.proximity import AreaOfInterest, Viewpoint
@@ -14,6 +14,11 @@ MAX_VIEWPOINTS = 1024
 
 
 class InterestSettings:
+    """Holds one player's viewpoints, groups, and hidden or shown objects, for one world.
+
+    Each change marks the objects that the player's view must review.
+    """
+
     def __init__(self, world_state: WorldState, sender: Sender, player_id: int) -> None:
         self.interest = InterestFilter(player_id, False)
         self._world_state = world_state
@@ -21,6 +26,7 @@ class InterestSettings:
         self._closed = False
 
     def see_around(self, entity: Entity, radius: float, margin: float) -> None:
+        """Add a viewpoint that follows an object, or replace the one that already does."""
         self._require_here(entity)
         if not store_of(entity).axes:
             raise ValueError(
@@ -35,7 +41,7 @@ class InterestSettings:
         self._look_from(sight, [*others, Viewpoint(entity, radius, margin)])
 
     def narrow(self) -> AreaOfInterest:
-        """From now on, what has a position is seen only near a viewpoint."""
+        """From now on, let the player see an object that has a position only near a viewpoint."""
         if self.interest.sight is None:
             self.interest.sight = AreaOfInterest(self._world_state.scene)
             self._world_state.sights.append(self.interest.sight)
@@ -43,6 +49,7 @@ class InterestSettings:
         return self.interest.sight
 
     def stop_seeing_around(self, obj: object) -> None:
+        """Remove the viewpoint that follows `obj`, if there is one."""
         if sight := self.interest.sight:
             self._look_from(sight, [p for p in sight.viewpoints if p.anchor.body is not obj])
 
@@ -52,11 +59,13 @@ class InterestSettings:
         self._world_state.sights_changed = True
 
     def set_groups(self, groups: frozenset[Hashable]) -> None:
+        """Replace the player's visibility groups."""
         if groups != self.interest.groups:
             self.interest.groups = groups
             self._review_all()
 
     def pin(self, entity: Entity, shown: bool | None) -> None:
+        """Always show an object (True), always hide it (False), or undo either (None)."""
         self._require_here(entity)
         if shown is None:
             self.interest.pins.discard(entity.seat)
@@ -65,6 +74,7 @@ class InterestSettings:
         self._review(entity)
 
     def set_passed(self, entity: Entity, passed: bool) -> None:
+        """Record whether the game's visibility rules let the player see an object."""
         if passed != (self.interest.passed.get(entity.seat) >= 0):
             if passed:
                 self.interest.passed.put(entity.seat, 1)
@@ -73,6 +83,7 @@ class InterestSettings:
             self._review(entity)
 
     def close(self) -> None:
+        """Stop tracking the viewpoints, because the player has left this world."""
         if self.interest.sight is not None and not self._closed:
             self._world_state.sights.remove(self.interest.sight)
         self._closed = True
@@ -90,3 +101,19 @@ class InterestSettings:
     def _review_all(self) -> None:
         if self.sender.view is not None and not self._closed:
             self.sender.view.touched.extend(self._world_state.entities.values())
+
+
+def restore_visibility(entity: Entity, groups: frozenset[Hashable], priority: float) -> None:
+    """Give an object the groups and the relative priority that another host saved for it."""
+    entity.groups = groups or None
+    entity.weight = priority * entity.class_layout.options.priority
+
+
+def restore_ties(saved: Iterable[tuple[Entity, int]], tie: Callable[[list[Entity]], None]) -> None:
+    """Call `tie` for each set of objects that were saved with the same tie id. 0 means no tie."""
+    ties: dict[int, list[Entity]] = {}
+    for entity, id in saved:
+        if id:
+            ties.setdefault(id, []).append(entity)
+    for members in ties.values():
+        tie(members)

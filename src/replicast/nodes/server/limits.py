@@ -1,4 +1,4 @@
-"""The settings that bound what a host's players can cost it."""
+"""The settings that limit how much memory and time a host spends on its players."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from replicast.system.validation import setting
 
 @dataclass(frozen=True, kw_only=True)
 class HostLimits:
-    """The options that `Server` describes, as a server, a mesh's host or a zone was given them."""
+    """The limits of a server, a mesh's host or a zone. The docstring of `Server` explains each."""
 
     tick_rate: float
     max_players: int
@@ -26,7 +26,9 @@ class HostLimits:
     max_rewind: float
 
     def checked(self) -> HostLimits:
-        """Raises TypeError or ValueError, with the name of the first option that is wrong."""
+        """Return these limits, or raise TypeError or ValueError with the first invalid option's
+        name.
+        """
         setting("tick_rate", self.tick_rate, 1e-3, 1000)
         setting("max_players", self.max_players, 1)
         check_per_address(self.max_per_address)

@@ -1,4 +1,4 @@
-"""A listen server's own player."""
+"""The client for a player who is in the server's own process."""
 
 from __future__ import annotations
 
@@ -12,19 +12,20 @@ from replicast.system import NetworkBackend
 
 
 class LocalClient(Client):
-    """It is admitted like any other client, and then joined to the server by a pipe."""
+    """A client without a socket. It is admitted as usual, then joined to the server by a pipe."""
 
     def __init__(
         self, schema: Schema, name: str, token: str, loading: bool, network: NetworkBackend
     ) -> None:
         ClientApi.__init__(self, schema, network, None)
         self._prepare(schema, ClientHello(name, token, loading, True, b"", pack_schema(schema)))
-        self._knock = Hello(pack_greeting(self._hello), (LOCAL, 0), b"")
+        self._local_hello = Hello(pack_greeting(self._hello), (LOCAL, 0), b"")
         self._refusal: CloseReason | None = None
         network.attach(self)
 
     @property
     def address(self) -> str:
+        """The word "local", because this client has no socket."""
         return "local"
 
     def _answer(self, verdict: Welcome | Refusal, now: float) -> Link | None:
@@ -42,4 +43,4 @@ class LocalClient(Client):
             self._disconnect(self._refusal)
 
     def _hang_up(self, now: float) -> None:
-        """It has no socket."""
+        """Do nothing, because there is no socket to close."""

@@ -1,4 +1,4 @@
-"""Asking the game whether a player may join. Servers, mesh hosts and zones all do it this way."""
+"""Asks the game whether a player may join. Servers, mesh hosts and zones all do it this way."""
 
 from __future__ import annotations
 
@@ -6,14 +6,16 @@ from collections.abc import Callable
 
 from replicast.link import Cause, Deferral, Refusal, Verdict, Welcome
 from replicast.nodes.shared.dispatcher import EventDispatcher
-from replicast.nodes.shared.hello import DEFER_TIMEOUT
 from replicast.objects.player import Account
-from replicast.objects.requests import JoinRequested, decision_of
+from replicast.objects.requests import DEFER_TIMEOUT, JoinRequested, decision_of
 from replicast.system import NetworkBackend
 
 
 class Login:
-    """One `JoinRequested`, from when it is announced until the game has decided. It has no seat."""
+    """Tracks one `JoinRequested` until the game has decided it.
+
+    Meanwhile it takes no player slot.
+    """
 
     def __init__(
         self, dispatcher: EventDispatcher, network: NetworkBackend, request: JoinRequested
@@ -35,19 +37,19 @@ class Login:
         return None if refusal is None else Refusal(Cause.REFUSED, refusal)
 
     def is_decided(self) -> bool:
-        """Whether there is an answer. A request that has waited too long is refused."""
+        """Return whether there is an answer. A request that has waited too long is refused."""
         if not self._decision.final and self._network.now > self._deadline:
             self._decision.fail(f"the host did not decide within {DEFER_TIMEOUT:g} s")
         return self._decision.final
 
     def cancel(self) -> None:
-        """The player has gone, so an answer that comes later changes nothing."""
+        """Refuse the request because the client has gone. A later answer changes nothing."""
         self._decision.fail("the player has stopped waiting")
 
-    def verdict(self, seat: Callable[[Account | None], Welcome | Refusal]) -> Verdict:
-        """The answer to a handshake. `seat` is called if, and when, the game says yes."""
+    def verdict(self, accept: Callable[[Login], Welcome | Refusal]) -> Verdict:
+        """Return the answer to a handshake. `accept` is called only once the game has agreed."""
 
         def poll() -> Welcome | Refusal | None:
-            return (self.refusal or seat(self.account)) if self.is_decided() else None
+            return (self.refusal or accept(self)) if self.is_decided() else None
 
         return poll() or Deferral(poll, self.cancel)

@@ -1,20 +1,23 @@
-"""The host's authority over objects: spawning, despawning, owning, and routing calls."""
+"""The host's authority over objects: spawning, despawning, ownership and the routing of calls."""
 
 from __future__ import annotations
 
+import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from replicast.kernel.tables.entity import Entity
+from replicast.nodes.server.hosted_player import HostedPlayer, owner_of
 from replicast.nodes.server.visibility_rules import VisibilityRules
 from replicast.nodes.shared import spawn_info
 from replicast.nodes.shared.manager import NodeState, ObjectManager, family
 from replicast.nodes.shared.message_codec import pack_message
 from replicast.nodes.shared.rpc import Respond, destination
-from replicast.objects.events import OwnerChanged
+from replicast.objects.events import OwnerChanged, Violation
 from replicast.objects.message import Message
 from replicast.objects.node import Node
+from replicast.objects.player import Player
 from replicast.objects.replica import Component, DespawnReason, Replica, SpawnReason
 from replicast.objects.schema import Schema
 from replicast.replication.notes import Farewell, Forgotten, KeyDestroyed, Unseen, pack_note
@@ -22,23 +25,20 @@ from replicast.replication.sender import QueuedNote, Sender
 from replicast.replication.weights import Quota, check_weight, check_weights, is_limited
 from replicast.replication.world_state import WorldState, store_of
 from replicast.schema.calls import Signature
+from replicast.schema.kinds.base import Id
 from replicast.schema.kinds.composites import SERIAL_BITS
 from replicast.schema.roles import ALL_RIGHTS, EVERYONE, OWNER
 from replicast.system import NetworkBackend
 
-if TYPE_CHECKING:
-    from replicast.nodes.server.hosted_player import HostedPlayer
-    from replicast.nodes.server.roster import Roster
-    from replicast.nodes.server.tick_loop import TickLoop
-    from replicast.objects.player import Player
+log = logging.getLogger(__name__)
 
-FORMER_OWNERS = 16  # of one object, whose late requests are not held against them
+FORMER_OWNERS = 16  # remembered for each object, so that late requests are not violations
 
 
 class HostManager(ObjectManager):
+    """The object manager of a node that has authority: a server, a mesh's host or a zone."""
+
     hosting = True
-    roster: Roster
-    tick_loop: TickLoop
 
     def __init__(
         self,
@@ -48,46 +48,72 @@ class HostManager(ObjectManager):
         node_state: NodeState | None = None,
     ) -> None:
         super().__init__(node, schema, network, node_state)
-        self.rules = VisibilityRules(self)
+        self.hosted_players: dict[int, HostedPlayer] = {}  # by id; the roster keeps it up to date
+        # The spawns whose makers do not yet know that they were accepted, and after which tick.
+        self.accepted: dict[Entity, tuple[HostedPlayer, int]] = {}
+        self.rules = VisibilityRules(
+            schema._class_layouts, self.world_states, self.hosted_players, self.guard
+        )
         self.cause: Callable[[], bytes] | None = None  # names the spawns of the input being applied
-        self.warned_of: set[object] = set()  # the fields whose proposed values went unread
+        self.warned_of: set[object] = set()  # fields for which an ignored proposal was logged
         self._former_owners: dict[Entity, deque[int]] = {}
         self._makers: dict[Entity, Quota] = {}  # of the objects that count against a player
 
     def world_state_of(self, world: object) -> WorldState:
+        """Return the state behind a `World`. Raises ValueError if it is not one of this node's."""
         for world_state in self.world_states:
             if world_state.world is world:
                 return world_state
         raise ValueError(f"{world!r} is not one of this node's worlds")
 
     def hosted_player_of(self, player: object) -> HostedPlayer:
-        hosted_player: HostedPlayer | None = getattr(player, "_hosted_player", None)
-        if hosted_player is None or hosted_player.host is not self:
+        """Return the state behind a `Player`. Raises ValueError if it is not one of this node's."""
+        hosted: HostedPlayer | None = getattr(player, "_hosted_player", None)
+        if hosted is None or hosted.world_state.manager is not self:
             advice = "each node has its own Player objects, in its events and its players"
             raise ValueError(f"{player!r} is not a player of this node; {advice}")
-        return hosted_player
+        return hosted
 
     def hosted_players_in(self, world_state: WorldState) -> list[HostedPlayer]:
+        """Return the players who are in a world, including those who have not joined yet."""
         return [
-            hosted_player
-            for hosted_player in self.roster.hosted_players.values()
-            if hosted_player.world_state is world_state
+            hosted for hosted in self.hosted_players.values() if hosted.world_state is world_state
         ]
 
     def senders_in(self, world_state: WorldState) -> list[Sender]:
-        """All that may have a view of a world."""
-        return [
-            hosted_player.session.sender for hosted_player in self.hosted_players_in(world_state)
-        ]
+        """Return every sender that may have a view of a world."""
+        return [hosted.session.sender for hosted in self.hosted_players_in(world_state)]
+
+    def find(self, hosted: HostedPlayer, id: int) -> Entity | None:
+        """Return the object that a client names, if the client has been sent it or has made it."""
+        entity = hosted.world_state.entities.get(id)
+        if entity is None or entity.player is hosted.player or hosted.sees(entity):
+            return entity
+        maker, _ = self.accepted.get(entity, (None, 0))  # it may be given away before a tick
+        return entity if maker is hosted else None
+
+    def resolve(self, hosted: HostedPlayer, target: Id, classes: tuple[type, ...]) -> Any:
+        """Return the replica for a reference that a client sent, or None if it may not name it."""
+        entity = self.find(hosted, target)
+        return entity.body if entity is not None and isinstance(entity.body, classes) else None
+
+    def report_violation(self, player: Player, detail: str) -> None:
+        """Log and count something that a player had no right to send, and dispatch `Violation`."""
+        log.debug("refused from %r: %s", player, detail)
+        self.node.stats.refused += 1
+        self.dispatcher.dispatch(Violation(player, detail))
 
     def committed(self, now: float) -> None:
-        """The tick's writes are in the tables, for any sender that is not a guest's to take."""
+        """Do nothing. A zone overrides this to send each committed tick to its neighbours."""
 
-    def send_on(self, hosted_player: HostedPlayer, zone: str, respond: Respond) -> None:
-        """A player has asked to join a zone."""
+    def send_on(self, hosted: HostedPlayer, zone: str, respond: Respond) -> None:
+        """Refuse a player's request to join a zone.
+
+        A zone overrides this to hand the player off.
+        """
         respond(None, "this server is not part of a cluster, and has no zones")
 
-    # Lives
+    # Spawning and despawning
 
     def spawn(
         self,
@@ -96,6 +122,7 @@ class HostManager(ObjectManager):
         owner: HostedPlayer | None,
         key: str | None = None,
     ) -> None:
+        """Install and publish an object and its components. `key` makes it a level object."""
         entity = self.create(obj, world_state)
         if key is not None:
             entity.extra = spawn_info.with_key(key)
@@ -108,15 +135,16 @@ class HostManager(ObjectManager):
             self.attach(entity, part.body)
 
     def attach(self, entity: Entity, component: Component) -> None:
+        """Add a component to a spawned object, and publish it."""
         self.factory.index_of(type(component))
         check_weights(component.__entity__)
         part = self.create(component, entity.world_state)
         part.parent, part.extra = entity, spawn_info.with_parent(entity.id)
         entity.parts = [*(entity.parts or ()), part]
-        self.welcome(part, entity.player and entity.player._hosted_player)
+        self.welcome(part, owner_of(entity))
 
     def welcome(self, entity: Entity, owner: HostedPlayer | None) -> None:
-        """Publish and announce an object that has just been installed."""
+        """Give an installed object its owner, publish it, and dispatch its `Spawned` event."""
         self.assign(entity, owner)
         entity.world_state.publish(entity)
         self.rules.reconsider(entity, None)
@@ -125,20 +153,21 @@ class HostManager(ObjectManager):
     def despawn(
         self, entity: Entity, reason: DespawnReason, message: Message | None = None
     ) -> None:
+        """Remove an object, and send `message` to the players who see it."""
         key = spawn_info.key_in(entity.extra)
         if key is not None:
             entity.world_state.keys[key] = None
         if key is not None or message is not None or store_of(entity).kept:
-            for hosted_player in self.hosted_players_in(entity.world_state):
-                self._tell_of_despawn(hosted_player, entity, key, message)
-        if entity.player is not None:
-            entity.player._hosted_player.disown(entity)
+            for hosted in self.hosted_players_in(entity.world_state):
+                self._tell_of_despawn(hosted, entity, key, message)
+        if (owner := owner_of(entity)) is not None:
+            owner.disown(entity)
         self._former_owners.pop(entity, None)
         self._tell_maker(entity, Forgotten)
         self.retire(entity, reason, message)
 
     def charge(self, entity: Entity, quota: Quota | None) -> None:
-        """Count an object against its maker's `max_owned`, or with None against nobody's."""
+        """Count an object against a player's `max_owned`, or with None against nobody's."""
         if former := self._makers.pop(entity, None):
             former.objects -= 1
         if quota is not None:
@@ -146,41 +175,42 @@ class HostManager(ObjectManager):
             quota.objects += 1
 
     def before_despawn(self, entity: Entity) -> None:
-        """Ask the game's rules and functions now, before it can change the object again."""
+        """Evaluate the object's rules and per-viewer values before the game can change it again."""
         super().before_despawn(entity)
         self.charge(entity, None)
         store = store_of(entity)
         if store.ruled:
-            self.rules.judge_finally(entity)
+            self.rules.evaluate_finally(entity)
         for sender in self.senders_in(entity.world_state) if store.personal else ():
             sender.take_final_values(entity)
 
     def _tell_of_despawn(
-        self, hosted_player: HostedPlayer, entity: Entity, key: str | None, message: Message | None
+        self, hosted: HostedPlayer, entity: Entity, key: str | None, message: Message | None
     ) -> None:
-        sender = hosted_player.session.sender
+        sender = hosted.session.sender
         sender.forget_ghost(entity)
         if key is not None and sender.view is not None:
             sender.post(KeyDestroyed(key))
-        if message is not None and (packed := pack_message(message, hosted_player.agreement)):
+        if message is not None and (packed := pack_message(message, hosted.agreement)):
             note = pack_note(Farewell(entity.id, packed[0]))
             sender.queued_notes.append(QueuedNote(note, "reliable", (entity, *packed[1]), entity))
 
     def _tell_maker(self, entity: Entity, note: type[Forgotten | Unseen]) -> None:
-        """A client's object may be gone, or out of its sight, before it is ever sent back."""
-        maker = self.roster.hosted_players.get(entity.id >> SERIAL_BITS)
+        """Tell a client that an object which it spawned may never enter its view."""
+        maker = self.hosted_players.get(entity.id >> SERIAL_BITS)
         if maker is None:
             return
         sender = maker.session.sender
-        put_off = note is Forgotten and sender.view is not None and sender.view.waiting.has(entity)
-        if put_off:
-            self.roster.accepted.pop(entity, None)
-        if put_off or not entity.born:
+        delayed = note is Forgotten and sender.view is not None and sender.view.waiting.has(entity)
+        if delayed:
+            self.accepted.pop(entity, None)
+        if delayed or not entity.born:
             sender.post(note(entity.id))
 
     # Owners
 
     def assign(self, entity: Entity, owner: HostedPlayer | None) -> None:
+        """Set an object's owner and the rights to write it, without dispatching an event."""
         entity.player = owner and owner.player
         entity.owner = owner.player.id if owner else 0
         entity.world_state.delegate(entity, bool(owner and owner.writes_in(entity.world_state)))
@@ -188,11 +218,12 @@ class HostManager(ObjectManager):
             owner.owned[entity] = None
 
     def give(self, entity: Entity, owner: HostedPlayer | None) -> None:
+        """Change the owner of an object and its components, and dispatch `OwnerChanged`."""
         former: Player | None = entity.player
         if former is (owner and owner.player):
             return
-        if former is not None and former._hosted_player is not None:
-            former._hosted_player.disown(entity)
+        if former is not None and (former_owner := owner_of(entity)) is not None:
+            former_owner.disown(entity)
             self._former_owners.setdefault(entity, deque(maxlen=FORMER_OWNERS)).append(former.id)
         self._tell_maker(entity, Unseen)
         for each in family(entity):
@@ -205,19 +236,24 @@ class HostManager(ObjectManager):
             self.dispatcher.dispatch(OwnerChanged(each.body, former))
 
     def has_owned(self, entity: Entity, player: Player) -> bool:
-        """If so, what only an owner may ask for may have been asked in good faith."""
+        """Return whether the player owned the object recently.
+
+        If so, a request that only an owner may make is late, and is not a violation.
+        """
         return player.id in self._former_owners.get(entity.parent or entity, ())
 
     def revoke(self, entity: Entity) -> None:
-        """Void the owner's writes that are in flight, and send it the object as it is here."""
+        """Discard the owner's writes that are in flight, and send the owner the host's values."""
         entity.epoch += 1
-        for table in store_of(entity).tables:  # or it would write back what a rate still holds up
+        for table in store_of(entity).tables:  # or the owner writes back values that a rate delays
             table.hurry(entity.row)
-        view = entity.player and entity.player._hosted_player.session.sender.view
-        if view is not None and entity.player._world_state is entity.world_state:
+        owner = owner_of(entity)
+        view = None if owner is None else owner.session.sender.view
+        if owner is not None and view is not None and owner.world_state is entity.world_state:
             view.refresh(entity)
 
     def correct(self, entity: Entity, values: Mapping[str, Any]) -> None:
+        """Set fields whoever has authority over them. If any value is invalid, none is set."""
         columns = entity.class_layout.columns
         for name in values.keys() - columns.keys():
             raise AttributeError(f"{entity.class_layout.name} has no replicated field {name!r}")
@@ -235,30 +271,36 @@ class HostManager(ObjectManager):
         if entity.delegated:
             self.revoke(entity)
 
-    def orphan(self, hosted_player: HostedPlayer, entities: Iterable[Entity]) -> None:
-        """Their owner has left them. Each goes as its class says; a level object stays."""
+    def orphan(self, hosted: HostedPlayer, entities: Iterable[Entity]) -> None:
+        """Apply each class's `orphans` policy to objects whose owner has left them.
+
+        A level object is never despawned.
+        """
         for entity in list(entities):
-            if not entity.alive or entity.player is not hosted_player.player:
+            if not entity.alive or entity.player is not hosted.player:
                 continue
             policy = entity.class_layout.options.orphans
             if policy == "stay":
-                self.redelegate(entity, hosted_player)
+                self.redelegate(entity, hosted)
             elif policy == "host" or spawn_info.key_in(entity.extra) is not None:
                 self.give(entity, None)
             else:
                 self.despawn(entity, DespawnReason.OWNER_LEFT)
 
-    def redelegate(self, entity: Entity, hosted_player: HostedPlayer) -> None:
+    def redelegate(self, entity: Entity, hosted: HostedPlayer) -> None:
+        """Recompute an owner's rights to an object, after the owner has arrived or left."""
         for each in family(entity):
-            self.assign(each, hosted_player)
+            self.assign(each, hosted)
             self.revoke(each)
 
     # Visibility
 
-    def pin(self, entity: Entity, hosted_player: HostedPlayer, shown: bool | None) -> None:
-        hosted_player.interest_settings.pin(entity, shown)
+    def pin(self, entity: Entity, hosted: HostedPlayer, shown: bool | None) -> None:
+        """Show an object to a player (True), hide it (False), or undo either (None)."""
+        hosted.interest_settings.pin(entity, shown)
 
     def tie(self, entities: list[Entity]) -> None:
+        """Merge the objects, and all that are already tied to them, into one tie."""
         if len({entity.world_state for entity in entities}) > 1 or any(e.parent for e in entities):
             raise ValueError("only objects of one world can be tied, and no components")
         former = {id(entity.tie or entity): entity.tie or [entity] for entity in entities}
@@ -281,15 +323,21 @@ class HostManager(ObjectManager):
         respond: Respond | None,
         caller: Player | None = None,
     ) -> None:
+        """Run a call here, send it to the object's owner, or do both for every viewer."""
         to = destination(entity, signature)
-        if to is OWNER and entity.player._hosted_player.writes_in(entity.world_state):
-            owner = [entity.player._hosted_player.session.sender]
-            self.calls.send(owner, entity, signature, arguments, caller, respond)
+        if to is OWNER and (owner := owner_of(entity)) and owner.writes_in(entity.world_state):
+            self.calls.send([owner.session.sender], entity, signature, arguments, caller, respond)
             return
         if to is EVERYONE:
             viewers = [
-                hosted_player.session.sender
-                for hosted_player in self.hosted_players_in(entity.world_state)
+                hosted.session.sender for hosted in self.hosted_players_in(entity.world_state)
             ]
             self.calls.send(viewers, entity, signature, arguments, caller, None)
         self.calls.run(entity, signature, arguments, caller, respond)
+
+
+def host_of(hosted: HostedPlayer) -> HostManager:
+    """Return the manager of the node that hosts a player."""
+    host = hosted.world_state.manager
+    assert isinstance(host, HostManager)
+    return host

@@ -9,11 +9,11 @@ from replicast.replication.weights import Quota
 SLACK = 64  # entries that may be added before the empty quotas are swept out
 
 
-class Leftovers:
-    """The quotas of players who have left, for as long as something is still charged to them.
+class DepartedQuotas:
+    """Keeps the quotas of players who have left, for as long as anything is charged to them.
 
-    Each is filed under everything by which its player might be known again, and passes to the next
-    player who matches. So there are never more quotas under one key than it once had seats.
+    Each is stored under every key by which its player might be recognized, and passes to the next
+    player who matches. So a key never has more quotas than it once had players at the same time.
     """
 
     def __init__(self) -> None:
@@ -33,7 +33,7 @@ class Leftovers:
                 self._quotas.setdefault(key, {})[quota] = None
 
     def take(self, keys: Sequence[Hashable]) -> Quota | None:
-        """The quota that was last left under the first of these keys that has one."""
+        """Remove and return the newest quota under the first of these keys that has one."""
         for key in keys:
             while key in self._quotas:
                 self._remove(quota := next(reversed(self._quotas[key])))

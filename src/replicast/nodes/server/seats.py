@@ -8,11 +8,14 @@ from replicast.link import Cause, Refusal
 from replicast.system.validation import setting
 from replicast.transport.addresses import is_this_machine, origin_of, share_of
 
-LOCAL = "local"  # in place of a host, for a player in the host's own process
+LOCAL = "local"  # in place of an IP address, for a player in the host's own process
 
 
 class Seats:
-    """Counts players by the host that they joined from. `place` names what is full."""
+    """Counts players, in total and by the IP address that they joined from.
+
+    `place` is the name in "the server is full".
+    """
 
     def __init__(self, place: str, most: int, most_per_address: int | None) -> None:
         self.taken = 0
@@ -22,7 +25,10 @@ class Seats:
         self._by_origin = Counter[str]()
 
     def objection(self, host: str, promised: int = 0) -> Refusal | None:
-        """Why one more player from `host` cannot join, if `promised` others are on their way."""
+        """Return the refusal for one more player from `host`, or None if there is a free slot.
+
+        `promised` is how many slots are reserved for players who are on their way.
+        """
         if (present := self.taken + promised) >= self._most:
             return Refusal(Cause.FULL, f"{self._place} is full, with {present} players")
         count = self._by_origin[origin_of(host)]
@@ -32,12 +38,12 @@ class Seats:
         return None
 
     def take(self, host: str) -> None:
-        """Count a player."""
+        """Count a player who joins from the IP address `host`."""
         self.taken += 1
         self._by_origin[origin_of(host)] += 1
 
     def free(self, host: str) -> None:
-        """Undo `take`."""
+        """Stop counting a player who joined from the IP address `host`."""
         self.taken -= 1
         self._by_origin[origin := origin_of(host)] -= 1
         if not self._by_origin[origin]:
@@ -45,5 +51,5 @@ class Seats:
 
 
 def check_per_address(max_per_address: int | None) -> int | None:
-    """Raises unless the option is None or a count."""
+    """Return `max_per_address`, or raise an error unless it is None or at least 1."""
     return None if max_per_address is None else setting("max_per_address", max_per_address, 1)

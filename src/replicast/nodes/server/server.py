@@ -1,4 +1,4 @@
-"""The server: the authority over its worlds, to which clients connect."""
+"""The server, which has authority over its worlds and to which clients connect."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from replicast.link import Cause, Deferral, Endpoint, Refusal
 from replicast.nodes.client.client import Client
 from replicast.nodes.server.admission import ServerAdmission
 from replicast.nodes.server.api import HostApi
+from replicast.nodes.server.builder import build_host
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.limits import HostLimits
 from replicast.nodes.server.local_client import LocalClient
 from replicast.nodes.server.manager import HostManager
-from replicast.nodes.server.roster import Roster
 from replicast.nodes.server.tick_loop import TickLoop
 from replicast.nodes.shared.lan_discovery import Beacon
 from replicast.objects.player import Player
@@ -35,25 +35,36 @@ GOODBYE: Final = "the server was closed"
 
 
 class Server(HostApi):
-    """Listens on `address`: by default on loopback, and on "0.0.0.0:7777" for other machines.
+    """Hosts a game, and has the authority over its objects. Clients connect to it.
 
-    - `key_file` keeps its private key between runs, so that its `invite` stays good.
-    - `max_per_address` is how many players may come from one IP address, or one IPv6 /64. By
-      default it is half of `max_players`, and at least 32. Loopback has no such limit.
-    - `timeout` is the seconds of silence that end a connection, and `grace` how long the player
-      then has to come back. `load_timeout` is how long one may stay loading or held.
-    - `message_rate` is how many messages, calls and spawns a second it takes from one player,
-      `max_owned` how many objects one may own and still spawn more, `max_weight` how heavy all that
-      one has written may be, and `backlog` how many reliable bytes may wait for one.
-    - `max_rewind` is the most seconds that `rewind` goes back, whatever a client claims.
-    - `audit` is the seconds between comparisons of checksums with each client.
-    - `inspect` serves the inspector, on any free port or at that address, and logs its URL.
-    - `rendezvous` is the address of a `replicast rendezvous`, which gives it a `code` to join by.
-    - `lan` is a name under which it shows itself to each `LanBrowser` on the local network.
-    - `conditions` lays lag and loss over its socket, and `network` replaces the real one.
+    It listens on `address`. The default is reachable only from this machine; use "0.0.0.0:7777" to
+    let other machines connect.
+
+    - `tick_rate`: how many ticks it runs in a second.
+    - `max_players`: how many players it admits.
+    - `max_per_address`: how many players may come from one IP address, or one IPv6 /64. By default
+      it is half of `max_players`, and at least 32. Loopback has no such limit.
+    - `key_file`: a file that keeps its private key between runs, so that its `invite` stays valid.
+    - `timeout`: the seconds of silence that end a connection.
+    - `grace`: the seconds that a player then has to reconnect.
+    - `load_timeout`: the seconds that a player may stay loading or held.
+    - `message_rate`: how many messages, calls and spawns it takes from one player in a second.
+    - `max_owned`: a player who owns this many objects cannot spawn more.
+    - `max_weight`: the limit on the total weight (decoding cost) of the values that one player has
+      written.
+    - `backlog`: the most unacknowledged reliable bytes per player. Beyond it, the player is
+      disconnected with `Cause.OVERFLOW`.
+    - `max_rewind`: the most seconds that `rewind` goes back, whatever a client claims.
+    - `audit`: the seconds between comparisons of checksums with each client.
+    - `inspect`: serves the inspector, on any free port or at the given address, and logs its URL.
+    - `rendezvous`: the address of a `replicast rendezvous`, which gives it a `code` to join by.
+    - `lan`: a name under which each `LanBrowser` on the local network lists it.
+    - `conditions`: simulated lag and loss to add to its socket.
+    - `network`: a network to use in place of the real one, such as a simulated one.
     """
 
     _manager: HostManager
+    _place = "the server"  # the name by which a refusal says what is full
 
     def __init__(
         self,
@@ -94,25 +105,41 @@ class Server(HostApi):
             grace=grace,
             audit=audit,
         ).checked()
+        self._dt = 1 / tick_rate
+        self._manager = host = self._create_manager(schema, tick_rate)
+        self._roster, self._tick_loop = build_host(host, limits, self._place, TickLoop)
+        self._rules = host.rules
+        self._open(address, key_file, rendezvous, lan, inspect)
+
+    def _create_manager(self, schema: Schema, tick_rate: float) -> HostManager:
+        """Return the object manager, with the first world. A zone overrides this."""
+        host = HostManager(self, schema, self._network)
+        host.add_world_state(MAIN_WORLD, tick_rate)
+        return host
+
+    def _open(
+        self,
+        address: str,
+        key_file: str | os.PathLike[str] | None,
+        rendezvous: str | None,
+        lan: str | None,
+        inspect: bool | str,
+    ) -> None:
+        """Open the socket and start to admit clients. A zone has no socket, and overrides this."""
+        schema, timeout = self._manager.schema, self._roster.limits.timeout
         if rendezvous is not None:
             self._use_room(rendezvous, MemberRole.SERVER, None, timeout)
         network, where = self._network, parse_address(address)
         self._beacon = None if lan is None else Beacon(network, schema, lan, where, mesh=False)
-        self._manager = host = HostManager(self, schema, network)
-        host.roster = self._roster = Roster(host, limits, "the server")
-        host.tick_loop = self._tick_loop = TickLoop(host, tick_rate)
-        host.add_world_state(MAIN_WORLD, tick_rate)
-        self._rules = host.rules
-        self._admission = ServerAdmission(host, self._locate)
+        self._admission = ServerAdmission(self._manager, self._roster, self._locate)
         key = None if key_file is None else load_or_create_key(key_file, network)
         self._endpoint = Endpoint(
             network, network.listen(where), self._stats, key=key, timeout=timeout
         )
         self._endpoint.listen(self._admission.admit)
         self._address = format_address(self._endpoint.socket.address)
-        self._knocking: dict[LocalClient, Deferral | None] = {}
+        self._pending_locals: dict[LocalClient, Deferral | None] = {}
         self._locals: list[HostedPlayer] = []
-        self._dt = 1 / tick_rate
         self._due = network.now + self._dt
         self._begin(inspect)
 
@@ -121,49 +148,67 @@ class Server(HostApi):
         return self._manager
 
     @property
+    def _host_loop(self) -> TickLoop:
+        return self._tick_loop
+
+    @property
     def tick(self) -> int:
+        """The number of the latest tick that the server has run."""
         return self._tick_loop.tick
 
     @property
     def ready(self) -> bool:
+        """True until the server is closed, because a server has nothing to download."""
         return not self.closed
 
     @property
     def address(self) -> str:
+        """The "host:port" that the server's socket is bound to."""
         return self._address
 
     @property
     def public_key(self) -> str:
-        """What a client gives as `server_key`, to talk to this server and no other."""
+        """The server's key in hex.
+
+        A client that gives it as `server_key` talks to no other server.
+        """
         return self._endpoint.public_key.hex()
 
     @property
     def invite(self) -> str:
-        """One string for a client to join by: the address or room code, "#", and `public_key`.
+        """A string that a client can join by: the address or room code, "#", and `public_key`.
 
-        With a `rendezvous` it is empty while there is no `code`.
+        With a `rendezvous`, it is empty while there is no `code`.
         """
         return self._invite_to(self._endpoint.socket.address, self._endpoint.public_key)
 
     @property
     def players(self) -> Sequence[Player]:
+        """The players who have joined, in the order in which they did."""
         return self._roster.players
 
     def local_client(self, name: str = "", *, token: str = "", loading: bool = False) -> Client:
-        """A player in this process: a client with no socket, to be updated like any other."""
+        """Return a client for a player in this process.
+
+        It has no socket, and is updated as usual.
+        """
         self._require_open()
         client = LocalClient(self._manager.schema, name, token, loading, self._network)
-        self._knocking[client] = None
+        self._pending_locals[client] = None
         return client
 
     # Worlds
 
     @property
     def worlds(self) -> Mapping[str, World]:
+        """The server's worlds by name. The first is called "main"."""
         return {world_state.name: world_state.world for world_state in self._manager.world_states}
 
     def add_world(self, name: str) -> World:
-        """Another world on the same port. Players start in `world`, and move with `move_to`."""
+        """Add another world on the same port, and return it.
+
+        Players start in `world`, and `Player.move_to` moves them.
+        """
         if not isinstance(name, str) or name in self.worlds:
             raise ValueError(f"a world needs a name of its own, not {name!r}")
         world_state = self._manager.add_world_state(name, self._roster.limits.tick_rate)
@@ -172,7 +217,10 @@ class Server(HostApi):
         return world_state.world
 
     def remove_world(self, world: World) -> None:
-        """Despawn all that is in a world which its players have left, and free its name."""
+        """Despawn everything in a world and free its name.
+
+        Raises ValueError if it is the first world or still has players.
+        """
         host = self._manager
         world_state = host.world_state_of(world)
         if world is self.world or host.hosted_players_in(world_state):
@@ -207,19 +255,15 @@ class Server(HostApi):
                 receiving += self._network.now - began
             if not self._closing:
                 self._run_tick(self._network.now)
-        for hosted_player in () if due else self._roster.hosted_players.values():
-            hosted_player.link.send(now)
+        for hosted in () if due else self._roster.hosted_players.values():
+            hosted.link.send(now)
 
     def _receive(self, now: float) -> None:
         with_news = [link.owner for link in self._endpoint.receive(now)]
-        for client in list(self._knocking):
+        for client in list(self._pending_locals):
             self._admit_local(client, now)
         if self._locals or self._roster.away:
-            self._locals = [
-                hosted_player
-                for hosted_player in dict.fromkeys(self._locals)
-                if not hosted_player.gone
-            ]
+            self._locals = [hosted for hosted in dict.fromkeys(self._locals) if not hosted.gone]
             with_news += [*self._locals, *self._roster.away]
         self._tick_loop.receive(now, with_news)
         if self._beacon is not None:
@@ -228,31 +272,33 @@ class Server(HostApi):
             self._beacon.poll(now, bound, key, len(self._roster.hosted_players), most)
 
     def _admit_local(self, client: LocalClient, now: float) -> None:
-        deferral = self._knocking.pop(client)
+        deferral = self._pending_locals.pop(client)
         if client.closed:
             if deferral is not None:
                 deferral.cancel()
             return
-        verdict = self._admission.admit(client._knock) if deferral is None else deferral.poll()
+        verdict = (
+            self._admission.admit(client._local_hello) if deferral is None else deferral.poll()
+        )
         if verdict is None:
-            self._knocking[client] = deferral
+            self._pending_locals[client] = deferral
         elif isinstance(verdict, Deferral):
-            self._knocking[client] = verdict
+            self._pending_locals[client] = verdict
         elif end := client._answer(verdict, now):
             self._locals.append(end.owner)
 
     def _shut_down(self, now: float) -> None:
         if self._beacon is not None:
             self._beacon.stop()
-        for client, deferral in self._knocking.items():
+        for client, deferral in self._pending_locals.items():
             if deferral is not None:
                 deferral.cancel()
             client._answer(Refusal(Cause.CLOSED, GOODBYE), now)
         try:
             if self._roster.hosted_players:
                 self._tick_loop.finish(now)
-            for hosted_player in self._roster.hosted_players.values():
-                hosted_player.link.finish(now, detail=GOODBYE)
+            for hosted in self._roster.hosted_players.values():
+                hosted.link.finish(now, detail=GOODBYE)
         finally:
             self._endpoint.finish(now, GOODBYE)
 

@@ -18,7 +18,6 @@ MAX_TOKEN: Final = 4096
 MAX_TICKET: Final = 64  # bytes
 MAX_DESCRIPTION: Final = 2 << 20  # bytes, before compression
 MAX_PACKED_DESCRIPTION: Final = MAX_GREETING - 8192
-DEFER_TIMEOUT: Final = 30.0  # seconds that a deferred request waits for the game's answer
 
 
 class ClientHello(NamedTuple):

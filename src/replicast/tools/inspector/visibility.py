@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any, Final, NamedTuple
 
-from replicast.introspection import host_of, rules_for
+from replicast.introspection import rules_for
 from replicast.kernel.tables.entity import Entity
 from replicast.nodes.server.hosted_player import HostedPlayer
+from replicast.nodes.server.manager import host_of
 from replicast.replication.world_state import position_of, store_of
 from replicast.schema.roles import OWNER
 
