@@ -62,7 +62,7 @@ def start(net, name, join=None, schema=SCHEMA, **options):
 
 
 def gather(net, count, schema=SCHEMA, prepare=lambda peer: None, **options):
-    """Peers named a, b, c..., who have joined in that order."""
+    """Return peers named a, b, c..., which have joined in that order."""
     peers = []
     for name in "abcdefgh"[:count]:
         peers.append(start(net, name, peers[0].address if peers else None, schema, **options))
@@ -72,12 +72,12 @@ def gather(net, count, schema=SCHEMA, prepare=lambda peer: None, **options):
 
 
 def seat(peer, other):
-    """`other`'s player, as `peer` has them."""
+    """Return the `Player` object that `peer` has for the peer `other`."""
     return next(player for player in peer.players if player.id == other.player.id)
 
 
 def settled(peers):
-    """Whether they agree on one host among them, and on who is playing."""
+    """Return whether the peers agree on one host among them, and on who is playing."""
     hosts = [peer for peer in peers if peer.is_host]
     ids = sorted(peer.player.id for peer in peers)
     return len(hosts) == 1 and all(

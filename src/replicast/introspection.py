@@ -98,11 +98,11 @@ def streams_of(node: Node) -> list[tuple[Tappable, SharedSchema]]:
     if isinstance(node, Client) and node._welcome is not None:
         streams.append((node._session, node._manager.agreement))
     if isinstance(node, Peer):
-        mesh = node._mesh
+        mesh, role = node._mesh, node._roles.role
         streams += [(it, it.agreement) for it in mesh.circle.members.values() if it.linked]
         streams += [(line.session, line._agreement) for line in mesh.sidelines.values()]
-        if isinstance(mesh.role, FollowerRole) and mesh.role.traffic.host_session is not None:
-            streams.append((mesh.role.traffic.host_session.session, mesh.client_manager.agreement))
+        if isinstance(role, FollowerRole) and role.traffic.host_session is not None:
+            streams.append((role.traffic.host_session.session, mesh.client_manager.agreement))
     return streams
 
 
@@ -147,8 +147,8 @@ def find_client(client: Client, servers: Iterable[Server]) -> HostedPlayer | Non
 
 def find_peer(peer: Peer, peers: Iterable[Peer]) -> HostedPlayer | None:
     """Return the host's record of a peer's player, or None if it follows none of `peers`."""
-    mesh = peer._mesh
-    if not isinstance(mesh.role, FollowerRole) or not mesh.role.has_host:
+    mesh, role = peer._mesh, peer._roles.role
+    if not isinstance(role, FollowerRole) or not role.has_host:
         return None
     key = mesh.circle.endpoint.public_key
     hosts = (host for host in peers if host.is_host and host._mesh.term == mesh.term)

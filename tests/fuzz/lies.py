@@ -46,7 +46,7 @@ class Dice:
 
 
 class Plot:
-    """`topics` are the names of what it may be offered, or of deep parts, as in "Pledge.estate".
+    """`topics` are the names of what it may be offered, or of deep parts, as in "PeerInfo.name".
 
     `insides` says how to read and write the bytes of a field, as in "Departure.parcel". With
     `untyped`, as for JSON, a value may become one of another type.

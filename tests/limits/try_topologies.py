@@ -89,7 +89,7 @@ def test_mail(net, count, ends):
     _, b, c = gather(net, 3, BULKY)
     member = b._mesh.circle.members[c.player.id]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(type(b._mesh.role), "carry", lambda *_: False)
+        patch.setattr(type(b._roles.role), "carry", lambda *_: False)
         for _ in range(count):
             b.send(Bulk(data=bytes(MiB - 1024)), to=seat(b, c))
     assert (member.link.ending is not None) is ends

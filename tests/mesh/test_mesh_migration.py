@@ -68,8 +68,8 @@ def test_play_resumes_in_time(seed, how, within):
     a, *rest = gather(net, 5)
     crates = [a.spawn(Crate()) for _ in range(100)]
     net.run(2)
-    heir, crate = rest[0], copy_of(crates[0], rest[0])
-    heir.on(rc.Tick)(lambda tick: heir.is_host and setattr(crate, "beat", crate.beat + 1))
+    successor, crate = rest[0], copy_of(crates[0], rest[0])
+    successor.on(rc.Tick)(lambda tick: successor.is_host and setattr(crate, "beat", crate.beat + 1))
     a.close() if how == "close" else net.crash(a)
     net.run_until(lambda: all(copy_of(crate, peer).beat for peer in rest), within)
 
@@ -193,7 +193,7 @@ def test_a_handover_loses_nothing_not_even_what_only_the_host_could_see(net):
         hidden.beat = 9
 
 
-def test_if_the_heir_dies_the_longest_standing_peer_takes_over(net):
+def test_if_the_successor_dies_the_longest_standing_peer_takes_over(net):
     a, b, c = gather(net, 3)
     a.hand_over(seat(a, c))
     net.crash(c)
@@ -202,7 +202,7 @@ def test_if_the_heir_dies_the_longest_standing_peer_takes_over(net):
 
 
 @pytest.mark.parametrize("seed", [13, 14, 15])
-def test_a_former_hosts_newest_value_outlasts_its_heir(seed):
+def test_a_former_hosts_newest_value_outlasts_its_successor(seed):
     net = Network(seed=seed, latency=0.02)
     a, b, c, d = gather(net, 4)
     ship = a.spawn(Ship(), a.player)
@@ -225,7 +225,7 @@ def test_a_former_hosts_newest_value_outlasts_its_heir(seed):
 
 
 @pytest.mark.parametrize("seed", [14, 19, 29])
-def test_an_owners_pledge_ranks_between_its_last_state_and_its_next(seed):
+def test_an_owners_nomination_ranks_between_its_last_state_and_its_next(seed):
     net = Network(seed=seed, latency=0.02)
     a, b, c, d = gather(net, 4)
     ship = c.spawn(Ship())
@@ -234,8 +234,8 @@ def test_an_owners_pledge_ranks_between_its_last_state_and_its_next(seed):
     net.loss = 0.4
     a.hand_over(seat(a, b))
     net.run_until(lambda: not c.has_host)
-    pledged = ship.beat
-    net.run_until(lambda: ship.beat >= pledged + seed % 2)
+    nominated = ship.beat
+    net.run_until(lambda: ship.beat >= nominated + seed % 2)
     net.crash(c)
     net.loss = 0
     net.run(1)

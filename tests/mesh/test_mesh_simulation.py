@@ -13,7 +13,10 @@ def test_a_random_game_ends_with_one_host_and_equal_worlds(seed):
 
 @pytest.mark.parametrize(
     ("cls", "method", "sabotage", "likeliest"),
-    [(Tombstones, "all", lambda graves: (), 1), (MeshFrameApplier, "bind", FrameApplier.bind, 1)],
+    [
+        (Tombstones, "all", lambda tombstones: (), 1),
+        (MeshFrameApplier, "bind", FrameApplier.bind, 1),
+    ],
 )
 def test_the_simulation_notices_a_broken_migration(monkeypatch, cls, method, sabotage, likeliest):
     monkeypatch.setattr(cls, method, sabotage)

@@ -24,6 +24,7 @@ import replicast as rc
 from replicast.link import Channel
 from replicast.mesh.links import multiplexing, protocol
 from replicast.mesh.links.members import Member
+from replicast.mesh.roles.base import TakeOver
 from replicast.mesh.state import merge
 from replicast.nodes.shared.message_codec import queued_note_for
 from replicast.schema.roles import ALL_RIGHTS
@@ -47,24 +48,24 @@ class Rogue:
     def member(self, other):
         return self.mesh.circle.members[other.player.id]
 
-    def tell(self, other, word):
-        self.member(other).tell(word)
+    def tell(self, other, message):
+        self.member(other).tell(message)
 
     def seize(self, obj, viewer):
         """Its copy of `obj`, with every field writable, and sent to the host and to `viewer`."""
         entity = copy_of(obj, self.peer).__entity__
         entity.rights = entity.delegated = ALL_RIGHTS
         self.mesh.world_state.publish(entity)
-        permit = protocol.DirectGrant(viewer.player.id, False, ((entity.id, entity.epoch),), ())
-        self.mesh.sidelines[viewer.player.id].permit(permit)
+        grant = protocol.DirectGrant(viewer.player.id, False, ((entity.id, entity.epoch),), ())
+        self.mesh.sidelines[viewer.player.id].apply_grant(grant)
         self.mesh.client_manager.resend(entity)
         return entity.body
 
     def garble(self, others, change):
-        """Pass all that it sends to these peers, lane byte included, through `change`."""
+        """Pass all that it sends to these peers, tag byte included, through `change`."""
         for other in others:
             link = self.member(other).link
-            self.member(other).trunk.link = Garbler(link, change)
+            self.member(other).mux.link = Garbler(link, change)
 
 
 class Garbler:
@@ -72,7 +73,9 @@ class Garbler:
         vars(self).update(link=link, change=change)
 
     def send(self, now, states=()):
-        self.link.send(now, [self.change(state)[: multiplexing.LANE_STATE] for state in states])
+        self.link.send(
+            now, [self.change(state)[: multiplexing.MAX_SUBLINK_STATE] for state in states]
+        )
 
     @property
     def channels(self):
@@ -130,10 +133,12 @@ def test_a_joiner_leaves_a_host_who_introduces_a_peer_with_no_proper_key(net, mo
     host, _ = gather(net, 2)
     tell = Member.tell
 
-    def tell_with_short_keys(member, word):
-        if isinstance(word, protocol.PeersToLink):
-            word = protocol.PeersToLink(tuple(card._replace(key=b"short") for card in word.cards))
-        tell(member, word)
+    def tell_with_short_keys(member, message):
+        if isinstance(message, protocol.PeersToLink):
+            message = protocol.PeersToLink(
+                tuple(info._replace(key=b"short") for info in message.infos)
+            )
+        tell(member, message)
 
     monkeypatch.setattr(Member, "tell", tell_with_short_keys)
     joiner = start(net, "c", host.address)
@@ -142,7 +147,7 @@ def test_a_joiner_leaves_a_host_who_introduces_a_peer_with_no_proper_key(net, mo
     assert "no proper key" in joiner.reason
 
 
-HOSTS_WORDS = [
+HOSTS_MESSAGES = [
     protocol.NewTerm(1, 1000, (2, 3), ((2 << 27 | 1, 0),)),
     protocol.PeerLeft(1, False),
     protocol.PeerLeft(2, True),
@@ -157,10 +162,10 @@ HOSTS_WORDS = [
 ]
 
 
-@pytest.mark.parametrize("word", HOSTS_WORDS, ids=lambda word: type(word).__name__)
-def test_a_peer_cannot_speak_for_the_host(game, word):
+@pytest.mark.parametrize("message", HOSTS_MESSAGES, ids=lambda message: type(message).__name__)
+def test_a_peer_cannot_speak_for_the_host(game, message):
     for peer in game.honest:
-        game.rogue.tell(peer, word)
+        game.rogue.tell(peer, message)
     game.assert_unharmed()
     for peer, [violation] in zip(game.honest, game.violations, strict=True):
         assert (violation.player.id, peer.stats.refused, peer.joinable) == (4, 1, True)
@@ -178,10 +183,10 @@ def test_a_peer_cannot_make_itself_the_next_host(game):
     )
 
 
-def test_a_peer_that_crowns_itself_reigns_alone(game):
-    mesh = game.rogue.mesh
-    mesh.role._end_term(game.rogue.member(game.a), rc.link.CloseReason(rc.Cause.CLOSED, "", True))
-    mesh.career.take_over(mesh.role._pledge())
+def test_a_peer_that_makes_itself_the_host_gets_no_followers(game):
+    roles = game.rogue.peer._roles
+    roles.role._end_term(game.rogue.member(game.a), rc.link.CloseReason(rc.Cause.CLOSED, "", True))
+    roles.apply(TakeOver(roles.role._nomination()))
     copy_of(game.crate, game.rogue.peer).beat = 666
     assert game.rogue.peer.is_host
     game.net.run(TIMEOUT + 1)
@@ -220,7 +225,7 @@ def test_a_peer_cannot_send_the_hosts_messages(game):
     heard = [record(peer, Decree) for peer in game.honest]
     for peer in game.honest:
         member = game.rogue.member(peer)
-        member.trunk.post(multiplexing.MAIL, queued_note_for(Decree(), member.agreement).note)
+        member.mux.post(multiplexing.MESSAGES, queued_note_for(Decree(), member.agreement).note)
     game.assert_unharmed()
     assert heard == [[], [], []] and [len(each) for each in game.violations] == [1, 1, 1]
 
@@ -259,14 +264,14 @@ def test_mutated_traffic_harms_nobody_else(caplog, seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_garbage_on_any_lane_harms_nobody_else(caplog, seed):
+def test_garbage_on_any_sublink_harms_nobody_else(caplog, seed):
     game, random = Game(seed), Random(seed)
     tags = [
-        multiplexing.WORDS,
-        multiplexing.MAIL,
-        multiplexing.RIDERS,
-        multiplexing.SIDELINE,
-        multiplexing.term_lane(0),
+        multiplexing.CONTROL,
+        multiplexing.MESSAGES,
+        multiplexing.EXTENSION,
+        multiplexing.DIRECT,
+        multiplexing.term_tag(0),
         17,
         255,
     ]
@@ -274,16 +279,16 @@ def test_garbage_on_any_lane_harms_nobody_else(caplog, seed):
         for member in game.rogue.mesh.circle:
             data = random.choice([random.randbytes(n) for n in (0, 1, 2, 5, 40)])
             if member.reachable:
-                member.trunk.post(random.choice(tags), data, random.choice(list(Channel)))
+                member.mux.post(random.choice(tags), data, random.choice(list(Channel)))
         game.net.run(1 / 30)
     game.assert_unharmed()
     assert any(game.violations) and not [each for each in caplog.records if each.exc_info]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("victim", ["a", "c"], ids=["pledge", "remains"])
+@pytest.mark.parametrize("victim", ["a", "c"], ids=["nomination", "departed state"])
 def test_a_mutated_report_does_not_stop_the_survivors(caplog, seed, victim):
-    """They are taken at their word about the world, but not to the point of failing."""
+    """The host trusts what peers report about the world, but a bad report must not crash it."""
     game, random = Game(seed), Random(seed)
     game.crate.net.add(Shield())
     game.a.place(Crate(items={"x": 1}, friend=game.crate), "key")
@@ -291,7 +296,7 @@ def test_a_mutated_report_does_not_stop_the_survivors(caplog, seed, victim):
     survivors = [peer for peer in game.honest if peer is not getattr(game, victim)]
 
     def spoil(data):
-        return mutate(data, random) if data[0] == multiplexing.WORDS and len(data) > 20 else data
+        return mutate(data, random) if data[0] == multiplexing.CONTROL and len(data) > 20 else data
 
     game.rogue.garble(survivors, spoil)
     getattr(game, victim).close()
@@ -304,7 +309,7 @@ def test_a_mutated_report_does_not_stop_the_survivors(caplog, seed, victim):
 
 
 MOST = 1 << 60
-SENSELESS_PLEDGES = {
+SENSELESS_NOMINATIONS = {
     "term": {"term": MOST},
     "tick": {"tick": MOST},
     "last player": {"last_player": (1 << 23) - 1},
@@ -313,11 +318,11 @@ SENSELESS_PLEDGES = {
     "strangers": {
         "frame_tick": MOST,
         "players": ((0, ""), (9, "x"), (3, "x"), (3, "y")),
-        "graves": ((0, 0), (-1, 0), (5, -1), (5, 99), (2**63 - 1, 0)),
+        "tombstones": ((0, 0), (-1, 0), (5, -1), (5, 99), (2**63 - 1, 0)),
         "destroyed_keys": ("", "[" * 2000),
-        "prospect": protocol.PlayerInterest(((-1, 1e150, 1e150), (1, 0, 0)), b"[[{}]]", 1e-300),
+        "interest": protocol.PlayerInterest(((-1, 1e150, 1e150), (1, 0, 0)), b"[[{}]]", 1e-300),
     },
-    "estate": {"estate": protocol.HeldObjects((b"\xff",), (1,), ())},
+    "held": {"held": protocol.HeldObjects((b"\xff",), (1,), ())},
 }
 SENSELESS_OBJECTS = {
     "ids": [{"id": id} for id in (0, 2**63 - 1, 2**64 - 1)],
@@ -331,36 +336,36 @@ SENSELESS_OBJECTS = {
         {"extra": b"\xff\xff\xff"},
         {"fields": {"beat": b"", "log": b"\xff" * 9, "pos": b"\xff" * 16, "what": b""}},
         {"terms": b"\xff"},
-        {"terms": protocol.pack_word(protocol.JoinableChanged(True))},
+        {"terms": protocol.pack_control(protocol.JoinableChanged(True))},
         {
-            "terms": protocol.pack_word(
+            "terms": protocol.pack_control(
                 protocol.ObjectVisibility(b"[", 1, 1e300, ((0, True), (9, False)))
             )
         },
-        {"terms": protocol.pack_word(protocol.ObjectVisibility(b"", 4 << 27 | 50, 1e-300, ()))},
+        {"terms": protocol.pack_control(protocol.ObjectVisibility(b"", 4 << 27 | 50, 1e-300, ()))},
     ],
 }
 
 
-def forge(pledge, nonsense):
-    """Change a pledge's fields, or put made-up objects in the place of its estate."""
-    if nonsense in SENSELESS_PLEDGES:
-        return pledge._replace(**SENSELESS_PLEDGES[nonsense])
-    model, images, terms = merge._snapshots_in(pledge.estate)[0], [], []
+def forge(nomination, nonsense):
+    """Change a nomination's fields, or replace the objects that it holds with made-up ones."""
+    if nonsense in SENSELESS_NOMINATIONS:
+        return nomination._replace(**SENSELESS_NOMINATIONS[nonsense])
+    model, snapshots, terms = merge._snapshots_in(nomination.held)[0], [], []
     for serial, changes in enumerate(SENSELESS_OBJECTS[nonsense], 50):
         fields = {"id": 4 << 27 | serial, "owner": 0} | changes
         terms.append(fields.pop("terms", b""))
-        images.append(replace(model, **fields))
-    made_up = protocol.HeldObjects((pack_snapshots(images),), (1,) * len(terms), tuple(terms))
-    return pledge._replace(estate=made_up, last_made=4 << 27 | 100)
+        snapshots.append(replace(model, **fields))
+    made_up = protocol.HeldObjects((pack_snapshots(snapshots),), (1,) * len(terms), tuple(terms))
+    return nomination._replace(held=made_up, last_made=4 << 27 | 100)
 
 
-@pytest.mark.parametrize("nonsense", [*SENSELESS_PLEDGES, *SENSELESS_OBJECTS])
-def test_a_senseless_pledge_does_not_stop_the_survivors(game, nonsense):
-    net, role, b, c = game.net, game.rogue.mesh.role, game.b, game.c
-    forged = forge(role._pledge(), nonsense)
-    protocol.pack_word(forged)
-    role._pledge = lambda: forged
+@pytest.mark.parametrize("nonsense", [*SENSELESS_NOMINATIONS, *SENSELESS_OBJECTS])
+def test_a_senseless_nomination_does_not_stop_the_survivors(game, nonsense):
+    net, role, b, c = game.net, game.rogue.peer._roles.role, game.b, game.c
+    forged = forge(role._nomination(), nonsense)
+    protocol.pack_control(forged)
+    role._nomination = lambda: forged
     game.a.close()
     net.run(1)
     game.rogue.peer.close()

@@ -48,18 +48,18 @@ class Takeover:
         ships = (ship for host in hosts for ship in host.world.all(Ship))
         self._ships = [ship for ship in ships if ship.net.owner and ship.net.owner.id == self._id]
 
-    def watch(self, heir):
-        self._heir = heir
-        heir.peer.on(rc.Ready)(self._check)
+    def watch(self, successor):
+        self._successor = successor
+        successor.peer.on(rc.Ready)(self._check)
 
     def _check(self, event):
         """A host that goes in the middle of a takeover takes the player with it."""
-        run, peer = self._run, self._heir.peer
+        run, peer = self._run, self._successor.peer
         if self._upsets != run.upsets:
             return
         if peer.player.id != self._id:
-            self._heir.fail(f"is a new player, and its account's was {self._id}")
+            self._successor.fail(f"is a new player, and its account's was {self._id}")
         for obj in self._ships:
             copy = peer.world.get(obj.net.id)
             if obj.net.id not in run.given and (copy is None or copy.net.owner is not peer.player):
-                self._heir.fail(f"has not taken over {obj!r}")
+                self._successor.fail(f"has not taken over {obj!r}")

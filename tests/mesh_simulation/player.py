@@ -24,7 +24,7 @@ class Player:
         self.objects = {}  # every object that it has had, by id
         self.destroyed = set()
         self.beats = {}  # by id: the owner and the beat when it last looked
-        self.hearsay = {}  # by id: the host that had the last word on a departed player's object
+        self.copied_from = {}  # by id: the host that last sent a departed player's object
         self.sent = former.sent if former else defaultdict(int)  # by the receiver's id
         self.received = defaultdict(int)
         self.joined = []
@@ -75,20 +75,20 @@ class Player:
         self.destroyed.add(event.obj.net.id)
 
     def _changed(self, event):
-        """A gift or a takeover may go back to the host's copy, and a crash may undo hearsay."""
+        """A gift or a takeover may go back to the host's copy, and a crash may undo that copy."""
         obj, id = event.obj, event.obj.net.id
         taken_over = obj.net.owner and obj.net.owner.id in self.run.logged_in_again
-        excused = taken_over or id in self.run.given or self.hearsay.get(id) in self.run.crashed
+        excused = taken_over or id in self.run.given or self.copied_from.get(id) in self.run.crashed
         if not excused and getattr(obj, "beat", 0) < event.old.get("beat", 0):
             self.fail(f"saw {obj!r} #{id} go back from {event.old['beat']}")
         self._note_source(obj)
 
     def _note_source(self, obj):
         """What comes well after its owner has gone can only be a host's copy."""
-        self.hearsay.pop(obj.net.id, None)
+        self.copied_from.pop(obj.net.id, None)
         now, owner = self.run.net.now, obj.net.owner
         if owner and now > self.run.gone_at.get(owner.id, now) + IN_FLIGHT:
-            self.hearsay[obj.net.id] = self.peer.host.id
+            self.copied_from[obj.net.id] = self.peer.host.id
 
     def _joined(self, event):
         if event.player in self.joined:

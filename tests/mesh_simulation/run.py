@@ -82,7 +82,7 @@ class Run:
         return [player for player in self.players if player.peer.ready and not player.outgoing]
 
     def join(self, former=None):
-        """Through the last one in, who is spared until the joiner knows of others."""
+        """Join through the newest peer, which is spared until the joiner knows of others."""
         self._started += 1
         inside = self._inside() or self.players
         self._guide = inside[-1] if inside else None
@@ -93,7 +93,7 @@ class Run:
         return player
 
     def take_over(self):
-        """Of anyone but the host, and the first peer, which was never admitted to an account."""
+        """Log in again as any player but the host, or the first peer, which has no account."""
         candidates = [p for p in self._victims() if p.peer.ready and p.peer.player.id > 1]
         candidates = [p for p in candidates if not p.peer.is_host]
         if candidates:
@@ -129,7 +129,7 @@ class Run:
         return victim.peer
 
     def crash_host(self):
-        """The host, or between hosts the one that is next in line."""
+        """Crash the host, or between hosts the peer that is next in line."""
         inside = [player for player in self._victims() if player.peer.ready]
         inside.sort(key=lambda player: (not player.peer.is_host, player.peer.player.id))
         if inside:

@@ -78,7 +78,7 @@ class Scouting:
             (self.peer.hide if first else self.peer.show)(scout, viewer)
 
     def forget_last_hides(self):
-        """They may have died with this host."""
+        """Stop expecting the recent hides to hold, as they may be lost with this host."""
         for key, time in self.hides.items():
             self.run.hidden[key] &= self.run.net.now - time > NEWS
 

@@ -11,7 +11,7 @@ from replicast.nodes.server.roster import Roster
 @pytest.fixture(autouse=True)
 def accounts_are_forgotten(monkeypatch):
     enrol = Roster.enrol
-    monkeypatch.setattr(Roster, "enrol", lambda r, guest: (enrol(r, guest), r.accounts.clear()))
+    monkeypatch.setattr(Roster, "enrol", lambda r, hosted: (enrol(r, hosted), r.accounts.clear()))
 
 
 def test_on_a_mesh():

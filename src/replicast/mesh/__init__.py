@@ -1,14 +1,13 @@
-"""Peers: a game with no server, which outlives its host.
+"""Peer-to-peer games, which have no server and go on when their host leaves.
 
 Every peer has a link to every other. One of them is the host for a *term*: it runs the engine that
-a server runs, and the others follow it as clients would. What does not need the host's word goes
-straight from peer to peer: an owner's state, and messages.
+a server runs, and the others follow it as clients would. Messages, and the fields that an owner
+writes, go directly from peer to peer.
 
-    switchboard, lanes, circle    the links: relaying, what each one carries, who is at its end
-    career                        from one role to the next: joining, following, hosting
-    entrance, doorman             joining, from both sides
-    allegiance, traffic           a term, as a follower
-    reign, court, handover        and as the host
-    sidelines, permits, mail      what goes straight
-    estate, succession            what each peer holds, and how a new host makes one world of it
+    links/     the table of peers, multiplexing, relay routing and control messages
+    state/     what outlives a host, and the traffic that bypasses it
+    roles/     joining, following and hosting, host election and migration
+    peer.py    the public `Peer`
+
+Each of these imports only those listed before it.
 """

@@ -1,4 +1,4 @@
-"""The peer: a player, and at times the host, of a game that has no server."""
+"""The public `Peer`, which is a player, and at times the host, in a game that has no server."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from replicast.mesh.links import multiplexing, protocol
 from replicast.mesh.roles.following import FollowerRole
 from replicast.mesh.roles.hosting import HostRole
 from replicast.mesh.roles.transitions import RoleMachine
-from replicast.mesh.state.mesh import MeshExtension, MeshState
+from replicast.mesh.state.mesh import MeshExtension, MeshState, PeerHooks
 from replicast.nodes.client.api import ClientApi
 from replicast.nodes.server.admission import PEER_TICKET
 from replicast.nodes.server.api import HostApi
@@ -21,6 +21,7 @@ from replicast.nodes.server.manager import HostManager
 from replicast.nodes.server.tick_loop import TickLoop
 from replicast.nodes.shared.hello import ClientHello, check_hello, pack_schema
 from replicast.nodes.shared.lan_discovery import Beacon
+from replicast.nodes.shared.manager import ObjectManager
 from replicast.nodes.shared.message_codec import check_message_light, check_sendable
 from replicast.objects.input import Input, merged
 from replicast.objects.message import Message
@@ -51,17 +52,17 @@ class Peer(HostApi, ClientApi):
       or a `join_key`, unless that peer is on loopback.
     - `join_key` is that peer's `public_key`, which an invite has in it. With it, nothing is told to
       anyone but that peer and those that it vouches for. `ANY_KEY` sends the token to any peer.
-    - `tick_rate`, `max_players` and `timeout` are those of the peer that starts the game.
-      `timeout` is the seconds of silence after which a peer, or the host, is given up.
+    - `tick_rate`, `max_players` and `timeout` are set by the peer that starts the game.
+      `timeout` is the seconds of silence after which a peer, or the host, counts as lost.
     - `message_rate`, `max_owned`, `max_weight`, `load_timeout` and `max_rewind` are a `Server`'s,
-      and hold while it hosts.
+      and apply while this peer is the host.
     - `rendezvous` is the address of a `replicast rendezvous`. The game then has a `code`, which
       takes the place of the address in `join` and in an invite.
-    - `lan` is a name under which it shows the game to each `LanBrowser`, while it hosts.
+    - `lan` is a name under which the game is shown to each `LanBrowser` while this peer hosts.
     - `inspect` opens the inspector, on a free port or at an address.
-    - `conditions` lays lag and loss over its socket, and `network` replaces the real one.
+    - `conditions` adds lag and loss to its socket, and `network` replaces the real one.
 
-    What only a server can do, a peer can do while it `is_host`.
+    While `is_host` is True, a peer can do whatever a server can.
     """
 
     def __init__(
@@ -88,13 +89,13 @@ class Peer(HostApi, ClientApi):
         network: NetworkBackend | None = None,
     ) -> None:
         super().__init__(schema, network, conditions)
-        constitution = protocol.MeshSettings(
+        settings = protocol.MeshSettings(
             float(setting("tick_rate", tick_rate, 1e-3, 1000)),
             float(setting("timeout", timeout, 0.5)),
             int(setting("max_players", max_players, 1, protocol.MAX_PEERS)),
         )
         limits = HostLimits(
-            **constitution._asdict(),
+            **settings._asdict(),
             max_per_address=protocol.MAX_PEERS,
             max_owned=max_owned,
             max_weight=max_weight,
@@ -121,61 +122,78 @@ class Peer(HostApi, ClientApi):
         socket = (
             self._network.open(lead) if lead and address is None else self._network.listen(where)
         )
-        self._mesh = mesh = MeshState(self, schema, self._network, socket, constitution, limits)
+        hooks = PeerHooks(
+            self._start_ticking,
+            self._use_manager,
+            self._run_game,
+            lambda: self._input,
+            self._locate,
+        )
+        self._mesh = mesh = MeshState(self, hooks, schema, self._network, socket, settings, limits)
         self._name = name
         self._manager = self._client_manager = mesh.client_manager
-        self._follower, self._rules = mesh.follower, mesh.host.rules
+        self._follower, self._rules = mesh.applier, mesh.host.rules
         self._address = format_address(socket.address)
-        mesh.career = RoleMachine(mesh, hello)
+        self._roles = RoleMachine(mesh, hello, self._room, self._disconnect)
         if self._room is not None:
             self._room.seek(pin)
         pinned = pin is not None or (bool(token) and join_key is not ANY_KEY)
-        mesh.career.found() if lead is None else mesh.career.join(lead, pin, pinned)
+        self._roles.start() if lead is None else self._roles.join(lead, pin, pinned)
         self._begin(inspect)
 
     # The mesh
 
     @property
     def address(self) -> str:
+        """The "host:port" of this peer's own socket."""
         return self._address
 
     @property
     def public_key(self) -> str:
-        """What a peer that joins through this one gives as `join_key`. It is new each time."""
+        """The key that another peer gives as `join_key` to join through this one.
+
+        Each `Peer` makes a new key when it is created.
+        """
         return self._mesh.circle.endpoint.public_key.hex()
 
     @property
     def invite(self) -> str:
-        """One string to join through this peer by: its address or the code, "#", and `public_key`.
+        """The string that another peer gives as `join` to join through this one.
 
-        It is good while this peer is in the game. With a `rendezvous` it is empty without a `code`.
+        It is this peer's address or the room code, then "#", then `public_key`. It is valid while
+        this peer is in the game. With a `rendezvous`, it is empty whenever there is no `code`.
         """
-        circle = self._mesh.circle
-        return self._invite_to(circle.switchboard.address, circle.endpoint.public_key)
+        peers = self._mesh.circle
+        return self._invite_to(peers.router.address, peers.endpoint.public_key)
 
     @property
     def players(self) -> Sequence[Player]:
+        """The players who have joined the game, including this peer's own."""
         if self._manager.hosting:
             return self._mesh.host.roster.players
         return super().players
 
     @property
     def host(self) -> Player:
-        """The host's player. Between a host's going and `HostChanged`, it is still that one."""
-        if self._mesh.host_player is None:
+        """The host's player. After a host is lost, it stays the same until `HostChanged`."""
+        if self._mesh.circle.host_player is None:
             raise RuntimeError("the peer knows of no host yet; update it until it is ready")
-        return self._mesh.host_player
+        return self._mesh.circle.host_player
 
     @property
     def has_host(self) -> bool:
-        """False until it has joined, and from when it gives a host up until `HostChanged`."""
-        role = self._mesh.role
+        """Whether the game has a host, as far as this peer knows.
+
+        It is False until the peer has joined, and from the loss of a host until `HostChanged`.
+        """
+        role = self._roles.role
         return self.is_host or (
             isinstance(role, FollowerRole) and role.has_host and not self.closed
         )
 
     @property
     def is_host(self) -> bool:
+        """Whether this peer is the host at present, and so can do what a server can."""
         return self._manager.hosting and not self._closed
 
     @property
@@ -192,22 +210,22 @@ class Peer(HostApi, ClientApi):
     def hand_over(self, player: Player) -> None:
         """Make another player the host, with nothing lost. `HostChanged` follows.
 
-        If this peer closes before then, the longest-standing peer may take over.
+        If this peer closes before then, the peer that joined first may take over instead.
         """
         self._require_open()
-        hosted_player, reign = self._host.hosted_player_of(player), self._reign
+        hosted_player, role = self._host.hosted_player_of(player), self._reign
         if hosted_player.gone or not hosted_player.joined:
             raise ValueError(f"{player!r} is not in the game, and cannot be its host")
         if player is not self.player:
-            reign.heir = self._mesh.circle.members[player.id]
+            role.successor = self._mesh.circle.members[player.id]
 
     def is_relayed(self, player: Player) -> bool:
-        """Whether this peer reaches that one by way of a third peer, or of the rendezvous."""
-        circle = self._mesh.circle
-        if (member := circle.members.get(player.id)) is None:
+        """Return whether traffic to `player` goes through a third peer or the rendezvous."""
+        peers = self._mesh.circle
+        if (member := peers.members.get(player.id)) is None:
             return False
-        path = self.paths.get(circle.whereabouts(member))
-        return circle.switchboard.is_relayed(player.id) or bool(path and path.kind == "relayed")
+        path = self.paths.get(peers.address_text(member))
+        return peers.router.is_relayed(player.id) or bool(path and path.kind == "relayed")
 
     @property
     def _host_loop(self) -> TickLoop:
@@ -221,47 +239,48 @@ class Peer(HostApi, ClientApi):
 
     @property
     def _reign(self) -> HostRole:
-        assert isinstance(self._mesh.role, HostRole)
-        return self._mesh.role
+        assert isinstance(self._roles.role, HostRole)
+        return self._roles.role
 
     # Objects
 
     def spawn(self, obj: _R, owner: Player | None = None, *, world: World | None = None) -> _R:
-        """Create an object. One that a peer other than the host makes is that peer's own."""
+        """Create an object. If this peer is not the host, its player owns the object."""
         if self._manager.hosting:
             return HostApi.spawn(self, obj, owner, world=world)
         return ClientApi.spawn(self, obj, owner)
 
     def despawn(self, obj: Replica, message: Message | None = None) -> None:
-        """Destroy an object: on the host any, and on another peer one of its own."""
+        """Destroy an object. The host may destroy any object, and other peers only their own."""
         (HostApi.despawn if self._manager.hosting else ClientApi.despawn)(self, obj, message)
 
     def place(self, obj: _R, key: Hashable, *, world: World | None = None) -> _R:
-        """Load a level object. Every peer places its own, and the host's is the one that counts."""
+        """Load a level object. Every peer places its own copy, which takes the host's state."""
         if self._manager.hosting:
             return HostApi.place(self, obj, key, world=world)
         return ClientApi.place(self, obj, key)
 
     def give(self, obj: Replica, player: Player | None) -> None:
-        """Make `player` its owner, or with None, nobody."""
+        """Make `player` the object's owner. With None, the object has no owner."""
         (HostApi.give if self._manager.hosting else ClientApi.give)(self, obj, player)
 
     def claim(self, obj: Replica) -> Reply[bool]:
-        """Ask to own an object. The host's own claims are judged like anyone's."""
-        return self._reign.resident.claim(obj) if self._manager.hosting else super().claim(obj)
+        """Ask to own an object. The host's claims pass the same checks as any other player's."""
+        return self._reign.own_player.claim(obj) if self._manager.hosting else super().claim(obj)
 
     def refresh(self, obj: Replica | None = None) -> None:
+        """Ask for an object, or the whole world, to be sent again. The host ignores this."""
         if not self._manager.hosting:
             super().refresh(obj)
-            for line in self._mesh.sidelines.values():
-                line.ask_again(None if obj is None else obj.net.id)
+            for direct in self._mesh.sidelines.values():
+                direct.ask_again(None if obj is None else obj.net.id)
 
     def send(self, message: Message, to: Player | Iterable[Player] | None = None) -> None:
-        """Send straight to one player, to several, or to all the others."""
+        """Send a message directly to one player, to several, or by default to all the others."""
         mesh, manager = self._mesh, self._manager
         if manager.replaying or (manager.predicting and (to or message.__by__ is HOST)):
             return
-        if mesh.reason is None:
+        if self.reason is None:
             self._require_open()
         check_sendable(message, mesh.schema.classes)
         if message.__by__ is HOST:
@@ -273,60 +292,70 @@ class Peer(HostApi, ClientApi):
             return
         if to is None and manager.hosting:
             self._observers.broadcast(message)
-        mesh.mail.distribute(message, to)
+        mesh.distribute(message, to, self._roles.role.carry)
 
     # The timeline
 
     @property
     def tick(self) -> int:
+        """The host's latest tick that this peer knows of."""
         if self._manager.hosting:
             return self._mesh.host.tick_loop.tick
-        return max(self._mesh.heard, super().tick)
+        return max(self._mesh.previous_tick, super().tick)
 
     @property
     def time(self) -> float:
+        """The host's tick at this moment, with a fraction. Other peers estimate it."""
         if not self._manager.hosting:
-            return max(self._mesh.heard, super().time)
+            return max(self._mesh.previous_tick, super().time)
         return self.tick + min(max(1 - (self._due - self._network.now) / self._dt, 0), 0.999)
 
     @property
     def drawn_time(self) -> float:
+        """The host's tick, with a fraction, at which interpolated objects are shown."""
         return max(0.0, self.time - 1) if self._manager.hosting else super().drawn_time
 
     def set_input(self, input: Input) -> None:
+        """Set the player's input, which holds until the next call. Call it before `update`."""
         super().set_input(input)
         self._input = merged(input, None)
         if self._manager.hosting:
-            self._reign.resident.sample(self._input)
+            self._reign.own_player.sample(self._input)
 
     def rewind(self, player: Player | None) -> AbstractContextManager[Past]:
-        """On the host, smooth fields read as that player saw them. Elsewhere it changes nothing."""
+        """Return a block in which smooth fields read as `player` saw them.
+
+        Only the host rewinds. On other peers the block changes nothing.
+        """
         return (HostApi.rewind if self._manager.hosting else ClientApi.rewind)(self, player)
 
     def smoothed(self) -> AbstractContextManager[object]:
-        """Draw inside this block: the host's smooth fields then glide as the others' always do."""
+        """Return a block to draw in, in which the host's smooth fields are interpolated.
+
+        On other peers they always are, so there the block changes nothing.
+        """
         if not self._manager.hosting or self._smoothing == "off":
             return nullcontext()
         return self._reign.court.drawn_at(self.drawn_time)
 
-    # For what rides on the mesh
+    # For a `MeshExtension`
 
-    def _attach(self, rider: MeshExtension) -> None:
+    def _attach(self, extension: MeshExtension) -> None:
         self._require_open()
-        if self._mesh.rider is not None:
+        if self._mesh.extension is not None:
             raise RuntimeError("this Peer already has a Match; close that one first")
-        self._mesh.rider = rider
+        self._mesh.extension = extension
 
     def _detach(self) -> None:
-        self._mesh.rider = None
+        self._mesh.extension = None
 
     def _transmit(self, player: Player, data: bytes, reliable: bool) -> bool:
-        """False if there is no link to that player: not yet, or no longer."""
+        """Send an extension's bytes to a player. Return False if there is no link to them."""
         member = self._mesh.circle.members.get(player.id)
         if member is None or not member.reachable:
             return False
-        member.trunk.post(
-            multiplexing.RIDERS, data, Channel.ORDERED if reliable else Channel.SEQUENCED
+        member.mux.post(
+            multiplexing.EXTENSION, data, Channel.ORDERED if reliable else Channel.SEQUENCED
         )
         return True
 
@@ -336,28 +365,36 @@ class Peer(HostApi, ClientApi):
         self._dt = 1 / tick_rate
         self._due = self._network.now + self._dt
 
+    def _use_manager(self, manager: ObjectManager) -> None:
+        self._manager = manager
+
+    def _run_game(self, due: int) -> None:
+        self._dispatch_ticks(due)
+        self._mesh.dispatcher.drain()
+        self._lap("game")
+
     def _update(self, now: float) -> None:
-        self._mesh.receive(now)
+        self._roles.receive(now)
         while self._early and self.ready:
             self.send(self._early.pop(0))
         self._manager.dispatcher.drain()
         self._lap("receive")
-        self._mesh.send(now, self._ticks_due(now))
+        self._roles.send(now, self._ticks_due(now))
         self._advertise(now)
 
     def _advertise(self, now: float) -> None:
-        """Any peer in the game can take those who come by code. On the LAN, only the host shows."""
+        """Accept joiners by room code on any peer, and show the game on the LAN on the host."""
         mesh, beacon, key = self._mesh, self._beacon, self._mesh.circle.endpoint.public_key
         if self._room is not None and self.ready:
             self._room.receive_newcomers(key)
         if beacon is not None and self.is_host and mesh.joinable:
-            bound, most = mesh.circle.switchboard.address, mesh.constitution.max_players
+            bound, most = mesh.circle.router.address, mesh.settings.max_players
             beacon.poll(now, bound, key, len(mesh.circle.members) + 1, most)
         elif beacon is not None:
             beacon.stop()
 
     def _room_changed(self, outcome: str | CloseReason) -> None:
-        """A joiner whom the room fails is disconnected instead."""
+        """Report the room's outcome. A failure during the join becomes `Disconnected` instead."""
         if self.ready or isinstance(outcome, str):
             super()._room_changed(outcome)
 
@@ -367,11 +404,11 @@ class Peer(HostApi, ClientApi):
         if self._beacon is not None:
             self._beacon.stop()
         try:
-            if mesh.rider is not None:
-                mesh.rider.close()
-            mesh.mail.dispatch()
-            if mesh.reason is None:
-                mesh.role.close(now)
+            if mesh.extension is not None:
+                mesh.extension.close()
+            mesh.messages.dispatch(self._roles.role.carry)
+            if self.reason is None:
+                self._roles.role.close(now)
         finally:
             mesh.circle.finish(now, "the player left")
 

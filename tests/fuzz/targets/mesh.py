@@ -1,4 +1,4 @@
-"""Peers lie to each other: in words, notes and frames, as members, as hosts and as heirs.
+"""Peers lie to each other: in control messages, notes and frames, as followers and as hosts.
 
 In the scene four join and play, one leaves, and two need a relay. The host hands over, and the
 next host crashes.
@@ -20,12 +20,18 @@ from replicast.testing import Network
 
 NOTES = [notes.Post, notes.Invoke, notes.Answer, notes.Barrier, notes.Arrived, notes.Departed]
 NOTES += [notes.Download, notes.Despawn, notes.Give, notes.Claim]
-KINDS = [kind for kind in protocol.WORDS if kind._fields] + NOTES
+KINDS = [kind for kind in protocol.CONTROL_MESSAGES if kind._fields] + NOTES
 TOPICS = [*topics_of(KINDS, ["join", "play", "hand over", "crash"]), "relayed"]
-TOPICS += ["Pledge", "Pledge.estate", "Pledge.prospect", "Pledge.graves", "Pledge.players"] * 2
-TOPICS += ["Pledge.estate.images", "Pledge.estate.images.fields", "Remains.estate.images"] * 4
+TOPICS += [
+    "Nomination" + part for part in ("", ".held", ".interest", ".tombstones", ".players")
+] * 2
+TOPICS += [
+    "Nomination.held.snapshots",
+    "Nomination.held.snapshots.fields",
+    "DepartedState.held.snapshots",
+] * 4
 INSIDES = {
-    "Estate.images": (
+    "HeldObjects.snapshots": (
         lambda data: unpack_snapshots(framing.split(data)[0]),
         lambda images: framing.join([pack_snapshots(images)]),
     )

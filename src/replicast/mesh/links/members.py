@@ -18,15 +18,15 @@ from replicast.transport.addresses import numeric
 
 log = logging.getLogger(__name__)
 
-LONG_PAUSE: Final = 1.0  # seconds between updates, after which we listen before we judge
-BACKSTOP: Final = 4  # timeouts after which a link ends by itself, if no host has ruled on it
+LONG_PAUSE: Final = 1.0  # seconds between updates, after which timeouts are put off for as long
+BACKSTOP: Final = 4  # timeouts after which a link ends by itself, if no host has dropped the peer
 
 
 class Member:
-    """Another peer, from its introduction on. It has a trunk once the two have shaken hands."""
+    """Another peer that this one knows of. It has a link once the two have shaken hands."""
 
     agreement: SharedSchema
-    trunk: MultiplexedLink
+    mux: MultiplexedLink
 
     def __init__(self, player: Player, key: bytes) -> None:
         self.id = player.id
@@ -34,127 +34,152 @@ class Member:
         self.key = key
         self.account_hash = b""
         self.linked = False
-        self.tap: Tap | None = None  # for its mail
+        self.tap: Tap | None = None  # observes its direct messages
 
     @property
     def link(self) -> Connection:
-        return self.trunk.link
+        """The encrypted connection to this peer. It exists only once `linked` is True."""
+        return self.mux.link
 
     @property
     def reachable(self) -> bool:
+        """Whether there is a link to this peer that has not ended."""
         return self.linked and self.link.ending is None
 
-    def tell(self, word: tuple[Any, ...]) -> None:
+    def tell(self, message: tuple[Any, ...]) -> None:
+        """Send a control message to this peer, or do nothing if it is unreachable."""
         if self.reachable:
-            self.trunk.post(multiplexing.WORDS, protocol.pack_word(word))
+            self.mux.post(multiplexing.CONTROL, protocol.pack_control(message))
 
     def __repr__(self) -> str:
         return repr(self.player)
 
 
 class PeerTable:
+    """The other peers in the game, and the socket and endpoint that their links share."""
+
     def __init__(self, network: NetworkBackend, socket: Socket, counters: Counters) -> None:
         self.members: dict[int, Member] = {}
-        self.switchboard = RoutingSocket(network, socket, counters)
-        self.endpoint = Endpoint(network, self.switchboard, counters)
+        self.host_player: Player | None = None  # between hosts, it is still the previous one
+        self.router = RoutingSocket(network, socket, counters)
+        self.endpoint = Endpoint(network, self.router, counters)
         self._network = network
         self._timeout = 0.0
         self._polled_at = self._excused_until = network.now
         self._interval = 0.0
 
     def __iter__(self) -> Iterator[Member]:
-        """Those that have, or have had, a link."""
+        """Iterate over the members that have a link, including links that have ended."""
         return iter([member for member in self.members.values() if member.linked])
 
     def __contains__(self, member: Member) -> bool:
         return self.members.get(member.id) is member
 
     def set_timeout(self, timeout: float) -> None:
+        """Set the seconds of silence after which a peer counts as lost."""
         self._timeout, self.endpoint.port.timeout = timeout, BACKSTOP * timeout
-        self.switchboard.silence = min(SILENCE, timeout / 3)  # time for a relay to fail as well
+        self.router.silence = min(SILENCE, timeout / 3)  # leaves time for a relay to fail too
 
     def add(self, player: Player, key: bytes, address: Address, heard: bool = False) -> Member:
+        """Add a peer that has no link yet. `heard` says that it has just reached us directly."""
         member = self.members[player.id] = Member(player, key)
-        self.switchboard.place(member.id, self.switchboard.real(address), heard)
+        self.router.place(member.id, self.router.real(address), heard)
         return member
 
     def attach(self, member: Member, link: Link, agreement: SharedSchema) -> None:
+        """Give a member its new link, and tell it which peers this one hears directly."""
         assert isinstance(link, Connection)
         link.address = address_of(member.id)
-        member.trunk, member.agreement, member.linked = MultiplexedLink(link), agreement, True
-        member.tell(protocol.ReachablePeers(tuple(sorted(self.switchboard.heard))))
+        member.mux, member.agreement, member.linked = MultiplexedLink(link), agreement, True
+        member.tell(protocol.ReachablePeers(tuple(sorted(self.router.heard))))
 
     def welcome(self, member: Member, agreement: SharedSchema, payload: bytes) -> Welcome:
+        """Return a handshake reply that accepts a member, and attaches the resulting link."""
         return Welcome(payload, Channels(), lambda link: self.attach(member, link, agreement))
 
     def drop(self, member: Member, cause: Cause, detail: str = "") -> None:
+        """Remove a member. Its link ends once the reliable data on it has arrived."""
         if self.members.pop(member.id, None) is not None:
-            self.switchboard.retire(member.id)
+            self.router.retire(member.id)
             if member.linked:
                 member.link.finish(self._network.now, cause, detail)
 
-    def dissolve(self, detail: str) -> None:
+    def close_all(self, detail: str) -> None:
+        """Close every link at once and forget every member, so that a join can start over."""
         for member in self:
             member.link.close(self._network.now, Cause.CLOSED, detail)
         self.members.clear()
-        self.switchboard.clear()
+        self.router.clear()
 
     def finish(self, now: float, detail: str) -> None:
-        """Leave: each link ends once its reliable data has arrived."""
+        """Start to leave the game. Each link ends once its reliable data has arrived."""
         self.endpoint.finish(now, detail)
         self.members.clear()
 
     def drain(self, now: float) -> bool:
-        """After `finish`: go on sending, and return whether every link has ended."""
-        self.switchboard.poll(now)
+        """Keep sending after `finish`, and return whether every link has ended."""
+        self.router.poll(now)
         return self.endpoint.drain(now)
 
-    def card_of(self, member: Member) -> protocol.PeerInfo:
-        name, where = member.player.name, self.whereabouts(member)
+    def info_of(self, member: Member) -> protocol.PeerInfo:
+        """Return the record with which the host introduces a member to the others."""
+        name, where = member.player.name, self.address_text(member)
         return protocol.PeerInfo(member.id, name, member.key, where, member.account_hash)
 
-    def whereabouts(self, member: Member) -> str:
+    def address_text(self, member: Member) -> str:
+        """Return a member's real address as "host:port"."""
         return format_address(self.real_address(member))
 
     def real_address(self, member: Member) -> Address:
-        return self.switchboard.real(address_of(member.id))
+        """Return the address that a member's socket has, as seen from this peer."""
+        return self.router.real(address_of(member.id))
 
-    def broadcast(self, word: tuple[Any, ...]) -> None:
+    def broadcast(self, message: tuple[Any, ...]) -> None:
+        """Send a control message to every reachable member."""
         for member in self:
-            member.tell(word)
+            member.tell(message)
 
     # Running
 
     def receive(self, now: float) -> None:
+        """Read the socket, update the routes, and report changes in who is heard directly."""
         self.endpoint.receive(now)
         if now - self._polled_at > LONG_PAUSE > self._interval:
             self._excused_until = now + LONG_PAUSE
         self._interval, self._polled_at = now - self._polled_at, now
         for member in self:
             if not member.reachable:
-                self.switchboard.shun(member.id)
-            if member.link.address != address_of(member.id):  # it has proved a new address
-                real = self.switchboard.real(member.link.address)
-                self.switchboard.place(member.id, real, heard=True)
+                self.router.stop_relaying(member.id)
+            if member.link.address != address_of(member.id):  # the link has verified a new address
+                real = self.router.real(member.link.address)
+                self.router.place(member.id, real, heard=True)
                 member.link.address = address_of(member.id)
-        if self.switchboard.poll(now):
-            self.broadcast(protocol.ReachablePeers(tuple(sorted(self.switchboard.heard))))
+        if self.router.poll(now):
+            self.broadcast(protocol.ReachablePeers(tuple(sorted(self.router.heard))))
 
     def is_silent(self, member: Member, now: float) -> bool:
+        """Return whether nothing has come from a member for longer than the timeout."""
         return now - member.link.last_heard > self._timeout
 
-    def judge(self, member: Member, now: float) -> None:
-        """End its link if it is long silent. Only a host, or its heir, judges everyone."""
+    def check_timeout(self, member: Member, now: float) -> None:
+        """Close a member's link if it has timed out, unless this peer has just been paused.
+
+        Only the host, or a candidate for host, checks every member. A follower checks the host.
+        """
         if member.reachable and self.is_silent(member, now) and now >= self._excused_until:
             member.link.close(now, Cause.TIMED_OUT, f"nothing was heard for {self._timeout:g} s")
 
     def flush(self, now: float) -> None:
+        """Send what is queued on every link."""
         for member in self:
             member.link.send(now)
 
 
 def as_seen_from_here(address: str, informant: Address) -> Address:
-    """A peer that another knows by a loopback address is on that one's machine."""
+    """Parse an address that the peer at `informant` gave, and make it usable from here.
+
+    A loopback address means the informant's machine, so it takes the informant's IP address.
+    """
     host, port = parse_address(address)
     ip, theirs = numeric(host), numeric(informant[0])
     if ip is not None and ip.is_loopback and theirs is not None and not theirs.is_loopback:

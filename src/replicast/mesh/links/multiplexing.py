@@ -1,7 +1,8 @@
-"""Several sessions on one link. Every message and state begins with the byte of its lane.
+"""Carries several sessions on one link. Each message and state packet starts with a tag byte.
 
-The lanes share the link's channels, so what is reliable stays in order across them. A term has a
-lane of its own, which is why nothing that a deposed host has sent can be taken for its successor's.
+The tag names a *sublink*. Sublinks share the link's channels, so reliable data stays in order
+across them. Each term has its own sublink, so that data from a previous host can never be mistaken
+for its successor's.
 """
 
 from __future__ import annotations
@@ -16,58 +17,69 @@ from replicast.link import MAX_STATE, STATE, Cause, Channel, Channels, CloseReas
 from replicast.link.frames import Inbox
 from replicast.replication.receiver import ENTRY_COST, MAX_WAITING_BYTES
 
-WORDS: Final = 0
-MAIL: Final = 1
-RIDERS: Final = 2
-SIDELINE: Final = 3
+CONTROL: Final = 0  # control messages
+MESSAGES: Final = 1  # the game's messages between followers
+EXTENSION: Final = 2  # the bytes of a `MeshExtension`
+DIRECT: Final = 3  # object state between followers
 FIRST_TERM: Final = 16
-LANE_STATE: Final = MAX_STATE - 1
+MAX_SUBLINK_STATE: Final = MAX_STATE - 1
 
 
-def term_lane(term: int) -> int:
+def term_tag(term: int) -> int:
+    """Return the tag of the sublink between the host and a follower during `term`."""
     return FIRST_TERM + term % (256 - FIRST_TERM)
 
 
 class MultiplexedLink:
-    """A link, with its lanes. What arrives for the first three is the caller's to read."""
+    """Splits one link into sublinks, by the tag byte that starts everything sent on it.
+
+    The tags below `DIRECT` have no `Sublink`. The caller of `sort` reads those messages itself.
+    """
 
     def __init__(self, link: Connection) -> None:
         self.link = link
-        self._lanes: dict[int, Sublink] = {}
-        self._states: dict[int, tuple[Sublink, int]] = {}  # by the link's number: the lane's own
+        self._sublinks: dict[int, Sublink] = {}
+        self._states: dict[int, tuple[Sublink, int]] = {}  # by the link's packet number
         self._states_sent = 0
-        self._early: Inbox = []  # unordered messages that overtook the word that opens their lane
+        self._early: Inbox = []  # unordered messages that arrived before their sublink was opened
         self._early_bytes = 0
 
     def open(self, tag: int) -> Sublink:
-        lane = self._lanes[tag] = Sublink(self, tag)
-        lane.inbox += [(kind, data[1:]) for kind, data in self._early if data[0] == tag]
+        """Open the sublink with this tag, and give it the messages that arrived early for it."""
+        sublink = self._sublinks[tag] = Sublink(self, tag)
+        sublink.inbox += [(kind, data[1:]) for kind, data in self._early if data[0] == tag]
         self._early, self._early_bytes = [], 0
-        return lane
+        return sublink
 
-    def shut(self, lane: Sublink) -> None:
-        del self._lanes[lane.tag]
+    def shut(self, sublink: Sublink) -> None:
+        """Close a sublink, and lift any bandwidth quota that its session put on the link."""
+        del self._sublinks[sublink.tag]
         self.link.quota = math.inf
 
     def post(self, tag: int, data: bytes, channel: Channel = Channel.ORDERED) -> int:
+        """Queue a message under a tag, and return its number on the channel."""
         return self.link.channels.send(channel, bytes((tag,)) + data)
 
-    def send_states(self, lane: Sublink, now: float, states: Sequence[bytes]) -> None:
+    def send_states(self, sublink: Sublink, now: float, states: Sequence[bytes]) -> None:
+        """Send a sublink's state packets now, and remember whose they are for the acks."""
         if self.link.ending is None:
             for _ in states:
-                self._states[self._states_sent] = lane, lane.states_sent
+                self._states[self._states_sent] = sublink, sublink.states_sent
                 self._states_sent += 1
-                lane.states_sent += 1
-            self.link.send(now, [bytes((lane.tag,)) + state for state in states])
+                sublink.states_sent += 1
+            self.link.send(now, [bytes((sublink.tag,)) + state for state in states])
 
     def sort(self) -> Iterator[tuple[int, int, bytes]]:
-        """Hand the link's news to the lanes, and yield the tag, channel and data of the rest."""
+        """Pass the link's acks, losses and arrivals to the sublinks that they belong to.
+
+        Yields the tag, channel and data of each message whose tag is below `DIRECT`.
+        """
         link = self.link
-        for fate in link.fates:
-            lane, number = self._states.pop(fate if fate >= 0 else ~fate)
-            lane.fates.append(number if fate >= 0 else ~number)
+        for outcome in link.fates:
+            sublink, number = self._states.pop(outcome if outcome >= 0 else ~outcome)
+            sublink.fates.append(number if outcome >= 0 else ~number)
         link.fates.clear()
-        for each in self._lanes.values() if link.channels.unordered_done else ():
+        for each in self._sublinks.values() if link.channels.unordered_done else ():
             each.channels.unordered_done += link.channels.unordered_done
         link.channels.unordered_done.clear()
         arrived = deque(link.inbox)
@@ -76,9 +88,9 @@ class MultiplexedLink:
             kind, data = arrived.popleft()
             if not data:
                 raise Malformed("a message names no lane")
-            if data[0] in self._lanes:
-                self._lanes[data[0]].inbox.append((kind, data[1:]))
-            elif data[0] < SIDELINE and kind != STATE:
+            if data[0] in self._sublinks:
+                self._sublinks[data[0]].inbox.append((kind, data[1:]))
+            elif data[0] < DIRECT and kind != STATE:
                 yield data[0], kind, data[1:]
             elif kind == Channel.UNORDERED:
                 self._keep_early(data)
@@ -90,58 +102,66 @@ class MultiplexedLink:
             raise Malformed("too many messages wait for a term that does not come")
 
 
-class _LaneChannels:
-    """The link's `Channels`, as one lane's session uses them."""
+class _SublinkChannels:
+    """Stands in for the link's `Channels`, and adds a sublink's tag to each message."""
 
-    def __init__(self, trunk: MultiplexedLink, tag: int) -> None:
+    def __init__(self, mux: MultiplexedLink, tag: int) -> None:
         self.unordered_done: list[int] = []
-        self._trunk = trunk
+        self._mux = mux
         self._tag = tag
 
     def send(self, channel: Channel, data: bytes) -> int:
-        return self._trunk.post(self._tag, data, channel)
+        """Queue a message under the sublink's tag, and return its number on the channel."""
+        return self._mux.post(self._tag, data, channel)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._trunk.link.channels, name)
+        return getattr(self._mux.link.channels, name)
 
 
 class Sublink:
-    """A `Link` that never ends by itself: the mesh has work to do before a player is dismissed."""
+    """The share of a link that one session uses, with the interface of a `Link`.
 
-    def __init__(self, trunk: MultiplexedLink, tag: int) -> None:
+    Its `ending` stays None when the real link ends, because the mesh has to collect a departed
+    player's state before the player is dismissed.
+    """
+
+    def __init__(self, mux: MultiplexedLink, tag: int) -> None:
         self.tag = tag
-        self.channels = cast(Channels, _LaneChannels(trunk, tag))
+        self.channels = cast(Channels, _SublinkChannels(mux, tag))
         self.inbox: Inbox = []
         self.fates: list[int] = []
         self.ending: CloseReason | None = None
         self.owner: Any = None
         self.states_sent = 0
-        self._trunk = trunk
+        self._mux = mux
 
     @property
     def max_state(self) -> int:
-        """The largest state that the link carries at present, beside the lane's byte."""
-        return self._trunk.link.max_state - 1
+        """The largest state packet that fits at present, in bytes, after the tag byte."""
+        return self._mux.link.max_state - 1
 
     @property
     def quota(self) -> float:
-        return self._trunk.link.quota
+        """The bandwidth quota of the whole link, which all its sublinks share."""
+        return self._mux.link.quota
 
     @quota.setter
     def quota(self, quota: float) -> None:
-        self._trunk.link.quota = quota
+        self._mux.link.quota = quota
 
     def send(self, now: float, states: Sequence[bytes] = ()) -> None:
-        """Messages alone wait for the end of the update, when all lanes' share their packets."""
+        """Send state packets now. Messages wait for the update's end, to share packets."""
         if states:
-            self._trunk.send_states(self, now, states)
+            self._mux.send_states(self, now, states)
 
     def close(self, now: float, reason: Cause = Cause.CLOSED, detail: str = "") -> None:
-        self._trunk.link.close(now, reason, detail)
+        """Close the whole link at once."""
+        self._mux.link.close(now, reason, detail)
 
     def finish(self, now: float, reason: Cause = Cause.CLOSED, detail: str = "") -> None:
-        self._trunk.link.finish(now, reason, detail)
+        """Close the whole link once its reliable data has arrived."""
+        self._mux.link.finish(now, reason, detail)
 
     def __getattr__(self, name: str) -> Any:
-        """The address, the totals and the estimates are the link's."""
-        return getattr(self._trunk.link, name)
+        """Read the address, the totals and the estimates from the real link."""
+        return getattr(self._mux.link, name)

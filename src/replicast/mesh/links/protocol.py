@@ -1,6 +1,7 @@
-"""What peers say about the mesh itself. A word is its place in `WORDS`, then its fields.
+"""The control messages, with which peers manage the mesh itself.
 
-Words are reliable, and in order with all else that is. The list only ever grows at its end.
+A control message is encoded as its index in `CONTROL_MESSAGES`, then its fields, so new ones go at
+the end of that list. They are reliable, and ordered with all other reliable data on the link.
 """
 
 from __future__ import annotations
@@ -12,7 +13,10 @@ from replicast.objects.fields import field
 from replicast.schema.records import TaggedUnion
 
 MAX_PEERS: Final = 64
-MOST_PLAYERS: Final = 1 << 24  # over a mesh's life: a relayed datagram names a peer in three bytes
+MOST_PLAYERS: Final = 1 << 24  # in a mesh's lifetime; a relay header has three bytes for an id
+
+# A follower refuses a joiner with this text, and the host's address and key after them.
+HOST_IS_AT, WITH_KEY = "the host is at ", ", with the key "
 
 PlayerId = Annotated[int, field(min=0, max=MOST_PLAYERS - 1)]
 Count = Annotated[int, field(min=0, max=1 << 60)]
@@ -20,7 +24,7 @@ Distance = Annotated[float, field(min=0, max=1e150)]
 
 
 class PeerInfo(NamedTuple):
-    """Who a peer is, and where the host sees it."""
+    """Identifies a peer, and gives its address as the host sees it."""
 
     id: PlayerId
     name: Annotated[str, field(max_length=MAX_NAME)]
@@ -30,7 +34,7 @@ class PeerInfo(NamedTuple):
 
 
 class MeshSettings(NamedTuple):
-    """The first host's settings, which hold for as long as the mesh does."""
+    """The first host's settings, which every later host keeps."""
 
     tick_rate: Annotated[float, field(min=1e-3, max=1000)]
     timeout: Annotated[float, field(min=0.5, max=1e18)]
@@ -41,55 +45,62 @@ class MeshSettings(NamedTuple):
 
 
 class Admitted(NamedTuple):
-    """The host's welcome. `others` are where to knock if it fails before the join is done."""
+    """The host's reply to a joiner that it accepts.
+
+    `others` are the addresses to try if the host fails before the join is complete.
+    """
 
     player: PlayerId
     host: PeerInfo
-    constitution: MeshSettings
+    settings: MeshSettings
     others: tuple[str, ...]
     schema: bytes
     account_proof: bytes = b""
 
 
 class Introduction(NamedTuple):
-    card: PeerInfo
+    """Tells a member about a joiner, so that the member will accept a link from it."""
+
+    info: PeerInfo
 
 
 class PeersToLink(NamedTuple):
-    """It is the joiner's turn, and these are the peers to link with."""
+    """Tells a joiner that its turn has come, and which peers to link with."""
 
-    cards: tuple[PeerInfo, ...]
+    infos: tuple[PeerInfo, ...]
 
 
 class Linked(NamedTuple):
-    """The joiner has a link to each of them."""
+    """Tells the host that the joiner has a link to every peer in `PeersToLink`."""
 
 
 # From the host
 
 
 class NewTerm(NamedTuple):
-    """The sender is the host of `term`. Its frames follow, in that term's lane."""
+    """Says that the sender is the host of `term`. Its frames follow on that term's sublink."""
 
     term: Count
     tick: Count
-    members: tuple[PlayerId, ...]  # with any that are about to be `PeerLeft`
-    graves: tuple[tuple[int, int], ...]  # an id and its fate
+    members: tuple[PlayerId, ...]  # including any for which a `PeerLeft` will follow
+    tombstones: tuple[tuple[int, int], ...]  # an object id and a despawn reason
 
 
 class JoinableChanged(NamedTuple):
+    """Tells the followers the value of `Peer.joinable`, so that the next host keeps it."""
+
     joinable: bool
 
 
 class PeerLeft(NamedTuple):
-    """With `recall`, the host waits for `DepartedState`."""
+    """Says that a peer has left. With `wants_state`, the host waits for a `DepartedState`."""
 
     player: PlayerId
-    recall: bool
+    wants_state: bool
 
 
 class DirectGrant(NamedTuple):
-    """Which of its objects an owner is to send to one viewer, and under which epoch."""
+    """Tells an owner which objects to send directly to one viewer, and under which epochs."""
 
     viewer: PlayerId
     whole: bool  # whether any that are not listed are revoked
@@ -98,7 +109,7 @@ class DirectGrant(NamedTuple):
 
 
 class PlayerInterest(NamedTuple):
-    """The host's settings for what a player sees, for that player to pass to the next host."""
+    """The host's settings for what a player sees. The player passes them to the next host."""
 
     viewpoints: tuple[tuple[int, Distance, Distance], ...] | None  # an id, a radius, a margin
     groups: bytes
@@ -106,28 +117,34 @@ class PlayerInterest(NamedTuple):
 
 
 class StableTick(NamedTuple):
-    """Everybody has every frame up to this tick."""
+    """Says that every peer has every frame up to `tick`, so older tombstones can go."""
 
     tick: Count
 
 
 class HandoverRequest(NamedTuple):
-    """The host is about to hand over: send it nothing more."""
+    """Asks the followers to stop sending to the host, which is about to hand over."""
 
 
 class HandoverCommit(NamedTuple):
-    heir: PlayerId
+    """Ends the sender's term as the host, and names the player who is to succeed it."""
+
+    successor: PlayerId
 
 
 # To the host, or to the peer that is to be it
 
 
 class HandoverReady(NamedTuple):
-    """The sender's last frame of this term has gone."""
+    """Answers `HandoverRequest`: the sender has sent its last frame of this term."""
 
 
 class HeldObjects(NamedTuple):
-    """Objects as one peer holds them: an image for each set of fields that is equally new."""
+    """One peer's copies of some objects, with how new each field is.
+
+    An object has one snapshot for each set of its fields that share a stamp. `stamps` and `terms`
+    have one entry per snapshot, and each of the `terms` is a packed `ObjectVisibility`, or empty.
+    """
 
     snapshots: tuple[bytes, ...]  # packed together, and cut into pieces
     stamps: tuple[Count, ...]
@@ -135,43 +152,45 @@ class HeldObjects(NamedTuple):
 
 
 class DepartedState(NamedTuple):
+    """Answers `PeerLeft` with the sender's copies of the departed player's objects."""
+
     player: PlayerId
-    estate: HeldObjects
+    held: HeldObjects
 
 
 class Nomination(NamedTuple):
-    """The sender takes the receiver for the next host, and this is all that it knows."""
+    """Nominates the receiver as the next host, and gives it all the sender's state."""
 
     term: Count
-    tick: Count  # beyond all that it has sent or heard
-    frame_tick: Count  # of the last frame that it had from a host
+    tick: Count  # later than any that it has sent or received
+    frame_tick: Count  # the tick of its last frame from a host
     last_player: PlayerId
     players: tuple[tuple[PlayerId, Annotated[str, field(max_length=MAX_NAME)]], ...]
     joinable: bool
-    prospect: PlayerInterest
+    interest: PlayerInterest
     last_made: int  # the id of its last spawn
     proposed: tuple[int, ...]  # its spawns that no host has answered
-    graves: tuple[tuple[int, int], ...]
+    tombstones: tuple[tuple[int, int], ...]
     destroyed_keys: tuple[str, ...]
-    estate: HeldObjects
+    held: HeldObjects
     account_proof: bytes = b""
 
 
 class NominationWithdrawn(NamedTuple):
-    """The sender has a host after all."""
+    """Cancels the sender's `Nomination`, because the sender has found another host."""
 
 
 # Between any two
 
 
 class ReachablePeers(NamedTuple):
-    """The peers whose datagrams reach the sender with no relay."""
+    """Lists the peers whose datagrams reach the sender directly, for relay routing."""
 
     players: tuple[PlayerId, ...]
 
 
 class ObjectVisibility(NamedTuple):
-    """Who may see an object. It rides with the object, so no host has one without the other."""
+    """Says who may see an object. It is sent with the object, so a new host gets both."""
 
     groups: bytes
     tie: int
@@ -179,7 +198,7 @@ class ObjectVisibility(NamedTuple):
     pins: tuple[tuple[PlayerId, bool], ...]
 
 
-WORDS: Final = (
+CONTROL_MESSAGES: Final = (
     *(
         Admitted,
         Introduction,
@@ -204,6 +223,6 @@ WORDS: Final = (
     ),
 )
 
-_FAMILY: Final = TaggedUnion(*WORDS, shift=2)
-pack_word: Final = _FAMILY.pack
-unpack_word: Final = _FAMILY.unpack
+_UNION: Final = TaggedUnion(*CONTROL_MESSAGES, shift=2)
+pack_control: Final = _UNION.pack
+unpack_control: Final = _UNION.unpack

@@ -1,11 +1,11 @@
-"""A socket on which every peer has a fixed address, whichever way its datagrams have to go.
+"""A socket on which every peer has a fixed virtual address, whether or not it needs a relay.
 
     probe     0x61
     relayed   0x60, hops left, from:24, to:24, a datagram
 
 Peers tell each other whom they hear directly, so each knows the graph and sends to the next hop of
-a shortest path. A relay passes on what is sealed end to end. The hop count ends a loop while views
-differ, and the link's replay window drops whatever arrives twice.
+a shortest path. A relay cannot read what it forwards, which is encrypted end to end. The hop count
+ends a loop while peers disagree on the graph, and the link's replay window drops duplicates.
 """
 
 from __future__ import annotations
@@ -22,56 +22,64 @@ PROBE: Final = b"\x61"
 HEADER_BYTES: Final = 8
 MAX_HOPS: Final = 8
 SILENCE: Final = 1.0  # seconds after which a direct path counts as broken, at most
-PROBES: Final = 4  # datagrams that a direct path gets in that time, made up if need be
+PROBES: Final = 4  # datagrams per direct path in that time; probes fill in when it is idle
 LINGER: Final = 5.0  # seconds that a departed peer stays reachable, to be told why
 DOMAIN: Final = ".mesh.invalid"
 
 
 @dataclass(slots=True)
 class RelayPath:
+    """What the router knows of one peer: its address, its last traffic and whom it hears."""
+
     id: int
     real: Address
     heard_at: float = -math.inf
     sent_at: float = -math.inf
-    hears: frozenset[int] | None = None  # as it last told us
+    hears: frozenset[int] | None = None  # the peers that it last said it hears directly
     expires_at: float = math.inf
     relays: bool = True
 
 
 def address_of(id: int) -> Address:
+    """Return the virtual address of the peer with this player id."""
     return f"peer-{id}{DOMAIN}", 1
 
 
 class RoutingNetwork(NetworkWrapper):
-    """A network that also resolves the switchboard's addresses."""
+    """A network that also resolves the virtual addresses of peers."""
 
     def lookup(self, address: Address) -> Lookup:
+        """Resolve a virtual address to itself, and look up any other as usual."""
         return Resolved(address) if address[0].endswith(DOMAIN) else super().lookup(address)
 
 
 class RoutingSocket:
+    """Wraps a socket, and sends to each peer directly or else by way of other peers."""
+
     def __init__(self, network: NetworkBackend, socket: Socket, counters: Counters) -> None:
         self.me = 0
         self.silence = SILENCE
-        self.heard: frozenset[int] = frozenset()  # directly, and lately
+        self.heard: frozenset[int] = frozenset()  # the peers heard directly within `silence`
         self._network = network
         self._socket = socket
         self._counters = counters
         self._paths: dict[int, RelayPath] = {}
-        self._by_address: dict[Address, RelayPath] = {}  # by ours for it, and by its real one
+        self._by_address: dict[Address, RelayPath] = {}  # by both virtual and real address
         self._next_hops: dict[int, RelayPath] = {}
 
     @property
     def address(self) -> Address:
+        """The address that the real socket is bound to."""
         return self._socket.address
 
     def close(self) -> None:
+        """Close the real socket."""
         self._socket.close()
 
     # Peers
 
     def place(self, id: int, real: Address, heard: bool) -> None:
-        """Say where a peer is, or has moved to."""
+        """Record a peer's real address, when the peer is new or has moved."""
         path = self._paths.setdefault(id, RelayPath(id, real))
         self._forget_real(path)
         if path.expires_at != math.inf:  # the account's next login has the same id
@@ -82,27 +90,32 @@ class RoutingSocket:
         self._find_routes()
 
     def retire(self, id: int) -> None:
+        """Forget a departed peer after `LINGER` seconds, and stop relaying through it now."""
         self._paths[id].expires_at = self._network.now + LINGER
-        self.shun(id)
+        self.stop_relaying(id)
 
-    def shun(self, id: int) -> None:
-        """Its link has ended, so it is no relay, however lately it was heard."""
+    def stop_relaying(self, id: int) -> None:
+        """Stop using a peer as a relay, however recently it was heard, as its link has ended."""
         if self._paths[id].relays:
             self._paths[id].relays = False
             self._find_routes()
 
     def clear(self) -> None:
+        """Forget every peer and route."""
         for table in (self._paths, self._by_address, self._next_hops):
             table.clear()
 
     def real(self, address: Address) -> Address:
+        """Return the real address behind a virtual one. Other addresses are returned as given."""
         path = self._by_address.get(address)
         return address if path is None else path.real
 
     def is_relayed(self, id: int) -> bool:
+        """Return whether the current route to a peer goes through another peer."""
         return id in self._next_hops and self._next_hops[id].id != id
 
     def report(self, id: int, hears: frozenset[int]) -> None:
+        """Record which peers the peer `id` says that it hears directly."""
         self._paths[id].hears = hears
         self._find_routes()
 
@@ -111,7 +124,7 @@ class RoutingSocket:
             del self._by_address[path.real]
 
     def poll(self, now: float) -> bool:
-        """Keep direct paths open, and notice those that fail. Returns whether `heard` changed."""
+        """Probe idle direct paths and notice broken ones. Return whether `heard` changed."""
         for path in list(self._paths.values()):
             if now >= path.expires_at:
                 self._forget_real(path)
@@ -129,7 +142,10 @@ class RoutingSocket:
         return True
 
     def _find_routes(self) -> None:
-        """A report from beyond a broken path may be stale, so its word is taken second."""
+        """Prefer hops that both ends report, and fall back on those that only one end does.
+
+        The fallback is needed because a report from beyond a broken path may be stale.
+        """
         self._next_hops = self._search(mutual=False) | self._search(mutual=True)
 
     def _search(self, mutual: bool) -> dict[int, RelayPath]:
@@ -147,6 +163,7 @@ class RoutingSocket:
     # Datagrams
 
     def send(self, data: bytes, to: Address) -> None:
+        """Send a datagram to its address, or to the next hop if the peer needs a relay."""
         path = self._by_address.get(to)
         if path is None:
             if not to[0].endswith(DOMAIN):
@@ -161,6 +178,10 @@ class RoutingSocket:
         self._socket.send(data, hop.real)
 
     def receive(self) -> list[tuple[bytes, Address]]:
+        """Return the datagrams for this peer, and forward those that are for others.
+
+        A datagram from a known peer has that peer's virtual address as its source.
+        """
         arrived, now = [], self._network.now
         for data, source in self._socket.receive():
             path = self._by_address.get(source)
@@ -175,7 +196,7 @@ class RoutingSocket:
         return arrived
 
     def _unwrap(self, data: bytes) -> Address | None:
-        """Who a relayed datagram is from, if it is for us. Another's is passed on."""
+        """Return a relayed datagram's origin if it is for this peer. Otherwise forward it."""
         origin, target = int.from_bytes(data[2:5], "little"), int.from_bytes(data[5:8], "little")
         if origin in self._paths and target == self.me:
             self._count_received(0, HEADER_BYTES)

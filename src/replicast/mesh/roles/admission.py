@@ -1,7 +1,4 @@
-"""Joining, from the host's side. Peers are admitted as they come, and brought in one at a time.
-
-Until a joiner has a link to every member, no game has heard of it but through `JoinRequested`.
-"""
+"""The host's side of joining a mesh. `joining.py` has the joiner's side."""
 
 from __future__ import annotations
 
@@ -26,35 +23,44 @@ from replicast.system import format_address
 
 log = logging.getLogger(__name__)
 
-PATIENCE: Final = 2  # timeouts for a joiner's turn, in which a member that has crashed is dropped
+PATIENCE: Final = 2  # timeouts for a joiner's turn, which is enough to drop a crashed member
 
 
 class MeshAdmission:
+    """Admits joiners as they come, and then has them link with the members one at a time.
+
+    Until a joiner has a link to every member, the game knows of it only through `JoinRequested`.
+    """
+
     def __init__(
         self,
         mesh: MeshState,
-        bring_in: Callable[[Member, str, Identity], None],
+        add_player: Callable[[Member, str, Identity], None],
         unlink: Callable[[Member], None],
         obstacle: Callable[[], Refusal | None],
     ) -> None:
-        """`obstacle` says why this peer can admit nobody, should that change during a login."""
+        """`obstacle` returns a refusal if this peer can no longer admit anyone.
+
+        It is checked when a login completes, since a handover may have begun in the meantime.
+        """
         self.waiting: dict[Member, tuple[str, Identity]] = {}  # in order, with their tokens
         self._mesh = mesh
-        self._bring_in = bring_in
+        self._add_player = add_player
         self._unlink = unlink
         self._obstacle = obstacle
         self._turn: Member | None = None
         self._deadline = math.inf
 
     def admit(self, hello: Hello, greeting: ClientHello, agreement: SharedSchema) -> Verdict:
+        """Ask the game's `JoinRequested` handlers about a joiner, and accept or refuse it."""
         mesh = self._mesh
         if not mesh.joinable and not mesh.host.roster.accounts:
             return Refusal(Cause.NOT_JOINABLE)
-        address = mesh.circle.switchboard.real(hello.address)
-        public = mesh.node._locate(address)
+        address = mesh.circle.router.real(hello.address)
+        public = mesh.hooks.locate(address)
         request = JoinRequested(greeting.name, greeting.token, format_address(public))
 
-        def seat(login: Login) -> Welcome | Refusal:
+        def accept(login: Login) -> Welcome | Refusal:
             account = login.account
             player = self._obstacle() or self._player_for(greeting.name, login)
             if isinstance(player, Refusal):
@@ -64,10 +70,10 @@ class MeshAdmission:
             log.info("%r connected from %s", player, request.address)
             return self._welcome(member, account, greeting.schema, agreement)
 
-        return Login(mesh.host.dispatcher, mesh.network, request).verdict(seat)
+        return Login(mesh.dispatcher, mesh.network, request).verdict(accept)
 
     def _player_for(self, name: str, login: Login) -> Player | Refusal:
-        """The account's own player, with its former peer gone, or else a new one."""
+        """Return a new player, or the account's existing one after dropping its former peer."""
         mesh, roster, account = self._mesh, self._mesh.host.roster, login.account
         for member, (_, identity) in list(self.waiting.items()):
             if account is not None and identity.account == account:
@@ -81,11 +87,10 @@ class MeshAdmission:
                 return Refusal(Cause.REFUSED, "this account is hosting the game")
             if (former := mesh.circle.members.get(hosted_player.player.id)) is not None:
                 self._unlink(former)
-            if mesh.rider is None:
+            if mesh.extension is None:
                 return hosted_player.player
-            roster.dismiss(
-                hosted_player, Cause.REPLACED, ""
-            )  # a match gives seats back by its own tickets
+            # A lockstep match restores a player's slot by its own tickets.
+            roster.dismiss(hosted_player, Cause.REPLACED, "")
         if mesh.last_player + 1 >= protocol.MOST_PLAYERS:
             return Refusal(Cause.FULL, "the game has used up its player ids")
         mesh.last_player += 1
@@ -95,58 +100,66 @@ class MeshAdmission:
         mesh = self._mesh
         if not mesh.joinable:
             return Refusal(Cause.NOT_JOINABLE)
-        if (count := len(mesh.circle.members) + 1) >= mesh.constitution.max_players:
+        if (count := len(mesh.circle.members) + 1) >= mesh.settings.max_players:
             return Refusal(Cause.FULL, f"the game is full, with {count} players")
         return None
 
     def _welcome(
         self, member: Member, account: Account | None, their_schema: bytes, agreement: SharedSchema
     ) -> Welcome:
-        mesh, circle = self._mesh, self._mesh.circle
+        mesh, peers = self._mesh, self._mesh.circle
         proof = make_proof(account, mesh.network)
         member.account_hash = hash_of(proof)
-        others = tuple(circle.whereabouts(each) for each in self._inside())
-        key, schema = circle.endpoint.public_key, mesh.negotiator.unless_same(their_schema)
-        card = protocol.PeerInfo(mesh.me.id, mesh.me.name, key, "", hash_of(mesh.account_proof))
-        welcome = protocol.Admitted(member.id, card, mesh.constitution, others, schema, proof)
-        return circle.welcome(member, agreement, protocol.pack_word(welcome))
+        others = tuple(peers.address_text(each) for each in self._inside())
+        key, schema = peers.endpoint.public_key, mesh.negotiator.unless_same(their_schema)
+        info = protocol.PeerInfo(mesh.me.id, mesh.me.name, key, "", hash_of(mesh.account_proof))
+        welcome = protocol.Admitted(member.id, info, mesh.settings, others, schema, proof)
+        return peers.welcome(member, agreement, protocol.pack_control(welcome))
 
     def _inside(self) -> list[Member]:
-        """One whose link has ended may linger, but a joiner would never hear that it is gone."""
+        """Return the members that a joiner must link with.
+
+        Those whose links have ended are left out, as the joiner would never be told that they left.
+        """
         return [each for each in self._mesh.circle if each.reachable and each not in self.waiting]
 
-    def _awaits_a_verdict(self, now: float) -> bool:
-        """A host that has paused is slow to drop a silent member, which is no joiner's fault."""
-        circle = self._mesh.circle
-        return any(circle.is_silent(each, now) for each in circle if each not in self.waiting)
+    def _has_silent_member(self, now: float) -> bool:
+        """Return whether a member has timed out, and has not been dropped yet.
+
+        A host that has paused is slow to drop such a member, and a joiner must not fail for that.
+        """
+        peers = self._mesh.circle
+        return any(peers.is_silent(each, now) for each in peers if each not in self.waiting)
 
     def update(self, now: float) -> None:
+        """Reject joiners that have gone or run out of time, and start the next joiner's turn."""
         for member in [member for member in self.waiting if not member.reachable]:
-            self.turn_away(member, Cause.CLOSED, "")
-        circle, timeout = self._mesh.circle, self._mesh.constitution.timeout
-        if self._turn is not None and self._awaits_a_verdict(now):
+            self.reject(member, Cause.CLOSED, "")
+        peers, timeout = self._mesh.circle, self._mesh.settings.timeout
+        if self._turn is not None and self._has_silent_member(now):
             self._deadline = max(self._deadline, now + timeout)
         if self._turn is not None and now >= self._deadline:
-            self.turn_away(self._turn, Cause.NO_ANSWER, "it could not link with every other peer")
+            self.reject(self._turn, Cause.NO_ANSWER, "it could not link with every other peer")
         if self._turn is None and self.waiting:
             self._turn = joiner = next(iter(self.waiting))
             self._deadline = now + PATIENCE * timeout
             inside = self._inside()
-            joiner.tell(protocol.PeersToLink(tuple(map(circle.card_of, inside))))
+            joiner.tell(protocol.PeersToLink(tuple(map(peers.info_of, inside))))
             for member in inside:
-                member.tell(protocol.Introduction(circle.card_of(joiner)))
+                member.tell(protocol.Introduction(peers.info_of(joiner)))
 
     def linked(self, member: Member) -> None:
+        """Bring a joiner into the game, now that it has a link to every member."""
         if member is not self._turn:
             return
         if (hosted_player := member.player._hosted_player) is not None and hosted_player.gone:
-            self.turn_away(member, Cause.KICKED, "")  # while this login was taking the player over
+            self.reject(member, Cause.KICKED, "")  # the player was kicked during the login
         else:
             self._turn = None
-            self._bring_in(member, *self.waiting.pop(member))
+            self._add_player(member, *self.waiting.pop(member))
 
-    def turn_away(self, member: Member, cause: Cause, detail: str) -> None:
-        """Give a joiner up, and with it any player whom it was taking over."""
+    def reject(self, member: Member, cause: Cause, detail: str) -> None:
+        """Drop a joiner, and dismiss any existing player whom its login was taking over."""
         self._drop(member, cause, detail)
         roster = self._mesh.host.roster
         if (hosted_player := roster.hosted_players.get(member.id)) is not None:

@@ -1,4 +1,4 @@
-"""How a host sees a peer off. Its objects first get the newest state that anybody has."""
+"""How the host removes a peer that has left."""
 
 from __future__ import annotations
 
@@ -10,85 +10,93 @@ from replicast.kernel.tables.entity import Entity
 from replicast.link import Cause, CloseReason
 from replicast.mesh.links import protocol
 from replicast.mesh.links.members import Member
-from replicast.mesh.roles.direct_grants import written_straight
+from replicast.mesh.roles.direct_grants import written_directly
 from replicast.mesh.roles.tick_loop import MeshTickLoop
-from replicast.mesh.state.merge import StateMerger, draw_up
+from replicast.mesh.state.merge import StateMerger, held_objects
 from replicast.mesh.state.mesh import MeshState
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.storage.snapshots import imprint
 
-RECALL_PATIENCE: Final = 3.0  # seconds that a departure waits for what the others hold
+COLLECTION_TIMEOUT: Final = 3.0  # seconds to wait for the other peers' copies of the objects
 
 
 @dataclass
 class _StateCollection:
-    """The gathering of a departed player's objects."""
+    """The progress of collecting a departed player's objects from the other peers."""
 
     ending: CloseReason
     deadline: float
     awaited: set[Member]
-    inventory: StateMerger
+    merger: StateMerger
 
 
 class Departures:
-    def __init__(self, mesh: MeshState, court: MeshTickLoop) -> None:
-        self.recalls: dict[Member, _StateCollection] = {}
+    """Dismisses departed peers, after giving their objects the newest state that any peer has."""
+
+    def __init__(self, mesh: MeshState, tick_loop: MeshTickLoop) -> None:
+        self.collections: dict[Member, _StateCollection] = {}
         self._mesh = mesh
-        self._court = court
+        self._tick_loop = tick_loop
 
-    def take(self, member: Member, remains: protocol.DepartedState) -> None:
-        for gone, recall in self.recalls.items():
-            if gone.id == remains.player and member in recall.awaited:
-                recall.awaited.remove(member)
-                recall.inventory.add(member.id, 0, remains.estate)
+    def take(self, member: Member, state: protocol.DepartedState) -> None:
+        """Merge a member's copies of a departed player's objects, if they were asked for."""
+        for gone, collection in self.collections.items():
+            if gone.id == state.player and member in collection.awaited:
+                collection.awaited.remove(member)
+                collection.merger.add(member.id, 0, state.held)
 
-    def see_off(self, now: float) -> None:
-        for member, hosted_player in list(self._court.hosted_players.items()):
+    def update(self, now: float) -> None:
+        """Start a collection for each link that has ended, and finish those that are complete."""
+        for member, hosted_player in list(self._tick_loop.hosted_players.items()):
             ending = member.link.ending
-            if member in self.recalls:
-                self._gather(member, hosted_player, now)
+            if member in self.collections:
+                self._finish_collection(member, hosted_player, now)
             elif hosted_player.gone:
                 self._forget(member)
                 self._mesh.circle.broadcast(protocol.PeerLeft(member.id, False))
             elif ending is not None and not hosted_player.session.inbox:
-                self._recall(member, hosted_player, ending, now)
-                self._gather(member, hosted_player, now)
+                self._start_collection(member, hosted_player, ending, now)
+                self._finish_collection(member, hosted_player, now)
 
     def unlink(self, member: Member) -> None:
-        """End a peer's links but keep its player, whom the account's next login takes over."""
+        """End a peer's links but keep its player, for the account's next login to take over."""
         member.link.close(self._mesh.network.now, Cause.REPLACED)
-        self.recalls.pop(member, None)
+        self.collections.pop(member, None)
         self._forget(member)
         self._mesh.circle.broadcast(protocol.PeerLeft(member.id, False))
 
-    def _recall(
+    def _start_collection(
         self, member: Member, hosted_player: HostedPlayer, ending: CloseReason, now: float
     ) -> None:
-        """Others may have had newer state from it than the host, which they are now asked for."""
-        mesh, entities = self._mesh, written_straight(hosted_player)
+        """Ask the followers for a departed peer's state, as theirs may be newer than ours."""
+        mesh, entities = self._mesh, written_directly(hosted_player)
         mesh.circle.broadcast(protocol.PeerLeft(member.id, bool(entities)))
-        inventory = StateMerger(mesh.world_state.class_layouts)
-        inventory.add(mesh.me.id, 0, draw_up(entities, self._court.stamp))
+        merger = StateMerger(mesh.world_state.class_layouts)
+        merger.add(mesh.me.id, 0, held_objects(entities, self._tick_loop.stamp))
         awaited = {
-            each for each, other in self._court.hosted_players.items() if entities and other.joined
+            each
+            for each, other in self._tick_loop.hosted_players.items()
+            if entities and other.joined
         }
-        self.recalls[member] = _StateCollection(ending, now + RECALL_PATIENCE, awaited, inventory)
+        self.collections[member] = _StateCollection(
+            ending, now + COLLECTION_TIMEOUT, awaited, merger
+        )
 
-    def _gather(self, member: Member, hosted_player: HostedPlayer, now: float) -> None:
-        mesh, recall = self._mesh, self.recalls[member]
-        if now < recall.deadline and any(each.reachable for each in recall.awaited):
+    def _finish_collection(self, member: Member, hosted_player: HostedPlayer, now: float) -> None:
+        mesh, collection = self._mesh, self.collections[member]
+        if now < collection.deadline and any(each.reachable for each in collection.awaited):
             return
-        del self.recalls[member]
-        for entity in [] if hosted_player.gone else written_straight(hosted_player):
-            newest = recall.inventory.objects.get(entity.id)
-            if newest is not None and newest.snapshot.epoch == entity.epoch:
-                self._republish(entity, newest.fields_beyond(mesh.me.id))
+        del self.collections[member]
+        for entity in [] if hosted_player.gone else written_directly(hosted_player):
+            merged = collection.merger.objects.get(entity.id)
+            if merged is not None and merged.snapshot.epoch == entity.epoch:
+                self._republish(entity, merged.fields_beyond(mesh.me.id))
         mesh.world_state.references.relink(mesh.host.report.changes)
         mesh.host.dispatch_changes()
-        mesh.mail.flush(member.id)
-        mesh.host.roster.dismiss(hosted_player, recall.ending.reason, recall.ending.detail)
+        mesh.messages.flush(member.id)
+        mesh.host.roster.dismiss(hosted_player, collection.ending.reason, collection.ending.detail)
         self._forget(member)
-        mesh.host.dispatcher.drain()
+        mesh.dispatcher.drain()
 
     def _republish(self, entity: Entity, fields: dict[str, bytes]) -> None:
         groups, columns = entity.class_layout.groups, entity.class_layout.columns
@@ -104,5 +112,5 @@ class Departures:
             self._mesh.node.stats.refused += 1
 
     def _forget(self, member: Member) -> None:
-        self._court.forget(member)
+        self._tick_loop.forget(member)
         self._mesh.drop(member, Cause.CLOSED)

@@ -1,4 +1,4 @@
-"""The host's side of the sidelines: telling each owner who is to be sent which of its objects."""
+"""The host's side of the direct sessions, which decides what each owner sends to each viewer."""
 
 from __future__ import annotations
 
@@ -13,39 +13,43 @@ from replicast.nodes.shared.manager import family
 from replicast.replication.world_state import store_of
 
 
-def written_straight(owner: HostedPlayer) -> list[Entity]:
-    """The objects and components of which it sends some rows to the viewers itself."""
-    return [each for entity in owner.owned for each in family(entity) if _straight_tables(each)]
+def written_directly(owner: HostedPlayer) -> list[Entity]:
+    """Return the objects and components that have rows which `owner` sends directly."""
+    return [each for entity in owner.owned for each in family(entity) if _direct_tables(each)]
 
 
-def changed_straight(entity: Entity) -> bool:
+def changed_directly(entity: Entity) -> bool:
     """Return whether any row that its owner sends to the viewers has changed since the spawn."""
     row, born = entity.row, entity.born
-    return any(t.is_touched(row) or t.history.newest(row) > born for t in _straight_tables(entity))
+    return any(t.is_touched(row) or t.history.newest(row) > born for t in _direct_tables(entity))
 
 
-def _straight_tables(entity: Entity) -> list[Table]:
+def _direct_tables(entity: Entity) -> list[Table]:
     tables = store_of(entity).tables if entity.delegated else ()
     return [table for table in tables if table.right & entity.delegated and table.goes_straight()]
 
 
 class DirectGrants:
+    """Tells each owner which of its objects each viewer sees, whenever that changes."""
+
     def __init__(self) -> None:
-        self._granted: dict[
-            HostedPlayer, dict[HostedPlayer, dict[int, int]]
-        ] = {}  # by viewer, then owner
+        # The epoch of each object that is granted, by viewer, then owner, then object id.
+        self._granted: dict[HostedPlayer, dict[HostedPlayer, dict[int, int]]] = {}
         self._frames: dict[HostedPlayer, int] = {}
 
     def review(self, hosted_players: dict[Member, HostedPlayer]) -> None:
-        """After a tick. What a viewer holds, and under which epoch, changes only by a frame."""
+        """Send the grants that have changed in the tick that has just run.
+
+        Only viewers that were sent a frame are checked, since only a frame changes what one holds.
+        """
         changed = [
             g for g in hosted_players.values() if g.session.sender.frames != self._frames.get(g, 0)
         ]
         for member, owner in hosted_players.items() if changed else ():
-            entities = written_straight(owner)
+            entities = written_directly(owner)
             for viewer in changed:
-                if viewer is not owner and (word := self._news(owner, viewer, entities)):
-                    member.tell(word)
+                if viewer is not owner and (message := self._news(owner, viewer, entities)):
+                    member.tell(message)
         for viewer in changed:
             self._frames[viewer] = viewer.session.sender.frames
 
@@ -62,6 +66,7 @@ class DirectGrants:
         return protocol.DirectGrant(viewer.player.id, before is None, added, revoked)
 
     def forget(self, hosted_player: HostedPlayer) -> None:
+        """Discard the grants in which a departed player was the owner or the viewer."""
         self._granted.pop(hosted_player, None)
         self._frames.pop(hosted_player, None)
         for by_owner in self._granted.values():

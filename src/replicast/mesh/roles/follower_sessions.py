@@ -1,54 +1,58 @@
-"""A following peer's traffic: its session with the host, and its sidelines with the others."""
+"""Runs a following peer's session with the host, and its direct sessions with the other peers."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from replicast.mesh.links.members import Member
 from replicast.mesh.links.multiplexing import Sublink
+from replicast.mesh.state.mesh import MeshState
 from replicast.nodes.client.host_session import HostSession, publish
 from replicast.replication import notes
 from replicast.replication.sender import Sender
-
-if TYPE_CHECKING:
-    from replicast.mesh.state.mesh import MeshState
 
 FOR_ANY_HOST: Final = (notes.Invoke, notes.Despawn, notes.Give, notes.Claim)
 
 
 class FollowerSessions:
+    """Receives, presents and sends a follower's object state, on all of its sessions."""
+
     def __init__(self, mesh: MeshState) -> None:
         self.host_session: HostSession | None = None  # between hosts, there is none
-        self.ceased = False
+        self.stopped = False
         self._mesh = mesh
-        self._liege: Member | None = None
-        self._asked = 0  # the last question that has really been sent
+        self._host: Member | None = None
+        self._asked = 0  # the number of the last call that was sent and expects a reply
 
-    def open(self, liege: Member, lane: Sublink) -> None:
+    def open(self, host: Member, sublink: Sublink) -> None:
+        """Start a session with a new host, on the sublink of its term."""
         mesh, client_manager = self._mesh, self._mesh.client_manager
-        self._liege, self._lane, self.ceased = liege, lane, False
-        self.host_session = HostSession(client_manager, mesh.follower, lane.channels)
-        self.host_session.session.attach(lane)
-        self.host_session.open(liege.agreement, mesh.constitution.tick_rate, mesh.node._input)
-        mesh.follower.term_downloaded = False
+        self._host, self._sublink, self.stopped = host, sublink, False
+        self.host_session = HostSession(client_manager, mesh.applier, sublink.channels)
+        self.host_session.session.attach(sublink)
+        self.host_session.open(host.agreement, mesh.settings.tick_rate, mesh.hooks.latest_input())
+        mesh.applier.term_downloaded = False
 
-    def shut(self, liege: Member) -> None:
-        """Apply all that the host has said. What was yet to be asked of it is for the next."""
+    def shut(self, host: Member) -> None:
+        """End the session with the host, after applying all that the host has sent.
+
+        Calls, despawns, gifts and claims that were not yet sent are kept for the next host.
+        """
         mesh, client_manager = self._mesh, self._mesh.client_manager
         assert self.host_session is not None
         self._restore()
-        with mesh.blaming(liege):
+        with mesh.blaming(host):
             self.host_session.receive()
-            if mesh.follower.presentation is not None:
-                mesh.follower.presentation.close()
-        mesh.heard = mesh.node.tick
-        if mesh.follower.term_downloaded:
-            mesh.ledger.close_term(mesh.follower.receiver, liege.id)
+            if mesh.applier.presentation is not None:
+                mesh.applier.presentation.close()
+        mesh.previous_tick = mesh.node.tick
+        if mesh.applier.term_downloaded:
+            mesh.versions.close_term(mesh.applier.receiver, host.id)
         proposed = (id for id, entity in mesh.world_state.entities.items() if entity.proposed)
         client_manager.offered = max(proposed, default=0)
-        liege.trunk.shut(self._lane)
-        self._liege = self.host_session = None
-        mesh.follower.drop_presentation()
+        host.mux.shut(self._sublink)
+        self._host = self.host_session = None
+        mesh.applier.drop_presentation()
         former, client_manager.sender = client_manager.sender, Sender(client_manager.prioritizer)
         client_manager.sender.queued_notes += [
             x for x in former.queued_notes if notes.type_of(x.note) in FOR_ANY_HOST
@@ -58,86 +62,74 @@ class FollowerSessions:
         client_manager.dispatcher.drain()
 
     def close(self, now: float) -> None:
-        """Send the last writes, with those that a rate or a congested line holds back."""
+        """Send the last writes, including those held back by a rate or by congestion."""
         self.publish(now, 1, everything=True)
-        if self.host_session is not None and not self.ceased:
+        if self.host_session is not None and not self.stopped:
             self.host_session.session.publish_last(self._mesh.tick + 1)
 
-    def cease(self, now: float) -> None:
+    def stop(self, now: float) -> None:
+        """Send one last frame to a host that is handing over, and nothing after it."""
         self._restore()
         self.publish(now, 1)
-        self.ceased = True
+        self.stopped = True
 
     # Receiving
 
     def receive(self, now: float) -> None:
-        mesh, node, presentation = (
-            self._mesh,
-            self._mesh.node,
-            self._mesh.follower.presentation,
-        )
+        """Apply the state that is due from the other peers and the host, and interpolate it."""
+        mesh, node = self._mesh, self._mesh.node
+        presentation = mesh.applier.presentation
         self._restore()
-        lines = [(mesh.circle.members[id], line) for id, line in mesh.sidelines.items()]
-        for member, line in lines:
+        directs = [(mesh.circle.members[id], direct) for id, direct in mesh.sidelines.items()]
+        for member, direct in directs:
             with mesh.blaming(member):
-                line.receive()
-                line.screen.advance(now, member.link.rtt, member.link.loss, node.smoothing)
-                line.screen.present(line.screen.due)
-        if (liege := self._liege) is not None and self.host_session is not None:
-            node.stats.rtt, node.stats.loss = liege.link.rtt, liege.link.loss
-            with mesh.blaming(liege):
+                direct.receive()
+                direct.screen.advance(now, member.link.rtt, member.link.loss, node.smoothing)
+                direct.screen.present(direct.screen.due)
+        if (host := self._host) is not None and self.host_session is not None:
+            node.stats.rtt, node.stats.loss = host.link.rtt, host.link.loss
+            with mesh.blaming(host):
                 self.host_session.receive()
                 if presentation is not None:
                     presentation.update(now, node.stats, node.smoothing, node.prediction)
-        for line in mesh.sidelines.values():
-            line.screen.draw(node.smoothing)
+        for direct in mesh.sidelines.values():
+            direct.screen.draw(node.smoothing)
         if presentation is not None or mesh.schema._has_motion:
             mesh.client_manager.mirrors.push_drawn()
 
     def _restore(self) -> None:
-        for line in self._mesh.sidelines.values():
-            line.screen.restore()
+        for direct in self._mesh.sidelines.values():
+            direct.screen.restore()
 
     # Sending
 
     def send(self, now: float, due: int) -> None:
-        """Objects go at the tick rate, which is what lets others draw them smoothly."""
+        """Run the game's handlers, then send state if a tick is due, or else only notes.
+
+        State goes at the tick rate, which is what lets the other peers interpolate it smoothly.
+        """
         mesh = self._mesh
-        if mesh.host_player is not mesh.me:  # else it has handed over, and its game has yet to hear
-            mesh.node._dispatch_ticks(due)
-        mesh.client_manager.dispatcher.drain()
-        mesh.node._lap("game")
-        view, host_session = (
-            mesh.client_manager.sender.view,
-            None if self.ceased else self.host_session,
-        )
+        handed_over = mesh.circle.host_player is mesh.me  # and the game has not been told yet
+        mesh.hooks.run_game(0 if handed_over else due)
+        view, session = mesh.client_manager.sender.view, None if self.stopped else self.host_session
         if due:
             self.publish(now, due)
-        elif (
-            host_session
-            and view is not None
-            and not (view.touched or mesh.world_state.scene.touched)
-        ):
+        elif session and view is not None and not (view.touched or mesh.world_state.scene.touched):
             if view.waiting.since.size:
-                return  # a letter may name one of those, and must go in a tick
-            host_session.stamp()
-            self._send_queued_notes(host_session)
+                return  # a note may refer to one of those objects, so it waits for a tick
+            session.stamp()
+            self._send_queued_notes(session)
 
     def publish(self, now: float, ticks: int, everything: bool = False) -> None:
-        mesh, host_session = self._mesh, None if self.ceased else self.host_session
-        sessions = [line.session for line in mesh.sidelines.values()]
+        """Advance this peer's own tick by `ticks`, and send its changes on every session."""
+        mesh, host_session = self._mesh, None if self.stopped else self.host_session
+        sessions = [direct.session for direct in mesh.sidelines.values()]
         if host_session is not None:
             sessions.append(host_session.session)
             host_session.stamp()
         mesh.tick += ticks
-        publish(
-            mesh.client_manager,
-            sessions,
-            now,
-            mesh.tick,
-            mesh.node._dt,
-            everything=everything or ticks > 1,
-        )
+        dt, everything = 1 / mesh.settings.tick_rate, everything or ticks > 1
+        publish(mesh.client_manager, sessions, now, mesh.tick, dt, everything=everything)
         if host_session is not None:
             self._send_queued_notes(host_session)
 

@@ -1,11 +1,11 @@
-"""A peer that is not the host: following one through its term, and agreeing on the next.
+"""Following a host, and electing the next one.
 
-There is no vote. Each peer takes for the next host the longest-standing one that it can still hear,
-and sends it a pledge. A peer takes over when all that it can hear have pledged, and a `Founding` is
-believed only by those who did. So nobody can make itself another's host, and no two take over.
+When the host is lost, each peer nominates the reachable peer that joined first. A candidate becomes
+the host once every peer that it can reach has nominated it. A peer accepts `NewTerm` only from a
+candidate that it nominated. So no peer can impose itself as a host, and no two take over.
 
-A host that hands over names an heir, who comes first for as long as the former host can be heard:
-only then is everybody sure to learn the name.
+A host that hands over names a successor. The successor ranks first only while the previous host is
+reachable, because only then is every peer sure to learn the name.
 """
 
 from __future__ import annotations
@@ -16,9 +16,16 @@ from replicast.kernel.tables.entity import Entity
 from replicast.link import Cause, CloseReason, Hello, Refusal
 from replicast.mesh.links import multiplexing, protocol
 from replicast.mesh.links.members import Member
+from replicast.mesh.links.protocol import HOST_IS_AT, WITH_KEY
+from replicast.mesh.roles.base import (
+    Disconnect,
+    Rejoin,
+    TakeOver,
+    Transition,
+)
 from replicast.mesh.roles.follower_sessions import FollowerSessions
-from replicast.mesh.state.merge import draw_up, owners_stamp
-from replicast.mesh.state.mesh import HOST_IS_AT, WITH_KEY, MeshState
+from replicast.mesh.state.merge import held_objects, owners_stamp
+from replicast.mesh.state.mesh import MeshState
 from replicast.nodes.shared.hello import ClientHello
 from replicast.nodes.shared.manager import FATES
 from replicast.objects import events
@@ -27,192 +34,205 @@ from replicast.replication.sender import QueuedNote
 from replicast.replication.world_state import store_of
 from replicast.schema.kinds.composites import LAST_SERIAL, SERIAL_BITS
 
-FROM_ANYONE: Final = (
-    protocol.HandoverReady,
-    protocol.DepartedState,
-    protocol.Linked,
-)  # meant for us as a former host
+# These may still arrive after this peer has stopped being the host, and are then ignored.
+FROM_ANYONE: Final = (protocol.HandoverReady, protocol.DepartedState, protocol.Linked)
 
 
 class FollowerRole:
-    def __init__(self, mesh: MeshState, heir: int = 0) -> None:
-        """With an `heir`, this peer has just handed over."""
+    """The role of a peer that is in the game and is not the host, including between hosts."""
+
+    def __init__(self, mesh: MeshState, successor: int = 0) -> None:
+        """`successor` is the id of the player that this peer has just handed over to, or 0."""
         self._mesh = mesh
         self.traffic = FollowerSessions(mesh)
-        self._liege: Member | None = None
-        self._heir = heir  # named by the last host
-        self._testator: Member | None = None  # that host, unless it was this peer
-        self._pledged_to: list[Member] = []
+        self._host: Member | None = None
+        self._successor = successor  # the player id that the previous host named, or 0
+        self._previous_host: Member | None = None  # None if that was this peer
+        self._nominated: list[Member] = []
         self._severed: set[Member] = set()
 
     @property
     def has_host(self) -> bool:
-        return self._liege is not None
+        """Whether this peer is following a host. It is False during an election."""
+        return self._host is not None
 
     def admit(self, hello: Hello, greeting: ClientHello, agreement: SharedSchema) -> Refusal:
-        if self._liege is None:
+        """Refuse a joiner, and tell it the host's address and key if there is a host."""
+        if self._host is None:
             return Refusal(Cause.NOT_HOST, "the game is between hosts")
-        where, key = self._mesh.circle.whereabouts(self._liege), self._liege.key.hex()
+        where, key = self._mesh.circle.address_text(self._host), self._host.key.hex()
         return Refusal(Cause.NOT_HOST, HOST_IS_AT + where + WITH_KEY + key)
 
     def carry(self, member: Member, queued_note: QueuedNote) -> bool:
-        if member is not self._liege:
-            return self._mesh.mail.post(member, queued_note)
-        if not self.traffic.ceased:
+        """Send a message to the host in a frame, or to another peer directly.
+
+        Return False if it has to wait, as messages to the host do during a handover.
+        """
+        if member is not self._host:
+            return self._mesh.messages.post(member, queued_note)
+        if not self.traffic.stopped:
             self._mesh.client_manager.sender.queued_notes.append(queued_note)
-        return not self.traffic.ceased
+        return not self.traffic.stopped
 
-    # Words
+    # Control messages
 
-    def hear(self, member: Member, word: Any) -> None:
-        if member is self._liege:
-            self._obey(member, word)
-        elif member in self._pledged_to and isinstance(word, protocol.NewTerm):
-            self.follow(member, word)
-        elif not isinstance(word, FROM_ANYONE) and member.link.ending is None:
-            self._mesh.refuse(member, f"only the host sends {type(word).__name__}")
+    def hear(self, member: Member, message: Any) -> Transition | None:
+        """Handle a control message from the host, or a `NewTerm` from a nominated candidate."""
+        if member is self._host:
+            return self._hear_host(member, message)
+        if member in self._nominated and isinstance(message, protocol.NewTerm):
+            self.follow(member, message)
+        elif not isinstance(message, FROM_ANYONE) and member.link.ending is None:
+            self._mesh.refuse(member, f"only the host sends {type(message).__name__}")
+        return None
 
-    def _obey(self, liege: Member, word: Any) -> None:
+    def _hear_host(self, host: Member, message: Any) -> Transition | None:
         mesh = self._mesh
-        match word:
-            case protocol.Introduction(card):
-                mesh.meet(card, liege)
-            case protocol.PeerLeft(id, recall):
-                self._see_off(liege, id, recall)
+        match message:
+            case protocol.Introduction(info):
+                mesh.add_member(info, host)
+            case protocol.PeerLeft(id, wants_state):
+                self._peer_left(host, id, wants_state)
             case protocol.DirectGrant(viewer) if viewer in mesh.circle.members:
-                if line := mesh.sideline(mesh.circle.members[viewer]):
-                    line.permit(word)
+                if direct := mesh.direct_session(mesh.circle.members[viewer]):
+                    direct.apply_grant(message)
             case protocol.PlayerInterest():
-                mesh.prospect = word
+                mesh.interest = message
             case protocol.JoinableChanged(joinable):
                 mesh.joinable = joinable
             case protocol.StableTick(tick):
-                mesh.graves.settle(tick, mesh.client_manager.withdrawn)
-                mesh.ledger.tidy()
+                mesh.tombstones.prune(tick, mesh.client_manager.withdrawn)
+                mesh.versions.prune()
             case protocol.HandoverRequest():
-                self.traffic.cease(mesh.network.now)
-                liege.tell(protocol.HandoverReady())
-            case protocol.HandoverCommit(heir):
-                self._heir, self._testator = heir, liege
-                self._end_term(liege, CloseReason(Cause.CLOSED, "the host handed over", True))
+                self.traffic.stop(mesh.network.now)
+                host.tell(protocol.HandoverReady())
+            case protocol.HandoverCommit(successor):
+                self._successor, self._previous_host = successor, host
+                ending = CloseReason(Cause.CLOSED, "the host handed over", True)
+                return self._end_term(host, ending)
+        return None
 
-    def _see_off(self, liege: Member, id: int, recall: bool) -> None:
+    def _peer_left(self, host: Member, id: int, wants_state: bool) -> None:
         mesh = self._mesh
-        if line := mesh.sidelines.get(id):
-            line.catch_up()
-        if recall:
+        if direct := mesh.sidelines.get(id):
+            direct.catch_up()
+        if wants_state:
             theirs = [entity for entity in mesh.world_state.entities.values() if entity.owner == id]
-            liege.tell(protocol.DepartedState(id, draw_up(theirs, mesh.from_owner)))
-        if (gone := mesh.circle.members.get(id)) not in (None, liege):
+            host.tell(protocol.DepartedState(id, held_objects(theirs, mesh.from_owner)))
+        if (gone := mesh.circle.members.get(id)) not in (None, host):
             assert gone is not None
             self._severed.discard(gone)
             mesh.drop(gone, Cause.CLOSED, "the host has dropped this peer")
 
     # Terms
 
-    def follow(self, liege: Member, founding: protocol.NewTerm) -> None:
-        mesh, former = self._mesh, self._mesh.host_player
+    def follow(self, host: Member, new_term: protocol.NewTerm) -> None:
+        """Start a term under `host`: adopt its members and tombstones, and open a session."""
+        mesh, former = self._mesh, self._mesh.circle.host_player
         for member in list(mesh.circle.members.values()):
-            if member.id not in founding.members and member is not liege:
+            if member.id not in new_term.members and member is not host:
                 mesh.drop(member, Cause.CLOSED, "the host has dropped this peer")
-        if line := mesh.sidelines.get(liege.id):
-            line.suspend()
-        self._retract(but=liege)
-        self._liege, self._heir, self._testator = liege, 0, None
-        mesh.pledges.clear()
-        mesh.term, mesh.host_player = founding.term, liege.player
-        mesh.tick = mesh.tick or founding.tick
-        for id, fate in founding.graves:
-            mesh.graves.bury(id, fate, founding.tick)
-            if id in mesh.graves and (entity := mesh.world_state.entities.get(id)):
-                mesh.client_manager.retire(entity, FATES[fate])
-                mesh.graves.bury(id, fate, founding.tick)
-        self.traffic.open(liege, liege.trunk.open(multiplexing.term_lane(founding.term)))
-        if mesh.follower.downloaded and former is not liege.player:
-            mesh.client_manager.dispatcher.dispatch(events.HostChanged(liege.player))
+        if direct := mesh.sidelines.get(host.id):
+            direct.suspend()
+        self._retract(but=host)
+        self._host, self._successor, self._previous_host = host, 0, None
+        mesh.nominations.clear()
+        mesh.term, mesh.circle.host_player = new_term.term, host.player
+        mesh.tick = mesh.tick or new_term.tick
+        for id, reason_code in new_term.tombstones:
+            mesh.tombstones.add(id, reason_code, new_term.tick)
+            if id in mesh.tombstones and (entity := mesh.world_state.entities.get(id)):
+                mesh.client_manager.retire(entity, FATES[reason_code])
+                mesh.tombstones.add(id, reason_code, new_term.tick)
+        self.traffic.open(host, host.mux.open(multiplexing.term_tag(new_term.term)))
+        if mesh.applier.downloaded and former is not host.player:
+            mesh.dispatcher.dispatch(events.HostChanged(host.player))
 
     def _retract(self, but: Member | None) -> None:
-        while self._pledged_to:
-            if (member := self._pledged_to.pop()) is not but:
+        while self._nominated:
+            if (member := self._nominated.pop()) is not but:
                 member.tell(protocol.NominationWithdrawn())
 
-    def _end_term(self, liege: Member, ending: CloseReason) -> None:
+    def _end_term(self, host: Member, ending: CloseReason) -> Transition | None:
         mesh = self._mesh
-        self.traffic.shut(liege)
-        self._liege = None
-        mesh.mail.host_lost()
-        if not mesh.follower.downloaded:
+        self.traffic.shut(host)
+        self._host = None
+        mesh.messages.host_lost()
+        if not mesh.applier.downloaded:
             leads = [mesh.circle.real_address(member) for member in mesh.circle.members.values()]
-            mesh.career.rejoin(ending, leads)
-        elif not outlives(ending):
-            mesh.disconnect(ending)
+            return Rejoin(ending, leads)
+        return None if outlives(ending) else Disconnect(ending)
 
-    def receive(self, now: float) -> None:
-        mesh, liege = self._mesh, self._liege
+    def receive(self, now: float) -> Transition | None:
+        """Apply incoming state, notice a lost host, and run the election if there is none."""
+        host = self._host
         self.traffic.receive(now)
-        if liege is not None:
-            mesh.circle.judge(liege, now)
-            if liege.link.ending is not None:
-                self._end_term(liege, liege.link.ending)
-        if self._liege is None and mesh.role is self and mesh.reason is None:
-            self._elect(now)
+        if host is None:
+            return self._elect(now)
+        self._mesh.circle.check_timeout(host, now)
+        if host.link.ending is not None:
+            return self._end_term(host, host.link.ending) or self._elect(now)
         self._notice_severed()
+        return None
 
     def _notice_severed(self) -> None:
-        """Two peers whose link has broken both play on, but hear nothing from each other."""
-        for member in self._mesh.circle if self._liege is not None else ():
+        """Dispatch `Interrupted` for each follower whose link to this one has broken.
+
+        Both peers play on, but they receive nothing from each other.
+        """
+        for member in self._mesh.circle:
             ending = member.link.ending
             if ending and not outlives(ending) and member not in self._severed:
                 self._severed.add(member)
-                self._mesh.client_manager.dispatcher.dispatch(events.Interrupted(member.player))
+                self._mesh.dispatcher.dispatch(events.Interrupted(member.player))
 
-    def _elect(self, now: float) -> None:
-        mesh, circle = self._mesh, self._mesh.circle
-        for member in self._pledged_to:
+    def _elect(self, now: float) -> Transition | None:
+        mesh, peers = self._mesh, self._mesh.circle
+        for member in self._nominated:
             if member.link.ending is not None and not outlives(member.link.ending):
-                mesh.disconnect(member.link.ending)
-                return
-        if self._testator is not None:
-            circle.judge(self._testator, now)
-            self._heir *= self._testator.reachable
-        for member in sorted(circle, key=lambda each: self._standing(each.id)):
-            if self._standing(member.id) > self._standing(mesh.me.id):
+                return Disconnect(member.link.ending)
+        if self._previous_host is not None:
+            peers.check_timeout(self._previous_host, now)
+            self._successor *= self._previous_host.reachable
+        for member in sorted(peers, key=lambda each: self._rank(each.id)):
+            if self._rank(member.id) > self._rank(mesh.me.id):
                 break
-            circle.judge(member, now)
+            peers.check_timeout(member, now)
             if member.reachable:
-                if member not in self._pledged_to:
-                    self._pledged_to.append(member)
-                    member.tell(self._pledge())
-                return
-        for member in circle:
-            circle.judge(member, now)
-        if all(member in mesh.pledges for member in circle if member.reachable):
+                if member not in self._nominated:
+                    self._nominated.append(member)
+                    member.tell(self._nomination())
+                return None
+        for member in peers:
+            peers.check_timeout(member, now)
+        if all(member in mesh.nominations for member in peers if member.reachable):
             self._retract(but=None)
-            mesh.career.take_over(self._pledge())
+            return TakeOver(self._nomination())
+        return None
 
-    def _standing(self, id: int) -> int:
-        """Ids rise with each join."""
-        return 0 if id == self._heir else id
+    def _rank(self, id: int) -> int:
+        """Rank a candidate, lowest first: the named successor, then the rest by join order."""
+        return 0 if id == self._successor else id
 
-    def _pledge(self) -> protocol.Nomination:
+    def _nomination(self) -> protocol.Nomination:
         mesh, world_state = self._mesh, self._mesh.world_state
-        for line in list(mesh.sidelines.values()):
-            line.catch_up()
+        for direct in list(mesh.sidelines.values()):
+            direct.catch_up()
         entities = list(world_state.entities.values())
         return protocol.Nomination(
             term=mesh.term,
             tick=max(mesh.tick, mesh.node.tick) + 1,
-            frame_tick=mesh.ledger.frame_tick,
+            frame_tick=mesh.versions.frame_tick,
             last_player=mesh.last_player,
             players=tuple((player.id, player.name) for player in mesh.player_list.players.values()),
             joinable=mesh.joinable,
-            prospect=mesh.prospect,
+            interest=mesh.interest,
             last_made=mesh.me.id << SERIAL_BITS
             | next(mesh.client_manager.node_state.serials, LAST_SERIAL),
             proposed=tuple(entity.id for entity in entities if entity.proposed),
-            graves=mesh.graves.all(),
+            tombstones=mesh.tombstones.all(),
             destroyed_keys=tuple(key for key, placed in world_state.keys.items() if placed is None),
-            estate=draw_up((entity for entity in entities if not entity.proposed), self._stamp),
+            held=held_objects((entity for entity in entities if not entity.proposed), self._stamp),
             account_proof=mesh.account_proof,
         )
 
@@ -220,17 +240,19 @@ class FollowerRole:
         mesh = self._mesh
         if entity.rights & store_of(entity).tables[group].right:
             return owners_stamp(mesh.tick + 1) - 1  # after its last state, and before its next
-        return max(mesh.from_owner(entity, group), mesh.ledger.stamp(entity, group))
+        return max(mesh.from_owner(entity, group), mesh.versions.stamp(entity, group))
 
     # Sending
 
     def send(self, now: float, due: int) -> None:
+        """Run the game's handlers for `due` ticks, and send this peer's state."""
         self.traffic.send(now, due)
 
     def close(self, now: float) -> None:
+        """Send this peer's last writes before it leaves."""
         self.traffic.close(now)
 
 
 def outlives(ending: CloseReason) -> bool:
-    """Whether the link ended because the other peer has gone, and not because it put us out."""
+    """Return whether a link ended because the other peer went, and not because it expelled us."""
     return ending.reason is Cause.CLOSED or (ending.reason is Cause.TIMED_OUT and not ending.remote)

@@ -1,4 +1,4 @@
-"""A host's giving way to another. First all stop sending to it, so that nothing sent is lost."""
+"""How a host passes its role to another peer on purpose."""
 
 from __future__ import annotations
 
@@ -9,61 +9,69 @@ from replicast.mesh.links import protocol
 from replicast.mesh.links.members import Member
 from replicast.mesh.roles.tick_loop import MeshTickLoop
 from replicast.mesh.state.mesh import MeshState
-from replicast.mesh.state.saved_interest import prospect_of
+from replicast.mesh.state.saved_interest import interest_of
 from replicast.nodes.shared import spawn_info
 from replicast.replication.sender import Sender
 
-PATIENCE: Final = 3  # timeouts for a peer that is heard, but has yet to say that it has stopped
+PATIENCE: Final = 3  # timeouts to wait for a live peer's `HandoverReady`
 
 
 class Handover:
-    def __init__(self, mesh: MeshState, court: MeshTickLoop, now: float) -> None:
-        self.unceased = set(court.hosted_players)
+    """Ends the host's term without loss, by first asking every follower to stop sending."""
+
+    def __init__(self, mesh: MeshState, tick_loop: MeshTickLoop, now: float) -> None:
+        self.awaited = set(tick_loop.hosted_players)
         self._mesh = mesh
-        self._court = court
-        self._deadline = now + PATIENCE * mesh.constitution.timeout
+        self._tick_loop = tick_loop
+        self._deadline = now + PATIENCE * mesh.settings.timeout
         mesh.circle.broadcast(protocol.HandoverRequest())
 
     def is_due(self, now: float) -> bool:
-        hosted_players = self._court.hosted_players
-        waiting = [member for member in hosted_players if member in self.unceased]
+        """Return whether every follower has stopped, and all that they sent has been applied.
+
+        Once the deadline has passed, this closes the links of the followers that have not stopped.
+        """
+        hosted_players = self._tick_loop.hosted_players
+        waiting = [member for member in hosted_players if member in self.awaited]
         for member in waiting if now >= self._deadline else ():
             member.link.close(now, Cause.TIMED_OUT, "the peer held up a handover")
         return not waiting and not any(
             hosted_player.session.inbox for hosted_player in hosted_players.values()
         )
 
-    def abdicate(self, heir: Member, now: float) -> None:
-        mesh, host, court = self._mesh, self._mesh.host, self._court
-        for hosted_player in court.hosted_players.values():
+    def commit(self, successor: Member, now: float) -> None:
+        """Send the final state, name the successor, and give up authority over the world."""
+        mesh, host, tick_loop = self._mesh, self._mesh.host, self._tick_loop
+        for hosted_player in tick_loop.hosted_players.values():
             host.calls.abandon(hosted_player.session.sender)
         host.dispatcher.drain()
-        court.finish(now)
-        mesh.circle.broadcast(protocol.HandoverCommit(heir.id))
-        mesh.ledger.abdicate(mesh.world_state.entities.values(), court.tick, court.stamp)
+        tick_loop.finish(now)
+        mesh.circle.broadcast(protocol.HandoverCommit(successor.id))
+        mesh.versions.close_own_term(
+            mesh.world_state.entities.values(), tick_loop.tick, tick_loop.stamp
+        )
         with host.guard():
-            mesh.prospect = prospect_of(court.resident)
-        for line in list(mesh.sidelines.values()):
-            line.suspend()
-        for member in list(court.hosted_players):
-            court.forget(member)
+            mesh.interest = interest_of(tick_loop.own_player)
+        for direct in list(mesh.sidelines.values()):
+            direct.suspend()
+        for member in list(tick_loop.hosted_players):
+            tick_loop.forget(member)
         for hosted_player in host.roster.hosted_players.values():
             hosted_player.interest_settings.close()
             hosted_player.player._hosted_player = None
         mesh.player_list.replace(host.roster.players)
-        mesh.heard = court.tick
+        mesh.previous_tick = tick_loop.tick
         mesh.client_manager.sender = Sender(mesh.client_manager.prioritizer)
-        self._let_go()
-        mesh.career.step_down(heir)
+        self._release_authority()
 
-    def _let_go(self) -> None:
-        """Keep of the world only the rights that any player has."""
+    def _release_authority(self) -> None:
+        """Give up the host's rights over the world, and keep those that any player has."""
         mesh, world_state = self._mesh, self._mesh.world_state
-        mesh.put_in_charge(mesh.client_manager)
+        mesh.use_manager(mesh.client_manager)
         for entity in world_state.entities.values():
             if entity.player is not None:
                 entity.player._hosted_player = None
             if (key := spawn_info.key_in(entity.extra)) is not None:
-                mesh.follower.level.adopt(key, entity.body)
+                mesh.applier.level.adopt(key, entity.body)
             world_state.delegate(entity, entity.owner == mesh.me.id)
         world_state.keys = {key: None for key, placed in world_state.keys.items() if placed is None}

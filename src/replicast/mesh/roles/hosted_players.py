@@ -1,4 +1,4 @@
-"""The players of a mesh, as its host has them."""
+"""The host's records of the players in a mesh, including its own player."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 
 from replicast.kernel.tables.entity import Entity
 from replicast.link import Channels, Link, Pipe
-from replicast.mesh.roles.direct_grants import changed_straight
+from replicast.mesh.roles.direct_grants import changed_directly
 from replicast.mesh.state.managers import MeshHostManager
 from replicast.nodes.client.manager import ask_to_own
 from replicast.nodes.server.client_handler import ClientHandler
@@ -29,10 +29,15 @@ from replicast.timeline.inputs import SUBTICKS, InputLog
 
 
 class MeshRequestHandler(RequestHandler):
+    """Handles a follower's requests, allowing for state that goes from peer to peer directly."""
+
     def _despawn(self, note: notes.Despawn) -> None:
-        """The owner's last state may reach a viewer after the despawn, so the host repeats it."""
+        """Despawn an object, and repeat its owner's last state to the viewers.
+
+        The owner's direct copy of that state might reach a viewer only after the despawn.
+        """
         entity = self._find(note.target)
-        straight = list(filter(changed_straight, family(entity))) if entity else []
+        straight = list(filter(changed_directly, family(entity))) if entity else []
         super()._despawn(note)
         for each in straight if entity and not entity.alive else ():
             each.epoch += 1
@@ -52,11 +57,13 @@ class MeshRequestHandler(RequestHandler):
 
 
 def hello_of(player: Player, token: str) -> ClientHello:
-    """What a client would have said in a peer's place."""
+    """Return the hello that a client would have sent for this player."""
     return ClientHello(player.name, token, False, True, b"", b"")
 
 
 class MeshPlayer(HostedPlayer):
+    """The host's record of one peer's player, whose session runs on a sublink."""
+
     def __init__(
         self,
         host: MeshHostManager,
@@ -66,7 +73,7 @@ class MeshPlayer(HostedPlayer):
         identity: Identity,
         link: Link | None,
     ) -> None:
-        """With no `link`, it is the host's own player or one who has gone."""
+        """`link` is None for the host's own player, and for a player who has already left."""
         hello = hello_of(player, token)
         super().__init__(
             host.roster.services,
@@ -84,11 +91,12 @@ class MeshPlayer(HostedPlayer):
 
     @property
     def may_download(self) -> bool:
+        """Whether the player may be sent the world now, which also takes a link."""
         return super().may_download and self.session.link is not None
 
 
 class HostOwnPlayer(MeshPlayer):
-    """The host's own player, who needs nothing sent and whose objects the host writes itself."""
+    """The host's own player. It is sent nothing, and the host writes its objects directly."""
 
     handler: ClientHandler
 
@@ -101,39 +109,44 @@ class HostOwnPlayer(MeshPlayer):
         self._log = InputLog(self.limits.tick_rate)
 
     def writes_in(self, world_state: WorldState) -> bool:
+        """Return False, because write rights are never delegated to the host's own player."""
         return False
 
     def sees(self, entity: Entity) -> bool:
+        """Return whether the object is alive, since the host's player sees every object."""
         return entity.alive
 
     @property
     def ready(self) -> bool:
+        """Always True, because the host's player needs no download."""
         return True
 
     def look_at(self, tick: float) -> None:
-        """Note the tick that the player now sees, for a rewind to go to."""
+        """Record the tick that the player now sees, which `rewind` goes back to."""
         self.shown = tick
         self.handler.inputs.viewing(notes.Viewing(round(tick * SUBTICKS)))
 
     def sample(self, input: Input) -> None:
-        """As another host would have read it, so that hosting changes nothing in the game."""
+        """Record the player's input, rounded as on the wire so that hosting changes nothing."""
         read = as_read(input, self.agreement, partial(self.host.resolve, self), self.player)
         assert read is not None
         self._log.sample(read, self.shown)
 
     def press(self, tick: int) -> None:
+        """Queue the player's recorded input for `tick`, as if it had come over the network."""
         for command in self._log.take(tick, self.shown):
             self.handler.inputs.queue.put(command)
 
     def claim(self, obj: Replica) -> Reply[bool]:
+        """Ask to own an object, through the same checks as a remote player's claim."""
         sender = self.session.sender
         reply = ask_to_own(self.host.calls, sender, self.host.entity_of(obj))
         if not reply.done:
             self.handler.requests.queue(notes.unpack_note(sender.queued_notes.pop().note))
         return reply
 
-    def hear_out(self, former: Sender) -> None:
-        """Act on what this peer asked of the host, before it knew that it would be the host."""
+    def handle_pending(self, former: Sender) -> None:
+        """Handle the requests that this peer had queued for a host before it became one."""
         sender, dispatcher = self.session.sender, self.host.dispatcher
         self.host.calls.redirect(former, sender, 0)
         queued_notes, former.queued_notes = former.queued_notes, []
@@ -142,7 +155,7 @@ class HostOwnPlayer(MeshPlayer):
         dispatcher.drain()
 
     def collect(self) -> None:
-        """Of what the host has to say to its own player, only answers are news."""
+        """Deliver the answers to this player's calls, and discard its other queued notes."""
         sender = self.session.sender
         queued_notes, sender.queued_notes = sender.queued_notes, []
         for queued_note in queued_notes:

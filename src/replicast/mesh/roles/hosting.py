@@ -1,4 +1,4 @@
-"""A peer's term as the host."""
+"""The role of the peer that is the host."""
 
 from __future__ import annotations
 
@@ -8,6 +8,10 @@ from replicast.link import Cause, Hello, Refusal, Verdict
 from replicast.mesh.links import protocol
 from replicast.mesh.links.members import Member
 from replicast.mesh.roles.admission import MeshAdmission
+from replicast.mesh.roles.base import (
+    StepDown,
+    Transition,
+)
 from replicast.mesh.roles.departures import Departures
 from replicast.mesh.roles.handover import Handover
 from replicast.mesh.roles.hosted_players import HostOwnPlayer, MeshRequestHandler
@@ -23,6 +27,8 @@ from replicast.replication.sender import QueuedNote
 
 
 class HostRole:
+    """Runs one term as the host: admission, ticks, departures and any handover."""
+
     def __init__(self, mesh: MeshState, tick: int) -> None:
         host = mesh.host
         self.roster, self.court = build_host(
@@ -33,87 +39,99 @@ class HostRole:
             MeshRequestHandler,
         )
         host.roster, host.tick_loop = self.roster, self.court
-        mesh.put_in_charge(host)
-        mesh.host_player = mesh.me
+        mesh.use_manager(host)
+        mesh.circle.host_player = mesh.me
         account = account_in(mesh.account_proof, hash_of(mesh.account_proof))
-        self.court.resident = self.resident = HostOwnPlayer(
+        self.court.own_player = self.own_player = HostOwnPlayer(
             host, mesh.negotiator.agreement(b""), account
         )
-        self.roster.enrol(self.resident)
-        self.resident.handler = self.roster.handlers[self.resident]
-        del self.roster.downloads[self.resident]
-        self.heir: Member | None = None
+        self.roster.enrol(self.own_player)
+        self.own_player.handler = self.roster.handlers[self.own_player]
+        del self.roster.downloads[self.own_player]
+        self.successor: Member | None = None
         self.departures = Departures(mesh, self.court)
         self._mesh = mesh
-        self._doorman = MeshAdmission(mesh, self._bring_in, self.departures.unlink, self._obstacle)
+        self._admission = MeshAdmission(
+            mesh, self._add_player, self.departures.unlink, self._obstacle
+        )
         self._handover: Handover | None = None
-        if mesh.node._input is not None:
-            self.resident.sample(mesh.node._input)
+        if (input := mesh.hooks.latest_input()) is not None:
+            self.own_player.sample(input)
 
     # Arrivals
 
     def admit(self, hello: Hello, greeting: ClientHello, agreement: SharedSchema) -> Verdict:
-        return self._obstacle() or self._doorman.admit(hello, greeting, agreement)
+        """Accept or refuse a joiner. During a handover, every joiner is told to try again."""
+        return self._obstacle() or self._admission.admit(hello, greeting, agreement)
 
     def _obstacle(self) -> Refusal | None:
-        return None if self.heir is None else Refusal(Cause.NOT_HOST, "the game is between hosts")
+        return (
+            None if self.successor is None else Refusal(Cause.NOT_HOST, "the game is between hosts")
+        )
 
-    def _bring_in(self, member: Member, token: str, identity: Identity) -> None:
+    def _add_player(self, member: Member, token: str, identity: Identity) -> None:
         self.court.enrol(member, token, identity)
-        self.proclaim(member, ())
-        self._mesh.host.dispatcher.dispatch(events.Connected(member.player))
+        self.send_new_term(member, ())
+        self._mesh.dispatcher.dispatch(events.Connected(member.player))
 
-    def proclaim(self, member: Member, graves: tuple[tuple[int, int], ...]) -> None:
+    def send_new_term(self, member: Member, tombstones: tuple[tuple[int, int], ...]) -> None:
+        """Tell a member that this peer is its host, and whether the game is joinable."""
         mesh = self._mesh
         members = tuple(each.id for each in self.court.hosted_players)
-        member.tell(protocol.NewTerm(mesh.term, self.court.tick, members, graves))
+        member.tell(protocol.NewTerm(mesh.term, self.court.tick, members, tombstones))
         member.tell(protocol.JoinableChanged(mesh.joinable))
 
-    def hear(self, member: Member, word: Any) -> None:
-        match word:
+    def hear(self, member: Member, message: Any) -> None:
+        """Handle a follower's control message, and refuse those that only a host may send."""
+        match message:
             case protocol.Linked():
-                self._doorman.linked(member)
+                self._admission.linked(member)
             case protocol.DepartedState():
-                self.departures.take(member, word)
+                self.departures.take(member, message)
             case protocol.HandoverReady() if self._handover is not None:
-                self._handover.unceased.discard(member)
+                self._handover.awaited.discard(member)
             case _:
-                self._mesh.refuse(member, f"only the host sends {type(word).__name__}")
+                self._mesh.refuse(member, f"only the host sends {type(message).__name__}")
 
     def carry(self, member: Member, queued_note: QueuedNote) -> bool:
+        """Queue a message for the member's next frame. It never has to wait, so return True."""
         if member in self.court.hosted_players:
             self.court.hosted_players[member].session.sender.queued_notes.append(queued_note)
         return True
 
     # Running
 
-    def receive(self, now: float) -> None:
+    def receive(self, now: float) -> Transition | None:
+        """Apply what the followers have sent, and advance joins, departures and a handover."""
         mesh = self._mesh
         for member in mesh.circle:
-            mesh.circle.judge(member, now)
-            if member in mesh.pledges and member.reachable:
-                del mesh.pledges[member]  # it has no host to have lost
-        for line in list(mesh.sidelines.values()):
-            line.catch_up(WORK_PER_UPDATE)
-        self._doorman.update(now)
+            mesh.circle.check_timeout(member, now)
+            if member in mesh.nominations and member.reachable:
+                del mesh.nominations[member]  # this peer is already the host
+        for direct in list(mesh.sidelines.values()):
+            direct.catch_up(WORK_PER_UPDATE)
+        self._admission.update(now)
         self.court.receive(now, list(self.court.hosted_players.values()))
-        self.departures.see_off(now)
-        if self.heir is not None:
-            self._hand_over(self.heir, now)
+        self.departures.update(now)
+        return None if self.successor is None else self._hand_over(self.successor, now)
 
-    def _hand_over(self, heir: Member, now: float) -> None:
+    def _hand_over(self, successor: Member, now: float) -> StepDown | None:
         if self._handover is None:
-            for member in list(self._doorman.waiting):
-                self._doorman.turn_away(member, Cause.CLOSED, "the host is handing over")
+            for member in list(self._admission.waiting):
+                self._admission.reject(member, Cause.CLOSED, "the host is handing over")
             self._handover = Handover(self._mesh, self.court, now)
-        if self._handover.is_due(now) and not self.departures.recalls:
-            self._handover.abdicate(heir, now)
+        if self._handover.is_due(now) and not self.departures.collections:
+            self._handover.commit(successor, now)
+            return StepDown(successor)
+        return None
 
     def send(self, now: float, due: int) -> None:
+        """Run `due` ticks, stopping early if the game closes the peer."""
         for _ in range(due):
-            if not self._mesh.node._closing:
+            if not self._mesh.node.closed:
                 self.court.run(now)
 
     def close(self, now: float) -> None:
+        """Send the followers the final state before this peer leaves."""
         if self.court.hosted_players:
             self.court.finish(now)

@@ -1,4 +1,4 @@
-"""Joining, from the joiner's side: find the host, wait for a turn, and link with every member."""
+"""The joiner's side of joining a mesh. `admission.py` has the host's side."""
 
 from __future__ import annotations
 
@@ -11,79 +11,99 @@ from replicast.kernel.bits import Malformed
 from replicast.link import Cause, Channels, CloseReason, Dial, Hello, Refusal
 from replicast.mesh.links import protocol
 from replicast.mesh.links.members import Member, as_seen_from_here
+from replicast.mesh.links.protocol import HOST_IS_AT, WITH_KEY
 from replicast.mesh.links.routing import RoutingNetwork, address_of
-from replicast.mesh.state.mesh import HOST_IS_AT, WITH_KEY, MeshState
+from replicast.mesh.roles.base import (
+    Disconnect,
+    Follow,
+    Rejoin,
+    Transition,
+)
+from replicast.mesh.state.mesh import MeshState
 from replicast.nodes.server.admission import PEER_TICKET
 from replicast.nodes.shared.hello import ClientHello, pack_greeting
 from replicast.objects.negotiation import SchemaMismatch, SharedSchema
 from replicast.objects.player import Player
+from replicast.rendezvous.network import RendezvousNetwork
 from replicast.replication.sender import QueuedNote
 from replicast.system import Address
 from replicast.transport.addresses import AddressError
 
 RETRY: Final = 0.2  # seconds before asking again a peer that knows of no host
-ATTEMPT: Final = 2.0  # seconds for one address, once some peer has shown that the game exists
-PATIENCE: Final = 3  # timeouts that a joiner then goes on looking for the host
-FRESH_STARTS: Final = 4  # hosts, newly named, for each of which its patience begins again
+ATTEMPT: Final = 2.0  # seconds to try each address, once some peer has shown that the game exists
+PATIENCE: Final = 3  # timeouts for which a joiner then keeps looking for the host
+FRESH_STARTS: Final = 4  # times that a redirect to a new host may restart that wait
 MAX_LEADS: Final = protocol.MAX_PEERS
 
-# If the first peer is trusted: its key, which loopback can do without, and those that it and the
-# host vouch for. No other peer is tried.
+# The only peers that a pinned join may contact, with their keys: the first peer, which needs no
+# key on loopback, and those that it or the host vouches for. None if the join is not pinned.
 Pins = dict[Address, bytes | None] | None
 
 
 class JoiningRole:
+    """The role of a new peer, which finds the host, waits its turn and links with each member."""
+
     def __init__(
-        self, mesh: MeshState, hello: ClientHello, leads: Iterable[Address], pins: Pins, again: bool
+        self,
+        mesh: MeshState,
+        hello: ClientHello,
+        room: RendezvousNetwork | None,
+        leads: Iterable[Address],
+        pins: Pins,
+        again: bool,
     ) -> None:
-        """`leads` are where to knock. `again` is for a join whose host failed halfway."""
+        """Try the addresses in `leads`. `again` says that a host failed during an earlier try."""
         self._mesh = mesh
         self._hello = hello
+        self._room = room
         self._pins = pins
         self._leads = deque(dict.fromkeys(leads), MAX_LEADS)
         self._deadline = self._patience() if again else math.inf
         self._fresh_starts = FRESH_STARTS
-        self._knock_at = -math.inf
+        self._retry_at = -math.inf
         self._guide: Address | None = None  # the peer that has just answered, if one has
         self._dial: Dial | None = None
         self._host: Member | None = None
-        self._dials: dict[Member, Dial | float] | None = None  # a time to try again
+        self._dials: dict[Member, Dial | float] | None = None  # a float is a time to retry
         self._linked = False
         self._greeting = pack_greeting(hello)
 
     def _patience(self) -> float:
-        return self._mesh.network.now + PATIENCE * self._mesh.constitution.timeout
+        return self._mesh.network.now + PATIENCE * self._mesh.settings.timeout
 
     def admit(self, hello: Hello, greeting: ClientHello, agreement: SharedSchema) -> Refusal:
-        """A host that has restarted may be pointed to itself, until the others miss it."""
+        """Refuse another joiner, since this peer is not in a game yet.
+
+        A peer that reaches itself gets a final error only if it was told to join itself. A host
+        that has restarted may be redirected to itself until the others notice that it has gone.
+        """
         if hello.key == self._mesh.circle.endpoint.public_key and self._deadline == math.inf:
             advice = "give join= another peer's address, or leave it out to start a game"
             return Refusal(Cause.REFUSED, f"this peer was told to join itself; {advice}")
         return Refusal(Cause.NOT_HOST, "that peer has not joined a game yet")
 
     def carry(self, member: Member, queued_note: QueuedNote) -> bool:
+        """Return False, so that the game's messages wait until the join is complete."""
         return False
 
     def send(self, now: float, due: int) -> None:
-        """A joiner has nothing to publish."""
+        """Do nothing, because a joiner has no state to send."""
 
     def close(self, now: float) -> None:
+        """Cancel the handshakes that are in progress."""
         for dial in (self._dial, *(self._dials or {}).values()):
             if isinstance(dial, Dial):
                 dial.close(now)
 
-    def receive(self, now: float) -> None:
+    def receive(self, now: float) -> Transition | None:
+        """Advance the search for the host, or once admitted, the handshakes with the members."""
         try:
-            if self._host is None:
-                self._knock(now)
-            else:
-                self._link_up(self._host, now)
+            return self._find_host(now) if self._host is None else self._link_up(self._host, now)
         except (Malformed, AddressError) as error:
-            self._mesh.disconnect(
-                CloseReason(Cause.PROTOCOL, f"the protocol was broken: {error}", False)
-            )
+            ending = CloseReason(Cause.PROTOCOL, f"the protocol was broken: {error}", False)
         except SchemaMismatch as error:
-            self._mesh.disconnect(CloseReason(Cause.SCHEMA, f"the schemas differ: {error}", False))
+            ending = CloseReason(Cause.SCHEMA, f"the schemas differ: {error}", False)
+        return Disconnect(ending)
 
     def _dial_to(self, address: Address, hello: bytes, pin: bytes | None, timeout: float) -> Dial:
         mesh = self._mesh
@@ -100,49 +120,48 @@ class JoiningRole:
 
     # Finding the host
 
-    def _knock(self, now: float) -> None:
-        if self._dial is None and now >= self._knock_at:
-            timeout = self._mesh.constitution.timeout
+    def _find_host(self, now: float) -> Disconnect | None:
+        if self._dial is None and now >= self._retry_at:
+            timeout = self._mesh.settings.timeout
             timeout = timeout if self._deadline == math.inf else min(timeout, ATTEMPT)
             pin = None if self._pins is None else self._pins[self._leads[0]]
             self._dial = self._dial_to(self._leads[0], self._greeting, pin, timeout)
         if (dial := self._dial) is None:
-            return
+            return None
         dial.poll(now)
         if dial.connection is not None:
             self._dial = None
             self._admitted(dial)
         elif dial.ending is not None:
             self._dial = None
-            self._turned_away(dial.ending, now)
+            return self._refused(dial.ending, now)
+        return None
 
-    def _turned_away(self, ending: CloseReason, now: float) -> None:
+    def _refused(self, ending: CloseReason, now: float) -> Disconnect | None:
         if ending.reason is Cause.NOT_HOST:
             self._deadline = min(self._deadline, self._patience())
         elif self._deadline == math.inf or ending.remote:
-            room = self._mesh.node._room
-            self._mesh.disconnect(ending if room is None else room.explain(ending))
-            return
+            return Disconnect(ending if self._room is None else self._room.explain(ending))
         if now >= self._deadline:
-            self._mesh.disconnect(CloseReason(Cause.NOT_HOST, "", ending.remote))
-            return
+            return Disconnect(CloseReason(Cause.NOT_HOST, "", ending.remote))
         informant = self._leads[0]
         self._leads.rotate(-1)
         if not ending.remote and self._guide is not None and self._guide in self._leads:
             self._leads.remove(self._guide)
-            self._leads.appendleft(self._guide)  # which is alive, and will know who has taken over
+            self._leads.appendleft(self._guide)  # it is alive, and will know the new host
         self._guide = informant if ending.remote else None
-        self._knock_at = now + RETRY
+        self._retry_at = now + RETRY
         if ending.detail.startswith(HOST_IS_AT):
             lead = self._directed(ending.detail, informant)
             if lead in self._leads:
                 self._leads.remove(lead)
             else:
-                self._knock_at = now
+                self._retry_at = now
                 if self._fresh_starts:
                     self._fresh_starts -= 1
                     self._deadline = self._patience()
             self._leads.appendleft(lead)
+        return None
 
     def _directed(self, detail: str, informant: Address) -> Address:
         where, _, key = detail.removeprefix(HOST_IS_AT).partition(WITH_KEY)
@@ -155,58 +174,67 @@ class JoiningRole:
         return lead
 
     def _admitted(self, dial: Dial) -> None:
-        mesh, link, word = self._mesh, dial.connection, protocol.unpack_word(dial.welcome)
+        mesh, link, message = self._mesh, dial.connection, protocol.unpack_control(dial.welcome)
         assert link is not None
-        if not isinstance(word, protocol.Admitted) or len({0, word.host.id, word.player}) < 3:
+        if (
+            not isinstance(message, protocol.Admitted)
+            or len({0, message.host.id, message.player}) < 3
+        ):
             raise Malformed("the host's welcome cannot be read")
-        agreement = mesh.negotiator.agreement(word.schema)
+        agreement = mesh.negotiator.agreement(message.schema)
         if self._pins is None:
-            self._leads += [as_seen_from_here(address, link.address) for address in word.others]
-        mesh.become(Player(word.player, self._hello.name), word.constitution)
-        player = mesh.player_list.named(word.host.id, word.host.name)
+            self._leads += [as_seen_from_here(address, link.address) for address in message.others]
+        mesh.become(Player(message.player, self._hello.name), message.settings)
+        player = mesh.player_list.named(message.host.id, message.host.name)
         self._host = mesh.circle.add(player, dial.server_key, link.address, heard=True)
-        self._host.account_hash, mesh.account_proof = word.host.account_hash, word.account_proof
+        self._host.account_hash, mesh.account_proof = (
+            message.host.account_hash,
+            message.account_proof,
+        )
         mesh.circle.attach(self._host, link, agreement)
 
     # Meeting the others
 
-    def hear(self, member: Member, word: Any) -> None:
+    def hear(self, member: Member, message: Any) -> Transition | None:
+        """Handle a control message from the host. `NewTerm` completes the join."""
         mesh = self._mesh
         if member is not self._host:
-            return  # a successor's word, which is for those who had joined
-        match word:
-            case protocol.PeersToLink(cards):
-                self._dials = {mesh.meet(card, member): -math.inf for card in cards}
+            return None  # a new host's messages are for the peers that had already joined
+        match message:
+            case protocol.PeersToLink(infos):
+                self._dials = {mesh.add_member(info, member): -math.inf for info in infos}
             case protocol.PeerLeft(id) if id in mesh.circle.members:
                 gone = mesh.circle.members[id]
                 if isinstance(dial := (self._dials or {}).pop(gone, None), Dial):
                     dial.close(mesh.network.now)
                 mesh.drop(gone, Cause.CLOSED)
             case protocol.NewTerm():
-                mesh.career.follow(member, word)
+                return Follow(member, message)
+        return None
 
-    def _link_up(self, host: Member, now: float) -> None:
+    def _link_up(self, host: Member, now: float) -> Transition | None:
         mesh = self._mesh
-        mesh.circle.judge(host, now)
+        mesh.circle.check_timeout(host, now)
         if (ending := host.link.ending) is not None:
             self.close(now)
-            mesh.career.rejoin(ending, self._leads)
-        elif self._dials is not None:
-            for member, dial in list(self._dials.items()):
-                self._link_with(member, dial, now)
-            if not self._dials and not self._linked:
-                self._linked = True
-                host.tell(protocol.Linked())
+            return Rejoin(ending, list(self._leads))
+        if self._dials is None:
+            return None
+        failures = [self._link_with(*each, now) for each in list(self._dials.items())]
+        if not self._dials and not self._linked:
+            self._linked = True
+            host.tell(protocol.Linked())
+        return next(filter(None, failures), None)
 
-    def _link_with(self, member: Member, dial: Dial | float, now: float) -> None:
+    def _link_with(self, member: Member, dial: Dial | float, now: float) -> Disconnect | None:
         mesh = self._mesh
         assert self._dials is not None
         if not isinstance(dial, Dial):
             if now < dial:
-                return
+                return None
             ticket = PEER_TICKET + mesh.me.id.to_bytes(3, "little")
             hello = pack_greeting(self._hello._replace(token="", ticket=ticket))
-            timeout = mesh.constitution.timeout
+            timeout = mesh.settings.timeout
             dial = self._dial_to(address_of(member.id), hello, member.key, timeout)
             self._dials[member] = dial
         dial.poll(now)
@@ -214,6 +242,7 @@ class JoiningRole:
             del self._dials[member]
             mesh.circle.attach(member, dial.connection, mesh.negotiator.agreement(dial.welcome))
         elif dial.ending is not None and dial.ending.reason is Cause.SCHEMA:
-            mesh.disconnect(dial.ending)
+            return Disconnect(dial.ending)
         elif dial.ending is not None:  # the host decides when to give up
             self._dials[member] = now + RETRY
+        return None

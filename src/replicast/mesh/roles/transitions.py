@@ -1,74 +1,174 @@
-"""Every change of a peer's role.
+"""Drives a peer's current role, and makes every change from one role to another.
 
-    from          to            when
-                  Reign         it starts a game                                    found
-                  Entrance      it joins one                                        join
-    Entrance      Allegiance    the host has let it in                              follow
-    either        Entrance      the host fails before this peer has the world       rejoin
-    Allegiance    Reign         the host has gone, and the others have pledged      take_over
-    Reign         Allegiance    it has handed over                                  step_down
+    from         to          when                                          by
+                 hosting     the peer starts a game                        start
+                 joining     the peer joins a game                         join
+    joining      following   the host has let the peer in                  Follow
+    either       joining     the host fails before the world has arrived   Rejoin
+    following    hosting     the host is lost, and this peer is elected    TakeOver
+    hosting      following   the peer has handed over                      StepDown
 
-To follow one host after another is no change of role.
+A follower that goes from one host to the next keeps its role.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable
 
-from replicast.link import CloseReason
-from replicast.mesh.links import protocol
+from replicast.link import Cause, CloseReason, Hello, Refusal, Verdict
+from replicast.mesh.links import multiplexing, protocol
 from replicast.mesh.links.members import Member
+from replicast.mesh.roles.base import (
+    Disconnect,
+    Follow,
+    PeerRole,
+    Rejoin,
+    StepDown,
+    TakeOver,
+    Transition,
+)
 from replicast.mesh.roles.following import FollowerRole, outlives
 from replicast.mesh.roles.host_migration import HostMigration
 from replicast.mesh.roles.hosting import HostRole
 from replicast.mesh.roles.joining import JoiningRole, Pins
 from replicast.mesh.state.mesh import MeshState
+from replicast.nodes.server.admission import PEER_TICKET
 from replicast.nodes.shared.hello import ClientHello
 from replicast.objects import events
 from replicast.objects.player import Player
+from replicast.rendezvous.network import RendezvousNetwork
 from replicast.system import Address
 
 
 class RoleMachine:
-    def __init__(self, mesh: MeshState, hello: ClientHello) -> None:
+    """Holds a peer's current role, passes it what arrives, and applies its transitions."""
+
+    role: PeerRole
+
+    def __init__(
+        self,
+        mesh: MeshState,
+        hello: ClientHello,
+        room: RendezvousNetwork | None,
+        disconnect: Callable[[CloseReason], None],
+    ) -> None:
         self._mesh = mesh
         self._hello = hello
+        self._room = room
+        self._disconnect = disconnect
         self._pins: Pins = None
+        mesh.circle.endpoint.listen(self._admit)
 
-    def found(self) -> None:
+    # Changing role
+
+    def start(self) -> None:
+        """Start a new game, with this peer as its first host and as player 1."""
         mesh = self._mesh
-        mesh.become(Player(1, self._hello.name), mesh.constitution)
-        mesh.role = reign = HostRole(mesh, 0)
-        reign.roster.seat(reign.resident)
-        mesh.follower.ready = mesh.follower.downloaded = True
-        mesh.host.dispatcher.dispatch(events.Joined(mesh.me))
-        mesh.host.dispatcher.dispatch(events.Ready())
+        mesh.become(Player(1, self._hello.name), mesh.settings)
+        self.role = role = HostRole(mesh, 0)
+        role.roster.seat(role.own_player)
+        mesh.applier.ready = mesh.applier.downloaded = True
+        mesh.dispatcher.dispatch(events.Joined(mesh.me))
+        mesh.dispatcher.dispatch(events.Ready())
 
     def join(self, lead: Address, key: bytes | None, pinned: bool) -> None:
-        """With `pinned`, the hello goes only to the peer at `lead` and those it vouches for."""
+        """Start to join a game through the peer at `lead`, whose public key is `key` if known.
+
+        With `pinned`, the hello goes only to that peer and to those that it vouches for.
+        """
         self._pins = {lead: key} if pinned else None
-        self._mesh.role = JoiningRole(self._mesh, self._hello, [lead], self._pins, again=False)
+        self._start_joining([lead], again=False)
 
-    def follow(self, host: Member, founding: protocol.NewTerm) -> None:
-        self._mesh.role = allegiance = FollowerRole(self._mesh)
-        allegiance.follow(host, founding)
+    def apply(self, transition: Transition | None) -> None:
+        """Make the change of role that the current role has asked for, if there is one."""
+        mesh = self._mesh
+        match transition:
+            case Follow(host, new_term):
+                self.role = follower = FollowerRole(mesh)
+                follower.follow(host, new_term)
+            case Rejoin(ending, leads) if outlives(ending):
+                self._rejoin(leads)
+            case Rejoin(ending) | Disconnect(ending):
+                self._disconnect(ending)
+            case TakeOver(own):
+                migration, now = HostMigration(mesh, own), mesh.network.now
+                migration.catch_up()
+                self.role = hosting = HostRole(mesh, migration.tick)
+                migration.start_term(hosting, now)
+            case StepDown(successor):
+                self.role = FollowerRole(mesh, successor.id)
 
-    def rejoin(self, ending: CloseReason, leads: Iterable[Address]) -> None:
-        mesh, leads = self._mesh, list(leads)
-        if not outlives(ending):
-            mesh.disconnect(ending)
-            return
+    def _rejoin(self, leads: list[Address]) -> None:
+        peers = self._mesh.circle
         if self._pins is not None:
-            known = {mesh.circle.real_address(it): it.key for it in mesh.circle.members.values()}
+            known = {peers.real_address(it): it.key for it in peers.members.values()}
             self._pins |= known
             leads = list(dict.fromkeys([*leads, *known]))
-        mesh.circle.dissolve("the host changed during the join")
-        mesh.sidelines.clear()
-        mesh.host_player = None
-        mesh.role = JoiningRole(mesh, self._hello, leads[1:] + leads[:1], self._pins, again=True)
+        peers.close_all("the host changed during the join")
+        peers.host_player = None
+        self._mesh.sidelines.clear()
+        self._start_joining(leads[1:] + leads[:1], again=True)
 
-    def take_over(self, pledge: protocol.Nomination) -> None:
-        HostMigration(self._mesh, pledge).complete(self._mesh.network.now)
+    def _start_joining(self, leads: list[Address], again: bool) -> None:
+        self.role = JoiningRole(self._mesh, self._hello, self._room, leads, self._pins, again)
 
-    def step_down(self, heir: Member) -> None:
-        self._mesh.role = FollowerRole(self._mesh, heir.id)
+    # Running the current role
+
+    def _admit(self, hello: Hello) -> Verdict:
+        negotiator, peers = self._mesh.negotiator, self._mesh.circle
+        read = negotiator.read_hello(hello.payload)
+        if isinstance(read, Refusal):
+            return read
+        greeting, agreement = read
+        if not greeting.ticket.startswith(PEER_TICKET):
+            return Refusal(Cause.REFUSED, "this is a Peer, which a Peer joins, not a Client")
+        if greeting.ticket == PEER_TICKET:
+            return self.role.admit(hello, greeting, agreement)
+        member = peers.members.get(int.from_bytes(greeting.ticket[len(PEER_TICKET) :], "little"))
+        if member is None or member.linked or member.key != hello.key:
+            return Refusal(Cause.NOT_HOST, "the host has not introduced this peer")
+        return peers.welcome(member, agreement, negotiator.unless_same(greeting.schema))
+
+    def receive(self, now: float) -> None:
+        """Read every link, then update the role and the extension.
+
+        A transition takes effect before the next message is read.
+        """
+        mesh = self._mesh
+        mesh.circle.receive(now)
+        for member in mesh.circle:
+            mesh.direct_session(member)
+            with mesh.blaming(member):
+                for tag, _, data in member.mux.sort():
+                    if mesh.node.reason is None and member in mesh.circle:
+                        self._take(member, tag, data)
+        mesh.messages.deliver()
+        if mesh.node.reason is None:
+            self.apply(self.role.receive(now))
+        if mesh.extension is not None and mesh.node.ready:
+            with mesh.dispatcher.guard():
+                mesh.extension.update(now)
+
+    def _take(self, member: Member, tag: int, data: bytes) -> None:
+        mesh = self._mesh
+        if tag == multiplexing.MESSAGES:
+            mesh.messages.receive(member, data)
+        elif tag == multiplexing.EXTENSION:
+            if mesh.extension is not None:
+                mesh.extension.receive(member.player, data)
+        elif isinstance(message := protocol.unpack_control(data), protocol.ReachablePeers):
+            mesh.circle.router.report(member.id, frozenset(message.players[: protocol.MAX_PEERS]))
+        elif isinstance(message, protocol.Nomination):
+            mesh.nominations[member] = message
+        elif isinstance(message, protocol.NominationWithdrawn):
+            mesh.nominations.pop(member, None)
+        else:
+            self.apply(self.role.hear(member, message))
+
+    def send(self, now: float, due: int) -> None:
+        """Send the queued messages, let the role run `due` ticks, and flush every link."""
+        mesh = self._mesh
+        mesh.messages.dispatch(self.role.carry)
+        if mesh.node.reason is None:
+            self.role.send(now, due)
+        mesh.circle.flush(now)

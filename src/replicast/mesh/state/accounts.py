@@ -19,17 +19,17 @@ SALT_BYTES: Final = 16
 
 
 def make_proof(account: Account | None, network: NetworkBackend) -> bytes:
-    """The proof for a player who has just been admitted. It is empty if they have no account."""
+    """Return the proof for a newly admitted player. It is empty if they have no account."""
     return b"" if account is None else network.entropy(SALT_BYTES) + json.dumps(account).encode()
 
 
 def hash_of(proof: bytes) -> bytes:
-    """What the other peers are told."""
+    """Return the hash of a proof, which is all that the other peers are told."""
     return hashlib.blake2s(proof).digest() if proof else b""
 
 
 def account_in(proof: bytes, expected_hash: bytes) -> Account | None:
-    """Raises Malformed unless this is the proof that a host gave out."""
+    """Return the account in a proof. Raise `Malformed` unless the proof has this hash."""
     try:
         if hash_of(proof) == expected_hash:
             return checked_account(json.loads(proof[SALT_BYTES:])) if proof else None

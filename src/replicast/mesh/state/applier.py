@@ -1,11 +1,15 @@
-"""A peer's follower, which goes on from one host to the next."""
+"""Applies the host's frames on a following peer, across changes of host."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from replicast.kernel.delta.decoder import DeltaDecoder
 from replicast.kernel.tables.entity import Entity
+from replicast.mesh.links.members import PeerTable
+from replicast.mesh.state.direct_messages import DirectMessages
+from replicast.mesh.state.managers import MeshClientManager
+from replicast.mesh.state.merge import FieldVersions, Stamp
 from replicast.nodes.client.applier import REASONS, FrameApplier
 from replicast.nodes.shared.message_codec import unpack_message
 from replicast.objects.replica import SpawnReason
@@ -13,52 +17,71 @@ from replicast.replication import notes
 from replicast.replication.receiver import SpawnRecord
 from replicast.replication.world_state import delegable
 
-if TYPE_CHECKING:
-    from replicast.mesh.state.mesh import MeshState
-
 
 class MeshFrameApplier(FrameApplier):
-    def __init__(self, mesh: MeshState) -> None:
-        super().__init__(mesh.client_manager)
+    """Applies the host's frames to a peer's world, and is kept from one host to the next.
+
+    Unlike a client's applier, it never lets the host's copy of a row replace one that came
+    directly from the object's owner.
+    """
+
+    def __init__(
+        self,
+        manager: MeshClientManager,
+        peers: PeerTable,
+        messages: DirectMessages,
+        versions: FieldVersions,
+        from_owner: Stamp,
+    ) -> None:
+        super().__init__(manager)
         self.term_downloaded = False
-        self._mesh = mesh
-        self._again = False  # whether the object in hand is one that we have, under the same epoch
+        self._direct_sessions = manager.direct_sessions
+        self._tombstones = manager.tombstones
+        self._peers = peers
+        self._messages = messages
+        self._versions = versions
+        self._from_owner = from_owner
+        self._again = False  # whether the entering object is already held, under the same epoch
 
     def enter(self, entry: SpawnRecord) -> Entity | None:
+        """Create or update an object, and have the direct sessions check their rows for it."""
         held = self._world_state.entities.get(entry.id)
         self._again = held is not None and not held.kept and held.epoch == entry.epoch
         entity = super().enter(entry)
         if entity is not None:
             entity.terms = entry.terms
-            line = self._mesh.sidelines.get(entry.owner)
+            direct = self._direct_sessions.get(entry.owner)
             resumed = self.downloaded and self._batch.download is not None
             returned = resumed or REASONS[entry.reason] is SpawnReason.CAME_INTO_VIEW
-            straight = entity.player is not self._mesh.host_player
-            if line is not None and straight and returned and not self._again:
-                line.doubt(entry.id)
-            for line in self._mesh.sidelines.values():
-                line.review(entry.id)
+            straight = entity.player is not self._peers.host_player
+            if direct is not None and straight and returned and not self._again:
+                direct.resync(entry.id)
+            for direct in self._direct_sessions.values():
+                direct.review(entry.id)
         return entity
 
     def bind(self, entity: Entity, decoder: DeltaDecoder, alias: int) -> None:
-        """The host's copy of a row that goes straight is only a start, which is never made twice.
+        """Apply the host's copy of a row, unless the owner is already supplying that row.
 
-        A later copy could be older than what the owner has sent, or newer than what is on its way.
+        The host's copy of a direct row is only its starting value. A later copy could be older than
+        what the owner has sent, or newer than what is still in flight.
         """
-        mesh, table, group = self._mesh, decoder.table, decoder.layout.group
+        peers, table, group = self._peers, decoder.table, decoder.layout.group
         straight = table.goes_straight() and table.right & delegable(entity)
-        started = self._again and straight and entity.owner in mesh.circle.members
-        if entity.player is not mesh.host_player and (started or mesh.from_owner(entity, group)):
+        started = self._again and straight and entity.owner in peers.members
+        if entity.player is not peers.host_player and (started or self._from_owner(entity, group)):
             self._batch.lost_rows.pop((entity, group), None)
         else:
-            mesh.ledger.supersede(entity, group)
+            self._versions.supersede(entity, group)
             super().bind(entity, decoder, alias)
 
-    def leave(self, id: int, fate: int) -> None:
-        self._mesh.graves.bury(id, fate, self.receiver.frame_tick)
-        super().leave(id, fate)
+    def leave(self, id: int, reason_code: int) -> None:
+        """Remove an object, and keep a tombstone if it was destroyed."""
+        self._tombstones.add(id, reason_code, self.receiver.frame_tick)
+        super().leave(id, reason_code)
 
     def early_note(self, note: Any) -> None:
+        """Handle a note that precedes a frame's objects, skipping players already known."""
         if isinstance(note, notes.Download):
             self.term_downloaded = True
             self._world_state.keys = dict.fromkeys(note.destroyed)
@@ -66,18 +89,21 @@ class MeshFrameApplier(FrameApplier):
             super().early_note(note)
 
     def note(self, note: Any) -> None:
-        mesh = self._mesh
-        if isinstance(note, notes.Post) and self.term_downloaded and mesh.host_player is not None:
-            mesh.mail.flush(mesh.host_player.id)  # what it sent before it was the host
+        """Handle a note from the host, after any direct messages that must come before it."""
+        host_player = self._peers.host_player
+        if isinstance(note, notes.Post) and self.term_downloaded and host_player is not None:
+            self._messages.flush(host_player.id)  # what it sent before it was the host
         if isinstance(note, notes.Departed):
-            mesh.mail.flush(note.player)
+            self._messages.flush(note.player)
         if isinstance(note, notes.KeyDestroyed):
             self._world_state.keys[note.key] = None
         if isinstance(note, notes.Barrier):
-            mesh.mail.passed(note.number)
+            self._messages.passed(note.number)
         else:
             super().note(note)
 
     def _message(self, post: notes.Post) -> Any:
         resolve = self._world_state.references.resolve
-        return unpack_message(post, self._client_manager.agreement, resolve, self._mesh.host_player)
+        return unpack_message(
+            post, self._client_manager.agreement, resolve, self._peers.host_player
+        )

@@ -1,8 +1,9 @@
-"""A game's messages between peers. Those to and from the host ride in its frames; the rest is here.
+"""The game's messages between two followers. Those to and from the host go in its frames.
 
-A message must not arrive before an object that it names, though the object comes by way of the
-host. So the sender holds it until the host has accepted what it names, and a receiver that still
-lacks something asks the host for a `Barrier`, behind which it has all that it is going to get.
+A message must not arrive before an object that it refers to, although the object comes by way of
+the host. So the sender holds the message until the host has accepted those objects. A receiver that
+still lacks one sends the host a `Barrier`. When the host echoes it, the receiver has every object
+that it is going to get, and delivers the message.
 """
 
 from __future__ import annotations
@@ -10,111 +11,102 @@ from __future__ import annotations
 import itertools
 import math
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Final
+from typing import Any, Final
 
 from replicast.kernel.bits import Malformed
 from replicast.link import Cause, Channel
 from replicast.mesh.links import multiplexing
-from replicast.mesh.links.members import Member
+from replicast.mesh.links.members import Member, PeerTable
+from replicast.nodes.client.manager import ClientManager
 from replicast.nodes.server.hosted_player import MAX_UPWARD, WEIGHT_PER_MESSAGE, WORK_PER_UPDATE
 from replicast.nodes.server.validation import NOTE_WEIGHT
-from replicast.nodes.shared.message_codec import copy_of, queued_note_for, unpack_message, weight_of
+from replicast.nodes.shared.message_codec import unpack_message, weight_of
 from replicast.nodes.shared.session import CHANNELS
 from replicast.objects.input import Input
 from replicast.objects.message import Message, message_class_layout_of
-from replicast.objects.player import Player
 from replicast.replication import notes
 from replicast.replication.receiver import ENTRY_COST
 from replicast.replication.sender import QueuedNote
 from replicast.schema.kinds.base import MAX_WEIGHT
 from replicast.schema.roles import HOST
 
-if TYPE_CHECKING:
-    from replicast.mesh.state.mesh import MeshState
-
 MAX_HELD: Final = MAX_UPWARD  # bytes that wait, each way, for one peer
+
+Carry = Callable[[Member, QueuedNote], bool]
+"""Sends a message to a peer by the current role's route, or returns False if it has to wait."""
 
 
 @dataclass
-class _Box:
+class _Queues:
+    """The messages that wait to be sent to one peer, and those from it that wait for delivery."""
+
     outgoing: deque[QueuedNote] = field(default_factory=deque)
     incoming: deque[bytes] = field(default_factory=deque)
     held_out: int = 0
     held_in: int = 0
-    barrier: int = 0  # the number of the one that is awaited
-    covered: int = 0  # how many of `incoming` came before it was asked for
-    cleared: int = 0  # and how many came before one that has been passed
+    barrier: int = 0  # the number of the barrier that is awaited, or 0
+    covered: int = 0  # how many of `incoming` arrived before that barrier was requested
+    cleared: int = 0  # how many of `incoming` arrived before a barrier that has been echoed
 
 
 class DirectMessages:
-    def __init__(self, mesh: MeshState) -> None:
-        self._mesh = mesh
-        self._boxes: dict[Member, _Box] = {}
+    """Queues the game's messages to and from each other peer, and keeps them in order."""
+
+    def __init__(
+        self,
+        manager: ClientManager,
+        peers: PeerTable,
+        is_playing: Callable[[Member], bool],
+        refuse: Callable[[Member, str], None],
+    ) -> None:
+        self._client_manager = manager
+        self._world_state = manager.world_state
+        self._dispatcher = manager.dispatcher
+        self._peers = peers
+        self._is_playing = is_playing
+        self._refuse = refuse
+        self._queues: dict[Member, _Queues] = {}
         self._numbers = itertools.count(1)
 
-    def _box(self, member: Member) -> _Box:
-        return self._boxes.get(member) or self._boxes.setdefault(member, _Box())
+    def _queues_of(self, member: Member) -> _Queues:
+        return self._queues.get(member) or self._queues.setdefault(member, _Queues())
 
     # Sending
 
-    def distribute(self, message: Message, to: Player | Iterable[Player] | None) -> None:
-        mesh = self._mesh
-        for player in self._recipients(to):
-            member = mesh.circle.members.get(player.id)
-            if player is mesh.client_manager.player:
-                mesh.manager.dispatcher.dispatch(copy_of(message, player))
-            elif (
-                member
-                and member.linked
-                and (queued_note := queued_note_for(message, member.agreement))
-            ):
-                self.send(member, queued_note)
-
-    def _recipients(self, to: Player | Iterable[Player] | None) -> list[Player]:
-        mesh = self._mesh
-        if to is None:
-            return [
-                player for player in mesh.node.players if player is not mesh.client_manager.player
-            ]
-        players = [to] if isinstance(to, Player) else list(dict.fromkeys(to))
-        for player in players:
-            if not isinstance(player, Player) or mesh.player_list.player(player.id) is not player:
-                advice = "take players from its own events, or from its players"
-                raise ValueError(f"{player!r} is not a player of this peer; {advice}")
-        return players
-
-    def send(self, member: Member, queued_note: QueuedNote) -> None:
-        box = self._box(member)
+    def send(self, member: Member, queued_note: QueuedNote, carry: Carry) -> None:
+        """Queue a message, and send it if possible. Close the link if too much is waiting."""
+        queues = self._queues_of(member)
         if proposed := [entity for entity in queued_note.named if entity.proposed and entity.alive]:
-            # A barrier that names them keeps a congested line from putting them off, either way.
+            # A barrier that names the spawns stops congestion from delaying them or their echo.
             barrier = notes.Barrier(next(self._numbers), tuple(entity.id for entity in proposed))
-            self._mesh.client_manager.sender.queued_notes.append(
+            self._client_manager.sender.queued_notes.append(
                 QueuedNote(notes.pack_note(barrier), named=proposed)
             )
-        box.outgoing.append(queued_note)
-        box.held_out += len(queued_note.note) + ENTRY_COST
-        self._dispatch(member, box)
-        if box.held_out > MAX_HELD and member.reachable:
-            member.link.close(self._mesh.network.now, Cause.OVERFLOW)
+        queues.outgoing.append(queued_note)
+        queues.held_out += len(queued_note.note) + ENTRY_COST
+        self._dispatch(member, queues, carry)
+        if queues.held_out > MAX_HELD and member.reachable:
+            member.link.close(self._client_manager.network.now, Cause.OVERFLOW)
 
-    def dispatch(self) -> None:
-        for member, box in self._boxes.items():
-            self._dispatch(member, box)
+    def dispatch(self, carry: Carry) -> None:
+        """Send the queued messages that no longer have to wait."""
+        for member, queues in self._queues.items():
+            self._dispatch(member, queues, carry)
 
-    def _dispatch(self, member: Member, box: _Box) -> None:
-        while box.outgoing and self._mesh.role.carry(member, queued_note := box.outgoing[0]):
-            box.outgoing.popleft()
-            box.held_out -= len(queued_note.note) + ENTRY_COST
+    def _dispatch(self, member: Member, queues: _Queues, carry: Carry) -> None:
+        while queues.outgoing and carry(member, queued_note := queues.outgoing[0]):
+            queues.outgoing.popleft()
+            queues.held_out -= len(queued_note.note) + ENTRY_COST
 
     def post(self, member: Member, queued_note: QueuedNote) -> bool:
-        """Send a letter straight to a peer, unless it names what the host has yet to accept."""
+        """Send a message directly. Return False if it refers to a spawn not yet accepted."""
         if any(entity.proposed and entity.alive for entity in queued_note.named):
             return False
         if member.reachable:
             channel = CHANNELS.get(queued_note.delivery, Channel.ORDERED)
-            member.trunk.post(multiplexing.MAIL, queued_note.note, channel)
+            member.mux.post(multiplexing.MESSAGES, queued_note.note, channel)
             if member.tap is not None:
                 member.tap(True, "note", queued_note.note)
         return True
@@ -122,54 +114,58 @@ class DirectMessages:
     # Receiving
 
     def receive(self, member: Member, data: bytes) -> None:
-        box = self._box(member)
+        """Queue a message that has arrived. Raise `Malformed` if too much is waiting."""
+        queues = self._queues_of(member)
         if member.tap is not None:
             member.tap(False, "note", data)
-        box.incoming.append(data)
-        box.held_in += len(data) + ENTRY_COST
-        if box.held_in > MAX_HELD:
+        queues.incoming.append(data)
+        queues.held_in += len(data) + ENTRY_COST
+        if queues.held_in > MAX_HELD:
             raise Malformed("more messages have come than can be handled")
 
     def deliver(self) -> None:
-        manager = self._mesh.manager
-        for member, box in list(self._boxes.items()):
-            if member not in self._mesh.circle and not self._mesh.is_playing(member):
-                del self._boxes[member]
-            elif box.incoming and self._mesh.is_playing(member):
-                self._deliver(member, box, WORK_PER_UPDATE)
-                manager.dispatcher.drain(member.player if manager.hosting else None)
+        """Pass the queued messages to the game, up to each sender's limit for one update."""
+        manager = self._world_state.manager
+        for member, queues in list(self._queues.items()):
+            if member not in self._peers and not self._is_playing(member):
+                del self._queues[member]
+            elif queues.incoming and self._is_playing(member):
+                self._deliver(member, queues, WORK_PER_UPDATE)
+                self._dispatcher.drain(member.player if manager.hosting else None)
 
     def flush(self, sender: int | None) -> None:
-        """Announce what one player, or any, has sent, whether or not all that it names is here."""
-        for member, box in self._boxes.items():
-            if sender in (None, member.id) and self._mesh.is_playing(member):
-                box.barrier, box.cleared = 0, len(box.incoming)
-                self._deliver(member, box, math.inf)
+        """Deliver all that one player has sent, even if it refers to missing objects.
 
-    def _deliver(self, member: Member, box: _Box, allowed: float) -> None:
-        """A heavy message counts as many, and so does a refused one, which may have been heavy."""
-        dispatcher = self._mesh.manager.dispatcher
-        while box.incoming and allowed > 0:
+        With None, do so for every player.
+        """
+        for member, queues in self._queues.items():
+            if sender in (None, member.id) and self._is_playing(member):
+                queues.barrier, queues.cleared = 0, len(queues.incoming)
+                self._deliver(member, queues, math.inf)
+
+    def _deliver(self, member: Member, queues: _Queues, allowed: float) -> None:
+        """Deliver up to `allowed` messages. A heavy or refused message counts as many."""
+        while queues.incoming and allowed > 0:
             try:
-                message, missing = self._read(member, box.incoming[0])
+                message, missing = self._read(member, queues.incoming[0])
             except Malformed as error:
-                self._mesh.refuse(member, str(error))
+                self._refuse(member, str(error))
                 weight = MAX_WEIGHT
             else:
-                if missing and not box.cleared and not self._mesh.manager.hosting:
-                    self._ask(box, missing)
+                if missing and not queues.cleared and not self._world_state.manager.hosting:
+                    self._ask(queues, missing)
                     return
-                dispatcher.dispatch(message)
+                self._dispatcher.dispatch(message)
                 weight = weight_of(message_class_layout_of(type(message)).fields, vars(message))
             allowed -= 1 + weight / WEIGHT_PER_MESSAGE
-            box.held_in -= len(box.incoming.popleft()) + ENTRY_COST
-            box.covered, box.cleared = max(0, box.covered - 1), max(0, box.cleared - 1)
+            queues.held_in -= len(queues.incoming.popleft()) + ENTRY_COST
+            queues.covered, queues.cleared = max(0, queues.covered - 1), max(0, queues.cleared - 1)
 
     def _read(self, member: Member, data: bytes) -> tuple[Message, list[int]]:
         missing: list[int] = []
 
         def resolve(target: Any, classes: tuple[type, ...]) -> Any:
-            found = self._mesh.world_state.references.resolve(target, classes)
+            found = self._world_state.references.resolve(target, classes)
             if found is None:
                 missing.append(int(target))
             return found
@@ -182,16 +178,18 @@ class DirectMessages:
             raise Malformed(f"a peer may not send {type(message).__name__} to another")
         return message, missing
 
-    def _ask(self, box: _Box, missing: list[int]) -> None:
-        if not box.barrier:
-            box.barrier, box.covered = next(self._numbers), len(box.incoming)
-            self._mesh.client_manager.sender.post(notes.Barrier(box.barrier, tuple(missing)))
+    def _ask(self, queues: _Queues, missing: list[int]) -> None:
+        if not queues.barrier:
+            queues.barrier, queues.covered = next(self._numbers), len(queues.incoming)
+            self._client_manager.sender.post(notes.Barrier(queues.barrier, tuple(missing)))
 
     def passed(self, number: int) -> None:
-        for box in self._boxes.values():
-            if box.barrier == number:
-                box.barrier, box.cleared = 0, max(box.cleared, box.covered)
+        """Release the messages that waited for the barrier that the host has just echoed."""
+        for queues in self._queues.values():
+            if queues.barrier == number:
+                queues.barrier, queues.cleared = 0, max(queues.cleared, queues.covered)
 
     def host_lost(self) -> None:
-        for box in self._boxes.values():
-            box.barrier = 0
+        """Forget the pending barriers, so that they are requested again from the next host."""
+        for queues in self._queues.values():
+            queues.barrier = 0

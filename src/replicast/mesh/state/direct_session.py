@@ -1,16 +1,17 @@
-"""State that goes straight between two peers, neither of which is the host.
+"""Object state that goes directly between two peers, neither of which is the host.
 
-The host still says what exists, who owns it and who sees it. So an owner sends a viewer only what
-the host has permitted, and the viewer takes a row only while the host's word has the sender owning
-the object under the same epoch. Either may learn of a change first; a row waits, unbound, for the
-host's word to catch up.
+The host still decides what exists, who owns it and who sees it. An owner sends a viewer only the
+objects that the host has granted. The viewer accepts a row only while the host names the sender as
+the object's owner, under the same epoch. Either peer may learn of a change first, so a row waits,
+unbound, until the host's update arrives.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from typing import Any
 
 from replicast.kernel.bits import Malformed
 from replicast.kernel.delta.decoder import DeltaDecoder
@@ -19,8 +20,9 @@ from replicast.kernel.tables.column import Column
 from replicast.kernel.tables.entity import Entity
 from replicast.mesh.links import multiplexing, protocol
 from replicast.mesh.links.members import Member
-from replicast.mesh.state.merge import owners_stamp
+from replicast.mesh.state.merge import FieldVersions, owners_stamp
 from replicast.mesh.state.sliced_playout import SlicedPlayout
+from replicast.nodes.client.manager import ClientManager
 from replicast.nodes.server.hosted_player import (
     MAX_UPWARD,
     TICK_SHARE,
@@ -36,80 +38,104 @@ from replicast.replication.world_state import delegable, store_of
 from replicast.timeline.interpolation import Interpolation
 from replicast.timeline.playout import DelayedReceiver
 
-if TYPE_CHECKING:
-    from replicast.mesh.state.mesh import MeshState
-
 
 class DirectSession(DelayedReceiver):
-    """Both directions. As a receiver, it is its own rights and its own listener."""
+    """Sends this peer's objects to one other follower, and applies that follower's objects.
 
-    def __init__(self, mesh: MeshState, member: Member) -> None:
-        super().__init__(mesh.world_state, member.agreement, self, MAX_NOTES_UPWARD)
+    It also serves as the `Rights` and the `Listener` of its own receiver.
+    """
+
+    def __init__(
+        self,
+        manager: ClientManager,
+        member: Member,
+        versions: FieldVersions,
+        tick_rate: float,
+        refuse: Callable[[Member, str], None],
+        blaming: Callable[[Member], AbstractContextManager[None]],
+    ) -> None:
+        world_state, agreement = manager.world_state, member.agreement
+        super().__init__(world_state, agreement, self, MAX_NOTES_UPWARD)
         self.most_note_bytes, self.most_note_weight = MAX_NOTE_BYTES_UPWARD, NOTE_WEIGHT
         self.from_player = True
+        sublink = member.mux.open(multiplexing.DIRECT)
+        self.session = session = Session(sublink.channels, Sender(manager.prioritizer), MAX_UPWARD)
+        session.attach(sublink)
+        session.trailing_beats = TRAILING_BEATS if manager.schema._has_motion else 0
         self.playout = playout = SlicedPlayout(
-            mesh.world_state, member.agreement, self, self._is_late
+            world_state,
+            agreement,
+            self,
+            self.apply_frame,
+            self.note,
+            session.put_off,
+            self._is_late,
         )
-        self.screen = Interpolation(playout, member.agreement, self, mesh.constitution.tick_rate)
-        lane = member.trunk.open(multiplexing.SIDELINE)
-        self.session = Session(lane.channels, Sender(mesh.client_manager.prioritizer), MAX_UPWARD)
-        self.session.attach(lane)
-        self.session.trailing_beats = TRAILING_BEATS if mesh.schema._has_motion else 0
-        self._mesh = mesh
+        self.screen = Interpolation(playout, agreement, self, tick_rate)
+        self._manager = manager
+        self._network = manager.network
+        self._versions = versions
+        self._time_share = TICK_SHARE / tick_rate  # seconds in each update
+        self._refuse = refuse
+        self._blaming = blaming
         self._member = member
-        self._permits: dict[int, int] = {}
+        self._grants: dict[int, int] = {}
         self._epochs: dict[int, int] = {}  # of the objects held, as their sender has them
         self._entered: list[int] = []
         self._postponed: dict[int, None] = {}  # the objects whose rows wait for the host's copy
-        self._doubted: dict[int, int] = {}  # by id: the barrier behind which its rows are fresh
+        self._resyncing: dict[int, int] = {}  # by object id: the barrier that ends its resync
         self._barriers = 0
         self._deadline = math.inf
-        self._void = False  # whether its rows are from before one of the two was the host
+        self._stale = False  # whether its rows predate a suspension, and must be ignored
 
     # Sending
 
-    def permit(self, word: protocol.DirectGrant) -> None:
-        sender, before = self.session.sender, dict(self._permits)
-        for id in list(self._permits) if word.whole else word.revoked:
-            self._permits.pop(id, None)
-        self._permits.update(word.granted)
-        if sender.view is None and self._permits:
+    def apply_grant(self, message: protocol.DirectGrant) -> None:
+        """Start and stop sending objects to the other peer, as the host's grant says."""
+        sender, before = self.session.sender, dict(self._grants)
+        for id in list(self._grants) if message.whole else message.revoked:
+            self._grants.pop(id, None)
+        self._grants.update(message.granted)
+        if sender.view is None and self._grants:
             interest = InterestFilter(self._member.id, True)
-            interest.permits = self._permits
+            interest.permits = self._grants
             sender.open(
                 self._world_state, routes_for(self._world_state, self._agreement), interest, None
             )
             sender.post(notes.Download(()))
-        for id, _ in sorted(before.items() ^ self._permits.items()):
+        for id, _ in sorted(before.items() ^ self._grants.items()):
             if entity := self._world_state.entities.get(id):
                 self.resend(entity)
 
     def resend(self, entity: Entity) -> None:
+        """Send an object to the other peer again in full, if it is granted."""
         if self.session.sender.view is not None:
             self.session.sender.view.refresh(entity)
 
     def suspend(self) -> None:
-        """One of the two has become the host, or has been it until now."""
+        """Stop sending, apply what has arrived, and record how new each row is.
+
+        This is done when either peer starts or stops being the host, or the other peer leaves.
+        """
         self.session.sender.close()
-        self._permits.clear()
+        self._grants.clear()
         self.catch_up()
-        self._mesh.ledger.close_line(self)
+        self._versions.close_session(self)
         self.abandon()
 
     def abandon(self) -> None:
-        """Leave the objects as they were last presented, and write them no more."""
+        """Leave the objects as they were last presented, and stop writing to them."""
         self.screen.restore()
-        self._void = True
+        self._stale = True
         for id in self.holdings:
             self.review(id)
 
     # Receiving
 
     def receive(self, allowed: float = WORK_PER_UPDATE) -> None:
-        """Begin this update's share of time, which presenting then has the rest of."""
+        """Read what has arrived, within this update's time share. Presenting gets the rest."""
         session, playout = self.session, self.playout
-        share = TICK_SHARE / self._mesh.constitution.tick_rate if allowed < math.inf else math.inf
-        self._deadline = self._mesh.network.now + share
+        self._deadline = self._network.now + self._time_share if allowed < math.inf else math.inf
         session.collect()
         if session.inbox and (not playout.behind or allowed == math.inf):
             session.deliver(playout, playout, allowed, self._is_late)
@@ -117,27 +143,29 @@ class DirectSession(DelayedReceiver):
             raise Malformed("more state has come than can be applied")
 
     def _is_late(self) -> bool:
-        return self._mesh.network.now > self._deadline
+        return self._network.now > self._deadline
 
     def catch_up(self, allowed: float = math.inf) -> None:
-        """Apply what has arrived, without waiting for its time to be drawn."""
-        with self._mesh.blaming(self._member):
+        """Apply what has arrived, without waiting for the interpolation delay."""
+        with self._blaming(self._member):
             self.receive(allowed)
             self.screen.restore()
             self.screen.present(math.inf)
 
     def ask_again(self, only: int | None) -> None:
+        """Ask the other peer to resend the object with the id `only`, or with None all."""
         for id in self.holdings:
             if only in (None, id):
                 self.session.sender.post(notes.Refresh(id))
 
-    def doubt(self, id: int) -> None:
-        """The host has sent an object that the owner may have been sending already: under the last
-        host, or before it went out of view.
+    def resync(self, id: int) -> None:
+        """Ignore the owner's rows for an object until the owner has sent it again in full.
 
-        What is on its way could be older than the host's copy, so it must first come afresh.
+        This is for an object that the host has just sent, and that the owner may have been sending
+        already: under the previous host, or before it went out of view. Rows still in flight could
+        be older than the host's copy.
         """
-        self._barriers = self._doubted[id] = self._barriers + 1
+        self._barriers = self._resyncing[id] = self._barriers + 1
         self.session.sender.post(notes.Barrier(self._barriers, (id,)))
 
     def newest(self, entity: Entity, column: Column) -> Any:
@@ -146,10 +174,10 @@ class DirectSession(DelayedReceiver):
         return None if value is None or column.kind.non_finite(value) else value
 
     def review(self, id: int) -> None:
-        """Bind an object's rows or let them go, as the host's word now has it.
+        """Bind or unbind an object's rows, according to the owner that the host now names.
 
-        Rows that are refused get a second try, once the host's copy has been applied. They may only
-        be repeating an infinity that the host wrote.
+        Rows that are refused get a second try once the host's copy has been applied, because they
+        may only be repeating an infinity that the host wrote.
         """
         refused = self._world_state.manager.report.refused
         before = len(refused)
@@ -180,10 +208,10 @@ class DirectSession(DelayedReceiver):
 
     def _may_write(self, entity: Entity, holding: ReceivedObject) -> bool:
         if (
-            self._void
+            self._stale
             or self._world_state.manager.hosting
             or entity.kept
-            or entity.id in self._doubted
+            or entity.id in self._resyncing
         ):
             return False
         if entity.owner != self._member.id or entity.epoch != self._epochs[entity.id]:
@@ -193,14 +221,13 @@ class DirectSession(DelayedReceiver):
             table.goes_straight() and table.right & delegable(entity) for table in tables
         )
         if not rightful:
-            self._mesh.refuse(
-                self._member, f"a write to a {entity.class_layout.name} without the right"
-            )
+            self._refuse(self._member, f"a write to a {entity.class_layout.name} without the right")
         return rightful
 
-    # As its own rights
+    # The `Rights` interface
 
     def make_decoder(self, code: int) -> DeltaDecoder:
+        """Return a decoder that keeps the values of unbound rows, so they can be bound later."""
         decoder = super().make_decoder(code)
         decoder.kept = {}
         return decoder
@@ -209,39 +236,45 @@ class DirectSession(DelayedReceiver):
         if holding.entity is not None and holding.entity.alive:
             decoder = self.decoder(code)
             tick = decoder.newest(holding.aliases[code])
-            self._mesh.ledger.close_row(holding.entity, decoder.layout.group, owners_stamp(tick))
+            self._versions.close_row(holding.entity, decoder.layout.group, owners_stamp(tick))
         super()._drop_row(holding, code)
 
     def enter(self, entry: SpawnRecord) -> None:
+        """Note the sender's epoch for an object. Its rows are bound at the end of the frame."""
         self._epochs[entry.id] = entry.epoch
         self._entered.append(entry.id)
 
     def bind(self, entity: Entity, decoder: DeltaDecoder, alias: int) -> None:
+        """Raise `Malformed`, because only the host may add a row to an object."""
         raise Malformed("only the host adds a row to an object")
 
     def unbind(self, entity: Entity, decoder: DeltaDecoder) -> None:
-        """The values stand."""
+        """Do nothing, so that the object keeps the row's last values."""
 
-    def leave(self, id: int, fate: int) -> None:
+    def leave(self, id: int, reason_code: int) -> None:
+        """Forget an object that the other peer no longer sends. Only the host despawns it."""
         del self._epochs[id]
 
     def change_owner(self, id: int, owner: int) -> None:
+        """Raise `Malformed`, because only the host may change an object's owner."""
         raise Malformed("only the host says who owns an object")
 
     def early_note(self, note: Any) -> None:
+        """Start afresh on a `Download`, which is the only early note that a peer may send."""
         if not isinstance(note, notes.Download):
             raise Malformed(f"only the host sends {type(note).__name__}")
         self.reset()
         self._epochs.clear()
-        self._void = False
+        self._stale = False
 
-    # As its own listener
+    # The `Listener` interface
 
     def frame(self, data: bytes) -> int:
+        """Apply a whole frame, and return how many steps that took."""
         return sum(1 for _ in self.apply_frame(data))
 
     def apply_frame(self, data: bytes) -> Iterator[object]:
-        """Yields wherever it could wait for another update."""
+        """Apply a frame, and yield at each point where the rest could wait for an update."""
         self.frames += 1
         packed, steps = self.open_frame(data)
         yield from steps
@@ -253,6 +286,7 @@ class DirectSession(DelayedReceiver):
             yield None
 
     def note(self, note: Any) -> None:
+        """Resend an object on request, or handle the echo of one of this session's barriers."""
         match note:
             case notes.Refresh(id) | notes.Barrier(_, (id,)):
                 if entity := self._world_state.entities.get(id):
@@ -260,19 +294,20 @@ class DirectSession(DelayedReceiver):
                 if isinstance(note, notes.Barrier):
                     self.session.sender.post(notes.Barrier(note.number, ()))
             case notes.Barrier(number, ()):
-                while self._doubted and next(iter(self._doubted.values())) <= number:
-                    self._entered.append(id := next(iter(self._doubted)))
-                    del self._doubted[id]
+                while self._resyncing and next(iter(self._resyncing.values())) <= number:
+                    self._entered.append(id := next(iter(self._resyncing)))
+                    del self._resyncing[id]
             case _:
                 raise Malformed(f"a peer does not send {type(note).__name__} with its state")
 
     def flush(self) -> None:
-        manager = self._mesh.manager
+        """Report refused rows, ask again for unplaced objects, and dispatch the changes."""
+        manager = self._manager
         report = manager.report
         while self._postponed:
             self._bind_if_allowed(self._postponed.popitem()[0])
         for _, detail in report.refused:
-            self._mesh.refuse(self._member, detail)
+            self._refuse(self._member, detail)
         for entity in dict.fromkeys(report.unplaced):
             self.session.sender.post(notes.Refresh(entity.id))
         report.refused.clear()

@@ -1,14 +1,15 @@
-"""A peer's two stewards, for following and for hosting, and where they differ from the usual."""
+"""A peer's two object managers, one for following and one for hosting, and its tombstones."""
 
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from replicast.kernel.delta.priority import SendPrioritizer
 from replicast.kernel.tables.column import Column
 from replicast.kernel.tables.entity import Entity
-from replicast.mesh.links.multiplexing import LANE_STATE
+from replicast.mesh.links.multiplexing import MAX_SUBLINK_STATE
+from replicast.mesh.state.direct_session import DirectSession
 from replicast.nodes.client.manager import ClientManager
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.manager import HostManager
@@ -17,107 +18,144 @@ from replicast.nodes.server.tick_loop import TickLoop
 from replicast.nodes.shared.manager import FATES, NodeState, ObjectManager
 from replicast.nodes.shared.rpc import Respond
 from replicast.objects.class_layout import ClassLayout
+from replicast.objects.node import Node
 from replicast.objects.player import Player
 from replicast.objects.replica import DespawnReason
+from replicast.objects.schema import Schema
 from replicast.replication.world_state import WorldState
 from replicast.schema.calls import Signature
 from replicast.schema.roles import OWNER
-
-if TYPE_CHECKING:
-    from replicast.mesh.state.mesh import MeshState
+from replicast.system import NetworkBackend
 
 FINAL = (DespawnReason.DESTROYED, DespawnReason.OWNER_LEFT)
 
 
 class Tombstones:
-    """The objects seen destroyed that some other peer may still hold, and must not bring back."""
+    """Remembers destroyed objects, so that another peer's stale copy cannot bring one back."""
 
     def __init__(self) -> None:
-        self._graves: dict[int, tuple[int, int]] = {}  # by id: its fate, and the host's tick
+        self._tombstones: dict[int, tuple[int, int]] = {}  # by id: despawn reason, host's tick
 
     def __contains__(self, id: int) -> bool:
-        return id in self._graves
+        return id in self._tombstones
 
-    def bury(self, id: int, fate: int, tick: int) -> None:
-        if 0 <= fate < len(FATES) and FATES[fate] in FINAL:
-            self._graves[id] = fate, tick
+    def add(self, id: int, reason_code: int, tick: int) -> None:
+        """Record a despawn at `tick`, if its reason means that the object is gone for good."""
+        if 0 <= reason_code < len(FATES) and FATES[reason_code] in FINAL:
+            self._tombstones[id] = reason_code, tick
 
-    def unbury(self, id: int) -> None:
-        self._graves.pop(id, None)
+    def discard(self, id: int) -> None:
+        """Forget an object's tombstone, if it has one."""
+        self._tombstones.pop(id, None)
 
-    def settle(self, tick: int, unconfirmed: set[int]) -> None:
-        self._graves = {
-            id: grave for id, grave in self._graves.items() if grave[1] > tick or id in unconfirmed
+    def prune(self, tick: int, unconfirmed: set[int]) -> None:
+        """Forget the despawns up to `tick`, except those of the ids in `unconfirmed`."""
+        self._tombstones = {
+            id: entry
+            for id, entry in self._tombstones.items()
+            if entry[1] > tick or id in unconfirmed
         }
 
     def all(self) -> tuple[tuple[int, int], ...]:
-        return tuple((id, fate) for id, (fate, _) in self._graves.items())
+        """Return each destroyed object's id, with the wire code of its despawn reason."""
+        return tuple((id, reason_code) for id, (reason_code, _) in self._tombstones.items())
 
 
 class MeshManager(ObjectManager):
-    """In a mesh, whoever has authority over a class's objects may also make and destroy them."""
+    """The base of a peer's two managers. It keeps tombstones, and gives owners more rights.
 
-    def __init__(self, mesh: MeshState, node_state: NodeState | None) -> None:
-        self.mesh = mesh
-        super().__init__(mesh.node, mesh.schema, mesh.network, node_state)
-        self.prioritizer = SendPrioritizer(LANE_STATE)
+    In a mesh, a player with authority over a class's objects may also spawn and despawn them.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        schema: Schema,
+        network: NetworkBackend,
+        node_state: NodeState | None,
+        tombstones: Tombstones,
+    ) -> None:
+        super().__init__(node, schema, network, node_state)
+        self.tombstones = tombstones
+        self.prioritizer = SendPrioritizer(MAX_SUBLINK_STATE)
 
     def owner_spawns(self, class_layout: ClassLayout) -> bool:
+        """Return whether a player may spawn their own objects of this class."""
         return class_layout.options.owner_spawn or class_layout.options.authority is OWNER
 
     def owner_despawns(self, class_layout: ClassLayout) -> bool:
+        """Return whether a player may despawn their own objects of this class."""
         return class_layout.options.owner_despawn or class_layout.options.authority is OWNER
 
     def install(
         self, entity: Entity, world_state: WorldState, index: int, former_id: int = 0
     ) -> None:
-        self.mesh.graves.unbury(entity.id)
+        """Add an object to the world, and discard any tombstone for its id."""
+        self.tombstones.discard(entity.id)
         super().install(entity, world_state, index, former_id)
 
     def remove(self, entity: Entity, reason: DespawnReason) -> list[Entity]:
+        """Remove an object and its components, and keep tombstones if they were destroyed."""
         leaving = super().remove(entity, reason)
         for each in leaving:
-            self.mesh.graves.bury(each.id, each.fate, self.node.tick + 1)
+            self.tombstones.add(each.id, each.fate, self.node.tick + 1)
         return leaving
 
 
 class MeshClientManager(MeshManager, ClientManager):
+    """Manages a peer's objects while it follows a host, and holds its direct sessions."""
+
+    def __init__(
+        self, node: Node, schema: Schema, network: NetworkBackend, tombstones: Tombstones
+    ) -> None:
+        super().__init__(node, schema, network, None, tombstones)
+        self.direct_sessions: dict[int, DirectSession] = {}  # by the other peer's player id
+
     def resend(self, entity: Entity) -> None:
+        """Send an object again in full, to the host and to each viewer."""
         super().resend(entity)
-        for line in self.mesh.sidelines.values():
-            line.resend(entity)
+        for direct in self.direct_sessions.values():
+            direct.resend(entity)
 
     def newest(self, entity: Entity, name: str) -> Any:
-        line = self.mesh.sidelines.get(entity.owner)
+        """Return a field's latest value that has arrived, from the owner or else the host."""
+        direct = self.direct_sessions.get(entity.owner)
         column: Column = entity.class_layout.columns[name]
-        if line is not None and line.tick_of(entity, column.group):
-            return line.newest(entity, column)
+        if direct is not None and direct.tick_of(entity, column.group):
+            return direct.newest(entity, column)
         return super().newest(entity, name)
 
 
 class MeshHostManager(MeshManager, HostManager):
+    """Manages a peer's objects while it is the host, much as a server's manager does."""
+
     me: Player
     roster: Roster
     tick_loop: TickLoop
     lenient_until = -math.inf
 
     def has_owned(self, entity: Entity, player: Player) -> bool:
-        """A new host does not know who had what before, and gives the benefit of the doubt."""
+        """Return whether a player has lately owned an object.
+
+        A new host does not know the former owners, so for a while it assumes that they have.
+        """
         return self.network.now < self.lenient_until or super().has_owned(entity, player)
 
     def revoke(self, entity: Entity) -> None:
-        """Every viewer needs the new epoch, to know whose state to take from now on."""
+        """Take an object from its owner, and resend it so that viewers learn the new epoch."""
         super().revoke(entity)
         self.resend(entity)
 
     def resend(self, entity: Entity) -> None:
+        """Send an object again in full to every player who sees it."""
         for hosted_player in self.roster.hosted_players.values():
             if hosted_player.session.sender.view is not None:
                 hosted_player.session.sender.view.refresh(entity)
 
     def pin(self, entity: Entity, hosted_player: HostedPlayer, shown: bool | None) -> None:
+        """Show or hide an object for one player, and have its `ObjectVisibility` updated."""
         super().pin(entity, hosted_player, shown)
-        entity.world_state.scene.touched.append(entity)  # its terms have changed
+        entity.world_state.scene.touched.append(entity)
 
     def route(
         self,
@@ -127,4 +165,5 @@ class MeshHostManager(MeshManager, HostManager):
         respond: Respond | None,
         caller: Player | None = None,
     ) -> None:
+        """Route a remote call. By default its caller is the host's own player."""
         super().route(entity, signature, arguments, respond, caller or self.me)

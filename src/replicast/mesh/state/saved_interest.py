@@ -1,7 +1,7 @@
-"""A host's settings for who sees what, in a form that the next host can take up.
+"""Saves a host's settings for who sees what, so that the next host can restore them.
 
-An object carries its own `ObjectVisibility`. What concerns a player goes to that player,
-as a `PlayerInterest`, and comes back in their pledge.
+An object's settings travel with the object, as an `ObjectVisibility`. A player's settings go to
+that player as a `PlayerInterest`, and come back in the player's nomination.
 """
 
 from __future__ import annotations
@@ -10,7 +10,12 @@ from collections.abc import Iterable, Mapping
 
 from replicast.kernel.bits import Malformed
 from replicast.kernel.tables.entity import Entity
-from replicast.mesh.links.protocol import ObjectVisibility, PlayerInterest, pack_word, unpack_word
+from replicast.mesh.links.protocol import (
+    ObjectVisibility,
+    PlayerInterest,
+    pack_control,
+    unpack_control,
+)
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.interest import MAX_VIEWPOINTS, restore_ties, restore_visibility
 from replicast.nodes.server.manager import HostManager
@@ -18,46 +23,53 @@ from replicast.objects.player import LEAST_BUDGET
 from replicast.replication.world_state import store_of
 from replicast.storage.snapshots import pack_groups, unpack_groups
 
-NO_PROSPECT = PlayerInterest(None, b"", 0.0)
+DEFAULT_INTEREST = PlayerInterest(None, b"", 0.0)
 _PLAIN = ObjectVisibility(b"", 0, 1.0, ())
 
 
-def terms_of(entity: Entity, hosted_players: Iterable[HostedPlayer]) -> bytes:
+def visibility_of(entity: Entity, hosted_players: Iterable[HostedPlayer]) -> bytes:
+    """Pack an object's groups, tie, priority and pins. The defaults pack to no bytes."""
     pins = (
         (hosted_player.player.id, hosted_player.interest_settings.interest.pins.get(entity.seat))
         for hosted_player in hosted_players
     )
-    terms = ObjectVisibility(
+    visibility = ObjectVisibility(
         pack_groups(entity.groups or frozenset()),
         entity.tie[0].id if entity.tie else 0,
         entity.weight / entity.class_layout.options.priority,
         tuple((id, bool(shown)) for id, shown in pins if shown >= 0),
     )
-    return b"" if terms == _PLAIN else pack_word(terms)
+    return b"" if visibility == _PLAIN else pack_control(visibility)
 
 
-def restore_terms(
+def restore_objects(
     host: HostManager, entities: Iterable[Entity], hosted_players: Mapping[int, HostedPlayer]
 ) -> None:
+    """Give each object the visibility that it carries, skipping any that is unreadable."""
     ties: list[tuple[Entity, int]] = []
     for entity in entities:
         try:
-            terms = unpack_word(entity.terms) if entity.terms else _PLAIN
-            groups = unpack_groups(terms.groups) if isinstance(terms, ObjectVisibility) else None
+            visibility = unpack_control(entity.terms) if entity.terms else _PLAIN
+            groups = (
+                unpack_groups(visibility.groups)
+                if isinstance(visibility, ObjectVisibility)
+                else None
+            )
         except Malformed:
             continue
         if groups is None:
             continue
-        restore_visibility(entity, groups, terms.priority)
+        restore_visibility(entity, groups, visibility.priority)
         if entity.parent is None:
-            ties.append((entity, terms.tie))
-        for id, shown in terms.pins:
+            ties.append((entity, visibility.tie))
+        for id, shown in visibility.pins:
             if id in hosted_players:
                 hosted_players[id].interest_settings.pin(entity, shown)
     restore_ties(ties, host.tie)
 
 
-def prospect_of(hosted_player: HostedPlayer) -> PlayerInterest:
+def interest_of(hosted_player: HostedPlayer) -> PlayerInterest:
+    """Return a player's viewpoints, groups and bandwidth budget, to be saved."""
     interest = hosted_player.interest_settings.interest
     viewpoints = None
     if interest.sight is not None:
@@ -68,16 +80,20 @@ def prospect_of(hosted_player: HostedPlayer) -> PlayerInterest:
     )
 
 
-def restore_prospect(hosted_player: HostedPlayer, prospect: PlayerInterest) -> None:
-    """All but the budget, which would put off part of the download that is about to go."""
-    hosted_player.interest_settings.set_groups(unpack_groups(prospect.groups))
-    if prospect.viewpoints is not None:
+def restore_interest(hosted_player: HostedPlayer, interest: PlayerInterest) -> None:
+    """Restore a player's viewpoints and groups. `restore_budget` restores the rest."""
+    hosted_player.interest_settings.set_groups(unpack_groups(interest.groups))
+    if interest.viewpoints is not None:
         hosted_player.interest_settings.narrow()
-        for id, radius, margin in prospect.viewpoints[:MAX_VIEWPOINTS]:
+        for id, radius, margin in interest.viewpoints[:MAX_VIEWPOINTS]:
             if (anchor := hosted_player.world_state.entities.get(id)) and store_of(anchor).axes:
                 hosted_player.interest_settings.see_around(anchor, radius, margin)
 
 
-def restore_budget(hosted_player: HostedPlayer, prospect: PlayerInterest) -> None:
-    if prospect.budget and hosted_player.session.budget is None:
-        hosted_player.session.set_budget(max(prospect.budget, LEAST_BUDGET))
+def restore_budget(hosted_player: HostedPlayer, interest: PlayerInterest) -> None:
+    """Restore a player's bandwidth budget, unless the game has already set a new one.
+
+    Call it after the new host's download has been sent, since a budget would delay part of that.
+    """
+    if interest.budget and hosted_player.session.budget is None:
+        hosted_player.session.set_budget(max(interest.budget, LEAST_BUDGET))

@@ -1,42 +1,47 @@
-"""A playout for what another peer sends, which stops between parts when its time is up.
-
-A frame is read twice, on arrival and when it is due, and either reading may take several updates.
-"""
+"""A playout buffer that spreads the work of another peer's large frame over several updates."""
 
 from __future__ import annotations
 
 import heapq
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import Any
 
 from replicast.kernel.bits import Malformed
 from replicast.nodes.server.frame_slicer import PART_STEPS
 from replicast.nodes.server.hosted_player import MAX_UPWARD
+from replicast.nodes.shared.session import DeferredWork
 from replicast.objects.negotiation import SharedSchema
 from replicast.replication.receiver import ENTRY_COST, Listener
 from replicast.replication.world_state import WorldState
-from replicast.timeline.playout import ASIDE, FRAME, STATE, Playout
-
-if TYPE_CHECKING:
-    from replicast.mesh.state.direct_session import DirectSession
+from replicast.timeline.playout import ASIDE, FRAME, STATE, DelayedReceiver, Playout
 
 
 class SlicedPlayout(Playout):
-    """It is also its session's chore."""
+    """Holds another peer's state until it is due, and applies it in slices of limited time.
+
+    A frame is read twice, on arrival and when it is due, and either reading may take several
+    updates. For the first, this object is the session's `DeferredWork`.
+    """
 
     def __init__(
         self,
         world_state: WorldState,
         agreement: SharedSchema,
-        line: DirectSession,
+        receiver: DelayedReceiver,
+        apply_frame: Callable[[bytes], Iterator[object]],
+        apply_note: Callable[[Any], None],
+        put_off: Callable[[DeferredWork], None],
         is_late: Callable[[], bool],
     ) -> None:
-        super().__init__(world_state, agreement, line, line.note, line.note)
-        self.scout.most_note_bytes = line.most_note_bytes
-        self.scout.most_note_weight = line.most_note_weight
+        super().__init__(world_state, agreement, receiver, apply_note, apply_note)
+        self.scout.most_note_bytes = receiver.most_note_bytes
+        self.scout.most_note_weight = receiver.most_note_weight
         self.behind = False  # whether something that is due has had to wait
-        self._line = line
+        self._receiver = receiver
+        self._apply_frame = apply_frame
+        self._apply_note = apply_note
+        self._put_off = put_off
         self._held = 0  # bytes
         self._is_late = is_late
         self._arriving: tuple[bytes, Iterator[bool]] = b"", iter(())
@@ -45,23 +50,26 @@ class SlicedPlayout(Playout):
     # On arrival
 
     def frame(self, data: bytes) -> int:
+        """Start to read a frame that has just arrived. Return 0, as nothing is applied yet."""
         self._arriving = data, self.scout.open_frame(data)[1]
         return self.proceed()
 
     def proceed(self) -> int:
+        """Read the next slice of the arriving frame, and queue the frame once it is all read."""
         data, steps = self._arriving
         if sum(islice(steps, PART_STEPS)) == PART_STEPS:
-            self._line.session.put_off(self)
+            self._put_off(self)
         else:
             self.scout.frames += 1
             self._hold(self.scout.frame_tick, FRAME, data)
         return 0
 
     def remains(self) -> bytes:
-        """Nothing: a sideline never moves to another process."""
+        """Return no bytes to save, because a direct session never moves to another process."""
         return b""
 
     def queue_aside(self, data: bytes) -> None:
+        """Hold an aside until the latest tick that has arrived is due."""
         self._hold(self.scout.tick, ASIDE, data)
 
     def _hold(self, tick: int, kind: int, data: bytes) -> None:
@@ -73,6 +81,7 @@ class SlicedPlayout(Playout):
     # When it is due
 
     def present(self, time: float, listener: Listener) -> None:
+        """Apply what is due by the tick `time`, stopping if this update's time runs out."""
         while not (behind := self._go_on()) and self._queue and self._queue[0][0] <= time:
             _, kind, _, data, frames = heapq.heappop(self._queue)
             self._held -= len(data) + ENTRY_COST
@@ -83,19 +92,19 @@ class SlicedPlayout(Playout):
         listener.flush()
 
     def _go_on(self) -> bool:
-        """Returns whether it had to stop."""
+        """Continue with the item being applied, and return whether time ran out."""
         return any(self._is_late() for _ in self._presenting)
 
     def _apply(self, kind: int, data: bytes, frames: int) -> Iterator[object]:
-        line = self._line
+        receiver = self._receiver
         if kind == STATE:
-            line.read_state(data, frames)
+            receiver.read_state(data, frames)
         elif kind == FRAME:
-            yield from line.apply_frame(data)
+            yield from self._apply_frame(data)
         else:
-            line.queue_aside(data)
-        while line.has_aside:
-            if (note := line.take_aside()) is not None:
-                line.note(note)
+            receiver.queue_aside(data)
+        while receiver.has_aside:
+            if (note := receiver.take_aside()) is not None:
+                self._apply_note(note)
             yield None
         yield None
