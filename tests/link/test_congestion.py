@@ -193,3 +193,30 @@ def test_states_that_exceed_their_allowance_do_not_starve_messages():
     pair.server.tick = lambda now: [bytes(1100)] * (pair.server.link.allowance(now) > 0)
     pair.net.run(5)
     assert pair.download(20_000) < 6
+
+
+def lose_the_address(pair):
+    pair.net.rebind(pair.guest)
+
+
+def lose_large_packets(pair):
+    pair.net.mtu = 576
+
+
+def lose_the_acks(pair):
+    transmit, until = pair.client.transmit, pair.net.now + 0.7
+    pair.client.transmit = lambda now: now < until or transmit(now)
+
+
+@pytest.mark.parametrize("outage", [lose_the_address, lose_large_packets, lose_the_acks])
+def test_what_was_sent_during_an_outage_does_not_widen_the_window(outage):
+    pair = Pair(latency=0.05, bandwidth=30_000, queue=10)
+    pair.net.run(1)
+    outage(pair)
+    pair.server.send(bytes(200_000))
+    bursts = []
+    for _ in range(40):
+        before = pair.server.link.bytes_sent
+        pair.net.run(0.1)
+        bursts.append(pair.server.link.bytes_sent - before)
+    assert 10_000 < max(bursts) < 20_000  # the first window, and no more

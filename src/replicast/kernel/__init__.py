@@ -1,8 +1,9 @@
 """The hot path: ordinary Python that Cython compiles, with C types from the .pxd beside each file.
 
-Compiled or not, it produces the same bytes. So arithmetic that may pass 64 bits is masked by hand,
-no index is negative, and modules share classes only (constants and functions become C symbols).
-Indices are checked, except in the few modules that say otherwise: those never read what arrives.
+The kernel must produce the same bytes whether or not it is compiled. Arithmetic that may pass 64
+bits is therefore masked by hand, and no index is negative. Modules share only classes, because
+constants and functions become C symbols. Indices are bounds-checked, except in the few modules that
+say otherwise, and those never read data from the network.
 """
 
 import functools
@@ -15,6 +16,7 @@ COMPILED = not bits.__file__.endswith(".py")
 
 @functools.cache
 def warn_if_slow() -> None:
+    """Log a warning, once per process, if the kernel is running uncompiled."""
     if not COMPILED:
         logging.getLogger(__name__).warning(
             "replicast's kernel is not compiled, and runs many times slower; "

@@ -19,17 +19,18 @@ ALL_ONES: Final = 0xFFFFFFFFFFFFFFFF
 ONE: Final = 1
 UNARY_LIMIT: Final = 8
 FULL_LENGTH: Final = 63
-MOST_TICKS: Final = (1 << 53) - 1  # exact as a float, and with room for fractions in 64 bits
-NO_LIMIT: Final = 1 << 40  # on what a host sends
+MOST_TICKS: Final = (1 << 53) - 1  # exact as a float, and leaves space for fractions in 64 bits
+NO_LIMIT: Final = 1 << 40  # the weight allowance for data from a host
 BIT_LENGTHS: Final = bytes([byte.bit_length() for byte in range(256)])
 TRAILING_ZEROS: Final = bytes([8, *[(byte & -byte).bit_length() - 1 for byte in range(1, 256)]])
 
 
 class Malformed(ValueError):
-    """The other side sent bytes that no correct sender produces."""
+    """Raised when the other side sent bytes that no correct sender produces."""
 
 
 def bit_length(value: int) -> int:
+    """Return the number of bits in an unsigned value, as `int.bit_length` does."""
     length = 0
     while value >> 8:
         value >>= 8
@@ -38,11 +39,11 @@ def bit_length(value: int) -> int:
 
 
 class BitWriter:
-    """Appends bits to a buffer that grows as needed. `size` counts them."""
+    """Appends bits to a buffer that grows as needed. `size` is the number of bits written."""
 
     def __init__(self) -> None:
         self.size = 0
-        self.weight = 0  # what a reader will `spend` on them
+        self.weight = 0  # the decoding cost of the values written, as a reader will count it
         self._memory = bytearray(64)
         self._words = memoryview(self._memory).cast("Q")
 
@@ -60,9 +61,11 @@ class BitWriter:
         self.size += count
 
     def flag(self, value: bool) -> None:
+        """Append a boolean as one bit."""
         self.bits(1 if value else 0, 1)
 
     def small(self, value: int, shift: int) -> None:
+        """Append an unsigned number in the code that is shortest for values near `2**shift`."""
         if value < 0:  # which the compiled kernel has refused already
             raise OverflowError("a negative number has no code")
         length = bit_length(value >> shift)
@@ -78,6 +81,7 @@ class BitWriter:
             self.bits(rest, count)
 
     def sized(self, value: int) -> None:
+        """Append an unsigned number as its bit length followed by its bits."""
         if value < 0:  # which the compiled kernel has refused already
             raise OverflowError("a negative number has no code")
         length = bit_length(value)
@@ -90,11 +94,12 @@ class BitWriter:
                 self.bits(value ^ (ONE << (length - 1)), length - 1)
 
     def difference(self, new: int, old: int, shift: int) -> None:
-        """Append `new - old`, modulo 2**64, folded so that small steps either way are short."""
+        """Append `new - old` modulo 2**64, zigzag-encoded so that small changes are short."""
         step = (new - old) & ALL_ONES
         self.small(((step << 1) & ALL_ONES) ^ (ALL_ONES if step >> 63 else 0), shift)
 
     def blob(self, data: bytes) -> None:
+        """Append a byte string, preceded by its length."""
         count = len(data)
         self.small(count, 3)
         for start in range(0, count, 8):
@@ -106,7 +111,7 @@ class BitWriter:
             self.bits(word, 8 * (stop - start))
 
     def copy(self, source: BitWriter, start: int, count: int) -> None:
-        """Append `count` of the bits that `source` holds, from `start`."""
+        """Append `count` bits of another writer, beginning at bit `start`."""
         while count > 0:
             taken = min(count, 64)
             self.bits(source.peek(start, taken), taken)
@@ -114,7 +119,7 @@ class BitWriter:
             count -= taken
 
     def peek(self, start: int, count: int) -> int:
-        """From 1 to 64 of the bits that it holds."""
+        """Return `count` (1 to 64) of the bits already written, beginning at bit `start`."""
         index = start >> 6
         used = start & 63
         value = self._words[index] >> used
@@ -123,10 +128,11 @@ class BitWriter:
         return value & (ALL_ONES >> (64 - count))
 
     def clear(self) -> None:
+        """Discard everything written, and keep the buffer for reuse."""
         self.size = self.weight = 0
 
     def take(self) -> bytes:
-        """Return the bits, padded with zeros to a whole byte, and start again."""
+        """Return the bits, padded with zeros to a whole byte, and clear the writer."""
         data = bytes(self._memory[: (self.size + 7) >> 3])
         self.clear()
         return data
@@ -146,6 +152,7 @@ class BitReader:
         self.load(data)
 
     def load(self, data: bytes) -> None:
+        """Start reading `data` from its first bit, reusing the buffer if it is large enough."""
         count = len(data)
         if count + 16 > 8 * len(self._words):
             self._words = words(count // 8 + 3)
@@ -155,12 +162,16 @@ class BitReader:
         self.left = 8 * count
 
     def spend(self, weight: int) -> None:
-        """Account for values before they are built: a few bytes can describe a great many."""
+        """Deduct a value's weight (decoding cost), and raise `Malformed` if the allowance runs out.
+
+        Call this before building the value, because a few bytes can describe a great many items.
+        """
         self.allowance -= weight
         if self.allowance < 0:
             raise Malformed("a value is heavier than a player may send")
 
     def bits(self, count: int) -> int:
+        """Read an unsigned number of exactly `count` bits, at most 64."""
         if count > self.left or count > 64:
             raise Malformed("the data ends too soon")
         if count <= 0:
@@ -175,9 +186,11 @@ class BitReader:
         return value & (ALL_ONES >> (64 - count))
 
     def flag(self) -> bool:
+        """Read one bit as a boolean."""
         return self.bits(1) == 1
 
     def small(self, shift: int) -> int:
+        """Read a number that `BitWriter.small` wrote with the same `shift`."""
         ahead = self._words[self._at >> 6] >> (self._at & 63)
         if self._at & 63:
             ahead |= (self._words[(self._at >> 6) + 1] << (64 - (self._at & 63))) & ALL_ONES
@@ -194,7 +207,7 @@ class BitReader:
         return (ONE << count) | self.bits(count)
 
     def below(self, limit: int, shift: int) -> int:
-        """A `small` number that must be less than `limit`: an index, a count or a length."""
+        """Read a `small` index, count or length. Raise `Malformed` unless it is below `limit`."""
         value = self.small(shift)
         bound = limit
         if limit <= 0 or value >= bound:
@@ -202,23 +215,26 @@ class BitReader:
         return value
 
     def sized(self) -> int:
+        """Read a number that `BitWriter.sized` wrote."""
         length = self.bits(6)
         if length == FULL_LENGTH:
             return self.bits(64)
         return (ONE << (length - 1)) | self.bits(length - 1) if length else 0
 
     def counter(self) -> int:
-        """A `sized` number that counts ticks or frames, and so leaves room for arithmetic."""
+        """Read a `sized` tick or frame number, refusing one so large that arithmetic overflows."""
         value = self.sized()
         if value > MOST_TICKS:
             raise Malformed("a counter is out of range")
         return value
 
     def difference(self, old: int, shift: int) -> int:
+        """Read what `BitWriter.difference` wrote, and return it added to `old`, modulo 2**64."""
         folded = self.small(shift)
         return (old + ((folded >> 1) ^ (ALL_ONES if folded & 1 else 0))) & ALL_ONES
 
     def blob(self) -> bytes:
+        """Read a byte string that is preceded by its length."""
         count = self.below((self.left >> 3) + 1, 3)
         data = bytearray(count)
         for start in range(0, count, 8):

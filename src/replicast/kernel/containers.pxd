@@ -23,7 +23,7 @@ cdef class IntMap:
     cpdef int put(self, i64 key, i64 value) except -1
     cpdef void discard(self, i64 key) noexcept
     cpdef list members(self)
-    cdef i64 _world_state(self, u64 key) noexcept
+    cdef i64 _bucket(self, u64 key) noexcept
     cdef i64 _find(self, i64 key) noexcept
     @cython.locals(index=i64)
     cdef void _reserve(self, i64 size)

@@ -12,27 +12,32 @@ ALL_ONES: Final = 0xFFFFFFFFFFFFFFFF
 
 
 class IntList:
+    """A growable list of integers. The first `size` entries of `items` are in use."""
+
     def __init__(self) -> None:
         self.items = ints(8)
         self.size = 0
 
     def reserve(self, size: int) -> None:
+        """Grow `items`, if necessary, so that it can hold `size` entries."""
         if size > len(self.items):
             self.items = grown(self.items, 2 * size)
 
     def push(self, item: int) -> None:
+        """Append an item to the end of the list."""
         if self.size == len(self.items):
             self.reserve(self.size + 1)
         self.items[self.size] = item
         self.size += 1
 
     def pop(self) -> int:
+        """Remove and return the last item. The list must not be empty."""
         self.size -= 1
         return self.items[self.size]
 
 
 class IntMap:
-    """Maps non-negative integers to non-negative integers, by linear probing."""
+    """A hash table with linear probing, from non-negative integers to non-negative integers."""
 
     def __init__(self) -> None:
         self.size = 0
@@ -43,20 +48,24 @@ class IntMap:
         self._dense = self._pairs  # value + 1, or 0
 
     def expect(self, count: int, span: int) -> None:
-        """Make room for `count` more keys below `span`: a plain array, if that is most of them."""
+        """Prepare for `count` more keys below `span`.
+
+        If the map is empty and the keys will be dense, it stores them in a plain array.
+        """
         if self.size == 0 and count * DENSE >= span:
             self._span, self._dense = span, ints(span)
         elif span > self._span:
             self._reserve(self._hashed + count)
 
     def get(self, key: int) -> int:
-        """The value, or -1."""
+        """Return the value stored under `key`, or -1 if there is none."""
         if 0 <= key < self._span:
             return self._dense[key] - 1
         at = self._find(key)
         return self._pairs[2 * at + 1] if self._pairs[2 * at] else -1
 
     def put(self, key: int, value: int) -> None:
+        """Store `value` under `key`, replacing any earlier value."""
         if 0 <= key < self._span:
             self.size += self._dense[key] == 0
             self._dense[key] = value + 1
@@ -74,6 +83,7 @@ class IntMap:
                 self._reserve(self._hashed)
 
     def discard(self, key: int) -> None:
+        """Remove `key` if it is present."""
         if 0 <= key < self._span:
             self.size -= self._dense[key] != 0
             self._dense[key] = 0
@@ -85,8 +95,8 @@ class IntMap:
         self._hashed -= 1
         at = (hole + 1) & self._mask
         while self._pairs[2 * at]:  # move up whatever had probed past the hole
-            world_state = self._world_state(self._pairs[2 * at] - 1)
-            if (at - world_state) & self._mask >= (at - hole) & self._mask:
+            bucket = self._bucket(self._pairs[2 * at] - 1)
+            if (at - bucket) & self._mask >= (at - hole) & self._mask:
                 self._pairs[2 * hole] = self._pairs[2 * at]
                 self._pairs[2 * hole + 1] = self._pairs[2 * at + 1]
                 hole = at
@@ -94,7 +104,7 @@ class IntMap:
         self._pairs[2 * hole] = 0
 
     def members(self) -> list[int]:
-        """The keys."""
+        """Return all the keys, in no particular order."""
         found = []
         for at in range(self._span):
             if self._dense[at]:
@@ -104,11 +114,11 @@ class IntMap:
                 found.append(self._pairs[2 * at] - 1)
         return found
 
-    def _world_state(self, key: int) -> int:
+    def _bucket(self, key: int) -> int:
         return (((key * GOLDEN_RATIO) & ALL_ONES) >> 32) & self._mask
 
     def _find(self, key: int) -> int:
-        at = self._world_state(key)
+        at = self._bucket(key)
         while self._pairs[2 * at] and self._pairs[2 * at] != key + 1:
             at = (at + 1) & self._mask
         return at
@@ -128,7 +138,7 @@ class IntMap:
 
 
 class Heap:
-    """Gives back integers, highest rank first."""
+    """A priority queue of integers, in which the item with the highest rank comes out first."""
 
     def __init__(self) -> None:
         self.size = 0
@@ -136,6 +146,7 @@ class Heap:
         self._items = ints(8)
 
     def push(self, item: int, rank: float) -> None:
+        """Add an item, with the rank that decides when it comes out."""
         if self.size == len(self._items):
             self._items = grown(self._items, 2 * self.size)
             self._ranks = grown(self._ranks, 2 * self.size)
@@ -148,6 +159,7 @@ class Heap:
         self._items[at] = item
 
     def pop(self) -> int:
+        """Remove and return the item with the highest rank. The heap must not be empty."""
         top = self._items[0]
         self.size -= 1
         at = 0
@@ -163,7 +175,7 @@ class Heap:
         return top
 
     def item(self, place: int) -> int:
-        """One of the `size` items, in no order."""
+        """Return the item at `place` (below `size`), for iterating in no particular order."""
         return self._items[place]
 
     def _move(self, source: int, target: int) -> None:

@@ -12,8 +12,8 @@ from functools import cached_property
 from itertools import zip_longest
 from typing import Any
 
-from replicast.kernel.delta.encoder import WireLayout
 from replicast.kernel.tables.column import Column
+from replicast.kernel.tables.wire_layout import WireLayout
 from replicast.objects.class_layout import ClassLayout
 from replicast.objects.message import MessageLayout
 from replicast.objects.schema import Schema

@@ -48,7 +48,7 @@ class EditLog:
         self._field = field
         self._row = row
 
-    def _descend(self, child: Tracked, edit: Edit) -> BitWriter | None:
+    def __descend__(self, child: Tracked, edit: Edit) -> BitWriter | None:
         field, row = self._field, self._row
         if not self.trusted:
             entity = field.entity(row)
@@ -57,9 +57,9 @@ class EditLog:
         if field.kind.finite and self._by_player():
             require_finite(edit.kind, edit.added, edit.removed)
         if row in field.shadows and child is field.values[row]:
-            if (shadow := edit.target._shadow()) is not None:
+            if (shadow := edit.target.__shadow__()) is not None:
                 with suppress(ValueError):  # absent objects give way if there is no room
-                    shadow._repeat(edit)
+                    shadow.__repeat__(edit)
                     field.references.add(field, row, edit.kind.references(edit.added))
                     return None
             field.drop_shadow(row)
@@ -81,7 +81,7 @@ class EditLog:
             self.edits.weight += EDIT_WEIGHT
         return self.edits
 
-    def _foresee(self, edits: Iterable[Edit]) -> None:
+    def __precheck__(self, edits: Iterable[Edit]) -> None:
         if (field := self._field).kind.finite and self._by_player():
             for edit in (edits := list(edits)):
                 require_finite(edit.kind, edit.added, edit.removed)
@@ -89,7 +89,7 @@ class EditLog:
             weights = accumulate((edit.growth for edit in edits), initial=field.weight(self._row))
             require_light(field.kind.label, max(weights))
 
-    def _shadow_of(self, child: Tracked) -> Any:
+    def __shadow_of__(self, child: Tracked) -> Any:
         field, row = self._field, self._row
         return (
             field.shadows[row][0] if row in field.partial and child is field.values[row] else None
@@ -386,7 +386,7 @@ class BlobField(Blobs):
         if value is not present:
             self._note_former(row, old)
         if isinstance(present, Tracked) and value is not None:
-            present._become(value)
+            present.__become__(value)
         else:
             self._put(row, value)
 
@@ -431,7 +431,7 @@ class BlobField(Blobs):
         value = self.values[row]
         if isinstance(value, Tracked):
             with self._trusted(row):
-                value._relink(keep)
+                value.__relink__(keep)
         elif value is not None:
             self.values[row] = self.kind.link(value, keep)
 

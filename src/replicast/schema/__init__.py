@@ -1,1 +1,1 @@
-"""What a game declares: replicas, messages, calls and the types of their fields."""
+"""The types of fields, messages and calls: how they are declared, checked and encoded."""

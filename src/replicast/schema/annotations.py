@@ -1,4 +1,4 @@
-"""From an annotation and its field's options to the `Kind` that handles its values."""
+"""Turns a field's annotation and options into the `Kind` that handles its values."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ def resolve(
 
 
 class KindBuilder:
-    """Builds one field's kind. With `stored`, the value lives on in a replica's field."""
+    """Builds the `Kind` for one field. `stored` means that the field belongs to a replica."""
 
     def __init__(self, names: Mapping[str, Any], stored: bool) -> None:
         self.targets: list[tuple[str, type]] = []  # each reference's label and class
@@ -73,7 +73,10 @@ class KindBuilder:
         self._depth = 0
 
     def build(self, label: str, hint: Any, options: Options, finite: bool = True) -> Kind:
-        """`finite` is that of the field around it. Of the options, only that one is inherited."""
+        """Return the kind for a type, or raise SchemaError if the type or an option does not suit.
+
+        `finite` comes from the enclosing field. It is the only option that is inherited.
+        """
         outer, self._used = self._used, set()
         kind = self._kind(
             label, hint, dataclasses.replace(options, finite=finite and options.finite)
@@ -116,7 +119,7 @@ class KindBuilder:
         if alias := getattr(hint, "__supertype__", None) or getattr(hint, "__value__", None):
             return self._kind(label, substitute(alias, arguments_of(hint)), options)
         if _is_record(origin or hint):
-            return self._record(label, hint, options)
+            return self._log_edit(label, hint, options)
         if isinstance(hint, type) and (kind := self._of_class(label, hint, options)):
             return kind
         if (origin or hint) in (list, set, frozenset, dict, tuple):
@@ -178,7 +181,10 @@ class KindBuilder:
         return _SETS[origin](label, most, key)
 
     def _key(self, label: str, hint: Any, options: Options) -> Kind:
-        """A set's member or a dictionary's key is never rounded: two might become one."""
+        """Return the kind of a set's members or a dictionary's keys.
+
+        These are never rounded, because two keys might then become equal.
+        """
         union = typing.get_origin(hint) in (Union, types.UnionType)
         classes = tuple(
             _bare(c) for c in (typing.get_args(hint) if union else [hint]) if c is not type(None)
@@ -190,16 +196,16 @@ class KindBuilder:
             raise SchemaError(f"{label}: {kind.describe()} cannot be a key or a set's member")
         return kind
 
-    def _record(self, label: str, hint: Any, options: Options) -> Kind:
+    def _log_edit(self, label: str, hint: Any, options: Options) -> Kind:
         cls, parts = typing.get_origin(hint) or hint, {}
         for name in _field_names(label, cls):
-            world_state = next(
+            declarer = next(
                 (c for c in cls.__mro__ if name in getattr(c, "__annotations__", {})), None
             )
-            if world_state is None:
+            if declarer is None:
                 raise SchemaError(f"{label}: {cls.__name__}.{name} has no annotation")
             part = resolve(
-                f"{label}.{name}", world_state.__annotations__[name], world_state, cls, self._names
+                f"{label}.{name}", declarer.__annotations__[name], declarer, cls, self._names
             )
             part = substitute(part, arguments_of(hint))
             parts[name] = self.build(f"{label}.{name}", part, Options(), options.finite)
@@ -228,7 +234,7 @@ def _is_replica(hint: Any) -> bool:
 
 
 def _bare(hint: Any) -> Any:
-    """A reference to `Box[int]` is one to `Box`."""
+    """Strip the type arguments from a replica class, so that `Box[int]` becomes `Box`."""
     return typing.get_origin(hint) if _is_replica(typing.get_origin(hint)) else hint
 
 

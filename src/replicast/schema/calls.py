@@ -22,7 +22,10 @@ SENDINGS = ("reliable", "unordered", "unreliable")
 
 
 class Reply(Generic[_R]):
-    """What a call returned. Poll `done` and read `result()`, or await it under asyncio."""
+    """The result of a call, which arrives later.
+
+    Poll `done` and read `result()`, or await it under asyncio.
+    """
 
     def __init__(self) -> None:
         self._done = False
@@ -36,7 +39,7 @@ class Reply(Generic[_R]):
         return self._done
 
     def result(self) -> _R:
-        """The value. Raises CallError if there is none, or none yet."""
+        """Return the call's result. Raise CallError if the call failed or has not finished."""
         if not self._done or self._error is not None:
             raise CallError(self._error or "the reply has not arrived yet; wait until it is done")
         value: _R = self._value
@@ -54,7 +57,7 @@ class Reply(Generic[_R]):
 
 @dataclass(frozen=True)
 class Call(Generic[_P, _R]):
-    """A method that `call` has decorated."""
+    """A method that `call` has decorated, with its options. Calling it sends it to its target."""
 
     function: Callable[..., _R]
     to: Role
@@ -75,6 +78,7 @@ class Call(Generic[_P, _R]):
         return partial(self.function, instance)  # reached through super(), from an override
 
     def overridden_by(self, function: Callable[..., _R]) -> Self:
+        """Return a call with the same options that runs a subclass's overriding method."""
         return replace(self, function=function)
 
 
@@ -133,12 +137,12 @@ class Signature:
         self.label = f"{cls.__name__}.{name}"
         self.call: Call[..., Any] = getattr(cls, name)
         # An override need not repeat the annotations: the first declaration stands.
-        world_state = next(c for c in reversed(cls.__mro__) if isinstance(vars(c).get(name), Call))
-        whole = inspect.signature(vars(world_state)[name].function)
+        declarer = next(c for c in reversed(cls.__mro__) if isinstance(vars(c).get(name), Call))
+        whole = inspect.signature(vars(declarer)[name].function)
         self._signature = whole.replace(parameters=list(whole.parameters.values())[1:])
 
         def typed(label: str, annotation: Any, default: Any = MISSING) -> ResolvedDeclaration:
-            return Declaration(annotation, Options(default=default), world_state).kind(
+            return Declaration(annotation, Options(default=default), declarer).kind(
                 label, names, False, cls
             )
 
@@ -153,12 +157,15 @@ class Signature:
         self.result: ResolvedDeclaration | None = None
         label = f"{self.label}'s result"
         returns = None if whole.return_annotation is whole.empty else whole.return_annotation
-        if resolve(label, returns, world_state, cls, names) is not type(None):
+        if resolve(label, returns, declarer, cls, names) is not type(None):
             if self.call.to is EVERYONE:
                 raise SchemaError(f"{self.label}: a call to EVERYONE cannot return a result")
             self.result = typed(label, returns)
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """Check the arguments of a call, and return them by parameter name, with defaults filled
+        in.
+        """
         try:
             bound = self._signature.bind(*args, **kwargs)
         except TypeError as error:
@@ -169,6 +176,7 @@ class Signature:
         }
 
     def describe(self) -> str:
+        """Return the parameters, result and routing as text, which two builds can compare."""
         parameters = (f"{name}: {typed.kind.describe()}" for name, typed in self.parameters.items())
         result = "None" if self.result is None else self.result.kind.describe()
         routing = f"to={self.call.to.value}, by={self.call.by.value}, {self.call.delivery}"

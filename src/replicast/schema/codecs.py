@@ -1,4 +1,4 @@
-"""The hook for types that replicast does not know, and the bit streams that it is given."""
+"""Lets a game send a type that replicast does not know, by writing and reading its bits."""
 
 from __future__ import annotations
 
@@ -20,31 +20,35 @@ class Writer:
         self._out = BitWriter()
 
     def write_bits(self, value: int, count: int) -> None:
-        """An integer from 0 to 2**count - 1, in exactly `count` bits, at most 64."""
+        """Write an integer from 0 to 2**count - 1 in exactly `count` bits, at most 64."""
         if not 0 <= count <= 64 or not 0 <= value < 1 << count:
             raise ValueError(f"{value} does not fit in {count} bits")
         self._out.bits(value, count)
 
     def write_bool(self, value: bool) -> None:
+        """Write a boolean as one bit."""
         self._out.flag(bool(value))
 
     def write_int(self, value: int) -> None:
-        """A signed 64-bit integer. Small ones take few bits."""
+        """Write a signed 64-bit integer. Numbers near zero take few bits."""
         if not -(2**63) <= value < 2**63:
             raise ValueError(f"{value} does not fit in a signed 64-bit integer")
         self._out.difference(value % 2**64, 0, 3)
 
     def write_float(self, value: float) -> None:
+        """Write a float exactly, in 64 bits."""
         self._out.bits(int.from_bytes(_DOUBLE.pack(value), "little"), 64)
 
     def write_bytes(self, value: bytes) -> None:
+        """Write a byte string together with its length."""
         self._out.blob(bytes(value))
 
     def write_str(self, value: str) -> None:
+        """Write a string as UTF-8, together with its length."""
         self._out.blob(value.encode())
 
     def take(self) -> bytes:
-        """What has been written, padded to whole bytes. The stream starts again, empty."""
+        """Return what has been written, padded to whole bytes, and empty the writer."""
         return self._out.take()
 
 
@@ -55,31 +59,37 @@ class Reader:
         self._source = BitReader(bytes(data))
 
     def read_bits(self, count: int) -> int:
+        """Read an integer that `write_bits` wrote with the same `count`."""
         return self._source.bits(count)
 
     def read_bool(self) -> bool:
+        """Read a boolean that `write_bool` wrote."""
         return self._source.flag()
 
     def read_int(self) -> int:
+        """Read a signed integer that `write_int` wrote."""
         word = self._source.difference(0, 3)
         return word - 2**64 if word >> 63 else word
 
     def read_float(self) -> float:
+        """Read a float that `write_float` wrote."""
         return float(_DOUBLE.unpack(self._source.bits(64).to_bytes(8, "little"))[0])
 
     def read_bytes(self) -> bytes:
+        """Read a byte string that `write_bytes` wrote."""
         return self._source.blob()
 
     def read_str(self) -> str:
+        """Read a string that `write_str` wrote."""
         return self._source.blob().decode()
 
 
 @dataclass(frozen=True)
 class Codec(Generic[_T]):
-    """How to send values of `type`. Give it to `field(codec=...)`.
+    """Tells replicast how to write and read values of `type`. Pass it to `field(codec=...)`.
 
-    A value may be changed in place, so it is encoded every tick and sent when its bits differ.
-    Say `immutable=True` where that cannot happen, and it is encoded only when assigned.
+    A value might be changed in place, so it is encoded every tick and sent when its bits differ.
+    Pass `immutable=True` if that cannot happen, and the value is encoded only when it is assigned.
     """
 
     type: type[_T]

@@ -1,4 +1,4 @@
-"""What a class statement said, gathered when it runs. Annotations are resolved later."""
+"""Collects a class's fields when its statement runs. Their annotations are resolved later."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _HOOKS = {"on_spawn": "reason", "on_change": "old", "on_despawn": "reason"}  # a
 
 @dataclass(frozen=True)
 class Declaration:
-    """An attribute, or a call's parameter."""
+    """The unresolved annotation and the options of one field, or of one parameter of a call."""
 
     annotation: Any
     options: Options
@@ -31,11 +31,14 @@ class Declaration:
     def kind(
         self, label: str, names: Mapping[str, Any], stored: bool, cls: type = object
     ) -> ResolvedDeclaration:
-        """`cls` is the class that has it, whose bases give its type variables their values."""
+        """Resolve the annotation, build its kind, and check the default against it.
+
+        `cls` is the class that has the field. Its bases give values to any type variables.
+        """
         builder = KindBuilder({**vars(self.declarer).get("__scope__", {}), **names}, stored)
         hint = resolve(label, self.annotation, self.declarer, cls, names)
         kind = builder.build(label, hint, self.options)
-        if kind.polled and _is_something(self.options.default):
+        if kind.polled and _is_shareable(self.options.default):
             raise SchemaError(f"{label}: all would share one mutable default; use default_factory")
         if self.options.has_default:
             try:
@@ -45,7 +48,7 @@ class Declaration:
         return ResolvedDeclaration(kind, self.options, builder.targets)
 
 
-def _is_something(default: object) -> bool:
+def _is_shareable(default: object) -> bool:
     empty = isinstance(default, tuple | list | dict) and not default
     return not empty and default is not MISSING and default is not None
 
@@ -60,7 +63,10 @@ class ResolvedDeclaration:
 
 
 class FieldCollector(ABCMeta):
-    """Gathers a class's fields, and gives it no `__dict__`, so that a mistyped name raises."""
+    """The metaclass that collects a class's fields.
+
+    It gives instances no `__dict__`, so that assigning to a mistyped name raises an error.
+    """
 
     __instancecheck__ = type.__instancecheck__  # nobody registers virtual subclasses, and
     __subclasscheck__ = type.__subclasscheck__  # ABCMeta's versions are slow
@@ -87,7 +93,7 @@ class FieldCollector(ABCMeta):
 
 
 def _may_annotate(value: object) -> bool:
-    """Keeping only these lets the function's other variables be freed."""
+    """Return whether an annotation could name this value. Other locals are not kept alive."""
     alias = type(value).__module__ in ("typing", "typing_extensions", "types")
     return alias or isinstance(value, type) or inspect.ismodule(value)
 
@@ -137,7 +143,7 @@ def _gather(
 
 
 def _with_default(inherited: Declaration | None, default: Any) -> Options:
-    """A subclass that gives only a new default keeps the range, rounding and visibility."""
+    """Return the inherited options with a new default, keeping range, rounding and visibility."""
     options = Options() if inherited is None else inherited.options
     if default is MISSING:
         return options
@@ -145,6 +151,7 @@ def _with_default(inherited: Declaration | None, default: Any) -> Options:
 
 
 def check_hooks(cls: type) -> None:
+    """Raise SchemaError if a hook such as `on_spawn` is async or takes the wrong arguments."""
     for name, argument in _HOOKS.items():
         hook = inspect.getattr_static(cls, name)
         if inspect.isfunction(hook) and (fault := unfit_to_handle(hook, "self", argument)):
@@ -152,7 +159,11 @@ def check_hooks(cls: type) -> None:
 
 
 def require_finished(result: object) -> object:
-    """Raises TypeError if the game's function returned its work undone, as a wrapper may."""
+    """Return a game function's result, or raise TypeError if it is a coroutine or generator.
+
+    Such a result means that the function's body never ran, as happens when a wrapper hides that it
+    is async.
+    """
     if inspect.iscoroutine(result) or inspect.isgenerator(result):
         result.close()
     elif not inspect.isasyncgen(result):
@@ -162,7 +173,7 @@ def require_finished(result: object) -> object:
 
 
 def unfit_to_handle(function: Any, *arguments: str) -> str | None:
-    """Why a hook or handler cannot be called with these arguments, or None if it can."""
+    """Return why a hook or handler cannot be called with these arguments, or None if it can."""
     if not callable(function):
         return "is not a function"
     if inspect.iscoroutinefunction(function):
@@ -177,16 +188,19 @@ def unfit_to_handle(function: Any, *arguments: str) -> str | None:
 
 
 def positional_arguments(cls: type, known: Mapping[str, Any]) -> TypeError:
+    """Return the error for a constructor that was given its fields by position."""
     example = f"{cls.__name__}({''.join(f'{name}=...' for name in list(known)[:1])})"
     return TypeError(f"{cls.__name__} takes its fields by name, as in {example}")
 
 
 def unknown_arguments(cls: type, values: Mapping[str, Any], known: Mapping[str, Any]) -> TypeError:
+    """Return the error for a constructor that was given names that are not its fields."""
     unknown = ", ".join(repr(name) for name in values if name not in known)
     return TypeError(f"{cls.__name__} has no field {unknown}; it has {', '.join(known) or 'none'}")
 
 
 def default_of(cls: type, name: str, options: Options) -> Any:
+    """Return a field's default value, or raise TypeError if it has none."""
     if not options.has_default:
         raise TypeError(f"{cls.__name__}.{name} has no default, so it needs a value")
     return options.make_default()

@@ -1,4 +1,4 @@
-"""The form of a schema's description, for checking one that comes from a file."""
+"""Checks the structure of a schema description that was read from a file."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _WORDS: Final = {dict: "an object", list: "a list", str: "text"}
 
 
 def check_description(description: object) -> None:
-    """Raises ValueError, naming the first part that is not as a `Schema` would have made it."""
+    """Raise ValueError, naming the first part that a `Schema` would not have produced."""
     _check(description, _FORM, "schema")
     json.dumps(description, allow_nan=False, ensure_ascii=False).encode()  # it can be shown
 

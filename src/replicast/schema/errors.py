@@ -1,4 +1,4 @@
-"""The mistakes that a game can make. The other side's mistakes never raise into the game."""
+"""The errors raised for a game's own mistakes. Bad data from another node never raises these."""
 
 
 class SchemaError(TypeError):
@@ -6,7 +6,7 @@ class SchemaError(TypeError):
 
 
 class AuthorityError(RuntimeError):
-    """This node has no right to do that to this object."""
+    """This node tried to change or control an object without having authority over it."""
 
 
 class CallError(RuntimeError):

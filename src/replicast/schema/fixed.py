@@ -28,7 +28,7 @@ class Fixed:
     PI: ClassVar[Fixed]
 
     def __init__(self, value: int | float | str | Fraction | Fixed = 0, /) -> None:
-        """The nearest to `value`, which may be written as "0.1" or "1/3"."""
+        """Make the Fixed nearest to `value`, which may be a string such as "0.1" or "1/3"."""
         if isinstance(value, int | Fixed):
             self._raw = _raw_of(value)
             return
@@ -39,14 +39,14 @@ class Fixed:
 
     @staticmethod
     def from_raw(raw: int, /) -> Fixed:
-        """`raw` steps of 2**-32."""
+        """Return the Fixed that equals `raw` steps of 2**-32."""
         if type(raw) is not int:
             raise TypeError(f"from_raw takes an int, not {type(raw).__name__}")
         return of_raw(raw)
 
     @property
     def raw(self) -> int:
-        """How many steps of 2**-32 it is."""
+        """The number as an integer count of steps of 2**-32."""
         return self._raw
 
     # Arithmetic
@@ -151,7 +151,7 @@ class Fixed:
         return round(exact) if digits is None else Fixed(round(exact, digits))
 
     def __str__(self) -> str:
-        """The fewest decimals that give this number back."""
+        """Return the shortest decimal text that converts back to this number."""
         exact = Fraction(abs(self._raw), ONE)
         digits = next(n for n in range(11) if Fixed(round(exact, n))._raw == abs(self._raw))
         whole, part = divmod(round(exact * 10**digits), 10**digits)
@@ -166,47 +166,48 @@ class Fixed:
     # Roots and trigonometry
 
     def sqrt(self) -> Fixed:
-        """Its square root, rounded down."""
+        """Return the square root, rounded down."""
         if self._raw < 0:
             raise ValueError(f"{self} has no square root")
         return of_raw(math.isqrt(self._raw << BITS))
 
     def hypot(self, other: Fixed | int) -> Fixed:
-        """The length of the vector (self, other), rounded down."""
+        """Return the length of the vector (self, other), rounded down."""
         return of_raw(math.isqrt(self._raw**2 + _raw_of(other) ** 2))
 
     def sin(self) -> Fixed:
-        """Its sine, taking it as radians."""
+        """Return the sine of this angle, which is in radians."""
         return _coarse(_sine(self._raw << _FINE - BITS))
 
     def cos(self) -> Fixed:
-        """Its cosine, taking it as radians."""
+        """Return the cosine of this angle, which is in radians."""
         return _coarse(_sine((abs(self._raw) << _FINE - BITS) + _HALF_PI))
 
     def tan(self) -> Fixed:
-        """Its tangent, taking it as radians."""
+        """Return the tangent of this angle, which is in radians."""
         angle = self._raw << _FINE - BITS
         return _quotient(_sine(angle), _sine(abs(angle) + _HALF_PI))
 
     def atan2(self, x: Fixed | int = 1) -> Fixed:
-        """As `y.atan2(x)`, the angle of the point (x, y), from -pi to pi."""
+        """Return the angle of the point (x, self) in radians, from -pi to pi: `y.atan2(x)`."""
         return _angle(self._raw, _raw_of(x))
 
     def asin(self) -> Fixed:
-        """The angle with this sine, from -pi/2 to pi/2."""
-        return _angle(self._raw << BITS, self._other_side())
+        """Return the angle that has this sine, in radians from -pi/2 to pi/2."""
+        return _angle(self._raw << BITS, self._complement())
 
     def acos(self) -> Fixed:
-        """The angle with this cosine, from 0 to pi."""
-        return _angle(self._other_side(), self._raw << BITS)
+        """Return the angle that has this cosine, in radians from 0 to pi."""
+        return _angle(self._complement(), self._raw << BITS)
 
-    def _other_side(self) -> int:
+    def _complement(self) -> int:
         if abs(self._raw) > ONE:
             raise ValueError(f"a sine or cosine is from -1 to 1, not {self}")
         return math.isqrt(ONE**2 - self._raw**2 << 2 * BITS)
 
 
 def of_raw(raw: int) -> Fixed:
+    """Return the Fixed that equals `raw` steps of 2**-32, without checking the argument."""
     number = object.__new__(Fixed)
     number._raw = raw
     return number

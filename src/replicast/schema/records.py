@@ -1,4 +1,4 @@
-"""The library's own named tuples as bytes, by their annotations, as a game's fields are."""
+"""Encodes the library's own named tuples by their annotations, as a game's fields are encoded."""
 
 from __future__ import annotations
 
@@ -19,20 +19,21 @@ def _kind_of(cls: type) -> Kind:
 
 
 def pack(record: tuple[Any, ...]) -> bytes:
+    """Encode a named tuple's fields in order, without saying which class it has."""
     return _kind_of(type(record)).pack(record)
 
 
 def unpack(cls: type[_T], data: bytes) -> _T:
-    """Raises `Malformed` unless every part has its type and is within its limits."""
+    """Decode a record of class `cls`. Raise `Malformed` if any part is invalid or too large."""
     hashable: type = cls
     record: _T = _kind_of(hashable).unpack(data)
     return record
 
 
 class TaggedUnion:
-    """Records that share a stream, each led by its place here. The list only grows at its end.
+    """Encodes records of several classes, each preceded by a tag: the index of its class.
 
-    The place is a byte or, given a `shift`, a `small` number.
+    New classes must be added at the end. The tag is a byte or, given a `shift`, a `small` number.
     """
 
     def __init__(self, *classes: type, shift: int | None = None) -> None:
@@ -42,6 +43,7 @@ class TaggedUnion:
         self._shift = shift
 
     def pack(self, record: tuple[Any, ...]) -> bytes:
+        """Encode a record of any of the classes, preceded by its tag."""
         out, place = BitWriter(), self._places[type(record)]
         if self._shift is None:
             out.bits(place, 8)
@@ -51,11 +53,12 @@ class TaggedUnion:
         return out.take()
 
     def unpack(self, data: bytes, allowance: int = NO_LIMIT) -> Any:
+        """Decode a tagged record. Raise `Malformed` if it is invalid or outweighs `allowance`."""
         source = BitReader(data, allowance)
         return self._kinds[self._read_place(source)].read(source)
 
     def type_of(self, data: bytes) -> type:
-        """Without reading the rest."""
+        """Return the class of an encoded record, reading only its tag."""
         return self._classes[self._read_place(BitReader(data[:8]))]
 
     def _read_place(self, source: BitReader) -> int:

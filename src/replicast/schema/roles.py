@@ -1,10 +1,12 @@
-"""The parties that options can name."""
+"""The roles that field and call options can name, and the bits that stand for write rights."""
 
 import enum
 from typing import Final
 
 
 class Role(enum.Enum):
+    """Names who may write a field, see it, make a call or run it."""
+
     HOST = "host"
     OWNER = "owner"
     AUTHORITY = "authority"

@@ -8,14 +8,18 @@ from typing import TYPE_CHECKING, Any, Self
 
 
 class _Vector(tuple[float, ...]):
+    """The base of vectors and rotations: an immutable tuple of floats with named components."""
+
     __slots__ = ()
 
     @property
     def x(self) -> float:
+        """The first component, along the x axis."""
         return self[0]
 
     @property
     def y(self) -> float:
+        """The second component, along the y axis."""
         return self[1]
 
     if TYPE_CHECKING:  # a field annotated `Vec2` reads as one, and takes any sequence of numbers
@@ -33,13 +37,15 @@ class _Vector(tuple[float, ...]):
             raise AttributeError(f"a {type(self).__name__} is immutable; {advice}")
 
     def length(self) -> float:
+        """Return the Euclidean length."""
         return math.hypot(*self)
 
     def dot(self, other: Iterable[float]) -> float:
+        """Return the dot product with another vector of the same size."""
         return sum(a * b for a, b in zip(self, other, strict=True))
 
     def normalized(self) -> Self:
-        """The same direction with length 1. Zero stays zero."""
+        """Return a vector with the same direction and length 1. A zero vector stays zero."""
         length = self.length()
         return self._of(part / length for part in self) if length else self
 
@@ -54,15 +60,16 @@ class _Vector(tuple[float, ...]):
 
 
 class _Point(_Vector):
-    """Arithmetic is a vector's and not a tuple's: `+` adds and `*` scales."""
+    """A vector whose `+` adds components and whose `*` scales them, unlike a tuple's."""
 
     __slots__ = ()
 
     def distance(self, other: Iterable[float]) -> float:
+        """Return the straight-line distance to another point."""
         return math.dist(self, other)
 
     def lerp(self, other: Iterable[float], share: float) -> Self:
-        """The point that is `share` of the way to `other`."""
+        """Return the point that lies the fraction `share` of the way from this one to `other`."""
         return self._of(a + (b - a) * share for a, b in zip(self, other, strict=True))
 
     def __add__(self, other: Iterable[float]) -> Self:  # type: ignore[override]
@@ -110,9 +117,11 @@ class Vec3(_Point):
 
     @property
     def z(self) -> float:
+        """The third component, along the z axis."""
         return self[2]
 
     def cross(self, other: Iterable[float]) -> Vec3:
+        """Return the cross product, which is perpendicular to this vector and to `other`."""
         (a, b, c), (x, y, z) = self, other
         return Vec3(b * z - c * y, c * x - a * z, a * y - b * x)
 
@@ -127,18 +136,22 @@ class Quat(_Vector):
 
     @classmethod
     def from_axis_angle(cls, axis: Sequence[float], radians: float) -> Self:
+        """Return the rotation by `radians` around `axis`, following the right-hand rule."""
         x, y, z = Vec3(*axis).normalized() * math.sin(radians / 2)
         return cls(x, y, z, math.cos(radians / 2))
 
     @property
     def z(self) -> float:
+        """The third component of the quaternion's vector part."""
         return self[2]
 
     @property
     def w(self) -> float:
+        """The quaternion's scalar part, which is the cosine of half the angle of rotation."""
         return self[3]
 
     def rotate(self, vector: Sequence[float]) -> Vec3:
+        """Return a three-dimensional vector turned by this rotation."""
         axis = Vec3(*self[:3])
         twice = axis.cross(vector) * 2
         return twice * self.w + axis.cross(twice) + vector

@@ -32,16 +32,18 @@ cdef class TableBaselines:
     cdef int _reserve(self, i64 more) except -1
     cdef int add(self, BitWriter out, Entity entity, i64 tick, i64 frame, bint muted) except -1
     cdef int remove(self, Entity entity) except -1
-    cdef int update(self, BitWriter out, i64 alias, i64 tick, i64 frame, set large_lanes) except -1
+    cdef int update(
+        self, BitWriter out, i64 alias, i64 tick, i64 frame, set large_offsets
+    ) except -1
     cdef void _carried(self, i64 alias, i64 tick, i64 frame) noexcept
     @cython.locals(size=i64, alias=i64)
     cdef bint list_changed(self, i64 tick, IntList aliases) except -1
     cdef void changed(self, i64 alias, i64 tick) noexcept
-    cdef void insist(self, i64 alias, i64 tick) noexcept
+    cdef void owe_again(self, i64 alias, i64 tick) noexcept
     cdef void _owe(self, i64 alias, i64 tick, i64 last_change) noexcept
-    cdef void _take_stock(self, i64 alias, i64 last_change) noexcept
+    cdef void _update_marks(self, i64 alias, i64 last_change) noexcept
     cdef void _settle(self, i64 alias, i64 steady) noexcept
-    cdef void excuse(self, i64 alias) noexcept
+    cdef void cancel_owed(self, i64 alias) noexcept
     @cython.locals(index=i64, alias=i64)
     cdef int list_owed(self, IntList aliases) except -1
     cdef void sent(self, i64 alias, i64 tick, i64 repeats) noexcept

@@ -1,14 +1,15 @@
 # cython: boundscheck=False
-"""What one viewer has of one table, and what it is owed.
+"""Tracks which version of each row of one table a viewer has, and which rows it is still owed.
 
-A row that the viewer holds has an alias: a small number that both sides hand out in the same order
-as rows enter and leave, so it is never sent with a spawn, and stays dense however large the world.
+Each row that the viewer holds has an alias. That is a small number which both sides assign in the
+same order as rows enter and leave, so it is never sent with a spawn, and it stays dense however
+large the world is.
 
-Most rows need no accounts of their own. A row is *steady* since some tick if every change from then
-on was sent in the tick that made it, and none is known to be lost. Once all the packets up to a
-later tick have landed, the viewer holds that row as of that tick, the `horizon`. So a steady row is
-sent, and acknowledged, without a write to memory. Only a row that is lost or put off keeps its own
-marks, until it has been steady for a round trip again.
+Most rows need no bookkeeping of their own. A row is *steady* since some tick if every later change
+was sent in the tick that made it, and none is known to be lost. The *horizon* is the tick up to
+which every packet is acknowledged or lost, and the viewer has each steady row as of that tick. So a
+steady row is sent and acknowledged without any write to memory. Only a row that is lost or
+postponed has its own marks updated, until it has been steady for a round trip again.
 """
 
 from __future__ import annotations
@@ -22,12 +23,12 @@ from replicast.kernel.delta.encoder import DeltaEncoder
 from replicast.kernel.tables.entity import ClassTables, Entity
 
 ACKED: Final = 0  # the tick of the newest values that the viewer is known to hold
-SENT: Final = 1  # the tick of the newest record that was accounted for here
+SENT: Final = 1  # the tick of the newest record that was tracked individually
 RISKED: Final = 2  # no record after ACKED is older than this tick; 0 if there is none
 FRAME: Final = 3  # the frame that last carried the row, which a record must not overtake
 COPIES: Final = 4  # how many records have carried the present values
 WAITING: Final = 5  # the tick since which it has been owed
-RESUME: Final = 6  # what it is steady since, if it is sent in the tick that it became owed
+RESUME: Final = 6  # the value for `steady`, if it is sent in the tick that it became owed
 OBJECT: Final = 7  # its entity's row in the store
 MARKS: Final = 8
 UNSTEADY: Final = 1 << 61  # in `steady`: it is owed
@@ -37,15 +38,18 @@ ONE: Final = 1
 
 
 class AckHorizon:
-    """How far one viewer's packets have landed."""
+    """The tick up to which the outcome of every packet to one viewer is known."""
 
     def __init__(self) -> None:
-        self.tick = 0  # every state packet up to this tick has a fate
-        self.limit = 0  # and every frame up to this one has arrived as well
+        self.tick = 0  # every state packet up to this tick is acknowledged or lost
+        self.limit = 0  # up to this tick, every reliable frame has arrived as well
 
 
 class TableBaselines:
-    """With `private`, the table is this viewer's own, and its rows are the aliases themselves."""
+    """The baseline (last acknowledged version) of each row of one table, for one viewer.
+
+    With `private`, the table belongs to this viewer alone, and its row numbers are the aliases.
+    """
 
     def __init__(
         self,
@@ -71,14 +75,15 @@ class TableBaselines:
         self._free = IntList()
 
     def alias_of(self, entity: Entity) -> int:
-        """The alias, or -1 if the viewer does not hold this row."""
+        """Return the alias of the object's row, or -1 if the viewer does not hold it."""
         return self._aliases.get(entity.row)
 
     def next_alias(self) -> int:
+        """Return the alias that the next added row will get."""
         return self._free.items[self._free.size - 1] if self._free.size else self.count
 
     def expect(self, count: int) -> None:
-        """That many rows are about to be added."""
+        """Allocate space for `count` rows that are about to be added."""
         self._reserve(count)
         self._aliases.expect(count, len(self.store.entities))
 
@@ -91,7 +96,10 @@ class TableBaselines:
             self._pending = grown(self._pending, (size + 63) >> 6)
 
     def add(self, out: BitWriter, entity: Entity, tick: int, frame: int, muted: bool) -> None:
-        """Write the whole row. A muted row is the viewer's to write, and is sent only this once."""
+        """Give an object's row an alias, and write the whole row to the frame.
+
+        A `muted` row is one that the viewer itself writes, so it is sent only this once.
+        """
         alias = self.next_alias()
         if alias == self.count:
             self._reserve(1)
@@ -110,6 +118,7 @@ class TableBaselines:
             self.encoder.write_whole(out, self.rows[alias])
 
     def remove(self, entity: Entity) -> None:
+        """Stop tracking an object's row, and free its alias for reuse."""
         alias = self.alias_of(entity)
         if alias >= 0:
             self._aliases.discard(entity.row)
@@ -117,15 +126,15 @@ class TableBaselines:
             self._settle(alias, SILENT)
 
     def update(
-        self, out: BitWriter, alias: int, tick: int, frame: int, large_lanes: set[int] | None
+        self, out: BitWriter, alias: int, tick: int, frame: int, large_offsets: set[int] | None
     ) -> None:
-        """Write the row into a frame, where a state packet would not do."""
+        """Write a row's changes to the reliable frame, and count them as acknowledged."""
         out.small(self.code, 1)
         out.small(alias, 4)
         if self.encoder.uncommitted:
             self.encoder.write_uncommitted(out, self.rows[alias], True)
         else:
-            self.encoder.write_update(out, self.rows[alias], self.acked(alias), large_lanes)
+            self.encoder.write_update(out, self.rows[alias], self.acked(alias), large_offsets)
         self._carried(alias, tick, frame)
 
     def _carried(self, alias: int, tick: int, frame: int) -> None:
@@ -138,7 +147,10 @@ class TableBaselines:
     # Changes
 
     def list_changed(self, tick: int, aliases: IntList) -> bool:
-        """List the rows that changed at `tick`, some perhaps silent. Returns whether in order."""
+        """Fill `aliases` with the rows that changed at `tick`, and return whether they are sorted.
+
+        The list may include aliases that are free or never updated.
+        """
         changed = self.table.changed
         aliases.size = 0
         if changed.size * SCAN_ADVANTAGE < self.count:
@@ -158,7 +170,7 @@ class TableBaselines:
         return True
 
     def changed(self, alias: int, tick: int) -> None:
-        """Owe a row that changed at `tick`, unless this tick's frame has it."""
+        """Mark a row that changed at `tick` as owed, unless this tick's frame carries it."""
         at = alias * MARKS
         since = self.steady[alias]
         if since == SILENT or self._marks[at + ACKED] >= tick:
@@ -167,20 +179,20 @@ class TableBaselines:
         self._owe(alias, tick, self.table.history.previous(self.rows[alias]))
         self._marks[at + RESUME] = since
 
-    def insist(self, alias: int, tick: int) -> None:
-        """Owe a row whose last change is already on its way."""
+    def owe_again(self, alias: int, tick: int) -> None:
+        """Mark a row as owed although its last change has already been sent."""
         self._owe(alias, tick, self.table.changed_at[self.rows[alias]])
 
     def _owe(self, alias: int, tick: int, last_change: int) -> None:
         if self.steady[alias] < UNSTEADY:
-            self._take_stock(alias, last_change)
+            self._update_marks(alias, last_change)
             self.steady[alias] = self._marks[alias * MARKS + RESUME] = UNSTEADY
             self._marks[alias * MARKS + WAITING] = tick
             self._pending[alias >> 6] |= ONE << (alias & 63)
             self.owed += 1
 
-    def _take_stock(self, alias: int, last_change: int) -> None:
-        """Write down what has followed from being steady, up to the last change that was sent."""
+    def _update_marks(self, alias: int, last_change: int) -> None:
+        """Bring a steady row's marks up to date, as far as the last change that was sent."""
         at = alias * MARKS
         acked = self.acked(alias)
         self._marks[at + ACKED] = acked
@@ -196,11 +208,12 @@ class TableBaselines:
             self.owed -= 1
         self.steady[alias] = steady
 
-    def excuse(self, alias: int) -> None:
-        """An owed row turns out to be acknowledged already."""
+    def cancel_owed(self, alias: int) -> None:
+        """Stop owing a row whose newest values turn out to be acknowledged already."""
         self._settle(alias, self._marks[alias * MARKS + ACKED])
 
     def list_owed(self, aliases: IntList) -> None:
+        """Fill `aliases` with the rows that the viewer is owed, in ascending order."""
         aliases.size = 0
         for index in range(len(self._pending) if self.owed else 0):
             word = self._pending[index]
@@ -211,9 +224,13 @@ class TableBaselines:
                 word >>= 1
                 alias += 1
 
-    # Records that are accounted for one by one
+    # Records that are tracked individually
 
     def sent(self, alias: int, tick: int, repeats: int) -> None:
+        """Note that a row was sent at `tick`.
+
+        It stays owed until `repeats` more copies have gone.
+        """
         at = alias * MARKS
         self._marks[at + SENT] = tick
         if self._marks[at + RISKED] == 0:
@@ -228,55 +245,64 @@ class TableBaselines:
             self._settle(alias, tick)
 
     def arrived(self, alias: int, tick: int) -> None:
-        """The record of `tick` arrived. One for the alias's former row is older than ACKED."""
+        """Note that the record sent at `tick` arrived.
+
+        A record of an earlier row with the same alias is older than ACKED, and so is ignored.
+        """
         at = alias * MARKS
         if tick > self._marks[at + ACKED] and self.steady[alias] != SILENT:
             self._marks[at + ACKED] = tick
             self._marks[at + RISKED] = 0 if self._marks[at + SENT] == tick else tick + 1
 
     def lost(self, alias: int, tick: int) -> None:
-        """The record of `tick` may not have arrived. Unless a later one is out, owe it again."""
+        """Note that the record sent at `tick` may be lost. Owe it unless a later one was sent."""
         if self.steady[alias] > tick:  # already owed, or sent again since
             return
-        self._take_stock(alias, self.table.changed_at[self.rows[alias]])
+        self._update_marks(alias, self.table.changed_at[self.rows[alias]])
         latest = self._marks[alias * MARKS + SENT]
         if latest > tick:
             self.steady[alias] = latest
         else:
             self._marks[alias * MARKS + COPIES] = 0
-            self.insist(alias, tick)
+            self.owe_again(alias, tick)
 
     # What the viewer has
 
     def row(self, alias: int) -> int:
-        """Its row in the table, or -1 if it is never updated."""
+        """Return the table row behind an alias, or -1 if the viewer is never sent updates to it."""
         return -1 if self.steady[alias] == SILENT else self.rows[alias]
 
     def acked(self, alias: int) -> int:
+        """Return the tick of the newest values of this row that the viewer is known to hold."""
         marked = self._marks[alias * MARKS + ACKED]
         return (
             max(marked, self._horizon.tick) if self.steady[alias] <= self._horizon.limit else marked
         )
 
     def behind(self, alias: int) -> bool:
-        """Whether the row has changed since the values that the viewer is known to hold."""
+        """Return whether the row has changed since the values that the viewer is known to hold."""
         if self.steady[alias] == SILENT:
             return False
         return self.table.changed_at[self.rows[alias]] > self.acked(alias)
 
     def entity(self, alias: int) -> Entity:
+        """Return the object whose row has this alias."""
         entity = self.store.entities[self._marks[alias * MARKS + OBJECT]]
         assert entity is not None
         return entity
 
     def is_tied(self, alias: int) -> bool:
+        """Return whether the row's object is tied to others, whose changes must arrive with it."""
         return self.entity(alias).tie is not None
 
     def risked(self, alias: int) -> int:
+        """Return a lower bound on the ticks of the row's unacknowledged records, or 0 if none."""
         return self._marks[alias * MARKS + RISKED]
 
     def frame(self, alias: int) -> int:
+        """Return the number of the last reliable frame that carried this row."""
         return self._marks[alias * MARKS + FRAME]
 
     def waiting(self, alias: int) -> int:
+        """Return the tick since which the row has been owed."""
         return self._marks[alias * MARKS + WAITING]

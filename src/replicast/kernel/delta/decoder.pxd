@@ -1,6 +1,6 @@
 cimport cython
 from replicast.kernel.bits cimport BitReader
-from replicast.kernel.delta.encoder cimport WireLayout
+from replicast.kernel.tables.wire_layout cimport WireLayout
 from replicast.kernel.tables.column cimport Column
 from replicast.kernel.containers cimport IntList
 from replicast.kernel.tables.entity cimport Entity
@@ -10,7 +10,7 @@ from replicast.kernel.motion.interpolator cimport Interpolator
 from replicast.kernel.tables.table cimport Table
 from replicast.kernel.words cimport i64, u64
 
-cdef i64 SINCE, EPOCH, SUSPECT, TRACK, MARKS
+cdef i64 SINCE, EPOCH, REFUSED, TRACK, MARKS
 
 @cython.final
 cdef class ReceivedChanges:
@@ -25,23 +25,23 @@ cdef class DeltaDecoder:
     cdef i64 _changed_at, _rested, _jumped
     cdef public dict kept
     cdef public bint from_player
-    cdef ReceivedChanges _report
+    cdef ReceivedChanges _received
     cdef History _history
     cdef list _entities, _blobs
     cdef IntList _free, _changed, _usual, _unusual
     cdef i64[::1] _marks, _stamps, _shifts
     cdef u64[::1] _words
-    @cython.locals(scale=Quantizer)
+    @cython.locals(quantizer=Quantizer)
     cpdef i64 enter(self, BitReader source, i64 tick) except? 0xBAD
     cpdef void bind(self, i64 alias, Entity entity)
-    @cython.locals(lane=i64)
+    @cython.locals(offset=i64)
     cpdef void bind_late(self, i64 alias, Entity entity)
     cdef void _keep(self, i64 alias, i64 tick)
     cpdef void unbind(self, i64 alias)
     cpdef void leave(self, i64 alias)
-    @cython.locals(scale=Quantizer)
+    @cython.locals(quantizer=Quantizer)
     cpdef void update(self, BitReader source, i64 tick, bint jumped)
-    cpdef void large_value(self, i64 alias, i64 lane, bytes data, i64 tick)
+    cpdef void large_value(self, i64 alias, i64 offset, bytes data, i64 tick)
     @cython.locals(gap_shift=i64, alias=i64, age=i64, known=bint, placed=bint)
     cdef void section(self, BitReader source, i64 tick, i64 reference, bint wanted)
     cdef int _read_habit(self, BitReader source) except -1
@@ -51,20 +51,20 @@ cdef class DeltaDecoder:
     @cython.locals(ago=i64)
     cdef i64 _read_recent(self, BitReader source, i64 changed) except? 0xBAD
     cpdef i64 track(self, i64 alias) except? 0xBAD
-    @cython.locals(scratch=Table, scale=Quantizer, lane=i64)
+    @cython.locals(scratch=Table, quantizer=Quantizer, offset=i64)
     cpdef object newest_value(self, i64 alias, Column column)
     cdef int _accept(self, i64 alias, i64 tick) except -1
     @cython.locals(entity=Entity, table=Table)
     cdef void _teleport(self, i64 alias)
     cdef void _save(self, i64 head) noexcept
-    cdef int _suspect_all(self) except -1
+    cdef int _mark_all_changed(self) except -1
     @cython.locals(entity=Entity, old=dict, table=Table)
     cdef void _apply(self, i64 alias, i64 tick)
-    @cython.locals(scale=Quantizer, number=double)
+    @cython.locals(quantizer=Quantizer, number=double)
     cdef int _check_numbers(self, Table table, i64 row) except -1
-    @cython.locals(lane=i64)
+    @cython.locals(offset=i64)
     cdef int _apply_blobs(self, i64 alias, Table table, i64 row, i64 tick, dict old) except -1
-    @cython.locals(column=Column, scale=Quantizer, careful=bint)
+    @cython.locals(column=Column, quantizer=Quantizer, careful=bint)
     cdef int _apply_numbers(self, Table table, i64 row, dict old) except -1
 
 @cython.locals(decoder=DeltaDecoder, needed=i64)

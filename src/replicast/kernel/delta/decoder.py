@@ -1,8 +1,8 @@
-"""Reads what one sender's `Coder` writes for one table, and applies it to the objects.
+"""Reads what one sender's `DeltaEncoder` writes for one table, and applies it to the objects.
 
-Receiving and presenting are separate steps. Every record that can be decoded joins the history,
-even a late one, or one for an object that the sender may no longer write: its packet will be
-acknowledged, so the sender may take it for a baseline. Only the newest is presented.
+Receiving and applying are separate steps. Every record that can be decoded is added to the history,
+even if it is late or the sender may no longer write the object. Its packet will be acknowledged, so
+the sender may use it as a baseline. Only the newest record is applied.
 """
 
 from __future__ import annotations
@@ -12,7 +12,6 @@ from typing import Any, Final
 from replicast.kernel.arrays import grown, ints, words
 from replicast.kernel.bits import BitReader, Malformed
 from replicast.kernel.containers import IntList
-from replicast.kernel.delta.encoder import WireLayout
 from replicast.kernel.delta.teleports import flush_writes
 from replicast.kernel.motion.interpolator import Interpolator
 from replicast.kernel.tables.column import Column
@@ -20,16 +19,17 @@ from replicast.kernel.tables.entity import Entity
 from replicast.kernel.tables.history import History
 from replicast.kernel.tables.quantizer import not_finite
 from replicast.kernel.tables.table import Table
+from replicast.kernel.tables.wire_layout import WireLayout
 
 SINCE: Final = 0  # the tick at which its row entered, or 0 while the alias is free
-EPOCH: Final = 1  # its entity's, when the sender got the right to write it
-SUSPECT: Final = 2  # 1 if its last record was refused
-TRACK: Final = 3  # in the smoother
+EPOCH: Final = 1  # its entity's epoch when the sender got the right to write it
+REFUSED: Final = 2  # 1 if its last record was refused
+TRACK: Final = 3  # its track in the interpolator
 MARKS: Final = 4
 
 
 class ReceivedChanges:
-    """What came of a batch, for the layer above to announce."""
+    """Collects the results of decoding, from which the layer above dispatches events."""
 
     def __init__(self) -> None:
         self.changes: dict[Entity, dict[str, Any]] = {}  # former values, by field
@@ -38,39 +38,41 @@ class ReceivedChanges:
 
 
 class DeltaDecoder:
-    def __init__(self, table: Table, layout: WireLayout, report: ReceivedChanges) -> None:
+    """Decodes one sender's records for one table, and keeps the baselines that they refer to."""
+
+    def __init__(self, table: Table, layout: WireLayout, received: ReceivedChanges) -> None:
         self.table = table
         self.layout = layout
-        self.interpolator: Interpolator | None = None  # which is to have every record as a sample
+        self.interpolator: Interpolator | None = None  # receives every record as a sample
         self.kept: dict[int, dict[int, tuple[int, bytes]]] | None = None
-        """For rows that may be bound late: by alias and lane, the newest blob and its tick."""
-        self.from_player = False  # whether the sender is held to finite numbers
-        self._report = report
-        self._changed_at = self._rested = self._jumped = 0  # the timing of the record in hand
+        """For rows that may be bound late: by alias and offset, the newest blob and its tick."""
+        self.from_player = False  # whether the sender may send only finite numbers
+        self._received = received
+        self._changed_at = self._rested = self._jumped = 0  # the timing of the current record
         self._history = History(table.width, 2 * table.window)
-        self._history.wary = True
+        self._history.untrusted = True
         self._entities: list[Entity | None] = []  # by alias
         self._free = IntList()
         self._marks = ints(MARKS)
-        self._stamps = ints(table.width)  # by alias and lane: the tick of the blob last applied
-        self._words = words(table.width)  # of the record in hand
-        self._blobs: list[tuple[int, bytes, bool]] = []  # of the same: lane, data, is a patch
-        self._changed = IntList()  # of the same: the lanes whose numbers are new
+        self._stamps = ints(table.width)  # by alias and offset: the tick of the blob last applied
+        self._words = words(table.width)  # of the current record
+        self._blobs: list[tuple[int, bytes, bool]] = []  # its blobs: offset, data, is a patch
+        self._changed = IntList()  # the offsets at which it changes a number
         self._changed.reserve(table.width + 1)
-        self._shifts = ints(table.width)  # in the section in hand; -1 for a blob
+        self._shifts = ints(table.width)  # in the current section; -1 for a blob
         self._usual = IntList()
         self._unusual = IntList()
 
     def enter(self, source: BitReader, tick: int) -> int:
-        """Read a whole row, and return its alias. `bind` then says whose it is."""
+        """Read a whole row and return its new alias. Call `bind` next to attach it to an object."""
         self._blobs.clear()
         for index in range(self.layout.count):
-            lane = self.layout.lanes[index]
-            scale = self.table.scales[lane]
-            if scale is not None:
-                self._words[lane] = scale.read(source)
+            offset = self.layout.offsets[index]
+            quantizer = self.table.scales[offset]
+            if quantizer is not None:
+                self._words[offset] = quantizer.read(source)
             else:
-                self._blobs.append((lane, source.blob(), False))
+                self._blobs.append((offset, source.blob(), False))
         if self._free.size == 0:
             self._free.push(len(self._entities))
             self._entities.append(None)
@@ -78,8 +80,8 @@ class DeltaDecoder:
                 self._marks = grown(self._marks, 2 * len(self._marks))
                 self._stamps = grown(self._stamps, 2 * len(self._stamps))
         alias = self._free.pop()
-        for lane in range(self.table.width):
-            self._stamps[alias * self.table.width + lane] = 0
+        for offset in range(self.table.width):
+            self._stamps[alias * self.table.width + offset] = 0
         self._marks[alias * MARKS + SINCE] = tick
         self._save(self._history.start(alias, tick))
         if self.interpolator is not None:
@@ -90,87 +92,95 @@ class DeltaDecoder:
         return alias
 
     def bind(self, alias: int, entity: Entity) -> None:
-        """Apply the row just entered to `entity`, and later ones while its epoch stands."""
+        """Apply the row just entered to `entity`, and later records too until its epoch changes."""
         self._entities[alias] = entity
         self._marks[alias * MARKS + EPOCH] = entity.epoch
-        self._suspect_all()
+        self._mark_all_changed()
         self._apply(alias, self._history.newest(alias))
 
     def bind_late(self, alias: int, entity: Entity) -> None:
-        """`bind`, for a row that entered earlier. It needs `kept`."""
+        """Attach a row that entered earlier to `entity`, and apply it. `kept` must be set."""
         assert self.kept is not None
         self._blobs.clear()
         self._recall(alias, self._history.newest(alias))
         self.bind(alias, entity)
-        for lane, (tick, data) in list(self.kept[alias].items()):
-            self._stamps[alias * self.table.width + lane] = 0
-            self.large_value(alias, lane, data, tick)
+        for offset, (tick, data) in list(self.kept[alias].items()):
+            self._stamps[alias * self.table.width + offset] = 0
+            self.large_value(alias, offset, data, tick)
 
     def _keep(self, alias: int, tick: int) -> None:
         assert self.kept is not None
         kept = self.kept[alias]
-        for lane, data, patch in self._blobs:
-            if not patch and (lane not in kept or tick > kept[lane][0]):
-                kept[lane] = tick, data
+        for offset, data, patch in self._blobs:
+            if not patch and (offset not in kept or tick > kept[offset][0]):
+                kept[offset] = tick, data
 
     def unbind(self, alias: int) -> None:
+        """Stop applying a row's records to its object, but keep decoding them as baselines."""
         self._entities[alias] = None
 
     def leave(self, alias: int) -> None:
+        """Forget a row that the sender has removed, and free its alias for reuse."""
         self._entities[alias] = None
         self._marks[alias * MARKS + SINCE] = 0
         self._free.push(alias)
 
     def track(self, alias: int) -> int:
+        """Return the number of the row's track in the interpolator."""
         return self._marks[alias * MARKS + TRACK]
 
     def newest_value(self, alias: int, column: Column) -> Any:
-        """Of a field that is made of numbers, whether or not it has been presented."""
+        """Return the newest received value of a numeric field, whether or not it was applied."""
         scratch = Table(self.table.scales, 0)
-        for lane in range(column.lane, column.lane + column.lanes):
-            scale = self.table.scales[lane]
-            word = self._history.heads[self._history.head(alias) + lane]
-            if scale is not None and scale.rounded:
-                scratch.reals[lane] = scale.real_of(word)
+        for offset in range(column.lane, column.lane + column.lanes):
+            quantizer = self.table.scales[offset]
+            word = self._history.heads[self._history.head(alias) + offset]
+            if quantizer is not None and quantizer.rounded:
+                scratch.reals[offset] = quantizer.real_of(word)
             else:
-                scratch.cells[lane] = word
+                scratch.cells[offset] = word
         return column.load(scratch, 0)
 
     def newest(self, alias: int) -> int:
+        """Return the tick of the newest record received for a row."""
         return self._history.newest(alias)
 
     def update(self, source: BitReader, tick: int, jumped: bool) -> None:
-        """Read an update from a frame. With `jumped`, its change includes a teleport."""
+        """Read and apply a row's update from a reliable frame. `jumped` marks it as a teleport."""
         alias = source.below(len(self._entities), 4)
         if self._marks[alias * MARKS + SINCE] == 0:
             raise Malformed("an update names a row that is not there")
         self._blobs.clear()
         self._recall(alias, self._history.newest(alias))
         for index in range(self.layout.count):
-            lane = self.layout.lanes[index]
-            scale = self.table.scales[lane]
+            offset = self.layout.offsets[index]
+            quantizer = self.table.scales[offset]
             if not source.flag():
                 continue
-            if scale is not None:
-                self._words[lane] = scale.read(source)
+            if quantizer is not None:
+                self._words[offset] = quantizer.read(source)
             else:
                 patch = source.flag()
-                self._blobs.append((lane, source.blob(), patch))
+                self._blobs.append((offset, source.blob(), patch))
         self._changed_at, self._rested = tick, tick - self.table.period
         self._jumped = tick if jumped else 0
         if jumped and tick == self._marks[alias * MARKS + SINCE]:  # it was sent whole just now
             self._teleport(alias)
         self._accept(alias, tick)
 
-    def large_value(self, alias: int, lane: int, data: bytes, tick: int) -> None:
+    def large_value(self, alias: int, offset: int, data: bytes, tick: int) -> None:
+        """Apply a blob that was sent on its own, unless it is older than the row."""
         if tick >= self._marks[alias * MARKS + SINCE]:
             self._blobs.clear()
-            self._blobs.append((lane, data, False))
+            self._blobs.append((offset, data, False))
             self._changed.size = 0
             self._apply(alias, tick)
 
     def section(self, source: BitReader, tick: int, reference: int, wanted: bool) -> None:
-        """Read a section of a state packet from its gap shift on; unless `wanted`, to skip it."""
+        """Read one section of a state packet, from its gap shift on.
+
+        If `wanted` is false, the records are read only to skip them.
+        """
         if self.table.reliable or self.table.once:
             raise Malformed("state arrived for fields that are not sent as state")
         gap_shift = source.bits(4)
@@ -193,56 +203,56 @@ class DeltaDecoder:
             elif known and tick > self._history.newest(alias):
                 entity = self._entities[alias]
                 if entity is not None:
-                    self._report.unplaced.append(entity)
+                    self._received.unplaced.append(entity)
 
     def _read_habit(self, source: BitReader) -> None:
         self._usual.size = 0
         for index in range(self.layout.count):
-            lane = self.layout.lanes[index]
+            offset = self.layout.offsets[index]
             usual = source.flag()
             if usual:
-                self._usual.push(lane)
-            if self.table.scales[lane] is None:
-                self._shifts[lane] = -1
+                self._usual.push(offset)
+            if self.table.scales[offset] is None:
+                self._shifts[offset] = -1
             else:
-                self._shifts[lane] = source.below(63, 2) if usual else self.layout.unusual_shift
+                self._shifts[offset] = source.below(63, 2) if usual else self.layout.unusual_shift
 
     def _recall(self, alias: int, tick: int) -> bool:
-        """Take in hand the row as it was at `tick`, or zeros for -1, if that is remembered."""
+        """Load the row's words as of `tick` (zeros for -1). Return False if they have expired."""
         history = self._history
         if tick == -1:
-            for lane in range(history.width):
-                self._words[lane] = 0
+            for offset in range(history.width):
+                self._words[offset] = 0
         elif tick >= history.newest(alias):
             head = history.head(alias)
-            for lane in range(history.width):
-                self._words[lane] = history.heads[head + lane]
+            for offset in range(history.width):
+                self._words[offset] = history.heads[head + offset]
         else:
             found = history.find(alias, tick)
             if found < 0:
                 return False
-            for lane in range(history.width):
-                self._words[lane] = history.log[found + lane]
+            for offset in range(history.width):
+                self._words[offset] = history.log[found + offset]
         return True
 
     def _read_difference(self, source: BitReader) -> None:
         layout = self.layout
         if self._blobs:
             self._blobs.clear()
-        lanes = self._usual
+        offsets = self._usual
         if not source.flag():
-            lanes = self._unusual
-            lanes.size = 0
+            offsets = self._unusual
+            offsets.size = 0
             for index in range(layout.count):
                 if source.flag():
-                    lanes.push(layout.lanes[index])
-        for index in range(lanes.size):
-            lane = lanes.items[index]
-            shift = self._shifts[lane]
+                    offsets.push(layout.offsets[index])
+        for index in range(offsets.size):
+            offset = offsets.items[index]
+            shift = self._shifts[offset]
             if shift >= 0:
-                self._words[lane] = source.difference(self._words[lane], shift)
+                self._words[offset] = source.difference(self._words[offset], shift)
             elif not source.flag():
-                self._blobs.append((lane, source.blob(), False))
+                self._blobs.append((offset, source.blob(), False))
 
     def _read_timing(self, source: BitReader, tick: int) -> None:
         changed = self._changed_at = tick - source.below(tick, 0)
@@ -266,18 +276,18 @@ class DeltaDecoder:
         if tick > newest:
             history.advance(alias, tick)
             self._save(history.head(alias))
-            if self._marks[alias * MARKS + SUSPECT]:
-                self._suspect_all()
+            if self._marks[alias * MARKS + REFUSED]:
+                self._mark_all_changed()
             self._apply(alias, tick)
             if self._jumped > newest:
                 self._teleport(alias)
         elif tick < newest:
             at = history.insert(alias, tick)
-            for lane in range(history.width):
-                history.log[at + lane] = self._words[lane]
+            for offset in range(history.width):
+                history.log[at + offset] = self._words[offset]
 
     def _teleport(self, alias: int) -> None:
-        """The record just presented has a teleport. A node that relays it makes one of its own."""
+        """Mark the record just applied as a teleport, so that a relaying node passes that on."""
         entity = self._entities[alias]
         if entity is None or entity.store is None or not entity.alive:
             return
@@ -290,23 +300,23 @@ class DeltaDecoder:
                 table.jumped_at[entity.row] = self._jumped
 
     def _save(self, head: int) -> None:
-        """Make the record in hand the newest, and list the numbers that it changes."""
+        """Store the current record as the row's newest, and list the numbers that it changes."""
         history = self._history
         changed = self._changed
         changed.size = 0
-        for lane in range(history.width):
-            changed.items[changed.size] = lane
-            changed.size += history.heads[head + lane] != self._words[lane]
-            history.heads[head + lane] = self._words[lane]
+        for offset in range(history.width):
+            changed.items[changed.size] = offset
+            changed.size += history.heads[head + offset] != self._words[offset]
+            history.heads[head + offset] = self._words[offset]
 
-    def _suspect_all(self) -> None:
-        """The object's values are not known to be the last record's: compare every one."""
+    def _mark_all_changed(self) -> None:
+        """List every word as changed, because the object may differ from the last record."""
         self._changed.size = 0
         for index in range(self.layout.count):
-            self._changed.push(self.layout.lanes[index])
+            self._changed.push(self.layout.offsets[index])
 
     def _apply(self, alias: int, tick: int) -> None:
-        """Present the record in hand: all of it, or, if any of it is not valid, none."""
+        """Apply the current record to its object: all of it, or none if any part is invalid."""
         if self.kept is not None:
             self._keep(alias, tick)
         entity = self._entities[alias]
@@ -317,62 +327,62 @@ class DeltaDecoder:
         table = entity.store.tables[self.layout.group]  # the sender's objects may span worlds
         old = None
         if entity.store.watched:
-            old = self._report.changes.setdefault(entity, {})
+            old = self._received.changes.setdefault(entity, {})
         try:
             self._check_numbers(table, entity.row)
             if self._blobs:
                 self._apply_blobs(alias, table, entity.row, tick, old)
         except Malformed as error:
-            self._marks[alias * MARKS + SUSPECT] = 1
-            self._report.refused.append((entity, str(error)))
+            self._marks[alias * MARKS + REFUSED] = 1
+            self._received.refused.append((entity, str(error)))
             return
         if self._changed.size:
-            self._marks[alias * MARKS + SUSPECT] = 0
+            self._marks[alias * MARKS + REFUSED] = 0
             self._apply_numbers(table, entity.row, old)
         if table.relayed:
             table.touch(entity.row)
 
     def _check_numbers(self, table: Table, row: int) -> None:
         for index in range(self._changed.size):
-            lane = self._changed.items[index]
-            scale = self.table.scales[lane]
-            if scale is not None and not scale.admits(self._words[lane]):
-                raise Malformed(f"{scale.label} is out of range")
-            if self.from_player and scale is not None and scale.finite:
-                number = scale.real_of(self._words[lane])
-                if not scale.allows_player(number, table.reals[row * table.width + lane]):
-                    raise Malformed(not_finite(scale.label, number))
+            offset = self._changed.items[index]
+            quantizer = self.table.scales[offset]
+            if quantizer is not None and not quantizer.admits(self._words[offset]):
+                raise Malformed(f"{quantizer.label} is out of range")
+            if self.from_player and quantizer is not None and quantizer.finite:
+                number = quantizer.real_of(self._words[offset])
+                if not quantizer.allows_player(number, table.reals[row * table.width + offset]):
+                    raise Malformed(not_finite(quantizer.label, number))
 
     def _apply_blobs(
         self, alias: int, table: Table, row: int, tick: int, old: dict[str, Any] | None
     ) -> None:
         parsed = []
-        for lane, data, patch in self._blobs:
-            blobs = table.blobs[lane]
-            if blobs is not None and tick > self._stamps[alias * table.width + lane]:
+        for offset, data, patch in self._blobs:
+            blobs = table.blobs[offset]
+            if blobs is not None and tick > self._stamps[alias * table.width + offset]:
                 if self.from_player:
-                    parsed.append((lane, blobs, blobs.parse_from_player(row, data, patch)))
+                    parsed.append((offset, blobs, blobs.parse_from_player(row, data, patch)))
                 else:
-                    parsed.append((lane, blobs, blobs.parse(data, patch)))
-        for lane, blobs, value in parsed:
-            self._stamps[alias * table.width + lane] = tick
+                    parsed.append((offset, blobs, blobs.parse(data, patch)))
+        for offset, blobs, value in parsed:
+            self._stamps[alias * table.width + offset] = tick
             blobs.receive(row, value, old)
 
     def _apply_numbers(self, table: Table, row: int, old: dict[str, Any] | None) -> None:
         careful = old is not None or table.relayed  # else a value may as well be overwritten
         for index in range(self._changed.size):
-            lane = self._changed.items[index]
-            at = row * table.width + lane
-            scale = table.scales[lane]
-            word = self._words[lane]
-            if scale is None or (careful and word == table.word(scale, at)):
+            offset = self._changed.items[index]
+            at = row * table.width + offset
+            quantizer = table.scales[offset]
+            word = self._words[offset]
+            if quantizer is None or (careful and word == table.word(quantizer, at)):
                 continue
             if old is not None:
-                column = self.layout.by_lane[lane]
+                column = self.layout.by_offset[offset]
                 if column.name not in old:
                     old[column.name] = column.load(table, row)
-            if scale.rounded:
-                table.reals[at] = scale.real_of(word)
+            if quantizer.rounded:
+                table.reals[at] = quantizer.real_of(word)
             else:
                 table.cells[at] = word
 
@@ -380,7 +390,7 @@ class DeltaDecoder:
 def read_state(source: BitReader, decoders: Any, floor: int, frames: int) -> int:
     """Apply a state packet, unless it is from before tick `floor`, and return its tick.
 
-    `decoders` gives the `DeltaDecoder` for a table's code, and `frames` is the last frame applied.
+    `decoders` maps a table's code to its decoder, and `frames` numbers the last frame applied.
     """
     tick = source.counter()
     reference = tick - source.below(tick + 1, 1)

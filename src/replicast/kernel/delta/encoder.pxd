@@ -1,19 +1,11 @@
 cimport cython
 from replicast.kernel.bits cimport BitWriter
-from replicast.kernel.tables.column cimport Column
 from replicast.kernel.tables.quantizer cimport Quantizer
 from replicast.kernel.tables.table cimport Blobs, Table
+from replicast.kernel.tables.wire_layout cimport WireLayout
 from replicast.kernel.words cimport i64, u64
 
-cdef i64 UNUSUAL_SHIFT, SHORT_STEP, RECENT_BITS, REFERENCE_BITS, SHELVES
-
-@cython.final
-cdef class WireLayout:
-    cdef readonly list columns, smooth
-    cdef dict by_lane
-    cdef readonly i64 group, largest_inline
-    cdef i64 count, unusual_shift, recent_bits
-    cdef i64[::1] lanes, numeric
+cdef i64 SHORT_STEP, REFERENCE_BITS, CACHE_SLOTS
 
 @cython.final
 cdef class DeltaEncoder:
@@ -21,15 +13,15 @@ cdef class DeltaEncoder:
     cdef readonly WireLayout layout
     cdef public bint uncommitted
     cdef BitWriter memo
-    cdef i64 start, shelf, _shelf_size, _tick, _key, _reference
+    cdef i64 start, slot_start, _slot_size, _tick, _key, _reference
     cdef u64 step_key
     cdef i64[::1] _demand, _popular
     cdef u64[::1] steps, _base
-    @cython.locals(scale=Quantizer)
+    @cython.locals(quantizer=Quantizer)
     cdef int write_whole(self, BitWriter out, i64 row) except -1
-    @cython.locals(scale=Quantizer, stamp=i64, before=i64)
+    @cython.locals(quantizer=Quantizer, stamp=i64, before=i64)
     cdef int write_update(self, BitWriter out, i64 row, i64 since, set forced) except -1
-    @cython.locals(scale=Quantizer)
+    @cython.locals(quantizer=Quantizer)
     cdef int write_uncommitted(self, BitWriter out, i64 row, bint update) except -1
     @cython.locals(data=bytes, present=bint)
     cdef void _write_blob(self, BitWriter out, Blobs blobs, i64 row, bint changed)

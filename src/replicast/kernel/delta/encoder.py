@@ -1,10 +1,10 @@
 # cython: boundscheck=False
-"""Writes a table's rows as bits. `Intake` reads them, from the same list of lanes.
+"""Writes a table's rows as bits. `DeltaDecoder` reads them, using the same `WireLayout`.
 
-    whole       every lane:  a number in its scale's code, or a blob
-    update      every lane:  present:1, then a number in its scale's code, or patch:1 and a blob
-    habit       every lane:  usual:1, then for a usual number its `small` shift
-    difference  usual:1; if not, changed:1 for every lane; then for every changed lane
+    whole       every word:  a number in its own code, or a blob
+    update      every word:  present:1, then a number in its own code, or patch:1 and a blob
+    habit       every word:  usual:1, then for a usual number its `small` shift
+    difference  usual:1; if not, changed:1 for every word; then for every changed word
                 the difference from the baseline, or apart:1 and, unless apart, a blob; a timing
     timing      with smooth fields: how many ticks ago the row changed; then, counted back from
                 that, recent:1 [, ticks:5] for the start of its movement and its last teleport
@@ -12,8 +12,9 @@
 A teleport is marked for as long as the baseline is older than it. One that is further back than
 five bits can count is given as 31 ticks back, which is enough to tell a viewer that missed it.
 
-A habit heads each section of a state packet, so that a difference needs no context of its own, and
-all the viewers that hold one baseline share one encoding of it.
+The *habit* says which words usually change, and by about how much. It heads each section of a state
+packet, so a difference needs no context of its own, and all viewers with the same baseline can
+share one encoding of it. A *step* is a row's difference from the packet's reference tick.
 """
 
 from __future__ import annotations
@@ -22,100 +23,81 @@ from typing import Final
 
 from replicast.kernel.arrays import ints, words
 from replicast.kernel.bits import BitWriter
-from replicast.kernel.tables.column import Column
 from replicast.kernel.tables.table import Blobs, Table
+from replicast.kernel.tables.wire_layout import WireLayout
 
-UNUSUAL_SHIFT: Final = 3
 SHORT_STEP: Final = 56  # bits
-RECENT_BITS: Final = 5
 REFERENCE_BITS: Final = 16
-SHELVES: Final = 8  # references whose steps are kept side by side; a power of two
-
-
-class WireLayout:
-    """The columns of a group that two builds have in common, and the lanes that they occupy."""
-
-    def __init__(self, columns: list[Column], largest_inline: int) -> None:
-        self.columns = columns
-        self.smooth = [column for column in columns if column.smooth]
-        self.recent_bits = RECENT_BITS
-        self.group = columns[0].group
-        self.largest_inline = largest_inline
-        self.unusual_shift = UNUSUAL_SHIFT
-        self.by_lane = {c.lane + part: c for c in columns for part in range(c.lanes)}
-        self.count = len(self.by_lane)
-        self.lanes = ints(self.count)
-        self.numeric = ints(self.count)  # beside `lanes`: 1 for a number, 0 for a blob
-        lanes = list(self.by_lane)
-        for index in range(self.count):
-            self.lanes[index] = lanes[index]
-            self.numeric[index] = self.by_lane[lanes[index]].kind.form != "blob"
+CACHE_SLOTS: Final = 8  # how many reference ticks have their steps cached at once; a power of two
 
 
 class DeltaEncoder:
+    """Encodes one table's rows, whole or as deltas, and caches the deltas for all viewers."""
+
     def __init__(self, table: Table, layout: WireLayout) -> None:
         self.table = table
         self.layout = layout
         self.uncommitted = False  # whether frames get a row as it is now, and not as committed
         self.memo = BitWriter()
         self.start = 0  # where in `memo` the last difference that was asked for is
-        self.steps = words(0)  # by shelf and row: a `step`'s key, then its size and bits
-        self.shelf = 0  # where in `steps` those of the reference in hand begin
+        self.steps = words(0)  # by cache slot and row: a `step`'s key, then its size and bits
+        self.slot_start = 0  # where in `steps` the current reference tick's slot begins
         self.step_key = 0
-        self._shelf_size = 0
+        self._slot_size = 0
         self._tick = -1
         self._key = 0
         self._reference = 0
-        self._demand = ints(SHELVES)  # how many steps viewers have taken in this tick
-        self._popular = ints(SHELVES)  # 1 while a shelf may yet be filled at one go
+        self._demand = ints(CACHE_SLOTS)  # how many steps viewers have taken in this tick
+        self._popular = ints(CACHE_SLOTS)  # 1 while a slot may still be filled in a single pass
         self._base = words(table.width)
 
     def write_whole(self, out: BitWriter, row: int) -> None:
+        """Write all of a row's committed values, for a viewer that does not have the row yet."""
         table = self.table
         head = table.history.head(row)
         for index in range(self.layout.count):
-            lane = self.layout.lanes[index]
-            scale = table.scales[lane]
-            if scale is not None:
-                scale.write(out, table.history.heads[head + lane])
+            offset = self.layout.offsets[index]
+            quantizer = table.scales[offset]
+            if quantizer is not None:
+                quantizer.write(out, table.history.heads[head + offset])
             else:
-                out.blob(self._packed(table.blobs[lane], row))
+                out.blob(self._packed(table.blobs[offset], row))
 
     def write_update(self, out: BitWriter, row: int, since: int, forced: set[int] | None) -> None:
-        """Write what a viewer needs that holds the row as of tick `since`, or of a later one.
+        """Write the changes that a viewer needs if it has the row as of tick `since` or later.
 
-        The values of the `forced` lanes are written whatever their age and size.
+        The blobs at the `forced` offsets are written whatever their age and size.
         """
         table = self.table
         head = table.history.head(row)
         before = table.history.find(row, since) if table.reliable else -1
         for index in range(self.layout.count):
-            lane = self.layout.lanes[index]
-            word = table.history.heads[head + lane]
-            scale = table.scales[lane]
-            if forced is not None and lane in forced:
+            offset = self.layout.offsets[index]
+            word = table.history.heads[head + offset]
+            quantizer = table.scales[offset]
+            if forced is not None and offset in forced:
                 out.flag(True)
                 out.flag(False)
-                out.blob(self._packed(table.blobs[lane], row))
-            elif scale is None:
+                out.blob(self._packed(table.blobs[offset], row))
+            elif quantizer is None:
                 stamp = word
-                self._write_blob(out, table.blobs[lane], row, stamp > since)
-            elif before >= 0 and table.history.log[before + lane] == word:
+                self._write_blob(out, table.blobs[offset], row, stamp > since)
+            elif before >= 0 and table.history.log[before + offset] == word:
                 out.flag(False)
             else:
                 out.flag(True)
-                scale.write(out, word)
+                quantizer.write(out, word)
 
     def write_uncommitted(self, out: BitWriter, row: int, update: bool) -> None:
-        """Write every lane as the game has left it, in the form of an `update` or a whole row."""
+        """Write a row's current, uncommitted values, as an update or else as a whole row."""
         table = self.table
         for index in range(self.layout.count):
-            lane = self.layout.lanes[index]
-            scale, blobs = table.scales[lane], table.blobs[lane]
+            offset = self.layout.offsets[index]
+            quantizer, blobs = table.scales[offset], table.blobs[offset]
             if update:
                 out.flag(True)
-            if scale is not None:
-                scale.write(out, table.word(scale, row * table.width + lane))
+            if quantizer is not None:
+                quantizer.write(out, table.word(quantizer, row * table.width + offset))
             elif blobs is not None:
                 if update:
                     out.flag(False)
@@ -134,39 +116,41 @@ class DeltaEncoder:
             out.blob(data)
 
     def write_habit(self, out: BitWriter) -> None:
+        """Write a section's header: which words usually change, and each one's `small` shift."""
         for index in range(self.layout.count):
-            lane = self.layout.lanes[index]
-            shift = self.table.shifts[lane]
+            offset = self.layout.offsets[index]
+            shift = self.table.shifts[offset]
             out.flag(shift > 0)
             if shift and self.layout.numeric[index]:
                 out.small(shift - 1, 2)
 
     def begin(self, tick: int) -> None:
-        """Drop the encodings of earlier ticks."""
+        """Start encoding for `tick`, and drop the cached deltas of earlier ticks."""
         if tick != self._tick:
             self._tick = tick
             self.table.memo_key += 1
             self._key = self.table.memo_key
             self.memo.clear()
             total = 0
-            for index in range(SHELVES):
+            for index in range(CACHE_SLOTS):
                 total += self._demand[index]
-            for index in range(SHELVES):
+            for index in range(CACHE_SLOTS):
                 self._popular[index] = 2 * total > self.table.changed.size
                 self._demand[index] = 0
 
     def prepare(self, reference: int, demand: int) -> None:
-        """A viewer is about to take some steps from tick `reference`.
+        """Select the cache slot for a viewer that is about to need `demand` deltas from
+        `reference`.
 
-        Viewers differ in their round trips, so each recent reference has a shelf of its own. If
-        most steps were wanted last tick, the shelf that a sixteenth are now wanted from is filled
-        at one go, in order: at random costs double.
+        Viewers have different round trips, so each recent reference tick has its own slot. If most
+        deltas were needed in the last tick, a slot is filled in one ordered pass as soon as a
+        sixteenth of its deltas are needed. Filling it in random order costs twice as much.
         """
         age, changed = self._tick - reference, self.table.changed
-        number, size = (age - 1) & (SHELVES - 1), 2 * len(self.table.changed_at)
-        if len(self.steps) < (number + 1) * size or self._shelf_size != size:
-            self.steps, self._shelf_size = words(max(len(self.steps), (number + 1) * size)), size
-        self.shelf, self._reference = number * size, reference
+        number, size = (age - 1) & (CACHE_SLOTS - 1), 2 * len(self.table.changed_at)
+        if len(self.steps) < (number + 1) * size or self._slot_size != size:
+            self.steps, self._slot_size = words(max(len(self.steps), (number + 1) * size)), size
+        self.slot_start, self._reference = number * size, reference
         self.step_key = (self._tick << REFERENCE_BITS) | age
         self._demand[number] += demand
         if not self._popular[number] or 16 * self._demand[number] < changed.size:
@@ -176,42 +160,48 @@ class DeltaEncoder:
             self.step(changed.items[index])
 
     def step(self, row: int) -> int:
-        """Encode the difference since the reference. Returns its size; 0 if that is forgotten.
+        """Encode a row's delta from the reference tick, and return its size in bits.
 
-        One that is short enough is also left in `steps`, its size in the top byte, where the next
-        viewer finds it with a single read.
+        The result is 0 if the baseline has expired. A short delta is also cached in `steps`, with
+        its size in the top byte, so that the next viewer needs only one read.
         """
         baseline = self.table.history.find(row, self._reference)
         if baseline < 0:
             return 0
         size = self.difference(row, baseline)
         if size <= SHORT_STEP:
-            self.steps[self.shelf + 2 * row] = self.step_key
-            self.steps[self.shelf + 2 * row + 1] = (size << 56) | self.memo.peek(self.start, size)
+            self.steps[self.slot_start + 2 * row] = self.step_key
+            self.steps[self.slot_start + 2 * row + 1] = (size << 56) | self.memo.peek(
+                self.start, size
+            )
         return size
 
     def difference(self, row: int, baseline: int) -> int:
-        """Encode the step from the entry `baseline`, unless that is done. Returns its size."""
+        """Encode a row's delta from the history entry `baseline`, and return its size in bits.
+
+        The bits are in `memo`, from `start`. A delta that was already encoded in this tick is
+        reused.
+        """
         history = self.table.history
         size = history.memo_size(baseline, self._key)
         if size:
             self.start = history.memo_start(baseline)
             return size
-        for lane in range(history.width):
-            self._base[lane] = history.log[baseline + lane]
+        for offset in range(history.width):
+            self._base[offset] = history.log[baseline + offset]
         size = self._encode(row, history.tick_of(baseline))
         history.remember(baseline, self._key, self.start, size)
         return size
 
     def difference_from_zero(self, row: int, since: int) -> int:
-        """Encode the row for a viewer whose baseline, of tick `since`, has been forgotten."""
+        """Encode a row against zeros, for a viewer whose baseline of tick `since` has expired."""
         history = self.table.history
         head = history.head(row)
-        for lane in range(history.width):
-            self._base[lane] = 0
-            if self.table.scales[lane] is None:
-                stamp = history.heads[head + lane]
-                self._base[lane] = min(stamp, since)
+        for offset in range(history.width):
+            self._base[offset] = 0
+            if self.table.scales[offset] is None:
+                stamp = history.heads[head + offset]
+                self._base[offset] = min(stamp, since)
         return self._encode(row, since)
 
     def _encode(self, row: int, since: int) -> int:
@@ -223,23 +213,27 @@ class DeltaEncoder:
         head = history.head(row)
         usual = True
         for index in range(layout.count):
-            lane = layout.lanes[index]
-            usual &= (history.heads[head + lane] != self._base[lane]) == (table.shifts[lane] > 0)
+            offset = layout.offsets[index]
+            usual &= (history.heads[head + offset] != self._base[offset]) == (
+                table.shifts[offset] > 0
+            )
         out.flag(usual)
         if not usual:
             for index in range(layout.count):
-                lane = layout.lanes[index]
-                out.flag(history.heads[head + lane] != self._base[lane])
+                offset = layout.offsets[index]
+                out.flag(history.heads[head + offset] != self._base[offset])
         for index in range(layout.count):
-            lane = layout.lanes[index]
-            word = history.heads[head + lane]
-            if word == self._base[lane]:
+            offset = layout.offsets[index]
+            word = history.heads[head + offset]
+            if word == self._base[offset]:
                 continue
             if layout.numeric[index]:
-                shift = table.shifts[lane]
-                out.difference(word, self._base[lane], shift - 1 if shift else UNUSUAL_SHIFT)
+                shift = table.shifts[offset]
+                out.difference(
+                    word, self._base[offset], shift - 1 if shift else layout.unusual_shift
+                )
             else:
-                data = self._packed(table.blobs[lane], row)
+                data = self._packed(table.blobs[offset], row)
                 out.flag(len(data) > layout.largest_inline)
                 if len(data) <= layout.largest_inline:
                     out.blob(data)
@@ -247,15 +241,15 @@ class DeltaEncoder:
             changed = table.changed_at[row]
             out.small(self._tick - changed, 0)
             self._write_recent(changed, table.moving_since[row])
-            jumped = max(table.jumped_at[row], changed - (1 << RECENT_BITS) + 1)
+            jumped = max(table.jumped_at[row], changed - (1 << layout.recent_bits) + 1)
             self._write_recent(changed, jumped if table.jumped_at[row] > since else 0)
         return out.size - self.start
 
     def _write_recent(self, changed: int, tick: int) -> None:
-        recent = tick > 0 and (changed - tick) >> RECENT_BITS == 0
+        recent = tick > 0 and (changed - tick) >> self.layout.recent_bits == 0
         self.memo.flag(recent)
         if recent:
-            self.memo.bits(changed - tick, RECENT_BITS)
+            self.memo.bits(changed - tick, self.layout.recent_bits)
 
     def _packed(self, blobs: Blobs | None, row: int) -> bytes:
         assert blobs is not None

@@ -7,7 +7,7 @@ from replicast.kernel.delta.teleports cimport Teleports
 from replicast.kernel.delta.view cimport View
 from replicast.kernel.words cimport i64, u64
 
-cdef i64 RECORD_BITS, ALIAS_MASK, EARLY_BIT, FEED_SHIFT, SHORT_GAP, SHARED_LAG
+cdef i64 RECORD_BITS, ALIAS_MASK, EARLY_BIT, TABLE_SHIFT, SHORT_GAP, SHARED_LAG
 cdef u64 WORD_MASK
 cdef u64[::1] GAPS
 
@@ -24,37 +24,39 @@ cdef class StatePacker:
     cdef Teleports _teleports
     cdef BitWriter _out
     cdef list _packets, _spare
-    cdef dict _flights
-    cdef InFlightState _flight
+    cdef dict _in_flight
+    cdef InFlightState _packet
     cdef bint _short
-    cdef i64 _window, _room, _reference, _repeats, _section, _shift, _alias
-    @cython.locals(flight=InFlightState, landed=i64, near=bint)
+    cdef i64 _window, _budget, _reference, _repeats, _section, _shift, _alias
+    @cython.locals(packet=InFlightState, landed=i64, near=bint)
     cpdef void begin(self, i64 tick, i64 frame, i64 undelivered)
-    @cython.locals(feed=TableBaselines)
+    @cython.locals(baselines=TableBaselines)
     cpdef bint busy(self) except -1
-    @cython.locals(feed=TableBaselines, owed=i64, index=i64, direct=bint)
-    cpdef list pack(self, i64 room, i64 delivered, i64 repeats)
+    @cython.locals(baselines=TableBaselines, owed=i64, index=i64, direct=bint)
+    cpdef list pack(self, i64 budget, i64 delivered, i64 repeats)
     @cython.locals(limit=i64, place=i64, tied=bint)
-    cdef int _take_changes(self, i64 index, TableBaselines feed, bint direct) except -1
+    cdef int _take_changes(self, i64 index, TableBaselines baselines, bint direct) except -1
     @cython.locals(ready=u64)
-    cdef int _fetch_steps(self, TableBaselines feed) except -1
+    cdef int _fetch_steps(self, TableBaselines baselines) except -1
     @cython.locals(size=i64)
-    cdef bint _write_steady(self, i64 index, TableBaselines feed, i64 alias) except -1
+    cdef bint _write_steady(self, i64 index, TableBaselines baselines, i64 alias) except -1
     @cython.locals(size=i64, full=i64)
     cdef i64 _write_run(self, i64 index, i64 place) except? 0xBAD
     cdef int _write_alias(self, i64 alias, i64 age) except -1
     @cython.locals(early=i64, record=i64, index=i64)
-    cdef int _write_prioritizer(self) except -1
-    @cython.locals(feed=TableBaselines, early=i64)
+    cdef int _write_chosen(self) except -1
+    @cython.locals(baselines=TableBaselines, early=i64)
     cdef int _write(self, i64 record, i64 companions) except -1
-    @cython.locals(flight=InFlightState)
-    cdef InFlightState _make_room(self, i64 index, TableBaselines feed, i64 size, i64 early, i64 companions)
-    cdef int _begin_section(self, TableBaselines feed, i64 section, i64 companions) except -1
+    @cython.locals(packet=InFlightState)
+    cdef InFlightState _open_section_for(
+        self, i64 index, TableBaselines baselines, i64 size, i64 early, i64 companions
+    )
+    cdef int _begin_section(self, TableBaselines baselines, i64 section, i64 companions) except -1
     cdef int _end_section(self) except -1
-    @cython.locals(flight=InFlightState)
+    @cython.locals(packet=InFlightState)
     cdef InFlightState _open(self)
     cdef int _close(self) except -1
-    @cython.locals(fate=i64, flight=InFlightState)
-    cpdef void land(self, list fates)
-    @cython.locals(feed=TableBaselines)
-    cdef int _tell(self, IntList records, i64 tick, bint arrived) except -1
+    @cython.locals(outcome=i64, packet=InFlightState)
+    cpdef void land(self, list outcomes)
+    @cython.locals(baselines=TableBaselines)
+    cdef int _apply_outcome(self, IntList records, i64 tick, bint arrived) except -1

@@ -5,7 +5,7 @@ from replicast.kernel.delta.baselines cimport TableBaselines
 from replicast.kernel.delta.view cimport View
 from replicast.kernel.words cimport i64, u64
 
-cdef i64 FEED, ALIAS, START, SIZE, AGE, EARLY, FIELDS, ALIAS_BITS, SECTION_BITS
+cdef i64 TABLE, ALIAS, START, SIZE, AGE, EARLY, FIELDS, ALIAS_BITS, SECTION_BITS
 
 @cython.final
 cdef class SendPrioritizer:
@@ -17,22 +17,23 @@ cdef class SendPrioritizer:
     cdef i64[::1] _fields
     cdef Heap _heap
     cpdef void resize(self, i64 packet_bytes)
-    @cython.locals(feed=TableBaselines, total=i64, index=i64, tie=list)
-    cdef int gather(self, View view, i64 reference, i64 delivered, i64 room) except -1
+    @cython.locals(baselines=TableBaselines, total=i64, index=i64, tie=list)
+    cdef int gather(self, View view, i64 reference, i64 delivered, i64 budget) except -1
     @cython.locals(age=i64, until=i64, early=bint)
     cdef bint _add(
-        self, View view, i64 index, TableBaselines feed, i64 alias, i64 reference, i64 delivered
+        self, View view, i64 index, TableBaselines baselines, i64 alias, i64 reference,
+        i64 delivered
     ) except -1
-    @cython.locals(feed=TableBaselines, member=Entity, alias=i64, mine=bint)
+    @cython.locals(baselines=TableBaselines, member=Entity, alias=i64, mine=bint)
     cdef list _add_tie(self, View view, Entity first, i64 reference, i64 delivered)
-    @cython.locals(index=i64, kept=i64, pressure=double)
-    cdef int _ration(self, View view, i64 room) except -1
-    @cython.locals(feed=TableBaselines)
-    cdef double _pressure(self, View view, i64 record) except? -1
+    @cython.locals(index=i64, kept=i64, priority=double)
+    cdef int _keep_most_urgent(self, View view, i64 budget) except -1
+    @cython.locals(baselines=TableBaselines)
+    cdef double _priority(self, View view, i64 record) except? -1
     @cython.locals(total=i64)
     cdef i64 bits_of(self, View view, list records) except? 0xBAD
-    cdef i64 overhead(self, TableBaselines feed) noexcept
-    cdef i64 feed(self, i64 record) noexcept
+    cdef i64 overhead(self, TableBaselines baselines) noexcept
+    cdef i64 table_index(self, i64 record) noexcept
     cdef i64 alias(self, i64 record) noexcept
     cdef i64 start(self, i64 record) noexcept
     cdef i64 size(self, i64 record) noexcept

@@ -16,7 +16,7 @@ from replicast.kernel.tables.entity import Entity
 
 
 def flush_writes(entity: Entity) -> None:
-    """Have the next commit take every write to an object and its components, at any rate."""
+    """Make the next commit take every write to an object and its components, whatever the rate."""
     whole = entity if entity.parent is None else entity.parent
     for member in [whole, *(whole.parts or ())]:
         if member.alive and member.store is not None:
@@ -30,64 +30,67 @@ class Teleports:
     """Writes each tick's teleports into one view's frame."""
 
     def __init__(self, view: View, window: int) -> None:
-        """A viewer that has acknowledged nothing of the last `window` ticks is backlogged."""
+        """A viewer that has acknowledged none of the last `window` ticks counts as backlogged."""
         self._view = view
         self._window = window
-        self._judged: set[Entity] = set()  # in this tick
+        self._handled: set[Entity] = set()  # in this tick
 
-    def send(self, room: int) -> None:
-        """Write the objects that teleported in this tick, whose allowance is `room` bytes."""
-        for feed in self._view.feeds:
-            if feed.table.teleports:
-                for row in feed.table.teleports.get(self._view.tick, ()):
-                    self._send_row(feed, row, room)
-        if self._judged:
-            self._judged.clear()
+    def send(self, budget: int) -> None:
+        """Write the objects that teleported in this tick, given the tick's `budget` in bytes."""
+        for baselines in self._view.feeds:
+            if baselines.table.teleports:
+                for row in baselines.table.teleports.get(self._view.tick, ()):
+                    self._send_row(baselines, row, budget)
+        if self._handled:
+            self._handled.clear()
 
-    def _send_row(self, feed: TableBaselines, row: int, room: int) -> None:
+    def _send_row(self, baselines: TableBaselines, row: int, budget: int) -> None:
         alias = row
-        if not feed.private:
-            entity = feed.store.entities[row]
-            alias = -1 if entity is None else feed.alias_of(entity)
-        if alias < 0 or feed.row(alias) < 0:
+        if not baselines.private:
+            entity = baselines.store.entities[row]
+            alias = -1 if entity is None else baselines.alias_of(entity)
+        if alias < 0 or baselines.row(alias) < 0:
             return
-        whole = feed.entity(alias)
+        whole = baselines.entity(alias)
         if whole.parent is not None:
             whole = whole.parent
-        if whole not in self._judged:
+        if whole not in self._handled:
             objects = whole.tie or [whole]
-            self._judged.update(objects)
+            self._handled.update(objects)
             rows = self._rows_of(objects)
             # A row that is not behind has just been sent whole, and no state will mark its jump.
-            if not feed.behind(alias) or self._belong_in_frame(rows, room):
+            if not baselines.behind(alias) or self._belong_in_frame(rows, budget):
                 self._write(rows, whole.tie is not None)
 
     def _rows_of(self, objects: list[Entity]) -> list[tuple[TableBaselines, int]]:
-        """The feed and alias of each row that the viewer gets of these objects and their parts."""
+        """Return the baselines and alias of each sent row of these objects and components."""
         view, rows = self._view, []
         for whole in objects:
             for member in [whole, *(whole.parts or ())]:
-                for feed in view.feeds_of(member) if view.holds(member) else ():
-                    alias = feed.alias_of(member)
-                    if alias >= 0 and feed.row(alias) >= 0:
-                        rows.append((feed, alias))
+                for baselines in view.feeds_of(member) if view.holds(member) else ():
+                    alias = baselines.alias_of(member)
+                    if alias >= 0 and baselines.row(alias) >= 0:
+                        rows.append((baselines, alias))
         return rows
 
-    def _belong_in_frame(self, rows: list[tuple[TableBaselines, int]], room: int) -> bool:
-        """For a backlogged viewer, only a change that is reliable anyway takes a teleport along."""
+    def _belong_in_frame(self, rows: list[tuple[TableBaselines, int]], budget: int) -> bool:
+        """Return whether these rows should go in the reliable frame and not as state.
+
+        For a backlogged viewer, they do so only if one of the changes is reliable anyway.
+        """
         view, changed = self._view, 0
-        for feed, alias in rows:
-            if feed.table.changed_at[feed.row(alias)] == view.tick:
+        for baselines, alias in rows:
+            if baselines.table.changed_at[baselines.row(alias)] == view.tick:
                 changed += 1
-                if feed.table.reliable:
+                if baselines.table.reliable:
                     return True
         if view.horizon.limit < view.tick - self._window:
             return False
-        return changed > 1 or view.out.size < 8 * room
+        return changed > 1 or view.out.size < 8 * budget
 
     def _write(self, rows: list[tuple[TableBaselines, int]], tied: bool) -> None:
-        """The rows of tied objects all go, so that no later change to one overtakes the others."""
-        for feed, alias in rows:
-            jumped = feed.table.jumped_at[feed.row(alias)] == self._view.tick
-            if not feed.table.reliable and (tied or jumped or feed.behind(alias)):
-                self._view.update(feed, alias)
+        """Write the rows to the frame. All tied rows go, so that no later change overtakes them."""
+        for baselines, alias in rows:
+            jumped = baselines.table.jumped_at[baselines.row(alias)] == self._view.tick
+            if not baselines.table.reliable and (tied or jumped or baselines.behind(alias)):
+                self._view.update(baselines, alias)

@@ -31,7 +31,7 @@ cdef class View:
     cdef readonly AckHorizon horizon
     cdef readonly BitWriter out
     cdef readonly i64 tick, frame, last_rows
-    cdef dict _feeds_by_code, _rulings
+    cdef dict _baselines_by_code, _tie_results
     cdef set _reviewed
     cdef IntMap _held
     cdef IntList _aliases
@@ -41,7 +41,7 @@ cdef class View:
     cpdef void refresh(self, Entity entity)
     cpdef TableBaselines feed(self, i64 code)
     cpdef list feeds_of(self, Entity entity)
-    cpdef void add_feed(self, TableBaselines feed)
+    cpdef void add_feed(self, TableBaselines baselines)
     cdef int begin(self, i64 tick, i64 frame) except -1
     @cython.locals(entity=Entity, counts=i64[::1])
     cpdef void download(self, list entities)
@@ -56,25 +56,25 @@ cdef class View:
     cdef bint _overrules_owner(self, Entity entity) except -1
     cdef bint _is_urgent(self, Entity entity) except -1
     @cython.locals(entity=Entity, most=i64)
-    cpdef i64 admit(self, i64 room, bint download, bint whole_ticks) except? 0xBAD
+    cpdef i64 admit(self, i64 budget, bint download, bint whole_ticks) except? 0xBAD
     @cython.locals(entity=Entity)
     cpdef void admit_despawned(self, list entities)
     @cython.locals(encoder=DeltaEncoder, present=bint, mine=bint, created=bint)
     cdef int _enter(self, Entity entity, bint download) except -1
     cpdef TableBaselines feed_for(self, Entity entity, i64 code, DeltaEncoder encoder)
     @cython.locals(delegated=bint, muted=bint)
-    cdef int _add(self, Entity entity, TableBaselines feed) except -1
-    cpdef void add_row(self, Entity entity, TableBaselines feed)
-    cpdef void drop_row(self, Entity entity, TableBaselines feed)
-    @cython.locals(feed=TableBaselines, secret=bint)
-    cdef int _leave(self, Entity entity, bint last_words) except -1
-    @cython.locals(feed=TableBaselines)
-    cdef int _drop_rows(self, Entity entity, ClassEncoding route) except -1
-    @cython.locals(feed=TableBaselines)
+    cdef int _add(self, Entity entity, TableBaselines baselines) except -1
+    cpdef void add_row(self, Entity entity, TableBaselines baselines)
+    cpdef void drop_row(self, Entity entity, TableBaselines baselines)
+    @cython.locals(baselines=TableBaselines, secret=bint)
+    cdef int _leave(self, Entity entity, bint send_final_values) except -1
+    @cython.locals(baselines=TableBaselines)
+    cdef int _drop_rows(self, Entity entity, ClassEncoding encoding) except -1
+    @cython.locals(baselines=TableBaselines)
     cdef int notice(self) except -1
-    cpdef void send_final(self, Entity entity, TableBaselines feed, i64 alias)
-    cpdef void update(self, TableBaselines feed, i64 alias)
-    cdef int _update(self, TableBaselines feed, i64 alias, set large_lanes) except -1
+    cpdef void send_final(self, Entity entity, TableBaselines baselines, i64 alias)
+    cpdef void update(self, TableBaselines baselines, i64 alias)
+    cdef int _update(self, TableBaselines baselines, i64 alias, set large_offsets) except -1
     cpdef bytes finish(self)
     cdef int _begin(self, i64 step, Entity entity) except -1
-    cdef ClassEncoding _route(self, Entity entity)
+    cdef ClassEncoding _encoding_of(self, Entity entity)

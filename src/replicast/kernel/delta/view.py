@@ -1,7 +1,7 @@
 """The objects that one viewer holds, and the steps of the reliable frame that change them.
 
     ENTER     id, class, reason:2, owner, epoch, extra, terms; for each table present:1, a whole row
-    LEAVE     id, fate:2
+    LEAVE     id, despawn reason:2
     OWNER     id, owner
     UPDATE    table, alias, an update
     ADD_ROW   id, table, a whole row
@@ -9,7 +9,7 @@
     TELEPORT  as UPDATE, for a change that is drawn as a jump
 
 Each begins with its three-bit tag, and an id is its difference from one past the id before it.
-ENTER for an object that the viewer holds replaces its rows: that is how one is sent afresh.
+ENTER for an object that the viewer holds replaces its rows: that is how an object is resent.
 """
 
 from __future__ import annotations
@@ -47,7 +47,7 @@ GUESSED_ENTRY_BITS: Final = 256
 
 
 class ClassEncoding:
-    """How one class goes to the builds that share a schema: its code, and a coder per table."""
+    """Holds one class's wire code and an encoder for each of its tables, for one shared schema."""
 
     def __init__(self, code: int, first_table: int, encoders: list[DeltaEncoder]) -> None:
         self.code = code
@@ -56,79 +56,86 @@ class ClassEncoding:
 
 
 class View:
+    """Tracks the objects that one viewer holds, and writes the frame steps that change them."""
+
     def __init__(
         self,
-        scene: SpatialIndex,
+        spatial_index: SpatialIndex,
         interest: InterestFilter,
-        routes: list[ClassEncoding | None],
+        encodings: list[ClassEncoding | None],
         log: ViewLog,
     ) -> None:
-        self.scene = scene
+        self.scene = spatial_index
         self.log = log
         self.interest = interest
-        self.routes = routes  # by store; None for a class that the viewer lacks
+        self.routes = encodings  # by class index; None for a class that the viewer lacks
         self.feeds: list[TableBaselines] = []
         self.touched: list[Entity] = []
         self.personal: dict[Entity, None] = {}  # held, with tables that the game fills itself
         self.ghosts: dict[Entity, None] = {}  # out of view, but kept by the viewer
-        self.waiting = Waitlist(scene, interest)
-        # Which objects may not wait to enter. While it is None, those are the viewer's own.
+        self.waiting = Waitlist(spatial_index, interest)
+        # Says which objects must enter at once. If it is None, the viewer's own objects must.
         self.is_urgent: Callable[[Entity], bool] | None = None
-        # Of objects despawned in this tick: the lanes whose large values may not have arrived.
+        # Of objects despawned in this tick: the offsets whose large values may not have arrived.
         self.final_lanes: dict[tuple[Entity, TableBaselines], set[int]] = {}
         self.out = BitWriter()
         self.horizon = AckHorizon()
         self.tick = 0
         self.frame = 0  # the number of the frame being written
         self.last_rows = 0  # the number of the last frame that carried a row
-        self._feeds_by_code: dict[int, TableBaselines] = {}
+        self._baselines_by_code: dict[int, TableBaselines] = {}
         self._reviewed: set[int] = set()  # the ties that this review has been through
-        self._rulings: dict[tuple[int, bool], bool] = {}
+        self._tie_results: dict[tuple[int, bool], bool] = {}
         self._held = IntMap()
         self._aliases = IntList()
         self._last_id = 0
         self._entry_bits = GUESSED_ENTRY_BITS
 
     def holds(self, entity: Entity) -> bool:
+        """Return whether the object has been sent to the viewer and has not left its view since."""
         if entity.seat < 0 or self._held.get(entity.seat) < 0:
             return False
         return self.scene.seats[entity.seat] is entity
 
     def held(self) -> list[Entity | None]:
-        return [self.scene.seats[seat] for seat in self._held.members()]
+        """Return all the objects that the viewer holds."""
+        return [self.scene.seats[entity_index] for entity_index in self._held.members()]
 
     def refresh(self, entity: Entity) -> None:
+        """Make the next review look at an object, and resend it whole if the viewer holds it."""
         if self.holds(entity):
             self._held.put(entity.seat, STALE)
         self.touched.append(entity)
 
     def feed(self, code: int) -> TableBaselines | None:
-        return self._feeds_by_code.get(code)
+        """Return the viewer's baselines for the table with this wire code, if it has any."""
+        return self._baselines_by_code.get(code)
 
     def feeds_of(self, entity: Entity) -> list[TableBaselines]:
-        """Those that may have a row of an object that the viewer holds."""
-        route, feeds = self._route(entity), []
-        for index in range(len(route.encoders)):
-            feed = self._feeds_by_code.get(route.first_table + index)
-            if feed is not None:
-                feeds.append(feed)
-        return feeds
+        """Return the baselines of each table that may have a row of this held object."""
+        encoding, found = self._encoding_of(entity), []
+        for index in range(len(encoding.encoders)):
+            baselines = self._baselines_by_code.get(encoding.first_table + index)
+            if baselines is not None:
+                found.append(baselines)
+        return found
 
-    def add_feed(self, feed: TableBaselines) -> None:
-        self._feeds_by_code[feed.code] = feed
-        self.feeds.append(feed)
+    def add_feed(self, baselines: TableBaselines) -> None:
+        """Register the viewer's baselines for one more table."""
+        self._baselines_by_code[baselines.code] = baselines
+        self.feeds.append(baselines)
 
     def begin(self, tick: int, frame: int) -> None:
-        """Begin a tick. From here on `interest` knows what is near."""
+        """Begin a tick, and update which objects are near the viewer's viewpoints."""
         self.tick = tick
         self.frame = frame
         if self.interest.sight is not None:
             self.interest.sight.look(self.touched)
 
     def download(self, entities: list[Entity]) -> None:
-        """Enter all that is wanted of a whole world, in its order, with no waiting list between."""
+        """Write every wanted object of a world to the frame, in order, bypassing the queue."""
         wanted = []
-        counts = ints(len(self.routes))  # by store
+        counts = ints(len(self.routes))  # by class index
         for entity in entities:
             if entity.store is not None and self._wanted(entity):
                 wanted.append(entity)
@@ -141,23 +148,23 @@ class View:
             self._enter(entity, True)
 
     def pass_log_on(self) -> ViewLog:
-        """Log that all it holds leaves in the next tick, when a new view's download begins."""
+        """Return the log for a replacement view, noting that all held objects leave next tick."""
         for entity in self.scene.seats if self.log.opened_at else ():
             if entity is not None and self.holds(entity):
                 self.log.record(entity.seat, self.tick + 1, True)
         return self.log
 
     def _expect_rows(self, entity: Entity, count: int) -> None:
-        """That many objects of its class are about to enter."""
-        route = self._route(entity)
-        for index in range(len(route.encoders)):
-            encoder = route.encoders[index]
+        """Allocate space for `count` objects of this object's class that are about to enter."""
+        encoding = self._encoding_of(entity)
+        for index in range(len(encoding.encoders)):
+            encoder = encoding.encoders[index]
             if not (encoder.table.personal or encoder.table.owner_only):
-                self.feed_for(entity, route.first_table + index, encoder).expect(count)
+                self.feed_for(entity, encoding.first_table + index, encoder).expect(count)
 
     def review(self) -> bool:
-        """Drop what the viewer is no longer to hold, and say whether anything waits to enter."""
-        self.interest.rulings = self._rulings
+        """Remove or queue objects whose visibility changed. Return whether any wait to enter."""
+        self.interest.rulings = self._tie_results
         for entity in self.scene.touched:
             self._review_tied(entity)
             if entity.given and self._held.get(entity.seat) == HELD:
@@ -169,7 +176,7 @@ class View:
         self.interest.rulings = None
         if self._reviewed:
             self._reviewed.clear()
-        self._rulings.clear()
+        self._tie_results.clear()
         if self.final_lanes:
             self.final_lanes.clear()
         for entity in self.scene.touched:
@@ -186,13 +193,13 @@ class View:
                 self._review(member)
 
     def _review(self, entity: Entity) -> None:
-        seat = entity.seat
-        if seat < 0 or entity.store is None or self.scene.seats[seat] is not entity:
+        entity_index = entity.seat
+        if entity_index < 0 or entity.store is None or self.scene.seats[entity_index] is not entity:
             return
         if entity.parts is not None:
             for part in entity.parts:
                 self._review(part)
-        state = self._held.get(seat)
+        state = self._held.get(entity_index)
         wanted = self._wanted(entity)
         if wanted and entity.alive:
             if state != HELD:
@@ -206,7 +213,7 @@ class View:
             self._leave(entity, wanted)
 
     def _overrules_owner(self, entity: Entity) -> bool:
-        """Whether its final values may be in rows that the viewer otherwise has from the owner."""
+        """Return whether its final values may be in rows that the viewer gets from the owner."""
         return entity.delegated != 0 and not entity.given and not self.interest.upward
 
     def _is_urgent(self, entity: Entity) -> bool:
@@ -225,12 +232,12 @@ class View:
         known = entity.store is not None and self.routes[entity.store.index] is not None
         return known and self.interest.wants(entity)
 
-    def admit(self, room: int, download: bool, whole_ticks: bool) -> int:
-        """Enter what is waiting: all of it if `room` is negative, else about that many bytes.
+    def admit(self, budget: int, download: bool, whole_ticks: bool) -> int:
+        """Write about `budget` bytes of waiting objects to the frame, and return the bytes used.
 
-        Returns how many bytes that took.
+        A negative `budget` writes all of them.
         """
-        most = -1 if room < 0 else (8 * room + self._entry_bits - 1) // self._entry_bits
+        most = -1 if budget < 0 else (8 * budget + self._entry_bits - 1) // self._entry_bits
         entering = self.waiting.take(self.tick, most, whole_ticks)
         start = self.out.size
         for entity in entering:
@@ -246,9 +253,9 @@ class View:
                 self._enter(entity, False)
 
     def _enter(self, entity: Entity, download: bool) -> None:
-        route = self._route(entity)
+        encoding = self._encoding_of(entity)
         if self._held.get(entity.seat) >= 0:
-            self._drop_rows(entity, route)
+            self._drop_rows(entity, encoding)
         elif not (download and self.tick == self.log.opened_at) and entity.born != self.tick:
             self.log.record(entity.seat, self.tick, False)
         self._held.put(entity.seat, HELD)
@@ -256,7 +263,7 @@ class View:
             self.ghosts.pop(entity, None)
         out = self.out
         self._begin(ENTER, entity)
-        out.small(route.code, 0)
+        out.small(encoding.code, 0)
         created = entity.born == self.tick or entity.born == 0
         out.bits(DOWNLOADED if download else CREATED if created else CAME_INTO_VIEW, 2)
         out.small(entity.owner, 0)
@@ -266,8 +273,8 @@ class View:
         if entity.extra or terms:
             out.blob(entity.extra)
             out.blob(terms)
-        for index in range(len(route.encoders)):
-            encoder = route.encoders[index]
+        for index in range(len(encoding.encoders)):
+            encoder = encoding.encoders[index]
             table = encoder.table
             if self.interest.permits is not None:
                 present = (entity.rights & table.right) != 0 and table.goes_straight()
@@ -279,52 +286,55 @@ class View:
                 present = present or self.interest.sees_all
             out.flag(present)
             if present:
-                self._add(entity, self.feed_for(entity, route.first_table + index, encoder))
+                self._add(entity, self.feed_for(entity, encoding.first_table + index, encoder))
         plain = self.interest.upward or self.interest.sees_all
         if entity.store is not None and entity.store.personal and not plain:
             self.personal[entity] = None
 
     def feed_for(self, entity: Entity, code: int, encoder: DeltaEncoder) -> TableBaselines:
-        feed = self._feeds_by_code.get(code)
-        if feed is None:
+        """Return the viewer's baselines for one of an object's tables, creating them if need be."""
+        baselines = self._baselines_by_code.get(code)
+        if baselines is None:
             assert entity.store is not None
-            feed = TableBaselines(code, encoder, entity.store, self.horizon, False)
-            self.add_feed(feed)
-        return feed
+            baselines = TableBaselines(code, encoder, entity.store, self.horizon, False)
+            self.add_feed(baselines)
+        return baselines
 
-    def _add(self, entity: Entity, feed: TableBaselines) -> None:
-        delegated = (entity.delegated & feed.table.right) != 0
+    def _add(self, entity: Entity, baselines: TableBaselines) -> None:
+        delegated = (entity.delegated & baselines.table.right) != 0
         if self.interest.upward:
             muted = not delegated
         else:
-            straight = self.interest.meshed and feed.table.goes_straight()
+            straight = self.interest.meshed and baselines.table.goes_straight()
             muted = delegated and (straight or entity.owner == self.interest.player)
-        feed.add(self.out, entity, self.tick, self.frame, muted)
+        baselines.add(self.out, entity, self.tick, self.frame, muted)
         self.last_rows = self.frame
 
-    def add_row(self, entity: Entity, feed: TableBaselines) -> None:
+    def add_row(self, entity: Entity, baselines: TableBaselines) -> None:
+        """Write a step that gives the viewer one more row of an object that it holds."""
         self._begin(ADD_ROW, entity)
-        self.out.small(feed.code, 1)
-        self._add(entity, feed)
+        self.out.small(baselines.code, 1)
+        self._add(entity, baselines)
 
-    def drop_row(self, entity: Entity, feed: TableBaselines) -> None:
+    def drop_row(self, entity: Entity, baselines: TableBaselines) -> None:
+        """Write a step that takes one row of an object away from the viewer."""
         self._begin(DROP_ROW, entity)
-        self.out.small(feed.code, 1)
-        feed.remove(entity)
+        self.out.small(baselines.code, 1)
+        baselines.remove(entity)
 
-    def _leave(self, entity: Entity, last_words: bool) -> None:
-        """With `last_words`, first send the values that the object was despawned with."""
-        route = self._route(entity)
-        for index in range(len(route.encoders) if last_words else 0):
-            feed = self._feeds_by_code.get(route.first_table + index)
-            if feed is None:
+    def _leave(self, entity: Entity, send_final_values: bool) -> None:
+        """Write a step that removes an object, after its final values if `send_final_values`."""
+        encoding = self._encoding_of(entity)
+        for index in range(len(encoding.encoders) if send_final_values else 0):
+            baselines = self._baselines_by_code.get(encoding.first_table + index)
+            if baselines is None:
                 continue
-            alias = feed.alias_of(entity)
-            secret = feed.table.owner_only and entity.owner != self.interest.player
-            secret = (secret or feed.table.personal) and not self.interest.sees_all
+            alias = baselines.alias_of(entity)
+            secret = baselines.table.owner_only and entity.owner != self.interest.player
+            secret = (secret or baselines.table.personal) and not self.interest.sees_all
             if alias >= 0 and not secret:
-                self.send_final(entity, feed, alias)
-        self._drop_rows(entity, route)
+                self.send_final(entity, baselines, alias)
+        self._drop_rows(entity, encoding)
         self._held.discard(entity.seat)
         self._begin(LEAVE, entity)
         self.out.bits(OUT_OF_VIEW if entity.alive else entity.fate, 2)
@@ -335,39 +345,44 @@ class View:
         if entity.alive and entity.store is not None and entity.store.kept:
             self.ghosts[entity] = None
 
-    def _drop_rows(self, entity: Entity, route: ClassEncoding) -> None:
-        for index in range(len(route.encoders)):
-            feed = self._feeds_by_code.get(route.first_table + index)
-            if feed is not None:
-                feed.remove(entity)
+    def _drop_rows(self, entity: Entity, encoding: ClassEncoding) -> None:
+        for index in range(len(encoding.encoders)):
+            baselines = self._baselines_by_code.get(encoding.first_table + index)
+            if baselines is not None:
+                baselines.remove(entity)
 
     def notice(self) -> None:
-        """Put this tick's changes to reliable fields in the frame."""
-        for feed in self.feeds:
-            if feed.table.reliable and feed.table.changed.size:
-                feed.list_changed(self.tick, self._aliases)
+        """Write this tick's changes to reliable fields to the frame."""
+        for baselines in self.feeds:
+            if baselines.table.reliable and baselines.table.changed.size:
+                baselines.list_changed(self.tick, self._aliases)
                 for index in range(self._aliases.size):
-                    if feed.behind(self._aliases.items[index]):
-                        self.update(feed, self._aliases.items[index])
+                    if baselines.behind(self._aliases.items[index]):
+                        self.update(baselines, self._aliases.items[index])
 
-    def send_final(self, entity: Entity, feed: TableBaselines, alias: int) -> None:
+    def send_final(self, entity: Entity, baselines: TableBaselines, alias: int) -> None:
         """Write what the viewer may lack of a despawned object's row, large values included."""
-        lanes = self.final_lanes.get((entity, feed)) if self.final_lanes else None
-        if lanes is not None or feed.behind(alias):
-            self._update(feed, alias, lanes)
+        offsets = self.final_lanes.get((entity, baselines)) if self.final_lanes else None
+        if offsets is not None or baselines.behind(alias):
+            self._update(baselines, alias, offsets)
 
-    def update(self, feed: TableBaselines, alias: int) -> None:
-        self._update(feed, alias, None)
+    def update(self, baselines: TableBaselines, alias: int) -> None:
+        """Write a row's changes to the reliable frame, marked as a teleport if they include one."""
+        self._update(baselines, alias, None)
 
-    def _update(self, feed: TableBaselines, alias: int, large_lanes: set[int] | None) -> None:
-        jumped = feed.table.jumped_at[feed.rows[alias]]
-        self.out.bits(TELEPORT if jumped > min(feed.acked(alias), self.tick - 1) else UPDATE, 3)
-        feed.update(self.out, alias, self.tick, self.frame, large_lanes)
-        if not feed.table.reliable:
+    def _update(
+        self, baselines: TableBaselines, alias: int, large_offsets: set[int] | None
+    ) -> None:
+        jumped = baselines.table.jumped_at[baselines.rows[alias]]
+        self.out.bits(
+            TELEPORT if jumped > min(baselines.acked(alias), self.tick - 1) else UPDATE, 3
+        )
+        baselines.update(self.out, alias, self.tick, self.frame, large_offsets)
+        if not baselines.table.reliable:
             self.last_rows = self.frame
 
     def finish(self) -> bytes:
-        """This tick's steps; empty if there are none."""
+        """Return this tick's frame steps as bytes, which are empty if there are no steps."""
         if self.out.size == 0:
             return b""
         self.out.bits(END, 3)
@@ -379,8 +394,8 @@ class View:
         self.out.difference(entity.id, self._last_id + 1, 0)
         self._last_id = entity.id
 
-    def _route(self, entity: Entity) -> ClassEncoding:
+    def _encoding_of(self, entity: Entity) -> ClassEncoding:
         assert entity.store is not None
-        route = self.routes[entity.store.index]
-        assert route is not None
-        return route
+        encoding = self.routes[entity.store.index]
+        assert encoding is not None
+        return encoding

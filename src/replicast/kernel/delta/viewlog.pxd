@@ -8,6 +8,6 @@ cdef class ViewLog:
     cdef readonly bint continued
     cdef i64 _keep
     cdef IntList _older, _newer
-    cdef int record(self, i64 seat, i64 tick, bint left) except -1
+    cdef int record(self, i64 entity_index, i64 tick, bint left) except -1
     @cython.locals(changes=IntList, at=i64)
     cpdef dict held_at(self, i64 tick)

@@ -18,11 +18,14 @@ _by_order: Final = attrgetter("order")
 
 
 class Waitlist:
-    """An object is taken from it together with its parent, its components and its ties."""
+    """Queues the objects that have yet to be sent to a viewer.
 
-    def __init__(self, scene: SpatialIndex, interest: InterestFilter) -> None:
-        self.since = IntMap()  # by seat: the tick since which it has waited, or AT_ONCE
-        self._scene = scene
+    An object leaves the queue together with its parent, its components and the objects tied to it.
+    """
+
+    def __init__(self, spatial_index: SpatialIndex, interest: InterestFilter) -> None:
+        self.since = IntMap()  # by entity index: the tick since which it has waited, or AT_ONCE
+        self._spatial_index = spatial_index
         self._interest = interest
         self._heap = Heap()
         # A host takes a player's spawns only in the order of their ids.
@@ -34,10 +37,10 @@ class Waitlist:
         """Return whether the object is waiting."""
         if entity.seat < 0 or self.since.get(entity.seat) < 0:
             return False
-        return self._scene.seats[entity.seat] is entity
+        return self._spatial_index.seats[entity.seat] is entity
 
     def add(self, entity: Entity, tick: int, at_once: bool) -> None:
-        """List an object. One that is listed keeps its place, unless it is to go at once."""
+        """Queue an object. One that is already queued keeps its place, unless `at_once` is set."""
         if self.since.size == 0:
             self._expired = 0
         if at_once:
@@ -46,40 +49,40 @@ class Waitlist:
             self.since.put(entity.seat, tick)
 
     def hurry(self, entity: Entity) -> None:
-        """If the object is waiting, have it enter in this tick whatever that costs."""
+        """If the object is waiting, make it enter in this tick, whatever the budget."""
         if self.has(entity):
             self.since.put(entity.seat, AT_ONCE)
 
     def discard(self, entity: Entity) -> None:
-        """Strike an object off the list, if it is there."""
+        """Remove an object from the queue, if it is there."""
         if self.since.size and self.has(entity):
             self.since.discard(entity.seat)
             self._expired += not entity.alive
 
     def take(self, tick: int, most: int, whole_ticks: bool) -> list[Entity]:
-        """Take those that go at once, and others until there are `most`; all if that is negative.
+        """Remove and return the objects that must go at once, and others until there are `most`.
 
-        The most urgent go first. With `whole_ticks`, those that began to wait in the same tick
-        stay together instead, and the ticks go in order.
+        A negative `most` takes all. The most urgent objects go first. With `whole_ticks`, objects
+        that began to wait in the same tick stay together instead, and the ticks go in order.
         """
         taken: list[Entity] = []
         heap = self._heap
         newest_first = whole_ticks and most > 0 and self._prefers_newest()
-        for seat in self.since.members():
-            entity = self._scene.seats[seat]
-            since = self.since.get(seat)
+        for entity_index in self.since.members():
+            entity = self._spatial_index.seats[entity_index]
+            since = self.since.get(entity_index)
             if entity is None or since < 0:  # it has been taken with its tie
                 continue
             if most < 0 or since == AT_ONCE:
                 self._choose(entity, taken)
             elif most > 0 and whole_ticks:
-                heap.push(seat, since if newest_first else -since)
+                heap.push(entity_index, since if newest_first else -since)
             elif most > 0:
-                heap.push(seat, (tick - since + 1) * self._interest.urgency(entity))
+                heap.push(entity_index, (tick - since + 1) * self._interest.urgency(entity))
         unfinished = -1  # the tick whose objects are being taken
         while heap.size:
-            seat = heap.pop()
-            entity, since = self._scene.seats[seat], self.since.get(seat)
+            entity_index = heap.pop()
+            entity, since = self._spatial_index.seats[entity_index], self.since.get(entity_index)
             if entity is None or since < 0:
                 continue
             if len(taken) >= most and since != unfinished:
@@ -90,9 +93,10 @@ class Waitlist:
         return self._in_order(taken)
 
     def _prefers_newest(self) -> bool:
-        """Where objects die waiting, the oldest are about to, and would be seen for no time.
+        """Return whether to send the newest objects first, because many are despawned waiting.
 
-        They still get some turns, so that one that lives on does not wait for ever.
+        The oldest would then be despawned almost as soon as they were seen. They still get some
+        turns, so that a long-lived object does not wait for ever.
         """
         if self._strictly_ordered or self._expired < MANY_EXPIRED:
             return False
@@ -100,7 +104,7 @@ class Waitlist:
         return self._turns % OLDEST_EVERY != 0
 
     def take_these(self, entities: list[Entity]) -> list[Entity]:
-        """Take these waiting objects ahead of their turn."""
+        """Dequeue these objects ahead of their turn, and return them in spawn order."""
         taken: list[Entity] = []
         for entity in entities:
             self._choose(entity, taken)
@@ -121,14 +125,14 @@ class Waitlist:
                 self._choose(other, taken)
 
     def _in_order(self, taken: list[Entity]) -> list[Entity]:
-        """Sort them by spawn. Where none may overtake, first take all that are older."""
+        """Sort objects by spawn order. If the order is strict, first add all older waiting ones."""
         if self.since.size and self._strictly_ordered:
             newest = 0
             for entity in taken:
                 if entity.proposed:
                     newest = max(newest, entity.order)
-            for seat in self.since.members():
-                other = self._scene.seats[seat]
+            for entity_index in self.since.members():
+                other = self._spatial_index.seats[entity_index]
                 if other is not None and other.alive and other.order < newest:
                     self._choose(other, taken)
         taken.sort(key=_by_order)

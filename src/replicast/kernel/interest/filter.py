@@ -1,4 +1,4 @@
-"""Whether one player is to see an object. The first line that applies decides:
+"""Decides whether one player sees an object. The first line that applies decides:
 
     it is the player's own                              seen
     it was hidden, or shown, to the player              as asked
@@ -28,7 +28,10 @@ OWN: Final = 3
 
 
 class InterestFilter:
-    """With `upward`, the viewer wants just what this node may write: it is the host, or a peer."""
+    """Decides which objects are sent to one viewer.
+
+    With `upward`, the viewer is the host or a peer, and is sent only what this node may write.
+    """
 
     def __init__(self, player: int, upward: bool) -> None:
         self.player = player
@@ -36,15 +39,15 @@ class InterestFilter:
         self.sees_all = False  # for a viewer that is no player: every object and every row
         self.chosen: dict[Entity, None] | None = None  # or every row of just these objects
         self.meshed = False  # whether owners send the viewer their state themselves
-        self.permits: dict[int, int] | None = None  # of a viewer that is another peer: id, epoch
+        self.permits: dict[int, int] | None = None  # for a peer: the epoch granted, by object id
         self.sight: AreaOfInterest | None = None
         self.groups: frozenset[Any] = frozenset()
-        self.pins = IntMap()  # by seat: 1 if shown, 0 if hidden
-        self.passed = IntMap()  # the seats that the game's rule allows
-        self.rulings: dict[tuple[int, bool], bool] | None = None  # on ties, during a review
+        self.pins = IntMap()  # by entity index: 1 if shown, 0 if hidden
+        self.passed = IntMap()  # the entity indices that the game's rule allows
+        self.rulings: dict[tuple[int, bool], bool] | None = None  # cached per tie in a review
 
     def wants(self, entity: Entity) -> bool:
-        """Whether the viewer is to hold `entity`; if it is despawned, whether it was to."""
+        """Return whether the viewer should hold the object or, if it is despawned, should have."""
         if self.sees_all:
             return self.chosen is None or entity in self.chosen or entity.parent in self.chosen
         if self.permits is not None:
@@ -70,9 +73,9 @@ class InterestFilter:
         for member in tie:
             if alive and not member.alive:  # it leaves the tie at the end of the tick
                 continue
-            verdict = self._verdict(member)
-            best = max(best, verdict)
-            worst = min(worst, verdict)
+            visibility = self._verdict(member)
+            best = max(best, visibility)
+            worst = min(worst, visibility)
         return best == OWN or (best == SEEN and worst != FORBIDDEN)
 
     def _verdict(self, entity: Entity) -> int:
@@ -96,10 +99,12 @@ class InterestFilter:
         return SEEN
 
     def forget(self, entity: Entity) -> None:
+        """Drop what is stored about a despawned object, so that its index can be reused."""
         self.pins.discard(entity.seat)
         self.passed.discard(entity.seat)
         if self.sight is not None:
             self.sight.forget(entity)
 
     def urgency(self, entity: Entity) -> float:
+        """Return the object's send priority for this viewer, which falls with distance."""
         return entity.weight * (1.0 if self.sight is None else self.sight.closeness(entity))

@@ -1,9 +1,9 @@
 # cython: boundscheck=False
-"""Where objects are, in hashed cubic cells, so that a search costs what it finds.
+"""A spatial hash of objects' positions, so that a search costs in proportion to what it finds.
 
-It also bounds how far things have moved, so that a viewer need not look at each again. Between two
-readings of `drift`, no object has gone further than their difference, except by *jumps*: arrivals
-and long steps. The last of those are listed.
+The grid also bounds how far objects have moved, so that a viewer need not check each one again.
+Between two readings of `drift`, no object has moved further than their difference, except by a
+*jump*, which is a spawn or a long step. The most recent jumps are listed.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from replicast.kernel.arrays import grown, ints, reals
 from replicast.kernel.containers import IntList, IntMap
 from replicast.kernel.tables.entity import ClassTables
 
-CELL: Final = 0  # the cell's number + 1, or 0 while the seat is not on the grid
+CELL: Final = 0  # the cell's number + 1, or 0 while the object is not on the grid
 PLACE: Final = 1  # its index among the cell's members
 STORE: Final = 2
 ROW: Final = 3
@@ -29,25 +29,29 @@ NOWHERE: Final = float("nan")
 
 
 class Cell:
+    """One cube of the grid, with the entity indices of the objects inside it."""
+
     def __init__(self) -> None:
         self.key = 0
-        self.seats = IntList()
+        self.members = IntList()
 
 
 class Grid:
+    """Sorts the objects of one world into cubic cells whose edges are `side` long."""
+
     def __init__(self, side: float) -> None:
         self.side = side
         self._cells_per_unit = min(1 / side, 1e300)
         self.version = 0  # rises with every change
-        self.points = reals(3)  # by seat
+        self.points = reals(3)  # by entity index
         self.drift = 0.0
         self.jumps = 0  # how many there have been
-        self.jumpers = ints(JUMPS)  # a ring of their seats
+        self.jumpers = ints(JUMPS)  # a ring of their entity indices
         self.jump_ends = reals(6 * JUMPS)  # and of the points that each left and reached
         self._tick = 0
-        self._drift_before = 0.0  # this tick
+        self._drift_before = 0.0  # `drift` at the start of this tick
         self.cells: list[Cell] = []
-        self._seats: dict[int, IntList] = {}  # by store, then row: the seat + 1
+        self._indices: dict[int, IntList] = {}  # by class, then row: the entity index + 1
         self._numbers = IntMap()
         self._spare = IntList()
         self._links = ints(LINKS)
@@ -67,28 +71,29 @@ class Grid:
             previous = table
 
     def place(self, store: ClassTables, rows: IntList) -> None:
+        """Put the objects in these rows into the cells for their current positions."""
         self.version += 1
-        across, x_lane = store.axes[0]
-        along, y_lane = store.axes[1]
-        up, z_lane = store.axes[len(store.axes) - 1]
-        seats = self._seats.setdefault(store.index, IntList())
+        across, x_offset = store.axes[0]
+        along, y_offset = store.axes[1]
+        up, z_offset = store.axes[len(store.axes) - 1]
+        indices = self._indices.setdefault(store.index, IntList())
         flat = len(store.axes) == 2
         longest = 0.0
         for index in range(rows.size):
             row = rows.items[index]
-            seat = seats.items[row] - 1 if row < len(seats.items) else -1
-            if seat < 0:
-                seat = self._enrol(store, row)
-            if seat >= 0:
-                x = across.reals[row * across.width + x_lane]
-                y = along.reals[row * along.width + y_lane]
-                z = 0.0 if flat else up.reals[row * up.width + z_lane]
-                longest = max(longest, self._move(seat, x, y, z))
+            entity_index = indices.items[row] - 1 if row < len(indices.items) else -1
+            if entity_index < 0:
+                entity_index = self._register(store, row)
+            if entity_index >= 0:
+                x = across.reals[row * across.width + x_offset]
+                y = along.reals[row * along.width + y_offset]
+                z = 0.0 if flat else up.reals[row * up.width + z_offset]
+                longest = max(longest, self._move(entity_index, x, y, z))
         step = sqrt(longest) + SHORTEST_STEP * self.side
         self.drift = max(self.drift, self._drift_before + step)
 
-    def _enrol(self, store: ClassTables, row: int) -> int:
-        """Note a row's seat, so that its later moves need not visit its entity; -1 if empty."""
+    def _register(self, store: ClassTables, row: int) -> int:
+        """Cache and return the entity index of a row's object, or return -1 if the row is empty."""
         entity = store.entities[row]
         if entity is None:
             return -1
@@ -99,48 +104,48 @@ class Grid:
         self._links[entity.seat * LINKS + KEY] = -1
         self._links[entity.seat * LINKS + STORE] = store.index
         self._links[entity.seat * LINKS + ROW] = row
-        seats = self._seats[store.index]
-        seats.reserve(row + 1)
-        seats.items[row] = entity.seat + 1
+        indices = self._indices[store.index]
+        indices.reserve(row + 1)
+        indices.items[row] = entity.seat + 1
         return entity.seat
 
-    def _move(self, seat: int, x: float, y: float, z: float) -> float:
-        """Returns the square of the step, or 0 for a jump."""
+    def _move(self, entity_index: int, x: float, y: float, z: float) -> float:
+        """Move an object to a point, and return the squared length of the step, or 0 for a jump."""
         key = (self._index(x) << 42) | (self._index(y) << 21) | self._index(z)
-        if key != self._links[seat * LINKS + KEY]:
-            self._leave(seat)
-            self._join(seat, key)
-        at = 3 * seat
+        if key != self._links[entity_index * LINKS + KEY]:
+            self._leave(entity_index)
+            self._join(entity_index, key)
+        at = 3 * entity_index
         dx, dy, dz = x - self.points[at], y - self.points[at + 1], z - self.points[at + 2]
         step = dx * dx + dy * dy + dz * dz
         longest = LONGEST_STEP * self.side
         if not step < longest * longest:  # NaN too
-            self._jump(seat, x, y, z)
+            self._jump(entity_index, x, y, z)
             step = 0.0
         self.points[at] = x
         self.points[at + 1] = y
         self.points[at + 2] = z
         return step
 
-    def _jump(self, seat: int, x: float, y: float, z: float) -> None:
+    def _jump(self, entity_index: int, x: float, y: float, z: float) -> None:
         slot = self.jumps & (JUMPS - 1)
         self.jumps += 1
-        self.jumpers[slot] = seat
+        self.jumpers[slot] = entity_index
         for axis in range(3):
-            self.jump_ends[6 * slot + axis] = self.points[3 * seat + axis]
+            self.jump_ends[6 * slot + axis] = self.points[3 * entity_index + axis]
         self.jump_ends[6 * slot + 3] = x
         self.jump_ends[6 * slot + 4] = y
         self.jump_ends[6 * slot + 5] = z
 
-    def _join(self, seat: int, key: int) -> None:
+    def _join(self, entity_index: int, key: int) -> None:
         number = self._numbers.get(key)
         if number < 0:
             number = self._open(key)
         cell = self.cells[number]
-        self._links[seat * LINKS + KEY] = key
-        self._links[seat * LINKS + CELL] = number + 1
-        self._links[seat * LINKS + PLACE] = cell.seats.size
-        cell.seats.push(seat)
+        self._links[entity_index * LINKS + KEY] = key
+        self._links[entity_index * LINKS + CELL] = number + 1
+        self._links[entity_index * LINKS + PLACE] = cell.members.size
+        cell.members.push(entity_index)
 
     def _open(self, key: int) -> int:
         if self._spare.size == 0:
@@ -156,32 +161,36 @@ class Grid:
             self._bounds[3 + axis] = max(self._bounds[3 + axis], index)
         return number
 
-    def remove(self, seat: int) -> None:
-        if seat * LINKS < len(self._links) and self._links[seat * LINKS + CELL]:
-            seats = self._seats[self._links[seat * LINKS + STORE]]
-            seats.items[self._links[seat * LINKS + ROW]] = 0
-            self.points[3 * seat] = NOWHERE
-            self._leave(seat)
+    def remove(self, entity_index: int) -> None:
+        """Take an object off the grid, if it is on it."""
+        if entity_index * LINKS < len(self._links) and self._links[entity_index * LINKS + CELL]:
+            indices = self._indices[self._links[entity_index * LINKS + STORE]]
+            indices.items[self._links[entity_index * LINKS + ROW]] = 0
+            self.points[3 * entity_index] = NOWHERE
+            self._leave(entity_index)
 
-    def _leave(self, seat: int) -> None:
-        if self._links[seat * LINKS + CELL] == 0:
+    def _leave(self, entity_index: int) -> None:
+        if self._links[entity_index * LINKS + CELL] == 0:
             return
-        number = self._links[seat * LINKS + CELL] - 1
-        place = self._links[seat * LINKS + PLACE]
+        number = self._links[entity_index * LINKS + CELL] - 1
+        place = self._links[entity_index * LINKS + PLACE]
         cell = self.cells[number]
-        last = cell.seats.items[place] = cell.seats.items[cell.seats.size - 1]
-        cell.seats.size -= 1
+        last = cell.members.items[place] = cell.members.items[cell.members.size - 1]
+        cell.members.size -= 1
         self._links[last * LINKS + PLACE] = place
-        self._links[seat * LINKS + CELL] = 0
-        if cell.seats.size == 0:
+        self._links[entity_index * LINKS + CELL] = 0
+        if cell.members.size == 0:
             self._numbers.discard(cell.key)
             self._spare.push(number)
 
-    def coordinate(self, seat: int, axis: int) -> float:
-        """One coordinate of a seat, or NaN if it is not on the grid."""
-        if seat * LINKS >= len(self._links) or self._links[seat * LINKS + CELL] == 0:
+    def coordinate(self, entity_index: int, axis: int) -> float:
+        """Return one coordinate of an object, or NaN if it is not on the grid."""
+        if (
+            entity_index * LINKS >= len(self._links)
+            or self._links[entity_index * LINKS + CELL] == 0
+        ):
             return NOWHERE
-        return self.points[3 * seat + axis]
+        return self.points[3 * entity_index + axis]
 
     def search(self, x: float, y: float, z: float, reach: float, found: IntList) -> None:
         """Append the numbers of the cells that may hold something within `reach` of a point."""

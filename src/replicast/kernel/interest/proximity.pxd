@@ -26,12 +26,12 @@ cdef class Viewpoint:
 @cython.final
 cdef class AreaOfInterest:
     cdef public list viewpoints
-    cdef SpatialIndex _scene
+    cdef SpatialIndex _spatial_index
     cdef IntMap _near
     cdef IntList _watched
-    cdef double[::1] _alarms
+    cdef double[::1] _recheck_at
     cdef double _skin, _travel, _drift
-    cdef i64 _surveyed, _version, _jumps
+    cdef i64 _scanned, _version, _jumps
     cpdef bint near(self, Entity entity) except -1
     cdef int forget(self, Entity entity) except -1
     @cython.locals(missed=bint, cluttered=bint)
@@ -39,19 +39,19 @@ cdef class AreaOfInterest:
     @cython.locals(point=Viewpoint, longest=double)
     cdef double _move_viewpoints(self, Grid grid) except? -1
     @cython.locals(point=Viewpoint, cell=Cell)
-    cdef int _survey(self, Grid grid, list crossed) except -1
-    cdef int _survey_cell(self, Grid grid, Viewpoint point, IntList seats) except -1
-    cdef int _list(self, i64 seat) except -1
-    cdef int _watch(self, i64 seat) except -1
+    cdef int _scan(self, Grid grid, list crossed) except -1
+    cdef int _scan_cell(self, Grid grid, Viewpoint point, IntList indices) except -1
+    cdef int _list(self, i64 entity_index) except -1
+    cdef int _watch(self, i64 entity_index) except -1
     @cython.locals(point=Viewpoint, ring=i64, end=i64)
     cdef int _watch_jumpers(self, Grid grid) except -1
     @cython.locals(point=Viewpoint)
-    cdef int _answer_alarms(self, Grid grid, list crossed) except -1
-    cdef double _distance(self, Grid grid, Viewpoint point, i64 seat) noexcept
+    cdef int _recheck_due(self, Grid grid, list crossed) except -1
+    cdef double _distance(self, Grid grid, Viewpoint point, i64 entity_index) noexcept
     cdef bint _in_skin(self, Viewpoint point, double distance) noexcept
-    cdef void _clear(self, i64 seat) noexcept
-    cdef int _measure(self, i64 seat, Viewpoint point, double distance) except -1
+    cdef void _clear(self, i64 entity_index) noexcept
+    cdef int _measure(self, i64 entity_index, Viewpoint point, double distance) except -1
     @cython.locals(was_near=bint, near=bint)
-    cdef double _judge(self, i64 seat, list crossed) except? -1
+    cdef double _update_nearness(self, i64 entity_index, list crossed) except? -1
     @cython.locals(point=Viewpoint)
     cdef double closeness(self, Entity entity) except? -1

@@ -1,4 +1,4 @@
-"""The arithmetic of one smooth field: the short way from one value to another, and part of it."""
+"""Interpolates one smooth field along the shortest path between two values."""
 
 from __future__ import annotations
 
@@ -11,7 +11,11 @@ from replicast.kernel.tables.quantizer import Quantizer
 
 
 class Blend:
-    """Put a value in `value` and another in `step`, then `aim`, then `move`."""
+    """Interpolates a number, vector or rotation, without allocating.
+
+    Put the start in `value` and the target in `step`, call `aim` and then `move`, and read the
+    result from `value`.
+    """
 
     def __init__(self, column: Column) -> None:
         self.lane = column.lane
@@ -30,15 +34,18 @@ class Blend:
         """
         head = history.head(row)
         for part in range(self.count):
-            lane = self.lane + part
-            word = history.heads[head + lane] if later < 0 else history.log[later + lane]
+            offset = self.lane + part
+            word = history.heads[head + offset] if later < 0 else history.log[later + offset]
             self.step[part] = self.scale.real_of(word)
             if before >= 0:
-                word = history.log[before + lane]
+                word = history.log[before + offset]
             self.value[part] = self.scale.real_of(word)
 
     def aim(self) -> bool:
-        """Turn `step` from a target into the way there. False if that is a jump, not a move."""
+        """Turn `step` from a target into the shortest difference from `value`.
+
+        Return False if the difference is not finite, or is so large that the field should snap.
+        """
         wrap = self.scale.wrap
         sign = 1.0
         if self._rotation:  # q and -q are one rotation; take the nearer
@@ -56,14 +63,15 @@ class Blend:
         return length - length == 0 and length <= self._snap * self._snap  # finite, and near
 
     def move(self, share: float) -> None:
-        scale = self.scale
+        """Add the fraction `share` of `step` to `value`, and wrap, clamp or normalize the sum."""
+        quantizer = self.scale
         length = 0.0
         for part in range(self.count):
             value = self.value[part] + self.step[part] * share
-            if scale.wrap:
-                value %= scale.wrap
-                value = 0.0 if value == scale.wrap else value
-            self.value[part] = min(max(value, scale.low), scale.high)
+            if quantizer.wrap:
+                value %= quantizer.wrap
+                value = 0.0 if value == quantizer.wrap else value
+            self.value[part] = min(max(value, quantizer.low), quantizer.high)
             length += value * value
         if self._rotation and length > 0:
             length = length**0.5
@@ -73,13 +81,14 @@ class Blend:
     # The same, on a field's values
 
     def way(self, start: Any, end: Any) -> list[float] | None:
-        """From `start` to `end`, or None for a jump."""
+        """Return the shortest difference from `start` to `end`, or None if it should snap."""
         for part in range(self.count):
             self.value[part] = start if self._vector is None else start[part]
             self.step[part] = end if self._vector is None else end[part]
         return [self.step[part] for part in range(self.count)] if self.aim() else None
 
     def along(self, start: Any, way: list[float], share: float) -> Any:
+        """Return the field value that lies the fraction `share` along `way` from `start`."""
         for part in range(self.count):
             self.value[part] = start if self._vector is None else start[part]
             self.step[part] = way[part]

@@ -1,6 +1,6 @@
 cimport cython
 from replicast.kernel.motion.blend cimport Blend
-from replicast.kernel.delta.encoder cimport WireLayout
+from replicast.kernel.tables.wire_layout cimport WireLayout
 from replicast.kernel.containers cimport IntList
 from replicast.kernel.tables.entity cimport Entity
 from replicast.kernel.tables.history cimport History
@@ -27,10 +27,10 @@ cdef class Interpolator:
     cdef u64 _word(self, bint logged, i64 at) except? 0xBAD
     @cython.locals(blend=Blend)
     cdef bint _snaps(self, bint logged, i64 at, u64[::1] words) except -1
-    @cython.locals(blend=Blend, lane=i64, entity=Entity)
+    @cython.locals(blend=Blend, offset=i64, entity=Entity)
     cpdef void restore(self)
     @cython.locals(entity=Entity)
-    cdef i64 _cover(self, i64 track)
+    cdef i64 _save_presented(self, i64 track)
     @cython.locals(kept=i64)
     cdef void _retire_before(self, double time)
     @cython.locals(starved=bint)

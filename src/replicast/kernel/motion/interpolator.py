@@ -1,11 +1,12 @@
-"""Draws a table's smooth fields between the states that have been received.
+"""Interpolates a table's smooth fields between the states that have been received.
 
-A *track* is one row's samples, pushed as they arrive, ahead of being presented. `draw` writes the
-values of some moment over the presented ones, and `restore` puts those back. Only tracks that are
-in motion are visited.
+A *track* holds one row's samples, which are pushed as they arrive, before they are presented
+(applied to the object). `draw` overwrites the presented values with those of a given moment, and
+`restore` puts the presented values back. Only tracks that are in motion are visited.
 
-A sample is the words, then two marks from the sender: the tick before which the row was at rest,
-so that it does not drift from where it stopped long ago, and the tick of its last teleport.
+A sample is the row's words and two ticks from the sender. The first is the tick until which the row
+was at rest, so that it is not interpolated from where it stopped long ago. The second is the tick
+of its last teleport.
 """
 
 from __future__ import annotations
@@ -14,11 +15,11 @@ from typing import Final
 
 from replicast.kernel.arrays import grown, ints, reals
 from replicast.kernel.containers import IntList
-from replicast.kernel.delta.encoder import WireLayout
 from replicast.kernel.motion.blend import Blend
 from replicast.kernel.tables.entity import Entity
 from replicast.kernel.tables.history import History
 from replicast.kernel.tables.table import Table
+from replicast.kernel.tables.wire_layout import WireLayout
 
 BUSY_UNTIL: Final = 0  # the tick by which its last sample has been presented
 LISTED: Final = 1  # 1 while it is in the list of tracks in motion
@@ -30,11 +31,13 @@ SUBTICKS: Final = 256
 
 
 class Interpolator:
+    """Keeps the received samples of one table's rows, and writes interpolated values to it."""
+
     def __init__(self, table: Table, layout: WireLayout) -> None:
         self.table = table
         self._blends = [Blend(column) for column in layout.smooth]
         self._samples = History(table.width + 2, 2 * table.window)
-        self._samples.wary = True
+        self._samples.untrusted = True
         self._entities: list[Entity | None] = []
         self._free = IntList()
         self._moving = IntList()
@@ -44,6 +47,7 @@ class Interpolator:
         self._time = 0.0
 
     def open(self, words: memoryview[int], tick: int) -> int:
+        """Start a track whose first sample is `words` at `tick`, and return the track's number."""
         if self._free.size == 0:
             self._free.push(len(self._entities))
             self._entities.append(None)
@@ -58,9 +62,11 @@ class Interpolator:
         return track
 
     def bind(self, track: int, entity: Entity | None) -> None:
+        """Set the object that a track is drawn on, or with None stop drawing the track."""
         self._entities[track] = entity
 
     def close(self, track: int) -> None:
+        """End a track, and free its number for reuse."""
         self._entities[track] = None
         self._marks[track * MARKS + BUSY_UNTIL] = 0
         self._free.push(track)
@@ -68,9 +74,10 @@ class Interpolator:
     def push(
         self, track: int, words: memoryview[int], tick: int, rested: int, jumped: int, sent: int
     ) -> None:
-        """The row's words as of `tick`, from a packet of tick `sent`.
+        """Add a sample: the row's words as of `tick`, which came in a packet of tick `sent`.
 
-        A jump is dated by its packet, since the row's other fields are presented at that tick.
+        A teleport takes the packet's tick, because the row's other fields are presented at that
+        tick.
         """
         samples, width = self._samples, self.table.width
         at = track * MARKS
@@ -103,8 +110,8 @@ class Interpolator:
         self, into: memoryview[int], at: int, words: memoryview[int], start: int, jumped: int
     ) -> None:
         width = self.table.width
-        for lane in range(width):
-            into[at + lane] = words[lane]
+        for offset in range(width):
+            into[at + offset] = words[offset]
         into[at + width] = start
         into[at + width + 1] = max(0, jumped)
 
@@ -112,7 +119,7 @@ class Interpolator:
         return self._samples.log[at] if logged else self._samples.heads[at]
 
     def _snaps(self, logged: bool, at: int, words: memoryview[int]) -> bool:
-        """Whether some field's step from the sample at `at` is too long to be a move."""
+        """Return whether any field has moved too far from the sample at `at` to be interpolated."""
         for blend in self._blends:
             for part in range(blend.count):
                 blend.value[part] = blend.scale.real_of(self._word(logged, at + blend.lane + part))
@@ -122,6 +129,7 @@ class Interpolator:
         return False
 
     def restore(self) -> None:
+        """Put back the presented values that `draw` or `ease` overwrote."""
         table = self.table
         for index in range(self._moving.size):
             track = self._moving.items[index]
@@ -130,18 +138,18 @@ class Interpolator:
             self._marks[track * MARKS + DRAWN_ROW] = 0
             if row >= 0 and entity is not None and entity.row == row:
                 for blend in self._blends:
-                    for lane in range(blend.lane, blend.lane + blend.count):
-                        presented = self._presented[track * table.width + lane]
-                        table.reals[row * table.width + lane] = presented
+                    for offset in range(blend.lane, blend.lane + blend.count):
+                        presented = self._presented[track * table.width + offset]
+                        table.reals[row * table.width + offset] = presented
 
-    def _cover(self, track: int) -> int:
-        """The row to draw a track on, with its presented values saved; -1 if there is none."""
+    def _save_presented(self, track: int) -> int:
+        """Save a track's presented values and return its row, or return -1 if it is not drawn."""
         table, entity = self.table, self._entities[track]
         if entity is None or not entity.alive or entity.held_rights & table.right:
             return -1
-        for lane in range(table.width):
-            self._presented[track * table.width + lane] = table.reals[
-                entity.row * table.width + lane
+        for offset in range(table.width):
+            self._presented[track * table.width + offset] = table.reals[
+                entity.row * table.width + offset
             ]
         self._marks[track * MARKS + DRAWN_ROW] = entity.row + 1
         return entity.row
@@ -160,10 +168,11 @@ class Interpolator:
     # Interpolating
 
     def draw(self, time: float, heard: int, reach: float, patience: float) -> None:
-        """Draw the moment `time`. `heard` is the newest tick of which anything has arrived.
+        """Write the values of the moment `time`, in ticks, to every moving row.
 
-        An object with no sample at `heard` has stopped. One that has, when `time` is past it, is
-        carried on for `reach` ticks, and goes back to its newest sample after `patience` ticks.
+        `heard` is the newest tick of which anything has arrived. An object with no sample at
+        `heard` has stopped. If it has one and `time` is later, it is extrapolated for up to `reach`
+        ticks, and returns to its newest sample after `patience` ticks.
         """
         self._time = time
         self._retire_before(time - patience)
@@ -173,7 +182,7 @@ class Interpolator:
             starved = time > heard and heard < newest + self.table.period
             self._marks[track * MARKS + WAITING] = time >= newest and not starved
             self._marks[track * MARKS + EASING] = 0
-            row = self._cover(track)
+            row = self._save_presented(track)
             if row >= 0:
                 self._draw(track, row, min(time, newest + reach if starved else newest))
 
@@ -202,18 +211,20 @@ class Interpolator:
             elif time >= end:
                 blend.span(samples, track, -1, later)
             for part in range(blend.count):
-                if blend.value[part] - blend.value[part] == 0:  # else it may yet be refused
+                if (
+                    blend.value[part] - blend.value[part] == 0
+                ):  # a NaN or infinity may yet be refused
                     table.reals[row * table.width + blend.lane + part] = blend.value[part]
 
     # Easing
 
     def ease(self, time: float, share: float, patience: float) -> None:
-        """Move each drawn value `share` of the way to the presented one."""
+        """Move each drawn value the fraction `share` of the way to the presented value."""
         table, samples = self.table, self._samples
         self._retire_before(time - patience)
         for index in range(self._moving.size):
             track = self._moving.items[index]
-            row = self._cover(track)
+            row = self._save_presented(track)
             before = samples.find(track, samples.newest(track) - 1)
             if row < 0 or before < 0:
                 continue
@@ -223,16 +234,16 @@ class Interpolator:
             eased_jump = easing - 1 if easing else samples.log[before + table.width + 1]
             for blend in self._blends:
                 for part in range(blend.count):
-                    lane = blend.lane + part
+                    offset = blend.lane + part
                     if not easing:
-                        self._eased[at + lane] = blend.scale.real_of(samples.log[before + lane])
-                    blend.value[part] = self._eased[at + lane]
-                    blend.step[part] = self._presented[at + lane]
+                        self._eased[at + offset] = blend.scale.real_of(samples.log[before + offset])
+                    blend.value[part] = self._eased[at + offset]
+                    blend.step[part] = self._presented[at + offset]
                 moves = share < 1 and jumped <= eased_jump and blend.aim()
                 if moves:
                     blend.move(share)
                 for part in range(blend.count):
-                    lane = blend.lane + part
-                    value = blend.value[part] if moves else self._presented[at + lane]
-                    self._eased[at + lane] = table.reals[row * table.width + lane] = value
+                    offset = blend.lane + part
+                    value = blend.value[part] if moves else self._presented[at + offset]
+                    self._eased[at + offset] = table.reals[row * table.width + offset] = value
             self._marks[track * MARKS + EASING] = max(easing, jumped + 1)

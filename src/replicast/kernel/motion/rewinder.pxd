@@ -11,7 +11,7 @@ cdef class Rewinder:
     cdef ClassTables _store
     cdef Table _table
     cdef list _blends
-    cdef IntList _covered
+    cdef IntList _saved
     @cython.locals(whole=i64, row=i64, entity=Entity)
     cpdef void go(self, double time, i64 player, bint drawing)
     @cython.locals(blend=Blend, before=i64, later=i64)

@@ -10,17 +10,20 @@ from replicast.kernel.tables.table import Table
 
 
 class Rewinder:
+    """Temporarily replaces one table's smooth fields with past values, for lag compensation."""
+
     def __init__(self, store: ClassTables, table: Table, columns: list[Column]) -> None:
         self._store = store
         self._table = table
         self._blends = [Blend(column) for column in columns]
-        self._covered = IntList()  # for each cell: its place, its present bits, 1 if released
+        self._saved = IntList()  # for each cell: its position, its present bits, 1 if restored
 
     def go(self, time: float, player: int, drawing: bool) -> None:
-        """What `player` owns is left alone: that is predicted, or written, in the present.
+        """Rewind the rows to `time`, in ticks, saving their present values.
 
-        With `drawing`, so is a row that has teleported since, because the host draws it beside
-        other fields that are in the present.
+        Objects that `player` owns are skipped, because that player predicts or writes them in the
+        present. With `drawing`, a row that has teleported since `time` is skipped too, because the
+        host draws it beside other fields that are in the present.
         """
         table = self._table
         whole = int(time)
@@ -50,42 +53,42 @@ class Rewinder:
                 blend.move(share)
             for part in range(blend.count):
                 at = row * table.width + blend.lane + part
-                self._covered.push(at)
-                self._covered.push(table.ints[at])
-                self._covered.push(0)
+                self._saved.push(at)
+                self._saved.push(table.ints[at])
+                self._saved.push(0)
                 table.reals[at] = blend.value[part]
 
     def is_past(self, column: Column, row: int) -> bool:
-        """Whether a field now reads otherwise than it does in the present."""
-        items = self._covered.items
+        """Return whether the rewind has given this field a value other than its present one."""
+        items = self._saved.items
         for entry in self._entries(column, row):
             if not items[entry + 2] and self._table.ints[items[entry]] != items[entry + 1]:
                 return True
         return False
 
     def release(self, column: Column, row: int) -> None:
-        """Return one field to the present for good, so that a write to it stands."""
+        """Restore one field's present value now, so that `back` will not undo a write to it."""
         for entry in self._entries(column, row):
             self._release(entry)
 
     def back(self) -> None:
-        """Return to the present."""
-        while self._covered.size:
-            self._covered.size -= 3
-            self._release(self._covered.size)
+        """End the rewind by restoring all the present values."""
+        while self._saved.size:
+            self._saved.size -= 3
+            self._release(self._saved.size)
 
     def _release(self, entry: int) -> None:
-        items = self._covered.items
+        items = self._saved.items
         if not items[entry + 2]:
             self._table.ints[items[entry]] = items[entry + 1]
             items[entry + 2] = 1
 
     def _entries(self, column: Column, row: int) -> list[int]:
-        """Where a field's cells are among those covered, which are in the order of their rows."""
-        items, width = self._covered.items, self._table.width
+        """Return the positions of a field's cells in the saved list, which is sorted by row."""
+        items, width = self._saved.items, self._table.width
         if self._store.tables[column.group] is not self._table:
             return []
-        low, high = 0, self._covered.size // 3
+        low, high = 0, self._saved.size // 3
         while low < high:
             middle = (low + high) // 2
             if items[3 * middle] < row * width:
@@ -93,7 +96,7 @@ class Rewinder:
             else:
                 high = middle
         first, entries = row * width + column.lane, []
-        for entry in range(3 * low, min(self._covered.size, 3 * (low + width)), 3):
+        for entry in range(3 * low, min(self._saved.size, 3 * (low + width)), 3):
             if first <= items[entry] < first + column.lanes:
                 entries.append(entry)
         return entries

@@ -28,31 +28,35 @@ MISSING = -1
 
 
 class ReceiveWindow:
-    """The replay window, and the source of our acks."""
+    """Remembers which recent packets have arrived, to reject replays and to write acks."""
 
     def __init__(self) -> None:
         self.newest = -1
         self.newest_at = 0.0
-        self.floor = 0  # the peer knows the fate of every packet below this
+        self.floor = 0  # the peer knows the outcome of every packet below this
         # For each packet in the window: MISSING, or the first packet of ours that could report it.
         self.reporters = array("q", [MISSING]) * WINDOW
 
     def expand(self, low_bits: int) -> int:
-        """The packet number with these low bits that is nearest to the newest so far."""
+        """Return the packet number with these low 16 bits that is nearest the newest received."""
         ahead = (low_bits - self.newest) & (NUMBER_SPAN - 1)
         return self.newest + (ahead if ahead <= NUMBER_SPAN // 2 else ahead - NUMBER_SPAN)
 
     def is_fresh(self, number: int) -> bool:
-        """Whether this packet is certain not to have come before."""
+        """Return whether this packet has certainly not been received before."""
         if number > self.newest:
             return True
         return number >= 0 and number > self.newest - WINDOW and not self.has(number)
 
     def has(self, number: int) -> bool:
+        """Return whether a packet within the window has been received."""
         return self.reporters[number & (WINDOW - 1)] != MISSING
 
     def record(self, number: int, now: float, reporter: int) -> None:
-        """Note an authentic packet. `reporter` is the number of the next one that we send."""
+        """Note that an authentic packet arrived.
+
+        `reporter` numbers the next packet that we send.
+        """
         if number > self.newest:
             for skipped in range(max(self.newest + 1, number - WINDOW), number):
                 self.reporters[skipped & (WINDOW - 1)] = MISSING
@@ -62,7 +66,7 @@ class ReceiveWindow:
         self.floor = max(min(self.floor, number), self.newest - WINDOW + 1)
 
     def confirm(self, reporter: int) -> None:
-        """The peer has the ack that went in our packet `reporter`: stop repeating what it said."""
+        """Stop repeating what the ack in our packet `reporter` said, now that the peer has it."""
         while self.floor < self.newest and self.reporters[self.floor & (WINDOW - 1)] <= reporter:
             self.floor += 1
 
@@ -96,7 +100,7 @@ class ReceiveWindow:
 
 
 class Ack:
-    """The peer's latest ack, decoded."""
+    """Holds the peer's latest ack in decoded form. One instance is reused for every ack."""
 
     def __init__(self) -> None:
         self.delay = 0.0  # how long the newest packet waited for this ack; negative if unknown

@@ -30,18 +30,18 @@ cdef class PacketCodec:
     @cython.locals(budget=double, body=i64, whole_bytes=i64)
     cpdef i64 allowance(self, double now, i64 waiting) except? 0xBAD
     cpdef bint may_send(self, double now) except -1
-    cdef i64 openings(self, double now) except? 0xBAD
+    cdef i64 packets_allowed(self, double now) except? 0xBAD
     cpdef bint owes_packet(self, double now) except -1
     cpdef bint expire(self, double now) except -1
     cpdef bint is_exhausted(self) except -1
     cpdef void release(self)
 
-    cpdef i64 room(self, double now) except? 0xBAD
+    cpdef i64 free_space(self, double now) except? 0xBAD
     @cython.locals(
         flags=i64, body=bytes, state_size=i64, size=i64, ack_size=i64, reports=bint, patient=bint,
         has_frames=bint, has_state=bint
     )
-    cpdef bytes seal(self, double now, bytes frames, object cargo, bytes state)
+    cpdef bytes seal(self, double now, bytes frames, object contents, bytes state)
     @cython.locals(period=i64)
     cdef bint may_wait(self, double now) except -1
     cpdef bytes seal_control(self, double now, bytes message)

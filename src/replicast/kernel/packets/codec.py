@@ -55,7 +55,7 @@ MAX_UNANSWERED = 30_000  # packets; beyond 32,768 the peer could not work out th
 
 
 class PacketCodec:
-    """Everything that a connection does once for each packet."""
+    """Numbers, encrypts and decrypts one connection's packets, and decides when one may be sent."""
 
     def __init__(
         self,
@@ -93,36 +93,37 @@ class PacketCodec:
         self.is_newest = False
 
     def body_limit(self) -> int:
-        """The largest body that the path carries at present."""
+        """Return the size in bytes of the largest packet body that the path now carries."""
         return self.mtu.size - HEADER_BYTES - self.tag_bytes
 
     # When to send
 
     def allowance(self, now: float, waiting: int) -> int:
-        """Bytes of state that may go now, when `waiting` bytes of channel data want to go too."""
+        """Return how many bytes of state may be sent now, if `waiting` channel bytes are queued."""
         self.pacer.refill(now)
         budget = max(self.pacer.tokens - waiting, self.pacer.state_tokens, 0.0)
         body = self.body_limit()
         budget -= budget * USUAL_OVERHEAD / body
-        whole_bytes = min(int(budget), self.flight.window.room())
-        return min(whole_bytes, self.openings(now) * (body - USUAL_OVERHEAD))
+        whole_bytes = min(int(budget), self.flight.window.state_space())
+        return min(whole_bytes, self.packets_allowed(now) * (body - USUAL_OVERHEAD))
 
     def may_send(self, now: float) -> bool:
-        """Whether a packet of channel data may go now."""
+        """Return whether the pacer and the congestion window allow a packet of channel data now."""
         self.pacer.refill(now)
         return (
             self.pacer.tokens > 0.0
             and self.flight.window.admits_frames()
-            and self.openings(now) > 0
+            and self.packets_allowed(now) > 0
         )
 
-    def openings(self, now: float) -> int:
+    def packets_allowed(self, now: float) -> int:
+        """Return how many data packets may be sent now. A silent peer gets only occasional ones."""
         if self.flight.is_stalled(now):
             return 1 if now - self.data_sent_at >= PROBE_INTERVAL else 0
-        return max(0, self.flight.vacancies())
+        return max(0, self.flight.free_slots())
 
     def owes_packet(self, now: float) -> bool:
-        """Whether an ack or a keep-alive is due."""
+        """Return whether an ack or a keep-alive is due."""
         if self.unreported and (
             self.unreported >= ACK_BATCH or now - self.acked_at >= ACK_INTERVAL
         ):
@@ -130,28 +131,35 @@ class PacketCodec:
         return now >= self.keep_alive_at
 
     def expire(self, now: float) -> bool:
-        """Declare overdue packets lost. Returns whether there is news of anything that we sent."""
+        """Declare overdue packets lost, and return whether any ack or loss awaits the caller."""
         self.flight.find_overdue(now)
         settled, self.flight.settled = self.flight.settled, False
         return settled or len(self.flight.fates) > 0
 
     def is_exhausted(self) -> bool:
+        """Return whether so many packets are unacknowledged that their numbers become ambiguous."""
         return self.flight.next_number - self.flight.newest_acked > MAX_UNANSWERED
 
     def release(self) -> None:
-        """No packet will be sealed or opened again, so let go of the keys and the windows."""
+        """Free the keys and the windows, once no packet will be sealed or opened again."""
         self.encrypt = self.decrypt = None
         self.arrivals.reporters = self.ack.numbers = array("q")
         self.flight.release()
 
     # Sending
 
-    def room(self, now: float) -> int:
-        """The bytes that the next packet has for frames and a state together."""
+    def free_space(self, now: float) -> int:
+        """Return how many bytes the next packet has for frames and a state together."""
         return self.body_limit() - self.arrivals.write(self.scratch, now) - SPLIT_BYTES
 
-    def seal(self, now: float, frames: bytes | None, cargo: object, state: bytes | None) -> bytes:
-        """The next datagram. `cargo` stands for the frames when their fate is reported."""
+    def seal(
+        self, now: float, frames: bytes | None, contents: object, state: bytes | None
+    ) -> bytes:
+        """Build, encrypt and return the next datagram, with an ack if one fits.
+
+        `contents` identifies the frames, and is passed to `settle` when the packet arrives or is
+        lost.
+        """
         flags = 0
         body = b""
         state_size = 0
@@ -178,9 +186,9 @@ class PacketCodec:
 
         datagram = self.wrap(flags, body)
         has_frames, has_state = frames is not None, state is not None
-        self.flight.launch(now, len(datagram), size, reports, has_frames, has_state, cargo)
+        self.flight.record_sent(now, len(datagram), size, reports, has_frames, has_state, contents)
         if patient:
-            self.flight.excuse(ACK_PERIOD)
+            self.flight.allow_ack_delay(ACK_PERIOD)
         # A keep-alive also follows packets that are too full for an ack, or may be too large.
         if (reports or not ack_size) and not (size and self.flight.is_unanswered(now)):
             self.keep_alive_at = now + (KEEP_ALIVE_AFTER_STATE if has_state else KEEP_ALIVE)
@@ -191,22 +199,24 @@ class PacketCodec:
         return datagram
 
     def may_wait(self, now: float) -> bool:
-        """Whether the ack of a state that goes now may."""
+        """Return whether the peer may delay its ack of a state packet that is sent now."""
         period = int(now / ACK_PERIOD)
         if period != self.period:
             self.period, self.period_opened_at = period, now
         return now > self.period_opened_at and self.flight.is_clear()
 
     def seal_control(self, now: float, message: bytes) -> bytes:
+        """Return a datagram that holds only a control message, and asks for no ack."""
         datagram = self.wrap(IS_CONTROL, message)
-        self.flight.launch(now, len(datagram), 0, False, False, False, None)
+        self.flight.record_sent(now, len(datagram), 0, False, False, False, None)
         return datagram
 
     def seal_probe(self, now: float, size: int) -> bytes:
-        """A datagram of `size` bytes that holds only padding."""
+        """Return an MTU probe: a datagram of `size` bytes that holds only padding."""
         return self.seal_control(now, PADDING + bytes(size - HEADER_BYTES - self.tag_bytes - 1))
 
     def wrap(self, flags: int, body: bytes) -> bytes:
+        """Put the next packet's header before `body`, and encrypt the body if there are keys."""
         number = self.flight.next_number
         self.header[0] = SEALED | flags
         self.header[1 + ID_BYTES] = number & 0xFF
@@ -218,15 +228,17 @@ class PacketCodec:
         return header + body
 
     def set_nonce(self, number: int) -> None:
+        """Write a whole packet number into the nonce buffer."""
         for index in range(8):
             self.nonce[NONCE_BYTES - 8 + index] = (number >> (8 * index)) & 0xFF
 
     # Receiving
 
     def open(self, datagram: bytes, now: float) -> bool:
-        """Take in a datagram. Returns False, and changes nothing, if it is forged or replayed.
+        """Decrypt a datagram, process its ack, and set `frames`, `state` and `control` from it.
 
-        Raises ValueError if it comes from the peer but makes no sense.
+        Return False, and change nothing, if it is forged or replayed. Raise ValueError if it is
+        authentic but malformed.
         """
         if not 0 <= len(datagram) - HEADER_BYTES - self.tag_bytes <= self.max_body:
             return False
@@ -261,6 +273,7 @@ class PacketCodec:
         return True
 
     def unpack(self, flags: int, body: bytes, start: int) -> None:
+        """Split a decrypted body, from byte `start`, into `frames`, `state` and `control`."""
         self.frames = self.state = self.control = None
         if flags & IS_CONTROL:
             self.control = body[start:]

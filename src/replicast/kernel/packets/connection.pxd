@@ -2,7 +2,7 @@ cimport cython
 from replicast.kernel.packets.codec cimport PacketCodec
 from replicast.kernel.words cimport i64
 
-cdef i64 STATE, LEAST_CARGO
+cdef i64 STATE, MIN_FRAME_BYTES
 cdef double STALL_CHECK
 
 cdef class ConnectionCore:

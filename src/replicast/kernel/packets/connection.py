@@ -9,12 +9,15 @@ from typing import Any
 from replicast.kernel.packets.codec import PacketCodec
 
 STATE = 3  # as in `link.frames`
-LEAST_CARGO = 200  # bytes of channel data that a packet may take, however little quota is left
+MIN_FRAME_BYTES = 200  # bytes of channel data that a packet may take, however little quota is left
 STALL_CHECK = 1.0  # seconds between looks at whether reliable data is getting through
 
 
 class ConnectionCore:
-    """`channels` and `port` are the link's, which the kernel knows only by what it asks of them."""
+    """The compiled base class of `link.Connection`, which sends and receives its packets.
+
+    `channels` and `port` are objects of the link layer. The kernel cannot import their types.
+    """
 
     def __init__(
         self,
@@ -33,9 +36,9 @@ class ConnectionCore:
         self.ending: Any = None
         self.last_heard = now
         self.owner: Any = None  # free for the caller's use
-        self.quota = math.inf  # channel data waits once `bytes_sent` reaches it: a budget's doing
-        # The caller drains these two. Each message's channel, or STATE, and its data, as they came;
-        # and `n` for each state of ours that arrived, and `~n` for each one lost.
+        self.quota = math.inf  # channel data waits once `bytes_sent` reaches it; a budget sets it
+        # The caller empties both lists. `inbox` has each message's channel (or STATE) and data, in
+        # order of arrival. `fates` has `n` if our state `n` arrived, and `~n` if it was lost.
         self.inbox: list[tuple[int, bytes]] = []
         self.fates: list[int] = self._packets.flight.fates
         self._port = port
@@ -48,11 +51,11 @@ class ConnectionCore:
 
     @property
     def max_state(self) -> int:
-        """The largest state that the path carries at present."""
+        """The size in bytes of the largest state that the path now carries."""
         return self._packets.body_limit() - self._state_margin
 
     def allowance(self, now: float) -> int:
-        """The bytes of state that the congestion limit lets through now."""
+        """Return how many bytes of state congestion control allows now."""
         if self.ending is not None:
             return 0
         return self._packets.allowance(now, self.channels.waiting if self.channels.busy else 0)
@@ -80,18 +83,18 @@ class ConnectionCore:
             self._transmit(packets.seal(now, None, None, None))
 
     def _send_channels(self, now: float, state: bytes | None) -> bool:
-        """Returns whether `state` found room in the last packet."""
+        """Send the channel data that is allowed, and return whether `state` went along with it."""
         packets, channels = self._packets, self.channels
         while channels.busy and packets.may_send(now):
-            room, quota = packets.room(now), self.quota - self.bytes_sent
+            space, quota = packets.free_space(now), self.quota - self.bytes_sent
             if quota <= 0:
                 break
-            frames, cargo = channels.fill(now, int(min(room, max(quota, LEAST_CARGO))))
+            frames, contents = channels.fill(now, int(min(space, max(quota, MIN_FRAME_BYTES))))
             if not frames:
                 break
-            shared = state is not None and len(frames) + len(state) <= room
-            shared = shared and (not channels.busy or quota <= room)
-            self._transmit(packets.seal(now, frames, cargo, state if shared else None))
+            shared = state is not None and len(frames) + len(state) <= space
+            shared = shared and (not channels.busy or quota <= space)
+            self._transmit(packets.seal(now, frames, contents, state if shared else None))
             if shared:
                 return True
         channels.defer(now)
@@ -107,18 +110,18 @@ class ConnectionCore:
         self._port.send(datagram, to or self.address)
 
     def _flush_channels(self, now: float, most: int) -> None:
-        """Send up to `most` packets of channel data, whatever the pace, and an ack at least."""
+        """Send up to `most` packets of channel data, ignoring the pacer, and at least an ack."""
         packets, channels = self._packets, self.channels
         for _ in range(most):
-            frames, cargo = channels.fill(now, packets.room(now))
-            self._transmit(packets.seal(now, frames or None, cargo or None, None))
+            frames, contents = channels.fill(now, packets.free_space(now))
+            self._transmit(packets.seal(now, frames or None, contents or None, None))
             if not frames or not channels.busy:
                 break
 
     # For the endpoint
 
     def handle_packet(self, datagram: bytes, source: Any, now: float) -> bool:
-        """Take in a datagram that bears our id. Returns False if it is not a fresh, true one."""
+        """Process a datagram with our connection id. Return False if it is forged or invalid."""
         packets = self._packets
         if self.ending is not None:
             return self._handle_straggler(datagram, source, now)
@@ -143,9 +146,10 @@ class ConnectionCore:
         return True
 
     def handle_time(self, now: float, drained: bool) -> bool:
-        """Run the timers. Returns False once the endpoint can forget this connection.
+        """Run the timers, and return False once the endpoint can forget this connection.
 
-        Silence is judged only when the socket is `drained`: we may be the ones who fell behind.
+        A timeout counts only when the socket is `drained`, because this process may be the one that
+        fell behind.
         """
         if self.ending is None and self._packets.expire(now):
             self._port.news[self] = None

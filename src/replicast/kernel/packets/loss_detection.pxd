@@ -6,6 +6,7 @@ from replicast.kernel.packets.window cimport Window
 from replicast.kernel.words cimport i64, u8
 
 cdef i64 WINDOW, MAX_IN_FLIGHT, IN_FLIGHT, ARRIVED, OVERTAKEN, OVERDUE, NO_STATE, CLEAR_SAMPLES
+cdef i64 LOSS_CREDIT
 cdef double RTT_GAIN, DEVIATION_GAIN, INITIAL_DEVIATION, OVERDUE_DEVIATIONS, OVERTAKE_DEVIATIONS
 cdef double ACK_GRACE, MAX_ACK_LAG, REORDER_STEP, MAX_REORDER, REORDER_DECAY
 cdef double LOSS_DECAY, LOSS_PRIOR, CLEAR_LOSS, MIN_STALL, STALL_DEADLINES, NEVER
@@ -30,24 +31,27 @@ cdef class SentPackets:
 
     cdef u8[::1] status, reports, framed
     cdef unsigned short[::1] sizes, lengths
-    cdef i64[::1] loads
+    cdef i64 delivered, stall_end
+    cdef i64[::1] loads, delivered_before
     cdef double[::1] sent_at, graces
     cdef i64[::1] states
-    cdef list cargo
+    cdef list contents
 
     cpdef double loss(self) except? -1
     cdef double deadline(self) except? -1
-    cdef i64 vacancies(self) except? 0xBAD
-    cdef int excuse(self, double seconds) except -1
+    cdef i64 free_slots(self) except? 0xBAD
+    cdef int allow_ack_delay(self, double seconds) except -1
     cdef bint is_clear(self) except -1
     cdef bint is_unanswered(self, double now) except -1
     cdef bint is_stalled(self, double now) except -1
-    cdef int launch(
+    cdef int record_sent(
         self, double now, i64 length, i64 size, bint reports, bint has_frames, bint has_state,
-        object cargo
+        object contents
     ) except -1
     @cython.locals(slot=i64, size=i64)
     cdef int leave_window(self, i64 newest) except -1
+    @cython.locals(slot=i64)
+    cdef i64 carried_with(self, i64 number) except? 0xBAD
     cdef void resize_window(self, double now, i64 carried, double sent_at)
     @cython.locals(index=i64, number=i64, slot=i64, newest=i64, first_sent_at=double)
     cdef void on_ack(self, Ack ack, double now)
@@ -61,4 +65,4 @@ cdef class SentPackets:
     cpdef void abandon(self)
     cdef int release(self) except -1
     @cython.locals(arrived=bint, state=i64)
-    cdef int conclude(self, i64 slot, i64 status) except -1
+    cdef int resolve(self, i64 slot, i64 status) except -1

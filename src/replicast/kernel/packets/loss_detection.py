@@ -1,9 +1,9 @@
-"""The sending half of acknowledgement: what became of each packet, and what that says of the path.
+"""Loss detection: decides whether each sent packet arrived, and estimates round trip and loss.
 
 A packet is lost when it is *overtaken* (one sent well after it has been acknowledged) or *overdue*
-(its ack should have come by now). Both margins follow the measured jitter. The verdict is final for
-what the packet carried, which is sent again or superseded, but a late ack still corrects the
-estimates: being quick matters more to a game than never being wrong.
+(its ack should have come by now). Both margins follow the measured jitter. The decision is final
+for the packet's contents, which are sent again or superseded, because speed matters more to a game
+than never being wrong. A late ack still corrects the estimates.
 """
 
 from array import array
@@ -24,6 +24,7 @@ OVERTAKEN = 2
 OVERDUE = 3
 
 NO_STATE = -1
+LOSS_CREDIT = 2  # times the bytes delivered may count as carried, since random loss is not load
 
 RTT_GAIN = 0.125
 DEVIATION_GAIN = 0.125
@@ -48,7 +49,7 @@ NEVER = 1e300
 
 
 class SentPackets:
-    """The packets that we have sent, in a ring indexed by packet number."""
+    """Tracks the packets that we have sent, in a ring indexed by packet number."""
 
     def __init__(
         self, pacer: Pacer, mtu: PathMtu, rtt: float, settle: Callable[[Any, bool], None]
@@ -56,9 +57,9 @@ class SentPackets:
         self.pacer = pacer
         self.mtu = mtu
         self.window = Window()
-        self.settle = settle  # told of each packet's cargo, and whether it arrived
-        self.fates: list[int] = []
-        self.settled = False  # whether any cargo has been, since this was last cleared
+        self.settle = settle  # called with each packet's contents, and whether it arrived
+        self.fates: list[int] = []  # `n` if state `n` arrived, and `~n` if it was lost
+        self.settled = False  # whether `settle` has been called since this was last cleared
 
         self.next_number = 0
         self.next_state = 0
@@ -67,6 +68,8 @@ class SentPackets:
         self.overtake_cursor = 0  # no packet below this is in flight
         self.overdue_cursor = 0  # no packet below this that awaits an ack is in flight
         self.window_cursor = 0  # no packet below this counts against the window
+        self.stall_end = 0  # the first packet sent since the peer was last silent
+        self.delivered = 0  # bytes that have been acknowledged
         self.unanswered_since = NEVER
         self.answered_at = -NEVER  # when `newest_acked` last rose
 
@@ -84,29 +87,33 @@ class SentPackets:
         self.lengths = array("H", [0]) * WINDOW  # of the whole datagram
         self.framed = array("B", [0]) * WINDOW  # whether it has channel data
         self.loads = array("q", [0]) * WINDOW  # the bytes in flight once it had been sent
+        self.delivered_before = array("q", [0]) * WINDOW  # `delivered` when it was sent
         self.sent_at = array("d", [0.0]) * WINDOW
         self.graces = array("d", [0.0]) * WINDOW  # seconds for which the peer may hold the ack
         self.states = array("q", [0]) * WINDOW
-        self.cargo: list[object] = [None] * WINDOW
+        self.contents: list[object] = [None] * WINDOW
 
     def loss(self) -> float:
+        """Return the estimated fraction of recent packets that were lost, from 0 to 1."""
         return max(0.0, self.lost_weight / self.weight)
 
     def deadline(self) -> float:
-        """How long after sending a packet its ack is overdue."""
+        """Return how many seconds after sending a packet its ack is overdue."""
         return self.rtt + OVERDUE_DEVIATIONS * self.deviation + self.ack_lag + ACK_GRACE
 
-    def vacancies(self) -> int:
+    def free_slots(self) -> int:
+        """Return how many more packets may be sent before too many are in flight."""
         return MAX_IN_FLIGHT - (self.next_number - self.overdue_cursor)
 
     def is_unanswered(self, now: float) -> bool:
-        """Whether an ack is overdue for everything that has been sent since the last one."""
+        """Return whether the first data packet sent since the last ack is overdue."""
         return now - self.unanswered_since > self.deadline()
 
     def is_stalled(self, now: float) -> bool:
+        """Return whether acks have been missing for so long that the peer counts as silent."""
         return now - self.unanswered_since > max(MIN_STALL, STALL_DEADLINES * self.deadline())
 
-    def launch(
+    def record_sent(
         self,
         now: float,
         length: int,
@@ -114,15 +121,16 @@ class SentPackets:
         reports: bool,
         has_frames: bool,
         has_state: bool,
-        cargo: object,
+        contents: object,
     ) -> None:
         """Record the next packet: a datagram of `length` bytes, for which the pacer pays `size`."""
         slot = self.next_number & (WINDOW - 1)
         if self.status[slot] == IN_FLIGHT:
-            self.conclude(slot, OVERDUE)
+            self.resolve(slot, OVERDUE)
         self.leave_window(self.next_number - WINDOW)
         self.window.add(size, has_frames)
         self.loads[slot] = self.window.in_flight
+        self.delivered_before[slot] = self.delivered
         self.lengths[slot] = length
         self.framed[slot] = has_frames
         self.status[slot] = IN_FLIGHT
@@ -131,7 +139,7 @@ class SentPackets:
         self.sent_at[slot] = now
         self.graces[slot] = 0.0
         self.states[slot] = self.next_state if has_state else NO_STATE
-        self.cargo[slot] = cargo
+        self.contents[slot] = contents
         self.next_state += has_state
         self.next_number += 1
         self.overtake_cursor = max(self.overtake_cursor, self.next_number - WINDOW)
@@ -147,16 +155,17 @@ class SentPackets:
             self.window.add(-size, self.framed[slot] == 1)
             self.window_cursor += 1
 
-    def excuse(self, seconds: float) -> None:
-        """The ack of the packet just launched may be held that long."""
+    def allow_ack_delay(self, seconds: float) -> None:
+        """Allow the ack of the packet just sent to come this many seconds later than usual."""
         self.graces[(self.next_number - 1) & (WINDOW - 1)] = seconds
 
     def is_clear(self) -> bool:
-        """Whether the path is well known, and shows neither loss nor load."""
+        """Return whether the path has been measured enough, and shows neither loss nor load."""
         known = self.rtt_samples >= CLEAR_SAMPLES and self.overtake_cursor > self.newest_acked
-        return known and self.loss() < CLEAR_LOSS and self.pacer.is_at_ease()
+        return known and self.loss() < CLEAR_LOSS and self.pacer.is_underused()
 
     def on_ack(self, ack: Ack, now: float) -> None:
+        """Process the peer's ack: resolve packets, and update the round trip, pacer and window."""
         first_sent_at = NEVER
         for index in range(ack.count - 1, -1, -1):
             number = ack.numbers[index]
@@ -172,6 +181,8 @@ class SentPackets:
         if newest <= self.newest_acked:
             return
         self.newest_acked = newest
+        if self.is_stalled(now):
+            self.stall_end = self.next_number
         self.unanswered_since, self.answered_at = NEVER, now
         self.leave_window(newest)
         self.mtu.on_ack(newest)
@@ -186,10 +197,20 @@ class SentPackets:
             if first_sent_at != NEVER:
                 lag = min(now - first_sent_at - rtt, MAX_ACK_LAG)
                 self.ack_lag += (lag - self.ack_lag) * max(RTT_GAIN, 1.0 / self.rtt_samples)
-        self.resize_window(now, self.loads[newest & (WINDOW - 1)], sent_at)
+        self.resize_window(now, self.carried_with(newest), sent_at)
+
+    def carried_with(self, number: int) -> int:
+        """Return the bytes that the path carried in the round trip of a packet just acknowledged.
+
+        Data that piled up while the peer was silent took longer than that, and does not count.
+        """
+        if number < self.stall_end:
+            return 0
+        slot = number & (WINDOW - 1)
+        return min(self.loads[slot], LOSS_CREDIT * (self.delivered - self.delivered_before[slot]))
 
     def resize_window(self, now: float, carried: int, sent_at: float) -> None:
-        """The packet sent at `sent_at` has arrived, behind `carried` bytes."""
+        """Resize the window after the path took `carried` bytes in one round trip."""
         if not self.pacer.sees_queue():
             self.window.on_clear(now, carried)
             return
@@ -198,10 +219,12 @@ class SentPackets:
             self.window.drain(self.pacer.drained_load())
 
     def on_arrived(self, number: int) -> None:
+        """Note that a packet arrived, and correct the estimates if it had been declared lost."""
         slot = number & (WINDOW - 1)
+        self.delivered += self.sizes[slot]
         self.pacer.on_delivered(self.sizes[slot])
         if self.status[slot] == IN_FLIGHT:
-            self.conclude(slot, ARRIVED)
+            self.resolve(slot, ARRIVED)
             return
         if number < self.overtake_cursor:  # it has been tallied as lost
             age = float(self.overtake_cursor - 1 - number)
@@ -211,7 +234,7 @@ class SentPackets:
         self.status[slot] = ARRIVED
 
     def measure(self, rtt: float) -> None:
-        """Smooth the round trip as TCP does, but start as a plain mean so as to settle sooner."""
+        """Smooth the round trip as TCP does, but start with a plain mean to settle sooner."""
         self.rtt_samples += 1
         if self.rtt_samples > 1:
             self.deviation += (abs(rtt - self.rtt) - self.deviation) * DEVIATION_GAIN
@@ -219,18 +242,23 @@ class SentPackets:
         self.reorder *= REORDER_DECAY
 
     def find_overtaken(self, newest_sent_at: float) -> None:
+        """Declare lost each packet that was sent well before the newest acknowledged one."""
         horizon = newest_sent_at - OVERTAKE_DEVIATIONS * self.deviation - self.reorder
         while self.overtake_cursor <= self.newest_acked:
             slot = self.overtake_cursor & (WINDOW - 1)
             if self.status[slot] == IN_FLIGHT:
                 if self.sent_at[slot] >= horizon:
                     break
-                self.conclude(slot, OVERTAKEN)
+                self.resolve(slot, OVERTAKEN)
             self.tally(slot)
             self.overtake_cursor += 1
 
     def tally(self, slot: int) -> None:
-        """Count packets in the order sent. Verdicts would mislead: losses come late, in lumps."""
+        """Add one packet to the loss and MTU statistics.
+
+        Packets are counted in the order of sending. Counting them as they are resolved would
+        mislead, because losses are detected late and in batches.
+        """
         status = self.status[slot]
         self.weight = self.weight * LOSS_DECAY + 1.0
         self.lost_weight = self.lost_weight * LOSS_DECAY + (0.0 if status == ARRIVED else 1.0)
@@ -245,6 +273,7 @@ class SentPackets:
             self.mtu.on_lost(self.lengths[slot])
 
     def find_overdue(self, now: float) -> None:
+        """Declare lost each packet whose ack should have arrived by `now`."""
         horizon = now - self.deadline() - self.reorder
         # While acks for earlier packets keep coming, the later ones are behind those in a queue.
         queued = self.answered_at - self.rtt >= horizon and self.pacer.sees_queue()
@@ -254,31 +283,31 @@ class SentPackets:
             if self.status[slot] == IN_FLIGHT and self.sizes[slot]:
                 if self.sent_at[slot] + self.graces[slot] >= horizon:
                     break
-                self.conclude(slot, OVERDUE)
+                self.resolve(slot, OVERDUE)
             self.overdue_cursor += 1
 
     def abandon(self) -> None:
-        """No more acks will come, so all that is in flight is lost."""
+        """Declare every packet in flight lost, because no more acks will come."""
         self.find_overdue(NEVER)
 
     def release(self) -> None:
         """Free the ring, and keep only the estimates."""
         self.status = self.reports = self.framed = array("B")
         self.sizes = self.lengths = array("H")
-        self.loads = array("q")
+        self.loads = self.delivered_before = array("q")
         self.sent_at = self.graces = array("d")
         self.states = array("q")
-        self.cargo = []
+        self.contents = []
 
-    def conclude(self, slot: int, status: int) -> None:
-        """Give a packet its one verdict, and tell those who sent something in it."""
+    def resolve(self, slot: int, status: int) -> None:
+        """Set a packet's outcome, and report it for the state and the frames that it carried."""
         arrived = status == ARRIVED
         self.status[slot] = status
         state = self.states[slot]
         if state != NO_STATE:
             self.fates.append(state if arrived else ~state)
-        cargo = self.cargo[slot]
-        if cargo is not None:
-            self.cargo[slot] = None
+        contents = self.contents[slot]
+        if contents is not None:
+            self.contents[slot] = None
             self.settled = True
-            self.settle(cargo, arrived)
+            self.settle(contents, arrived)

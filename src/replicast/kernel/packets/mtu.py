@@ -69,7 +69,9 @@ class PathMtu:
                 self.suspect = max(self.losses)
 
     def judge(self, arrived: int) -> None:
-        """Weigh a packet that has arrived while a size is being tested."""
+        """Update the test of a suspected size, given that a datagram of `arrived` bytes got
+        through.
+        """
         if arrived >= self.suspect:
             self.end_test()
         elif self.missed:
@@ -81,6 +83,7 @@ class PathMtu:
                 self.impassable = self.suspect
 
     def end_test(self) -> None:
+        """Stop testing the suspected size, and forget the losses that raised the suspicion."""
         self.losses = []
         self.suspect = self.failures = 0
         self.probing = self.missed = False

@@ -6,7 +6,7 @@ cdef double BURST_SECONDS, MAX_BURST_SECONDS, FULL_PACKET, MIN_BURST, STATE_SHAR
 cdef double BASE_WINDOW
 cdef double MIN_INTERVAL, QUEUE_DELAY, JITTER_MARGIN, INITIAL_JITTER, JITTER_GAIN, OVERLOAD_LOSS
 cdef double GAP_GAIN
-cdef double DRAIN, OVERLOAD_CUT, MIN_GROWTH, WARY_RANGE, ACCELERATION, MAX_GROWTH
+cdef double DRAIN, OVERLOAD_CUT, MIN_GROWTH, CAUTIOUS_RANGE, ACCELERATION, MAX_GROWTH
 cdef double MAX_LEAD, DRAINING, DRAINED_QUEUE, NEVER
 cdef i64 MIN_SAMPLES, OVERLOAD_PACKETS, FUTILE_CUTS
 
@@ -14,13 +14,13 @@ cdef i64 MIN_SAMPLES, OVERLOAD_PACKETS, FUTILE_CUTS
 @cython.final
 cdef class Pacer:
     cdef readonly double rate
-    cdef double growth, wary_below, tokens, state_tokens, refilled_at
+    cdef double growth, cautious_below, tokens, state_tokens, refilled_at
     cdef double base_rtt, window_rtt, window_ends, last_rtt, sampled_at, jitter, ack_gap
     cdef double cut_at, cut_rtt, clear_delivery
     cdef i64 futile_cuts
     cdef double began_at, shortest_rtt
     cdef i64 samples, delivered_bytes, packets, lost_packets
-    cdef bint pressed
+    cdef bint near_limit
 
     cdef void refill(self, double now)
     cdef int spend(self, i64 size, i64 state_size) except -1
@@ -28,10 +28,10 @@ cdef class Pacer:
     cdef int on_tallied(self, bint lost) except -1
     cdef void on_round_trip(self, double now, double rtt, double sent_at)
     cdef int begin_interval(self, double now) except -1
-    cdef void judge_interval(self, double now)
+    cdef void adjust_rate(self, double now)
     cdef int grow(self, double delivery_rate) except -1
     cdef int regrow(self) except -1
-    cdef bint is_at_ease(self) noexcept
+    cdef bint is_underused(self) noexcept
     cdef bint sees_queue(self) noexcept
     cdef double queued_rtt(self) noexcept
     cdef i64 drained_load(self) except -1

@@ -34,7 +34,9 @@ OVERLOAD_PACKETS = 128  # fewer say too little about the loss
 DRAIN = 0.85  # times the delivery rate, after a queue is seen
 OVERLOAD_CUT = 1.25  # likewise after heavy loss, some of which may be random
 MIN_GROWTH = 0.025  # in each clear interval after a cut, so as to meet the bottleneck gently
-WARY_RANGE = 1.5  # once the rate has grown this many times over, the bottleneck has evidently gone
+CAUTIOUS_RANGE = (
+    1.5  # once the rate has grown this many times over, the bottleneck has evidently gone
+)
 ACCELERATION = 1.5  # and each clear interval multiplies the growth by this
 MAX_GROWTH = 1.0
 MAX_LEAD = 4.0  # the rate grows to at most this many times what is being delivered
@@ -46,12 +48,12 @@ NEVER = 1e300
 
 
 class Pacer:
-    """One connection's sending rate, and its budget of bytes."""
+    """Sets one connection's sending rate, and keeps the token bucket that enforces it."""
 
     def __init__(self, now: float) -> None:
         self.rate = INITIAL_RATE
         self.growth = MAX_GROWTH
-        self.wary_below = 0.0
+        self.cautious_below = 0.0
         self.tokens = INITIAL_RATE * BURST_SECONDS  # negative when in debt
         self.state_tokens = self.tokens * STATE_SHARE
         self.refilled_at = now
@@ -73,13 +75,15 @@ class Pacer:
         self.begin_interval(now)
 
     def begin_interval(self, now: float) -> None:
+        """Start a new interval over which the round trip and the delivery rate are measured."""
         self.began_at = now
         self.shortest_rtt = NEVER
         self.samples = 0
         self.delivered_bytes = 0
-        self.pressed = False  # whether the sender came near the limit
+        self.near_limit = False  # whether the sender came near the limit
 
     def refill(self, now: float) -> None:
+        """Add the tokens (bytes) that the rate has earned since the last refill."""
         elapsed = now - self.refilled_at
         if elapsed <= 0.0:
             return
@@ -90,44 +94,47 @@ class Pacer:
         self.state_tokens = min(self.state_tokens + earned * STATE_SHARE, depth * STATE_SHARE)
 
     def spend(self, size: int, state_size: int) -> None:
-        """Pay for a packet. The debt is capped, so one oversized tick is forgiven in a second.
+        """Take a packet's bytes from the bucket. The debt is capped at one second's worth.
 
-        A state may exceed its allowance by a record. It owes that too, or on a slow line large
-        records would take the whole rate and no channel data would ever go.
+        A state may exceed its allowance by one record. That excess is owed too, or else large
+        records would use a slow line's whole rate and no channel data would ever be sent.
         """
         self.tokens = max(self.tokens - size, -self.rate)
         self.state_tokens = max(self.state_tokens - state_size, -FULL_PACKET)
         if self.tokens < self.rate * BURST_SECONDS * 0.5:
-            self.pressed = True
+            self.near_limit = True
 
-    def is_at_ease(self) -> bool:
-        """Whether the rate is uncut and far from used, and the last round trip met no queue."""
-        return not self.sees_queue() and self.rate >= INITIAL_RATE and not self.pressed
+    def is_underused(self) -> bool:
+        """Return whether the rate is uncut and far from used, and the last ack met no queue."""
+        return not self.sees_queue() and self.rate >= INITIAL_RATE and not self.near_limit
 
     def sees_queue(self) -> bool:
-        """Whether the last round trip was longer than jitter and polling explain."""
+        """Return whether the last round trip was longer than jitter and polling explain."""
         return self.last_rtt > self.queued_rtt()
 
     def queued_rtt(self) -> float:
-        """The round trip above which there is a queue.
+        """Return the round trip, in seconds, above which the path is taken to have a queue.
 
-        A datagram lies in a socket until its reader's next update. That is no queue, and it lasts
-        no longer than the usual gap between acks.
+        A datagram waits in a socket until its reader's next update. That delay is not a queue, and
+        it lasts no longer than the usual gap between acks.
         """
         return self.base_rtt + QUEUE_DELAY + max(JITTER_MARGIN * self.jitter, self.ack_gap)
 
     def drained_load(self) -> int:
-        """The bytes that are in flight at this rate when the path's queue is short."""
+        """Return how many bytes are in flight at this rate when the path's queue is short."""
         return int(self.rate * (self.base_rtt + DRAINED_QUEUE) + MIN_BURST)
 
     def on_delivered(self, size: int) -> None:
+        """Count `size` acknowledged bytes toward this interval's delivery rate."""
         self.delivered_bytes += size
 
     def on_tallied(self, lost: bool) -> None:
+        """Count one packet, lost or not, toward the check for heavy loss."""
         self.packets += 1
         self.lost_packets += lost
 
     def on_round_trip(self, now: float, rtt: float, sent_at: float) -> None:
+        """Take a round-trip sample, and adjust the rate if that completes an interval."""
         if now >= self.window_ends:
             self.base_rtt = self.base_rtt if self.window_rtt == NEVER else self.window_rtt
             self.window_rtt, self.window_ends = NEVER, now + BASE_WINDOW
@@ -139,7 +146,7 @@ class Pacer:
         # Jitter takes the round trip down as often as up, while a filling queue only takes it up.
         fall = min(max(self.last_rtt - rtt, 0.0), self.jitter * 4.0 + QUEUE_DELAY)
         self.jitter += (2.0 * fall - self.jitter) * JITTER_GAIN
-        gap = min(now - self.sampled_at, 2.0 * self.ack_gap + MIN_INTERVAL)  # an outage is no habit
+        gap = min(now - self.sampled_at, 2.0 * self.ack_gap + MIN_INTERVAL)  # ignore an outage
         self.ack_gap += (gap - self.ack_gap) * GAP_GAIN
         self.last_rtt = rtt
         self.sampled_at = now
@@ -150,10 +157,11 @@ class Pacer:
             self.packets = self.lost_packets = 0
             self.begin_interval(now)
         elif self.samples >= MIN_SAMPLES and now - self.began_at >= length:
-            self.judge_interval(now)
+            self.adjust_rate(now)
             self.begin_interval(now)
 
-    def judge_interval(self, now: float) -> None:
+    def adjust_rate(self, now: float) -> None:
+        """Cut the rate if the finished interval showed a queue or heavy loss, or else raise it."""
         delivery_rate = self.delivered_bytes / (now - self.began_at)
         queued_rtt = self.queued_rtt()
         # On a slow line even one packet takes a while. But a cut must not excuse the delay that
@@ -172,19 +180,20 @@ class Pacer:
             self.grow(delivery_rate)
 
     def grow(self, delivery_rate: float) -> None:
-        """An unused rate is unproven, so it returns to where it started and goes no further."""
-        ceiling = max(INITIAL_RATE, delivery_rate * MAX_LEAD if self.pressed else 0.0)
+        """Raise the rate. It passes the initial rate only while the sender is really using it."""
+        ceiling = max(INITIAL_RATE, delivery_rate * MAX_LEAD if self.near_limit else 0.0)
         if self.rate < ceiling:
             self.rate = min(self.rate * (1.0 + self.growth), ceiling, MAX_RATE)
-        if self.rate >= min(self.wary_below, ceiling):
+        if self.rate >= min(self.cautious_below, ceiling):
             self.growth = min(self.growth * ACCELERATION, MAX_GROWTH)
 
     def regrow(self) -> None:
-        """Grow as at the start, because recent losses came from the packets' size and not load."""
+        """Resume fast growth, because recent losses were caused by packet size and not by load."""
         self.growth = MAX_GROWTH
         self.packets = self.lost_packets = 0
 
     def is_overloaded(self) -> bool:
+        """Return whether most of a large enough sample of packets was lost, and start a new one."""
         if self.packets < OVERLOAD_PACKETS:
             return False
         overloaded = self.lost_packets > self.packets * OVERLOAD_LOSS
@@ -192,7 +201,7 @@ class Pacer:
         return overloaded
 
     def is_draining(self) -> bool:
-        """Whether the queue that the last interval found has shrunk, if it found one."""
+        """Return whether the last interval found no queue, or its queue has since shrunk."""
         return self.shortest_rtt < self.cut_rtt - DRAINING
 
     def on_queue(self, now: float, delivery_rate: float) -> None:
@@ -207,8 +216,9 @@ class Pacer:
             self.cut(now, delivery_rate * DRAIN)
 
     def cut(self, now: float, rate: float) -> None:
+        """Lower the rate to at most `rate` bytes a second, and make it grow back slowly."""
         self.rate = max(MIN_RATE, min(self.rate, rate))
         self.growth = MIN_GROWTH
-        self.wary_below = self.rate * WARY_RANGE
+        self.cautious_below = self.rate * CAUTIOUS_RANGE
         self.tokens = max(-self.rate, min(self.tokens, MIN_BURST))
         self.cut_at = now

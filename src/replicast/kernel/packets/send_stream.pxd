@@ -21,10 +21,10 @@ cdef class SendStream:
     cdef i64 _sent, _arrived, _lost_bytes
     cdef bytearray _buffer
     cdef list _lost
-    cdef dict _islands
+    cdef dict _acked_ranges
     cdef i64 _limit(self) except? 0xBAD
     cpdef i64 write(self, message) except? 0xBAD
     @cython.locals(start=i64, end=i64, reached=i64)
-    cpdef void fill(self, FrameWriter writer, list cargo)
+    cpdef void fill(self, FrameWriter writer, list contents)
     cpdef i64 acknowledge(self, i64 start, i64 end) except? 0xBAD
-    cdef i64 _emit(self, FrameWriter writer, list cargo, i64 start, i64 end) except? 0xBAD
+    cdef i64 _emit(self, FrameWriter writer, list contents, i64 start, i64 end) except? 0xBAD

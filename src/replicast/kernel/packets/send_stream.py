@@ -18,6 +18,7 @@ MAX_LEAD = 4 << 20  # bytes that a stream may be sent beyond its first unacknowl
 
 
 def varint(value: int) -> bytes:
+    """Encode an unsigned number seven bits to a byte, lowest bits first (LEB128)."""
     out = bytearray()
     while value > 0x7F:
         out.append(value & 0x7F | 0x80)
@@ -27,11 +28,11 @@ def varint(value: int) -> bytes:
 
 
 class FrameWriter:
-    """The frames of one packet, as they are gathered."""
+    """Collects the frames of one packet. `room` is the number of bytes still free."""
 
-    def __init__(self, room: int) -> None:
+    def __init__(self, space: int) -> None:
         self.data = b""
-        self.room = room
+        self.room = space
 
     def add(
         self, channel: int, serial: int, offset: int, source: bytearray, start: int, stop: int
@@ -48,7 +49,10 @@ class FrameWriter:
 
 
 class SendStream:
-    """The sending end. Each byte is unsent, in flight, lost or acknowledged: one at a time."""
+    """The sending end of a reliable stream.
+
+    Each byte is unsent, in flight, lost or acknowledged.
+    """
 
     def __init__(self, channel: int, serial: int = 0) -> None:
         self.channel = channel
@@ -60,24 +64,27 @@ class SendStream:
         self._buffer = bytearray()  # from `acked` to `end`
         self._lost: list[tuple[int, int]] = []  # a heap: the earliest holds up the most
         self._lost_bytes = 0
-        self._islands: dict[int, int] = {}  # start to end of the acknowledged pieces further on
+        self._acked_ranges: dict[
+            int, int
+        ] = {}  # start to end of the acknowledged pieces further on
 
     def unacknowledged(self) -> bytes:
+        """Return the stream's bytes from the first unacknowledged one to the end."""
         return bytes(self._buffer)
 
     def resume(self, offset: int, data: bytes) -> None:
-        """Go on with another process's stream. All that is not acknowledged is unsent again."""
+        """Continue another process's stream from `offset`, treating all of `data` as unsent."""
         self.acked = self._sent = self._arrived = offset
         self._buffer += data
         self.end = offset + len(data)
 
     @property
     def waiting(self) -> int:
-        """Bytes that could be sent now."""
+        """The number of lost and new bytes that could be sent now."""
         return self._lost_bytes + self._limit() - self._sent
 
     def _limit(self) -> int:
-        """How far new bytes may be sent."""
+        """Return the stream offset up to which new bytes may be sent."""
         limit = min(self.end, self.acked + MAX_LEAD)
         if self.channel == UNORDERED:
             return min(limit, self._arrived + FIRST_WINDOW + self._arrived // WINDOW_GROWTH)
@@ -91,47 +98,48 @@ class SendStream:
         self.end = self.acked + len(self._buffer)
         return self.end - before
 
-    def fill(self, writer: FrameWriter, cargo: list[tuple[SendStream, int, int]]) -> None:
-        """Put what was lost, then what is new, in a packet until either runs out."""
+    def fill(self, writer: FrameWriter, contents: list[tuple[SendStream, int, int]]) -> None:
+        """Add lost bytes and then new ones to a packet, and list the pieces in `contents`."""
         while self._lost:
             start, end = self._lost[0]
-            reached = self._emit(writer, cargo, start, end)
+            reached = self._emit(writer, contents, start, end)
             self._lost_bytes -= reached - start
             if reached < end:
                 heapq.heapreplace(self._lost, (reached, end))
                 return
             heapq.heappop(self._lost)
-        self._sent = self._emit(writer, cargo, self._sent, self._limit())
+        self._sent = self._emit(writer, contents, self._sent, self._limit())
 
     def acknowledge(self, start: int, end: int) -> int:
         """Note that a piece arrived, and return how many bytes that frees."""
-        self._islands[start] = end
+        self._acked_ranges[start] = end
         self._arrived += end - start
         before = self.acked
-        while self.acked in self._islands:
-            self.acked = self._islands.pop(self.acked)
+        while self.acked in self._acked_ranges:
+            self.acked = self._acked_ranges.pop(self.acked)
         del self._buffer[: self.acked - before]
         return self.acked - before
 
     def lose(self, start: int, end: int) -> None:
+        """Note that a piece was lost, so that `fill` sends it again."""
         heapq.heappush(self._lost, (start, end))
         self._lost_bytes += end - start
 
     def read_out(self) -> bytes:
-        """All that is unacknowledged, for a receiver in this process, which cannot lose it."""
+        """Return all unacknowledged bytes and mark them sent, for a receiver in this process."""
         self._sent = self.end
         self._lost.clear()
         self._lost_bytes = 0
-        self._islands.clear()
+        self._acked_ranges.clear()
         return self.unacknowledged()
 
     def _emit(
-        self, writer: FrameWriter, cargo: list[tuple[SendStream, int, int]], start: int, end: int
+        self, writer: FrameWriter, contents: list[tuple[SendStream, int, int]], start: int, end: int
     ) -> int:
         if start == end:
             return end
         base = self.acked
         size = writer.add(self.channel, self.serial, start, self._buffer, start - base, end - base)
         if size:
-            cargo.append((self, start, start + size))
+            contents.append((self, start, start + size))
         return start + size

@@ -11,7 +11,7 @@ cdef class Window:
     cdef double trusted_until
 
     cdef int add(self, i64 size, bint has_frames) except -1
-    cdef i64 room(self) except -1
+    cdef i64 state_space(self) except -1
     cdef bint admits_frames(self) except -1
     @cython.locals(limit=i64)
     cdef int on_clear(self, double now, i64 carried) except -1

@@ -2,7 +2,8 @@
 
 The pacer needs a few round trips to measure a bottleneck, and at its first rate it would put many
 seconds of a slow line's traffic into a router's queue in that time. The window bounds that queue.
-It is a multiple of what the path has just been seen to carry in one round trip.
+It is a multiple of what the path has just carried in one round trip. Bytes that were lost at random
+count as carried, but those that were sent into an outage do not.
 
 Bytes are in flight until the peer acknowledges their packet or any later one. A packet that is
 merely overdue may be waiting in a queue, so it still counts. Keep-alives are always sent, and so a
@@ -32,7 +33,7 @@ class Window:
         if has_frames:
             self.channel_in_flight += size
 
-    def room(self) -> int:
+    def state_space(self) -> int:
         """Return the bytes of state that may be sent."""
         return max(0, self.limit - self.in_flight)
 

@@ -15,17 +15,17 @@ cdef class Column:
     cdef public bint smooth
     cdef public double snap
     cdef i64 form
-    cdef Quantizer _scale
+    cdef Quantizer _quantizer
     cdef bint _guarded, _editable
     cdef double _least, _beyond
     cdef double[::1] _parts
     @cython.locals(number=double)
     cdef bint _is_plain(self, value) noexcept
-    cdef Entity _entity_of(self, ReplicaBase body)
+    cdef Entity _entity_of(self, ReplicaBase replica)
     @cython.locals(store=ClassTables, table=Table, guarded=bint, entity=Entity)
-    cdef object _get(self, ReplicaBase body)
+    cdef object _get(self, ReplicaBase replica)
     @cython.locals(store=ClassTables, table=Table)
-    cdef int _set(self, ReplicaBase body, value) except -1
+    cdef int _set(self, ReplicaBase replica, value) except -1
     @cython.locals(blobs=Blobs)
     cpdef object load(self, Table table, i64 row)
     @cython.locals(held=double)

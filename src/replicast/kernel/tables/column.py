@@ -19,25 +19,29 @@ _new_tuple: Any = tuple.__new__
 
 
 class Column:
-    """`kind` is the field's schema-level description: it checks what the fast paths do not."""
+    """The descriptor through which a game reads and writes one replicated field.
 
-    def __init__(self, name: str, index: int, group: int, lane: int, kind: Any) -> None:
+    The field occupies `lanes` consecutive words of a row in table `group`, from the offset `lane`.
+    `kind` is the field's `Kind`, which checks the values that the fast paths do not.
+    """
+
+    def __init__(self, name: str, index: int, group: int, offset: int, kind: Any) -> None:
         self.name = name
-        self.index = index  # among an entity's loose values
+        self.index = index  # its position in `Entity.loose`
         self.group = group
-        self.lane = lane
+        self.lane = offset
         self.kind = kind
         self.smooth = False
-        self.snap = float("inf")  # a smooth field's step beyond this is a jump
+        self.snap = float("inf")  # a larger change to a smooth field is not interpolated
         self.form = FORMS.index(kind.form)
         self.lanes = len(kind.scales)
-        self._scale: Quantizer = kind.scales[0]
+        self._quantizer: Quantizer = kind.scales[0]
         self._guarded: bool = kind.has_references or kind.has_lists
         self._editable: bool = kind.editable
         self._least = self._beyond = 0.0
         if self.form == REAL:
-            self._least = 0.0 if self._scale.wrap else max(self._scale.low, -FLOAT_MAX)
-            self._beyond = self._scale.wrap or self._scale.high
+            self._least = 0.0 if self._quantizer.wrap else max(self._quantizer.low, -FLOAT_MAX)
+            self._beyond = self._quantizer.wrap or self._quantizer.high
         self._parts = reals(self.lanes)
 
     def __get__(self, instance: Any, owner: Any) -> Any:
@@ -46,33 +50,33 @@ class Column:
     def __set__(self, instance: Any, value: Any) -> None:
         self._set(instance, value)
 
-    def _get(self, body: ReplicaBase) -> Any:
-        store = None if body is None else body.__store__
+    def _get(self, replica: ReplicaBase) -> Any:
+        store = None if replica is None else replica.__store__
         if store is None:
-            entity = self._entity_of(body)
+            entity = self._entity_of(replica)
             value, store = entity.loose[self.index], entity.store
             if value is not IN_ROW or store is None:
                 return value
         if store.reads is not None:
-            store.reads.push(body.__row__)
+            store.reads.push(replica.__row__)
             store.reads.push(self.index)
         table = store.tables[self.group]
         guarded = self._guarded or (self._editable and table.tracks_reads)
         blobs = table.blobs[self.lane] if guarded else None
-        return self.load(table, body.__row__) if blobs is None else blobs.read(body.__row__)
+        return self.load(table, replica.__row__) if blobs is None else blobs.read(replica.__row__)
 
-    def _set(self, body: ReplicaBase, value: Any) -> None:
-        store = None if body is None else body.__store__
+    def _set(self, replica: ReplicaBase, value: Any) -> None:
+        store = None if replica is None else replica.__store__
         if store is None:
-            loose = self._entity_of(body).loose
+            loose = self._entity_of(replica).loose
             if value is not loose[self.index]:
                 loose[self.index] = self.kind.check(value)
         else:
-            table, row = store.tables[self.group], body.__row__
+            table, row = store.tables[self.group], replica.__row__
             if store.before_write is not None and self.smooth:
                 store.before_write(self, row)
-            if not body.__rights__ & table.right:
-                entity = body.__entity__
+            if not replica.__rights__ & table.right:
+                entity = replica.__entity__
                 entity.world_state.manager.write_without_right(entity, self, value)
             elif self._is_plain(value):
                 table.reals[row * table.width + self.lane] = value
@@ -82,7 +86,7 @@ class Column:
                 table.touch(row)
 
     def _is_plain(self, value: Any) -> bool:
-        """Whether it is a float that any check would pass unchanged, as most writes are."""
+        """Return whether the value is a float that needs no check or conversion, as most are."""
         if type(value) is not float:
             return False
         number: float = value
@@ -91,12 +95,13 @@ class Column:
     def __delete__(self, instance: Any) -> None:
         raise AttributeError(f"{self.kind.label} is a replicated field, and cannot be deleted")
 
-    def _entity_of(self, body: ReplicaBase) -> Entity:
-        if body is None or body.__entity__ is None:
+    def _entity_of(self, replica: ReplicaBase) -> Entity:
+        if replica is None or replica.__entity__ is None:
             raise AttributeError(f"{self.kind.label} is used before Replica.__init__ has run")
-        return body.__entity__
+        return replica.__entity__
 
     def load(self, table: Table, row: int) -> Any:
+        """Return the field's value in one row of a table, without logging the read."""
         at = row * table.width + self.lane
         if self.form == REAL:
             return table.reals[at]
@@ -113,12 +118,12 @@ class Column:
         return None if blobs is None else blobs.values[row]
 
     def store(self, table: Table, row: int, value: Any, by_player: bool = False) -> None:
-        """Check `value` and write it. If the check fails, nothing has changed."""
+        """Check `value` and write it to the row. If the check fails, the row is unchanged."""
         at = row * table.width + self.lane
         if self.form == REAL:
-            table.reals[at] = self._scale.check_write(value, table.reals[at], by_player)
+            table.reals[at] = self._quantizer.check_write(value, table.reals[at], by_player)
         elif self.form == INTEGER:
-            table.ints[at] = self._scale.check_int(value)
+            table.ints[at] = self._quantizer.check_int(value)
         elif self.form == CHOICE:
             table.ints[at] = self.kind.index(value)
         elif self.form == VECTOR:
@@ -126,7 +131,7 @@ class Column:
                 value = self.kind.check(value)
             for part in range(self.lanes):
                 held = table.reals[at + part]
-                self._parts[part] = self._scale.check_write(value[part], held, by_player)
+                self._parts[part] = self._quantizer.check_write(value[part], held, by_player)
             for part in range(self.lanes):
                 table.reals[at + part] = self._parts[part]
         else:

@@ -30,13 +30,13 @@ cdef class Entity:
     cdef public dict locals
     cpdef void lodge(self, ClassTables store, i64 row)
     cpdef void end(self)
-    cpdef void embody(self, ReplicaBase body)
-    cdef void _brief(self, ReplicaBase body) noexcept
+    cpdef void embody(self, ReplicaBase replica)
+    cdef void _update_replica(self, ReplicaBase replica) noexcept
 
 cdef class ReplicaBase:
     cdef readonly Entity __entity__
     cdef ClassTables __store__
     cdef i64 __row__, __rights__
     cdef object __weakref__
-    cdef void __brief__(self, ClassTables store, i64 row, i64 rights) noexcept
-    cdef void __embody__(self, Entity entity)
+    cdef void __locate__(self, ClassTables store, i64 row, i64 rights) noexcept
+    cdef void __attach__(self, Entity entity)

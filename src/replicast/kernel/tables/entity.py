@@ -7,7 +7,7 @@ from typing import Any, Final
 from replicast.kernel.containers import IntList
 from replicast.kernel.tables.table import Table
 
-IN_ROW: Final = object()  # among a despawned object's loose values: not written since the despawn
+IN_ROW: Final = object()  # in `loose`: the despawned object's value is still in its row
 
 
 class ClassTables:
@@ -17,39 +17,42 @@ class ClassTables:
         self.index = index
         self.tables = tables
         self.entities: list[Entity | None] = []  # by row
-        self.personal = False  # whether any table is
-        self.watched = False  # whether anyone asks what a received change replaced
+        self.personal = False  # whether any of its tables is filled per viewer
+        self.watched = False  # whether a handler wants the old values of received changes
         self.always_visible = False
-        self.ruled = False  # whether the game's own rule must pass its objects
+        self.ruled = False  # whether the game has a visibility rule for the class
         self.owner_only = False
         self.kept = False  # whether viewers keep its objects when they leave view
-        self.axes: list[tuple[Table, int]] = []  # the table and lane of each coordinate
+        self.axes: list[tuple[Table, int]] = []  # the table and offset of each coordinate
         self.reads: IntList | None = None  # if set, gets the row and column index of each read
-        self.before_write: Any = None  # while rewound: is given each smooth column and row written
+        self.before_write: Any = None  # during a rewind: called before a write to a smooth field
 
 
 class Entity:
-    """One life of one object, from before its spawn to after its despawn."""
+    """The library's record of one object, from before its spawn until after its despawn.
+
+    An object that is spawned again gets a new entity.
+    """
 
     def __init__(self, class_layout: Any, loose: list[Any]) -> None:
         self.class_layout = class_layout
-        self.body: Any = None
+        self.body: Any = None  # the replica that the game holds
         self.loose = loose  # its values, while it is not spawned
         self.locals: dict[str, Any] | None = None
-        self.world_state: Any = None  # its world
+        self.world_state: Any = None
         self.store: ClassTables | None = None
         self.row = -1
-        self.seat = -1  # its place among all the objects of its world
+        self.seat = -1  # its index among all the objects of its world
         self.id = 0
-        self.origin = 0  # in a match: a name that a rollback does not change
+        self.origin = 0  # in a match: an identifier that a rollback does not change
         self.order = 0  # rises with each spawn
         self.born = 0  # the tick at which its spawn was published
         self.alive = False
         self.fate = 0  # why it was despawned
-        self.fate_shared = False  # whether it was despawned only because its object was
+        self.fate_shared = False  # whether it was despawned only because its parent was
         self.player: Any = None
         self.owner = 0  # the player's id
-        self.epoch = 0  # rises whenever the owner's writes so far stop counting
+        self.epoch = 0  # rises whenever the owner's earlier writes become invalid
         self.delegated = 0  # the rights that its owner has, and the host therefore lacks
         self.held_rights = 0
         self.proposed = False  # made on this client, and not yet accepted
@@ -66,49 +69,50 @@ class Entity:
 
     @property
     def rights(self) -> int:
-        """Those that this node has."""
+        """The bit mask of the field groups that this node may write."""
         return self.held_rights
 
     @rights.setter
     def rights(self, rights: int) -> None:
         self.held_rights = rights
-        self._brief(self.body)
+        self._update_replica(self.body)
 
     def lodge(self, store: ClassTables | None, row: int) -> None:
-        """Its values are now in that row of that store, or with None, `loose`."""
+        """Record which tables and row hold the object's values. None means that `loose` does."""
         self.store, self.row = store, row
-        self._brief(self.body)
+        self._update_replica(self.body)
 
     def end(self) -> None:
-        """End its life. The row keeps the final values, and later writes go to `loose`."""
+        """Mark the object despawned. Its row keeps the final values, and writes go to `loose`."""
         self.alive = False
         self.final_groups = self.groups
         self.loose = [IN_ROW] * len(self.class_layout.columns)
-        self._brief(self.body)
+        self._update_replica(self.body)
 
-    def embody(self, body: ReplicaBase) -> None:
-        self.body = body
-        body.__embody__(self)
-        self._brief(body)
+    def embody(self, replica: ReplicaBase) -> None:
+        """Link this entity with the replica that the game holds, in both directions."""
+        self.body = replica
+        replica.__attach__(self)
+        self._update_replica(replica)
 
-    def _brief(self, body: ReplicaBase | None) -> None:
-        if body is not None and body.__entity__ is self:
-            body.__brief__(self.store if self.alive else None, self.row, self.held_rights)
+    def _update_replica(self, replica: ReplicaBase | None) -> None:
+        if replica is not None and replica.__entity__ is self:
+            replica.__locate__(self.store if self.alive else None, self.row, self.held_rights)
 
 
 class ReplicaBase:
-    """The base of every replica: the attributes that compiled descriptors reach directly.
+    """The base class of every replica, with the attributes that compiled descriptors read directly.
 
-    Where its values are, and the rights to them, are copied from its entity. That
-    spares each read and write a trip to memory.
+    The object's tables, row and rights are copied here from its entity, which saves a memory access
+    on every read and write of a field.
     """
 
     __slots__ = ("__entity__", "__rights__", "__row__", "__store__", "__weakref__")
 
-    def __embody__(self, entity: Entity) -> None:
+    def __attach__(self, entity: Entity) -> None:
         self.__entity__ = entity
 
-    def __brief__(self, store: ClassTables | None, row: int, rights: int) -> None:
+    def __locate__(self, store: ClassTables | None, row: int, rights: int) -> None:
         self.__store__ = store
         self.__row__ = row
         self.__rights__ = rights

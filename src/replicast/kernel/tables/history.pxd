@@ -6,7 +6,7 @@ cdef i64 TICK, OLDER, HEAD_WORDS, UNTIL, MEMO_KEY, MEMO_START, MEMO_SIZE, ENTRY_
 @cython.final
 cdef class History:
     cdef i64 width, keep, capacity, _head_size, _entry_size, _first, _next
-    cdef bint wary
+    cdef bint untrusted
     cdef u64[::1] heads, log
     cdef i64[::1] _head_marks, _log_marks
     cdef i64 start(self, i64 row, i64 tick) except? 0xBAD

@@ -1,6 +1,6 @@
-"""The recent past of a set of rows: the baselines that differences are taken from.
+"""Recent values of a table's rows, from which deltas are encoded and decoded.
 
-Each row's newest words sit in `heads`. When they are replaced, the old ones move to the end of one
+Each row's newest words are in `heads`. When they are replaced, the old ones move to the end of one
 log that all rows share, linked from newest to oldest. The log is a ring that overwrites what is
 older than `keep` ticks, so memory follows the rate of change, and a row at rest costs nothing.
 
@@ -9,8 +9,8 @@ older than `keep` ticks, so memory follows the rate of change, and a row at rest
 
 `older` numbers an entry; numbers only rise, so a link to an overwritten entry is recognised.
 
-Where the ticks are another node's word, they need not rise, and the ring would grow without end.
-A `wary` history has a largest size, and follows no link further back than `keep` ticks.
+When another node supplies the ticks, they may not rise, and the ring could grow without limit. An
+`untrusted` history therefore has a maximum size, and follows no link older than `keep` ticks.
 """
 
 from __future__ import annotations
@@ -31,10 +31,12 @@ MAX_WARY_BYTES: Final = 64 << 20
 
 
 class History:
+    """Keeps the values that rows of `width` words have had during the last `keep` ticks."""
+
     def __init__(self, width: int, keep: int) -> None:
         self.width = width
         self.keep = keep
-        self.wary = False
+        self.untrusted = False
         self.capacity = 8
         self._head_size = HEAD_WORDS + width
         self._entry_size = ENTRY_WORDS + width
@@ -45,7 +47,9 @@ class History:
         self._log_marks = as_ints(self.log)
 
     def start(self, row: int, tick: int) -> int:
-        """Give `row` a past that begins at `tick`. Returns where in `heads` its words go."""
+        """Begin a new history for `row` at `tick`, and return the position for its words in
+        `heads`.
+        """
         at = row * self._head_size
         if at >= len(self.heads):
             self.heads = grown(self.heads, 2 * at)
@@ -55,14 +59,15 @@ class History:
         return at + HEAD_WORDS
 
     def head(self, row: int) -> int:
-        """Where in `heads` the row's newest words are."""
+        """Return the position in `heads` of the row's newest words."""
         return row * self._head_size + HEAD_WORDS
 
     def newest(self, row: int) -> int:
+        """Return the tick of the row's newest words."""
         return self._head_marks[row * self._head_size + TICK]
 
     def previous(self, row: int) -> int:
-        """The tick of the words before the newest; if forgotten, a tick no earlier than theirs."""
+        """Return the tick of the row's second-newest words, or an upper bound if they expired."""
         number = self._head_marks[row * self._head_size + OLDER]
         if number < self._first:
             return max(0, self.newest(row) - 1) if number else 0
@@ -75,13 +80,13 @@ class History:
             entry = self._append(tick)
             self._log_marks[entry + TICK] = self._head_marks[at + TICK]
             self._log_marks[entry + OLDER] = self._head_marks[at + OLDER]
-            for lane in range(self.width):
-                self.log[entry + ENTRY_WORDS + lane] = self.heads[at + HEAD_WORDS + lane]
+            for offset in range(self.width):
+                self.log[entry + ENTRY_WORDS + offset] = self.heads[at + HEAD_WORDS + offset]
             self._head_marks[at + TICK] = tick
             self._head_marks[at + OLDER] = self._next - 1
 
     def insert(self, row: int, tick: int) -> int:
-        """Make room for words that arrived after newer ones. Returns where in `log` they go."""
+        """Add an entry for words that arrived after newer ones. Return its position in `log`."""
         found = self.find(row, tick)
         if found >= 0 and self.tick_of(found) == tick:
             return found
@@ -103,7 +108,10 @@ class History:
         return entry + ENTRY_WORDS
 
     def find(self, row: int, tick: int) -> int:
-        """Where in `log` the words are that stood at `tick`, before the newest; -1 if forgotten."""
+        """Return the position in `log` of the words that the row had at `tick`, or -1 if expired.
+
+        Only the log is searched, so `tick` should be earlier than the row's newest tick.
+        """
         number = self._head_marks[row * self._head_size + OLDER]
         while number >= self._first:
             entry = self._place(number)
@@ -115,10 +123,10 @@ class History:
         return -1
 
     def _is_last(self, row: int, entry: int) -> bool:
-        return self.wary and self._log_marks[entry + TICK] < self.newest(row) - self.keep
+        return self.untrusted and self._log_marks[entry + TICK] < self.newest(row) - self.keep
 
     def after(self, row: int, found: int) -> int:
-        """Where in `log` the words are that followed those found; -1 if they are the newest."""
+        """Return the position in `log` of the entry after `found`, or -1 if the head does."""
         later = -1
         number = self._head_marks[row * self._head_size + OLDER]
         while self._place(number) + ENTRY_WORDS != found:
@@ -127,23 +135,26 @@ class History:
         return later
 
     def tick_of(self, found: int) -> int:
+        """Return the tick at which the entry that `find` returned became current."""
         return self._log_marks[found - ENTRY_WORDS + TICK]
 
     def until(self, found: int) -> int:
-        """The tick at which the words that `find` found were replaced."""
+        """Return the tick at which the entry that `find` returned was replaced."""
         return self._log_marks[found - ENTRY_WORDS + UNTIL]
 
-    # An entry remembers where the difference from it was encoded, for the next viewer to reuse.
+    # Each entry caches where the delta from it was encoded, so that other viewers can reuse it.
 
     def memo_size(self, found: int, key: int) -> int:
-        """The size in bits of the encoding remembered under `key`, or 0."""
+        """Return the size in bits of the entry's delta cached under `key`, or 0 if none is."""
         entry = found - ENTRY_WORDS
         return self._log_marks[entry + MEMO_SIZE] if self._log_marks[entry + MEMO_KEY] == key else 0
 
     def memo_start(self, found: int) -> int:
+        """Return the bit position of the entry's cached delta in the encoder's buffer."""
         return self._log_marks[found - ENTRY_WORDS + MEMO_START]
 
     def remember(self, found: int, key: int, start: int, size: int) -> None:
+        """Cache the position and size, in bits, of the delta from this entry, under `key`."""
         entry = found - ENTRY_WORDS
         self._log_marks[entry + MEMO_KEY] = key
         self._log_marks[entry + MEMO_START] = start
@@ -155,7 +166,7 @@ class History:
     def _append(self, until: int) -> int:
         if self._next - self._first == self.capacity:
             expired = self._log_marks[self._place(self._first) + UNTIL] < until - self.keep
-            if expired or (self.wary and 2 * 8 * len(self.log) > MAX_WARY_BYTES):
+            if expired or (self.untrusted and 2 * 8 * len(self.log) > MAX_WARY_BYTES):
                 self._first += 1
             else:
                 self._grow()
@@ -166,7 +177,7 @@ class History:
         return entry
 
     def _grow(self) -> None:
-        # With the ring laid twice end to end, every entry is where the wider mask looks for it.
+        # Two copies of the ring, end to end, put every entry where the wider mask looks for it.
         size = len(self.log)
         self.log = grown(self.log, 2 * size)
         self.log[size:] = self.log[:size]

@@ -1,4 +1,4 @@
-"""What one number may be, and the 64-bit word that stands for it on the wire.
+"""Range checks for numbers, and their conversion to the 64-bit words that go on the wire.
 
 The word is an integer's two's complement, an exact float's IEEE 754 bits, or a rounded float's
 count of steps. One `Quantizer` checks a game's assignment and a sender's word alike.
@@ -21,6 +21,7 @@ FLOAT_MAX: Final = sys.float_info.max
 
 
 def as_signed(word: int) -> int:
+    """Return the signed integer whose two's complement is this 64-bit word."""
     if word >> 63:
         magnitude = word ^ ALL_ONES
         return -magnitude - 1
@@ -28,12 +29,14 @@ def as_signed(word: int) -> int:
 
 
 def not_finite(label: str, number: object) -> str:
-    """Says why a player may not write this NaN or infinity."""
+    """Return the error message for a player who writes NaN or infinity to a field."""
     advice = "declare it with rc.field(finite=False) to allow that"
     return f"{label} must be finite when a player writes it, not {number}; {advice}"
 
 
 class Quantizer:
+    """Checks one kind of number against its range, and rounds, encodes and decodes it."""
+
     def __init__(
         self,
         label: str,
@@ -62,11 +65,11 @@ class Quantizer:
         closed = bool(wrap) or (low is not None and high is not None)
         span = operator.sub(self.most, self.least) if integral or self.rounded else None
         self._width = span.bit_length() if closed and span is not None else -1
-        # Whether its range leaves room for a NaN or an infinity that a player may not write.
+        # Whether its range admits a NaN or an infinity that a player may not write.
         self.finite = finite and not integral and not wrap and self.high - self.low == math.inf
 
     def _divide(self, precision: float) -> None:
-        if self.wrap:  # a whole number of steps, none longer than asked for, goes round once
+        if self.wrap:  # the period is divided into whole steps, none longer than `precision`
             steps = math.ceil(self.wrap / precision - 1e-9)
             self._steps_per_unit = steps / self.wrap
             self.least, self.most = 0, steps - 1
@@ -77,6 +80,7 @@ class Quantizer:
             self.least, self.most = self._steps(self.low), self._steps(self.high)
 
     def check_int(self, value: Any) -> int:
+        """Return the value as an int, wrapped if need be, or raise TypeError or ValueError."""
         if type(value) is not int:
             if isinstance(value, bool) or not hasattr(value, "__index__"):
                 raise TypeError(f"{self.label} takes an int, not {type(value).__name__}")
@@ -92,6 +96,7 @@ class Quantizer:
         return number
 
     def check_real(self, value: Any) -> float:
+        """Return the value as a float, wrapped if need be, or raise TypeError or ValueError."""
         number: float = value if type(value) is float else self._to_real(value)
         if self._bounded:
             if self.wrap and number - number == 0:  # that is, finite
@@ -102,14 +107,17 @@ class Quantizer:
         return number
 
     def check_write(self, value: Any, held: float, by_player: bool) -> float:
-        """Check a float that is to take the place of `held`."""
+        """Check a float that will replace `held`, including the limit on what players may write."""
         number = self.check_real(value)
         if by_player and not self.allows_player(number, held):
             raise ValueError(not_finite(self.label, number))
         return number
 
     def allows_player(self, number: float, held: float) -> bool:
-        """Whether a player may replace `held` with this. They may leave NaN or infinity as is."""
+        """Return whether a player may replace `held` with `number`.
+
+        A player may leave a NaN or an infinity unchanged, but may not introduce one.
+        """
         if not self.finite or number - number == 0:
             return True
         return number == held or (number != number and held != held)
@@ -138,7 +146,7 @@ class Quantizer:
         return steps if scaled >= 0 else -steps
 
     def word_of(self, number: float) -> int:
-        """The word for a float that has passed `check_real`."""
+        """Return the wire word for a float that has passed `check_real`."""
         if not self.rounded:
             self._real[0] = number
             return self._word[0]
@@ -146,22 +154,24 @@ class Quantizer:
         return 0 if self.wrap and steps > self.most else steps & ALL_ONES
 
     def real_of(self, word: int) -> float:
+        """Return the float that a wire word stands for."""
         if not self.rounded:
             self._word[0] = word
             return self._real[0]
         return min(max(as_signed(word) / self._steps_per_unit, self.low), self.high)
 
     def int_of(self, word: int) -> int:
+        """Return the integer that a wire word stands for."""
         return as_signed(word)
 
     def admits(self, word: int) -> bool:
-        """Whether a sender that checks its values could have sent this word."""
+        """Return whether a wire word is in range, so that a correct sender could have sent it."""
         if self.rounded:
             return self.least <= as_signed(word) <= self.most
         return self.admits_exactly(word)
 
     def admits_exactly(self, word: int) -> bool:
-        """Likewise for a word as a table holds it, with no rounding."""
+        """Return whether an unrounded word, as a table stores it, is in range."""
         if self.integral:
             return self.least <= as_signed(word) <= self.most
         self._word[0] = word
@@ -171,6 +181,7 @@ class Quantizer:
         return not self._bounded or self.low <= number <= self.high
 
     def write(self, out: BitWriter, word: int) -> None:
+        """Append a word to the stream, using fewer bits where the range or the value allows."""
         if self._width >= 0:
             out.bits((word - self.least) & ALL_ONES, self._width)
         elif self.integral or self.rounded:
@@ -183,6 +194,7 @@ class Quantizer:
             out.bits(word >> 32, 32)
 
     def read(self, source: BitReader) -> int:
+        """Read a word that `write` wrote. The caller checks its range with `admits`."""
         if self._width >= 0:
             return (source.bits(self._width) + self.least) & ALL_ONES
         if self.integral or self.rounded:

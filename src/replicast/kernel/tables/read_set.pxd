@@ -8,7 +8,7 @@ from replicast.kernel.words cimport i64
 @cython.final
 cdef class ReadField:
     cdef Table _table
-    cdef i64 _lane, _lanes
+    cdef i64 _offset, _width
     cdef bint _blob
     cdef IntMap _rows
     cdef IntList _seen

@@ -33,14 +33,14 @@ cdef class Table:
     cpdef void reserve(self, i64 row)
     cpdef bint goes_straight(self) except -1
     cpdef int touch(self, i64 row) except -1
-    cpdef void touch_blob(self, i64 row, i64 lane)
+    cpdef void touch_blob(self, i64 row, i64 offset)
     cpdef void touch_many(self, i64[::1] rows)
     cpdef void open(self, i64 row)
     cpdef void jump(self, i64 row)
     cdef bint rested(self, i64 before, i64 tick) noexcept
     cpdef void hurry(self, i64 row)
     cpdef bint is_touched(self, i64 row) except -1
-    cpdef u64 stamp(self, i64 row, i64 lane)
+    cpdef u64 stamp(self, i64 row, i64 offset)
     cpdef void close(self, i64 row)
     @cython.locals(waiting=i64, blobs=Blobs, patient=bint, due=bint)
     cpdef void commit(self, i64 tick, bint force)
@@ -49,12 +49,12 @@ cdef class Table:
     @cython.locals(size=i64, row=i64)
     cdef int _sort_touched(self) except -1
     cpdef void commit_new(self, i64 row, i64 tick)
-    @cython.locals(changed=bint, sampled=bint, scale=Quantizer, word=u64)
+    @cython.locals(changed=bint, sampled=bint, quantizer=Quantizer, word=u64)
     cdef int _commit_row(self, i64 row, i64 tick) except -1
-    cdef u64 word(self, Quantizer scale, i64 at) noexcept
-    @cython.locals(scale=Quantizer, blobs=Blobs)
-    cdef u64 _commit_lane(self, i64 row, i64 lane, u64 old, u64 tick) except? 0xBAD
+    cdef u64 word(self, Quantizer quantizer, i64 at) noexcept
+    @cython.locals(quantizer=Quantizer, blobs=Blobs)
+    cdef u64 _commit_word(self, i64 row, i64 offset, u64 old, u64 tick) except? 0xBAD
     @cython.locals(length=i64)
-    cdef void _tally(self, i64 lane, u64 step) noexcept
+    cdef void _tally(self, i64 offset, u64 step) noexcept
     @cython.locals(most=i64, usual=bint)
     cdef void _choose_shifts(self)

@@ -1,10 +1,12 @@
-"""The values of one group of fields, for every object of one class in one world.
+"""Storage for one group of fields, for every object of one class in one world.
 
-A group is the fields that share authority, delivery, rate and visibility. An object is a row, and
-each number in it is a lane. `cells` holds what the game wrote, exactly. Once a tick `commit` turns
-the rows that were touched into wire words, and `history` keeps those; a write that rounds to the
-same words ends there. A value that is not a number lives in its lane's `Blobs`, and its word is the
-tick at which it last changed.
+A group is the fields that share authority, delivery, rate and visibility. Each object is a row of
+64-bit words, and each number has a fixed offset in the row. `cells` holds exactly what the game
+wrote. Once per tick, `commit` converts the touched rows to wire words and stores them in `history`.
+A write that rounds to the same words is not sent.
+
+A value that is not a number is called a blob, and is kept in the `Blobs` for its offset. Its word
+is the tick at which it last changed.
 """
 
 from __future__ import annotations
@@ -23,7 +25,7 @@ URGENT: Final = 3
 CLOSED: Final = 4  # still in the list of touched rows, but to be skipped
 ALL_ONES: Final = 0xFFFFFFFFFFFFFFFF
 DENSE: Final = 32  # with one row in this many touched, scanning for them costs less than it saves
-REST: Final = 3  # periods
+REST: Final = 3  # periods without a change, after which a row counts as at rest
 PATIENCE: Final = 8  # how many windows of history are kept while some viewer is short of bytes
 FULL_SAMPLE: Final = 64  # changed rows that are all tallied, to find the usual change
 SPARSE_SAMPLE: Final = 16  # beyond those, one in this many is
@@ -31,7 +33,7 @@ PATIENT_ENTRIES: Final = 1 << 19
 
 
 class Blobs:
-    """One lane's Python values, by row. A subclass knows how to turn them into bytes and back."""
+    """Holds one non-numeric field's Python values, by row. A subclass encodes and decodes them."""
 
     def __init__(self) -> None:
         self.values: list[Any] = []
@@ -39,42 +41,47 @@ class Blobs:
         self.patches: dict[int, bytes] = {}  # the edits that the last commit found
 
     def read(self, row: int) -> Any:
+        """Return a row's value to the game. A subclass may note or resolve the value first."""
         return self.values[row]
 
     def assign(self, row: int, value: Any) -> None:
+        """Check a value that the game has assigned, and store it in the row."""
         raise NotImplementedError
 
     def commit(self, row: int) -> bool:
-        """Bring `packed` and `patches` up to date, and say whether the value has changed."""
+        """Update `packed` and `patches` for the row, and return whether its value has changed."""
         raise NotImplementedError
 
     def pack(self, row: int) -> bytes:
+        """Return the row's whole committed value as bytes, when `packed` does not have it."""
         raise NotImplementedError
 
     def encode(self, row: int) -> bytes:
-        """The whole value as it is now, whether or not that has been committed."""
+        """Return the row's current value as bytes, whether or not it has been committed."""
         raise NotImplementedError
 
     def parse(self, data: bytes, patch: bool) -> Any:
-        """Decode and check what arrived, changing nothing."""
+        """Decode and check a received value or patch, without applying it."""
         raise NotImplementedError
 
     def parse_from_player(self, row: int, data: bytes, patch: bool) -> Any:
-        """Like `parse`, and also refuse what a player may not write to that row."""
+        """Decode like `parse`, and also refuse what a player may not write to that row."""
         raise NotImplementedError
 
     def receive(self, row: int, parsed: Any, old: dict[str, Any] | None) -> None:
-        """Apply what `parse` returned. If the value changes, note the former one in `old`."""
+        """Apply what `parse` returned. If the value changes, put the former one in `old`."""
         raise NotImplementedError
 
 
 class Table:
-    def __init__(self, scales: list[Quantizer | None], window: int) -> None:
-        self.scales = scales
-        self.blobs: list[Blobs | None] = [None] * len(scales)
-        self.width = len(scales)
+    """Stores one group of fields for all objects of a class, and tracks which rows change."""
+
+    def __init__(self, quantizers: list[Quantizer | None], window: int) -> None:
+        self.scales = quantizers
+        self.blobs: list[Blobs | None] = [None] * len(quantizers)
+        self.width = len(quantizers)
         self.window = window
-        self.right = 0  # which of an entity's rights lets it be written
+        self.right = 0  # the bit in an entity's rights that allows writing this table
         self.period = 1  # in ticks
         self.reliable = False
         self.once = False
@@ -91,24 +98,27 @@ class Table:
         self.jumped_at = ints(0)  # the tick of each row's last teleport, committed or presented
         self.jumping: set[int] = set()  # the rows whose next commit is a teleport
         self.teleports: dict[int, dict[int, None]] = {}  # by recent tick: the rows that jumped
-        self.shifts = ints(self.width)  # for lanes that usually change: the best `small` shift + 1
+        self.shifts = ints(
+            self.width
+        )  # by offset, if it usually changes: the best `small` shift + 1
         self.memo_key = 0
         self.cells = words(0)
         self._marks = ints(0)
         self._touched = IntList()
-        self._exact = ints(self.width)  # 1 for a lane whose cell is its word
-        for lane in range(self.width):
-            scale = scales[lane]
-            self._exact[lane] = scale is not None and not scale.rounded
+        self._exact = ints(self.width)  # 1 at each offset whose cell needs no rounding
+        for offset in range(self.width):
+            quantizer = quantizers[offset]
+            self._exact[offset] = quantizer is not None and not quantizer.rounded
         self._counts = ints(self.width)
         self._lengths = ints(self.width)
         self.reserve(0)
 
     def goes_straight(self) -> bool:
-        """Whether in a mesh an owner sends it to every viewer itself, and not through the host."""
+        """Return whether, in a mesh, owners send this table directly and not through the host."""
         return not (self.reliable or self.once or self.owner_only or self.personal)
 
     def reserve(self, row: int) -> None:
+        """Grow the table's arrays, if necessary, so that `row` exists."""
         if row < len(self._marks):
             return
         rows = max(4, 2 * row)
@@ -124,52 +134,57 @@ class Table:
                 blobs.values += [None] * (rows - len(blobs.values))
                 blobs.packed += [None] * (rows - len(blobs.packed))
 
-    def keep_blobs(self, lane: int, blobs: Blobs) -> None:
-        self.blobs[lane] = blobs
+    def keep_blobs(self, offset: int, blobs: Blobs) -> None:
+        """Use `blobs` to store the non-numeric field at `offset`."""
+        self.blobs[offset] = blobs
         blobs.values = [None] * len(self._marks)
         blobs.packed = [None] * len(self._marks)
 
     def touch(self, row: int) -> None:
+        """Mark a row as written, so that the next commit that is due examines it."""
         if self._marks[row] == CLEAN:
             self._marks[row] = TOUCHED
             self._touched.push(row)
         elif self._marks[row] == CLOSED:
             self._marks[row] = TOUCHED
 
-    def touch_blob(self, row: int, lane: int) -> None:
-        self.cells[row * self.width + lane] = 1
+    def touch_blob(self, row: int, offset: int) -> None:
+        """Mark a row as written, and flag its non-numeric field at `offset` as changed."""
+        self.cells[row * self.width + offset] = 1
         self.touch(row)
 
     def touch_many(self, rows: memoryview[int]) -> None:
+        """Mark each of these rows as written."""
         for index in range(len(rows)):
             self.touch(rows[index])
 
     def open(self, row: int) -> None:
-        """Start publishing `row`: the next commit takes all of it, whatever the group's rate."""
+        """Start publishing `row`. The next commit takes all of it, whatever the group's rate."""
         self.touch(row)
         self._marks[row] = NEW
 
     def jump(self, row: int) -> None:
-        """This tick's change to `row` is a teleport, which does not wait for the group's rate."""
+        """Mark this tick's change to `row` as a teleport, which ignores the group's rate."""
         self.jumping.add(row)
         self.touch(row)
         self.hurry(row)
 
     def rested(self, before: int, tick: int) -> bool:
-        """Whether changes at these two ticks are separate movements. A short gap is only jitter."""
+        """Return whether changes at two ticks are far enough apart to be separate movements."""
         return tick - before > REST * self.period
 
     def hurry(self, row: int) -> None:
-        """Have the next commit take any write to `row`, whatever the group's rate."""
+        """Make the next commit take any pending write to `row`, whatever the group's rate."""
         if self._marks[row] == TOUCHED:
             self._marks[row] = URGENT
 
     def is_touched(self, row: int) -> bool:
+        """Return whether the row may have been written since it was last committed."""
         return self._marks[row] != CLEAN
 
-    def stamp(self, row: int, lane: int) -> int:
-        """The tick at which a blob last changed."""
-        return self.history.heads[self.history.head(row) + lane]
+    def stamp(self, row: int, offset: int) -> int:
+        """Return the tick at which the blob at this row and offset last changed."""
+        return self.history.heads[self.history.head(row) + offset]
 
     def close(self, row: int) -> None:
         """Forget any write to `row` that has not been committed."""
@@ -177,7 +192,11 @@ class Table:
             self._marks[row] = CLOSED
 
     def commit(self, tick: int, force: bool) -> None:
-        """Record the touched rows as of `tick`. Between the ticks of its rate, only new ones."""
+        """Record the touched rows in the history as of `tick`, and list them in `changed`.
+
+        Between the ticks of the group's rate, only new and urgent rows are taken, unless `force` is
+        set.
+        """
         self.changed.size = 0
         if self._touched.size == 0:
             return
@@ -209,7 +228,7 @@ class Table:
         self._choose_shifts()
 
     def _commit_jumps(self, tick: int) -> None:
-        """Record the teleports that moved something, and forget those that no rewind can reach."""
+        """Record the teleports that changed a row, and forget those too old for any rewind."""
         for row in sorted(self.jumping):
             if self.changed_at[row] == tick:
                 self.jumped_at[row] = tick
@@ -221,7 +240,7 @@ class Table:
             del self.teleports[old]
 
     def _sort_touched(self) -> None:
-        """Rows taken in order are fetched ahead by the processor, here and in all that follows."""
+        """Put the touched rows in order, so that the processor can prefetch them in later loops."""
         touched = self._touched
         touched.reserve(touched.size + 1)
         size = 0
@@ -230,9 +249,10 @@ class Table:
             size += self._marks[row] != CLEAN
 
     def commit_new(self, row: int, tick: int) -> None:
+        """Start the history of a newly spawned row with all of its current values."""
         head = self.history.start(row, tick)
-        for lane in range(self.width):
-            self.history.heads[head + lane] = self._commit_lane(row, lane, tick, tick)
+        for offset in range(self.width):
+            self.history.heads[head + offset] = self._commit_word(row, offset, tick, tick)
         self.changed_at[row] = self.moving_since[row] = tick
         self.jumped_at[row] = 0
         self.changed.push(row)
@@ -243,44 +263,44 @@ class Table:
         changed = False
         sampled = self.changed.size < FULL_SAMPLE or not self.changed.size & (SPARSE_SAMPLE - 1)
         at = row * self.width
-        for lane in range(self.width):
-            old = history.heads[head + lane]
-            if self._exact[lane] and self.cells[at + lane] == old:
+        for offset in range(self.width):
+            old = history.heads[head + offset]
+            if self._exact[offset] and self.cells[at + offset] == old:
                 continue
-            scale = self.scales[lane]
-            if scale is None:
-                word = self._commit_lane(row, lane, old, tick) if self.cells[at + lane] else old
+            quantizer = self.scales[offset]
+            if quantizer is None:
+                word = self._commit_word(row, offset, old, tick) if self.cells[at + offset] else old
             else:
-                word = self.word(scale, at + lane)
+                word = self.word(quantizer, at + offset)
             if word != old:
                 if not changed:
                     history.advance(row, tick)
                     changed = True
-                history.heads[head + lane] = word
+                history.heads[head + offset] = word
                 if sampled:
-                    self._tally(lane, (word - old) & ALL_ONES)
+                    self._tally(offset, (word - old) & ALL_ONES)
         if self.timed and changed and self.rested(self.changed_at[row], tick):
             self.moving_since[row] = tick
         if changed and self.changed_at[row] != tick:
             self.changed_at[row] = tick
             self.changed.push(row)
 
-    def word(self, scale: Quantizer, at: int) -> int:
-        """What the wire would carry for the number in cell `at`."""
-        return scale.word_of(self.reals[at]) if scale.rounded else self.cells[at]
+    def word(self, quantizer: Quantizer, at: int) -> int:
+        """Return the wire word for the number in cell `at`."""
+        return quantizer.word_of(self.reals[at]) if quantizer.rounded else self.cells[at]
 
-    def _commit_lane(self, row: int, lane: int, old: int, tick: int) -> int:
-        at = row * self.width + lane
-        scale = self.scales[lane]
-        if scale is not None:
-            return self.word(scale, at)
+    def _commit_word(self, row: int, offset: int, old: int, tick: int) -> int:
+        at = row * self.width + offset
+        quantizer = self.scales[offset]
+        if quantizer is not None:
+            return self.word(quantizer, at)
         if self.cells[at] == 0:
             return old
         self.cells[at] = 0
-        blobs = self.blobs[lane]
+        blobs = self.blobs[offset]
         return tick if blobs is not None and blobs.commit(row) else old
 
-    def _tally(self, lane: int, step: int) -> None:
+    def _tally(self, offset: int, step: int) -> None:
         if step >> 63:
             step ^= ALL_ONES
         length = 1
@@ -288,18 +308,20 @@ class Table:
             step >>= 4
             length += 4
         length += (step > 0) + (step > 1) + (step > 3) + (step > 7)
-        self._counts[lane] += 1
-        self._lengths[lane] += length
+        self._counts[offset] += 1
+        self._lengths[offset] += length
 
     def _choose_shifts(self) -> None:
-        """Describe the usual change: which lanes it has, and about how many bits each needs."""
+        """Work out which words usually change, and about how many bits each change needs."""
         most = 0
-        for lane in range(self.width):
-            most = max(most, self._counts[lane])
+        for offset in range(self.width):
+            most = max(most, self._counts[offset])
         if most == 0:
             return
-        for lane in range(self.width):
-            count = self._counts[lane]
+        for offset in range(self.width):
+            count = self._counts[offset]
             usual = 2 * count > most
-            self.shifts[lane] = min(63, (self._lengths[lane] + count // 2) // count) if usual else 0
-            self._counts[lane] = self._lengths[lane] = 0
+            self.shifts[offset] = (
+                min(63, (self._lengths[offset] + count // 2) // count) if usual else 0
+            )
+            self._counts[offset] = self._lengths[offset] = 0

@@ -245,7 +245,7 @@ class RollbackWorldState(WorldState):
         if field.kind.has_references and value is not None:
             value = field.kind.link(value, self.references.resolve)
         if isinstance(field.values[row], Tracked) and value is not None:
-            field.values[row]._become(value)
+            field.values[row].__become__(value)
             field.watch(row)
         else:
             field.start(row, value)

@@ -25,49 +25,66 @@ MOST_BLOCKS = 1 << (63 - SERIAL_BITS)  # so that an id fits an `int`
 
 
 class Optional(Kind):
+    """The kind of `T
+
+    None`, which is sent as one bit and then the value, if there is one.
+    """
+
     def __init__(self, label: str, inner: Kind) -> None:
         super().__init__(label, inner)
         self._inner = inner
         self.exact = inner.exact
         self.hashes_apart = inner.hashes_apart
-        self.breadth = inner.breadth
+        self.item_weight = inner.item_weight
 
     @property
     def required(self) -> Kind:
+        """The kind of `T`, which handles every value other than None."""
         return self._inner
 
     def describe(self) -> str:
+        """Return the inner type's description, marked as allowing None."""
         return f"{self._inner.describe()} | None"
 
     def check(self, value: Any) -> Any:
+        """Accept None, and check any other value as the inner kind does."""
         return None if value is None else self._inner.check(value)
 
     def write(self, out: BitWriter, value: Any) -> None:
+        """Append one bit that says whether there is a value, and then the value."""
         out.flag(value is not None)
         if value is not None:
             self._inner.write(out, value)
 
     def read(self, source: BitReader) -> Any:
+        """Read one bit, and then the value if the bit says that there is one."""
         return self._inner.read(source) if source.flag() else None
 
     def link(self, value: Any, resolve: Resolve) -> Any:
+        """Resolve the references in the value, unless it is None."""
         return None if value is None else self._inner.link(value, resolve)
 
     def references(self, value: Any) -> list[Any]:
+        """Return the objects or ids that the value refers to. None refers to nothing."""
         return [] if value is None else self._inner.references(value)
 
     def plain(self, value: Any, identify: Callable[[Any], object]) -> object:
+        """Return the value's comparable form, or None for None."""
         return None if value is None else self._inner.plain(value, identify)
 
     def non_finite(self, value: Any) -> list[NonFinite]:
+        """Return the NaNs and infinities in the value. None has none."""
         return [] if value is None else self._inner.non_finite(value)
 
 
 class Reference(Kind):
-    """Sent as its target's id: 0 for None, and for a target that is not spawned yet."""
+    """The kind of a reference to a replica.
+
+    It is sent as an id, or 0 for None or an unspawned one.
+    """
 
     has_references = exact = hashes_apart = True
-    breadth = OBJECT_WEIGHT
+    item_weight = OBJECT_WEIGHT
 
     def __init__(self, label: str, targets: tuple[type, ...], nullable: bool) -> None:
         super().__init__(label)
@@ -75,44 +92,52 @@ class Reference(Kind):
         self._nullable = nullable
 
     def describe(self) -> str:
+        """Return the sorted names of the classes that the target may have."""
         return f"ref({', '.join(sorted(target.__name__ for target in self.targets))})"
 
     def check(self, value: Any) -> Any:
+        """Accept an instance of one of the target classes, or None where that is allowed."""
         if isinstance(value, self.targets) or (value is None and self._nullable):
             return value
         raise self.wrong_type(" or ".join(f"a {cls.__name__}" for cls in self.targets), value)
 
     def write(self, out: BitWriter, value: Any) -> None:
+        """Append the target's id as a block number and a serial number."""
         target = value if isinstance(value, Id) else 0 if value is None else value.__entity__.id
         out.small(target >> SERIAL_BITS, 0)
         out.sized(target & LAST_SERIAL)
 
     def read(self, source: BitReader) -> Id | None:
+        """Read an id without looking up its object, and return None for 0."""
         block, serial = source.below(MOST_BLOCKS, 0), source.sized()
         if serial > LAST_SERIAL:
             raise self.malformed("has an impossible id")
         return Id(block << SERIAL_BITS | serial) if block or serial else None
 
     def link(self, value: Any, resolve: Resolve) -> Any:
+        """Return what `resolve` gives for the target, or None if there is no target."""
         return None if value is None else resolve(value, self.targets)
 
     def references(self, value: Any) -> list[Any]:
+        """Return a list that holds the target, or an empty one for None."""
         return [] if value is None else [value]
 
     def plain(self, value: Any, identify: Callable[[Any], object]) -> object:
+        """Return what `identify` gives for the target, or None if there is no target."""
         return None if value is None else identify(value)
 
 
 class Tuple(Kind):
-    """A fixed number of values. Subclasses say how they are taken apart and put together."""
+    """The kind of a fixed-length tuple. Subclasses split and build other types with fixed parts."""
 
     def __init__(self, label: str, parts: Sequence[Kind]) -> None:
         super().__init__(label, *parts)
         self._parts = parts
         self.exact = all(part.exact for part in parts)
-        self.breadth = OBJECT_WEIGHT + sum(part.breadth for part in parts)
+        self.item_weight = OBJECT_WEIGHT + sum(part.item_weight for part in parts)
 
     def describe(self) -> str:
+        """Return the types of the parts as text, in order."""
         return f"tuple[{describe_all(self._parts)}]"
 
     def _split(self, value: Any) -> Iterable[Any]:
@@ -129,30 +154,39 @@ class Tuple(Kind):
         return zip(self._parts, self._split(value), strict=True)
 
     def check(self, value: Any) -> Any:
+        """Check each part, and return a new value built from the checked parts."""
         return self._join([kind.check(part) for kind, part in self._pairs(value)])
 
     def write(self, out: BitWriter, value: Any) -> None:
+        """Append the parts in order, with no count before them."""
         for kind, part in self._pairs(value):
             kind.write(out, part)
 
     def read(self, source: BitReader) -> Any:
+        """Read the parts in order, and build the value from them."""
         return self._join([kind.read(source) for kind in self._parts])
 
     def link(self, value: Any, resolve: Resolve) -> Any:
+        """Return the value with the references in its parts resolved.
+
+        It is shared if it has none.
+        """
         if not self.has_references:
             return value
         return self._join([kind.link(part, resolve) for kind, part in self._pairs(value)])
 
     def plain(self, value: Any, identify: Callable[[Any], object]) -> object:
+        """Return a tuple of the parts' comparable forms."""
         return tuple(kind.plain(part, identify) for kind, part in self._pairs(value))
 
     def non_finite(self, value: Any) -> list[NonFinite]:
+        """Return the NaNs and infinities in the parts, each with its part's position."""
         pairs = enumerate(self._pairs(value)) if self.finite else ()
         return [found.within(at) for at, (kind, part) in pairs for found in kind.non_finite(part)]
 
 
 class RecordKind(Tuple):
-    """A named tuple or a frozen dataclass. None of the class's own code runs on what arrives."""
+    """The kind of a named tuple or frozen dataclass. Decoding runs none of the class's own code."""
 
     def __init__(self, label: str, cls: type, parts: dict[str, Kind]) -> None:
         super().__init__(label, list(parts.values()))
@@ -161,6 +195,7 @@ class RecordKind(Tuple):
         self.exact = False  # the class decides what is equal
 
     def describe(self) -> str:
+        """Return the names and types of the record's fields as text, without its class name."""
         pairs = zip(self._names, self._parts, strict=True)
         return f"({', '.join(f'{name}: {kind.describe()}' for name, kind in pairs)})"
 
@@ -186,14 +221,18 @@ class _FloatCollector(Writer):
         self.floats: list[float] = []
 
     def write_float(self, value: float) -> None:
+        """Write a float, and add it to `floats`."""
         super().write_float(value)
         self.floats.append(float(value))
 
 
 class Custom(LengthPrefixed):
-    """Its bits are wrapped with their length, so a faulty codec cannot misread its neighbours."""
+    """The kind of a type that has the game's own `Codec`.
 
-    breadth = OBJECT_WEIGHT
+    Its bits are sent with their length, so a faulty codec cannot misread the values around it.
+    """
+
+    item_weight = OBJECT_WEIGHT
 
     def __init__(self, label: str, codec: Codec[Any], finite: bool) -> None:
         super().__init__(label)
@@ -202,18 +241,22 @@ class Custom(LengthPrefixed):
         self.polled = not codec.immutable
 
     def describe(self) -> str:
+        """Return the name of the codec's type, which is all that two builds can compare."""
         return f"codec({self._codec.type.__name__})"
 
     def check(self, value: Any) -> Any:
+        """Accept an instance of the codec's type, if the codec can encode it."""
         if not isinstance(value, self._codec.type):
             raise self.wrong_type(f"a {self._codec.type.__name__}", value)
         self.pack(value)
         return value
 
     def plain(self, value: Any, identify: Callable[[Any], object]) -> object:
+        """Return the value's encoded bytes, because its type may not compare by value."""
         return self.pack(value)
 
     def non_finite(self, value: Any) -> list[NonFinite]:
+        """Return the NaNs and infinities that the codec passes to `write_float`."""
         collector = _FloatCollector()
         if self.finite:
             self._encode(collector, value)
@@ -227,6 +270,7 @@ class Custom(LengthPrefixed):
             raise ValueError(f"{self.label} cannot be written by its codec: {error}") from error
 
     def pack(self, value: Any) -> bytes:
+        """Encode the value with the codec. Raise ValueError if that fails or is too long."""
         self._encode(writer := Writer(), value)
         data = writer.take()
         if len(data) > MAX_BYTES:
@@ -234,6 +278,7 @@ class Custom(LengthPrefixed):
         return data
 
     def unpack(self, data: bytes) -> Any:
+        """Decode the value with the codec, and turn any exception into `Malformed`."""
         try:
             return self.check(self._codec.read(Reader(data)))
         except Exception as error:

@@ -1,4 +1,4 @@
-"""A `Fixed` in a field."""
+"""The kind that handles `Fixed` numbers in fields."""
 
 from __future__ import annotations
 
@@ -12,11 +12,13 @@ from replicast.schema.kinds.base import Kind
 
 
 class _AllNumbers:
+    """Stands in for an enum's list of members: indexing it with a raw count gives that Fixed."""
+
     __getitem__ = staticmethod(of_raw)
 
 
 class FixedPoint(Kind):
-    """A column holds it as it does an enum: by its place among all the values that it may have."""
+    """The kind of `Fixed`. A column stores it like an enum, with its raw count as the index."""
 
     form = "choice"
     exact = hashes_apart = True
@@ -24,13 +26,15 @@ class FixedPoint(Kind):
 
     def __init__(self, label: str) -> None:
         super().__init__(label)
-        self._scale = Quantizer(label, True)
-        self.scales = [self._scale]
+        self._quantizer = Quantizer(label, True)
+        self.scales = [self._quantizer]
 
     def describe(self) -> str:
+        """Return "Fixed", as this type takes no options."""
         return "Fixed"
 
     def index(self, value: Any) -> int:
+        """Check a Fixed or an int, and return the raw count of steps that a column stores."""
         if type(value) is not Fixed and type(value) is not int:
             raise self.wrong_type("a Fixed or an int", value)
         raw: int = (value if type(value) is Fixed else Fixed(value))._raw
@@ -39,13 +43,17 @@ class FixedPoint(Kind):
         return raw
 
     def check(self, value: Any) -> Fixed:
+        """Return a Fixed or an int as a Fixed, if it is within 2**31 of zero."""
         return of_raw(self.index(value))
 
     def write(self, out: BitWriter, value: Fixed) -> None:
-        self._scale.write(out, value.raw % 2**64)
+        """Append the number's raw count of steps as a signed integer."""
+        self._quantizer.write(out, value.raw % 2**64)
 
     def read(self, source: BitReader) -> Fixed:
-        return of_raw(self._scale.int_of(self._scale.read(source)))
+        """Read a raw count of steps, and return it as a Fixed."""
+        return of_raw(self._quantizer.int_of(self._quantizer.read(source)))
 
     def plain(self, value: Fixed, identify: Callable[[Any], object]) -> object:
+        """Return the number's raw count of steps."""
         return value.raw

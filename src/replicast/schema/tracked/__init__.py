@@ -1,1 +1,1 @@
-"""The `list`, `dict` and `set` that fields hold: the built-in types, writing down their edits."""
+"""Subclasses of `list`, `dict` and `set` that fields hold, which log their edits as patches."""

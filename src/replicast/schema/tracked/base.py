@@ -1,15 +1,18 @@
-"""How an edit finds its way from a nested collection to its field, and back on the other side.
+"""Logs edits of nested collections to their field's patch, and replays patches when received.
 
     patch   for each edit: 1:1, then for each collection on the way to it DESCEND and a key, then
             the edit itself; at the end 0:1
 
 Every method checks its values, then asks its parent for the stream (which raises without
 authority), and only then changes anything. A collection that no spawned object holds has no parent.
-A collection has one place, so checking one makes a copy, unless it is only moving.
+A collection has only one parent, so assigning one copies it, unless it is only being moved.
 
 `heapq` and `dict.update(field, ...)` change a collection without calling its methods. So each keeps
-a record, `_known`, of its contents as its own methods left them. Only the record is ever sent, and
-`_catch_up` turns a difference between the two into ordinary edits.
+a *record*, which is a copy of its contents as its own methods left them. Only the record is ever
+sent, and `__reconcile__` turns any difference between the two into ordinary edits.
+
+Games hold these collections, so they have no public members beyond the built-in type's. What their
+parents and the rest of the library use has dunder names, like a replica's `__entity__`.
 """
 
 from __future__ import annotations
@@ -27,7 +30,7 @@ EDIT_WEIGHT: Final = 16  # of an edit in a patch, apart from the values in it
 
 
 class Edit(NamedTuple):
-    """What is about to enter and to leave a collection."""
+    """Describes a pending edit: the items that are about to enter and leave the `target`."""
 
     target: Tracked
     added: Collection[Any]
@@ -36,162 +39,185 @@ class Edit(NamedTuple):
 
     @property
     def kind(self) -> Kind:
-        kind: Kind = self.target._kind
+        """The kind of the collection that is being edited."""
+        kind: Kind = self.target.__kind__
         return kind
 
     @property
     def growth(self) -> int:
-        return self.target._growth(self.added, self.removed)
+        """The weight that this edit adds to its collection, which is negative if it shrinks."""
+        return self.target.__growth__(self.added, self.removed)
 
 
 class Parent(Protocol):
-    def _descend(self, child: Tracked, edit: Edit) -> BitWriter | None:
-        """The stream for an edit in `child`, with the way to it written; None if nobody listens."""
+    """What a tracked collection needs from its holder, which is a field or another collection."""
 
-    def _foresee(self, edits: Iterable[Edit]) -> None:
-        """Raise if any of these edits, made in turn, would be refused for its weight or numbers."""
+    def __descend__(self, child: Tracked, edit: Edit) -> BitWriter | None:
+        """Write the path to `child` for an edit, and return the patch stream, or None if unsent."""
 
-    def _shadow_of(self, child: Tracked) -> Any:
-        """The collection that has the ids of the absent objects in `child`, or None."""
+    def __precheck__(self, edits: Iterable[Edit]) -> None:
+        """Raise if any of these edits, in turn, would be too heavy or add a NaN or infinity."""
+
+    def __shadow_of__(self, child: Tracked) -> Any:
+        """Return the shadow of `child`, or None if it has none. See `Tracked.__shadow__`."""
 
 
 class Tracked:
-    _kind: Any
-    _known: Any
-    _parent: Parent | None = None
-    _key: Any = None  # its key in a dictionary, or where it was last seen in a list
+    """The base of the collections that log their edits, so that only the edits are sent."""
+
+    __kind__: Any
+    __record__: Any
+    __parent__: Parent | None = None
+    __key__: Any = None  # its key in a dictionary, or where it was last seen in a list
 
     def _begin(
         self, step: int, added: Collection[Any], removed: Collection[Any]
     ) -> BitWriter | None:
-        return self._ascend(step, Edit(self, added, removed))
+        return self._open_edit(step, Edit(self, added, removed))
 
-    def _growth(self, added: Collection[Any], removed: Collection[Any]) -> int:
-        """What an edit would add to its weight."""
-        kind: Kind = self._kind
+    def __growth__(self, added: Collection[Any], removed: Collection[Any]) -> int:
+        """Return the weight that an edit would add to this collection."""
+        kind: Kind = self.__kind__
         gain = kind.weigh(added) if added else 0
-        return gain - kind.weigh(self._recorded(removed)) if removed else gain
+        return gain - kind.weigh(self.__recorded__(removed)) if removed else gain
 
-    def _recorded(self, part: Any) -> Any:
-        """Itself or some of its items, as the records have them."""
-        return self._known if part is self else part
+    def __recorded__(self, part: Any) -> Any:
+        """Return this collection, or some of its items, without any unreconciled changes."""
+        return self.__record__ if part is self else part
 
-    def _recorded_items(self) -> list[Any]:
-        """A copy of the items in its record; for a dictionary, of the values."""
-        return list(self._known)
+    def __recorded_items__(self) -> list[Any]:
+        """Return a list of the items in the record or, for a dictionary, of the values."""
+        return list(self.__record__)
 
-    def _ascend(self, step: int, edit: Edit) -> BitWriter | None:
-        out = None if self._parent is None else self._parent._descend(self, edit)
+    def _open_edit(self, step: int, edit: Edit) -> BitWriter | None:
+        out = None if self.__parent__ is None else self.__parent__.__descend__(self, edit)
         if out is not None:
             out.bits(step, STEP_BITS)
         return out
 
-    def _foresee(self, edits: Iterable[Edit]) -> None:
-        if self._parent is not None:
-            self._parent._foresee(edits)
+    def __precheck__(self, edits: Iterable[Edit]) -> None:
+        """Raise if the field would refuse any of these edits, made in turn."""
+        if self.__parent__ is not None:
+            self.__parent__.__precheck__(edits)
 
-    def _shadow(self) -> Any:
-        """Its counterpart with ids for references, if its field names objects that are absent."""
-        return None if self._parent is None else self._parent._shadow_of(self)
+    def __shadow__(self) -> Any:
+        """Return this collection's shadow, or None if it has none.
 
-    def _shadow_of(self, child: Tracked) -> Any:
+        A shadow is a copy with ids in place of references. A field keeps one while it refers to
+        objects that this node does not have, because those all read as None.
+        """
+        return None if self.__parent__ is None else self.__parent__.__shadow_of__(self)
+
+    def __shadow_of__(self, child: Tracked) -> Any:
+        """Return the part of this collection's shadow that corresponds to `child`, or None."""
         raise NotImplementedError
 
-    def _repeat(self, edit: Edit) -> None:
-        """Make the edit that is about to be made in the collection whose shadow this is."""
+    def __repeat__(self, edit: Edit) -> None:
+        """Make the same edit in this shadow that is about to be made in its original."""
         raise NotImplementedError
 
     def _checked(self, items: Iterable[Any], leaving: Iterable[Any] = ()) -> list[Any]:
-        """Items as they will be held. Those that are `leaving`, or have left, are not copied."""
-        kind = self._kind.item
+        """Check items and return them as they will be stored.
+
+        A nested collection is copied, unless it is among those `leaving` or has no parent.
+        """
+        kind = self.__kind__.item
         if not kind.editable:
             return [kind.check(item) for item in items]
         moving, placed = {id(child) for child in leaving}, set()
         checked = []
         for item in items:
-            ours = isinstance(item, Tracked) and item._kind is kind.required
-            if ours and id(item) not in placed and (item._parent is None or id(item) in moving):
-                item._catch_up_within()
+            ours = isinstance(item, Tracked) and item.__kind__ is kind.required
+            if ours and id(item) not in placed and (item.__parent__ is None or id(item) in moving):
+                item.__reconcile__()
                 placed.add(id(item))
                 checked.append(item)
             else:
                 checked.append(kind.check(item))
         return checked
 
-    def _prefer(self, original: Any, copy: Any) -> None:
+    def _keep_original(self, original: Any, copy: Any) -> None:
         """After `a[i] = a[j]`, move the original and leave the copy, so that a swap keeps both."""
-        if isinstance(original, Tracked) and original._parent is self and original is not copy:
-            original._catch_up_within()
-            self._trade(original, copy)
+        if isinstance(original, Tracked) and original.__parent__ is self and original is not copy:
+            original.__reconcile__()
+            self._swap_children(original, copy)
 
-    def _descend(self, child: Tracked, edit: Edit) -> BitWriter | None:
+    def __descend__(self, child: Tracked, edit: Edit) -> BitWriter | None:
+        """Write the path to `child` for an edit, and return the patch stream, or None if unsent."""
         raise NotImplementedError
 
-    def _trade(self, one: Tracked, other: Tracked) -> None:
-        """Exchange the places of two equal children, which needs no record."""
+    def _swap_children(self, one: Tracked, other: Tracked) -> None:
+        """Exchange the places of two equal children, which needs no entry in the patch."""
         raise NotImplementedError
 
-    def _children(self) -> Iterable[tuple[Any, Tracked]]:
-        """The collections directly inside it, with their keys."""
+    def __children__(self) -> Iterable[tuple[Any, Tracked]]:
+        """Return the key and value of each collection that is directly inside this one."""
         return ()
 
-    def _replay(self, source: BitReader) -> None:
-        """Read one edit and make it."""
+    def __replay__(self, source: BitReader) -> None:
+        """Read one edit from a patch, and apply it."""
         raise NotImplementedError
 
-    def _become(self, other: Any) -> None:
-        """Take over another collection's contents, without a record."""
+    def __become__(self, other: Any) -> None:
+        """Replace the contents with those of another collection, without logging an edit."""
         raise NotImplementedError
 
-    def _relink(self, resolve: Resolve) -> None:
-        """Replace references in place. Only the loss of a member or key is recorded."""
+    def __relink__(self, resolve: Resolve) -> None:
+        """Resolve the references again, in place. Only the loss of a member or key is logged."""
         raise NotImplementedError
 
-    def _catch_up(self) -> None:
-        """Record the changes that were made behind its back, or undo them and raise."""
+    def _reconcile_own(self) -> None:
+        """Log the changes that bypassed this collection's methods, or undo them and raise."""
         raise NotImplementedError
 
-    def _catch_up_within(self, only_lists: bool = False) -> None:
-        """Also in the collections inside it, or in those of them that are or hold lists."""
-        self._catch_up()
-        for _, child in self._children() if self._kind.item.has_lists or not only_lists else ():
-            child._catch_up_within(only_lists)
+    def __reconcile__(self, only_lists: bool = False) -> None:
+        """Log the changes that bypassed the methods of this collection or of those inside it.
+
+        With `only_lists`, inner collections are skipped unless they are or hold lists.
+        """
+        self._reconcile_own()
+        for _, child in (
+            self.__children__() if self.__kind__.item.has_lists or not only_lists else ()
+        ):
+            child.__reconcile__(only_lists)
 
 
 class TrackedKeys(Tracked):
-    """A set or dictionary, in which a key's weight depends on the others."""
+    """The base of tracked sets and dictionaries, whose weight includes their hash collisions."""
 
-    _census: HashCounts | None = None  # taken when an edit is first weighed
+    _hash_counts: HashCounts | None = None  # counted when an edit is first weighed
 
-    def _growth(self, added: Collection[Any], removed: Collection[Any]) -> int:
-        kind, alone = self._kind, super()._growth(added, removed)
+    def __growth__(self, added: Collection[Any], removed: Collection[Any]) -> int:
+        kind, alone = self.__kind__, super().__growth__(added, removed)
         if kind.key.hashes_apart:
             return alone
-        self._census = self._census or HashCounts(self._known)
+        self._hash_counts = self._hash_counts or HashCounts(self.__record__)
         counted: int = kind.crowding(added) - kind.crowding(removed)
-        return alone - counted + self._census.growth(added, removed)
+        return alone - counted + self._hash_counts.growth(added, removed)
 
-    def _compare(self, most: int) -> Iterator[tuple[int, bool]]:
-        """Compare it with its record, `most` items at a time. It may be edited between steps.
+    def __compare__(self, most: int) -> Iterator[tuple[int, bool]]:
+        """Compare the collection with its record, `most` items at a time.
 
-        Each step gives the number of items, and whether they differ.
+        Each step yields the number of items compared, and whether they differ. The collection may
+        be edited between steps.
         """
         raise NotImplementedError
 
 
 def adopt(child: object, parent: Parent | None, key: object = None) -> None:
+    """Set the parent and key of `child`, if it is a tracked collection. None detaches it."""
     if isinstance(child, Tracked):
-        child._parent = parent
-        child._key = key
+        child.__parent__ = parent
+        child.__key__ = key
 
 
 def recorded(value: Any) -> Any:
-    """Return a value without the changes that its collections have yet to catch up on."""
-    return value._recorded(value) if isinstance(value, Tracked) else value
+    """Return a value without the changes that its collections have not yet reconciled."""
+    return value.__recorded__(value) if isinstance(value, Tracked) else value
 
 
 def untracked(value: Any) -> Any:
-    """A copy made of the built-in collections."""
+    """Return a deep copy of a value in which every tracked collection is a built-in one."""
     if not isinstance(value, Tracked):
         return value
     if isinstance(value, dict):
@@ -203,12 +229,14 @@ def untracked(value: Any) -> Any:
 
 
 def replay(root: object, source: BitReader) -> None:
+    """Apply all the edits of a received patch to the collection `root`."""
     while source.flag():
         source.spend(EDIT_WEIGHT)
         replay_in(root, source)
 
 
 def replay_in(child: object, source: BitReader) -> None:
+    """Apply a patch's next edit to `child`, or raise ValueError if it is not a collection."""
     if not isinstance(child, Tracked):
         raise ValueError("an edit names a collection that is not there")
-    child._replay(source)
+    child.__replay__(source)

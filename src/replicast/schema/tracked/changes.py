@@ -7,15 +7,16 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from replicast.schema.kinds.base import Kind
-from replicast.schema.tracked.external_refs import is_lent
+from replicast.schema.tracked.external_refs import is_held_by_game
 from replicast.schema.tracked.sweep import Sweep
 
 
 class ChangeFinder:
-    """Finds what the game has done to one field's collections without calling their methods.
+    """Finds the changes that the game made to one field's collections without their methods.
 
-    A list is compared in each tick in which the game has it in hand. A dictionary or set is left
-    to a `Sweep`, or with `prompt` is treated like a list. `guard` reports a change that is refused.
+    A list is compared with its record in every tick in which the game holds a reference to it. A
+    dictionary or set is left to a `Sweep`, or with `prompt` is treated like a list. `guard` reports
+    a change that is refused.
     """
 
     def __init__(
@@ -30,31 +31,33 @@ class ChangeFinder:
     def start(self, row: int, value: Any) -> None:
         """Note a row's new value, which the game may have changed or kept before the spawn."""
         if self._sweep is not None or self.needs_reads:
-            self._catch_up(value, False)
+            self._reconcile(value, False)
         if self.needs_reads:
             self.lent[row] = None
 
     def inspect_lent(self, values: list[Any]) -> None:
-        """Compare the rows that are lent, and forget those that the game no longer holds."""
+        """Reconcile the rows that the game has read, and forget those that it no longer holds."""
         only_lists = self._only_lists
         for row in list(self.lent):
-            if self._catch_up(values[row], only_lists) and not is_lent(values, row, only_lists):
+            if self._reconcile(values[row], only_lists) and not is_held_by_game(
+                values, row, only_lists
+            ):
                 del self.lent[row]
 
     def sweep(self, values: list[Any]) -> None:
-        """Do one tick's share of the rolling comparison."""
+        """Compare this tick's share of dictionaries and sets, and reconcile those that differ."""
         for collection in self._sweep.advance(values) if self._sweep else ():
-            self._catch_up(collection, False)
+            self._reconcile(collection, False)
 
     def catch_up(self, row: int, value: Any, only_lists: bool) -> None:
-        """Compare one row now: all of it, or only its lists."""
+        """Reconcile one row now, if it may have changed: all of it, or only its lists."""
         if row in self.lent or (self._sweep is not None and not only_lists):
-            self._catch_up(value, only_lists)
+            self._reconcile(value, only_lists)
 
-    def _catch_up(self, value: Any, only_lists: bool) -> bool:
-        """Returns False if a change was refused, and so undone."""
+    def _reconcile(self, value: Any, only_lists: bool) -> bool:
+        """Reconcile a value, and return False if a change was refused and therefore undone."""
         with self._guard():
             if value is not None:
-                value._catch_up_within(only_lists)
+                value.__reconcile__(only_lists)
             return True
         return False

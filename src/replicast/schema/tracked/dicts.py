@@ -1,4 +1,4 @@
-"""A dictionary that records each key set or deleted. Order of insertion is replicated too."""
+"""A dictionary that logs each key that is set or deleted. Insertion order is replicated too."""
 
 from __future__ import annotations
 
@@ -26,48 +26,51 @@ CLEAR: Final = 3
 
 
 class TrackedDict(TrackedKeys, dict[Any, Any]):
-    _known: dict[Any, Any]
+    """The `dict` that a field holds. It checks each change, and logs it for replication."""
+
+    __record__: dict[Any, Any]
 
     def __new__(cls, /, *pairs: Any, **more: Any) -> Any:
-        """Code that builds "another of the same type", as `fromkeys` does, gets a plain one."""
+        """Return a plain dict to code that builds another of the same type, as `fromkeys` does."""
         return dict(*pairs, **more)
 
     @classmethod
     def of(cls, kind: Any, pairs: Iterable[tuple[Any, Any]]) -> Self:
+        """Return a tracked dictionary of this kind, from pairs that are already checked."""
         self = dict.__new__(cls)
-        self._kind, self._known = kind, {}
-        self._become(dict(pairs))
+        self.__kind__, self.__record__ = kind, {}
+        self.__become__(dict(pairs))
         return self
 
     def _held_at(self, key: Any) -> dict[Any, Any]:
-        return {key: self._known[key]} if key in self._known else {}
+        return {key: self.__record__[key]} if key in self.__record__ else {}
 
     def _put(self, key: Any, item: Any) -> None:
-        kind, known = self._kind, self._known
-        kind.require_room(len(known) + (key not in known))
+        kind, record = self.__kind__, self.__record__
+        kind.check_length(len(record) + (key not in record))
         out = self._begin(PUT, {key: item}, self._held_at(key))
         if out is not None:
             kind.key.write(out, key)
             kind.item.write(out, item)
-        if self._census is not None and key not in known:
-            self._census.record([key], ())
-        adopt(known.get(key), None)
+        if self._hash_counts is not None and key not in record:
+            self._hash_counts.record([key], ())
+        adopt(record.get(key), None)
         self._hold(key, item)
 
     def _hold(self, key: Any, item: Any) -> None:
         adopt(item, self, key)
         dict.__setitem__(self, key, item)
-        self._known[key] = item
+        self.__record__[key] = item
 
     def _record_deletion(self, key: Any) -> None:
-        if key not in self._known:
+        if key not in self.__record__:
             return
         out = self._begin(DELETE, {}, self._held_at(key))
         if out is not None:
-            self._kind.key.write(out, key)
-        if self._census is not None:
-            self._census.record((), [key])
-        adopt(self._known.pop(key), None)
+            self.__kind__.key.write(out, key)
+        if self._hash_counts is not None:
+            self._hash_counts.record((), [key])
+        adopt(self.__record__.pop(key), None)
 
     def _delete(self, key: Any) -> None:
         self._record_deletion(key)
@@ -77,42 +80,49 @@ class TrackedDict(TrackedKeys, dict[Any, Any]):
         if (
             key not in self
             or self[key] is not item
-            or (item is None and self._shadow() is not None)
+            or (item is None and self.__shadow__() is not None)
         ):
-            key = self._kind.check_key(key)
+            key = self.__kind__.check_key(key)
             self._put(key, *self._checked([item]))
-            self._prefer(item, self[key])
+            self._keep_original(item, self[key])
 
     def __delitem__(self, key: Any) -> None:
         if key not in self:
             raise KeyError(key)
-        self._delete(self._kind.as_held(key, self))
+        self._delete(self.__kind__.as_held(key, self))
 
     def update(self, other: Any = (), /, **more: Any) -> None:
+        """Set several keys, as `dict.update` does. If any pair is refused, none is set."""
         given = dict(other, **more)
         self._apply({k: it for k, it in given.items() if k not in self or self[k] is not it}, {})
 
     def _apply(self, changes: dict[Any, Any], leaving: dict[Any, Any]) -> None:
-        """Delete the pairs that are `leaving`, then put `changes`: all of that, or none."""
-        keys = [self._kind.check_key(key) for key in changes]
+        """Delete the pairs that are `leaving` and then set `changes`, or do neither and raise."""
+        keys = [self.__kind__.check_key(key) for key in changes]
         new = dict(zip(keys, self._checked(changes.values(), leaving.values()), strict=True))
-        old = {key: self._known[key] for key in new if key in self._known and key not in leaving}
-        self._kind.require_room(len(self._known) - len(leaving) - len(old) + len(new))
+        old = {
+            key: self.__record__[key]
+            for key in new
+            if key in self.__record__ and key not in leaving
+        }
+        self.__kind__.check_length(len(self.__record__) - len(leaving) - len(old) + len(new))
         puts = (Edit(self, {k: it}, {k: old[k]} if k in old else {}) for k, it in new.items())
-        self._foresee(chain([Edit(self, {}, leaving)], puts))
-        if not self._kind.key.hashes_apart:  # the new keys may crowd each other
-            self._foresee([Edit(self, new, leaving | old)])
+        self.__precheck__(chain([Edit(self, {}, leaving)], puts))
+        if not self.__kind__.key.hashes_apart:  # the new keys may have colliding hashes
+            self.__precheck__([Edit(self, new, leaving | old)])
         for key in leaving:
             self._delete(key)
         for key, item in new.items():
             self._put(key, item)
 
     def setdefault(self, key: Any, default: Any = None, /) -> Any:
+        """Set a missing key to `default`, and return the stored value, which may be a copy."""
         if key not in self:
             self[key] = default
         return self[key]
 
     def pop(self, key: Any, /, *default: Any) -> Any:
+        """Remove a key and return its value, as `dict.pop` does, and log the deletion."""
         if key not in self and default:
             return default[0]
         item = self[key]
@@ -120,15 +130,17 @@ class TrackedDict(TrackedKeys, dict[Any, Any]):
         return item
 
     def popitem(self) -> tuple[Any, Any]:
+        """Remove and return the pair that was inserted last, and log the deletion."""
         if not self:
             raise KeyError("popitem(): dictionary is empty")
         self._record_deletion(next(reversed(self)))
         return dict.popitem(self)
 
     def clear(self) -> None:
-        if self or self._known or self._shadow():
-            self._begin(CLEAR, {}, self._known)
-            self._become({})
+        """Remove every key, and log that as a single edit."""
+        if self or self.__record__ or self.__shadow__():
+            self._begin(CLEAR, {}, self.__record__)
+            self.__become__({})
 
     def __ior__(self, other: Any) -> Self:  # type: ignore[misc]
         self.update(other)
@@ -137,104 +149,114 @@ class TrackedDict(TrackedKeys, dict[Any, Any]):
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         return dict, (dict(self),)
 
-    def _children(self) -> Iterable[tuple[Any, Tracked]]:
-        pairs = self._known.items() if self._kind.item.editable else ()
+    def __children__(self) -> Iterable[tuple[Any, Tracked]]:
+        pairs = self.__record__.items() if self.__kind__.item.editable else ()
         return ((key, item) for key, item in pairs if item is not None)
 
-    def _recorded(self, part: Any) -> Any:
-        pairs = self._known if part is self else part
-        return {k: recorded(it) for k, it in pairs.items()} if self._kind.item.editable else pairs
+    def __recorded__(self, part: Any) -> Any:
+        pairs = self.__record__ if part is self else part
+        return (
+            {k: recorded(it) for k, it in pairs.items()} if self.__kind__.item.editable else pairs
+        )
 
-    def _recorded_items(self) -> list[Any]:
-        return list(self._known.values())
+    def __recorded_items__(self) -> list[Any]:
+        return list(self.__record__.values())
 
-    def _trade(self, one: Tracked, other: Tracked) -> None:
-        first, second = one._key, other._key
-        if self.get(first) is one:  # else it has been replaced behind our back
+    def _swap_children(self, one: Tracked, other: Tracked) -> None:
+        first, second = one.__key__, other.__key__
+        if self.get(first) is one:  # else it has been replaced without a call of our methods
             self._hold(first, other)
             self._hold(second, one)
 
-    def _descend(self, child: Tracked, edit: Edit) -> BitWriter | None:
-        out = self._ascend(DESCEND, edit)
+    def __descend__(self, child: Tracked, edit: Edit) -> BitWriter | None:
+        out = self._open_edit(DESCEND, edit)
         if out is not None:
-            self._kind.key.write(out, child._key)
+            self.__kind__.key.write(out, child.__key__)
         return out
 
-    def _shadow_of(self, child: Tracked) -> Any:
-        shadow = self._shadow()
-        return None if shadow is None else shadow[self._kind.key.link(child._key, as_id)]
+    def __shadow_of__(self, child: Tracked) -> Any:
+        shadow = self.__shadow__()
+        return None if shadow is None else shadow[self.__kind__.key.link(child.__key__, as_id)]
 
-    def _repeat(self, edit: Edit) -> None:
-        if edit.removed is edit.target._known:
+    def __repeat__(self, edit: Edit) -> None:
+        if edit.removed is edit.target.__record__:
             self.clear()
         elif edit.added:
-            self._put(*self._kind.link(edit.added, as_id).popitem())
+            self._put(*self.__kind__.link(edit.added, as_id).popitem())
         else:
-            self._delete(*self._kind.link(edit.removed, as_id))
+            self._delete(*self.__kind__.link(edit.removed, as_id))
 
-    def _replay(self, source: BitReader) -> None:
+    def __replay__(self, source: BitReader) -> None:
         step = source.bits(STEP_BITS)
         if step == CLEAR:
             self.clear()
             return
-        key = self._kind.read_key(source)
+        key = self.__kind__.read_key(source)
         if step == DESCEND:
-            replay_in(self._known.get(key), source)
+            replay_in(self.__record__.get(key), source)
         elif step == PUT:
-            self._put(key, self._kind.item.read(source))
+            self._put(key, self.__kind__.item.read(source))
         else:
             self._delete(key)
 
-    def _become(self, other: dict[Any, Any]) -> None:
-        for _, child in self._children():
+    def __become__(self, other: dict[Any, Any]) -> None:
+        for _, child in self.__children__():
             adopt(child, None)
         dict.clear(self)
         dict.update(self, other)
-        self._known, self._census = dict(other), None
-        for key, child in self._children():
+        self.__record__, self._hash_counts = dict(other), None
+        for key, child in self.__children__():
             adopt(child, self, key)
 
-    def _relink(self, resolve: Resolve) -> None:
-        for key, item in list(self._known.items()):
-            if self._kind.key.has_references and self._kind.key.link(key, resolve) is None:
+    def __relink__(self, resolve: Resolve) -> None:
+        for key, item in list(self.__record__.items()):
+            if self.__kind__.key.has_references and self.__kind__.key.link(key, resolve) is None:
                 self._delete(key)
             elif isinstance(item, Tracked):
-                item._relink(resolve)
+                item.__relink__(resolve)
             else:
-                self._hold(key, self._kind.item.link(item, resolve))
+                self._hold(key, self.__kind__.item.link(item, resolve))
 
     def _is_as_recorded(self) -> bool:
-        """Compares by identity, since equal values may still differ: 0.0 and -0.0, 1 and True."""
-        known = self._known
+        """Return whether the contents match the record.
+
+        Items are compared by identity, because equal values may still differ: 0.0 and -0.0, 1 and
+        True.
+        """
+        record = self.__record__
         return (
-            len(self) == len(known)
-            and all(map(is_, self.values(), known.values()))
-            and all(map(is_, self, known))
+            len(self) == len(record)
+            and all(map(is_, self.values(), record.values()))
+            and all(map(is_, self, record))
         )
 
-    def _compare(self, most: int) -> Iterator[tuple[int, bool]]:
-        if len(self) <= most or len(self) != len(self._known):
+    def __compare__(self, most: int) -> Iterator[tuple[int, bool]]:
+        if len(self) <= most or len(self) != len(self.__record__):
             yield len(self), not self._is_as_recorded()
             return
-        keys, known_keys = list(self), list(self._known)
+        keys, known_keys = list(self), list(self.__record__)
         while keys:
             some, in_record = keys[-most:], known_keys[-most:]
             del keys[-most:], known_keys[-most:]
-            same = all(map(is_, map(self.get, some), map(self._known.get, some)))
+            same = all(map(is_, map(self.get, some), map(self.__record__.get, some)))
             yield len(some), not (same and all(map(is_, some, in_record)))
 
-    def _catch_up(self) -> None:
-        """Keys keep their places up to the first that has moved. The rest are put again."""
+    def _reconcile_own(self) -> None:
+        """Log the changes that bypassed the methods.
+
+        Keys keep their places up to the first one that has moved. The rest are deleted and set
+        again.
+        """
         if self._is_as_recorded():
             return
-        wanted, known, rest = dict(self), self._known, iter(self._known)
+        wanted, record, rest = dict(self), self.__record__, iter(self.__record__)
         dict.clear(self)
-        dict.update(self, known)
-        nested = self._kind.item.editable  # a collection must leave one key to come to another
+        dict.update(self, record)
+        nested = self.__kind__.item.editable  # a collection must leave one key to come to another
         staying = set(
-            takewhile(lambda k: k in rest and (not nested or wanted[k] is known[k]), wanted)
+            takewhile(lambda k: k in rest and (not nested or wanted[k] is record[k]), wanted)
         )
         self._apply(
-            {key: it for key, it in wanted.items() if key not in staying or it is not known[key]},
-            {key: it for key, it in known.items() if key not in staying},
+            {key: it for key, it in wanted.items() if key not in staying or it is not record[key]},
+            {key: it for key, it in record.items() if key not in staying},
         )

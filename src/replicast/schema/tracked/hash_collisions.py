@@ -1,7 +1,7 @@
-"""Keys that share a hash, among which a set or dictionary can only search one by one.
+"""Adds weight for keys that share a hash, which a set or dictionary must search one by one.
 
-Python salts the hashes of strings, and hardly any ints share one. But a sender can choose any
-number of tuples, vectors or records that do, so a *crowd* of them is made heavy.
+Python salts the hashes of strings, and hardly any ints share a hash. But a sender can choose any
+number of tuples, vectors or records that do, and so make every lookup slow.
 """
 
 from __future__ import annotations
@@ -10,40 +10,43 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import Any, Final
 
-FREE_CROWD: Final = 16  # -1 and -2 share a hash, so this many cells of a grid in four dimensions do
+# How many keys may share a hash at no cost. -1 and -2 do, and so do 16 cells of a 4D grid.
+FREE_CROWD: Final = 16
 CROWD_WEIGHT: Final = 1024  # of each key beyond those
 
 
 class HashCounts:
-    """How many of one collection's keys have each hash."""
+    """Counts how many of one collection's keys have each hash."""
 
     def __init__(self, keys: Iterable[Any]) -> None:
         self._counts = _count(keys)
 
     def growth(self, added: Iterable[Any], removed: Iterable[Any]) -> int:
-        """What an edit would add to the weight of the crowds."""
+        """Return the weight that adding and removing these keys would add through collisions."""
         counts, changes = self._counts, _changes(added, removed).items()
         return sum(_weight(counts[at] + by) - _weight(counts[at]) for at, by in changes)
 
     def record(self, added: Iterable[Any], removed: Iterable[Any]) -> None:
+        """Update the counts after these keys were added and removed."""
         for at, by in _changes(added, removed).items():
             self._counts[at] += by
             if not self._counts[at]:
                 del self._counts[at]
 
 
-def weigh_crowds(keys: Collection[Any]) -> int:
+def weigh_collisions(keys: Collection[Any]) -> int:
+    """Return the extra weight that these keys have because too many of them share a hash."""
     if len(keys) <= FREE_CROWD or len(counts := _count(keys)) > len(keys) - FREE_CROWD:
         return 0
     return sum(map(_weight, counts.values()))
 
 
-def _weight(crowd: int) -> int:
-    return max(0, crowd - FREE_CROWD) * CROWD_WEIGHT
+def _weight(count: int) -> int:
+    return max(0, count - FREE_CROWD) * CROWD_WEIGHT
 
 
 def _count(keys: Iterable[Any]) -> Counter[str]:
-    """By the hash as text, so that this table at least is salted."""
+    """Count keys by hash. The hashes are made strings, so that this table itself is salted."""
     return Counter(map(hex, map(hash, keys)))
 
 

@@ -1,4 +1,4 @@
-"""A list whose every change is a splice: a start, a count removed, and the items put there."""
+"""A list that logs every change as a splice: a start, a count removed, and the items inserted."""
 
 from __future__ import annotations
 
@@ -25,45 +25,49 @@ SPARSE: Final = 4  # where fewer than one item in this many differs, each is a s
 
 
 class TrackedList(Tracked, list[Any]):
-    _known: list[Any]
+    """The `list` that a field holds. It checks each change, and logs it for replication."""
+
+    __record__: list[Any]
 
     def __new__(cls, items: Iterable[Any] = (), /) -> Any:
-        """Code that builds "another of the same type" gets a plain list."""
+        """Return a plain list to code that builds another of the same type."""
         return list(items)
 
     @classmethod
     def of(cls, kind: Any, items: Iterable[Any]) -> Self:
+        """Return a tracked list of this kind, from items that are already checked."""
         self = list.__new__(cls)
-        self._kind, self._known = kind, []
-        self._become(items)
+        self.__kind__, self.__record__ = kind, []
+        self.__become__(items)
         return self
 
-    def _splice(self, start: int, stop: int, items: list[Any]) -> None:
+    def __splice__(self, start: int, stop: int, items: list[Any]) -> None:
+        """Log and make one edit, which replaces the range from `start` to `stop` with `items`."""
         if start == stop and not items:
             return
-        if len(self) != len(self._known):
-            self._catch_up()
-        self._kind.require_room(len(self) - (stop - start) + len(items))
-        appending, edit = start == len(self), Edit(self, items, self._known[start:stop], start)
-        out = self._ascend(APPEND if appending else SPLICE, edit)
+        if len(self) != len(self.__record__):
+            self._reconcile_own()
+        self.__kind__.check_length(len(self) - (stop - start) + len(items))
+        appending, edit = start == len(self), Edit(self, items, self.__record__[start:stop], start)
+        out = self._open_edit(APPEND if appending else SPLICE, edit)
         if out is not None:
             if not appending:
                 out.small(start, 3)
                 out.small(stop - start, 0)
-            self._kind.write(out, items)
+            self.__kind__.write(out, items)
         self._hold(start, stop, items)
 
     def _hold(self, start: int, stop: int, items: list[Any]) -> None:
-        if self._kind.item.editable:
-            for child in self._known[start:stop]:
+        if self.__kind__.item.editable:
+            for child in self.__record__[start:stop]:
                 adopt(child, None)
             for at, child in enumerate(items, start):
                 adopt(child, self, at)
         list.__setitem__(self, slice(start, stop), items)
-        self._known[start:stop] = items
+        self.__record__[start:stop] = items
 
     def _replace(self, start: int, stop: int, items: list[Any]) -> None:
-        """Check `items` and put them from `start` to `stop`, recording only what differs."""
+        """Check `items` and put them from `start` to `stop`, logging only what differs."""
         first, end = 0, len(items)
         while start < stop and first < end and self[start] is items[first]:
             start, first = start + 1, first + 1
@@ -72,16 +76,16 @@ class TrackedList(Tracked, list[Any]):
         old, new = self[start:stop], items[first:end]
         common = min(len(old), len(new))
         differing = [at for at in range(common) if old[at] is not new[at]]
-        if self._kind.item.editable or len(differing) * SPARSE >= common:
-            self._splice(start, stop, self._checked(new, old))
+        if self.__kind__.item.editable or len(differing) * SPARSE >= common:
+            self.__splice__(start, stop, self._checked(new, old))
             return
         singles = self._checked(new[at] for at in differing)
         tail = self._checked(new[common:])
         swaps = (Edit(self, [it], [old[at]]) for at, it in zip(differing, singles, strict=True))
-        self._foresee(chain([Edit(self, tail, old[common:])], swaps))
-        self._splice(start + common, stop, tail)
+        self.__precheck__(chain([Edit(self, tail, old[common:])], swaps))
+        self.__splice__(start + common, stop, tail)
         for at, item in zip(differing, singles, strict=True):
-            self._splice(start + at, start + at + 1, [item])
+            self.__splice__(start + at, start + at + 1, [item])
 
     def _position(self, index: SupportsIndex) -> int:
         position = operator.index(index)
@@ -92,9 +96,9 @@ class TrackedList(Tracked, list[Any]):
     def __setitem__(self, index: Any, value: Any) -> None:
         if not isinstance(index, slice):
             at = self._position(index)
-            if self[at] is not value or (value is None and self._shadow() is not None):
-                self._splice(at, at + 1, self._checked([value]))
-                self._prefer(value, self[at])
+            if self[at] is not value or (value is None and self.__shadow__() is not None):
+                self.__splice__(at, at + 1, self._checked([value]))
+                self._keep_original(value, self[at])
         elif index.step in (None, 1):
             items = list(value)
             start, stop, _ = index.indices(len(self))
@@ -115,48 +119,56 @@ class TrackedList(Tracked, list[Any]):
             self._replace(0, len(self), items)
 
     def append(self, item: Any) -> None:
+        """Check an item, add it to the end, and log the edit."""
         self.extend([item])
 
     def extend(self, items: Iterable[Any]) -> None:
+        """Add items to the end as one edit. If any item is refused, none is added."""
         checked = self._checked(items)
-        self._splice(len(self), len(self), checked)
+        self.__splice__(len(self), len(self), checked)
 
     def insert(self, index: SupportsIndex, item: Any) -> None:
+        """Check an item, insert it before `index`, and log the edit."""
         at = slice(operator.index(index), None).indices(len(self))[0]
-        self._splice(at, at, self._checked([item]))
+        self.__splice__(at, at, self._checked([item]))
 
     def pop(self, index: SupportsIndex = -1) -> Any:
+        """Remove and return the item at `index`, and log the edit."""
         item = self[at := self._position(index)]
-        self._splice(at, at + 1, [])
+        self.__splice__(at, at + 1, [])
         return item
 
     def remove(self, item: Any) -> None:
+        """Remove the first item that equals `item`, and log the edit."""
         self.pop(self.index(item))
 
     def clear(self) -> None:
-        self._splice(0, len(self), [])
+        """Remove every item, and log that as a single edit."""
+        self.__splice__(0, len(self), [])
 
     def sort(self, *, key: Any = None, reverse: bool = False) -> None:
-        if self._shadow() is None:
+        """Sort the list in place, as `list.sort` does, and log the part that changed."""
+        if self.__shadow__() is None:
             self[:] = sorted(self, key=key, reverse=reverse)
         else:
             keys = list(self if key is None else map(key, self))
             self._reorder(sorted(range(len(self)), key=keys.__getitem__, reverse=reverse))
 
     def reverse(self) -> None:
-        if self._shadow() is None:
+        """Reverse the list in place, and log the part that changed."""
+        if self.__shadow__() is None:
             self[:] = self[::-1]
         else:
             self._reorder(range(len(self))[::-1])
 
     def _reorder(self, order: Sequence[int]) -> None:
-        """Move the shadow's items too, since absent objects all read as None here."""
-        self._catch_up()
-        items, shadow = [self[at] for at in order], self._shadow()
+        """Reorder the items and the shadow's too, because absent objects all read as None here."""
+        self._reconcile_own()
+        items, shadow = [self[at] for at in order], self.__shadow__()
         if shadow is None:
             self[:] = items
         else:
-            shadow._splice(0, len(shadow), [shadow[at] for at in order])
+            shadow.__splice__(0, len(shadow), [shadow[at] for at in order])
             self._hold(0, len(self), items)
 
     def __iadd__(self, items: Iterable[Any]) -> Self:  # type: ignore[misc]
@@ -164,7 +176,7 @@ class TrackedList(Tracked, list[Any]):
         return self
 
     def __imul__(self, times: SupportsIndex) -> Self:
-        self._kind.require_room(len(self) * operator.index(times))
+        self.__kind__.check_length(len(self) * operator.index(times))
         self[:] = list(self) * times
         return self
 
@@ -172,43 +184,43 @@ class TrackedList(Tracked, list[Any]):
         return list, (list(self),)
 
     def _index_of(self, child: Tracked) -> int:
-        """Where it is in the record. Children are renumbered only once one is not where it was."""
-        if child._key >= len(self._known) or self._known[child._key] is not child:
-            for at, each in self._children():
-                each._key = at
-        index: int = child._key
+        """Return a child's index in the record, renumbering the children only if it has moved."""
+        if child.__key__ >= len(self.__record__) or self.__record__[child.__key__] is not child:
+            for at, each in self.__children__():
+                each.__key__ = at
+        index: int = child.__key__
         return index
 
-    def _children(self) -> Iterable[tuple[int, Tracked]]:
-        items = self._known if self._kind.item.editable else ()
+    def __children__(self) -> Iterable[tuple[int, Tracked]]:
+        items = self.__record__ if self.__kind__.item.editable else ()
         return ((at, item) for at, item in enumerate(items) if item is not None)
 
-    def _recorded(self, part: Any) -> Any:
-        items = self._known if part is self else part
-        return list(map(recorded, items)) if self._kind.item.editable else items
+    def __recorded__(self, part: Any) -> Any:
+        items = self.__record__ if part is self else part
+        return list(map(recorded, items)) if self.__kind__.item.editable else items
 
-    def _trade(self, one: Tracked, other: Tracked) -> None:
+    def _swap_children(self, one: Tracked, other: Tracked) -> None:
         first, second = self._index_of(one), self._index_of(other)
         if first < len(self) and self[first] is one:  # else heapq has moved it
             self._hold(first, first + 1, [other])
             self._hold(second, second + 1, [one])
             adopt(other, self, first)
 
-    def _descend(self, child: Tracked, edit: Edit) -> BitWriter | None:
-        out = self._ascend(DESCEND, edit)
+    def __descend__(self, child: Tracked, edit: Edit) -> BitWriter | None:
+        out = self._open_edit(DESCEND, edit)
         if out is not None:
             out.small(self._index_of(child), 3)
         return out
 
-    def _shadow_of(self, child: Tracked) -> Any:
-        shadow = self._shadow()
+    def __shadow_of__(self, child: Tracked) -> Any:
+        shadow = self.__shadow__()
         return None if shadow is None else shadow[self._index_of(child)]
 
-    def _repeat(self, edit: Edit) -> None:
-        items = [self._kind.item.link(item, as_id) for item in edit.added]
-        self._splice(edit.start, edit.start + len(edit.removed), items)
+    def __repeat__(self, edit: Edit) -> None:
+        items = [self.__kind__.item.link(item, as_id) for item in edit.added]
+        self.__splice__(edit.start, edit.start + len(edit.removed), items)
 
-    def _replay(self, source: BitReader) -> None:
+    def __replay__(self, source: BitReader) -> None:
         step = source.bits(STEP_BITS)
         if step == DESCEND:
             child = self[at := source.below(len(self), 3)]
@@ -219,24 +231,26 @@ class TrackedList(Tracked, list[Any]):
         if step != APPEND:
             start = source.below(len(self) + 1, 3)
             stop = start + source.below(len(self) - start + 1, 0)
-        self._splice(start, stop, self._kind.read_items(source))
+        self.__splice__(start, stop, self.__kind__.read_items(source))
 
-    def _become(self, other: Iterable[Any]) -> None:
-        self._hold(0, max(len(self), len(self._known)), list(other))
+    def __become__(self, other: Iterable[Any]) -> None:
+        self._hold(0, max(len(self), len(self.__record__)), list(other))
 
-    def _relink(self, resolve: Resolve) -> None:
+    def __relink__(self, resolve: Resolve) -> None:
         for at, item in enumerate(self):
             if isinstance(item, Tracked):
-                item._relink(resolve)
-            elif (linked := self._kind.item.link(item, resolve)) is not item:
+                item.__relink__(resolve)
+            elif (linked := self.__kind__.item.link(item, resolve)) is not item:
                 self._hold(at, at + 1, [linked])
 
-    def _catch_up(self) -> None:
-        if self._kind.item.exact:
-            unchanged = self == self._known
+    def _reconcile_own(self) -> None:
+        if self.__kind__.item.exact:
+            unchanged = self == self.__record__
         else:  # equal items may still differ: 0.0 and -0.0, or a field that is not compared
-            unchanged = len(self) == len(self._known) and all(map(operator.is_, self, self._known))
+            unchanged = len(self) == len(self.__record__) and all(
+                map(operator.is_, self, self.__record__)
+            )
         if not unchanged:
             items = list(self)
-            list.__setitem__(self, slice(None), self._known)
+            list.__setitem__(self, slice(None), self.__record__)
             self[:] = items

@@ -1,4 +1,4 @@
-"""A set that records the members removed and added."""
+"""A set that logs the members that are removed and added."""
 
 from __future__ import annotations
 
@@ -20,18 +20,21 @@ SORTING: Final = ContextVar("SORTING", default=False)
 
 
 class TrackedSet(TrackedKeys, set[Any]):
-    _known: set[Any]
+    """The `set` that a field holds. It checks each change, and logs it for replication."""
+
+    __record__: set[Any]
 
     def __new__(cls, items: Iterable[Any] = (), /) -> Any:
-        """Code that builds "another of the same type" gets a plain set."""
+        """Return a plain set to code that builds another of the same type."""
         return set(items)
 
     @classmethod
     def of(cls, kind: Any, items: Iterable[Any]) -> Self:
+        """Return a tracked set of this kind, from members that are already checked."""
         self = set.__new__(cls)
-        self._kind = kind
+        self.__kind__ = kind
         set.update(self, items)
-        self._known = set(self)
+        self.__record__ = set(self)
         return self
 
     def __iter__(self) -> Iterator[Any]:
@@ -43,44 +46,48 @@ class TrackedSet(TrackedKeys, set[Any]):
             return 0, member.__entity__.id
         if isinstance(member, int | str | bytes):
             return 0, member
-        return 1, self._kind.item.pack(member)
+        return 1, self.__kind__.item.pack(member)
 
-    def _exchange(self, removed: AbstractSet[Any], added: AbstractSet[Any]) -> None:
-        gone, new = removed & self._known, added - self._known
+    def _remove_and_add(self, removed: AbstractSet[Any], added: AbstractSet[Any]) -> None:
+        gone, new = removed & self.__record__, added - self.__record__
         if gone or new:
-            self._record(gone, new)
+            self._log_edit(gone, new)
         set.difference_update(self, removed)
         set.update(self, added)
 
-    def _record(self, removed: AbstractSet[Any], added: AbstractSet[Any]) -> None:
-        self._kind.require_room(len(self._known) - len(removed) + len(added))
+    def _log_edit(self, removed: AbstractSet[Any], added: AbstractSet[Any]) -> None:
+        self.__kind__.check_length(len(self.__record__) - len(removed) + len(added))
         out = self._begin(EXCHANGE, added, removed)
         if out is not None:
-            self._kind.write(out, removed)
-            self._kind.write(out, added)
-        self._known -= removed
-        self._known |= added
-        if self._census is not None:
-            self._census.record(added, removed)
+            self.__kind__.write(out, removed)
+            self.__kind__.write(out, added)
+        self.__record__ -= removed
+        self.__record__ |= added
+        if self._hash_counts is not None:
+            self._hash_counts.record(added, removed)
 
     def _new(self, items: Iterable[Any]) -> set[Any]:
-        return {item for item in map(self._kind.check_key, items) if item not in self}
+        return {item for item in map(self.__kind__.check_key, items) if item not in self}
 
     def _present(self, items: Iterable[Any]) -> set[Any]:
-        return {self._kind.as_held(item, self) for item in items if item in self}
+        return {self.__kind__.as_held(item, self) for item in items if item in self}
 
     def add(self, item: Any) -> None:
+        """Check a member and add it, logging the edit if it is new."""
         self.update([item])
 
     def discard(self, item: Any) -> None:
+        """Remove a member if it is present, and log the edit."""
         self.difference_update([item])
 
     def remove(self, item: Any) -> None:
+        """Remove a member and log the edit, or raise KeyError if it is not present."""
         if item not in self:
             raise KeyError(item)
         self.discard(item)
 
     def pop(self) -> Any:
+        """Remove and return some member. In a lockstep match, every peer gets the same one."""
         if not self:
             raise KeyError("pop from an empty set")
         if SORTING.get():
@@ -88,26 +95,31 @@ class TrackedSet(TrackedKeys, set[Any]):
         else:
             item = set.pop(self)  # which, unlike iterating, does not start over each time
             set.add(self, item)
-        self._exchange({item}, set())
+        self._remove_and_add({item}, set())
         return item
 
     def clear(self) -> None:
-        if self or self._known or self._shadow():
-            self._begin(CLEAR, (), self._known)
-            self._become(set())
+        """Remove every member, and log that as a single edit."""
+        if self or self.__record__ or self.__shadow__():
+            self._begin(CLEAR, (), self.__record__)
+            self.__become__(set())
 
     def update(self, *others: Iterable[Any]) -> None:
-        self._exchange(set(), self._new(item for other in others for item in other))
+        """Add the members of `others` as one edit. If any is refused, none is added."""
+        self._remove_and_add(set(), self._new(item for other in others for item in other))
 
     def difference_update(self, *others: Iterable[Any]) -> None:
-        self._exchange(self._present(item for other in others for item in other), set())
+        """Remove the members of `others`, and log that as one edit."""
+        self._remove_and_add(self._present(item for other in others for item in other), set())
 
     def intersection_update(self, *others: Iterable[Any]) -> None:
-        self._exchange(self - self.intersection(*others), set())
+        """Keep only the members that are in all of `others`, and log that as one edit."""
+        self._remove_and_add(self - self.intersection(*others), set())
 
     def symmetric_difference_update(self, other: Iterable[Any]) -> None:
+        """Remove the members of `other` that are present and add the rest, as one edit."""
         items = list(other)
-        self._exchange(self._present(items), self._new(items))
+        self._remove_and_add(self._present(items), self._new(items))
 
     def __ior__(self, other: AbstractSet[Any]) -> Self:  # type: ignore[misc]
         self.update(other)
@@ -131,42 +143,46 @@ class TrackedSet(TrackedKeys, set[Any]):
     def __repr__(self) -> str:
         return repr(set(self))
 
-    def _repeat(self, edit: Edit) -> None:
-        if edit.removed is edit.target._known:
+    def __repeat__(self, edit: Edit) -> None:
+        if edit.removed is edit.target.__record__:
             self.clear()
         else:
-            self._exchange(self._kind.link(edit.removed, as_id), self._kind.link(edit.added, as_id))
+            self._remove_and_add(
+                self.__kind__.link(edit.removed, as_id), self.__kind__.link(edit.added, as_id)
+            )
 
-    def _replay(self, source: BitReader) -> None:
+    def __replay__(self, source: BitReader) -> None:
         if source.bits(STEP_BITS) == CLEAR:
             self.clear()
             return
-        removed = set(self._kind.read_items(source)) & self._known
-        self._exchange(removed, set(self._kind.read_items(source)) - self._known)
+        removed = set(self.__kind__.read_items(source)) & self.__record__
+        self._remove_and_add(removed, set(self.__kind__.read_items(source)) - self.__record__)
 
-    def _become(self, other: set[Any]) -> None:
+    def __become__(self, other: set[Any]) -> None:
         set.clear(self)
         set.update(self, other)
-        self._known, self._census = set(self), None
+        self.__record__, self._hash_counts = set(self), None
 
-    def _relink(self, resolve: Resolve) -> None:
-        if self._kind.has_references:
-            gone = {item for item in self._known if self._kind.item.link(item, resolve) is None}
-            self._exchange(gone, set())
+    def __relink__(self, resolve: Resolve) -> None:
+        if self.__kind__.has_references:
+            gone = {
+                item for item in self.__record__ if self.__kind__.item.link(item, resolve) is None
+            }
+            self._remove_and_add(gone, set())
 
-    def _compare(self, most: int) -> Iterator[tuple[int, bool]]:
-        if len(self) <= most or len(self) != len(self._known):
-            yield len(self), self != self._known
+    def __compare__(self, most: int) -> Iterator[tuple[int, bool]]:
+        if len(self) <= most or len(self) != len(self.__record__):
+            yield len(self), self != self.__record__
             return
-        members = list(self._known)
+        members = list(self.__record__)
         while members:
             some = members[-most:]
             del members[-most:]
-            yield len(some), not self.issuperset(self._known.intersection(some))
+            yield len(some), not self.issuperset(self.__record__.intersection(some))
 
-    def _catch_up(self) -> None:
-        if self != self._known:
-            removed, added = self._known - self, self - self._known
+    def _reconcile_own(self) -> None:
+        if self != self.__record__:
+            removed, added = self.__record__ - self, self - self.__record__
             set.difference_update(self, added)
             set.update(self, removed)
-            self._exchange(removed, self._new(added))
+            self._remove_and_add(removed, self._new(added))

@@ -19,7 +19,7 @@ Step = tuple[int, Tracked | None]  # a cost, and the collection if it differs
 
 
 class Sweep:
-    """A rolling comparison of one field's values, in all the objects that have the field."""
+    """Compares one field's collections with their records, across all objects, a few per tick."""
 
     def __init__(self) -> None:
         self._steps: Iterator[Step] | None = None
@@ -52,11 +52,11 @@ def _compare_all(values: list[Any]) -> Iterator[Step]:
 
 def _compare(collection: Tracked) -> Iterator[Step]:
     if isinstance(collection, TrackedKeys):
-        for count, differs in collection._compare(BUDGET):
+        for count, differs in collection.__compare__(BUDGET):
             yield COLLECTION_COST + count, collection if differs else None
             if differs:
                 break
     else:
         yield COLLECTION_COST, None
-    if collection._kind.item.has_keys:
-        yield from _compare_all(collection._recorded_items())
+    if collection.__kind__.item.has_keys:
+        yield from _compare_all(collection.__recorded_items__())
