@@ -205,7 +205,7 @@ class Flooder:
 
     def _dial(self, description: bytes) -> Dial:
         hello = greetings.ClientHello("flooder", "", False, True, b"", description)
-        options = {"hello": greetings.pack_greeting(hello), "endpoint": self.endpoint}
+        options = {"hello": greetings.pack_hello(hello), "endpoint": self.endpoint}
         return Dial(self.network, Counters(), self.address, channels=Channels(), **options)
 
     def _as_client(self, burst: Callable[[Connection, int], None]) -> Iterator[None]:

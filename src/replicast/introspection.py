@@ -99,8 +99,8 @@ def streams_of(node: Node) -> list[tuple[Tappable, SharedSchema]]:
         streams.append((node._session, node._manager.agreement))
     if isinstance(node, Peer):
         mesh, role = node._mesh, node._roles.role
-        streams += [(it, it.agreement) for it in mesh.circle.members.values() if it.linked]
-        streams += [(line.session, line._agreement) for line in mesh.sidelines.values()]
+        streams += [(it, it.agreement) for it in mesh.peers.members.values() if it.linked]
+        streams += [(line.session, line._agreement) for line in mesh.direct_sessions.values()]
         if isinstance(role, FollowerRole) and role.traffic.host_session is not None:
             streams.append((role.traffic.host_session.session, mesh.client_manager.agreement))
     return streams
@@ -112,7 +112,7 @@ def links_of(node: Node) -> dict[int, tuple[Link, Link | Session]]:
     The key is the id of the player at the other end. A client's link has its own player's id.
     """
     if isinstance(node, Peer):
-        return {id: (it.link, it.link) for id, it in node._mesh.circle.members.items() if it.linked}
+        return {id: (it.link, it.link) for id, it in node._mesh.peers.members.items() if it.linked}
     sessions = {id: hosted.session for id, hosted in hosted_players_of(node).items()}
     if isinstance(node, Client):
         sessions[manager_of(node).player_id] = node._session
@@ -135,7 +135,7 @@ def players_known_to(hosted: HostedPlayer) -> Iterable[Player]:
 
 def rules_for(hosted: HostedPlayer, index: int) -> list[object]:
     """Return the visibility rules that the player's host applies to the class with this index."""
-    return [each.rule for each in host_of(hosted).rules.rulings if index in each.indices]
+    return [each.rule for each in host_of(hosted).rules.registered if index in each.indices]
 
 
 def find_client(client: Client, servers: Iterable[Server]) -> HostedPlayer | None:
@@ -150,15 +150,15 @@ def find_peer(peer: Peer, peers: Iterable[Peer]) -> HostedPlayer | None:
     mesh, role = peer._mesh, peer._roles.role
     if not isinstance(role, FollowerRole) or not role.has_host:
         return None
-    key = mesh.circle.endpoint.public_key
+    key = mesh.peers.endpoint.public_key
     hosts = (host for host in peers if host.is_host and host._mesh.term == mesh.term)
-    pairs = (pair for host in hosts for pair in host._reign.court.hosted_players.items())
+    pairs = (pair for host in hosts for pair in host._host_role.tick_loop.hosted_players.items())
     return next((each for member, each in pairs if member.key == key and member.reachable), None)
 
 
 def has_placed(client: ClientApi, key: str) -> bool:
     """Return whether a client or peer has placed a level object with this key."""
-    return client._follower.level.has(key)
+    return client._applier.level.has(key)
 
 
 # Zones

@@ -73,7 +73,7 @@ def test_no_message_is_lost_or_repeated_when(name):
 def test_a_write_that_is_slow_to_replicate_does_not_cost_the_lease(monkeypatch):
     """As three NATS servers do it: no answer, a refusal of the repeat, and only then the entry."""
     rig = Rig(atlas(lease=3))
-    zone, line, tries = rig["cave"], rig.worker_of("cave")._line, []
+    zone, line, tries = rig["cave"], rig.worker_of("cave")._connection, []
     append = line.append
 
     def slowly(log, data, after):

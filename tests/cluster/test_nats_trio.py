@@ -113,7 +113,7 @@ def test_a_busy_process_leaves_a_frozen_server_for_one_that_it_was_told_of(trio,
         trio.await_leader(worker, gateway)
         trio.servers[0].process.send_signal(signal.SIGSTOP)
         for _ in range(100):  # more than the sockets hold
-            gateway._line.publish("nobody", bytes(200_000))
+            gateway._connection.publish("nobody", bytes(200_000))
         wait(lambda: caplog.text.count("the bus is back") >= 2, worker, gateway)
         zone, stored = worker.zones["cave"], worker.stats.checkpoints
         zone.checkpoint()

@@ -16,7 +16,7 @@ from replicast.cluster.persistence.records import Transfer, ZoneCheckpoint
 from replicast.cluster.persistence.versioning import stamped, unstamped
 from replicast.cluster.zone import neighbour
 from replicast.cluster.zone.protocol import GhostVisibility, enveloped
-from replicast.nodes.shared.hello import ClientHello, pack_greeting, unpack_greeting
+from replicast.nodes.shared.hello import ClientHello, pack_hello, unpack_hello
 from replicast.schema.records import pack
 
 
@@ -30,7 +30,7 @@ def snapshot(cls, **changes):
 
 def saved_player(change):
     def spoil(transfer):
-        transfer.travellers = {id: change(each) for id, each in transfer.travellers.items()}
+        transfer.players = {id: change(each) for id, each in transfer.players.items()}
 
     return spoil
 
@@ -73,7 +73,7 @@ def test_a_transfer_that_cannot_be_unpacked_stays_with_its_sender(
 def test_a_session_with_wild_numbers_is_begun_afresh(monkeypatch):
     wild = saved_player(
         lambda it: it._replace(
-            conversation=it.conversation and it.conversation._replace(last_input=1 << 62)
+            connection=it.connection and it.connection._replace(last_input=1 << 62)
         )
     )
     rig, client = cross_with(wild, monkeypatch)
@@ -85,8 +85,8 @@ def test_a_session_with_wild_numbers_is_begun_afresh(monkeypatch):
 
 def test_a_player_whose_schema_is_damaged_is_refused_and_the_zone_goes_on(monkeypatch):
     def damage(it):
-        hello = unpack_greeting(ClientHello, it.hello)._replace(schema=b"not zlib")
-        return it._replace(hello=pack_greeting(hello))
+        hello = unpack_hello(ClientHello, it.hello)._replace(schema=b"not zlib")
+        return it._replace(hello=pack_hello(hello))
 
     rig, client = cross_with(saved_player(damage), monkeypatch)
 
@@ -128,7 +128,7 @@ def test_a_ghost_component_that_is_said_to_be_tied_is_not(monkeypatch):
 def test_an_attach_request_from_no_possible_slot_is_dropped(seat, address, caplog):
     rig = Rig(atlas(columns=1))
     request = protocol.encode(protocol.AttachRequest(b"gateway", seat, address, b"", 0, b""))
-    rig.gateways[0]._line.publish(protocol.zone_subject("cave"), request)
+    rig.gateways[0]._connection.publish(protocol.zone_subject("cave"), request)
     with caplog.at_level(logging.WARNING):
         rig.net.run(0.1)
 

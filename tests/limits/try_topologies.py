@@ -87,7 +87,7 @@ def test_hops(net, hops, dropped):
 def test_mail(net, count, ends):
     """Messages are held while the peer that sends them is between hosts."""
     _, b, c = gather(net, 3, BULKY)
-    member = b._mesh.circle.members[c.player.id]
+    member = b._mesh.peers.members[c.player.id]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(type(b._roles.role), "carry", lambda *_: False)
         for _ in range(count):

@@ -26,7 +26,7 @@ class Side:
     def __init__(self, link: Connection) -> None:
         self.link = link
         self.received: dict[int, list[bytes]] = {kind: [] for kind in (*Channel, STATE)}
-        self.fates: list[int] = []
+        self.outcomes: list[int] = []
         self.states_sent = 0
         self.tick: Callable[[float], list[bytes]] = lambda now: []
         self._next_tick = 0.0
@@ -37,9 +37,9 @@ class Side:
     def drain(self) -> None:
         for kind, data in self.link.inbox:
             self.received[kind].append(data)
-        self.fates += self.link.fates
+        self.outcomes += self.link.outcomes
         self.link.inbox.clear()
-        self.link.fates.clear()
+        self.link.outcomes.clear()
 
     def transmit(self, now: float) -> None:
         states = []

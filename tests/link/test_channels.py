@@ -176,7 +176,7 @@ def test_a_pipe_delivers_everything_at_once():
         near.send(0.0, [b"state"])
         assert far.inbox == expected
         far.inbox.clear()
-    assert (near.fates, near.channels.delivered, near.channels.queued) == ([0, 1], 2, 0)
+    assert (near.outcomes, near.channels.delivered, near.channels.queued) == ([0, 1], 2, 0)
     assert near.channels.unordered_done == [1, 2]
     near.finish(0.0, Cause.KICKED)
     assert (far.ending.reason, far.ending.remote, near.ending.remote) == ("kicked", True, False)

@@ -93,7 +93,7 @@ def test_states_are_acknowledged_seldom_only_while_none_is_lost():
     pair.server.tick = lambda now: [bytes(300)]
     pair.net.run(1)
     assert acks_a_second(pair) <= 12
-    assert min(pair.server.fates) >= 0
+    assert min(pair.server.outcomes) >= 0
     pair.net.loss = 0.1
     pair.net.run(1)
     assert acks_a_second(pair) >= 20
@@ -104,7 +104,7 @@ def test_the_last_state_on_a_clear_path_is_not_taken_for_lost(extra):
     pair = Pair(latency=0.02)
     pair.server.tick = lambda now: [bytes(300)] * (pair.server.states_sent < 40 + extra)
     pair.net.run(2)
-    assert sorted(pair.server.fates) == list(range(40 + extra))
+    assert sorted(pair.server.outcomes) == list(range(40 + extra))
 
 
 def test_state_and_a_download_share_a_bottleneck():

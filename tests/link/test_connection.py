@@ -31,7 +31,7 @@ def test_every_state_gets_one_fate_and_only_those_that_arrived_are_acknowledged(
     pair.net.run(10)
     stream_states(pair.server, 0)
     pair.net.run(0.4)
-    fates, got = pair.server.fates, arrived(pair.client)
+    fates, got = pair.server.outcomes, arrived(pair.client)
     assert sorted(max(fate, ~fate) for fate in fates) == list(range(pair.server.states_sent))
     assert len(got) == len(set(got))
     assert {fate for fate in fates if fate >= 0} <= set(got)
@@ -45,7 +45,7 @@ def test_a_lost_last_state_is_reported_soon_after_a_round_trip():
     pair.net.partition(pair.host, pair.guest)
     pair.server.link.send(pair.net.now, [b"last"])
     pair.net.run(0.17)
-    assert pair.server.fates == [~0]
+    assert pair.server.outcomes == [~0]
 
 
 @pytest.mark.parametrize("per_tick", [1, 20])
@@ -53,7 +53,7 @@ def test_jitter_is_seldom_taken_for_loss(per_tick):
     pair = Pair(latency=0.05, jitter=0.025)
     stream_states(pair.server, per_tick)
     pair.net.run(15)
-    assert sum(fate < 0 for fate in pair.server.fates) < 0.01 * len(pair.server.fates)
+    assert sum(fate < 0 for fate in pair.server.outcomes) < 0.01 * len(pair.server.outcomes)
     assert pair.server.link.loss < 0.005
 
 
@@ -100,7 +100,7 @@ def test_packet_numbers_go_on_past_their_sixteen_bits():
     pair = Pair(latency=0.01, loss=0.05, step=1 / 30)
     stream_states(pair.server, 300)
     pair.net.run_until(lambda: pair.server.states_sent > 67_000)
-    assert max(arrived(pair.client)) > 66_000 and max(pair.server.fates) > 66_000
+    assert max(arrived(pair.client)) > 66_000 and max(pair.server.outcomes) > 66_000
     assert pair.guest.counters.packets_dropped == 0
 
 

@@ -2,7 +2,7 @@ import pytest
 from link.rig import BAD, Guest, Host
 
 from replicast.link import (
-    MAX_GREETING,
+    MAX_HELLO,
     Cause,
     Channels,
     Counters,
@@ -28,7 +28,7 @@ def test_a_client_is_admitted_once_and_quickly_under_heavy_loss(seed):
     assert (guest.dial.welcome, guest.dial.server_key) == (b"welcome", host.endpoint.public_key)
 
 
-@pytest.mark.parametrize("size", [0, 392, 393, MAX_GREETING])
+@pytest.mark.parametrize("size", [0, 392, 393, MAX_HELLO])
 @pytest.mark.parametrize("bandwidth", [None, 30_000])
 def test_greetings_of_any_size_arrive_whole_encrypted_and_in_small_datagrams(size, bandwidth):
     net = NetworkSimulator(bandwidth=bandwidth, **BAD)
@@ -45,7 +45,7 @@ def test_greetings_of_any_size_arrive_whole_encrypted_and_in_small_datagrams(siz
 
 def test_a_hello_that_is_too_large_is_refused_at_once():
     with pytest.raises(ValueError, match="at most 32,768 bytes"):
-        Guest(NetworkSimulator(), hello=bytes(MAX_GREETING + 1))
+        Guest(NetworkSimulator(), hello=bytes(MAX_HELLO + 1))
 
 
 def test_a_refusal_reaches_the_client_with_its_reason():

@@ -3,7 +3,7 @@
 import pytest
 from link.rig import BAD, Guest, Host, Pair
 
-from replicast.link import MAX_DATAGRAM, MAX_GREETING, STATE, Cause, Channel
+from replicast.link import MAX_DATAGRAM, MAX_HELLO, STATE, Cause, Channel
 from replicast.testing.simulator import NetworkSimulator
 
 STEP = 1 / 30
@@ -33,10 +33,10 @@ def test_the_size_is_settled_before_anything_large_is_sent():
 
 def test_the_largest_greetings_cross_the_narrowest_path():
     net = NetworkSimulator(mtu=540, latency=0.02, loss=0.1)
-    host, guest = Host(net), Guest(net, hello=net.entropy(MAX_GREETING))
-    host.welcome = net.entropy(MAX_GREETING)
+    host, guest = Host(net), Guest(net, hello=net.entropy(MAX_HELLO))
+    host.welcome = net.entropy(MAX_HELLO)
     net.run_until(lambda: guest.side)
-    assert guest.dial.welcome == host.welcome and len(host.hellos[0].payload) == MAX_GREETING
+    assert guest.dial.welcome == host.welcome and len(host.hellos[0].payload) == MAX_HELLO
 
 
 @pytest.mark.parametrize("direction", [1, -1], ids=["down", "up"])

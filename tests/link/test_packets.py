@@ -39,7 +39,7 @@ def test_a_late_packet_is_reported_although_newer_ones_are_already_known():
     receiver.open(sender.seal(0.0, None, None, None), 0.0)
     receiver.open(late, 0.0)
     sender.open(receiver.seal(0.0, None, None, None), 0.0)
-    assert sender.flight.fates == [1, 2, 3, 0]
+    assert sender.flight.outcomes == [1, 2, 3, 0]
 
 
 def test_nonsense_from_a_peer_with_the_key_raises_nothing_but_value_error():
@@ -54,5 +54,5 @@ def test_nonsense_from_a_peer_with_the_key_raises_nothing_but_value_error():
             assert receiver.open(header + sealed, number / 100)
         except ValueError:
             refused += 1
-    fates = [max(fate, ~fate) for fate in receiver.flight.fates]
+    fates = [max(fate, ~fate) for fate in receiver.flight.outcomes]
     assert refused and len(fates) == len(set(fates))

@@ -59,14 +59,14 @@ def test_heavy_messages_are_read_over_several_updates(net, monkeypatch):
 def test_a_batch_is_applied_in_parts_when_time_is_short(net, monkeypatch):
     _, b, c = gather(net, 3, SCHEMA)
     kites = [b.spawn(Kite(), b.player) for _ in range(PART_STEPS + 1)]
-    line, looks, held = c._mesh.sidelines[b.player.id], [], []
+    line, looks, held = c._mesh.direct_sessions[b.player.id], [], []
 
     def is_late():
         looks.append(net.now)
         return looks[-200:] == [net.now] * 200
 
     monkeypatch.setattr(line.playout, "_is_late", is_late)
-    net.run_until(lambda: held.append(len(line.holdings)) or held[-1] == len(kites))
+    net.run_until(lambda: held.append(len(line.received)) or held[-1] == len(kites))
     assert len(set(held)) > 3 and not c.stats.refused
     for kite in kites:
         kite.x = 1
@@ -79,7 +79,10 @@ def test_state_for_ticks_that_do_not_come_ends_the_link(net, monkeypatch):
     _, b, c = gather(net, 3, SCHEMA)
     b.spawn(Kite(), b.player)
     net.run(0.5)
-    violations, channels = record(c, rc.Violation), b._mesh.sidelines[c.player.id].session.channels
+    violations, channels = (
+        record(c, rc.Violation),
+        b._mesh.direct_sessions[c.player.id].session.channels,
+    )
     for _ in range(3):
         channels.send(Channel.ORDERED, LAST + frame_of(1 << 30, [], bytes(MAX_UPWARD >> 11)))
     net.run_until(lambda: violations)

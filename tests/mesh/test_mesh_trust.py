@@ -46,7 +46,7 @@ class Rogue:
         peer.update = update_come_what_may
 
     def member(self, other):
-        return self.mesh.circle.members[other.player.id]
+        return self.mesh.peers.members[other.player.id]
 
     def tell(self, other, message):
         self.member(other).tell(message)
@@ -57,7 +57,7 @@ class Rogue:
         entity.rights = entity.delegated = ALL_RIGHTS
         self.mesh.world_state.publish(entity)
         grant = protocol.DirectGrant(viewer.player.id, False, ((entity.id, entity.epoch),), ())
-        self.mesh.sidelines[viewer.player.id].apply_grant(grant)
+        self.mesh.direct_sessions[viewer.player.id].apply_grant(grant)
         self.mesh.client_manager.resend(entity)
         return entity.body
 
@@ -276,7 +276,7 @@ def test_garbage_on_any_sublink_harms_nobody_else(caplog, seed):
         255,
     ]
     for _ in range(20):
-        for member in game.rogue.mesh.circle:
+        for member in game.rogue.mesh.peers:
             data = random.choice([random.randbytes(n) for n in (0, 1, 2, 5, 40)])
             if member.reachable:
                 member.mux.post(random.choice(tags), data, random.choice(list(Channel)))

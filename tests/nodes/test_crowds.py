@@ -7,12 +7,14 @@ from games import copy_of, join, record, serve
 
 import replicast as rc
 from replicast.schema.kinds.base import MAX_WEIGHT
-from replicast.schema.tracked.hash_collisions import CROWD_WEIGHT, FREE_CROWD
+from replicast.schema.tracked.hash_collisions import COLLISION_WEIGHT, FREE_COLLISIONS
 from replicast.testing import Network
 
 Key = tuple[int, int, int, int]
 ALIKE = list(islice(product([n * (2**61 - 1) for n in range(4)], repeat=4), 100))
-MOST = FREE_CROWD + MAX_WEIGHT // CROWD_WEIGHT - 1  # since they have some weight of their own
+MOST = (
+    FREE_COLLISIONS + MAX_WEIGHT // COLLISION_WEIGHT - 1
+)  # since they have some weight of their own
 
 
 class Chart(rc.Replica, authority=rc.OWNER, owner_spawn=True):

@@ -63,7 +63,7 @@ def assert_gives_up(net, client, words):
 )
 def test_a_client_refuses_an_impossible_welcome(net, monkeypatch, lie, words):
     truth = admission.welcome_for
-    monkeypatch.setattr(admission, "pack_greeting", records.pack)  # which does not check
+    monkeypatch.setattr(admission, "pack_hello", records.pack)  # which does not check
     monkeypatch.setattr(admission, "welcome_for", lambda *it: truth(*it)._replace(**lie))
     _, schema = serve(net, Ship, Keys)
 
@@ -80,7 +80,7 @@ def test_a_client_refuses_a_tunnel_whose_id_is_of_the_wrong_size(net, monkeypatc
         hosted.player.hold()
 
     monkeypatch.setattr(admission, "welcome_for", pose_as_a_gateway)
-    monkeypatch.setattr(admission, "pack_greeting", lambda _: b"")
+    monkeypatch.setattr(admission, "pack_hello", lambda _: b"")
     _, schema = serve(net, Ship, Keys)
 
     assert_gives_up(net, rc.Client(schema, ADDRESS, network=net), "a tunnel's id is 3 bytes")

@@ -12,7 +12,7 @@ from replicast.nodes.client.applier import FrameApplier
 from replicast.nodes.server import tick_loop
 from replicast.nodes.server.interest import InterestSettings
 from replicast.nodes.server.requests import RequestHandler
-from replicast.nodes.server.seats import Seats
+from replicast.nodes.server.slots import PlayerSlots
 from replicast.nodes.shared import message_codec
 from replicast.nodes.shared.dispatcher import EventDispatcher
 from replicast.nodes.shared.manager import ObjectManager
@@ -35,7 +35,7 @@ SABOTAGE = Sabotage()
 breaks = SABOTAGE.breaks
 
 
-@breaks("convergence", Sender, "land", "write", "change_weather")
+@breaks("convergence", Sender, "apply_outcomes", "write", "change_weather")
 def losses_are_never_reported(real, sender, fates):
     real(sender, [fate for fate in fates if fate >= 0])
 
@@ -147,7 +147,7 @@ def a_secret_written_after_the_despawn_is_sent(real, home, entity, fate):
     real(home, entity, fate)
 
 
-@breaks("bounds", Seats, "objection", "join", max_players=2, max_per_address=None)
+@breaks("bounds", PlayerSlots, "refusal_for", "join", max_players=2, max_per_address=None)
 def a_full_server_admits_more(real, seats, host):
     return None
 

@@ -10,7 +10,7 @@ from replicast.link import Connection
 from replicast.link.client_handshake import ClientHandshake
 from replicast.nodes.client.applier import FrameApplier
 from replicast.nodes.client.level_objects import LevelObjects
-from replicast.nodes.server import api, seats
+from replicast.nodes.server import api, slots
 from replicast.nodes.server.admission import ServerAdmission
 from replicast.nodes.server.interest import InterestSettings
 from replicast.nodes.server.login import Login
@@ -88,10 +88,10 @@ def a_takeover_loses_the_players_objects(real, roster, guest, *arguments):
 
 @breaks("seats", ServerAdmission, "_accept", "take_over", "answer_a_login", max_players=2)
 def a_full_server_refuses_a_takeover(real, reception, *arguments):
-    return reception._roster.seats.objection(seats.LOCAL) or real(reception, *arguments)
+    return reception._roster.slots.refusal_for(slots.LOCAL) or real(reception, *arguments)
 
 
-@breaks("seats", seats, "origin_of", *LOGINS, max_per_address=1)
+@breaks("slots", seats, "origin_of", *LOGINS, max_per_address=1)
 def each_ipv6_address_counts_apart(real, host):
     return host
 

@@ -108,7 +108,7 @@ def test_a_players_predicted_ship_is_left_in_the_present(net):
 def test_a_client_cannot_stretch_the_limit_or_reach_the_future(max_rewind, claim):
     net = Network(latency=0.01, step=FRAME)
     server, client, *_ = range_day(net, max_rewind=max_rewind)
-    client._follower.presentation.stamp = lambda queued_notes: None
+    client._applier.presentation.stamp = lambda queued_notes: None
     (target,), moments = server.world.all(Drone), []
 
     @server.on(Snipe)

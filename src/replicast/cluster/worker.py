@@ -13,7 +13,7 @@ from replicast.cluster.bus.base import BusTimeout, ClusterError, MessageBus, Tas
 from replicast.cluster.persistence.config import (
     ClusterClock,
     IdAllocator,
-    sign_charter,
+    join_cluster,
 )
 from replicast.cluster.persistence.log import LeaseWatcher, ZoneLog
 from replicast.cluster.persistence.recovery import recover
@@ -69,7 +69,7 @@ class Worker(ClusterProcess):
         self._zones: dict[str, Zone] = {}
         self._logs: dict[str, ZoneLog] = {}  # also of zones that are closing
         self._closed_stats = ZoneStats()  # the totals of the zones that have closed
-        self._ids = IdAllocator(self._line, self._network)
+        self._ids = IdAllocator(self._connection, self._network)
         self._tasks.append(self._stand_by())
         self._network.attach(self)
 
@@ -98,8 +98,8 @@ class Worker(ClusterProcess):
 
     def _stand_by(self) -> Task[None]:
         atlas, limits = self._atlas, self._settings.limits
-        config = yield from sign_charter(
-            self._line,
+        config = yield from join_cluster(
+            self._connection,
             self._network,
             atlas.schema,
             tick_rate=limits.tick_rate,
@@ -109,15 +109,21 @@ class Worker(ClusterProcess):
             timeout=limits.timeout,
             grace=limits.grace,
         )
-        clock = ClusterClock(self._line, self._network, config)
+        clock = ClusterClock(self._connection, self._network, config)
         self._services = ZoneServices(
-            config.zones, self._ids, clock, self._network, self._line, self._listen, self._ignore
+            config.zones,
+            self._ids,
+            clock,
+            self._network,
+            self._connection,
+            self._listen,
+            self._ignore,
         )
         self._tasks.append(self._ids.keep_stocked())
         log.info("a worker is standing by for any of %d zones", len(self._watchers))
         while self._drain_by is None:
             wanted = [name for name in self._watchers if self._may_take(name)]
-            looks = {name: self._line.last(protocol.zone_subject(name)) for name in wanted}
+            looks = {name: self._connection.last(protocol.zone_subject(name)) for name in wanted}
             for name, look in looks.items():
                 try:
                     last = yield from answer(look)
@@ -139,7 +145,7 @@ class Worker(ClusterProcess):
     def _take(self, name: str, head: int) -> Task[None]:
         """Read a zone's log, claim its lease if the log is unchanged, and start the zone."""
         subject = protocol.zone_subject(name)
-        entries = yield from answer(self._line.read(subject))
+        entries = yield from answer(self._connection.read(subject))
         if (entries[-1].number if entries else 0) != head:
             return
         recovered = recover(name, entries, self._atlas.schema)
@@ -148,7 +154,7 @@ class Worker(ClusterProcess):
                 raise ClusterError("the cluster has used up its ids")
             yield
         block = self._ids.free.popleft()
-        zone_log = ZoneLog(self._line, self._network, subject, self._lease, head)
+        zone_log = ZoneLog(self._connection, self._network, subject, self._lease, head)
         if (yield from zone_log.claim()):
             zone = Zone(name, self._settings, self._services, zone_log, recovered, block)
             zone._start(self._atlas._setup, recovered)

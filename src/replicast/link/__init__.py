@@ -15,11 +15,11 @@ from replicast.link.pipes import Link, Pipe, pipe
 from replicast.link.server_handshake import Deferral, Hello, Refusal, Verdict, Welcome
 from replicast.link.socket_context import Counters
 from replicast.link.tunnel import Tunnel
-from replicast.link.wire import MAX_DATAGRAM, MAX_GREETING, MAX_STATE
+from replicast.link.wire import MAX_DATAGRAM, MAX_HELLO, MAX_STATE
 
 __all__ = [
     "MAX_DATAGRAM",
-    "MAX_GREETING",
+    "MAX_HELLO",
     "MAX_STATE",
     "STATE",
     "Cause",

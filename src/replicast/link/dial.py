@@ -5,7 +5,7 @@ from replicast.link.client_handshake import ClientHandshake
 from replicast.link.connection import Connection
 from replicast.link.disconnect import Cause, CloseReason
 from replicast.link.endpoint import LONG_PAUSE, Endpoint
-from replicast.link.hello_exchange import check_greeting
+from replicast.link.hello_exchange import check_hello_size
 from replicast.link.server_handshake import HANDSHAKE_PATIENCE
 from replicast.link.socket_context import Counters
 from replicast.link.wire import KEY_BYTES
@@ -39,7 +39,7 @@ class Dial:
         key: bytes | None = None,
         endpoint: Endpoint | None = None,
     ) -> None:
-        check_greeting(hello)
+        check_hello_size(hello)
         if pin is not None and len(pin) != KEY_BYTES:
             raise ValueError(f"a pinned key is {KEY_BYTES} bytes, not {len(pin)}")
         if key is not None and len(key) != KEY_BYTES:

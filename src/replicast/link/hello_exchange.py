@@ -11,7 +11,7 @@ from struct import Struct
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
-from replicast.link.wire import MAX_GREETING
+from replicast.link.wire import MAX_HELLO
 
 PART_BYTES = 392  # with a hello's header, this fits `MIN_DATAGRAM`
 MAX_PARTS = 88
@@ -23,11 +23,11 @@ NONCE = Struct("<4xI3xB")
 GREETING_NONCE = 0x80
 
 
-def check_greeting(payload: bytes) -> None:
-    """Raise ValueError if a hello or a welcome is larger than `MAX_GREETING`."""
-    if len(payload) > MAX_GREETING:
+def check_hello_size(payload: bytes) -> None:
+    """Raise ValueError if a hello or a welcome is larger than `MAX_HELLO`."""
+    if len(payload) > MAX_HELLO:
         raise ValueError(
-            f"a hello or welcome holds at most {MAX_GREETING:,} bytes, not {len(payload):,}"
+            f"a hello or welcome holds at most {MAX_HELLO:,} bytes, not {len(payload):,}"
         )
 
 

@@ -26,7 +26,7 @@ class Link(Protocol):
     last_heard: float
     owner: Any
     inbox: Inbox
-    fates: list[int]
+    outcomes: list[int]
     quota: float
 
     @property
@@ -71,7 +71,7 @@ class Pipe:
         self.last_heard = 0.0
         self.owner: Any = None
         self.inbox: Inbox = []
-        self.fates: list[int] = []
+        self.outcomes: list[int] = []
         self.peer = self
         self._states_sent = 0
         self._unread = 0
@@ -93,7 +93,7 @@ class Pipe:
             self._end(Cause.OVERFLOW, "")
             return
         if not self._has_space():
-            self.fates += (~(self._states_sent + index) for index in range(len(states)))
+            self.outcomes += (~(self._states_sent + index) for index in range(len(states)))
             self._states_sent += len(states)
             return
         other = self.peer
@@ -106,7 +106,7 @@ class Pipe:
                 return
         for state in states:
             other.inbox.append((STATE, state))
-            self.fates.append(self._states_sent)
+            self.outcomes.append(self._states_sent)
             self._states_sent += 1
         size = sum(len(data) for _, data in other.inbox[before:])
         self._unread += size + ENTRY_COST * (len(other.inbox) - before)

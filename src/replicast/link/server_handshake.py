@@ -18,7 +18,7 @@ from replicast.link.channels import Channels
 from replicast.link.connection import Connection
 from replicast.link.disconnect import Cause, encode_ending
 from replicast.link.flood_protection import Cookies, FairQueue
-from replicast.link.hello_exchange import HelloExchange, check_greeting
+from replicast.link.hello_exchange import HelloExchange, check_hello_size
 from replicast.link.keyexchange import Responder, Secrets
 from replicast.link.pipes import Link
 from replicast.link.socket_context import SocketContext
@@ -55,7 +55,7 @@ class Welcome:
     accepted: Callable[[Link], None]
 
     def __post_init__(self) -> None:
-        check_greeting(self.payload)
+        check_hello_size(self.payload)
 
 
 @dataclass(frozen=True, slots=True)

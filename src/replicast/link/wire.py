@@ -29,7 +29,7 @@ MAX_STATE = MAX_DATAGRAM - 28
 """The largest state: what is left beside a header, a tag and a short ack."""
 CARRIED_SIZES = tuple(size - PACKET_OVERHEAD for size in DATAGRAM_SIZES)
 """A tunnel's datagram is a whole body. Having no tag, it still holds any state."""
-MAX_GREETING = 32 * 1024
+MAX_HELLO = 32 * 1024
 """The largest payload of a hello or a welcome."""
 
 ID_BYTES = 3

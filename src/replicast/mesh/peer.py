@@ -132,7 +132,7 @@ class Peer(HostApi, ClientApi):
         self._mesh = mesh = MeshState(self, hooks, schema, self._network, socket, settings, limits)
         self._name = name
         self._manager = self._client_manager = mesh.client_manager
-        self._follower, self._rules = mesh.applier, mesh.host.rules
+        self._applier, self._rules = mesh.applier, mesh.host.rules
         self._address = format_address(socket.address)
         self._roles = RoleMachine(mesh, hello, self._room, self._disconnect)
         if self._room is not None:
@@ -154,7 +154,7 @@ class Peer(HostApi, ClientApi):
 
         Each `Peer` makes a new key when it is created.
         """
-        return self._mesh.circle.endpoint.public_key.hex()
+        return self._mesh.peers.endpoint.public_key.hex()
 
     @property
     def invite(self) -> str:
@@ -163,7 +163,7 @@ class Peer(HostApi, ClientApi):
         It is this peer's address or the room code, then "#", then `public_key`. It is valid while
         this peer is in the game. With a `rendezvous`, it is empty whenever there is no `code`.
         """
-        peers = self._mesh.circle
+        peers = self._mesh.peers
         return self._invite_to(peers.router.address, peers.endpoint.public_key)
 
     @property
@@ -176,9 +176,9 @@ class Peer(HostApi, ClientApi):
     @property
     def host(self) -> Player:
         """The host's player. After a host is lost, it stays the same until `HostChanged`."""
-        if self._mesh.circle.host_player is None:
+        if self._mesh.peers.host_player is None:
             raise RuntimeError("the peer knows of no host yet; update it until it is ready")
-        return self._mesh.circle.host_player
+        return self._mesh.peers.host_player
 
     @property
     def has_host(self) -> bool:
@@ -205,7 +205,7 @@ class Peer(HostApi, ClientApi):
     def joinable(self, joinable: bool) -> None:
         self._manager.require_host("open or close the game")
         self._mesh.joinable = bool(joinable)
-        self._mesh.circle.broadcast(protocol.JoinableChanged(bool(joinable)))
+        self._mesh.peers.broadcast(protocol.JoinableChanged(bool(joinable)))
 
     def hand_over(self, player: Player) -> None:
         """Make another player the host, with nothing lost. `HostChanged` follows.
@@ -213,15 +213,15 @@ class Peer(HostApi, ClientApi):
         If this peer closes before then, the peer that joined first may take over instead.
         """
         self._require_open()
-        hosted_player, role = self._host.hosted_player_of(player), self._reign
+        hosted_player, role = self._host.hosted_player_of(player), self._host_role
         if hosted_player.gone or not hosted_player.joined:
             raise ValueError(f"{player!r} is not in the game, and cannot be its host")
         if player is not self.player:
-            role.successor = self._mesh.circle.members[player.id]
+            role.successor = self._mesh.peers.members[player.id]
 
     def is_relayed(self, player: Player) -> bool:
         """Return whether traffic to `player` goes through a third peer or the rendezvous."""
-        peers = self._mesh.circle
+        peers = self._mesh.peers
         if (member := peers.members.get(player.id)) is None:
             return False
         path = self.paths.get(peers.address_text(member))
@@ -238,7 +238,7 @@ class Peer(HostApi, ClientApi):
         return self._mesh.host
 
     @property
-    def _reign(self) -> HostRole:
+    def _host_role(self) -> HostRole:
         assert isinstance(self._roles.role, HostRole)
         return self._roles.role
 
@@ -266,13 +266,15 @@ class Peer(HostApi, ClientApi):
 
     def claim(self, obj: Replica) -> Reply[bool]:
         """Ask to own an object. The host's claims pass the same checks as any other player's."""
-        return self._reign.own_player.claim(obj) if self._manager.hosting else super().claim(obj)
+        return (
+            self._host_role.own_player.claim(obj) if self._manager.hosting else super().claim(obj)
+        )
 
     def refresh(self, obj: Replica | None = None) -> None:
         """Ask for an object, or the whole world, to be sent again. The host ignores this."""
         if not self._manager.hosting:
             super().refresh(obj)
-            for direct in self._mesh.sidelines.values():
+            for direct in self._mesh.direct_sessions.values():
                 direct.ask_again(None if obj is None else obj.net.id)
 
     def send(self, message: Message, to: Player | Iterable[Player] | None = None) -> None:
@@ -287,7 +289,7 @@ class Peer(HostApi, ClientApi):
             manager.require_host(f"send {type(message).__name__}")
         if not manager.hosting:
             check_message_light(message)
-        if to is None and not self._follower.ready:
+        if to is None and not self._applier.ready:
             self._hold(message)
             return
         if to is None and manager.hosting:
@@ -320,7 +322,7 @@ class Peer(HostApi, ClientApi):
         super().set_input(input)
         self._input = merged(input, None)
         if self._manager.hosting:
-            self._reign.own_player.sample(self._input)
+            self._host_role.own_player.sample(self._input)
 
     def rewind(self, player: Player | None) -> AbstractContextManager[Past]:
         """Return a block in which smooth fields read as `player` saw them.
@@ -336,7 +338,7 @@ class Peer(HostApi, ClientApi):
         """
         if not self._manager.hosting or self._smoothing == "off":
             return nullcontext()
-        return self._reign.court.drawn_at(self.drawn_time)
+        return self._host_role.tick_loop.drawn_at(self.drawn_time)
 
     # For a `MeshExtension`
 
@@ -351,7 +353,7 @@ class Peer(HostApi, ClientApi):
 
     def _transmit(self, player: Player, data: bytes, reliable: bool) -> bool:
         """Send an extension's bytes to a player. Return False if there is no link to them."""
-        member = self._mesh.circle.members.get(player.id)
+        member = self._mesh.peers.members.get(player.id)
         if member is None or not member.reachable:
             return False
         member.mux.post(
@@ -384,12 +386,12 @@ class Peer(HostApi, ClientApi):
 
     def _advertise(self, now: float) -> None:
         """Accept joiners by room code on any peer, and show the game on the LAN on the host."""
-        mesh, beacon, key = self._mesh, self._beacon, self._mesh.circle.endpoint.public_key
+        mesh, beacon, key = self._mesh, self._beacon, self._mesh.peers.endpoint.public_key
         if self._room is not None and self.ready:
             self._room.receive_newcomers(key)
         if beacon is not None and self.is_host and mesh.joinable:
-            bound, most = mesh.circle.router.address, mesh.settings.max_players
-            beacon.poll(now, bound, key, len(mesh.circle.members) + 1, most)
+            bound, most = mesh.peers.router.address, mesh.settings.max_players
+            beacon.poll(now, bound, key, len(mesh.peers.members) + 1, most)
         elif beacon is not None:
             beacon.stop()
 
@@ -410,13 +412,13 @@ class Peer(HostApi, ClientApi):
             if self.reason is None:
                 self._roles.role.close(now)
         finally:
-            mesh.circle.finish(now, "the player left")
+            mesh.peers.finish(now, "the player left")
 
     def _drain(self, now: float) -> bool:
-        return self._mesh.circle.drain(now)
+        return self._mesh.peers.drain(now)
 
-    def _hang_up(self, now: float) -> None:
-        self._mesh.circle.endpoint.close(now)
+    def _close_socket(self, now: float) -> None:
+        self._mesh.peers.endpoint.close(now)
 
     def __repr__(self) -> str:
         return f"<Peer {self._name!r} at {self.address}>"

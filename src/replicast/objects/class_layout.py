@@ -26,7 +26,7 @@ from replicast.schema.roles import (
     Role,
 )
 
-MAX_LANES = 1024  # the most values in one class; each number of a vector counts
+MAX_VALUES = 1024  # the most values in one class; each number of a vector counts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,7 +112,7 @@ class FieldGroup:
 
     group_options: GroupOptions
     columns: list[Column] = dataclasses.field(default_factory=list)
-    scales: list[Quantizer | None] = dataclasses.field(default_factory=list)
+    quantizers: list[Quantizer | None] = dataclasses.field(default_factory=list)
 
 
 class Local:
@@ -158,8 +158,8 @@ class ClassLayout:
                 self.locals[name] = declaration.options
             else:
                 self._add(name, declaration.kind(f"{self.name}.{name}", names, True, cls))
-        if sum(len(group.scales) for group in self.groups) > MAX_LANES:
-            raise SchemaError(f"{self.name} has more than {MAX_LANES} values; use a collection")
+        if sum(len(group.quantizers) for group in self.groups) > MAX_VALUES:
+            raise SchemaError(f"{self.name} has more than {MAX_VALUES} values; use a collection")
         self.rights = sum({group.group_options.right for group in self.groups})
         self.axes = self._axes(options.position)
         attributes = {name: getattr(cls, name, None) for name in dir(cls)}
@@ -186,12 +186,12 @@ class ClassLayout:
         if group is None:
             self.groups.append(group := FieldGroup(group_options))
         index = next(at for at, each in enumerate(self.groups) if each is group)
-        column = Column(name, len(self.columns), index, len(group.scales), resolved.kind)
+        column = Column(name, len(self.columns), index, len(group.quantizers), resolved.kind)
         column.smooth, column.snap = resolved.options.smooth, resolved.options.snap or math.inf
         if resolved.options.predicted:
             _check_predicted(resolved, group_options)
         group.columns.append(column)
-        group.scales += resolved.kind.scales
+        group.quantizers += resolved.kind.quantizers
         self.fields[name] = resolved
         self.columns[name] = column
 
@@ -227,7 +227,7 @@ class ClassLayout:
             if column is None or column.kind.form != form:
                 wanted = "a Vec2 or Vec3 field, or two or three float fields"
                 raise SchemaError(f"{self.name}: position names {wanted}, and {name!r} is not one")
-            axes += [(column.group, column.lane + part) for part in range(column.lanes)]
+            axes += [(column.group, column.offset + part) for part in range(column.width)]
         if len(axes) not in (2, 3):
             raise SchemaError(f"{self.name}: position {position!r} must have 2 or 3 coordinates")
         return axes

@@ -106,7 +106,7 @@ class Message(metaclass=FieldCollector):
 
     def __init__(self, /, *unnamed: Never, **values: Any) -> None:
         cls = type(self)
-        fields = message_class_layout_of(cls).fields
+        fields = message_layout_of(cls).fields
         if unnamed:
             raise positional_arguments(cls, fields)
         if not values.keys() <= fields.keys():
@@ -123,7 +123,7 @@ class Message(metaclass=FieldCollector):
     if not TYPE_CHECKING:  # a type checker that saw this would allow any attribute name
 
         def __setattr__(self, name: str, value: Any) -> None:
-            resolved = message_class_layout_of(type(self)).fields.get(name)
+            resolved = message_layout_of(type(self)).fields.get(name)
             if resolved is None:
                 raise AttributeError(f"{type(self).__name__} has no field {name!r}")
             self.__dict__[name] = resolved.kind.check(value)
@@ -138,9 +138,7 @@ class Message(metaclass=FieldCollector):
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
-def message_class_layout_of(
-    cls: type[Message], names: Mapping[str, Any] | None = None
-) -> MessageLayout:
+def message_layout_of(cls: type[Message], names: Mapping[str, Any] | None = None) -> MessageLayout:
     """Return a message class's layout, which is resolved on first use."""
     if cls.__class_layout__ is None:
         cls.__class_layout__ = MessageLayout(cls, names or {})

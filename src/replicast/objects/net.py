@@ -204,7 +204,7 @@ class Net:
             self._source.manager.attach(entity, component)
         else:
             part = renew(component)
-            part.parent, part.fate_shared = entity, True
+            part.parent, part.reason_shared = entity, True
             entity.parts = [*(entity.parts or ()), part]
         return component
 

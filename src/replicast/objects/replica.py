@@ -99,7 +99,7 @@ class Replica(ReplicaBase, metaclass=FieldCollector):
             given += len(mine)
         if given < len(values):
             raise unknown_arguments(cls, values, cls.__declared__)
-        entity.embody(self)
+        entity.attach_replica(self)
 
     @property
     def net(self) -> Net:
@@ -203,5 +203,5 @@ def blank(cls: Any) -> Any:
     entity = Entity(layout, default_values(layout))
     if layout.locals:
         entity.locals = layout.make_locals()
-    entity.embody(obj)
+    entity.attach_replica(obj)
     return obj

@@ -18,8 +18,8 @@ def renew(obj: ReplicaBase) -> Entity:
     # Collections are not copied, because the game may still hold references to them.
     entity = Entity(former.class_layout, [getattr(obj, name) for name in columns])
     entity.locals, entity.groups, entity.weight = former.locals, former.groups, former.weight
-    entity.parts = [part for part in parts_of(former) if part.fate_shared] or None
-    entity.embody(obj)
+    entity.parts = [part for part in parts_of(former) if part.reason_shared] or None
+    entity.attach_replica(obj)
     return entity
 
 

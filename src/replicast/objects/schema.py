@@ -8,7 +8,7 @@ from typing import Any, Final
 
 from replicast.objects.class_layout import ClassLayout
 from replicast.objects.input import Input
-from replicast.objects.message import Message, MessageLayout, message_class_layout_of
+from replicast.objects.message import Message, MessageLayout, message_layout_of
 from replicast.objects.replica import Component, Replica, class_layout_of
 from replicast.schema.errors import SchemaError
 
@@ -35,7 +35,7 @@ class Schema:
             class_layout_of(cls, names) for cls in self.classes if issubclass(cls, Replica)
         ]
         self._messages: list[MessageLayout] = [
-            message_class_layout_of(cls, names) for cls in self.classes if issubclass(cls, Message)
+            message_layout_of(cls, names) for cls in self.classes if issubclass(cls, Message)
         ]
         for message in self._messages:
             for field in message.fields.values() if issubclass(message.cls, Input) else ():

@@ -57,7 +57,7 @@ def _notes_on(entity: Entity, view: View, large: LargeValues) -> Iterator[bytes]
     for baselines, row in _settled_rows(view, entity) if view.holds(entity) else ():
         checksums = tuple(
             None
-            if large.is_busy((entity, baselines, column.lane))
+            if large.is_busy((entity, baselines, column.offset))
             else _digest(column, recorded(column.load(baselines.table, row)), view.holds)
             for column in baselines.encoder.layout.columns
         )
@@ -66,7 +66,7 @@ def _notes_on(entity: Entity, view: View, large: LargeValues) -> Iterator[bytes]
 
 def _settled_rows(view: View, entity: Entity) -> Iterator[tuple[TableBaselines, int]]:
     """Only rows that the viewer has acknowledged in their present state can be compared."""
-    for baselines in view.feeds_of(entity):
+    for baselines in view.baselines_of(entity):
         alias = baselines.alias_of(entity)
         row = baselines.row(alias) if alias >= 0 else -1
         if row >= 0 and not baselines.behind(alias) and not baselines.table.is_touched(row):

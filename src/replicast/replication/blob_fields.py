@@ -71,7 +71,7 @@ class EditLog:
             field.references.add(field, row, named)
         if not field.publishes(row):
             return None
-        field.table.touch_blob(row, field.lane)
+        field.table.touch_blob(row, field.offset)
         if self.edits is not None and self.edits.size > 8 * self.limit:
             self.edits = None
         if (field, row) in field.references.awaiting:  # such keys all look alike on the wire
@@ -122,7 +122,7 @@ class BlobField(Blobs):
         self.refusal_to_write = refusal_to_write
         self.table = store.tables[column.group]
         self.name = column.name
-        self.lane = column.lane
+        self.offset = column.offset
         self.kind: Kind = column.kind
         self.shadows: dict[int, tuple[Any]] = {}
         self.partial: set[int] = set()  # the rows whose shadows name objects that are absent
@@ -219,7 +219,7 @@ class BlobField(Blobs):
         if log := self._edit_logs.get(row):
             log.edits = None
         if self.publishes(row):
-            self.table.touch_blob(row, self.lane)
+            self.table.touch_blob(row, self.offset)
 
     def release(self, row: int) -> None:
         adopt(self.values[row], None)
@@ -252,7 +252,7 @@ class BlobField(Blobs):
 
     def inspect(self) -> None:
         """Look for the changes that nothing announces, before a commit."""
-        self.changes.inspect_lent(self.values)
+        self.changes.reconcile_held(self.values)
         self.changes.sweep(self.values)
         if self.kind.polled:
             for row, entity in enumerate(self._store.entities):

@@ -18,9 +18,9 @@ def candidates(
     found = [entity for entity in owned if entity.world_state is world_state]
     for members in _unplaced(world_state):
         found += members
-    indices = [*interest.sight.seats(), *interest.pins.members()]
+    indices = [*interest.sight.entities(), *interest.pins.members()]
     return found + [
-        entity for index in indices if (entity := world_state.scene.seats[index]) is not None
+        entity for index in indices if (entity := world_state.scene.entities[index]) is not None
     ]
 
 

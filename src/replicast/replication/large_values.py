@@ -26,15 +26,15 @@ class LargeValues:
     def due(self, view: View) -> Iterator[tuple[Slot, LargeValue]]:
         for slot in [slot for slot in self.owed if slot not in self.in_flight]:
             del self.owed[slot]
-            entity, baselines, lane = slot
+            entity, baselines, offset = slot
             alias = baselines.alias_of(entity) if view.holds(entity) else -1
             row = baselines.row(alias) if alias >= 0 else -1
-            blobs = baselines.table.blobs[lane]
+            blobs = baselines.table.blobs[offset]
             data = blobs.packed[row] if row >= 0 and blobs is not None else None
-            fields = [column.lane for column in baselines.encoder.layout.columns]
-            if data is not None and len(data) > LARGEST_INLINE and lane in fields:
+            fields = [column.offset for column in baselines.encoder.layout.columns]
+            if data is not None and len(data) > LARGEST_INLINE and offset in fields:
                 self.in_flight.add(slot)
-                index = fields.index(lane)
+                index = fields.index(offset)
                 yield (
                     slot,
                     LargeValue(entity.id, baselines.code, index, view.tick, entity.epoch, data),
@@ -42,10 +42,10 @@ class LargeValues:
 
     def hand_over_final(self, view: View) -> None:
         """Have the view write the values of despawned objects that may not have arrived."""
-        for entity, baselines, lane in (*self.owed, *self.in_flight):
+        for entity, baselines, offset in (*self.owed, *self.in_flight):
             alias = baselines.alias_of(entity) if not entity.alive and view.holds(entity) else -1
             if alias >= 0 and baselines.row(alias) >= 0:
-                view.final_lanes.setdefault((entity, baselines), set()).add(lane)
+                view.final_offsets.setdefault((entity, baselines), set()).add(offset)
 
     def is_busy(self, slot: Slot) -> bool:
         return slot in self.owed or slot in self.in_flight

@@ -57,7 +57,7 @@ class _Part:
         table = self.store.tables[column.group]
         memory = table.reals if column.kind.form in ("real", "vector") else table.ints
         by_row = np.asarray(memory).reshape(-1, table.width)
-        return by_row[:, column.lane : column.lane + column.lanes]
+        return by_row[:, column.offset : column.offset + column.width]
 
 
 class ColumnIndex:
@@ -94,10 +94,10 @@ class ColumnIndex:
         dtype = {"real": "f8", "vector": "f8", "integer": "i8", "bool": "?"}.get(form)
         if dtype is None:
             raise TypeError(f"{column.kind.label} is not a number, a bool or a vector")
-        array = np.empty((len(self.objects), column.lanes), dtype)
+        array = np.empty((len(self.objects), column.width), dtype)
         for part in self.parts:
             own = part.columns.get(name)
-            if own is None or (own.kind.form, own.lanes) != (column.kind.form, column.lanes):
+            if own is None or (own.kind.form, own.width) != (column.kind.form, column.width):
                 raise TypeError(f"{column.kind.label} has another type in a subclass")
             places = slice(None) if len(self.parts) == 1 else part.places
             array[places] = part.cells(own)[part.span]
@@ -123,8 +123,8 @@ class ColumnIndex:
         for part, column, rows, values in writes:
             if self.changes != self.world_state.changes:
                 rows, values = self._divert_despawned(part, column, rows, values)
-            for lane, cells in enumerate(part.cells(column).T):  # one axis indexes far faster
-                cells[rows] = values[:, lane]
+            for offset, cells in enumerate(part.cells(column).T):  # one axis indexes far faster
+                cells[rows] = values[:, offset]
             part.store.tables[column.group].touch_many(rows.data)
 
     def scatter_one(self, entity: Entity, arrays: Arrays, originals: Arrays) -> None:
@@ -153,7 +153,7 @@ class ColumnIndex:
             entity = part.store.entities[row]
             if entity is not None and not entity.alive:
                 value, living[index] = values[index].tolist(), False
-                setattr(entity.body, column.name, tuple(value) if column.lanes > 1 else value[0])
+                setattr(entity.body, column.name, tuple(value) if column.width > 1 else value[0])
         return rows[living], values[living]
 
     def _require_current(self) -> None:
@@ -167,7 +167,7 @@ class ColumnIndex:
     ) -> tuple[_Part, Column, NDArray[np.int64], NDArray[Any]]:
         self._require_current()
         world_state = self.world_state
-        new, old = (each.reshape(len(self.objects), column.lanes) for each in (array, original))
+        new, old = (each.reshape(len(self.objects), column.width) for each in (array, original))
         bits = "?" if new.dtype == bool else "u8"  # as bits, since NaN differs from itself
         differs = (new.view(bits) != old.view(bits)).any(axis=1)
         chosen = np.flatnonzero(differs if len(self.parts) == 1 else differs[part.places])
@@ -178,7 +178,7 @@ class ColumnIndex:
                 entity = self.entities[place]
                 if not entity.rights & right:
                     raise world_state.refusal_to_write(entity, column.name)
-        quantizer, rows = column.kind.scales[0], part.rows[chosen]
+        quantizer, rows = column.kind.quantizers[0], part.rows[chosen]
         held = part.cells(column)[part.span if len(rows) == len(part.rows) else rows]
         former = old if len(places) == len(old) else old.take(places, 0)
         if not np.array_equal(held.astype(old.dtype, copy=False).view(bits), former.view(bits)):

@@ -34,7 +34,7 @@ class _Computed(Blobs):
     def assign(self, row: int, value: Any) -> None:
         self._uncommitted[row] = self._column.kind.pack(value)
         self.values[row] = value
-        self._table.touch_blob(row, self._column.lane)
+        self._table.touch_blob(row, self._column.offset)
 
     def commit(self, row: int) -> bool:
         before, self.packed[row] = self.packed[row], self._uncommitted.pop(row)
@@ -119,10 +119,10 @@ class PerViewerRows:
                 if baselines.private:
                     before = [blobs and blobs.packed[alias] for blobs in baselines.table.blobs]
                     _fill_afresh(baselines, alias, values, tick)
-                    view.final_lanes.setdefault((entity, baselines), set()).update(
-                        lane
-                        for lane, blobs in enumerate(baselines.table.blobs)
-                        if blobs and blobs.packed[alias] != before[lane]
+                    view.final_offsets.setdefault((entity, baselines), set()).update(
+                        offset
+                        for offset, blobs in enumerate(baselines.table.blobs)
+                        if blobs and blobs.packed[alias] != before[offset]
                     )
                 view.send_final(entity, baselines, alias)
 
@@ -138,7 +138,7 @@ class PerViewerRows:
         """Those of its class's personal groups."""
         index = store_of(entity).index
         if index not in self._groups_by_store:
-            encoding = self._view.routes[index]
+            encoding = self._view.encodings[index]
             assert encoding is not None
             groups = self._world_state.class_layouts[index].groups
             self._groups_by_store[index] = [
@@ -157,15 +157,15 @@ class PerViewerRows:
         self, entity: Entity, code: int, encoder: DeltaEncoder, group: FieldGroup
     ) -> TableBaselines:
         if not group.group_options.computed:
-            return self._view.feed_for(entity, code, encoder)
+            return self._view.baselines_for(entity, code, encoder)
         table = self._world_state.make_table(group)
         for column in group.columns:
             if column.kind.form == "blob":
-                table.keep_blobs(column.lane, _Computed(column, table))
+                table.keep_blobs(column.offset, _Computed(column, table))
         baselines = TableBaselines(
             code, DeltaEncoder(table, encoder.layout), store_of(entity), self._view.horizon, True
         )
-        self._view.add_feed(baselines)
+        self._view.add_baselines(baselines)
         self._private.append(baselines)
         return baselines
 
@@ -186,11 +186,11 @@ class PerViewerRows:
 
     def _note_large(self, entity: Entity, baselines: TableBaselines, tick: int) -> None:
         row = baselines.alias_of(entity)
-        for lane, blobs in enumerate(baselines.table.blobs):
+        for offset, blobs in enumerate(baselines.table.blobs):
             data = None if blobs is None else blobs.packed[row]
-            changed = data is not None and baselines.table.stamp(row, lane) == tick
+            changed = data is not None and baselines.table.stamp(row, offset) == tick
             if changed and data and travels_apart(baselines.table, data):
-                self.large.append((entity, baselines, lane))
+                self.large.append((entity, baselines, offset))
 
 
 def _snapshot(column: Column, value: Any) -> Any:

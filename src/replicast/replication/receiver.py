@@ -31,7 +31,7 @@ class SpawnRecord(NamedTuple):
     owner: int
     epoch: int
     extra: bytes
-    terms: bytes
+    visibility: bytes
 
 
 class Rights(Protocol):
@@ -46,7 +46,7 @@ class Rights(Protocol):
     def unbind(self, entity: Entity, decoder: DeltaDecoder) -> None:
         """The sender has taken a row away."""
 
-    def leave(self, id: int, fate: int) -> None: ...
+    def leave(self, id: int, despawn_reason: int) -> None: ...
 
     def change_owner(self, id: int, owner: int) -> None: ...
 
@@ -88,7 +88,7 @@ class Receiver:
         self.frames = 0
         self.tick = 0  # the newest heard of
         self.frame_tick = 0
-        self.holdings: dict[int, ReceivedObject] = {}
+        self.received: dict[int, ReceivedObject] = {}
         self.deaf = False  # to steps and state, while they are of a view that another node held
         self.from_player = False  # whether the sender is held to finite numbers
         self.most_note_bytes = NO_LIMIT  # in one frame, unless it has only one note
@@ -121,11 +121,11 @@ class Receiver:
     def reset(self) -> None:
         """The frame in hand starts a new view: what earlier packets say no longer applies."""
         self._floor = self.frame_tick
-        for received in self.holdings.values():
+        for received in self.received.values():
             for code in received.aliases:
                 self.row_dropped(received.id, code)
         self._decoders.clear()
-        self.holdings.clear()
+        self.received.clear()
 
     def read_state(self, data: bytes, frames: int = NO_LIMIT) -> None:
         """`frames` is how many had arrived before the packet, if it has been held since."""
@@ -190,11 +190,11 @@ class Receiver:
         if step == "enter":
             self._enter(id, source)
             return
-        received = self.holdings.get(id)
+        received = self.received.get(id)
         if received is None:
             raise Malformed("a step names an object that was never sent")
         if step == "leave":
-            self._drop_rows(self.holdings.pop(id))
+            self._drop_rows(self.received.pop(id))
             self._rights.leave(id, source.bits(2))
         elif step == "owner":
             self._rights.change_owner(id, source.below(MOST_PLAYERS, 0))
@@ -212,13 +212,13 @@ class Receiver:
         agreed = self._agreement.classes[source.below(len(self._agreement.classes), 0)]
         reason, owner = source.bits(2), source.below(MOST_PLAYERS, 0)
         epoch = source.below(1 << 60, 0)
-        extra, terms = (source.blob(), source.blob()) if source.flag() else (b"", b"")
-        entry = SpawnRecord(id, agreed, reason, owner, epoch, extra, terms)
-        if id in self.holdings:
-            self._drop_rows(self.holdings[id])
-        elif len(self.holdings) >= OBJECTS_PER_NOTE * self._limit:
+        extra, visibility = (source.blob(), source.blob()) if source.flag() else (b"", b"")
+        entry = SpawnRecord(id, agreed, reason, owner, epoch, extra, visibility)
+        if id in self.received:
+            self._drop_rows(self.received[id])
+        elif len(self.received) >= OBJECTS_PER_NOTE * self._limit:
             raise Malformed("the sender has too many objects")
-        received = self.holdings[id] = ReceivedObject(id, agreed, self._rights.enter(entry), {})
+        received = self.received[id] = ReceivedObject(id, agreed, self._rights.enter(entry), {})
         for code in agreed.tables:
             if source.flag():
                 self._add_row(received, code, source)
@@ -245,7 +245,7 @@ class Receiver:
 
     def tick_of(self, entity: Entity, group: int) -> int:
         """The sender's tick of the row that is held for one of an object's groups, or 0."""
-        received = self.holdings.get(entity.id)
+        received = self.received.get(entity.id)
         for code, alias in (
             received.aliases.items() if received and received.entity is entity else ()
         ):
@@ -255,7 +255,7 @@ class Receiver:
 
     def row_ticks(self) -> Iterator[tuple[Entity, int, int]]:
         """For each row of a live object: that object, the group, and the sender's tick."""
-        for received in self.holdings.values():
+        for received in self.received.values():
             if received.entity is not None and received.entity.alive:
                 for code, alias in received.aliases.items():
                     decoder = self._decoders[code]
@@ -263,7 +263,7 @@ class Receiver:
 
     def row_of(self, id: int, code: int) -> tuple[Entity, DeltaDecoder, int] | None:
         """A live object's entity, and the intake and alias of one of its rows."""
-        received = self.holdings.get(id)
+        received = self.received.get(id)
         if received and received.entity and received.entity.alive and code in received.aliases:
             return received.entity, self._decoders[code], received.aliases[code]
         return None
@@ -305,15 +305,15 @@ class Receiver:
         return None
 
     def _take_large(self, note: LargeValue) -> None:
-        received = self.holdings.get(note.target)
+        received = self.received.get(note.target)
         if received is None or note.table not in received.aliases:
             return
         entity, decoder = received.entity, self._decoders[note.table]
         if not 0 <= note.field < len(decoder.layout.columns):
             raise Malformed("a large value names no field")
         if entity is None or note.epoch == entity.epoch or not decoder.table.relayed:
-            lane = decoder.layout.columns[note.field].lane
-            decoder.large_value(received.aliases[note.table], lane, note.data, note.tick)
+            offset = decoder.layout.columns[note.field].offset
+            decoder.large_value(received.aliases[note.table], offset, note.data, note.tick)
 
 
 def split_aside(data: bytes) -> tuple[int, bytes]:

@@ -64,13 +64,13 @@ class TickOutput:
     large: list[tuple[Slot, bytes]] = field(default_factory=list)
 
 
-def routes_for(world_state: WorldState, agreement: SharedSchema) -> list[ClassEncoding | None]:
-    routes: list[ClassEncoding | None] = [None] * len(world_state.stores)
+def encodings_for(world_state: WorldState, agreement: SharedSchema) -> list[ClassEncoding | None]:
+    encodings: list[ClassEncoding | None] = [None] * len(world_state.stores)
     for agreed in agreement.classes:
         tables = world_state.stores[agreed.index].tables
         encoders = [DeltaEncoder(tables[layout.group], layout) for layout in agreed.layouts]
-        routes[agreed.index] = ClassEncoding(agreed.code, agreed.first_table, encoders)
-    return routes
+        encodings[agreed.index] = ClassEncoding(agreed.code, agreed.first_table, encoders)
+    return encodings
 
 
 class Sender:
@@ -111,7 +111,7 @@ class Sender:
     def open(
         self,
         world_state: WorldState,
-        routes: list[ClassEncoding | None],
+        encodings: list[ClassEncoding | None],
         interest: InterestFilter,
         player: Player | None,
         owned: Iterable[Entity] = (),
@@ -122,7 +122,7 @@ class Sender:
         else:
             log = ViewLog(world_state.window + 1, self.eager or interest.meshed)
         self.close()
-        self.view = view = View(world_state.scene, interest, routes, log)
+        self.view = view = View(world_state.scene, interest, encodings, log)
         self._packer = StatePacker(view, self.prioritizer, world_state.window)
         self._packer.restart(self._serial)
         self._per_viewer = PerViewerRows(world_state, view, player)
@@ -144,9 +144,9 @@ class Sender:
         self.backlog = SpawnBacklog()
         self._deferred = []
 
-    def land(self, outcomes: list[int]) -> None:
+    def apply_outcomes(self, outcomes: list[int]) -> None:
         if self._packer is not None:
-            self._packer.land(outcomes)
+            self._packer.apply_outcomes(outcomes)
 
     def frame_arrived(self) -> None:
         self.delivered += 1
@@ -161,9 +161,9 @@ class Sender:
     def owe_large(self, values: BlobField, row: int) -> None:
         entity, view = values.entity(row), self.view
         if view is not None and view.holds(entity):
-            for baselines in view.feeds_of(entity):
+            for baselines in view.baselines_of(entity):
                 if baselines.table is values.table:
-                    self.large.owed[entity, baselines, values.lane] = None
+                    self.large.owed[entity, baselines, values.offset] = None
 
     def forget_ghost(self, entity: Entity) -> None:
         if self.view is not None and self.view.ghosts.pop(entity, True) is None:

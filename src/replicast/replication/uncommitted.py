@@ -20,7 +20,10 @@ from replicast.replication.world_state import world_state_of
 def reading_uncommitted(view: View) -> Iterator[None]:
     """Inside the block, the view's frames get each row as the game has left it."""
     encoders = [
-        encoder for encoding in view.routes if encoding is not None for encoder in encoding.encoders
+        encoder
+        for encoding in view.encodings
+        if encoding is not None
+        for encoder in encoding.encoders
     ]
     for encoder in encoders:
         encoder.uncommitted = True
@@ -34,9 +37,11 @@ def reading_uncommitted(view: View) -> Iterator[None]:
 def owe_final_writes(view: View) -> None:
     """Have the despawns of this tick carry the rows that were written just before them."""
     for entity in view.scene.touched:
-        for baselines in view.feeds_of(entity) if not entity.alive and view.holds(entity) else ():
+        for baselines in (
+            view.baselines_of(entity) if not entity.alive and view.holds(entity) else ()
+        ):
             if _is_written(baselines, baselines.alias_of(entity)):
-                view.final_lanes.setdefault((entity, baselines), set())
+                view.final_offsets.setdefault((entity, baselines), set())
 
 
 def send_reliable_writes(view: View, player: Player | None) -> None:

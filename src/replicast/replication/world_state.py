@@ -83,7 +83,7 @@ class WorldState:
         store.always_visible = layout.options.always_visible
         store.owner_only = layout.options.visible is OWNER
         store.kept = layout.options.keep
-        store.axes = [(store.tables[group], lane) for group, lane in layout.axes]
+        store.axes = [(store.tables[group], offset) for group, offset in layout.axes]
         shared = self.references, self.meter, self.manager.report, self.manager.guard
         fields = [
             BlobField(layout, store, column, *shared, self.refusal_to_write)
@@ -92,12 +92,12 @@ class WorldState:
             if column.kind.form == "blob"
         ]
         for field in fields:
-            field.table.keep_blobs(field.lane, field)
+            field.table.keep_blobs(field.offset, field)
         self.fields.append(fields)
         return store
 
     def make_table(self, group: FieldGroup) -> Table:
-        options, table = group.group_options, Table(group.scales, self.window)
+        options, table = group.group_options, Table(group.quantizers, self.window)
         table.right = options.right
         table.period = self._period_of(group)
         table.reliable = options.delivery == "reliable"
@@ -120,7 +120,7 @@ class WorldState:
         rate = group.group_options.rate
         return max(1, round(self._tick_rate / rate)) if rate else 1
 
-    def change_hands(self, manager: WorldOwner) -> None:
+    def set_manager(self, manager: WorldOwner) -> None:
         """The node has become the host, or stopped being it. The caller delegates the rights."""
         self.manager = manager
         for table in self._tables:
@@ -135,8 +135,8 @@ class WorldState:
         store = self.stores[index]
         entity.world_state = self
         entity.alive = True
-        entity.lodge(store, row := _take_slot(store.entities, self._free_rows[index], entity))
-        entity.seat = _take_slot(self.scene.seats, self._free_indices, entity)
+        entity.set_row(store, row := _take_slot(store.entities, self._free_rows[index], entity))
+        entity.scene_index = _take_slot(self.scene.entities, self._free_indices, entity)
         entity.order = self.changes = self.changes + 1
         tables = store.tables
         for table in tables:
@@ -145,7 +145,7 @@ class WorldState:
             self.class_layouts[index].columns.values(), entity.loose, strict=True
         ):
             table = tables[column.group]
-            field = table.blobs[column.lane]
+            field = table.blobs[column.offset]
             if isinstance(field, BlobField):
                 field.start(row, value)
             elif value is not None:
@@ -164,7 +164,7 @@ class WorldState:
         for field in self.fields[store.index]:
             if field.table.right & rights:
                 field.rewrite(entity.row)
-                field.table.touch_blob(entity.row, field.lane)
+                field.table.touch_blob(entity.row, field.offset)
         self.scene.touched.append(entity)
 
     def delegate(self, entity: Entity, to_owner: bool) -> None:
@@ -181,7 +181,7 @@ class WorldState:
         for field in self.fields[store_of(entity).index] if entity.rights else ():
             field.catch_up(entity.row)
 
-    def retire(self, entity: Entity, fate: int) -> None:
+    def retire(self, entity: Entity, despawn_reason: int) -> None:
         """End an object's life. Nothing that the game does to it from now on reaches its row."""
         index = store_of(entity).index
         self.catch_up(entity)
@@ -191,7 +191,7 @@ class WorldState:
             if field.kind.editable:
                 column = self.class_layouts[index].columns[field.name]
                 entity.loose[column.index] = field.take_collection(entity.row)
-        entity.fate = fate
+        entity.despawn_reason = despawn_reason
         self.changes += 1
         del self.entities[entity.id], self.members[index][entity]
         self.departing[entity.id] = entity
@@ -223,17 +223,17 @@ class WorldState:
         for table in store.tables:
             table.close(row)
         if self.scene.grid is not None:
-            self.scene.grid.remove(entity.seat)
+            self.scene.grid.remove(entity.scene_index)
         entity.tie = None
         parent = entity.parent
         if parent is not None and parent.alive and parent.parts is not None:
             parent.parts.remove(entity)
             entity.parent = None
-        store.entities[row] = self.scene.seats[entity.seat] = None
+        store.entities[row] = self.scene.entities[entity.scene_index] = None
         self._free_rows[store.index].append(row)
-        self._free_indices.append(entity.seat)
-        entity.lodge(None, -1)
-        entity.seat = -1
+        self._free_indices.append(entity.scene_index)
+        entity.set_row(None, -1)
+        entity.scene_index = -1
 
     def untie(self, entity: Entity) -> None:
         tie = entity.tie or [entity]
@@ -360,7 +360,9 @@ def store_of(entity: Entity) -> ClassTables:
 
 def position_of(entity: Entity) -> list[float]:
     """Its two or three coordinates; none if its class has no position."""
-    return [table.reals[entity.row * table.width + lane] for table, lane in store_of(entity).axes]
+    return [
+        table.reals[entity.row * table.width + offset] for table, offset in store_of(entity).axes
+    ]
 
 
 def _window_at(tick_rate: float) -> int:

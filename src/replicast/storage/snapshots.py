@@ -62,16 +62,16 @@ def snapshot_of(entity: Entity) -> ObjectSnapshot:
 
 def _value_of(column: Column, tables: list[Any], row: int) -> bytes:
     table = tables[column.group]
-    if isinstance(values := table.blobs[column.lane], BlobField):
+    if isinstance(values := table.blobs[column.offset], BlobField):
         values.catch_up(row)
         return values.encode(row)
-    out, at = BitWriter(), row * table.width + column.lane
-    for lane in range(at, at + column.lanes):
-        out.sized(table.cells[lane])
+    out, at = BitWriter(), row * table.width + column.offset
+    for offset in range(at, at + column.width):
+        out.sized(table.cells[offset])
     return out.take()
 
 
-def imprint(
+def apply_snapshot(
     entity: Entity, fields: Mapping[str, bytes], old: dict[str, Any] | None, by_player: bool = False
 ) -> None:
     """Write an image's values, whatever the rights: all, or if one is `Malformed`, none.
@@ -86,7 +86,7 @@ def imprint(
         _require_finite(column, tables[column.group], row, fields[column.name])
     for column, value in zip(columns, values, strict=True):
         table = tables[column.group]
-        if isinstance(blobs := table.blobs[column.lane], BlobField):
+        if isinstance(blobs := table.blobs[column.offset], BlobField):
             blobs.receive(row, value, old)
             continue
         former = column.load(table, row)
@@ -98,7 +98,7 @@ def imprint(
 
 
 def check_fields(class_layout: ClassLayout, tables: list[Any], fields: Mapping[str, bytes]) -> None:
-    """Raises Malformed if `imprint` would."""
+    """Raises Malformed if `apply_snapshot` would."""
     for name, column in class_layout.columns.items():
         if name in fields:
             _parse(column, tables[column.group], fields[name])
@@ -107,14 +107,14 @@ def check_fields(class_layout: ClassLayout, tables: list[Any], fields: Mapping[s
 def _parse(column: Column, table: Any, data: bytes) -> Any:
     kind, source = column.kind, BitReader(data)
     if kind.form == "blob":
-        return table.blobs[column.lane].parse(data, False)
-    words = [source.sized() for _ in range(column.lanes)]
-    return value_in(kind, struct.pack(f"<{column.lanes}Q", *words))
+        return table.blobs[column.offset].parse(data, False)
+    words = [source.sized() for _ in range(column.width)]
+    return value_in(kind, struct.pack(f"<{column.width}Q", *words))
 
 
 def _require_finite(column: Column, table: Any, row: int, data: bytes) -> None:
     if column.kind.form == "blob":
-        table.blobs[column.lane].parse_from_player(row, data, False)
+        table.blobs[column.offset].parse_from_player(row, data, False)
     else:
         require_finite(column.kind, _parse(column, table, data), column.load(table, row), Malformed)
 
@@ -123,9 +123,9 @@ def value_in(kind: Any, cells: bytes) -> Any:
     """A field that is made of numbers, from a copy of its cells that another machine made."""
     try:
         if kind.form in ("real", "vector"):
-            reals = struct.unpack(f"<{len(kind.scales)}d", cells)
+            reals = struct.unpack(f"<{len(kind.quantizers)}d", cells)
             return kind.check(reals if kind.form == "vector" else reals[0])
-        number = kind.scales[0].check_int(int.from_bytes(cells, "little", signed=True))
+        number = kind.quantizers[0].check_int(int.from_bytes(cells, "little", signed=True))
     except ValueError as error:
         raise Malformed(str(error)) from None
     return kind.members[number] if kind.form == "choice" else number

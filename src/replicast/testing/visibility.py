@@ -34,13 +34,13 @@ def _level(entity: Entity, hosted: HostedPlayer) -> int:
         return OWN
     if options.visible is OWNER:
         return FORBIDDEN
-    if (pin := interest.pins.get(entity.seat)) >= 0:
+    if (pin := interest.pins.get(entity.scene_index)) >= 0:
         return SEEN if pin else FORBIDDEN
     if options.always_visible:
         return SEEN
     if entity.groups and not entity.groups & interest.groups:
         return FORBIDDEN
-    if store_of(entity).ruled and interest.passed.get(entity.seat) < 0:
+    if store_of(entity).ruled and interest.passed.get(entity.scene_index) < 0:
         return FORBIDDEN  # a rule's last answer stands until it is asked again
     if interest.sight is None or options.position is None:
         return SEEN

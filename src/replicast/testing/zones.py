@@ -51,8 +51,8 @@ def _is_due(entity: Entity, origin: Zone, zone: Zone) -> bool:
     if is_shared(origin, entity) or not (border and axes and origin.bounds and zone.bounds):
         return is_shared(origin, entity)
     tiled_axes, width = border
-    lanes = (axes[min(axis, len(axes) - 1)] for axis in tiled_axes)
-    x, y = (table.reals[entity.row * table.width + lane] for table, lane in lanes)
+    tiled = (axes[min(axis, len(axes) - 1)] for axis in tiled_axes)
+    x, y = (table.reals[entity.row * table.width + offset] for table, offset in tiled)
     left, top, right, bottom = zone.bounds
     return max(left - x, x - right, top - y, y - bottom) <= width
 

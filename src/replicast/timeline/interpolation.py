@@ -38,10 +38,10 @@ class Interpolation:
         """Advance the clock to `now`, and set `due` to the tick that is to be drawn."""
         clock, playout = self.clock, self.playout
         starved = (
-            playout.scout.tick > playout.state_tick + self._rate / 2
+            playout.lookahead.tick > playout.state_tick + self._rate / 2
         )  # only frames are arriving
         first = playout.state_tick and not clock.started  # a frame may be newer than this state
-        clock.sample(playout.scout.tick if starved or first else playout.state_tick, now)
+        clock.sample(playout.lookahead.tick if starved or first else playout.state_tick, now)
         self.elapsed = clock.advance(now, rtt, loss) if clock.started else 0.0
         delayed = smoothing == "interpolate" and clock.started and bool(playout.interpolators)
         self.due = clock.drawn if delayed else math.inf

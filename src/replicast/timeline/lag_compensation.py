@@ -25,7 +25,7 @@ def held_at(view: View, tick: int) -> Callable[[Entity], bool]:
         return lambda entity: False
     changed, born_by = log.held_at(tick), max(tick, log.opened_at)
     return lambda entity: (
-        0 < entity.born <= born_by and changed.get(entity.seat, view.holds(entity))
+        0 < entity.born <= born_by and changed.get(entity.scene_index, view.holds(entity))
     )
 
 

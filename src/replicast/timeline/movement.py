@@ -53,7 +53,7 @@ class MovementRunner:
         it is only checked, and the server makes the real write.
         """
         table = store_of(entity).tables[column.group]
-        values = table.blobs[column.lane]
+        values = table.blobs[column.offset]
         is_predicted = (
             entity in self.objects and entity.class_layout.fields[column.name].options.predicted
         )

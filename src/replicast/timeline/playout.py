@@ -69,7 +69,7 @@ class _LookaheadReceiver(Receiver):
     def unbind(self, entity: Entity, decoder: DeltaDecoder) -> None:
         """Do nothing, since no row is bound."""
 
-    def leave(self, id: int, fate: int) -> None:
+    def leave(self, id: int, despawn_reason: int) -> None:
         """Ignore an object that leaves the view."""
 
     def change_owner(self, id: int, owner: int) -> None:
@@ -113,7 +113,9 @@ class Playout:
             for code, (agreed, layout) in enumerate(agreement.tables)
             if layout.smooth
         }
-        self.scout = _LookaheadReceiver(self.interpolators, world_state, agreement, receiver._limit)
+        self.lookahead = _LookaheadReceiver(
+            self.interpolators, world_state, agreement, receiver._limit
+        )
         self.state_tick = 0  # sets the clock; frames do not count, since they may be resent
         self._receiver = receiver
         self._on_correction = on_correction
@@ -121,21 +123,21 @@ class Playout:
         # The tick, the kind, a serial, the data, and how many frames had arrived before it.
         self._queue: list[tuple[int, int, int, bytes, int]] = []
         self._serials = itertools.count()
-        receiver.interpolators, receiver.tracks = self.interpolators, self.scout.tracks
+        receiver.interpolators, receiver.tracks = self.interpolators, self.lookahead.tracks
 
     def read_state(self, data: bytes) -> None:
         """Feed a state packet to the interpolators, and queue it until its tick is due."""
-        self.scout.read_state(data)
+        self.lookahead.read_state(data)
         tick = BitReader(data[:16]).counter()
         self.state_tick = max(self.state_tick, tick)
         self._hold(tick, STATE, data)
 
     def frame(self, data: bytes) -> int:
         """Read ahead in a frame, and queue it until its tick is due. Returns a cost of 0."""
-        for note in self.scout.read_frame(data):
+        for note in self.lookahead.read_frame(data):
             if isinstance(note, notes.Command):
                 self._on_command(note)
-        self._hold(self.scout.frame_tick, FRAME, data)
+        self._hold(self.lookahead.frame_tick, FRAME, data)
         return 0
 
     def queue_aside(self, data: bytes) -> None:
@@ -144,10 +146,10 @@ class Playout:
         if notes.type_of(note) is notes.Correction:
             correction = notes.unpack_note(note)
             self.state_tick = max(self.state_tick, correction.tick)
-            self.scout.tick = max(self.scout.tick, correction.tick)
+            self.lookahead.tick = max(self.lookahead.tick, correction.tick)
             self._on_correction(correction)
         else:
-            self._hold(self.scout.tick, ASIDE, data)
+            self._hold(self.lookahead.tick, ASIDE, data)
 
     def asides(self) -> Iterator[Any]:
         """Return no asides, since they are delivered by `present`."""
@@ -161,7 +163,7 @@ class Playout:
         """Do nothing, since nothing is applied on arrival."""
 
     def _hold(self, tick: int, kind: int, data: bytes) -> None:
-        heapq.heappush(self._queue, (tick, kind, next(self._serials), data, self.scout.frames))
+        heapq.heappush(self._queue, (tick, kind, next(self._serials), data, self.lookahead.frames))
 
     def present(self, time: float, listener: Listener) -> None:
         """Apply everything that is due by the tick `time`, and have `listener` dispatch it."""
@@ -182,9 +184,9 @@ class Playout:
 
     def newest(self, entity: Entity, column: Column) -> Any:
         """Return a numeric field's newest received value; None for another field or no row."""
-        holding = None if column.kind.form == "blob" else self.scout.holdings.get(entity.id)
+        holding = None if column.kind.form == "blob" else self.lookahead.received.get(entity.id)
         for code, alias in holding.aliases.items() if holding else ():
-            decoder = self.scout.decoder(code)
+            decoder = self.lookahead.decoder(code)
             if any(each.name == column.name for each in decoder.layout.columns):
                 return decoder.newest_value(alias, column)
         return None

@@ -21,9 +21,9 @@ def pack_state(entity: Entity, columns: list[Column]) -> bytes:
     out, tables = BitWriter(), store_of(entity).tables
     for column in columns:
         table = tables[column.group]
-        at = entity.row * table.width + column.lane
-        for lane in range(at, at + column.lanes):
-            word = table.cells[lane]
+        at = entity.row * table.width + column.offset
+        for offset in range(at, at + column.width):
+            word = table.cells[offset]
             wide = word >> 32 != 0
             out.flag(wide)
             if wide:
@@ -83,8 +83,8 @@ class PredictedObject:
             for name in names:
                 column = self.entity.class_layout.columns[name]
                 table = tables[column.group]
-                at = self.entity.row * table.width + column.lane
-                for part, scale in enumerate(column.kind.scales):
+                at = self.entity.row * table.width + column.offset
+                for part, scale in enumerate(column.kind.quantizers):
                     word = source.bits(64) if source.flag() else source.small(2)
                     if not scale.admits_exactly(word):
                         raise Malformed(f"a correction of {scale.label} is out of range")
@@ -141,7 +141,7 @@ class PredictedObject:
         key would jerk the object back.
         """
         for at in self._blends if self._share and deltas != self._deltas else ():
-            still = [0.0] * self.columns[at].lanes
+            still = [0.0] * self.columns[at].width
             parts = (each.get(at, still) for each in (self._errors, self._deltas, deltas))
             error = [e + (old - new) * self._share for e, old, new in zip(*parts, strict=True)]
             if any(error):

@@ -120,7 +120,7 @@ class RemotePredictor:
         remote.predicted.state, remote.tick = remote.predicted.read(), max(remote.tick, now)
 
     def _state_tick(self, predicted: PredictedObject) -> int:
-        holding = self._receiver.holdings.get(predicted.entity.id)
+        holding = self._receiver.received.get(predicted.entity.id)
         groups = {column.group for column in predicted.columns}
         rows = holding.aliases.items() if holding else ()
         decoders = [(self._receiver.decoder(code), alias) for code, alias in rows]

@@ -42,8 +42,8 @@ def feed(data):
 
     def store(real, checkpoint):
         if cluster.act == "drain":
-            own = plot.tell("final parcel", Transfer.unpack(checkpoint.parcels[0]), Transfer.pack)
-            checkpoint = checkpoint._replace(parcels=[own, *checkpoint.parcels[1:]])
+            own = plot.tell("final parcel", Transfer.unpack(checkpoint.transfers[0]), Transfer.pack)
+            checkpoint = checkpoint._replace(transfers=[own, *checkpoint.transfers[1:]])
         return plot.tell("ZoneCheckpoint", checkpoint, real)
 
     refused = contextlib.suppress(ClusterError) if data else contextlib.nullcontext()

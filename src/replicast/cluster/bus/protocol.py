@@ -4,7 +4,7 @@
     cargo     for each datagram of a tunnel: a slot:32, its size:16, the datagram
 
 Any message may be lost. A sender repeats its request until it takes effect, and tunnels retransmit
-their own data. A slot, in the fields named `seat`, is a gateway's number for one client connection.
+their own data. A slot is a gateway's number for one client connection.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ ITEM: Final = Struct("<IH")
 GATEWAYS: Final = "gateways"
 TICKET_ID_BYTES: Final = 5  # a ticket begins with its player's id, which is all that routes it
 
-Cargo = list[tuple[int, bytes]]
+Datagrams = list[tuple[int, bytes]]
 
 
 def zone_subject(name: str) -> str:
@@ -67,7 +67,7 @@ class AttachRequest(NamedTuple):
     """Asks a zone to take a gateway's client: a new player, or one who has a ticket."""
 
     gateway: bytes
-    seat: int
+    slot: int
     address: str
     ticket: bytes
     attempt: int  # the client's count of its connections: the highest has the player
@@ -77,7 +77,7 @@ class AttachRequest(NamedTuple):
 class AttachAccepted(NamedTuple):
     """Tells a gateway that a zone has a client's player, at the end of a new tunnel."""
 
-    seat: int
+    slot: int
     zone: str
     tick: int  # rises from one zone to the next, so that a late copy is known
     tunnel: bytes
@@ -88,7 +88,7 @@ class AttachAccepted(NamedTuple):
 class Deferred(NamedTuple):
     """Tells a gateway that the zone is running, but has not yet decided about a client."""
 
-    seat: int
+    slot: int
 
 
 class AccountSought(NamedTuple):
@@ -96,20 +96,20 @@ class AccountSought(NamedTuple):
 
     zone: str
     subject: str
-    knock: AttachRequest
+    request: AttachRequest
 
 
 class AccountFound(NamedTuple):
     """Answers `AccountSought`: the new login has taken over the existing player."""
 
     gateway: bytes
-    seat: int
+    slot: int
 
 
 class AttachRefused(NamedTuple):
     """Tells a gateway that a zone has refused a client, and why."""
 
-    seat: int
+    slot: int
     cause: str
     detail: str
 
@@ -123,12 +123,12 @@ class TunnelBatch(NamedTuple):
 class ZoneMessage(NamedTuple):
     """Carries the tunnel datagrams between two zones.
 
-    A `life` identifies one run of a side: its epoch, and how often it has restarted the tunnel.
+    An incarnation is one run of a side: its epoch, and how often it has restarted the tunnel.
     """
 
     zone: str
-    life: tuple[int, int]
-    your_life: tuple[int, int]
+    incarnation: tuple[int, int]
+    your_incarnation: tuple[int, int]
     schema: bytes  # until the other has shown that it knows this life
 
 
@@ -151,24 +151,24 @@ def encode(message: tuple[Any, ...]) -> bytes:
     return HEAD.pack(VERSION, len(fields)) + fields
 
 
-def decode(data: bytes) -> tuple[Any, Cargo]:
+def decode(data: bytes) -> tuple[Any, Datagrams]:
     """Return a message and the datagrams that follow it, or raise Malformed."""
     if len(data) < HEAD.size or data[0] != VERSION:
         raise Malformed(f"a message on the bus is not of version {VERSION}")
     end = HEAD.size + HEAD.unpack_from(data)[1]
-    message, cargo, item = MESSAGES.unpack(data[HEAD.size : end]), [], ITEM.size
-    if isinstance(knock := getattr(message, "knock", message), AttachRequest):
-        check_seat(knock.seat, knock.address)
+    message, datagrams, item = MESSAGES.unpack(data[HEAD.size : end]), [], ITEM.size
+    if isinstance(request := getattr(message, "request", message), AttachRequest):
+        check_slot(request.slot, request.address)
     while end + item <= len(data):
-        seat, size = ITEM.unpack_from(data, end)
+        slot, size = ITEM.unpack_from(data, end)
         end += item + size
-        cargo.append((seat, data[end - size : end]))
-    return message, cargo
+        datagrams.append((slot, data[end - size : end]))
+    return message, datagrams
 
 
-def check_seat(seat: int, address: str) -> None:
+def check_slot(slot: int, address: str) -> None:
     """Raise Malformed unless a client's slot number and address are both valid."""
-    if not 0 <= seat < 1 << 32:
+    if not 0 <= slot < 1 << 32:
         raise Malformed("a seat's number is out of range")
     try:
         parse_address(address)
@@ -176,11 +176,11 @@ def check_seat(seat: int, address: str) -> None:
         raise Malformed(str(error)) from None
 
 
-def loaded(head: bytes, cargo: Iterable[tuple[int, bytes]], limit: int) -> Iterator[bytes]:
+def loaded(head: bytes, datagrams: Iterable[tuple[int, bytes]], limit: int) -> Iterator[bytes]:
     """Yield `head` followed by the datagrams, split into messages of at most `limit` bytes."""
     pieces, size = [head], len(head)
-    for seat, datagram in cargo:
-        piece = ITEM.pack(seat, len(datagram)) + datagram
+    for slot, datagram in datagrams:
+        piece = ITEM.pack(slot, len(datagram)) + datagram
         if size + len(piece) > limit:
             yield b"".join(pieces)
             pieces, size = [head], len(head)
@@ -190,10 +190,14 @@ def loaded(head: bytes, cargo: Iterable[tuple[int, bytes]], limit: int) -> Itera
 
 
 def post(
-    bus: BusConnection, stats: BusStats, subject: str, head: bytes, cargo: Cargo | None = None
+    bus: BusConnection,
+    stats: BusStats,
+    subject: str,
+    head: bytes,
+    datagrams: Datagrams | None = None,
 ) -> None:
     """Publish an encoded message with any datagrams, and count the traffic in `stats`."""
-    for data in loaded(head, cargo or (), bus.max_payload):
+    for data in loaded(head, datagrams or (), bus.max_payload):
         bus.publish(subject, data)
         stats.bus_messages_sent += 1
         stats.bus_bytes_sent += len(data)

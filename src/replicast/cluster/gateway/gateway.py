@@ -20,7 +20,7 @@ from replicast.cluster.gateway.failover import EVERY_INTERFACE, FailoverList
 from replicast.cluster.persistence.config import (
     ClusterClock,
     ClusterConfig,
-    read_charter,
+    read_config,
     shared_key,
 )
 from replicast.cluster.shared.process import ClusterProcess
@@ -28,9 +28,9 @@ from replicast.cluster.shared.stats import GatewayStats
 from replicast.link import Cause, Channel, Channels, Connection, Endpoint, Hello, Refusal, Welcome
 from replicast.link.wire import ID
 from replicast.nodes.server.admission import PEER_TICKET
-from replicast.nodes.server.seats import Seats, check_per_address
+from replicast.nodes.server.slots import PlayerSlots, check_per_address
 from replicast.nodes.shared.base import POLL_INTERVAL
-from replicast.nodes.shared.hello import Notice, pack_greeting, parse_hello
+from replicast.nodes.shared.hello import Notice, pack_hello, parse_hello
 from replicast.system import NetworkBackend, format_address, load_or_create_key, parse_address
 from replicast.system.invites import format_invite, reachable_at
 from replicast.system.validation import setting
@@ -83,7 +83,7 @@ class Gateway(ClusterProcess):
         network: NetworkBackend | None = None,
     ) -> None:
         where, most = parse_address(address), setting("max_players", max_players, 1)
-        self._capacity = Seats("the gateway", most, check_per_address(max_per_address))
+        self._capacity = PlayerSlots("the gateway", most, check_per_address(max_per_address))
         self._advertised = advertised = None if advertise is None else parse_address(advertise)
         if advertised is not None and (advertised[0] in EVERY_INTERFACE or not advertised[1]):
             raise ValueError(f"advertise is an address that players can dial, not {advertise!r}")
@@ -92,7 +92,7 @@ class Gateway(ClusterProcess):
             key = None if key_file is None else load_or_create_key(key_file, self._network)
             self._socket = self._network.listen(where)
         except BaseException:
-            self._line.close()
+            self._connection.close()
             raise
         self._id = self._network.entropy(8)
         self._stats = GatewayStats()
@@ -138,13 +138,13 @@ class Gateway(ClusterProcess):
         return self._stats
 
     def _start(self, key: bytes | None) -> Task[None]:
-        bus, network = self._line, self._network
+        bus, network = self._connection, self._network
         key = key or (yield from shared_key(bus, network))
-        if (config := (yield from read_charter(bus, network))) is None:
+        if (config := (yield from read_config(bus, network))) is None:
             log.info("a gateway on %s is waiting for its cluster's first worker", self.address)
         while config is None:
             yield from pause(network, ATTACH_INTERVAL)
-            config = yield from read_charter(bus, network)
+            config = yield from read_config(bus, network)
         self._config, self._clock = config, ClusterClock(bus, network, config)
         self._listen(protocol.gateway_subject(self._id), self._hear)
         self._listen(protocol.GATEWAYS, self._hear)
@@ -154,7 +154,7 @@ class Gateway(ClusterProcess):
         while True:
             self._endpoint.port.timeout = self._config.timeout
             yield from pause(network, CONFIG_INTERVAL)
-            self._config = (yield from read_charter(bus, network)) or self._config
+            self._config = (yield from read_config(bus, network)) or self._config
 
     # Players
 
@@ -189,32 +189,32 @@ class Gateway(ClusterProcess):
             return Refusal(Cause.REFUSED, "this is a gateway, which a Client joins, not a Peer")
         if self._drain_by is not None:
             return Refusal(Cause.CLOSED, "the gateway is closing")
-        if refusal := self._capacity.objection(host):
+        if refusal := self._capacity.refusal_for(host):
             return refusal
         if not request.ticket and zone not in self._config.zones:
             return Refusal(Cause.NO_ZONE, f"there is no zone named {zone!r}")
-        if len(protocol.encode(request)) > self._line.max_payload:
+        if len(protocol.encode(request)) > self._connection.max_payload:
             return Refusal(Cause.PROTOCOL, "the hello is larger than the cluster's bus allows")
         return None
 
     def _notify(self, slot: _ClientSlot, leg: bytes = b"") -> None:
         others = self._failover.addresses(slot.number)
         notice = Notice(self._config.timeout, self._config.grace, others, leg)
-        slot.connection.channels.send(Channel.ORDERED, pack_greeting(notice))
+        slot.connection.channels.send(Channel.ORDERED, pack_hello(notice))
         slot.connection.send(self._network.now)
 
     def _request_attach(self, slot: _ClientSlot, now: float) -> None:
         ticket, slot.requested_at = slot.request.ticket, now
         subject = protocol.player_subject(ticket) if ticket else protocol.zone_subject(slot.zone)
-        protocol.post(self._line, self._stats, subject, protocol.encode(slot.request))
+        protocol.post(self._connection, self._stats, subject, protocol.encode(slot.request))
 
     # The bus
 
-    def _hear(self, message: Any, cargo: protocol.Cargo, size: int) -> None:
+    def _hear(self, message: Any, datagrams: protocol.Datagrams, size: int) -> None:
         now, slots = self._network.now, self._slots
         self._stats.bus_messages_received += 1
         self._stats.bus_bytes_received += size
-        for number, datagram in cargo:
+        for number, datagram in datagrams:
             if slot := slots.get(number):
                 slot.connection.carry(now, datagram)
                 if datagram[ID] == slot.tunnel:
@@ -270,21 +270,25 @@ class Gateway(ClusterProcess):
         self._stats.players = len(self._slots)
 
     def _send_batches(self) -> None:
-        batches: dict[str, protocol.Cargo] = {}
+        batches: dict[str, protocol.Datagrams] = {}
         for slot in self._senders:
             carried = slot.connection.carried or []
-            cargo = batches.setdefault(slot.zone, [])
+            datagrams = batches.setdefault(slot.zone, [])
             for datagram in carried[:MAX_UPWARD]:
-                cargo.append((slot.number, datagram))
+                datagrams.append((slot.number, datagram))
             carried.clear()
         self._senders.clear()
-        for zone, cargo in batches.items():
-            protocol.post(self._line, self._stats, protocol.zone_subject(zone), self._batch, cargo)
+        for zone, datagrams in batches.items():
+            protocol.post(
+                self._connection, self._stats, protocol.zone_subject(zone), self._batch, datagrams
+            )
 
     def _maintain(self, endpoint: Endpoint, now: float) -> None:
         draining, config = self._drain_by is not None, self._config
         if heartbeat := self._failover.heartbeat(now, endpoint.public_key, draining):
-            protocol.post(self._line, self._stats, protocol.GATEWAYS, protocol.encode(heartbeat))
+            protocol.post(
+                self._connection, self._stats, protocol.GATEWAYS, protocol.encode(heartbeat)
+            )
         changed, silence = self._failover.review(now), max(SILENCE, 3 / config.tick_rate)
         for slot in self._slots.values():
             if changed:
@@ -323,7 +327,9 @@ class Gateway(ClusterProcess):
             slot.connection.close(now, *self._close_reason())
         if self._endpoint is not None:
             goodbye = protocol.GatewayHeartbeat(self._id, "", self._endpoint.public_key)
-            protocol.post(self._line, self._stats, protocol.GATEWAYS, protocol.encode(goodbye))
+            protocol.post(
+                self._connection, self._stats, protocol.GATEWAYS, protocol.encode(goodbye)
+            )
         self._socket.close()
 
     def __repr__(self) -> str:

@@ -87,7 +87,7 @@ def agree(schema: Schema, packed: bytes, where: str) -> SharedSchema:
         raise ClusterError(f"the schemas differ: {detail}") from None
 
 
-def sign_charter(
+def join_cluster(
     bus: BusConnection,
     network: NetworkBackend,
     schema: Schema,
@@ -129,7 +129,7 @@ def sign_charter(
     return _read_config((yield from amend(bus, network, "charter", change)))
 
 
-def read_charter(bus: BusConnection, network: NetworkBackend) -> Task[ClusterConfig | None]:
+def read_config(bus: BusConnection, network: NetworkBackend) -> Task[ClusterConfig | None]:
     """Fetch the cluster's configuration, or None if no worker has stored it yet."""
     last = yield from insist(network, lambda: bus.last("charter"))
     return last and _read_config(last.data)

@@ -1,6 +1,6 @@
 """The records that pass between zones and that a zone's log holds.
 
-A transfer, in the fields named `parcel`, is a manifest, object snapshots and, from version 2 on,
+A transfer is a manifest, object snapshots and, from version 2 on,
 its players' accounts as JSON. A checkpoint is compressed, and holds a summary, the unacknowledged
 outgoing handoffs, and then transfers. `versioning.VERSION` covers all of them.
 
@@ -31,7 +31,7 @@ class GatewayRoute(NamedTuple):
     """The gateway and slot through which a player's client was last connected."""
 
     gateway: bytes
-    seat: int
+    slot: int
     address: str
     attempt: int
 
@@ -76,7 +76,7 @@ class SavedPlayer(NamedTuple):
     viewpoints: tuple[tuple[int, float, float], ...] | None  # an id, a radius and a margin
     pins: tuple[tuple[int, bool], ...]
     last_made: int
-    conversation: SavedConnection | None
+    connection: SavedConnection | None
 
     def without_implausible(self) -> SavedPlayer:
         """Return this player without their saved session if its numbers are out of range.
@@ -84,15 +84,15 @@ class SavedPlayer(NamedTuple):
         A session can be started afresh, as after a crash, so a bad one is no reason to refuse a
         player.
         """
-        sound = self.conversation is None or self.conversation.is_plausible()
-        return self if sound else self._replace(conversation=None)
+        sound = self.connection is None or self.connection.is_plausible()
+        return self if sound else self._replace(connection=None)
 
 
 class _Manifest(NamedTuple):
     """The first section of a packed `Transfer`, which lists its players and shared objects."""
 
     tick: int
-    travellers: tuple[SavedPlayer, ...]
+    players: tuple[SavedPlayer, ...]
     owners: tuple[tuple[int, str], ...]
     shared: tuple[int, ...]
 
@@ -103,15 +103,15 @@ class Transfer:
 
     tick: int = 0
     snapshots: dict[int, ObjectSnapshot] = field(default_factory=dict)
-    travellers: dict[int, SavedPlayer] = field(default_factory=dict)
+    players: dict[int, SavedPlayer] = field(default_factory=dict)
     owners: dict[int, str] = field(default_factory=dict)  # each owner's name, by player id
     shared: set[int] = field(default_factory=set)  # the objects that every zone holds
     accounts: dict[int, Account] = field(default_factory=dict)  # of the players that have one
 
     def pack(self) -> bytes:
         """Encode the transfer for a handoff or a checkpoint."""
-        travellers, owners = tuple(self.travellers.values()), tuple(self.owners.items())
-        manifest = _Manifest(self.tick, travellers, owners, tuple(sorted(self.shared)))
+        players, owners = tuple(self.players.values()), tuple(self.owners.items())
+        manifest = _Manifest(self.tick, players, owners, tuple(sorted(self.shared)))
         accounts = json.dumps(list(self.accounts.items())).encode()
         return join([pack(manifest), pack_snapshots(self.snapshots.values()), accounts])
 
@@ -120,13 +120,11 @@ class Transfer:
         """Decode a transfer, or raise Malformed."""
         if len(sections := split(data)) not in (2, 3):
             raise Malformed("a parcel is not a manifest and images")
-        tick, travellers, owners, shared = unpack(_Manifest, sections[0])
-        travellers = tuple(each.without_implausible() for each in travellers)
+        tick, players, owners, shared = unpack(_Manifest, sections[0])
+        players = tuple(each.without_implausible() for each in players)
         snapshots = {snapshot.id: snapshot for snapshot in unpack_snapshots(sections[1])}
         accounts = _unpack_accounts(sections[2]) if sections[2:] else {}
-        return cls(
-            tick, snapshots, {t.id: t for t in travellers}, dict(owners), set(shared), accounts
-        )
+        return cls(tick, snapshots, {t.id: t for t in players}, dict(owners), set(shared), accounts)
 
 
 def _unpack_accounts(data: bytes) -> dict[int, Account]:
@@ -144,7 +142,7 @@ class HandoffOut(NamedTuple):
 
     zone: str
     number: int
-    parcel: bytes
+    transfer: bytes
 
 
 class HandoffIn(NamedTuple):
@@ -155,7 +153,7 @@ class HandoffIn(NamedTuple):
 
     zone: str
     number: int
-    parcel: bytes
+    transfer: bytes
 
 
 class PlayerLeft(NamedTuple):
@@ -173,7 +171,7 @@ class Summary(NamedTuple):
     schema: bytes
     sent: tuple[tuple[str, int], ...]  # by zone, the number of the last handoff
     received: tuple[tuple[str, int], ...]
-    founders: tuple[tuple[str, int], ...]  # the id of each object that `setup` spawns
+    setup_ids: tuple[tuple[str, int], ...]  # the id of each object that `setup` spawns
     destroyed: tuple[str, ...]  # the keys of level objects
     sources: tuple[str, ...]  # the zones that were relaying to it
 
@@ -183,20 +181,20 @@ class ZoneCheckpoint(NamedTuple):
 
     summary: Summary
     outbox: list[HandoffOut]
-    parcels: list[bytes]
+    transfers: list[bytes]
 
     def pack(self) -> bytes:
         """Encode and compress the checkpoint."""
-        sections = [pack(self.summary), join(map(pack, self.outbox)), *self.parcels]
+        sections = [pack(self.summary), join(map(pack, self.outbox)), *self.transfers]
         return zlib.compress(join(sections), 1)
 
     @classmethod
     def unpack(cls, data: bytes) -> Self:
         """Decompress and decode a checkpoint, or raise Malformed."""
         try:
-            summary, outbox, *parcels = split(zlib.decompress(data))
+            summary, outbox, *transfers = split(zlib.decompress(data))
         except (zlib.error, ValueError) as error:
             raise Malformed(str(error)) from None
         return cls(
-            unpack(Summary, summary), [unpack(HandoffOut, d) for d in split(outbox)], parcels
+            unpack(Summary, summary), [unpack(HandoffOut, d) for d in split(outbox)], transfers
         )

@@ -37,7 +37,7 @@ class RecoveredState:
     sent: dict[str, int] = field(default_factory=dict)
     received: dict[str, int] = field(default_factory=dict)
     outbox: list[HandoffOut] = field(default_factory=list)
-    founders: dict[str, int] = field(default_factory=dict)
+    setup_ids: dict[str, int] = field(default_factory=dict)
     destroyed: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()
     checkpoint: int = 0  # the entry number of the checkpoint that it was read from
@@ -74,13 +74,13 @@ def _from_checkpoint(write: Write, schema: Schema) -> RecoveredState:
         raise Malformed("it does not match its checksum")
     summary, outbox, transfers = ZoneCheckpoint.unpack(unstamped(write.data, "its checkpoint"))
     agree(schema, summary.schema, "in its checkpoint")
-    if not all(id > 0 for _, id in summary.founders):
+    if not all(id > 0 for _, id in summary.setup_ids):
         raise Malformed("an id is out of range")
     state = RecoveredState(
         sent=dict(summary.sent),
         received=dict(summary.received),
         outbox=outbox,
-        founders=dict(summary.founders),
+        setup_ids=dict(summary.setup_ids),
         destroyed=summary.destroyed,
         sources=summary.sources,
         checkpoint=write.number,
@@ -105,13 +105,13 @@ def _replay(state: RecoveredState, write: Write) -> None:
 
 def _apply(state: RecoveredState, record: HandoffOut | HandoffIn | PlayerLeft) -> None:
     if isinstance(record, PlayerLeft):
-        state.contents.travellers.pop(record.player, None)
+        state.contents.players.pop(record.player, None)
     elif isinstance(record, HandoffOut):
-        _take_out(state.contents, Transfer.unpack(record.parcel))
+        _take_out(state.contents, Transfer.unpack(record.transfer))
         state.sent[record.zone] = record.number
         state.outbox.append(record)
     else:
-        _take_out(state.contents, transfer := Transfer.unpack(record.parcel))
+        _take_out(state.contents, transfer := Transfer.unpack(record.transfer))
         _add(state.contents, transfer)
         if record.zone:
             state.received[record.zone] = record.number
@@ -120,7 +120,7 @@ def _apply(state: RecoveredState, record: HandoffOut | HandoffIn | PlayerLeft) -
 def _add(contents: Transfer, transfer: Transfer) -> None:
     contents.tick = max(contents.tick, transfer.tick)
     contents.snapshots |= transfer.snapshots
-    contents.travellers |= transfer.travellers
+    contents.players |= transfer.players
     contents.owners |= transfer.owners
     contents.accounts |= transfer.accounts
     contents.shared |= transfer.shared
@@ -136,8 +136,8 @@ def _take_out(contents: Transfer, transfer: Transfer) -> None:
         if id not in gone and not (snapshot.extra and parent_in(snapshot.extra) in gone)
     }
     contents.shared -= gone.keys()
-    for id in transfer.travellers:
-        contents.travellers.pop(id, None)
+    for id in transfer.players:
+        contents.players.pop(id, None)
 
 
 def _tidy(state: RecoveredState, schema: Schema) -> None:
@@ -149,5 +149,5 @@ def _tidy(state: RecoveredState, schema: Schema) -> None:
             f"it holds objects of the class {name}, which this build lacks; {advice}"
         )
     if not state.intact:
-        travellers = contents.travellers.items()
-        contents.travellers = {id: each._replace(conversation=None) for id, each in travellers}
+        players = contents.players.items()
+        contents.players = {id: each._replace(connection=None) for id, each in players}

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 DRAIN_PATIENCE: Final = 5.0  # seconds
 LEAST_WAIT: Final = 1e-4
 ASYNC_POLL: Final = 0.003  # seconds; under asyncio, a message from the bus cannot end a wait
-Listener = Callable[[Any, protocol.Cargo, int], None]  # takes a message, its cargo and its size
+Listener = Callable[[Any, protocol.Datagrams, int], None]  # takes a message, its cargo and its size
 
 
 class ClusterProcess(ABC):
@@ -32,7 +32,7 @@ class ClusterProcess(ABC):
         self._network: NetworkBackend = (
             RealNetwork() if network is None else MonotonicNetwork(network)
         )
-        self._line = bus._connect(self, self._network)
+        self._connection = bus._connect(self, self._network)
         self._listeners: dict[str, Listener] = {}
         self._tasks: list[Task[None]] = []
         self._drain_by: float | None = None
@@ -63,7 +63,7 @@ class ClusterProcess(ABC):
             self._update(self._network.now)
         finally:
             self._updating = False
-            self._line.flush()
+            self._connection.flush()
         if self._drain_by is not None and (self._drained() or self._network.now > self._drain_by):
             self._stop()
 
@@ -79,7 +79,7 @@ class ClusterProcess(ABC):
                 each.update()
 
         def wait() -> None:
-            self._line.wait(max(min(each._idle_time() for each in everyone), LEAST_WAIT))
+            self._connection.wait(max(min(each._idle_time() for each in everyone), LEAST_WAIT))
 
         def close() -> None:
             for each in everyone:
@@ -114,7 +114,7 @@ class ClusterProcess(ABC):
             while not self._closed and not self._updating:
                 self.update()
                 if not self._closed:
-                    self._line.wait(POLL_INTERVAL)
+                    self._connection.wait(POLL_INTERVAL)
         except BaseException:
             self._stop()
             raise
@@ -127,16 +127,16 @@ class ClusterProcess(ABC):
 
     def _listen(self, subject: str, listener: Listener) -> None:
         self._listeners[subject] = listener
-        self._line.subscribe(subject)
+        self._connection.subscribe(subject)
 
     def _ignore(self, subject: str, listener: Listener) -> None:
         """Unsubscribe a listener, unless another one has taken over the subject meanwhile."""
         if self._listeners.get(subject) == listener:
             del self._listeners[subject]
-            self._line.unsubscribe(subject)
+            self._connection.unsubscribe(subject)
 
     def _receive(self) -> None:
-        for subject, data in self._line.receive():
+        for subject, data in self._connection.receive():
             if listener := self._listeners.get(subject):
                 try:
                     listener(*protocol.decode(data), len(data))
@@ -155,7 +155,7 @@ class ClusterProcess(ABC):
             try:
                 self._shut_down(self._network.now)
             finally:
-                self._line.close()
+                self._connection.close()
                 self._network.detach(self)
 
     @abstractmethod

@@ -24,7 +24,7 @@ from replicast.nodes.server.admission import decide_admission
 from replicast.nodes.server.hosted_player import TICKET_SECRET_BYTES, Identity
 from replicast.nodes.server.login import Login
 from replicast.nodes.server.roster import Roster
-from replicast.nodes.server.seats import LOCAL
+from replicast.nodes.server.slots import LOCAL
 from replicast.nodes.shared.dispatcher import EventDispatcher
 from replicast.nodes.shared.hello import ClientHello
 from replicast.objects import events
@@ -85,12 +85,12 @@ class ZoneAdmission:
 
     def receive(self, request: protocol.AttachRequest) -> None:
         """Take a gateway's request, which may be a repeat, or so late that its player has left."""
-        slot, now = (request.gateway, request.seat), self._network.now
+        slot, now = (request.gateway, request.slot), self._network.now
         if self._tunnels.readmit(request):
             return
         if (pending := self._asked.get(slot)) is not None:
             pending.heard_at, pending.confirmed = now, True
-            self._bus.to_gateway(request.gateway, protocol.Deferred(request.seat))
+            self._bus.to_gateway(request.gateway, protocol.Deferred(request.slot))
         elif slot in self._waiting or len(self._waiting) + len(self._asked) < MAX_WAITING:
             self._waiting[slot] = request, now
 
@@ -111,27 +111,27 @@ class ZoneAdmission:
         """Dispatch a `JoinRequested`, and return the login that will hold the game's decision."""
         return Login(self._dispatcher, self._network, JoinRequested(name, token, address))
 
-    def objection(self, address: str | None, players: int = 1) -> Refusal | None:
+    def refusal_for(self, address: str | None, players: int = 1) -> Refusal | None:
         """Return why this many more players cannot come in, or None if they can.
 
         `address` is None for players who cross a border, to whom no limit per address applies.
         """
         origin = LOCAL if address is None else parse_address(address)[0]
         reserved = self._reservations.count(self._network.now)
-        return self._roster.seats.objection(origin, reserved + players - 1)
+        return self._roster.slots.refusal_for(origin, reserved + players - 1)
 
     def hear(self, message: protocol.AccountSought | protocol.AccountFound) -> None:
         """Handle another zone's search for an account, or its answer to this zone's search."""
         if isinstance(message, protocol.AccountFound):
-            self._asked.pop((message.gateway, message.seat), None)
-            self._tunnels.passed_on((message.gateway, message.seat))
+            self._asked.pop((message.gateway, message.slot), None)
+            self._tunnels.passed_on((message.gateway, message.slot))
             return
-        request, hosted = message.knock, self._tunnels.subjects.get(message.subject)
+        request, hosted = message.request, self._tunnels.subjects.get(message.subject)
         if hosted is None or hosted.gone:
             return
         if not self._tunnels.knows(request) and (read := self._read(request)):
             self._take_over(hosted, request, *read)
-        found = protocol.encode(protocol.AccountFound(request.gateway, request.seat))
+        found = protocol.encode(protocol.AccountFound(request.gateway, request.slot))
         self._bus.post(protocol.zone_subject(message.zone), found)
 
     def _has_ids(self) -> bool:
@@ -153,7 +153,7 @@ class ZoneAdmission:
         pending.confirmed &= login.is_decided()
         if not pending.confirmed:  # the client may have given up while the game was deciding
             return
-        outcome = decide_admission(login, self._roster, lambda: self.objection(request.address))
+        outcome = decide_admission(login, self._roster, lambda: self.refusal_for(request.address))
         if isinstance(outcome, ZonePlayer):
             self._take_over(outcome, request, pending.hello, pending.agreement)
         elif login.refusal is None and (self._is_seeking(pending, now) or not self._has_ids()):

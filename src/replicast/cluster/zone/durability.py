@@ -70,7 +70,7 @@ class ZoneStore:
         self._outbox = outbox
         self._reservations = reservations
         self._stats = stats
-        self._setup_ids = recovered.founders
+        self._setup_ids = recovered.setup_ids
         self._received = recovered.received  # by origin, the last handoff queued for the log
         self._unpacked = dict(recovered.received)
         self._arriving: deque[tuple[HandoffIn, Transfer]] = deque()
@@ -108,9 +108,11 @@ class ZoneStore:
         """
         origin, number = neighbour.name, handoff.number
         if number > self._received.get(origin, 0):
-            check_transfer(transfer := Transfer.unpack(handoff.parcel), self._host.world_state)
+            check_transfer(transfer := Transfer.unpack(handoff.transfer), self._host.world_state)
             self._received[origin] = number
-            self._arriving.append((arrival := HandoffIn(origin, number, handoff.parcel), transfer))
+            self._arriving.append(
+                (arrival := HandoffIn(origin, number, handoff.transfer), transfer)
+            )
             self._record(arrival, self._arrival_written)
         elif number <= self._unpacked.get(origin, 0):
             neighbour.tell(HandoffAck(number))
@@ -128,12 +130,12 @@ class ZoneStore:
             self._durable -= 1
             (origin, number, _), transfer = self._arriving.popleft()
             reach_tick(transfer.tick)
-            self._reservations.fulfil(origin, len(transfer.travellers))
+            self._reservations.fulfil(origin, len(transfer.players))
             self._transfers.unpack(transfer, origin)
             self._unpacked[origin] = number
             self._stats.handoffs_received += 1
             self._neighbours.named(origin).tell(HandoffAck(number))
-            for id in transfer.travellers:
+            for id in transfer.players:
                 hosted = self._roster.hosted_players.get(id)
                 if isinstance(hosted, ZonePlayer) and not hosted.joined:
                     self._new_players[hosted] = False
@@ -188,12 +190,12 @@ class ZoneStore:
             schema=self._players.negotiator.ours,
             sent=tuple(self._outbox.sent.items()),
             received=tuple(self._received.items()),
-            founders=tuple(self._setup_ids.items()),
+            setup_ids=tuple(self._setup_ids.items()),
             destroyed=tuple(key for key, entity in world_state.keys.items() if entity is None),
             sources=tuple(sorted(set(self._ghosts.sources.values()))),
         )
         outbox = [handoff for queue in self._outbox.pending.values() for handoff in queue]
-        transfers = [own.pack(), *(arrival.parcel for arrival, _ in self._arriving)]
+        transfers = [own.pack(), *(arrival.transfer for arrival, _ in self._arriving)]
         data = stamped(ZoneCheckpoint(summary, outbox, transfers).pack())
         self._stats.checkpoint_bytes = len(data)
         self._stats.checkpoint_time = self._host.network.now - began

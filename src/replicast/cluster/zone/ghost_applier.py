@@ -15,7 +15,7 @@ from replicast.kernel.delta.decoder import DeltaDecoder
 from replicast.kernel.tables.entity import Entity
 from replicast.nodes.server.interest import restore_visibility
 from replicast.nodes.shared import spawn_info
-from replicast.nodes.shared.manager import FATES
+from replicast.nodes.shared.manager import DESPAWN_REASONS
 from replicast.nodes.shared.message_codec import unpack_message
 from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Player
@@ -62,7 +62,7 @@ class GhostApplier:
 
     def is_sending(self, id: int) -> bool:
         """Return whether the source is sending this object, even if it is being ignored."""
-        return id in self.receiver.holdings
+        return id in self.receiver.received
 
     def _ghost(self, id: int) -> Entity | None:
         """Return the ghost with this id, provided that it comes from this source."""
@@ -180,9 +180,9 @@ class GhostApplier:
     def unbind(self, entity: Entity, decoder: DeltaDecoder) -> None:
         """Do nothing: a ghost keeps its last values when its source stops sending it."""
 
-    def leave(self, id: int, fate: int) -> None:
+    def leave(self, id: int, despawn_reason: int) -> None:
         """Note that an object has left the source's view, to act on at the end of the frame."""
-        self._leaving[id] = FATES[fate]
+        self._leaving[id] = DESPAWN_REASONS[despawn_reason]
 
     def change_owner(self, id: int, owner: int) -> None:
         """Change a ghost's owner. If the new owner is in this zone, remove the stale ghost."""

@@ -232,12 +232,12 @@ class Handoffs:
         transfer = self._transfers.pack(entities, group.players, live=True)
         new_world = self._world_of(handoff.zone) != self._host.world_state.name
         for hosted in group.players:
-            saved = transfer.travellers[hosted.player.id]
+            saved = transfer.players[hosted.player.id]
             if new_world:
                 saved = saved._replace(loading=hosted.hello.loading)
             if handoff.rejoin:
                 saved = saved._replace(viewpoints=None, held=False)
-            transfer.travellers[hosted.player.id] = saved
+            transfer.players[hosted.player.id] = saved
         return transfer.pack()
 
     def _dispatch_leaving(self, hosted: ZonePlayer, zone: str) -> None:
@@ -262,7 +262,7 @@ class Handoffs:
         match contents:
             case HandoffRequest(number, _, joiner):
                 if joiner is not None:
-                    protocol.check_seat(0, joiner[2])
+                    protocol.check_slot(0, joiner[2])
                 login = None if joiner is None else self._admission.ask(*joiner)
                 if not self._answer(neighbour, contents, login):
                     neighbour.tell(Deciding(number))
@@ -282,14 +282,14 @@ class Handoffs:
         if login is not None and not login.is_decided():
             self._deferred.append((neighbour, request, login))
             return False
-        refusal = (login and login.refusal) or self._objection(request)
+        refusal = (login and login.refusal) or self._refusal_for(request)
         if refusal is None:
             self._reservations.add(neighbour.name, request.players, self._host.network.now)
         detail = None if refusal is None else refusal.detail or "the zone refused"
         neighbour.tell(HandoffResponse(request.number, detail))
         return True
 
-    def _objection(self, request: HandoffRequest) -> Refusal | None:
+    def _refusal_for(self, request: HandoffRequest) -> Refusal | None:
         if request.joiner is not None:
-            return self._admission.objection(request.joiner[2])
-        return self._admission.objection(None, request.players) if request.players else None
+            return self._admission.refusal_for(request.joiner[2])
+        return self._admission.refusal_for(None, request.players) if request.players else None

@@ -207,7 +207,7 @@ class ZoneManager(HostManager):
         """Send the tick's writes to other zones, now that they are in the tables."""
         self.hooks.committed(now)
 
-    def send_on(self, hosted_player: HostedPlayer, zone: str, respond: Respond) -> None:
+    def move_to_zone(self, hosted_player: HostedPlayer, zone: str, respond: Respond) -> None:
         """Start the handoff of a player who has asked to join another zone."""
         self.hooks.rejoin(hosted_player, zone, respond)
 

@@ -39,7 +39,7 @@ from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Player
 from replicast.replication import notes
 from replicast.replication.receiver import MOST_PLAYERS
-from replicast.replication.sender import QueuedNote, Sender, routes_for
+from replicast.replication.sender import QueuedNote, Sender, encodings_for
 from replicast.schema.calls import Signature
 from replicast.storage.snapshots import pack_groups
 
@@ -95,7 +95,7 @@ class Neighbour(ZoneTunnel):
         self.session.attach(tunnel)
         interest = InterestFilter(MOST_PLAYERS, False)
         interest.sees_all, interest.chosen = True, self.chosen
-        sender.open(world_state, routes_for(world_state, agreement), interest, None)
+        sender.open(world_state, encodings_for(world_state, agreement), interest, None)
         for entity in self.chosen:
             self.describe(entity)
         for handoff in self._outbox.deliverable(self.name):

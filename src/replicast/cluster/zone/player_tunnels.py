@@ -20,7 +20,7 @@ from replicast.link.wire import ID_BYTES
 from replicast.nodes.server.admission import welcome_for
 from replicast.nodes.server.roster import Roster
 from replicast.nodes.shared.dispatcher import EventDispatcher
-from replicast.nodes.shared.hello import Leg, pack_greeting
+from replicast.nodes.shared.hello import Leg, pack_hello
 from replicast.nodes.shared.negotiator import SchemaNegotiator
 from replicast.objects import events
 from replicast.system import NetworkBackend, parse_address
@@ -33,7 +33,7 @@ Slot = tuple[bytes, int]  # a gateway's id, and a client's number at that gatewa
 
 def route_of(request: protocol.AttachRequest) -> GatewayRoute:
     """Return where the client of an attach request is connected."""
-    return GatewayRoute(request.gateway, request.seat, request.address, request.attempt)
+    return GatewayRoute(request.gateway, request.slot, request.address, request.attempt)
 
 
 class PlayerTunnels:
@@ -62,13 +62,13 @@ class PlayerTunnels:
         self._spent: dict[Tunnel, float] = {}  # seconds spent on each tunnel in this tick
         self.subjects: dict[str, ZonePlayer] = {}  # the bus subjects of players and their accounts
         self._subjects_of: dict[ZonePlayer, list[str]] = {}
-        self._cargo: dict[bytes, protocol.Cargo] = {}
+        self._datagrams: dict[bytes, protocol.Datagrams] = {}
 
     # Attach requests
 
     def knows(self, request: protocol.AttachRequest) -> bool:
         """Return whether the request's slot has recently been given a player."""
-        return (request.gateway, request.seat) in self._admitted
+        return (request.gateway, request.slot) in self._admitted
 
     def readmit(self, request: protocol.AttachRequest) -> bool:
         """Answer the request of a player who was already admitted. Return False for a new login."""
@@ -102,7 +102,7 @@ class PlayerTunnels:
 
     def refuse(self, route: GatewayRoute, refusal: Refusal) -> None:
         """Tell a gateway to turn one of its clients away."""
-        refused = protocol.AttachRefused(route.seat, refusal.reason, refusal.detail[:500])
+        refused = protocol.AttachRefused(route.slot, refusal.reason, refusal.detail[:500])
         self._bus.to_gateway(route.gateway, refused)
 
     def _readmit(self, hosted: ZonePlayer, route: GatewayRoute) -> None:
@@ -179,7 +179,7 @@ class PlayerTunnels:
 
     # Datagrams
 
-    def take(self, gateway: bytes, cargo: protocol.Cargo) -> None:
+    def take(self, gateway: bytes, datagrams: protocol.Datagrams) -> None:
         """Pass a gateway's datagrams to their tunnels.
 
         As on a server, a player whose datagrams have used their share of the tick loses the rest.
@@ -187,7 +187,7 @@ class PlayerTunnels:
         network, stats = self._network, self._stats
         tunnels, spent = self._tunnels, self._spent
         now = mark = network.now
-        for slot, datagram in cargo:
+        for slot, datagram in datagrams:
             stats.bytes_received += len(datagram)
             tunnel = tunnels.get((gateway, slot))
             if tunnel is None or (used := spent.get(tunnel, 0.0)) >= SHARE:
@@ -196,10 +196,10 @@ class PlayerTunnels:
             stats.packets_dropped += not tunnel.take(datagram, now)
             began, mark = mark, network.now
             spent[tunnel] = used + mark - began
-        stats.packets_received += len(cargo)
+        stats.packets_received += len(datagrams)
 
     def _carry(self, gateway: bytes, slot: int, datagram: bytes) -> None:
-        self._cargo.setdefault(gateway, []).append((slot, datagram))
+        self._datagrams.setdefault(gateway, []).append((slot, datagram))
 
     def run_timers(self, now: float) -> list[ZonePlayer]:
         """Run the tunnels' timers, and return the players who have left since the last call."""
@@ -224,16 +224,16 @@ class PlayerTunnels:
             elif now >= due:
                 self._unheard[hosted] = now + REPEAT
                 self._tell_gateway(hosted, tick)
-        batches, self._cargo, stats = self._cargo, {}, self._stats
-        for gateway, cargo in batches.items():
-            stats.packets_sent += len(cargo)
-            stats.bytes_sent += sum(len(datagram) for _, datagram in cargo)
-            self._bus.to_gateway(gateway, protocol.TunnelBatch(gateway), cargo)
+        batches, self._datagrams, stats = self._datagrams, {}, self._stats
+        for gateway, datagrams in batches.items():
+            stats.packets_sent += len(datagrams)
+            stats.bytes_sent += sum(len(datagram) for _, datagram in datagrams)
+            self._bus.to_gateway(gateway, protocol.TunnelBatch(gateway), datagrams)
 
     def _tell_gateway(self, hosted: ZonePlayer, tick: int) -> None:
         zone, link, route = self._bus.zone, hosted.link, hosted.route
         assert isinstance(link, Tunnel)
         welcome = welcome_for(hosted, self._negotiator)
-        leg = pack_greeting(Leg(link.id, hosted.session_id, zone, self._epoch, welcome))
-        accepted = protocol.AttachAccepted(route.seat, zone, tick, link.id, hosted.ticket, leg)
+        leg = pack_hello(Leg(link.id, hosted.session_id, zone, self._epoch, welcome))
+        accepted = protocol.AttachAccepted(route.slot, zone, tick, link.id, hosted.ticket, leg)
         self._bus.to_gateway(route.gateway, accepted)

@@ -16,7 +16,7 @@ from replicast.kernel.tables.entity import Entity
 from replicast.link import Cause, CloseReason, Pipe
 from replicast.nodes.server.hosted_player import HostedPlayer, HostServices, Identity
 from replicast.nodes.server.roster import Roster
-from replicast.nodes.shared.hello import ClientHello, pack_greeting, unpack_greeting
+from replicast.nodes.shared.hello import ClientHello, pack_hello, unpack_hello
 from replicast.nodes.shared.negotiator import SchemaNegotiator
 from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Account, Player
@@ -161,7 +161,7 @@ class ZonePlayers:
         budget = hosted.session.budget
         return SavedPlayer(
             id=hosted.player.id,
-            hello=pack_greeting(hosted.hello),
+            hello=pack_hello(hosted.hello),
             ticket=hosted.ticket,
             route=hosted.route,
             joined=hosted.joined,
@@ -172,7 +172,7 @@ class ZonePlayers:
             viewpoints=viewpoints if sight else None,
             pins=tuple(hosted.pins.items()),
             last_made=hosted.last_made,
-            conversation=self._save_connection(hosted, tick) if with_session else None,
+            connection=self._save_connection(hosted, tick) if with_session else None,
         )
 
     def _save_connection(self, hosted: ZonePlayer, tick: int) -> SavedConnection | None:
@@ -196,12 +196,12 @@ class ZonePlayers:
 
     def _usable_connection(self, saved: SavedPlayer) -> SavedConnection | None:
         """Return the saved connection, unless it is from a build with other class numbers."""
-        connection = saved.conversation
+        connection = saved.connection
         return connection if connection and connection.build == self._build else None
 
     def restore(self, saved: SavedPlayer, accounts: Mapping[int, Account]) -> ZonePlayer:
         """Enrol a saved player and resume their session. This runs before their objects arrive."""
-        hello: ClientHello = unpack_greeting(ClientHello, saved.hello)
+        hello: ClientHello = unpack_hello(ClientHello, saved.hello)
         identity = Identity(parse_address(saved.route.address)[0], accounts.get(saved.id))
         agreement = self.negotiator.agreement(hello.schema)
         hosted = self.enrol(saved.id, hello, agreement, saved.ticket, identity)

@@ -48,7 +48,7 @@ class ZoneBus:
 
     def __init__(self, zone: str, services: ZoneServices, stats: ZoneStats) -> None:
         self.zone = zone
-        self.inbox: list[tuple[Any, protocol.Cargo]] = []
+        self.inbox: list[tuple[Any, protocol.Datagrams]] = []
         self._services = services
         self._stats = stats
         self._subjects: set[str] = set()
@@ -68,17 +68,17 @@ class ZoneBus:
         for subject in sorted(self._subjects):
             self.ignore(subject)
 
-    def post(self, subject: str, head: bytes, cargo: protocol.Cargo | None = None) -> None:
+    def post(self, subject: str, head: bytes, datagrams: protocol.Datagrams | None = None) -> None:
         """Publish an encoded message, with any datagrams that it carries."""
-        protocol.post(self._services.connection, self._stats, subject, head, cargo)
+        protocol.post(self._services.connection, self._stats, subject, head, datagrams)
 
     def to_gateway(
-        self, gateway: bytes, message: tuple[Any, ...], cargo: protocol.Cargo | None = None
+        self, gateway: bytes, message: tuple[Any, ...], datagrams: protocol.Datagrams | None = None
     ) -> None:
         """Encode a message and publish it to one gateway."""
-        self.post(protocol.gateway_subject(gateway), protocol.encode(message), cargo)
+        self.post(protocol.gateway_subject(gateway), protocol.encode(message), datagrams)
 
-    def _receive(self, message: Any, cargo: protocol.Cargo, size: int) -> None:
+    def _receive(self, message: Any, datagrams: protocol.Datagrams, size: int) -> None:
         self._stats.bus_messages_received += 1
         self._stats.bus_bytes_received += size
-        self.inbox.append((message, cargo))
+        self.inbox.append((message, datagrams))

@@ -29,8 +29,8 @@ def set_up_and_restore(
 ) -> None:
     """Run `setup`, then apply `recovered`. Any error from the game's handlers is raised here."""
     world_state, stored = host.world_state, recovered.contents
-    known = set(recovered.founders.values())
-    setup_objects = host.setup_objects = SetupObjects(recovered.founders)
+    known = set(recovered.setup_ids.values())
+    setup_objects = host.setup_objects = SetupObjects(recovered.setup_ids)
     setup()
     host.dispatcher.drain()
     host.setup_objects = None

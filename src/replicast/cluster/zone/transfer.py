@@ -25,7 +25,7 @@ from replicast.objects import events
 from replicast.objects.negotiation import SchemaMismatch
 from replicast.objects.player import Account
 from replicast.objects.replica import DespawnReason, SpawnReason
-from replicast.storage.snapshots import ObjectSnapshot, imprint, snapshot_of
+from replicast.storage.snapshots import ObjectSnapshot, apply_snapshot, snapshot_of
 
 RESTORED_EPOCHS: Final = 1 << 12  # more than an object's epoch can have risen since it was stored
 
@@ -77,7 +77,7 @@ class TransferCodec:
             if entity in self._borders.shared:
                 transfer.shared.add(entity.id)
         for hosted in hosted_players:
-            transfer.travellers[hosted.player.id] = self._players.save(hosted, transfer.tick, live)
+            transfer.players[hosted.player.id] = self._players.save(hosted, transfer.tick, live)
             if hosted.account is not None:
                 transfer.accounts[hosted.player.id] = hosted.account
         return transfer
@@ -91,7 +91,7 @@ class TransferCodec:
         for hosted in group.players:
             hosted.last_zone = destination
             self._tunnels.departed(hosted)
-            self._roster.unseat(hosted)
+            self._roster.remove(hosted)
             host.calls.abandon(hosted.session.sender)
             hosted.session.inbox.clear()
             hosted.link.inbox.clear()
@@ -139,7 +139,7 @@ class TransferCodec:
         self._world_state.changes += 1
         self._world_state.references.relink({})
         for hosted in hosted_players:
-            saved = transfer.travellers[hosted.player.id]
+            saved = transfer.players[hosted.player.id]
             self._ghosts.remove_owned_by(hosted.player)
             carried = tuple(entity.id for entity in group_of(hosted).entities())
             self._players.finish_restoring(hosted, saved, carried)
@@ -147,7 +147,7 @@ class TransferCodec:
                 Entered(hosted.player, origin) if hosted.joined else events.Connected(hosted.player)
             )
             host.dispatcher.dispatch(event)
-            self._tunnels.arrived(hosted, saved.conversation)
+            self._tunnels.arrived(hosted, saved.connection)
         for rival in rivals:
             self._roster.dismiss(rival, Cause.REPLACED, "")
         for owner in {entity.player: None for entity, _ in taken if entity.player is not None}:
@@ -156,7 +156,7 @@ class TransferCodec:
 
     def _restore_players(self, transfer: Transfer) -> list[ZonePlayer]:
         hosted_players = []
-        for saved in transfer.travellers.values():
+        for saved in transfer.players.values():
             try:
                 hosted_players.append(self._players.restore(saved, transfer.accounts))
             except (SchemaMismatch, Malformed) as error:
@@ -190,6 +190,6 @@ class TransferCodec:
         host.assign(entity, zone_player(owner) if owner else None)
         entity.epoch = snapshot.epoch + (1 if intact else RESTORED_EPOCHS)
         restore_visibility(entity, snapshot.groups, snapshot.priority)
-        imprint(entity, snapshot.fields, None)
+        apply_snapshot(entity, snapshot.fields, None)
         self._world_state.scene.touched.append(entity)
         return entity

@@ -13,7 +13,7 @@ from replicast.cluster.persistence.records import MOST_COUNTED, SavedPlayer, Tra
 from replicast.kernel.bits import Malformed
 from replicast.nodes.server.interest import MAX_VIEWPOINTS
 from replicast.nodes.shared import spawn_info
-from replicast.nodes.shared.hello import ClientHello, unpack_greeting
+from replicast.nodes.shared.hello import ClientHello, unpack_hello
 from replicast.objects.player import LEAST_BUDGET
 from replicast.replication.receiver import MOST_PLAYERS
 from replicast.replication.world_state import WorldState
@@ -31,7 +31,7 @@ def check_transfer(transfer: Transfer, world_state: WorldState) -> None:
     for snapshot in transfer.snapshots.values():
         _require(snapshot.cls in indices, f"this build has no class {snapshot.cls!r:.80}")
         _check_snapshot(snapshot, transfer, world_state, indices[snapshot.cls])
-    for saved in transfer.travellers.values():
+    for saved in transfer.players.values():
         _check_player(saved)
 
 
@@ -55,8 +55,8 @@ def _check_snapshot(
 def _check_player(saved: SavedPlayer) -> None:
     _require(0 < saved.id < MOST_PLAYERS, "a player's id is out of range")
     _require(protocol.player_in(saved.ticket) == saved.id, "a player has another's ticket")
-    protocol.check_seat(saved.route.seat, saved.route.address)
-    unpack_greeting(ClientHello, saved.hello)
+    protocol.check_slot(saved.route.slot, saved.route.address)
+    unpack_hello(ClientHello, saved.hello)
     unpack_groups(saved.groups)
     budget, viewpoints = saved.budget, saved.viewpoints or ()
     _require(budget is None or LEAST_BUDGET <= budget <= FARTHEST, "a budget is out of range")

@@ -1,9 +1,8 @@
 """The tunnel between two zones, and how each learns that the other has started again.
 
 Each side has an *incarnation*: its epoch, and a count that rises whenever it gives a session up. A
-session belongs to one pair of incarnations. Every message names the pair, as `life` and
-`your_life`. A zone that sees a later incarnation on the other side starts a new session, so nothing
-from an earlier session is ever read in it.
+session belongs to one pair of incarnations. Every message names the pair. A zone that sees a later
+incarnation on the other side starts a new session, so nothing from an earlier one is read in it.
 """
 
 from __future__ import annotations
@@ -58,7 +57,7 @@ class ZoneTunnel(ABC):
         self._owes_greeting = False  # whether either side still needs the other's incarnation
         self._greet_at = -math.inf
         self._head = b""  # the encoded ZoneMessage, until it changes
-        self._cargo: protocol.Cargo = []
+        self._datagrams: protocol.Datagrams = []
 
     @abstractmethod
     def _began(self, tunnel: Tunnel, agreement: SharedSchema) -> None:
@@ -68,18 +67,20 @@ class ZoneTunnel(ABC):
     def _ended(self, for_good: bool) -> None:
         """Clean up after a session. Unless `for_good`, the next session begins at once."""
 
-    def hear(self, message: protocol.ZoneMessage, cargo: protocol.Cargo, now: float) -> None:
+    def hear(
+        self, message: protocol.ZoneMessage, datagrams: protocol.Datagrams, now: float
+    ) -> None:
         """Take a bus message from the other zone. Datagrams of other sessions are dropped."""
-        if message.life < self._theirs:
+        if message.incarnation < self._theirs:
             return
-        if message.life > self._theirs and message.schema:
+        if message.incarnation > self._theirs and message.schema:
             self._restart(message)
-        known = message.life == self._theirs and message.your_life == self._ours
+        known = message.incarnation == self._theirs and message.your_incarnation == self._ours
         if known != self._known:
             self._known, self._head = known, b""
         self._owes_greeting = not known or bool(message.schema)
         if known and self.tunnel is not None:
-            for _, datagram in cargo:
+            for _, datagram in datagrams:
                 self.tunnel.take(datagram, now)
 
     def _restart(self, message: protocol.ZoneMessage) -> None:
@@ -87,8 +88,8 @@ class ZoneTunnel(ABC):
         if self.tunnel is not None:
             self.tunnel = None
             self._ended(for_good=False)
-        self._theirs, self._greet_at, self._head = message.life, -math.inf, b""
-        self._cargo.clear()
+        self._theirs, self._greet_at, self._head = message.incarnation, -math.inf, b""
+        self._datagrams.clear()
         try:
             agreement = agree(local.schema, message.schema, f"in the zone {self.name!r}")
         except ClusterError as error:
@@ -100,7 +101,7 @@ class ZoneTunnel(ABC):
             local.network,
             Channels(backlog=BACKLOG, max_incoming=BACKLOG),
             bytes(ID_BYTES),
-            lambda datagram: self._cargo.append((0, datagram)),
+            lambda datagram: self._datagrams.append((0, datagram)),
             timeout=local.timeout,
             rtt=BUS_RTT,
         )
@@ -119,13 +120,13 @@ class ZoneTunnel(ABC):
         """Give the session up and take a new incarnation, so that the other zone starts afresh."""
         self._ours, self._theirs = next(self._local.incarnations), UNKNOWN
         self.tunnel, self._known, self._head = None, False, b""
-        self._cargo.clear()
+        self._datagrams.clear()
         self._ended(for_good=True)
 
     def flush(self, now: float, wanted: bool) -> None:
         """Publish the waiting datagrams, or a greeting. It greets first only if `wanted`."""
         greeting = now >= self._greet_at and (self._owes_greeting or (wanted and not self._known))
-        if not self._cargo and not greeting:
+        if not self._datagrams and not greeting:
             return
         if not self._head:
             schema = b"" if self._known else self._local.packed_schema
@@ -133,5 +134,5 @@ class ZoneTunnel(ABC):
                 protocol.ZoneMessage(self._local.bus.zone, self._ours, self._theirs, schema)
             )
         self._greet_at, self._owes_greeting = now + GREETING_INTERVAL, False
-        self._local.bus.post(self._subject, self._head, self._cargo)
-        self._cargo.clear()
+        self._local.bus.post(self._subject, self._head, self._datagrams)
+        self._datagrams.clear()

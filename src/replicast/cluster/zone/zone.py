@@ -303,7 +303,7 @@ class Zone(Server):
         self._store.checkpoint(EntryKind.CHECKPOINT)
         for other in self._outbox.pending:
             self._neighbours.named(other)
-        if recovered.contents.travellers:
+        if recovered.contents.players:
             around = self._tiles._around(name) if self._tiles else ()
             others = sorted({*recovered.sources, *around} - {name})
             self._neighbours.await_views(others, self._network.now)
@@ -321,12 +321,12 @@ class Zone(Server):
         inbox, self._bus.inbox = self._bus.inbox, []
         if not self._log.holds(now):
             return
-        for message, cargo in inbox:
+        for message, datagrams in inbox:
             match message:
                 case protocol.TunnelBatch(gateway):
-                    self._tunnels.take(gateway, cargo)
+                    self._tunnels.take(gateway, datagrams)
                 case protocol.ZoneMessage():
-                    self._neighbours.named(message.zone).hear(message, cargo, now)
+                    self._neighbours.named(message.zone).hear(message, datagrams, now)
                 case protocol.AttachRequest():
                     self._logins.receive(message)
                 case protocol.AccountSought() | protocol.AccountFound():
@@ -391,7 +391,7 @@ class Zone(Server):
     def _linger(self) -> None:
         """Do nothing, because a zone has no socket to drain."""
 
-    def _see_off(self) -> None:
+    def _dispatch_departures(self) -> None:
         """Do nothing, because no player leaves the game when a zone closes."""
 
     def __repr__(self) -> str:

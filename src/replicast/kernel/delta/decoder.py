@@ -68,7 +68,7 @@ class DeltaDecoder:
         self._blobs.clear()
         for index in range(self.layout.count):
             offset = self.layout.offsets[index]
-            quantizer = self.table.scales[offset]
+            quantizer = self.table.quantizers[offset]
             if quantizer is not None:
                 self._words[offset] = quantizer.read(source)
             else:
@@ -131,9 +131,9 @@ class DeltaDecoder:
 
     def newest_value(self, alias: int, column: Column) -> Any:
         """Return the newest received value of a numeric field, whether or not it was applied."""
-        scratch = Table(self.table.scales, 0)
-        for offset in range(column.lane, column.lane + column.lanes):
-            quantizer = self.table.scales[offset]
+        scratch = Table(self.table.quantizers, 0)
+        for offset in range(column.offset, column.offset + column.width):
+            quantizer = self.table.quantizers[offset]
             word = self._history.heads[self._history.head(alias) + offset]
             if quantizer is not None and quantizer.rounded:
                 scratch.reals[offset] = quantizer.real_of(word)
@@ -154,7 +154,7 @@ class DeltaDecoder:
         self._recall(alias, self._history.newest(alias))
         for index in range(self.layout.count):
             offset = self.layout.offsets[index]
-            quantizer = self.table.scales[offset]
+            quantizer = self.table.quantizers[offset]
             if not source.flag():
                 continue
             if quantizer is not None:
@@ -212,7 +212,7 @@ class DeltaDecoder:
             usual = source.flag()
             if usual:
                 self._usual.push(offset)
-            if self.table.scales[offset] is None:
+            if self.table.quantizers[offset] is None:
                 self._shifts[offset] = -1
             else:
                 self._shifts[offset] = source.below(63, 2) if usual else self.layout.unusual_shift
@@ -345,7 +345,7 @@ class DeltaDecoder:
     def _check_numbers(self, table: Table, row: int) -> None:
         for index in range(self._changed.size):
             offset = self._changed.items[index]
-            quantizer = self.table.scales[offset]
+            quantizer = self.table.quantizers[offset]
             if quantizer is not None and not quantizer.admits(self._words[offset]):
                 raise Malformed(f"{quantizer.label} is out of range")
             if self.from_player and quantizer is not None and quantizer.finite:
@@ -373,7 +373,7 @@ class DeltaDecoder:
         for index in range(self._changed.size):
             offset = self._changed.items[index]
             at = row * table.width + offset
-            quantizer = table.scales[offset]
+            quantizer = table.quantizers[offset]
             word = self._words[offset]
             if quantizer is None or (careful and word == table.word(quantizer, at)):
                 continue

@@ -57,7 +57,7 @@ class DeltaEncoder:
         head = table.history.head(row)
         for index in range(self.layout.count):
             offset = self.layout.offsets[index]
-            quantizer = table.scales[offset]
+            quantizer = table.quantizers[offset]
             if quantizer is not None:
                 quantizer.write(out, table.history.heads[head + offset])
             else:
@@ -74,7 +74,7 @@ class DeltaEncoder:
         for index in range(self.layout.count):
             offset = self.layout.offsets[index]
             word = table.history.heads[head + offset]
-            quantizer = table.scales[offset]
+            quantizer = table.quantizers[offset]
             if forced is not None and offset in forced:
                 out.flag(True)
                 out.flag(False)
@@ -93,7 +93,7 @@ class DeltaEncoder:
         table = self.table
         for index in range(self.layout.count):
             offset = self.layout.offsets[index]
-            quantizer, blobs = table.scales[offset], table.blobs[offset]
+            quantizer, blobs = table.quantizers[offset], table.blobs[offset]
             if update:
                 out.flag(True)
             if quantizer is not None:
@@ -199,7 +199,7 @@ class DeltaEncoder:
         head = history.head(row)
         for offset in range(history.width):
             self._base[offset] = 0
-            if self.table.scales[offset] is None:
+            if self.table.quantizers[offset] is None:
                 stamp = history.heads[head + offset]
                 self._base[offset] = min(stamp, since)
         return self._encode(row, since)

@@ -57,6 +57,6 @@ cdef class StatePacker:
     cdef InFlightState _open(self)
     cdef int _close(self) except -1
     @cython.locals(outcome=i64, packet=InFlightState)
-    cpdef void land(self, list outcomes)
+    cpdef void apply_outcomes(self, list outcomes)
     @cython.locals(baselines=TableBaselines)
     cdef int _apply_outcome(self, IntList records, i64 tick, bint arrived) except -1

@@ -321,7 +321,7 @@ class StatePacker:
             self.serial += 1
             self._packet = None
 
-    def land(self, outcomes: list[int]) -> None:
+    def apply_outcomes(self, outcomes: list[int]) -> None:
         """Update the baselines from packets' outcomes: `n` if packet `n` arrived, `~n` if lost."""
         for outcome in outcomes:
             packet = self._in_flight.pop(outcome if outcome >= 0 else ~outcome, None)
@@ -342,5 +342,5 @@ class StatePacker:
 
     def restart(self, serial: int) -> None:
         """Treat every packet in flight as lost, and number the next one `serial`."""
-        self.land([~number for number in self._in_flight])
+        self.apply_outcomes([~number for number in self._in_flight])
         self.serial = serial

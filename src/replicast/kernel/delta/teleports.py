@@ -67,7 +67,7 @@ class Teleports:
         view, rows = self._view, []
         for whole in objects:
             for member in [whole, *(whole.parts or ())]:
-                for baselines in view.feeds_of(member) if view.holds(member) else ():
+                for baselines in view.baselines_of(member) if view.holds(member) else ():
                     alias = baselines.alias_of(member)
                     if alias >= 0 and baselines.row(alias) >= 0:
                         rows.append((baselines, alias))

@@ -24,8 +24,8 @@ cdef class View:
     cdef readonly SpatialIndex scene
     cdef readonly ViewLog log
     cdef readonly InterestFilter interest
-    cdef readonly list routes, feeds, touched
-    cdef readonly dict personal, ghosts, final_lanes
+    cdef readonly list encodings, feeds, touched
+    cdef readonly dict personal, ghosts, final_offsets
     cdef readonly Waitlist waiting
     cdef public object is_urgent
     cdef readonly AckHorizon horizon
@@ -40,8 +40,8 @@ cdef class View:
     cpdef bint holds(self, Entity entity) except -1
     cpdef void refresh(self, Entity entity)
     cpdef TableBaselines feed(self, i64 code)
-    cpdef list feeds_of(self, Entity entity)
-    cpdef void add_feed(self, TableBaselines baselines)
+    cpdef list baselines_of(self, Entity entity)
+    cpdef void add_baselines(self, TableBaselines baselines)
     cdef int begin(self, i64 tick, i64 frame) except -1
     @cython.locals(entity=Entity, counts=i64[::1])
     cpdef void download(self, list entities)
@@ -61,7 +61,7 @@ cdef class View:
     cpdef void admit_despawned(self, list entities)
     @cython.locals(encoder=DeltaEncoder, present=bint, mine=bint, created=bint)
     cdef int _enter(self, Entity entity, bint download) except -1
-    cpdef TableBaselines feed_for(self, Entity entity, i64 code, DeltaEncoder encoder)
+    cpdef TableBaselines baselines_for(self, Entity entity, i64 code, DeltaEncoder encoder)
     @cython.locals(delegated=bint, muted=bint)
     cdef int _add(self, Entity entity, TableBaselines baselines) except -1
     cpdef void add_row(self, Entity entity, TableBaselines baselines)

@@ -68,7 +68,7 @@ class View:
         self.scene = spatial_index
         self.log = log
         self.interest = interest
-        self.routes = encodings  # by class index; None for a class that the viewer lacks
+        self.encodings = encodings  # by class index; None for a class that the viewer lacks
         self.feeds: list[TableBaselines] = []
         self.touched: list[Entity] = []
         self.personal: dict[Entity, None] = {}  # held, with tables that the game fills itself
@@ -77,7 +77,7 @@ class View:
         # Says which objects must enter at once. If it is None, the viewer's own objects must.
         self.is_urgent: Callable[[Entity], bool] | None = None
         # Of objects despawned in this tick: the offsets whose large values may not have arrived.
-        self.final_lanes: dict[tuple[Entity, TableBaselines], set[int]] = {}
+        self.final_offsets: dict[tuple[Entity, TableBaselines], set[int]] = {}
         self.out = BitWriter()
         self.horizon = AckHorizon()
         self.tick = 0
@@ -93,25 +93,25 @@ class View:
 
     def holds(self, entity: Entity) -> bool:
         """Return whether the object has been sent to the viewer and has not left its view since."""
-        if entity.seat < 0 or self._held.get(entity.seat) < 0:
+        if entity.scene_index < 0 or self._held.get(entity.scene_index) < 0:
             return False
-        return self.scene.seats[entity.seat] is entity
+        return self.scene.entities[entity.scene_index] is entity
 
     def held(self) -> list[Entity | None]:
         """Return all the objects that the viewer holds."""
-        return [self.scene.seats[entity_index] for entity_index in self._held.members()]
+        return [self.scene.entities[entity_index] for entity_index in self._held.members()]
 
     def refresh(self, entity: Entity) -> None:
         """Make the next review look at an object, and resend it whole if the viewer holds it."""
         if self.holds(entity):
-            self._held.put(entity.seat, STALE)
+            self._held.put(entity.scene_index, STALE)
         self.touched.append(entity)
 
     def feed(self, code: int) -> TableBaselines | None:
         """Return the viewer's baselines for the table with this wire code, if it has any."""
         return self._baselines_by_code.get(code)
 
-    def feeds_of(self, entity: Entity) -> list[TableBaselines]:
+    def baselines_of(self, entity: Entity) -> list[TableBaselines]:
         """Return the baselines of each table that may have a row of this held object."""
         encoding, found = self._encoding_of(entity), []
         for index in range(len(encoding.encoders)):
@@ -120,7 +120,7 @@ class View:
                 found.append(baselines)
         return found
 
-    def add_feed(self, baselines: TableBaselines) -> None:
+    def add_baselines(self, baselines: TableBaselines) -> None:
         """Register the viewer's baselines for one more table."""
         self._baselines_by_code[baselines.code] = baselines
         self.feeds.append(baselines)
@@ -135,12 +135,12 @@ class View:
     def download(self, entities: list[Entity]) -> None:
         """Write every wanted object of a world to the frame, in order, bypassing the queue."""
         wanted = []
-        counts = ints(len(self.routes))  # by class index
+        counts = ints(len(self.encodings))  # by class index
         for entity in entities:
             if entity.store is not None and self._wanted(entity):
                 wanted.append(entity)
                 counts[entity.store.index] += 1
-        self._held.expect(len(wanted), len(self.scene.seats))
+        self._held.expect(len(wanted), len(self.scene.entities))
         for entity in wanted:
             if entity.store is not None and counts[entity.store.index]:
                 self._expect_rows(entity, counts[entity.store.index])
@@ -149,9 +149,9 @@ class View:
 
     def pass_log_on(self) -> ViewLog:
         """Return the log for a replacement view, noting that all held objects leave next tick."""
-        for entity in self.scene.seats if self.log.opened_at else ():
+        for entity in self.scene.entities if self.log.opened_at else ():
             if entity is not None and self.holds(entity):
-                self.log.record(entity.seat, self.tick + 1, True)
+                self.log.record(entity.scene_index, self.tick + 1, True)
         return self.log
 
     def _expect_rows(self, entity: Entity, count: int) -> None:
@@ -160,25 +160,25 @@ class View:
         for index in range(len(encoding.encoders)):
             encoder = encoding.encoders[index]
             if not (encoder.table.personal or encoder.table.owner_only):
-                self.feed_for(entity, encoding.first_table + index, encoder).expect(count)
+                self.baselines_for(entity, encoding.first_table + index, encoder).expect(count)
 
     def review(self) -> bool:
         """Remove or queue objects whose visibility changed. Return whether any wait to enter."""
-        self.interest.rulings = self._tie_results
+        self.interest.registered = self._tie_results
         for entity in self.scene.touched:
             self._review_tied(entity)
-            if entity.given and self._held.get(entity.seat) == HELD:
+            if entity.given and self._held.get(entity.scene_index) == HELD:
                 self._begin(OWNER, entity)
                 self.out.small(entity.owner, 0)
         for entity in self.touched:
             self._review_tied(entity)
         self.touched.clear()
-        self.interest.rulings = None
+        self.interest.registered = None
         if self._reviewed:
             self._reviewed.clear()
         self._tie_results.clear()
-        if self.final_lanes:
-            self.final_lanes.clear()
+        if self.final_offsets:
+            self.final_offsets.clear()
         for entity in self.scene.touched:
             if not entity.alive:
                 self.interest.forget(entity)
@@ -193,8 +193,12 @@ class View:
                 self._review(member)
 
     def _review(self, entity: Entity) -> None:
-        entity_index = entity.seat
-        if entity_index < 0 or entity.store is None or self.scene.seats[entity_index] is not entity:
+        entity_index = entity.scene_index
+        if (
+            entity_index < 0
+            or entity.store is None
+            or self.scene.entities[entity_index] is not entity
+        ):
             return
         if entity.parts is not None:
             for part in entity.parts:
@@ -226,10 +230,10 @@ class View:
         if (
             parent is not None
             and parent.store is not None
-            and self.routes[parent.store.index] is None
+            and self.encodings[parent.store.index] is None
         ):
             return False
-        known = entity.store is not None and self.routes[entity.store.index] is not None
+        known = entity.store is not None and self.encodings[entity.store.index] is not None
         return known and self.interest.wants(entity)
 
     def admit(self, budget: int, download: bool, whole_ticks: bool) -> int:
@@ -254,11 +258,11 @@ class View:
 
     def _enter(self, entity: Entity, download: bool) -> None:
         encoding = self._encoding_of(entity)
-        if self._held.get(entity.seat) >= 0:
+        if self._held.get(entity.scene_index) >= 0:
             self._drop_rows(entity, encoding)
         elif not (download and self.tick == self.log.opened_at) and entity.born != self.tick:
-            self.log.record(entity.seat, self.tick, False)
-        self._held.put(entity.seat, HELD)
+            self.log.record(entity.scene_index, self.tick, False)
+        self._held.put(entity.scene_index, HELD)
         if self.ghosts:
             self.ghosts.pop(entity, None)
         out = self.out
@@ -268,11 +272,11 @@ class View:
         out.bits(DOWNLOADED if download else CREATED if created else CAME_INTO_VIEW, 2)
         out.small(entity.owner, 0)
         out.small(entity.epoch, 0)
-        terms = entity.terms if self.interest.meshed else b""
-        out.flag(len(entity.extra) + len(terms) > 0)
-        if entity.extra or terms:
+        visibility = entity.visibility if self.interest.meshed else b""
+        out.flag(len(entity.extra) + len(visibility) > 0)
+        if entity.extra or visibility:
             out.blob(entity.extra)
-            out.blob(terms)
+            out.blob(visibility)
         for index in range(len(encoding.encoders)):
             encoder = encoding.encoders[index]
             table = encoder.table
@@ -286,18 +290,18 @@ class View:
                 present = present or self.interest.sees_all
             out.flag(present)
             if present:
-                self._add(entity, self.feed_for(entity, encoding.first_table + index, encoder))
+                self._add(entity, self.baselines_for(entity, encoding.first_table + index, encoder))
         plain = self.interest.upward or self.interest.sees_all
         if entity.store is not None and entity.store.personal and not plain:
             self.personal[entity] = None
 
-    def feed_for(self, entity: Entity, code: int, encoder: DeltaEncoder) -> TableBaselines:
+    def baselines_for(self, entity: Entity, code: int, encoder: DeltaEncoder) -> TableBaselines:
         """Return the viewer's baselines for one of an object's tables, creating them if need be."""
         baselines = self._baselines_by_code.get(code)
         if baselines is None:
             assert entity.store is not None
             baselines = TableBaselines(code, encoder, entity.store, self.horizon, False)
-            self.add_feed(baselines)
+            self.add_baselines(baselines)
         return baselines
 
     def _add(self, entity: Entity, baselines: TableBaselines) -> None:
@@ -335,13 +339,13 @@ class View:
             if alias >= 0 and not secret:
                 self.send_final(entity, baselines, alias)
         self._drop_rows(entity, encoding)
-        self._held.discard(entity.seat)
+        self._held.discard(entity.scene_index)
         self._begin(LEAVE, entity)
-        self.out.bits(OUT_OF_VIEW if entity.alive else entity.fate, 2)
+        self.out.bits(OUT_OF_VIEW if entity.alive else entity.despawn_reason, 2)
         if self.personal:
             self.personal.pop(entity, None)
         if entity.alive:
-            self.log.record(entity.seat, self.tick, True)
+            self.log.record(entity.scene_index, self.tick, True)
         if entity.alive and entity.store is not None and entity.store.kept:
             self.ghosts[entity] = None
 
@@ -362,7 +366,7 @@ class View:
 
     def send_final(self, entity: Entity, baselines: TableBaselines, alias: int) -> None:
         """Write what the viewer may lack of a despawned object's row, large values included."""
-        offsets = self.final_lanes.get((entity, baselines)) if self.final_lanes else None
+        offsets = self.final_offsets.get((entity, baselines)) if self.final_offsets else None
         if offsets is not None or baselines.behind(alias):
             self._update(baselines, alias, offsets)
 
@@ -396,6 +400,6 @@ class View:
 
     def _encoding_of(self, entity: Entity) -> ClassEncoding:
         assert entity.store is not None
-        encoding = self.routes[entity.store.index]
+        encoding = self.encodings[entity.store.index]
         assert encoding is not None
         return encoding

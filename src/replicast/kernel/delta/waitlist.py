@@ -35,28 +35,28 @@ class Waitlist:
 
     def has(self, entity: Entity) -> bool:
         """Return whether the object is waiting."""
-        if entity.seat < 0 or self.since.get(entity.seat) < 0:
+        if entity.scene_index < 0 or self.since.get(entity.scene_index) < 0:
             return False
-        return self._spatial_index.seats[entity.seat] is entity
+        return self._spatial_index.entities[entity.scene_index] is entity
 
     def add(self, entity: Entity, tick: int, at_once: bool) -> None:
         """Queue an object. One that is already queued keeps its place, unless `at_once` is set."""
         if self.since.size == 0:
             self._expired = 0
         if at_once:
-            self.since.put(entity.seat, AT_ONCE)
-        elif self.since.get(entity.seat) < 0:
-            self.since.put(entity.seat, tick)
+            self.since.put(entity.scene_index, AT_ONCE)
+        elif self.since.get(entity.scene_index) < 0:
+            self.since.put(entity.scene_index, tick)
 
     def hurry(self, entity: Entity) -> None:
         """If the object is waiting, make it enter in this tick, whatever the budget."""
         if self.has(entity):
-            self.since.put(entity.seat, AT_ONCE)
+            self.since.put(entity.scene_index, AT_ONCE)
 
     def discard(self, entity: Entity) -> None:
         """Remove an object from the queue, if it is there."""
         if self.since.size and self.has(entity):
-            self.since.discard(entity.seat)
+            self.since.discard(entity.scene_index)
             self._expired += not entity.alive
 
     def take(self, tick: int, most: int, whole_ticks: bool) -> list[Entity]:
@@ -69,7 +69,7 @@ class Waitlist:
         heap = self._heap
         newest_first = whole_ticks and most > 0 and self._prefers_newest()
         for entity_index in self.since.members():
-            entity = self._spatial_index.seats[entity_index]
+            entity = self._spatial_index.entities[entity_index]
             since = self.since.get(entity_index)
             if entity is None or since < 0:  # it has been taken with its tie
                 continue
@@ -82,7 +82,7 @@ class Waitlist:
         unfinished = -1  # the tick whose objects are being taken
         while heap.size:
             entity_index = heap.pop()
-            entity, since = self._spatial_index.seats[entity_index], self.since.get(entity_index)
+            entity, since = self._spatial_index.entities[entity_index], self.since.get(entity_index)
             if entity is None or since < 0:
                 continue
             if len(taken) >= most and since != unfinished:
@@ -113,7 +113,7 @@ class Waitlist:
     def _choose(self, entity: Entity, taken: list[Entity]) -> None:
         if not self.has(entity):
             return
-        self.since.discard(entity.seat)
+        self.since.discard(entity.scene_index)
         taken.append(entity)
         if entity.parent is not None:
             self._choose(entity.parent, taken)
@@ -132,7 +132,7 @@ class Waitlist:
                 if entity.proposed:
                     newest = max(newest, entity.order)
             for entity_index in self.since.members():
-                other = self._spatial_index.seats[entity_index]
+                other = self._spatial_index.entities[entity_index]
                 if other is not None and other.alive and other.order < newest:
                     self._choose(other, taken)
         taken.sort(key=_by_order)

@@ -13,7 +13,7 @@ cdef class InterestFilter:
     cdef public bint sees_all, meshed
     cdef public dict permits
     cdef public dict chosen
-    cdef dict rulings
+    cdef dict registered
     cdef public AreaOfInterest sight
     cdef public frozenset groups
     cdef readonly IntMap pins, passed

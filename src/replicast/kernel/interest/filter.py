@@ -44,7 +44,7 @@ class InterestFilter:
         self.groups: frozenset[Any] = frozenset()
         self.pins = IntMap()  # by entity index: 1 if shown, 0 if hidden
         self.passed = IntMap()  # the entity indices that the game's rule allows
-        self.rulings: dict[tuple[int, bool], bool] | None = None  # cached per tie in a review
+        self.registered: dict[tuple[int, bool], bool] | None = None  # cached per tie in a review
 
     def wants(self, entity: Entity) -> bool:
         """Return whether the viewer should hold the object or, if it is despawned, should have."""
@@ -60,12 +60,12 @@ class InterestFilter:
             return self._verdict(entity) >= SEEN
         if self._verdict(entity) == FORBIDDEN:
             return False
-        if self.rulings is None:
+        if self.registered is None:
             return self._wants_tie(entity.tie, entity.alive)
         key = id(entity.tie), entity.alive
-        if key not in self.rulings:
-            self.rulings[key] = self._wants_tie(entity.tie, entity.alive)
-        return self.rulings[key]
+        if key not in self.registered:
+            self.registered[key] = self._wants_tie(entity.tie, entity.alive)
+        return self.registered[key]
 
     def _wants_tie(self, tie: list[Entity], alive: bool) -> bool:
         best = FORBIDDEN
@@ -84,7 +84,7 @@ class InterestFilter:
             return OWN
         if store is None or store.owner_only:
             return FORBIDDEN
-        pin = self.pins.get(entity.seat) if self.pins.size else -1
+        pin = self.pins.get(entity.scene_index) if self.pins.size else -1
         if pin >= 0:
             return SEEN if pin else FORBIDDEN
         if store.always_visible:
@@ -92,7 +92,7 @@ class InterestFilter:
         groups = entity.groups if entity.alive else entity.final_groups
         if groups is not None and groups.isdisjoint(self.groups):
             return FORBIDDEN
-        if store.ruled and self.passed.get(entity.seat) < 0:
+        if store.ruled and self.passed.get(entity.scene_index) < 0:
             return FORBIDDEN
         if self.sight is not None and store.axes and not self.sight.near(entity):
             return FAR
@@ -100,8 +100,8 @@ class InterestFilter:
 
     def forget(self, entity: Entity) -> None:
         """Drop what is stored about a despawned object, so that its index can be reused."""
-        self.pins.discard(entity.seat)
-        self.passed.discard(entity.seat)
+        self.pins.discard(entity.scene_index)
+        self.passed.discard(entity.scene_index)
         if self.sight is not None:
             self.sight.forget(entity)
 

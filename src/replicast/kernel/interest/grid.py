@@ -97,17 +97,17 @@ class Grid:
         entity = store.entities[row]
         if entity is None:
             return -1
-        if entity.seat * LINKS >= len(self._links):
-            self._links = grown(self._links, 2 * entity.seat * LINKS)
-            self.points = grown(self.points, 2 * entity.seat * 3)
-        self.points[3 * entity.seat] = NOWHERE
-        self._links[entity.seat * LINKS + KEY] = -1
-        self._links[entity.seat * LINKS + STORE] = store.index
-        self._links[entity.seat * LINKS + ROW] = row
+        if entity.scene_index * LINKS >= len(self._links):
+            self._links = grown(self._links, 2 * entity.scene_index * LINKS)
+            self.points = grown(self.points, 2 * entity.scene_index * 3)
+        self.points[3 * entity.scene_index] = NOWHERE
+        self._links[entity.scene_index * LINKS + KEY] = -1
+        self._links[entity.scene_index * LINKS + STORE] = store.index
+        self._links[entity.scene_index * LINKS + ROW] = row
         indices = self._indices[store.index]
         indices.reserve(row + 1)
-        indices.items[row] = entity.seat + 1
-        return entity.seat
+        indices.items[row] = entity.scene_index + 1
+        return entity.scene_index
 
     def _move(self, entity_index: int, x: float, y: float, z: float) -> float:
         """Move an object to a point, and return the squared length of the step, or 0 for a jump."""

@@ -9,7 +9,7 @@ cdef i64 SPARE_WATCHES
 
 @cython.final
 cdef class SpatialIndex:
-    cdef public list seats, touched
+    cdef public list entities, touched
     cdef public Grid grid
     cdef public i64 ties
     cdef i64 stamp

@@ -30,7 +30,7 @@ class SpatialIndex:
     """Holds one world's objects by index, its grid, and scratch space that its viewers share."""
 
     def __init__(self) -> None:
-        self.seats: list[Entity | None] = []
+        self.entities: list[Entity | None] = []
         self.touched: list[Entity] = []  # spawned, despawned or otherwise to be looked at again
         self.grid: Grid | None = None  # made when the first viewpoint is
         self.ties = 0
@@ -85,19 +85,19 @@ class AreaOfInterest:
 
     def near(self, entity: Entity) -> bool:
         """Return whether the object was near a viewpoint at the last `look`."""
-        return self._near.get(entity.seat) >= 0
+        return self._near.get(entity.scene_index) >= 0
 
     def size(self) -> int:
         """Return how many objects are near."""
         return self._near.size
 
-    def seats(self) -> list[int]:
+    def entities(self) -> list[int]:
         """Return the entity indices of the objects that are near."""
         return self._near.members()
 
     def forget(self, entity: Entity) -> None:
         """Forget a despawned object, so that the next with its index does not start as near."""
-        self._near.discard(entity.seat)
+        self._near.discard(entity.scene_index)
 
     def look(self, crossed: list[Entity]) -> None:
         """Append to `crossed` the objects that became or stopped being near since the last call."""
@@ -105,8 +105,8 @@ class AreaOfInterest:
         grid = spatial_index.grid
         if grid is None or grid.version == self._version:
             return
-        if len(spatial_index.marks) < len(spatial_index.seats):
-            spatial_index.marks = grown(spatial_index.marks, 2 * len(spatial_index.seats))
+        if len(spatial_index.marks) < len(spatial_index.entities):
+            spatial_index.marks = grown(spatial_index.marks, 2 * len(spatial_index.entities))
             spatial_index.outside, spatial_index.inside = (
                 reals(len(spatial_index.marks)),
                 reals(len(spatial_index.marks)),
@@ -125,7 +125,7 @@ class AreaOfInterest:
         """Move the viewpoints to their anchors, and return an upper bound on the longest move."""
         longest = 0.0
         for point in self.viewpoints:
-            entity_index = point.anchor.seat
+            entity_index = point.anchor.scene_index
             if entity_index >= 0:
                 x, y = grid.coordinate(entity_index, 0), grid.coordinate(entity_index, 1)
                 z = grid.coordinate(entity_index, 2)
@@ -234,7 +234,7 @@ class AreaOfInterest:
                 self._near.put(entity_index, 0)
             else:
                 self._near.discard(entity_index)
-            entity = spatial_index.seats[entity_index]
+            entity = spatial_index.entities[entity_index]
             if entity is not None:
                 crossed.append(entity)
         return spatial_index.inside[entity_index] if near else spatial_index.outside[entity_index]
@@ -250,8 +250,8 @@ class AreaOfInterest:
         if grid is None or entity.store is None or not entity.store.axes:
             return 1.0
         best = 0.25
-        x, y = grid.coordinate(entity.seat, 0), grid.coordinate(entity.seat, 1)
-        z = grid.coordinate(entity.seat, 2)
+        x, y = grid.coordinate(entity.scene_index, 0), grid.coordinate(entity.scene_index, 1)
+        z = grid.coordinate(entity.scene_index, 2)
         for point in self.viewpoints:
             distance = point.distance(x, y, z)
             inner = point.radius * point.radius

@@ -6,7 +6,7 @@ from replicast.kernel.words cimport i64
 
 @cython.final
 cdef class Blend:
-    cdef i64 lane, count
+    cdef i64 offset, count
     cdef Quantizer scale
     cdef double[::1] value, step
     cdef double _snap

@@ -18,13 +18,13 @@ class Blend:
     """
 
     def __init__(self, column: Column) -> None:
-        self.lane = column.lane
-        self.count = column.lanes
-        self.scale: Quantizer = column.kind.scales[0]
+        self.offset = column.offset
+        self.count = column.width
+        self.scale: Quantizer = column.kind.quantizers[0]
         self.value = reals(self.count)
         self.step = reals(self.count)
         self._snap = column.snap
-        self._rotation = column.lanes == 4  # only a quaternion has four
+        self._rotation = column.width == 4  # only a quaternion has four
         self._vector = getattr(column.kind, "vector", None)
 
     def span(self, history: History, row: int, before: int, later: int) -> None:
@@ -34,7 +34,7 @@ class Blend:
         """
         head = history.head(row)
         for part in range(self.count):
-            offset = self.lane + part
+            offset = self.offset + part
             word = history.heads[head + offset] if later < 0 else history.log[later + offset]
             self.step[part] = self.scale.real_of(word)
             if before >= 0:

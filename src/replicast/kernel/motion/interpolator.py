@@ -122,8 +122,10 @@ class Interpolator:
         """Return whether any field has moved too far from the sample at `at` to be interpolated."""
         for blend in self._blends:
             for part in range(blend.count):
-                blend.value[part] = blend.scale.real_of(self._word(logged, at + blend.lane + part))
-                blend.step[part] = blend.scale.real_of(words[blend.lane + part])
+                blend.value[part] = blend.scale.real_of(
+                    self._word(logged, at + blend.offset + part)
+                )
+                blend.step[part] = blend.scale.real_of(words[blend.offset + part])
             if not blend.aim():
                 return True
         return False
@@ -138,7 +140,7 @@ class Interpolator:
             self._marks[track * MARKS + DRAWN_ROW] = 0
             if row >= 0 and entity is not None and entity.row == row:
                 for blend in self._blends:
-                    for offset in range(blend.lane, blend.lane + blend.count):
+                    for offset in range(blend.offset, blend.offset + blend.count):
                         presented = self._presented[track * table.width + offset]
                         table.reals[row * table.width + offset] = presented
 
@@ -214,7 +216,7 @@ class Interpolator:
                 if (
                     blend.value[part] - blend.value[part] == 0
                 ):  # a NaN or infinity may yet be refused
-                    table.reals[row * table.width + blend.lane + part] = blend.value[part]
+                    table.reals[row * table.width + blend.offset + part] = blend.value[part]
 
     # Easing
 
@@ -234,7 +236,7 @@ class Interpolator:
             eased_jump = easing - 1 if easing else samples.log[before + table.width + 1]
             for blend in self._blends:
                 for part in range(blend.count):
-                    offset = blend.lane + part
+                    offset = blend.offset + part
                     if not easing:
                         self._eased[at + offset] = blend.scale.real_of(samples.log[before + offset])
                     blend.value[part] = self._eased[at + offset]
@@ -243,7 +245,7 @@ class Interpolator:
                 if moves:
                     blend.move(share)
                 for part in range(blend.count):
-                    offset = blend.lane + part
+                    offset = blend.offset + part
                     value = blend.value[part] if moves else self._presented[at + offset]
                     self._eased[at + offset] = table.reals[row * table.width + offset] = value
             self._marks[track * MARKS + EASING] = max(easing, jumped + 1)

@@ -52,7 +52,7 @@ class Rewinder:
             if share > 0 and blend.aim():
                 blend.move(share)
             for part in range(blend.count):
-                at = row * table.width + blend.lane + part
+                at = row * table.width + blend.offset + part
                 self._saved.push(at)
                 self._saved.push(table.ints[at])
                 self._saved.push(0)
@@ -95,8 +95,8 @@ class Rewinder:
                 low = middle + 1
             else:
                 high = middle
-        first, entries = row * width + column.lane, []
+        first, entries = row * width + column.offset, []
         for entry in range(3 * low, min(self._saved.size, 3 * (low + width)), 3):
-            if first <= items[entry] < first + column.lanes:
+            if first <= items[entry] < first + column.width:
                 entries.append(entry)
         return entries

@@ -134,7 +134,7 @@ class PacketCodec:
         """Declare overdue packets lost, and return whether any ack or loss awaits the caller."""
         self.flight.find_overdue(now)
         settled, self.flight.settled = self.flight.settled, False
-        return settled or len(self.flight.fates) > 0
+        return settled or len(self.flight.outcomes) > 0
 
     def is_exhausted(self) -> bool:
         """Return whether so many packets are unacknowledged that their numbers become ambiguous."""

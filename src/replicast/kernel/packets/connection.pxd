@@ -9,7 +9,7 @@ cdef class ConnectionCore:
     cdef public object channels, address, ending, owner, _port
     cdef public i64 bytes_sent, bytes_received
     cdef public double last_heard, quota
-    cdef public list inbox, fates
+    cdef public list inbox, outcomes
     cdef public bint _winding_up
     cdef readonly PacketCodec _packets
     cdef i64 _max_state, _state_margin

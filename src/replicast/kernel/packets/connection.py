@@ -38,9 +38,9 @@ class ConnectionCore:
         self.owner: Any = None  # free for the caller's use
         self.quota = math.inf  # channel data waits once `bytes_sent` reaches it; a budget sets it
         # The caller empties both lists. `inbox` has each message's channel (or STATE) and data, in
-        # order of arrival. `fates` has `n` if our state `n` arrived, and `~n` if it was lost.
+        # order of arrival. `outcomes` has `n` if our state `n` arrived, and `~n` if it was lost.
         self.inbox: list[tuple[int, bytes]] = []
-        self.fates: list[int] = self._packets.flight.fates
+        self.outcomes: list[int] = self._packets.flight.outcomes
         self._port = port
         self._max_state = max_state
         self._state_margin = packets.body_limit() - max_state

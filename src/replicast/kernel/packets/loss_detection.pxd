@@ -18,7 +18,7 @@ cdef class SentPackets:
     cdef PathMtu mtu
     cdef Window window
     cdef object settle
-    cdef readonly list fates
+    cdef readonly list outcomes
     cdef bint settled
 
     cdef public i64 next_number, newest_acked, overtake_cursor, overdue_cursor, window_cursor

@@ -58,7 +58,7 @@ class SentPackets:
         self.mtu = mtu
         self.window = Window()
         self.settle = settle  # called with each packet's contents, and whether it arrived
-        self.fates: list[int] = []  # `n` if state `n` arrived, and `~n` if it was lost
+        self.outcomes: list[int] = []  # `n` if state `n` arrived, and `~n` if it was lost
         self.settled = False  # whether `settle` has been called since this was last cleared
 
         self.next_number = 0
@@ -305,7 +305,7 @@ class SentPackets:
         self.status[slot] = status
         state = self.states[slot]
         if state != NO_STATE:
-            self.fates.append(state if arrived else ~state)
+            self.outcomes.append(state if arrived else ~state)
         contents = self.contents[slot]
         if contents is not None:
             self.contents[slot] = None

@@ -10,7 +10,7 @@ cdef object _new_tuple
 @cython.final
 cdef class Column:
     cdef readonly str name
-    cdef readonly i64 index, group, lane, lanes
+    cdef readonly i64 index, group, offset, width
     cdef readonly object kind
     cdef public bint smooth
     cdef public double snap

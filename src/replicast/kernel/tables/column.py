@@ -21,7 +21,7 @@ _new_tuple: Any = tuple.__new__
 class Column:
     """The descriptor through which a game reads and writes one replicated field.
 
-    The field occupies `lanes` consecutive words of a row in table `group`, from the offset `lane`.
+    The field occupies `width` consecutive words of a row in table `group`, starting at `offset`.
     `kind` is the field's `Kind`, which checks the values that the fast paths do not.
     """
 
@@ -29,20 +29,20 @@ class Column:
         self.name = name
         self.index = index  # its position in `Entity.loose`
         self.group = group
-        self.lane = offset
+        self.offset = offset
         self.kind = kind
         self.smooth = False
         self.snap = float("inf")  # a larger change to a smooth field is not interpolated
         self.form = FORMS.index(kind.form)
-        self.lanes = len(kind.scales)
-        self._quantizer: Quantizer = kind.scales[0]
+        self.width = len(kind.quantizers)
+        self._quantizer: Quantizer = kind.quantizers[0]
         self._guarded: bool = kind.has_references or kind.has_lists
         self._editable: bool = kind.editable
         self._least = self._beyond = 0.0
         if self.form == REAL:
             self._least = 0.0 if self._quantizer.wrap else max(self._quantizer.low, -FLOAT_MAX)
             self._beyond = self._quantizer.wrap or self._quantizer.high
-        self._parts = reals(self.lanes)
+        self._parts = reals(self.width)
 
     def __get__(self, instance: Any, owner: Any) -> Any:
         return self if instance is None else self._get(instance)
@@ -62,7 +62,7 @@ class Column:
             store.reads.push(self.index)
         table = store.tables[self.group]
         guarded = self._guarded or (self._editable and table.tracks_reads)
-        blobs = table.blobs[self.lane] if guarded else None
+        blobs = table.blobs[self.offset] if guarded else None
         return self.load(table, replica.__row__) if blobs is None else blobs.read(replica.__row__)
 
     def _set(self, replica: ReplicaBase, value: Any) -> None:
@@ -79,7 +79,7 @@ class Column:
                 entity = replica.__entity__
                 entity.world_state.manager.write_without_right(entity, self, value)
             elif self._is_plain(value):
-                table.reals[row * table.width + self.lane] = value
+                table.reals[row * table.width + self.offset] = value
                 table.touch(row)
             else:
                 self.store(table, row, value, not table.relayed)
@@ -102,7 +102,7 @@ class Column:
 
     def load(self, table: Table, row: int) -> Any:
         """Return the field's value in one row of a table, without logging the read."""
-        at = row * table.width + self.lane
+        at = row * table.width + self.offset
         if self.form == REAL:
             return table.reals[at]
         if self.form == INTEGER:
@@ -111,15 +111,15 @@ class Column:
             return self.kind.members[table.ints[at]]
         if self.form == VECTOR:
             parts = []
-            for part in range(self.lanes):
+            for part in range(self.width):
                 parts.append(table.reals[at + part])
             return _new_tuple(self.kind.vector, parts)
-        blobs = table.blobs[self.lane]
+        blobs = table.blobs[self.offset]
         return None if blobs is None else blobs.values[row]
 
     def store(self, table: Table, row: int, value: Any, by_player: bool = False) -> None:
         """Check `value` and write it to the row. If the check fails, the row is unchanged."""
-        at = row * table.width + self.lane
+        at = row * table.width + self.offset
         if self.form == REAL:
             table.reals[at] = self._quantizer.check_write(value, table.reals[at], by_player)
         elif self.form == INTEGER:
@@ -127,14 +127,14 @@ class Column:
         elif self.form == CHOICE:
             table.ints[at] = self.kind.index(value)
         elif self.form == VECTOR:
-            if not isinstance(value, tuple) or len(value) != self.lanes:
+            if not isinstance(value, tuple) or len(value) != self.width:
                 value = self.kind.check(value)
-            for part in range(self.lanes):
+            for part in range(self.width):
                 held = table.reals[at + part]
                 self._parts[part] = self._quantizer.check_write(value[part], held, by_player)
-            for part in range(self.lanes):
+            for part in range(self.width):
                 table.reals[at + part] = self._parts[part]
         else:
-            blobs = table.blobs[self.lane]
+            blobs = table.blobs[self.offset]
             if blobs is not None:
                 blobs.assign(row, value)

@@ -18,19 +18,19 @@ cdef class Entity:
     cdef readonly i64 row
     cdef i64 held_rights
     cdef public i64 epoch
-    cdef public bint alive, fate_shared, proposed, kept, given
+    cdef public bint alive, reason_shared, proposed, kept, given
     cdef public u64 id, origin
-    cdef public i64 seat, order, born, fate, owner, delegated
+    cdef public i64 scene_index, order, born, despawn_reason, owner, delegated
     cdef public double weight
     cdef public Entity parent
     cdef public list parts, tie, loose
-    cdef public bytes extra, terms
+    cdef public bytes extra, visibility
     cdef public frozenset groups, final_groups
     cdef public object class_layout, body, world_state, player
     cdef public dict locals
-    cpdef void lodge(self, ClassTables store, i64 row)
+    cpdef void set_row(self, ClassTables store, i64 row)
     cpdef void end(self)
-    cpdef void embody(self, ReplicaBase replica)
+    cpdef void attach_replica(self, ReplicaBase replica)
     cdef void _update_replica(self, ReplicaBase replica) noexcept
 
 cdef class ReplicaBase:

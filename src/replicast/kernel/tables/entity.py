@@ -42,14 +42,14 @@ class Entity:
         self.world_state: Any = None
         self.store: ClassTables | None = None
         self.row = -1
-        self.seat = -1  # its index among all the objects of its world
+        self.scene_index = -1  # its index among all the objects of its world
         self.id = 0
         self.origin = 0  # in a match: an identifier that a rollback does not change
         self.order = 0  # rises with each spawn
         self.born = 0  # the tick at which its spawn was published
         self.alive = False
-        self.fate = 0  # why it was despawned
-        self.fate_shared = False  # whether it was despawned only because its parent was
+        self.despawn_reason = 0  # why it was despawned
+        self.reason_shared = False  # whether it was despawned only because its parent was
         self.player: Any = None
         self.owner = 0  # the player's id
         self.epoch = 0  # rises whenever the owner's earlier writes become invalid
@@ -59,7 +59,7 @@ class Entity:
         self.kept = False  # out of view, and left with its last known state
         self.given = False  # whether its owner changed in this tick
         self.extra = b""  # what else a spawn must say: a level object's key, a component's parent
-        self.terms = b""  # in a mesh: who may see it, for the host that comes next
+        self.visibility = b""  # in a mesh: who may see it, for the host that comes next
         self.parent: Entity | None = None
         self.parts: list[Entity] | None = None
         self.tie: list[Entity] | None = None
@@ -77,7 +77,7 @@ class Entity:
         self.held_rights = rights
         self._update_replica(self.body)
 
-    def lodge(self, store: ClassTables | None, row: int) -> None:
+    def set_row(self, store: ClassTables | None, row: int) -> None:
         """Record which tables and row hold the object's values. None means that `loose` does."""
         self.store, self.row = store, row
         self._update_replica(self.body)
@@ -89,7 +89,7 @@ class Entity:
         self.loose = [IN_ROW] * len(self.class_layout.columns)
         self._update_replica(self.body)
 
-    def embody(self, replica: ReplicaBase) -> None:
+    def attach_replica(self, replica: ReplicaBase) -> None:
         """Link this entity with the replica that the game holds, in both directions."""
         self.body = replica
         replica.__attach__(self)

@@ -27,7 +27,7 @@ MEMO_KEY: Final = 3
 MEMO_START: Final = 4
 MEMO_SIZE: Final = 5
 ENTRY_WORDS: Final = 6
-MAX_WARY_BYTES: Final = 64 << 20
+MAX_UNTRUSTED_BYTES: Final = 64 << 20
 
 
 class History:
@@ -166,7 +166,7 @@ class History:
     def _append(self, until: int) -> int:
         if self._next - self._first == self.capacity:
             expired = self._log_marks[self._place(self._first) + UNTIL] < until - self.keep
-            if expired or (self.untrusted and 2 * 8 * len(self.log) > MAX_WARY_BYTES):
+            if expired or (self.untrusted and 2 * 8 * len(self.log) > MAX_UNTRUSTED_BYTES):
                 self._first += 1
             else:
                 self._grow()

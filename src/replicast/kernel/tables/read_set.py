@@ -17,9 +17,9 @@ class ReadField:
 
     def __init__(self, table: Table, column: Column) -> None:
         self._table = table
-        self._offset = column.lane
-        self._width = column.lanes
-        self._blob: bool = table.scales[column.lane] is None
+        self._offset = column.offset
+        self._width = column.width
+        self._blob: bool = table.quantizers[column.offset] is None
         self._rows = IntMap()
         self._seen = IntList()  # by row and word: the bits, or the last tick whose value was read
 

@@ -14,7 +14,7 @@ cdef class Blobs:
 
 @cython.final
 cdef class Table:
-    cdef readonly list scales, blobs
+    cdef readonly list quantizers, blobs
     cdef readonly i64 width
     cdef public i64 window, right, period
     cdef public bint reliable, once, owner_only, personal, timed, relayed, tracks_reads

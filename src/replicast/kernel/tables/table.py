@@ -77,7 +77,7 @@ class Table:
     """Stores one group of fields for all objects of a class, and tracks which rows change."""
 
     def __init__(self, quantizers: list[Quantizer | None], window: int) -> None:
-        self.scales = quantizers
+        self.quantizers = quantizers
         self.blobs: list[Blobs | None] = [None] * len(quantizers)
         self.width = len(quantizers)
         self.window = window
@@ -267,7 +267,7 @@ class Table:
             old = history.heads[head + offset]
             if self._exact[offset] and self.cells[at + offset] == old:
                 continue
-            quantizer = self.scales[offset]
+            quantizer = self.quantizers[offset]
             if quantizer is None:
                 word = self._commit_word(row, offset, old, tick) if self.cells[at + offset] else old
             else:
@@ -291,7 +291,7 @@ class Table:
 
     def _commit_word(self, row: int, offset: int, old: int, tick: int) -> int:
         at = row * self.width + offset
-        quantizer = self.scales[offset]
+        quantizer = self.quantizers[offset]
         if quantizer is not None:
             return self.word(quantizer, at)
         if self.cells[at] == 0:

@@ -21,7 +21,7 @@ class WireLayout:
         self.group = columns[0].group
         self.largest_inline = largest_inline
         self.unusual_shift = UNUSUAL_SHIFT
-        self.by_offset = {c.lane + part: c for c in columns for part in range(c.lanes)}
+        self.by_offset = {c.offset + part: c for c in columns for part in range(c.width)}
         self.count = len(self.by_offset)
         self.offsets = ints(self.count)
         self.numeric = ints(self.count)  # parallel to `offsets`: 1 for a number, 0 for a blob

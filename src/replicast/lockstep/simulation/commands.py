@@ -10,7 +10,7 @@ from replicast.kernel.tables.entity import Entity
 from replicast.lockstep.simulation.turns import Turn, TurnInput
 from replicast.nodes.shared.message_codec import check_finite, pack_values, unpack_values
 from replicast.objects.input import Input
-from replicast.objects.message import Message, message_class_layout_of, received
+from replicast.objects.message import Message, message_layout_of, received
 from replicast.objects.player import Player
 from replicast.objects.schema import Schema
 from replicast.schema.kinds.base import Id, Resolve
@@ -100,7 +100,7 @@ class Commands:
         try:
             message = self.unpack(data, lambda target, _: None, None)
             if self.finite:
-                fields = message_class_layout_of(type(message)).fields
+                fields = message_layout_of(type(message)).fields
                 check_finite(fields, vars(message), Malformed)
         except Malformed as error:
             return f"a malformed command: {error}"

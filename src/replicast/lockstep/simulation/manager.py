@@ -69,7 +69,7 @@ class SimulationManager(ObjectManager):
     @contextmanager
     def unlocked(self) -> Iterator[None]:
         """Allow changes to the world, which is read-only outside this context."""
-        self.world_state.inspect_lent()
+        self.world_state.reconcile_held()
         self.world_state.set_writable(True)
         self.simulating = True
         sorting = SORTING.set(self.sorts_sets)

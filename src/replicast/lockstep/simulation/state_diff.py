@@ -69,7 +69,7 @@ def objects_in(schema: Schema, state: State) -> dict[int, SavedObject]:
 
 def _rows(layout: ClassLayout, class_state: ClassState) -> Iterator[tuple[int, SavedObject]]:
     count, rest = divmod(len(class_state.identities), IDENTITY.size)
-    widths = [8 * len(group.scales) for group in layout.groups]
+    widths = [8 * len(group.quantizers) for group in layout.groups]
     blobs = [c.name for group in layout.groups for c in group.columns if c.kind.form == "blob"]
     sizes = [len(cells) for cells in class_state.cells], [len(rows) for rows in class_state.blobs]
     if rest or sizes != ([width * count for width in widths], [count] * len(blobs)):
@@ -78,8 +78,8 @@ def _rows(layout: ClassLayout, class_state: ClassState) -> Iterator[tuple[int, S
     for row, (id, owner, parent) in enumerate(IDENTITY.iter_unpack(class_state.identities)):
         values = {}
         for name, column in layout.columns.items():
-            at = row * widths[column.group] + 8 * column.lane
-            cells = class_state.cells[column.group][at : at + 8 * column.lanes]
+            at = row * widths[column.group] + 8 * column.offset
+            cells = class_state.cells[column.group][at : at + 8 * column.width]
             data = packed[name][row] if name in packed else cells
             if id and data is not None:
                 shown = column.kind.unpack(data) if name in packed else value_in(column.kind, data)

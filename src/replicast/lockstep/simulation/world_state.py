@@ -65,12 +65,12 @@ class RollbackWorldState(WorldState):
         table.tracks_reads = True
         return table
 
-    def inspect_lent(self) -> None:
+    def reconcile_held(self) -> None:
         """Detect changes that bypassed a collection's methods, and undo them if the world is
         read-only.
         """
         for field in self._inspected:
-            field.changes.inspect_lent(field.values)
+            field.changes.reconcile_held(field.values)
 
     def set_writable(self, writable: bool) -> None:
         """Allow or forbid writes to every field."""
@@ -124,7 +124,7 @@ class RollbackWorldState(WorldState):
 
     def finish_tick(self) -> None:
         """End a step, and clear any leftover state that a checkpoint would not capture."""
-        self.inspect_lent()
+        self.reconcile_held()
         emptied = {store_of(entity).index for entity in self._spent}
         super().finish_tick()
         for index in emptied:
@@ -163,7 +163,7 @@ class RollbackWorldState(WorldState):
     def _encode_written(self) -> None:
         self.inspect()
         for field in self._all_fields:
-            cells = memoryview(field.table.cells)[field.lane :: field.table.width]
+            cells = memoryview(field.table.cells)[field.offset :: field.table.width]
             for row in _written(cells.tobytes()):
                 self._blobs.pop(field, None)
                 data = field.packed[row] = field.encode(row)
@@ -206,7 +206,7 @@ class RollbackWorldState(WorldState):
             table.reserve(len(rows))
         absent = [(row, e) for row, e in enumerate(rows) if e is not None and not e.alive]
         for row, entity in absent:
-            entity.embody(entity.body)  # the object may have been respawned since
+            entity.attach_replica(entity.body)  # the object may have been respawned since
             entity.loose, entity.parts, entity.parent = [None] * len(entity.loose), None, None
             free[:] = [row]
             self.install(entity, index)

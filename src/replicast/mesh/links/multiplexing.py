@@ -75,10 +75,10 @@ class MultiplexedLink:
         Yields the tag, channel and data of each message whose tag is below `DIRECT`.
         """
         link = self.link
-        for outcome in link.fates:
+        for outcome in link.outcomes:
             sublink, number = self._states.pop(outcome if outcome >= 0 else ~outcome)
-            sublink.fates.append(number if outcome >= 0 else ~number)
-        link.fates.clear()
+            sublink.outcomes.append(number if outcome >= 0 else ~number)
+        link.outcomes.clear()
         for each in self._sublinks.values() if link.channels.unordered_done else ():
             each.channels.unordered_done += link.channels.unordered_done
         link.channels.unordered_done.clear()
@@ -129,7 +129,7 @@ class Sublink:
         self.tag = tag
         self.channels = cast(Channels, _SublinkChannels(mux, tag))
         self.inbox: Inbox = []
-        self.fates: list[int] = []
+        self.outcomes: list[int] = []
         self.ending: CloseReason | None = None
         self.owner: Any = None
         self.states_sent = 0

@@ -142,13 +142,13 @@ class HandoverReady(NamedTuple):
 class HeldObjects(NamedTuple):
     """One peer's copies of some objects, with how new each field is.
 
-    An object has one snapshot for each set of its fields that share a stamp. `stamps` and `terms`
-    have one entry per snapshot, and each of the `terms` is a packed `ObjectVisibility`, or empty.
+    An object has one snapshot for each set of its fields that share a stamp. Each snapshot has
+    one entry in `stamps`, and one in `visibility`: a packed `ObjectVisibility`, or nothing.
     """
 
     snapshots: tuple[bytes, ...]  # packed together, and cut into pieces
     stamps: tuple[Count, ...]
-    terms: tuple[bytes, ...]
+    visibility: tuple[bytes, ...]
 
 
 class DepartedState(NamedTuple):

@@ -56,7 +56,7 @@ class MeshAdmission:
         mesh = self._mesh
         if not mesh.joinable and not mesh.host.roster.accounts:
             return Refusal(Cause.NOT_JOINABLE)
-        address = mesh.circle.router.real(hello.address)
+        address = mesh.peers.router.real(hello.address)
         public = mesh.hooks.locate(address)
         request = JoinRequested(greeting.name, greeting.token, format_address(public))
 
@@ -65,7 +65,7 @@ class MeshAdmission:
             player = self._obstacle() or self._player_for(greeting.name, login)
             if isinstance(player, Refusal):
                 return player
-            member = mesh.circle.add(player, hello.key, address, heard=True)
+            member = mesh.peers.add(player, hello.key, address, heard=True)
             self.waiting[member] = greeting.token, Identity(public[0], account)
             log.info("%r connected from %s", player, request.address)
             return self._welcome(member, account, greeting.schema, agreement)
@@ -85,7 +85,7 @@ class MeshAdmission:
         if hosted_player is not None:
             if hosted_player.player is mesh.me:
                 return Refusal(Cause.REFUSED, "this account is hosting the game")
-            if (former := mesh.circle.members.get(hosted_player.player.id)) is not None:
+            if (former := mesh.peers.members.get(hosted_player.player.id)) is not None:
                 self._unlink(former)
             if mesh.extension is None:
                 return hosted_player.player
@@ -100,14 +100,14 @@ class MeshAdmission:
         mesh = self._mesh
         if not mesh.joinable:
             return Refusal(Cause.NOT_JOINABLE)
-        if (count := len(mesh.circle.members) + 1) >= mesh.settings.max_players:
+        if (count := len(mesh.peers.members) + 1) >= mesh.settings.max_players:
             return Refusal(Cause.FULL, f"the game is full, with {count} players")
         return None
 
     def _welcome(
         self, member: Member, account: Account | None, their_schema: bytes, agreement: SharedSchema
     ) -> Welcome:
-        mesh, peers = self._mesh, self._mesh.circle
+        mesh, peers = self._mesh, self._mesh.peers
         proof = make_proof(account, mesh.network)
         member.account_hash = hash_of(proof)
         others = tuple(peers.address_text(each) for each in self._inside())
@@ -121,21 +121,21 @@ class MeshAdmission:
 
         Those whose links have ended are left out, as the joiner would never be told that they left.
         """
-        return [each for each in self._mesh.circle if each.reachable and each not in self.waiting]
+        return [each for each in self._mesh.peers if each.reachable and each not in self.waiting]
 
     def _has_silent_member(self, now: float) -> bool:
         """Return whether a member has timed out, and has not been dropped yet.
 
         A host that has paused is slow to drop such a member, and a joiner must not fail for that.
         """
-        peers = self._mesh.circle
+        peers = self._mesh.peers
         return any(peers.is_silent(each, now) for each in peers if each not in self.waiting)
 
     def update(self, now: float) -> None:
         """Reject joiners that have gone or run out of time, and start the next joiner's turn."""
         for member in [member for member in self.waiting if not member.reachable]:
             self.reject(member, Cause.CLOSED, "")
-        peers, timeout = self._mesh.circle, self._mesh.settings.timeout
+        peers, timeout = self._mesh.peers, self._mesh.settings.timeout
         if self._turn is not None and self._has_silent_member(now):
             self._deadline = max(self._deadline, now + timeout)
         if self._turn is not None and now >= self._deadline:
@@ -170,4 +170,4 @@ class MeshAdmission:
         self._mesh.drop(member, cause, detail)
         if member is self._turn:
             self._turn = None
-            self._mesh.circle.broadcast(protocol.PeerLeft(member.id, False))
+            self._mesh.peers.broadcast(protocol.PeerLeft(member.id, False))

@@ -15,7 +15,7 @@ from replicast.mesh.roles.tick_loop import MeshTickLoop
 from replicast.mesh.state.merge import StateMerger, held_objects
 from replicast.mesh.state.mesh import MeshState
 from replicast.nodes.server.hosted_player import HostedPlayer
-from replicast.storage.snapshots import imprint
+from replicast.storage.snapshots import apply_snapshot
 
 COLLECTION_TIMEOUT: Final = 3.0  # seconds to wait for the other peers' copies of the objects
 
@@ -53,7 +53,7 @@ class Departures:
                 self._finish_collection(member, hosted_player, now)
             elif hosted_player.gone:
                 self._forget(member)
-                self._mesh.circle.broadcast(protocol.PeerLeft(member.id, False))
+                self._mesh.peers.broadcast(protocol.PeerLeft(member.id, False))
             elif ending is not None and not hosted_player.session.inbox:
                 self._start_collection(member, hosted_player, ending, now)
                 self._finish_collection(member, hosted_player, now)
@@ -63,14 +63,14 @@ class Departures:
         member.link.close(self._mesh.network.now, Cause.REPLACED)
         self.collections.pop(member, None)
         self._forget(member)
-        self._mesh.circle.broadcast(protocol.PeerLeft(member.id, False))
+        self._mesh.peers.broadcast(protocol.PeerLeft(member.id, False))
 
     def _start_collection(
         self, member: Member, hosted_player: HostedPlayer, ending: CloseReason, now: float
     ) -> None:
         """Ask the followers for a departed peer's state, as theirs may be newer than ours."""
         mesh, entities = self._mesh, written_directly(hosted_player)
-        mesh.circle.broadcast(protocol.PeerLeft(member.id, bool(entities)))
+        mesh.peers.broadcast(protocol.PeerLeft(member.id, bool(entities)))
         merger = StateMerger(mesh.world_state.class_layouts)
         merger.add(mesh.me.id, 0, held_objects(entities, self._tick_loop.stamp))
         awaited = {
@@ -107,7 +107,7 @@ class Departures:
         }
         try:
             old = self._mesh.host.report.changes.setdefault(entity, {})
-            imprint(entity, theirs, old, by_player=True)
+            apply_snapshot(entity, theirs, old, by_player=True)
         except Malformed:
             self._mesh.node.stats.refused += 1
 

@@ -80,26 +80,26 @@ class FollowerSessions:
         mesh, node = self._mesh, self._mesh.node
         presentation = mesh.applier.presentation
         self._restore()
-        directs = [(mesh.circle.members[id], direct) for id, direct in mesh.sidelines.items()]
+        directs = [(mesh.peers.members[id], direct) for id, direct in mesh.direct_sessions.items()]
         for member, direct in directs:
             with mesh.blaming(member):
                 direct.receive()
-                direct.screen.advance(now, member.link.rtt, member.link.loss, node.smoothing)
-                direct.screen.present(direct.screen.due)
+                direct.interpolation.advance(now, member.link.rtt, member.link.loss, node.smoothing)
+                direct.interpolation.present(direct.interpolation.due)
         if (host := self._host) is not None and self.host_session is not None:
             node.stats.rtt, node.stats.loss = host.link.rtt, host.link.loss
             with mesh.blaming(host):
                 self.host_session.receive()
                 if presentation is not None:
                     presentation.update(now, node.stats, node.smoothing, node.prediction)
-        for direct in mesh.sidelines.values():
-            direct.screen.draw(node.smoothing)
+        for direct in mesh.direct_sessions.values():
+            direct.interpolation.draw(node.smoothing)
         if presentation is not None or mesh.schema._has_motion:
             mesh.client_manager.mirrors.push_drawn()
 
     def _restore(self) -> None:
-        for direct in self._mesh.sidelines.values():
-            direct.screen.restore()
+        for direct in self._mesh.direct_sessions.values():
+            direct.interpolation.restore()
 
     # Sending
 
@@ -109,7 +109,7 @@ class FollowerSessions:
         State goes at the tick rate, which is what lets the other peers interpolate it smoothly.
         """
         mesh = self._mesh
-        handed_over = mesh.circle.host_player is mesh.me  # and the game has not been told yet
+        handed_over = mesh.peers.host_player is mesh.me  # and the game has not been told yet
         mesh.hooks.run_game(0 if handed_over else due)
         view, session = mesh.client_manager.sender.view, None if self.stopped else self.host_session
         if due:
@@ -123,7 +123,7 @@ class FollowerSessions:
     def publish(self, now: float, ticks: int, everything: bool = False) -> None:
         """Advance this peer's own tick by `ticks`, and send its changes on every session."""
         mesh, host_session = self._mesh, None if self.stopped else self.host_session
-        sessions = [direct.session for direct in mesh.sidelines.values()]
+        sessions = [direct.session for direct in mesh.direct_sessions.values()]
         if host_session is not None:
             sessions.append(host_session.session)
             host_session.stamp()

@@ -27,7 +27,7 @@ from replicast.mesh.roles.follower_sessions import FollowerSessions
 from replicast.mesh.state.merge import held_objects, owners_stamp
 from replicast.mesh.state.mesh import MeshState
 from replicast.nodes.shared.hello import ClientHello
-from replicast.nodes.shared.manager import FATES
+from replicast.nodes.shared.manager import DESPAWN_REASONS
 from replicast.objects import events
 from replicast.objects.negotiation import SharedSchema
 from replicast.replication.sender import QueuedNote
@@ -60,7 +60,7 @@ class FollowerRole:
         """Refuse a joiner, and tell it the host's address and key if there is a host."""
         if self._host is None:
             return Refusal(Cause.NOT_HOST, "the game is between hosts")
-        where, key = self._mesh.circle.address_text(self._host), self._host.key.hex()
+        where, key = self._mesh.peers.address_text(self._host), self._host.key.hex()
         return Refusal(Cause.NOT_HOST, HOST_IS_AT + where + WITH_KEY + key)
 
     def carry(self, member: Member, queued_note: QueuedNote) -> bool:
@@ -93,8 +93,8 @@ class FollowerRole:
                 mesh.add_member(info, host)
             case protocol.PeerLeft(id, wants_state):
                 self._peer_left(host, id, wants_state)
-            case protocol.DirectGrant(viewer) if viewer in mesh.circle.members:
-                if direct := mesh.direct_session(mesh.circle.members[viewer]):
+            case protocol.DirectGrant(viewer) if viewer in mesh.peers.members:
+                if direct := mesh.direct_session(mesh.peers.members[viewer]):
                     direct.apply_grant(message)
             case protocol.PlayerInterest():
                 mesh.interest = message
@@ -114,12 +114,12 @@ class FollowerRole:
 
     def _peer_left(self, host: Member, id: int, wants_state: bool) -> None:
         mesh = self._mesh
-        if direct := mesh.sidelines.get(id):
+        if direct := mesh.direct_sessions.get(id):
             direct.catch_up()
         if wants_state:
             theirs = [entity for entity in mesh.world_state.entities.values() if entity.owner == id]
             host.tell(protocol.DepartedState(id, held_objects(theirs, mesh.from_owner)))
-        if (gone := mesh.circle.members.get(id)) not in (None, host):
+        if (gone := mesh.peers.members.get(id)) not in (None, host):
             assert gone is not None
             self._severed.discard(gone)
             mesh.drop(gone, Cause.CLOSED, "the host has dropped this peer")
@@ -128,21 +128,21 @@ class FollowerRole:
 
     def follow(self, host: Member, new_term: protocol.NewTerm) -> None:
         """Start a term under `host`: adopt its members and tombstones, and open a session."""
-        mesh, former = self._mesh, self._mesh.circle.host_player
-        for member in list(mesh.circle.members.values()):
+        mesh, former = self._mesh, self._mesh.peers.host_player
+        for member in list(mesh.peers.members.values()):
             if member.id not in new_term.members and member is not host:
                 mesh.drop(member, Cause.CLOSED, "the host has dropped this peer")
-        if direct := mesh.sidelines.get(host.id):
+        if direct := mesh.direct_sessions.get(host.id):
             direct.suspend()
         self._retract(but=host)
         self._host, self._successor, self._previous_host = host, 0, None
         mesh.nominations.clear()
-        mesh.term, mesh.circle.host_player = new_term.term, host.player
+        mesh.term, mesh.peers.host_player = new_term.term, host.player
         mesh.tick = mesh.tick or new_term.tick
         for id, reason_code in new_term.tombstones:
             mesh.tombstones.add(id, reason_code, new_term.tick)
             if id in mesh.tombstones and (entity := mesh.world_state.entities.get(id)):
-                mesh.client_manager.retire(entity, FATES[reason_code])
+                mesh.client_manager.retire(entity, DESPAWN_REASONS[reason_code])
                 mesh.tombstones.add(id, reason_code, new_term.tick)
         self.traffic.open(host, host.mux.open(multiplexing.term_tag(new_term.term)))
         if mesh.applier.downloaded and former is not host.player:
@@ -159,7 +159,7 @@ class FollowerRole:
         self._host = None
         mesh.messages.host_lost()
         if not mesh.applier.downloaded:
-            leads = [mesh.circle.real_address(member) for member in mesh.circle.members.values()]
+            leads = [mesh.peers.real_address(member) for member in mesh.peers.members.values()]
             return Rejoin(ending, leads)
         return None if outlives(ending) else Disconnect(ending)
 
@@ -169,7 +169,7 @@ class FollowerRole:
         self.traffic.receive(now)
         if host is None:
             return self._elect(now)
-        self._mesh.circle.check_timeout(host, now)
+        self._mesh.peers.check_timeout(host, now)
         if host.link.ending is not None:
             return self._end_term(host, host.link.ending) or self._elect(now)
         self._notice_severed()
@@ -180,14 +180,14 @@ class FollowerRole:
 
         Both peers play on, but they receive nothing from each other.
         """
-        for member in self._mesh.circle:
+        for member in self._mesh.peers:
             ending = member.link.ending
             if ending and not outlives(ending) and member not in self._severed:
                 self._severed.add(member)
                 self._mesh.dispatcher.dispatch(events.Interrupted(member.player))
 
     def _elect(self, now: float) -> Transition | None:
-        mesh, peers = self._mesh, self._mesh.circle
+        mesh, peers = self._mesh, self._mesh.peers
         for member in self._nominated:
             if member.link.ending is not None and not outlives(member.link.ending):
                 return Disconnect(member.link.ending)
@@ -216,7 +216,7 @@ class FollowerRole:
 
     def _nomination(self) -> protocol.Nomination:
         mesh, world_state = self._mesh, self._mesh.world_state
-        for direct in list(mesh.sidelines.values()):
+        for direct in list(mesh.direct_sessions.values()):
             direct.catch_up()
         entities = list(world_state.entities.values())
         return protocol.Nomination(

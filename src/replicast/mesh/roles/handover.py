@@ -24,7 +24,7 @@ class Handover:
         self._mesh = mesh
         self._tick_loop = tick_loop
         self._deadline = now + PATIENCE * mesh.settings.timeout
-        mesh.circle.broadcast(protocol.HandoverRequest())
+        mesh.peers.broadcast(protocol.HandoverRequest())
 
     def is_due(self, now: float) -> bool:
         """Return whether every follower has stopped, and all that they sent has been applied.
@@ -46,13 +46,13 @@ class Handover:
             host.calls.abandon(hosted_player.session.sender)
         host.dispatcher.drain()
         tick_loop.finish(now)
-        mesh.circle.broadcast(protocol.HandoverCommit(successor.id))
+        mesh.peers.broadcast(protocol.HandoverCommit(successor.id))
         mesh.versions.close_own_term(
             mesh.world_state.entities.values(), tick_loop.tick, tick_loop.stamp
         )
         with host.guard():
             mesh.interest = interest_of(tick_loop.own_player)
-        for direct in list(mesh.sidelines.values()):
+        for direct in list(mesh.direct_sessions.values()):
             direct.suspend()
         for member in list(tick_loop.hosted_players):
             tick_loop.forget(member)

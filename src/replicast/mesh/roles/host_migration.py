@@ -22,13 +22,13 @@ from replicast.mesh.state.mesh import MeshState
 from replicast.mesh.state.saved_interest import restore_budget, restore_interest, restore_objects
 from replicast.nodes.server.hosted_player import HostedPlayer, Identity
 from replicast.nodes.shared import spawn_info
-from replicast.nodes.shared.manager import FATES
+from replicast.nodes.shared.manager import DESPAWN_REASONS
 from replicast.objects import events
 from replicast.objects.player import Account, Player
 from replicast.objects.replica import SpawnReason
 from replicast.replication.world_state import store_of
 from replicast.schema.kinds.composites import SERIAL_BITS
-from replicast.storage.snapshots import imprint
+from replicast.storage.snapshots import apply_snapshot
 
 MOST_AHEAD: Final = 1 << 16  # terms or player ids by which a nomination may be ahead of ours
 MOST_TICKS_AHEAD: Final = 1 << 32
@@ -47,7 +47,7 @@ class HostMigration:
     def __init__(self, mesh: MeshState, own: protocol.Nomination) -> None:
         self._mesh = mesh
         self._own = own
-        self._previous_host = mesh.circle.host_player
+        self._previous_host = mesh.peers.host_player
         self._nominations: dict[Member, protocol.Nomination] = {}
         self._accounts: dict[Member, Account | None] = {}
         self._merger = StateMerger(mesh.world_state.class_layouts)
@@ -71,10 +71,10 @@ class HostMigration:
         self._catch_up_on_players(latest)
         self._catch_up_on_objects()
         mesh.messages.flush(None)
-        for direct in list(mesh.sidelines.values()):
+        for direct in list(mesh.direct_sessions.values()):
             direct.suspend()
         mesh.dispatcher.drain()
-        for member in list(mesh.circle.members.values()):
+        for member in list(mesh.peers.members.values()):
             if not member.linked or member.id not in mesh.player_list.players:
                 mesh.drop(member, Cause.CLOSED, "the host changed during the join")
 
@@ -97,7 +97,7 @@ class HostMigration:
         mesh = self._mesh
         nominators = [(member.id, member.player.name) for member in self._nominations]
         for id, name in sorted({*latest.players, *nominators}):
-            if id not in mesh.player_list.players and id in mesh.circle.members:
+            if id not in mesh.player_list.players and id in mesh.peers.members:
                 mesh.player_list.arrive(id, name)
 
     def _catch_up_on_objects(self) -> None:
@@ -131,7 +131,7 @@ class HostMigration:
             if entity := world_state.entities.get(id):
                 if (key := spawn_info.key_in(entity.extra)) is not None:
                     world_state.keys[key] = None
-                client_manager.retire(entity, FATES[reason_code])
+                client_manager.retire(entity, DESPAWN_REASONS[reason_code])
                 mesh.tombstones.add(id, reason_code, self.tick)
 
     def _make(self, merged: MergedObject) -> Entity | None:
@@ -172,10 +172,12 @@ class HostMigration:
             ]
             fields = {name: data for name, data in fields.items() if name not in written}
         try:
-            imprint(entity, fields, mesh.client_manager.report.changes.setdefault(entity, {}))
+            apply_snapshot(
+                entity, fields, mesh.client_manager.report.changes.setdefault(entity, {})
+            )
         except Malformed:
             mesh.node.stats.refused += 1
-        entity.epoch, entity.terms, entity.proposed = snapshot.epoch, merged.terms, False
+        entity.epoch, entity.visibility, entity.proposed = snapshot.epoch, merged.visibility, False
         for name, ((_, stamp), _, _) in merged.values.items():
             group = entity.class_layout.columns[name].group
             if stamp > FROM_OWNER and store_of(entity).tables[group].goes_straight():
@@ -228,18 +230,18 @@ class HostMigration:
         """Put the players in the roster, and return those with no link, who must be dismissed."""
         mesh, absent = self._mesh, list[HostedPlayer]()
         for player in players:
-            member = mesh.circle.members.get(player.id)
+            member = mesh.peers.members.get(player.id)
             if player is mesh.me:
                 hosted_player: HostedPlayer = role.own_player
             elif member is not None:
-                joined_from = mesh.hooks.locate(mesh.circle.real_address(member))[0]
+                joined_from = mesh.hooks.locate(mesh.peers.real_address(member))[0]
                 identity = Identity(joined_from, self._accounts.get(member))
-                hosted_player = role.court.enrol(member, "", identity)
+                hosted_player = role.tick_loop.enrol(member, "", identity)
             else:
                 hosted_player = self._stand_in(player)
                 absent.append(hosted_player)
                 role.roster.enrol(hosted_player)
-            role.roster.seat(hosted_player)
+            role.roster.mark_joined(hosted_player)
         return absent
 
     def _stand_in(self, player: Player) -> MeshPlayer:
@@ -270,7 +272,7 @@ class HostMigration:
     def _resume(self, role: HostRole) -> dict[MeshPlayer, protocol.PlayerInterest]:
         mesh, interests = self._mesh, {}
         for member, nomination in self._nominations.items():
-            if isinstance(hosted_player := role.court.hosted_players.get(member), MeshPlayer):
+            if isinstance(hosted_player := role.tick_loop.hosted_players.get(member), MeshPlayer):
                 known = mesh.world_state.entities
                 unjudged = {
                     id
@@ -288,10 +290,10 @@ class HostMigration:
         mesh = self._mesh
 
         def send_new_term() -> None:
-            for member in role.court.hosted_players:
+            for member in role.tick_loop.hosted_players:
                 role.send_new_term(member, mesh.tombstones.all())
 
-        role.court.before_publishing = send_new_term
+        role.tick_loop.before_publishing = send_new_term
         mesh.dispatcher.drain()
-        role.court.conclude(now)
+        role.tick_loop.conclude(now)
         role.departures.update(now)

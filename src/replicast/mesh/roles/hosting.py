@@ -31,25 +31,25 @@ class HostRole:
 
     def __init__(self, mesh: MeshState, tick: int) -> None:
         host = mesh.host
-        self.roster, self.court = build_host(
+        self.roster, self.tick_loop = build_host(
             host,
             mesh.limits,
             "the game",
             lambda _, roster: MeshTickLoop(mesh, roster, tick),
             MeshRequestHandler,
         )
-        host.roster, host.tick_loop = self.roster, self.court
+        host.roster, host.tick_loop = self.roster, self.tick_loop
         mesh.use_manager(host)
-        mesh.circle.host_player = mesh.me
+        mesh.peers.host_player = mesh.me
         account = account_in(mesh.account_proof, hash_of(mesh.account_proof))
-        self.court.own_player = self.own_player = HostOwnPlayer(
+        self.tick_loop.own_player = self.own_player = HostOwnPlayer(
             host, mesh.negotiator.agreement(b""), account
         )
         self.roster.enrol(self.own_player)
         self.own_player.handler = self.roster.handlers[self.own_player]
         del self.roster.downloads[self.own_player]
         self.successor: Member | None = None
-        self.departures = Departures(mesh, self.court)
+        self.departures = Departures(mesh, self.tick_loop)
         self._mesh = mesh
         self._admission = MeshAdmission(
             mesh, self._add_player, self.departures.unlink, self._obstacle
@@ -70,15 +70,15 @@ class HostRole:
         )
 
     def _add_player(self, member: Member, token: str, identity: Identity) -> None:
-        self.court.enrol(member, token, identity)
+        self.tick_loop.enrol(member, token, identity)
         self.send_new_term(member, ())
         self._mesh.dispatcher.dispatch(events.Connected(member.player))
 
     def send_new_term(self, member: Member, tombstones: tuple[tuple[int, int], ...]) -> None:
         """Tell a member that this peer is its host, and whether the game is joinable."""
         mesh = self._mesh
-        members = tuple(each.id for each in self.court.hosted_players)
-        member.tell(protocol.NewTerm(mesh.term, self.court.tick, members, tombstones))
+        members = tuple(each.id for each in self.tick_loop.hosted_players)
+        member.tell(protocol.NewTerm(mesh.term, self.tick_loop.tick, members, tombstones))
         member.tell(protocol.JoinableChanged(mesh.joinable))
 
     def hear(self, member: Member, message: Any) -> None:
@@ -95,8 +95,8 @@ class HostRole:
 
     def carry(self, member: Member, queued_note: QueuedNote) -> bool:
         """Queue a message for the member's next frame. It never has to wait, so return True."""
-        if member in self.court.hosted_players:
-            self.court.hosted_players[member].session.sender.queued_notes.append(queued_note)
+        if member in self.tick_loop.hosted_players:
+            self.tick_loop.hosted_players[member].session.sender.queued_notes.append(queued_note)
         return True
 
     # Running
@@ -104,14 +104,14 @@ class HostRole:
     def receive(self, now: float) -> Transition | None:
         """Apply what the followers have sent, and advance joins, departures and a handover."""
         mesh = self._mesh
-        for member in mesh.circle:
-            mesh.circle.check_timeout(member, now)
+        for member in mesh.peers:
+            mesh.peers.check_timeout(member, now)
             if member in mesh.nominations and member.reachable:
                 del mesh.nominations[member]  # this peer is already the host
-        for direct in list(mesh.sidelines.values()):
+        for direct in list(mesh.direct_sessions.values()):
             direct.catch_up(WORK_PER_UPDATE)
         self._admission.update(now)
-        self.court.receive(now, list(self.court.hosted_players.values()))
+        self.tick_loop.receive(now, list(self.tick_loop.hosted_players.values()))
         self.departures.update(now)
         return None if self.successor is None else self._hand_over(self.successor, now)
 
@@ -119,7 +119,7 @@ class HostRole:
         if self._handover is None:
             for member in list(self._admission.waiting):
                 self._admission.reject(member, Cause.CLOSED, "the host is handing over")
-            self._handover = Handover(self._mesh, self.court, now)
+            self._handover = Handover(self._mesh, self.tick_loop, now)
         if self._handover.is_due(now) and not self.departures.collections:
             self._handover.commit(successor, now)
             return StepDown(successor)
@@ -129,9 +129,9 @@ class HostRole:
         """Run `due` ticks, stopping early if the game closes the peer."""
         for _ in range(due):
             if not self._mesh.node.closed:
-                self.court.run(now)
+                self.tick_loop.run(now)
 
     def close(self, now: float) -> None:
         """Send the followers the final state before this peer leaves."""
-        if self.court.hosted_players:
-            self.court.finish(now)
+        if self.tick_loop.hosted_players:
+            self.tick_loop.finish(now)

@@ -21,7 +21,7 @@ from replicast.mesh.roles.base import (
 )
 from replicast.mesh.state.mesh import MeshState
 from replicast.nodes.server.admission import PEER_TICKET
-from replicast.nodes.shared.hello import ClientHello, pack_greeting
+from replicast.nodes.shared.hello import ClientHello, pack_hello
 from replicast.objects.negotiation import SchemaMismatch, SharedSchema
 from replicast.objects.player import Player
 from replicast.rendezvous.network import RendezvousNetwork
@@ -66,7 +66,7 @@ class JoiningRole:
         self._host: Member | None = None
         self._dials: dict[Member, Dial | float] | None = None  # a float is a time to retry
         self._linked = False
-        self._greeting = pack_greeting(hello)
+        self._greeting = pack_hello(hello)
 
     def _patience(self) -> float:
         return self._mesh.network.now + PATIENCE * self._mesh.settings.timeout
@@ -77,7 +77,7 @@ class JoiningRole:
         A peer that reaches itself gets a final error only if it was told to join itself. A host
         that has restarted may be redirected to itself until the others notice that it has gone.
         """
-        if hello.key == self._mesh.circle.endpoint.public_key and self._deadline == math.inf:
+        if hello.key == self._mesh.peers.endpoint.public_key and self._deadline == math.inf:
             advice = "give join= another peer's address, or leave it out to start a game"
             return Refusal(Cause.REFUSED, f"this peer was told to join itself; {advice}")
         return Refusal(Cause.NOT_HOST, "that peer has not joined a game yet")
@@ -115,7 +115,7 @@ class JoiningRole:
             channels=Channels(),
             pin=pin,
             timeout=timeout,
-            endpoint=mesh.circle.endpoint,
+            endpoint=mesh.peers.endpoint,
         )
 
     # Finding the host
@@ -186,12 +186,12 @@ class JoiningRole:
             self._leads += [as_seen_from_here(address, link.address) for address in message.others]
         mesh.become(Player(message.player, self._hello.name), message.settings)
         player = mesh.player_list.named(message.host.id, message.host.name)
-        self._host = mesh.circle.add(player, dial.server_key, link.address, heard=True)
+        self._host = mesh.peers.add(player, dial.server_key, link.address, heard=True)
         self._host.account_hash, mesh.account_proof = (
             message.host.account_hash,
             message.account_proof,
         )
-        mesh.circle.attach(self._host, link, agreement)
+        mesh.peers.attach(self._host, link, agreement)
 
     # Meeting the others
 
@@ -203,8 +203,8 @@ class JoiningRole:
         match message:
             case protocol.PeersToLink(infos):
                 self._dials = {mesh.add_member(info, member): -math.inf for info in infos}
-            case protocol.PeerLeft(id) if id in mesh.circle.members:
-                gone = mesh.circle.members[id]
+            case protocol.PeerLeft(id) if id in mesh.peers.members:
+                gone = mesh.peers.members[id]
                 if isinstance(dial := (self._dials or {}).pop(gone, None), Dial):
                     dial.close(mesh.network.now)
                 mesh.drop(gone, Cause.CLOSED)
@@ -214,7 +214,7 @@ class JoiningRole:
 
     def _link_up(self, host: Member, now: float) -> Transition | None:
         mesh = self._mesh
-        mesh.circle.check_timeout(host, now)
+        mesh.peers.check_timeout(host, now)
         if (ending := host.link.ending) is not None:
             self.close(now)
             return Rejoin(ending, list(self._leads))
@@ -233,14 +233,14 @@ class JoiningRole:
             if now < dial:
                 return None
             ticket = PEER_TICKET + mesh.me.id.to_bytes(3, "little")
-            hello = pack_greeting(self._hello._replace(token="", ticket=ticket))
+            hello = pack_hello(self._hello._replace(token="", ticket=ticket))
             timeout = mesh.settings.timeout
             dial = self._dial_to(address_of(member.id), hello, member.key, timeout)
             self._dials[member] = dial
         dial.poll(now)
         if dial.connection is not None:
             del self._dials[member]
-            mesh.circle.attach(member, dial.connection, mesh.negotiator.agreement(dial.welcome))
+            mesh.peers.attach(member, dial.connection, mesh.negotiator.agreement(dial.welcome))
         elif dial.ending is not None and dial.ending.reason is Cause.SCHEMA:
             return Disconnect(dial.ending)
         elif dial.ending is not None:  # the host decides when to give up

@@ -123,9 +123,9 @@ class MeshTickLoop(TickLoop):
             with host.guard():
                 if (
                     entity.alive
-                    and (terms := visibility_of(entity, hosted_players)) != entity.terms
+                    and (visibility := visibility_of(entity, hosted_players)) != entity.visibility
                 ):
-                    entity.terms = terms
+                    entity.visibility = visibility
                     host.resend(entity)
 
     def _declare_stable(self) -> None:

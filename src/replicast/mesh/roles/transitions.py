@@ -57,7 +57,7 @@ class RoleMachine:
         self._room = room
         self._disconnect = disconnect
         self._pins: Pins = None
-        mesh.circle.endpoint.listen(self._admit)
+        mesh.peers.endpoint.listen(self._admit)
 
     # Changing role
 
@@ -66,7 +66,7 @@ class RoleMachine:
         mesh = self._mesh
         mesh.become(Player(1, self._hello.name), mesh.settings)
         self.role = role = HostRole(mesh, 0)
-        role.roster.seat(role.own_player)
+        role.roster.mark_joined(role.own_player)
         mesh.applier.ready = mesh.applier.downloaded = True
         mesh.dispatcher.dispatch(events.Joined(mesh.me))
         mesh.dispatcher.dispatch(events.Ready())
@@ -99,14 +99,14 @@ class RoleMachine:
                 self.role = FollowerRole(mesh, successor.id)
 
     def _rejoin(self, leads: list[Address]) -> None:
-        peers = self._mesh.circle
+        peers = self._mesh.peers
         if self._pins is not None:
             known = {peers.real_address(it): it.key for it in peers.members.values()}
             self._pins |= known
             leads = list(dict.fromkeys([*leads, *known]))
         peers.close_all("the host changed during the join")
         peers.host_player = None
-        self._mesh.sidelines.clear()
+        self._mesh.direct_sessions.clear()
         self._start_joining(leads[1:] + leads[:1], again=True)
 
     def _start_joining(self, leads: list[Address], again: bool) -> None:
@@ -115,7 +115,7 @@ class RoleMachine:
     # Running the current role
 
     def _admit(self, hello: Hello) -> Verdict:
-        negotiator, peers = self._mesh.negotiator, self._mesh.circle
+        negotiator, peers = self._mesh.negotiator, self._mesh.peers
         read = negotiator.read_hello(hello.payload)
         if isinstance(read, Refusal):
             return read
@@ -135,12 +135,12 @@ class RoleMachine:
         A transition takes effect before the next message is read.
         """
         mesh = self._mesh
-        mesh.circle.receive(now)
-        for member in mesh.circle:
+        mesh.peers.receive(now)
+        for member in mesh.peers:
             mesh.direct_session(member)
             with mesh.blaming(member):
                 for tag, _, data in member.mux.sort():
-                    if mesh.node.reason is None and member in mesh.circle:
+                    if mesh.node.reason is None and member in mesh.peers:
                         self._take(member, tag, data)
         mesh.messages.deliver()
         if mesh.node.reason is None:
@@ -157,7 +157,7 @@ class RoleMachine:
             if mesh.extension is not None:
                 mesh.extension.receive(member.player, data)
         elif isinstance(message := protocol.unpack_control(data), protocol.ReachablePeers):
-            mesh.circle.router.report(member.id, frozenset(message.players[: protocol.MAX_PEERS]))
+            mesh.peers.router.report(member.id, frozenset(message.players[: protocol.MAX_PEERS]))
         elif isinstance(message, protocol.Nomination):
             mesh.nominations[member] = message
         elif isinstance(message, protocol.NominationWithdrawn):
@@ -171,4 +171,4 @@ class RoleMachine:
         mesh.messages.dispatch(self.role.carry)
         if mesh.node.reason is None:
             self.role.send(now, due)
-        mesh.circle.flush(now)
+        mesh.peers.flush(now)

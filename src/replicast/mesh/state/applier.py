@@ -49,7 +49,7 @@ class MeshFrameApplier(FrameApplier):
         self._again = held is not None and not held.kept and held.epoch == entry.epoch
         entity = super().enter(entry)
         if entity is not None:
-            entity.terms = entry.terms
+            entity.visibility = entry.visibility
             direct = self._direct_sessions.get(entry.owner)
             resumed = self.downloaded and self._batch.download is not None
             returned = resumed or REASONS[entry.reason] is SpawnReason.CAME_INTO_VIEW

@@ -25,7 +25,7 @@ from replicast.nodes.server.validation import NOTE_WEIGHT
 from replicast.nodes.shared.message_codec import unpack_message, weight_of
 from replicast.nodes.shared.session import CHANNELS
 from replicast.objects.input import Input
-from replicast.objects.message import Message, message_class_layout_of
+from replicast.objects.message import Message, message_layout_of
 from replicast.replication import notes
 from replicast.replication.receiver import ENTRY_COST
 from replicast.replication.sender import QueuedNote
@@ -156,7 +156,7 @@ class DirectMessages:
                     self._ask(queues, missing)
                     return
                 self._dispatcher.dispatch(message)
-                weight = weight_of(message_class_layout_of(type(message)).fields, vars(message))
+                weight = weight_of(message_layout_of(type(message)).fields, vars(message))
             allowed -= 1 + weight / WEIGHT_PER_MESSAGE
             queues.held_in -= len(queues.incoming.popleft()) + ENTRY_COST
             queues.covered, queues.cleared = max(0, queues.covered - 1), max(0, queues.cleared - 1)

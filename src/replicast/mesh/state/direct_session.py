@@ -33,7 +33,12 @@ from replicast.nodes.server.validation import NOTE_WEIGHT
 from replicast.nodes.shared.session import Session
 from replicast.replication import notes
 from replicast.replication.receiver import ReceivedObject, SpawnRecord
-from replicast.replication.sender import MAX_NOTE_BYTES_UPWARD, MAX_NOTES_UPWARD, Sender, routes_for
+from replicast.replication.sender import (
+    MAX_NOTE_BYTES_UPWARD,
+    MAX_NOTES_UPWARD,
+    Sender,
+    encodings_for,
+)
 from replicast.replication.world_state import delegable, store_of
 from replicast.timeline.interpolation import Interpolation
 from replicast.timeline.playout import DelayedReceiver
@@ -68,10 +73,10 @@ class DirectSession(DelayedReceiver):
             self,
             self.apply_frame,
             self.note,
-            session.put_off,
+            session.defer,
             self._is_late,
         )
-        self.screen = Interpolation(playout, agreement, self, tick_rate)
+        self.interpolation = Interpolation(playout, agreement, self, tick_rate)
         self._manager = manager
         self._network = manager.network
         self._versions = versions
@@ -100,7 +105,7 @@ class DirectSession(DelayedReceiver):
             interest = InterestFilter(self._member.id, True)
             interest.permits = self._grants
             sender.open(
-                self._world_state, routes_for(self._world_state, self._agreement), interest, None
+                self._world_state, encodings_for(self._world_state, self._agreement), interest, None
             )
             sender.post(notes.Download(()))
         for id, _ in sorted(before.items() ^ self._grants.items()):
@@ -125,9 +130,9 @@ class DirectSession(DelayedReceiver):
 
     def abandon(self) -> None:
         """Leave the objects as they were last presented, and stop writing to them."""
-        self.screen.restore()
+        self.interpolation.restore()
         self._stale = True
-        for id in self.holdings:
+        for id in self.received:
             self.review(id)
 
     # Receiving
@@ -149,12 +154,12 @@ class DirectSession(DelayedReceiver):
         """Apply what has arrived, without waiting for the interpolation delay."""
         with self._blaming(self._member):
             self.receive(allowed)
-            self.screen.restore()
-            self.screen.present(math.inf)
+            self.interpolation.restore()
+            self.interpolation.present(math.inf)
 
     def ask_again(self, only: int | None) -> None:
         """Ask the other peer to resend the object with the id `only`, or with None all."""
-        for id in self.holdings:
+        for id in self.received:
             if only in (None, id):
                 self.session.sender.post(notes.Refresh(id))
 
@@ -184,11 +189,11 @@ class DirectSession(DelayedReceiver):
         self._bind_if_allowed(id)
         if len(refused) > before:
             del refused[before:]
-            self._bind_rows(self.holdings[id], None)
+            self._bind_rows(self.received[id], None)
             self._postponed[id] = None
 
     def _bind_if_allowed(self, id: int) -> None:
-        holding = self.holdings.get(id)
+        holding = self.received.get(id)
         if holding is None:
             return
         entity = self._world_state.entities.get(id)

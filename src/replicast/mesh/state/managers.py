@@ -15,7 +15,7 @@ from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.manager import HostManager
 from replicast.nodes.server.roster import Roster
 from replicast.nodes.server.tick_loop import TickLoop
-from replicast.nodes.shared.manager import FATES, NodeState, ObjectManager
+from replicast.nodes.shared.manager import DESPAWN_REASONS, NodeState, ObjectManager
 from replicast.nodes.shared.rpc import Respond
 from replicast.objects.class_layout import ClassLayout
 from replicast.objects.node import Node
@@ -41,7 +41,7 @@ class Tombstones:
 
     def add(self, id: int, reason_code: int, tick: int) -> None:
         """Record a despawn at `tick`, if its reason means that the object is gone for good."""
-        if 0 <= reason_code < len(FATES) and FATES[reason_code] in FINAL:
+        if 0 <= reason_code < len(DESPAWN_REASONS) and DESPAWN_REASONS[reason_code] in FINAL:
             self._tombstones[id] = reason_code, tick
 
     def discard(self, id: int) -> None:
@@ -98,7 +98,7 @@ class MeshManager(ObjectManager):
         """Remove an object and its components, and keep tombstones if they were destroyed."""
         leaving = super().remove(entity, reason)
         for each in leaving:
-            self.tombstones.add(each.id, each.fate, self.node.tick + 1)
+            self.tombstones.add(each.id, each.despawn_reason, self.node.tick + 1)
         return leaving
 
 

@@ -38,9 +38,9 @@ Stamp = Callable[[Entity, int], int]
 
 def held_objects(entities: Iterable[Entity], stamp: Stamp) -> HeldObjects:
     """Pack this peer's copies of some objects, with the stamp of each group of fields."""
-    snapshots, stamps, terms = [], [], []
+    snapshots, stamps, visibility = [], [], []
     for entity in entities:
-        whole = replace(snapshot_of(entity), groups=frozenset(), tie=0)  # `terms` has those
+        whole = replace(snapshot_of(entity), groups=frozenset(), tie=0)  # `visibility` has those
         by_stamp: dict[int, dict[str, bytes]] = {}
         for index, group in enumerate(entity.class_layout.groups):
             for column in group.columns if (tick := stamp(entity, index)) else ():
@@ -48,15 +48,15 @@ def held_objects(entities: Iterable[Entity], stamp: Stamp) -> HeldObjects:
         for tick, fields in by_stamp.items() or [(0, {})]:
             snapshots.append(replace(whole, fields=fields))
             stamps.append(tick)
-            terms.append(entity.terms)
+            visibility.append(entity.visibility)
     packed = pack_snapshots(snapshots)
     pieces = (packed[at : at + PIECE_BYTES] for at in range(0, len(packed), PIECE_BYTES))
-    return HeldObjects(tuple(pieces), tuple(stamps), tuple(terms))
+    return HeldObjects(tuple(pieces), tuple(stamps), tuple(visibility))
 
 
 def _snapshots_in(held: HeldObjects) -> list[ObjectSnapshot]:
     snapshots = unpack_snapshots(b"".join(held.snapshots))
-    if not len(snapshots) == len(held.stamps) == len(held.terms):
+    if not len(snapshots) == len(held.stamps) == len(held.visibility):
         raise Malformed("an estate's parts do not match")
     return snapshots
 
@@ -66,7 +66,7 @@ class MergedObject:
     """One object, with the newest value of each field among all the peers that hold it."""
 
     snapshot: ObjectSnapshot  # from the peer with the newest knowledge of the owner
-    terms: bytes
+    visibility: bytes
     rank: tuple[int, int]
     holders: dict[int, int] = field(default_factory=dict)  # each holder's epoch for it
     values: dict[str, tuple[tuple[int, int], int, bytes]] = field(default_factory=dict)
@@ -85,16 +85,16 @@ class StateMerger:
 
     def add(self, holder: int, frame_tick: int, held: HeldObjects) -> None:
         """Merge one peer's objects. Raise `Malformed`, and add nothing, if they are unreadable."""
-        for snapshot, stamp, terms in zip(_snapshots_in(held), *held[1:], strict=True):
+        for snapshot, stamp, visibility in zip(_snapshots_in(held), *held[1:], strict=True):
             class_layout = self._class_layouts.get(snapshot.cls)
             if class_layout is None or snapshot.epoch >= MOST_EPOCHS:
                 continue
             rank = snapshot.epoch, frame_tick
-            merged = self.objects.setdefault(snapshot.id, MergedObject(snapshot, terms, rank))
+            merged = self.objects.setdefault(snapshot.id, MergedObject(snapshot, visibility, rank))
             if merged.snapshot.cls != snapshot.cls:
                 continue
             if rank > merged.rank:
-                merged.snapshot, merged.terms, merged.rank = snapshot, terms, rank
+                merged.snapshot, merged.visibility, merged.rank = snapshot, visibility, rank
             merged.holders[holder] = snapshot.epoch
             for name in snapshot.fields.keys() & class_layout.columns.keys():
                 owners = (

@@ -77,7 +77,7 @@ class MeshState:
         self.schema = schema
         self.network = network
         self.negotiator = SchemaNegotiator(schema)
-        self.circle = PeerTable(network, socket, node.stats)
+        self.peers = PeerTable(network, socket, node.stats)
         self.tombstones = Tombstones()
         self.versions = FieldVersions()
         self.client_manager = manager = MeshClientManager(node, schema, network, self.tombstones)
@@ -86,10 +86,10 @@ class MeshState:
         self.dispatcher = manager.dispatcher
         self.world_state = manager.world_state
         self.world_state.name = "main"
-        self.sidelines = manager.direct_sessions
-        self.messages = DirectMessages(manager, self.circle, self.is_playing, self.refuse)
+        self.direct_sessions = manager.direct_sessions
+        self.messages = DirectMessages(manager, self.peers, self.is_playing, self.refuse)
         self.applier = MeshFrameApplier(
-            manager, self.circle, self.messages, self.versions, self.from_owner
+            manager, self.peers, self.messages, self.versions, self.from_owner
         )
         self.player_list = self.applier.player_list
         self.extension: MeshExtension | None = None
@@ -103,7 +103,7 @@ class MeshState:
         self.account_proof = b""
         self.interest = DEFAULT_INTEREST
         self.nominations: dict[Member, protocol.Nomination] = {}  # for this peer
-        self.circle.set_timeout(settings.timeout)
+        self.peers.set_timeout(settings.timeout)
 
     @property
     def me(self) -> Player:
@@ -114,41 +114,41 @@ class MeshState:
     def become(self, player: Player, settings: protocol.MeshSettings) -> None:
         """Take this peer's player and the game's settings, and start ticking."""
         self.client_manager.player = self.host.me = player
-        self.client_manager.player_id = self.host.player_id = self.circle.router.me = player.id
+        self.client_manager.player_id = self.host.player_id = self.peers.router.me = player.id
         self.last_player = max(self.last_player, player.id)
         self.settings = settings
         self.limits = replace(self.limits, tick_rate=settings.tick_rate, timeout=settings.timeout)
-        self.circle.set_timeout(settings.timeout)
+        self.peers.set_timeout(settings.timeout)
         self.world_state.set_tick_rate(settings.tick_rate)
         self.hooks.start_ticking(settings.tick_rate)
 
     def use_manager(self, manager: ObjectManager) -> None:
         """Switch the peer and its world to the manager for hosting, or for following."""
         self.hooks.use_manager(manager)
-        self.world_state.change_hands(manager)
+        self.world_state.set_manager(manager)
 
     # Members
 
     def add_member(self, info: protocol.PeerInfo, host: Member) -> Member:
         """Add a peer that the host has introduced. Raise `Malformed` if its record is invalid."""
-        members = self.circle.members
+        members = self.peers.members
         if info.id in (0, self.me.id, *members) or len(members) >= protocol.MAX_PEERS:
             raise Malformed("a peer is introduced twice, or is one too many")
         if len(info.key) != KEY_BYTES:
             raise Malformed("a peer is introduced with no proper key")
         try:
-            address = as_seen_from_here(info.address, self.circle.real_address(host))
+            address = as_seen_from_here(info.address, self.peers.real_address(host))
         except AddressError as error:
             raise Malformed(str(error)) from None
         self.last_player = max(self.last_player, info.id)
-        member = self.circle.add(self.player_list.named(info.id, info.name), info.key, address)
+        member = self.peers.add(self.player_list.named(info.id, info.name), info.key, address)
         member.account_hash = info.account_hash
         return member
 
     def direct_session(self, member: Member) -> DirectSession | None:
         """Return the direct session with a member, opening one if the member is reachable."""
-        if member.id not in self.sidelines and member.reachable and member in self.circle:
-            self.sidelines[member.id] = DirectSession(
+        if member.id not in self.direct_sessions and member.reachable and member in self.peers:
+            self.direct_sessions[member.id] = DirectSession(
                 self.client_manager,
                 member,
                 self.versions,
@@ -156,11 +156,11 @@ class MeshState:
                 self.refuse,
                 self.blaming,
             )
-        return self.sidelines.get(member.id)
+        return self.direct_sessions.get(member.id)
 
     def from_owner(self, entity: Entity, group: int) -> int:
         """Return a row's stamp if this peer's copy came directly from the owner, or else 0."""
-        direct = self.sidelines.get(entity.owner)
+        direct = self.direct_sessions.get(entity.owner)
         tick = direct.tick_of(entity, group) if direct else 0
         return owners_stamp(tick) or self.versions.closed_stamp(entity, group)
 
@@ -170,11 +170,11 @@ class MeshState:
 
     def drop(self, member: Member, cause: Cause, detail: str = "") -> None:
         """Remove a member, after applying the state that it has sent directly."""
-        if direct := self.sidelines.get(member.id):
+        if direct := self.direct_sessions.get(member.id):
             direct.suspend()
-            del self.sidelines[member.id]
+            del self.direct_sessions[member.id]
         self.nominations.pop(member, None)
-        self.circle.drop(member, cause, detail)
+        self.peers.drop(member, cause, detail)
 
     def refuse(self, member: Member, detail: str) -> None:
         """Log and count something invalid that a member sent, and dispatch a `Violation`."""
@@ -191,7 +191,7 @@ class MeshState:
             if member.link.ending is None or member.link.ending.reason is not Cause.PROTOCOL:
                 self.refuse(member, str(error))
             member.link.close(self.network.now, Cause.PROTOCOL, f"the protocol was broken: {error}")
-            if direct := self.sidelines.pop(member.id, None):
+            if direct := self.direct_sessions.pop(member.id, None):
                 direct.abandon()
 
     # The game's messages
@@ -201,7 +201,7 @@ class MeshState:
     ) -> None:
         """Send one of the game's messages to the players in `to`, or to all the others."""
         for player in self._recipients(to):
-            member = self.circle.members.get(player.id)
+            member = self.peers.members.get(player.id)
             if player is self.client_manager.player:
                 self.dispatcher.dispatch(copy_of(message, player))
             elif member and member.linked and (note := queued_note_for(message, member.agreement)):

@@ -30,7 +30,10 @@ _PLAIN = ObjectVisibility(b"", 0, 1.0, ())
 def visibility_of(entity: Entity, hosted_players: Iterable[HostedPlayer]) -> bytes:
     """Pack an object's groups, tie, priority and pins. The defaults pack to no bytes."""
     pins = (
-        (hosted_player.player.id, hosted_player.interest_settings.interest.pins.get(entity.seat))
+        (
+            hosted_player.player.id,
+            hosted_player.interest_settings.interest.pins.get(entity.scene_index),
+        )
         for hosted_player in hosted_players
     )
     visibility = ObjectVisibility(
@@ -49,7 +52,7 @@ def restore_objects(
     ties: list[tuple[Entity, int]] = []
     for entity in entities:
         try:
-            visibility = unpack_control(entity.terms) if entity.terms else _PLAIN
+            visibility = unpack_control(entity.visibility) if entity.visibility else _PLAIN
             groups = (
                 unpack_groups(visibility.groups)
                 if isinstance(visibility, ObjectVisibility)

@@ -31,17 +31,17 @@ class SlicedPlayout(Playout):
         receiver: DelayedReceiver,
         apply_frame: Callable[[bytes], Iterator[object]],
         apply_note: Callable[[Any], None],
-        put_off: Callable[[DeferredWork], None],
+        defer: Callable[[DeferredWork], None],
         is_late: Callable[[], bool],
     ) -> None:
         super().__init__(world_state, agreement, receiver, apply_note, apply_note)
-        self.scout.most_note_bytes = receiver.most_note_bytes
-        self.scout.most_note_weight = receiver.most_note_weight
+        self.lookahead.most_note_bytes = receiver.most_note_bytes
+        self.lookahead.most_note_weight = receiver.most_note_weight
         self.behind = False  # whether something that is due has had to wait
         self._receiver = receiver
         self._apply_frame = apply_frame
         self._apply_note = apply_note
-        self._put_off = put_off
+        self._put_off = defer
         self._held = 0  # bytes
         self._is_late = is_late
         self._arriving: tuple[bytes, Iterator[bool]] = b"", iter(())
@@ -51,7 +51,7 @@ class SlicedPlayout(Playout):
 
     def frame(self, data: bytes) -> int:
         """Start to read a frame that has just arrived. Return 0, as nothing is applied yet."""
-        self._arriving = data, self.scout.open_frame(data)[1]
+        self._arriving = data, self.lookahead.open_frame(data)[1]
         return self.proceed()
 
     def proceed(self) -> int:
@@ -60,8 +60,8 @@ class SlicedPlayout(Playout):
         if sum(islice(steps, PART_STEPS)) == PART_STEPS:
             self._put_off(self)
         else:
-            self.scout.frames += 1
-            self._hold(self.scout.frame_tick, FRAME, data)
+            self.lookahead.frames += 1
+            self._hold(self.lookahead.frame_tick, FRAME, data)
         return 0
 
     def remains(self) -> bytes:
@@ -70,7 +70,7 @@ class SlicedPlayout(Playout):
 
     def queue_aside(self, data: bytes) -> None:
         """Hold an aside until the latest tick that has arrived is due."""
-        self._hold(self.scout.tick, ASIDE, data)
+        self._hold(self.lookahead.tick, ASIDE, data)
 
     def _hold(self, tick: int, kind: int, data: bytes) -> None:
         super()._hold(tick, kind, data)

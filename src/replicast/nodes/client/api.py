@@ -41,7 +41,7 @@ class ClientApi(NodeBase):
     """Whether this player's objects are predicted ahead of the host. Change it at any time."""
 
     _client_manager: ClientManager
-    _follower: FrameApplier
+    _applier: FrameApplier
 
     def __init__(
         self, schema: Schema, network: NetworkBackend | None, conditions: Conditions | None
@@ -55,7 +55,7 @@ class ClientApi(NodeBase):
     @property
     def ready(self) -> bool:
         """Whether the node has downloaded the world and is still open."""
-        return self._follower.ready and not self.closed
+        return self._applier.ready and not self.closed
 
     @property
     def player(self) -> Player:
@@ -67,7 +67,7 @@ class ClientApi(NodeBase):
     @property
     def players(self) -> Sequence[Player]:
         """All the players in the game, including this node's, in the order in which they joined."""
-        return tuple(self._follower.player_list.players.values())
+        return tuple(self._applier.player_list.players.values())
 
     @property
     def reason(self) -> events.Reason | None:
@@ -79,14 +79,14 @@ class ClientApi(NodeBase):
     @property
     def tick(self) -> int:
         """The newest tick that has arrived from the host."""
-        if presentation := self._follower.presentation:
-            return presentation.playout.scout.tick
-        return self._follower.tick
+        if presentation := self._applier.presentation:
+            return presentation.playout.lookahead.tick
+        return self._applier.tick
 
     @property
     def time(self) -> float:
         """An estimate of the host's current tick, with a fraction. It never decreases."""
-        presentation = self._follower.presentation
+        presentation = self._applier.presentation
         if presentation and presentation.clock.started:
             return presentation.clock.present
         return float(self.tick)
@@ -94,7 +94,7 @@ class ClientApi(NodeBase):
     @property
     def drawn_time(self) -> float:
         """The host's tick, with a fraction, at which objects that are not predicted are shown."""
-        presentation = self._follower.presentation
+        presentation = self._applier.presentation
         return presentation.shown if presentation else float(self.tick)
 
     @property
@@ -116,7 +116,7 @@ class ClientApi(NodeBase):
         if not isinstance(input, Input) or type(input) not in self._client_manager.schema.classes:
             raise TypeError(f"{type(input).__name__} is not an Input that the Schema lists")
         check_message_light(input, INPUT_WEIGHT)
-        presentation = self._follower.presentation
+        presentation = self._applier.presentation
         if presentation is not None:
             presentation.sample(merged(input, None))
         else:
@@ -137,8 +137,8 @@ class ClientApi(NodeBase):
         The object appears here at once. If the host refuses it, it is despawned again.
         """
         self._require_open()
-        if self._follower.presentation is not None and self._client_manager.predicting:
-            self._follower.presentation.spawn(obj, owner)
+        if self._applier.presentation is not None and self._client_manager.predicting:
+            self._applier.presentation.spawn(obj, owner)
             return obj
         if owner is not None and owner is not self._client_manager.player:
             raise AuthorityError("a player owns what they spawn; give() it away afterwards")
@@ -155,7 +155,7 @@ class ClientApi(NodeBase):
 
     def place(self, obj: _R, key: Hashable) -> _R:
         """Register a level object loaded here, to be bound to the host's with the same key."""
-        self._follower.level.place(obj, spawn_info.key_text(key), self._follower.downloaded)
+        self._applier.level.place(obj, spawn_info.key_text(key), self._applier.downloaded)
         return obj
 
     def give(self, obj: Replica, player: Player | None) -> None:

@@ -20,14 +20,14 @@ from replicast.nodes.client.players import PlayerList
 from replicast.nodes.client.presentation import Presentation
 from replicast.nodes.client.resync import ResyncRequests
 from replicast.nodes.shared import spawn_info
-from replicast.nodes.shared.manager import FATES
+from replicast.nodes.shared.manager import DESPAWN_REASONS
 from replicast.nodes.shared.message_codec import unpack_message, unpack_values
 from replicast.nodes.shared.rpc import responder, signature_of
 from replicast.objects import events
 from replicast.objects.replica import DespawnReason, SpawnReason
 from replicast.replication import notes
 from replicast.replication.receiver import Receiver, SpawnRecord
-from replicast.replication.sender import QueuedNote, routes_for
+from replicast.replication.sender import QueuedNote, encodings_for
 from replicast.schema.kinds.base import MAX_WEIGHT
 from replicast.schema.kinds.composites import LAST_SERIAL
 
@@ -85,11 +85,11 @@ class FrameApplier:
     def frame(self, data: bytes) -> int:
         """Apply one frame and dispatch its events. Returns 0, since a host has no work limit."""
         batch = self._batch = FrameBatch(self._client_manager)
-        withdrawn, holdings = self._client_manager.withdrawn, self.receiver.holdings
-        unconfirmed = [id for id in withdrawn if id in holdings]
+        withdrawn, received = self._client_manager.withdrawn, self.receiver.received
+        unconfirmed = [id for id in withdrawn if id in received]
         late = self._read_frame(data)
         if batch.download is not None:  # an object that a download omits is out of view
-            withdrawn.difference_update(id for id in unconfirmed if id not in holdings)
+            withdrawn.difference_update(id for id in unconfirmed if id not in received)
             for entity in self._world_state.entities.values():
                 if entity not in batch.entered and not entity.proposed:
                     batch.leaving.setdefault(entity, (DespawnReason.OUT_OF_VIEW, ""))
@@ -116,7 +116,9 @@ class FrameApplier:
         for entity in gone:
             post = farewells.get(entity.id)
             detail = batch.leaving[entity][1] if entity in batch.leaving else ""
-            dispatcher.despawned(entity, FATES[entity.fate], post and self._message(post), detail)
+            dispatcher.despawned(
+                entity, DESPAWN_REASONS[entity.despawn_reason], post and self._message(post), detail
+            )
         for note in late:
             if not isinstance(note, notes.Post | notes.Invoke | notes.Answer | notes.Farewell):
                 self.note(note)
@@ -206,12 +208,12 @@ class FrameApplier:
         """Note that the host has withdrawn a row, whose fields revert at the end of the frame."""
         self._batch.lost_rows[entity, decoder.layout.group] = decoder
 
-    def leave(self, id: int, fate: int) -> None:
+    def leave(self, id: int, despawn_reason: int) -> None:
         """Note that an object was despawned or has left the view. It goes at the frame's end."""
         self._client_manager.withdrawn.discard(id)
         self._resync.awaited.discard(id)
         if entity := self._world_state.entities.get(id):
-            self._batch.leaving[entity] = FATES[fate], ""
+            self._batch.leaving[entity] = DESPAWN_REASONS[despawn_reason], ""
 
     def change_owner(self, id: int, owner: int) -> None:
         """Record an object's new owner, and queue `OwnerChanged`."""
@@ -273,8 +275,10 @@ class FrameApplier:
 
     def open_view(self) -> None:
         """Open a new view, through which the host is sent the fields that this client writes."""
-        routes = routes_for(self._world_state, self._client_manager.agreement)
-        self._client_manager.sender.open(self._world_state, routes, InterestFilter(0, True), None)
+        encodings = encodings_for(self._world_state, self._client_manager.agreement)
+        self._client_manager.sender.open(
+            self._world_state, encodings, InterestFilter(0, True), None
+        )
 
     def _relocate(self, name: str, spared: set[int]) -> None:
         for entity in [e for e in self._world_state.entities.values() if e.parent is None]:
@@ -309,7 +313,7 @@ class FrameApplier:
             case notes.Unseen(id):
                 if (entity := self._world_state.entities.get(id)) and entity.proposed:
                     manager.retire(entity, DespawnReason.OUT_OF_VIEW)
-                elif id not in self.receiver.holdings:
+                elif id not in self.receiver.received:
                     manager.withdrawn.discard(id)
             case notes.Forgotten(id):
                 manager.withdrawn.discard(id)

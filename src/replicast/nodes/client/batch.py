@@ -64,7 +64,7 @@ class FrameBatch:
             if make is None:
                 continue
             former, default = column.load(table, entity.row), column.kind.check(make())
-            values = table.blobs[column.lane]
+            values = table.blobs[column.offset]
             if isinstance(values, BlobField):
                 values.start(entity.row, default)
             else:

@@ -19,7 +19,7 @@ from replicast.nodes.shared.hello import (
     ServerWelcome,
     check_hello,
     pack_schema,
-    unpack_greeting,
+    unpack_hello,
     unpack_schema,
 )
 from replicast.nodes.shared.message_codec import queued_note_for
@@ -104,8 +104,8 @@ class Client(ClientApi):
 
     def _prepare(self, schema: Schema, hello: ClientHello) -> None:
         self._manager = self._client_manager = ClientManager(self, schema, self._network)
-        self._follower = FrameApplier(self._manager)
-        self._host_session = HostSession(self._manager, self._follower, Channels())
+        self._applier = FrameApplier(self._manager)
+        self._host_session = HostSession(self._manager, self._applier, Channels())
         self._hello = hello
         self._welcome: ServerWelcome | None = None
         self._gateway_connection: GatewayConnection | None = None  # if it has reached a gateway
@@ -119,7 +119,7 @@ class Client(ClientApi):
     @property
     def progress(self) -> float:
         """How much of the world's first download has arrived, from 0 to 1."""
-        return 1.0 if self._follower.downloaded else self._session.progress
+        return 1.0 if self._applier.downloaded else self._session.progress
 
     @property
     def address(self) -> str:
@@ -162,7 +162,7 @@ class Client(ClientApi):
 
     def loaded(self) -> None:
         """Tell the server that the level is loaded, so that it sends the world. See `loading`."""
-        self._follower.has_loaded = True
+        self._applier.has_loaded = True
 
     def join(self, zone: str) -> Reply[bool]:
         """Ask to move to another zone. If the move is refused, the reply fails with the reason."""
@@ -216,7 +216,7 @@ class Client(ClientApi):
             self._interrupted(link.ending)
 
     def _apply_received(self, link: Link, now: float) -> None:
-        manager, presentation = self._manager, self._follower.presentation
+        manager, presentation = self._manager, self._applier.presentation
         if link.inbox:
             self._stats.rtt, self._stats.loss = link.rtt, link.loss
         self._host_session.receive()
@@ -229,8 +229,8 @@ class Client(ClientApi):
     def _send(self, link: Link, now: float, due: bool, everything: bool = False) -> None:
         """Send state at the tick rate, and reliable data at once."""
         world_state, sender = self._manager.world_state, self._manager.sender
-        if self._follower.has_loaded:
-            self._follower.has_loaded, self._follower.loaded = False, True
+        if self._applier.has_loaded:
+            self._applier.has_loaded, self._applier.loaded = False, True
             sender.post(notes.Loaded(world_state.name))
         self._host_session.stamp()
         view = sender.view
@@ -269,7 +269,7 @@ class Client(ClientApi):
     def _connected(self, link: Link, payload: bytes, now: float) -> None:
         self._session.attach(link)
         if self._welcome is None:
-            self._welcomed(unpack_greeting(ServerWelcome, payload), now)
+            self._welcomed(unpack_hello(ServerWelcome, payload), now)
         else:
             self._manager.dispatcher.dispatch(events.Resumed(self.player))
 
@@ -294,15 +294,15 @@ class Client(ClientApi):
     def _restart_session(self, welcome: ServerWelcome) -> None:
         """Replace a session that the zone has lost, keeping the objects and the player."""
         manager, former, tick = self._manager, self._session, self.tick
-        if (presentation := self._follower.presentation) is not None:
+        if (presentation := self._applier.presentation) is not None:
             presentation.catch_up()
             self._input = presentation.log.current
         manager.calls.abandon(manager.sender)
         manager.sender = Sender(manager.prioritizer)
-        self._host_session = HostSession(manager, self._follower, Channels())
+        self._host_session = HostSession(manager, self._applier, Channels())
         self._session.tap = former.tap
         self._open_session(welcome)
-        receiver = manager.playout.scout if manager.playout else self._follower.receiver
+        receiver = manager.playout.lookahead if manager.playout else self._applier.receiver
         receiver.tick = tick
 
     def _welcomed(self, welcome: ServerWelcome, now: float) -> None:
@@ -352,7 +352,7 @@ class Client(ClientApi):
             return self._gateway_connection.drain(now, self._leg)
         return link is None or link.ending is not None or self._reconnector.drain(now)
 
-    def _hang_up(self, now: float) -> None:
+    def _close_socket(self, now: float) -> None:
         if self._gateway_connection is not None:
             self._gateway_connection.close(now)
         self._reconnector.close(now)

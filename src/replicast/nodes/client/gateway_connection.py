@@ -13,7 +13,7 @@ from replicast.kernel.bits import Malformed
 from replicast.link import Cause, Channels, CloseReason, Counters, Dial, Tunnel
 from replicast.link.tunnel import FIRST_RTT
 from replicast.link.wire import ID_BYTES
-from replicast.nodes.shared.hello import ClientHello, Leg, Notice, pack_greeting, unpack_greeting
+from replicast.nodes.shared.hello import ClientHello, Leg, Notice, pack_hello, unpack_hello
 from replicast.system import Address, NetworkBackend, parse_address
 
 DIAL_TIME: Final = 1.0  # seconds that one gateway has to answer, before the next is tried
@@ -61,11 +61,11 @@ class GatewayConnection:
         self._endpoint.receive(now)
         legs = []
         for _, data in self._connection.inbox:
-            self._notice = notice = unpack_greeting(Notice, data)
+            self._notice = notice = unpack_hello(Notice, data)
             port = self._endpoint.port
             port.timeout = min(port.timeout, notice.timeout)
             if notice.leg:
-                legs.append(unpack_greeting(Leg, notice.leg))
+                legs.append(unpack_hello(Leg, notice.leg))
         self._connection.inbox.clear()
         if self._connection.ending is not None and self.ending is None:
             self._replace(self._connection.ending, now)
@@ -166,7 +166,7 @@ class GatewayConnection:
             self._network,
             self._counters,
             self._current,
-            hello=pack_greeting(self._hello),
+            hello=pack_hello(self._hello),
             channels=Channels(),
             pin=self._key,
             timeout=DIAL_TIME,

@@ -84,7 +84,7 @@ class LevelObjects:
         if obj is None or obj.net.alive:
             return
         self._offered.remove(id(self._placed.pop(key)))
-        if not obj.net.id or obj.__entity__.fate:  # else its despawn was just dispatched
+        if not obj.net.id or obj.__entity__.despawn_reason:  # else its despawn was just dispatched
             dispatcher = self._manager.dispatcher
             dispatcher.later(obj.on_despawn, DespawnReason.DESTROYED)
             dispatcher.dispatch(Despawned(obj, DespawnReason.DESTROYED))

@@ -73,7 +73,9 @@ class Presentation:
         interpolation, manager = self.interpolation, self._manager
         interpolation.advance(now, stats.rtt, stats.loss, smoothing)
         self._last_shown = self.shown
-        self.shown = interpolation.due if interpolation.due < math.inf else self.playout.scout.tick
+        self.shown = (
+            interpolation.due if interpolation.due < math.inf else self.playout.lookahead.tick
+        )
         self._transitions.remember(self.predictor.candidates())
         self._present(interpolation.due if self._applier.downloaded else math.inf)
         if self.predicted_spawns.pending:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from replicast.link import Cause, Channels, CloseReason, Counters, Dial
 from replicast.nodes.client.gateway_connection import GatewayConnection
-from replicast.nodes.shared.hello import ClientHello, ServerWelcome, pack_greeting
+from replicast.nodes.shared.hello import ClientHello, ServerWelcome, pack_hello
 from replicast.system import Address, NetworkBackend, format_address
 
 
@@ -30,7 +30,7 @@ class Reconnector:
             network,
             counters,
             server,
-            hello=pack_greeting(hello),
+            hello=pack_hello(hello),
             channels=channels,
             pin=pin,
             timeout=timeout,
@@ -83,7 +83,7 @@ class Reconnector:
             self._network,
             self._counters,
             self._dial.connection.address,
-            hello=pack_greeting(self._hello._replace(ticket=welcome.ticket)),
+            hello=pack_hello(self._hello._replace(ticket=welcome.ticket)),
             channels=self._channels,
             pin=self._first.server_key,
             timeout=welcome.grace,

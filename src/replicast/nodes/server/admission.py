@@ -14,7 +14,7 @@ from replicast.nodes.server.hosted_player import TICKET_ID_BYTES, HostedPlayer, 
 from replicast.nodes.server.login import Login
 from replicast.nodes.server.manager import HostManager
 from replicast.nodes.server.roster import Roster
-from replicast.nodes.shared.hello import ClientHello, ServerWelcome, pack_greeting
+from replicast.nodes.shared.hello import ClientHello, ServerWelcome, pack_hello
 from replicast.nodes.shared.manager import ids_in
 from replicast.nodes.shared.negotiator import SchemaNegotiator
 from replicast.objects import events
@@ -80,7 +80,7 @@ class ServerAdmission:
         login: Login,
     ) -> Welcome | Refusal:
         roster = self._roster
-        hosted = decide_admission(login, roster, lambda: roster.seats.objection(address[0]))
+        hosted = decide_admission(login, roster, lambda: roster.slots.refusal_for(address[0]))
         if isinstance(hosted, Refusal):
             return hosted
         if hosted is not None:
@@ -114,7 +114,7 @@ class ServerAdmission:
             hosted.attach(link)
             self._host.dispatcher.dispatch(event)
 
-        welcome = pack_greeting(welcome_for(hosted, self._negotiator))
+        welcome = pack_hello(welcome_for(hosted, self._negotiator))
         return Welcome(welcome, hosted.session.channels, accepted)
 
 

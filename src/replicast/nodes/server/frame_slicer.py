@@ -54,7 +54,7 @@ class FrameSlicer:
             with self._metered():
                 note = self._receiver.take_aside()
             if self._receiver.has_aside:
-                self._hosted.session.put_off(self)
+                self._hosted.session.defer(self)
             if note is not None:
                 yield note
 
@@ -88,7 +88,7 @@ class FrameSlicer:
         for note in notes:
             self._queue_note(note)
         if (more or self._notes) and not self._hosted.gone:  # a request's handler may kick them
-            self._hosted.session.put_off(self)
+            self._hosted.session.defer(self)
         else:
             self._steps = None
             self._receiver.frames += 1

@@ -68,18 +68,18 @@ class InterestSettings:
         """Always show an object (True), always hide it (False), or undo either (None)."""
         self._require_here(entity)
         if shown is None:
-            self.interest.pins.discard(entity.seat)
+            self.interest.pins.discard(entity.scene_index)
         else:
-            self.interest.pins.put(entity.seat, shown)
+            self.interest.pins.put(entity.scene_index, shown)
         self._review(entity)
 
     def set_passed(self, entity: Entity, passed: bool) -> None:
         """Record whether the game's visibility rules let the player see an object."""
-        if passed != (self.interest.passed.get(entity.seat) >= 0):
+        if passed != (self.interest.passed.get(entity.scene_index) >= 0):
             if passed:
-                self.interest.passed.put(entity.seat, 1)
+                self.interest.passed.put(entity.scene_index, 1)
             else:
-                self.interest.passed.discard(entity.seat)
+                self.interest.passed.discard(entity.scene_index)
             self._review(entity)
 
     def close(self) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from replicast.nodes.server.seats import check_per_address
+from replicast.nodes.server.slots import check_per_address
 from replicast.system.validation import setting
 
 

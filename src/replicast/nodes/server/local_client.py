@@ -5,8 +5,8 @@ from __future__ import annotations
 from replicast.link import CloseReason, Hello, Link, Refusal, Welcome, pipe
 from replicast.nodes.client.api import ClientApi
 from replicast.nodes.client.client import Client
-from replicast.nodes.server.seats import LOCAL
-from replicast.nodes.shared.hello import ClientHello, pack_greeting, pack_schema
+from replicast.nodes.server.slots import LOCAL
+from replicast.nodes.shared.hello import ClientHello, pack_hello, pack_schema
 from replicast.objects.schema import Schema
 from replicast.system import NetworkBackend
 
@@ -19,7 +19,7 @@ class LocalClient(Client):
     ) -> None:
         ClientApi.__init__(self, schema, network, None)
         self._prepare(schema, ClientHello(name, token, loading, True, b"", pack_schema(schema)))
-        self._local_hello = Hello(pack_greeting(self._hello), (LOCAL, 0), b"")
+        self._local_hello = Hello(pack_hello(self._hello), (LOCAL, 0), b"")
         self._refusal: CloseReason | None = None
         network.attach(self)
 
@@ -42,5 +42,5 @@ class LocalClient(Client):
         if self._refusal is not None:
             self._disconnect(self._refusal)
 
-    def _hang_up(self, now: float) -> None:
+    def _close_socket(self, now: float) -> None:
         """Do nothing, because there is no socket to close."""

@@ -106,7 +106,7 @@ class HostManager(ObjectManager):
     def committed(self, now: float) -> None:
         """Do nothing. A zone overrides this to send each committed tick to its neighbours."""
 
-    def send_on(self, hosted: HostedPlayer, zone: str, respond: Respond) -> None:
+    def move_to_zone(self, hosted: HostedPlayer, zone: str, respond: Respond) -> None:
         """Refuse a player's request to join a zone.
 
         A zone overrides this to hand the player off.

@@ -185,7 +185,7 @@ class RequestHandler:
                 self._refresh(self._find(target))
             case notes.Join(zone, question):
                 if respond := responder(hosted.session.sender, question, GRANTED):
-                    self._host.send_on(hosted, zone, respond)
+                    self._host.move_to_zone(hosted, zone, respond)
             case notes.Placed(key):
                 self._placed(key)
             case _:

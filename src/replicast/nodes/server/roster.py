@@ -21,7 +21,7 @@ from replicast.nodes.server.limits import HostLimits
 from replicast.nodes.server.manager import HostManager
 from replicast.nodes.server.quotas import DepartedQuotas
 from replicast.nodes.server.requests import RequestHandler
-from replicast.nodes.server.seats import Seats
+from replicast.nodes.server.slots import PlayerSlots
 from replicast.nodes.shared.hello import ClientHello
 from replicast.nodes.shared.negotiator import MAX_BUILDS
 from replicast.objects import events
@@ -30,7 +30,7 @@ from replicast.objects.player import Account, Player
 from replicast.replication import notes
 from replicast.replication.audit import Auditor
 from replicast.replication.download import expected_size
-from replicast.replication.sender import routes_for
+from replicast.replication.sender import encodings_for
 from replicast.replication.world_state import WorldState
 
 log = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ class Roster:
         self, host: HostManager, limits: HostLimits, place: str, requests: type[RequestHandler]
     ) -> None:
         self.limits = limits
-        self.seats = Seats(place, limits.max_players, limits.max_per_address)
+        self.slots = PlayerSlots(place, limits.max_players, limits.max_per_address)
         self.directory = PlayerDirectory()
         self.hosted_players = host.hosted_players
         self.handlers: dict[HostedPlayer, ClientHandler] = {}
@@ -76,7 +76,7 @@ class Roster:
         self._host = host
         self._requests = requests
         self._departed_quotas = DepartedQuotas()
-        self._routes: dict[SharedSchema, dict[WorldState, list[ClassEncoding | None]]] = {}
+        self._encodings: dict[SharedSchema, dict[WorldState, list[ClassEncoding | None]]] = {}
 
     def _new_handler(self, hosted: HostedPlayer) -> None:
         handler = ClientHandler(self._host, hosted, self.queue_download, self._requests)
@@ -89,7 +89,7 @@ class Roster:
         self.tickets[hosted.ticket[:TICKET_ID_BYTES]] = hosted
         if hosted.account is not None:
             self.accounts[hosted.account] = hosted
-        self.seats.take(hosted.joined_from)
+        self.slots.take(hosted.joined_from)
         hosted.quota = self._departed_quotas.take(hosted.quota_keys) or hosted.quota
         self.queue_download(hosted)
 
@@ -159,11 +159,11 @@ class Roster:
         return False
 
     def _join(self, hosted: HostedPlayer) -> None:
-        self.seat(hosted)
+        self.mark_joined(hosted)
         self._host.dispatcher.dispatch(events.Joined(hosted.player))
         self._host.dispatcher.drain()
 
-    def seat(self, hosted: HostedPlayer) -> None:
+    def mark_joined(self, hosted: HostedPlayer) -> None:
         """Mark a player as joined, and add them to every client's list of players."""
         hosted.joined = True
         self.players += (hosted.player,)
@@ -174,14 +174,14 @@ class Roster:
         if not hosted.hello.replicate:
             sender.post(notes.Download(()))
             return
-        if len(self._routes) > MAX_BUILDS:
-            self._routes.clear()
-        routes = self._routes.setdefault(hosted.agreement, {})
-        if world_state not in routes:
-            routes[world_state] = routes_for(world_state, hosted.agreement)
+        if len(self._encodings) > MAX_BUILDS:
+            self._encodings.clear()
+        encodings = self._encodings.setdefault(hosted.agreement, {})
+        if world_state not in encodings:
+            encodings[world_state] = encodings_for(world_state, hosted.agreement)
         sender.open(
             world_state,
-            routes[world_state],
+            encodings[world_state],
             hosted.interest_settings.interest,
             hosted.player,
             hosted.owned,
@@ -198,8 +198,8 @@ class Roster:
 
     def forget_world(self, world_state: WorldState) -> None:
         """Drop the cached encodings of a world that has been removed."""
-        for routes in self._routes.values():
-            routes.pop(world_state, None)
+        for encodings in self._encodings.values():
+            encodings.pop(world_state, None)
 
     def move(self, hosted: HostedPlayer, world: object) -> None:
         """Move a player to another world. Their objects in the old world become orphans."""
@@ -274,14 +274,14 @@ class Roster:
             self._remove(next(iter(self.hosted_players.values())), Cause.CLOSED, detail)
             self._host.dispatcher.drain()
 
-    def unseat(self, hosted: HostedPlayer) -> None:
+    def remove(self, hosted: HostedPlayer) -> None:
         """Remove a player from every table, without telling their client or the game."""
         hosted.gone = True
         del self.hosted_players[hosted.player.id], self.tickets[hosted.ticket[:TICKET_ID_BYTES]]
         del self.handlers[hosted]
         if self.accounts.get(hosted.account) is hosted:
             del self.accounts[hosted.account]
-        self.seats.free(hosted.joined_from)
+        self.slots.free(hosted.joined_from)
         self.directory.remove_reader(hosted.player)
         self._departed_quotas.put(hosted.quota, hosted.quota_keys)
         self.downloads.pop(hosted, None)
@@ -292,7 +292,7 @@ class Roster:
 
     def _remove(self, hosted: HostedPlayer, cause: Cause, detail: str) -> None:
         host, player, session = self._host, hosted.player, hosted.session
-        self.unseat(hosted)
+        self.remove(hosted)
         session.inbox.clear()
         session.send_queued_notes(host.node.tick)
         hosted.link.finish(host.network.now, cause, detail)

@@ -305,10 +305,10 @@ class Server(HostApi):
     def _drain(self, now: float) -> bool:
         return self._endpoint.drain(now)
 
-    def _hang_up(self, now: float) -> None:
+    def _close_socket(self, now: float) -> None:
         self._endpoint.close(now)
 
-    def _see_off(self) -> None:
+    def _dispatch_departures(self) -> None:
         self._roster.disband(GOODBYE)
 
     def __repr__(self) -> str:

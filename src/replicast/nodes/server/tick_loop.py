@@ -75,7 +75,7 @@ class TickLoop:
         downloads = bool(roster.downloads) and roster.start_downloads(now)
         if host.mirrors.all:
             host.mirrors.pull()
-        if host.rules.rulings:
+        if host.rules.registered:
             host.rules.apply(self.tick, self.dt)
         host.observers.lap("interest")
         self.publish(now, downloads)

@@ -40,7 +40,7 @@ class VisibilityRules:
         hosted_players: Mapping[int, HostedPlayer],
         guard: Callable[[], AbstractContextManager[None]],
     ) -> None:
-        self.rulings: list[_RegisteredRule] = []
+        self.registered: list[_RegisteredRule] = []
         self._class_layouts = class_layouts
         self._world_states = world_states
         self._hosted_players = hosted_players
@@ -60,7 +60,7 @@ class VisibilityRules:
         ]
         if not indices:
             raise TypeError(f"no class of the Schema is a {cls.__name__}")
-        self.rulings.append(_RegisteredRule(indices, rule, interval))
+        self.registered.append(_RegisteredRule(indices, rule, interval))
         for world_state in self._world_states:
             self.cover(world_state)
         self.reconsider(None, None)
@@ -69,14 +69,14 @@ class VisibilityRules:
         """Mark the classes that have rules in a world, so that their objects need a pass to be
         seen.
         """
-        for each in self.rulings:
+        for each in self.registered:
             for index in each.indices:
                 world_state.stores[index].ruled = True
                 world_state.scene.touched += world_state.members[index]
 
     def reconsider(self, entity: Entity | None, hosted: HostedPlayer | None) -> None:
         """Have the rules evaluated at the end of this tick. None means every object or player."""
-        if not self.rulings:
+        if not self.registered:
             return
         if entity is None:
             self._everything.add(hosted)
@@ -90,7 +90,7 @@ class VisibilityRules:
         """
         for hosted in list(self._hosted_players.values()):
             passed = hosted.interest_settings.interest.passed
-            if hosted.world_state is entity.world_state and passed.get(entity.seat) >= 0:
+            if hosted.world_state is entity.world_state and passed.get(entity.scene_index) >= 0:
                 self._final[entity, hosted] = self._ask(entity, hosted)
 
     def apply(self, tick: int, dt: float) -> None:
@@ -103,8 +103,8 @@ class VisibilityRules:
         self._reconsider_written()
         everything, self._everything = self._everything, set()
         named, self._named = self._named, {}
-        ruled = {index for each in self.rulings for index in each.indices}
-        timed = {index for r in self.rulings if r.is_due(tick, dt) for index in r.indices}
+        ruled = {index for each in self.registered for index in each.indices}
+        timed = {index for r in self.registered if r.is_due(tick, dt) for index in r.indices}
         if not (everything or named or timed):
             return
         departed = {world_state: world_state.departed() for world_state in self._world_states}
@@ -128,7 +128,7 @@ class VisibilityRules:
     def apply_at_once(self, hosted: HostedPlayer, tick: int) -> None:
         """Evaluate every rule now for one player, who will be gone by the end of the tick."""
         world_state = hosted.world_state
-        ruled = sorted({index for each in self.rulings for index in each.indices})
+        ruled = sorted({index for each in self.registered for index in each.indices})
         due = [entity for index in ruled for entity in world_state.members[index]]
         due += [e for e in world_state.departed() if e.store is not None and e.store.index in ruled]
         self._evaluate(
@@ -151,7 +151,7 @@ class VisibilityRules:
                     if field.kind.polled:
                         field.inspect()
                     else:
-                        field.changes.inspect_lent(field.values)
+                        field.changes.reconcile_held(field.values)
                 for entity in reads.take_written():
                     self.reconsider(entity, None)
 
@@ -189,7 +189,7 @@ class VisibilityRules:
     def _ask(self, entity: Entity, hosted: HostedPlayer) -> bool | Exception:
         index = store_of(entity).index
         try:
-            rules = (each.rule for each in self.rulings if index in each.indices)
+            rules = (each.rule for each in self.registered if index in each.indices)
             return all(require_finished(rule(entity.body, hosted.player)) for rule in rules)
         except Exception as error:
             return error

@@ -211,7 +211,7 @@ class NodeBase(Node):
         try:
             self._shut_down(self._network.now)
             if in_update:
-                self._see_off()
+                self._dispatch_departures()
         finally:
             self._updating, self._closed = False, True
             self._manager.node_state.closed = True
@@ -222,7 +222,7 @@ class NodeBase(Node):
             self._observers.close()
 
     def _linger(self) -> None:
-        closing = _Closing(self._network, self._drain, self._hang_up, self._room)
+        closing = _Closing(self._network, self._drain, self._close_socket, self._room)
         if closing.poll():
             closing.close()
         else:
@@ -269,7 +269,7 @@ class NodeBase(Node):
         if self._closed:
             raise RuntimeError(f"this {type(self).__name__} is closed")
 
-    def _see_off(self) -> None:
+    def _dispatch_departures(self) -> None:
         """Fire the events for the players whom `_shut_down` has disconnected."""
 
     @abstractmethod
@@ -287,7 +287,7 @@ class NodeBase(Node):
         """
         return True
 
-    def _hang_up(self, now: float) -> None:
+    def _close_socket(self, now: float) -> None:
         """Close the node's socket, once `_drain` is done."""
 
 
@@ -303,7 +303,7 @@ class _Closing:
     ) -> None:
         self._network = network
         self._drain = drain
-        self._hang_up = hang_up
+        self._close_socket = hang_up
         self._room = room
         self._deadline = network.now + FINISH_PATIENCE
 
@@ -313,6 +313,6 @@ class _Closing:
 
     def close(self) -> None:
         """Close the node's socket, and leave its room."""
-        self._hang_up(self._network.now)
+        self._close_socket(self._network.now)
         if self._room is not None:
             self._room.close()

@@ -6,7 +6,7 @@ import zlib
 from typing import Annotated, Any, Final, NamedTuple
 
 from replicast.kernel.bits import Malformed
-from replicast.link import MAX_GREETING, Cause, Refusal
+from replicast.link import MAX_HELLO, Cause, Refusal
 from replicast.objects.fields import field
 from replicast.objects.schema import Schema
 from replicast.schema.annotations import KindBuilder
@@ -17,7 +17,7 @@ MAX_NAME: Final = 256  # characters
 MAX_TOKEN: Final = 4096
 MAX_TICKET: Final = 64  # bytes
 MAX_DESCRIPTION: Final = 2 << 20  # bytes, before compression
-MAX_PACKED_DESCRIPTION: Final = MAX_GREETING - 8192
+MAX_PACKED_DESCRIPTION: Final = MAX_HELLO - 8192
 
 
 class ClientHello(NamedTuple):
@@ -78,7 +78,7 @@ _KINDS: Final[dict[type, Any]] = {
 }
 
 
-def pack_greeting(greeting: ClientHello | ServerWelcome | Leg | Notice) -> bytes:
+def pack_hello(greeting: ClientHello | ServerWelcome | Leg | Notice) -> bytes:
     """Check and encode any of this module's four payloads."""
     kind = _KINDS[type(greeting)]
     return bytes(kind.pack(kind.check(greeting)))
@@ -89,15 +89,15 @@ def check_hello(hello: ClientHello) -> None:
 
     A reconnecting client sends it again with a ticket, so it is measured with the largest one.
     """
-    size = len(pack_greeting(hello._replace(ticket=bytes(MAX_TICKET), attempt=-(1 << 63))))
-    if size > MAX_GREETING:
+    size = len(pack_hello(hello._replace(ticket=bytes(MAX_TICKET), attempt=-(1 << 63))))
+    if size > MAX_HELLO:
         raise ValueError(
             f"the name, the token and the schema's description make a hello of {size:,} bytes,"
-            f" and one holds at most {MAX_GREETING:,}"
+            f" and one holds at most {MAX_HELLO:,}"
         )
 
 
-def unpack_greeting(cls: type, data: bytes) -> Any:
+def unpack_hello(cls: type, data: bytes) -> Any:
     """Decode a payload of the class `cls`. Raises `Malformed`."""
     return _KINDS[cls].unpack(data)
 
@@ -105,7 +105,7 @@ def unpack_greeting(cls: type, data: bytes) -> Any:
 def parse_hello(payload: bytes) -> ClientHello | Refusal:
     """Decode a client's hello, or return the refusal for one that is malformed."""
     try:
-        hello: ClientHello = unpack_greeting(ClientHello, payload)
+        hello: ClientHello = unpack_hello(ClientHello, payload)
     except Malformed as error:
         return unreadable_hello(error)
     return hello

@@ -32,7 +32,7 @@ from replicast.schema.errors import AuthorityError
 from replicast.schema.kinds.composites import LAST_SERIAL, SERIAL_BITS
 from replicast.system import NetworkBackend
 
-FATES = tuple(DespawnReason)  # in the order of their numbers on the wire
+DESPAWN_REASONS = tuple(DespawnReason)  # in the order of their numbers on the wire
 
 
 def ids_in(blocks: Iterable[int]) -> Iterator[int]:
@@ -258,10 +258,10 @@ class ObjectManager(ABC):
         for each in leaving:
             self.before_despawn(each)
         for each in leaving:
-            each.fate_shared = each is not entity
+            each.reason_shared = each is not entity
             world_state: WorldState = each.world_state
             world_state.references.retire(each, destroyed=reason is not DespawnReason.OUT_OF_VIEW)
-            world_state.retire(each, FATES.index(reason))
+            world_state.retire(each, DESPAWN_REASONS.index(reason))
             if self.hosting or each.rights:
                 world_state.scene.touched.append(each)
         return leaving

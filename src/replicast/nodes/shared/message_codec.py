@@ -8,7 +8,7 @@ from typing import Any
 from replicast.kernel.bits import NO_LIMIT, BitReader, BitWriter, Malformed
 from replicast.kernel.tables.entity import Entity
 from replicast.objects.input import Input
-from replicast.objects.message import Message, message_class_layout_of, received
+from replicast.objects.message import Message, message_layout_of, received
 from replicast.objects.negotiation import AgreedMessage, SharedSchema
 from replicast.objects.player import Player
 from replicast.replication.notes import Post, pack_note
@@ -72,7 +72,7 @@ def check_finite(
 
 def check_message_light(message: Message, most: int = MAX_WEIGHT) -> None:
     """Raise ValueError if a host would refuse this message from a player."""
-    layout = message_class_layout_of(type(message))
+    layout = message_layout_of(type(message))
     check_light(f"this {layout.name}", layout.fields, vars(message), most)
 
 
@@ -113,7 +113,7 @@ def queued_note_for(message: Message, agreement: SharedSchema) -> QueuedNote | N
 
 def copy_of(message: Message, sender: Player | None) -> Message:
     """Copy a message for local delivery, because the game may change and resend the original."""
-    return received(message_class_layout_of(type(message)), dict(vars(message)), sender)
+    return received(message_layout_of(type(message)), dict(vars(message)), sender)
 
 
 def check_sendable(message: object, classes: tuple[type, ...]) -> None:
@@ -124,7 +124,7 @@ def check_sendable(message: object, classes: tuple[type, ...]) -> None:
         raise TypeError(f"{type(message).__name__} is an Input; give it to set_input()")
     if not isinstance(message, Message) or type(message) not in classes:
         raise TypeError(f"{type(message).__name__} is not a Message that the Schema lists")
-    fields = message_class_layout_of(type(message)).fields
+    fields = message_layout_of(type(message)).fields
     if any(resolved.kind.has_references for resolved in fields.values()):
         pack_values(fields, vars(message))
 

@@ -159,8 +159,8 @@ class Session:
         link, channels, sender = self.link, self.channels, self.sender
         if link is None:
             return
-        if outcomes := link.fates:
-            sender.land(outcomes)
+        if outcomes := link.outcomes:
+            sender.apply_outcomes(outcomes)
             outcomes.clear()
         while self._frame_ends and self._frame_ends[0] <= channels.delivered:
             self._frame_ends.popleft()
@@ -215,7 +215,7 @@ class Session:
         listener.flush()
         return cost
 
-    def put_off(self, work: DeferredWork) -> None:
+    def defer(self, work: DeferredWork) -> None:
         """Have `deliver` continue this work, when it has time, before it applies anything else."""
         self._deferred = work
         self.inbox.appendleft((DEFERRED, b""))

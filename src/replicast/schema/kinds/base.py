@@ -63,7 +63,7 @@ class Kind(ABC):
     """
 
     form = "blob"  # how a column stores it
-    scales: Sequence[Quantizer | None] = (None,)  # one for each word that it occupies in a row
+    quantizers: Sequence[Quantizer | None] = (None,)  # one for each word that it occupies in a row
     exact = False  # whether equal values are the same value, and still equal when they arrive
     has_references = False
     has_lists = False

@@ -27,7 +27,7 @@ class FixedPoint(Kind):
     def __init__(self, label: str) -> None:
         super().__init__(label)
         self._quantizer = Quantizer(label, True)
-        self.scales = [self._quantizer]
+        self.quantizers = [self._quantizer]
 
     def describe(self) -> str:
         """Return "Fixed", as this type takes no options."""

@@ -28,7 +28,7 @@ class _Number(Kind):
         super().__init__(label)
         self._name = name
         self._quantizer = quantizer
-        self.scales = [quantizer] * width
+        self.quantizers = [quantizer] * width
         self.finite = quantizer.finite
 
     def describe(self) -> str:
@@ -121,11 +121,11 @@ class Vector(_Number):
         name = vector.__name__ + _limits(options)
         super().__init__(label, name, _real_quantizer(label, options), len(vector()))
         self.vector = vector
-        self.item_weight = len(self.scales)
+        self.item_weight = len(self.quantizers)
 
     def check(self, value: Any) -> tuple[float, ...]:
         """Convert any sequence of the right number of valid floats to the field's vector type."""
-        wanted = len(self.scales)
+        wanted = len(self.quantizers)
         sized = hasattr(value, "__len__") and getattr(value, "ndim", 1) == 1
         if not sized or isinstance(value, str | bytes | Mapping | Set):
             raise self.wrong_type(f"a sequence of {wanted} numbers", value)
@@ -140,7 +140,7 @@ class Vector(_Number):
 
     def read(self, source: BitReader) -> tuple[float, ...]:
         """Read a vector, and raise `Malformed` if any component is out of range."""
-        parts = [self._quantizer.real_of(self._read_word(source)) for _ in self.scales]
+        parts = [self._quantizer.real_of(self._read_word(source)) for _ in self.quantizers]
         return tuple.__new__(self.vector, parts)
 
     def plain(self, value: tuple[float, ...], identify: Callable[[Any], object]) -> object:

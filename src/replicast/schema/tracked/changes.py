@@ -35,7 +35,7 @@ class ChangeFinder:
         if self.needs_reads:
             self.lent[row] = None
 
-    def inspect_lent(self, values: list[Any]) -> None:
+    def reconcile_held(self, values: list[Any]) -> None:
         """Reconcile the rows that the game has read, and forget those that it no longer holds."""
         only_lists = self._only_lists
         for row in list(self.lent):

@@ -11,8 +11,8 @@ from collections.abc import Collection, Iterable
 from typing import Any, Final
 
 # How many keys may share a hash at no cost. -1 and -2 do, and so do 16 cells of a 4D grid.
-FREE_CROWD: Final = 16
-CROWD_WEIGHT: Final = 1024  # of each key beyond those
+FREE_COLLISIONS: Final = 16
+COLLISION_WEIGHT: Final = 1024  # of each key beyond those
 
 
 class HashCounts:
@@ -36,13 +36,13 @@ class HashCounts:
 
 def weigh_collisions(keys: Collection[Any]) -> int:
     """Return the extra weight that these keys have because too many of them share a hash."""
-    if len(keys) <= FREE_CROWD or len(counts := _count(keys)) > len(keys) - FREE_CROWD:
+    if len(keys) <= FREE_COLLISIONS or len(counts := _count(keys)) > len(keys) - FREE_COLLISIONS:
         return 0
     return sum(map(_weight, counts.values()))
 
 
 def _weight(count: int) -> int:
-    return max(0, count - FREE_CROWD) * CROWD_WEIGHT
+    return max(0, count - FREE_COLLISIONS) * COLLISION_WEIGHT
 
 
 def _count(keys: Iterable[Any]) -> Counter[str]:

@@ -19,7 +19,7 @@ from replicast.replication import notes
 from replicast.replication.receiver import split_aside
 
 Item = tuple[str, str]  # a class and a field; what is neither has its name in brackets
-Lane = tuple[Item, Quantizer | None]
+WireValue = tuple[Item, Quantizer | None]
 
 PROTOCOL: Final = "(protocol)"
 FRAMING: Final = (PROTOCOL, "(framing)")
@@ -36,7 +36,7 @@ class Dissector:
     ) -> None:
         self._agreement = agreement
         self._class_of = class_of
-        self._lanes = [_lanes(agreed, layout) for agreed, layout in agreement.tables]
+        self._values = [_lanes(agreed, layout) for agreed, layout in agreement.tables]
         self._source = BitReader()
         self._left = 0
         self._bits = Counter[Item]()
@@ -73,19 +73,19 @@ class Dissector:
         self._charge(FRAMING)
 
     def _section(self, code: int) -> None:
-        source, lanes = self._source, self._lanes[code]
+        source, values = self._source, self._values[code]
         agreed, layout = self._agreement.tables[code]
         header, gap_shift = (agreed.class_layout.name, "(headers)"), source.bits(4)
         usual, shifts = [], []
-        for _, scale in lanes:
+        for _, scale in values:
             usual.append(source.flag())
             shifts.append(source.below(63, 2) if usual[-1] and scale else UNUSUAL_SHIFT)
         while source.small(gap_shift):
             if source.flag():
                 source.small(2)
-            changed = usual if source.flag() else [source.flag() for _ in lanes]
+            changed = usual if source.flag() else [source.flag() for _ in values]
             self._charge(header)
-            for (item, scale), shift, present in zip(lanes, shifts, changed, strict=True):
+            for (item, scale), shift, present in zip(values, shifts, changed, strict=True):
                 if present:
                     if scale is not None:
                         source.difference(0, shift)
@@ -148,7 +148,7 @@ class Dissector:
                 self._whole(code)
 
     def _whole(self, code: int) -> None:
-        for item, scale in self._lanes[code]:
+        for item, scale in self._values[code]:
             self._source.blob() if scale is None else scale.read(self._source)
             self._charge(item)
 
@@ -156,7 +156,7 @@ class Dissector:
         source = self._source
         header = self._agreement.tables[code][0].class_layout.name, "(headers)"
         source.small(4)
-        for item, scale in self._lanes[code]:
+        for item, scale in self._values[code]:
             present = source.flag()
             self._charge(header)
             if present and scale is not None:
@@ -179,9 +179,9 @@ class Dissector:
         return PROTOCOL, f"({type(note).__name__.lower()})"
 
 
-def _lanes(agreed: AgreedClass, layout: WireLayout) -> list[Lane]:
+def _lanes(agreed: AgreedClass, layout: WireLayout) -> list[WireValue]:
     return [
         ((agreed.class_layout.name, column.name), scale)
         for column in layout.columns
-        for scale in column.kind.scales
+        for scale in column.kind.quantizers
     ]

@@ -134,5 +134,5 @@ def chart(world_state: WorldState, hosted: HostedPlayer | None, upward: int) -> 
 
 
 def _axis(store: ClassTables, axis: int, count: int) -> bytes:
-    table, lane = store.axes[min(axis, len(store.axes) - 1)]
-    return memoryview(table.reals)[lane : count * table.width : table.width].tobytes()
+    table, offset = store.axes[min(axis, len(store.axes) - 1)]
+    return memoryview(table.reals)[offset : count * table.width : table.width].tobytes()

@@ -97,7 +97,7 @@ def _own_visibility(entity: Entity, hosted: HostedPlayer) -> VisibilityReason:
         return VisibilityReason(OWN, "they own it")
     if store.owner_only:
         return VisibilityReason(FORBIDDEN, f"{name} has visible=rc.OWNER, and they do not own it")
-    if (pin := interest.pins.get(entity.seat)) >= 0:
+    if (pin := interest.pins.get(entity.scene_index)) >= 0:
         shown = VisibilityReason(SEEN, "show() has shown it to them")
         return shown if pin else VisibilityReason(FORBIDDEN, "hide() has hidden it from them")
     if store.always_visible:
@@ -105,7 +105,7 @@ def _own_visibility(entity: Entity, hosted: HostedPlayer) -> VisibilityReason:
     if entity.groups is not None and entity.groups.isdisjoint(interest.groups):
         groups = f"it is for the groups {_list(entity.groups)}"
         return VisibilityReason(FORBIDDEN, f"{groups}, and they are in {_list(interest.groups)}")
-    if store.ruled and interest.passed.get(entity.seat) < 0:
+    if store.ruled and interest.passed.get(entity.scene_index) < 0:
         names = (getattr(it, "__name__", "with no name") for it in rules_for(hosted, store.index))
         rules = " or ".join(names)
         return VisibilityReason(FORBIDDEN, f"the rule {rules} refused it when last asked")

@@ -124,7 +124,7 @@ class RecordApplier(FrameApplier):
         world_state = self._world_state
         for members in world_state.members:
             members.clear()
-        for id in self.receiver.holdings:
+        for id in self.receiver.received:
             if (entity := world_state.entities.get(id)) is not None and entity.store is not None:
                 entity.order = world_state.changes = world_state.changes + 1
                 world_state.members[entity.store.index][entity] = entity.body

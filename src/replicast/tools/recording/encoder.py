@@ -17,7 +17,7 @@ from replicast.kernel.interest.filter import InterestFilter
 from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Player
 from replicast.replication.notes import Whereabouts, pack_note
-from replicast.replication.sender import QueuedNote, Sender, routes_for
+from replicast.replication.sender import QueuedNote, Sender, encodings_for
 from replicast.replication.world_state import WorldState
 from replicast.tools.recording.file import KEYFRAME, TICK, FileWriter
 
@@ -35,7 +35,7 @@ class RecordEncoder:
         self.world_state = world_state
         self._file = file
         self._prioritizer = SendPrioritizer(BOUNDLESS)
-        self._routes = routes_for(world_state, agreement)
+        self._routes = encodings_for(world_state, agreement)
         self._sender: Sender | None = None
         self._packets = 0
         self._world = world_state.name
@@ -85,7 +85,7 @@ class RecordEncoder:
         output, states = sender.publish(commit, BOUNDLESS, 0)
         if states:
             first, self._packets = self._packets, self._packets + len(states)
-            sender.land(list(range(first, self._packets)))
+            sender.apply_outcomes(list(range(first, self._packets)))
         if output is None or not output.frame:
             return [b"", *states]
         sender.frame_arrived()

@@ -28,10 +28,10 @@ LONG_AGO: Final = -1  # an object with this birth tick is recorded as having com
 class _Encoded(Blobs):
     """A column of values that are already encoded, which are only stored until the next commit."""
 
-    def __init__(self, table: Table, lane: int) -> None:
+    def __init__(self, table: Table, offset: int) -> None:
         super().__init__()
         self.table = table
-        self.lane = lane
+        self.offset = offset
         self.waiting: dict[int, bytes] = {}
 
     def commit(self, row: int) -> bool:
@@ -66,8 +66,8 @@ class WorldCopy:
         for store, fields in zip(self.world_state.stores, self.world_state.fields, strict=True):
             store.kept = False
             for field in fields:
-                self._encoded.append(encoded := _Encoded(field.table, field.lane))
-                field.table.keep_blobs(field.lane, encoded)
+                self._encoded.append(encoded := _Encoded(field.table, field.offset))
+                field.table.keep_blobs(field.offset, encoded)
             fields.clear()
         original.despawn_listeners.append(self._despawning)
 
@@ -114,7 +114,7 @@ class WorldCopy:
         """Commit the copy's tables as one tick, so that a sender can read the changes."""
         for encoded in self._encoded:
             for row in encoded.waiting:
-                encoded.table.touch_blob(row, encoded.lane)
+                encoded.table.touch_blob(row, encoded.offset)
         self.commits += 1
         self.world_state.settle()
         self.world_state.commit(self.commits, True)
@@ -159,10 +159,10 @@ class WorldCopy:
                 table.touch(copy.row)
             for name, data in values.items():
                 column = entity.class_layout.columns[name]
-                encoded = tables[column.group].blobs[column.lane]
+                encoded = tables[column.group].blobs[column.offset]
                 assert isinstance(encoded, _Encoded)
                 encoded.waiting[copy.row] = data
-        self.world_state.retire(copy, entity.fate)
+        self.world_state.retire(copy, entity.despawn_reason)
         self.world_state.scene.touched.append(copy)
 
     def _set_owner(self, entity: Entity) -> None:
@@ -176,7 +176,7 @@ class WorldCopy:
             table, row = field.table, entity.row
             if entity.rights & table.right:
                 waiting = table.is_touched(row)  # a new row has no stamps yet
-                stamp = -1 if waiting else table.stamp(row, field.lane)
+                stamp = -1 if waiting else table.stamp(row, field.offset)
                 if waiting or stamp != stamps.get(field.name):
                     stamps[field.name] = stamp
                     yield field.name
@@ -187,9 +187,9 @@ class WorldCopy:
         copy = self._copies[entity]
         for name in names:
             column = entity.class_layout.columns[name]
-            encoded = store_of(copy).tables[column.group].blobs[column.lane]
+            encoded = store_of(copy).tables[column.group].blobs[column.offset]
             if isinstance(encoded, _Encoded):
-                field = store_of(entity).tables[column.group].blobs[column.lane]
+                field = store_of(entity).tables[column.group].blobs[column.offset]
                 assert isinstance(field, BlobField)
                 encoded.waiting[copy.row] = field.encode(entity.row)
 

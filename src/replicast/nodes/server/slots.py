@@ -11,7 +11,7 @@ from replicast.transport.addresses import is_this_machine, origin_of, share_of
 LOCAL = "local"  # in place of an IP address, for a player in the host's own process
 
 
-class Seats:
+class PlayerSlots:
     """Counts players, in total and by the IP address that they joined from.
 
     `place` is the name in "the server is full".
@@ -24,7 +24,7 @@ class Seats:
         self._most_per_address = share_of(most) if most_per_address is None else most_per_address
         self._by_origin = Counter[str]()
 
-    def objection(self, host: str, promised: int = 0) -> Refusal | None:
+    def refusal_for(self, host: str, promised: int = 0) -> Refusal | None:
         """Return the refusal for one more player from `host`, or None if there is a free slot.
 
         `promised` is how many slots are reserved for players who are on their way.
