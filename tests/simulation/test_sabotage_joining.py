@@ -91,7 +91,7 @@ def a_full_server_refuses_a_takeover(real, reception, *arguments):
     return reception._roster.slots.refusal_for(slots.LOCAL) or real(reception, *arguments)
 
 
-@breaks("slots", seats, "origin_of", *LOGINS, max_per_address=1)
+@breaks("seats", slots, "origin_of", *LOGINS, max_per_address=1)
 def each_ipv6_address_counts_apart(real, host):
     return host
 
