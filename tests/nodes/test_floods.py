@@ -243,7 +243,7 @@ def test_large_messages_come_in_batches_that_an_update_can_stop_between(net, mon
 
 @pytest.mark.parametrize("ticks", [range(9000, 8800, -1), [9000] + [8999] * 200, range(2, 200)])
 def test_states_whose_ticks_do_not_rise_fill_no_more_than_the_limit(net, monkeypatch, ticks):
-    monkeypatch.setattr("replicast.kernel.tables.history.MAX_WARY_BYTES", 1 << 20)
+    monkeypatch.setattr("replicast.kernel.tables.history.MAX_UNTRUSTED_BYTES", 1 << 20)
     server, _ = serve(net, Kite, Chat)
     client, out = join(net, SCHEMA), BitWriter()
     for _ in range(1000):
