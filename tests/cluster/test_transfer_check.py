@@ -161,7 +161,7 @@ def test_a_checkpoint_with_an_impossible_id_gives_way_to_the_one_before(monkeypa
     rig = Rig(atlas(lambda zone: zone.spawn(Pack()), columns=1))
     true = ZoneCheckpoint.pack
     with monkeypatch.context() as patch:
-        wrong = {"founders": (("Pack 1", -1),)}
+        wrong = {"setup_ids": (("Pack 1", -1),)}
         patch.setattr(
             ZoneCheckpoint,
             "pack",
