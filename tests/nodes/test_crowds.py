@@ -81,7 +81,7 @@ def test_a_crowd_cannot_be_gathered_by_edits(game, monkeypatch, name):
         game.assert_agreed()
 
     with monkeypatch.context() as patch:
-        patch.setattr("replicast.replication.blob_fields.require_light", lambda *_: None)
+        patch.setattr("replicast.replication.blob_values.require_light", lambda *_: None)
         held.update(make(ALIKE[:1]))
     game.net.run_until(lambda: game.violations)
     assert "would weigh" in game.violations[0].detail and len(getattr(game.hosts, name)) == MOST

@@ -251,7 +251,7 @@ def test_states_whose_ticks_do_not_rise_fill_no_more_than_the_limit(net, monkeyp
         out.difference(0, 0, 0)
         out.bits(0b1_0_1_1_00_1, 7)  # it enters the next id as a Kite, with a row
         out.sized(0)
-    client._session._queue(client._manager.sender.parcel(1, out.take()))
+    client._session._queue(client._manager.sender.build_output(1, out.take()))
     net.run(1)
 
     def state(tick, aliases):

@@ -84,7 +84,7 @@ def modified(monkeypatch):
         with monkeypatch.context() as patch:
             for module in (
                 "nodes.shared.message_codec",
-                "replication.blob_fields",
+                "replication.blob_values",
                 "replication.weights",
             ):
                 patch.setattr(f"replicast.{module}.require_light", lambda *_: None)

@@ -103,7 +103,7 @@ def a_message_is_repeated(real, server, message, to):
     real(server, message, to)
 
 
-@breaks("messages", Sender, "parcel", "send")
+@breaks("messages", Sender, "build_output", "send")
 def messages_are_reordered(real, sender, *arguments):
     if sender.frames > 5:  # after the joining, which depends on the order too
         sender.queued_notes.reverse()

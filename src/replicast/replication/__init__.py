@@ -1,6 +1,7 @@
-"""The world, what each viewer has and is owed, and applying what arrives.
+"""Stores each world's objects, sends their changes to viewers, and applies received changes.
 
-A `Home` stores one world's objects. A `Sender` turns a home's changes into frames and state packets
-for one viewer, and a `Receiver` applies one sender's. They are the same in both directions: only
-the `Rights` that a receiver consults differ. Nothing here knows how the bytes travel.
+A `WorldState` stores one world's objects. A `Sender` turns its changes into frames and state
+packets for one viewer, and a `Receiver` applies what one sender wrote. Hosts and clients use the
+same classes, and differ only in the `Rights` that the receiver consults. This package does not know
+how the bytes travel.
 """

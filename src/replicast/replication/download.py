@@ -1,4 +1,7 @@
-"""What a first download has to look at. With viewpoints, that is not the whole world."""
+"""Finds the objects that a viewer's download must consider, without scanning the world.
+
+A viewer that has no area of interest may see anything, so its download considers every object.
+"""
 
 from __future__ import annotations
 
@@ -12,11 +15,14 @@ from replicast.replication.world_state import WorldState
 def candidates(
     world_state: WorldState, interest: InterestFilter, owned: Iterable[Entity]
 ) -> list[Entity]:
-    """At least all that `interest` wants, but for what is tied to them and their components."""
+    """Return a superset of the objects that `interest` wants.
+
+    Components, and objects that are only wanted because they are tied to these, may be missing.
+    """
     if interest.sight is None:
         return list(world_state.entities.values())
     found = [entity for entity in owned if entity.world_state is world_state]
-    for members in _unplaced(world_state):
+    for members in _always_visible(world_state):
         found += members
     indices = [*interest.sight.entities(), *interest.pins.members()]
     return found + [
@@ -25,15 +31,17 @@ def candidates(
 
 
 def expected_size(world_state: WorldState, interest: InterestFilter) -> int:
-    """About how many objects it will hold. One sight is taken to be much like the last."""
+    """Estimate how many objects a download will hold, from the newest area of interest in use."""
     sizes = (sight.size() for sight in reversed(world_state.sights)) if interest.sight else ()
     near = next(filter(None, sizes), None)
     return (
-        len(world_state.entities) if near is None else near + sum(map(len, _unplaced(world_state)))
+        len(world_state.entities)
+        if near is None
+        else near + sum(map(len, _always_visible(world_state)))
     )
 
 
-def _unplaced(world_state: WorldState) -> list[dict[Entity, object]]:
-    """The members of the classes that are seen at any distance."""
+def _always_visible(world_state: WorldState) -> list[dict[Entity, object]]:
+    """Return the objects of each class that is visible at any distance."""
     pairs = zip(world_state.stores, world_state.members, strict=True)
     return [members for store, members in pairs if store.always_visible or not store.axes]

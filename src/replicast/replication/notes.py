@@ -1,7 +1,8 @@
-"""Everything that travels beside objects' rows. A note is its place in `NOTES`, then its fields.
+"""Defines the notes: all that nodes send each other apart from the rows of objects.
 
-Notes in a frame are applied after its steps, except the `EARLY` ones, which the steps depend on.
-A list of notes only ever grows at its end.
+A note is encoded as its index in `NOTES`, then its fields, so new notes must go at the end of that
+list. The notes in a frame are applied after its steps, except those in `EARLY`, which the steps
+depend on. In every note, `target` is an object's id.
 """
 
 from __future__ import annotations
@@ -18,11 +19,15 @@ Tick = Annotated[int, field(max=MOST_TICKS)]
 
 
 class Post(NamedTuple):
+    """Carries one of the game's messages: the number of its class, and its packed fields."""
+
     message: int
     fields: bytes
 
 
 class Invoke(NamedTuple):
+    """Calls a remote method on an object. Only the host fills in `caller`, a player's id."""
+
     target: int
     call: int
     question: int  # 0 if no answer is wanted
@@ -31,12 +36,16 @@ class Invoke(NamedTuple):
 
 
 class Answer(NamedTuple):
+    """Carries the result or the error of the request that had the same `question` number."""
+
     question: int
     error: str | None
     result: bytes
 
 
 class LargeValue(NamedTuple):
+    """Carries one field's value as of `tick`, when it is too large for a state packet."""
+
     target: int
     table: int
     field: int
@@ -46,7 +55,11 @@ class LargeValue(NamedTuple):
 
 
 class Barrier(NamedTuple):
-    """A peer asks, and the host echoes it once it has sent those of the objects that it will."""
+    """Lets a mesh peer wait until the host has dealt with some objects.
+
+    The peer sends it with their ids. The host echoes `number` once it has sent those of the objects
+    that it is going to send.
+    """
 
     number: int
     targets: tuple[int, ...]
@@ -56,96 +69,117 @@ class Barrier(NamedTuple):
 
 
 class Arrived(NamedTuple):
+    """Tells a client about a player who is in the game, which may be its own."""
+
     player: int
     name: str
 
 
 class Departed(NamedTuple):
+    """Tells a client that a player has left. `cause` is the value of a `Cause`."""
+
     player: int
     cause: str
 
 
 class Whereabouts(NamedTuple):
-    """Which players are in the viewer's world. One who has just arrived is, until this says not."""
+    """Tells a client which players are in its world, and which are in another.
+
+    A player who has just arrived counts as being in the client's world, unless this note says
+    otherwise.
+    """
 
     here: tuple[int, ...]
     elsewhere: tuple[int, ...]
 
 
 class TookOver(NamedTuple):
-    """An earlier client of the same player has used the ids up to this one for its spawns."""
+    """Tells a client the last id that an earlier client of the same player used for a spawn."""
 
     last_made: int
 
 
 class Relocated(NamedTuple):
+    """Tells a client that its player is now in another world. The client sends one back."""
+
     world: str
 
 
 class Download(NamedTuple):
-    """This frame holds the whole view, and aliases start again."""
+    """Marks a frame that holds the viewer's whole view. Aliases start again from this frame."""
 
-    destroyed: tuple[str, ...]  # the keys of level objects
+    destroyed: tuple[str, ...]  # the keys of the level objects that have been destroyed
 
 
 class Crossed(NamedTuple):
-    """Another zone has the player from here on. Both sides' views start again."""
+    """Tells a client that its player has moved to another zone. Both sides start a new view."""
 
     world: str
-    players: tuple[tuple[int, str], ...]  # all whom the client is to know
-    carried: tuple[int, ...]  # the objects that came too, each with its epoch raised by one
-    intact: bool  # whether the session came too, so that the client's writes and spawns stand
+    players: tuple[tuple[int, str], ...]  # the id and name of each player to tell the client of
+    carried: tuple[int, ...]  # the objects that moved too; each one's epoch has risen by one
+    intact: bool  # whether the session moved too, so the client's writes and spawns remain valid
 
 
 class Farewell(NamedTuple):
+    """Carries the message that the game attached to a despawn in the same frame."""
+
     target: int
     post: Post
 
 
 class Denied(NamedTuple):
-    """A client's spawn or despawn is undone."""
+    """Tells a client that the host refused its spawn or despawn, which it must undo."""
 
     target: int
     reason: str
 
 
 class Forgotten(NamedTuple):
-    """An object that the viewer kept out of view, or has only just made, has been destroyed."""
+    """Tells a client that an object it kept out of view, or has just spawned, is destroyed."""
 
     target: int
 
 
 class Unseen(NamedTuple):
-    """An object that the viewer has just made is another's, and hidden unless this frame has it."""
+    """Tells a client that an object which it has just spawned now has another owner.
+
+    The object is out of the client's view, unless the same frame sends it.
+    """
 
     target: int
 
 
 class KeyDestroyed(NamedTuple):
+    """Tells a client that the level object with this key has been destroyed."""
+
     key: str
 
 
 class KeyUnknown(NamedTuple):
+    """Answers `Placed` when the host has no level object with this key."""
+
     key: str
 
 
 class Audit(NamedTuple):
+    """Carries a checksum for each field of one row. None means that the field is not checked."""
+
     target: int
     table: int
     checksums: tuple[int | None, ...]
 
 
 class Correction(NamedTuple):
-    """The last input applied, and exactly what it left of the player's predicted objects."""
+    """Reports a player's last applied input, and the exact state of their predicted objects."""
 
     tick: Tick
-    frames: int  # sent before this tick
+    frames: int  # how many frames were sent before this tick
     applied: int
     states: tuple[tuple[int, int, bytes], ...]  # an id, the tick of its last teleport, its values
 
 
 class Command(NamedTuple):
-    """What an object's owner is doing from `tick` on; None for nothing."""
+    """Tells a viewer which input an object's owner gives from `tick` on, or None for no input."""
 
     target: int
     tick: Tick
@@ -156,44 +190,60 @@ class Command(NamedTuple):
 
 
 class Inputs(NamedTuple):
+    """Carries a player's recent inputs that the host has not applied yet, newest first."""
+
     newest: int
     commands: bytes
 
 
 class Viewing(NamedTuple):
-    """The moment on the player's screen when they did what follows."""
+    """Gives the time that the player's screen showed when the following notes were sent."""
 
-    subtick: int
+    subtick: int  # in sixteenths of a tick
 
 
 class Loaded(NamedTuple):
+    """Tells the host that the client has loaded a world, so its download may begin."""
+
     world: str
 
 
 class Placed(NamedTuple):
+    """Tells the host that the client has placed a level object since its download."""
+
     key: str
 
 
 class Despawn(NamedTuple):
+    """Asks the host to despawn an object, with an optional message for its viewers."""
+
     target: int
     post: Post | None
 
 
 class Give(NamedTuple):
+    """Asks the host to give an object to another player, or to nobody if `player` is 0."""
+
     target: int
     player: int
 
 
 class Claim(NamedTuple):
+    """Asks the host for ownership of an object. The `Answer` says whether it was granted."""
+
     target: int
     question: int
 
 
 class Refresh(NamedTuple):
-    target: int  # 0 for the world
+    """Asks for an object, or the whole world, to be sent again in full."""
+
+    target: int  # 0 for the whole world
 
 
 class Join(NamedTuple):
+    """Asks a zone to move the player to the named zone. An `Answer` gives the outcome."""
+
     zone: str
     question: int
 
@@ -202,6 +252,8 @@ class Join(NamedTuple):
 
 
 class Envelope(NamedTuple):
+    """Carries one of the messages in `cluster/zone/protocol.py` from one zone to another."""
+
     contents: bytes
 
 
@@ -213,7 +265,7 @@ NOTES: Final = (
 )
 EARLY: Final = (Arrived, Relocated, Download, Denied, Crossed, Whereabouts, TookOver)
 
-_FAMILY: Final = TaggedUnion(*NOTES, shift=1)
-pack_note: Final = _FAMILY.pack
-unpack_note: Final = _FAMILY.unpack
-type_of: Final = _FAMILY.type_of
+_UNION: Final = TaggedUnion(*NOTES, shift=1)
+pack_note: Final = _UNION.pack
+unpack_note: Final = _UNION.unpack
+type_of: Final = _UNION.type_of

@@ -1,7 +1,7 @@
-"""A class's fields as NumPy arrays.
+"""Copies a class's fields to and from NumPy arrays, for `World.columns`.
 
-A table's rows have holes, and a subclass has tables of its own, so an array is gathered from them
-and scattered back. That is also what lets a block of writes be checked before any of it counts.
+The arrays are copies, because a table has unused rows and each subclass has its own tables. Copying
+also allows all the writes of a `with` block to be checked before any of them is applied.
 """
 
 from __future__ import annotations
@@ -44,16 +44,16 @@ class WorldTables(Protocol):
 
 @dataclass(frozen=True)
 class _Part:
-    """The objects of one store: their rows there, and their places in the arrays."""
+    """Maps the rows of one concrete class's objects to their positions in the arrays."""
 
     store: ClassTables
     columns: dict[str, Column]
     rows: NDArray[np.int64]
     places: NDArray[np.int64]
-    span: slice | NDArray[np.int64]  # the same rows; as a slice, which is faster, if they make one
+    span: slice | NDArray[np.int64]  # the same rows, as a faster slice if they are consecutive
 
     def cells(self, column: Column) -> NDArray[Any]:
-        """A view of the column in every row of its table, with a second axis for its lanes."""
+        """Return a view of a field in its table, with one axis for rows and one for components."""
         table = self.store.tables[column.group]
         memory = table.reals if column.kind.form in ("real", "vector") else table.ints
         by_row = np.asarray(memory).reshape(-1, table.width)
@@ -61,7 +61,7 @@ class _Part:
 
 
 class ColumnIndex:
-    """Where a class's objects are, for as long as none is spawned or despawned."""
+    """Maps a class's objects to array positions. It is rebuilt after any spawn or despawn."""
 
     def __init__(self, world_state: WorldTables, cls: type[Any], objects: list[Any]) -> None:
         self.world_state = world_state
@@ -86,6 +86,7 @@ class ColumnIndex:
             self.parts.append(_Part(store, layout.columns, own, places, span))
 
     def gather(self, name: str) -> NDArray[Any]:
+        """Return a new array with one field's value for each object."""
         self._require_current()
         column = self.columns.get(name)
         if column is None:
@@ -104,7 +105,7 @@ class ColumnIndex:
         return array if form == "vector" else array[:, 0]
 
     def fill(self, name: str, array: NDArray[Any], values: ArrayLike) -> None:
-        """Copy into a gathered array, refusing what NumPy would wrap or truncate."""
+        """Copy `values` into a gathered array, and refuse what NumPy would wrap or truncate."""
         label, given = f"{self.cls.__name__}.{name}", np.asarray(values)
         if given.dtype == np.uint64 and array.dtype == np.int64 and (given >> 63).any():
             raise ValueError(f"{label} must fit in 64 signed bits, and {given.max()} does not")
@@ -114,7 +115,7 @@ class ColumnIndex:
             raise type(error)(f"{label}: {error}") from None
 
     def scatter(self, arrays: Arrays, originals: Arrays) -> None:
-        """Write what differs from the originals, once all of it has passed its checks."""
+        """Check every value that differs from `originals`, then write them all to the tables."""
         writes = [
             self._prepare(part, part.columns[name], arrays[name], original)
             for name, original in originals.items()
@@ -128,7 +129,7 @@ class ColumnIndex:
             part.store.tables[column.group].touch_many(rows.data)
 
     def scatter_one(self, entity: Entity, arrays: Arrays, originals: Arrays) -> None:
-        """Write what a block has changed so far of an object that is being despawned."""
+        """Write the changes that a `with` block has made so far to an object being despawned."""
         place = self._places.get(entity)
         for name, original in originals.items() if place is not None else ():
             value, former = arrays[name][place], original[place].tobytes()
@@ -157,7 +158,7 @@ class ColumnIndex:
         return rows[living], values[living]
 
     def _require_current(self) -> None:
-        """Despawned objects keep their rows until the tick ends, so only that is too late."""
+        """Raise if an object has lost its row, which happens when the tick of its despawn ends."""
         changed = self.changes != self.world_state.changes
         if changed and any(entity.store is None for entity in self.entities):
             raise RuntimeError("these columns are from an earlier tick; ask the world again")
@@ -168,7 +169,7 @@ class ColumnIndex:
         self._require_current()
         world_state = self.world_state
         new, old = (each.reshape(len(self.objects), column.width) for each in (array, original))
-        bits = "?" if new.dtype == bool else "u8"  # as bits, since NaN differs from itself
+        bits = "?" if new.dtype == bool else "u8"  # compare bits, since NaN differs from itself
         differs = (new.view(bits) != old.view(bits)).any(axis=1)
         chosen = np.flatnonzero(differs if len(self.parts) == 1 else differs[part.places])
         places = part.places[chosen]
@@ -196,14 +197,14 @@ class ColumnIndex:
 
 
 def _require_finite(quantizer: Quantizer, values: NDArray[Any], held: NDArray[Any]) -> None:
-    """The rule for a player's writes, which the scale applies to each NaN and infinity."""
+    """Raise if a player's write adds a NaN or an infinity that the quantizer does not allow."""
     suspect = ~np.isfinite(values)
     for value, former in zip(values[suspect].tolist(), held[suspect].tolist(), strict=True):
         quantizer.check_write(value, former, True)
 
 
 def _checked(quantizer: Quantizer, values: NDArray[Any]) -> NDArray[Any]:
-    """The rule of `Quantizer`, on a whole array. The scale itself raises for the first offender."""
+    """Check and wrap a whole array as `Quantizer` would. It raises for the first bad value."""
     if quantizer.integral:
         values = values.astype(np.int64) % (quantizer.most + 1) if quantizer.wrap else values
         for value in values[(values < quantizer.least) | (values > quantizer.most)][:1].tolist():
@@ -218,5 +219,5 @@ def _checked(quantizer: Quantizer, values: NDArray[Any]) -> NDArray[Any]:
         wrapped[wrapped == quantizer.wrap] = 0
         return wrapped
     for value in values[~((values >= quantizer.low) & (values <= quantizer.high))][:1].tolist():
-        quantizer.check_real(value)  # which passes NaN where the field has no limits
+        quantizer.check_real(value)  # this accepts NaN if the field has no limits
     return values

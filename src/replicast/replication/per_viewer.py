@@ -1,7 +1,7 @@
-"""The rows that the game decides viewer by viewer: fields with a rule, or a value for each viewer.
+"""Computes the rows that differ by viewer: fields with a `visible` or `per_viewer` function.
 
-They are worked out every tick at their group's rate, so that a rule may depend on anything.
-An object's final ones are worked out as it is despawned, since the game may then use it again.
+The functions may depend on anything, so they are run again whenever their group's rate is due. An
+object's final values are computed as it is despawned, since the game may then reuse the object.
 """
 
 from __future__ import annotations
@@ -16,14 +16,14 @@ from replicast.kernel.tables.entity import Entity
 from replicast.kernel.tables.table import Blobs, Table
 from replicast.objects.class_layout import ClassLayout, FieldGroup
 from replicast.objects.player import Player
-from replicast.replication.blob_fields import travels_apart
+from replicast.replication.blob_values import needs_own_message
 from replicast.replication.world_state import WorldState, store_of
 from replicast.schema.declarations import require_finished
 from replicast.schema.roles import OWNER
 
 
-class _Computed(Blobs):
-    """One viewer's values of one field. They are only ever sent, and always whole."""
+class _ComputedBlobs(Blobs):
+    """Holds one viewer's values of one blob field. They are sent whole, and never received."""
 
     def __init__(self, column: Column, table: Table) -> None:
         super().__init__()
@@ -32,16 +32,20 @@ class _Computed(Blobs):
         self._uncommitted: dict[int, bytes] = {}
 
     def assign(self, row: int, value: Any) -> None:
+        """Store a computed value, and encode it at once for the next commit."""
         self._uncommitted[row] = self._column.kind.pack(value)
         self.values[row] = value
         self._table.touch_blob(row, self._column.offset)
 
     def commit(self, row: int) -> bool:
+        """Commit the value that was last assigned, and return whether its bytes changed."""
         before, self.packed[row] = self.packed[row], self._uncommitted.pop(row)
         return before != self.packed[row]
 
 
 class PerViewerRows:
+    """Runs the game's per-viewer functions for one viewer, and updates that viewer's rows."""
+
     def __init__(self, world_state: WorldState, view: View, player: Player | None) -> None:
         self.large: list[tuple[Entity, TableBaselines, int]] = []  # too large for a state packet
         self.final: dict[Entity, dict[TableBaselines, list[Any]]] = {}  # despawned objects' rows
@@ -52,8 +56,9 @@ class PerViewerRows:
         self._groups_by_store: dict[int, list[tuple[TableBaselines, FieldGroup]]] = {}
 
     def publish(self, tick: int) -> None:
+        """Add, update or drop each row that is due in this tick, as the functions now decide."""
         view = self._view
-        joining: list[tuple[Entity, TableBaselines, FieldGroup]] = []
+        new_rows: list[tuple[Entity, TableBaselines, FieldGroup]] = []
         written: list[tuple[Entity, TableBaselines]] = []
         for entity in view.personal:
             for baselines, group in self._groups_of(entity):
@@ -67,7 +72,7 @@ class PerViewerRows:
                     if alias >= 0:
                         view.drop_row(entity, baselines)
                 elif alias < 0:
-                    joining.append((entity, baselines, group))
+                    new_rows.append((entity, baselines, group))
                 elif (
                     baselines.private
                     and baselines.row(alias) >= 0
@@ -79,13 +84,13 @@ class PerViewerRows:
         for baselines in self._private:
             baselines.table.commit(tick, True)
         for entity, baselines in written:
-            self._note_large(entity, baselines, tick)
-        for entity, baselines, group in joining:
+            self._collect_large(entity, baselines, tick)
+        for entity, baselines, group in new_rows:
             if (values := self._compute(entity, baselines, group)) is not None:
                 self._add_row(entity, baselines, values, tick)
 
     def take_final_values(self, entity: Entity) -> None:
-        """Work out what the viewer is to have of an object that is about to be despawned."""
+        """Compute and keep the viewer's values of an object that is about to be despawned."""
         view, rows = self._view, {}
         waiting = view.waiting.has(entity)
         for baselines, group in (
@@ -101,14 +106,14 @@ class PerViewerRows:
             self.final[entity] = rows
 
     def add_final_rows(self, tick: int) -> None:
-        """Complete the despawned objects that have only just entered the view."""
+        """Add the kept rows of objects that entered the view after they were despawned."""
         for entity, rows in self.final.items():
             for baselines in list(rows) if entity in self._view.personal else ():
                 if baselines.alias_of(entity) < 0:
                     self._add_row(entity, baselines, rows.pop(baselines), tick)
 
     def send_final_values(self, tick: int) -> None:
-        """Write them to the frame, before the view drops the objects that were despawned."""
+        """Write the kept values to the frame, before the view drops the despawned objects."""
         view = self._view
         final, self.final = self.final, {}
         for entity, rows in final.items():
@@ -118,7 +123,7 @@ class PerViewerRows:
                 alias = baselines.alias_of(entity)
                 if baselines.private:
                     before = [blobs and blobs.packed[alias] for blobs in baselines.table.blobs]
-                    _fill_afresh(baselines, alias, values, tick)
+                    _fill_and_commit(baselines, alias, values, tick)
                     view.final_offsets.setdefault((entity, baselines), set()).update(
                         offset
                         for offset, blobs in enumerate(baselines.table.blobs)
@@ -131,11 +136,11 @@ class PerViewerRows:
     ) -> None:
         with self._world_state.manager.guard():  # a codec may refuse a value
             if baselines.private:
-                _fill_afresh(baselines, baselines.next_alias(), values, tick)
+                _fill_and_commit(baselines, baselines.next_alias(), values, tick)
             self._view.add_row(entity, baselines)
 
     def _groups_of(self, entity: Entity) -> list[tuple[TableBaselines, FieldGroup]]:
-        """Those of its class's personal groups."""
+        """Return the baselines and the group for each per-viewer group of the object's class."""
         index = store_of(entity).index
         if index not in self._groups_by_store:
             encoding = self._view.encodings[index]
@@ -161,7 +166,7 @@ class PerViewerRows:
         table = self._world_state.make_table(group)
         for column in group.columns:
             if column.kind.form == "blob":
-                table.keep_blobs(column.offset, _Computed(column, table))
+                table.keep_blobs(column.offset, _ComputedBlobs(column, table))
         baselines = TableBaselines(
             code, DeltaEncoder(table, encoder.layout), store_of(entity), self._view.horizon, True
         )
@@ -170,31 +175,31 @@ class PerViewerRows:
         return baselines
 
     def _sees(self, entity: Entity, group: FieldGroup) -> bool:
-        with self._world_state.manager.guard():  # a rule that raises has not said yes
+        with self._world_state.manager.guard():  # a rule that raises hides the group
             return sees_group(entity, group, self._player)
         return False
 
     def _compute(
         self, entity: Entity, baselines: TableBaselines, group: FieldGroup, snapshot: bool = False
     ) -> list[Any] | None:
-        """The values of a private row, or None if a function fails. A shared row needs none."""
+        """Return a private row's values, [] for a shared row, or None if a function raises."""
         with self._world_state.manager.guard():
             columns = baselines.encoder.layout.columns if baselines.private else ()
             values = [c.kind.check(value_for(entity, group, c.name, self._player)) for c in columns]
             return list(map(_snapshot, columns, values)) if snapshot else values
         return None
 
-    def _note_large(self, entity: Entity, baselines: TableBaselines, tick: int) -> None:
+    def _collect_large(self, entity: Entity, baselines: TableBaselines, tick: int) -> None:
         row = baselines.alias_of(entity)
         for offset, blobs in enumerate(baselines.table.blobs):
             data = None if blobs is None else blobs.packed[row]
             changed = data is not None and baselines.table.stamp(row, offset) == tick
-            if changed and data and travels_apart(baselines.table, data):
+            if changed and data and needs_own_message(baselines.table, data):
                 self.large.append((entity, baselines, offset))
 
 
 def _snapshot(column: Column, value: Any) -> Any:
-    """A checked value in a form that later changes and respawns cannot alter."""
+    """Return a checked value in a form that later changes and respawns cannot alter."""
     kind = column.kind
     return kind.unpack(kind.pack(value)) if kind.polled or kind.has_references else value
 
@@ -206,15 +211,19 @@ def _fill(baselines: TableBaselines, row: int, values: list[Any]) -> None:
     baselines.table.touch(row)
 
 
-def _fill_afresh(baselines: TableBaselines, row: int, values: list[Any], tick: int) -> None:
-    """Fill a row and commit all of it, outside the table's own commit."""
+def _fill_and_commit(baselines: TableBaselines, row: int, values: list[Any], tick: int) -> None:
+    """Fill a row and commit all of its fields now, without waiting for the table's commit."""
     _fill(baselines, row, values)
     baselines.table.close(row)
     baselines.table.commit_new(row, tick)
 
 
 def _is_due(baselines: TableBaselines, alias: int, tick: int) -> bool:
-    """A download flushes a slow group between its ticks, and no value may go on a stale answer."""
+    """Return whether a row's functions must be run in this tick.
+
+    A download commits a slow group between its usual ticks. The visibility rule is then run early
+    too, so that no value is sent on the strength of an outdated answer.
+    """
     return tick % baselines.table.period == 0 or (not baselines.private and baselines.behind(alias))
 
 
@@ -223,10 +232,12 @@ def _teleported(entity: Entity, tick: int) -> bool:
 
 
 def writes_group(entity: Entity, group: FieldGroup, player: Player | None) -> bool:
+    """Return whether `player` owns the object and has authority over this group of fields."""
     return entity.player is player and bool(entity.delegated & group.group_options.right)
 
 
 def sees_group(entity: Entity, group: FieldGroup, player: Player | None) -> bool:
+    """Return whether `player` may see a group of fields. A rule never hides it from its writer."""
     visible = group.group_options.visible
     if callable(visible):
         writes = writes_group(entity, group, player)
@@ -235,6 +246,10 @@ def sees_group(entity: Entity, group: FieldGroup, player: Player | None) -> bool
 
 
 def value_for(entity: Entity, group: FieldGroup, name: str, player: Player | None) -> Any:
+    """Return a field's value for `player`: from `per_viewer` if it has that, or else as stored.
+
+    The player who writes the field always gets the stored value.
+    """
     layout: ClassLayout = entity.class_layout
     compute = layout.fields[name].options.per_viewer
     if compute is None or writes_group(entity, group, player):

@@ -1,4 +1,4 @@
-"""Reads what one `Sender` writes. What that sender may do is for its `Rights` to say."""
+"""Reads the frames, asides and state packets of one `Sender`, as far as `Rights` allow."""
 
 from __future__ import annotations
 
@@ -16,15 +16,18 @@ from replicast.replication.notes import EARLY, LargeValue, type_of, unpack_note
 from replicast.replication.world_state import WorldState
 from replicast.schema.kinds.composites import MOST_BLOCKS
 
-MAX_WAITING_BYTES = 48 << 20  # of asides that are ahead of their frame
-ENTRY_COST = 64  # what an entry in a queue is charged beyond its bytes
-OBJECTS_PER_NOTE = 64  # a sender's limits on objects and steps, as multiples of that on notes
-STEPS_PER_NOTE = 2 * OBJECTS_PER_NOTE  # each object may also take another's place
-ASIDES_PER_NOTE = 8  # likewise on asides that wait, since one frame sets them all free
-MOST_PLAYERS = MOST_BLOCKS  # a player's id is that of the block in which they spawn
+MAX_WAITING_BYTES = 48 << 20  # the total size of the asides that arrived before their frames
+ENTRY_COST = 64  # bytes of overhead counted for each entry in a queue
+# A sender's limits on objects, steps and waiting asides are multiples of its limit on notes.
+OBJECTS_PER_NOTE = 64
+STEPS_PER_NOTE = 2 * OBJECTS_PER_NOTE  # one step removes an object, and one adds its replacement
+ASIDES_PER_NOTE = 8  # limited because one frame can release all of them at once
+MOST_PLAYERS = MOST_BLOCKS  # a player's id is also the number of their block of object ids
 
 
 class SpawnRecord(NamedTuple):
+    """Holds what a frame's enter step says about an object, apart from its rows."""
+
     id: int
     agreed: AgreedClass
     reason: int
@@ -35,36 +38,44 @@ class SpawnRecord(NamedTuple):
 
 
 class Rights(Protocol):
-    def early_note(self, note: Any) -> None: ...
+    """Decides which of a sender's steps are allowed, and applies them to the world."""
+
+    def early_note(self, note: Any) -> None:
+        """Apply a note that must take effect before the steps of its frame."""
 
     def enter(self, entry: SpawnRecord) -> Entity | None:
-        """The entity that the rows which follow are for; None to ignore them."""
+        """Return the entity that the following rows belong to, or None to ignore those rows."""
 
     def bind(self, entity: Entity, decoder: DeltaDecoder, alias: int) -> None:
-        """A row has just been read: bind it to the entity, if the sender may write it."""
+        """Attach a row that has just been read to its entity, if the sender may write it."""
 
     def unbind(self, entity: Entity, decoder: DeltaDecoder) -> None:
-        """The sender has taken a row away."""
+        """Handle the sender's removal of one of an entity's rows."""
 
-    def leave(self, id: int, despawn_reason: int) -> None: ...
+    def leave(self, id: int, despawn_reason: int) -> None:
+        """Handle the sender's removal of an object. The reason is the leave step's code."""
 
-    def change_owner(self, id: int, owner: int) -> None: ...
+    def change_owner(self, id: int, owner: int) -> None:
+        """Handle a step that gives an object to the player with id `owner`, or 0 for nobody."""
 
 
 class Listener(Protocol):
-    """Turns what has been received into events."""
+    """Applies the frames and notes that a session receives, and turns them into events."""
 
     def frame(self, data: bytes) -> int:
         """Apply a frame, and return how many steps and notes it had."""
 
-    def note(self, note: Any) -> None: ...
+    def note(self, note: Any) -> None:
+        """Apply one decoded note."""
 
     def flush(self) -> None:
-        """Announce all that has been applied."""
+        """Dispatch the events for everything that has been applied since the last flush."""
 
 
 @dataclass(slots=True)
 class ReceivedObject:
+    """Records an object that the sender has sent. `entity` is None if its rows are ignored."""
+
     id: int
     agreed: AgreedClass
     entity: Entity | None
@@ -72,6 +83,8 @@ class ReceivedObject:
 
 
 class _Decoders(dict[int, DeltaDecoder]):
+    """Maps table numbers to decoders, and creates each decoder when it is first needed."""
+
     def __init__(self, make: Callable[[int], DeltaDecoder]) -> None:
         self._make = make
 
@@ -81,29 +94,32 @@ class _Decoders(dict[int, DeltaDecoder]):
 
 
 class Receiver:
+    """Decodes what one sender writes into a world, and tracks that sender's objects and rows."""
+
     def __init__(
         self, world_state: WorldState, agreement: SharedSchema, rights: Rights, limit: int
     ) -> None:
-        """`limit` bounds the notes in a frame, and with them its steps and the objects held."""
-        self.frames = 0
-        self.tick = 0  # the newest heard of
+        """`limit` is the most notes in a frame. The limits on steps and objects scale with it."""
+        self.frames = 0  # how many frames have been applied
+        self.tick = 0  # the newest tick in any frame or state packet
         self.frame_tick = 0
         self.received: dict[int, ReceivedObject] = {}
-        self.deaf = False  # to steps and state, while they are of a view that another node held
-        self.from_player = False  # whether the sender is held to finite numbers
+        self.deaf = False  # ignore steps and state, which belong to a view that another node held
+        self.from_player = False  # whether the checks for NaN and infinity apply to the sender
         self.most_note_bytes = NO_LIMIT  # in one frame, unless it has only one note
         self.most_note_weight = NO_LIMIT
         self._world_state = world_state
         self._agreement = agreement
         self._rights = rights
-        self._limit = limit
+        self.note_limit = limit
         self._decoders = _Decoders(self.make_decoder)
-        self._floor = 0
+        self._view_start_tick = 0
         self._source = BitReader()
         self._waiting: deque[tuple[int, bytes]] = deque()
         self._waiting_bytes = 0
 
     def make_decoder(self, code: int) -> DeltaDecoder:
+        """Create the decoder for a table number, or raise `Malformed` if there is no such table."""
         if not 0 <= code < len(self._agreement.tables):
             raise Malformed("a table is not in the schema")
         agreed, layout = self._agreement.tables[code]
@@ -113,14 +129,14 @@ class Receiver:
         return decoder
 
     def row_added(self, id: int, code: int, alias: int, entity: Entity | None) -> None:
-        """For a subclass that follows rows."""
+        """Do nothing. A subclass overrides this to learn of each row that the sender adds."""
 
     def row_dropped(self, id: int, code: int) -> None:
-        """Likewise."""
+        """Do nothing. A subclass overrides this to learn of each row that is dropped."""
 
     def reset(self) -> None:
-        """The frame in hand starts a new view: what earlier packets say no longer applies."""
-        self._floor = self.frame_tick
+        """Start a new view at the current frame: forget all rows, and ignore earlier packets."""
+        self._view_start_tick = self.frame_tick
         for received in self.received.values():
             for code in received.aliases:
                 self.row_dropped(received.id, code)
@@ -128,11 +144,16 @@ class Receiver:
         self.received.clear()
 
     def read_state(self, data: bytes, frames: int = NO_LIMIT) -> None:
-        """`frames` is how many had arrived before the packet, if it has been held since."""
+        """Apply a state packet.
+
+        If the packet has been held back, `frames` is the number of frames that arrived before it.
+        """
         if self.deaf:
             return
         self._source.load(data)
-        tick = read_state(self._source, self._decoders, self._floor, min(frames, self.frames))
+        tick = read_state(
+            self._source, self._decoders, self._view_start_tick, min(frames, self.frames)
+        )
         if tick > self.tick:
             self.tick = tick
 
@@ -146,16 +167,17 @@ class Receiver:
         return notes
 
     def open_frame(self, data: bytes) -> tuple[list[bytes], Iterator[bool]]:
-        """Apply the early notes. Returns the others, and what applies a step whenever it is asked.
+        """Apply a frame's early notes, and return its other notes and an iterator over its steps.
 
-        The caller counts the frame in `frames`.
+        The notes are still packed. The iterator applies one step each time that it is advanced. The
+        caller must count the frame in `frames`.
         """
         source = BitReader(data)
         self.frame_tick = tick = source.counter()
         if tick == 0:
             raise Malformed("a frame has no tick")
         self.tick = max(self.tick, tick)
-        packed = [source.blob() for _ in range(source.below(self._limit + 1, 0))]
+        packed = [source.blob() for _ in range(source.below(self.note_limit + 1, 0))]
         if len(packed) > 1 and sum(map(len, packed)) > self.most_note_bytes:
             raise Malformed("a frame has more bytes of messages than may go together")
         late = []
@@ -168,15 +190,16 @@ class Receiver:
         return late, self._steps(source, tick)
 
     def unpack(self, note: bytes) -> Any:
+        """Decode a note, and raise `Malformed` if it is heavier than `most_note_weight`."""
         return unpack_note(note, self.most_note_weight)
 
     def _steps(self, source: BitReader, tick: int) -> Iterator[bool]:
-        """Yields after each step whether another follows."""
-        id, spare = 0, STEPS_PER_NOTE * self._limit
+        """Apply the frame's steps, and yield after each one whether another follows."""
+        id, steps_left = 0, STEPS_PER_NOTE * self.note_limit
         step = source.left and source.bits(3)
         while step and not self.deaf:
-            spare -= 1
-            if spare < 0:
+            steps_left -= 1
+            if steps_left < 0:
                 raise Malformed("a frame has too many steps")
             if STEPS[step] in ("update", "teleport"):
                 self._decoders[source.small(1)].update(source, tick, STEPS[step] == "teleport")
@@ -200,8 +223,8 @@ class Receiver:
             self._rights.change_owner(id, source.below(MOST_PLAYERS, 0))
         else:
             code = source.small(1)
-            its_own = code in received.agreed.tables
-            if not its_own or (code in received.aliases) == (step == "add_row"):
+            in_class = code in received.agreed.tables
+            if not in_class or (code in received.aliases) == (step == "add_row"):
                 raise Malformed("a step names a row that does not fit its object")
             if step == "add_row":
                 self._add_row(received, code, source)
@@ -216,7 +239,7 @@ class Receiver:
         entry = SpawnRecord(id, agreed, reason, owner, epoch, extra, visibility)
         if id in self.received:
             self._drop_rows(self.received[id])
-        elif len(self.received) >= OBJECTS_PER_NOTE * self._limit:
+        elif len(self.received) >= OBJECTS_PER_NOTE * self.note_limit:
             raise Malformed("the sender has too many objects")
         received = self.received[id] = ReceivedObject(id, agreed, self._rights.enter(entry), {})
         for code in agreed.tables:
@@ -241,10 +264,11 @@ class Receiver:
             self._drop_row(received, code)
 
     def decoder(self, code: int) -> DeltaDecoder:
+        """Return the decoder for a table number, and create it if this is its first use."""
         return self._decoders[code]
 
     def tick_of(self, entity: Entity, group: int) -> int:
-        """The sender's tick of the row that is held for one of an object's groups, or 0."""
+        """Return the sender's tick of the values held for an object's group, or 0 if none."""
         received = self.received.get(entity.id)
         for code, alias in (
             received.aliases.items() if received and received.entity is entity else ()
@@ -254,7 +278,7 @@ class Receiver:
         return 0
 
     def row_ticks(self) -> Iterator[tuple[Entity, int, int]]:
-        """For each row of a live object: that object, the group, and the sender's tick."""
+        """Yield the entity, the group and the sender's tick for each row of each live object."""
         for received in self.received.values():
             if received.entity is not None and received.entity.alive:
                 for code, alias in received.aliases.items():
@@ -262,7 +286,7 @@ class Receiver:
                     yield received.entity, decoder.layout.group, decoder.newest(alias)
 
     def row_of(self, id: int, code: int) -> tuple[Entity, DeltaDecoder, int] | None:
-        """A live object's entity, and the intake and alias of one of its rows."""
+        """Return a row's entity, decoder and alias, or None if the row or its object is gone."""
         received = self.received.get(id)
         if received and received.entity and received.entity.alive and code in received.aliases:
             return received.entity, self._decoders[code], received.aliases[code]
@@ -271,40 +295,47 @@ class Receiver:
     # Asides
 
     def queue_aside(self, data: bytes) -> None:
+        """Queue a received aside until the frame that it depends on has been applied."""
         self.wait_for(*split_aside(data))
 
     @property
     def waiting(self) -> tuple[tuple[int, bytes], ...]:
+        """The queued asides, each as the number of the frame that it needs and its packed note."""
         return tuple(self._waiting)
 
     def wait_for(self, frame: int, note: bytes) -> None:
+        """Queue a packed note until `frame` frames have been applied. Raise if too many wait."""
         self._waiting.append((frame, note))
         self._waiting_bytes += len(note) + ENTRY_COST
-        crowded = len(self._waiting) > ASIDES_PER_NOTE * self._limit
-        if crowded or self._waiting_bytes > MAX_WAITING_BYTES:
+        too_many = len(self._waiting) > ASIDES_PER_NOTE * self.note_limit
+        if too_many or self._waiting_bytes > MAX_WAITING_BYTES:
             raise Malformed("too many messages wait for a frame that does not come")
 
     def asides(self) -> Iterator[Any]:
-        """The notes whose frames are in, in order of arrival. Large values are applied here."""
+        """Yield the queued notes whose frames have been applied, in order of arrival.
+
+        A `LargeValue` is applied here, and is not yielded.
+        """
         while self.has_aside:
             if (note := self.take_aside()) is not None:
                 yield note
 
     @property
     def has_aside(self) -> bool:
+        """Whether the oldest queued aside is ready, because its frame has been applied."""
         return bool(self._waiting) and self._waiting[0][0] <= self.frames
 
     def take_aside(self) -> Any:
-        """None if it was a large value."""
+        """Remove and return the oldest aside's note. Apply a large value, and return None."""
         data = self._waiting.popleft()[1]
         self._waiting_bytes -= len(data) + ENTRY_COST
         note = self.unpack(data)
         if not isinstance(note, LargeValue):
             return note
-        self._take_large(note)
+        self._apply_large(note)
         return None
 
-    def _take_large(self, note: LargeValue) -> None:
+    def _apply_large(self, note: LargeValue) -> None:
         received = self.received.get(note.target)
         if received is None or note.table not in received.aliases:
             return
@@ -317,7 +348,7 @@ class Receiver:
 
 
 def split_aside(data: bytes) -> tuple[int, bytes]:
-    """The frame that it waits for, and its note."""
+    """Split an aside into the number of the frame that it waits for, and its packed note."""
     source = BitReader(data[:16])
     size = source.left
     return source.counter(), data[(size - source.left + 7) // 8 :]

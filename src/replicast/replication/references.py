@@ -1,8 +1,8 @@
-"""Which fields refer to which objects, so that references follow their targets in and out.
+"""Tracks which fields refer to which objects, to update them as those objects come and go.
 
-A field is entered under each target as soon as it names it. It is not struck off when an edit drops
-the target, since finding out would take a pass over the collection: a needless entry costs only a
-needless look, and the entries are counted afresh whenever they have doubled.
+A field is listed under a target as soon as it refers to it. It stays listed when an edit removes
+the reference, since finding that out would take a pass over the collection. An outdated entry only
+costs a needless check, and a field's entries are rebuilt whenever their number has doubled.
 """
 
 from __future__ import annotations
@@ -15,17 +15,17 @@ from replicast.kernel.tables.entity import Entity
 from replicast.kernel.tables.table import Table
 from replicast.schema.kinds.base import Id, Kind, Resolve
 
-SLACK: Final = 16  # needless entries that any field may have
+SLACK: Final = 16  # the number of outdated entries that any row may have
 
 
 class Awaited(NamedTuple):
-    """The next life of an object that is not spawned now."""
+    """Identifies a target that is not spawned now, and so has no id until its next spawn."""
 
-    known_as: int | Entity  # the id of its last life, or its entity if it has had none
+    known_as: int | Entity  # its last id, or its entity if it has never been spawned
 
 
 class ReferringField(Protocol):
-    """What `References` asks of a field whose values refer to objects. `BlobField` is one."""
+    """What `References` needs from a field whose values refer to objects, such as `BlobValues`."""
 
     table: Table
     shadows: dict[int, tuple[Any]]  # by row: the value with ids in place of objects
@@ -53,6 +53,8 @@ Target = int | Awaited
 
 
 class References(Generic[_F]):
+    """Indexes one world's references by target, and relinks them when a target comes or goes."""
+
     def __init__(
         self, entities: dict[int, Entity], departing: dict[int, Entity], world_key: object
     ) -> None:
@@ -61,20 +63,20 @@ class References(Generic[_F]):
         It is only compared by identity. A function for that test would cost a call on every read
         of a reference.
         """
-        self.in_despawn_hook = False  # inside despawn hooks, where the departing still read
-        self.awaiting: set[Holder[_F]] = set()  # those with a target that has no id to be sent by
+        self.in_despawn_hook = False  # in a despawn hook, departing objects do not read as None
+        self.awaiting: set[Holder[_F]] = set()  # the rows that refer to an unspawned object
         self._entities = entities
         self._departing = departing
         self._world_key = world_key
         self._holders: dict[Target, dict[Holder[_F], None]] = {}
         self._targets: dict[Holder[_F], dict[Target, None]] = {}
-        self._counted: dict[Holder[_F], int] = {}  # how many targets it had when last counted
-        self._stale: dict[Holder[_F], None] = {}
-        self._erased: dict[
-            Holder[_F], set[int]
-        ] = {}  # the destroyed, in shadows that this node writes
+        self._counted: dict[Holder[_F], int] = {}  # each row's targets at its last `watch`
+        self._stale: dict[Holder[_F], None] = {}  # the rows that `relink` must update
+        # The ids of destroyed objects, to be removed from the shadows that this node writes.
+        self._destroyed_ids: dict[Holder[_F], set[int]] = {}
 
     def resolve(self, target: Id, classes: tuple[type, ...]) -> Any:
+        """Return the object with this id, or None if it is absent or not one of `classes`."""
         entity = self._entities.get(target) or self._departing.get(target)
         return entity.body if entity is not None and isinstance(entity.body, classes) else None
 
@@ -92,17 +94,19 @@ class References(Generic[_F]):
         return kind.link(shadow, resolve), complete
 
     def is_gone(self, obj: Any) -> bool:
+        """Return whether a reference to `obj` reads as None: it is despawned or elsewhere."""
         entity: Entity = obj.__entity__
         if entity.world_state is self._world_key:
             return not entity.alive and not self.in_despawn_hook
-        # It is another world's. An object that has no world may yet be spawned here.
+        # An object in another world is gone. One that has no world may yet be spawned here.
         return entity.world_state is not None
 
     def unless_gone(self, obj: Any, classes: tuple[type, ...]) -> Any:
+        """Return `obj`, or None if it is gone. `classes` is unused, and makes this a `Resolve`."""
         return None if self.is_gone(obj) else obj
 
     def watch(self, field: _F, row: int, referents: Iterable[Any]) -> None:
-        """Note all the ids or objects that a field now refers to."""
+        """Replace the targets that are listed for a row with `referents`, as ids or objects."""
         holder = field, row
         for target in self._targets.pop(holder, ()):
             holders = self._holders[target]
@@ -117,7 +121,7 @@ class References(Generic[_F]):
             self._counted[holder] = len(self._targets[holder])
 
     def add(self, field: _F, row: int, referents: Iterable[Any]) -> None:
-        """Note some more."""
+        """List more targets for a row, as ids or objects, and keep those already listed."""
         holder = field, row
         for referent in referents:
             target: Target = referent
@@ -134,13 +138,20 @@ class References(Generic[_F]):
             self._holders.setdefault(target, {})[holder] = None
 
     def needs_count(self, field: _F, row: int) -> bool:
+        """Return whether a row's targets should be listed again with `watch`.
+
+        That is so when the list has doubled, or when a target is not spawned.
+        """
         holder = field, row
         if holder in self.awaiting:
             return True
         return len(self._targets.get(holder, ())) > 2 * self._counted.get(holder, 0) + SLACK
 
     def appeared(self, entity: Entity, former_id: int = 0) -> None:
-        """`former_id` is the one that its object had in an earlier life."""
+        """Update the fields that refer to an object which has just been added to the world.
+
+        `former_id` is the id that the same Python object had when it was last spawned, or 0.
+        """
         if not self._holders:
             return
         self._stale |= self._holders.get(entity.id, {})
@@ -155,7 +166,10 @@ class References(Generic[_F]):
             field.rewrite(row)
 
     def retire(self, entity: Entity, destroyed: bool) -> None:
-        """Fields keep the id of an object that is going, in case it returns, unless it cannot."""
+        """Prepare the fields that refer to an object which is leaving the world.
+
+        They keep its id in case it comes back into view, unless it is `destroyed`.
+        """
         for field, row in list(self._holders.get(entity.id, ())):
             holder = field.entity(row)
             if not holder.alive:
@@ -165,22 +179,23 @@ class References(Generic[_F]):
             elif not destroyed:
                 field.partial.add(row)
             elif row in field.shadows and holder.rights & field.table.right:
-                self._erased.setdefault((field, row), set()).add(entity.id)
+                self._destroyed_ids.setdefault((field, row), set()).add(entity.id)
 
     def vanished(self, entity: Entity) -> None:
+        """Mark the fields that refer to a departed object, so that `relink` updates them."""
         self._stale |= self._holders.get(entity.id, {})
 
-    def _erase(self) -> None:
-        erased, self._erased = self._erased, {}
-        for (field, row), ids in erased.items():
+    def _clear_destroyed_ids(self) -> None:
+        destroyed_ids, self._destroyed_ids = self._destroyed_ids, {}
+        for (field, row), ids in destroyed_ids.items():
             if row in field.shadows and field.entity(row).alive:
                 field.keep_ids(row, partial(_unless_among, ids))
                 self._stale[field, row] = None
 
     def relink(self, changes: dict[Entity, dict[str, Any]]) -> None:
-        """Update the fields whose targets came or went, noting former values in `changes`."""
-        if self._erased and not self._departing:
-            self._erase()
+        """Update the fields whose targets came or went, and put former values in `changes`."""
+        if self._destroyed_ids and not self._departing:
+            self._clear_destroyed_ids()
         stale, self._stale = self._stale, {}
         for field, row in stale:
             entity = field.entity(row)

@@ -1,10 +1,10 @@
-"""Everything that goes to one viewer, tick by tick.
+"""Builds everything that is sent to one viewer in each tick.
 
     frame   tick, count, that many notes, padding to a byte, the view's steps
     aside   the number of the frame that it must not overtake, a note
 
 A frame is reliable and ordered, and is applied as one batch. An aside is an unordered or unreliable
-note. State packets are the `StatePacker`'s.
+note. `StatePacker` writes the state packets.
 """
 
 from __future__ import annotations
@@ -40,31 +40,34 @@ from replicast.replication.uncommitted import (
 )
 from replicast.replication.world_state import WorldState
 
-AUDIT_BACKLOG = 8  # undelivered frames; an audit must not add to a link that is behind
-PARKED_NOTE_COST = 200  # what a parked letter is charged beyond its bytes
+AUDIT_BACKLOG = 8  # audits pause while this many frames are undelivered
+PARKED_NOTE_COST = 200  # bytes of overhead counted for each note that waits for a view
 MAX_NOTES_UPWARD = 1024  # in one frame from a client; further ones go in the next
-MAX_NOTE_BYTES_UPWARD = 128 << 10  # likewise, though a larger note may have a frame to itself
+MAX_NOTE_BYTES_UPWARD = 128 << 10  # in one frame from a client; a larger note goes alone
 
 
 class QueuedNote(NamedTuple):
+    """Holds a packed note that waits to be sent, with the conditions for sending it."""
+
     note: bytes
     delivery: str = "reliable"
-    named: Sequence[Entity] = ()  # which must not arrive after it
-    about: Entity | None = None  # without which it is not sent
+    named: Sequence[Entity] = ()  # the objects that must arrive no later than the note
+    about: Entity | None = None  # the note is sent only if the viewer holds this object
     patient: bool = False  # whether it waits for a download to begin, or for `about` to enter
 
 
 @dataclass(slots=True)
 class TickOutput:
-    """The reliable and unordered part of one tick."""
+    """Holds the frames, asides and large values that one tick sends: all but its state."""
 
-    earlier_frame: bytes = b""  # with the spawns of objects that `frame` names and despawns
+    earlier_frame: bytes = b""  # spawns the objects that `frame` both names and despawns
     frame: bytes = b""
     asides: list[tuple[str, bytes]] = field(default_factory=list)  # with their delivery
     large: list[tuple[Slot, bytes]] = field(default_factory=list)
 
 
 def encodings_for(world_state: WorldState, agreement: SharedSchema) -> list[ClassEncoding | None]:
+    """Return the encoders for each local class, or None for a class that the viewer lacks."""
     encodings: list[ClassEncoding | None] = [None] * len(world_state.stores)
     for agreed in agreement.classes:
         tables = world_state.stores[agreed.index].tables
@@ -74,20 +77,22 @@ def encodings_for(world_state: WorldState, agreement: SharedSchema) -> list[Clas
 
 
 class Sender:
+    """Writes the frames, asides and state packets that keep one viewer up to date."""
+
     def __init__(
         self, prioritizer: SendPrioritizer, expects: Callable[[Entity], bool] | None = None
     ) -> None:
-        """`expects` tells the objects that the viewer needs at once, however congested its line."""
+        """`expects` returns whether the viewer needs an object at once, despite congestion."""
         self.view: View | None = None
         self.queued_notes: list[QueuedNote] = []
         self.parked_bytes = 0
-        self._parked: list[QueuedNote] = []  # the patient letters that wait
+        self._parked: list[QueuedNote] = []  # the patient notes that wait for `open`
         self.large = LargeValues()
-        self.frames = 0  # how many have been sent
-        self.delivered = 0  # how many are known to have arrived
-        self.undelivered: deque[int] = deque()  # the ticks of the others
-        self.eager = False  # whether state follows a download at once, as a view that goes on needs
-        self.rationed = False  # whether a budget may put entries off
+        self.frames = 0  # how many frames have been sent
+        self.delivered = 0  # how many frames are known to have arrived
+        self.undelivered: deque[int] = deque()  # the tick of each frame that has not arrived
+        self.eager = False  # send state before the download is acknowledged, as after a handoff
+        self.rationed = False  # whether a byte budget may delay objects' entry into the view
         self.backlog = SpawnBacklog()
         self.auditor: Auditor | None = None
         self.prioritizer = prioritizer
@@ -97,15 +102,17 @@ class Sender:
         self._candidates: Callable[[], list[Entity]] = list
         self._packer: StatePacker | None = None
         self._per_viewer: PerViewerRows | None = None
-        self._serial = 0  # of the next state packet, while there is no courier
-        self._opening = 0  # the frame that state must wait for
+        self._serial = 0  # the number of the next state packet, kept while there is no packer
+        self._download_frame = 0  # the frame that must arrive before state is sent
         self._downloading = False
 
     @property
     def is_downloading(self) -> bool:
-        return self._downloading or self.delivered < self._opening
+        """Whether the frame with the viewer's download has yet to be written or acknowledged."""
+        return self._downloading or self.delivered < self._download_frame
 
     def post(self, note: tuple[Any, ...]) -> None:
+        """Queue a note for the next frame, with no conditions."""
         self.queued_notes.append(QueuedNote(pack_note(note)))
 
     def open(
@@ -116,7 +123,10 @@ class Sender:
         player: Player | None,
         owned: Iterable[Entity] = (),
     ) -> None:
-        """Start afresh: the next tick sends all that `interest` wants. `owned` is the player's."""
+        """Start a new view, so that the next tick sends everything that `interest` wants.
+
+        `owned` is the objects that the player owns.
+        """
         if self.view is not None and self.view.scene is world_state.scene:
             log = self.view.pass_log_on()
         else:
@@ -137,6 +147,7 @@ class Sender:
         self.queued_notes[:0], self._parked, self.parked_bytes = self._parked, [], 0
 
     def close(self) -> None:
+        """Discard the view. Until `open` is called again, only notes are sent."""
         if self._packer is not None:
             self._serial = self._packer.serial
         self.view = self._packer = self._per_viewer = None
@@ -145,20 +156,23 @@ class Sender:
         self._deferred = []
 
     def apply_outcomes(self, outcomes: list[int]) -> None:
+        """Take the link's report of which state packets were acknowledged and which were lost."""
         if self._packer is not None:
             self._packer.apply_outcomes(outcomes)
 
     def frame_arrived(self) -> None:
+        """Record that the viewer has acknowledged the oldest undelivered frame."""
         self.delivered += 1
         self.undelivered.popleft()
 
     def restart(self) -> None:
-        """State packets are about to go by a new connection, which numbers them from 0."""
+        """Number state packets from 0 again, because they are about to use a new connection."""
         self._serial = 0
         if self._packer is not None:
             self._packer.restart(0)
 
     def owe_large(self, values: BlobField, row: int) -> None:
+        """Schedule a value that is too large for a state packet, if the viewer holds its row."""
         entity, view = values.entity(row), self.view
         if view is not None and view.holds(entity):
             for baselines in view.baselines_of(entity):
@@ -166,11 +180,12 @@ class Sender:
                     self.large.owed[entity, baselines, values.offset] = None
 
     def forget_ghost(self, entity: Entity) -> None:
+        """Tell the viewer that an object is destroyed, if it keeps that object out of view."""
         if self.view is not None and self.view.ghosts.pop(entity, True) is None:
             self.post(Forgotten(entity.id))
 
     def take_final_values(self, entity: Entity) -> None:
-        """Work out this viewer's own values of an object that is about to be despawned."""
+        """Compute the per-viewer values of an object that is about to be despawned."""
         if (
             self.view is not None
             and self._per_viewer is not None
@@ -179,16 +194,17 @@ class Sender:
             self._per_viewer.take_final_values(entity)
 
     def withdraw(self, entity: Entity, needed: bool) -> bool:
-        """Return whether the viewer has had, or is to have, an object that is being despawned.
+        """Return whether the viewer has, or will get, an object that is being despawned.
 
-        A spawn that still waits is given up, unless it is `needed` or a letter names the object.
+        A spawn that is still waiting is cancelled, unless it is `needed` or a queued note names the
+        object.
         """
         view = self.view
         if view is None:
             return False
         if not view.waiting.has(entity):
             return view.holds(entity)
-        if needed or entity in self._named():
+        if needed or entity in self._named_objects():
             return True
         view.waiting.discard(entity)
         return False
@@ -196,10 +212,13 @@ class Sender:
     def publish(
         self, tick: int, allowance: int, repeats: int
     ) -> tuple[TickOutput | None, list[bytes]]:
-        """One tick's parcel and state packets. `room` is how many bytes may be spent."""
+        """Return one tick's messages, or None if it has none, and its state packets.
+
+        `allowance` is the number of bytes that the tick may use.
+        """
         view, packer = self.view, self._packer
         if view is None or packer is None:
-            return self.parcel(tick, b""), []
+            return self.build_output(tick, b""), []
         congested = self.backlog.congested
         view.is_urgent = self._is_urgent if congested else None
         earlier = self._spawn_named(view, packer, tick) if congested else b""
@@ -216,13 +235,13 @@ class Sender:
         if congested:
             self.backlog.holding_back = view.waiting.since.size > 0
         if self._downloading:
-            self._downloading, self._opening = False, self.frames + 1
+            self._downloading, self._download_frame = False, self.frames + 1
         if view.personal and self._per_viewer is not None:
             self._per_viewer.publish(tick)
             self.large.owed |= dict.fromkeys(self._per_viewer.large)
             self._per_viewer.large.clear()
         delivered = self.delivered
-        may_send = self.eager or delivered >= self._opening
+        may_send = self.eager or delivered >= self._download_frame
         states = packer.pack(allowance if may_send else 0, delivered, repeats)
         if self.auditor is not None and allowance > 0 and len(self.undelivered) < AUDIT_BACKLOG:
             self.queued_notes += map(QueuedNote, self.auditor.notes(view, self.large, allowance))
@@ -230,15 +249,16 @@ class Sender:
             self._select_queued_notes(view, despawning)
         elif not view.out.size and not self.large.owed:
             return None, states
-        output = self.parcel(tick, view.finish())
+        output = self.build_output(tick, view.finish())
         if output is not None:
             output.earlier_frame = earlier
         return output, states
 
     def publish_last(self, tick: int, player: Player | None) -> list[TickOutput]:
-        """All that is reliable and has been written, committed or not. Nothing may follow it.
+        """Return the final output, with every reliable write so far, even if it is uncommitted.
 
-        On a congested line, the spawns that no letter names come last, in case time runs out.
+        Nothing may be sent after it. On a congested connection, the spawns that no queued note
+        names come last, in case time runs out.
         """
         view, packer, per_viewer = self.view, self._packer, self._per_viewer
         if view is None or packer is None or per_viewer is None or self._downloading:
@@ -252,17 +272,20 @@ class Sender:
                 owe_final_writes(view)
                 per_viewer.send_final_values(tick)
                 view.review()
-                for entity in self._named():
+                for entity in self._named_objects():
                     view.waiting.hurry(entity)
                 view.admit(allowance, False, True)
                 per_viewer.publish(tick)
                 send_reliable_writes(view, player)
                 self._select_queued_notes(view, despawning)
-                outputs.append(self.parcel(tick, view.finish()))
+                outputs.append(self.build_output(tick, view.finish()))
         return [output for output in outputs if output is not None]
 
     def _select_queued_notes(self, view: View, despawning: Container[Entity]) -> None:
-        """Keep those that are about nothing, or about what the viewer holds or is just losing."""
+        """Drop or defer each note about an object that the viewer does not hold.
+
+        A note about an object in `despawning` is kept, since the viewer held it until this tick.
+        """
         queued = self._deferred + self.queued_notes
         self._deferred = [x for x in queued if x.patient and x.about and view.waiting.has(x.about)]
         self.queued_notes = [
@@ -277,10 +300,10 @@ class Sender:
             view.download(self._candidates())
 
     def _admit(self, view: View, packer: StatePacker, allowance: int) -> int:
-        """Enter what is waiting, and return the room that is left for state.
+        """Write the waiting objects to the frame, and return the bytes that are left for state.
 
-        Only interest, a budget or congestion may put an entry off, and then entries get half of
-        the room.
+        Only interest, a budget or congestion may delay an object. In those cases new objects get
+        half of the allowance if there is also state to send.
         """
         for each in self.queued_notes:
             for entity in each.named:
@@ -296,22 +319,23 @@ class Sender:
         return allowance if share < 0 else allowance - view.out.size // 8
 
     def _is_urgent(self, entity: Entity) -> bool:
-        """Whether an object may not wait on a congested line."""
+        """Return whether an object must be sent at once, even on a congested connection."""
         interest = self.view and self.view.interest
         if interest and interest.upward and interest.permits is None:
             return not entity.proposed  # the host has it, and waits for its owner's writes
         return self._expects is not None and self._expects(entity)
 
-    def _named(self) -> list[Entity]:
-        """The objects that must arrive for the sake of a letter that is sure to."""
+    def _named_objects(self) -> list[Entity]:
+        """Return the objects that must be sent because a reliable or unordered note names them."""
         return [e for x in self.queued_notes if x.delivery != "unreliable" for e in x.named]
 
     def _spawn_named(self, view: View, packer: StatePacker, tick: int) -> bytes:
-        """A frame for the objects that letters name, and that were despawned as they waited.
+        """Return a frame that spawns the objects which notes name, but were despawned unsent.
 
-        It goes ahead of the tick's own, so that the viewer has them alive before it loses them.
+        It goes ahead of the tick's own frame, so that the viewer sees them spawn before they
+        despawn.
         """
-        despawned = [e for e in self._named() if not e.alive and view.waiting.has(e)]
+        despawned = [e for e in self._named_objects() if not e.alive and view.waiting.has(e)]
         if not despawned or self._per_viewer is None:
             return b""
         packer.begin(tick, self.frames + 1, self.undelivered[0] if self.undelivered else tick)
@@ -329,25 +353,31 @@ class Sender:
         return frame
 
     def _despawning(self, view: View) -> set[Entity]:
-        """The objects that letters are about, and that the viewer is about to see despawned."""
+        """Return the objects that queued notes are about, and that this frame will despawn."""
         subjects = (each.about for each in self.queued_notes if each.about is not None)
         return {e for e in subjects if not e.alive and view.holds(e) and view.interest.wants(e)}
 
     def beat(self) -> list[bytes]:
-        """A state packet with nothing but the tick, for a viewer that draws by it."""
+        """Return a heartbeat: a state packet with only the tick, which drives interpolation.
+
+        The list is empty with no view, or if the viewer is the host or a peer with no permits.
+        """
         if self.view is None or self._packer is None:
             return []
         if self.view.interest.upward and not self.view.interest.permits:
             return []
         return [self._packer.beat()]
 
-    def parcel(self, tick: int, steps: bytes) -> TickOutput | None:
-        """With no steps, this is also how letters are sent between ticks."""
+    def build_output(self, tick: int, steps: bytes) -> TickOutput | None:
+        """Turn `steps`, the queued notes and the large values into output, or None if empty.
+
+        Call it with no steps to send notes between ticks.
+        """
         if not (steps or self.queued_notes or self.large.owed):
             return None
         output, view = TickOutput(), self.view
         if view is not None and view.interest.upward:
-            count = _one_frame_of(self.queued_notes)
+            count = _count_for_one_frame(self.queued_notes)
             queued, self.queued_notes = self.queued_notes[:count], self.queued_notes[count:]
         else:
             queued, self.queued_notes = self.queued_notes, []
@@ -371,6 +401,7 @@ class Sender:
 
 
 def frame_of(tick: int, notes: Sequence[bytes], steps: bytes) -> bytes:
+    """Encode a frame from its tick, its packed notes and its encoded steps."""
     out = BitWriter()
     out.sized(tick)
     out.small(len(notes), 0)
@@ -379,8 +410,8 @@ def frame_of(tick: int, notes: Sequence[bytes], steps: bytes) -> bytes:
     return out.take() + steps
 
 
-def _one_frame_of(queued: list[QueuedNote]) -> int:
-    """How many of a client's letters go together."""
+def _count_for_one_frame(queued: list[QueuedNote]) -> int:
+    """Return how many of a client's queued notes fit in one frame, which is at least one."""
     totals = accumulate(len(each.note) for each in queued[:MAX_NOTES_UPWARD])
     return max(1, sum(total <= MAX_NOTE_BYTES_UPWARD for total in totals))
 

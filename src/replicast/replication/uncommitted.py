@@ -18,7 +18,7 @@ from replicast.replication.world_state import world_state_of
 
 @contextmanager
 def reading_uncommitted(view: View) -> Iterator[None]:
-    """Inside the block, the view's frames get each row as the game has left it."""
+    """Make the view encode each row's current values inside the block, not the committed ones."""
     encoders = [
         encoder
         for encoding in view.encodings
@@ -35,7 +35,7 @@ def reading_uncommitted(view: View) -> Iterator[None]:
 
 
 def owe_final_writes(view: View) -> None:
-    """Have the despawns of this tick carry the rows that were written just before them."""
+    """Make this tick's despawns carry the rows that the game wrote just before them."""
     for entity in view.scene.touched:
         for baselines in (
             view.baselines_of(entity) if not entity.alive and view.holds(entity) else ()
@@ -49,7 +49,7 @@ def send_reliable_writes(view: View, player: Player | None) -> None:
     for baselines in [baselines for baselines in view.feeds if baselines.table.reliable]:
         for alias in [alias for alias in range(baselines.count) if _is_written(baselines, alias)]:
             entity = baselines.entity(alias)
-            with world_state_of(entity).manager.guard():  # a rule that raises has not said yes
+            with world_state_of(entity).manager.guard():  # a rule that raises hides the row
                 group = layout_of(entity).groups[baselines.encoder.layout.group]
                 if view.interest.upward or sees_group(entity, group, player):
                     view.update(baselines, alias)

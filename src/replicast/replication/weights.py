@@ -1,6 +1,7 @@
-"""Keeps each field that a player may write light enough for a host to read within a tick.
+"""Limits the weight (decoding cost) of what players write, so that a host's tick stays short.
 
-The limit holds whoever writes it, since an owner sends the whole value back when it is given one.
+A field that a player may write is limited even when the host writes it, because a player who is
+given the object sends the whole value back.
 """
 
 from __future__ import annotations
@@ -13,32 +14,38 @@ from replicast.schema.roles import HOST_RIGHT
 
 
 class Quota:
-    """What one player has added to a host's world: objects, and the weight of their values."""
+    """Counts the objects and the weight that one player has added to a host's world."""
 
     def __init__(self, most: int) -> None:
         self.most = most
         self.weight = 0
-        self.objects = 0  # that the player made, whoever owns them now
+        self.objects = 0  # how many the player spawned, whoever owns them now
 
     @property
     def is_empty(self) -> bool:
-        """Whether nothing is charged to it."""
+        """Whether no objects and no weight are charged to the player."""
         return not self.weight and not self.objects
 
 
 class QuotaExceeded(ValueError):
-    """Unlike other refusals, one that an honest client cannot foresee."""
+    """Raised when a write would take a player's total weight past `max_weight`.
+
+    Unlike the other limits on weight, an honest client cannot check this one before it sends.
+    """
 
 
 class WeightCharges:
-    """Who pays for each row of one field: the last player to have made it heavier."""
+    """Charges the weight of each row of one field to the last player who made it heavier."""
 
     def __init__(self, label: str) -> None:
         self._label = label
         self._rows: dict[int, tuple[Quota, int]] = {}
 
     def change(self, row: int, before: int, after: int, writer: Quota | None) -> None:
-        """Allow for a change of weight that is about to be made, or raise."""
+        """Update the charge for a row whose weight is about to change, or raise `QuotaExceeded`.
+
+        `writer` is the quota of the player who makes the change, or None if no player does.
+        """
         payer, owed = self._rows.get(row, (None, 0))
         if writer is not None and after > before:
             if writer.weight + after - before > writer.most:
@@ -55,32 +62,35 @@ class WeightCharges:
             self._rows[row] = payer, owed
 
     def cancel(self, row: int) -> None:
+        """Remove a row's charge, and give the weight back to the player who paid it."""
         if charge := self._rows.pop(row, None):
             charge[0].weight -= charge[1]
 
 
 class WeightMeter:
-    """The weight of the values that one world has had to go through."""
+    """Adds up the weight that a world has processed, so that a host can pause a heavy frame."""
 
     def __init__(self) -> None:
-        self.read = 0
-        self.revisited = 0  # of those that were here, to copy, compare or link them
-        self.wary = False  # whether every field is limited, as the host's are when a player spawns
-        self.account: Quota | None = None  # of the player whose writes are being applied
+        self.read = 0  # the weight of the values that were decoded
+        self.revisited = 0  # the weight of stored values that were copied, compared or linked
+        self.wary = False  # limit every field, since a player's spawn also sets the host's fields
+        self.account: Quota | None = None  # the quota of the player whose writes are being applied
 
 
 def is_limited(layout: ClassLayout, column: Column) -> bool:
+    """Return whether a field has a weight limit: its size varies, and a player may write it."""
     return (
         bool(column.kind.varies) and layout.groups[column.group].group_options.right != HOST_RIGHT
     )
 
 
 def check_weight(column: Column, value: object) -> None:
+    """Raise `ValueError` if a value is too heavy for one field."""
     require_light(column.kind.label, column.kind.weigh(value))
 
 
 def check_weights(entity: Entity, every_field: bool = False) -> None:
-    """Of an object that is about to be spawned."""
+    """Check the weight of each limited field, or of every field, of an object about to spawn."""
     layout: ClassLayout = entity.class_layout
     for name, column in layout.columns.items():
         if column.kind.varies and (every_field or is_limited(layout, column)):

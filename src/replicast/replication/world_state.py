@@ -1,9 +1,11 @@
-"""Where one world's objects live: their rows, their seats, and the stages of their lives.
+"""Stores one world's objects, and takes each of them from its spawn to its release.
 
-install   takes a row and a seat; the object's values move into the tables
-retire    despawned: out of the world. Its row keeps the final values, and is written no more
-settle    the hooks have run, and references to it let go
-release   viewers have been told; the values not written since move back into the object
+An object goes through four stages, each of which is a method of `WorldState`:
+
+    install   It gets a row and a scene index, and its values move into the tables.
+    retire    It is despawned. Its row keeps the final values, and is no longer written.
+    settle    Its despawn hooks have run, so references to it are cleared.
+    release   Viewers have been told. Values that were not written since move back into it.
 """
 
 from __future__ import annotations
@@ -33,16 +35,18 @@ from replicast.schema.roles import ALL_RIGHTS, INHERITED_RIGHT, OWNER, OWNER_RIG
 
 
 class WorldOwner(NetManager, Protocol):
-    """What a home needs from the node that it belongs to."""
+    """What a `WorldState` needs from the object manager of its node."""
 
     report: ReceivedChanges
     player_id: int
 
     def guard(self) -> AbstractContextManager[object]:
-        """Runs the game's code; an exception waits until the update is over."""
+        """Return a context for game code, which defers any exception until the update ends."""
 
 
 class WorldState:
+    """Holds one world's objects and tables. `World` is the game's view of it."""
+
     def __init__(self, schema: Schema, name: str, manager: WorldOwner, tick_rate: float) -> None:
         self.manager = manager
         self.name = name
@@ -55,12 +59,12 @@ class WorldState:
         self.references: References[BlobField] = References(self.entities, self.departing, self)
         self.members: list[dict[Entity, Any]] = [{} for _ in self.class_layouts]  # by store
         self.changes = 0  # counts spawns and despawns
-        self.keys: dict[str, Entity | None] = {}  # of level objects; None once destroyed
-        self.despawn_listeners: list[Callable[[Entity], None]] = []  # told just before each
+        self.keys: dict[str, Entity | None] = {}  # level objects by key; None once destroyed
+        self.despawn_listeners: list[Callable[[Entity], None]] = []  # called before each despawn
         self.sights: list[AreaOfInterest] = []
         self.sights_changed = False
         self.fields: list[list[BlobField]] = []  # by store
-        self._tick_rate = tick_rate
+        self.tick_rate = tick_rate
         self.stores = [
             self._make_store(index, layout) for index, layout in enumerate(self.class_layouts)
         ]
@@ -73,7 +77,7 @@ class WorldState:
         ]
         self._free_rows: list[list[int]] = [[] for _ in self.class_layouts]
         self._free_indices: list[int] = []
-        self._spent: list[Entity] = []
+        self._spent: list[Entity] = []  # the objects that are settled, and not yet released
         self._column_indices: dict[type, ColumnSource] = {}
         self.world = World(self)
 
@@ -97,6 +101,7 @@ class WorldState:
         return store
 
     def make_table(self, group: FieldGroup) -> Table:
+        """Create an empty table for a group of fields, configured by the group's options."""
         options, table = group.group_options, Table(group.quantizers, self.window)
         table.right = options.right
         table.period = self._period_of(group)
@@ -109,8 +114,8 @@ class WorldState:
         return table
 
     def set_tick_rate(self, tick_rate: float) -> None:
-        """A client learns it from its server, before it holds anything."""
-        self._tick_rate = tick_rate
+        """Adopt a new tick rate. A client learns it from its server before it has any objects."""
+        self.tick_rate = tick_rate
         self.window = _window_at(tick_rate)
         for layout, store in zip(self.class_layouts, self.stores, strict=True):
             for group, table in zip(layout.groups, store.tables, strict=True):
@@ -118,10 +123,13 @@ class WorldState:
 
     def _period_of(self, group: FieldGroup) -> int:
         rate = group.group_options.rate
-        return max(1, round(self._tick_rate / rate)) if rate else 1
+        return max(1, round(self.tick_rate / rate)) if rate else 1
 
     def set_manager(self, manager: WorldOwner) -> None:
-        """The node has become the host, or stopped being it. The caller delegates the rights."""
+        """Switch managers when the node becomes the host, or stops being the host.
+
+        The caller must then call `delegate` for each object.
+        """
         self.manager = manager
         for table in self._tables:
             table.relayed = manager.hosting
@@ -129,9 +137,13 @@ class WorldState:
         for entity in self.entities.values():
             entity.tie = entity.groups = None
 
-    # Lives
+    # Spawning and despawning
 
     def install(self, entity: Entity, index: int, former_id: int = 0) -> None:
+        """Add an object to the world, and move its values into the tables of class `index`.
+
+        `former_id` is the id that the same Python object had when it was last spawned, or 0.
+        """
         store = self.stores[index]
         entity.world_state = self
         entity.alive = True
@@ -156,7 +168,7 @@ class WorldState:
         self.references.appeared(entity, former_id)
 
     def publish(self, entity: Entity, rights: int = ALL_RIGHTS) -> None:
-        """Have the next commit take the whole of the rows that `rights` cover."""
+        """Make the next commit take every field of the object's rows that `rights` cover."""
         store = store_of(entity)
         for table in store.tables:
             if table.right & rights:
@@ -168,8 +180,11 @@ class WorldState:
         self.scene.touched.append(entity)
 
     def delegate(self, entity: Entity, to_owner: bool) -> None:
-        """Work out who may write what. `to_owner` says whether the owner is here to do so."""
-        self.catch_up(entity)  # under the rights that it had then
+        """Set which of an object's fields this node may write, and which its owner may.
+
+        `to_owner` says whether the object has an owner who is present to write them.
+        """
+        self.catch_up(entity)  # check earlier changes against the earlier rights
         entity.delegated = delegable(entity) if to_owner else 0
         if self.manager.hosting:
             entity.rights = ALL_RIGHTS & ~entity.delegated
@@ -177,12 +192,12 @@ class WorldState:
             entity.rights = entity.delegated
 
     def catch_up(self, entity: Entity) -> None:
-        """Record what this node has done to an object's collections past their methods."""
+        """Record this node's changes to an object's collections that bypassed their methods."""
         for field in self.fields[store_of(entity).index] if entity.rights else ():
             field.catch_up(entity.row)
 
     def retire(self, entity: Entity, despawn_reason: int) -> None:
-        """End an object's life. Nothing that the game does to it from now on reaches its row."""
+        """Remove a despawned object from the world. Later writes to it do not reach its row."""
         index = store_of(entity).index
         self.catch_up(entity)
         entity.end()
@@ -197,6 +212,7 @@ class WorldState:
         self.departing[entity.id] = entity
 
     def settle(self) -> None:
+        """Clear the references to the retired objects, once their despawn hooks have run."""
         for entity in self.departing.values():
             self.references.vanished(entity)
             self._spent.append(entity)
@@ -204,9 +220,11 @@ class WorldState:
         self.references.relink(self.manager.report.changes)
 
     def departed(self) -> list[Entity]:
+        """Return the objects that were despawned in this tick."""
         return [entity for entity in self.scene.touched if not entity.alive]
 
     def release(self) -> None:
+        """Free the rows of the settled objects, and move their values back into the objects."""
         for entity in self._spent:
             self._release(entity)
         self._spent.clear()
@@ -236,6 +254,7 @@ class WorldState:
         entity.scene_index = -1
 
     def untie(self, entity: Entity) -> None:
+        """Take an object out of its tie (objects that are seen together), and recheck them all."""
         tie = entity.tie or [entity]
         self.scene.touched += tie
         tie.remove(entity)
@@ -244,12 +263,16 @@ class WorldState:
             tie[0].tie = None
             self.scene.ties -= 1
 
-    def _untie_spent(self) -> None:
-        """The living are judged without the despawned, whose end is seen by those who saw them."""
-        spent = {entity: entity.tie for entity in self._spent if entity.tie is not None}
-        for tie in {id(tie): tie for tie in spent.values()}.values():
+    def _untie_despawned(self) -> None:
+        """Remove the despawned objects from the ties of the live ones.
+
+        A live object's visibility must no longer depend on them. They keep their own ties, so that
+        the viewers who saw them see them despawn.
+        """
+        despawned = {entity: entity.tie for entity in self._spent if entity.tie is not None}
+        for tie in {id(tie): tie for tie in despawned.values()}.values():
             self.scene.touched += tie
-            living = [member for member in tie if member not in spent]
+            living = [member for member in tie if member not in despawned]
             for member in living:
                 member.tie = living if len(living) > 1 else None
             self.scene.ties -= len(living) < 2
@@ -257,23 +280,23 @@ class WorldState:
     # Ticks
 
     def inspect(self) -> None:
-        """Look for the changes that nothing announces."""
+        """Find the changes that the game made in place to blob fields, and record them."""
         for field in self._inspected:
             field.inspect()
 
     def commit(self, tick: int, everything: bool) -> None:
-        """Record this tick's writes. With `everything`, also those that a rate holds back."""
+        """Commit this tick's writes. With `everything`, include groups whose rate is not due."""
         self.inspect()
         if self.scene.ties:
-            self._untie_spent()
+            self._untie_despawned()
         for entity in self.scene.touched:
             if not entity.born:
                 entity.born = tick
         for entity in self._spent:
             for table in store_of(entity).tables:
-                if entity.born in (0, tick):  # nobody has it, and it may never have been published
+                if entity.born in (0, tick):  # no viewer has it, so it needs no commit
                     table.close(entity.row)
-                else:  # its last values go out now or never
+                else:  # this is the last chance to send its final values
                     table.hurry(entity.row)
         for table in self._tables:
             table.commit(tick, everything)
@@ -284,7 +307,7 @@ class WorldState:
                 self.scene.grid.follow(store)
 
     def large_values(self) -> list[tuple[BlobField, int]]:
-        """The fields and rows that the last commit found too large for a state packet."""
+        """Return and forget the committed fields and rows that are too large for a state packet."""
         found: list[tuple[BlobField, int]] = []
         for field in self._all_fields:
             if field.large:
@@ -293,13 +316,17 @@ class WorldState:
         return found
 
     def finish_tick(self) -> None:
+        """Clear this tick's marks and free despawned objects' rows, once all viewers are served."""
         for entity in self.scene.touched:
             entity.given = False
         self.scene.touched.clear()
         self.release()
 
     def _fit_grid(self) -> None:
-        """Keep cells near half the usual radius: smaller means more lookups, larger more waste."""
+        """Rebuild the grid if its cell size is far from half of the median viewpoint radius.
+
+        Smaller cells need more lookups, and larger cells hold more objects that are out of range.
+        """
         self.sights_changed = False
         radii = [
             point.radius for sight in self.sights for point in sight.viewpoints if point.radius
@@ -330,6 +357,7 @@ class WorldState:
         return index
 
     def refusal_to_write(self, entity: Entity, name: str) -> AuthorityError:
+        """Return the error for a write to a field that this node has no authority over."""
         label = f"{layout_of(entity).name}.{name}"
         if self.manager.hosting:
             advice = "the host overrules it with correct()"
@@ -339,7 +367,7 @@ class WorldState:
 
 
 def delegable(entity: Entity) -> int:
-    """The rights that are its owner's, when it has one."""
+    """Return the bit mask of the rights that an object's owner gets, when it has an owner."""
     rights = OWNER_RIGHT
     if entity.parent is not None and layout_of(entity.parent).options.authority is OWNER:
         rights |= INHERITED_RIGHT
@@ -354,19 +382,20 @@ def world_state_of(entity: Entity) -> WorldState:
 
 
 def store_of(entity: Entity) -> ClassTables:
+    """Return the tables of an entity's class. The entity must still have a row in them."""
     assert entity.store is not None
     return entity.store
 
 
 def position_of(entity: Entity) -> list[float]:
-    """Its two or three coordinates; none if its class has no position."""
+    """Return an object's two or three coordinates, or [] if its class has no position."""
     return [
         table.reals[entity.row * table.width + offset] for table, offset in store_of(entity).axes
     ]
 
 
 def _window_at(tick_rate: float) -> int:
-    """The ticks for which a baseline is kept."""
+    """Return the number of ticks for which a baseline is kept."""
     return max(16, round(tick_rate))
 
 

@@ -1,1 +1,1 @@
-"""Object snapshots and their framing, for all that outlives a connection."""
+"""Encodes objects as snapshots, and frames byte strings, for data that outlives a connection."""

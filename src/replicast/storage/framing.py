@@ -1,4 +1,4 @@
-"""Byte strings of any size, end to end: each one's size:32, little-endian, then its bytes."""
+"""Joins byte strings into one, each after its size as a 32-bit little-endian integer."""
 
 from __future__ import annotations
 
@@ -11,10 +11,12 @@ SIZE_BYTES: Final = 4
 
 
 def join(sections: Iterable[bytes]) -> bytes:
+    """Return the sections as one byte string, each preceded by its size."""
     return b"".join(len(data).to_bytes(SIZE_BYTES, "little") + data for data in sections)
 
 
 def split(data: bytes) -> list[bytes]:
+    """Return the sections that `join` put together, or raise `Malformed` if one is cut short."""
     sections, end = [], 0
     while end < len(data):
         start = end + SIZE_BYTES

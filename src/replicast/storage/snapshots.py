@@ -1,11 +1,12 @@
-"""Whole objects, by name, for a node that is to take them over: all that a viewer's frame omits.
+"""Encodes whole objects for a node that takes them over, including what viewers are not sent.
 
-    images   count of classes; for each its name and its fields' names; count of images; each image
-    image    class, id, owner, epoch, extra, groups, tie, priority; for each field present:1, value
+    snapshots  count of classes; each one's name and field names; count of snapshots; each snapshot
+    snapshot   class, id, owner, epoch, extra, groups, tie, priority; each field: present:1, value
 
-A field made of numbers is exact, whatever its precision. Any other is as the wire would carry it.
-Fields that the reading build lacks are skipped, and those that the image lacks keep their defaults.
-Whether two builds' types match is for an `Agreement` to say, beforehand.
+Classes and fields are stored by name. A numeric field is stored exactly, whatever its precision,
+and any other field as it would be sent. The reader skips the fields that its build lacks, and
+fields that the snapshot lacks keep their defaults. Types are not stored, so the caller must first
+check that the two builds' schemas agree.
 """
 
 from __future__ import annotations
@@ -31,11 +32,13 @@ _PRIORITY: Final = struct.Struct("<d")
 
 @dataclass(slots=True)
 class ObjectSnapshot:
+    """Holds one object's identity, interest settings and encoded field values, by field name."""
+
     cls: str
     id: int
     owner: int
     epoch: int
-    extra: bytes  # a level object's key, or a component's object
+    extra: bytes  # a level object's key, or the id of a component's parent
     groups: frozenset[Hashable]
     tie: int  # the id of the first object of its tie, or 0
     priority: float
@@ -43,7 +46,7 @@ class ObjectSnapshot:
 
 
 def snapshot_of(entity: Entity) -> ObjectSnapshot:
-    """Of an object that is in a world. References are kept as ids."""
+    """Return a snapshot of an object that is in a world. References are stored as ids."""
     layout: ClassLayout = entity.class_layout
     tables, columns = store_of(entity).tables, layout.columns
     fields = {name: _value_of(column, tables, entity.row) for name, column in columns.items()}
@@ -74,9 +77,11 @@ def _value_of(column: Column, tables: list[Any], row: int) -> bytes:
 def apply_snapshot(
     entity: Entity, fields: Mapping[str, bytes], old: dict[str, Any] | None, by_player: bool = False
 ) -> None:
-    """Write an image's values, whatever the rights: all, or if one is `Malformed`, none.
+    """Write a snapshot's values to an object, even if this node has no authority over them.
 
-    Former values are noted in `old`. References resolve at the world's next `relink`.
+    If any value is bad, this raises `Malformed` and writes none. With `by_player`, that includes a
+    NaN or infinity that a player may not add. Former values are put in `old`. References are
+    resolved at the world's next `relink`.
     """
     tables, row = store_of(entity).tables, entity.row
     layout: ClassLayout = entity.class_layout
@@ -98,7 +103,7 @@ def apply_snapshot(
 
 
 def check_fields(class_layout: ClassLayout, tables: list[Any], fields: Mapping[str, bytes]) -> None:
-    """Raises Malformed if `apply_snapshot` would."""
+    """Raise `Malformed` if any of a snapshot's values cannot be decoded, and write nothing."""
     for name, column in class_layout.columns.items():
         if name in fields:
             _parse(column, tables[column.group], fields[name])
@@ -120,7 +125,7 @@ def _require_finite(column: Column, table: Any, row: int, data: bytes) -> None:
 
 
 def value_in(kind: Any, cells: bytes) -> Any:
-    """A field that is made of numbers, from a copy of its cells that another machine made."""
+    """Decode and check a numeric field's value from another machine's copy of its cells."""
     try:
         if kind.form in ("real", "vector"):
             reals = struct.unpack(f"<{len(kind.quantizers)}d", cells)
@@ -132,6 +137,7 @@ def value_in(kind: Any, cells: bytes) -> Any:
 
 
 def pack_snapshots(snapshots: Iterable[ObjectSnapshot]) -> bytes:
+    """Encode snapshots as bytes, with each class's field names written only once."""
     snapshots = list(snapshots)
     classes: dict[str, dict[str, None]] = {}
     for snapshot in snapshots:
@@ -159,6 +165,7 @@ def pack_snapshots(snapshots: Iterable[ObjectSnapshot]) -> bytes:
 
 
 def unpack_snapshots(data: bytes) -> list[ObjectSnapshot]:
+    """Decode what `pack_snapshots` wrote, or raise `Malformed`."""
     source, last = BitReader(data), 0
     classes = [_names(source.blob()) for _ in range(source.below(len(data) + 1, 2))]
     snapshots = []
@@ -190,7 +197,10 @@ def _names(data: bytes) -> list[str]:
 
 
 def pack_groups(groups: frozenset[Hashable]) -> bytes:
-    """A `StrEnum` or `IntEnum` comes back as its value, which is equal to it."""
+    """Encode an object's interest groups as JSON, or as no bytes if it has none.
+
+    A `StrEnum` or `IntEnum` member is decoded as its value, which compares equal to it.
+    """
     for group in groups:
         parts = group if isinstance(group, tuple) else (group,)
         if not all(isinstance(part, str | int) for part in parts):
@@ -200,6 +210,7 @@ def pack_groups(groups: frozenset[Hashable]) -> bytes:
 
 
 def unpack_groups(data: bytes) -> frozenset[Hashable]:
+    """Decode what `pack_groups` wrote, or raise `Malformed`."""
     try:
         return frozenset(tuple(g) if type(g) is list else g for g in (_json(data) if data else ()))
     except TypeError:

@@ -114,7 +114,7 @@ class Playout:
             if layout.smooth
         }
         self.lookahead = _LookaheadReceiver(
-            self.interpolators, world_state, agreement, receiver._limit
+            self.interpolators, world_state, agreement, receiver.note_limit
         )
         self.state_tick = 0  # sets the clock; frames do not count, since they may be resent
         self._receiver = receiver

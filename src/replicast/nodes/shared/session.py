@@ -287,7 +287,7 @@ class Session:
     def send_queued_notes(self, tick: int) -> None:
         """Hand the sender's queued notes to the channels, without waiting for a tick."""
         while self.sender.queued_notes:
-            if output := self.sender.parcel(max(tick, 1), b""):
+            if output := self.sender.build_output(max(tick, 1), b""):
                 self._queue(output)
 
     def publish_last(self, tick: int, player: Player | None = None) -> None:

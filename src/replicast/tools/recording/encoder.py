@@ -65,7 +65,7 @@ class RecordEncoder:
         self._sender.open(self.world_state, self._routes, interest, None)
         header = {
             "world": self._world,
-            "tick_rate": float(self.world_state._tick_rate),
+            "tick_rate": float(self.world_state.tick_rate),
             "players": [[player.id, player.name] for player in players],
             "elsewhere": self._elsewhere,
         }

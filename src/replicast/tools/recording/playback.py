@@ -124,7 +124,7 @@ class Playback(NodeBase):
     @property
     def tick_rate(self) -> float:
         """The tick rate of the recorded game, in ticks a second."""
-        return self._manager.world_state._tick_rate
+        return self._manager.world_state.tick_rate
 
     @property
     def damage(self) -> str | None:

@@ -50,7 +50,7 @@ class WorldCopy:
     """Mirrors a client's or peer's world into a second `WorldState`, from which it is recorded."""
 
     def __init__(self, original: WorldState, schema: Schema) -> None:
-        self.world_state = WorldState(schema, original.name, original.manager, original._tick_rate)
+        self.world_state = WorldState(schema, original.name, original.manager, original.tick_rate)
         self.commits = 0
         self._original = original
         self._copies: dict[Entity, Entity] = {}
