@@ -9,6 +9,7 @@ from games import ADDRESS, copy_of, join, mutate, player_of, record, serve, sett
 
 import replicast as rc
 from replicast.link import STATE
+from replicast.nodes.shared.rpc import Invocation
 from replicast.nodes.shared.session import Session
 from replicast.replication import notes
 from replicast.replication.sender import MAX_NOTES_UPWARD, QueuedNote
@@ -93,7 +94,7 @@ class Modified:
     def call(self, obj, name, **arguments):
         entity, reply = copy_of(obj, self.client).__entity__, rc.Reply()
         signature, senders = entity.class_layout.calls[name], [self.manager.sender]
-        self.manager.calls.send(senders, entity, signature, arguments, None, reply._settle)
+        self.manager.calls.send(senders, Invocation(entity, signature, arguments, reply._settle))
         return reply
 
 

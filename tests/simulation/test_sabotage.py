@@ -11,8 +11,8 @@ from replicast.link import MAX_DATAGRAM, Connection
 from replicast.nodes.client.applier import FrameApplier
 from replicast.nodes.server import tick_loop
 from replicast.nodes.server.interest import InterestSettings
+from replicast.nodes.server.limits import PlayerSlots
 from replicast.nodes.server.requests import RequestHandler
-from replicast.nodes.server.slots import PlayerSlots
 from replicast.nodes.shared import message_codec
 from replicast.nodes.shared.dispatcher import EventDispatcher
 from replicast.nodes.shared.manager import ObjectManager

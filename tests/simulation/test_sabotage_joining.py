@@ -10,12 +10,11 @@ from replicast.link import Connection
 from replicast.link.client_handshake import ClientHandshake
 from replicast.nodes.client.applier import FrameApplier
 from replicast.nodes.client.level_objects import LevelObjects
-from replicast.nodes.server import api, slots
-from replicast.nodes.server.admission import ServerAdmission
+from replicast.nodes.server import api, limits
+from replicast.nodes.server.admission import Login, ServerAdmission
 from replicast.nodes.server.interest import InterestSettings
-from replicast.nodes.server.login import Login
+from replicast.nodes.server.limits import DepartedQuotas
 from replicast.nodes.server.manager import HostManager
-from replicast.nodes.server.quotas import DepartedQuotas
 from replicast.nodes.server.requests import RequestHandler
 from replicast.nodes.server.roster import Roster
 from replicast.nodes.server.spawns import SpawnValidator
@@ -88,10 +87,10 @@ def a_takeover_loses_the_players_objects(real, roster, guest, *arguments):
 
 @breaks("seats", ServerAdmission, "_accept", "take_over", "answer_a_login", max_players=2)
 def a_full_server_refuses_a_takeover(real, reception, *arguments):
-    return reception._roster.slots.refusal_for(slots.LOCAL) or real(reception, *arguments)
+    return reception._roster.slots.refusal_for(limits.LOCAL) or real(reception, *arguments)
 
 
-@breaks("seats", slots, "origin_of", *LOGINS, max_per_address=1)
+@breaks("seats", limits, "origin_of", *LOGINS, max_per_address=1)
 def each_ipv6_address_counts_apart(real, host):
     return host
 

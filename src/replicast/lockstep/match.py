@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Final, Literal, Self
+from typing import Final, Literal
 
 from replicast.lockstep.simulation import turns
 from replicast.lockstep.simulation.base import Simulation
@@ -18,6 +18,7 @@ from replicast.objects.input import Input
 from replicast.objects.message import Message
 from replicast.objects.player import Player
 from replicast.schema.errors import AuthorityError
+from replicast.system.closable import Closable
 from replicast.system.validation import setting
 
 TICKET_BYTES: Final = 32
@@ -35,7 +36,7 @@ class MatchStats:
     """The bytes that the match has sent, not counting the link's headers."""
 
 
-class Match(Simulation):
+class Match(Simulation, Closable):
     """A lockstep or rollback game among the peers of a mesh.
 
     The match advances whenever you update its peer. A peer has one match at a time.
@@ -214,12 +215,6 @@ class Match(Simulation):
     def close(self) -> None:
         """Leave the match and finish its file. The peer stays in the mesh."""
         self._adapter.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def _require_open(self) -> None:
         if self.closed:

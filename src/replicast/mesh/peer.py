@@ -373,14 +373,14 @@ class Peer(HostApi, ClientApi):
     def _run_game(self, due: int) -> None:
         self._dispatch_ticks(due)
         self._mesh.dispatcher.drain()
-        self._lap("game")
+        self._observers.lap("game")
 
     def _update(self, now: float) -> None:
         self._roles.receive(now)
         while self._early and self.ready:
             self.send(self._early.pop(0))
         self._manager.dispatcher.drain()
-        self._lap("receive")
+        self._observers.lap("receive")
         self._roles.send(now, self._ticks_due(now))
         self._advertise(now)
 

@@ -10,7 +10,7 @@ from replicast.kernel.interest.proximity import SpatialIndex
 from replicast.kernel.tables.entity import Entity
 from replicast.objects.class_layout import layout_of
 from replicast.objects.message import MaybeNone
-from replicast.objects.respawn import parts_of, renew
+from replicast.objects.respawn import add_part, parts_of, renew
 
 if TYPE_CHECKING:
     from replicast.objects.node import Node
@@ -204,8 +204,8 @@ class Net:
             self._source.manager.attach(entity, component)
         else:
             part = renew(component)
-            part.parent, part.reason_shared = entity, True
-            entity.parts = [*(entity.parts or ()), part]
+            part.reason_shared = True
+            add_part(entity, part)
         return component
 
     def remove(self, cls: type[_C]) -> _C:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Self, TypeVar
+from typing import TypeVar
 
 from replicast.objects.handlers import EventSource
 from replicast.objects.message import Message
@@ -14,11 +14,12 @@ from replicast.objects.replica import Replica
 from replicast.objects.stats import Stats
 from replicast.objects.world import Past, World
 from replicast.rendezvous import RoomPath
+from replicast.system.closable import Closable
 
 _R = TypeVar("_R", bound=Replica)
 
 
-class Node(EventSource, ABC):
+class Node(EventSource, Closable):
     """One participant in a game: the base class of `Server`, `Client` and `Peer`.
 
     A node has no thread of its own. It works only while you call `update`, `run` or `run_async`.
@@ -155,9 +156,3 @@ class Node(EventSource, ABC):
 
         It returns at once. What has yet to arrive is delivered in the background, within 5 seconds.
         """
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()

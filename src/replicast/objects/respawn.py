@@ -1,4 +1,4 @@
-"""Lets an object be spawned again. Each spawn gets a new entity, and so a new id."""
+"""Gives each spawn of an object a new entity, and keeps the list of an entity's components."""
 
 from __future__ import annotations
 
@@ -21,6 +21,11 @@ def renew(obj: ReplicaBase) -> Entity:
     entity.parts = [part for part in parts_of(former) if part.reason_shared] or None
     entity.attach_replica(obj)
     return entity
+
+
+def add_part(entity: Entity, part: Entity) -> None:
+    """Make `part` the last of an entity's components."""
+    part.parent, entity.parts = entity, [*(entity.parts or ()), part]
 
 
 def parts_of(entity: Entity) -> list[Entity]:

@@ -10,7 +10,6 @@ import logging
 import math
 import struct
 from dataclasses import dataclass, field
-from typing import Self
 
 from replicast.link.flood_protection import Cookies
 from replicast.rendezvous import stun, wire
@@ -27,6 +26,7 @@ from replicast.system import (
     parse_address,
     run_loop,
 )
+from replicast.system.closable import Closable
 from replicast.system.token_bucket import TokenBucket
 from replicast.system.validation import setting
 from replicast.transport.addresses import origin_of
@@ -58,7 +58,7 @@ class RendezvousStats:
     """Datagrams that were malformed, from strangers, or for nobody in the sender's room."""
 
 
-class Rendezvous:
+class Rendezvous(Closable):
     """The server that hands out room codes, and connects players who are behind routers.
 
     `replicast rendezvous` runs one. Like a node, it works only when it is updated.
@@ -149,12 +149,6 @@ class Rendezvous:
         self._closed = True
         self._socket.close()
         self._network.detach(self)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def _idle_time(self) -> float:
         return BUSY_SLEEP if self._network.now - self._relayed_at < 1 else IDLE_SLEEP

@@ -7,25 +7,18 @@ import atexit
 import os
 import threading
 import time
-from typing import Final, Protocol
+from typing import Final
 from weakref import WeakKeyDictionary
 
+from replicast.system.closable import Closable
 from replicast.system.network import Closing
 
 POLL_INTERVAL: Final = 0.002  # seconds
 
-
-class _Closable(Protocol):
-    """Describes a node as far as the exit handler needs it."""
-
-    def close(self) -> None:
-        """Close the node and its connections."""
+_open_nodes: Final = WeakKeyDictionary[Closable, int]()  # with the process that made each
 
 
-_open_nodes: Final = WeakKeyDictionary[_Closable, int]()  # with the process that made each
-
-
-def close_at_exit(node: _Closable) -> None:
+def close_at_exit(node: Closable) -> None:
     """Close a node when the program exits, if the game has not closed it by then."""
     _open_nodes[node] = os.getpid()
 

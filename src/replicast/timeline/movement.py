@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any
 
 from replicast.kernel.tables.column import Column
 from replicast.kernel.tables.entity import Entity
@@ -13,16 +14,11 @@ from replicast.replication.world_state import store_of
 from replicast.timeline.predicted_object import PredictedObject
 
 
-class Guard(Protocol):
-    """Makes a context manager that catches and reports an exception from the game's code."""
-
-    def __call__(self) -> AbstractContextManager[object]: ...
-
-
 class MovementRunner:
     """Steps the objects that a client simulates, both its own and other players'."""
 
-    def __init__(self, dt: float, guard: Guard) -> None:
+    def __init__(self, dt: float, guard: Callable[[], AbstractContextManager[object]]) -> None:
+        """`guard` makes a block that catches and reports an exception from the game's code."""
         self.objects: dict[Entity, PredictedObject] = {}
         self.running = False
         self.replaying = False  # whether the step has been made before, or will be made again

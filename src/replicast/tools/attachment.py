@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import importlib.util
-from typing import Self
 
 from replicast.introspection import add_observer, has_observer, remove_observer, require_open
 from replicast.nodes.shared.observers import Observer
 from replicast.objects.node import Node
+from replicast.system.closable import Closable
 
 
-class Attachment(Observer):
+class Attachment(Observer, Closable):
     """The base class of a tool that observes a node until the tool or the node is closed."""
 
     _node: Node
@@ -24,12 +24,6 @@ class Attachment(Observer):
         attached = has_observer(self._node, self)
         remove_observer(self._node, self)
         return attached
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
 
 def require_node(node: object, tool: str) -> None:

@@ -28,7 +28,7 @@ from replicast.cluster.shared.stats import GatewayStats
 from replicast.link import Cause, Channel, Channels, Connection, Endpoint, Hello, Refusal, Welcome
 from replicast.link.wire import ID
 from replicast.nodes.server.admission import PEER_TICKET
-from replicast.nodes.server.slots import PlayerSlots, check_per_address
+from replicast.nodes.server.limits import PlayerSlots, check_per_address
 from replicast.nodes.shared.base import POLL_INTERVAL
 from replicast.nodes.shared.hello import Notice, pack_hello, parse_hello
 from replicast.system import NetworkBackend, format_address, load_or_create_key, parse_address

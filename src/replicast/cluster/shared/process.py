@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import logging
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, Final, Self
+from typing import Any, Final
 
 from replicast.cluster.bus import protocol
 from replicast.cluster.bus.base import MessageBus, Task
@@ -13,6 +13,7 @@ from replicast.kernel import warn_if_slow
 from replicast.kernel.bits import Malformed
 from replicast.nodes.shared.base import POLL_INTERVAL
 from replicast.system import MonotonicNetwork, NetworkBackend, RealNetwork, run_loop
+from replicast.system.closable import Closable
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +23,7 @@ ASYNC_POLL: Final = 0.003  # seconds; under asyncio, a message from the bus cann
 Listener = Callable[[Any, protocol.Datagrams, int], None]  # takes a message, its cargo and its size
 
 
-class ClusterProcess(ABC):
+class ClusterProcess(Closable):
     """A gateway or a worker. It works when it is updated, and drains before it closes."""
 
     def __init__(self, bus: MessageBus, network: NetworkBackend | None) -> None:
@@ -118,12 +119,6 @@ class ClusterProcess(ABC):
         except BaseException:
             self._stop()
             raise
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def _listen(self, subject: str, listener: Listener) -> None:
         self._listeners[subject] = listener

@@ -20,11 +20,10 @@ from replicast.cluster.zone.players import ZonePlayer, ZonePlayers
 from replicast.cluster.zone.services import ZoneBus
 from replicast.link import Cause, Refusal
 from replicast.link.time_slices import turns
-from replicast.nodes.server.admission import decide_admission
+from replicast.nodes.server.admission import Login, decide_admission
 from replicast.nodes.server.hosted_player import TICKET_SECRET_BYTES, Identity
-from replicast.nodes.server.login import Login
+from replicast.nodes.server.limits import LOCAL
 from replicast.nodes.server.roster import Roster
-from replicast.nodes.server.slots import LOCAL
 from replicast.nodes.shared.dispatcher import EventDispatcher
 from replicast.nodes.shared.hello import ClientHello
 from replicast.objects import events

@@ -17,6 +17,7 @@ from replicast.nodes.server.interest import restore_visibility
 from replicast.nodes.shared import spawn_info
 from replicast.nodes.shared.manager import DESPAWN_REASONS
 from replicast.nodes.shared.message_codec import unpack_message
+from replicast.objects.class_layout import layout_of
 from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Player
 from replicast.objects.replica import DespawnReason
@@ -96,7 +97,7 @@ class GhostApplier:
         """Log the values that were refused, and ask again for those that could not be applied."""
         report = self._host.report
         for entity, detail in report.refused:
-            log.error("%r sent a faulty %s: %s", self._source, entity.class_layout.name, detail)
+            log.error("%r sent a faulty %s: %s", self._source, layout_of(entity).name, detail)
         for entity in dict.fromkeys(report.unplaced):
             self._sender.post(notes.Refresh(entity.id))
         report.refused.clear()

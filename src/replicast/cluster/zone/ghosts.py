@@ -49,12 +49,8 @@ class Ghosts:
     def create(self, index: int, id: int, extra: bytes) -> Entity:
         """Install an object that another zone made, with default values and no rights to it."""
         host, world_state = self._host, self._host.world_state
-        entity = host.make(index)
-        entity.id, entity.extra = id, extra
-        entity.parent = world_state.entities.get(spawn_info.parent_in(extra))
-        host.install(entity, world_state, index)
-        if entity.parent is not None:
-            entity.parent.parts = [*(entity.parent.parts or ()), entity]
+        parent = world_state.entities.get(spawn_info.parent_in(extra))
+        entity = host.adopt(host.make(index), world_state, index, id, extra, parent)
         if (key := spawn_info.key_in(extra)) is not None and world_state.keys.get(key) is None:
             world_state.keys[key] = entity
         world_state.publish(entity)

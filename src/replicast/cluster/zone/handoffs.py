@@ -34,8 +34,8 @@ from replicast.cluster.zone.transfer import TransferCodec
 from replicast.kernel.bits import Malformed
 from replicast.kernel.tables.entity import Entity
 from replicast.link import Cause, Refusal
+from replicast.nodes.server.admission import Login
 from replicast.nodes.server.hosted_player import HostedPlayer
-from replicast.nodes.server.login import Login
 from replicast.nodes.server.roster import Roster
 from replicast.nodes.shared.rpc import Respond
 from replicast.objects import events

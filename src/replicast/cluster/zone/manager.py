@@ -15,7 +15,7 @@ from replicast.kernel.tables.entity import Entity
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.manager import HostManager
 from replicast.nodes.shared import spawn_info
-from replicast.nodes.shared.rpc import Respond, destination
+from replicast.nodes.shared.rpc import Invocation, Respond, destination
 from replicast.objects.message import Message
 from replicast.objects.node import Node
 from replicast.objects.player import Player
@@ -24,7 +24,6 @@ from replicast.objects.schema import Schema
 from replicast.objects.world import World
 from replicast.replication.sender import Sender
 from replicast.replication.world_state import WorldState
-from replicast.schema.calls import Signature
 from replicast.schema.errors import AuthorityError
 from replicast.schema.roles import EVERYONE
 from replicast.system import NetworkBackend
@@ -80,8 +79,8 @@ class ZoneHooks(NamedTuple):
     committed: Callable[[float], None]  # the tick's writes can be sent
     resend: Callable[[Entity], None]
     send_farewell: Callable[[Entity, Message], None]
-    call_source: Callable[[Entity, Signature, dict[str, Any], Player | None, Respond | None], None]
-    broadcast: Callable[[Entity, Signature, dict[str, Any], Player | None], None]
+    call_source: Callable[[Invocation], None]
+    broadcast: Callable[[Invocation], None]
     remember_pin: Callable[[Player, int, bool | None], None]
     rejoin: Callable[[HostedPlayer, str, Respond], None]  # a player asks to join another zone
 
@@ -211,18 +210,11 @@ class ZoneManager(HostManager):
         """Start the handoff of a player who has asked to join another zone."""
         self.hooks.rejoin(hosted_player, zone, respond)
 
-    def route(
-        self,
-        entity: Entity,
-        signature: Signature,
-        arguments: dict[str, Any],
-        respond: Respond | None,
-        caller: Player | None = None,
-    ) -> None:
+    def route(self, call: Invocation) -> None:
         """Deliver a call. One to a ghost goes to its source, and a broadcast to other zones too."""
-        if is_ghost(entity):
-            self.hooks.call_source(entity, signature, arguments, caller, respond)
+        if is_ghost(call.entity):
+            self.hooks.call_source(call)
             return
-        if destination(entity, signature) is EVERYONE:
-            self.hooks.broadcast(entity, signature, arguments, caller)
-        super().route(entity, signature, arguments, respond, caller)
+        if destination(call.entity, call.signature) is EVERYONE:
+            self.hooks.broadcast(call)
+        super().route(call)

@@ -31,16 +31,16 @@ from replicast.kernel.tables.entity import Entity
 from replicast.link import Tunnel
 from replicast.nodes.server.tick_loop import TickLoop
 from replicast.nodes.shared.manager import family
-from replicast.nodes.shared.message_codec import pack_message, unpack_values
-from replicast.nodes.shared.rpc import Respond, responder, signature_of
+from replicast.nodes.shared.message_codec import pack_message
+from replicast.nodes.shared.rpc import Invocation, read_call, responder
 from replicast.nodes.shared.session import Session
+from replicast.objects.class_layout import layout_of
 from replicast.objects.message import Message
 from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Player
 from replicast.replication import notes
 from replicast.replication.receiver import MOST_PLAYERS
 from replicast.replication.sender import QueuedNote, Sender, encodings_for
-from replicast.schema.calls import Signature
 from replicast.storage.snapshots import pack_groups
 
 log = logging.getLogger(__name__)
@@ -128,7 +128,7 @@ class Neighbour(ZoneTunnel):
                     each.id,
                     pack_groups(each.groups or frozenset()),
                     each.tie[0].id if each.tie else 0,
-                    each.weight / each.class_layout.options.priority,
+                    each.weight / layout_of(each).options.priority,
                     each.player.name if each.player else "",
                 )
                 self.session.sender.queued_notes.append(
@@ -146,27 +146,18 @@ class Neighbour(ZoneTunnel):
 
     # Calls and messages
 
-    def call(
-        self,
-        ghost: Entity,
-        signature: Signature,
-        arguments: dict[str, Any],
-        caller: Player | None,
-        respond: Respond | None,
-    ) -> None:
+    def call(self, call: Invocation) -> None:
         """Send a call on a ghost to the zone that has the object. It fails with no session."""
         if self.tunnel is not None:
-            self._host.calls.send([self._call_sender], ghost, signature, arguments, caller, respond)
+            self._host.calls.send([self._call_sender], call)
             for queued in self._take_calls():
                 self._hold(QueuedNote(queued.note, queued.delivery))
-        elif respond is not None:
-            respond(None, f"{signature.label} cannot reach the zone {self.name!r}")
+        elif call.respond is not None:
+            call.respond(None, f"{call.signature.label} cannot reach the zone {self.name!r}")
 
-    def broadcast(
-        self, entity: Entity, signature: Signature, arguments: dict[str, Any], caller: Player | None
-    ) -> None:
+    def broadcast(self, call: Invocation) -> None:
         """Send a call for the other zone to pass to those of its players who see the object."""
-        self._host.calls.send([self._call_sender], entity, signature, arguments, caller, None)
+        self._host.calls.send([self._call_sender], call)
         for queued in self._take_calls():
             note = enveloped(BroadcastCall(notes.unpack_note(queued.note)))
             self.session.sender.queued_notes.append(queued._replace(note=note))
@@ -242,21 +233,15 @@ class Neighbour(ZoneTunnel):
     def _called(self, note: notes.Invoke, broadcast: bool) -> None:
         host, sender = self._host, self.session.sender
         entity = host.world_state.entities.get(note.target)
-        if entity is None:
-            if note.question:
-                sender.post(notes.Answer(note.question, "the object is gone", b""))
+        call = read_call(note, entity, sender, self.agreement, host.world_state.references.resolve)
+        if call is None:
             return
-        signature = signature_of(note, entity, self.agreement)
-        arguments = unpack_values(
-            signature.parameters, note.arguments, host.world_state.references.resolve
-        )
-        caller = self._players.player(note.caller) if note.caller else None
+        caller = call.caller = self._players.player(note.caller) if note.caller else None
         if broadcast:
-            viewers = [hosted.session.sender for hosted in host.hosted_players_in(host.world_state)]
-            host.calls.send(viewers, entity, signature, arguments, caller, None)
+            host.send_to_players(call)
             return
-        if caller is not None and zone_player(caller).gone and not is_ghost(entity):
+        if caller is not None and zone_player(caller).gone and not is_ghost(call.entity):
             zone_player(caller).last_zone = self.name
-        respond = responder(sender, note.question, signature.result)
-        host.route(entity, signature, arguments, respond, caller)
+        call.respond = responder(sender, note.question, call.signature.result)
+        host.route(call)
         host.dispatcher.drain(caller)

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any, Final
+from typing import Final
 
 from replicast.cluster.zone.ghosts import Ghosts
 from replicast.cluster.zone.handoff_state import HandoffOutbox
 from replicast.cluster.zone.neighbour import Neighbour
 from replicast.kernel.tables.entity import Entity
 from replicast.nodes.shared.message_codec import pack_message
-from replicast.nodes.shared.rpc import Respond
+from replicast.nodes.shared.rpc import Invocation
 from replicast.objects.message import Message
-from replicast.objects.player import Player
 from replicast.replication import notes
 from replicast.replication.sender import QueuedNote, Sender
-from replicast.schema.calls import Signature
 
 IDLE: Final = 60.0  # seconds without a use, after which a session is dropped
 WARM_UP: Final = 0.5  # seconds that a restored zone waits for its ghosts, at most
@@ -89,16 +87,9 @@ class Neighbours:
 
     # To the zones that send a ghost
 
-    def call_source(
-        self,
-        ghost: Entity,
-        signature: Signature,
-        arguments: dict[str, Any],
-        caller: Player | None,
-        respond: Respond | None,
-    ) -> None:
+    def call_source(self, call: Invocation) -> None:
         """Send a call on a ghost to the zone that has the object."""
-        self.named(self._ghosts.sources[ghost]).call(ghost, signature, arguments, caller, respond)
+        self.named(self._ghosts.sources[call.entity]).call(call)
 
     def request_resend(self, id: int) -> None:
         """Ask each zone that is sending an object to send the whole of it again."""
@@ -113,13 +104,11 @@ class Neighbours:
         for neighbour in self._all.values():
             neighbour.resend(entity)
 
-    def broadcast(
-        self, entity: Entity, signature: Signature, arguments: dict[str, Any], caller: Player | None
-    ) -> None:
+    def broadcast(self, call: Invocation) -> None:
         """Send a call to the zones that hold an object, or to all if it was spawned this tick."""
         for neighbour in self._all.values():
-            if neighbour.holds(entity) or (neighbour.tunnel and not entity.born):
-                neighbour.broadcast(entity, signature, arguments, caller)
+            if neighbour.holds(call.entity) or (neighbour.tunnel and not call.entity.born):
+                neighbour.broadcast(call)
 
     def send_farewell(self, entity: Entity, message: Message) -> None:
         """Send the message that an object was despawned with to each zone that holds it."""

@@ -90,11 +90,7 @@ class Simulation(EventSource):
 
         Call it only inside the simulation.
         """
-        entity = self._manager.entity_of(obj)
-        if entity.parent is not None:
-            name = entity.class_layout.name
-            raise ValueError(f"{name} is a component; give the object that has it")
-        self._manager.give(entity, self._known(player))
+        self._manager.give(self._manager.entity_to_give(obj), self._known(player))
 
     def _known(self, player: Player | None) -> Player | None:
         players = self._manager.all_players

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import cast
 
 from replicast.kernel.bits import Malformed
 from replicast.kernel.tables.entity import Entity
@@ -19,31 +19,32 @@ from replicast.lockstep.simulation.origins import assign_origins
 from replicast.lockstep.simulation.rng import Random
 from replicast.lockstep.simulation.state_diff import objects_in
 from replicast.lockstep.simulation.world_state import OUTSIDE, RollbackWorldState
-from replicast.nodes.shared.manager import ObjectManager, family
-from replicast.nodes.shared.rpc import Respond
-from replicast.objects.events import OwnerChanged
+from replicast.nodes.shared.authority import AuthorityManager
+from replicast.nodes.shared.rpc import Invocation
+from replicast.objects.class_layout import layout_of
+from replicast.objects.handlers import EventSource
+from replicast.objects.node import Node
 from replicast.objects.player import Player
 from replicast.objects.replica import Component, DespawnReason, Replica, SpawnReason
-from replicast.objects.respawn import renew
+from replicast.objects.respawn import add_part, renew
 from replicast.objects.schema import Schema
 from replicast.replication.world_state import store_of
-from replicast.schema.calls import Signature
 from replicast.schema.errors import AuthorityError, CallError, SchemaError
 from replicast.schema.tracked.sets import SORTING
 from replicast.system import NetworkBackend
 
 
-class SimulationManager(ObjectManager):
+class SimulationManager(AuthorityManager[Player]):
     """Spawns, despawns, saves and restores a simulation's objects.
 
     Every peer has its own manager, with authority over all objects.
     """
 
-    hosting = True
     replicates = False
 
-    def __init__(self, node: Any, schema: Schema, network: NetworkBackend) -> None:
-        super().__init__(node, schema, network)
+    def __init__(self, simulation: EventSource, schema: Schema, network: NetworkBackend) -> None:
+        # `net.node` is declared as a `Node`. In a match it is the simulation, which acts as one.
+        super().__init__(cast(Node, simulation), schema, network)
         self.all_players: dict[int, Player] = {}  # everyone who has ever played, by id
         self.world_state = RollbackWorldState(schema, self, self.all_players.__getitem__)
         self.world_states.append(self.world_state)
@@ -91,13 +92,12 @@ class SimulationManager(ObjectManager):
         """Add an object and its components to the world, with the next ids."""
         self.check_spawnable(obj)
         entity = self._create(obj, owner, None)
-        parts, entity.parts = entity.parts, None
-        for part in parts or ():
-            self.attach(entity, part.body)
+        if entity.parts:
+            self.spawn_parts(entity)
 
     def attach(self, entity: Entity, component: Component) -> None:
         """Add a component to a spawned object."""
-        entity.parts = [*(entity.parts or ()), self._create(component, entity.player, entity)]
+        add_part(entity, self._create(component, entity.player, entity))
 
     def _create(self, obj: Replica, owner: Player | None, parent: Entity | None) -> Entity:
         self.require_simulating(f"a {type(obj).__name__} is spawned")
@@ -109,7 +109,7 @@ class SimulationManager(ObjectManager):
         self.counters = self.counters._replace(last_id=self.counters.last_id + 1)
         entity.id, entity.parent = self.counters.last_id, parent
         self.world_state.install(entity, index, former_id)
-        self._assign(entity, owner)
+        self.reassign(entity, owner)
         self._spawned.append(entity)
         self.dispatcher.spawned(entity, SpawnReason.CREATED)
         return entity
@@ -128,23 +128,19 @@ class SimulationManager(ObjectManager):
 
     def give(self, entity: Entity, owner: Player | None) -> None:
         """Change the owner of an object and its components, and dispatch `OwnerChanged`."""
-        self.require_simulating(f"a {entity.class_layout.name} is given away")
-        former = entity.player
-        for each in family(entity) if former is not owner else ():
-            self._assign(each, owner)
-            self.dispatcher.dispatch(OwnerChanged(each.body, former))
+        self.require_simulating(f"a {layout_of(entity).name} is given away")
+        if entity.player is not owner:
+            super().give(entity, owner)
 
-    def _assign(self, entity: Entity, owner: Player | None) -> None:
+    def reassign(self, entity: Entity, owner: Player | None) -> None:
+        """Set one entity's owner, which is part of the state that a checkpoint saves."""
         entity.player, entity.owner = owner, owner.id if owner else 0
         self.world_state.identify(entity)
 
     def orphan(self, player: Player) -> None:
         """Apply each class's `orphans` policy to the objects of a player who has left."""
         for entity in [obj.__entity__ for obj in self.world_state.world if obj.net.owner is player]:
-            if entity.class_layout.options.orphans == "host":
-                self.give(entity, None)
-            elif entity.class_layout.options.orphans == "despawn":
-                self.despawn(entity, DespawnReason.OWNER_LEFT)
+            self.apply_orphan_policy(entity)
 
     def dispatch_changes(self) -> None:
         """Mark for saving the reference fields that were cleared because their target despawned.
@@ -160,15 +156,9 @@ class SimulationManager(ObjectManager):
     def teleport(self, entity: Entity) -> None:
         """Do nothing, since a simulation does not interpolate."""
 
-    def route(
-        self,
-        entity: Entity,
-        signature: Signature,
-        arguments: dict[str, Any],
-        respond: Respond | None,
-    ) -> None:
+    def route(self, call: Invocation) -> None:
         """Raise `CallError`, since a match has commands and no remote calls."""
-        raise CallError(f"{signature.label} is a call, and a match has only commands")
+        raise CallError(f"{call.signature.label} is a call, and a match has only commands")
 
     # Checkpoints
 

@@ -89,7 +89,7 @@ class Flush(NamedTuple):
     runs: Runs
 
 
-class Follow(NamedTuple):
+class TurnsRequest(NamedTuple):
     """Asks a player for the turns from this one on or, with None, for a `JoinSnapshot` first."""
 
     turn: Count | None
@@ -132,7 +132,7 @@ Note = (
     | InputPacket
     | InputRun
     | Flush
-    | Follow
+    | TurnsRequest
     | JoinSnapshot
     | Turns
     | DesyncLog

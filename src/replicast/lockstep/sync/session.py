@@ -115,7 +115,7 @@ class MatchSession:
                 self.exchange.receive_run(sender, note)
             case protocol.Flush():
                 self.exchange.receive_flush(sender, note)
-            case protocol.Follow():
+            case protocol.TurnsRequest():
                 self._feed.receive(sender, note)
             case protocol.DesyncLog():
                 self.diagnosis.receive_log(sender, note)

@@ -14,7 +14,7 @@ from typing import Final
 from replicast.lockstep.simulation.stepper import Stepper
 from replicast.lockstep.sync.confirmed_turns import ConfirmedTurns
 from replicast.lockstep.sync.peers import MatchPeers
-from replicast.lockstep.sync.protocol import Follow, MatchPhase, Turns
+from replicast.lockstep.sync.protocol import MatchPhase, Turns, TurnsRequest
 from replicast.lockstep.sync.rollback import RollbackRunner
 
 WINDOW: Final = 30.0  # seconds of turns
@@ -43,7 +43,7 @@ class SpectatorFeed:
         self._runner = runner
         self._spectators: dict[int, Spectator] = {}
 
-    def receive(self, sender: int, follow: Follow) -> None:
+    def receive(self, sender: int, follow: TurnsRequest) -> None:
         """Handle a spectator's request, which renews its window of turns."""
         spectator = self._spectators.setdefault(sender, Spectator())
         if follow.afresh:
@@ -109,4 +109,4 @@ class SpectatorClient:
         stale = turn is not None and (self._asked is None or turn - self._asked > window // 4)
         if source is not None and (afresh or stale):
             self._asked = turn
-            self._peers.send(source, Follow(turn, afresh))
+            self._peers.send(source, TurnsRequest(turn, afresh))

@@ -12,9 +12,8 @@ from replicast.mesh.links import protocol
 from replicast.mesh.links.members import Member
 from replicast.mesh.state.accounts import hash_of, make_proof
 from replicast.mesh.state.mesh import MeshState
-from replicast.nodes.server.admission import decide_admission
+from replicast.nodes.server.admission import Login, decide_admission
 from replicast.nodes.server.hosted_player import Identity
-from replicast.nodes.server.login import Login
 from replicast.nodes.shared.hello import ClientHello
 from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Account, Player

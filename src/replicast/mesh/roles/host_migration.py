@@ -150,7 +150,9 @@ class HostMigration:
         level = mesh.applier.level
         entity = level.entity_for(key, index) if key is not None and level.has(key) else None
         entity = entity or mesh.client_manager.make(index)
-        mesh.client_manager.take_in(entity, index, snapshot.id, snapshot.extra, parent)
+        mesh.client_manager.adopt(
+            entity, mesh.world_state, index, snapshot.id, snapshot.extra, parent
+        )
         return entity
 
     def _update(self, entity: Entity, merged: MergedObject) -> list[events.Event]:

@@ -12,8 +12,8 @@ from replicast.mesh.state.managers import MeshHostManager
 from replicast.nodes.client.manager import ask_to_own
 from replicast.nodes.server.client_handler import ClientHandler
 from replicast.nodes.server.hosted_player import HostedPlayer, Identity
+from replicast.nodes.server.limits import LOCAL
 from replicast.nodes.server.requests import RequestHandler
-from replicast.nodes.server.slots import LOCAL
 from replicast.nodes.shared.hello import ClientHello
 from replicast.nodes.shared.manager import family
 from replicast.nodes.shared.message_codec import as_read

@@ -16,14 +16,13 @@ from replicast.nodes.server.manager import HostManager
 from replicast.nodes.server.roster import Roster
 from replicast.nodes.server.tick_loop import TickLoop
 from replicast.nodes.shared.manager import DESPAWN_REASONS, NodeState, ObjectManager
-from replicast.nodes.shared.rpc import Respond
+from replicast.nodes.shared.rpc import Invocation
 from replicast.objects.class_layout import ClassLayout
 from replicast.objects.node import Node
 from replicast.objects.player import Player
 from replicast.objects.replica import DespawnReason
 from replicast.objects.schema import Schema
 from replicast.replication.world_state import WorldState
-from replicast.schema.calls import Signature
 from replicast.schema.roles import OWNER
 from replicast.system import NetworkBackend
 
@@ -157,13 +156,7 @@ class MeshHostManager(MeshManager, HostManager):
         super().pin(entity, hosted_player, shown)
         entity.world_state.scene.touched.append(entity)
 
-    def route(
-        self,
-        entity: Entity,
-        signature: Signature,
-        arguments: dict[str, Any],
-        respond: Respond | None,
-        caller: Player | None = None,
-    ) -> None:
+    def route(self, call: Invocation) -> None:
         """Route a remote call. By default its caller is the host's own player."""
-        super().route(entity, signature, arguments, respond, caller or self.me)
+        call.caller = call.caller or self.me
+        super().route(call)

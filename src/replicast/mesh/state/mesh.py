@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -25,15 +24,12 @@ from replicast.nodes.server.limits import HostLimits
 from replicast.nodes.shared.manager import ObjectManager
 from replicast.nodes.shared.message_codec import copy_of, queued_note_for
 from replicast.nodes.shared.negotiator import SchemaNegotiator
-from replicast.objects import events
 from replicast.objects.input import Input
 from replicast.objects.message import Message
 from replicast.objects.player import Player
 from replicast.objects.schema import Schema
 from replicast.system import Address, NetworkBackend, Socket
 from replicast.transport.addresses import AddressError
-
-log = logging.getLogger(__name__)
 
 
 class PeerHooks(NamedTuple):
@@ -178,9 +174,7 @@ class MeshState:
 
     def refuse(self, member: Member, detail: str) -> None:
         """Log and count something invalid that a member sent, and dispatch a `Violation`."""
-        log.debug("refused from %r: %s", member, detail)
-        self.node.stats.refused += 1
-        self.dispatcher.dispatch(events.Violation(member.player, detail))
+        self.client_manager.report_violation(member.player, detail)
 
     @contextmanager
     def blaming(self, member: Member) -> Iterator[None]:

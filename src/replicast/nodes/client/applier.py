@@ -21,8 +21,8 @@ from replicast.nodes.client.presentation import Presentation
 from replicast.nodes.client.resync import ResyncRequests
 from replicast.nodes.shared import spawn_info
 from replicast.nodes.shared.manager import DESPAWN_REASONS
-from replicast.nodes.shared.message_codec import unpack_message, unpack_values
-from replicast.nodes.shared.rpc import responder, signature_of
+from replicast.nodes.shared.message_codec import unpack_message
+from replicast.nodes.shared.rpc import read_call, responder
 from replicast.objects import events
 from replicast.objects.replica import DespawnReason, SpawnReason
 from replicast.replication import notes
@@ -185,12 +185,10 @@ class FrameApplier:
         parent = self._world_state.entities.get(parent_id)
         if entry.id in self._client_manager.withdrawn or (parent_id and parent is None):
             return None
-        index = entry.agreed.index
-        entity = (
-            self._client_manager.make(index) if key is None else self.level.entity_for(key, index)
-        )
+        manager, index = self._client_manager, entry.agreed.index
+        entity = manager.make(index) if key is None else self.level.entity_for(key, index)
         if entity is not None:
-            self._client_manager.take_in(entity, index, entry.id, entry.extra, parent)
+            manager.adopt(entity, self._world_state, index, entry.id, entry.extra, parent)
         return entity
 
     def _set_owner(self, entity: Entity, owner: int) -> None:
@@ -338,15 +336,8 @@ class FrameApplier:
     def _invoke(self, note: notes.Invoke) -> None:
         manager, world_state = self._client_manager, self._world_state
         entity = world_state.entities.get(note.target) or world_state.departing.get(note.target)
-        if entity is None:
-            if note.question:
-                manager.sender.post(notes.Answer(note.question, "the object is gone", b""))
-            return
-        signature = signature_of(note, entity, manager.agreement)
-        arguments = unpack_values(
-            signature.parameters, note.arguments, world_state.references.resolve
-        )
-        respond = responder(manager.sender, note.question, signature.result, MAX_WEIGHT)
-        manager.calls.run(
-            entity, signature, arguments, self.player_list.player(note.caller), respond
-        )
+        sender, resolve = manager.sender, world_state.references.resolve
+        if call := read_call(note, entity, sender, manager.agreement, resolve):
+            call.respond = responder(sender, note.question, call.signature.result, MAX_WEIGHT)
+            call.caller = self.player_list.player(note.caller)
+            manager.calls.run(call)

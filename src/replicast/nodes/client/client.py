@@ -182,14 +182,14 @@ class Client(ClientApi):
     def _update(self, now: float) -> None:
         self._receive(now)
         if self._observers:
-            self._lap("receive")
+            self._observers.lap("receive")
         due, dispatcher = self._ticks_due(now), self._manager.dispatcher
         if due:
             self._dispatch_ticks(due)
         if dispatcher.queue:
             dispatcher.drain()
         if self._observers:
-            self._lap("game")
+            self._observers.lap("game")
         link = self._host_session.session.link
         if link is not None and self._reason is None:
             self._send(link, now, due > 0)

@@ -9,7 +9,8 @@ from replicast.kernel.tables.entity import Entity
 from replicast.nodes.shared.manager import NodeState, ObjectManager, family
 from replicast.nodes.shared.message_codec import check_light, pack_message
 from replicast.nodes.shared.ownership import GRANTED, may_give, missing_default
-from replicast.nodes.shared.rpc import Respond, RpcDispatcher, destination, may_call
+from replicast.nodes.shared.rpc import Invocation, RpcDispatcher, destination, may_call
+from replicast.objects.class_layout import layout_of
 from replicast.objects.message import Message
 from replicast.objects.negotiation import SharedSchema
 from replicast.objects.node import Node
@@ -20,7 +21,7 @@ from replicast.replication import notes
 from replicast.replication.sender import QueuedNote, Sender
 from replicast.replication.weights import check_weights
 from replicast.replication.world_state import store_of
-from replicast.schema.calls import Reply, Signature
+from replicast.schema.calls import Reply
 from replicast.schema.errors import AuthorityError
 from replicast.schema.finite import require_finite_or_default
 from replicast.schema.roles import OWNER
@@ -88,15 +89,6 @@ class ClientManager(ObjectManager):
             return None
         return self.playout.newest(entity, column)
 
-    def take_in(
-        self, entity: Entity, index: int, id: int, extra: bytes, parent: Entity | None
-    ) -> None:
-        """Add another node's object to the world. With a `parent`, it is a component of that."""
-        entity.id, entity.parent, entity.extra = id, parent, extra
-        self.install(entity, self.world_state, index)
-        if parent is not None:
-            parent.parts = [*(parent.parts or ()), entity]
-
     def set_rights(self, entity: Entity, mine: bool) -> None:
         """Grant or revoke this client's right to write an object's owner fields."""
         had_rights = entity.rights
@@ -144,11 +136,9 @@ class ClientManager(ObjectManager):
         if entity.kept:
             self.retire(entity, DespawnReason.OUT_OF_VIEW)
             return
-        if entity.owner != self.player_id or not self.owner_despawns(entity.class_layout):
+        if entity.owner != self.player_id or not self.owner_despawns(layout_of(entity)):
             needs = "a player despawns only what they own, of a class with owner_despawn=True"
-            raise AuthorityError(
-                f"this {entity.class_layout.name} cannot be despawned here: {needs}"
-            )
+            raise AuthorityError(f"this {layout_of(entity).name} cannot be despawned here: {needs}")
         packed = None if message is None else pack_message(message, self.agreement)
         known = not entity.proposed or entity.id <= self.offered
         if self.sender.withdraw(entity, known or packed is not None) or known:
@@ -165,7 +155,7 @@ class ClientManager(ObjectManager):
             needs = (
                 "a player gives only what they own, of a class with authority=rc.OWNER or claimable"
             )
-            raise AuthorityError(f"this {entity.class_layout.name} cannot be given here: {needs}")
+            raise AuthorityError(f"this {layout_of(entity).name} cannot be given here: {needs}")
         for each in family(entity):  # the last writes travel with the request
             self.mirrors.flush(each)
             self.world_state.catch_up(each)
@@ -185,14 +175,9 @@ class ClientManager(ObjectManager):
         if not self.predicting:
             self.require_host("add a component to a spawned object")
 
-    def route(
-        self,
-        entity: Entity,
-        signature: Signature,
-        arguments: dict[str, Any],
-        respond: Respond | None,
-    ) -> None:
+    def route(self, call: Invocation) -> None:
         """Run a call here if it is addressed to this player, or else send it to the host."""
+        entity, signature, respond = call.entity, call.signature, call.respond
         if self.predicting:  # the server runs the same step, and makes the call
             if respond is not None:
                 respond(None, f"{signature.label} is not called from a predicted step")
@@ -200,23 +185,22 @@ class ClientManager(ObjectManager):
         if not may_call(entity, signature, self.player_id):
             who = "its owner and the host" if signature.call.by is OWNER else "the host"
             raise AuthorityError(f"only {who} may call {signature.label}")
-        check_light(f"a call of {signature.label}", signature.parameters, arguments)
+        check_light(f"a call of {signature.label}", signature.parameters, call.arguments)
         if destination(entity, signature) is OWNER and entity.owner == self.player_id:
-            self.calls.run(entity, signature, arguments, self.player, respond)
+            call.caller = self.player
+            self.calls.run(call)
         elif not self.node.closed:
-            self.calls.send([self.sender], entity, signature, arguments, None, respond)
+            self.calls.send([self.sender], call)
         elif respond is not None:
             respond(None, f"{signature.label} lost its connection")
 
 
 def ask_to_own(calls: RpcDispatcher, sender: Sender, entity: Entity) -> Reply[bool]:
     """Send a claim for an object to the host, and return the reply that will hold its answer."""
-    if not entity.class_layout.options.claimable:
-        raise AuthorityError(
-            f"{entity.class_layout.name} cannot be claimed, without claimable=True"
-        )
+    if not layout_of(entity).options.claimable:
+        raise AuthorityError(f"{layout_of(entity).name} cannot be claimed, without claimable=True")
     reply: Reply[bool] = Reply()
-    label = f"the claim to a {entity.class_layout.name}"
+    label = f"the claim to a {layout_of(entity).name}"
     if question := calls.ask(sender, label, GRANTED, CLAIM_TIMEOUT, reply._settle):
         sender.post(notes.Claim(entity.id, question))
     return reply

@@ -9,24 +9,68 @@ from collections.abc import Callable
 from functools import partial
 from typing import Final
 
-from replicast.link import Cause, Hello, Link, Refusal, Verdict, Welcome
+from replicast.link import Cause, Deferral, Hello, Link, Refusal, Verdict, Welcome
 from replicast.nodes.server.hosted_player import TICKET_ID_BYTES, HostedPlayer, Identity
-from replicast.nodes.server.login import Login
 from replicast.nodes.server.manager import HostManager
 from replicast.nodes.server.roster import Roster
+from replicast.nodes.shared.dispatcher import EventDispatcher
 from replicast.nodes.shared.hello import ClientHello, ServerWelcome, pack_hello
 from replicast.nodes.shared.manager import ids_in
 from replicast.nodes.shared.negotiator import SchemaNegotiator
 from replicast.objects import events
 from replicast.objects.negotiation import SharedSchema
-from replicast.objects.player import Player
-from replicast.objects.requests import JoinRequested
+from replicast.objects.player import Account, Player
+from replicast.objects.requests import DEFER_TIMEOUT, JoinRequested, decision_of
 from replicast.replication.receiver import MOST_PLAYERS
-from replicast.system import Address, format_address
+from replicast.system import Address, NetworkBackend, format_address
 
 log = logging.getLogger(__name__)
 
 PEER_TICKET: Final = b"peer"  # marks a peer's hello; no server issues this ticket
+
+
+class Login:
+    """Tracks one `JoinRequested` until the game has decided it.
+
+    Meanwhile it takes no player slot.
+    """
+
+    def __init__(
+        self, dispatcher: EventDispatcher, network: NetworkBackend, request: JoinRequested
+    ) -> None:
+        self._network = network
+        self._deadline = network.now + DEFER_TIMEOUT
+        self._decision = decision_of(request)
+        dispatcher.ask(request)
+
+    @property
+    def account(self) -> Account | None:
+        """The account that the game has admitted, if it named one."""
+        return self._decision.account
+
+    @property
+    def refusal(self) -> Refusal | None:
+        """The game's refusal, if it has given one."""
+        refusal = self._decision.refusal
+        return None if refusal is None else Refusal(Cause.REFUSED, refusal)
+
+    def is_decided(self) -> bool:
+        """Return whether there is an answer. A request that has waited too long is refused."""
+        if not self._decision.final and self._network.now > self._deadline:
+            self._decision.fail(f"the host did not decide within {DEFER_TIMEOUT:g} s")
+        return self._decision.final
+
+    def cancel(self) -> None:
+        """Refuse the request because the client has gone. A later answer changes nothing."""
+        self._decision.fail("the player has stopped waiting")
+
+    def verdict(self, accept: Callable[[Login], Welcome | Refusal]) -> Verdict:
+        """Return the answer to a handshake. `accept` is called only once the game has agreed."""
+
+        def poll() -> Welcome | Refusal | None:
+            return (self.refusal or accept(self)) if self.is_decided() else None
+
+        return poll() or Deferral(poll, self.cancel)
 
 
 def decide_admission(

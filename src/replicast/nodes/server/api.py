@@ -21,7 +21,7 @@ from replicast.objects.player import Player
 from replicast.objects.replica import DespawnReason, Replica
 from replicast.objects.world import Past, World
 from replicast.replication.sender import QueuedNote
-from replicast.replication.world_state import WorldState
+from replicast.replication.world_state import WorldState, world_state_of
 from replicast.schema.declarations import unfit_to_handle
 from replicast.system.validation import setting
 
@@ -136,11 +136,7 @@ class HostApi(NodeBase):
 
         The object no longer counts against the `max_owned` of the player who spawned it.
         """
-        entity = self._host.entity_of(obj)
-        if entity.parent is not None:
-            raise ValueError(
-                f"{entity.class_layout.name} is a component; give the object that has it"
-            )
+        entity = self._host.entity_to_give(obj)
         self._host.give(entity, self._present(player))
         self._host.charge(entity, None)
 
@@ -192,7 +188,7 @@ class HostApi(NodeBase):
     def untie(self, obj: Replica) -> None:
         """Remove one object from its tie. The other objects stay tied."""
         entity = self._host.entity_of(obj)
-        entity.world_state.untie(entity)
+        world_state_of(entity).untie(entity)
 
     def rule(self, cls: type[_R], *, rate: float | None = None) -> Callable[[_Rule[_R]], _Rule[_R]]:
         """Return a decorator that registers a visibility rule, `(obj, player) -> bool`, for `cls`.

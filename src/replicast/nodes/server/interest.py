@@ -7,8 +7,9 @@ from collections.abc import Callable, Hashable, Iterable
 from replicast.kernel.interest.filter import InterestFilter
 from replicast.kernel.interest.proximity import AreaOfInterest, Viewpoint
 from replicast.kernel.tables.entity import Entity
+from replicast.objects.class_layout import layout_of
 from replicast.replication.sender import Sender
-from replicast.replication.world_state import WorldState, store_of
+from replicast.replication.world_state import WorldState, store_of, world_state_of
 
 MAX_VIEWPOINTS = 1024
 
@@ -29,9 +30,7 @@ class InterestSettings:
         """Add a viewpoint that follows an object, or replace the one that already does."""
         self._require_here(entity)
         if not store_of(entity).axes:
-            raise ValueError(
-                f"{entity.class_layout.name} has no position; declare it with position="
-            )
+            raise ValueError(f"{layout_of(entity).name} has no position; declare it with position=")
         if self._closed:
             return
         sight = self.narrow()
@@ -89,10 +88,10 @@ class InterestSettings:
         self._closed = True
 
     def _require_here(self, entity: Entity) -> None:
-        if entity.world_state is not self._world_state:
-            its, theirs = entity.world_state.name, self._world_state.name
+        if world_state_of(entity) is not self._world_state:
+            its, theirs = world_state_of(entity).name, self._world_state.name
             worlds = f"world {its!r}, and the player is in {theirs!r}"
-            raise ValueError(f"this {entity.class_layout.name} is in {worlds}")
+            raise ValueError(f"this {layout_of(entity).name} is in {worlds}")
 
     def _review(self, entity: Entity) -> None:
         if self.sender.view is not None and not self._closed:
@@ -106,7 +105,7 @@ class InterestSettings:
 def restore_visibility(entity: Entity, groups: frozenset[Hashable], priority: float) -> None:
     """Give an object the groups and the relative priority that another host saved for it."""
     entity.groups = groups or None
-    entity.weight = priority * entity.class_layout.options.priority
+    entity.weight = priority * layout_of(entity).options.priority
 
 
 def restore_ties(saved: Iterable[tuple[Entity, int]], tie: Callable[[list[Entity]], None]) -> None:

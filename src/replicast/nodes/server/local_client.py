@@ -5,7 +5,7 @@ from __future__ import annotations
 from replicast.link import CloseReason, Hello, Link, Refusal, Welcome, pipe
 from replicast.nodes.client.api import ClientApi
 from replicast.nodes.client.client import Client
-from replicast.nodes.server.slots import LOCAL
+from replicast.nodes.server.limits import LOCAL
 from replicast.nodes.shared.hello import ClientHello, pack_hello, pack_schema
 from replicast.objects.schema import Schema
 from replicast.system import NetworkBackend

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -11,34 +10,31 @@ from replicast.kernel.tables.entity import Entity
 from replicast.nodes.server.hosted_player import HostedPlayer, owner_of
 from replicast.nodes.server.visibility_rules import VisibilityRules
 from replicast.nodes.shared import spawn_info
-from replicast.nodes.shared.manager import NodeState, ObjectManager, family
+from replicast.nodes.shared.authority import AuthorityManager
+from replicast.nodes.shared.manager import NodeState, family
 from replicast.nodes.shared.message_codec import pack_message
-from replicast.nodes.shared.rpc import Respond, destination
-from replicast.objects.events import OwnerChanged, Violation
+from replicast.nodes.shared.rpc import Invocation, Respond, destination
+from replicast.objects.class_layout import layout_of
 from replicast.objects.message import Message
 from replicast.objects.node import Node
 from replicast.objects.player import Player
 from replicast.objects.replica import Component, DespawnReason, Replica, SpawnReason
+from replicast.objects.respawn import add_part
 from replicast.objects.schema import Schema
 from replicast.replication.notes import Farewell, Forgotten, KeyDestroyed, Unseen, pack_note
 from replicast.replication.sender import QueuedNote, Sender
 from replicast.replication.weights import Quota, check_weight, check_weights, is_limited
-from replicast.replication.world_state import WorldState, store_of
-from replicast.schema.calls import Signature
+from replicast.replication.world_state import WorldState, store_of, world_state_of
 from replicast.schema.kinds.base import Id
 from replicast.schema.kinds.composites import SERIAL_BITS
 from replicast.schema.roles import ALL_RIGHTS, EVERYONE, OWNER
 from replicast.system import NetworkBackend
 
-log = logging.getLogger(__name__)
-
 FORMER_OWNERS = 16  # remembered for each object, so that late requests are not violations
 
 
-class HostManager(ObjectManager):
+class HostManager(AuthorityManager[HostedPlayer]):
     """The object manager of a node that has authority: a server, a mesh's host or a zone."""
-
-    hosting = True
 
     def __init__(
         self,
@@ -97,12 +93,6 @@ class HostManager(ObjectManager):
         entity = self.find(hosted, target)
         return entity.body if entity is not None and isinstance(entity.body, classes) else None
 
-    def report_violation(self, player: Player, detail: str) -> None:
-        """Log and count something that a player had no right to send, and dispatch `Violation`."""
-        log.debug("refused from %r: %s", player, detail)
-        self.node.stats.refused += 1
-        self.dispatcher.dispatch(Violation(player, detail))
-
     def committed(self, now: float) -> None:
         """Do nothing. A zone overrides this to send each committed tick to its neighbours."""
 
@@ -129,18 +119,17 @@ class HostManager(ObjectManager):
             world_state.keys[key] = entity
         elif self.cause is not None:
             entity.extra = self.cause()
-        parts, entity.parts = entity.parts, None
         self.welcome(entity, owner)
-        for part in parts or ():
-            self.attach(entity, part.body)
+        if entity.parts:
+            self.spawn_parts(entity)
 
     def attach(self, entity: Entity, component: Component) -> None:
         """Add a component to a spawned object, and publish it."""
         self.factory.index_of(type(component))
         check_weights(component.__entity__)
         part = self.create(component, entity.world_state)
-        part.parent, part.extra = entity, spawn_info.with_parent(entity.id)
-        entity.parts = [*(entity.parts or ()), part]
+        part.extra = spawn_info.with_parent(entity.id)
+        add_part(entity, part)
         self.welcome(part, owner_of(entity))
 
     def welcome(self, entity: Entity, owner: HostedPlayer | None) -> None:
@@ -226,14 +215,16 @@ class HostManager(ObjectManager):
             former_owner.disown(entity)
             self._former_owners.setdefault(entity, deque(maxlen=FORMER_OWNERS)).append(former.id)
         self._tell_maker(entity, Unseen)
-        for each in family(entity):
-            self.mirrors.flush(each)
-            self.revoke(each)
-            self.assign(each, owner)
-            self.revoke(each)
-            each.given = True
-            each.world_state.scene.touched.append(each)
-            self.dispatcher.dispatch(OwnerChanged(each.body, former))
+        super().give(entity, owner)
+
+    def reassign(self, entity: Entity, owner: HostedPlayer | None) -> None:
+        """Change one entity's owner, and send both owners the host's values."""
+        self.mirrors.flush(entity)
+        self.revoke(entity)
+        self.assign(entity, owner)
+        self.revoke(entity)
+        entity.given = True
+        world_state_of(entity).scene.touched.append(entity)
 
     def has_owned(self, entity: Entity, player: Player) -> bool:
         """Return whether the player owned the object recently.
@@ -254,12 +245,13 @@ class HostManager(ObjectManager):
 
     def correct(self, entity: Entity, values: Mapping[str, Any]) -> None:
         """Set fields whoever has authority over them. If any value is invalid, none is set."""
-        columns = entity.class_layout.columns
+        layout = layout_of(entity)
+        columns = layout.columns
         for name in values.keys() - columns.keys():
-            raise AttributeError(f"{entity.class_layout.name} has no replicated field {name!r}")
+            raise AttributeError(f"{layout.name} has no replicated field {name!r}")
         checked = {name: columns[name].kind.check(value) for name, value in values.items()}
         for name, value in checked.items():
-            if is_limited(entity.class_layout, columns[name]):
+            if is_limited(layout, columns[name]):
                 check_weight(columns[name], value)
             if rewound := store_of(entity).before_write:
                 rewound(columns[name], entity.row)
@@ -272,20 +264,11 @@ class HostManager(ObjectManager):
             self.revoke(entity)
 
     def orphan(self, hosted: HostedPlayer, entities: Iterable[Entity]) -> None:
-        """Apply each class's `orphans` policy to objects whose owner has left them.
-
-        A level object is never despawned.
-        """
+        """Apply each class's `orphans` policy to objects whose owner has left them."""
         for entity in list(entities):
-            if not entity.alive or entity.player is not hosted.player:
-                continue
-            policy = entity.class_layout.options.orphans
-            if policy == "stay":
+            theirs = entity.alive and entity.player is hosted.player
+            if theirs and not self.apply_orphan_policy(entity):
                 self.redelegate(entity, hosted)
-            elif policy == "host" or spawn_info.key_in(entity.extra) is not None:
-                self.give(entity, None)
-            else:
-                self.despawn(entity, DespawnReason.OWNER_LEFT)
 
     def redelegate(self, entity: Entity, hosted: HostedPlayer) -> None:
         """Recompute an owner's rights to an object, after the owner has arrived or left."""
@@ -307,7 +290,7 @@ class HostManager(ObjectManager):
         tie = [member for members in former.values() for member in members]
         if len(tie) < 2:
             return
-        scene = tie[0].world_state.scene
+        scene = world_state_of(tie[0]).scene
         scene.ties += 1 - len({id(member.tie) for member in tie if member.tie is not None})
         for member in tie:
             member.tie = tie
@@ -315,25 +298,20 @@ class HostManager(ObjectManager):
 
     # Calls
 
-    def route(
-        self,
-        entity: Entity,
-        signature: Signature,
-        arguments: dict[str, Any],
-        respond: Respond | None,
-        caller: Player | None = None,
-    ) -> None:
+    def route(self, call: Invocation) -> None:
         """Run a call here, send it to the object's owner, or do both for every viewer."""
-        to = destination(entity, signature)
-        if to is OWNER and (owner := owner_of(entity)) and owner.writes_in(entity.world_state):
-            self.calls.send([owner.session.sender], entity, signature, arguments, caller, respond)
+        world_state, to = world_state_of(call.entity), destination(call.entity, call.signature)
+        if to is OWNER and (owner := owner_of(call.entity)) and owner.writes_in(world_state):
+            self.calls.send([owner.session.sender], call)
             return
         if to is EVERYONE:
-            viewers = [
-                hosted.session.sender for hosted in self.hosted_players_in(entity.world_state)
-            ]
-            self.calls.send(viewers, entity, signature, arguments, caller, None)
-        self.calls.run(entity, signature, arguments, caller, respond)
+            self.send_to_players(call)
+        self.calls.run(call)
+
+    def send_to_players(self, call: Invocation) -> None:
+        """Send a call to each of this node's players who sees its object."""
+        players = self.hosted_players_in(call.entity.world_state)
+        self.calls.send([hosted.session.sender for hosted in players], call)
 
 
 def host_of(hosted: HostedPlayer) -> HostManager:

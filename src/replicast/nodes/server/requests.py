@@ -16,16 +16,17 @@ from replicast.nodes.shared.manager import family
 from replicast.nodes.shared.message_codec import (
     agreed_message,
     unpack_message,
-    unpack_values,
     weight_of,
 )
 from replicast.nodes.shared.ownership import GRANTED, may_give
-from replicast.nodes.shared.rpc import may_call, responder, signature_of
+from replicast.nodes.shared.rpc import fail_call, may_call, read_call, responder
+from replicast.objects.class_layout import layout_of
 from replicast.objects.input import Input
 from replicast.objects.message import Message
 from replicast.objects.replica import DespawnReason
 from replicast.objects.requests import OwnerRequested
 from replicast.replication import notes
+from replicast.schema.calls import Signature
 from replicast.schema.kinds.base import MAX_WEIGHT
 from replicast.schema.roles import HOST, OWNER
 
@@ -91,43 +92,40 @@ class RequestHandler:
         return message
 
     def _invoke(self, note: notes.Invoke) -> None:
-        hosted, entity = self._hosted, self._find(note.target)
-        if entity is None:
-            self._fail(note.question, "the object is gone")
-            return
+        hosted, entity, sender = self._hosted, self._find(note.target), self._hosted.session.sender
         try:
-            signature = signature_of(note, entity, hosted.agreement)
-            if not may_call(entity, signature, hosted.player.id):
-                if signature.call.by is OWNER and self._was_owner(entity):
-                    self._fail(note.question, "the object has another owner")
-                    return
-                raise Malformed(f"this player may not call {signature.label}")
-            arguments = unpack_values(
-                signature.parameters, note.arguments, self._resolve, MAX_WEIGHT
+            call = read_call(
+                note, entity, sender, hosted.agreement, self._resolve, MAX_WEIGHT, self._refusal_for
             )
         except Malformed as error:
-            self._fail(note.question, str(error))
+            fail_call(note, sender, str(error))
             raise
-        hosted.charge(weight_of(signature.parameters, arguments))
-        respond = responder(hosted.session.sender, note.question, signature.result)
-        with self._host.dispatcher.at_once():
-            self._host.route(entity, signature, arguments, respond, hosted.player)
+        if call is not None:
+            hosted.charge(weight_of(call.signature.parameters, call.arguments))
+            call.respond = responder(sender, note.question, call.signature.result)
+            call.caller = hosted.player
+            with self._host.dispatcher.at_once():
+                self._host.route(call)
+
+    def _refusal_for(self, entity: Entity, signature: Signature) -> str | None:
+        """Return why a call has come too late, or raise Malformed if it was never allowed."""
+        if may_call(entity, signature, self._hosted.player.id):
+            return None
+        if signature.call.by is OWNER and self._was_owner(entity):
+            return "the object has another owner"
+        raise Malformed(f"this player may not call {signature.label}")
 
     def _was_owner(self, entity: Entity) -> bool:
         """Return whether the client may have acted before it learned of losing the object."""
         return self._host.has_owned(entity, self._hosted.player)
 
-    def _fail(self, question: int, error: str) -> None:
-        if question:
-            self._hosted.session.sender.post(notes.Answer(question, error, b""))
-
     def _despawn(self, note: notes.Despawn) -> None:
         entity, sender = self._find(note.target), self._hosted.session.sender
         if entity is None:
             return
-        allowed = self._host.owner_despawns(entity.class_layout)
+        allowed = self._host.owner_despawns(layout_of(entity))
         if entity.player is not self._hosted.player or not allowed:
-            refusal = f"this player may not despawn that {entity.class_layout.name}"
+            refusal = f"this player may not despawn that {layout_of(entity).name}"
             sender.post(notes.Denied(entity.id, refusal))
             self._refresh(entity)
             if allowed and self._was_owner(entity):
@@ -143,7 +141,7 @@ class RequestHandler:
         if entity.player is not self._hosted.player or not may_give(entity):
             if may_give(entity) and self._was_owner(entity):
                 return
-            raise Malformed(f"this player may not give that {entity.class_layout.name} away")
+            raise Malformed(f"this player may not give that {layout_of(entity).name} away")
         # A gift to a player who has just left is ignored.
         if not note.player:
             self._host.give(entity, None)
@@ -151,15 +149,15 @@ class RequestHandler:
             most = recipient.limits.max_owned
             if len(recipient.owned) >= most or 2 * len(recipient.gifts) >= most:
                 raise Malformed(
-                    f"{recipient.player!r} owns too much to be given a {entity.class_layout.name}"
+                    f"{recipient.player!r} owns too much to be given a {layout_of(entity).name}"
                 )
             self._host.give(entity, recipient)
             recipient.gifts.add(entity)
 
     def _claim(self, note: notes.Claim) -> None:
         hosted, entity = self._hosted, self._find(note.target)
-        if entity is not None and not entity.class_layout.options.claimable:
-            hosted.refuse(f"{entity.class_layout.name} cannot be claimed")
+        if entity is not None and not layout_of(entity).options.claimable:
+            hosted.refuse(f"{layout_of(entity).name} cannot be claimed")
         elif entity is not None and entity.player is not hosted.player:
             request = OwnerRequested(entity.body, hosted.player)
             if entity.player is not None:

@@ -17,11 +17,9 @@ from replicast.nodes.server.hosted_player import (
     HostServices,
     as_hosted,
 )
-from replicast.nodes.server.limits import HostLimits
+from replicast.nodes.server.limits import DepartedQuotas, HostLimits, PlayerSlots
 from replicast.nodes.server.manager import HostManager
-from replicast.nodes.server.quotas import DepartedQuotas
 from replicast.nodes.server.requests import RequestHandler
-from replicast.nodes.server.slots import PlayerSlots
 from replicast.nodes.shared.hello import ClientHello
 from replicast.nodes.shared.negotiator import MAX_BUILDS
 from replicast.objects import events

@@ -9,6 +9,7 @@ from replicast.kernel.tables.entity import Entity
 from replicast.nodes.server.hosted_player import HostedPlayer, owner_of
 from replicast.nodes.server.manager import HostManager
 from replicast.nodes.shared.ownership import host_fields, missing_default
+from replicast.objects.class_layout import layout_of
 from replicast.objects.replica import DespawnReason
 from replicast.objects.requests import SpawnRequested
 from replicast.replication import notes
@@ -63,9 +64,8 @@ class SpawnValidator:
         elif hosted.quota.objects >= most:
             refusal = f"a player who has made {most:,} objects that still exist may spawn no more"
         elif not (refusal := missing_default(class_layout) or ""):
-            entity = self._host.make(entry.agreed.index)
-            entity.id = entry.id
-            self._host.install(entity, hosted.world_state, entry.agreed.index)
+            index = entry.agreed.index
+            entity = self._host.adopt(self._host.make(index), hosted.world_state, index, entry.id)
             self._host.assign(entity, hosted)
             self._host.charge(entity, hosted.quota)
             self.pending[entity] = len(entry.agreed.layouts)
@@ -109,7 +109,7 @@ class SpawnValidator:
 
     def _take_proposals(self, entity: Entity) -> dict[str, Any] | None:
         """Reset the host's fields to their defaults, and return the values that the client gave."""
-        class_layout, proposed = entity.class_layout, {}
+        class_layout, proposed = layout_of(entity), {}
         with self._host.guard():  # a default's factory is the game's code
             for name in host_fields(class_layout):
                 proposed[name] = getattr(entity.body, name)
@@ -122,7 +122,7 @@ class SpawnValidator:
     def _warn_of_ignored(self, entity: Entity, proposed: dict[str, Any]) -> None:
         """Warn once for each field, because the game may have meant the client's value to count."""
         for name, value in proposed.items():
-            kind = entity.class_layout.columns[name].kind
+            kind = layout_of(entity).columns[name].kind
             if kind not in self._host.warned_of and not kind.same(
                 value, getattr(entity.body, name)
             ):

@@ -10,6 +10,7 @@ from replicast.kernel.tables.entity import Entity
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.manager import HostManager
 from replicast.nodes.server.spawns import SpawnValidator
+from replicast.objects.class_layout import layout_of
 from replicast.replication import notes
 from replicast.replication.receiver import Receiver, SpawnRecord
 from replicast.replication.sender import MAX_NOTE_BYTES_UPWARD, MAX_NOTES_UPWARD
@@ -55,7 +56,7 @@ class WriteValidator:
 
     def _undo(self, entity: Entity, old: dict[str, Any]) -> None:
         """Restore fields whose `Changed` handler raised, so that the write is not passed on."""
-        columns, groups = entity.class_layout.columns, entity.class_layout.groups
+        columns, groups = layout_of(entity).columns, layout_of(entity).groups
         theirs = [n for n in old if groups[columns[n].group].group_options.right & entity.delegated]
         if entity.alive and theirs:
             with self._host.guard():
@@ -73,7 +74,7 @@ class WriteValidator:
             return None  # it was despawned or given away while this was in flight
         rightful = entity.player is hosted.player and entry.epoch == entity.epoch
         if not rightful or hosted.world_state.stores[entry.agreed.index] is not entity.store:
-            hosted.refuse(f"a write to a {entity.class_layout.name} that is not theirs")
+            hosted.refuse(f"a write to a {layout_of(entity).name} that is not theirs")
             return None
         return entity
 

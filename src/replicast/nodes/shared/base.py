@@ -14,7 +14,7 @@ from replicast.link import CloseReason
 from replicast.link.connection import FINISH_PATIENCE
 from replicast.nodes.shared import observers
 from replicast.nodes.shared.manager import ObjectManager
-from replicast.nodes.shared.observers import Observers, Phase
+from replicast.nodes.shared.observers import Observers
 from replicast.objects import events
 from replicast.objects.node import Node
 from replicast.objects.replica import Replica
@@ -236,7 +236,7 @@ class NodeBase(Node):
         manager, now = self._manager, self._network.now
         self._updating = True
         if self._observers:
-            self._lap("idle")
+            self._observers.lap("idle")
         try:
             if manager.calls.deadlines:
                 manager.calls.expire(now)
@@ -251,9 +251,6 @@ class NodeBase(Node):
             self._end(in_update=True)
         if manager.dispatcher.errors:
             manager.dispatcher.raise_errors()
-
-    def _lap(self, phase: Phase) -> None:
-        self._observers.lap(phase)
 
     def _ticks_due(self, now: float) -> int:
         if now < self._due - 1e-9:

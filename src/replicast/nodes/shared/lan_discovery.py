@@ -8,7 +8,6 @@ import logging
 import math
 from dataclasses import dataclass, field
 from struct import Struct
-from typing import Self
 
 from replicast.objects.schema import Schema
 from replicast.rendezvous.wire import MAGIC, VERSION, RendezvousKind
@@ -20,6 +19,7 @@ from replicast.system import (
     Socket,
     format_address,
 )
+from replicast.system.closable import Closable
 from replicast.system.invites import format_invite
 from replicast.system.keys import KEY_BYTES
 
@@ -114,7 +114,7 @@ class Beacon:
                 )
 
 
-class LanBrowser:
+class LanBrowser(Closable):
     """Lists the games on the local network whose schema has the same name as yours.
 
     Call `update` often.
@@ -154,12 +154,6 @@ class LanBrowser:
         """Stop listening, and close the browser's socket."""
         self._socket.close()
         self._network.detach(self)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def _hear(self, datagram: bytes, host: str, now: float) -> None:
         kind, magic, version, id, port, mesh, players, most = BEACON.unpack_from(datagram)

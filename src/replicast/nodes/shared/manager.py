@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -16,14 +17,14 @@ from replicast.nodes.shared.dispatcher import EventDispatcher, Handler
 from replicast.nodes.shared.factory import ObjectFactory
 from replicast.nodes.shared.mirrors import Mirrors
 from replicast.nodes.shared.observers import Observers
-from replicast.nodes.shared.rpc import Respond, RpcDispatcher
+from replicast.nodes.shared.rpc import Invocation, RpcDispatcher
 from replicast.objects.class_layout import ClassLayout, layout_of
-from replicast.objects.events import Changed
+from replicast.objects.events import Changed, Violation
 from replicast.objects.message import Message
 from replicast.objects.node import Node
 from replicast.objects.player import Player
 from replicast.objects.replica import Component, DespawnReason, Replica
-from replicast.objects.respawn import renew
+from replicast.objects.respawn import add_part, renew
 from replicast.objects.schema import Schema
 from replicast.replication.weights import check_weights
 from replicast.replication.world_state import WorldState, store_of, world_state_of
@@ -31,6 +32,8 @@ from replicast.schema.calls import Reply, Signature
 from replicast.schema.errors import AuthorityError
 from replicast.schema.kinds.composites import LAST_SERIAL, SERIAL_BITS
 from replicast.system import NetworkBackend
+
+log = logging.getLogger(__name__)
 
 DESPAWN_REASONS = tuple(DespawnReason)  # in the order of their numbers on the wire
 
@@ -111,6 +114,12 @@ class ObjectManager(ABC):
     def remove_handler(self, handler: Handler) -> None:
         """Remove every registration of a handler. Raise ValueError if it has none."""
         self.dispatcher.remove(handler)
+
+    def report_violation(self, player: Player, detail: str) -> None:
+        """Log and count something that a player had no right to send, and dispatch `Violation`."""
+        log.debug("refused from %r: %s", player, detail)
+        self.node.stats.refused += 1
+        self.dispatcher.dispatch(Violation(player, detail))
 
     # Prediction. A client that predicts overrides these.
 
@@ -223,6 +232,22 @@ class ObjectManager(ABC):
         self.install(entity, world_state, self.factory.index_of(type(obj)), former_id)
         return entity
 
+    def adopt(
+        self,
+        entity: Entity,
+        world_state: WorldState,
+        index: int,
+        id: int,
+        extra: bytes = b"",
+        parent: Entity | None = None,
+    ) -> Entity:
+        """Install an object that another node made, and return it. `parent` is for a component."""
+        entity.id, entity.extra, entity.parent = id, extra, parent
+        self.install(entity, world_state, index)
+        if parent is not None:
+            add_part(parent, entity)
+        return entity
+
     def install(
         self, entity: Entity, world_state: WorldState, index: int, former_id: int = 0
     ) -> None:
@@ -298,19 +323,14 @@ class ObjectManager(ABC):
     def call(self, entity: Entity, signature: Signature, arguments: dict[str, Any]) -> Reply[Any]:
         """Start a call that the game made on an object, and return the reply to wait on."""
         reply: Reply[Any] = Reply()
-        self.route(entity, signature, arguments, reply._settle if signature.result else None)
+        respond = reply._settle if signature.result else None
+        self.route(Invocation(entity, signature, arguments, respond))
         if signature.result is None:
             reply._settle(None)
         return reply
 
     @abstractmethod
-    def route(
-        self,
-        entity: Entity,
-        signature: Signature,
-        arguments: dict[str, Any],
-        respond: Respond | None,
-    ) -> None:
+    def route(self, call: Invocation) -> None:
         """Deliver a call that the game made on this node to the nodes where it runs."""
 
     @abstractmethod

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Final
 
 from replicast.kernel.tables.entity import Entity
-from replicast.objects.class_layout import ClassLayout
+from replicast.objects.class_layout import ClassLayout, layout_of
 from replicast.schema.declarations import Declaration
 from replicast.schema.options import Options
 from replicast.schema.roles import OWNER, OWNER_RIGHT
@@ -16,7 +16,7 @@ GRANTED: Final = Declaration(bool, Options()).kind("a claim's answer", {}, False
 
 def may_give(entity: Entity) -> bool:
     """Return whether the object's owner may give it to another player or to the host."""
-    options = entity.class_layout.options
+    options = layout_of(entity).options
     return entity.parent is None and (options.claimable or options.authority is OWNER)
 
 

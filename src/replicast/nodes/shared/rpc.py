@@ -31,6 +31,17 @@ Respond = Callable[[Any, str | None], None]  # takes a result, or an error
 
 
 @dataclass(slots=True)
+class Invocation:
+    """Holds one call of an object's method, on its way to the nodes where it runs."""
+
+    entity: Entity
+    signature: Signature
+    arguments: dict[str, Any]
+    respond: Respond | None = None  # None if nobody awaits a result
+    caller: Player | None = None  # None for the host
+
+
+@dataclass(slots=True)
 class _PendingCall:
     """Holds a call that was sent to another node, until its reply arrives."""
 
@@ -58,12 +69,38 @@ def may_call(entity: Entity, signature: Signature, player_id: int) -> bool:
     return by is EVERYONE or (by is OWNER and entity.owner == player_id)
 
 
-def signature_of(note: Invoke, entity: Entity, agreement: SharedSchema) -> Signature:
-    """Return the signature of the call that a received `Invoke` names. Raises `Malformed`."""
+def read_call(
+    note: Invoke,
+    entity: Entity | None,
+    reply_to: Sender,
+    agreement: SharedSchema,
+    resolve: Resolve,
+    most: int = NO_LIMIT,
+    refusal_for: Callable[[Entity, Signature], str | None] | None = None,
+) -> Invocation | None:
+    """Decode a received call on `entity`, whose arguments may weigh `most`. Raises `Malformed`.
+
+    If the object is gone, or `refusal_for` gives a reason, this fails the call and returns None
+    without decoding the arguments.
+    """
+    if entity is None:
+        fail_call(note, reply_to, "the object is gone")
+        return None
     agreed = agreement.by_index.get(store_of(entity).index)
     if agreed is None or not 0 <= note.call < len(agreed.calls):
         raise Malformed(f"{layout_of(entity).name} has no such call")
-    return layout_of(entity).calls[agreed.calls[note.call].name]
+    signature = layout_of(entity).calls[agreed.calls[note.call].name]
+    if refusal_for is not None and (refusal := refusal_for(entity, signature)):
+        fail_call(note, reply_to, refusal)
+        return None
+    arguments = unpack_values(signature.parameters, note.arguments, resolve, most)
+    return Invocation(entity, signature, arguments)
+
+
+def fail_call(note: Invoke, reply_to: Sender, error: str) -> None:
+    """Answer a received call with an error, if its caller awaits a reply."""
+    if note.question:
+        reply_to.post(Answer(note.question, error, b""))
 
 
 class RpcDispatcher:
@@ -83,21 +120,15 @@ class RpcDispatcher:
         self._queued: dict[object, tuple[str, Respond]] = {}  # to run here, and to be answered
         self._closed = False
 
-    def run(
-        self,
-        entity: Entity,
-        signature: Signature,
-        arguments: dict[str, Any],
-        caller: Player | None,
-        respond: Respond | None,
-    ) -> None:
+    def run(self, call: Invocation) -> None:
         """Queue a call to run on this node."""
+        signature, respond = call.signature, call.respond
 
         def run_now() -> None:
             self._queued.pop(run_now, None)
-            self.caller = caller
+            self.caller = call.caller
             try:
-                result = signature.call.function(entity.body, **arguments)
+                result = signature.call.function(call.entity.body, **call.arguments)
                 if respond is not None and signature.result is not None:
                     respond(signature.result.kind.check(result), None)
             except Exception as error:
@@ -108,7 +139,7 @@ class RpcDispatcher:
                 self.caller = None
 
         if self._observers:
-            self._observers.called(entity, signature, arguments, caller)
+            self._observers.called(call.entity, signature, call.arguments, call.caller)
         if respond is not None:
             self._queued[run_now] = signature.label, respond
         if self._closed:
@@ -116,17 +147,10 @@ class RpcDispatcher:
         else:
             self._dispatcher.later(run_now)
 
-    def send(
-        self,
-        senders: list[Sender],
-        entity: Entity,
-        signature: Signature,
-        arguments: dict[str, Any],
-        caller: Player | None,
-        respond: Respond | None,
-    ) -> None:
-        """Send a call to other nodes. Only a call to a single node may have a `respond`."""
-        data, named = pack_values(signature.parameters, arguments)
+    def send(self, senders: list[Sender], call: Invocation) -> None:
+        """Send a call to other nodes. Only a call to a single node may have a result."""
+        entity, signature, respond, caller = call.entity, call.signature, call.respond, call.caller
+        data, named = pack_values(signature.parameters, call.arguments)
         question = 0
         if respond is not None and signature.result is not None:
             timeout = signature.call.timeout

@@ -14,6 +14,7 @@ from typing import Any, Final
 
 from replicast.kernel.tables.entity import ClassTables, Entity
 from replicast.nodes.server.hosted_player import HostedPlayer
+from replicast.objects.class_layout import layout_of
 from replicast.replication.world_state import WorldState, store_of
 from replicast.tools.inspector.search import brief, compile_search
 from replicast.tools.inspector.visibility import explain, is_host_player, label, withheld
@@ -56,10 +57,10 @@ def table(
 
 
 def _row(entity: Entity, hosted: HostedPlayer | None) -> dict[str, Any]:
-    names = list(entity.class_layout.columns)[:SUMMARY_FIELDS]
+    names = list(layout_of(entity).columns)[:SUMMARY_FIELDS]
     return {
         "id": str(entity.id),  # which may not fit in a JavaScript number
-        "class": entity.class_layout.name,
+        "class": layout_of(entity).name,
         "owner": entity.player and (entity.player.name or f"player {entity.owner}"),
         "fields": [[name, brief(_value(entity, name), 40)] for name in names],
         **(explain(entity, hosted) if hosted else {}),
@@ -67,7 +68,7 @@ def _row(entity: Entity, hosted: HostedPlayer | None) -> dict[str, Any]:
 
 
 def _value(entity: Entity, name: str) -> Any:
-    column = entity.class_layout.columns[name]
+    column = layout_of(entity).columns[name]
     return column.load(store_of(entity).tables[column.group], entity.row)
 
 
@@ -86,7 +87,7 @@ def detail(
                 "type": column.kind.describe(),
                 "note": notes.get(name),
             }
-            for name, column in entity.class_layout.columns.items()
+            for name, column in layout_of(entity).columns.items()
         ],
         "related": [[str(e.id), label(e)] for e in related if e.alive and e is not entity][:PAGE],
         "viewers": [

@@ -9,7 +9,8 @@ from replicast.introspection import rules_for
 from replicast.kernel.tables.entity import Entity
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.manager import host_of
-from replicast.replication.world_state import position_of, store_of
+from replicast.objects.class_layout import layout_of
+from replicast.replication.world_state import position_of, store_of, world_state_of
 from replicast.schema.roles import OWNER
 
 FORBIDDEN, FAR, SEEN, OWN = range(4)
@@ -40,9 +41,9 @@ def withheld(entity: Entity, hosted: HostedPlayer) -> dict[str, str]:
     agreed = hosted.agreement.by_index.get(store_of(entity).index)
     if view is None or agreed is None or not view.holds(entity):
         return {}
-    notes = dict.fromkeys(entity.class_layout.columns, "their build lacks it")
+    notes = dict.fromkeys(layout_of(entity).columns, "their build lacks it")
     for code, layout in enumerate(agreed.layouts, agreed.first_table):
-        options, feed = entity.class_layout.groups[layout.group].group_options, view.feed(code)
+        options, feed = layout_of(entity).groups[layout.group].group_options, view.feed(code)
         if feed is not None and feed.alias_of(entity) >= 0:
             note = "they get a value of their own" if options.computed else ""
         else:
@@ -60,8 +61,8 @@ def _obstacle(entity: Entity, hosted: HostedPlayer) -> VisibilityReason | None:
     """Return what decides the matter before interest is considered, or None if nothing does."""
     if is_host_player(hosted):
         return VisibilityReason(OWN, "they are the host, which holds everything")
-    if hosted.world_state is not entity.world_state:
-        theirs, its = hosted.world_state.name, entity.world_state.name
+    if hosted.world_state is not world_state_of(entity):
+        theirs, its = hosted.world_state.name, world_state_of(entity).name
         why = f"they are in the world {theirs!r}, and it is in {its!r}"
     elif not hosted.hello.replicate:
         why = "they connected with replicate=False, and are sent no objects"
@@ -69,7 +70,7 @@ def _obstacle(entity: Entity, hosted: HostedPlayer) -> VisibilityReason | None:
         cause = "held by hold()" if hosted.held else "loading" if hosted.loading else "next in line"
         why = f"their download has not begun: they are {cause}"
     elif store_of(entity).index not in hosted.agreement.by_index:
-        why = f"their build of the game has no {entity.class_layout.name}"
+        why = f"their build of the game has no {layout_of(entity).name}"
     else:
         return None
     return VisibilityReason(FORBIDDEN, why)
@@ -92,7 +93,7 @@ def _visibility(entity: Entity, hosted: HostedPlayer) -> VisibilityReason:
 
 def _own_visibility(entity: Entity, hosted: HostedPlayer) -> VisibilityReason:
     interest = hosted.interest_settings.interest
-    store, name = store_of(entity), entity.class_layout.name
+    store, name = store_of(entity), layout_of(entity).name
     if entity.owner == interest.player:
         return VisibilityReason(OWN, "they own it")
     if store.owner_only:
@@ -136,4 +137,4 @@ def _list(groups: frozenset[Any]) -> str:
 
 def label(entity: Entity) -> str:
     """Return an object's class and id, as in "Ship #12", for display."""
-    return f"{entity.class_layout.name} #{entity.id}"
+    return f"{layout_of(entity).name} #{entity.id}"

@@ -18,6 +18,7 @@ from replicast.nodes.client.applier import FrameApplier
 from replicast.nodes.client.batch import FrameBatch
 from replicast.nodes.client.manager import ClientManager
 from replicast.nodes.shared import spawn_info
+from replicast.objects.class_layout import layout_of
 from replicast.replication import notes
 from replicast.replication.receiver import Receiver, SpawnRecord
 from replicast.tools.recording.file import KEYFRAME, Record
@@ -130,8 +131,7 @@ class RecordApplier(FrameApplier):
                 world_state.members[entity.store.index][entity] = entity.body
 
     def _invoke(self, note: notes.Invoke) -> None:
-        entity = self._world_state.entities.get(note.target) or self._world_state.departing.get(
-            note.target
-        )
-        if entity is not None and entity.class_layout.calls:  # a stand-in has none
+        world_state = self._world_state
+        entity = world_state.entities.get(note.target) or world_state.departing.get(note.target)
+        if entity is not None and layout_of(entity).calls:  # a stand-in has none
             super()._invoke(note)
