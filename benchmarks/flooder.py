@@ -10,7 +10,7 @@ from itertools import count
 import replicast as rc
 from replicast.kernel.bits import BitWriter
 from replicast.link import MAX_STATE, Channel, Channels, Connection, Counters, Dial, Endpoint, wire
-from replicast.nodes.shared import hello as greetings
+from replicast.nodes.shared import hello
 from replicast.nodes.shared.session import LAST
 from replicast.replication import notes
 from replicast.replication.receiver import STEPS_PER_NOTE
@@ -88,7 +88,7 @@ class Flooder:
         for number in count():
             dials = [dial for dial in dials if not dial.ending]
             if len(dials) < DIALS:
-                dials.append(self._dial(_description(greetings.MAX_DESCRIPTION >> number % 6)))
+                dials.append(self._dial(_description(hello.MAX_DESCRIPTION >> number % 6)))
             for dial in dials:
                 dial.poll(self.network.now)
             yield
@@ -204,13 +204,13 @@ class Flooder:
         return client
 
     def _dial(self, description: bytes) -> Dial:
-        hello = greetings.ClientHello("flooder", "", False, True, b"", description)
-        options = {"hello": greetings.pack_hello(hello), "endpoint": self.endpoint}
+        client_hello = hello.ClientHello("flooder", "", False, True, b"", description)
+        options = {"hello": hello.pack_hello(client_hello), "endpoint": self.endpoint}
         return Dial(self.network, Counters(), self.address, channels=Channels(), **options)
 
     def _as_client(self, burst: Callable[[Connection, int], None]) -> Iterator[None]:
         while True:
-            dial = self._dial(greetings.pack_schema(SCHEMA))
+            dial = self._dial(hello.pack_schema(SCHEMA))
             while not dial.connection and not dial.ending:
                 dial.poll(self.network.now)
                 yield

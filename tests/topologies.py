@@ -32,19 +32,19 @@ SCHEMA = rc.Schema("topologies", [Hero, Board, Say])
 
 
 class Hosted:
-    """`host` is a server, a mesh's host or a zone, with room for `seats` players who dial it."""
+    """`host` is a server, a mesh's host or a zone, with room for `slots` players who dial it."""
 
-    def __init__(self, kind, seats=8, net=None, **options):
+    def __init__(self, kind, slots=8, net=None, **options):
         self.kind, self.net = kind, net or Network(seed=1, latency=0.02, step=1 / 30)
         if kind == "server":
-            options["max_players"] = seats
+            options["max_players"] = slots
             self.host = self.door = rc.Server(SCHEMA, "host:1", network=self.net, **options)
         elif kind == "mesh":
-            options["max_players"] = seats + 1
+            options["max_players"] = slots + 1
             self.host = self.door = rc.Peer(SCHEMA, "host:1", network=self.net, **options)
         else:
             bus = Bus(self.net)
-            atlas = Atlas(SCHEMA, lambda zone: None, zones=["a"], max_players=seats, **options)
+            atlas = Atlas(SCHEMA, lambda zone: None, zones=["a"], max_players=slots, **options)
             self.door = Gateway("host:1", bus=bus, network=self.net)
             worker = Worker(atlas, bus=bus, network=self.net)
             self.net.run_until(lambda: worker.zones and self.door.ready)

@@ -71,27 +71,27 @@ def _join(net: testing.Network) -> tuple[float, float, float]:
 
 def _relay_cost() -> float:
     with Rendezvous("127.0.0.1:0", relay_rate=1e12, total_relay_rate=1e12) as service:
-        host = _seated(service, wire.MemberRole.SERVER, "")
-        guest = _seated(service, wire.MemberRole.CLIENT, host.client.code)
+        host = _registered(service, wire.MemberRole.SERVER, "")
+        joiner = _registered(service, wire.MemberRole.CLIENT, host.client.code)
         header = wire.CARRIED.pack(
-            wire.RendezvousKind.RELAYED, host.client.number, guest.client.token
+            wire.RendezvousKind.RELAYED, host.client.number, joiner.client.token
         )
         spent, arrived = 0.0, 0
         for _ in range(BATCHES):
             for _ in range(BATCH):
-                guest.client.send(header + bytes(PAYLOAD))
+                joiner.client.send(header + bytes(PAYLOAD))
             began = time.process_time()
             service.update()
             spent += time.process_time() - began
             arrived += len(host.receive())
         host.close()
-        guest.close()
+        joiner.close()
     if arrived < 0.99 * BATCHES * BATCH:
         raise RunFailed(f"only {arrived:,} datagrams came through the relay")
     return spent / arrived
 
 
-def _seated(service: Rendezvous, role: wire.MemberRole, code: str) -> RendezvousSocket:
+def _registered(service: Rendezvous, role: wire.MemberRole, code: str) -> RendezvousSocket:
     network, where = RealNetwork(), parse_address(service.address)
     socket = network.open(where)
     member = RendezvousSocket(

@@ -8,7 +8,7 @@ import contextlib
 import json
 from pathlib import Path
 
-from compatibility.museum import (
+from compatibility.sample_game import (
     ATLAS,
     FOUND,
     SCHEMA,
@@ -85,18 +85,18 @@ def match(path):
     """A late spectator's, so that it holds a snapshot as well as turns."""
     net, matches = Network(seed=1), []
 
-    def seat(name, **options):
+    def join_match(name, **options):
         first = "ada:7777" if matches else None
         peer = rc.Peer(SCHEMA, f"{name}:7777", join=first, name=name, network=net)
         matches.append(rules(Match(peer, **options)))
         net.run(1)
         return matches[-1]
 
-    ada = seat("ada")
+    ada = join_match("ada")
     ada.start(seed=7)
     net.run(0.5)
-    with seat("eve", spectator=True, record=path):
-        bob = seat("bob")
+    with join_match("eve", spectator=True, record=path):
+        bob = join_match("bob")
         bob.issue(Restore(exhibit=bob.world.all(Exhibit)[1]))
         net.run(0.4)
         bob.set_input(Walk(pace=2))
@@ -144,7 +144,7 @@ def key(path):
 
 def schema(path):
     with path.open("w", newline="\n") as out, contextlib.redirect_stdout(out):
-        cli.main(["schema", "compatibility.museum:SCHEMA", "--json"])
+        cli.main(["schema", "compatibility.sample_game:SCHEMA", "--json"])
 
 
 CURRENT = {

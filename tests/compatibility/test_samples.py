@@ -12,7 +12,7 @@ import re
 
 import pytest
 from compatibility.make_samples import CURRENT, FOLDER, join
-from compatibility.museum import (
+from compatibility.sample_game import (
     ATLAS,
     FOUND,
     RESTORED,
@@ -216,7 +216,7 @@ def test_a_newer_key(tmp_path):
 
 @samples("schema")
 def test_a_schema(sample, capsys):
-    assert cli.main(["schema", "compatibility.museum:SCHEMA", str(sample)]) == 0
+    assert cli.main(["schema", "compatibility.sample_game:SCHEMA", str(sample)]) == 0
     assert capsys.readouterr().out == "They can play together.\n"  # and neither has more
 
 

@@ -48,7 +48,7 @@ class Dice:
 class Plot:
     """`topics` are the names of what it may be offered, or of deep parts, as in "PeerInfo.name".
 
-    `insides` says how to read and write the bytes of a field, as in "Departure.parcel". With
+    `insides` says how to read and write the bytes of a field, as in "HandoffOut.transfer". With
     `untyped`, as for JSON, a value may become one of another type.
     """
 
@@ -75,7 +75,7 @@ class Plot:
         if isinstance(value, bytes) and inside and dice.below(8) < 7:
             read, write = inside
             return write(self._alter(read(value), dice))
-        if dataclasses.is_dataclass(value) or getattr(value, "_fields", None):
+        if field_names(value):
             return self._alter_record(value, dice)
         if isinstance(value, dict):
             pairs = self._alter_items(list(value.items()), dice, self._alter_entry)
@@ -87,8 +87,7 @@ class Plot:
 
     def _alter_record(self, record, dice):
         named = isinstance(record, tuple)
-        names = record._fields if named else list(record.__dataclass_fields__)
-        name = next(dice.fields, None) or dice.among(names)
+        name = next(dice.fields, None) or dice.among(field_names(record))
         inside = self._insides.get(f"{type(record).__name__}.{name}")
         change = {name: self._alter(getattr(record, name), dice, inside)}
         return record._replace(**change) if named else dataclasses.replace(record, **change)
@@ -107,6 +106,13 @@ class Plot:
         if how < 4:
             return [before + after, before, [item, *before, *after], [*items, item]][how]
         return [*items, alter(item, dice)] if how == 4 else [*before, alter(item, dice), *after]
+
+
+def field_names(value):
+    """The fields of a dataclass or a named tuple. Any other value has none."""
+    if dataclasses.is_dataclass(value):
+        return list(value.__dataclass_fields__)
+    return getattr(value, "_fields", ())
 
 
 def _is_due(occasion, count):

@@ -4,7 +4,7 @@ from bisect import bisect
 from types import SimpleNamespace
 
 import pytest
-from link.rig import Guest, Host, Pair
+from link.rig import Dialer, Host, Pair
 
 from replicast.kernel.packets.send_stream import varint
 from replicast.link import STATE, Cause, Channel, Channels, pipe, server_handshake, wire
@@ -45,22 +45,22 @@ def test_half_received_unreliable(excess):
 def test_datagram(excess):
     pair = Pair()
     link = pair.client.link
-    pair.net.pause(pair.guest)
+    pair.net.pause(pair.dialer)
     frames = (varint(n << 2 | Channel.ORDERED) + varint(0) + bytes(n) for n in range(1100, 1200))
     packets = (link._packets.seal(pair.net.now, each, None, None) for each in frames)
     packet = next(packet for packet in packets if len(packet) == 1184 + excess)
-    pair.net.inject(packet, pair.guest.address, pair.host.address)
+    pair.net.inject(packet, pair.dialer.address, pair.host.address)
     pair.net.run(0.02)
     assert pair.host.counters.packets_dropped == excess
 
 
 def test_greeting():
     net = NetworkSimulator()
-    host, guest = Host(net), Guest(net, hello=bytes(32 << 10))
-    net.run_until(lambda: guest.side)
+    host, dialer = Host(net), Dialer(net, hello=bytes(32 << 10))
+    net.run_until(lambda: dialer.side)
     assert len(host.hellos[0].payload) == 32 << 10
     with pytest.raises(ValueError, match="at most 32,768"):
-        Guest(net, hello=bytes((32 << 10) + 1))
+        Dialer(net, hello=bytes((32 << 10) + 1))
 
 
 def test_rate():
@@ -91,7 +91,7 @@ def test_unanswered(count, cause):
     link = pair.server.link
     for _ in range(count):
         link._packets.seal(pair.net.now, b"", None, None)
-    pair.net.pause(pair.guest)
+    pair.net.pause(pair.dialer)
     pair.server.send(b"anyone?")
     pair.net.run(1.2)
     assert (link.ending and link.ending.reason) is cause
@@ -102,9 +102,9 @@ def test_window(behind, dropped):
     pair = Pair()
     seal = pair.client.link._packets.seal
     packets = [seal(pair.net.now, b"", None, None) for _ in range(behind + 1)]
-    pair.net.pause(pair.guest)
+    pair.net.pause(pair.dialer)
     for packet in (packets[-1], packets[0]):
-        pair.net.inject(packet, pair.guest.address, pair.host.address)
+        pair.net.inject(packet, pair.dialer.address, pair.host.address)
     pair.net.run(0.1)
     assert pair.host.counters.packets_dropped == dropped
 
@@ -157,9 +157,9 @@ def test_addresses(place):
 
     net = NetworkSimulator()
     Host(net)
-    guest = Guest(Names(net), "many:7777")
-    net.run_until(lambda: guest.settled, 30)
-    assert bool(guest.side) is (place == 8)
+    dialer = Dialer(Names(net), "many:7777")
+    net.run_until(lambda: dialer.settled, 30)
+    assert bool(dialer.side) is (place == 8)
 
 
 def test_unread():

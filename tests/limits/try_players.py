@@ -42,7 +42,7 @@ class Game:
     def send_raw(self, data, channel=Channel.ORDERED):
         self.client._session.channels.send(channel, data)
 
-    def fate(self, seconds):
+    def outcome(self, seconds):
         """Why the player has been dropped, if they have."""
         self.net.run(seconds)
         return self.left[0].reason.cause if self.left else None
@@ -67,7 +67,7 @@ def test_rate_and_burst():
     assert 1000 <= len(game.heard) <= 3000  # so many updates' worth
     game.net.run(1.4)
     assert len(game.heard) == pytest.approx(10_000 + 1.5 * 2000, rel=0.05)
-    assert game.fate(1) is None and len(game.heard) == 14_000
+    assert game.outcome(1) is None and len(game.heard) == 14_000
 
 
 @pytest.mark.parametrize("excess", [0, 1])
@@ -80,55 +80,55 @@ def test_work_in_an_update(excess):
     assert len(game.heard) == 250
 
 
-@pytest.mark.parametrize(("seconds", "fate"), [(28, None), (32, rc.Cause.FLOOD)])
-def test_patience(seconds, fate):
+@pytest.mark.parametrize(("seconds", "outcome"), [(28, None), (32, rc.Cause.FLOOD)])
+def test_patience(seconds, outcome):
     game = Game(message_rate=10)
     for _ in range(5 * (5 + seconds)):
         game.client.send(Note())
         game.client.update()
-    assert game.fate(35) is fate
+    assert game.outcome(35) is outcome
 
 
-@pytest.mark.parametrize(("count", "fate"), [(32, None), (34, rc.Cause.FLOOD)])
-def test_bytes_that_wait(count, fate):
+@pytest.mark.parametrize(("count", "outcome"), [(32, None), (34, rc.Cause.FLOOD)])
+def test_bytes_that_wait(count, outcome):
     game = Game(message_rate=1)
     for _ in range(count):
         game.client.send(Note(data=bytes(MiB - 8192)))
-    assert game.fate(8) is fate
-    assert fate or game.player._hosted_player.session.inbox_bytes > 31 * MiB
+    assert game.outcome(8) is outcome
+    assert outcome or game.player._hosted_player.session.inbox_bytes > 31 * MiB
 
 
-@pytest.mark.parametrize(("excess", "fate"), [(0, None), (1, rc.Cause.PROTOCOL)])
-def test_bytes_in_a_batch(excess, fate):
+@pytest.mark.parametrize(("excess", "outcome"), [(0, None), (1, rc.Cause.PROTOCOL)])
+def test_bytes_in_a_batch(excess, outcome):
     game = Game()
     game.send_raw(MORE + (32 * MiB + excess).to_bytes(4, "little") + b"its beginning")
-    assert game.fate(0.2) is fate
+    assert game.outcome(0.2) is outcome
 
 
-@pytest.mark.parametrize(("excess", "fate"), [(0, None), (1, rc.Cause.PROTOCOL)])
-def test_bytes_in_a_batch_from_the_host(excess, fate):
+@pytest.mark.parametrize(("excess", "outcome"), [(0, None), (1, rc.Cause.PROTOCOL)])
+def test_bytes_in_a_batch_from_the_host(excess, outcome):
     game = Game()
     piece = MORE + (1024 * MiB + excess).to_bytes(4, "little") + b"its beginning"
     game.player._hosted_player.session.channels.send(Channel.ORDERED, piece)
     game.net.run(0.2)
-    assert (game.client.reason and game.client.reason.cause) is fate
+    assert (game.client.reason and game.client.reason.cause) is outcome
 
 
-@pytest.mark.parametrize(("excess", "fate"), [(0, None), (1, rc.Cause.PROTOCOL)])
-def test_messages_in_a_batch(excess, fate):
+@pytest.mark.parametrize(("excess", "outcome"), [(0, None), (1, rc.Cause.PROTOCOL)])
+def test_messages_in_a_batch(excess, outcome):
     game = Game()
     post = notes.pack_note(notes.Post(1, b"\x01"))
     game.send_raw(LAST + frame_of(1, [post] * (1024 + excess), b""))
-    assert game.fate(0.5) is fate and len(game.heard) == (0 if fate else 1024)
+    assert game.outcome(0.5) is outcome and len(game.heard) == (0 if outcome else 1024)
 
 
-@pytest.mark.parametrize(("excess", "fate"), [(0, None), (1, rc.Cause.PROTOCOL)])
+@pytest.mark.parametrize(("excess", "outcome"), [(0, None), (1, rc.Cause.PROTOCOL)])
 @pytest.mark.parametrize("most", ["steps", "objects"])
-def test_steps_and_objects(most, excess, fate):
+def test_steps_and_objects(most, excess, outcome):
     game = Game(message_rate=1e6)
     ids = [7] * (131_072 + excess) if most == "steps" else range(7, 7 + 65_536 + excess)
     game.send_raw(LAST + frame_of(1, [], entering(ids)))
-    assert game.fate(10) is fate, game.left
+    assert game.outcome(10) is outcome, game.left
     assert not game.player._hosted_player.session.inbox
 
 
@@ -174,13 +174,13 @@ def test_claims():
 def test_owned():
     game = Game()
     kites = [game.client.spawn(Kite()) for _ in range(10_001)]
-    assert game.fate(2) is None and len(game.server.world) == 10_000
+    assert game.outcome(2) is None and len(game.server.world) == 10_000
     assert [kite for kite in kites if not kite.net.alive] == kites[-1:]
 
 
-@pytest.mark.parametrize(("excess", "fate"), [(0, None), (1, rc.Cause.PROTOCOL)])
+@pytest.mark.parametrize(("excess", "outcome"), [(0, None), (1, rc.Cause.PROTOCOL)])
 @pytest.mark.parametrize(("count", "size"), [(8192, 10), (48, MiB - ENTRY_COST)])
-def test_asides(count, size, excess, fate):
+def test_asides(count, size, excess, outcome):
     game, out = Game(message_rate=1e6), BitWriter()
     out.sized(99)  # the frame that they wait for
     aside = out.take() + bytes(size)
@@ -188,12 +188,12 @@ def test_asides(count, size, excess, fate):
         game.send_raw(aside, Channel.UNORDERED)
         game.net.run(size / 5e6)
     game.net.run_until(lambda: game.left or not game.client._session.channels.queued, 30)
-    assert game.fate(1) is fate
+    assert game.outcome(1) is outcome
 
 
-@pytest.mark.parametrize(("count", "fate"), [(64, None), (65, rc.Cause.OVERFLOW)])
+@pytest.mark.parametrize(("count", "outcome"), [(64, None), (65, rc.Cause.OVERFLOW)])
 @pytest.mark.parametrize("sender", ["server", "client"])
-def test_backlog(sender, count, fate):
+def test_backlog(sender, count, outcome):
     game = Game(message_rate=1e6)
     node = getattr(game, sender)
     for _ in range(count):
@@ -201,10 +201,10 @@ def test_backlog(sender, count, fate):
     game.net.pause(game.client if node is game.server else game.server)
     game.net.run(3)
     reason = game.left[0].reason if game.left else game.client.reason
-    assert (reason and reason.cause) is fate
+    assert (reason and reason.cause) is outcome
 
 
-def test_questions():
+def test_pending_calls():
     game = Game()
     kite = game.server.spawn(Kite(), owner=game.player)
     game.net.run_until(lambda: copy_of(kite, game.client))

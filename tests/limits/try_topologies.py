@@ -84,7 +84,7 @@ def test_hops(net, hops, dropped):
 
 
 @pytest.mark.parametrize(("count", "ends"), [(32, False), (33, True)])
-def test_mail(net, count, ends):
+def test_direct_messages(net, count, ends):
     """Messages are held while the peer that sends them is between hosts."""
     _, b, c = gather(net, 3, BULKY)
     member = b._mesh.peers.members[c.player.id]
@@ -101,7 +101,7 @@ def test_mail(net, count, ends):
 @pytest.mark.parametrize(
     ("option", "most"), [("delay", 60), ("rollback", 120), ("steps", 240), ("turn_length", 10)]
 )
-def test_terms(net, option, most):
+def test_match_settings(net, option, most):
     with pytest.raises(ValueError, match=str(most)):
         Match(start(net, "a"), **{option: most + 1})
     table = arena.Table(net, 2, **{option: most})
@@ -111,7 +111,7 @@ def test_terms(net, option, most):
 
 
 @pytest.mark.parametrize("limit", ["MOST_SLOTS", "MOST_PLAYERS"])
-def test_seats(net, monkeypatch, limit):
+def test_slots(net, monkeypatch, limit):
     monkeypatch.setattr(f"replicast.lockstep.simulation.turns.{limit}", 3)
     table = arena.Table(net, 2)
     table.start()
@@ -151,7 +151,7 @@ def test_all_members(net, monkeypatch):
 
 
 @pytest.mark.parametrize("others", [1, 2])
-def test_households(net, monkeypatch, others):
+def test_origins(net, monkeypatch, others):
     monkeypatch.setattr("replicast.rendezvous.service.MAX_ORIGINS", 2)
     rooms.rendezvous(net, entry_rate=0.02)
     house = net.nat()
@@ -245,7 +245,7 @@ def test_handoff(excess):
 
 
 @pytest.mark.parametrize("excess", [-4096, 4096])
-def test_conversation(excess):
+def test_saved_connection(excess):
     rig = realm.Rig(realm.atlas(lease=5, timeout=10))
     client = rig.join()
     heard, ship = record(client, realm.Loose, rc.Restored), rig.ship_of(client)
@@ -304,7 +304,7 @@ def crossed():
     return rig, client
 
 
-def test_trunk(monkeypatch):
+def test_tunnel(monkeypatch):
     monkeypatch.setattr("replicast.cluster.zone.tunnel.BACKLOG", 100_000)
     rig, client = crossed()
     heard, east = record(client, realm.Loose), rig["0,0"]._neighbours.named("1,0")

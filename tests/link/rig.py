@@ -80,7 +80,7 @@ class Host:
         self.sides.append(connection.owner)
 
 
-class Guest:
+class Dialer:
     def __init__(self, net: NetworkBackend, address: str = "server:7777", **options) -> None:
         self.net = net
         self.counters = Counters()
@@ -113,9 +113,9 @@ class Pair:
     def __init__(self, **conditions) -> None:
         self.net = NetworkSimulator(**conditions)
         self.host = Host(self.net)
-        self.guest = Guest(self.net)
-        self.net.run_until(lambda: self.guest.side)
-        self.server, self.client = self.host.sides[0], self.guest.side
+        self.dialer = Dialer(self.net)
+        self.net.run_until(lambda: self.dialer.side)
+        self.server, self.client = self.host.sides[0], self.dialer.side
 
     def record(self) -> list[tuple[bytes, str, str]]:
         """Every datagram sent from now on, with its source and destination."""

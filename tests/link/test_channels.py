@@ -1,7 +1,7 @@
 from random import Random
 
 import pytest
-from link.rig import BAD, Guest, Host, Pair
+from link.rig import BAD, Dialer, Host, Pair
 
 from replicast.kernel.packets.send_stream import varint
 from replicast.link import STATE, Cause, Channel, Channels, pipe
@@ -49,7 +49,7 @@ def test_sequenced_messages_never_go_back_and_long_ones_are_whole():
 
 def test_sequenced_messages_are_dropped_rather_than_sent_late():
     pair = Pair(latency=0.02)
-    pair.net.partition(pair.host, pair.guest)
+    pair.net.partition(pair.host, pair.dialer)
     for number in range(100):
         pair.client.send(bytes([number]) * 1000, SEQUENCED)
         pair.net.run(0.05)
@@ -89,19 +89,19 @@ def test_channels_resume_on_new_connections_with_nothing_lost_or_repeated(seed):
     host, ours, theirs = Host(net), Channels(), Channels()
     host.channels = lambda: theirs
     messages = assorted(seed, 120)
-    guests = []
+    dialers = []
     for start in range(0, len(messages), 30):
-        if guests:
-            net.crash(guests[-1])
-        guests.append(Guest(net, channels=ours))
-        net.run_until(lambda: guests[-1].side)
+        if dialers:
+            net.crash(dialers[-1])
+        dialers.append(Dialer(net, channels=ours))
+        net.run_until(lambda: dialers[-1].side)
         for message in messages[start : start + 30]:
             for channels in (ours, theirs):
                 channels.send(ORDERED, message)
                 channels.send(UNORDERED, message)
             net.run(0.01)
     net.run_until(lambda: ours.queued == theirs.queued == 0)
-    for sides in (host.sides, [guest.side for guest in guests]):
+    for sides in (host.sides, [dialer.side for dialer in dialers]):
         assert [m for side in sides for m in side.received[ORDERED]] == messages
         assert sorted(m for side in sides for m in side.received[UNORDERED]) == sorted(messages)
 
@@ -111,7 +111,7 @@ def test_messages_that_a_replaced_connection_had_not_handed_over_pass_to_the_new
     pair.server.link.inbox += [(ORDERED, b"unread"), (STATE, b"stale")]
     pair.server.link.owner = None
     pair.host.channels = lambda: pair.server.link.channels
-    successor = Guest(pair.net)
+    successor = Dialer(pair.net)
     pair.net.run_until(lambda: successor.side)
     received = pair.host.sides[1].received
     assert (received[ORDERED], received[STATE]) == ([b"unread"], [])
@@ -129,13 +129,13 @@ def test_a_backlog_past_its_limit_ends_the_connection():
 
 def test_a_message_larger_than_the_receiver_allows_ends_the_connection():
     net = NetworkSimulator()
-    host, guest = Host(net), Guest(net)
+    host, dialer = Host(net), Dialer(net)
     host.channels = lambda: Channels(max_incoming=10_000)
-    net.run_until(lambda: guest.side)
-    guest.side.send(bytes(20_000))
+    net.run_until(lambda: dialer.side)
+    dialer.side.send(bytes(20_000))
     net.run(0.5)
-    assert guest.side.link.ending.reason is Cause.PROTOCOL
-    assert guest.side.link.channels.delivered == 0
+    assert dialer.side.link.ending.reason is Cause.PROTOCOL
+    assert dialer.side.link.channels.delivered == 0
 
 
 @pytest.mark.parametrize(

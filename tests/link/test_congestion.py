@@ -121,7 +121,7 @@ def test_a_silent_peer_is_sent_little_and_gets_the_full_rate_when_it_is_back():
     pair = Pair(latency=0.05)
     use_allowance(pair.server)
     pair.net.run(1)
-    pair.net.partition(pair.host, pair.guest)
+    pair.net.partition(pair.host, pair.dialer)
     pair.server.send(bytes(1_000_000))
     pair.net.run(1)
     before = pair.server.link.bytes_sent
@@ -179,12 +179,12 @@ def test_a_peer_that_polls_slowly_is_not_mistaken_for_a_queue():
     pair = Pair(latency=0.02)
     use_allowance(pair.server, 10_000)
     pair.net.run(1)
-    pair.net.pause(pair.guest)
+    pair.net.pause(pair.dialer)
     for step in range(60):
         if step == 50:
             pair.client.received[STATE].clear()
         pair.net.run(0.1)
-        pair.guest.update()
+        pair.dialer.update()
     assert len(pair.client.received[STATE]) > 280
 
 
@@ -196,7 +196,7 @@ def test_states_that_exceed_their_allowance_do_not_starve_messages():
 
 
 def lose_the_address(pair):
-    pair.net.rebind(pair.guest)
+    pair.net.rebind(pair.dialer)
 
 
 def lose_large_packets(pair):

@@ -23,7 +23,7 @@ def arrived(side):
 
 
 @pytest.mark.parametrize("size", [8, MAX_STATE])
-def test_every_state_gets_one_fate_and_only_those_that_arrived_are_acknowledged(size):
+def test_every_state_gets_one_outcome_and_only_those_that_arrived_are_acknowledged(size):
     pair = Pair(**BAD)
     log = pair.record()
     for side in (pair.server, pair.client):
@@ -31,18 +31,20 @@ def test_every_state_gets_one_fate_and_only_those_that_arrived_are_acknowledged(
     pair.net.run(10)
     stream_states(pair.server, 0)
     pair.net.run(0.4)
-    fates, got = pair.server.outcomes, arrived(pair.client)
-    assert sorted(max(fate, ~fate) for fate in fates) == list(range(pair.server.states_sent))
+    outcomes, got = pair.server.outcomes, arrived(pair.client)
+    assert sorted(max(outcome, ~outcome) for outcome in outcomes) == list(
+        range(pair.server.states_sent)
+    )
     assert len(got) == len(set(got))
-    assert {fate for fate in fates if fate >= 0} <= set(got)
-    assert sum(fate < 0 for fate in fates) / len(fates) < 0.38
+    assert {outcome for outcome in outcomes if outcome >= 0} <= set(got)
+    assert sum(outcome < 0 for outcome in outcomes) / len(outcomes) < 0.38
     assert max(len(data) for data, _, _ in log) <= MAX_DATAGRAM
 
 
 def test_a_lost_last_state_is_reported_soon_after_a_round_trip():
     pair = Pair(latency=0.05)
     pair.net.run(5)
-    pair.net.partition(pair.host, pair.guest)
+    pair.net.partition(pair.host, pair.dialer)
     pair.server.link.send(pair.net.now, [b"last"])
     pair.net.run(0.17)
     assert pair.server.outcomes == [~0]
@@ -53,7 +55,7 @@ def test_jitter_is_seldom_taken_for_loss(per_tick):
     pair = Pair(latency=0.05, jitter=0.025)
     stream_states(pair.server, per_tick)
     pair.net.run(15)
-    assert sum(fate < 0 for fate in pair.server.outcomes) < 0.01 * len(pair.server.outcomes)
+    assert sum(outcome < 0 for outcome in pair.server.outcomes) < 0.01 * len(pair.server.outcomes)
     assert pair.server.link.loss < 0.005
 
 
@@ -101,7 +103,7 @@ def test_packet_numbers_go_on_past_their_sixteen_bits():
     stream_states(pair.server, 300)
     pair.net.run_until(lambda: pair.server.states_sent > 67_000)
     assert max(arrived(pair.client)) > 66_000 and max(pair.server.outcomes) > 66_000
-    assert pair.guest.counters.packets_dropped == 0
+    assert pair.dialer.counters.packets_dropped == 0
 
 
 def test_garbage_truncated_forged_and_replayed_packets_are_dropped_and_counted():
@@ -109,12 +111,12 @@ def test_garbage_truncated_forged_and_replayed_packets_are_dropped_and_counted()
     log = pair.record()
     pair.client.send(b"once")
     pair.net.run(0.1)
-    real = max((data for data, source, _ in log if source == pair.guest.address), key=len)
+    real = max((data for data, source, _ in log if source == pair.dialer.address), key=len)
     bad = [real, real + b"\0", real + bytes(2000)]
     bad += [real[:size] for size in range(len(real))]
     bad += [real[:i] + bytes([real[i] ^ 0x10]) + real[i + 1 :] for i in range(len(real))]
     bad += [bytes([first]) + pair.net.entropy(first % 90) for first in range(256)]
-    for source in (pair.guest.address, "elsewhere:1"):
+    for source in (pair.dialer.address, "elsewhere:1"):
         for data in bad:
             pair.net.inject(data, source, pair.host.address)
     pair.net.run(0.5)
@@ -127,7 +129,7 @@ def test_garbage_truncated_forged_and_replayed_packets_are_dropped_and_counted()
 def test_a_connection_follows_a_client_to_its_new_address():
     pair = Pair(**BAD)
     before = pair.server.link.address
-    pair.net.rebind(pair.guest)
+    pair.net.rebind(pair.dialer)
     assert pair.download(10_000) < 4
     assert pair.server.link.address != before
     assert pair.host.counters.address_changes == 1
@@ -139,19 +141,19 @@ def test_a_forged_source_address_draws_no_flood_and_steals_no_connection():
     log = pair.record()
 
     def race(data, source, destination):
-        if source == pair.guest.address:
+        if source == pair.dialer.address:
             pair.net.inject(data, "victim:1", destination)
 
     pair.net.tap(race)
     pair.net.run(3)
-    claimed = sum(len(data) for data, source, _ in log if source == pair.guest.address)
+    claimed = sum(len(data) for data, source, _ in log if source == pair.dialer.address)
     assert sum(len(data) for data, _, to in log if to == "victim:1") < 1.5 * claimed
-    assert format_address(pair.server.link.address) == pair.guest.address
+    assert format_address(pair.server.link.address) == pair.dialer.address
 
 
 def test_a_silent_peer_times_out():
     pair = Pair(latency=0.05)
-    pair.net.crash(pair.guest)
+    pair.net.crash(pair.dialer)
     pair.net.run(9.8)
     assert pair.server.link.ending is None
     pair.net.run(0.4)
@@ -160,7 +162,7 @@ def test_a_silent_peer_times_out():
 
 def test_our_own_pause_does_not_count_against_the_peer():
     pair = Pair(latency=0.05)
-    pair.guest.dial.endpoint.port.timeout = 60
+    pair.dialer.dial.endpoint.port.timeout = 60
     pair.net.pause(pair.host)
     pair.net.run(20)
     pair.net.resume(pair.host)
@@ -200,7 +202,7 @@ def test_finishing_delivers_the_last_message_under_heavy_loss(seed):
 
 def test_finishing_gives_up_on_a_silent_peer():
     pair = Pair()
-    pair.net.crash(pair.guest)
+    pair.net.crash(pair.dialer)
     pair.server.send(b"anyone?")
     pair.server.link.finish(pair.net.now)
     pair.net.run(2.1)

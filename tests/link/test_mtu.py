@@ -1,7 +1,7 @@
 """Paths that lose large datagrams, and connections that make no progress."""
 
 import pytest
-from link.rig import BAD, Guest, Host, Pair
+from link.rig import BAD, Dialer, Host, Pair
 
 from replicast.link import MAX_DATAGRAM, MAX_HELLO, STATE, Cause, Channel
 from replicast.testing.simulator import NetworkSimulator
@@ -33,10 +33,10 @@ def test_the_size_is_settled_before_anything_large_is_sent():
 
 def test_the_largest_greetings_cross_the_narrowest_path():
     net = NetworkSimulator(mtu=540, latency=0.02, loss=0.1)
-    host, guest = Host(net), Guest(net, hello=net.entropy(MAX_HELLO))
+    host, dialer = Host(net), Dialer(net, hello=net.entropy(MAX_HELLO))
     host.welcome = net.entropy(MAX_HELLO)
-    net.run_until(lambda: guest.side)
-    assert guest.dial.welcome == host.welcome and len(host.hellos[0].payload) == MAX_HELLO
+    net.run_until(lambda: dialer.side)
+    assert dialer.dial.welcome == host.welcome and len(host.hellos[0].payload) == MAX_HELLO
 
 
 @pytest.mark.parametrize("direction", [1, -1], ids=["down", "up"])
@@ -82,22 +82,22 @@ def test_random_loss_is_not_taken_for_a_small_mtu_for_good(loss, burst):
     assert (pair.server.link.datagram_size, pair.server.link.ending) == (MAX_DATAGRAM, None)
 
 
-@pytest.mark.parametrize("fault", ["outage", "host", "guest"])
+@pytest.mark.parametrize("fault", ["outage", "host", "dialer"])
 def test_a_long_silence_changes_nothing(fault):
     pair = Pair(latency=0.05, step=STEP)
-    pair.host.endpoint.port.timeout = pair.guest.dial.endpoint.port.timeout = 30
+    pair.host.endpoint.port.timeout = pair.dialer.dial.endpoint.port.timeout = 30
     fill_states(pair.server)
     pair.server.send(bytes(500_000))
     pair.net.run(0.3)
     if fault == "outage":
-        pair.net.partition(pair.host, pair.guest)
+        pair.net.partition(pair.host, pair.dialer)
     else:
         pair.net.pause(getattr(pair, fault))
     for step in range(23 * 30):
         if step == 20 * 30:
             pair.net.heal()
             pair.net.resume(pair.host)
-            pair.net.resume(pair.guest)
+            pair.net.resume(pair.dialer)
         pair.net.run(STEP)
         assert pair.server.link.datagram_size == MAX_DATAGRAM
     assert pair.client.received[Channel.ORDERED] and pair.server.link.ending is None
@@ -105,7 +105,7 @@ def test_a_long_silence_changes_nothing(fault):
 
 def test_a_peer_that_is_heard_but_acknowledges_nothing_is_dropped_with_a_reason():
     pair = Pair(latency=0.02, step=0.1)
-    pair.guest.dial.endpoint.receive = lambda now: []
+    pair.dialer.dial.endpoint.receive = lambda now: []
     pair.server.send(b"anyone?")
     pair.net.run(38)
     assert pair.server.link.ending is None

@@ -12,8 +12,8 @@ from replicast.testing import Network
 COMING_AND_GOING = rc.Connected, rc.Joined, rc.Left, rc.Abandoned, rc.Interrupted, rc.Resumed
 
 
-def with_accounts(kind, seats=2, **options):
-    game = Hosted(kind, seats, **options)
+def with_accounts(kind, slots=2, **options):
+    game = Hosted(kind, slots, **options)
     game.admit_tokens_as_accounts()
     return game
 
@@ -95,29 +95,29 @@ def test_no_other_player_can_read_an_account(kind):
 
 
 def test_accounts_outlive_the_host_and_a_closed_game_lets_them_back_in():
-    game = with_accounts("mesh", seats=3)
-    heir, first = game.join("heir"), game.join("ada")
-    heir.on(rc.JoinRequested)(lambda request: request.admit(account=request.token))
+    game = with_accounts("mesh", slots=3)
+    successor, first = game.join("successor"), game.join("ada")
+    successor.on(rc.JoinRequested)(lambda request: request.admit(account=request.token))
     game.host.joinable = False
     game.host.close()
-    game.net.run_until(lambda: heir.is_host and len(heir.players) == 2)
-    game.host = game.door = heir
-    assert [player.account for player in heir.players] == ["heir", "ada"]
+    game.net.run_until(lambda: successor.is_host and len(successor.players) == 2)
+    game.host = game.door = successor
+    assert [player.account for player in successor.players] == ["successor", "ada"]
     assert game.attempt("cy").reason.cause is rc.Cause.NOT_JOINABLE
-    assert game.attempt("heir").reason == "this account is hosting the game"
+    assert game.attempt("successor").reason == "this account is hosting the game"
     assert game.join("ada").player.id == first.player.id
 
 
 def test_a_peer_cannot_give_the_next_host_another_account():
-    game = with_accounts("mesh", seats=3)
-    heir, liar = game.join("heir"), game.join("eve")
+    game = with_accounts("mesh", slots=3)
+    successor, liar = game.join("successor"), game.join("eve")
     liar._mesh.account_proof = liar._mesh.account_proof.replace(b'"eve"', b'"ada"')
     game.host.close()
     game.net.run(2)
-    assert [player.account for player in heir.players] == ["heir"]
+    assert [player.account for player in successor.players] == ["successor"]
 
 
-def test_a_takeover_that_fails_halfway_frees_the_seat():
+def test_a_takeover_that_fails_halfway_frees_the_slot():
     game = with_accounts("mesh")
     game.join("ada"), game.join("bo")
     requests, left = record(game.host, rc.JoinRequested), record(game.host, rc.Left)
@@ -129,7 +129,7 @@ def test_a_takeover_that_fails_halfway_frees_the_seat():
 
 
 def test_under_a_match_the_former_peer_leaves_before_the_next_joins():
-    game = with_accounts("mesh", seats=1)
+    game = with_accounts("mesh", slots=1)
     Match(game.host)
     first, seen = game.join("ada"), record(game.host, rc.Joined, rc.Left)
     game.join("ada")

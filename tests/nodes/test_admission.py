@@ -1,4 +1,4 @@
-"""Who gets in: requests fail closed, can wait for a login service, and leave seats for others."""
+"""Who gets in: requests fail closed, can wait for a login service, and leave slots for others."""
 
 import asyncio
 import concurrent.futures
@@ -112,8 +112,8 @@ def test_nothing_of_a_deferred_player_reaches_the_game_until_it_admits_them(kind
 
 
 @every_kind
-def test_a_deferred_player_takes_no_seat_and_is_told_the_answer(kind):
-    game = Hosted(kind, seats=1)
+def test_a_deferred_player_takes_no_slot_and_is_told_the_answer(kind):
+    game = Hosted(kind, slots=1)
     requests = deferring(game)
     nodes = [game.dial(token) for token in "abc"]
     game.net.run(1)
@@ -215,7 +215,7 @@ def test_a_task_asks_a_login_service_on_real_sockets():
     assert asyncio.run(main()) == (["ADA"], rc.Cause.REPLACED)
 
 
-# Seats
+# Slots
 
 
 def crowd(game, network, count):
@@ -225,8 +225,8 @@ def crowd(game, network, count):
 
 
 @pytest.mark.parametrize("kind", ["server", "zone"])
-def test_one_address_has_half_of_a_large_servers_seats(kind):
-    game = Hosted(kind, seats=70)
+def test_one_address_has_half_of_a_large_servers_slots(kind):
+    game = Hosted(kind, slots=70)
     home = game.net.nat()
     inside = crowd(game, home, 40)
     assert len(inside) == 35 and game.attempt().ready
@@ -261,7 +261,7 @@ def test_what_counts_as_one_address(hosts, admitted):
 
 
 def test_a_lan_party_behind_one_router_fills_a_small_server():
-    game = Hosted("server", seats=32)
+    game = Hosted("server", slots=32)
     assert len(crowd(game, game.net.nat(), 32)) == 32
 
 
@@ -269,8 +269,8 @@ def test_a_lan_party_behind_one_router_fills_a_small_server():
     ("kind", "wait"),
     [("server", "loading"), ("zone", "loading"), ("server", "held"), ("mesh", "held")],
 )
-def test_a_player_who_never_gets_their_world_loses_the_seat(kind, wait):
-    game = Hosted(kind, seats=1, load_timeout=3)
+def test_a_player_who_never_gets_their_world_loses_the_slot(kind, wait):
+    game = Hosted(kind, slots=1, load_timeout=3)
     if wait == "held":
         game.host.on(rc.Connected)(lambda event: event.player.token and event.player.hold())
     gone = record(game.host, rc.Abandoned)

@@ -233,11 +233,11 @@ def test_calls_to_a_despawned_object_never_reach_the_next_one(net):
     net.run(0.05)
     net.latency = 0.01
     server.despawn(door)
-    heir = server.spawn(Door(), door.net.owner)
+    replacement = server.spawn(Door(), door.net.owner)
     with pytest.raises(rc.CallError, match="gone"):
         result(net, reply)
     settle(net)
-    assert door.ran == [1, 2] and heir.ran == copy_of(heir, client).ran == []
+    assert door.ran == [1, 2] and replacement.ran == copy_of(replacement, client).ran == []
     with pytest.raises(rc.CallError, match="not spawned"):
         copy.divide(1)
 

@@ -37,7 +37,7 @@ def test_everyone_lists_the_same_players_in_the_order_they_joined(net):
     assert clients[1].player is clients[1].players[1]
 
 
-def test_a_full_server_refuses_until_a_seat_is_free(net):
+def test_a_full_server_refuses_until_a_slot_is_free(net):
     server, schema = serve(net, Crate, max_players=1)
     first = join(net, schema)
     reason = refusal(net, schema)

@@ -58,7 +58,7 @@ def test_a_held_player_exchanges_messages_and_joins_on_release(net):
     assert [type(event) for event in seen] == [Note, rc.Joined, rc.Spawned, rc.Ready]
 
 
-def test_one_who_never_joins_takes_a_seat_and_is_abandoned_not_left(net):
+def test_one_who_never_joins_takes_a_slot_and_is_abandoned_not_left(net):
     server, schema = serve(net, *CLASSES, max_players=1)
     seen = record(server, rc.Joined, rc.Left, rc.Abandoned)
     loading = rc.Client(schema, ADDRESS, network=net, loading=True)

@@ -110,9 +110,9 @@ def test_the_default():
 def give_away(game, giver, to, count):
     made = [giver.spawn(Sack()) for _ in range(count)]
     game.net.run(0.3)
-    heir = next((player for player in giver.players if player.id == to.player.id), None)
+    recipient = next((player for player in giver.players if player.id == to.player.id), None)
     for sack in [sack for sack in made if sack.net.alive]:
-        giver.give(sack, None if to is giver else heir)
+        giver.give(sack, None if to is giver else recipient)
     game.net.run(0.3)
 
 

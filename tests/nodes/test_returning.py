@@ -81,7 +81,7 @@ def test_one_who_stays_away_leaves_when_the_grace_period_ends(net):
     assert not ship.net.alive
 
 
-def test_a_seat_is_kept_on_a_full_server(net):
+def test_a_slot_is_kept_on_a_full_server(net):
     server, client, _ = game(net, max_players=1)
     net.partition(server, client)
     net.run(3)

@@ -65,16 +65,18 @@ def test_the_code_keeps_working_after_a_migration(net, end, pause):
     rendezvous(net)
     peers = gather(net, [net.nat(), net.nat("symmetric"), net.nat()])
     agree(net, peers)
-    founder, code = peers[0], peers[0].code
+    first_host, code = peers[0], peers[0].code
     if end == "hand over":
-        founder.hand_over(founder.players[2])
+        first_host.hand_over(first_host.players[2])
     else:
-        (founder.close if end == "close" else lambda: net.crash(founder))()
-        peers.remove(founder)
+        (first_host.close if end == "close" else lambda: net.crash(first_host))()
+        peers.remove(first_host)
     net.run(pause)
     admit(net, peers, net.nat())
     agree(net, peers)
-    assert {each.code for each in peers} == {code} and not (founder in peers and founder.is_host)
+    assert {each.code for each in peers} == {code} and not (
+        first_host in peers and first_host.is_host
+    )
 
 
 def test_a_room_lives_until_its_last_member_has_left():
@@ -82,7 +84,7 @@ def test_a_room_lives_until_its_last_member_has_left():
     service = rendezvous(net)
     peers = gather(net, [net.nat(), net.nat()])
     code = peers[0].code
-    for _ in range(3):  # until nobody is left who met the founder
+    for _ in range(3):  # until nobody is left who met the first_host
         peers.pop(0).close()
         admit(net, peers, net.nat())
     for each in peers:
@@ -106,13 +108,13 @@ def test_a_wrong_code_is_told_once(code, caplog):
 def test_a_code_for_the_other_kind_of_game_says_so():
     net = Network(latency=0.01)
     rendezvous(net)
-    (founder,), server = gather(net, [net.nat()]), host(net)
-    joiner, client = peer(net.nat(), server.code), attempt(net, founder.code)
+    (first_host,), server = gather(net, [net.nat()]), host(net)
+    joiner, client = peer(net.nat(), server.code), attempt(net, first_host.code)
     net.run_until(lambda: joiner.closed)
     assert "another kind of game" in joiner.reason and "another kind of game" in client.reason
 
 
-def test_a_browser_follows_the_host_and_its_guests_play_with_those_from_afar():
+def test_a_browser_follows_the_host_and_its_joiners_play_with_those_from_afar():
     net = Network(latency=0.01, step=1 / 60)
     rendezvous(net)
     house = net.nat()

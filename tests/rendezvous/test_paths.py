@@ -28,7 +28,7 @@ def test_a_router_lets_nobody_in_without_a_rendezvous():
 
 
 @pytest.mark.parametrize(
-    ("hosts", "guests", "kind"),
+    ("hosts", "joiners", "kind"),
     [
         ("cone", "cone", "direct"),
         ("open", "symmetric", "direct"),
@@ -37,10 +37,10 @@ def test_a_router_lets_nobody_in_without_a_rendezvous():
         ("symmetric", "symmetric", "relayed"),
     ],
 )
-def test_a_joiner_gets_the_best_path_that_the_routers_allow(net, hosts, guests, kind):
+def test_a_joiner_gets_the_best_path_that_the_routers_allow(net, hosts, joiners, kind):
     service = rendezvous(net)
     server = host(net, home(net, hosts))
-    client = join(net, server.code, home(net, guests))
+    client = join(net, server.code, home(net, joiners))
     net.run_until(lambda: kinds(server) == kinds(client) == [kind])
     relayed = service.stats.bytes_relayed
     cargo = Random(1).randbytes(20_000)  # fills datagrams to the brim

@@ -92,8 +92,8 @@ def test_every_kind_of_field_ends_as_it_was_at_the_despawn(net, route):
     net.run_until(lambda: copy_of(kit, viewer) and not seen.net.alive)
 
     assert (read(seen), seen.target) == (FIRST, copy_of(one, viewer))
-    heir = copy_of(kit, viewer)
-    assert (read(heir), heir.target) == (SECOND, copy_of(other, viewer))
+    replacement = copy_of(kit, viewer)
+    assert (read(replacement), replacement.target) == (SECOND, copy_of(other, viewer))
     assert kit.heap is heap
 
 

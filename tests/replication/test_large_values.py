@@ -111,10 +111,10 @@ def test_a_large_value_in_flight_does_not_reach_the_next_object(net):
 
     server.despawn(canvas)
     server.step()
-    heir = server.spawn(Canvas())
+    replacement = server.spawn(Canvas())
     settle(net, 6)
 
-    assert copy_of(heir, client).pixels == b""
+    assert copy_of(replacement, client).pixels == b""
 
 
 def test_a_large_value_written_out_of_view_is_there_on_the_return(net):

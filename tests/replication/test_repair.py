@@ -46,8 +46,8 @@ def test_a_refresh_mends_a_replica_in_place(net, whole_world):
 
 
 def test_a_client_asks_by_itself_for_an_object_whose_update_it_cannot_place(net, monkeypatch):
-    def forgetful(home, tick_rate):
-        for table in home.stores[0].tables:
+    def forgetful(state, tick_rate):
+        for table in state.stores[0].tables:
             table.window = 0
 
     server, schema = serve(net, Crate)

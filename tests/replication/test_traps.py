@@ -91,8 +91,8 @@ def test_a_late_packet_does_not_reach_the_object_that_took_its_place(game):
         server.step()
     server.despawn(ball)
     server.step()
-    heir = server.spawn(Ball(x=1))
-    net.run_until(lambda: copy_of(heir, client))
+    replacement = server.spawn(Ball(x=1))
+    net.run_until(lambda: copy_of(replacement, client))
     changes = record(client, rc.Changed)
 
     deliver_late()

@@ -7,7 +7,7 @@ faults      the same for the network and the machines
 racing      inputs, and objects that are predicted or smooth, with their actions
 lives       despawns, pools and barrages, with their checkers
 logins      how each client logs in, and how the server's handlers answer
-admission   checkers for admission, accounts, seats and the deadline for loading
+admission   checkers for admission, accounts, slots and the deadline for loading
 requests    the server's answers to spawns and claims, with their checker
 quotas      players who spawn all that they may, with their checker
 closing     kicks, closes and long pauses, with their checkers

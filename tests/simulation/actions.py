@@ -202,10 +202,10 @@ def overstep(turn):
 def cheat(turn):
     """The same from a client with its own checks taken out, which only private parts can play."""
     turn.require(turn.machine.cheats)
-    steward, beacon = turn.node._manager, turn.object("Beacon")
-    steward.sender.post(notes.Despawn(beacon.net.id, None))
-    steward.sender.post(notes.Give(beacon.net.id, turn.node.player.id))
-    steward.sender.queued_notes.append(queued_note_for(turn.build.Decree(), steward.agreement))
+    manager, beacon = turn.node._manager, turn.object("Beacon")
+    manager.sender.post(notes.Despawn(beacon.net.id, None))
+    manager.sender.post(notes.Give(beacon.net.id, turn.node.player.id))
+    manager.sender.queued_notes.append(queued_note_for(turn.build.Decree(), manager.agreement))
 
 
 # Messages and calls

@@ -1,4 +1,4 @@
-"""Checkers for who gets in: admission, accounts, seats and the deadline for loading."""
+"""Checkers for who gets in: admission, accounts, slots and the deadline for loading."""
 
 import math
 
@@ -46,7 +46,7 @@ class Admission(Checker):
         if reason.cause is rc.Cause.REFUSED and not (login.refused or overdue):
             self.fail(f"no handler has refused {machine}, which was told {reason!r}")
         if reason.cause is rc.Cause.FULL and not login.approved:
-            self.fail(f"{machine} has not been admitted, and a seat was sought for it")
+            self.fail(f"{machine} has not been admitted, and a slot was sought for it")
         if reason.cause is rc.Cause.WRONG_KEY and login.answer != "wrong key":
             self.fail(f"{machine} has the server's invite, and was told {reason!r}")
         if reason.cause is rc.Cause.REFUSED and not login.refused:
@@ -103,10 +103,10 @@ class Accounts(Checker):
             self.fail(f"{player} had {before} before a takeover, and has {now}")
 
 
-class Seats(Checker):
-    """No address has more than its share, and nobody who had a seat is told that there is none."""
+class Slots(Checker):
+    """No address has more than its share, and nobody who had a slot is told that there is none."""
 
-    promise = "seats"
+    promise = "slots"
 
     def __init__(self, game):
         super().__init__(game)
@@ -135,7 +135,7 @@ class Seats(Checker):
         match event:
             case rc.Disconnected(reason) if reason.cause is rc.Cause.FULL:
                 if machine not in self._crowded_out:
-                    self.fail(f"there was a seat for {machine}, which was told {reason!r}")
+                    self.fail(f"there was a slot for {machine}, which was told {reason!r}")
             case rc.JoinRequested():
                 self._deciding.append(self.game.machine_of(event))
             case rc.Connected(player) if machine.hosting and player not in self._origins:
@@ -190,7 +190,7 @@ class LoadTimeout(Checker):
         for player in self._stuck:
             waited = game.net.now - self._since[player]
             if waited > game.limits["load_timeout"] + 1e-6 and not game.server.closed:
-                self.fail(f"{player} has waited for {waited:.2f} s, and still has a seat")
+                self.fail(f"{player} has waited for {waited:.2f} s, and still has a slot")
 
 
-CHECKERS = (Admission, Accounts, Seats, LoadTimeout)
+CHECKERS = (Admission, Accounts, Slots, LoadTimeout)

@@ -37,8 +37,8 @@ def write_a_forbidden_number(turn):
 def forge_a_forbidden_number(turn):
     """A client with its own checks taken out, which only private parts can play."""
     turn.require(turn.machine.cheats and turn.node.ready)
-    steward, reading = turn.node._manager, turn.build.Reading(value=turn.pick(FORBIDDEN))
-    steward.sender.queued_notes.append(queued_note_for(reading, steward.agreement))
+    manager, reading = turn.node._manager, turn.build.Reading(value=turn.pick(FORBIDDEN))
+    manager.sender.queued_notes.append(queued_note_for(reading, manager.agreement))
 
 
 class FiniteNumbers(Checker):

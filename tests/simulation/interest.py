@@ -18,7 +18,7 @@ class Standing(enum.IntEnum):
 
 
 @dataclass
-class Outlook:
+class PlayerInterest:
     pins: dict = field(default_factory=dict)
     viewpoints: dict | None = None
 
@@ -31,7 +31,7 @@ class Interest:
         self.fog = 0
         self.limited = set()  # the players who have ever had a viewpoint or a budget
         self.ties = {}  # the ids that each id is tied to, its own included
-        self._outlooks = {}
+        self._interests = {}
         self._trails = {}  # where each object with a rate has been in its last period
 
     def trace(self, objects, ticks):
@@ -42,12 +42,12 @@ class Interest:
         return {_position(obj), *self._trails.get(obj, ())}
 
     def of(self, player):
-        return self._outlooks.setdefault(player.id, Outlook())
+        return self._interests.setdefault(player.id, PlayerInterest())
 
     def moved(self, player):
         """Their viewpoints stay behind, and having had any still keeps far objects from them."""
         had_viewpoints = self.of(player).viewpoints is not None
-        self._outlooks[player.id] = Outlook(viewpoints={} if had_viewpoints else None)
+        self._interests[player.id] = PlayerInterest(viewpoints={} if had_viewpoints else None)
 
     def tie(self, *objects):
         ids = {id for obj in objects for id in self.ties.get(obj.net.id, [obj.net.id])}
@@ -84,19 +84,19 @@ class Interest:
         return anywhere or (None if best is Standing.EITHER else best >= Standing.SEEN)
 
     def _standing(self, player, obj):
-        outlook, net = self.of(player), obj.net
+        interest, net = self.of(player), obj.net
         if net.owner is player:
             return Standing.OWN
         if kind(obj) in ("Diary", "Cache"):
             return Standing.FORBIDDEN
-        if (pin := outlook.pins.get(net.id)) is not None:
+        if (pin := interest.pins.get(net.id)) is not None:
             return Standing.SEEN if pin else Standing.FORBIDDEN
         if (net.groups and not net.groups & player.groups) or not self.passes(obj, player):
             return Standing.FORBIDDEN
-        if outlook.viewpoints is None or _position(obj) is None:
+        if interest.viewpoints is None or _position(obj) is None:
             return Standing.SEEN
         standing = Standing.FAR
-        for anchor, (radius, margin) in outlook.viewpoints.items():
+        for anchor, (radius, margin) in interest.viewpoints.items():
             distances = [math.dist(a, b) for a in self._places(obj) for b in self._places(anchor)]
             if max(distances) < radius - ROUNDING:
                 return Standing.SEEN

@@ -16,9 +16,9 @@ def hoard(turn):
     node, machine = turn.node, turn.machine
     turn.require(node.ready and machine.replicates and len(node.world) < MOST_OBJECTS)
     others = [player for player in node.players if player is not node.player]
-    heir, freight = turn.pick([None, *others, *others]), [0] * turn.pick([0, FREIGHT])
+    recipient, freight = turn.pick([None, *others, *others]), [0] * turn.pick([0, FREIGHT])
     for _ in range(3):
-        node.give(mine := machine.spawn(turn.build.Mine(freight=freight)), heir)
+        node.give(mine := machine.spawn(turn.build.Mine(freight=freight)), recipient)
         turn.say(mine)
 
 
@@ -30,7 +30,7 @@ class Quotas(Checker):
     def __init__(self, game):
         super().__init__(game)
         self._keys = {}  # what each player is known by
-        self._most_seats = Counter()  # that each key has had at once, since each seat has a quota
+        self._most_slots = Counter()  # that each key has had at once, since each slot has a quota
         self._made = defaultdict(list)  # by key: the object, its id and its maker
         self._given = set()  # the ids of what the server's code has given
 
@@ -43,8 +43,8 @@ class Quotas(Checker):
                 login = self.game.machine_of(player).login
                 key = origin_of(login) if login.account is None else ("account", login.account)
                 self._keys[player] = key
-                seats = [*self._keys.values()].count(key)
-                self._most_seats[key] = max(self._most_seats[key], seats)
+                slots = [*self._keys.values()].count(key)
+                self._most_slots[key] = max(self._most_slots[key], slots)
             case rc.Left(player) | rc.Abandoned(player):
                 del self._keys[player]
             case rc.SpawnRequested(obj, player) if not obj.dud:
@@ -59,10 +59,10 @@ class Quotas(Checker):
         return made
 
     def _check_maker(self, key):
-        made, limits, seats = self._living(key), self.game.limits, self._most_seats[key]
+        made, limits, slots = self._living(key), self.game.limits, self._most_slots[key]
         count = sum(id not in self._given for _, id, _ in made)
         weight = sum(len(getattr(obj, "freight", ())) for obj, _, _ in made)
-        if count > seats * limits["max_owned"] or weight > seats * limits["max_weight"]:
+        if count > slots * limits["max_owned"] or weight > slots * limits["max_weight"]:
             self.fail(f"{key} has made {count} objects, and added a weight of {weight}")
 
     def _check_gifts(self, player):

@@ -30,15 +30,15 @@ def test_a_refused_spawn_does_not_stop_the_tick_however_many_come_at_once(net):
     assert len(client.world) == 0
 
 
-@pytest.mark.parametrize("fate", ["destroyed", "out_of_view"])
-def test_a_client_loses_its_object_that_is_gone_before_it_was_ever_sent_back(net, fate):
+@pytest.mark.parametrize("reason", ["destroyed", "out_of_view"])
+def test_a_client_loses_its_object_that_is_gone_before_it_was_ever_sent_back(net, reason):
     server, schema = serve(net, Bullet)
     client = join(net, schema)
     ends = record(client, rc.Despawned)
 
     @server.on(rc.Spawned)
     def take(event):
-        if fate == "destroyed":
+        if reason == "destroyed":
             server.despawn(event.obj)
         else:
             server.give(event.obj, None)
@@ -47,7 +47,7 @@ def test_a_client_loses_its_object_that_is_gone_before_it_was_ever_sent_back(net
     client.spawn(Bullet())
     settle(net)
 
-    assert [end.reason for end in ends] == [fate]
+    assert [end.reason for end in ends] == [reason]
 
 
 def test_a_value_that_its_rate_holds_up_goes_with_the_object_to_a_new_owner(net):

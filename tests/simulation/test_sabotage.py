@@ -36,8 +36,8 @@ breaks = SABOTAGE.breaks
 
 
 @breaks("convergence", Sender, "apply_outcomes", "write", "change_weather")
-def losses_are_never_reported(real, sender, fates):
-    real(sender, [fate for fate in fates if fate >= 0])
+def losses_are_never_reported(real, sender, outcomes):
+    real(sender, [outcome for outcome in outcomes if outcome >= 0])
 
 
 @breaks("convergence", Connection, "__init__", "send", "change_weather")
@@ -54,14 +54,14 @@ def a_download_ignores_the_window(real, connection, now, states=()):
 
 
 @breaks("convergence", FrameApplier, "leave", "despawn")
-def despawns_are_dropped(real, follower, id, fate):
+def despawns_are_dropped(real, applier, id, reason):
     pass
 
 
 @breaks("convergence", InterestSettings, "see_around", "spawn", "see_around")
-def a_radius_is_halved(real, outlook, entity, radius, margin):
+def a_radius_is_halved(real, settings, entity, radius, margin):
     """Only the game's own model can tell: assert_converged() believes the server."""
-    real(outlook, entity, radius / 2, margin)
+    real(settings, entity, radius / 2, margin)
 
 
 @breaks("convergence", Sweep, "advance", "write")
@@ -80,9 +80,9 @@ def references_are_not_set_before_hooks(real, references, changes):
 
 
 @breaks("whole ticks", FrameApplier, "_become_ready", "write")
-def ready_comes_twice(real, follower):
-    real(follower)
-    real(follower)
+def ready_comes_twice(real, applier):
+    real(applier)
+    real(applier)
 
 
 @breaks("whole ticks", BlobField, "seal", "spawn", "recycle")
@@ -123,39 +123,39 @@ def spawns_queue_up_on_a_narrow_line(real, backlog, *arguments):
 
 
 @breaks("authority", RequestHandler, "_despawn", "cheat", "join")
-def the_right_to_despawn_is_not_checked(real, customs, note):
-    if entity := customs._find(note.target):
-        customs._host.despawn(entity, rc.DespawnReason.DESTROYED)
+def the_right_to_despawn_is_not_checked(real, validator, note):
+    if entity := validator._find(note.target):
+        validator._host.despawn(entity, rc.DespawnReason.DESTROYED)
 
 
 @breaks("secrecy", WorldState, "make_table", "write")
-def a_secret_is_sent(real, home, group):
-    table = real(home, group)
+def a_secret_is_sent(real, state, group):
+    table = real(state, group)
     table.owner_only = False
     return table
 
 
 @breaks("secrecy", InterestSettings, "pin", "spawn", "write", "hide_or_show")
-def a_hidden_object_is_sent(real, outlook, entity, shown):
-    real(outlook, entity, shown or None)
+def a_hidden_object_is_sent(real, settings, entity, shown):
+    real(settings, entity, shown or None)
 
 
 @breaks("secrecy", WorldState, "retire", "recycle")
-def a_secret_written_after_the_despawn_is_sent(real, home, entity, fate):
-    if "secret" in entity.class_layout.columns and home.manager.hosting:
-        entity.body.secret = home.manager.node.machine.game.stamp(None)
-    real(home, entity, fate)
+def a_secret_written_after_the_despawn_is_sent(real, state, entity, reason):
+    if "secret" in entity.class_layout.columns and state.manager.hosting:
+        entity.body.secret = state.manager.node.machine.game.stamp(None)
+    real(state, entity, reason)
 
 
 @breaks("bounds", PlayerSlots, "refusal_for", "join", max_players=2, max_per_address=None)
-def a_full_server_admits_more(real, seats, host):
+def a_full_server_admits_more(real, slots, host):
     return None
 
 
 @breaks("one thread", EventDispatcher, "raise_errors", "raise_in_a_handler", "spawn")
-def an_exception_is_swallowed(real, announcer):
+def an_exception_is_swallowed(real, dispatcher):
     with suppress(Exception):
-        real(announcer)
+        real(dispatcher)
 
 
 @breaks("one thread", rc.Server, "despawn", "despawn")
@@ -182,9 +182,9 @@ def time_runs_back_between_packets(real, clock, now, rtt, loss):
 
 
 @breaks("smoothing", Interpolation, "draw", "press_keys")
-def extrapolation_runs_far_ahead(real, screen, smoothing):
-    for smoother in screen.playout.interpolators.values():
-        smoother.draw(screen.clock.drawn + 50, screen.clock.heard, 1000, 1000)
+def extrapolation_runs_far_ahead(real, interpolation, smoothing):
+    for interpolator in interpolation.playout.interpolators.values():
+        interpolator.draw(interpolation.clock.drawn + 50, interpolation.clock.heard, 1000, 1000)
 
 
 @breaks("prediction", MovementRunner, "step", "press_keys", "upset_racer")
@@ -198,7 +198,7 @@ def a_rewind_is_a_tick_short(real, machine, tick, player_id):
 
 
 @breaks("teleports", ObjectManager, "teleport", "press_keys")
-def a_teleport_is_drawn_as_a_move(real, steward, entity):
+def a_teleport_is_drawn_as_a_move(real, manager, entity):
     pass
 
 

@@ -69,28 +69,28 @@ def a_false_value_grants_a_claim(real, decision, result):
 
 
 @breaks("authority", SpawnValidator, "_take_proposals", "shoot")
-def a_spawn_sets_the_hosts_fields(real, customs, entity):
+def a_spawn_sets_the_hosts_fields(real, validator, entity):
     return {"health": entity.body.health}
 
 
 @breaks("accounts", Roster, "enrol", "take_over", "answer_a_login")
-def an_account_gets_a_second_player(real, roster, guest):
-    real(roster, guest)
+def an_account_gets_a_second_player(real, roster, hosted):
+    real(roster, hosted)
     roster.accounts.clear()
 
 
 @breaks("accounts", Roster, "take_over", "take_over", "answer_a_login")
-def a_takeover_loses_the_players_objects(real, roster, guest, *arguments):
-    roster._host.orphan(guest, guest.owned)
-    real(roster, guest, *arguments)
+def a_takeover_loses_the_players_objects(real, roster, hosted, *arguments):
+    roster._host.orphan(hosted, hosted.owned)
+    real(roster, hosted, *arguments)
 
 
-@breaks("seats", ServerAdmission, "_accept", "take_over", "answer_a_login", max_players=2)
-def a_full_server_refuses_a_takeover(real, reception, *arguments):
-    return reception._roster.slots.refusal_for(limits.LOCAL) or real(reception, *arguments)
+@breaks("slots", ServerAdmission, "_accept", "take_over", "answer_a_login", max_players=2)
+def a_full_server_refuses_a_takeover(real, admission, *arguments):
+    return admission._roster.slots.refusal_for(limits.LOCAL) or real(admission, *arguments)
 
 
-@breaks("seats", limits, "origin_of", *LOGINS, max_per_address=1)
+@breaks("slots", limits, "origin_of", *LOGINS, max_per_address=1)
 def each_ipv6_address_counts_apart(real, host):
     return host
 
@@ -118,10 +118,10 @@ def joining_again_empties_the_quota(real, leftovers, keys):
 
 
 @breaks("quotas", RequestHandler, "_give", "hoard", max_owned=6)
-def gifts_have_no_limit(real, customs, note):
-    for guest in customs._host.hosted_players.values():
-        guest.gifts.clear()
-    real(customs, note)
+def gifts_have_no_limit(real, validator, note):
+    for hosted in validator._host.hosted_players.values():
+        hosted.gifts.clear()
+    real(validator, note)
 
 
 @breaks("closing", Connection, "finish", "leave_amid_writes")
@@ -135,8 +135,8 @@ def a_kick_waits_for_the_next_tick(real, player, reason):
 
 
 @breaks("closing", Roster, "kick", "kick_amid_writes")
-def a_kick_leaves_out_its_own_tick(real, roster, guest, detail):
-    roster.dismiss(guest, rc.Cause.KICKED, detail)
+def a_kick_leaves_out_its_own_tick(real, roster, hosted, detail):
+    roster.dismiss(hosted, rc.Cause.KICKED, detail)
 
 
 @breaks("grace", rc.Server, "__init__", "pause_for_long")
@@ -161,9 +161,9 @@ def loading_one_level_counts_for_the_next(real, follower, name, spared):
 
 
 @breaks("secrecy", Roster, "move", "spawn", "see_around", "move_player")
-def a_move_lifts_the_fog_of_war(real, roster, guest, world):
+def a_move_lifts_the_fog_of_war(real, roster, hosted, world):
     with patch.object(InterestSettings, "narrow"):
-        real(roster, guest, world)
+        real(roster, hosted, world)
 
 
 @pytest.mark.parametrize("case", SABOTAGE)

@@ -5,8 +5,8 @@ Edges are powers of two from 2¹⁶ up, so what is cut to fewer bits wraps at th
     what                     held in                        on the wire
     packet numbers, nonces   64 bits                        the low 16
     input numbers            the tick                       the low 12, in a predicted spawn
-    a mesh's terms           a Python int                   modulo 240, as a lane
-    a gateway's seats        a Python int                   the low 32
+    a mesh's terms           a Python int                   modulo 240, as a sublink
+    a gateway's slots        a Python int                   the low 32
     a match's stamps         the clock, in seconds          the low 16, in milliseconds
     a host's object ids      a block, and 27 bits in it     whole; a full block gives way to another
     player ids               36 bits, and 24 in a mesh      whole; they run out, and do not wrap
@@ -75,15 +75,15 @@ class Ageing(ExitStack):
             (Channels, "__init__", self._channels),
             (Sender, "__init__", self._sender),
             (Receiver, "__init__", self._receiver),
-            (TickLoop, "__init__", self._rounds),
-            (NodeState, "__init__", self._premises),
+            (TickLoop, "__init__", self._tick_loop),
+            (NodeState, "__init__", self._node_state),
             (ObjectManager, "create", self._object),
-            (ServerAdmission, "__init__", self._reception),
+            (ServerAdmission, "__init__", self._admission),
             (Client, "_prepare", self._client),
-            (MeshState, "become", self._founder),
-            (DirectMessages, "__init__", self._mail),
+            (MeshState, "become", self._first_host),
+            (DirectMessages, "__init__", self._direct_messages),
             (LocalBus, "__init__", self._bus),
-            (ClusterClock, "__init__", self._metronome),
+            (ClusterClock, "__init__", self._clock),
             (Gateway, "__init__", self._gateway),
             (Handoffs, "__init__", self._handoffs),
             (Zone, "__init__", self._zone),
@@ -143,23 +143,23 @@ class Ageing(ExitStack):
     def _receiver(self, receiver, _):
         receiver.frames = self._start("frames", 8, lambda: receiver.frames)
 
-    def _rounds(self, rounds, _):
+    def _tick_loop(self, tick_loop, _):
         """Inputs are numbered by the tick."""
-        rounds.tick = rounds.tick or self._start("ticks", 80, lambda: rounds.tick)
+        tick_loop.tick = tick_loop.tick or self._start("ticks", 80, lambda: tick_loop.tick)
 
-    def _premises(self, premises, _):
-        premises.serials = iter(range(LAST_SERIAL - SERIALS_LEFT, LAST_SERIAL + 1))
-        premises.calls.numbers = self._count("questions", 4)
+    def _node_state(self, node_state, _):
+        node_state.serials = iter(range(LAST_SERIAL - SERIALS_LEFT, LAST_SERIAL + 1))
+        node_state.calls.numbers = self._count("calls", 4)
 
-    def _object(self, steward, entity):
-        if steward.hosting and entity.class_layout.name == "Flag":
+    def _object(self, manager, entity):
+        if manager.hosting and entity.class_layout.name == "Flag":
             entity.epoch = self._start("epochs", 3, lambda: entity.epoch)
 
-    def _reception(self, reception, _):
+    def _admission(self, admission, _):
         """Players are numbered across the edge, and from then on near the end of all ids."""
         last = range(MOST_PLAYERS - PLAYERS_LEFT, MOST_PLAYERS)
-        blocks = reception._blocks = chain(range(self._edge - 1, self._edge + 2), last)
-        reception._host.node_state.serials = self._end_of_block(LAST_SERIAL, blocks)
+        blocks = admission._blocks = chain(range(self._edge - 1, self._edge + 2), last)
+        admission._host.node_state.serials = self._end_of_block(LAST_SERIAL, blocks)
 
     def _client(self, client, _):
         client._frames = self._start("clients' ticks", 20, lambda: client._frames)
@@ -167,13 +167,13 @@ class Ageing(ExitStack):
 
     # A mesh, and a match
 
-    def _founder(self, mesh, _):
+    def _first_host(self, mesh, _):
         if mesh.me.id == 1:
             mesh.last_player = protocol.MOST_PLAYERS - PLAYERS_LEFT
             mesh.term = self._start("terms", 1, lambda: mesh.term, self._edge // TERMS * TERMS)
 
-    def _mail(self, mail, _):
-        mail._numbers = self._count("barriers", 1)
+    def _direct_messages(self, direct_messages, _):
+        direct_messages._numbers = self._count("barriers", 1)
 
     def _opening_late(self, open):
         """A match begins from the snapshot of a late turn, in which nothing has happened yet."""
@@ -198,20 +198,20 @@ class Ageing(ExitStack):
     def _bus(self, bus, _):
         bus._logs.last_number = self._start("log entries", 10, lambda: bus._logs.last_number)
 
-    def _metronome(self, metronome, _):
-        first = self._start("the cluster's ticks", 80, lambda: metronome._ticks)
-        metronome._origin -= first / metronome._rate
+    def _clock(self, clock, _):
+        first = self._start("the cluster's ticks", 80, lambda: clock._ticks)
+        clock._origin -= first / clock._rate
 
     def _gateway(self, gateway, _):
-        gateway._numbers = self._count("seats", 1)
+        gateway._numbers = self._count("slots", 1)
 
     def _handoffs(self, handoffs, _):
         handoffs._numbers = self._count("handoffs", 1)
 
     def _zone(self, zone, _):
-        premises = zone._manager.node_state
-        ids = self._end_of_block(next(premises.serials) | LAST_SERIAL, zone._blocks)
-        premises.serials = premises.calls.numbers = ids
+        node_state = zone._manager.node_state
+        ids = self._end_of_block(next(node_state.serials) | LAST_SERIAL, zone._blocks)
+        node_state.serials = node_state.calls.numbers = ids
 
 
 def followed_by(method, age):

@@ -1,6 +1,6 @@
 """Ten real minutes of joins and leaves on loopback, after which no more memory may be held.
 
-A server, a mesh, a server behind the rendezvous and a cluster each have visitors, who play for a
+A server, a mesh, a server behind the rendezvous and a cluster each have newcomers, who play for a
 second or two. A third of them then vanish without a word. Memory is counted twice, each time after
 all have gone and every timer has run out: once the process is warm, and at the end. The warm-up is
 twice as busy as what follows, so that it is the one to bring every pool to its largest.
@@ -23,16 +23,16 @@ BEAT = 3  # updates between a player's acts
 TIMEOUT = 3  # seconds
 STALL = 0.5  # seconds
 SETTLING = 35  # seconds, in which the rendezvous forgets a member who vanished
-ARRIVALS = 0.8  # seconds between one venue's visitors
+ARRIVALS = 0.8  # seconds between one venue's newcomers
 
-# The least leak is one block or one item for each visitor to one venue. Arrays and arenas grow in
+# The least leak is one block or one item for each newcomer to one venue. Arrays and arenas grow in
 # steps, up to what the busiest moment has needed, so bytes get a fixed allowance.
 MOST_PER_JOIN = 0.5
 MOST_BYTES, MOST_RESIDENT = 128 << 10, 4 << 20
 
 
 class Machine(NetworkWrapper):
-    """A visitor's network, from which the plug can be pulled."""
+    """A newcomer's network, from which the plug can be pulled."""
 
     def __init__(self, network):
         super().__init__(network)
@@ -61,12 +61,12 @@ class Loopback(RealNetwork):
 
 
 class Venue:
-    """Hosts that stay, and the visitors who come to them."""
+    """Hosts that stay, and the newcomers who come to them."""
 
     def __init__(self, network, nodes, hosts, hosting, connect):
         self.nodes = nodes
         self.hosts = hosts
-        self.visits = {}  # each visitor's machine, and how many beats it has left
+        self.visits = {}  # each newcomer's machine, and how many beats it has left
         self.joins = 0
         self._network = network
         self._hosting = hosting
@@ -77,7 +77,7 @@ class Venue:
         self.visits[Playing(self._connect(machine))] = machine, beats
 
     def update(self):
-        for node in [*self.nodes, *(visitor.node for visitor in self.visits)]:
+        for node in [*self.nodes, *(newcomer.node for newcomer in self.visits)]:
             node.update()
 
     def act(self, beat, random):
@@ -85,14 +85,14 @@ class Venue:
             self._hosting.act(host, beat)
             for ship in host.world.all(Ship):
                 ship.hail(beat)
-        for visitor, (machine, beats) in list(self.visits.items()):
-            assert not visitor.node.closed, f"{visitor.node} was dropped: {visitor.node.reason}"
-            if visitor.node.ready and beats:
-                visitor.act(beat)
-                self.visits[visitor] = machine, beats - 1
-            elif visitor.node.ready:
-                machine.unplug() if random.random() < 1 / 3 else visitor.node.close()
-                del self.visits[visitor]
+        for newcomer, (machine, beats) in list(self.visits.items()):
+            assert not newcomer.node.closed, f"{newcomer.node} was dropped: {newcomer.node.reason}"
+            if newcomer.node.ready and beats:
+                newcomer.act(beat)
+                self.visits[newcomer] = machine, beats - 1
+            elif newcomer.node.ready:
+                machine.unplug() if random.random() < 1 / 3 else newcomer.node.close()
+                del self.visits[newcomer]
                 self.joins += 1
 
 
@@ -172,7 +172,7 @@ class Churn:
         self.run(seconds, crowding)
         self.run(SETTLING, crowding=0)
         for venue in self._venues:
-            assert not venue.visits, "a visitor never got in"
+            assert not venue.visits, "a newcomer never got in"
             for host in venue.hosts():
                 assert len(host.players) == 2 * isinstance(host, rc.Peer), host.players
         return [v.joins - n for v, n in zip(self._venues, before, strict=True)], Census.take()

@@ -1,6 +1,6 @@
 """A simulated day with loss, and with every counter started near its wrap.
 
-Play goes in spells. In each a visitor comes and goes, and after each everything must agree.
+Play goes in spells. In each a newcomer comes and goes, and after each everything must agree.
 """
 
 from itertools import count, permutations
@@ -17,7 +17,7 @@ BEAT = 5  # ticks between a player's acts
 TIMEOUT = 30  # seconds
 
 LINK = {"milliseconds", "packets", "stream offsets"}
-OBJECTS = LINK | {"message serials", "frames", "ticks", "questions", "epochs"}
+OBJECTS = LINK | {"message serials", "frames", "ticks", "calls", "epochs"}
 
 
 class Day:
@@ -87,7 +87,7 @@ class Day:
     def correspondents(self):
         for player in self.players:
             yield from permutations(
-                [player.letters[0], self.hosting.letters[player.node.player.id]]
+                [player.messages[0], self.hosting.messages[player.node.player.id]]
             )
 
 
@@ -108,7 +108,7 @@ class ServerDay(Day):
 class ClusterDay(Day):
     lull = 90  # a handoff waits for half a second when the bus loses a request
     counters = Day.counters - {"epochs"} | {
-        *("the cluster's ticks", "log entries", "seats", "handoffs")
+        *("the cluster's ticks", "log entries", "slots", "handoffs")
     }
 
     def begin(self):
@@ -150,13 +150,13 @@ class MeshDay(Day):
     def spell(self, ticks):
         super().spell(ticks)
         [host] = self.hosts()
-        [heir] = [player.node for player in self.players if player.node is not host]
-        host.hand_over(next(each for each in host.players if each.id == heir.player.id))
-        self.wait(lambda: heir.is_host and host.host.id == heir.player.id)
+        [successor] = [player.node for player in self.players if player.node is not host]
+        host.hand_over(next(each for each in host.players if each.id == successor.player.id))
+        self.wait(lambda: successor.is_host and host.host.id == successor.player.id)
 
     def correspondents(self):
         for one, other in permutations(self.players, 2):
-            yield one.letters[other.node.player.id], other.letters[one.node.player.id]
+            yield one.messages[other.node.player.id], other.messages[one.node.player.id]
 
 
 class Order(rc.Message):

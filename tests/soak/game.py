@@ -74,7 +74,7 @@ SCHEMA = rc.Schema("soak", [Keys, Shot, Kite, Ship, Flag, *MESSAGES])
 
 
 @dataclass
-class Correspondence:
+class MessageExchange:
     """With one other node. Each number goes once in every delivery."""
 
     sent: int = 0
@@ -112,7 +112,7 @@ class Hosting:
     """What a host does. The zones of a cluster share one."""
 
     def __init__(self):
-        self.letters = {}  # by player id
+        self.messages = {}  # by player id
 
     def setup(self, node):
         @node.on(rc.Joined)
@@ -122,18 +122,18 @@ class Hosting:
                 event.player.see_around(ship, radius=50)
 
         if not isinstance(node, rc.Peer):  # where players write to each other instead
-            node.on(rc.Joined)(lambda e: self.letters.setdefault(e.player.id, Correspondence()))
-            node.on(rc.Left)(lambda event: self.letters.pop(event.player.id))
+            node.on(rc.Joined)(lambda e: self.messages.setdefault(e.player.id, MessageExchange()))
+            node.on(rc.Left)(lambda event: self.messages.pop(event.player.id))
             for cls in MESSAGES:
-                node.on(cls)(lambda message: self.letters[message.net.sender.id].read(message))
+                node.on(cls)(lambda message: self.messages[message.net.sender.id].read(message))
 
     def act(self, node, beat):
         for shot in node.world.all(Shot):
             node.despawn(shot)
         players = node.players
         for player in players:
-            if player.id in self.letters:
-                self.letters[player.id].write(node, player)
+            if player.id in self.messages:
+                self.messages[player.id].write(node, player)
         for flag in node.world.all(Flag) if players and beat % 4 == 0 else ():
             node.give(flag, players[beat // 4 % len(players)])
 
@@ -143,18 +143,18 @@ class Playing:
 
     def __init__(self, node):
         self.node = node
-        self.letters = {}  # by player id, or 0 for the server
+        self.messages = {}  # by player id, or 0 for the server
         self.replies = {}  # that are awaited, by the number that was asked about
         self.answers = self.shots = 0
         self.guesses = []  # predicted shots, with the ids that they had at first
         self._kite = None
         for cls in MESSAGES:
             node.on(cls)(lambda message: self._with(message.net.sender).read(message))
-        node.on(rc.Left)(lambda event: self.letters.pop(event.player.id, None))
+        node.on(rc.Left)(lambda event: self.messages.pop(event.player.id, None))
         node.on(rc.Spawned, Shot)(self._fired)
 
     def _with(self, player):
-        return self.letters.setdefault(player.id if player else 0, Correspondence())
+        return self.messages.setdefault(player.id if player else 0, MessageExchange())
 
     def _fired(self, event):
         if event.obj.net.mine:

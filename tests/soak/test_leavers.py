@@ -53,7 +53,7 @@ def test_a_player_whom_the_game_keeps_holds_no_buffers():
         tracemalloc.stop()
 
 
-def test_a_zone_forgets_the_seats_of_those_who_have_gone():
+def test_a_zone_forgets_the_slots_of_those_who_have_gone():
     net = Network(step=0.2)
     zone = cluster(net)
     visit(net, 2)

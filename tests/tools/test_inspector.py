@@ -88,7 +88,7 @@ def test_it_needs_the_token_and_checks_host_and_origin(inspector, fetch):
     assert fetch(f"{inspector.url}..%2Fweb.py")[0] == 404
 
 
-def test_bad_settings_and_questions_are_refused_with_the_cause(server, inspector, ask):
+def test_bad_settings_and_queries_are_refused_with_the_cause(server, inspector, ask):
     with pytest.raises(ValueError, match="only on loopback"):
         Inspector(server, "0.0.0.0:0")
     with pytest.raises(ValueError, match="a token is 16 to"):

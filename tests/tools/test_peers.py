@@ -90,7 +90,7 @@ def test_a_recording_goes_on_while_its_peer_becomes_the_host_and_steps_down(net,
     assert [type(event) for event in heard] == [rc.Spawned] * 4 + [rc.Left, Shout]
 
 
-def test_the_inspector_follows_a_peer_s_sidelines_and_its_rise(ask):
+def test_the_inspector_follows_a_peer_s_direct_sessions_and_its_rise(ask):
     net = Network(seed=1, latency=0.02)
     first, second, third = gather(net)
     third.on(rc.Tick)(lambda _: third.send(Shout(text="x" * 50)))

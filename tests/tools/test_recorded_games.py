@@ -28,8 +28,8 @@ def picture(node, hosted):
 
     def fields(entity):
         for name, column in entity.class_layout.columns.items():
-            manner = entity.class_layout.groups[column.group].group_options
-            if not hosted or not (manner.rate or manner.delivery == "once"):
+            options = entity.class_layout.groups[column.group].group_options
+            if not hosted or not (options.rate or options.delivery == "once"):
                 value = column.load(entity.store.tables[column.group], entity.row)
                 yield name, column.kind.plain(value, identify)
 

@@ -189,7 +189,7 @@ def own(node, cls):
     return [obj for obj in node.world.all(cls) if obj.net.mine][-1]
 
 
-def guest(server):
+def remote_player(server):
     return server.players[1]
 
 
@@ -269,8 +269,8 @@ def land(node):
     node.despawn(own(node, Kite), Chat(text="down"))
 
 
-def smooth(manner):
-    return lambda client: setattr(client, "smoothing", manner)
+def smooth(mode):
+    return lambda client: setattr(client, "smoothing", mode)
 
 
 EITHER = [set_numbers, set_values, fill, edit, empty, set_large, fly, leap, talk, hail, creak]
@@ -278,20 +278,20 @@ EITHER += [launch, land]
 MOVES = {
     SERVER: {move.__name__: move for move in EITHER}
     | {
-        "grant": lambda server: server.give(first(server, Hold), guest(server)),
+        "grant": lambda server: server.give(first(server, Hold), remote_player(server)),
         "confiscate": lambda server: server.give(first(server, Hold), None),
         "correct": lambda server: server.correct(first(server, Hold), score=1),
-        "hide": lambda server: server.hide(first(server, Hold), guest(server)),
-        "show": lambda server: server.show(first(server, Hold), guest(server)),
+        "hide": lambda server: server.hide(first(server, Hold), remote_player(server)),
+        "show": lambda server: server.show(first(server, Hold), remote_player(server)),
         "sink": lambda server: server.despawn(first(server, Hold)),
         "hoist": lambda server: first(server, Hold).net.add(Pennant(colour="red")),
         "strike": lambda server: first(server, Hold).net.remove(Pennant),
         "demolish": lambda server: server.despawn(first(server, Door)),
         "shove": lambda server: setattr(server.world.all(Ship)[-1], "x", 50),
         "forbid": lambda server: server.on(rc.SpawnRequested)(lambda request: False),
-        "banish": lambda server: guest(server).move_to(server.worlds["cave"]),
-        "ration": lambda server: setattr(guest(server), "budget", 2000),
-        "kick": lambda server: guest(server).kick("enough"),
+        "banish": lambda server: remote_player(server).move_to(server.worlds["cave"]),
+        "ration": lambda server: setattr(remote_player(server), "budget", 2000),
+        "kick": lambda server: remote_player(server).kick("enough"),
     },
     CLIENT: {move.__name__: move for move in EITHER}
     | {

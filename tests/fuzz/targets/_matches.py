@@ -10,14 +10,14 @@ from replicast.lockstep.simulation.checkpoint import State
 from replicast.lockstep.simulation.turns import TurnInput
 from replicast.schema.records import pack, unpack
 
-__all__ = ["INSIDES", "PARTS", "SCHEMA", "act", "rules"]
+__all__ = ["INSIDES", "PARTS", "SCHEMA", "STATE", "act", "rules"]
 
-_STATE = (
+STATE = (
     lambda data: unpack(State, zlib.decompress(data)),
     lambda state: zlib.compress(pack(state), 1),
 )
 _RECORD = lambda data: unpack(TurnInput, data), pack
-INSIDES = {"JoinSnapshot.state": _STATE, "StateDump.state": _STATE, "Turn.records": _RECORD}
+INSIDES = {"JoinSnapshot.state": STATE, "Turn.records": _RECORD}
 PARTS = ["state.class_states", "state.class_states.identities", "state.counters", "roster.slots"]
 
 

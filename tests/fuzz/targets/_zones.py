@@ -11,8 +11,8 @@ from replicast.testing import Bus, Network
 
 STEP = 0.1
 ACTS = ["join", "cross", "drain", "crash"]
-PARTS = ["", ".images", ".images.fields", ".travellers", ".travellers.conversation"] * 2
-PARTS += [".travellers.conversation.saved", ".travellers.conversation.saved.channels"]
+PARTS = ["", ".snapshots", ".snapshots.fields", ".players", ".players.connection"] * 2
+PARTS += [".players.connection.saved", ".players.connection.saved.channels"]
 
 
 def furnish(zone):

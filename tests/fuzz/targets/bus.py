@@ -1,4 +1,4 @@
-"""Gateways and zones lie to each other on the bus: in messages, envelopes, parcels and frames."""
+"""Gateways and zones lie to each other on the bus: in messages, envelopes, transfers and frames."""
 
 import contextlib
 
@@ -29,8 +29,8 @@ KINDS += [
 ]
 KINDS += [protocol.HandoffAck, notes.Invoke, notes.Answer, notes.Crossed, notes.Download]
 TOPICS = topics_of(KINDS, ACTS) + [f"published {act}" for act in ACTS]
-TOPICS += [f"Departure.parcel{part}" for part in PARTS]
-INSIDES = {"Departure.parcel": (Transfer.unpack, Transfer.pack)}
+TOPICS += [f"HandoffOut.transfer{part}" for part in PARTS]
+INSIDES = {"HandoffOut.transfer": (Transfer.unpack, Transfer.pack)}
 
 
 def seeds():
@@ -38,8 +38,8 @@ def seeds():
 
 
 def feed(data):
-    def publish(real, line, subject, message):
-        real(line, subject, cluster.plot.tell(f"published {cluster.act}", message))
+    def publish(real, connection, subject, message):
+        real(connection, subject, cluster.plot.tell(f"published {cluster.act}", message))
 
     refused = contextlib.suppress(ClusterError) if data else contextlib.nullcontext()
     with refused, Cluster(Plot(data, TOPICS, INSIDES), KINDS) as cluster:

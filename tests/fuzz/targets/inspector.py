@@ -15,7 +15,7 @@ from replicast.tools.inspector.traffic import Flow
 
 FORMS = ["frame", "state", "aside", "note", "search"]
 SEARCHES = ['ship #3 owner:ada name="ada"', "health<=20 x>-1.5 mood!=calm cargo:ore order:go 12"]
-AGREEMENT = SharedSchema(schema, schema._description)
+SHARED_SCHEMA = SharedSchema(schema, schema._description)
 
 
 @functools.cache
@@ -53,7 +53,7 @@ def feed(data):
             while True:
                 next(answer)
     else:
-        flow, called = Flow(), lambda id: AGREEMENT.classes[id % len(AGREEMENT.classes)]
-        flow.offer(Dissector(AGREEMENT, called), form, body)
+        flow, called = Flow(), lambda id: SHARED_SCHEMA.classes[id % len(SHARED_SCHEMA.classes)]
+        flow.offer(Dissector(SHARED_SCHEMA, called), form, body)
         flow.read(1, len(body))
         assert round(sum(flow.rates().values())) == len(body), "bytes are not accounted for"

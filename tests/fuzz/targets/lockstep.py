@@ -9,7 +9,8 @@ from lockstep.arena import Pad, Unit
 
 import replicast as rc
 from fuzz.lies import Plot, mutate, nothing_swallowed, plots  # noqa: F401
-from fuzz.targets._matches import INSIDES, PARTS, SCHEMA, act, rules
+from fuzz.targets import _matches
+from fuzz.targets._matches import PARTS, SCHEMA, STATE, act, rules
 from replicast.lockstep import Match
 from replicast.lockstep.simulation.turns import TurnInput
 from replicast.lockstep.sync import protocol
@@ -20,6 +21,7 @@ TOPICS = [kind.__name__ for kind in protocol.KINDS if kind is not protocol.Input
 TOPICS += ["TurnInput", "TurnInput", "JoinSnapshot", "bytes"]
 TOPICS += [f"JoinSnapshot.{part}" for part in PARTS]
 TOPICS += ["StateDump.state.class_states", "InputPacket.run"]
+INSIDES = _matches.INSIDES | {"StateDump.state": STATE}
 TURN = 0.25  # seconds
 
 

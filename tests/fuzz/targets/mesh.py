@@ -14,7 +14,6 @@ from fuzz.lies import Plot, mutate, plots  # noqa: F401
 from replicast.mesh.links import protocol
 from replicast.mesh.links.routing import RELAYED, RoutingSocket
 from replicast.replication import notes
-from replicast.storage import framing
 from replicast.storage.snapshots import pack_snapshots, unpack_snapshots
 from replicast.testing import Network
 
@@ -30,12 +29,7 @@ TOPICS += [
     "Nomination.held.snapshots.fields",
     "DepartedState.held.snapshots",
 ] * 4
-INSIDES = {
-    "HeldObjects.snapshots": (
-        lambda data: unpack_snapshots(framing.split(data)[0]),
-        lambda images: framing.join([pack_snapshots(images)]),
-    )
-}
+INSIDES = {"HeldObjects.snapshots": (unpack_snapshots, pack_snapshots)}  # one piece, in this scene
 STEP, TIMEOUT = 0.1, 0.7
 REFUSALS = rc.AuthorityError, ValueError  # of what a game asks, in a world that is lied about
 
@@ -87,9 +81,9 @@ def feed(data):
                     act(peer)
         net.run(steps * STEP)
 
-    def relay(real, board, datagram, path):
+    def relay(real, socket, datagram, path):
         told = forgery.plot.tell("relayed", datagram[:9]) if datagram[0] == RELAYED else None
-        real(board, datagram if told is None else told + datagram[9:], path)
+        real(socket, datagram if told is None else told + datagram[9:], path)
 
     with Forgery(Plot(data, TOPICS, INSIDES), KINDS) as forgery:
         forgery.intercept(RoutingSocket, "_send_extra", relay)

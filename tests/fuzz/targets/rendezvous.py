@@ -66,7 +66,7 @@ def feed(data):
                 say(with_cookie(datagram, wire.COOKIE.unpack(answers[0][0])[2]), source)
         net.advance(MEMBER_LIFETIME + 1)
         service.update()
-    assert (service.stats.rooms, service.stats.members) == (0, 0), "a seat is never given up"
+    assert (service.stats.rooms, service.stats.members) == (0, 0), "a member is never removed"
 
 
 def with_cookie(entry, cookie):

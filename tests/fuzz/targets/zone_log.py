@@ -8,15 +8,24 @@ from fuzz.targets._zones import PARTS, Cluster
 from replicast.cluster import ClusterError
 from replicast.cluster.bus.base import LogEntry
 from replicast.cluster.bus.local import LocalConnection
-from replicast.cluster.persistence import log as journal
+from replicast.cluster.persistence import log as zone_log
 from replicast.cluster.persistence.config import ClusterConfig
 from replicast.cluster.persistence.records import HandoffIn, Summary, Transfer, ZoneCheckpoint
 
 KINDS = [ClusterConfig, Summary, HandoffIn]
-TOPICS = ["ClusterConfig", "Summary", "Summary", "HandoffIn", "ZoneCheckpoint", "Arrival.parcel"]
-TOPICS += [f"final parcel{part}" for part in PARTS]
+TOPICS = [
+    "ClusterConfig",
+    "Summary",
+    "Summary",
+    "HandoffIn",
+    "ZoneCheckpoint",
+    "HandoffIn.transfer",
+]
+TOPICS += [f"final transfer{part}" for part in PARTS]
 TOPICS += ["charter", "key", "ids", "header", "last header", "entry"]
-INSIDES = dict.fromkeys(["Arrival.parcel", "Checkpoint.parcels"], (Transfer.unpack, Transfer.pack))
+INSIDES = dict.fromkeys(
+    ["HandoffIn.transfer", "ZoneCheckpoint.transfers"], (Transfer.unpack, Transfer.pack)
+)
 
 
 def seeds():
@@ -25,24 +34,26 @@ def seeds():
 
 def with_header(plot, topic, entry):
     def seal(header):
-        head = journal.HEADER.pack(*header)
-        return head + journal.CHECK.pack(zlib.crc32(head)) + entry[journal.OVERHEAD :]
+        head = zone_log.HEADER.pack(*header)
+        return head + zone_log.CHECK.pack(zlib.crc32(head)) + entry[zone_log.OVERHEAD :]
 
-    return plot.tell(topic, journal.header_of(LogEntry(0, entry)), seal)
+    return plot.tell(topic, zone_log.header_of(LogEntry(0, entry)), seal)
 
 
 def feed(data):
     plot = Plot(data, TOPICS, INSIDES)
 
-    def append(real, line, log, entry, after):
+    def append(real, connection, log, entry, after):
         if not log.startswith("zone."):
-            return real(line, log, plot.tell(log, entry), after)
+            return real(connection, log, plot.tell(log, entry), after)
         entry = with_header(plot, "header" if cluster.act == "join" else "last header", entry)
-        return real(line, log, plot.tell("entry", entry), after)
+        return real(connection, log, plot.tell("entry", entry), after)
 
     def store(real, checkpoint):
         if cluster.act == "drain":
-            own = plot.tell("final parcel", Transfer.unpack(checkpoint.transfers[0]), Transfer.pack)
+            own = plot.tell(
+                "final transfer", Transfer.unpack(checkpoint.transfers[0]), Transfer.pack
+            )
             checkpoint = checkpoint._replace(transfers=[own, *checkpoint.transfers[1:]])
         return plot.tell("ZoneCheckpoint", checkpoint, real)
 

@@ -82,15 +82,15 @@ def test_the_rules_move_with_the_host_and_the_window_draws_throughout(monkeypatc
     game = Game()
     ada, bo, _ = game.peers.values()
     cockpit = Cockpit(bo, None)
-    for host, heir in (ada, bo), (bo, ada):
-        host.hand_over(next(it for it in host.players if it.id == heir.player.id))
+    for host, successor in (ada, bo), (bo, ada):
+        host.hand_over(next(it for it in host.players if it.id == successor.player.id))
         for _ in range(5):
             game.play(0.2)
             cockpit.draw()
-        assert (heir.player.name, " is the host now") in [
+        assert (successor.player.name, " is the host now") in [
             (line.who, line.text) for line in host.world.all(Line)
         ]
-        start = match_in(heir.world).clock
+        start = match_in(successor.world).clock
         game.play(0.5)
-        assert match_in(heir.world).clock - start == 15
+        assert match_in(successor.world).clock - start == 15
     cockpit.close()

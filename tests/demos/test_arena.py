@@ -238,7 +238,7 @@ def test_names_and_chat_are_cut_down_to_printable_text():
     assert [line.text for line in game.ada.world.all(Line)] == [": " + "x" * MAX_CHAT] * MAX_LINES
 
 
-def test_bots_give_up_their_seats_and_take_them_back():
+def test_bots_give_up_their_slots_and_take_them_back():
     game = Game(crowd=3)
     assert sum(ship.net.owner is None for ship in game.server.world.all(Ship)) == 1
     game.bo.close()

@@ -8,8 +8,8 @@ import time
 from contextlib import closing
 
 import pytest
-from link.rig import Guest
-from link.test_system import IPV6
+from link.rig import Dialer
+from system.test_system import IPV6
 
 import replicast as rc
 from replicast.cluster import Atlas, Gateway, LocalBus, Worker
@@ -50,7 +50,7 @@ def test_each_peer_is_answered_from_the_address_that_it_last_dialled(everywhere)
 def knock():
     net, sent = NetworkSimulator(), []
     net.tap(lambda data, *_: sent.append(data))
-    Guest(net).update()
+    Dialer(net).update()
     return sent[0]
 
 
@@ -100,6 +100,6 @@ def in_a_namespace():
 def test_an_ipv6_address_is_answered_from_until_the_machine_loses_it():
     if subprocess.run("unshare -rn ip link", shell=True, capture_output=True).returncode:
         pytest.skip("this machine makes no network namespaces")
-    script = "from link.test_interfaces import in_a_namespace; in_a_namespace()"
+    script = "from transport.test_interfaces import in_a_namespace; in_a_namespace()"
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     subprocess.run(["unshare", "-rn", sys.executable, "-c", script], env=environment, check=True)

@@ -22,19 +22,21 @@ def read_until(process, pattern):
     return next(found for line in process.stdout if (found := re.search(pattern, line)))
 
 
-@pytest.mark.parametrize(("option", "heir"), [("--headless", "(bo|cy)"), ("", "your peer")])
-def test_the_host_is_killed_and_the_survivors_play_on_and_match(monkeypatch, capsys, option, heir):
+@pytest.mark.parametrize(("option", "successor"), [("--headless", "(bo|cy)"), ("", "your peer")])
+def test_the_host_is_killed_and_the_survivors_play_on_and_match(
+    monkeypatch, capsys, option, successor
+):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     status = cli.main(f"demo mesh {option} --seconds 0.4 --peers 3 --timeout 3 --loss 0.03".split())
     out, err = capsys.readouterr()
     assert status == 0, out + err
     with pytest.raises(ProcessLookupError):
         os.kill(int(re.search(r"Killing ada \(pid (\d+)", out)[1]), 0)
-    assert re.search(f"All follow {heir} after", out)
+    assert re.search(f"All follow {successor} after", out)
     assert "Play has resumed" in out and out.count("matches the host") == 1
 
 
-def test_a_room_code_and_a_guest_s_invite_outlive_a_host_that_quits(launch, capsys):
+def test_a_room_code_and_a_joiner_s_invite_outlive_a_host_that_quits(launch, capsys):
     service = read_until(launch("rendezvous 127.0.0.1:0"), r"127\.0\.0\.1:\d+")[0]
     play = f"demo mesh --headless --timeout 30 --rendezvous {service}"
     ada = launch(f"{play} --seconds 100 --name ada --host 127.0.0.1:0")

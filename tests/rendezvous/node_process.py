@@ -1,4 +1,4 @@
-"""One node on real sockets: `python actor.py KIND OPTIONS`, with the options as JSON.
+"""One node on real sockets: `python node_process.py KIND OPTIONS`, with the options as JSON.
 
 It writes its state as a line of JSON whenever that changes. For each line that it reads, it spawns
 a ship with that many bytes aboard, and it leaves at the end of its input.

@@ -80,19 +80,19 @@ def holder(annotation, **options):
 
 def test_every_type_arrives_exactly_as_written_in_spawns_changes_and_messages(net):
     annotations = {name: annotation for name, (annotation, _) in VALUES.items()}
-    thing, letter = declare(rc.Replica, annotations), declare(rc.Message, annotations)
-    server, schema = serve(net, thing, letter)
+    thing, message = declare(rc.Replica, annotations), declare(rc.Message, annotations)
+    server, schema = serve(net, thing, message)
     changed = server.spawn(thing(**{name: values[0] for name, (_, values) in VALUES.items()}))
     client = join(net, schema)
-    letters = record(client, letter)
+    messages = record(client, message)
     for step in range(len(FLOATS)):
         written = {name: values[step % len(values)] for name, (_, values) in VALUES.items()}
         for name, value in written.items():
             setattr(changed, name, value)
         spawned = server.spawn(thing(**written))
-        server.send(letter(**written))
+        server.send(message(**written))
         settle(net)
-        for arrived in (copy_of(changed, client), copy_of(spawned, client), letters[step]):
+        for arrived in (copy_of(changed, client), copy_of(spawned, client), messages[step]):
             assert repr({name: getattr(arrived, name) for name in written}) == repr(written)
 
 

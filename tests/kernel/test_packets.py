@@ -54,5 +54,5 @@ def test_nonsense_from_a_peer_with_the_key_raises_nothing_but_value_error():
             assert receiver.open(header + sealed, number / 100)
         except ValueError:
             refused += 1
-    fates = [max(fate, ~fate) for fate in receiver.flight.outcomes]
-    assert refused and len(fates) == len(set(fates))
+    outcomes = [max(outcome, ~outcome) for outcome in receiver.flight.outcomes]
+    assert refused and len(outcomes) == len(set(outcomes))

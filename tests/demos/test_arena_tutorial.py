@@ -11,7 +11,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "tutorial.md"
 PROGRAM = "\n\n".join(re.findall(r"^```py\n(.*?)^```", PAGE.read_text("utf-8"), re.DOTALL | re.M))
 
 # SDL's dummy driver has no keyboard or mouse to poll, so this stands in for the player's hands.
-# The guest flies down and shoots the host, who stays until the guest has seen the score and left.
+# The joiner flies down and shoots the host, who stays until the joiner has seen the score and left.
 HANDS = """
 import collections, sys, pygame
 
@@ -21,15 +21,15 @@ pygame.mouse.get_pos = lambda: (400, 300)
 pygame.mouse.get_pressed = lambda: (seen.get("moved", False), False, False)
 
 def look():
-    ships, guest = game["client"].world.all(game["Ship"]), sys.argv[1] == "join"
+    ships, joiner = game["client"].world.all(game["Ship"]), sys.argv[1] == "join"
     if len(ships) == 2:
-        keys[pygame.K_s] = guest and ships[1].pos.y < 340
-        seen["moved"] = guest and ships[1].pos.y >= 340
+        keys[pygame.K_s] = joiner and ships[1].pos.y < 340
+        seen["moved"] = joiner and ships[1].pos.y >= 340
         seen["host's score"], seen["hit"] = ships[0].score, ships[1].score >= 5
         seen["drawn"] = game["screen"].get_at(ships[1].pos) == pygame.Color(
-            "cyan" if guest else "hotpink"
+            "cyan" if joiner else "hotpink"
         )
-    if seen.get("hit") if guest else seen and len(ships) == 1:
+    if seen.get("hit") if joiner else seen and len(ships) == 1:
         pygame.event.post(pygame.Event(pygame.QUIT))
 
 pygame.display.flip = look
@@ -43,7 +43,7 @@ def test_it_is_under_sixty_lines():
     assert max(map(len, PROGRAM.splitlines())) <= 100
 
 
-def test_a_guest_flies_and_scores_on_both_screens(tmp_path):
+def test_a_joiner_flies_and_scores_on_both_screens(tmp_path):
     (tmp_path / "duel.py").write_text(PROGRAM, "utf-8")
 
     def start(*arguments):

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 PATIENCE = 60  # seconds; only a failing test waits for so long
-ACTOR = Path(__file__).with_name("actor.py")
+NODE_SCRIPT = Path(__file__).with_name("node_process.py")
 PUBLIC = "198.51.100"  # reserved for documentation, and here it never leaves our namespaces
 ROUTER_RULES = """
 table ip home {
@@ -60,7 +60,7 @@ class Process:
             pass
 
 
-class Actor(Process):
+class NodeProcess(Process):
     def until(self, key=None, **expected):
         """Wait for a state with these values, and one that is true at `key`, which is returned."""
 
@@ -89,7 +89,7 @@ class Service(Process):
         return {name: int(count.replace(",", "")) for name, _, count in pairs}
 
 
-class Stage(ExitStack):
+class Processes(ExitStack):
     """A machine is the name of a namespace, or None for this one."""
 
     def start(self, kind, machine, *command):
@@ -102,16 +102,18 @@ class Stage(ExitStack):
             Service, machine, sys.executable, "-m", "replicast", "rendezvous", address
         )
 
-    def actor(self, machine, kind, **options):
-        return self.start(Actor, machine, sys.executable, ACTOR, kind, json.dumps(options))
+    def node(self, machine, kind, **options):
+        return self.start(
+            NodeProcess, machine, sys.executable, NODE_SCRIPT, kind, json.dumps(options)
+        )
 
 
 class Internet:
     """A public segment with one server on it, and homes behind routers. It has no way out."""
 
-    def __init__(self, stage):
+    def __init__(self, processes):
         require("ip", "nft")
-        self._stage = stage
+        self._processes = processes
         self._homes = 0
         try:
             self.server = self._switch(f"{PUBLIC}.1")
@@ -135,7 +137,7 @@ class Internet:
     def _machine(self):
         name = f"replicast-{uuid.uuid4().hex[:8]}"
         subprocess.run(["ip", "netns", "add", name], check=True, capture_output=True, text=True)
-        self._stage.callback(subprocess.run, ["ip", "netns", "delete", name], check=True)
+        self._processes.callback(subprocess.run, ["ip", "netns", "delete", name], check=True)
         self._run(name, "ip link set lo up")
         return name
 

@@ -5,7 +5,7 @@ from contextlib import closing
 from unittest.mock import Mock
 
 import pytest
-from link.rig import Guest, Host
+from link.rig import Dialer, Host
 
 from replicast.link import Cause, Channel
 from replicast.system import (
@@ -85,16 +85,16 @@ def test_a_mistyped_address_says_what_is_wrong(text, cause):
 )
 def test_a_client_talks_to_a_server_over_real_sockets(listen, dial):
     host = Host(NET, f"{listen}:0")
-    guest = Guest(NET, f"{dial}:{host.endpoint.socket.address[1]}")
+    dialer = Dialer(NET, f"{dial}:{host.endpoint.socket.address[1]}")
     try:
-        spin([host, guest], lambda: guest.side)
+        spin([host, dialer], lambda: dialer.side)
         host.sides[0].send(bytes(50_000))
-        spin([host, guest], lambda: guest.side.received[Channel.ORDERED])
-        guest.dial.close(NET.now)
+        spin([host, dialer], lambda: dialer.side.received[Channel.ORDERED])
+        dialer.dial.close(NET.now)
         spin([host], lambda: host.sides[0].link.ending)
-        assert format_address(host.hellos[0].address) == guest.address
+        assert format_address(host.hellos[0].address) == dialer.address
     finally:
-        guest.dial.close(NET.now)
+        dialer.dial.close(NET.now)
         host.endpoint.close(NET.now)
 
 
@@ -120,9 +120,9 @@ def test_an_unknown_host_is_named(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", resolver)
     with pytest.raises(OSError, match="cannot listen on nowhere:1: the host name 'nowhere' is unk"):
         NET.listen(("nowhere", 1))
-    guest = Guest(NET, "nowhere:1")
-    spin([guest], lambda: guest.settled)
-    assert guest.dial.ending.reason is Cause.UNKNOWN_HOST
+    dialer = Dialer(NET, "nowhere:1")
+    spin([dialer], lambda: dialer.settled)
+    assert dialer.dial.ending.reason is Cause.UNKNOWN_HOST
 
 
 def test_a_key_is_made_once_for_its_owner_alone(tmp_path):
