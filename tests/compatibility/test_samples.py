@@ -110,7 +110,7 @@ def test_a_match(sample):
     assert (replay.seed, turns[0].turn, replay.turn, replay.damage) == (7, 6, 36, None)
 
 
-@pytest.mark.parametrize(("which", "words"), [(0, "has format 3, and this .* format 2"), NEWER[1]])
+@pytest.mark.parametrize(("which", "words"), [(0, "has format 4, and this .* format 3"), NEWER[1]])
 def test_a_newer_match(tmp_path, which, words):
     (path := tmp_path / "new").write_bytes(raised(current("match").read_bytes(), 16 + 2 * which))
     with pytest.raises(MatchFileError, match=words):

@@ -96,13 +96,11 @@ class Soak:
         if len(self.players) < self.size:
             back = self.tickets and self.chance.random() < 0.6
             self.done["return"] += bool(back)
-            self.table.play(5, 300, self.admitted)
             return self.add(ticket=self.tickets.pop() if back else None)
         return None
 
     def watch(self):
         if sum(match in self.spectators for match in self.table.live) < 2:
-            self.table.play(5, 300, self.admitted)
             self.spectators.append(self.add(spectator=True))
             return True
         return None

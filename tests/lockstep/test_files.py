@@ -74,8 +74,8 @@ def test_a_damaged_file_plays_to_its_last_whole_turn_and_says_so(tmp_path, caplo
         (lambda data: b"PK\3\4" + data, "not a replicast match file"),
         (lambda data: data.replace(b"\n", b"\r\n"), "not a replicast match file"),
         (
-            lambda data: data[:16] + b"\3" + data[17:],
-            "has format 3, and .* reads format 2",
+            lambda data: data[:16] + b"\4" + data[17:],
+            "has format 4, and .* reads format 3",
         ),
         (lambda data: data[:40], "has no whole turn"),
     ],

@@ -85,11 +85,12 @@ class Match(Simulation, Closable):
         super().__init__(schema, self._network, sync_test, members)
         self._peer = peer
         self._ticket = ticket or self._network.entropy(TICKET_BYTES)
-        self._settings = turns.MatchSettings(
-            b"", self._stepper.fingerprint, 0, float(turn_length), steps, bool(late_join)
+        id = self._network.entropy(16)
+        settings = turns.MatchSettings(
+            id, self._stepper.fingerprint, 0, float(turn_length), steps, bool(late_join)
         )
         options = LocalOptions(fixed, rollback, bool(spectator), self._ticket)
-        self._adapter = MeshAdapter(peer, self._stepper, members, options)
+        self._adapter = MeshAdapter(peer, self._stepper, members, options, settings)
         if record is not None:
             self._adapter.record(record)
 
@@ -181,7 +182,7 @@ class Match(Simulation, Closable):
         self._require_open()
         if not self._peer.is_host:
             raise AuthorityError("only the host may start a match")
-        self._adapter.start(self._settings._replace(id=entropy(16), seed=seed), self._network.now)
+        self._adapter.start(seed, self._network.now)
 
     def issue(self, command: Message) -> None:
         """Send a command.

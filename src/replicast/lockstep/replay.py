@@ -9,10 +9,11 @@ from pathlib import Path
 from replicast.kernel.bits import Malformed
 from replicast.lockstep.simulation.base import Simulation
 from replicast.lockstep.simulation.events import Confirmed
-from replicast.lockstep.simulation.match_file import MatchFileError, frames_in, sorts_sets
+from replicast.lockstep.simulation.match_file import MatchFileError, frames_in, version_of
 from replicast.lockstep.simulation.turns import JoinSnapshot, Turn
 from replicast.lockstep.sync.confirmed_turns import ConfirmedTurns
 from replicast.objects.schema import Schema
+from replicast.schema.portable_math import PLATFORM_MATH, using
 from replicast.system import RealNetwork
 
 log = logging.getLogger(__name__)
@@ -36,7 +37,8 @@ class Replay(Simulation):
         self._name = os.fspath(path)
         data = Path(path).expanduser().read_bytes()
         self._frames = frames_in(data, self._name)
-        self._manager.sorts_sets = sorts_sets(data)
+        self._manager.sorts_sets = version_of(data) >= 2
+        self._platform_math = version_of(data) < 3
         try:
             snapshot = next(self._frames, None)
         except Malformed as error:
@@ -85,10 +87,11 @@ class Replay(Simulation):
         stepper, dispatcher = self._stepper, self._manager.dispatcher
         self._stepping = True
         try:
-            if stepped := bool(stepper.step or self._read_turn()):
-                stepper.run_step(self._history.entries[stepper.turn].plan)
-                if stepper.step == 0:
-                    self._finish_turn(stepper.turn - 1)
+            with using(PLATFORM_MATH, self._platform_math):
+                if stepped := bool(stepper.step or self._read_turn()):
+                    stepper.run_step(self._history.entries[stepper.turn].plan)
+                    if stepper.step == 0:
+                        self._finish_turn(stepper.turn - 1)
             dispatcher.drain()
         finally:
             self._stepping = False

@@ -12,6 +12,7 @@ from replicast.mesh.links import multiplexing, protocol
 from replicast.mesh.roles.following import FollowerRole
 from replicast.mesh.roles.hosting import HostRole
 from replicast.mesh.roles.transitions import RoleMachine
+from replicast.mesh.state.announcement import Announcement
 from replicast.mesh.state.mesh import MeshExtension, MeshState, PeerHooks
 from replicast.nodes.client.api import ClientApi
 from replicast.nodes.server.admission import PEER_TICKET
@@ -342,11 +343,12 @@ class Peer(HostApi, ClientApi):
 
     # For a `MeshExtension`
 
-    def _attach(self, extension: MeshExtension) -> None:
+    def _attach(self, extension: MeshExtension) -> Announcement:
         self._require_open()
         if self._mesh.extension is not None:
             raise RuntimeError("this Peer already has a Match; close that one first")
         self._mesh.extension = extension
+        return self._mesh.announcement
 
     def _detach(self) -> None:
         self._mesh.extension = None

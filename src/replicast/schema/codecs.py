@@ -8,6 +8,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Generic, TypeVar
 
 from replicast.kernel.bits import BitReader, BitWriter
+from replicast.schema.portable_math import encoded_nan
 
 _T = TypeVar("_T")
 _DOUBLE = struct.Struct("<d")
@@ -37,6 +38,7 @@ class Writer:
 
     def write_float(self, value: float) -> None:
         """Write a float exactly, in 64 bits."""
+        value = value if value == value else encoded_nan(value)
         self._out.bits(int.from_bytes(_DOUBLE.pack(value), "little"), 64)
 
     def write_bytes(self, value: bytes) -> None:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self
+
+from replicast.schema.portable_math import norm, sin_cos, total
 
 
 class _Vector(tuple[float, ...]):
@@ -38,11 +39,11 @@ class _Vector(tuple[float, ...]):
 
     def length(self) -> float:
         """Return the Euclidean length."""
-        return math.hypot(*self)
+        return norm(self)
 
     def dot(self, other: Iterable[float]) -> float:
         """Return the dot product with another vector of the same size."""
-        return sum(a * b for a, b in zip(self, other, strict=True))
+        return total(a * b for a, b in zip(self, other, strict=True))
 
     def normalized(self) -> Self:
         """Return a vector with the same direction and length 1. A zero vector stays zero."""
@@ -66,7 +67,7 @@ class _Point(_Vector):
 
     def distance(self, other: Iterable[float]) -> float:
         """Return the straight-line distance to another point."""
-        return math.dist(self, other)
+        return norm([a - _number(b) for a, b in zip(self, other, strict=True)])
 
     def lerp(self, other: Iterable[float], share: float) -> Self:
         """Return the point that lies the fraction `share` of the way from this one to `other`."""
@@ -137,8 +138,9 @@ class Quat(_Vector):
     @classmethod
     def from_axis_angle(cls, axis: Sequence[float], radians: float) -> Self:
         """Return the rotation by `radians` around `axis`, following the right-hand rule."""
-        x, y, z = Vec3(*axis).normalized() * math.sin(radians / 2)
-        return cls(x, y, z, math.cos(radians / 2))
+        sine, cosine = sin_cos(radians / 2)
+        x, y, z = Vec3(*axis).normalized() * sine
+        return cls(x, y, z, cosine)
 
     @property
     def z(self) -> float:

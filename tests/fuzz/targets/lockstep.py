@@ -4,6 +4,7 @@ In the scene one player leaves, one joins from a snapshot, and at last the games
 """
 
 from functools import partial
+from types import SimpleNamespace
 
 from lockstep.arena import Pad, Unit
 
@@ -14,6 +15,7 @@ from fuzz.targets._matches import PARTS, SCHEMA, STATE, act, rules
 from replicast.lockstep import Match
 from replicast.lockstep.simulation.turns import TurnInput
 from replicast.lockstep.sync import protocol
+from replicast.mesh.state.announcement import Announcement
 from replicast.schema.records import pack, unpack
 from replicast.testing import Network
 
@@ -30,6 +32,7 @@ class Wires:
 
     def __init__(self):
         self.net, self.peers = Network(step=TURN / 2), []
+        self.announcement = Announcement(SimpleNamespace(broadcast=lambda message: None))
 
     def add(self, **options):
         self.peers.append(peer := WiredPeer(self, len(self.peers) + 1))
@@ -49,6 +52,7 @@ class WiredPeer(rc.Peer):
 
     def _attach(self, adapter):
         self.adapter = adapter
+        return self.wires.announcement
 
     def _detach(self):
         self.adapter = None

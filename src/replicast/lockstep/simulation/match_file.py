@@ -8,6 +8,7 @@ Numbers are little-endian. A turn is written as soon as it is settled, so a cras
 Invalid commands, which every peer dropped, are not written.
 
 A match of version 1 was played with its sets unsorted, and its snapshots have no origins.
+Before version 3, vectors used the platform's maths, and checksums covered the bits of each NaN.
 """
 
 from __future__ import annotations
@@ -28,7 +29,7 @@ from replicast.system.files import private_opener
 
 log = logging.getLogger(__name__)
 MAGIC: Final = b"replicast match\n"
-VERSION: Final = 2  # raise it too if the layout of `State` changes, since checksums depend on that
+VERSION: Final = 3  # raise it too if the layout of `State` changes, since checksums depend on that
 NUMBERS: Final = struct.Struct("<HH")
 FRAME: Final = struct.Struct("<II")
 SNAPSHOT, TURN, END = b"O", b"T", b"E"
@@ -91,12 +92,9 @@ def frames_in(data: bytes, name: str) -> Iterator[JoinSnapshot | tuple[Turn, int
     return _frames(data, start)
 
 
-def sorts_sets(data: bytes) -> bool:
-    """Return whether the recorded match iterated over its sets in sorted order.
-
-    The file must be one that `frames_in` accepts.
-    """
-    return bool(NUMBERS.unpack_from(data, len(MAGIC))[0] > 1)
+def version_of(data: bytes) -> int:
+    """Return the version of a file that `frames_in` accepts."""
+    return int(NUMBERS.unpack_from(data, len(MAGIC))[0])
 
 
 def _frames(data: bytes, at: int) -> Iterator[JoinSnapshot | tuple[Turn, int]]:

@@ -8,8 +8,10 @@ the value too.
 
 from __future__ import annotations
 
+import math
 import zlib
 from collections.abc import Callable, Iterator
+from itertools import compress
 from typing import Any, Final
 
 from replicast.kernel.tables.entity import ClassTables, Entity
@@ -23,6 +25,7 @@ from replicast.replication.blob_fields import BlobField
 from replicast.replication.world_state import WorldOwner, WorldState, store_of
 from replicast.schema.errors import AuthorityError
 from replicast.schema.kinds.base import Id
+from replicast.schema.portable_math import CANONICAL_NANS, NAN_WORD, PLATFORM_MATH, using
 from replicast.schema.roles import ALL_RIGHTS
 from replicast.schema.tracked.base import Tracked
 
@@ -52,6 +55,12 @@ class RollbackWorldState(WorldState):
         self._identities = [bytearray() for _ in self.stores]
         self._rows: list[Rows | None] = [() for _ in self.stores]  # None once out of date
         self._blobs: dict[BlobField, Blobs] = {}  # fields unchanged since the last save
+        self._floats = [
+            (table, offsets)
+            for store, layout in zip(self.stores, self.class_layouts, strict=True)
+            for table, group in zip(store.tables, layout.groups, strict=True)
+            if (offsets := _float_offsets(group))
+        ]
         self.set_writable(False)
         for field in self._all_fields:
             field.limited = False  # the values are never sent, so no weight limit applies
@@ -139,6 +148,9 @@ class RollbackWorldState(WorldState):
     def save(self) -> tuple[tuple[ClassState, ...], tuple[Rows, ...]]:
         """Return each class's saved values, and the objects in its rows."""
         self._encode_written()
+        if not PLATFORM_MATH.get():
+            for table, offsets in self._floats:
+                _canonicalize_nans(table, offsets)
         return tuple(map(self._class_state, self.stores)), tuple(map(self._rows_of, self.stores))
 
     def _class_state(self, store: ClassTables) -> ClassState:
@@ -162,14 +174,15 @@ class RollbackWorldState(WorldState):
 
     def _encode_written(self) -> None:
         self.inspect()
-        for field in self._all_fields:
-            cells = memoryview(field.table.cells)[field.offset :: field.table.width]
-            for row in _written(cells.tobytes()):
-                self._blobs.pop(field, None)
-                data = field.packed[row] = field.encode(row)
-                cells[row] = WRITTEN + 1 + zlib.crc32(data)
-                if field.kind.has_references and self.references.needs_count(field, row):
-                    field.watch(row)
+        with using(CANONICAL_NANS, not PLATFORM_MATH.get()):
+            for field in self._all_fields:
+                cells = memoryview(field.table.cells)[field.offset :: field.table.width]
+                for row in _written(cells.tobytes()):
+                    self._blobs.pop(field, None)
+                    data = field.packed[row] = field.encode(row)
+                    cells[row] = WRITTEN + 1 + zlib.crc32(data)
+                    if field.kind.has_references and self.references.needs_count(field, row):
+                        field.watch(row)
 
     # Restoring
 
@@ -253,6 +266,22 @@ class RollbackWorldState(WorldState):
 
 def _memory(table: Table) -> memoryview:
     return memoryview(table.cells).cast("B")
+
+
+def _float_offsets(group: FieldGroup) -> list[int]:
+    columns = [column for column in group.columns if column.kind.form in ("real", "vector")]
+    return [column.offset + part for column in columns for part in range(column.width)]
+
+
+def _canonicalize_nans(table: Table, offsets: list[int]) -> None:
+    """Give the same bits to every NaN at these offsets, since processors make different ones."""
+    data = bytes(_memory(table))
+    for offset in offsets:
+        high_bytes = data[8 * offset + 7 :: 8 * table.width]
+        if 0x7F in high_bytes or 0xFF in high_bytes:  # most columns need no closer look
+            numbers = memoryview(data).cast("d")[offset :: table.width]
+            for at in compress(range(offset, len(data), table.width), map(math.isnan, numbers)):
+                table.cells[at] = NAN_WORD
 
 
 def _id_of(entity: Entity) -> int:

@@ -19,6 +19,7 @@ from replicast.lockstep.simulation.commands import Commands
 from replicast.lockstep.simulation.stepper import Plan, PlayerCommands
 from replicast.lockstep.simulation.turns import HORIZON, PlayerSlot, Turn
 from replicast.lockstep.sync.confirmed_turns import ConfirmedTurns
+from replicast.lockstep.sync.pacing import PacketPacer
 from replicast.lockstep.sync.peers import MatchPeers
 from replicast.lockstep.sync.protocol import Flush, InputPacket, InputRun
 from replicast.lockstep.sync.signed_inputs import Equivocation, SignedInputs
@@ -35,6 +36,7 @@ class RemoteSlot:
     acked: int  # our first turn that it has not acknowledged or been sent reliably
     confirmed: int
     timing: PeerTiming = field(default_factory=PeerTiming)
+    pacer: PacketPacer = field(default_factory=PacketPacer)
     heard: bool = False  # whether it has sent a packet, and so knows of our slot
     gone: bool = False
     told: frozenset[int] = frozenset()  # the slots in our last flush to it
@@ -64,7 +66,18 @@ class InputExchange:
                 stream = SignedInputs(peers.status.match, slot, first)
                 self.remotes[slot.number] = RemoteSlot(stream, first, slot.first)
         for remote in self.remotes.values():
-            remote.gone = remote.gone or peers.has_gone(remote.stream.slot)
+            slot = remote.stream.slot
+            remote.gone = remote.gone or peers.has_gone(slot) or self._left_unseen(slot)
+
+    def _left_unseen(self, slot: PlayerSlot) -> bool:
+        """Return whether a slot's holder left before it could greet this peer.
+
+        Such a holder will never say so itself, so another player's flush counts instead.
+        """
+        if self._peers.has_greeted(slot):
+            return False
+        flushes = [self._flushes.get(each.stream.slot.holder.peer) for each in self.others()]
+        return any(slot.number in flush.slots for flush in flushes if flush is not None)
 
     @property
     def own(self) -> SignedInputs:
@@ -203,14 +216,21 @@ class InputExchange:
 
     # Sending
 
-    def send_packets(self, now: float, position: float) -> None:
-        """Send each other player an `InputPacket`, with its unacknowledged records."""
-        common = round(position * 1000), self._history.confirmed
-        for remote in self.others():
+    def send_packets(self, now: float, position: float, active_until: int) -> None:
+        """Send each other player an `InputPacket`, with its unacknowledged records.
+
+        The records from turn `active_until` on are idle, and are repeated only within a budget.
+        """
+        common, others = (round(position * 1000), self._history.confirmed), self.others()
+        for remote in others:
+            if not remote.pacer.allows(now, len(others), self.own.head, remote.acked, active_until):
+                continue
             peer, run = remote.stream.slot.holder.peer, self.own.run_from(remote.acked)
             if run is not None and sum(len(record) + 2 for record in run.records) > LARGEST_RUN:
                 self._send_reliably(remote)
                 run = None
+            elif run is not None and run.first > max(remote.stream.slot.first, self.own.slot.first):
+                run = run._replace(chain=None)
             stamps = stamp_at(now), remote.timing.echo(now)
             self._peers.send(peer, InputPacket(*stamps, *common, remote.stream.head, run))
 

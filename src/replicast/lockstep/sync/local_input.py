@@ -33,6 +33,8 @@ class InputWriter:
         self._outbox = outbox
         self._history = history
         self._runner = runner
+        self.active_until = 0  # the records from this turn on have no command and no new input
+        self._input: bytes | None = None
         self._reported_until = own.first  # checksums of earlier turns are already in our records
 
     def begin(self, delay: int) -> None:
@@ -46,7 +48,10 @@ class InputWriter:
         count = end - self._own.head
         if count > 0:
             idle = [pack(self._outbox.idle())] * (count - 1)
-            self._own.write([*idle, pack(self._record(end - 1))], self._peers.key)
+            record = self._record(end - 1)
+            self._own.write([*idle, pack(record)], self._peers.key)
+            if record.commands or record.input != self._input:
+                self.active_until, self._input = end, record.input
         return count > 0
 
     def _record(self, turn: int) -> TurnInput:

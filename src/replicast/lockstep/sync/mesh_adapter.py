@@ -17,6 +17,7 @@ from replicast.lockstep.simulation.turns import (
     MatchSettings,
     PlayerSlot,
 )
+from replicast.lockstep.sync.discovery import MatchDiscovery, commitment_to
 from replicast.lockstep.sync.outbox import Outbox
 from replicast.lockstep.sync.peers import MatchPeers
 from replicast.lockstep.sync.protocol import (
@@ -36,6 +37,8 @@ from replicast.objects.player import Player
 from replicast.objects.schema import Schema
 from replicast.system import NetworkBackend
 
+# Seconds that a newcomer waits to hear from another player, after all that it knew of have left.
+PATIENCE: Final = 5.0
 # The number of matches that each peer has had.
 _GENERATIONS: Final[WeakKeyDictionary[Peer, int]] = WeakKeyDictionary()
 
@@ -53,12 +56,21 @@ class MeshAdapter:
     """
 
     def __init__(
-        self, peer: Peer, stepper: Stepper, members: dict[int, Player], options: LocalOptions
+        self,
+        peer: Peer,
+        stepper: Stepper,
+        members: dict[int, Player],
+        options: LocalOptions,
+        settings: MatchSettings,
     ) -> None:
+        """`settings` are those of the match that this peer would start, apart from the seed."""
         generation = _GENERATIONS[peer] = _GENERATIONS.get(peer, 0) + 1
         identity = generation, options.ticket, stepper.fingerprint, options.spectator
+        commitment = commitment_to(settings.id)
         self._dispatcher = stepper.manager.dispatcher
-        self.peers = MatchPeers(members, *identity, self._transmit, self._dispatcher.dispatch)
+        self.peers = MatchPeers(
+            members, *identity, commitment, self._transmit, self._dispatcher.dispatch
+        )
         self.outbox = Outbox(stepper.commands)
         self.session: MatchSession | None = None
         self.closed = False
@@ -68,10 +80,11 @@ class MeshAdapter:
         self._options = options
         self._spectator_client = SpectatorClient(self.peers)
         self._inbox: list[tuple[Player, bytes]] = []
-        self._first_host: Player | None = None
+        self._settings = settings
+        self._give_up_at = 0.0
         self._updating = False
         stepper.manager.player_id = -1  # nothing is `mine` until this peer has a slot
-        peer._attach(self)
+        self._discovery = MatchDiscovery(self.peers, peer._attach(self), peer.is_host)
 
     def record(self, path: str | os.PathLike[str]) -> None:
         """Save the match in a new file.
@@ -97,33 +110,20 @@ class MeshAdapter:
         waiting = peers.in_phase(MatchPhase.WAITING)
         return [peers.members[id] for id in waiting if not peers.statuses[id].spectator]
 
-    def start(self, settings: MatchSettings, now: float) -> None:
+    def start(self, seed: int, now: float) -> None:
         """Start a match with the players in the lobby."""
-        players = self.lobby
-        if self.peers.status.match or self._offer():
+        players, settings = self.lobby, self._settings._replace(seed=seed)
+        if self.peers.status.match or self._discovery.offer():
             raise RuntimeError("the match has already started")
         if not 0 < len(players) <= MOST_SLOTS:
             raise RuntimeError(f"a match has 1 to {MOST_SLOTS} players, not {len(players)}")
         slots = [PlayerSlot.of(self.peers.applicant(p.id), n, 0) for n, p in enumerate(players)]
         self.peers.status = self.peers.status._replace(match=settings.id)
+        self._discovery.update(self._peer.host.id)
         self._open(JoinSnapshot(settings, MatchRoster(0, tuple(slots)), ()), now)
 
-    def _offer(self) -> PeerStatus | None:
-        """Return the status of a peer whose match this peer should join, if there is one.
-
-        The host's match is preferred. Another peer's counts only if the original host has gone, or
-        has no open `Match`.
-        """
-        peers, host = self.peers, self._peer.host
-        self._first_host = self._first_host or host
-        theirs = peers.statuses.get(host.id)
-        has_match = theirs is not None and theirs.phase is not MatchPhase.GONE
-        trusted = host is self._first_host and has_match
-        offers = [h for h in peers.statuses.values() if h.phase in UNDER_WAY and h.match]
-        return theirs if theirs in offers else None if trusted else next(iter(offers), None)
-
     def _look_for_match(self) -> None:
-        peers, offer = self.peers, self._offer()
+        peers, offer = self.peers, self._discovery.offer()
         if offer is not None and offer.fingerprint != peers.status.fingerprint:
             self._fail("the match is played with another version of the game", Cause.SCHEMA)
         elif offer is not None:
@@ -150,6 +150,8 @@ class MeshAdapter:
             self.peers.identify(self._peer.player.id)
         if self.peers.id:
             self.peers.refresh(self._peer.players)
+        if self.peers.id and not self.closed:
+            self._discovery.update(self._peer.host.id)
 
     def receive(self, player: Player, data: bytes) -> None:
         """Queue a note from another peer until the next update."""
@@ -219,7 +221,9 @@ class MeshAdapter:
         peers, session, stepper = self.peers, self.session, self._stepper
         if session is None:
             self._spectator_client.ask(None, 0, now)
-            abandoned = not peers.in_phase(*UNDER_WAY)
+            if peers.in_phase(*UNDER_WAY):
+                self._give_up_at = now + PATIENCE
+            abandoned = now >= self._give_up_at
         else:
             confirmed, window = session.history.confirmed, stepper.settings.turns_in(WINDOW)
             if confirmed - stepper.turn < window:

@@ -28,6 +28,7 @@ class MatchPeers:
         ticket: bytes,
         fingerprint: bytes,
         spectator: bool,
+        commitment: bytes,
         transmit: Callable[[Player, bytes, bool], bool],
         dispatch: Callable[[Event], None],
     ) -> None:
@@ -38,7 +39,7 @@ class MatchPeers:
         self.bytes_sent = 0
         public = self.key.public_key().public_bytes_raw()
         self.status = PeerStatus(
-            generation, fingerprint, public, b"", spectator, MatchPhase.WAITING, b""
+            generation, fingerprint, public, b"", spectator, MatchPhase.WAITING, b"", commitment
         )
         self._transmit = transmit
         self._dispatch = dispatch
@@ -106,6 +107,11 @@ class MatchPeers:
     def is_ours(self, slot: PlayerSlot) -> bool:
         """Return whether this peer's current `Match` holds the slot."""
         return slot.holder[:3] == (self.id, self.status.generation, self.status.key)
+
+    def has_greeted(self, slot: PlayerSlot) -> bool:
+        """Return whether a status has arrived from the `Match` that holds the slot."""
+        status = self.statuses.get(slot.holder.peer)
+        return status is not None and status.generation >= slot.holder.generation
 
     def has_gone(self, slot: PlayerSlot) -> bool:
         """Return whether a slot's holder has left the match.

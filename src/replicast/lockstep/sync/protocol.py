@@ -52,6 +52,7 @@ class PeerStatus(NamedTuple):
     spectator: bool
     phase: MatchPhase
     match: Token
+    commitment: Token  # a hash of the id of the match that the sender would start
 
 
 class InputRun(NamedTuple):
@@ -59,7 +60,7 @@ class InputRun(NamedTuple):
 
     slot: Count
     first: Count
-    chain: Token  # the hash of all earlier records
+    chain: Token | None  # the hash of all earlier records, or None if the receiver has them
     records: Annotated[tuple[RecordBytes, ...], field(max_length=4 * HORIZON)]
     signature: Token
 
@@ -68,9 +69,7 @@ Runs = Annotated[tuple[InputRun, ...], field(max_length=2 * MOST_SLOTS)]
 
 
 class InputPacket(NamedTuple):
-    """The inputs, acknowledgement and timing that each player sends to each other player every
-    step.
-    """
+    """The inputs, acknowledgement and timing that each player sends to each other player."""
 
     stamp: Stamp
     echo: Stamp | None  # the receiver's last stamp, plus the time for which it was held

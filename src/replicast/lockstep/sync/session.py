@@ -262,12 +262,12 @@ class MatchSession:
         elif caught_up and not peers.status.spectator:
             peers.set_phase(MatchPhase.APPLYING)
         self._feed.send(exchange.stable, now)
-        if exchange.slot is not None:
+        if self._writer is not None:
             exchange.send_flushes()
             silence = min(self._stepper.settings.dt * 1.5, LONGEST_SILENCE)
             if stepped or now - self._sent_at >= silence:
                 self._sent_at = now
-                exchange.send_packets(now, self._position(now))
+                exchange.send_packets(now, self._position(now), self._writer.active_until)
 
     def _record_and_prune(self) -> None:
         runner = self.runner

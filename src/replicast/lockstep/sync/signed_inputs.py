@@ -79,7 +79,11 @@ class SignedInputs:
             return
         if at >= 0 and self.records[at : end - self.first] == list(run.records):
             return
-        chains = list(accumulate(run.records, _extended, initial=run.chain))
+        if (chain := run.chain) is None:
+            if not 0 <= at < len(self._chains):
+                return
+            chain = self._chains[at]
+        chains = list(accumulate(run.records, _extended, initial=chain))
         if not is_signed(self.slot.holder.key, run.signature, self._text(end, chains[-1])):
             raise Malformed(f"turns that player {self.slot.player} never signed")
         common = min(end, self.head)

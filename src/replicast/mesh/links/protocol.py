@@ -92,6 +92,12 @@ class JoinableChanged(NamedTuple):
     joinable: bool
 
 
+class Announced(NamedTuple):
+    """Tells the followers the value of the mesh's `Announcement`."""
+
+    value: Annotated[bytes, field(max_length=64)]
+
+
 class PeerLeft(NamedTuple):
     """Says that a peer has left. With `wants_state`, the host waits for a `DepartedState`."""
 
@@ -220,6 +226,7 @@ CONTROL_MESSAGES: Final = (
         NominationWithdrawn,
         ReachablePeers,
         ObjectVisibility,
+        Announced,
     ),
 )
 

@@ -100,6 +100,8 @@ class FollowerRole:
                 mesh.interest = message
             case protocol.JoinableChanged(joinable):
                 mesh.joinable = joinable
+            case protocol.Announced(value):
+                mesh.announcement.value = value
             case protocol.StableTick(tick):
                 mesh.tombstones.prune(tick, mesh.client_manager.withdrawn)
                 mesh.versions.prune()

@@ -80,6 +80,7 @@ class HostRole:
         members = tuple(each.id for each in self.tick_loop.hosted_players)
         member.tell(protocol.NewTerm(mesh.term, self.tick_loop.tick, members, tombstones))
         member.tell(protocol.JoinableChanged(mesh.joinable))
+        member.tell(protocol.Announced(mesh.announcement.value))
 
     def hear(self, member: Member, message: Any) -> None:
         """Handle a follower's control message, and refuse those that only a host may send."""

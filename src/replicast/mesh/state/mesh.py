@@ -13,6 +13,7 @@ from replicast.link import Cause
 from replicast.link.wire import KEY_BYTES
 from replicast.mesh.links import protocol
 from replicast.mesh.links.members import Member, PeerTable, as_seen_from_here
+from replicast.mesh.state.announcement import Announcement
 from replicast.mesh.state.applier import MeshFrameApplier
 from replicast.mesh.state.direct_messages import Carry, DirectMessages
 from replicast.mesh.state.direct_session import DirectSession
@@ -96,6 +97,7 @@ class MeshState:
         self.previous_tick = 0  # the last tick of a former term
         self.last_player = 0
         self.joinable = True
+        self.announcement = Announcement(self.peers)
         self.account_proof = b""
         self.interest = DEFAULT_INTEREST
         self.nominations: dict[Member, protocol.Nomination] = {}  # for this peer

@@ -12,6 +12,7 @@ from replicast.kernel.tables.quantizer import Quantizer
 from replicast.schema.errors import SchemaError
 from replicast.schema.kinds.base import MAX_BYTES, Kind, LengthPrefixed, NonFinite
 from replicast.schema.options import Options
+from replicast.schema.portable_math import encoded_nan
 
 
 def _limits(options: Options) -> str:
@@ -95,6 +96,7 @@ class Real(_Number):
 
     def write(self, out: BitWriter, value: float) -> None:
         """Append the float, rounded to the field's precision if it has one."""
+        value = value if value == value else encoded_nan(value)
         self._quantizer.write(out, self._quantizer.word_of(value))
 
     def read(self, source: BitReader) -> float:
@@ -136,7 +138,8 @@ class Vector(_Number):
     def write(self, out: BitWriter, value: tuple[float, ...]) -> None:
         """Append each component, rounded to the field's precision if it has one."""
         for part in value:
-            self._quantizer.write(out, self._quantizer.word_of(part))
+            number = part if part == part else encoded_nan(part)
+            self._quantizer.write(out, self._quantizer.word_of(number))
 
     def read(self, source: BitReader) -> tuple[float, ...]:
         """Read a vector, and raise `Malformed` if any component is out of range."""
