@@ -59,7 +59,7 @@ def test_vectors_give_the_same_bits_whatever_the_platforms_functions_give(monkey
     assert results() == 0x27AEB387
     with monkeypatch.context() as patch:
         patch.setattr(builtins, "sum", math.fsum)
-        for name in ("sin", "cos", "hypot", "dist"):
+        for name in ("sin", "cos"):
             patch.setattr(math, name, lambda *_: 0.5)
         elsewhere = results()
     assert elsewhere == 0x27AEB387

@@ -1,22 +1,21 @@
 """Float functions that give the same bits on every platform and in every version of Python.
 
-They use only ints and the operations whose results IEEE 754 defines exactly. Lengths and sines are
-rounded to the nearest float, so they nearly always equal what the `math` module gives.
+They use only ints and the operations whose results IEEE 754 defines exactly. Sines are rounded to
+the nearest float, so they nearly always equal what the `math` module gives. Lengths need nothing
+here, because CPython computes `math.hypot` itself in extended precision, without the C library.
 """
 
 from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Final
 
 NAN_WORD: Final = 0x7FF8_0000_0000_0000
 _NAN: Final[float] = struct.unpack("<d", NAN_WORD.to_bytes(8, "little"))[0]
-_SPLITTER: Final = float(2**27 + 1)
-_RESCALE: Final = float(2**600)
 
 PLATFORM_MATH: Final = ContextVar("platform_math", default=False)
 """True while replaying a match file that was recorded with the platform's own functions."""
@@ -47,30 +46,6 @@ def total(numbers: Iterable[float]) -> float:
     for number in numbers:
         result += number
     return result
-
-
-def norm(parts: Sequence[float]) -> float:
-    """Return the Euclidean length of a vector."""
-    largest = max(map(abs, parts))
-    if PLATFORM_MATH.get() or not 0 < largest < math.inf:
-        return math.hypot(*parts)
-    if not 1e-100 < largest < 1e100:  # the squares would overflow or underflow
-        scale = _RESCALE if largest < 1 else 1 / _RESCALE
-        return norm([part * scale for part in parts]) / scale
-    terms: list[float] = []
-    for part in parts:
-        terms += _square(part)
-    root = math.sqrt(math.fsum(terms))
-    high, middle, low = _square(root)
-    return root + math.fsum((*terms, -high, -middle, -low)) / (2 * root)
-
-
-def _square(number: float) -> tuple[float, float, float]:
-    """Return three floats whose exact sum is the square, by Veltkamp's splitting."""
-    spread = number * _SPLITTER
-    high = spread - (spread - number)
-    low = number - high
-    return high * high, 2 * high * low, low * low
 
 
 def sin_cos(radians: float) -> tuple[float, float]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from replicast.schema.portable_math import norm, sin_cos, total
+from replicast.schema.portable_math import sin_cos, total
 
 
 class _Vector(tuple[float, ...]):
@@ -39,7 +40,7 @@ class _Vector(tuple[float, ...]):
 
     def length(self) -> float:
         """Return the Euclidean length."""
-        return norm(self)
+        return math.hypot(*self)
 
     def dot(self, other: Iterable[float]) -> float:
         """Return the dot product with another vector of the same size."""
@@ -67,7 +68,7 @@ class _Point(_Vector):
 
     def distance(self, other: Iterable[float]) -> float:
         """Return the straight-line distance to another point."""
-        return norm([a - _number(b) for a, b in zip(self, other, strict=True)])
+        return math.dist(self, other)
 
     def lerp(self, other: Iterable[float], share: float) -> Self:
         """Return the point that lies the fraction `share` of the way from this one to `other`."""
