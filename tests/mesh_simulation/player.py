@@ -9,6 +9,8 @@ from mesh_simulation.logins import STRANGER
 from mesh_simulation.scouting import SCHEMA, Runner, Scout, Scouting
 
 DOORS = 3
+MAX_WEIGHT = 400
+TOO_HEAVY = "x" * 128 * (MAX_WEIGHT + 1)
 IN_FLIGHT = 0.3  # seconds by which an owner's last state has been presented
 
 
@@ -19,7 +21,9 @@ class Player:
         self.account = former.account if former else name
         self.former = former
         self.outgoing = False  # whether its account is logging in again
-        self.peer = peer = start(run.net, name, join, SCHEMA, token=self.account)
+        self.peer = peer = start(
+            run.net, name, join, SCHEMA, token=self.account, max_weight=MAX_WEIGHT
+        )
         peer.smoothing = self.random.choice(["interpolate", "off"])
         self.objects = {}  # every object that it has had, by id
         self.destroyed = set()
@@ -42,13 +46,17 @@ class Player:
         peer.on(rc.JoinRequested)(run.logins.ask)
         peer.on(rc.Disconnected)(self._disconnected)
         for kind in (rc.Violation, rc.Unmatched, rc.Interrupted):
-            peer.on(kind)(lambda event: self.fail(f"was told {event}"))
+            peer.on(kind)(self._upset)
         self.scouting = Scouting(self) if run.scouts else None
 
     def fail(self, what):
         self.run.faults.append(f"at {self.run.net.now:.2f} s, {self.peer} {what}")
 
     # Checks
+
+    def _upset(self, event):
+        if not (self.run.greedy and "past max_weight" in getattr(event, "detail", "")):
+            self.fail(f"was told {event}")
 
     def _disconnected(self, event):
         """Of two peers with one account, the former goes, unless it has become the host."""
@@ -82,6 +90,8 @@ class Player:
         if not excused and getattr(obj, "beat", 0) < event.old.get("beat", 0):
             self.fail(f"saw {obj!r} #{id} go back from {event.old['beat']}")
         self._note_source(obj)
+        if isinstance(obj, Ship) and len(obj.name) >= len(TOO_HEAVY) and not obj.net.mine:
+            self.fail(f"holds more of #{id} than max_weight")
 
     def _note_source(self, obj):
         """What comes well after its owner has gone can only be a host's copy."""

@@ -4,11 +4,12 @@ import itertools
 from contextlib import suppress
 from random import Random
 
-from mesh_game import TIMEOUT, Door, settled
+from mesh_game import TIMEOUT, Door, Ship, settled
 
 import replicast as rc
 from mesh_simulation.logins import STRANGER, LoginService, Takeover
-from mesh_simulation.player import Player
+from mesh_simulation.outages import deafen
+from mesh_simulation.player import TOO_HEAVY, Player
 from mesh_simulation.scouting import SCHEMA, Keys, Runner, Scout
 from replicast.testing import Network
 
@@ -34,11 +35,14 @@ class Run:
         self.scouts = random.random() < 0.5
         self.hidden, self.roamers = {}, set()  # by a scout's and a viewer's id; scouts' ids
         self.logged_in_again = set()  # players' ids
+        self.greedy = False  # whether a peer has written past max_weight
         self.upsets = 0  # crashes, leavings and changes of host
         self.logins = LoginService(self)
         self.net.attach(self.logins)
         self._strangers = []
+        self._treasures = {}  # by id: the count of upsets when its host closed
         self._is_cut = False
+        self._deafens = seed % 3 == 2  # whether a host goes deaf before it crashes
         self._started = 0
         self._trace = trace
 
@@ -63,8 +67,7 @@ class Run:
         self.playing = False
         for player in self.players:  # so that each count ends on a note that cannot be lost
             player.write()
-        if self.scouts:
-            self._race()
+        self._race() if self.scouts else self._overload()
         net.run(2)
         with suppress(TimeoutError):
             net.run_until(self._is_quiet, 10)
@@ -124,16 +127,26 @@ class Run:
         if victim.readies:
             self.gone_at[id := victim.peer.player.id] = self.net.now
             self.crashed += [id] * (what == "crash")
-        if what == "crash" and victim.peer.is_host and self.scouts:
-            victim.scouting.forget_last_hides()
         return victim.peer
 
     def crash_host(self):
         """Crash the host, or between hosts the peer that is next in line."""
         inside = [player for player in self._victims() if player.peer.ready]
         inside.sort(key=lambda player: (not player.peer.is_host, player.peer.player.id))
-        if inside:
+        if not inside:
+            return
+        can_split = inside[0].peer.is_host and len(self.players) > 2 and self.is_at_peace()
+        if can_split and self._deafens:
+            self.deafen(inside[0])
+        else:
             self.net.crash(self._remove("crash", inside))
+
+    def deafen(self, host):
+        """Nothing reaches the host, though all that it sends arrives, until it is alone."""
+        self._say("deafen", host)
+        deafen(self.net, host.peer)
+        self.net.run_until(lambda: len(host.peer.players) == 1, 2 * TIMEOUT)
+        self.net.crash(self._remove("crash", [host]))
 
     def crash(self):
         if victims := self._victims():
@@ -141,7 +154,19 @@ class Run:
 
     def leave(self):
         if victims := self._victims():
-            self._remove("leave", [self.random.choice([victims[0], *victims])]).close()
+            victim = self.random.choice([victims[0], *victims])
+            treasure = (
+                self._bury(victim.peer) if victim.peer.is_host and self.is_at_peace() else None
+            )
+            self._remove("leave", [victim]).close()
+            if treasure is not None:
+                self._treasures[treasure] = self.upsets
+
+    def _bury(self, host):
+        """Spawn an object that only the host sees, which a clean close must pass on."""
+        scout = host.spawn(Scout())
+        scout.net.groups = {"nobody"}
+        return scout.net.id
 
     def hand_over(self):
         for player in self.players:
@@ -173,6 +198,13 @@ class Run:
         for player in self.players:
             player.peer.set_input(Keys())
 
+    def _overload(self):
+        """Whoever has been host, no peer takes a write that is past max_weight."""
+        for player in self.players:
+            ships = [ship for ship in player.peer.world.all(Ship) if ship.net.mine]
+            if ships and not player.peer.is_host and not self.greedy:
+                self.greedy, ships[0].name = True, TOO_HEAVY
+
     def is_at_peace(self):
         assert not self.faults, self.faults[0]
         peers = [player.peer for player in self.players]
@@ -196,6 +228,9 @@ class Run:
         assert not self.faults, self.faults[0]
         assert self.is_at_peace()
         [host] = [player.peer for player in self.players if player.peer.is_host]
+        held = {scout.net.id for scout in host.world.all(Scout)}
+        for id, upsets in self._treasures.items():
+            assert id in held or upsets < self.upsets, "a host closed, and an object was lost"
         accounts = {player.peer.player.id: player.account for player in self.players}
         assert all(each.account == accounts[each.id] for each in host.players if each.id > 1)
         assert len(set(accounts.values())) == len(accounts), "an account has two players"

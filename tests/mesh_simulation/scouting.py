@@ -6,7 +6,7 @@ from mesh_game import Ship
 import replicast as rc
 
 SIGHT, FAR = 2000, 5000  # all else is within sight of every ship
-NEWS = 0.5  # seconds in which what a host has done reaches the others, through any loss
+PLAYER_IDS = range(32)  # each player is in the group of their id
 
 
 class Scout(rc.Replica, authority=rc.OWNER, position="pos", orphans="host"):
@@ -33,13 +33,19 @@ class Scouting:
     def __init__(self, player):
         self.player, self.peer = player, player.peer
         self.run, self.random = player.run, player.random
-        self.barred = set()  # the scouts that it has lost to a `hide`
-        self.hides = {}  # when this peer made each
+        self.barred = set()  # the scouts that it has lost to a `hide`, a group or a rule
+        self.refused = set()  # what its rule reads, which the next host does not get
         self.leaked = []  # those that came back, as they may only to a peer that becomes the host
         self.peer.on(rc.HostChanged)(lambda _: self.peer.is_host and self.leaked.clear())
         self.peer.on(rc.Ready)(lambda _: self.peer.spawn(Scout(), self.peer.player))
         self.peer.on(rc.Spawned, Scout)(self._spawned)
         self.peer.on(rc.Despawned, Scout)(self._despawned)
+        self.peer.on(rc.Joined)(self._joined)
+        self.peer.rule(Scout)(lambda scout, viewer: (scout.net.id, viewer.id) not in self.refused)
+
+    def _joined(self, event):
+        if self.peer.is_host:
+            event.player.groups = {event.player.id}
 
     def _is_hidden(self, scout):
         return self.run.hidden.get((scout.net.id, self.peer.player.id))
@@ -74,13 +80,16 @@ class Scouting:
         scout, viewer = self.player.pick(Scout), self.random.choice(self.peer.players)
         if scout and viewer not in (scout.net.owner, self.peer.player):
             first = (key := (scout.net.id, viewer.id)) not in self.run.hidden
-            self.run.hidden[key], self.hides[key] = first, self.run.net.now
-            (self.peer.hide if first else self.peer.show)(scout, viewer)
-
-    def forget_last_hides(self):
-        """Stop expecting the recent hides to hold, as they may be lost with this host."""
-        for key, time in self.hides.items():
-            self.run.hidden[key] &= self.run.net.now - time > NEWS
+            self.run.hidden[key] = first
+            if not first:
+                self.peer.show(scout, viewer)
+            elif (means := sum(key) % 3) == 0:
+                self.peer.hide(scout, viewer)
+            elif means == 1:
+                scout.net.groups = set(scout.net.groups or PLAYER_IDS) - {viewer.id}
+            else:
+                self.refused.add(key)
+                self.peer.reconsider(scout)
 
     def blinker(self):
         if (ship := self.player.pick(Ship)) and ship.net.owner not in (None, self.peer.player):

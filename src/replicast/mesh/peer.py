@@ -53,9 +53,9 @@ class Peer(HostApi, ClientApi):
       or a `join_key`, unless that peer is on loopback.
     - `join_key` is that peer's `public_key`, which an invite has in it. With it, nothing is told to
       anyone but that peer and those that it vouches for. `ANY_KEY` sends the token to any peer.
-    - `tick_rate`, `max_players` and `timeout` are set by the peer that starts the game.
+    - `tick_rate`, `max_players`, `max_weight` and `timeout` are set by the peer that starts a game.
       `timeout` is the seconds of silence after which a peer, or the host, counts as lost.
-    - `message_rate`, `max_owned`, `max_weight`, `load_timeout` and `max_rewind` are a `Server`'s,
+    - `message_rate`, `max_owned`, `load_timeout` and `max_rewind` are a `Server`'s,
       and apply while this peer is the host.
     - `rendezvous` is the address of a `replicast rendezvous`. The game then has a `code`, which
       takes the place of the address in `join` and in an invite.
@@ -94,12 +94,12 @@ class Peer(HostApi, ClientApi):
             float(setting("tick_rate", tick_rate, 1e-3, 1000)),
             float(setting("timeout", timeout, 0.5)),
             int(setting("max_players", max_players, 1, protocol.MAX_PEERS)),
+            int(min(setting("max_weight", max_weight, 0), protocol.MAX_COUNT)),
         )
         limits = HostLimits(
             **settings._asdict(),
             max_per_address=protocol.MAX_PEERS,
             max_owned=max_owned,
-            max_weight=max_weight,
             message_rate=message_rate,
             load_timeout=load_timeout,
             max_rewind=max_rewind,

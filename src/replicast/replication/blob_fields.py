@@ -52,6 +52,8 @@ class BlobField(BlobValues):
                 self._charge(row, self.weight(row) if self.limited else 0, weight)
             except QuotaExceeded as error:
                 raise Malformed(str(error)) from None
+        elif self.limited and not patch:
+            self._charges.cancel(row)  # a host's value counts against nobody
         if patch:
             self._patch(row, value, old, from_player)
         elif self.kind.has_references:

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 LONG_PAUSE: Final = 1.0  # seconds between updates, after which timeouts are put off for as long
 BACKSTOP: Final = 4  # timeouts after which a link ends by itself, if no host has dropped the peer
+HEARS_NOBODY: Final = "nothing was heard from any peer"
 
 
 class Member:
@@ -164,10 +165,27 @@ class PeerTable:
     def check_timeout(self, member: Member, now: float) -> None:
         """Close a member's link if it has timed out, unless this peer has just been paused.
 
-        Only the host, or a candidate for host, checks every member. A follower checks the host.
+        A follower checks only the host. The host, or a candidate, calls `check_timeouts`.
         """
-        if member.reachable and self.is_silent(member, now) and now >= self._excused_until:
+        if member.reachable and self._has_timed_out(member, now):
             member.link.close(now, Cause.TIMED_OUT, f"nothing was heard for {self._timeout:g} s")
+
+    def check_timeouts(self, now: float) -> None:
+        """Close the links that have timed out.
+
+        If several peers are all silent, the fault is likely to be here. Their links then end
+        together, with a detail that tells them to go on without this peer.
+        """
+        members = [member for member in self if member.reachable]
+        if len(members) < 2 or self.router.heard:
+            for member in members:
+                self.check_timeout(member, now)
+        elif all(self._has_timed_out(member, now) for member in members):
+            for member in members:
+                member.link.close(now, Cause.TIMED_OUT, HEARS_NOBODY)
+
+    def _has_timed_out(self, member: Member, now: float) -> bool:
+        return self.is_silent(member, now) and now >= self._excused_until
 
     def flush(self, now: float) -> None:
         """Send what is queued on every link."""

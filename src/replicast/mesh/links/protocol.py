@@ -13,13 +13,14 @@ from replicast.objects.fields import field
 from replicast.schema.records import TaggedUnion
 
 MAX_PEERS: Final = 64
+MAX_COUNT: Final = 1 << 60
 MOST_PLAYERS: Final = 1 << 24  # in a mesh's lifetime; a relay header has three bytes for an id
 
 # A follower refuses a joiner with this text, and the host's address and key after them.
 HOST_IS_AT, WITH_KEY = "the host is at ", ", with the key "
 
 PlayerId = Annotated[int, field(min=0, max=MOST_PLAYERS - 1)]
-Count = Annotated[int, field(min=0, max=1 << 60)]
+Count = Annotated[int, field(min=0, max=MAX_COUNT)]
 Distance = Annotated[float, field(min=0, max=1e150)]
 
 
@@ -39,6 +40,7 @@ class MeshSettings(NamedTuple):
     tick_rate: Annotated[float, field(min=1e-3, max=1000)]
     timeout: Annotated[float, field(min=0.5, max=1e18)]
     max_players: Annotated[int, field(min=1, max=MAX_PEERS)]
+    max_weight: Count
 
 
 # Joining
@@ -120,6 +122,28 @@ class PlayerInterest(NamedTuple):
     viewpoints: tuple[tuple[int, Distance, Distance], ...] | None  # an id, a radius, a margin
     groups: bytes
     budget: Annotated[float, field(min=0, max=1e18)]  # 0 for none
+    tick: Count = 0  # when the host sent it
+
+
+class GroupsRevoked(NamedTuple):
+    """Says that a player lost a group at `tick`, so an older `PlayerInterest` shows too much."""
+
+    player: PlayerId
+    tick: Count
+
+
+class VisibilityRecord(NamedTuple):
+    """Holds one object's packed `ObjectVisibility`, apart from the object."""
+
+    id: int
+    key: str | None  # of a level object
+    visibility: bytes
+
+
+class VisibilityChanged(NamedTuple):
+    """Gives the new visibility of objects that the receiver holds or places, even if they go."""
+
+    records: tuple[VisibilityRecord, ...]
 
 
 class StableTick(NamedTuple):
@@ -180,6 +204,8 @@ class Nomination(NamedTuple):
     destroyed_keys: tuple[str, ...]
     held: HeldObjects
     account_proof: bytes = b""
+    visibility: tuple[VisibilityRecord, ...] = ()
+    revocations: tuple[GroupsRevoked, ...] = ()
 
 
 class NominationWithdrawn(NamedTuple):
@@ -202,6 +228,8 @@ class ObjectVisibility(NamedTuple):
     tie: int
     priority: Annotated[float, field(min=1e-300, max=1e300)]
     pins: tuple[tuple[PlayerId, bool], ...]
+    passed: tuple[PlayerId, ...] | None = None  # whom its rules let see it, if it has any
+    tick: Count = 0  # when it last changed
 
 
 CONTROL_MESSAGES: Final = (
@@ -227,6 +255,8 @@ CONTROL_MESSAGES: Final = (
         ReachablePeers,
         ObjectVisibility,
         Announced,
+        VisibilityChanged,
+        GroupsRevoked,
     ),
 )
 

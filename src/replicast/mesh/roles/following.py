@@ -15,7 +15,7 @@ from typing import Any, Final
 from replicast.kernel.tables.entity import Entity
 from replicast.link import Cause, CloseReason, Hello, Refusal
 from replicast.mesh.links import multiplexing, protocol
-from replicast.mesh.links.members import Member
+from replicast.mesh.links.members import HEARS_NOBODY, Member
 from replicast.mesh.links.protocol import HOST_IS_AT, WITH_KEY
 from replicast.mesh.roles.base import (
     Disconnect,
@@ -24,6 +24,7 @@ from replicast.mesh.roles.base import (
     Transition,
 )
 from replicast.mesh.roles.follower_sessions import FollowerSessions
+from replicast.mesh.roles.nomination import likely_successors, make_nomination
 from replicast.mesh.state.merge import held_objects, owners_stamp
 from replicast.mesh.state.mesh import MeshState
 from replicast.nodes.shared.hello import ClientHello
@@ -32,7 +33,6 @@ from replicast.objects import events
 from replicast.objects.negotiation import SharedSchema
 from replicast.replication.sender import QueuedNote
 from replicast.replication.world_state import store_of
-from replicast.schema.kinds.composites import LAST_SERIAL, SERIAL_BITS
 
 # These may still arrive after this peer has stopped being the host, and are then ignored.
 FROM_ANYONE: Final = (protocol.HandoverReady, protocol.DepartedState, protocol.Linked)
@@ -98,6 +98,10 @@ class FollowerRole:
                     direct.apply_grant(message)
             case protocol.PlayerInterest():
                 mesh.interest = message
+            case protocol.VisibilityChanged(records):
+                mesh.visibility.add(records)
+            case protocol.GroupsRevoked(id, tick) if id in mesh.peers.members:
+                mesh.visibility.revoke(id, tick)
             case protocol.JoinableChanged(joinable):
                 mesh.joinable = joinable
             case protocol.Announced(value):
@@ -105,6 +109,7 @@ class FollowerRole:
             case protocol.StableTick(tick):
                 mesh.tombstones.prune(tick, mesh.client_manager.withdrawn)
                 mesh.versions.prune()
+                mesh.visibility.prune(min(tick, mesh.node.tick), mesh.world_state.entities)
             case protocol.HandoverRequest():
                 self.traffic.stop(mesh.network.now)
                 host.tell(protocol.HandoverReady())
@@ -205,8 +210,7 @@ class FollowerRole:
                     self._nominated.append(member)
                     member.tell(self._nomination())
                 return None
-        for member in peers:
-            peers.check_timeout(member, now)
+        peers.check_timeouts(now)
         if all(member in mesh.nominations for member in peers if member.reachable):
             self._retract(but=None)
             return TakeOver(self._nomination())
@@ -217,26 +221,9 @@ class FollowerRole:
         return 0 if id == self._successor else id
 
     def _nomination(self) -> protocol.Nomination:
-        mesh, world_state = self._mesh, self._mesh.world_state
-        for direct in list(mesh.direct_sessions.values()):
+        for direct in list(self._mesh.direct_sessions.values()):
             direct.catch_up()
-        entities = list(world_state.entities.values())
-        return protocol.Nomination(
-            term=mesh.term,
-            tick=max(mesh.tick, mesh.node.tick) + 1,
-            frame_tick=mesh.versions.frame_tick,
-            last_player=mesh.last_player,
-            players=tuple((player.id, player.name) for player in mesh.player_list.players.values()),
-            joinable=mesh.joinable,
-            interest=mesh.interest,
-            last_made=mesh.me.id << SERIAL_BITS
-            | next(mesh.client_manager.node_state.serials, LAST_SERIAL),
-            proposed=tuple(entity.id for entity in entities if entity.proposed),
-            tombstones=mesh.tombstones.all(),
-            destroyed_keys=tuple(key for key, placed in world_state.keys.items() if placed is None),
-            held=held_objects((entity for entity in entities if not entity.proposed), self._stamp),
-            account_proof=mesh.account_proof,
-        )
+        return make_nomination(self._mesh, self._mesh.versions.frame_tick, self._stamp)
 
     def _stamp(self, entity: Entity, group: int) -> int:
         mesh = self._mesh
@@ -251,10 +238,21 @@ class FollowerRole:
         self.traffic.send(now, due)
 
     def close(self, now: float) -> None:
-        """Send this peer's last writes before it leaves."""
+        """Send this peer's last writes before it leaves.
+
+        If it is halfway through a handover, the peer that joined first may be elected in place of
+        the named successor. That peer is then sent the whole world too.
+        """
         self.traffic.close(now)
+        peers = self._mesh.peers
+        if peers.host_player is self._mesh.me:
+            for member in likely_successors(peers, list(peers)):
+                if member not in self._nominated:
+                    member.tell(self._nomination())
 
 
 def outlives(ending: CloseReason) -> bool:
     """Return whether a link ended because the other peer went, and not because it expelled us."""
-    return ending.reason is Cause.CLOSED or (ending.reason is Cause.TIMED_OUT and not ending.remote)
+    if ending.reason is Cause.TIMED_OUT:
+        return not ending.remote or ending.detail == HEARS_NOBODY
+    return ending.reason is Cause.CLOSED

@@ -51,7 +51,7 @@ class Handover:
             mesh.world_state.entities.values(), tick_loop.tick, tick_loop.stamp
         )
         with host.guard():
-            mesh.interest = interest_of(tick_loop.own_player)
+            mesh.interest = interest_of(tick_loop.own_player)._replace(tick=tick_loop.tick)
         for direct in list(mesh.direct_sessions.values()):
             direct.suspend()
         for member in list(tick_loop.hosted_players):

@@ -20,6 +20,7 @@ from replicast.mesh.state.accounts import account_in
 from replicast.mesh.state.merge import FROM_OWNER, MergedObject, StateMerger
 from replicast.mesh.state.mesh import MeshState
 from replicast.mesh.state.saved_interest import restore_budget, restore_interest, restore_objects
+from replicast.mesh.state.visibility_log import VisibilityLog
 from replicast.nodes.server.hosted_player import HostedPlayer, Identity
 from replicast.nodes.shared import spawn_info
 from replicast.nodes.shared.manager import DESPAWN_REASONS
@@ -173,12 +174,7 @@ class HostMigration:
                 n for n in fields if groups[columns[n].group].group_options.right & entity.rights
             ]
             fields = {name: data for name, data in fields.items() if name not in written}
-        try:
-            apply_snapshot(
-                entity, fields, mesh.client_manager.report.changes.setdefault(entity, {})
-            )
-        except Malformed:
-            mesh.node.stats.refused += 1
+        self._apply_fields(entity, merged, fields)
         entity.epoch, entity.visibility, entity.proposed = snapshot.epoch, merged.visibility, False
         for name, ((_, stamp), _, _) in merged.values.items():
             group = entity.class_layout.columns[name].group
@@ -193,11 +189,23 @@ class HostMigration:
         mesh.world_state.delegate(entity, entity.owner == mesh.me.id)
         return happened
 
+    def _apply_fields(self, entity: Entity, merged: MergedObject, fields: dict[str, bytes]) -> None:
+        """Write each valid field. A NaN or an infinity takes two peers' word, or the host's."""
+        mesh, trusted = self._mesh, self._previous_host and self._previous_host.id
+        old = mesh.client_manager.report.changes.setdefault(entity, {})
+        for name in filter(fields.__contains__, entity.class_layout.columns):
+            witnesses = merged.witnesses(name)
+            unconfirmed = len(witnesses) < 2 and trusted not in witnesses
+            try:
+                apply_snapshot(entity, {name: fields[name]}, old, by_player=unconfirmed)
+            except Malformed:
+                mesh.node.stats.refused += 1
+
     # As the host
 
     def start_term(self, role: HostRole, now: float) -> None:
         """Give the new `role` its players and objects, and send the followers the first frame."""
-        mesh, host, world_state = self._mesh, self._mesh.host, self._mesh.world_state
+        mesh, host = self._mesh, self._mesh.host
         absent = self._add_players(
             role, [each for _, each in sorted(mesh.player_list.players.items())]
         )
@@ -210,14 +218,8 @@ class HostMigration:
         mesh.versions.clear()
         mesh.client_manager.withdrawn.clear()
         self._take_authority(role)
-        restore_objects(host, world_state.entities.values(), role.roster.hosted_players)
         interests = {role.own_player: self._own.interest} | self._resume(role)
-        for hosted_player, interest in interests.items():
-            try:
-                restore_interest(hosted_player, interest)
-            except Malformed as error:
-                hosted_player.refuse(str(error))
-        host.rules.reconsider(None, None)
+        self._restore_visibility(role, interests)
         host.lenient_until = now + mesh.settings.timeout
         if self._previous_host is not mesh.me:
             host.dispatcher.dispatch(events.HostChanged(mesh.me))
@@ -227,6 +229,37 @@ class HostMigration:
         self._open(role, now)
         for hosted_player, interest in interests.items():
             restore_budget(hosted_player, interest)
+
+    def _restore_visibility(
+        self, role: HostRole, interests: dict[MeshPlayer, protocol.PlayerInterest]
+    ) -> None:
+        """Restore who sees what. A player who has lost a group, unawares, is left in none."""
+        mesh, log = self._mesh, self._mesh.visibility
+        for nomination in self._all:
+            log.add(nomination.visibility)
+            for player, tick in nomination.revocations:
+                log.revoke(player, min(tick, self.tick))
+        entities = mesh.world_state.entities.values()
+        for entity in entities:
+            log.update(entity, spawn_info.key_in(entity.extra))
+        viewers = {
+            id: each.interest_settings
+            for id, each in role.roster.hosted_players.items()
+            if isinstance(each, MeshPlayer)
+        }
+        restore_objects(mesh.host, entities, viewers)
+        for hosted_player, interest in interests.items():
+            stale = log.revocations.get(hosted_player.player.id, 0) > interest.tick
+            try:
+                restore_interest(
+                    hosted_player, interest._replace(groups=b"") if stale else interest
+                )
+            except Malformed as error:
+                hosted_player.refuse(str(error))
+        mesh.visibility = VisibilityLog()
+        holders = {id: merged.holders for id, merged in self._merger.objects.items()}
+        role.tick_loop.visibility.resume(holders)
+        mesh.host.rules.reconsider(None, None)
 
     def _add_players(self, role: HostRole, players: Iterable[Player]) -> list[HostedPlayer]:
         """Put the players in the roster, and return those with no link, who must be dismissed."""

@@ -9,6 +9,7 @@ from replicast.kernel.tables.entity import Entity
 from replicast.link import Channels, Link, Pipe
 from replicast.mesh.roles.direct_grants import changed_directly
 from replicast.mesh.state.managers import MeshHostManager
+from replicast.mesh.state.saved_interest import MeshInterestSettings
 from replicast.nodes.client.manager import ask_to_own
 from replicast.nodes.server.client_handler import ClientHandler
 from replicast.nodes.server.hosted_player import HostedPlayer, Identity
@@ -64,6 +65,8 @@ def hello_of(player: Player, token: str) -> ClientHello:
 class MeshPlayer(HostedPlayer):
     """The host's record of one peer's player, whose session runs on a sublink."""
 
+    interest_settings: MeshInterestSettings
+
     def __init__(
         self,
         host: MeshHostManager,
@@ -83,11 +86,16 @@ class MeshPlayer(HostedPlayer):
             identity,
             link.channels if link else None,
         )
-        self.interest_settings.interest.meshed = True
         if link is None:
             self.link = Pipe(Channels())
         else:
             self.attach(link)
+
+    def enter(self, world_state: WorldState) -> None:
+        """Put the player in the world, with fresh interest settings for a mesh."""
+        super().enter(world_state)
+        sender = self.session.sender
+        self.interest_settings = MeshInterestSettings(world_state, sender, self.player.id)
 
     @property
     def may_download(self) -> bool:

@@ -15,6 +15,7 @@ from replicast.mesh.roles.base import (
 from replicast.mesh.roles.departures import Departures
 from replicast.mesh.roles.handover import Handover
 from replicast.mesh.roles.hosted_players import HostOwnPlayer, MeshRequestHandler
+from replicast.mesh.roles.nomination import likely_successors, make_nomination
 from replicast.mesh.roles.tick_loop import MeshTickLoop
 from replicast.mesh.state.accounts import account_in, hash_of
 from replicast.mesh.state.mesh import MeshState
@@ -105,8 +106,8 @@ class HostRole:
     def receive(self, now: float) -> Transition | None:
         """Apply what the followers have sent, and advance joins, departures and a handover."""
         mesh = self._mesh
+        mesh.peers.check_timeouts(now)
         for member in mesh.peers:
-            mesh.peers.check_timeout(member, now)
             if member in mesh.nominations and member.reachable:
                 del mesh.nominations[member]  # this peer is already the host
         for direct in list(mesh.direct_sessions.values()):
@@ -133,6 +134,12 @@ class HostRole:
                 self.tick_loop.run(now)
 
     def close(self, now: float) -> None:
-        """Send the followers the final state before this peer leaves."""
-        if self.tick_loop.hosted_players:
-            self.tick_loop.finish(now)
+        """Send the followers the final state, and the next host all that it could not see."""
+        mesh, tick_loop = self._mesh, self.tick_loop
+        if not tick_loop.hosted_players:
+            return
+        tick_loop.finish(now)
+        players = tick_loop.hosted_players.items()
+        downloaded = [member for member, each in players if each.session.sender.view is not None]
+        for member in likely_successors(mesh.peers, downloaded):
+            member.tell(make_nomination(mesh, tick_loop.tick, tick_loop.stamp))

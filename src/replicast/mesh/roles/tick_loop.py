@@ -11,9 +11,9 @@ from replicast.mesh.links import multiplexing, protocol
 from replicast.mesh.links.members import Member
 from replicast.mesh.roles.direct_grants import DirectGrants
 from replicast.mesh.roles.hosted_players import HostOwnPlayer, MeshPlayer, hello_of
+from replicast.mesh.roles.visibility_updates import VisibilityUpdates
 from replicast.mesh.state.merge import owners_stamp, stamp_for
 from replicast.mesh.state.mesh import MeshState
-from replicast.mesh.state.saved_interest import DEFAULT_INTEREST, interest_of, visibility_of
 from replicast.nodes.server.hosted_player import HostedPlayer, Identity
 from replicast.nodes.server.roster import Roster
 from replicast.nodes.server.tick_loop import TickLoop
@@ -34,10 +34,10 @@ class MeshTickLoop(TickLoop):
         super().__init__(mesh.host, roster, tick)
         self.hosted_players: dict[Member, HostedPlayer] = {}
         self.grants = DirectGrants()
+        self.visibility = VisibilityUpdates(mesh.host, mesh.world_state)
         self.before_publishing: Callable[[], None] | None = None
         self._mesh = mesh
         self._sublinks: dict[Member, multiplexing.Sublink] = {}
-        self._interests: dict[HostedPlayer, protocol.PlayerInterest] = {}
         # The next tick to declare stable, and the number of each player's last frame by then.
         self._next_stable = tick, dict[HostedPlayer, int]()
 
@@ -63,7 +63,7 @@ class MeshTickLoop(TickLoop):
         member.mux.shut(self._sublinks.pop(member))
         hosted_player = self.hosted_players.pop(member)
         self.grants.forget(hosted_player)
-        self._interests.pop(hosted_player, None)
+        self.visibility.forget(hosted_player)
 
     def stamp(self, entity: Entity, group: int) -> int:
         """Return the stamp of the host's copy of a row.
@@ -101,32 +101,12 @@ class MeshTickLoop(TickLoop):
         if self.before_publishing is not None:
             self.before_publishing()
             self.before_publishing = None
-        self._update_visibility()
-        for member, hosted_player in self.hosted_players.items():
-            with mesh.host.guard():
-                if (interest := interest_of(hosted_player)) != self._interests.get(
-                    hosted_player, DEFAULT_INTEREST
-                ):
-                    self._interests[hosted_player] = interest
-                    member.tell(interest)
+        self.visibility.send(self.hosted_players, self.tick)
         self.own_player.collect()
         self.own_player.look_at(self.tick)
         super().publish(now, everything)
         self.grants.review(self.hosted_players)
         self._declare_stable()
-
-    def _update_visibility(self) -> None:
-        host = self._mesh.host
-        touched = self._mesh.world_state.scene.touched
-        hosted_players = list(host.roster.hosted_players.values())
-        for entity in dict.fromkeys(each for one in touched for each in one.tie or [one]):
-            with host.guard():
-                if (
-                    entity.alive
-                    and (visibility := visibility_of(entity, hosted_players)) != entity.visibility
-                ):
-                    entity.visibility = visibility
-                    host.resend(entity)
 
     def _declare_stable(self) -> None:
         tick, frames = self._next_stable

@@ -10,6 +10,7 @@ from replicast.mesh.links.members import PeerTable
 from replicast.mesh.state.direct_messages import DirectMessages
 from replicast.mesh.state.managers import MeshClientManager
 from replicast.mesh.state.merge import FieldVersions, Stamp
+from replicast.mesh.state.visibility_log import newer
 from replicast.nodes.client.applier import REASONS, FrameApplier
 from replicast.nodes.shared.message_codec import unpack_message
 from replicast.objects.replica import SpawnReason
@@ -49,7 +50,7 @@ class MeshFrameApplier(FrameApplier):
         self._again = held is not None and not held.kept and held.epoch == entry.epoch
         entity = super().enter(entry)
         if entity is not None:
-            entity.visibility = entry.visibility
+            entity.visibility = newer(entry.visibility, entity.visibility)
             direct = self._direct_sessions.get(entry.owner)
             resumed = self.downloaded and self._batch.download is not None
             returned = resumed or REASONS[entry.reason] is SpawnReason.CAME_INTO_VIEW

@@ -10,10 +10,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from replicast.kernel.bits import Malformed
+from replicast.kernel.bits import NO_LIMIT, Malformed
 from replicast.kernel.delta.decoder import DeltaDecoder
 from replicast.kernel.interest.filter import InterestFilter
 from replicast.kernel.tables.column import Column
@@ -39,6 +39,7 @@ from replicast.replication.sender import (
     Sender,
     encodings_for,
 )
+from replicast.replication.weights import Quota
 from replicast.replication.world_state import delegable, store_of
 from replicast.timeline.interpolation import Interpolation
 from replicast.timeline.playout import DelayedReceiver
@@ -55,7 +56,7 @@ class DirectSession(DelayedReceiver):
         manager: ClientManager,
         member: Member,
         versions: FieldVersions,
-        tick_rate: float,
+        settings: protocol.MeshSettings,
         refuse: Callable[[Member, str], None],
         blaming: Callable[[Member], AbstractContextManager[None]],
     ) -> None:
@@ -76,11 +77,12 @@ class DirectSession(DelayedReceiver):
             session.defer,
             self._is_late,
         )
-        self.interpolation = Interpolation(playout, agreement, self, tick_rate)
+        self.interpolation = Interpolation(playout, agreement, self, settings.tick_rate)
         self._manager = manager
         self._network = manager.network
         self._versions = versions
-        self._time_share = TICK_SHARE / tick_rate  # seconds in each update
+        self._time_share = TICK_SHARE / settings.tick_rate  # seconds in each update
+        self._quota = Quota(settings.max_weight)
         self._refuse = refuse
         self._blaming = blaming
         self._member = member
@@ -147,6 +149,26 @@ class DirectSession(DelayedReceiver):
         if session.inbox_bytes > MAX_UPWARD:
             raise Malformed("more state has come than can be applied")
 
+    @contextmanager
+    def _charged(self) -> Iterator[None]:
+        """Return a block in which the values that are applied count towards `max_weight`."""
+        meter = self._world_state.meter
+        former, meter.account = meter.account, self._quota
+        try:
+            yield
+        finally:
+            meter.account = former
+
+    def read_state(self, data: bytes, frames: int = NO_LIMIT) -> None:
+        """Apply a state packet, and refuse the rows that would pass the sender's quota."""
+        with self._charged():
+            super().read_state(data, frames)
+
+    def take_aside(self) -> Any:
+        """Return the next aside, or apply a large value if it is within the sender's quota."""
+        with self._charged():
+            return super().take_aside()
+
     def _is_late(self) -> bool:
         return self._network.now > self._deadline
 
@@ -209,7 +231,8 @@ class DirectSession(DelayedReceiver):
             if entity is None:
                 self.decoder(code).unbind(alias)
             else:
-                self.decoder(code).bind_late(alias, entity)
+                with self._charged():
+                    self.decoder(code).bind_late(alias, entity)
 
     def _may_write(self, entity: Entity, holding: ReceivedObject) -> bool:
         if (
@@ -282,7 +305,11 @@ class DirectSession(DelayedReceiver):
         """Apply a frame, and yield at each point where the rest could wait for an update."""
         self.frames += 1
         packed, steps = self.open_frame(data)
-        yield from steps
+        more = True
+        while more:
+            with self._charged():
+                more = next(steps, False)
+            yield None
         for note in packed:
             self.note(self.unpack(note))
             yield None

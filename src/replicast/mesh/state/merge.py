@@ -16,6 +16,7 @@ from typing import Final
 from replicast.kernel.bits import Malformed
 from replicast.kernel.tables.entity import Entity
 from replicast.mesh.links.protocol import HeldObjects
+from replicast.mesh.state.visibility_log import newer
 from replicast.objects.class_layout import ClassLayout
 from replicast.replication.receiver import Receiver
 from replicast.replication.world_state import delegable
@@ -70,6 +71,12 @@ class MergedObject:
     rank: tuple[int, int]
     holders: dict[int, int] = field(default_factory=dict)  # each holder's epoch for it
     values: dict[str, tuple[tuple[int, int], int, bytes]] = field(default_factory=dict)
+    reports: list[tuple[int, dict[str, bytes]]] = field(default_factory=list)  # and their holders
+
+    def witnesses(self, name: str) -> set[int]:
+        """Return the peers that hold a field's newest value."""
+        data = self.values[name][2]
+        return {holder for holder, fields in self.reports if fields.get(name) == data}
 
     def fields_beyond(self, holder: int) -> dict[str, bytes]:
         """Return the packed fields whose newest value came from a peer other than `holder`."""
@@ -94,7 +101,8 @@ class StateMerger:
             if merged.snapshot.cls != snapshot.cls:
                 continue
             if rank > merged.rank:
-                merged.snapshot, merged.visibility, merged.rank = snapshot, visibility, rank
+                merged.snapshot, merged.rank = snapshot, rank
+            merged.visibility = newer(merged.visibility, visibility)
             merged.holders[holder] = snapshot.epoch
             for name in snapshot.fields.keys() & class_layout.columns.keys():
                 owners = (
@@ -104,6 +112,7 @@ class StateMerger:
                 age = snapshot.epoch if owners else 0, stamp
                 if name not in merged.values or age > merged.values[name][0]:
                     merged.values[name] = age, holder, snapshot.fields[name]
+            merged.reports.append((holder, snapshot.fields))
 
 
 class FieldVersions:

@@ -20,6 +20,7 @@ from replicast.mesh.state.direct_session import DirectSession
 from replicast.mesh.state.managers import MeshClientManager, MeshHostManager, Tombstones
 from replicast.mesh.state.merge import FieldVersions, owners_stamp
 from replicast.mesh.state.saved_interest import DEFAULT_INTEREST
+from replicast.mesh.state.visibility_log import VisibilityLog
 from replicast.nodes.client.api import ClientApi
 from replicast.nodes.server.limits import HostLimits
 from replicast.nodes.shared.manager import ObjectManager
@@ -100,6 +101,7 @@ class MeshState:
         self.announcement = Announcement(self.peers)
         self.account_proof = b""
         self.interest = DEFAULT_INTEREST
+        self.visibility = VisibilityLog()
         self.nominations: dict[Member, protocol.Nomination] = {}  # for this peer
         self.peers.set_timeout(settings.timeout)
 
@@ -115,7 +117,7 @@ class MeshState:
         self.client_manager.player_id = self.host.player_id = self.peers.router.me = player.id
         self.last_player = max(self.last_player, player.id)
         self.settings = settings
-        self.limits = replace(self.limits, tick_rate=settings.tick_rate, timeout=settings.timeout)
+        self.limits = replace(self.limits, **settings._asdict())
         self.peers.set_timeout(settings.timeout)
         self.world_state.set_tick_rate(settings.tick_rate)
         self.hooks.start_ticking(settings.tick_rate)
@@ -150,7 +152,7 @@ class MeshState:
                 self.client_manager,
                 member,
                 self.versions,
-                self.settings.tick_rate,
+                self.settings,
                 self.refuse,
                 self.blaming,
             )

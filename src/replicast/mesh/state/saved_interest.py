@@ -1,7 +1,7 @@
 """Saves a host's settings for who sees what, so that the next host can restore them.
 
-An object's settings travel with the object, as an `ObjectVisibility`. A player's settings go to
-that player as a `PlayerInterest`, and come back in the player's nomination.
+An object's settings travel with the object, as an `ObjectVisibility`, and the newest copy wins. A
+player's settings go to that player as a `PlayerInterest`, and come back in the player's nomination.
 """
 
 from __future__ import annotations
@@ -10,64 +10,90 @@ from collections.abc import Iterable, Mapping
 
 from replicast.kernel.bits import Malformed
 from replicast.kernel.tables.entity import Entity
-from replicast.mesh.links.protocol import (
-    ObjectVisibility,
-    PlayerInterest,
-    pack_control,
-    unpack_control,
-)
+from replicast.mesh.links.protocol import ObjectVisibility, PlayerInterest
+from replicast.mesh.state.visibility_log import read_visibility
 from replicast.nodes.server.hosted_player import HostedPlayer
-from replicast.nodes.server.interest import MAX_VIEWPOINTS, restore_ties, restore_visibility
+from replicast.nodes.server.interest import (
+    MAX_VIEWPOINTS,
+    InterestSettings,
+    restore_ties,
+    restore_visibility,
+)
 from replicast.nodes.server.manager import HostManager
 from replicast.objects.player import LEAST_BUDGET
-from replicast.replication.world_state import store_of
+from replicast.replication.sender import Sender
+from replicast.replication.world_state import WorldState, store_of
 from replicast.storage.snapshots import pack_groups, unpack_groups
 
 DEFAULT_INTEREST = PlayerInterest(None, b"", 0.0)
-_PLAIN = ObjectVisibility(b"", 0, 1.0, ())
 
 
-def visibility_of(entity: Entity, hosted_players: Iterable[HostedPlayer]) -> bytes:
-    """Pack an object's groups, tie, priority and pins. The defaults pack to no bytes."""
-    pins = (
-        (
-            hosted_player.player.id,
-            hosted_player.interest_settings.interest.pins.get(entity.scene_index),
-        )
-        for hosted_player in hosted_players
-    )
-    visibility = ObjectVisibility(
+class MeshInterestSettings(InterestSettings):
+    """Holds a player's interest settings, and upholds the refusals of the previous host's rules.
+
+    A new host may lack the values that made a rule refuse an object. So its rules cannot pass a
+    `withheld` object until they too have refused it.
+    """
+
+    def __init__(self, world_state: WorldState, sender: Sender, player_id: int) -> None:
+        super().__init__(world_state, sender, player_id)
+        self.interest.meshed = True
+        self.withheld: set[Entity] = set()
+
+    def set_passed(self, entity: Entity, passed: bool) -> None:
+        """Record what the rules have answered, unless the object is withheld."""
+        if entity not in self.withheld:
+            super().set_passed(entity, passed)
+        elif not passed:
+            self.withheld.remove(entity)
+
+
+def visibility_of(
+    entity: Entity, hosted_players: Iterable[HostedPlayer], host_id: int
+) -> ObjectVisibility:
+    """Return an object's groups, tie, priority and pins, and whom its rules have passed."""
+    index, pins, passed = entity.scene_index, [], []
+    for hosted_player in hosted_players:
+        id, interest = hosted_player.player.id, hosted_player.interest_settings.interest
+        if (shown := interest.pins.get(index)) >= 0:
+            pins.append((id, bool(shown)))
+        if id == host_id or interest.passed.get(index) >= 0:
+            passed.append(id)
+    return ObjectVisibility(
         pack_groups(entity.groups or frozenset()),
         entity.tie[0].id if entity.tie else 0,
         entity.weight / entity.class_layout.options.priority,
-        tuple((id, bool(shown)) for id, shown in pins if shown >= 0),
+        tuple(pins),
+        tuple(passed) if store_of(entity).ruled else None,
     )
-    return b"" if visibility == _PLAIN else pack_control(visibility)
 
 
 def restore_objects(
-    host: HostManager, entities: Iterable[Entity], hosted_players: Mapping[int, HostedPlayer]
+    host: HostManager, entities: Iterable[Entity], viewers: Mapping[int, MeshInterestSettings]
 ) -> None:
-    """Give each object the visibility that it carries, skipping any that is unreadable."""
+    """Give each object the visibility that it carries. If that is unreadable, hide the object."""
     ties: list[tuple[Entity, int]] = []
     for entity in entities:
+        visibility = read_visibility(entity.visibility)
         try:
-            visibility = unpack_control(entity.visibility) if entity.visibility else _PLAIN
-            groups = (
-                unpack_groups(visibility.groups)
-                if isinstance(visibility, ObjectVisibility)
-                else None
-            )
+            groups = None if visibility is None else unpack_groups(visibility.groups)
         except Malformed:
-            continue
-        if groups is None:
+            groups = None
+        if visibility is None or groups is None:
+            for viewer in viewers.values():
+                viewer.pin(entity, False)
             continue
         restore_visibility(entity, groups, visibility.priority)
         if entity.parent is None:
             ties.append((entity, visibility.tie))
+        if visibility.passed is not None:
+            for id, viewer in viewers.items():
+                viewer.set_passed(entity, id in visibility.passed)
+                if id not in visibility.passed:
+                    viewer.withheld.add(entity)
         for id, shown in visibility.pins:
-            if id in hosted_players:
-                hosted_players[id].interest_settings.pin(entity, shown)
+            if id in viewers:
+                viewers[id].pin(entity, shown)
     restore_ties(ties, host.tie)
 
 
