@@ -115,7 +115,7 @@ class Storm:
 
     def take_over_in_calm(self):
         """With every zone up, a login finds its player in whichever of them has it."""
-        for account in [each for each in self.clients if len(self.players[each]) == 1][:1]:
+        for account in list(self.clients)[:1]:
             former, net = self.clients[account], self.rig.net
             owned = {obj.net.id for obj in former.world if obj.net.mine}
             client = self.log_in(account, 1)
@@ -204,33 +204,22 @@ class Storm:
         assert not any(stranger.ready for stranger in self.strangers)
         for stranger in self.strangers:
             stranger.close()
-        for account, former in self.formers:
-            if len(self.players[account]) > 1 and former in rig.net.nodes:
-                former.close()  # it may wait out its grace period for a player who has given way
         rig.settle(0.5)
         self.speak()  # a restore may have cost a player all that they said before
         rig.net.run(0.5)
         self.judge()
 
     def judge(self):
-        """An account whose zone was out of reach at a login has had a second player."""
         assert not self.violations and self.players.keys() == self.clients.keys()
         zones = self.rig.zones.values()
-        doubled = {account for account, ids in self.players.items() if len(ids) > 1}
-        excused = {self.cursors[account] for account in doubled}
-        excused |= {self.ships[account] for account in doubled}
-        objects = [obj for zone in zones for obj in zone.world]
-        ids = [obj.net.id for obj in objects if getattr(obj, "name", "") not in doubled]
-        assert sorted(id for id in ids if id not in excused) == sorted(self.ids - excused)
-        for zone in zones:
-            assert len({player.account for player in zone.players}) == len(zone.players)
-        for account, former in self.formers:
-            assert account in doubled or former not in self.rig.net.nodes or former.closed
+        assert all(len(ids) == 1 for ids in self.players.values()), self.players
+        assert sorted(obj.net.id for zone in zones for obj in zone.world) == sorted(self.ids)
+        assert sorted(p.account for zone in zones for p in zone.players) == sorted(self.clients)
+        for _, former in self.formers:
+            assert former not in self.rig.net.nodes or former.closed
         for account, client in self.clients.items():
             numbers, gone = self.heard[account], self.despawns[account]
             assert client.ready and numbers[-1] == self.sent - 1
             whole = not self.restored[account] and account not in dict(self.formers)
-            if account in doubled:  # and each of its players had an order of their own
-                numbers = sorted(numbers)
             assert numbers == (list(range(self.sent)) if whole else sorted(set(numbers)))
             assert all(type(e.obj) is Shield for e in gone if e.obj.net.owner is client.player)

@@ -103,18 +103,6 @@ def test_a_session_between_zones_that_was_dropped_as_idle_opens_again(monkeypatc
         assert reply.result() and rig.homes(pack.net.id) == [destination]
 
 
-def test_a_group_that_cannot_be_stored_is_named_and_nothing_moves():
-    rig = Rig()
-    pack = rig["0,0"].spawn(Pack())
-    pack.net.groups = [object()]
-    reply = rig["0,0"].hand_off(pack, "cave")
-    with pytest.raises(TypeError, match="a group that may pass to another node"):
-        rig.net.run(1)
-    with pytest.raises(rc.CallError, match="cannot be stored"):
-        reply.result()
-    assert rig.homes(pack.net.id) == ["0,0"]
-
-
 def test_a_zone_that_the_game_closes_is_stored_and_left_to_others():
     rig = Rig()
     worker, pack = rig.worker_of("cave"), rig["cave"].spawn(Pack())

@@ -65,9 +65,9 @@ def test_a_transfer_that_cannot_be_unpacked_stays_with_its_sender(
 ):
     rig, _ = cross_with(spoil, monkeypatch)
 
-    assert "'0,0' sent what 'cave' cannot read" in caplog.text and words in caplog.text
+    assert "'0,0' keeps a handoff that cannot be read" in caplog.text and words in caplog.text
     assert not rig["cave"].world.all(Ship) and not rig["cave"].players
-    assert "cave" in rig["0,0"]._outbox.pending
+    assert rig["0,0"].world.all(Ship) and rig["0,0"].players
 
 
 def test_a_session_with_wild_numbers_is_begun_afresh(monkeypatch):

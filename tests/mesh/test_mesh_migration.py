@@ -273,8 +273,9 @@ def test_a_group_that_could_not_pass_to_the_next_host_is_an_error():
     net = Network()
     [a] = gather(net, 1)
     a.spawn(Crate()).net.groups = {enum.Enum("Team", "RED").RED}
-    with pytest.raises(TypeError, match="a str, an int or a tuple"):
-        net.run(0.1)
+    net.run(0.1)
+    with pytest.raises(TypeError, match="an enum's member or a tuple"):
+        a.spawn(Crate()).net.groups = {object()}
 
 
 def test_what_no_survivor_could_see_is_lost_and_a_level_object_starts_afresh():

@@ -4,6 +4,7 @@ import pytest
 from cluster.storm import Storm
 
 from mesh_simulation.run import Run
+from replicast.cluster.zone.accounts import AccountDirectory
 from replicast.cluster.zone.admission import ZoneAdmission
 from replicast.nodes.server.roster import Roster
 
@@ -27,5 +28,6 @@ def test_on_a_mesh():
 
 def test_in_a_cluster(monkeypatch):
     monkeypatch.setattr(ZoneAdmission, "hear", lambda logins, message: None)
+    monkeypatch.setattr(AccountDirectory, "_is_absent", lambda accounts, subject: True)
     with pytest.raises(AssertionError, match="is a new player"):
         Storm(0).take_over_in_calm()

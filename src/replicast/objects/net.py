@@ -51,6 +51,9 @@ class NetManager(Protocol):
     def attach(self, entity: Entity, component: Component) -> None:
         """Spawn a component as part of a spawned object."""
 
+    def check_groups(self, groups: frozenset[Hashable]) -> None:
+        """Raise TypeError for a group that this node would have to store, and cannot."""
+
     def require_host(self, what: str) -> None:
         """Raise AuthorityError, naming the action `what`, unless this node is the host."""
 
@@ -231,11 +234,12 @@ class Net:
 
     @groups.setter
     def groups(self, groups: Iterable[Hashable]) -> None:
-        entity = self._entity
+        entity, groups = self._entity, as_groups(groups)
         if entity.alive:
             self._source.manager.require_host("set an object's groups")
+            self._source.manager.check_groups(groups)
             self._source.scene.touched.append(entity)
-        entity.groups = as_groups(groups) or None
+        entity.groups = groups or None
 
     @property
     def priority(self) -> float:

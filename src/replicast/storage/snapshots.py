@@ -26,6 +26,7 @@ from replicast.replication.blob_fields import BlobField
 from replicast.replication.receiver import MOST_PLAYERS
 from replicast.replication.world_state import store_of
 from replicast.schema.finite import require_finite
+from replicast.storage.groups import pack_groups, unpack_groups
 
 _PRIORITY: Final = struct.Struct("<d")
 
@@ -194,27 +195,6 @@ def _names(data: bytes) -> list[str]:
     if not names or not all(type(name) is str for name in names):
         raise Malformed("an image's class cannot be read")
     return names
-
-
-def pack_groups(groups: frozenset[Hashable]) -> bytes:
-    """Encode an object's interest groups as JSON, or as no bytes if it has none.
-
-    A `StrEnum` or `IntEnum` member is decoded as its value, which compares equal to it.
-    """
-    for group in groups:
-        parts = group if isinstance(group, tuple) else (group,)
-        if not all(isinstance(part, str | int) for part in parts):
-            kinds = "a str, an int or a tuple of those"
-            raise TypeError(f"a group that may pass to another node is {kinds}, not {group!r}")
-    return f"[{','.join(sorted(map(json.dumps, groups)))}]".encode() if groups else b""
-
-
-def unpack_groups(data: bytes) -> frozenset[Hashable]:
-    """Decode what `pack_groups` wrote, or raise `Malformed`."""
-    try:
-        return frozenset(tuple(g) if type(g) is list else g for g in (_json(data) if data else ()))
-    except TypeError:
-        raise Malformed("a list of groups cannot be read") from None
 
 
 def _json(data: bytes) -> list[Any]:

@@ -113,6 +113,7 @@ class LocalConnection:
         self._advance, self._carry, self._request = advance, carry, request
         self._network = network
         self._subjects: set[str] = set()
+        self._woken_by: dict[LocalConnection, object] = {}  # each one's newest unread message
 
     @property
     def time(self) -> float:
@@ -167,10 +168,14 @@ class LocalConnection:
         """Do nothing, because this connection does not queue what it sends."""
 
     def wait(self, seconds: float) -> None:
-        """Sleep for `seconds`, unless any connection to the bus has unread messages."""
-        self._network.sleep(
-            0 if any(connection.inbox for connection in self._connections) else seconds
-        )
+        """Sleep for `seconds`, unless any connection to the bus has a new unread message.
+
+        A message ends only one wait, as its process may have crashed, or may not be updated now.
+        """
+        before = self._woken_by
+        self._woken_by = {each: each.inbox[-1] for each in self._connections if each.inbox}
+        news = any(before.get(each) is not message for each, message in self._woken_by.items())
+        self._network.sleep(0 if news else seconds)
 
     def close(self) -> None:
         """Cancel every subscription, and leave the bus."""

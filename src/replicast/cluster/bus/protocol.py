@@ -51,7 +51,7 @@ def player_subject(ticket: bytes) -> str:
 
 
 def account_subject(account: Account) -> str:
-    """Return an account's subject. The zone that has the account's player listens to it."""
+    """Return the name of an account's log, and the subject that its player's zone listens to."""
     return f"account.{hashlib.blake2s(json.dumps(account).encode()).hexdigest()}"
 
 
@@ -106,12 +106,38 @@ class AccountFound(NamedTuple):
     slot: int
 
 
+class AccountQuery(NamedTuple):
+    """Asks one zone to confirm that it does not have an account's player."""
+
+    zone: str
+    subject: str
+    nonce: bytes
+
+
+class AccountAbsent(NamedTuple):
+    """Answers `AccountQuery`. A zone that has the player, or may get them back, is silent."""
+
+    nonce: bytes
+
+
 class AttachRefused(NamedTuple):
     """Tells a gateway that a zone has refused a client, and why."""
 
     slot: int
     cause: str
     detail: str
+
+
+class Goodbye(NamedTuple):
+    """Tells a player's zone that the client which made this request has quit."""
+
+    request: AttachRequest
+
+
+class PlayerGone(NamedTuple):
+    """Tells a gateway that a client's player has left for good, so that it needs no `Goodbye`."""
+
+    slot: int
 
 
 class TunnelBatch(NamedTuple):
@@ -142,6 +168,10 @@ MESSAGES: Final = TaggedUnion(
     Deferred,
     AccountSought,
     AccountFound,
+    AccountQuery,
+    AccountAbsent,
+    Goodbye,
+    PlayerGone,
 )
 
 

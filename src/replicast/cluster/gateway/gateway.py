@@ -17,6 +17,7 @@ from replicast.cluster.bus import protocol
 from replicast.cluster.bus.base import MessageBus, Task, pause
 from replicast.cluster.bus.local import LocalBus
 from replicast.cluster.gateway.failover import EVERY_INTERFACE, FailoverList
+from replicast.cluster.gateway.goodbyes import Goodbyes
 from replicast.cluster.persistence.config import (
     ClusterClock,
     ClusterConfig,
@@ -58,6 +59,7 @@ class _ClientSlot:
     requested_at: float = -math.inf
     tunnel: bytes = b""
     tick: int = 0
+    player_gone: bool = False
 
 
 class Gateway(ClusterProcess):
@@ -101,6 +103,7 @@ class Gateway(ClusterProcess):
         self._config: ClusterConfig
         self._clock: ClusterClock
         self._slots: dict[int, _ClientSlot] = {}
+        self._goodbyes = Goodbyes(most)
         self._numbers = itertools.count(1)
         self._senders: dict[_ClientSlot, None] = {}  # with datagrams for the next batch
         self._batch = protocol.encode(protocol.TunnelBatch(self._id))
@@ -222,6 +225,12 @@ class Gateway(ClusterProcess):
         match message:
             case protocol.AttachAccepted(number) if number in slots:
                 self._open(slots[number], message, now)
+            case protocol.AttachAccepted(number):
+                self._goodbyes.set_ticket(number, message.ticket)
+            case protocol.PlayerGone(number) if number in slots:
+                slots[number].player_gone = True
+            case protocol.PlayerGone(number):
+                self._goodbyes.confirm(number)
             case protocol.AttachRefused(number, cause, detail) if number in slots:
                 self._stats.refused += 1
                 reason = Cause(cause) if cause in set(Cause) else Cause.REFUSED
@@ -265,8 +274,10 @@ class Gateway(ClusterProcess):
             if connection.carried:
                 self._senders[connection.owner] = None
             if connection.ending is not None and connection.owner.number in self._slots:
-                del self._slots[connection.owner.number]
-                self._capacity.free(parse_address(connection.owner.request.address)[0])
+                slot, ending = self._slots.pop(connection.owner.number), connection.ending
+                self._capacity.free(parse_address(slot.request.address)[0])
+                if ending.remote and ending.reason is Cause.CLOSED and not slot.player_gone:
+                    self._goodbyes.add(slot.request, now, self._config.timeout + self._config.grace)
         self._stats.players = len(self._slots)
 
     def _send_batches(self) -> None:
@@ -288,6 +299,11 @@ class Gateway(ClusterProcess):
         if heartbeat := self._failover.heartbeat(now, endpoint.public_key, draining):
             protocol.post(
                 self._connection, self._stats, protocol.GATEWAYS, protocol.encode(heartbeat)
+            )
+        for request in self._goodbyes.due(now):
+            goodbye = protocol.encode(protocol.Goodbye(request))
+            protocol.post(
+                self._connection, self._stats, protocol.player_subject(request.ticket), goodbye
             )
         changed, silence = self._failover.review(now), max(SILENCE, 3 / config.tick_rate)
         for slot in self._slots.values():

@@ -1,8 +1,9 @@
 """The records that pass between zones and that a zone's log holds.
 
-A transfer is a manifest, object snapshots and, from version 2 on,
-its players' accounts as JSON. A checkpoint is compressed, and holds a summary, the unacknowledged
-outgoing handoffs, and then transfers. `versioning.VERSION` covers all of them.
+A transfer is a manifest, object snapshots and, from version 2 on, its players' accounts as JSON.
+One that sends an unreadable transfer back is empty, and has that transfer as a fourth section. A
+checkpoint is compressed, and holds a summary, the unacknowledged outgoing handoffs, and then
+transfers. `versioning.VERSION` covers all of them.
 
 Objects are stored by name, so a transfer survives a change to the game's classes.
 """
@@ -107,24 +108,35 @@ class Transfer:
     owners: dict[int, str] = field(default_factory=dict)  # each owner's name, by player id
     shared: set[int] = field(default_factory=set)  # the objects that every zone holds
     accounts: dict[int, Account] = field(default_factory=dict)  # of the players that have one
+    returned: bytes = b""  # a packed transfer that the receiving zone sent, and is to take back
 
     def pack(self) -> bytes:
         """Encode the transfer for a handoff or a checkpoint."""
         players, owners = tuple(self.players.values()), tuple(self.owners.items())
         manifest = _Manifest(self.tick, players, owners, tuple(sorted(self.shared)))
         accounts = json.dumps(list(self.accounts.items())).encode()
-        return join([pack(manifest), pack_snapshots(self.snapshots.values()), accounts])
+        sections = [pack(manifest), pack_snapshots(self.snapshots.values()), accounts]
+        return join([*sections, self.returned] if self.returned else sections)
 
     @classmethod
     def unpack(cls, data: bytes) -> Self:
         """Decode a transfer, or raise Malformed."""
-        if len(sections := split(data)) not in (2, 3):
+        if len(sections := split(data)) not in (2, 3, 4):
             raise Malformed("a parcel is not a manifest and images")
         tick, players, owners, shared = unpack(_Manifest, sections[0])
         players = tuple(each.without_implausible() for each in players)
         snapshots = {snapshot.id: snapshot for snapshot in unpack_snapshots(sections[1])}
         accounts = _unpack_accounts(sections[2]) if sections[2:] else {}
-        return cls(tick, snapshots, {t.id: t for t in players}, dict(owners), set(shared), accounts)
+        by_id, returned = {each.id: each for each in players}, b"".join(sections[3:])
+        return cls(tick, snapshots, by_id, dict(owners), set(shared), accounts, returned)
+
+
+def accounts_in(transfer: bytes) -> list[Account]:
+    """Return the accounts of a packed transfer's players, without decoding the rest of it."""
+    sections = split(transfer)
+    if sections[3:]:
+        return accounts_in(sections[3])
+    return list(_unpack_accounts(sections[2]).values()) if sections[2:] else []
 
 
 def _unpack_accounts(data: bytes) -> dict[int, Account]:

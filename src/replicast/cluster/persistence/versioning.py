@@ -9,7 +9,7 @@ from replicast.cluster.bus.base import ClusterError
 from replicast.kernel.bits import Malformed
 from replicast.schema.formats import ENCODING, unreadable
 
-VERSION: Final = 2  # of the configuration, the key, the id counter, and all in `records`
+VERSION: Final = 2  # of the configuration, key, id counter, account entries and all in `records`
 
 
 def stamped(value: bytes) -> bytes:

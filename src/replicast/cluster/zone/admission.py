@@ -1,7 +1,7 @@
 """Answers a new login: with a new player, by taking over the account's player, or with a refusal.
 
-An account's player may have moved to any zone. So a zone that does not have the player asks the
-others on the bus, and makes a new player only if none of them answers in time.
+An account's player may have moved to any zone. So a zone that does not have the player offers the
+login to the others on the bus, and makes a new player only if the `AccountDirectory` allows it.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from typing import Final
 
 from replicast.cluster.bus import protocol
 from replicast.cluster.persistence.config import IdAllocator
+from replicast.cluster.zone.accounts import AccountClaim, AccountDirectory
 from replicast.cluster.zone.durability import ZoneStore
 from replicast.cluster.zone.handoff_state import Reservations
 from replicast.cluster.zone.player_tunnels import PlayerTunnels, Slot, route_of
@@ -37,7 +38,7 @@ log = logging.getLogger(__name__)
 MAX_WAITING: Final = 1024  # new players; further ones wait at their gateways
 STALE_REQUEST: Final = 1.0  # seconds without a repeat, after which its player has given up
 ABANDONED: Final = 5.0  # the same, once the game has been asked
-SEARCH_TIME: Final = 0.5  # seconds that the other zones have to say that they hold an account
+SEARCH_TIME: Final = 10.0  # seconds that a login waits to learn whether its account has a player
 
 
 @dataclass(slots=True)
@@ -50,6 +51,7 @@ class _PendingLogin:
     agreement: SharedSchema
     login: Login
     search_ends: float = math.inf
+    claim: AccountClaim | None = None
     confirmed: bool = True  # whether the gateway has repeated the request since the game decided
 
 
@@ -67,7 +69,7 @@ class ZoneAdmission:
         tunnels: PlayerTunnels,
         reservations: Reservations,
         store: ZoneStore,
-        only_zone: bool,
+        accounts: AccountDirectory,
     ) -> None:
         self._bus = bus
         self._network = network
@@ -78,7 +80,7 @@ class ZoneAdmission:
         self._tunnels = tunnels
         self._reservations = reservations
         self._store = store
-        self._only_zone = only_zone
+        self._accounts = accounts
         self._waiting: dict[Slot, tuple[protocol.AttachRequest, float]] = {}  # and when last heard
         self._asked: dict[Slot, _PendingLogin] = {}
 
@@ -122,7 +124,7 @@ class ZoneAdmission:
     def hear(self, message: protocol.AccountSought | protocol.AccountFound) -> None:
         """Handle another zone's search for an account, or its answer to this zone's search."""
         if isinstance(message, protocol.AccountFound):
-            self._asked.pop((message.gateway, message.slot), None)
+            self._drop((message.gateway, message.slot))
             self._tunnels.passed_on((message.gateway, message.slot))
             return
         request, hosted = message.request, self._tunnels.subjects.get(message.subject)
@@ -132,6 +134,16 @@ class ZoneAdmission:
             self._take_over(hosted, request, *read)
         found = protocol.encode(protocol.AccountFound(request.gateway, request.slot))
         self._bus.post(protocol.zone_subject(message.zone), found)
+
+    def note_player_left(self, hosted: ZonePlayer) -> None:
+        """Log that a player has left. Once that is durable, free their account and gateway."""
+
+        def stored() -> None:
+            self._accounts.release(hosted)
+            self._bus.to_gateway(hosted.route.gateway, protocol.PlayerGone(hosted.route.slot))
+
+        self._accounts.note_leaving(hosted)
+        self._store.note_player_left(hosted, stored)
 
     def _has_ids(self) -> bool:
         return bool(self._ids.free or self._ids.exhausted)
@@ -147,7 +159,8 @@ class ZoneAdmission:
         pending = self._asked[slot]
         login, request = pending.login, pending.request
         if now - pending.heard_at > ABANDONED:
-            self._asked.pop(slot).login.cancel()
+            login.cancel()
+            self._drop(slot)
             return
         pending.confirmed &= login.is_decided()
         if not pending.confirmed:  # the client may have given up while the game was deciding
@@ -155,30 +168,47 @@ class ZoneAdmission:
         outcome = decide_admission(login, self._roster, lambda: self.refusal_for(request.address))
         if isinstance(outcome, ZonePlayer):
             self._take_over(outcome, request, pending.hello, pending.agreement)
-        elif login.refusal is None and (self._is_seeking(pending, now) or not self._has_ids()):
+        elif login.refusal is not None:
+            self._tunnels.refuse(route_of(request), login.refusal)
+        elif login.account is not None and not self._is_new(pending, login.account, now):
+            if now <= pending.search_ends:
+                return
+            detail = (
+                pending.claim.obstacle if pending.claim else "the cluster has no player id free"
+            )
+            self._tunnels.refuse(route_of(request), Refusal(Cause.NO_ZONE, detail))
+            self._tunnels.passed_on(slot)
+        elif pending.claim is None and not self._has_ids():
             return
         elif isinstance(refusal := outcome or self._enrol(pending, login.account), Refusal):
             self._tunnels.refuse(route_of(request), refusal)
-        del self._asked[slot]
+        self._drop(slot)
 
-    def _is_seeking(self, pending: _PendingLogin, now: float) -> bool:
-        """Ask the other zones for the account in each tick, and say whether to wait for them."""
-        account = pending.login.account
+    def _drop(self, slot: Slot) -> None:
+        if (pending := self._asked.pop(slot, None)) and pending.claim:
+            self._accounts.end(pending.claim)
+
+    def _is_new(self, pending: _PendingLogin, account: Account, now: float) -> bool:
+        """Return whether the account is known to have no player. Until then, keep looking."""
         pending.search_ends = min(pending.search_ends, now + SEARCH_TIME)
-        if account is None or self._only_zone or now > pending.search_ends:
+        if now - pending.heard_at > STALE_REQUEST:
             return False
+        if pending.claim is None and self._has_ids():
+            id = self._ids.free.popleft() if self._ids.free else 0
+            pending.claim = self._accounts.claim(account, id)
+        if pending.claim is not None and self._accounts.advance(pending.claim):
+            return True
         subject = protocol.account_subject(account)
-        self._bus.post(
-            subject,
-            protocol.encode(protocol.AccountSought(self._bus.zone, subject, pending.request)),
-        )
-        return True
+        sought = protocol.AccountSought(self._bus.zone, subject, pending.request)
+        self._bus.post(subject, protocol.encode(sought))
+        return False
 
     def _enrol(self, pending: _PendingLogin, account: Account | None) -> Refusal | None:
-        request = pending.request
-        if not self._ids.free:
+        request, free = pending.request, self._ids.free
+        id = pending.claim.player if pending.claim else free.popleft() if free else 0
+        if not id:
             return Refusal(Cause.FULL, "the cluster has used up its player ids")
-        id, secret = self._ids.free.popleft(), self._network.entropy(TICKET_SECRET_BYTES)
+        secret = self._network.entropy(TICKET_SECRET_BYTES)
         ticket = id.to_bytes(protocol.TICKET_ID_BYTES, "little") + secret
         identity = Identity(parse_address(request.address)[0], account)
         hosted = self._players.enrol(id, pending.hello, pending.agreement, ticket, identity)
@@ -194,7 +224,7 @@ class ZoneAdmission:
     ) -> None:
         self._tunnels.refuse(hosted.route, Refusal(Cause.REPLACED))  # the tunnel may be down
         self._roster.take_over(hosted, hello, agreement)
-        hosted.session_id = self._network.entropy(8)
+        hosted.session_id, hosted.unstored_ticket = self._network.entropy(8), hosted.ticket
         self._connect(hosted, request)
 
     def _connect(self, hosted: ZonePlayer, request: protocol.AttachRequest) -> None:

@@ -6,10 +6,14 @@ it is made, the next holder finds it, and keeps sending it until the other zone 
 
 The other zone takes handoffs in the order of their numbers, each once. It logs a handoff before it
 unpacks it. A log's writes land in order, so no later handoff can be durable without that one.
+
+A handoff that cannot be read is logged as an empty one, in the same write as a handoff that takes
+its bytes back to the sender.
 """
 
 from __future__ import annotations
 
+import logging
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -37,8 +41,11 @@ from replicast.cluster.zone.players import ZonePlayer, ZonePlayers
 from replicast.cluster.zone.protocol import HandoffAck
 from replicast.cluster.zone.transfer import TransferCodec
 from replicast.cluster.zone.transfer_check import check_transfer
+from replicast.kernel.bits import Malformed
 from replicast.nodes.server.roster import Roster
 from replicast.nodes.shared.rpc import Respond
+
+log = logging.getLogger(__name__)
 
 
 class ZoneStore:
@@ -59,6 +66,7 @@ class ZoneStore:
         reservations: Reservations,
         stats: ZoneStats,
     ) -> None:
+        self.sent_back: list[int] = []  # the ids of objects that another zone could not read
         self._log = log
         self._interval = checkpoint_interval
         self._host = host
@@ -104,15 +112,26 @@ class ZoneStore:
     def arrive(self, neighbour: Neighbour, handoff: HandoffOut) -> None:
         """Log an incoming handoff, or acknowledge a repeat of one that is already unpacked.
 
-        It raises Malformed for a handoff that cannot be unpacked, which then stays with its sender.
+        One that cannot be unpacked is sent back. If it has already been sent back, no zone can take
+        it: this raises Malformed, and it stays in the other zone's log.
         """
         origin, number = neighbour.name, handoff.number
         if number > self._received.get(origin, 0):
-            check_transfer(transfer := Transfer.unpack(handoff.transfer), self._host.world_state)
+            data, returned = handoff.transfer, b""
+            try:
+                if returned := (transfer := Transfer.unpack(data)).returned:
+                    transfer = Transfer.unpack(data := returned)
+                check_transfer(transfer, self._host.world_state)
+            except Malformed as error:
+                if returned:
+                    raise
+                log.error("a handoff from %r cannot be read, and is sent back: %s", origin, error)
+                self.depart(origin, Transfer(returned=data).pack(), None)
+                data = (transfer := Transfer()).pack()
+            if returned:
+                self.sent_back += transfer.snapshots
             self._received[origin] = number
-            self._arriving.append(
-                (arrival := HandoffIn(origin, number, handoff.transfer), transfer)
-            )
+            self._arriving.append((arrival := HandoffIn(origin, number, data), transfer))
             self._record(arrival, self._arrival_written)
         elif number <= self._unpacked.get(origin, 0):
             neighbour.tell(HandoffAck(number))
@@ -147,9 +166,9 @@ class ZoneStore:
         """Have a new player logged after this tick, and again once they have joined."""
         self._new_players[hosted] = None
 
-    def note_player_left(self, hosted: ZonePlayer) -> None:
-        """Log that a player has left the game, so that a restored zone does not wait for them."""
-        self._record(PlayerLeft(hosted.player.id), lambda: None)
+    def note_player_left(self, hosted: ZonePlayer, then: Callable[[], None]) -> None:
+        """Log that a player has left the game, and call `then` once no restore can undo that."""
+        self._record(PlayerLeft(hosted.player.id), then)
 
     def after_tick(self, now: float) -> None:
         """Log the players who are new or have just joined, and write a checkpoint if one is due."""
@@ -162,7 +181,10 @@ class ZoneStore:
                 with self._host.guard():
                     group = group_of(hosted)
                     transfer = self._transfers.pack(group.entities(), group.players, live=False)
-                    self._record(HandoffIn("", 0, transfer.pack()), lambda: None)
+                    self._record(
+                        HandoffIn("", 0, transfer.pack()),
+                        partial(hosted.confirm_ticket, hosted.ticket),
+                    )
         if now >= self._checkpoint_at and not self._checkpointing:
             with self._host.guard():
                 self.checkpoint(EntryKind.CHECKPOINT)

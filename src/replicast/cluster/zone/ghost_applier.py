@@ -24,7 +24,7 @@ from replicast.objects.replica import DespawnReason
 from replicast.replication import notes
 from replicast.replication.receiver import Receiver, SpawnRecord
 from replicast.replication.sender import Sender
-from replicast.storage.snapshots import unpack_groups
+from replicast.storage.groups import unpack_groups
 
 log = logging.getLogger(__name__)
 

@@ -3,6 +3,7 @@
     this zone                           the other zone
     HandoffRequest                 ->
                                    <-   HandoffResponse    nothing has changed so far
+    write the players' account entries
     after a tick: pack and release
     log the HandoffOut                                     this write commits the handoff
     HandoffOut                     ->   log it as a HandoffIn, then unpack it
@@ -20,6 +21,8 @@ from dataclasses import dataclass
 from typing import Any, Final
 
 from replicast.cluster.bus import protocol
+from replicast.cluster.persistence.records import Transfer
+from replicast.cluster.zone.accounts import AccountDirectory
 from replicast.cluster.zone.admission import ZoneAdmission
 from replicast.cluster.zone.borders import Borders
 from replicast.cluster.zone.durability import ZoneStore
@@ -31,6 +34,7 @@ from replicast.cluster.zone.neighbours import Neighbours
 from replicast.cluster.zone.players import ZonePlayer
 from replicast.cluster.zone.protocol import Deciding, HandoffRequest, HandoffResponse
 from replicast.cluster.zone.transfer import TransferCodec
+from replicast.cluster.zone.transfer_check import check_transfer
 from replicast.kernel.bits import Malformed
 from replicast.kernel.tables.entity import Entity
 from replicast.link import Cause, Refusal
@@ -46,6 +50,7 @@ log = logging.getLogger(__name__)
 
 RESPONSE_TIMEOUT: Final = 3.0  # seconds that the other zone has to answer
 RETRY: Final = 0.5  # seconds before a stray (an object outside this tile) is offered again
+RETRY_UNREADABLE: Final = 10.0  # the same, for a stray that the other zone has sent back
 PER_TICK: Final = 256  # handoffs that leave in one tick; further ones wait
 MAX_TRANSFER: Final = 12 << 20  # bytes
 
@@ -80,6 +85,7 @@ class Handoffs:
         store: ZoneStore,
         admission: ZoneAdmission,
         reservations: Reservations,
+        accounts: AccountDirectory,
     ) -> None:
         self._zone = zone
         self._zones = zones
@@ -92,10 +98,11 @@ class Handoffs:
         self._store = store
         self._admission = admission
         self._reservations = reservations
+        self._accounts = accounts
         self._pending: dict[Entity | ZonePlayer, _PendingHandoff] = {}
         self._by_number: dict[int, _PendingHandoff] = {}
         self._numbers = itertools.count(1)
-        self._retry_at: dict[Entity, float] = {}  # when each stray may be tried again
+        self._retry_at: dict[int, float] = {}  # by id, when each stray may be tried again
         self._deferred: list[tuple[Neighbour, HandoffRequest, Login]] = []
 
     def request(
@@ -131,7 +138,7 @@ class Handoffs:
         if handoff.respond is not None:
             handoff.respond(True if refusal is None else None, refusal)
         elif refusal is not None and isinstance(handoff.member, Entity):
-            self._retry_at[handoff.member] = self._host.network.now + RETRY
+            self._retry_at[handoff.member.id] = self._host.network.now + RETRY
 
     def abandon(self) -> None:
         """Fail every handoff that has not left yet, because the zone is closing."""
@@ -145,13 +152,15 @@ class Handoffs:
         deferred, self._deferred = self._deferred, []
         for each in deferred:
             self._answer(*each)
-        self._retry_at = {entity: until for entity, until in self._retry_at.items() if now < until}
+        self._retry_at = {id: until for id, until in self._retry_at.items() if now < until}
+        while self._store.sent_back:
+            self._retry_at[self._store.sent_back.pop()] = now + RETRY_UNREADABLE
         for entity, tile in self._borders.strays.items():
-            if entity.alive and entity not in self._pending and entity not in self._retry_at:
+            if entity.alive and entity not in self._pending and entity.id not in self._retry_at:
                 if leads_group(entity):
                     self.request(entity, tile, None)
                 else:
-                    self._retry_at[entity] = now + RETRY
+                    self._retry_at[entity.id] = now + RETRY
         done = 0
         for handoff in list(self._pending.values()):
             if self._pending.get(handoff.member) is not handoff:
@@ -160,7 +169,8 @@ class Handoffs:
                 self._finish(handoff, obstacle)
             elif not handoff.granted:
                 self._ask(handoff)
-            elif (done := done + 1) <= PER_TICK:
+            elif done < PER_TICK and self._prepare_accounts(handoff):
+                done += 1
                 self._leave(handoff)
 
     def _obstacle(self, handoff: _PendingHandoff, now: float) -> str | None:
@@ -192,6 +202,14 @@ class Handoffs:
         else:
             neighbour.tell(HandoffRequest(handoff.number, len(group_of(member).players), None))
 
+    def _prepare_accounts(self, handoff: _PendingHandoff) -> bool:
+        """Return whether every account that would leave can be found in the other zone."""
+        member = handoff.member
+        alone = handoff.rejoin and isinstance(member, ZonePlayer)
+        players = [each for each in group_of(member).players if each is member or not alone]
+        ready = [self._accounts.prepare_handoff(each, handoff.zone) for each in players]
+        return all(ready)
+
     def _leave(self, handoff: _PendingHandoff) -> None:
         member = handoff.member
         if handoff.rejoin and isinstance(member, ZonePlayer):
@@ -206,11 +224,17 @@ class Handoffs:
                 self._finish(handoff, refusal)
                 return
         packed = None
-        with self._host.guard():  # an interest group may be a value that cannot be stored
+        with self._host.guard():  # a field's codec is the game's code
             packed = self._pack(group, entities, handoff)
         if packed is None or len(packed) > MAX_TRANSFER:
             log.error("%r could not pack a handoff of %d objects", self._zone, len(entities))
             self._finish(handoff, f"it cannot be stored, or takes over {MAX_TRANSFER:,} bytes")
+            return
+        try:
+            check_transfer(Transfer.unpack(packed), self._host.world_state)
+        except Malformed as error:  # so it could not be taken back either
+            log.error("%r keeps a handoff that cannot be read: %s", self._zone, error)
+            self._finish(handoff, f"it cannot be read: {error}")
             return
         self._pending.pop(member, None)
         self._by_number.pop(handoff.number, None)

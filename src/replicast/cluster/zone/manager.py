@@ -7,7 +7,7 @@ sent on and referred to. The game meets a ghost only if it asks for one: ghosts 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from replicast.cluster.zone.setup_objects import SetupObjects
@@ -26,6 +26,7 @@ from replicast.replication.sender import Sender
 from replicast.replication.world_state import WorldState
 from replicast.schema.errors import AuthorityError
 from replicast.schema.roles import EVERYONE
+from replicast.storage.groups import pack_groups
 from replicast.system import NetworkBackend
 
 _R = TypeVar("_R", bound=Replica)
@@ -105,6 +106,10 @@ class ZoneManager(HostManager):
         if is_ghost(entity):
             raise _ghost_error(entity, f"it cannot be {what} here")
         return entity
+
+    def check_groups(self, groups: frozenset[Hashable]) -> None:
+        """Raise TypeError for a group that cannot be stored, or sent to another zone."""
+        pack_groups(groups)
 
     # Objects that `setup` spawns
 

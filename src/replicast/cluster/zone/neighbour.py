@@ -41,7 +41,7 @@ from replicast.objects.player import Player
 from replicast.replication import notes
 from replicast.replication.receiver import MOST_PLAYERS
 from replicast.replication.sender import QueuedNote, Sender, encodings_for
-from replicast.storage.snapshots import pack_groups
+from replicast.storage.groups import pack_groups
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from replicast.cluster.persistence.records import GatewayRoute, SavedConnection
 from replicast.cluster.shared.stats import ZoneStats
 from replicast.cluster.zone.players import ZonePlayer
 from replicast.cluster.zone.services import ZoneBus
-from replicast.link import Cause, Refusal, Tunnel
+from replicast.link import Cause, CloseReason, Refusal, Tunnel
 from replicast.link.time_slices import SHARE
 from replicast.link.tunnel import FIRST_RTT
 from replicast.link.wire import ID_BYTES
@@ -97,13 +97,27 @@ class PlayerTunnels:
         self._open(hosted, FIRST_RTT)
 
     def passed_on(self, slot: Slot) -> None:
-        """Note that another zone took this slot's login, so that late requests start no other."""
+        """Note that this slot's login has ended here, so that late requests start no other."""
         self._remember(slot, b"")
 
     def refuse(self, route: GatewayRoute, refusal: Refusal) -> None:
         """Tell a gateway to turn one of its clients away."""
         refused = protocol.AttachRefused(route.slot, refusal.reason, refusal.detail[:500])
         self._bus.to_gateway(route.gateway, refused)
+
+    def hear_goodbye(self, request: protocol.AttachRequest) -> None:
+        """End the link of a player whose client has quit, unless they have a newer connection."""
+        hosted = self.subjects.get(protocol.player_subject(request.ticket))
+        if hosted is None or not hmac.compare_digest(hosted.ticket, request.ticket):
+            return
+        link = hosted.link
+        is_open = link.ending is None or link.ending.reason is Cause.TIMED_OUT
+        if is_open and not hosted.gone and request.attempt >= hosted.route.attempt:
+            self._tunnels.pop(hosted.route[:2], None)
+            hosted.route, link.ending = (
+                route_of(request),
+                CloseReason(Cause.CLOSED, "", remote=True),
+            )
 
     def _readmit(self, hosted: ZonePlayer, route: GatewayRoute) -> None:
         """Move a player to a new route. `Resumed` is dispatched only after an `Interrupted`."""
@@ -221,7 +235,7 @@ class PlayerTunnels:
             heard = hosted.link.bytes_received and due > -math.inf
             if heard or hosted.last_zone or hosted.link.ending is not None:
                 del self._unheard[hosted]
-            elif now >= due:
+            elif now >= due and not hosted.unstored_ticket:
                 self._unheard[hosted] = now + REPEAT
                 self._tell_gateway(hosted, tick)
         batches, self._datagrams, stats = self._datagrams, {}, self._stats

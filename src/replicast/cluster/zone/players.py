@@ -23,7 +23,7 @@ from replicast.objects.player import Account, Player
 from replicast.replication import notes
 from replicast.replication.world_state import store_of
 from replicast.schema.kinds.composites import SERIAL_BITS
-from replicast.storage.snapshots import pack_groups, unpack_groups
+from replicast.storage.groups import pack_groups, unpack_groups
 from replicast.system import parse_address
 
 MAX_SAVED_CONNECTION: Final = 4 << 20  # bytes in flight, beyond which a session starts afresh
@@ -35,6 +35,7 @@ class ZonePlayer(HostedPlayer):
 
     route: GatewayRoute
     last_zone = ""  # once they are gone: the zone that last had them, if any
+    unstored_ticket = b""  # a takeover's ticket, while a crash would bring back the one before
 
     def __init__(
         self,
@@ -52,6 +53,11 @@ class ZonePlayer(HostedPlayer):
         self.pins_kept = 0  # how many were left when those of absent objects were last dropped
         self.attach(unplugged := Pipe(self.session.channels))
         unplugged.ending = CloseReason(Cause.TIMED_OUT, "", remote=False)
+
+    def confirm_ticket(self, ticket: bytes) -> None:
+        """Note that the player has been stored with this ticket, so a client may be given it."""
+        if ticket == self.unstored_ticket:
+            self.unstored_ticket = b""
 
 
 def zone_player(player: Player) -> ZonePlayer:

@@ -16,27 +16,16 @@ from replicast.cluster.zone.players import ZonePlayer, ZonePlayers, zone_player
 from replicast.kernel.bits import Malformed
 from replicast.kernel.tables.entity import Entity
 from replicast.link import Cause, Refusal
-from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.interest import restore_ties, restore_visibility
 from replicast.nodes.server.roster import Roster
 from replicast.nodes.server.tick_loop import TickLoop
 from replicast.nodes.shared import spawn_info
 from replicast.objects import events
 from replicast.objects.negotiation import SchemaMismatch
-from replicast.objects.player import Account
 from replicast.objects.replica import DespawnReason, SpawnReason
 from replicast.storage.snapshots import ObjectSnapshot, apply_snapshot, snapshot_of
 
 RESTORED_EPOCHS: Final = 1 << 12  # more than an object's epoch can have risen since it was stored
-
-
-def _earlier_logins(
-    hosted_players: list[HostedPlayer], accounts: dict[Account | None, HostedPlayer]
-) -> list[HostedPlayer]:
-    """Return the players whose account has a later one among these, and update `accounts`."""
-    by_age = [h for h in sorted(hosted_players, key=lambda h: h.player.id) if h.account is not None]
-    accounts.update((hosted.account, hosted) for hosted in by_age)
-    return [hosted for hosted in by_age if accounts[hosted.account] is not hosted]
 
 
 class TransferCodec:
@@ -118,10 +107,7 @@ class TransferCodec:
         False after a crash, when the objects may have changed since they were stored.
         """
         host = self._host
-        # Two logins of one account can miss each other, as when a zone is down. The later stays.
-        present = [self._roster.accounts.get(account) for account in transfer.accounts.values()]
         hosted_players = self._restore_players(transfer)
-        rivals = _earlier_logins([*filter(None, present), *hosted_players], self._roster.accounts)
         snapshots = sorted(
             transfer.snapshots.values(), key=lambda each: spawn_info.parent_in(each.extra) != 0
         )
@@ -148,8 +134,6 @@ class TransferCodec:
             )
             host.dispatcher.dispatch(event)
             self._tunnels.arrived(hosted, saved.connection)
-        for rival in rivals:
-            self._roster.dismiss(rival, Cause.REPLACED, "")
         for owner in {entity.player: None for entity, _ in taken if entity.player is not None}:
             if (hosted := zone_player(owner)).gone:
                 host.orphan(hosted, hosted.owned)

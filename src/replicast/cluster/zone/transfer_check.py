@@ -1,7 +1,7 @@
 """Checks that a zone can unpack the whole of a transfer, before it unpacks any of it.
 
 If a transfer were half unpacked, the rest would be lost at the next checkpoint. A transfer that is
-refused stays in the log that holds it, for a build that can read it.
+refused stays in the zone that packed it, or goes back there.
 """
 
 from __future__ import annotations
@@ -17,7 +17,8 @@ from replicast.nodes.shared.hello import ClientHello, unpack_hello
 from replicast.objects.player import LEAST_BUDGET
 from replicast.replication.receiver import MOST_PLAYERS
 from replicast.replication.world_state import WorldState
-from replicast.storage.snapshots import ObjectSnapshot, check_fields, unpack_groups
+from replicast.storage.groups import unpack_groups
+from replicast.storage.snapshots import ObjectSnapshot, check_fields
 
 FARTHEST: Final = 1e150
 

@@ -13,6 +13,7 @@ from replicast.cluster.persistence.log import EntryKind, ZoneLog
 from replicast.cluster.persistence.records import HandoffOut
 from replicast.cluster.persistence.recovery import RecoveredState
 from replicast.cluster.shared.stats import ZoneStats
+from replicast.cluster.zone.accounts import AccountDirectory
 from replicast.cluster.zone.admission import ZoneAdmission
 from replicast.cluster.zone.borders import Borders
 from replicast.cluster.zone.durability import ZoneStore
@@ -125,6 +126,9 @@ class Zone(Server):
             reservations,
             stats,
         )
+        accounts = self._accounts = AccountDirectory(
+            bus, services, outbox, tunnels.subjects.__contains__, lambda: self.ready
+        )
         logins = self._logins = ZoneAdmission(
             bus,
             network,
@@ -135,7 +139,7 @@ class Zone(Server):
             tunnels,
             reservations,
             store,
-            only_zone=len(zones) == 1,
+            accounts,
         )
         self._handoffs = Handoffs(
             name,
@@ -149,6 +153,7 @@ class Zone(Server):
             store,
             logins,
             reservations,
+            accounts,
         )
         host.hooks = ZoneHooks(
             senders=neighbours.senders,
@@ -329,8 +334,13 @@ class Zone(Server):
                     self._neighbours.named(message.zone).hear(message, datagrams, now)
                 case protocol.AttachRequest():
                     self._logins.receive(message)
+                case protocol.Goodbye(request):
+                    self._tunnels.hear_goodbye(request)
                 case protocol.AccountSought() | protocol.AccountFound():
                     self._logins.hear(message)
+                case protocol.AccountQuery() | protocol.AccountAbsent():
+                    self._accounts.hear(message)
+        self._accounts.poll()
         self._store.unpack_arrivals(self._reach_tick)
         if inbox:
             self._neighbours.receive()
@@ -366,7 +376,7 @@ class Zone(Server):
     def _run_tick(self, now: float) -> None:
         self._blocks.top_up()
         for hosted in self._tunnels.run_timers(now):
-            self._store.note_player_left(hosted)
+            self._logins.note_player_left(hosted)
         self._logins.admit_some(now)
         self._neighbours.run_timers(now)
         self._ghosts.run_timers(now)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable
 from typing import Any
 
 from replicast.kernel.delta.priority import SendPrioritizer
@@ -24,6 +25,7 @@ from replicast.objects.replica import DespawnReason
 from replicast.objects.schema import Schema
 from replicast.replication.world_state import WorldState
 from replicast.schema.roles import OWNER
+from replicast.storage.groups import pack_groups
 from replicast.system import NetworkBackend
 
 FINAL = (DespawnReason.DESTROYED, DespawnReason.OWNER_LEFT)
@@ -139,6 +141,10 @@ class MeshHostManager(MeshManager, HostManager):
         A new host does not know the former owners, so for a while it assumes that they have.
         """
         return self.network.now < self.lenient_until or super().has_owned(entity, player)
+
+    def check_groups(self, groups: frozenset[Hashable]) -> None:
+        """Raise TypeError for a group that cannot be passed to the next host."""
+        pack_groups(groups)
 
     def revoke(self, entity: Entity) -> None:
         """Take an object from its owner, and resend it so that viewers learn the new epoch."""

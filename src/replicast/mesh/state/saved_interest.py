@@ -23,7 +23,7 @@ from replicast.nodes.server.manager import HostManager
 from replicast.objects.player import LEAST_BUDGET
 from replicast.replication.sender import Sender
 from replicast.replication.world_state import WorldState, store_of
-from replicast.storage.snapshots import pack_groups, unpack_groups
+from replicast.storage.groups import pack_groups, unpack_groups
 
 DEFAULT_INTEREST = PlayerInterest(None, b"", 0.0)
 

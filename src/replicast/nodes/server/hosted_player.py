@@ -269,6 +269,7 @@ class HostedPlayer:
     @groups.setter
     def groups(self, groups: frozenset[Hashable]) -> None:
         """Replace the player's visibility groups."""
+        self.world_state.manager.check_groups(groups)
         self.interest_settings.set_groups(groups)
 
     def kick(self, detail: str) -> None:

@@ -113,6 +113,9 @@ class HostManager(AuthorityManager[HostedPlayer]):
         key: str | None = None,
     ) -> None:
         """Install and publish an object and its components. `key` makes it a level object."""
+        for each in (obj.__entity__, *(obj.__entity__.parts or ())):
+            if each.groups:
+                self.check_groups(each.groups)
         entity = self.create(obj, world_state)
         if key is not None:
             entity.extra = spawn_info.with_key(key)
@@ -127,6 +130,8 @@ class HostManager(AuthorityManager[HostedPlayer]):
         """Add a component to a spawned object, and publish it."""
         self.factory.index_of(type(component))
         check_weights(component.__entity__)
+        if groups := component.__entity__.groups:
+            self.check_groups(groups)
         part = self.create(component, entity.world_state)
         part.extra = spawn_info.with_parent(entity.id)
         add_part(entity, part)

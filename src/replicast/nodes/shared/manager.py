@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
 from replicast.kernel.delta.decoder import ReceivedChanges
@@ -174,6 +174,9 @@ class ObjectManager(ABC):
         """Raise AuthorityError, naming the action `what`, unless this node is the host."""
         if not self.hosting:
             raise AuthorityError(f"only the server, or a mesh's host, may {what}")
+
+    def check_groups(self, groups: frozenset[Hashable]) -> None:  # noqa: B027
+        """Accept any groups. A node that passes them to others refuses those that it cannot."""
 
     def is_mine(self, entity: Entity) -> bool:
         """Return whether this node's player owns the object, or the host holds it unowned."""

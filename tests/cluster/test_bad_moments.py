@@ -1,0 +1,147 @@
+"""Closing, groups, handoffs and goodbyes hold up when something else has gone wrong."""
+
+import enum
+
+import pytest
+from cluster.realm import Pack, Rig, atlas, setup
+
+import replicast as rc
+from replicast.cluster import Worker
+
+
+def small(**options):
+    return Rig(atlas(columns=1, tick_rate=10, lease=1, timeout=2, **options), step=0.05)
+
+
+def test_a_simulated_worker_closes_after_another_process_has_crashed(monkeypatch):
+    rig = small()
+    rig.bus.latency = 0.01
+    rig.join()
+    rig.net.crash(rig.gateways[0])
+    rig.net.run(1.5)
+    worker, update, turns = rig.worker_of("cave"), Worker.update, iter(range(1000))
+    monkeypatch.setattr(Worker, "update", lambda it: (next(turns), update(it)))  # or it would hang
+    worker.close()
+
+    assert worker.closed
+
+
+class Team(enum.Enum):
+    RED = 1
+    BLUE = 2
+
+
+def test_enum_groups_survive_a_handoff_and_a_crash():
+    local = enum.Enum("Local", "RED")  # which cannot be looked up by its name
+    rig = small()
+    client, zone = rig.join(), rig["0,0"]
+    zone.players[0].groups = mine = {Team.RED, (local.RED, 1)}
+    for name, group in {"a": Team.RED, "b": Team.BLUE, "c": (local.RED, 1), "d": local.RED}.items():
+        rig["cave"].spawn(Pack(items={name: 1})).net.groups = {group}
+    rig["cave"].checkpoint()
+    zone.hand_off(zone.players[0], "cave")
+    rig.net.run(1)
+    rig.crash("cave")
+    rig.wait_for_zones()
+    rig.settle(1.5)
+
+    groups = rig["cave"].players[0].groups
+    assert groups == mine and any(group is Team.RED for group in groups)
+    assert sorted(name for pack in client.world.all(Pack) for name in pack.items) == ["a", "c"]
+
+
+def test_a_group_that_cannot_be_stored_is_refused_where_it_is_assigned():
+    rig = small()
+    rig.join()
+    zone, unspawned = rig["0,0"], Pack()
+    for holder in (zone.spawn(Pack()).net, zone.players[0]):
+        with pytest.raises(TypeError, match="a group that may pass to another node"):
+            holder.groups = {object()}
+        assert not holder.groups
+    unspawned.net.groups = {1.5}
+    with pytest.raises(TypeError, match=r"not 1\.5"):
+        zone.spawn(unspawned)
+
+    assert len(zone.world.all(Pack)) == 1
+
+
+class Tag(int):
+    """A value with a codec of its own."""
+
+
+def build(refused):
+    def read(source):
+        if (number := source.read_bits(8)) == refused:
+            raise ValueError("no such tag")
+        return Tag(number)
+
+    codec = rc.Codec(Tag, write=lambda out, tag: out.write_bits(tag, 8), read=read)
+
+    class Item(rc.Replica, visible=rc.OWNER):
+        tag: Tag = rc.field(codec=codec)
+
+    return Item, atlas(lambda zone: None, rc.Schema("tags", [Item]), 1, tick_rate=10, lease=1)
+
+
+def test_a_handoff_that_cannot_be_read_fails_alone():
+    item, game = build(refused=13)
+    rig = Rig(game, step=0.05)
+    bad, good = (rig["0,0"].spawn(item(tag=Tag(number))) for number in (13, 1))
+    replies = [rig["0,0"].hand_off(each, "cave") for each in (bad, good)]
+    rig.net.run(1)
+
+    with pytest.raises(rc.CallError, match="cannot be read"):
+        replies[0].result()
+    assert (rig.homes(bad.net.id), rig.homes(good.net.id)) == (["0,0"], ["cave"])
+
+
+@pytest.mark.parametrize("dies", [None, "0,0", "cave"])
+def test_a_handoff_that_another_build_cannot_read_comes_back(dies, caplog):
+    (item, game), (_, other) = build(refused=None), build(refused=13)
+    rig = Rig(game, step=0.05)
+    rig.worker_of("cave").drain()
+    rig.worker(other, zones=["cave"])
+    rig.net.run(1)
+    client, zone = rig.join(), rig["0,0"]
+    bad = zone.spawn(item(tag=Tag(13)), owner=zone.players[0]).net.id
+    good = zone.spawn(item(tag=Tag(1))).net.id
+    for id in (bad, good):
+        zone.hand_off(zone.world.get(id), "cave")
+    rig.net.run_until(lambda: "is sent back" in caplog.text)
+    if dies:
+        rig.net.crash(rig.worker_of(dies))
+        rig.worker(other if dies == "cave" else game, zones=[dies])
+    rig.net.run(3)
+
+    assert (rig.homes(bad), rig.homes(good)) == (["0,0"], ["cave"])
+    assert client.ready and client.zone == "0,0" and client.world.get(bad).tag == 13
+
+
+@pytest.mark.parametrize("moment", ["outage", "long outage", "crash", "crossing", "admission"])
+def test_a_goodbye_is_never_lost(moment):
+    left = []
+
+    def watch(zone):
+        setup(zone)
+        zone.on(rc.Left)(left.append)
+
+    rig = small(setup=watch)
+    zone = rig["0,0"]
+    if moment == "admission":
+        zone.on(rc.Connected)(lambda _: rig.bus.restart(0.3))
+        client = rig.connect()
+        rig.net.run_until(lambda: zone.players)
+    else:
+        client = rig.join()
+        rig.net.run(0.3)
+    if moment == "crossing":
+        zone.hand_off(zone.players[0], "cave")
+        rig.net.run_until(lambda: not zone.players)
+    if moment == "crash":
+        rig.crash("0,0")
+    else:
+        rig.bus.restart(2.5 if moment == "long outage" else 0.3)
+    client.close()
+    rig.net.run_until(lambda: left, timeout=5)
+
+    assert [event.reason.cause for event in left] == [rc.Cause.CLOSED]
