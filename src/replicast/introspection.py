@@ -24,10 +24,10 @@ from replicast.nodes.shared.base import NodeBase
 from replicast.nodes.shared.manager import ObjectManager
 from replicast.nodes.shared.observers import Observer, Tap
 from replicast.nodes.shared.session import Session
-from replicast.objects.negotiation import SharedSchema
 from replicast.objects.node import Node
 from replicast.objects.player import Player
 from replicast.objects.schema import Schema
+from replicast.objects.schema_comparison import SharedSchema
 from replicast.objects.world import World
 from replicast.replication.world_state import WorldState
 from replicast.system import NetworkBackend

@@ -126,12 +126,12 @@ class Rig:
         self.net.run_until(lambda: client.ready)
         return client
 
-    def homes(self, id):
+    def zones_holding(self, id):
         """Return the zones that have an object as their own, and not as a ghost."""
         return [name for name, zone in self.zones.items() if zone.world.get(id) in zone.world]
 
     def find(self, id):
-        (name,) = self.homes(id)
+        (name,) = self.zones_holding(id)
         return self[name].world.get(id)
 
     def ship_of(self, client):

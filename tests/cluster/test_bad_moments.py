@@ -92,7 +92,7 @@ def test_a_handoff_that_cannot_be_read_fails_alone():
 
     with pytest.raises(rc.CallError, match="cannot be read"):
         replies[0].result()
-    assert (rig.homes(bad.net.id), rig.homes(good.net.id)) == (["0,0"], ["cave"])
+    assert (rig.zones_holding(bad.net.id), rig.zones_holding(good.net.id)) == (["0,0"], ["cave"])
 
 
 @pytest.mark.parametrize("dies", [None, "0,0", "cave"])
@@ -113,7 +113,7 @@ def test_a_handoff_that_another_build_cannot_read_comes_back(dies, caplog):
         rig.worker(other if dies == "cave" else game, zones=[dies])
     rig.net.run(3)
 
-    assert (rig.homes(bad), rig.homes(good)) == (["0,0"], ["cave"])
+    assert (rig.zones_holding(bad), rig.zones_holding(good)) == (["0,0"], ["cave"])
     assert client.ready and client.zone == "0,0" and client.world.get(bad).tag == 13
 
 

@@ -54,7 +54,7 @@ def test_a_crash_at_each_step_of_a_handoff(party):
             rig.bus.restart(0.1)
         for _ in range(80):
             rig.net.run(STEP)
-            assert all(len(rig.homes(id)) <= 1 for id in ids), step
+            assert all(len(rig.zones_holding(id)) <= 1 for id in ids), step
         rig.net.assert_converged()
         ship, drone = map(rig.find, ids)
         assert (ship.net.node.name, ship.hits) in [("0,0", 0), ("1,0", 7)], step

@@ -210,7 +210,7 @@ def test_a_zone_that_lost_its_lease_can_no_longer_write(fault, caplog):
         reply.result()
     rig.crash("0,0")
     rig.settle(3)
-    assert (rig.homes(ship.net.id), rig.ship_of(client).hits) == (["0,0"], 0)
+    assert (rig.zones_holding(ship.net.id), rig.ship_of(client).hits) == (["0,0"], 0)
 
 
 def test_a_player_who_never_comes_back_leaves_even_while_drifting_over_borders():

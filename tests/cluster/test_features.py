@@ -47,7 +47,9 @@ def test_a_players_stray_shot_is_seen_across_the_border_and_stays_theirs():
     assert (ada.zone, bob.world.get(shot.net.id).net.owner.name) == ("0,0", "ada")
     rig["0,0"].give(shot, None)
     rig.settle(1)
-    assert rig.homes(shot.net.id) == ["1,0"] and bob.world.get(shot.net.id).net.owner is None
+    assert (
+        rig.zones_holding(shot.net.id) == ["1,0"] and bob.world.get(shot.net.id).net.owner is None
+    )
     rig.settle(1)
     assert [player.name for player in bob.players] == ["bob"]
 
@@ -100,7 +102,7 @@ def test_a_session_between_zones_that_was_dropped_as_idle_opens_again(monkeypatc
     for source, destination in [("0,0", "cave"), ("cave", "0,0"), ("0,0", "cave")]:
         reply = rig[source].hand_off(pack := rig[source].spawn(Pack()), destination)
         rig.settle(4)
-        assert reply.result() and rig.homes(pack.net.id) == [destination]
+        assert reply.result() and rig.zones_holding(pack.net.id) == [destination]
 
 
 def test_a_zone_that_the_game_closes_is_stored_and_left_to_others():
@@ -111,4 +113,4 @@ def test_a_zone_that_the_game_closes_is_stored_and_left_to_others():
     assert not worker.zones
     rig.worker()
     rig.wait_for_zones()
-    assert rig.homes(pack.net.id) == ["cave"]
+    assert rig.zones_holding(pack.net.id) == ["cave"]

@@ -42,7 +42,7 @@ def test_a_ship_crosses_with_its_group_and_its_player(conditions):
 
     moved = rig.find(ship.net.id)
     assert (ada.zone, bob.zone) == ("1,0", "0,0")
-    assert [rig.homes(obj.net.id) for obj in (ship, drone, pack)] == [["1,0"]] * 3
+    assert [rig.zones_holding(obj.net.id) for obj in (ship, drone, pack)] == [["1,0"]] * 3
     assert (moved.pos.x, rig.find(drone.net.id).pos.x) == (103.0004321, 94.0001234)
     assert (moved.gold, moved.cargo, moved.net.get(Shield).strength) == (12, ["ore"], 3)
     assert (moved.target.name, rig.find(drone.net.id).target) == ("bob", moved)
@@ -88,7 +88,7 @@ def test_a_player_crosses_with_a_batch_half_applied(monkeypatch):
     rig.ship_of(client).pos = (150, 50)
     rig.settle(2)
     assert heard == [[], [Count(number=1)]]
-    assert [rig.homes(cursor.net.id) for cursor in cursors] == [["1,0"]] * 40
+    assert [rig.zones_holding(cursor.net.id) for cursor in cursors] == [["1,0"]] * 40
 
 
 def test_a_client_goes_on_writing_and_spawning_as_it_crosses():
@@ -105,7 +105,7 @@ def test_a_client_goes_on_writing_and_spawning_as_it_crosses():
         rig.net.run(1 / 30)
     rig.net.loss = rig.bus.loss = 0
     rig.net.run(1)
-    rig.net.run_until(lambda: rig.homes(cursors[0].net.id))
+    rig.net.run_until(lambda: rig.zones_holding(cursors[0].net.id))
     assert [rig.find(c.net.id).count for c in cursors] == [150, *range(10, 151, 10)]
     assert trouble == [[], [], []] and rig.gateways[0].stats.crossings >= 4
 
@@ -122,7 +122,7 @@ def test_a_call_that_crosses_with_its_object_runs_once():
         replies.append(client.world.get(id).hit(1))
         rig.net.run(1 / 30)
     rig.net.run(1)
-    rig.net.run_until(lambda: rig.homes(id))
+    rig.net.run_until(lambda: rig.zones_holding(id))
     assert rig.find(id).hits == 90
     assert {reply.result() for reply in replies} == {"0,0 ada", "1,0 ada"}
 
@@ -220,7 +220,7 @@ def test_a_ship_stays_where_it_is_while_the_next_zone_is_full_or_down():
     rig.net.crash(rig.worker_of("0,0"))
     rig.ship_of(bob).pos = (50, 50)
     rig.net.run(4)
-    assert rig.homes(rig.ship_of(bob).net.id) == ["1,0"]
+    assert rig.zones_holding(rig.ship_of(bob).net.id) == ["1,0"]
 
 
 def test_a_zone_whose_build_lacks_the_class_is_not_handed_it():

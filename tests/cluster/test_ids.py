@@ -49,7 +49,7 @@ def test_a_zone_whose_block_is_full_goes_on_in_another(small_blocks):
             ids += [zone.spawn(Clock()).net.id for _ in range(3)]
         ids.append(rig.join(f"player {number}").spawn(Cursor()).net.id)
     rig.settle(0.5)
-    assert len(set(ids)) == len(ids) == 60 and all(len(rig.homes(id)) == 1 for id in ids)
+    assert len(set(ids)) == len(ids) == 60 and all(len(rig.zones_holding(id)) == 1 for id in ids)
 
 
 def test_a_server_goes_on_in_blocks_that_no_player_has(small_blocks):

@@ -57,7 +57,7 @@ def cross_with(spoil, monkeypatch):
         (snapshot(Shield, tie=1), "a component is tied"),
         (snapshot(Shield, extra=b""), "only a component is part of an object"),
         (saved_player(lambda it: it._replace(budget=-1.0)), "a budget is out of range"),
-        (saved_player(lambda it: it._replace(route=it.route._replace(slot=-1))), "a seat's number"),
+        (saved_player(lambda it: it._replace(route=it.route._replace(slot=-1))), "a slot's number"),
     ],
 )
 def test_a_transfer_that_cannot_be_unpacked_stays_with_its_sender(

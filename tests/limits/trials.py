@@ -20,7 +20,9 @@ TRIALS = {
     "schema.kinds.base.MAX_BYTES": [_VALUES + "length", _VALUES + "message"],
     "schema.kinds.base.MAX_ITEMS": [_VALUES + "length"],
     "kernel.tables.quantizer.MOST_STEPS": [_VALUES + "steps"],
-    "objects.negotiation.LARGEST_INLINE": ["replication/test_large_values.py::test_every_size"],
+    "objects.schema_comparison.LARGEST_INLINE": [
+        "replication/test_large_values.py::test_every_size"
+    ],
     "objects.class_layout.MAX_VALUES": [_VALUES + "lanes"],
     "schema.annotations.MAX_DEPTH": [_VALUES + "depth"],
     "nodes.shared.hello.MAX_DESCRIPTION": [_VALUES + "description"],

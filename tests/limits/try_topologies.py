@@ -7,7 +7,7 @@ import pytest
 from cluster import realm
 from games import record
 from lockstep import arena
-from mesh_game import SCHEMA, gather, seat, start
+from mesh_game import SCHEMA, gather, player_of, start
 from rendezvous import rooms
 
 import replicast as rc
@@ -91,7 +91,7 @@ def test_direct_messages(net, count, ends):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(type(b._roles.role), "carry", lambda *_: False)
         for _ in range(count):
-            b.send(Bulk(data=bytes(MiB - 1024)), to=seat(b, c))
+            b.send(Bulk(data=bytes(MiB - 1024)), to=player_of(b, c))
     assert (member.link.ending is not None) is ends
 
 
@@ -240,8 +240,8 @@ def test_handoff(excess):
     if excess > 0:
         with pytest.raises(rc.CallError, match="over 12,582,912 bytes"):
             reply.result()
-    rig.net.run_until(lambda: rig.homes(ship.net.id), 30)
-    assert rig.homes(ship.net.id) == ["cave" if excess > 0 else "0,0"]
+    rig.net.run_until(lambda: rig.zones_holding(ship.net.id), 30)
+    assert rig.zones_holding(ship.net.id) == ["cave" if excess > 0 else "0,0"]
 
 
 @pytest.mark.parametrize("excess", [-4096, 4096])

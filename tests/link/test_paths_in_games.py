@@ -79,7 +79,7 @@ def test_a_mesh_plays_on_narrow_paths(mtu, relayed):
     net.run(1)
     net.assert_converged()
     assert notes and len(a.players) == len(c.players) == 3
-    assert b.is_relayed(mesh_game.seat(b, a)) == relayed
+    assert b.is_relayed(mesh_game.player_of(b, a)) == relayed
 
 
 @MTUS
@@ -101,9 +101,9 @@ def test_a_tunnel_finds_the_size_once_for_all_zones(mtu):
     ship = rig.ship_of(client)
     ship.chart = CARGO * 2
     rig.settle(4)
-    before = rig.homes(ship.net.id)
+    before = rig.zones_holding(ship.net.id)
     ship.pos = rc.Vec2(170, 50)
-    rig.net.run_until(lambda: rig.homes(ship.net.id) not in ([], before))
+    rig.net.run_until(lambda: rig.zones_holding(ship.net.id) not in ([], before))
     rig.find(ship.net.id).chart = CARGO * 3
     rig.settle(1)
     assert not client.closed

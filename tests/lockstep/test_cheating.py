@@ -110,7 +110,7 @@ def test_a_spectators_commands_are_refused(net):
     table.start(players=2)
     spectator._adapter.peers.send_all(InputRun(0, 5, b"", (pack(TurnInput()),), b""))
     table.play(10)
-    assert table.violations == [("p3", "commands, without a seat in the match")] * 2
+    assert table.violations == [("p3", "commands, without a slot in the match")] * 2
 
 
 def test_one_vote_admits_nobody(cheat):

@@ -6,7 +6,7 @@ from replicast.mesh.state.managers import Tombstones
 from replicast.nodes.client.applier import FrameApplier
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", [*range(8), 9])  # in 9, an owner despawns between two terms
 def test_a_random_game_ends_with_one_host_and_equal_worlds(seed):
     Run(seed).play()
 

@@ -66,7 +66,7 @@ def show(report: dict[str, Any], console: Console) -> None:
             "Raise the server's max_players. If the bots run on another machine, raise its"
             " max_per_address too, because they all come from one address."
         )
-        console.print(f"There were too few seats. {advice}", style="yellow", soft_wrap=True)
+        console.print(f"There were too few player slots. {advice}", style="yellow", soft_wrap=True)
     if report["saturated"]:
         advice = "so these times are partly their own; use more --processes, or another machine"
         console.print(f"The bots could not keep up, {advice}.", style="yellow", soft_wrap=True)

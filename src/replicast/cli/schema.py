@@ -13,9 +13,9 @@ from rich.table import Table
 
 from replicast.cli.subcommands import CommandError, user_errors
 from replicast.cli.targets import find_schema
-from replicast.objects.negotiation import SchemaMismatch, compare
-from replicast.schema.description import check_description
+from replicast.objects.schema_comparison import SchemaMismatch, compare
 from replicast.schema.formats import ENCODING, unreadable
+from replicast.schema.saved_description import check_description
 
 Description = dict[str, Any]
 

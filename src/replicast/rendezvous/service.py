@@ -247,7 +247,7 @@ class Rendezvous(Closable):
         member = self._registry.by_address.get(source)
         if member is None or not hmac.compare_digest(member.token[: len(proof)], proof):
             self._send(wire.STRANGER.pack(RendezvousKind.STRANGER, proof), source)
-            raise ValueError("its sender has no seat")
+            raise ValueError("its sender is not a member")
         return member
 
     def _introduce(self, member: RegisteredMember, number: int, now: float) -> None:

@@ -13,7 +13,7 @@ from replicast.kernel.tables.column import Column
 from replicast.kernel.tables.entity import ClassTables, Entity
 from replicast.kernel.tables.table import Blobs, Table
 from replicast.objects.class_layout import ClassLayout
-from replicast.objects.negotiation import LARGEST_INLINE
+from replicast.objects.schema_comparison import LARGEST_INLINE
 from replicast.replication.edit_log import PATCH_FLOOR, EditLog
 from replicast.replication.references import References
 from replicast.replication.weights import (

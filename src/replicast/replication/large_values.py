@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from replicast.kernel.delta.baselines import TableBaselines
 from replicast.kernel.delta.view import View
 from replicast.kernel.tables.entity import Entity
-from replicast.objects.negotiation import LARGEST_INLINE
+from replicast.objects.schema_comparison import LARGEST_INLINE
 from replicast.replication.notes import LargeValue
 
 Slot = tuple[Entity, TableBaselines, int]  # the int is the field's column offset

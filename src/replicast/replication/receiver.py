@@ -11,7 +11,7 @@ from replicast.kernel.bits import NO_LIMIT, BitReader, Malformed
 from replicast.kernel.delta.decoder import DeltaDecoder, read_state
 from replicast.kernel.delta.view import STEPS
 from replicast.kernel.tables.entity import Entity
-from replicast.objects.negotiation import AgreedClass, SharedSchema
+from replicast.objects.schema_comparison import AgreedClass, SharedSchema
 from replicast.replication.notes import EARLY, LargeValue, type_of, unpack_note
 from replicast.replication.world_state import WorldState
 from replicast.schema.kinds.composites import MOST_BLOCKS

@@ -24,8 +24,8 @@ from replicast.kernel.delta.view import ClassEncoding, View
 from replicast.kernel.delta.viewlog import ViewLog
 from replicast.kernel.interest.filter import InterestFilter
 from replicast.kernel.tables.entity import Entity
-from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Player
+from replicast.objects.schema_comparison import SharedSchema
 from replicast.replication.audit import Auditor
 from replicast.replication.backlog import SpawnBacklog
 from replicast.replication.blob_fields import BlobField

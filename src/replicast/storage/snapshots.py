@@ -186,14 +186,14 @@ def unpack_snapshots(data: bytes) -> list[ObjectSnapshot]:
 def _priority(data: bytes) -> float:
     priority: float = _PRIORITY.unpack(data)[0] if len(data) == _PRIORITY.size else 1.0
     if not 0 < priority < math.inf:
-        raise Malformed("an image's priority is out of range")
+        raise Malformed("a snapshot's priority is out of range")
     return priority
 
 
 def _names(data: bytes) -> list[str]:
     names = _json(data)
     if not names or not all(type(name) is str for name in names):
-        raise Malformed("an image's class cannot be read")
+        raise Malformed("a snapshot's class cannot be read")
     return names
 
 

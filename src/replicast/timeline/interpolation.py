@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Final, Literal
 
-from replicast.objects.negotiation import SharedSchema
+from replicast.objects.schema_comparison import SharedSchema
 from replicast.replication.receiver import Listener
 from replicast.timeline.clock import Clock
 from replicast.timeline.playout import Playout

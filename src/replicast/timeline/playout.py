@@ -20,7 +20,7 @@ from replicast.kernel.delta.decoder import DeltaDecoder
 from replicast.kernel.motion.interpolator import Interpolator
 from replicast.kernel.tables.column import Column
 from replicast.kernel.tables.entity import Entity
-from replicast.objects.negotiation import SharedSchema
+from replicast.objects.schema_comparison import SharedSchema
 from replicast.replication import notes
 from replicast.replication.receiver import Listener, Receiver, SpawnRecord, split_aside
 from replicast.replication.world_state import WorldState

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from replicast.kernel.tables.entity import Entity
-from replicast.objects.negotiation import SharedSchema
+from replicast.objects.schema_comparison import SharedSchema
 from replicast.replication.notes import Correction
 from replicast.replication.receiver import Receiver
 from replicast.replication.world_state import WorldState, store_of

@@ -7,7 +7,7 @@ from tools.space import ADDRESS, Chat, Order, Shield, Ship, plant_hog, schema, s
 
 import replicast as rc
 from replicast.introspection import streams_of
-from replicast.objects.negotiation import SharedSchema
+from replicast.objects.schema_comparison import SharedSchema
 from replicast.testing import Network
 from replicast.tools.inspector import objects
 from replicast.tools.inspector.dissector import Dissector

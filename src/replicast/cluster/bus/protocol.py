@@ -199,7 +199,7 @@ def decode(data: bytes) -> tuple[Any, Datagrams]:
 def check_slot(slot: int, address: str) -> None:
     """Raise Malformed unless a client's slot number and address are both valid."""
     if not 0 <= slot < 1 << 32:
-        raise Malformed("a seat's number is out of range")
+        raise Malformed("a slot's number is out of range")
     try:
         parse_address(address)
     except AddressError as error:

@@ -17,8 +17,8 @@ from replicast.cluster.shared.tiles import SavedTiles, Tiles
 from replicast.kernel.bits import Malformed
 from replicast.link.wire import KEY_BYTES
 from replicast.nodes.shared.hello import pack_schema, unpack_schema
-from replicast.objects.negotiation import SchemaMismatch, SharedSchema
 from replicast.objects.schema import Schema
+from replicast.objects.schema_comparison import SchemaMismatch, SharedSchema
 from replicast.schema.kinds.composites import MOST_BLOCKS
 from replicast.schema.records import pack, unpack
 from replicast.system import NetworkBackend

@@ -122,7 +122,7 @@ class Transfer:
     def unpack(cls, data: bytes) -> Self:
         """Decode a transfer, or raise Malformed."""
         if len(sections := split(data)) not in (2, 3, 4):
-            raise Malformed("a parcel is not a manifest and images")
+            raise Malformed("a transfer is not a manifest and snapshots")
         tick, players, owners, shared = unpack(_Manifest, sections[0])
         players = tuple(each.without_implausible() for each in players)
         snapshots = {snapshot.id: snapshot for snapshot in unpack_snapshots(sections[1])}
@@ -143,7 +143,7 @@ def _unpack_accounts(data: bytes) -> dict[int, Account]:
     try:
         return {id: checked_account(account) for id, account in json.loads(data)}
     except (ValueError, TypeError, RecursionError):
-        raise Malformed("a parcel's accounts cannot be read") from None
+        raise Malformed("a transfer's accounts cannot be read") from None
 
 
 # The records between checkpoints

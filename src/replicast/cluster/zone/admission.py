@@ -28,9 +28,9 @@ from replicast.nodes.server.roster import Roster
 from replicast.nodes.shared.dispatcher import EventDispatcher
 from replicast.nodes.shared.hello import ClientHello
 from replicast.objects import events
-from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Account
 from replicast.objects.requests import JoinRequested
+from replicast.objects.schema_comparison import SharedSchema
 from replicast.system import NetworkBackend, parse_address
 
 log = logging.getLogger(__name__)

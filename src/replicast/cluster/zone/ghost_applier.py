@@ -18,9 +18,9 @@ from replicast.nodes.shared import spawn_info
 from replicast.nodes.shared.manager import DESPAWN_REASONS
 from replicast.nodes.shared.message_codec import unpack_message
 from replicast.objects.class_layout import layout_of
-from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Player
 from replicast.objects.replica import DespawnReason
+from replicast.objects.schema_comparison import SharedSchema
 from replicast.replication import notes
 from replicast.replication.receiver import Receiver, SpawnRecord
 from replicast.replication.sender import Sender

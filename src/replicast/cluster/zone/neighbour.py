@@ -36,8 +36,8 @@ from replicast.nodes.shared.rpc import Invocation, read_call, responder
 from replicast.nodes.shared.session import Session
 from replicast.objects.class_layout import layout_of
 from replicast.objects.message import Message
-from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Player
+from replicast.objects.schema_comparison import SharedSchema
 from replicast.replication import notes
 from replicast.replication.receiver import MOST_PLAYERS
 from replicast.replication.sender import QueuedNote, Sender, encodings_for

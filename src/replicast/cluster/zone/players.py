@@ -18,8 +18,8 @@ from replicast.nodes.server.hosted_player import HostedPlayer, HostServices, Ide
 from replicast.nodes.server.roster import Roster
 from replicast.nodes.shared.hello import ClientHello, pack_hello, unpack_hello
 from replicast.nodes.shared.negotiator import SchemaNegotiator
-from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Account, Player
+from replicast.objects.schema_comparison import SharedSchema
 from replicast.replication import notes
 from replicast.replication.world_state import store_of
 from replicast.schema.kinds.composites import SERIAL_BITS

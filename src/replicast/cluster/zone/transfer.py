@@ -21,8 +21,8 @@ from replicast.nodes.server.roster import Roster
 from replicast.nodes.server.tick_loop import TickLoop
 from replicast.nodes.shared import spawn_info
 from replicast.objects import events
-from replicast.objects.negotiation import SchemaMismatch
 from replicast.objects.replica import DespawnReason, SpawnReason
+from replicast.objects.schema_comparison import SchemaMismatch
 from replicast.storage.snapshots import ObjectSnapshot, apply_snapshot, snapshot_of
 
 RESTORED_EPOCHS: Final = 1 << 12  # more than an object's epoch can have risen since it was stored

@@ -68,4 +68,4 @@ def _check_player(saved: SavedPlayer) -> None:
 
 def _require(condition: bool, otherwise: str) -> None:
     if not condition:
-        raise Malformed(f"a parcel cannot be unpacked: {otherwise}")
+        raise Malformed(f"a transfer cannot be unpacked: {otherwise}")

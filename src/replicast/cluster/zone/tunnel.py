@@ -19,8 +19,8 @@ from replicast.cluster.persistence.config import agree
 from replicast.cluster.zone.services import ZoneBus
 from replicast.link import Cause, Channels, Tunnel
 from replicast.link.wire import ID_BYTES
-from replicast.objects.negotiation import SharedSchema
 from replicast.objects.schema import Schema
+from replicast.objects.schema_comparison import SharedSchema
 from replicast.system import NetworkBackend
 
 log = logging.getLogger(__name__)

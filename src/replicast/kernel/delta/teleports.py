@@ -36,7 +36,10 @@ class Teleports:
         self._handled: set[Entity] = set()  # in this tick
 
     def send(self, budget: int) -> None:
-        """Write the objects that teleported in this tick, given the tick's `budget` in bytes."""
+        """Write the objects that teleported in this tick to the reliable frame.
+
+        Once the frame holds `budget` bytes, an object with one changed row goes as state instead.
+        """
         for baselines in self._view.feeds:
             if baselines.table.teleports:
                 for row in baselines.table.teleports.get(self._view.tick, ()):

@@ -123,7 +123,10 @@ class SentPackets:
         has_state: bool,
         contents: object,
     ) -> None:
-        """Record the next packet: a datagram of `length` bytes, for which the pacer pays `size`."""
+        """Record the next packet, a datagram of `length` bytes.
+
+        `size` is what it counts as against the send rate, with overhead. It is 0 for a bare ack.
+        """
         slot = self.next_number & (WINDOW - 1)
         if self.status[slot] == IN_FLIGHT:
             self.resolve(slot, OVERDUE)

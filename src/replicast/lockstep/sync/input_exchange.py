@@ -133,7 +133,7 @@ class InputExchange:
         roster = self._history.roster
         playing = self.slot is not None and self.slot.first <= roster.turn
         if playing and all(slot.holder.peer != sender for slot in roster.slots + roster.former):
-            raise Malformed("commands, without a seat in the match")
+            raise Malformed("commands, without a slot in the match")
         return None
 
     def _accept(self, stream: SignedInputs, run: InputRun) -> None:

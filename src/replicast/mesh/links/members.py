@@ -11,8 +11,8 @@ from replicast.mesh.links import multiplexing, protocol
 from replicast.mesh.links.multiplexing import MultiplexedLink
 from replicast.mesh.links.routing import SILENCE, RoutingSocket, address_of
 from replicast.nodes.shared.observers import Tap
-from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Player
+from replicast.objects.schema_comparison import SharedSchema
 from replicast.system import Address, NetworkBackend, Socket, format_address, parse_address
 from replicast.transport.addresses import numeric
 

@@ -87,7 +87,7 @@ class MultiplexedLink:
         while arrived:
             kind, data = arrived.popleft()
             if not data:
-                raise Malformed("a message names no lane")
+                raise Malformed("a message names no sublink")
             if data[0] in self._sublinks:
                 self._sublinks[data[0]].inbox.append((kind, data[1:]))
             elif data[0] < DIRECT and kind != STATE:

@@ -15,9 +15,9 @@ from replicast.mesh.state.mesh import MeshState
 from replicast.nodes.server.admission import Login, decide_admission
 from replicast.nodes.server.hosted_player import Identity
 from replicast.nodes.shared.hello import ClientHello
-from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Account, Player
 from replicast.objects.requests import JoinRequested
+from replicast.objects.schema_comparison import SharedSchema
 from replicast.system import format_address
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from replicast.link import CloseReason, Hello, Verdict
 from replicast.mesh.links import protocol
 from replicast.mesh.links.members import Member
 from replicast.nodes.shared.hello import ClientHello
-from replicast.objects.negotiation import SharedSchema
+from replicast.objects.schema_comparison import SharedSchema
 from replicast.replication.sender import QueuedNote
 from replicast.system import Address
 

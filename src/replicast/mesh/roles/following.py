@@ -30,7 +30,7 @@ from replicast.mesh.state.mesh import MeshState
 from replicast.nodes.shared.hello import ClientHello
 from replicast.nodes.shared.manager import DESPAWN_REASONS
 from replicast.objects import events
-from replicast.objects.negotiation import SharedSchema
+from replicast.objects.schema_comparison import SharedSchema
 from replicast.replication.sender import QueuedNote
 from replicast.replication.world_state import store_of
 

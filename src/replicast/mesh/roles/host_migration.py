@@ -39,7 +39,7 @@ def _check_plausible(nomination: protocol.Nomination, own: protocol.Nomination) 
     """Refuse a nomination with huge counters, since the next term continues from the highest."""
     ahead = max(nomination.term - own.term, nomination.last_player - own.last_player)
     if ahead > MOST_AHEAD or nomination.tick - own.tick > MOST_TICKS_AHEAD:
-        raise Malformed("a pledge is from far in the future")
+        raise Malformed("a nomination is from far in the future")
 
 
 class HostMigration:

@@ -19,9 +19,9 @@ from replicast.nodes.shared.hello import ClientHello
 from replicast.nodes.shared.manager import family
 from replicast.nodes.shared.message_codec import as_read
 from replicast.objects.input import Input
-from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Account, Player
 from replicast.objects.replica import Replica
+from replicast.objects.schema_comparison import SharedSchema
 from replicast.replication import notes
 from replicast.replication.sender import QueuedNote, Sender
 from replicast.replication.world_state import WorldState
@@ -32,13 +32,18 @@ from replicast.timeline.inputs import SUBTICKS, InputLog
 class MeshRequestHandler(RequestHandler):
     """Handles a follower's requests, allowing for state that goes from peer to peer directly."""
 
+    _host: MeshHostManager
+
     def _despawn(self, note: notes.Despawn) -> None:
         """Despawn an object, and repeat its owner's last state to the viewers.
 
-        The owner's direct copy of that state might reach a viewer only after the despawn.
+        The owner's direct copy of that state might reach a viewer only after the despawn. If the
+        owner has not sent the object in this term, the viewers' copies may be newer than ours.
         """
         entity = self._find(note.target)
-        straight = list(filter(changed_directly, family(entity))) if entity else []
+        sent = self._host.roster.handlers[self._hosted].receiver.received
+        changed = filter(changed_directly, family(entity)) if entity else ()
+        straight = [each for each in changed if each.id in sent]
         super()._despawn(note)
         for each in straight if entity and not entity.alive else ():
             each.epoch += 1

@@ -23,7 +23,7 @@ from replicast.nodes.server.builder import build_host
 from replicast.nodes.server.hosted_player import WORK_PER_UPDATE, Identity
 from replicast.nodes.shared.hello import ClientHello
 from replicast.objects import events
-from replicast.objects.negotiation import SharedSchema
+from replicast.objects.schema_comparison import SharedSchema
 from replicast.replication.sender import QueuedNote
 
 

@@ -22,8 +22,8 @@ from replicast.mesh.roles.base import (
 from replicast.mesh.state.mesh import MeshState
 from replicast.nodes.server.admission import PEER_TICKET
 from replicast.nodes.shared.hello import ClientHello, pack_hello
-from replicast.objects.negotiation import SchemaMismatch, SharedSchema
 from replicast.objects.player import Player
+from replicast.objects.schema_comparison import SchemaMismatch, SharedSchema
 from replicast.rendezvous.network import RendezvousNetwork
 from replicast.replication.sender import QueuedNote
 from replicast.system import Address

@@ -58,7 +58,7 @@ def held_objects(entities: Iterable[Entity], stamp: Stamp) -> HeldObjects:
 def _snapshots_in(held: HeldObjects) -> list[ObjectSnapshot]:
     snapshots = unpack_snapshots(b"".join(held.snapshots))
     if not len(snapshots) == len(held.stamps) == len(held.visibility):
-        raise Malformed("an estate's parts do not match")
+        raise Malformed("the parts of a peer's held objects do not match")
     return snapshots
 
 

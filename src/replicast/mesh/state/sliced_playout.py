@@ -11,7 +11,7 @@ from replicast.kernel.bits import Malformed
 from replicast.nodes.server.frame_slicer import PART_STEPS
 from replicast.nodes.server.hosted_player import MAX_UPWARD
 from replicast.nodes.shared.session import DeferredWork
-from replicast.objects.negotiation import SharedSchema
+from replicast.objects.schema_comparison import SharedSchema
 from replicast.replication.receiver import ENTRY_COST, Listener
 from replicast.replication.world_state import WorldState
 from replicast.timeline.playout import ASIDE, FRAME, STATE, DelayedReceiver, Playout

@@ -27,11 +27,11 @@ from replicast.nodes.shared.ownership import GRANTED
 from replicast.nodes.shared.session import Session
 from replicast.objects import events
 from replicast.objects.message import Message
-from replicast.objects.negotiation import SchemaMismatch, SharedSchema
 from replicast.objects.player import Player
 from replicast.objects.replica import Replica
 from replicast.objects.requests import DEFER_TIMEOUT
 from replicast.objects.schema import Schema
+from replicast.objects.schema_comparison import SchemaMismatch, SharedSchema
 from replicast.rendezvous.network import parse_target
 from replicast.rendezvous.wire import MemberRole
 from replicast.replication import notes

@@ -12,7 +12,7 @@ from replicast.nodes.client.manager import ClientManager
 from replicast.nodes.client.presentation import Presentation
 from replicast.nodes.shared.session import Session
 from replicast.objects.input import Input
-from replicast.objects.negotiation import SharedSchema
+from replicast.objects.schema_comparison import SharedSchema
 
 MAX_FRAME: Final = 1 << 30  # bytes; the host's backlog limit comes first
 

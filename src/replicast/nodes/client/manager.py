@@ -12,11 +12,11 @@ from replicast.nodes.shared.ownership import GRANTED, may_give, missing_default
 from replicast.nodes.shared.rpc import Invocation, RpcDispatcher, destination, may_call
 from replicast.objects.class_layout import layout_of
 from replicast.objects.message import Message
-from replicast.objects.negotiation import SharedSchema
 from replicast.objects.node import Node
 from replicast.objects.player import Player
 from replicast.objects.replica import Component, DespawnReason, Replica, SpawnReason
 from replicast.objects.schema import Schema
+from replicast.objects.schema_comparison import SharedSchema
 from replicast.replication import notes
 from replicast.replication.sender import QueuedNote, Sender
 from replicast.replication.weights import check_weights

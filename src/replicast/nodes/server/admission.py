@@ -18,9 +18,9 @@ from replicast.nodes.shared.hello import ClientHello, ServerWelcome, pack_hello
 from replicast.nodes.shared.manager import ids_in
 from replicast.nodes.shared.negotiator import SchemaNegotiator
 from replicast.objects import events
-from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Account, Player
 from replicast.objects.requests import DEFER_TIMEOUT, JoinRequested, decision_of
+from replicast.objects.schema_comparison import SharedSchema
 from replicast.replication.receiver import MOST_PLAYERS
 from replicast.system import Address, NetworkBackend, format_address
 

@@ -16,9 +16,9 @@ from replicast.nodes.shared import spawn_info
 from replicast.nodes.shared.base import NodeBase
 from replicast.nodes.shared.message_codec import check_sendable, queued_note_for
 from replicast.objects.message import Message
-from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Player
 from replicast.objects.replica import DespawnReason, Replica
+from replicast.objects.schema_comparison import SharedSchema
 from replicast.objects.world import Past, World
 from replicast.replication.sender import QueuedNote
 from replicast.replication.world_state import WorldState, world_state_of

@@ -15,8 +15,8 @@ from replicast.nodes.server.limits import HostLimits
 from replicast.nodes.shared import spawn_info
 from replicast.nodes.shared.hello import ClientHello
 from replicast.nodes.shared.session import Session
-from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Account, Player
+from replicast.objects.schema_comparison import SharedSchema
 from replicast.objects.stats import PlayerStats
 from replicast.objects.world import World
 from replicast.replication import notes

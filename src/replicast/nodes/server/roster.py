@@ -23,8 +23,8 @@ from replicast.nodes.server.requests import RequestHandler
 from replicast.nodes.shared.hello import ClientHello
 from replicast.nodes.shared.negotiator import MAX_BUILDS
 from replicast.objects import events
-from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Account, Player
+from replicast.objects.schema_comparison import SharedSchema
 from replicast.replication import notes
 from replicast.replication.audit import Auditor
 from replicast.replication.download import expected_size

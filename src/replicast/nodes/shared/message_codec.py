@@ -9,8 +9,8 @@ from replicast.kernel.bits import NO_LIMIT, BitReader, BitWriter, Malformed
 from replicast.kernel.tables.entity import Entity
 from replicast.objects.input import Input
 from replicast.objects.message import Message, message_layout_of, received
-from replicast.objects.negotiation import AgreedMessage, SharedSchema
 from replicast.objects.player import Player
+from replicast.objects.schema_comparison import AgreedMessage, SharedSchema
 from replicast.replication.notes import Post, pack_note
 from replicast.replication.sender import QueuedNote
 from replicast.schema.declarations import ResolvedDeclaration
@@ -143,7 +143,7 @@ def unpack_message(
     sender: Player | None,
     most: int = NO_LIMIT,
 ) -> Message:
-    """Decode a received `Post` into a message from `sender`."""
+    """Decode a `Post`, the note that carries a message, into that message from `sender`."""
     agreed = agreed_message(post, agreement)
     return received(
         agreed.class_layout, unpack_values(agreed.fields, post.fields, resolve, most), sender

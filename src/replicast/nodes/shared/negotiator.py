@@ -14,8 +14,8 @@ from replicast.nodes.shared.hello import (
     unpack_schema,
     unreadable_hello,
 )
-from replicast.objects.negotiation import SchemaMismatch, SharedSchema
 from replicast.objects.schema import Schema
+from replicast.objects.schema_comparison import SchemaMismatch, SharedSchema
 
 MAX_BUILDS: Final = 16  # how many builds' shared schemas are cached
 MAX_SURPLUS: Final = 128 << 10  # bytes by which another build's description may exceed ours

@@ -14,8 +14,8 @@ from replicast.nodes.shared.dispatcher import EventDispatcher
 from replicast.nodes.shared.message_codec import check_light, pack_values, unpack_values
 from replicast.nodes.shared.observers import Observers
 from replicast.objects.class_layout import layout_of
-from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Player
+from replicast.objects.schema_comparison import SharedSchema
 from replicast.replication.notes import Answer, Invoke, pack_note
 from replicast.replication.sender import QueuedNote, Sender
 from replicast.replication.world_state import store_of, world_state_of

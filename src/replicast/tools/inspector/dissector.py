@@ -14,7 +14,7 @@ from replicast.kernel.bits import BitReader
 from replicast.kernel.delta.view import STEPS
 from replicast.kernel.tables.quantizer import Quantizer
 from replicast.kernel.tables.wire_layout import WireLayout
-from replicast.objects.negotiation import AgreedClass, SharedSchema
+from replicast.objects.schema_comparison import AgreedClass, SharedSchema
 from replicast.replication import notes
 from replicast.replication.receiver import split_aside
 

@@ -14,8 +14,8 @@ from typing import Final, NamedTuple
 
 from replicast.introspection import Tappable, manager_of
 from replicast.nodes.shared.observers import Tap
-from replicast.objects.negotiation import AgreedClass, SharedSchema
 from replicast.objects.node import Node
+from replicast.objects.schema_comparison import AgreedClass, SharedSchema
 from replicast.replication.world_state import store_of
 from replicast.tools.inspector.dissector import PROTOCOL, Dissector, Item
 

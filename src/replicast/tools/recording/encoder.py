@@ -14,8 +14,8 @@ from typing import Final
 
 from replicast.kernel.delta.priority import SendPrioritizer
 from replicast.kernel.interest.filter import InterestFilter
-from replicast.objects.negotiation import SharedSchema
 from replicast.objects.player import Player
+from replicast.objects.schema_comparison import SharedSchema
 from replicast.replication.notes import Whereabouts, pack_note
 from replicast.replication.sender import QueuedNote, Sender, encodings_for
 from replicast.replication.world_state import WorldState

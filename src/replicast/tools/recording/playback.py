@@ -17,10 +17,10 @@ from replicast.nodes.shared import spawn_info
 from replicast.nodes.shared.base import NodeBase
 from replicast.objects import events
 from replicast.objects.message import Message
-from replicast.objects.negotiation import SchemaMismatch, SharedSchema
 from replicast.objects.player import Player
 from replicast.objects.replica import Replica
 from replicast.objects.schema import Schema
+from replicast.objects.schema_comparison import SchemaMismatch, SharedSchema
 from replicast.objects.world import Past
 from replicast.schema.errors import AuthorityError, SchemaError
 from replicast.system import NetworkBackend

@@ -15,9 +15,9 @@ from replicast.nodes.client.api import ClientApi
 from replicast.nodes.shared.message_codec import pack_message, pack_values
 from replicast.objects import events
 from replicast.objects.message import Message
-from replicast.objects.negotiation import SharedSchema
 from replicast.objects.node import Node
 from replicast.objects.player import Player
+from replicast.objects.schema_comparison import SharedSchema
 from replicast.objects.world import World
 from replicast.replication import notes
 from replicast.replication.sender import QueuedNote

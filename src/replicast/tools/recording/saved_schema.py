@@ -19,11 +19,11 @@ from replicast.objects.message import Message
 from replicast.objects.replica import Component, Replica
 from replicast.objects.schema import Schema
 from replicast.schema.declarations import Declaration, FieldCollector, ResolvedDeclaration
-from replicast.schema.description import check_description
 from replicast.schema.kinds import collections, composites, scalars
 from replicast.schema.kinds.base import Kind
 from replicast.schema.kinds.fixed import FixedPoint
 from replicast.schema.options import Options
+from replicast.schema.saved_description import check_description
 from replicast.schema.vectors import Quat, Vec2, Vec3
 
 _VECTORS: Final[dict[str, Any]] = {cls.__name__: cls for cls in (Vec2, Vec3, Quat)}
