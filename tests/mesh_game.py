@@ -71,7 +71,7 @@ def gather(net, count, schema=SCHEMA, prepare=lambda peer: None, **options):
     return peers
 
 
-def player_of(peer, other):
+def player_on(peer, other):
     """Return the `Player` object that `peer` has for the peer `other`."""
     return next(player for player in peer.players if player.id == other.player.id)
 

@@ -7,7 +7,7 @@ import pytest
 from cluster import realm
 from games import record
 from lockstep import arena
-from mesh_game import SCHEMA, gather, player_of, start
+from mesh_game import SCHEMA, gather, player_on, start
 from rendezvous import rooms
 
 import replicast as rc
@@ -91,7 +91,7 @@ def test_direct_messages(net, count, ends):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(type(b._roles.role), "carry", lambda *_: False)
         for _ in range(count):
-            b.send(Bulk(data=bytes(MiB - 1024)), to=player_of(b, c))
+            b.send(Bulk(data=bytes(MiB - 1024)), to=player_on(b, c))
     assert (member.link.ending is not None) is ends
 
 

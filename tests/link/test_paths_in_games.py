@@ -79,7 +79,7 @@ def test_a_mesh_plays_on_narrow_paths(mtu, relayed):
     net.run(1)
     net.assert_converged()
     assert notes and len(a.players) == len(c.players) == 3
-    assert b.is_relayed(mesh_game.player_of(b, a)) == relayed
+    assert b.is_relayed(mesh_game.player_on(b, a)) == relayed
 
 
 @MTUS

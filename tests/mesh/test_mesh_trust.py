@@ -15,7 +15,7 @@ from mesh_game import (
     Shield,
     Ship,
     gather,
-    player_of,
+    player_on,
     settled,
     start,
 )
@@ -214,7 +214,7 @@ def test_a_peer_cannot_write_the_hosts_fields_of_its_own_object(game):
 
 def test_a_former_owner_cannot_go_on_writing(game):
     ship = game.ships[3]
-    game.a.give(copy_of(ship, game.a), player_of(game.a, game.b))
+    game.a.give(copy_of(ship, game.a), player_on(game.a, game.b))
     game.net.run(0.5)
     game.rogue.seize(ship, game.c).beat = 666
     game.assert_unharmed()

@@ -2,7 +2,7 @@
 
 import pytest
 from games import copy_of, join, player_of, settle
-from mesh_game import gather, player_of
+from mesh_game import gather
 from timeline.flying import FRAME, STEP, Keys, Ship, Shot, film, open_game, poor_line, steps_of
 
 import replicast as rc
@@ -122,7 +122,7 @@ def test_a_predicted_teleport_that_the_server_never_made_is_undone_by_a_jump():
 def test_in_a_mesh_a_predicted_object_does_not_leap_back_on_its_former_owner():
     net = Network(seed=1, latency=0.075, step=FRAME)
     host, peer = gather(net, 2, rc.Schema("road", [Keys, Car, Shot]))
-    car = host.spawn(Car(), player_of(host, peer))
+    car = host.spawn(Car(), player_of(peer, host))
     peer.set_input(Keys(push=1))
     net.run(2)
     seen = copy_of(car, peer)

@@ -100,6 +100,9 @@ def feed(data):
         first, second, third, leaver = peers
         forgery.act = "play"
         play(3)
+        if first.ready and first.is_host:
+            first.players[-1].groups = {"blue"}
+        play(1)
         leaver.close()
         if not second.closed and not third.closed:
             net.partition([second], [third])

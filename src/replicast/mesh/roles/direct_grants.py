@@ -18,10 +18,10 @@ def written_directly(owner: HostedPlayer) -> list[Entity]:
     return [each for entity in owner.owned for each in family(entity) if _direct_tables(each)]
 
 
-def changed_directly(entity: Entity) -> bool:
-    """Return whether any row that its owner sends to the viewers has changed since the spawn."""
-    row, born = entity.row, entity.born
-    return any(t.is_touched(row) or t.history.newest(row) > born for t in _direct_tables(entity))
+def changed_directly(entity: Entity, since: int) -> bool:
+    """Return whether a row that its owner sends directly changed after its spawn and `since`."""
+    row, since = entity.row, max(entity.born, since)
+    return any(t.is_touched(row) or t.history.newest(row) > since for t in _direct_tables(entity))
 
 
 def _direct_tables(entity: Entity) -> list[Table]:

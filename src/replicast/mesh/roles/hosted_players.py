@@ -38,12 +38,11 @@ class MeshRequestHandler(RequestHandler):
         """Despawn an object, and repeat its owner's last state to the viewers.
 
         The owner's direct copy of that state might reach a viewer only after the despawn. If the
-        owner has not sent the object in this term, the viewers' copies may be newer than ours.
+        owner has sent no change in this term, the viewers' copies may be newer than ours.
         """
         entity = self._find(note.target)
-        sent = self._host.roster.handlers[self._hosted].receiver.received
-        changed = filter(changed_directly, family(entity)) if entity else ()
-        straight = [each for each in changed if each.id in sent]
+        members, since = family(entity) if entity else (), self._host.first_tick
+        straight = [each for each in members if changed_directly(each, since)]
         super()._despawn(note)
         for each in straight if entity and not entity.alive else ():
             each.epoch += 1

@@ -40,6 +40,7 @@ class HostRole:
             MeshRequestHandler,
         )
         host.roster, host.tick_loop = self.roster, self.tick_loop
+        host.first_tick = tick
         mesh.use_manager(host)
         mesh.peers.host_player = mesh.me
         account = account_in(mesh.account_proof, hash_of(mesh.account_proof))

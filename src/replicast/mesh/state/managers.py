@@ -133,6 +133,7 @@ class MeshHostManager(MeshManager, HostManager):
     me: Player
     roster: Roster
     tick_loop: TickLoop
+    first_tick = 0  # of this peer's current term as the host
     lenient_until = -math.inf
 
     def has_owned(self, entity: Entity, player: Player) -> bool:
