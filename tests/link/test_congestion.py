@@ -82,6 +82,18 @@ def test_a_route_that_grew_longer_in_a_quiet_spell_carries_the_full_rate(reorder
     assert state_rate(pair, 1) > 55_000
 
 
+def test_a_delay_that_a_nearly_idle_sender_did_not_cause_does_not_cut_its_rate():
+    pair = Pair(latency=0.01)
+    pair.server.tick = lambda now: [bytes(20)]
+    pair.net.run(1)
+    pair.net.latency = 0.1
+    pair.net.run(0.5)
+    pair.net.latency = 0.01
+    pair.net.run(0.3)
+    use_allowance(pair.server, 2000)
+    assert state_rate(pair, 0.5) > 55_000
+
+
 def acks_a_second(pair):
     before = pair.host.counters.packets_received
     pair.net.run(2)

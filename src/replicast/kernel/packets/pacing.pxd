@@ -19,7 +19,7 @@ cdef class Pacer:
     cdef double cut_at, cut_rtt, clear_delivery
     cdef i64 futile_cuts
     cdef double began_at, shortest_rtt
-    cdef i64 samples, delivered_bytes, packets, lost_packets
+    cdef i64 samples, sent_bytes, delivered_bytes, packets, lost_packets
     cdef bint near_limit
 
     cdef void refill(self, double now)

@@ -79,7 +79,7 @@ class Pacer:
         self.began_at = now
         self.shortest_rtt = NEVER
         self.samples = 0
-        self.delivered_bytes = 0
+        self.sent_bytes = self.delivered_bytes = 0
         self.near_limit = False  # whether the sender came near the limit
 
     def refill(self, now: float) -> None:
@@ -99,6 +99,7 @@ class Pacer:
         A state may exceed its allowance by one record. That excess is owed too, or else large
         records would use a slow line's whole rate and no channel data would ever be sent.
         """
+        self.sent_bytes += size
         self.tokens = max(self.tokens - size, -self.rate)
         self.state_tokens = max(self.state_tokens - state_size, -FULL_PACKET)
         if self.tokens < self.rate * BURST_SECONDS * 0.5:
@@ -205,14 +206,17 @@ class Pacer:
         return self.shortest_rtt < self.cut_rtt - DRAINING
 
     def on_queue(self, now: float, delivery_rate: float) -> None:
-        """Cut the rate, unless cuts have not helped: then the route itself has become longer."""
+        """Cut the rate, unless cuts have not helped: then the route itself has become longer.
+
+        A sender that uses less than the least rate did not cause the delay, and keeps its rate.
+        """
         self.futile_cuts = 0 if self.is_draining() else self.futile_cuts + 1
         self.cut_rtt = self.shortest_rtt
         if self.futile_cuts >= FUTILE_CUTS:
             self.base_rtt = self.window_rtt = self.shortest_rtt
             self.rate = max(self.rate, min(self.clear_delivery, INITIAL_RATE))
             self.growth = MAX_GROWTH * 0.5
-        else:
+        elif max(delivery_rate, self.sent_bytes / (now - self.began_at)) >= MIN_RATE:
             self.cut(now, delivery_rate * DRAIN)
 
     def cut(self, now: float, rate: float) -> None:
