@@ -1,5 +1,4 @@
 import gc
-import os
 
 import pytest
 
@@ -12,11 +11,6 @@ CONDITIONS = {
 
 # Or the cycle collector would walk all the modules and tests again every few seconds.
 gc.set_threshold(20_000)
-
-
-def pytest_xdist_auto_num_workers():
-    """Use one more worker than there are cores, because tests on real sockets mostly wait."""
-    return os.cpu_count() + 1
 
 
 def pytest_collection_finish():

@@ -24,7 +24,8 @@ UNSEEN = re.compile(  # bounds that tune the library, or that no game and no hon
     | link\.(client_handshake|connection|frames|hello_exchange|time_slices)\..*
     | link\.wire\.MAX_(STATE|CARRIED)
     | .*\.(MOST_TICKS|MOST_COUNTED|MOST_EPOCHS|MOST_(TICKS_)?AHEAD|MAX_PORT|MAX_TICKET)
-    | .*\.(MAX_FILE_BYTES|MAX_PAYLOAD|MAX_ROUTES|MAX_LEADS|MAX_EARLY|MAX_ACK_BYTES)
+    | .*\.(MAX_FILE_CHARACTERS|MAX_SUBLINK_STATE|MAX_ROUTES|MAX_LEADS|MAX_EARLY|MAX_ACK_BYTES)
+    | .*\.MAX_PAYLOAD | mesh\.links\.protocol\.MAX_COUNT | tools\.recording\.playback\.MAX_CATCH_UP
     | rendezvous\.(wire\..* | stun\.MAX_ACCOUNTS) | nodes\.shared\.lan_discovery\.MAX_COUNT
     | lockstep\..*\.(time_sync\..* | MOST_DIFFERENCES | LARGEST_RUN | MOST_VOTES)
     | cluster\..*\.(MAX_SLOTS_REMEMBERED | MOST_OFFERED | MAX_NOTICES)""",
