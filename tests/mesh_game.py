@@ -71,11 +71,6 @@ def gather(net, count, schema=SCHEMA, prepare=lambda peer: None, **options):
     return peers
 
 
-def player_on(peer, other):
-    """Return the `Player` object that `peer` has for the peer `other`."""
-    return next(player for player in peer.players if player.id == other.player.id)
-
-
 def settled(peers):
     """Return whether the peers agree on one host among them, and on who is playing."""
     hosts = [peer for peer in peers if peer.is_host]

@@ -5,9 +5,9 @@ A limit that only many thousands of nodes could reach is lowered for its trial.
 
 import pytest
 from cluster import realm
-from games import record
+from games import player_of, record
 from lockstep import arena
-from mesh_game import SCHEMA, gather, player_on, start
+from mesh_game import SCHEMA, gather, start
 from rendezvous import rooms
 
 import replicast as rc
@@ -91,7 +91,7 @@ def test_direct_messages(net, count, ends):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(type(b._roles.role), "carry", lambda *_: False)
         for _ in range(count):
-            b.send(Bulk(data=bytes(MiB - 1024)), to=player_on(b, c))
+            b.send(Bulk(data=bytes(MiB - 1024)), to=player_of(c, b))
     assert (member.link.ending is not None) is ends
 
 

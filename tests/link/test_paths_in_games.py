@@ -5,7 +5,7 @@ from random import Random
 import mesh_game
 import pytest
 from cluster import realm
-from games import record
+from games import player_of, record
 from rendezvous import rooms
 
 import replicast as rc
@@ -79,7 +79,7 @@ def test_a_mesh_plays_on_narrow_paths(mtu, relayed):
     net.run(1)
     net.assert_converged()
     assert notes and len(a.players) == len(c.players) == 3
-    assert b.is_relayed(mesh_game.player_on(b, a)) == relayed
+    assert b.is_relayed(player_of(a, b)) == relayed
 
 
 @MTUS

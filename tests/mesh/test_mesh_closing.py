@@ -1,8 +1,8 @@
 """A host that closes passes on all that it holds, and shows it only to the next host."""
 
 import pytest
-from games import copy_of
-from mesh_game import Crate, Door, Ship, gather, player_on, settled
+from games import copy_of, player_of
+from mesh_game import Crate, Door, Ship, gather, settled
 
 from replicast.testing import Network
 
@@ -23,7 +23,7 @@ def test_a_host_that_closes_loses_nothing_that_only_it_could_see(moment):
         net.crash(rest.pop(0))
         net.run(TIMEOUT / 2)
     elif moment != "plain":
-        a.hand_over(player_on(a, rest[1]))
+        a.hand_over(player_of(rest[1], a))
         net.run_until(lambda: moment == "handing over" or not a.is_host)
     a.close()
     net.run_until(lambda: settled(rest), 3)

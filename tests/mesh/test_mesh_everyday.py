@@ -4,8 +4,8 @@ import asyncio
 from types import SimpleNamespace
 
 import pytest
-from games import copy_of, record, settle
-from mesh_game import SCHEMA, Crate, Note, Shield, Ship, gather, player_on, settled, start
+from games import copy_of, player_of, record, settle
+from mesh_game import SCHEMA, Crate, Note, Shield, Ship, gather, settled, start
 
 import replicast as rc
 from replicast.testing import Network
@@ -15,7 +15,7 @@ def replace_host(net, host, survivors, how):
     if how == "crash":
         net.crash(host)
     else:
-        host.hand_over(player_on(host, survivors[0]))
+        host.hand_over(player_of(survivors[0], host))
         survivors = [*survivors, host]
     net.run_until(lambda: survivors[0].is_host and settled(survivors), timeout=20)
 
@@ -37,7 +37,7 @@ def test_a_game_may_take_up_and_put_away_the_hosts_work_in_host_changed(net):
         peer.on(rc.HostChanged)(lambda _, r=role, p=peer: setattr(r, "hosting", p.is_host))
         peer.on(rc.Tick)(lambda _, r=role, p=peer: r.hosting and crates.append(p.spawn(Crate())))
     net.run(0.5)
-    a.hand_over(player_on(a, b))
+    a.hand_over(player_of(b, a))
     net.run_until(lambda: b.is_host and settled(peers))
     net.run(0.2)
     assert crate.net.alive and crates[-1].net.node is b
@@ -47,7 +47,7 @@ def test_a_host_that_closes_right_after_hand_over_has_simply_left(net):
     a, b, c = gather(net, 3)
     crate = a.spawn(Crate(beat=1))
     settle(net, 1.5)
-    a.hand_over(player_on(a, c))
+    a.hand_over(player_of(c, a))
     a.close()
     net.run_until(lambda: settled([b, c]))
     settle(net, 1.5)
@@ -60,7 +60,7 @@ def test_a_host_may_close_at_any_moment_of_its_handover(frames):
     a, b, c = gather(net, 3)
     crate = a.spawn(Crate(beat=1))
     net.run(0.3)
-    a.hand_over(player_on(a, c))
+    a.hand_over(player_of(c, a))
     net.run(frames / 60)
     a.close()
     net.run_until(lambda: settled([b, c]), timeout=1)
@@ -90,7 +90,7 @@ def test_a_peer_may_close_inside_any_handler(kind, who):
 def test_a_host_may_hand_over_inside_a_handler(kind):
     net = Network(latency=0.01, step=1 / 30)
     a, b, c = gather(net, 3)
-    b.on(kind)(lambda event: b.is_host and b.hand_over(player_on(b, c)))
+    b.on(kind)(lambda event: b.is_host and b.hand_over(player_of(c, b)))
     a.close()
     net.run(0.5)
     d = start(net, "d", b.address)
@@ -246,7 +246,7 @@ def test_a_world_reaches_the_next_host_in_any_number_of_pieces(monkeypatch):
     net = Network(latency=0.01, step=1 / 30)
     a, b = gather(net, 2)
     crate = a.spawn(Crate(items={"gold": 2, "silver": 3}))
-    a.hide(crate, player_on(a, b))
-    a.hand_over(player_on(a, b))
+    a.hide(crate, player_of(b, a))
+    a.hand_over(player_of(b, a))
     net.run_until(lambda: b.is_host)
     assert copy_of(crate, b).items == {"gold": 2, "silver": 3}

@@ -1,8 +1,8 @@
 """What one peer sends straight to another takes only its share of that peer's update."""
 
 import pytest
-from games import copy_of, record
-from mesh_game import Ship, gather, player_on
+from games import copy_of, player_of, record
+from mesh_game import Ship, gather
 
 import replicast as rc
 from replicast.link import Channel
@@ -37,8 +37,8 @@ def test_a_direct_message_goes_up_to_the_limit_and_no_further(net, monkeypatch):
     with pytest.raises(ValueError, match="this Load would weigh"):
         b.send(heavy)
     monkeypatch.setattr("replicast.nodes.shared.message_codec.require_light", lambda *_: None)
-    b.send(heavy, player_on(b, c))
-    b.send(Load(numbers=[0] * MAX_WEIGHT), player_on(b, c))
+    b.send(heavy, player_of(c, b))
+    b.send(Load(numbers=[0] * MAX_WEIGHT), player_of(c, b))
     net.run_until(lambda: loads)
     assert [len(load.numbers) for load in loads] == [MAX_WEIGHT]
     assert "heavier than a player may send" in violations[0].detail
@@ -50,7 +50,7 @@ def test_heavy_messages_are_read_over_several_updates(net, monkeypatch):
     heard = []
     c.on(Load)(lambda load: heard.append((net.now, load.numbers[0])))
     for number in range(6):
-        b.send(Load(numbers=[number] * 250), player_on(b, c))
+        b.send(Load(numbers=[number] * 250), player_of(c, b))
     net.run(0.5)
     times, numbers = zip(*heard, strict=True)
     assert numbers == tuple(range(6)) and len(set(times)) == 3

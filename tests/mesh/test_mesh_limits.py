@@ -3,8 +3,8 @@
 import math
 
 import pytest
-from games import copy_of
-from mesh_game import gather, player_on
+from games import copy_of, player_of
+from mesh_game import gather
 
 import replicast as rc
 from replicast.testing import Network
@@ -52,7 +52,7 @@ def test_a_value_that_the_host_has_replaced_no_longer_counts():
 def test_a_new_host_takes_an_infinity_only_from_two_survivors(peers, reach):
     net = Network(latency=0.02, step=1 / 30)
     a, b, *_ = gather(net, peers, SCHEMA, timeout=0.6)
-    a.hide(a.spawn(Sack(count=3, reach=math.inf)), player_on(a, b))
+    a.hide(a.spawn(Sack(count=3, reach=math.inf)), player_of(b, a))
     net.run(0.2)
     net.crash(a)
     net.run_until(lambda: b.is_host)

@@ -1,7 +1,7 @@
 import enum
 
 import pytest
-from games import copy_of, record, settle
+from games import copy_of, player_of, record, settle
 from mesh_game import (
     TIMEOUT,
     Bullet,
@@ -11,7 +11,6 @@ from mesh_game import (
     Shield,
     Ship,
     gather,
-    player_on,
     settled,
     start,
 )
@@ -37,7 +36,7 @@ def test_when_the_host_vanishes_there_is_one_successor_and_every_way_of_asking_a
 @pytest.mark.parametrize("how", ["close", "crash", "hand_over"])
 def test_every_object_keeps_its_identity_owner_and_references(net, how):
     a, b, c = gather(net, 3)
-    one, other = a.spawn(Crate(items={"gold": 2})), a.spawn(Crate(), player_on(a, c))
+    one, other = a.spawn(Crate(items={"gold": 2})), a.spawn(Crate(), player_of(c, a))
     one.friend, other.friend = other, one
     one.net.add(Shield(charge=4))
     settle(net)
@@ -48,13 +47,13 @@ def test_every_object_keeps_its_identity_owner_and_references(net, how):
     {
         "close": a.close,
         "crash": lambda: net.crash(a),
-        "hand_over": lambda: a.hand_over(player_on(a, b)),
+        "hand_over": lambda: a.hand_over(player_of(b, a)),
     }[how]()
     settle(net, TIMEOUT + 3)
     assert b.is_host and heard == [[], []]
     assert [peer.world.all(rc.Replica) for peer in (b, c)] == before
     assert copy_of(one, b).friend.friend is copy_of(one, b) is copy_of(ship, b).target
-    assert copy_of(other, b).net.owner is player_on(b, c) and copy_of(ship, b).secret == 9
+    assert copy_of(other, b).net.owner is player_of(c, b) and copy_of(ship, b).secret == 9
     copy_of(one, b).items["gold"] += 1
     copy_of(one, b).net.get(Shield).charge += 1
     ship.log.append(3)
@@ -83,7 +82,7 @@ def test_the_newest_state_of_any_survivor_stands():
     settle(net, 1)
     heard = record(b, rc.Spawned, rc.Changed, rc.Despawned)
     net.partition(a, b)
-    changed.beat, changed.friend = 5, a.spawn(Crate(beat=6), player_on(a, c))
+    changed.beat, changed.friend = 5, a.spawn(Crate(beat=6), player_of(c, a))
     a.despawn(doomed)
     net.run(BRIEFLY)
     assert copy_of(changed, b).beat == 0
@@ -91,7 +90,7 @@ def test_the_newest_state_of_any_survivor_stands():
     settle(net, TIMEOUT + 1)
     assert [(crate.beat, crate.net.owner) for crate in b.world.all(Crate)] == [
         (5, None),
-        (6, player_on(b, c)),
+        (6, player_of(c, b)),
     ]
     assert copy_of(changed, b).friend is b.world.all(Crate)[1]
     assert [type(event) for event in heard] == [rc.Spawned, rc.Changed, rc.Despawned]
@@ -178,9 +177,9 @@ def test_a_handover_loses_nothing_not_even_what_only_the_host_could_see(net):
     peers = a, b, c = gather(net, 3)
     hidden = a.spawn(Crate(beat=8))
     for other in (b, c):
-        a.hide(hidden, player_on(a, other))
+        a.hide(hidden, player_of(other, a))
     notes = [record(peer, Note) for peer in peers]
-    a.hand_over(player_on(a, c))
+    a.hand_over(player_of(c, a))
     for number in range(60):
         for peer in peers:
             peer.send(Note(number=number))
@@ -197,7 +196,7 @@ def test_a_handover_loses_nothing_not_even_what_only_the_host_could_see(net):
 
 def test_if_the_successor_dies_the_longest_standing_peer_takes_over(net):
     a, b, c = gather(net, 3)
-    a.hand_over(player_on(a, c))
+    a.hand_over(player_of(c, a))
     net.crash(c)
     settle(net, TIMEOUT + 3)
     assert settled([a, b]) and a.is_host
@@ -211,7 +210,7 @@ def test_a_former_hosts_newest_value_outlasts_its_successor(seed):
     settle(net, 1)
     a.on(rc.Tick)(lambda _: setattr(ship, "beat", ship.beat + 1))
     net.loss = 0.4
-    a.hand_over(player_on(a, c))
+    a.hand_over(player_of(c, a))
     net.run_until(lambda: c.is_host or not any(peer.has_host for peer in (b, c, d)))
     net.crash(a)
     net.loss = 0
@@ -234,7 +233,7 @@ def test_an_owners_nomination_ranks_between_its_last_state_and_its_next(seed):
     settle(net, 1)
     c.on(rc.Tick)(lambda _: setattr(ship, "beat", ship.beat + 1))
     net.loss = 0.4
-    a.hand_over(player_on(a, b))
+    a.hand_over(player_of(b, a))
     net.run_until(lambda: not c.has_host)
     nominated = ship.beat
     net.run_until(lambda: ship.beat >= nominated + seed % 2)
@@ -253,12 +252,12 @@ def test_who_sees_what_outlives_the_host():
     a, b, c = gather(net, 3)
     eye = c.spawn(Ship())
     settle(net, 1)
-    player_on(a, c).see_around(copy_of(eye, a), 10)
-    player_on(a, c).groups, player_on(a, b).groups = {"red"}, {"red", "blue"}
+    player_of(c, a).see_around(copy_of(eye, a), 10)
+    player_of(c, a).groups, player_of(b, a).groups = {"red"}, {"red", "blue"}
     near, far, hidden, red, blue = (a.spawn(Crate(pos=(x, 0))) for x in (5, 50, 0, 0, 0))
     horse = a.spawn(Crate(pos=(70, 0)))
     a.tie(near, horse)
-    a.hide(hidden, player_on(a, c))
+    a.hide(hidden, player_of(c, a))
     red.net.groups, blue.net.groups = {"red"}, {"blue"}
     settle(net, 1)
     heard = record(c, rc.Spawned, rc.Despawned)
@@ -285,7 +284,7 @@ def test_what_no_survivor_could_see_is_lost_and_a_level_object_starts_afresh():
     a, b = gather(net, 2, prepare=lambda peer: [peer.place(Door(), key) for key in (1, 2)])
     unseen, smashed = a.world.all(Door)
     for obj in (unseen, a.spawn(Crate())):
-        a.hide(obj, player_on(a, b))
+        a.hide(obj, player_of(b, a))
     unseen.open = True
     a.despawn(smashed)
     settle(net, 1)
@@ -377,10 +376,10 @@ def test_an_object_first_seen_under_the_next_host_is_not_set_back_by_its_owners_
 def test_one_who_has_not_heard_of_losing_an_object_is_not_blamed_for_giving_it_away():
     net = Network(latency=0.02)
     a, b, c = gather(net, 3)
-    crate, violations = a.spawn(Crate(), player_on(a, c)), record(b, rc.Violation)
+    crate, violations = a.spawn(Crate(), player_of(c, a)), record(b, rc.Violation)
     settle(net, 1)
     net.partition(a, c)
-    a.give(crate, player_on(a, b))
+    a.give(crate, player_of(b, a))
     net.run(BRIEFLY)
     net.crash(a)
     net.run_until(lambda: b.is_host)
@@ -409,12 +408,12 @@ def test_a_peer_can_tell_when_there_is_no_host(going):
     changes, late = record(c, rc.HostChanged), start(net, "d", "nobody:7777")
     assert [peer.has_host for peer in (a, b, c, late)] == [True, True, True, False]
     late.close()
-    {"crash": net.crash, "close": rc.Peer.close}.get(going, lambda a: a.hand_over(player_on(a, b)))(
+    {"crash": net.crash, "close": rc.Peer.close}.get(going, lambda a: a.hand_over(player_of(b, a)))(
         a
     )
     net.run_until(lambda: not c.has_host)
     assert (changes, c.host.name) == ([], "a")
     net.run_until(lambda: c.has_host)
-    assert changes == [rc.HostChanged(player_on(c, b))] and b.has_host
+    assert changes == [rc.HostChanged(player_of(b, c))] and b.has_host
     c.close()
     assert not c.has_host

@@ -2,8 +2,8 @@ import itertools
 from types import SimpleNamespace
 
 import pytest
-from games import copy_of, record, settle
-from mesh_game import Bullet, Crate, Decree, Door, Note, Ship, gather, player_on, settled
+from games import copy_of, player_of, record, settle
+from mesh_game import Bullet, Crate, Decree, Door, Note, Ship, gather, settled
 
 import replicast as rc
 from replicast.testing import Network
@@ -83,7 +83,7 @@ def test_what_is_hidden_is_not_sent_by_its_owner_either():
     ship = b.spawn(Ship(secret=5))
     settle(net, 1)
     assert (copy_of(ship, a).secret, copy_of(ship, c).secret) == (5, 0)
-    a.hide(copy_of(ship, a), player_on(a, c))
+    a.hide(copy_of(ship, a), player_of(c, a))
     settle(net, 1)
     sizes = []
     net.tap(
@@ -92,7 +92,7 @@ def test_what_is_hidden_is_not_sent_by_its_owner_either():
     ship.name = "x" * 500
     settle(net, 1)
     assert copy_of(ship, c) is None and max(sizes) < 100
-    a.show(copy_of(ship, a), player_on(a, c))
+    a.show(copy_of(ship, a), player_of(c, a))
     ship.beat = 3
     settle(net, 1)
     assert (copy_of(ship, c).name, copy_of(ship, c).beat) == (ship.name, 3)
@@ -108,7 +108,7 @@ def test_what_comes_back_into_view_is_not_set_back_by_its_owners_older_state():
     net.loss, net.jitter = 0.2, 0.02
 
     for change in [a.hide, a.show] * 40:
-        change(copy_of(bullet, a), player_on(a, c))
+        change(copy_of(bullet, a), player_of(c, a))
         net.run(0.05 if change == a.hide else 0.15)
     settled_at = len(steps)
     net.run(1)
@@ -131,7 +131,7 @@ def test_a_gift_passes_the_writing_from_one_peer_to_another(net):
     ship = b.spawn(Ship())
     settle(net)
     ship.beat = 1
-    b.give(ship, player_on(b, c))
+    b.give(ship, player_of(c, b))
     net.run_until(lambda: copy_of(ship, c).net.mine)
     copy_of(ship, c).beat += 1
     settle(net)
@@ -177,7 +177,7 @@ def test_messages_go_to_all_the_others_or_to_some_and_say_who_sent_them(net):
     heard = [record(peer, Note) for peer in peers]
     for number, peer in enumerate(peers):
         peer.send(Note(number=number))
-    b.send(Note(number=8), to=player_on(b, c))
+    b.send(Note(number=8), to=player_of(c, b))
     b.send(Note(number=9), to=b.player)
     settle(net)
     got = [sorted((note.number, note.net.sender.name) for note in notes) for notes in heard]
@@ -205,7 +205,7 @@ def test_a_message_waits_for_the_object_that_it_names(net):
 def test_a_message_that_names_a_hidden_object_still_arrives(net):
     a, b, c = gather(net, 3)
     notes, crate = record(c, Note), a.spawn(Crate())
-    a.hide(crate, player_on(a, c))
+    a.hide(crate, player_of(c, a))
     settle(net)
     b.send(Note(about=copy_of(crate, b)))
     settle(net)
@@ -269,7 +269,7 @@ def test_inputs_and_prediction_work_for_every_peer_under_every_host():
         )
 
     run(peers)
-    a.hand_over(player_on(a, c))
+    a.hand_over(player_of(c, a))
     net.run_until(lambda: c.is_host and settled(peers))
     run(peers)
     net.crash(c)

@@ -44,7 +44,7 @@ def launch(stack):
     return process
 
 
-def player_of(process, name, join=""):
+def start_peer(process, name, join=""):
     print(name, join, file=process.stdin, flush=True)
     return process.stdout.readline().strip()
 
@@ -66,7 +66,7 @@ def test_a_game_outlives_a_host_that_is_killed_and_then_one_that_leaves():
     with ExitStack() as stack:
         a, b, c = processes = [launch(stack) for _ in "abc"]
         assert [process.stdout.readline() for process in processes] == ["loaded\n"] * 3
-        through_c = player_of(c, "c", player_of(b, "b", player_of(a, "a")))
+        through_c = start_peer(c, "c", start_peer(b, "b", start_peer(a, "a")))
         d = stack.enter_context(rc.Peer(SCHEMA, join=through_c, name="d"))
         run_until(d, lambda: len(d.world.all(Ship)) == 3)
         [crate], ships = d.world.all(Crate), sorted(d.world.all(Ship), key=lambda ship: ship.name)

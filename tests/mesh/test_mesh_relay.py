@@ -1,7 +1,7 @@
 import itertools
 
-from games import copy_of, record, settle
-from mesh_game import TIMEOUT, Crate, Note, Ship, gather, player_on, settled, start
+from games import copy_of, player_of, record, settle
+from mesh_game import TIMEOUT, Crate, Note, Ship, gather, settled, start
 
 from replicast.testing import Network
 
@@ -15,10 +15,10 @@ def test_two_peers_that_cannot_reach_each_other_go_through_a_third_and_back(net)
         b.send(Note(number=number))
         net.run(0.05)
     settle(net)
-    assert b.is_relayed(player_on(b, c)) and settled(peers)
+    assert b.is_relayed(player_of(c, b)) and settled(peers)
     assert [note.number for note in notes] == list(range(100))
     net.heal()
-    net.run_until(lambda: not b.is_relayed(player_on(b, c)) and not c.is_relayed(player_on(c, b)))
+    net.run_until(lambda: not b.is_relayed(player_of(c, b)) and not c.is_relayed(player_of(b, c)))
 
 
 def test_a_peer_that_cannot_reach_the_host_keeps_it(net):
@@ -95,7 +95,7 @@ def test_a_peer_whose_address_changes_carries_on(net):
     net.rebind(b)
     ship.beat = 1
     settle(net, 5)
-    assert settled(peers) and not c.is_relayed(player_on(c, b))
+    assert settled(peers) and not c.is_relayed(player_of(b, c))
 
 
 def test_a_relay_that_leaves_is_replaced_at_once():

@@ -1,8 +1,8 @@
 """A change of host reveals nothing that was hidden."""
 
 import pytest
-from games import copy_of, record
-from mesh_game import Crate, Door, gather, player_on
+from games import copy_of, player_of, record
+from mesh_game import Crate, Door, gather
 
 import replicast as rc
 from replicast.testing import Network
@@ -31,12 +31,12 @@ def shy(peer):
 def test_an_object_stays_hidden_if_one_survivor_heard_of_it(how, unaware):
     net, a, b, c = three(shy)
     crate = a.spawn(Crate())
-    player_on(a, b).groups = {"red"}
+    player_of(b, a).groups = {"red"}
     net.run(0.3)
     assert copy_of(crate, c)
     net.partition(a, b if unaware == "b" else c)
     if how == "hide":
-        a.hide(crate, player_on(a, c))
+        a.hide(crate, player_of(c, a))
     elif how == "group":
         crate.net.groups = {"red"}
     else:
@@ -46,9 +46,9 @@ def test_an_object_stays_hidden_if_one_survivor_heard_of_it(how, unaware):
     assert spawned == [] and copy_of(crate, c) is None
 
     if how == "hide":
-        b.show(copy_of(crate, b), player_on(b, c))
+        b.show(copy_of(crate, b), player_of(c, b))
     elif how == "group":
-        player_on(b, c).groups = {"red"}
+        player_of(c, b).groups = {"red"}
     else:
         copy_of(crate, b).beat = 2
         net.run(0.1)
@@ -70,15 +70,15 @@ def test_a_refusal_outlives_what_the_rule_read_through_two_hosts():
 
 def test_a_player_who_missed_leaving_a_group_is_not_shown_its_new_secrets():
     net, a, b, c = three()
-    player_on(a, b).groups = player_on(a, c).groups = {"red"}
+    player_of(b, a).groups = player_of(c, a).groups = {"red"}
     net.run(0.2)
     net.partition(a, c)
-    player_on(a, c).groups = set()
+    player_of(c, a).groups = set()
     secret, spawned = a.spawn(Crate()), record(c, rc.Spawned)
     secret.net.groups = {"red"}
     crash(net, a, b)
     assert copy_of(secret, b) and spawned == []
-    assert (b.player.groups, player_on(b, c).groups) == ({"red"}, set())
+    assert (b.player.groups, player_of(c, b).groups) == ({"red"}, set())
 
 
 def test_a_level_object_that_starts_afresh_is_still_hidden():

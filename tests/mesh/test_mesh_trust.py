@@ -5,7 +5,7 @@ from dataclasses import replace
 from random import Random
 
 import pytest
-from games import copy_of, mutate, record
+from games import copy_of, mutate, player_of, record
 from mesh_game import (
     TIMEOUT,
     Bullet,
@@ -15,7 +15,6 @@ from mesh_game import (
     Shield,
     Ship,
     gather,
-    player_on,
     settled,
     start,
 )
@@ -214,7 +213,7 @@ def test_a_peer_cannot_write_the_hosts_fields_of_its_own_object(game):
 
 def test_a_former_owner_cannot_go_on_writing(game):
     ship = game.ships[3]
-    game.a.give(copy_of(ship, game.a), player_on(game.a, game.b))
+    game.a.give(copy_of(ship, game.a), player_of(game.b, game.a))
     game.net.run(0.5)
     game.rogue.seize(ship, game.c).beat = 666
     game.assert_unharmed()

@@ -11,8 +11,8 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 import pytest
-from games import ADDRESS, copy_of, join, record, settle
-from mesh_game import player_on, start
+from games import ADDRESS, copy_of, join, player_of, record, settle
+from mesh_game import start
 
 import replicast as rc
 from replicast.testing import Network
@@ -302,7 +302,7 @@ def test_what_a_meshs_host_wrote_reaches_a_viewer_that_hears_from_the_owner_firs
     violations = [record(peer, rc.Violation) for peer in peers]
     net.run(0.5)
     net.partition(host, viewer)
-    cursor = host.spawn(STRICT.Cursor(**HOSTS), player_on(host, owner))
+    cursor = host.spawn(STRICT.Cursor(**HOSTS), player_of(owner, host))
     net.run_until(lambda: copy_of(cursor, owner))
     keep_writing(copy_of(cursor, owner))
     net.run(0.3)

@@ -4,8 +4,8 @@ from contextlib import nullcontext
 
 import pytest
 from cluster.realm import Rig, atlas
-from games import copy_of, join, serve
-from mesh_game import gather, player_on
+from games import copy_of, join, player_of, serve
+from mesh_game import gather
 from timeline.flying import FRAME, RATE, Keys, Shot, solo, tap
 
 import replicast as rc
@@ -53,7 +53,7 @@ def on_a_server():
 def in_a_mesh():
     net = Network(seed=1, latency=0.1, step=FRAME)
     host, peer = gather(net, 2, rc.Schema("marsh", CLASSES))
-    return net, host, peer, player_on(host, peer)
+    return net, host, peer, player_of(peer, host)
 
 
 def in_a_zone():

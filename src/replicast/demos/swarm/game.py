@@ -20,7 +20,7 @@ class Bird(rc.Replica):
     """One bird of a flock. Only the server writes its fields."""
 
     flock: int = rc.field(min=0, max=FLOCKS - 1)
-    pos: rc.Field[rc.Vec2] = rc.field(precision=POS.precision)
+    pos: rc.Vec2 = rc.field(precision=POS.precision)
     heading: float = rc.field(default=0.0, precision=HEADING.precision, wrap=HEADING.wrap)
     scared: bool = False
 
