@@ -5,7 +5,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 KERNEL := $(wildcard $(addprefix src/replicast/kernel/,*.py *.pxd */*.py */*.pxd))
 
-.PHONY: demo test bench soak fuzz lint surface samples docs test-limits test-types test-installs test-nats setup clean
+.PHONY: demo test bench soak fuzz lint surface samples docs test-system test-limits test-types test-installs test-nats setup clean
 
 demo: setup
 	$(BIN)/replicast demo swarm $(ARGS)
@@ -42,6 +42,11 @@ docs: setup $(VENV)/.with-docs
 	$(BIN)/python docs/_site/gather.py
 	$(BIN)/zensical build --strict --config-file build/manual/mkdocs.yml
 
+# Real processes, NATS, browsers and network namespaces.
+test-system: setup
+	$(BIN)/python -m compileall -q src
+	$(BIN)/pytest -m system -n auto --dist worksteal $(ARGS)
+
 # Each limit in docs/limits.md, at its end and past it, under a cap on memory and CPU time.
 test-limits: setup
 	$(BIN)/pytest -m limits -n auto tests/limits $(ARGS)
@@ -57,7 +62,7 @@ test-installs: setup
 # On another release of nats-server, and on three of it, whose elections take real time.
 test-nats: setup
 	@test -n "$(NATS_SERVER)" || { echo "Name one: make test-nats NATS_SERVER=path" >&2; exit 2; }
-	NATS_SERVER="$(NATS_SERVER)" $(BIN)/pytest tests/cluster/test_nats*.py $(ARGS)
+	NATS_SERVER="$(NATS_SERVER)" $(BIN)/pytest -m "" tests/cluster/test_nats*.py $(ARGS)
 
 setup: $(VENV)/.compiled
 
