@@ -21,7 +21,10 @@ import replicast as rc
 from replicast.cluster import Atlas, ClusterError, Gateway, NatsBus, Worker
 
 pytest.importorskip("nats", reason="nats-py is not installed")
-pytestmark = pytest.mark.skipif(SERVER is None, reason="nats-server is not installed")
+pytestmark = [
+    pytest.mark.system,
+    pytest.mark.skipif(SERVER is None, reason="nats-server is not installed"),
+]
 
 
 @pytest.fixture

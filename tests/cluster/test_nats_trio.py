@@ -18,7 +18,10 @@ import replicast as rc
 from replicast.cluster import Gateway, NatsBus, Worker
 
 pytest.importorskip("nats", reason="nats-py is not installed")
-pytestmark = pytest.mark.skipif(not CHOSEN, reason="NATS_SERVER names no server")
+pytestmark = [
+    pytest.mark.system,
+    pytest.mark.skipif(not CHOSEN, reason="NATS_SERVER names no server"),
+]
 
 
 class Trio(Site):

@@ -10,6 +10,8 @@ import replicast as rc
 from replicast import cli
 from replicast.demos.arena.check import SCHEMA
 
+pytestmark = pytest.mark.system
+
 posix = pytest.mark.skipif(os.name != "posix", reason="sends a signal")
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from replicast import cli
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends signals")
+pytestmark = [pytest.mark.system, pytest.mark.skipif(os.name != "posix", reason="sends signals")]
 
 
 def finish(process):

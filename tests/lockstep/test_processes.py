@@ -6,6 +6,10 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.system
+
 PROGRAM = """
 import random, sys, time
 import replicast as rc

@@ -6,9 +6,12 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+import pytest
 from mesh_game import SCHEMA, Crate, Note, Ship
 
 import replicast as rc
+
+pytestmark = pytest.mark.system
 
 PEER = """
 import replicast as rc

@@ -11,6 +11,8 @@ from rendezvous.processes import PATIENCE, PUBLIC, Internet, Processes, require
 from replicast.cli import main
 from replicast.system import RealNetwork
 
+pytestmark = pytest.mark.system
+
 CARGO = 60_000
 
 

@@ -19,9 +19,12 @@ DRIVER = shutil.which("chromedriver")
 MARKUP = "<img src=x onerror=alert(1)><b>eve"
 PATIENCE = 120  # seconds
 
-pytestmark = pytest.mark.skipif(
-    not (CHROMIUM and DRIVER), reason="needs chromium and chromedriver on the PATH"
-)
+pytestmark = [
+    pytest.mark.system,
+    pytest.mark.skipif(
+        not (CHROMIUM and DRIVER), reason="needs chromium and chromedriver on the PATH"
+    ),
+]
 
 
 def start_chromium(width=1440, height=900):
