@@ -11,8 +11,10 @@ from typing import Final
 from replicast.cluster.bus import protocol
 from replicast.cluster.persistence.records import GatewayRoute, SavedConnection
 from replicast.cluster.shared.stats import ZoneStats
+from replicast.cluster.zone.crossing.crossings import Crossings
 from replicast.cluster.zone.players import ZonePlayer
 from replicast.cluster.zone.services import ZoneBus
+from replicast.kernel.tables.entity import Entity
 from replicast.link import Cause, CloseReason, Refusal, Tunnel
 from replicast.link.time_slices import SHARE
 from replicast.link.tunnel import FIRST_RTT
@@ -47,6 +49,7 @@ class PlayerTunnels:
         roster: Roster,
         dispatcher: EventDispatcher,
         negotiator: SchemaNegotiator,
+        crossings: Crossings,
         stats: ZoneStats,
     ) -> None:
         self._epoch = epoch
@@ -55,6 +58,7 @@ class PlayerTunnels:
         self._roster = roster
         self._dispatcher = dispatcher
         self._negotiator = negotiator
+        self._crossings = crossings
         self._stats = stats
         self._tunnels: dict[Slot, Tunnel] = {}
         self._unheard: dict[ZonePlayer, float] = {}  # with when to tell their gateway next
@@ -140,6 +144,7 @@ class PlayerTunnels:
         """
         limits, now = hosted.limits, self._network.now
         silence = connection.silence if connection else limits.timeout
+        self._crossings.arrive(hosted)
         self._listen_for(hosted)
         if silence < limits.timeout:
             self._open(hosted, connection.rtt if connection else FIRST_RTT)
@@ -149,8 +154,9 @@ class PlayerTunnels:
             self._dispatcher.dispatch(events.Interrupted(hosted.player))
         hosted.link.last_heard = now - silence
 
-    def departed(self, hosted: ZonePlayer) -> None:
+    def departed(self, hosted: ZonePlayer, leaving: list[Entity]) -> None:
         """Drop a handed-off player's tunnel without telling the client. The next zone opens one."""
+        self._crossings.depart(hosted, leaving)
         self._tunnels.pop(hosted.route[:2], None)
         self._forget(hosted)
 
@@ -231,6 +237,7 @@ class PlayerTunnels:
 
     def flush(self, now: float, tick: int) -> None:
         """Tell gateways of new tunnels, and send each gateway its batch of datagrams."""
+        self._crossings.poll(now)
         for hosted, due in list(self._unheard.items()):
             heard = hosted.link.bytes_received and due > -math.inf
             if heard or hosted.last_zone or hosted.link.ending is not None:

@@ -14,7 +14,7 @@ from replicast.cluster.persistence.records import GatewayRoute, SavedConnection,
 from replicast.cluster.zone.manager import ZoneManager
 from replicast.kernel.tables.entity import Entity
 from replicast.link import Cause, CloseReason, Pipe
-from replicast.nodes.server.hosted_player import HostedPlayer, HostServices, Identity
+from replicast.nodes.server.hosted_player import BURST, HostedPlayer, HostServices, Identity
 from replicast.nodes.server.roster import Roster
 from replicast.nodes.shared.hello import ClientHello, pack_hello, unpack_hello
 from replicast.nodes.shared.negotiator import SchemaNegotiator
@@ -53,6 +53,12 @@ class ZonePlayer(HostedPlayer):
         self.pins_kept = 0  # how many were left when those of absent objects were last dropped
         self.attach(unplugged := Pipe(self.session.channels))
         unplugged.ending = CloseReason(Cause.TIMED_OUT, "", remote=False)
+
+    @property
+    def burst_used(self) -> int:
+        """How many messages the player has sent beyond their rate, and not yet made up for."""
+        self._credit.refill(self._services.network.now)
+        return max(0, round(self.limits.message_rate * BURST - self._credit.tokens))
 
     def confirm_ticket(self, ticket: bytes) -> None:
         """Note that the player has been stored with this ticket, so a client may be given it."""

@@ -1,0 +1,1 @@
+"""What follows a player to their next zone, beside the stored handoff."""
