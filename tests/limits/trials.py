@@ -13,6 +13,7 @@ _WEIGHTS, _QUOTAS, _CROWDS = (
 )
 _ADMISSION = "nodes/test_admission.py::test_"
 _CONGESTION = "replication/test_congestion.py::test_"
+_CROSSING = "cluster/test_crossing_players.py::test_"
 _DIRECT = "mesh/test_mesh_floods.py::test_"
 
 TRIALS = {
@@ -160,6 +161,9 @@ TRIALS = {
     # Cluster
     "Gateway.max_players": ["cluster/test_joining.py::test_a_client_of_another_game_and_a_full"],
     "cluster.gateway.gateway.MAX_UPWARD": [_TOPOLOGIES + "datagrams_in_a_tick"],
+    "cluster.gateway.capacity.SPARE_SLOTS": [_CROSSING + "a_full_gateway_lets_only"],
+    "cluster.gateway.capacity.SPARE_PER_ADDRESS": [_CROSSING + "a_full_gateway_lets_only"],
+    "cluster.zone.crossing.crossings.ANSWER_HOPS": [_CROSSING + "a_reply_follows_its_player_only"],
     "cluster.zone.admission.MAX_WAITING": [_TOPOLOGIES + "players_who_wait"],
     "schema.kinds.composites.MOST_BLOCKS": [_IDS + "the_last_players_of_a_cluster"],
     "cluster.zone.tunnel.BACKLOG": [_TOPOLOGIES + "tunnel"],

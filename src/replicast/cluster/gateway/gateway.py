@@ -16,6 +16,7 @@ from typing import Any, Final
 from replicast.cluster.bus import protocol
 from replicast.cluster.bus.base import MessageBus, Task, pause
 from replicast.cluster.bus.local import LocalBus
+from replicast.cluster.gateway.capacity import GatewayCapacity
 from replicast.cluster.gateway.failover import EVERY_INTERFACE, FailoverList
 from replicast.cluster.gateway.goodbyes import Goodbyes
 from replicast.cluster.persistence.config import (
@@ -29,7 +30,7 @@ from replicast.cluster.shared.stats import GatewayStats
 from replicast.link import Cause, Channel, Channels, Connection, Endpoint, Hello, Refusal, Welcome
 from replicast.link.wire import ID
 from replicast.nodes.server.admission import PEER_TICKET
-from replicast.nodes.server.limits import PlayerSlots, check_per_address
+from replicast.nodes.server.limits import check_per_address
 from replicast.nodes.shared.base import POLL_INTERVAL
 from replicast.nodes.shared.hello import Notice, pack_hello, parse_hello
 from replicast.system import NetworkBackend, format_address, load_or_create_key, parse_address
@@ -85,7 +86,7 @@ class Gateway(ClusterProcess):
         network: NetworkBackend | None = None,
     ) -> None:
         where, most = parse_address(address), setting("max_players", max_players, 1)
-        self._capacity = PlayerSlots("the gateway", most, check_per_address(max_per_address))
+        self._capacity = GatewayCapacity(most, check_per_address(max_per_address))
         self._advertised = advertised = None if advertise is None else parse_address(advertise)
         if advertised is not None and (advertised[0] in EVERY_INTERFACE or not advertised[1]):
             raise ValueError(f"advertise is an address that players can dial, not {advertise!r}")
@@ -167,8 +168,15 @@ class Gateway(ClusterProcess):
         number, zone = next(self._numbers) % 2**32, greeting.zone or self._config.start
         asking = b"" if greeting.ticket else hello.payload
         origin = format_address(hello.address)
+        full = self._capacity.refusal_for(hello.address[0])
         request = protocol.AttachRequest(
-            self._id, number, origin, greeting.ticket, greeting.attempt, asking
+            self._id,
+            number,
+            origin,
+            greeting.ticket,
+            greeting.attempt,
+            asking,
+            full.detail if full else "",
         )
         if refusal := self._check_admission(request, zone, hello.address[0]):
             self._stats.refused += 1
@@ -179,7 +187,7 @@ class Gateway(ClusterProcess):
                 number, connection, request, zone, self._network.now
             )
             connection.owner, connection.carried = slot, []
-            self._capacity.take(hello.address[0])
+            self._capacity.take(number, hello.address[0])
             self._notify(slot)
             self._request_attach(slot, self._network.now)
 
@@ -192,8 +200,8 @@ class Gateway(ClusterProcess):
             return Refusal(Cause.REFUSED, "this is a gateway, which a Client joins, not a Peer")
         if self._drain_by is not None:
             return Refusal(Cause.CLOSED, "the gateway is closing")
-        if refusal := self._capacity.refusal_for(host):
-            return refusal
+        if request.gateway_full and (request.ticket or not self._capacity.has_spare_for(host)):
+            return Refusal(Cause.FULL, request.gateway_full)
         if not request.ticket and zone not in self._config.zones:
             return Refusal(Cause.NO_ZONE, f"there is no zone named {zone!r}")
         if len(protocol.encode(request)) > self._connection.max_payload:
@@ -226,15 +234,19 @@ class Gateway(ClusterProcess):
             case protocol.AttachAccepted(number) if number in slots:
                 self._open(slots[number], message, now)
             case protocol.AttachAccepted(number):
-                self._goodbyes.set_ticket(number, message.ticket)
+                self._goodbyes.set_ticket((self._id, number), message.ticket)
             case protocol.PlayerGone(number) if number in slots:
                 slots[number].player_gone = True
             case protocol.PlayerGone(number):
-                self._goodbyes.confirm(number)
+                self._goodbyes.confirm((self._id, number))
             case protocol.AttachRefused(number, cause, detail) if number in slots:
                 self._stats.refused += 1
                 reason = Cause(cause) if cause in set(Cause) else Cause.REFUSED
                 slots[number].connection.close(now, reason, detail)
+            case protocol.AttachRefused(number):
+                self._goodbyes.confirm((self._id, number))
+            case protocol.Goodbye(request) if request.gateway != self._id:
+                self._goodbyes.add(request, now, self._config.timeout + self._config.grace)
             case protocol.Deferred(number) if number in slots:
                 slots[number].heard_at = now
             case protocol.GatewayHeartbeat():
@@ -275,7 +287,7 @@ class Gateway(ClusterProcess):
                 self._senders[connection.owner] = None
             if connection.ending is not None and connection.owner.number in self._slots:
                 slot, ending = self._slots.pop(connection.owner.number), connection.ending
-                self._capacity.free(parse_address(slot.request.address)[0])
+                self._capacity.free(slot.number)
                 if ending.remote and ending.reason is Cause.CLOSED and not slot.player_gone:
                     self._goodbyes.add(slot.request, now, self._config.timeout + self._config.grace)
         self._stats.players = len(self._slots)
@@ -301,10 +313,7 @@ class Gateway(ClusterProcess):
                 self._connection, self._stats, protocol.GATEWAYS, protocol.encode(heartbeat)
             )
         for request in self._goodbyes.due(now):
-            goodbye = protocol.encode(protocol.Goodbye(request))
-            protocol.post(
-                self._connection, self._stats, protocol.player_subject(request.ticket), goodbye
-            )
+            self._say_goodbye(request, protocol.player_subject(request.ticket))
         changed, silence = self._failover.review(now), max(SILENCE, 3 / config.tick_rate)
         for slot in self._slots.values():
             if changed:
@@ -314,6 +323,10 @@ class Gateway(ClusterProcess):
                 slot.connection.finish(now, *self._close_reason())
             elif not slot.tunnel or now - slot.heard_at > silence:
                 self._seek(slot, now)
+
+    def _say_goodbye(self, request: protocol.AttachRequest, subject: str) -> None:
+        goodbye = protocol.encode(protocol.Goodbye(request))
+        protocol.post(self._connection, self._stats, subject, goodbye)
 
     def _seek(self, slot: _ClientSlot, now: float) -> None:
         waited, config = now - slot.heard_at, self._config
@@ -336,11 +349,16 @@ class Gateway(ClusterProcess):
         return min(self._clock.until(self._batch_at), POLL_INTERVAL)
 
     def _drained(self) -> bool:
-        return not self._slots
+        """A `LocalBus` loses nothing, and its zones may not run while this gateway closes."""
+        owed = any(request.gateway == self._id for request in self._goodbyes.unconfirmed())
+        return not self._slots and (self._alone or not owed)
 
     def _shut_down(self, now: float) -> None:
         for slot in self._slots.values():
             slot.connection.close(now, *self._close_reason())
+        for request in self._goodbyes.unconfirmed():  # the other gateways go on repeating it
+            self._say_goodbye(request, protocol.player_subject(request.ticket))
+            self._say_goodbye(request, protocol.GATEWAYS)
         if self._endpoint is not None:
             goodbye = protocol.GatewayHeartbeat(self._id, "", self._endpoint.public_key)
             protocol.post(

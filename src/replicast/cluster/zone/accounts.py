@@ -6,29 +6,36 @@ writes that entry before it makes the player, and again before each handoff of t
 To make a player, a zone reads the entry and asks the listed zones, one after another in the order
 in which the player travels. If each says that the player is absent, the zone appends its own entry
 after the one that it read. That append fails if another login or a handoff has come in between.
+
+A zone that has stopped for good never answers, so one whose log has long stood still is passed
+over. If it does run again, it checks its players' entries, and dismisses those who were replaced.
 """
 
 from __future__ import annotations
 
 import logging
+import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from replicast.cluster.bus import protocol
-from replicast.cluster.bus.base import BusTimeout, ClusterError, Task, amend, answer, insist
+from replicast.cluster.bus.base import BusTimeout, ClusterError, Task, amend, answer, insist, pause
 from replicast.cluster.persistence.records import accounts_in
 from replicast.cluster.persistence.versioning import stamped, unstamped
 from replicast.cluster.zone.handoff_state import HandoffOutbox
 from replicast.cluster.zone.players import ZonePlayer
-from replicast.cluster.zone.services import ZoneBus, ZoneServices
+from replicast.cluster.zone.services import ZoneBus, ZoneServices, ZoneSettings
 from replicast.kernel.bits import Malformed
 from replicast.objects.player import Account
 from replicast.schema.records import pack, unpack
 
 log = logging.getLogger(__name__)
+
+LOOK_INTERVAL: Final = 0.5  # seconds between reads of the log of a zone that does not answer
+MARGIN: Final = 2.0  # seconds beyond its lease after which a silent zone has surely stopped ticking
 
 
 class AccountEntry(NamedTuple):
@@ -41,6 +48,12 @@ class AccountEntry(NamedTuple):
 
 def _read(data: bytes) -> AccountEntry:
     return unpack(AccountEntry, unstamped(data, "an account's entry"))
+
+
+def _names_another(data: bytes | None, hosted: ZonePlayer) -> bool:
+    with suppress(Malformed, ClusterError):
+        return data is not None and _read(data).player != hosted.player.id
+    return False
 
 
 class _Outdated(Exception):
@@ -68,12 +81,14 @@ class AccountDirectory:
     def __init__(
         self,
         bus: ZoneBus,
+        settings: ZoneSettings,
         services: ZoneServices,
         outbox: HandoffOutbox,
         is_listed: Callable[[str], bool],
         holds_lease: Callable[[], bool],
     ) -> None:
         self._bus = bus
+        self._settings = settings
         self._logs = services.connection
         self._network = services.network
         self._outbox = outbox
@@ -85,6 +100,10 @@ class AccountDirectory:
         self._leaving = Counter[str]()  # subjects whose player a crash would still bring back
         self._destinations: dict[ZonePlayer, str | None] = {}  # None while it is being written
         self._writes: list[Task[None]] = []
+        self._heads: dict[str, tuple[int, float]] = {}  # silent zones' last entries, and since when
+        self._checked: set[ZonePlayer] = set()
+        self._checked_at = -math.inf
+        self._replaced: list[ZonePlayer] = []
 
     def poll(self) -> None:
         """Advance the writes for handoffs and for players who have left."""
@@ -160,9 +179,31 @@ class AccountDirectory:
         nonce = claim.asking = self._network.entropy(8)
         query = protocol.AccountQuery(self._bus.zone, subject, nonce)
         self._queries[nonce] = claim
-        while nonce in self._queries:
+        stop = self._await_stop(zone)
+        while nonce in self._queries and next(stop, True) is None:
             self._bus.post(protocol.zone_subject(zone), protocol.encode(query))
             yield
+        self._queries.pop(nonce, None)
+
+    def _await_stop(self, zone: str) -> Task[None]:
+        """Return once a zone has stood still for too long to keep a player from logging in.
+
+        That is until its clients have given up, or only for its lease if the atlas has dropped it.
+        """
+        settings, network, subject = self._settings, self._network, protocol.zone_subject(zone)
+        patience = settings.lease + MARGIN
+        if zone in settings.zones:
+            patience += settings.limits.timeout + settings.limits.grace
+        while True:
+            yield from pause(network, LOOK_INTERVAL)
+            asked_at = network.now
+            last = yield from insist(network, lambda: self._logs.last(subject))
+            head = last.number if last else 0
+            if zone not in self._heads or self._heads[zone][0] != head:
+                self._heads[zone] = head, network.now
+            elif asked_at - self._heads[zone][1] > patience:
+                log.warning("%r has stopped, so an account that it may have had starts anew", zone)
+                return
 
     def _entry(self, player: int, *zones: str) -> bytes:
         return stamped(pack(AccountEntry(player, zones, self._network.entropy(8))))
@@ -182,8 +223,8 @@ class AccountDirectory:
         here = self._bus.zone
         entry = self._entry(hosted.player.id, here, zone, here)  # the handoff may be sent back
 
-        def change(_: bytes | None) -> bytes:
-            if hosted.gone or not self._holds_lease():
+        def change(data: bytes | None) -> bytes:
+            if hosted.gone or not self._holds_lease() or _names_another(data, hosted):
                 raise _Outdated
             return entry
 
@@ -192,6 +233,41 @@ class AccountDirectory:
             self._destinations[hosted] = zone
         except _Outdated:
             self._destinations.pop(hosted, None)
+
+    # Players whose accounts went on without them
+
+    def find_replaced(self, present: Iterable[ZonePlayer]) -> list[ZonePlayer]:
+        """Return the players whose accounts have been given new ones. Call it in every tick.
+
+        It checks each player once, and again whenever the zone has stopped ticking for a while.
+        """
+        now, subject_of = self._network.now, protocol.account_subject
+        if now - self._checked_at >= LOOK_INTERVAL:
+            resumed = now - self._checked_at > MARGIN
+            players = list(present)
+            for hosted in players:
+                if hosted.account is not None and (resumed or hosted not in self._checked):
+                    self._writes.append(self._check(hosted, subject_of(hosted.account), resumed))
+            self._checked, self._checked_at = set(players), now
+        replaced, self._replaced = self._replaced, []
+        return replaced
+
+    def _check(self, hosted: ZonePlayer, subject: str, resumed: bool) -> Task[None]:
+        """Read a player's entry, and if it matters write it back.
+
+        The write proves that the read was not stale, and fails a claim that passed this zone over.
+        """
+        logs = self._logs
+        while not hosted.gone:
+            last = yield from insist(self._network, lambda: logs.last(subject))
+            if last is None or not ((replaced := _names_another(last.data, hosted)) or resumed):
+                return
+            with suppress(BusTimeout):
+                if number := (yield from answer(logs.append(subject, last.data, last.number))):
+                    logs.trim(subject, number)
+                    self._replaced += [hosted] if replaced else []
+                    return
+            yield
 
     # Players who leave the game
 

@@ -17,7 +17,7 @@ from replicast.cluster.zone.accounts import AccountClaim, AccountDirectory
 from replicast.cluster.zone.durability import ZoneStore
 from replicast.cluster.zone.handoff_state import Reservations
 from replicast.cluster.zone.player_tunnels import PlayerTunnels, Slot, route_of
-from replicast.cluster.zone.players import ZonePlayer, ZonePlayers
+from replicast.cluster.zone.players import ZonePlayer, ZonePlayers, zone_player
 from replicast.cluster.zone.services import ZoneBus
 from replicast.link import Cause, Refusal
 from replicast.link.time_slices import turns
@@ -97,6 +97,9 @@ class ZoneAdmission:
 
     def admit_some(self, now: float) -> None:
         """Advance the logins, within one share of a tick, as a hello can be slow to read."""
+        present = (zone_player(each.player) for each in self._roster.hosted_players.values())
+        for hosted in self._accounts.find_replaced(present):
+            self._roster.dismiss(hosted, Cause.REPLACED, "the account has a newer player")
         for slot in list(self._asked):
             self._advance(slot, now)
         for _ in turns(self._network):
@@ -145,6 +148,11 @@ class ZoneAdmission:
         self._accounts.note_leaving(hosted)
         self._store.note_player_left(hosted, stored)
 
+    def _no_room_for(self, request: protocol.AttachRequest) -> Refusal | None:
+        if request.gateway_full:
+            return Refusal(Cause.FULL, request.gateway_full)
+        return self.refusal_for(request.address)
+
     def _has_ids(self) -> bool:
         return bool(self._ids.free or self._ids.exhausted)
 
@@ -165,7 +173,7 @@ class ZoneAdmission:
         pending.confirmed &= login.is_decided()
         if not pending.confirmed:  # the client may have given up while the game was deciding
             return
-        outcome = decide_admission(login, self._roster, lambda: self.refusal_for(request.address))
+        outcome = decide_admission(login, self._roster, lambda: self._no_room_for(request))
         if isinstance(outcome, ZonePlayer):
             self._take_over(outcome, request, pending.hello, pending.agreement)
         elif login.refusal is not None:
