@@ -98,6 +98,44 @@ def test_a_paused_node_finds_a_bounded_pile_waiting():
     assert len(b.heard) == RECEIVE_BUFFER
 
 
+def test_a_pause_can_end_by_itself():
+    net = NetworkSimulator()
+    a, b = listeners(net)
+    net.pause(b, 1)
+    a.tell(b)
+    net.run(0.9)
+    assert net.is_paused(b) and not net.reaches(a, b) and not b.heard
+    net.run(0.2)
+    assert not net.is_paused(b) and net.reaches(a, b) and b.heard
+
+
+def test_a_partition_can_be_one_way():
+    net = NetworkSimulator()
+    a, b = listeners(net)
+    net.partition(a, b, one_way=True)
+    a.tell(b)
+    b.tell(a)
+    net.run(0.1)
+    assert (len(a.heard), len(b.heard)) == (1, 0)
+    assert net.reaches(b, a) and not net.reaches(a, b)
+
+
+def test_all_of_a_nodes_routes_share_its_line():
+    net = NetworkSimulator()
+    (a, b), c = listeners(net), Listener(net, "c")
+    net.set_line(a, up=Conditions(bandwidth=1000), down=Conditions(mtu=99))
+    a.tell(b, 10)  # a second's worth
+    a.tell(c)
+    b.tell(a)
+    b.tell(c)
+    net.run(2)
+    assert [round(time, 1) for time, _, _ in c.heard] == [0, 1.1] and not a.heard
+    net.set_line(a)
+    b.tell(a)
+    net.run(0.1)
+    assert a.heard
+
+
 def test_a_crash_silences_a_node_and_frees_its_address():
     net = NetworkSimulator()
     a, b = listeners(net)

@@ -9,7 +9,8 @@ from replicast.nodes.server.server import Server
 from replicast.system import Address, Lan, NetworkWrapper, Socket
 from replicast.testing.convergence import differences, peer_differences
 from replicast.testing.nat import NatKind, Router, SimulatedLan
-from replicast.testing.simulator import THIS_MACHINE, NetworkSimulator
+from replicast.testing.simulator import NetworkSimulator
+from replicast.testing.sockets import THIS_MACHINE
 from replicast.testing.zones import disagreements
 
 MOST_SHOWN = 10

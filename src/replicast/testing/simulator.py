@@ -10,7 +10,6 @@ from random import Random
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from replicast.system import (
-    RECEIVE_BATCH,
     Address,
     Closing,
     Conditions,
@@ -25,11 +24,11 @@ from replicast.system import (
 )
 from replicast.system.faults import QUEUE_SECONDS
 from replicast.testing.nat import BROADCAST, Router, SimulatedLan
+from replicast.testing.sockets import SimulatedSocket, canonical
 
 RECEIVE_BUFFER = 4096  # datagrams that wait for a socket's owner; further ones are lost
 FIRST_FREE_PORT = 49152
 EPSILON = 1e-9  # times closer than this differ only by rounding
-THIS_MACHINE = ("127.0.0.1", "localhost", "0.0.0.0", "::1", "::")
 
 T = TypeVar("T")
 Tap = Callable[[bytes, str, str], object]
@@ -101,11 +100,11 @@ class NetworkSimulator:
         self._serials = itertools.count(1)
         self._nodes: dict[int, SimulatedNode] = {}  # by id(), since a node need not be hashable
         self._closing: dict[Address, Closing] = {}
-        self._paused: set[int] = set()
+        self._paused: dict[int, float] = {}  # with when each carries on
         self._updating: set[int] = set()
-        self._bound: dict[Address, _Socket] = {}
-        self._reachable: dict[Address, _Socket] = {}  # by the address that others see
-        self._cuts: set[tuple[_Socket | None, _Socket | None]] = set()
+        self._bound: dict[Address, SimulatedSocket] = {}
+        self._reachable: dict[Address, SimulatedSocket] = {}  # by the address that others see
+        self._cuts: set[tuple[SimulatedSocket | None, SimulatedSocket | None]] = set()
         self._in_transit: list[tuple[float, int, bytes, Address, Address]] = []
         self._taps: list[Tap] = []
         self._routers: dict[str, Router] = {}  # by their public hosts
@@ -163,7 +162,7 @@ class NetworkSimulator:
     def _update_nodes(self) -> None:
         for key, node in list(self._nodes.items()):
             # A handler may close another node, or sleep, which comes back here.
-            if key in self._nodes and key not in self._paused and key not in self._updating:
+            if key in self._nodes and not self.is_paused(node) and key not in self._updating:
                 self._updating.add(key)
                 try:
                     node.update()
@@ -174,13 +173,21 @@ class NetworkSimulator:
 
     # Faults
 
-    def pause(self, node: SimulatedNode) -> None:
-        """Stop updating a node, as if its process hung. Datagrams pile up in its socket."""
-        self._paused.add(self._key(node))
+    def pause(self, node: SimulatedNode, seconds: float | None = None) -> None:
+        """Stop updating a node for `seconds` or until `resume`, as if its process hung.
+
+        Datagrams pile up in its socket.
+        """
+        until = math.inf if seconds is None else self._now + _duration(seconds)
+        self._paused[self._key(node)] = until
+
+    def is_paused(self, node: SimulatedNode) -> bool:
+        """Return whether a node is paused now."""
+        return self._now < self._paused.get(id(node), 0.0) - EPSILON
 
     def resume(self, node: SimulatedNode) -> None:
         """Start updating a paused node again."""
-        self._paused.discard(self._key(node))
+        self._paused.pop(self._key(node), None)
 
     def crash(self, node: SimulatedNode) -> None:
         """Stop a node without telling anyone, as if its process died. Its address becomes free."""
@@ -193,10 +200,31 @@ class NetworkSimulator:
         self,
         these: SimulatedNode | Iterable[SimulatedNode],
         those: SimulatedNode | Iterable[SimulatedNode],
+        *,
+        one_way: bool = False,
     ) -> None:
-        """Drop everything that is sent between two groups of nodes, until `heal`."""
+        """Drop everything that is sent between two groups of nodes, until `heal`.
+
+        With `one_way`, only what `these` send to `those` is dropped.
+        """
         for one, other in itertools.product(self._sockets_of(these), self._sockets_of(those)):
-            self._cuts |= {(one, other), (other, one)}
+            self._cuts |= {(one, other)} if one_way else {(one, other), (other, one)}
+
+    def reaches(self, sender: SimulatedNode, receiver: SimulatedNode) -> bool:
+        """Return whether both nodes are running, and no partition drops what `sender` sends."""
+        if any(id(node) not in self._nodes or self.is_paused(node) for node in (sender, receiver)):
+            return False
+        return (
+            not self._cuts or (self._socket_of(sender), self._socket_of(receiver)) not in self._cuts
+        )
+
+    def set_line(
+        self, node: SimulatedNode, *, up: Conditions | None = None, down: Conditions | None = None
+    ) -> None:
+        """Add conditions to all that one node sends, and to all that it is sent. None adds none."""
+        (socket,) = self._sockets_of(node)
+        socket.uplink = None if up is None else FaultyRoute(up, self._faults)
+        socket.downlink = None if down is None else FaultyRoute(down, self._faults)
 
     def heal(self) -> None:
         """End every partition."""
@@ -235,7 +263,7 @@ class NetworkSimulator:
     def listen(self, address: Address, router: Router | None = None) -> Socket:
         """Open a socket at `address`, where port 0 picks a free port. Raises OSError if taken."""
         host, port = address
-        if (closing := self._closing.pop(_canonical(address), None)) is not None:
+        if (closing := self._closing.pop(canonical(address), None)) is not None:
             closing.close()
         if port == 0:
             address = self._free_address(host)
@@ -243,7 +271,7 @@ class NetworkSimulator:
             message = f"cannot listen on {format_address(address)}: the port is already in use"
             raise OSError(errno.EADDRINUSE, message)
         self._deliver()  # what came before the socket existed is lost
-        socket = _Socket(address, router, self._carry, self._deliver, self._release)
+        socket = SimulatedSocket(address, router, self._carry, self._deliver, self._release)
         self._bound[socket.outward] = self._reachable[socket.outward] = socket
         return socket
 
@@ -253,7 +281,7 @@ class NetworkSimulator:
 
     def lookup(self, address: Address) -> Lookup:
         """Resolve an address at once, since any host name is an address here."""
-        return Resolved(_canonical(address))
+        return Resolved(canonical(address))
 
     def sleep(self, seconds: float) -> None:
         """Let `seconds` of simulated time pass, while the other nodes are updated."""
@@ -269,15 +297,15 @@ class NetworkSimulator:
     def detach(self, node: SimulatedNode) -> None:
         """Stop updating a node, and forget it."""
         self._nodes.pop(id(node), None)
-        self._paused.discard(id(node))
+        self._paused.pop(id(node), None)
 
     def linger(self, address: Address, closing: Closing) -> None:
         """Keep polling a closed node's socket at each step, until its connections have ended."""
-        self._closing[_canonical(address)] = closing
+        self._closing[canonical(address)] = closing
 
     # Carrying datagrams
 
-    def _carry(self, sender: "_Socket", data: bytes, to: Address) -> None:
+    def _carry(self, sender: SimulatedSocket, data: bytes, to: Address) -> None:
         if to[0] == BROADCAST:
             for each in list(self._bound.values()):
                 if each.router is sender.router and each.address[1] == to[1]:
@@ -286,14 +314,18 @@ class NetworkSimulator:
         source, receiver = sender.outward, self._receiver(to)
         inside = None if receiver is None or to[0] in self._routers else receiver.router
         if sender.router is not None and inside is not sender.router:
-            source = sender.router.outward(source, _canonical(to), self._now)
+            source = sender.router.outward(source, canonical(to), self._now)
         for tap in self._taps:
             tap(data, format_address(source), format_address(to))
         if inside not in (None, sender.router) or (sender, receiver) in self._cuts:
             return  # a private address means nothing outside its own network
         if to not in sender.routes:
             sender.routes[to] = FaultyRoute(self._conditions, self._faults)
-        for arrival in sender.routes[to].arrivals(self._now, len(data)):
+        times, downlink = [self._now], None if receiver is None else receiver.downlink
+        for route in (sender.uplink, sender.routes[to], downlink):
+            if route is not None:
+                times = [later for time in times for later in route.arrivals(time, len(data))]
+        for arrival in times:
             self._launch(arrival, data, source, to)
 
     def _launch(self, arrival: float, data: bytes, source: Address, to: Address) -> None:
@@ -308,15 +340,15 @@ class NetworkSimulator:
             if socket is not None and len(socket.buffer) < RECEIVE_BUFFER:
                 socket.buffer.append((data, source))
 
-    def _receiver(self, to: Address) -> "_Socket | None":
+    def _receiver(self, to: Address) -> SimulatedSocket | None:
         router = self._routers.get(to[0])
-        return self._reachable.get(_canonical(to) if router is None else router.inside(to[1]) or to)
+        return self._reachable.get(canonical(to) if router is None else router.inside(to[1]) or to)
 
-    def _release(self, socket: "_Socket") -> None:
-        del self._bound[_canonical(socket.address)], self._reachable[socket.outward]
+    def _release(self, socket: SimulatedSocket) -> None:
+        del self._bound[canonical(socket.address)], self._reachable[socket.outward]
 
     def _taken(self, address: Address) -> bool:
-        return _canonical(address) in self._bound or _canonical(address) in self._reachable
+        return canonical(address) in self._bound or canonical(address) in self._reachable
 
     def _free_address(self, host: str) -> Address:
         addresses = ((host, port) for port in itertools.count(FIRST_FREE_PORT))
@@ -327,13 +359,13 @@ class NetworkSimulator:
             raise ValueError(f"{node!r} is not on this network, or has closed or crashed")
         return id(node)
 
-    def _socket_of(self, node: SimulatedNode) -> "_Socket | None":
+    def _socket_of(self, node: SimulatedNode) -> SimulatedSocket | None:
         try:
-            return self._bound.get(_canonical(parse_address(node.address)))
+            return self._bound.get(canonical(parse_address(node.address)))
         except ValueError:  # a listen server's own player has no address
             return None
 
-    def _sockets_of(self, nodes: SimulatedNode | Iterable[SimulatedNode]) -> "list[_Socket]":
+    def _sockets_of(self, nodes: SimulatedNode | Iterable[SimulatedNode]) -> list[SimulatedSocket]:
         sockets = []
         for node in nodes if isinstance(nodes, Iterable) else [nodes]:
             socket = self._socket_of(node)
@@ -341,50 +373,6 @@ class NetworkSimulator:
                 raise ValueError(f"{node!r} has no socket on this network")
             sockets.append(socket)
         return sockets
-
-
-class _Socket:
-    """A simulated UDP socket, which calls the simulator to carry and deliver datagrams."""
-
-    def __init__(
-        self,
-        address: Address,
-        router: Router | None,
-        carry: "Callable[[_Socket, bytes, Address], None]",
-        deliver: Callable[[], None],
-        release: "Callable[[_Socket], None]",
-    ) -> None:
-        self.address = address
-        self.router = router
-        self.outward = _canonical(address)
-        self.buffer: list[tuple[bytes, Address]] = []
-        self.routes: dict[Address, FaultyRoute] = {}
-        self._carry, self._deliver, self._release = carry, deliver, release
-        self._open = True
-
-    def send(self, data: bytes, to: Address) -> None:
-        """Send a datagram, unless the socket is closed."""
-        if self._open:
-            self._carry(self, data, to)
-
-    def receive(self) -> list[tuple[bytes, Address]]:
-        """Return a batch of the datagrams that have arrived, each with its source."""
-        if not self._open:
-            return []
-        self._deliver()
-        batch, self.buffer = self.buffer[:RECEIVE_BATCH], self.buffer[RECEIVE_BATCH:]
-        return batch
-
-    def close(self) -> None:
-        """Close the socket and free its address."""
-        if self._open:
-            self._release(self)
-            self._open = False
-
-
-def _canonical(address: Address) -> Address:
-    """Map every name of this machine to one, so that "localhost" finds a server on "0.0.0.0"."""
-    return (THIS_MACHINE[0], address[1]) if address[0] in THIS_MACHINE else address
 
 
 def _duration(seconds: float) -> float:
