@@ -4,6 +4,9 @@ classes     what the game replicates, in two builds
 edits       the ways in which a field is changed
 actions     the table of things that a server or a client does
 faults      the same for the network and the machines
+outages     stalls, cuts, narrow lines and small MTUs for any topology, and what they explain
+disconnects the checker that the faults explain every timeout and overflow
+once        the checker of fields that are sent only with their object
 racing      inputs, and objects that are predicted or smooth, with their actions
 lives       despawns, pools and barrages, with their checkers
 logins      how each client logs in, and how the server's handlers answer

@@ -130,6 +130,11 @@ def write(turn):
     _edit(turn, turn.object())
 
 
+@action(2)
+def rewrite_what_is_sent_once(turn):
+    turn.object(*SHIPS).born = turn.stamp()
+
+
 @action(20, by="client")
 def write_as_owner(turn):
     _edit(turn, turn.object(mine=True))
@@ -252,7 +257,8 @@ def call_as_client(turn):
 
 @action(1, by="client")
 def refresh(turn):
-    turn.node.refresh(turn.object() if turn.dice.random() < 0.7 else None)
+    turn.node.refresh(obj := turn.object() if turn.dice.random() < 0.7 else None)
+    turn.game.promises.tell("refreshing", turn.machine, obj)
 
 
 @action(0.5)

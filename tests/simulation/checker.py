@@ -32,6 +32,9 @@ class Checker:
     def giving(self, obj):
         """The server's own code has given an object to a player, or to nobody."""
 
+    def refreshing(self, machine, obj):
+        """A client asks for an object again, or with None for its whole world."""
+
     def moving(self, player):
         """The server has moved a player to another world."""
 

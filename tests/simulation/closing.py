@@ -113,7 +113,7 @@ class Closing(Checker):
 
     def _is_troubled(self, client):
         game, stopped = self.game, client.paused or client.crashed or client in self._interrupted
-        poor = game.net.bandwidth or game.net.loss > 0.2 or game.partitioned
+        poor = game.net.bandwidth or game.net.loss > 0.2 or game.outages.has_faults
         return stopped or poor or game.host.paused
 
     def stepped(self):
@@ -167,12 +167,12 @@ class Closing(Checker):
 def pause_for_long(turn):
     """Once in a game, as for a loading screen or at a breakpoint."""
     game = turn.game
-    turn.require(game.has_defaults and not any(each.paused_until for each in game.machines))
+    turn.require(game.has_defaults and not game.had_long_pause)
     turn.require(ready := [each for each in game.clients if each.node.ready])
     turn.say(machine := turn.pick([game.host, *ready]))
     machine.pause()
-    machine.paused_until = game.net.now + PAUSE
-    game.wait_until(machine.paused_until)
+    machine.stay_paused(PAUSE)
+    game.had_long_pause = True
 
 
 class Grace(Checker):

@@ -23,6 +23,11 @@ def _remote(turn):
     return machine
 
 
+def _networked(turn):
+    turn.say(machine := turn.pick([each for each in turn.game.machines if not each.local]))
+    return machine
+
+
 def change_conditions(net, dice):
     for name, choices in WEATHER.items():
         setattr(net, name, dice.choice(choices))
@@ -35,13 +40,33 @@ def change_weather(turn):
 
 @action(0.5, by="fate")
 def partition(turn):
-    turn.game.net.partition(turn.node, _remote(turn).node)
-    turn.game.partitioned = True
+    turn.game.outages.cut(turn.node, _remote(turn).node)
+
+
+@action(0.3, by="fate")
+def cut_one_way(turn):
+    turn.game.outages.cut_one_way(turn.node, _remote(turn).node, turn.dice)
+
+
+@action(0.2, by="fate")
+def narrow_a_line(turn):
+    turn.game.outages.narrow(_networked(turn).node, turn.dice)
+
+
+@action(0.2, by="fate")
+def shrink_an_mtu(turn):
+    turn.game.outages.shrink_mtu(_networked(turn).node, turn.dice)
+
+
+@action(0.15, by="fate")
+def stall(turn):
+    turn.say(machine := turn.pick([each for each in turn.game.machines if not each.paused]))
+    machine.stay_paused(turn.game.outages.stall(machine.node, turn.dice))
 
 
 @action(0.5, by="fate")
 def heal(turn):
-    turn.game.heal()
+    turn.game.outages.heal()
 
 
 @action(0.5, by="fate")

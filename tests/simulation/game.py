@@ -13,10 +13,12 @@ from simulation import (
     actions,
     admission,
     closing,
+    disconnects,
     faults,
     floats,
     lives,
     logins,
+    once,
     quotas,
     requests,
     script,
@@ -28,6 +30,7 @@ from simulation.classes import BUILDS
 from simulation.edits import place
 from simulation.interest import Interest
 from simulation.machine import Machine
+from simulation.outages import Outages
 from simulation.promises import Promises
 from simulation.racing import Course
 from simulation.turn import Turn, brief
@@ -43,7 +46,9 @@ CHECKERS = (
     *closing.CHECKERS,
     *faults.CHECKERS,
     *lives.CHECKERS,
+    disconnects.Disconnects,
     floats.FiniteNumbers,
+    once.SentOnce,
     quotas.Quotas,
     requests.Requests,
     worlds.Worlds,
@@ -71,13 +76,14 @@ class Game:
         self.seed = seed
         self.dice = dice = Random(f"game {seed}")
         self.net = Network(seed=seed, step=STEP)
+        self.outages = Outages(self.net)
         self.interest = Interest()
         self.writers = [None]  # the machine that took each stamp
         self.connected = {}  # the server's players by id, with those who have yet to join
         self.departed = set()  # players whose objects have been seen to
         self.held, self.ever_held = set(), set()
         self.server_turns = 0
-        self.updating = self.partitioned = False
+        self.updating = self.had_long_pause = False
         self.failure = None
         options = {
             "tick_rate": dice.choice([10, 20, 30, 60]),
@@ -152,10 +158,6 @@ class Game:
         self.promises.messages.sent(machine, None, greeting)
         node.send(greeting)
         return machine
-
-    def heal(self):
-        self.net.heal()
-        self.partitioned = False
 
     def wait_until(self, time):
         """Put off the end of this act's lull."""
@@ -278,6 +280,7 @@ class Game:
             self.promises.one_thread.surfaced(error)
         finally:
             self.updating = False
+        self._sample_faults()
         self.departed |= connected - set(self.connected.values())
         if self.server.closed:
             self.promises[closing.Closing].stepped()
@@ -286,10 +289,16 @@ class Game:
         if self.failure:
             raise self.failure
 
+    def _sample_faults(self):
+        """A client that has ended counts for as long as the server may be waiting for it."""
+        waited_for = map(self.machine_of, self.connected.values())
+        clients = dict.fromkeys([*self.clients, *waited_for])
+        self.outages.sample((self.server, client.node) for client in clients)
+
     def _lull(self):
         """Writes stop and packets get through, though some are still lost."""
         self.note("a lull begins")
-        self.heal()
+        self.outages.heal()
         self.course.running = False
         self.net.loss, self.net.bandwidth = min(self.net.loss, 0.2), None
         backlog = max((player.stats.backlog for player in self.connected.values()), default=0)

@@ -38,7 +38,7 @@ class Machine:
         self.replicates = replicates
         self.clock = clock
         self.keyboard = Keyboard(self)
-        self.paused = self.crashed = False
+        self.crashed = False
         self.paused_until = 0.0  # before which nothing resumes it
         self.made = set()  # the objects that it has spawned as a player
         self.moves = 0
@@ -108,13 +108,20 @@ class Machine:
             return True
         return owner.world is not obj.net.world or not self.game.machine_of(owner).replicates
 
+    @property
+    def paused(self):
+        return self.game.net.is_paused(self.node)
+
     def pause(self):
-        self.paused = True
         self.game.net.pause(self.node)
+
+    def stay_paused(self, seconds):
+        """Keep actions and lulls from resuming it early."""
+        self.paused_until = self.game.net.now + seconds
+        self.game.wait_until(self.paused_until)
 
     def resume(self):
         if self.game.net.now >= self.paused_until:
-            self.paused = False
             self.game.net.resume(self.node)
 
     def crash(self):

@@ -126,6 +126,7 @@ def jump_clock(turn):
     machine = turn.pick([each for each in turn.game.clients if not each.local])
     turn.say(machine, seconds := turn.pick([-100, -0.2, 0.2, 1]))
     machine.clock.jump(seconds)
+    turn.game.outages.lose_contact(turn.node, machine.node, max(seconds, 0))
 
 
 def racers_of(world):

@@ -1,6 +1,6 @@
 """The checker of the promise that a player is never sent what they may not see."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 
 import replicast as rc
 from simulation.checker import Checker
@@ -17,6 +17,7 @@ class Secrecy(Checker):
         self._allowed = defaultdict(set)
         self._lately = {}  # what a kart, which has a rate, may still be sent as
         self._kicked = []  # the players and clients of this tick's kicks
+        self._despawned = deque(maxlen=16)  # the latest that clients were told of, with their ids
         self._finals = {}  # what each may be sent of an object as it goes, by client and id
 
     def ticked(self):
@@ -63,9 +64,21 @@ class Secrecy(Checker):
     def saw(self, machine, event):
         if isinstance(event, rc.Despawned) and not event.obj.net.alive:
             self.despawning(machine, event.obj)  # too late only where an action has told already
-        if machine.hosting or not isinstance(event, rc.Spawned | rc.Changed):
+        if machine.hosting or not isinstance(event, rc.Spawned | rc.Changed | rc.Despawned):
             return
-        obj = event.obj
+        if isinstance(event, rc.Despawned):
+            self._despawned.append((machine, event.obj, event.obj.net.id))
+        self._check(machine, event.obj)
+
+    def stepped(self):
+        """The game still has a despawned object, into which nothing may leak afterwards."""
+        for machine, obj, id in self._despawned:
+            if obj.net.id == id and not obj.net.alive:
+                self._check(machine, obj)
+
+    def _check(self, machine, obj):
+        if not obj.net.id:
+            return  # a level object that the server never sent
         if kind(obj) == "Flare" and self.game.writers[obj.n] is machine:
             return  # it may be its own prediction
         if kind(obj) == "Rock":

@@ -140,6 +140,34 @@ def a_hidden_object_is_sent(real, settings, entity, shown):
     real(settings, entity, shown or None)
 
 
+@breaks("secrecy", EventDispatcher, "despawned", "spawn", "despawn")
+def a_secret_comes_with_the_despawn(real, dispatcher, entity, *arguments):
+    if "secret" in entity.class_layout.columns and not entity.world_state.manager.hosting:
+        entity.body.secret = -1
+    real(dispatcher, entity, *arguments)
+
+
+@breaks("sent once", WorldState, "make_table", "rewrite_what_is_sent_once")
+def later_values_are_sent_too(real, state, group):
+    table = real(state, group)
+    table.once = False
+    return table
+
+
+@breaks("explained disconnects", Connection, "handle_time", "write", timeout=10, grace=30)
+def a_healthy_connection_times_out(real, connection, now, *arguments):
+    if connection.bytes_received > 2000:
+        connection.close(now, rc.Cause.TIMED_OUT, "nothing was heard")
+    return real(connection, now, *arguments)
+
+
+@breaks("explained disconnects", Connection, "handle_time", "write")
+def a_clear_line_overflows(real, connection, now, *arguments):
+    if connection.bytes_received > 2000 and not connection.channels.queued:
+        connection.close(now, rc.Cause.OVERFLOW, "too much is waiting")
+    return real(connection, now, *arguments)
+
+
 @breaks("secrecy", WorldState, "retire", "recycle")
 def a_secret_written_after_the_despawn_is_sent(real, state, entity, reason):
     if "secret" in entity.class_layout.columns and state.manager.hosting:
