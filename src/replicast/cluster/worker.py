@@ -63,7 +63,9 @@ class Worker(ClusterProcess):
         self._capacity = len(names) if capacity is None else setting("capacity", capacity, 1)
         super().__init__(bus, network)
         self._atlas, self._lease = atlas, atlas._lease
-        self._settings = ZoneSettings(atlas.schema, atlas.tiles, atlas._limits, atlas._checkpoint)
+        self._settings = ZoneSettings(
+            atlas.schema, atlas.tiles, atlas._limits, atlas._checkpoint, atlas._lease, atlas.zones
+        )
         self._watchers = {name: LeaseWatcher(self._lease) for name in names}
         self._faults: dict[str, float] = {}  # the zones that it could not restore, and when
         self._zones: dict[str, Zone] = {}

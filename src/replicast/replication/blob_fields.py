@@ -53,7 +53,7 @@ class BlobField(BlobValues):
             except QuotaExceeded as error:
                 raise Malformed(str(error)) from None
         elif self.limited and not patch:
-            self._charges.cancel(row)  # a host's value counts against nobody
+            self.charges.cancel(row)  # a host's value counts against nobody
         if patch:
             self._patch(row, value, old, from_player)
         elif self.kind.has_references:

@@ -73,7 +73,7 @@ class BlobValues(Blobs):
         self._report = report
         self._guard = guard
         self._weights: dict[int, int] = {}  # cached by row, for a field with a weight limit
-        self._charges = WeightCharges(self.kind.label)
+        self.charges = WeightCharges(self.kind.label)
         self._store = store
         self._edit_logs: dict[int, EditLog] = {}
         self._last_good: dict[int, bytes] = {}  # sent if the codec refuses a later value
@@ -116,7 +116,7 @@ class BlobValues(Blobs):
         if self.kind.editable:
             self.changes.start(row, value)
         self._put(row, value)
-        self._charges.cancel(row)
+        self.charges.cancel(row)
         self.drop_shadow(row)
         self.watch(row)
         self.rewrite(row)
@@ -159,7 +159,7 @@ class BlobValues(Blobs):
     def _charge(self, row: int, before: int, after: int) -> None:
         if after != before:
             try:
-                self._charges.change(row, before, after, self._meter.account)
+                self.charges.change(row, before, after, self._meter.account)
             except QuotaExceeded:  # have the object sent again, to undo the owner's write
                 self._report.unplaced.append(self.entity(row))
                 raise
@@ -180,7 +180,7 @@ class BlobValues(Blobs):
         self.changes.lent.pop(row, None)
         for table in (self._edit_logs, self._last_good, self._weights, self._final_bytes):
             table.pop(row, None)
-        self._charges.cancel(row)
+        self.charges.cancel(row)
         self.watch(row)
 
     def seal(self, row: int) -> None:

@@ -111,6 +111,13 @@ class Download(NamedTuple):
     destroyed: tuple[str, ...]  # the keys of the level objects that have been destroyed
 
 
+class Retained(NamedTuple):
+    """Names the objects that the viewer keeps as they are, through the `Download` that follows."""
+
+    tables: tuple[int, ...]  # the tables whose rows they keep; any other row of theirs is dropped
+    ids: bytes
+
+
 class Crossed(NamedTuple):
     """Tells a client that its player has moved to another zone. Both sides start a new view."""
 
@@ -261,9 +268,9 @@ NOTES: Final = (
     *(Post, Invoke, Answer, LargeValue, Arrived, Departed, Relocated, Download, Farewell, Denied),
     *(Forgotten, KeyDestroyed, KeyUnknown, Audit, Loaded, Placed, Despawn, Give, Claim, Refresh),
     *(Unseen, Correction, Command, Inputs, Viewing, Barrier, Crossed, Join, Envelope),
-    *(Whereabouts, TookOver),
+    *(Whereabouts, TookOver, Retained),
 )
-EARLY: Final = (Arrived, Relocated, Download, Denied, Crossed, Whereabouts, TookOver)
+EARLY: Final = (Arrived, Relocated, Download, Denied, Crossed, Whereabouts, TookOver, Retained)
 
 _UNION: Final = TaggedUnion(*NOTES, shift=1)
 pack_note: Final = _UNION.pack

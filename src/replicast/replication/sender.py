@@ -33,6 +33,7 @@ from replicast.replication.download import candidates
 from replicast.replication.large_values import LargeValues, Slot
 from replicast.replication.notes import Download, Forgotten, pack_note
 from replicast.replication.per_viewer import PerViewerRows
+from replicast.replication.retained import FormerView
 from replicast.replication.uncommitted import (
     owe_final_writes,
     reading_uncommitted,
@@ -95,6 +96,7 @@ class Sender:
         self.rationed = False  # whether a byte budget may delay objects' entry into the view
         self.backlog = SpawnBacklog()
         self.auditor: Auditor | None = None
+        self.former_view: FormerView | None = None  # what the next download need not repeat
         self.prioritizer = prioritizer
         self._expects = expects
         self._deferred: list[QueuedNote] = []  # patient notes whose objects wait to enter
@@ -294,10 +296,14 @@ class Sender:
 
     def _download(self, view: View) -> None:
         view.log.opened_at = view.log.opened_at or view.tick
+        entities, former, self.former_view = self._candidates(), self.former_view, None
+        if former is not None:
+            self.queued_notes.insert(0, QueuedNote(pack_note(former.retain(view))))
+            entities = [entity for entity in entities if not view.holds(entity)]
         if self.rationed or view.interest.sight is not None:
-            view.touched.extend(self._candidates())
+            view.touched.extend(entities)
         else:
-            view.download(self._candidates())
+            view.download(entities)
 
     def _admit(self, view: View, packer: StatePacker, allowance: int) -> int:
         """Write the waiting objects to the frame, and return the bytes that are left for state.

@@ -61,6 +61,20 @@ class WeightCharges:
             payer.weight += owed
             self._rows[row] = payer, owed
 
+    def withdraw(self, row: int, payer: Quota) -> int:
+        """Cancel a row's charge and return its weight, if this player paid it. Else return 0."""
+        paid_by, owed = self._rows.get(row, (None, 0))
+        if paid_by is not payer:
+            return 0
+        self.cancel(row)
+        return owed
+
+    def restore(self, row: int, payer: Quota, owed: int) -> None:
+        """Charge a player for a row as another host did, even if that passes their limit."""
+        self.cancel(row)
+        payer.weight += owed
+        self._rows[row] = payer, owed
+
     def cancel(self, row: int) -> None:
         """Remove a row's charge, and give the weight back to the player who paid it."""
         if charge := self._rows.pop(row, None):

@@ -23,6 +23,7 @@ from replicast.kernel.tables.entity import Entity
 from replicast.objects.schema_comparison import SharedSchema
 from replicast.replication import notes
 from replicast.replication.receiver import Listener, Receiver, SpawnRecord, split_aside
+from replicast.replication.retained import start_view
 from replicast.replication.world_state import WorldState
 
 FRAME: Final = 0  # within a tick, these are due in this order
@@ -43,6 +44,7 @@ class _LookaheadReceiver(Receiver):
         super().__init__(world_state, agreement, self, limit)
         self.tracks: dict[tuple[int, int], deque[int]] = {}  # by id and table, oldest first
         self._interpolators = interpolators
+        self._retained: notes.Retained | None = None
 
     def make_decoder(self, code: int) -> DeltaDecoder:
         """Return a table's decoder, connected to the table's interpolator if it has one."""
@@ -56,9 +58,12 @@ class _LookaheadReceiver(Receiver):
             self.tracks.setdefault((id, code), deque()).append(self.decoder(code).track(alias))
 
     def early_note(self, note: Any) -> None:
-        """Forget all rows when the sender starts a new view."""
-        if isinstance(note, notes.Download | notes.Relocated | notes.Crossed):
-            self.reset()
+        """Forget all rows but the retained ones when the sender starts a new view."""
+        if isinstance(note, notes.Retained):
+            self._retained = note
+        elif isinstance(note, notes.Download | notes.Relocated):
+            start_view(self, self, self._retained)
+            self._retained = None
 
     def enter(self, entry: SpawnRecord) -> None:
         """Ignore an object that enters the view."""

@@ -72,6 +72,7 @@ class AttachRequest(NamedTuple):
     ticket: bytes
     attempt: int  # the client's count of its connections: the highest has the player
     hello: bytes
+    gateway_full: str = ""  # why the gateway takes the client only if it takes a player over
 
 
 class AttachAccepted(NamedTuple):

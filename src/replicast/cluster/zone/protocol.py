@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Final, NamedTuple
 
 from replicast.cluster.persistence.records import HandoffOut
+from replicast.cluster.zone.crossing.messages import LateAnswer, PlayerCrossing
 from replicast.replication import notes
 from replicast.schema.records import TaggedUnion
 
@@ -69,6 +70,8 @@ ENVELOPES: Final = TaggedUnion(
     HandoffOut,
     HandoffAck,
     Deciding,
+    PlayerCrossing,
+    LateAnswer,
 )
 
 

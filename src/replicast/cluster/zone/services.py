@@ -25,6 +25,8 @@ class ZoneSettings(NamedTuple):
     tiles: Tiles | None
     limits: HostLimits
     checkpoint_interval: float  # seconds
+    lease: float
+    zones: tuple[str, ...]  # those that this build has, without any that were retired
 
     def world_of(self, zone: str) -> str:
         """Return the name of a zone's world. Tiles share one, and any other zone has its own."""

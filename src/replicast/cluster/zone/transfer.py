@@ -79,7 +79,7 @@ class TransferCodec:
         host, entities = self._host, group.entities()
         for hosted in group.players:
             hosted.last_zone = destination
-            self._tunnels.departed(hosted)
+            self._tunnels.departed(hosted, entities)
             self._roster.remove(hosted)
             host.calls.abandon(hosted.session.sender)
             hosted.session.inbox.clear()

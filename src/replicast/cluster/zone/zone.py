@@ -16,6 +16,8 @@ from replicast.cluster.shared.stats import ZoneStats
 from replicast.cluster.zone.accounts import AccountDirectory
 from replicast.cluster.zone.admission import ZoneAdmission
 from replicast.cluster.zone.borders import Borders
+from replicast.cluster.zone.crossing.crossings import Crossings
+from replicast.cluster.zone.crossing.messages import LateAnswer, PlayerCrossing
 from replicast.cluster.zone.durability import ZoneStore
 from replicast.cluster.zone.ghosts import Ghosts
 from replicast.cluster.zone.handoff_state import HandoffOutbox, Reservations
@@ -107,8 +109,11 @@ class Zone(Server):
         neighbours = self._neighbours = Neighbours(create_neighbour, ghosts, outbox)
         tiles = None if self.bounds is None else self._tiles
         borders = self._borders = Borders(name, zones, tiles, host.world_state, neighbours)
+        crossings = self._crossings = Crossings(
+            host, players, lambda zone, message: neighbours.named(zone).tell(message)
+        )
         tunnels = PlayerTunnels(
-            self.epoch, bus, network, roster, host.dispatcher, players.negotiator, stats
+            self.epoch, bus, network, roster, host.dispatcher, players.negotiator, crossings, stats
         )
         transfers = TransferCodec(host, roster, tick_loop, players, ghosts, borders, tunnels)
         self._players, self._tunnels, self._transfers = players, tunnels, transfers
@@ -127,7 +132,7 @@ class Zone(Server):
             stats,
         )
         accounts = self._accounts = AccountDirectory(
-            bus, services, outbox, tunnels.subjects.__contains__, lambda: self.ready
+            bus, settings, services, outbox, tunnels.subjects.__contains__, lambda: self.ready
         )
         logins = self._logins = ZoneAdmission(
             bus,
@@ -362,6 +367,8 @@ class Zone(Server):
                 resolve = self._manager.world_state.references.resolve
                 message = unpack_message(post, neighbour.agreement, resolve, None)
                 self._send(message, [self._players.player(player)], hops + 1)
+            case PlayerCrossing() | LateAnswer():
+                self._crossings.hear(contents)
             case HandoffOut():
                 self._store.arrive(neighbour, contents)
             case HandoffAck(number):

@@ -33,6 +33,8 @@ cdef class DeltaDecoder:
     cdef u64[::1] _words
     @cython.locals(quantizer=Quantizer)
     cpdef i64 enter(self, BitReader source, i64 tick) except? 0xBAD
+    cpdef i64 retain(self, DeltaDecoder former, i64 alias, i64 tick) except? 0xBAD
+    cdef i64 _add_row(self, i64 tick) except? 0xBAD
     cpdef void bind(self, i64 alias, Entity entity)
     @cython.locals(offset=i64)
     cpdef void bind_late(self, i64 alias, Entity entity)

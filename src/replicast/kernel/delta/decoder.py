@@ -73,6 +73,17 @@ class DeltaDecoder:
                 self._words[offset] = quantizer.read(source)
             else:
                 self._blobs.append((offset, source.blob(), False))
+        return self._add_row(tick)
+
+    def retain(self, former: DeltaDecoder, alias: int, tick: int) -> int:
+        """Take over a former view's row, as `enter` would. Its blobs stay in its object."""
+        self._blobs.clear()
+        head = former._history.head(alias)
+        for offset in range(self.table.width):
+            self._words[offset] = former._history.heads[head + offset]
+        return self._add_row(tick)
+
+    def _add_row(self, tick: int) -> int:
         if self._free.size == 0:
             self._free.push(len(self._entities))
             self._entities.append(None)

@@ -27,6 +27,7 @@ from replicast.objects import events
 from replicast.objects.replica import DespawnReason, SpawnReason
 from replicast.replication import notes
 from replicast.replication.receiver import Receiver, SpawnRecord
+from replicast.replication.retained import start_view
 from replicast.replication.sender import QueuedNote, encodings_for
 from replicast.schema.kinds.base import MAX_WEIGHT
 from replicast.schema.kinds.composites import LAST_SERIAL
@@ -237,10 +238,13 @@ class FrameApplier:
                 entity = self._world_state.entities.get(id)
                 if entity is not None and entity.proposed:
                     self._batch.leaving[entity] = DespawnReason.REFUSED, reason
+            case notes.Retained():
+                self._batch.retained = note
             case notes.Download():
                 self._batch.download = note
                 self._resync.awaited.clear()
-                self.receiver.reset()
+                retained, self._batch.retained = self._batch.retained, None
+                self._batch.entered.update(start_view(self.receiver, self, retained))
             case notes.Relocated(name):
                 self.receiver.reset()
                 self._client_manager.sender.queued_notes.append(RELOCATION_ACK)
@@ -249,10 +253,10 @@ class FrameApplier:
                 self._cross(note)
 
     def _cross(self, note: notes.Crossed) -> None:
-        """Enter another zone. The next download updates in place what both zones show."""
+        """Enter another zone. The next download keeps or updates what both zones show."""
         manager, carried = self._client_manager, set(note.carried)
-        self.receiver.reset()
         if note.world != self._world_state.name:
+            self.receiver.reset()
             self._relocate(note.world, carried)
         elif self.loaded:
             manager.sender.post(notes.Loaded(note.world))

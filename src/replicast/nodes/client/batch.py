@@ -26,6 +26,7 @@ class FrameBatch:
     still_mine: set[Entity] = field(default_factory=set)  # resent, but local writes are kept
     lost_rows: dict[tuple[Entity, int], DeltaDecoder] = field(default_factory=dict)
     unlisted: dict[int, None] = field(default_factory=dict)  # players that a new zone has not named
+    retained: notes.Retained | None = None
     download: notes.Download | None = None
 
     def finish(self, may_keep: bool) -> list[Entity]:

@@ -168,6 +168,10 @@ class HostManager(AuthorityManager[HostedPlayer]):
             self._makers[entity] = quota
             quota.objects += 1
 
+    def is_charged_to(self, entity: Entity, quota: Quota) -> bool:
+        """Return whether an object counts against this player's `max_owned`."""
+        return self._makers.get(entity) is quota
+
     def before_despawn(self, entity: Entity) -> None:
         """Evaluate the object's rules and per-viewer values before the game can change it again."""
         super().before_despawn(entity)

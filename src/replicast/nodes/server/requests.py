@@ -177,7 +177,7 @@ class RequestHandler:
             case notes.Loaded(world):
                 hosted.loading &= world != hosted.world_state.name
             case notes.Refresh(0):
-                hosted.wants_world = True
+                hosted.wants_world, hosted.session.sender.former_view = True, None
                 self._queue_download(hosted)
             case notes.Refresh(target):
                 self._refresh(self._find(target))
@@ -200,7 +200,8 @@ class RequestHandler:
             self._refresh(keys[key])
 
     def _refresh(self, entity: Entity | None) -> None:
-        view = self._hosted.session.sender.view
+        sender = self._hosted.session.sender
+        view, sender.former_view = sender.view, None  # a download that is yet to come sends it
         for each in family(entity) if entity is not None else ():
             if view is not None:
                 view.refresh(each)
