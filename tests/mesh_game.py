@@ -57,7 +57,7 @@ TIMEOUT = 2.0
 
 
 def start(net, name, join=None, schema=SCHEMA, **options):
-    options.setdefault("timeout", TIMEOUT)
+    options = {"timeout": TIMEOUT, "grace": 0} | options  # so that a crash ends in `Left` at once
     return rc.Peer(schema, f"{name}:7777", join=join, name=name, network=net, **options)
 
 

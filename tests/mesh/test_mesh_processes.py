@@ -19,7 +19,7 @@ from mesh_game import SCHEMA, Crate, Note, Ship
 
 print("loaded", flush=True)
 name, _, join = input().partition(" ")
-peer = rc.Peer(SCHEMA, "127.0.0.1:0", join or None, name, timeout=3)
+peer = rc.Peer(SCHEMA, "127.0.0.1:0", join or None, name, timeout=3, grace=1)
 
 @peer.on(rc.Ready)
 def launch(event):

@@ -270,7 +270,7 @@ def test_garbage_on_any_sublink_harms_nobody_else(caplog, seed):
         multiplexing.MESSAGES,
         multiplexing.EXTENSION,
         multiplexing.DIRECT,
-        multiplexing.term_tag(0),
+        multiplexing.FIRST_TERM,
         17,
         255,
     ]

@@ -20,6 +20,7 @@ from replicast.nodes.server.api import HostApi
 from replicast.nodes.server.limits import HostLimits
 from replicast.nodes.server.manager import HostManager
 from replicast.nodes.server.tick_loop import TickLoop
+from replicast.nodes.shared import spawn_info
 from replicast.nodes.shared.hello import ClientHello, check_hello, pack_schema
 from replicast.nodes.shared.lan_discovery import Beacon
 from replicast.nodes.shared.manager import ObjectManager
@@ -53,8 +54,9 @@ class Peer(HostApi, ClientApi):
       or a `join_key`, unless that peer is on loopback.
     - `join_key` is that peer's `public_key`, which an invite has in it. With it, nothing is told to
       anyone but that peer and those that it vouches for. `ANY_KEY` sends the token to any peer.
-    - `tick_rate`, `max_players`, `max_weight` and `timeout` are set by the peer that starts a game.
-      `timeout` is the seconds of silence after which a peer, or the host, counts as lost.
+    - `tick_rate`, `max_players`, `max_weight`, `timeout` and `grace` are set by the peer that
+      starts a game. After `timeout` seconds of silence a peer is away, and a host is replaced. It
+      then has `grace` seconds to come back as the same player.
     - `message_rate`, `max_owned`, `load_timeout` and `max_rewind` are a `Server`'s,
       and apply while this peer is the host.
     - `rendezvous` is the address of a `replicast rendezvous`. The game then has a `code`, which
@@ -78,6 +80,7 @@ class Peer(HostApi, ClientApi):
         tick_rate: float = 30,
         max_players: int = 16,
         timeout: float = 5.0,
+        grace: float = 30.0,
         message_rate: float = 2000,
         max_owned: int = 10_000,
         max_weight: int = 1 << 18,
@@ -95,6 +98,7 @@ class Peer(HostApi, ClientApi):
             float(setting("timeout", timeout, 0.5)),
             int(setting("max_players", max_players, 1, protocol.MAX_PEERS)),
             int(min(setting("max_weight", max_weight, 0), protocol.MAX_COUNT)),
+            float(setting("grace", grace, 0, 1e9)),
         )
         limits = HostLimits(
             **settings._asdict(),
@@ -104,7 +108,6 @@ class Peer(HostApi, ClientApi):
             load_timeout=load_timeout,
             max_rewind=max_rewind,
             backlog=DEFAULT_LIMIT,
-            grace=0,
             audit=None,
         ).checked()
         lead = code = pin = None
@@ -185,12 +188,10 @@ class Peer(HostApi, ClientApi):
     def has_host(self) -> bool:
         """Whether the game has a host, as far as this peer knows.
 
-        It is False until the peer has joined, and from the loss of a host until `HostChanged`.
+        It is False until the peer has joined, while it hears nobody, and while a host is elected.
         """
-        role = self._roles.role
-        return self.is_host or (
-            isinstance(role, FollowerRole) and role.has_host and not self.closed
-        )
+        role, cut_off = self._roles.role, self.closed or self._mesh.peers.isolated
+        return self.is_host or (isinstance(role, FollowerRole) and role.has_host and not cut_off)
 
     @property
     def is_host(self) -> bool:
@@ -219,6 +220,10 @@ class Peer(HostApi, ClientApi):
             raise ValueError(f"{player!r} is not in the game, and cannot be its host")
         if player is not self.player:
             role.successor = self._mesh.peers.members[player.id]
+
+    def is_away(self, player: Player) -> bool:
+        """Return whether a player is in a grace period: after `Interrupted`, before `Resumed`."""
+        return player in self._mesh.interrupted
 
     def is_relayed(self, player: Player) -> bool:
         """Return whether traffic to `player` goes through a third peer or the rendezvous."""
@@ -258,7 +263,9 @@ class Peer(HostApi, ClientApi):
     def place(self, obj: _R, key: Hashable, *, world: World | None = None) -> _R:
         """Load a level object. Every peer places its own copy, which takes the host's state."""
         if self._manager.hosting:
-            return HostApi.place(self, obj, key, world=world)
+            HostApi.place(self, obj, key, world=world)
+            self._applier.level.adopt(spawn_info.key_text(key), obj)  # in case it is replaced
+            return obj
         return ClientApi.place(self, obj, key)
 
     def give(self, obj: Replica, player: Player | None) -> None:
@@ -411,8 +418,7 @@ class Peer(HostApi, ClientApi):
             if mesh.extension is not None:
                 mesh.extension.close()
             mesh.messages.dispatch(self._roles.role.carry)
-            if self.reason is None:
-                self._roles.role.close(now)
+            self._roles.close(now)
         finally:
             mesh.peers.finish(now, "the player left")
 

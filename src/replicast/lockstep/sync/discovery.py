@@ -2,13 +2,14 @@
 
 The host announces its match's id through the mesh, and each later host keeps that announcement.
 A host may crash when its start has reached only some peers. So each peer also publishes, in
-advance, a hash of the id that it would start a match with. An id that fits the hash of a departed
-host can have come only from that host.
+advance, a hash of the id that it would start a match with. An id that fits the hash of a host
+that has left or stalled can have come only from that host.
 """
 
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Iterable
 
 from replicast.lockstep.sync.peers import MatchPeers
 from replicast.lockstep.sync.protocol import UNDER_WAY, PeerStatus
@@ -28,10 +29,12 @@ class MatchDiscovery:
         self._announcement = announcement
         self._supersedes = made_on_host  # such a `Match` replaces the one that was announced
         self._commitments: dict[int, bytes] = {}  # of the hosts that this peer has had, by id
+        self._stalled: set[int] = set()  # those of them that were replaced for their silence
 
-    def update(self, host: int) -> None:
+    def update(self, host: int, away: Iterable[int] = ()) -> None:
         """Announce this peer's match if it is the host, and otherwise note the host's hash."""
         peers = self._peers
+        self._stalled.update(id for id in away if id in self._commitments and id != host)
         if host != peers.id:
             if not peers.status.match and (status := peers.statuses.get(host)):
                 self._commitments[host] = status.commitment
@@ -42,7 +45,8 @@ class MatchDiscovery:
     def offer(self) -> PeerStatus | None:
         """Return the status of a member whose match this peer should join, if there is one."""
         members, statuses = self._peers.members, self._peers.statuses
-        departed = [it for host, it in self._commitments.items() if host not in members]
+        present = members.keys() - self._stalled
+        departed = [it for host, it in self._commitments.items() if host not in present]
         for status in filter(None, map(statuses.get, members)):
             announced = status.match == self._announcement.value
             under_way = status.match and status.phase in UNDER_WAY

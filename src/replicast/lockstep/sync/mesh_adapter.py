@@ -151,7 +151,8 @@ class MeshAdapter:
         if self.peers.id:
             self.peers.refresh(self._peer.players)
         if self.peers.id and not self.closed:
-            self._discovery.update(self._peer.host.id)
+            away = (player.id for player in self._peer.players if self._peer.is_away(player))
+            self._discovery.update(self._peer.host.id, away)
 
     def receive(self, player: Player, data: bytes) -> None:
         """Queue a note from another peer until the next update."""

@@ -3,10 +3,20 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Iterator
 from typing import Any, Final
 
-from replicast.link import Cause, Channels, Connection, Counters, Endpoint, Link, Welcome
+from replicast.link import (
+    Cause,
+    Channels,
+    CloseReason,
+    Connection,
+    Counters,
+    Endpoint,
+    Link,
+    Welcome,
+)
 from replicast.mesh.links import multiplexing, protocol
 from replicast.mesh.links.multiplexing import MultiplexedLink
 from replicast.mesh.links.routing import SILENCE, RoutingSocket, address_of
@@ -19,7 +29,7 @@ from replicast.transport.addresses import numeric
 log = logging.getLogger(__name__)
 
 LONG_PAUSE: Final = 1.0  # seconds between updates, after which timeouts are put off for as long
-BACKSTOP: Final = 4  # timeouts after which a link ends by itself, if no host has dropped the peer
+BACKSTOP: Final = 4  # timeouts beyond the grace period, after which a link ends by itself
 HEARS_NOBODY: Final = "nothing was heard from any peer"
 
 
@@ -34,7 +44,11 @@ class Member:
         self.player = player
         self.key = key
         self.account_hash = b""
+        self.account_proof = b""  # known only to a host
         self.linked = False
+        self.dialled = False  # whether it is for this peer to dial the other
+        self.standing = protocol.Standing()  # as it last reported
+        self.absent = False  # whether this peer's term goes on without it
         self.tap: Tap | None = None  # observes its direct messages
 
     @property
@@ -46,6 +60,11 @@ class Member:
     def reachable(self) -> bool:
         """Whether there is a link to this peer that has not ended."""
         return self.linked and self.link.ending is None
+
+    @property
+    def claims_to_host(self) -> bool:
+        """Whether this peer says that it is a host, which need not make it ours."""
+        return self.standing.live and self.standing.host == self.id
 
     def tell(self, message: tuple[Any, ...]) -> None:
         """Send a control message to this peer, or do nothing if it is unreachable."""
@@ -62,10 +81,15 @@ class PeerTable:
     def __init__(self, network: NetworkBackend, socket: Socket, counters: Counters) -> None:
         self.members: dict[int, Member] = {}
         self.host_player: Player | None = None  # between hosts, it is still the previous one
+        self.standing = protocol.Standing()  # this peer's own
+        self.isolated = False  # whether it hears none of several peers
+        self.away: frozenset[int] = frozenset()  # the players in a grace period, says the host
         self.router = RoutingSocket(network, socket, counters)
         self.endpoint = Endpoint(network, self.router, counters)
         self._network = network
-        self._timeout = 0.0
+        self._timeout = self._grace = 0.0
+        self._before_pause: list[Member] = []  # the members before a pause past the timeout
+        self._woke_at = self._pause = -math.inf
         self._polled_at = self._excused_until = network.now
         self._interval = 0.0
 
@@ -76,9 +100,13 @@ class PeerTable:
     def __contains__(self, member: Member) -> bool:
         return self.members.get(member.id) is member
 
-    def set_timeout(self, timeout: float) -> None:
-        """Set the seconds of silence after which a peer counts as lost."""
-        self._timeout, self.endpoint.port.timeout = timeout, BACKSTOP * timeout
+    def set_timeout(self, timeout: float, grace: float) -> None:
+        """Set the seconds of silence after which a peer is away, and then those until it is lost.
+
+        A link stays open through the grace period, so that nothing on it is lost.
+        """
+        self._timeout, self._grace = timeout, grace
+        self.endpoint.port.timeout = BACKSTOP * timeout + grace
         self.router.silence = min(SILENCE, timeout / 3)  # leaves time for a relay to fail too
 
     def add(self, player: Player, key: bytes, address: Address, heard: bool = False) -> Member:
@@ -88,11 +116,13 @@ class PeerTable:
         return member
 
     def attach(self, member: Member, link: Link, agreement: SharedSchema) -> None:
-        """Give a member its new link, and tell it which peers this one hears directly."""
+        """Give a member its new link, and tell it this peer's standing and whom it hears."""
         assert isinstance(link, Connection)
         link.address = address_of(member.id)
         member.mux, member.agreement, member.linked = MultiplexedLink(link), agreement, True
+        self.router.resume_relaying(member.id)
         member.tell(protocol.ReachablePeers(tuple(sorted(self.router.heard))))
+        member.tell(self.standing)
 
     def welcome(self, member: Member, agreement: SharedSchema, payload: bytes) -> Welcome:
         """Return a handshake reply that accepts a member, and attaches the resulting link."""
@@ -140,6 +170,15 @@ class PeerTable:
         for member in self:
             member.tell(message)
 
+    def declare(self, term: int, live: bool, outdated: bool) -> None:
+        """Tell every member this peer's standing, if it has changed."""
+        host = self.host_player.id if self.host_player else 0
+        absent = tuple(member.id for member in self.members.values() if member.absent)
+        standing = protocol.Standing(term, host, live, outdated, self.isolated, absent)
+        if standing != self.standing:
+            self.standing = standing
+            self.broadcast(standing)
+
     # Running
 
     def receive(self, now: float) -> None:
@@ -147,6 +186,9 @@ class PeerTable:
         self.endpoint.receive(now)
         if now - self._polled_at > LONG_PAUSE > self._interval:
             self._excused_until = now + LONG_PAUSE
+            if now - self._polled_at > self._timeout:
+                self._before_pause = list(self)
+                self._woke_at, self._pause = now, now - self._polled_at
         self._interval, self._polled_at = now - self._polled_at, now
         for member in self:
             if not member.reachable:
@@ -157,18 +199,62 @@ class PeerTable:
                 member.link.address = address_of(member.id)
         if self.router.poll(now):
             self.broadcast(protocol.ReachablePeers(tuple(sorted(self.router.heard))))
+        self._notice_isolation(now)
+
+    def _notice_isolation(self, now: float) -> None:
+        """Take the silence of all of several peers to be a fault here, and not at each of them."""
+        if self.router.heard and not self.isolated:
+            return
+        members = [member for member in self if member.reachable]
+        if self.router.heard:
+            self.isolated, self._excused_until = False, now + LONG_PAUSE
+        elif not members:
+            self.isolated = False
+        elif self._grace and not self.is_excused(now):
+            # The silence of each began at about the same time, so the first timeout decides.
+            expected = [member for member in members if member.id not in self.away]
+            self.isolated |= len(expected) > 1 and any(self.is_silent(m, now) for m in expected)
+
+    def is_excused(self, now: float) -> bool:
+        """Return whether this peer is just back from a pause or an outage, and knows too little."""
+        return now < self._excused_until
+
+    def is_present(self, member: Member, now: float) -> bool:
+        """Return whether a member can be expected to answer."""
+        failing = self.is_silent(member, now) if member.reachable else True
+        excused = member.reachable and self.is_excused(now)
+        return excused or not (failing or member.standing.isolated)
+
+    def expulsion(self, now: float) -> CloseReason | None:
+        """Return why this peer is out of the game, if the others dropped it while it was paused."""
+        if not self._before_pause:
+            return None
+        endings = [member.link.ending for member in self._before_pause]
+        if now - self._woke_at <= self._timeout and not all(endings):
+            return None
+        self._before_pause = []
+        if any(member.reachable and not self.is_silent(member, now) for member in self):
+            return None
+        for ending in filter(None, endings):
+            if ending.remote and ending.reason in (Cause.KICKED, Cause.REPLACED):
+                return ending
+        all_left = all(ending and ending.reason is Cause.CLOSED for ending in endings)
+        expired = self._pause > self._timeout + self._grace and not all_left
+        return CloseReason(Cause.EXPIRED, "", False) if expired else None
 
     def is_silent(self, member: Member, now: float) -> bool:
         """Return whether nothing has come from a member for longer than the timeout."""
         return now - member.link.last_heard > self._timeout
 
-    def check_timeout(self, member: Member, now: float) -> None:
+    def check_timeout(self, member: Member, now: float, grace: bool = True) -> None:
         """Close a member's link if it has timed out, unless this peer has just been paused.
 
-        A follower checks only the host. The host, or a candidate, calls `check_timeouts`.
+        A follower checks only the host. The host, or a candidate, calls `check_timeouts`. There is
+        no `grace` during a join.
         """
-        if member.reachable and self._has_timed_out(member, now):
-            member.link.close(now, Cause.TIMED_OUT, f"nothing was heard for {self._timeout:g} s")
+        patience = self._timeout + self._grace * grace
+        if member.reachable and self._has_timed_out(member, now, patience):
+            member.link.close(now, Cause.TIMED_OUT, f"nothing was heard for {patience:g} s")
 
     def check_timeouts(self, now: float) -> None:
         """Close the links that have timed out.
@@ -180,12 +266,12 @@ class PeerTable:
         if len(members) < 2 or self.router.heard:
             for member in members:
                 self.check_timeout(member, now)
-        elif all(self._has_timed_out(member, now) for member in members):
+        elif all(self._has_timed_out(each, now, self._timeout + self._grace) for each in members):
             for member in members:
                 member.link.close(now, Cause.TIMED_OUT, HEARS_NOBODY)
 
-    def _has_timed_out(self, member: Member, now: float) -> bool:
-        return self.is_silent(member, now) and now >= self._excused_until
+    def _has_timed_out(self, member: Member, now: float, patience: float) -> bool:
+        return now - member.link.last_heard > patience and not self.is_excused(now)
 
     def flush(self, now: float) -> None:
         """Send what is queued on every link."""

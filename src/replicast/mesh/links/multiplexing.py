@@ -1,8 +1,8 @@
 """Carries several sessions on one link. Each message and state packet starts with a tag byte.
 
 The tag names a *sublink*. Sublinks share the link's channels, so reliable data stays in order
-across them. Each term has its own sublink, so that data from a previous host can never be mistaken
-for its successor's.
+across them. Each session with a host has its own sublink, so that data from an earlier one can
+never be mistaken for its own.
 """
 
 from __future__ import annotations
@@ -25,11 +25,6 @@ FIRST_TERM: Final = 16
 MAX_SUBLINK_STATE: Final = MAX_STATE - 1
 
 
-def term_tag(term: int) -> int:
-    """Return the tag of the sublink between the host and a follower during `term`."""
-    return FIRST_TERM + term % (256 - FIRST_TERM)
-
-
 class MultiplexedLink:
     """Splits one link into sublinks, by the tag byte that starts everything sent on it.
 
@@ -41,6 +36,7 @@ class MultiplexedLink:
         self._sublinks: dict[int, Sublink] = {}
         self._states: dict[int, tuple[Sublink, int]] = {}  # by the link's packet number
         self._states_sent = 0
+        self._terms = 0
         self._early: Inbox = []  # unordered messages that arrived before their sublink was opened
         self._early_bytes = 0
 
@@ -50,6 +46,15 @@ class MultiplexedLink:
         sublink.inbox += [(kind, data[1:]) for kind, data in self._early if data[0] == tag]
         self._early, self._early_bytes = [], 0
         return sublink
+
+    def open_term(self, senior: bool) -> Sublink:
+        """Open a sublink for a session in which this end is the host.
+
+        Either end may host, so the `senior` one takes the even tags, and the other the odd ones.
+        """
+        tag = FIRST_TERM + (2 * self._terms + (not senior)) % (256 - FIRST_TERM)
+        self._terms += 1
+        return self.open(tag)
 
     def shut(self, sublink: Sublink) -> None:
         """Close a sublink, and lift any bandwidth quota that its session put on the link."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from typing import Annotated, Final, NamedTuple
 
+from replicast.mesh.links.multiplexing import FIRST_TERM
 from replicast.nodes.shared.hello import MAX_NAME
 from replicast.objects.fields import field
 from replicast.schema.records import TaggedUnion
@@ -41,6 +42,7 @@ class MeshSettings(NamedTuple):
     timeout: Annotated[float, field(min=0.5, max=1e18)]
     max_players: Annotated[int, field(min=1, max=MAX_PEERS)]
     max_weight: Count
+    grace: Annotated[float, field(min=0, max=1e9)]
 
 
 # Joining
@@ -80,12 +82,25 @@ class Linked(NamedTuple):
 
 
 class NewTerm(NamedTuple):
-    """Says that the sender is the host of `term`. Its frames follow on that term's sublink."""
+    """Says that the sender is the host of `term`. Its frames follow on the sublink `tag`.
+
+    Only a peer that returns from an absence is sent `infos`, which has every follower. The
+    download then replaces all that it holds.
+    """
 
     term: Count
     tick: Count
     members: tuple[PlayerId, ...]  # including any for which a `PeerLeft` will follow
     tombstones: tuple[tuple[int, int], ...]  # an object id and a despawn reason
+    tag: Annotated[int, field(min=FIRST_TERM, max=255)] = FIRST_TERM
+    infos: tuple[PeerInfo, ...] = ()
+
+
+class PeersAway(NamedTuple):
+    """Lists the players who are in a grace period, and those of them who are not in this term."""
+
+    away: tuple[PlayerId, ...]
+    absent: tuple[PlayerId, ...]
 
 
 class JoinableChanged(NamedTuple):
@@ -206,10 +221,17 @@ class Nomination(NamedTuple):
     account_proof: bytes = b""
     visibility: tuple[VisibilityRecord, ...] = ()
     revocations: tuple[GroupsRevoked, ...] = ()
+    proofs: tuple[tuple[PlayerId, bytes], ...] = ()  # of the others' accounts, from a former host
 
 
 class NominationWithdrawn(NamedTuple):
-    """Cancels the sender's `Nomination`, because the sender has found another host."""
+    """Cancels the sender's `Nomination`, or tells the host that the sender has given up on it."""
+
+
+class Relinked(NamedTuple):
+    """Tells the host that the sender has a new link to a peer, which needs its direct grants."""
+
+    player: PlayerId
 
 
 # Between any two
@@ -219,6 +241,17 @@ class ReachablePeers(NamedTuple):
     """Lists the peers whose datagrams reach the sender directly, for relay routing."""
 
     players: tuple[PlayerId, ...]
+
+
+class Standing(NamedTuple):
+    """Says which term the sender is in. Each peer tells all the others whenever it changes."""
+
+    term: Count = 0
+    host: PlayerId = 0
+    live: bool = True  # whether it still follows that host, or is it
+    outdated: bool = False  # whether it knows that the game has gone on without it
+    isolated: bool = False  # whether it hears nobody
+    absent: tuple[PlayerId, ...] = ()  # the peers that its term goes on without
 
 
 class ObjectVisibility(NamedTuple):
@@ -258,6 +291,7 @@ CONTROL_MESSAGES: Final = (
         VisibilityChanged,
         GroupsRevoked,
     ),
+    *(PeersAway, Relinked, Standing),
 )
 
 _UNION: Final = TaggedUnion(*CONTROL_MESSAGES, shift=2)

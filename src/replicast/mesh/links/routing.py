@@ -100,6 +100,12 @@ class RoutingSocket:
             self._paths[id].relays = False
             self._find_routes()
 
+    def resume_relaying(self, id: int) -> None:
+        """Let a peer be a relay, as it has a new link."""
+        if not self._paths[id].relays:
+            self._paths[id].relays = True
+            self._find_routes()
+
     def clear(self) -> None:
         """Forget every peer and route."""
         for table in (self._paths, self._by_address, self._next_hops):

@@ -37,17 +37,20 @@ class MeshAdmission:
         add_player: Callable[[Member, str, Identity], None],
         unlink: Callable[[Member], None],
         obstacle: Callable[[], Refusal | None],
+        make_way: Callable[[], Refusal],
     ) -> None:
         """`obstacle` returns a refusal if this peer can no longer admit anyone.
 
         It is checked when a login completes, since a handover may have begun in the meantime.
+        `make_way` answers a login to the host's own account.
         """
         self.waiting: dict[Member, tuple[str, Identity]] = {}  # in order, with their tokens
         self._mesh = mesh
         self._add_player = add_player
         self._unlink = unlink
         self._obstacle = obstacle
-        self._turn: Member | None = None
+        self._make_way = make_way
+        self.turn: Member | None = None
         self._deadline = math.inf
 
     def admit(self, hello: Hello, greeting: ClientHello, agreement: SharedSchema) -> Verdict:
@@ -83,7 +86,7 @@ class MeshAdmission:
             return hosted_player
         if hosted_player is not None:
             if hosted_player.player is mesh.me:
-                return Refusal(Cause.REFUSED, "this account is hosting the game")
+                return self._make_way()
             if (former := mesh.peers.members.get(hosted_player.player.id)) is not None:
                 self._unlink(former)
             if mesh.extension is None:
@@ -108,7 +111,7 @@ class MeshAdmission:
     ) -> Welcome:
         mesh, peers = self._mesh, self._mesh.peers
         proof = make_proof(account, mesh.network)
-        member.account_hash = hash_of(proof)
+        member.account_proof, member.account_hash = proof, hash_of(proof)
         others = tuple(peers.address_text(each) for each in self._inside())
         key, schema = peers.endpoint.public_key, mesh.negotiator.unless_same(their_schema)
         info = protocol.PeerInfo(mesh.me.id, mesh.me.name, key, "", hash_of(mesh.account_proof))
@@ -123,38 +126,44 @@ class MeshAdmission:
         return [each for each in self._mesh.peers if each.reachable and each not in self.waiting]
 
     def _has_silent_member(self, now: float) -> bool:
-        """Return whether a member has timed out, and has not been dropped yet.
+        """Return whether a member has timed out, and is neither away nor dropped yet.
 
-        A host that has paused is slow to drop such a member, and a joiner must not fail for that.
+        A host that has paused is slow to notice such a member, and a joiner must not fail for that.
         """
         peers = self._mesh.peers
-        return any(peers.is_silent(each, now) for each in peers if each not in self.waiting)
+        expected = [
+            each for each in peers if each not in self.waiting and each.id not in peers.away
+        ]
+        return any(peers.is_silent(each, now) for each in expected)
 
     def update(self, now: float) -> None:
         """Reject joiners that have gone or run out of time, and start the next joiner's turn."""
-        for member in [member for member in self.waiting if not member.reachable]:
-            self.reject(member, Cause.CLOSED, "")
         peers, timeout = self._mesh.peers, self._mesh.settings.timeout
-        if self._turn is not None and self._has_silent_member(now):
+        for member in list(self.waiting):
+            peers.check_timeout(member, now, grace=False)
+            if not member.reachable:
+                self.reject(member, Cause.CLOSED, "")
+        if self.turn is not None and self._has_silent_member(now):
             self._deadline = max(self._deadline, now + timeout)
-        if self._turn is not None and now >= self._deadline:
-            self.reject(self._turn, Cause.NO_ANSWER, "it could not link with every other peer")
-        if self._turn is None and self.waiting:
-            self._turn = joiner = next(iter(self.waiting))
+        if self.turn is not None and now >= self._deadline:
+            self.reject(self.turn, Cause.NO_ANSWER, "it could not link with every other peer")
+        if self.turn is None and self.waiting:
+            self.turn = joiner = next(iter(self.waiting))
             self._deadline = now + PATIENCE * timeout
             inside = self._inside()
+            joiner.tell(protocol.PeersAway(tuple(sorted(peers.away)), ()))
             joiner.tell(protocol.PeersToLink(tuple(map(peers.info_of, inside))))
             for member in inside:
                 member.tell(protocol.Introduction(peers.info_of(joiner)))
 
     def linked(self, member: Member) -> None:
         """Bring a joiner into the game, now that it has a link to every member."""
-        if member is not self._turn:
+        if member is not self.turn:
             return
         if (hosted_player := member.player._hosted_player) is not None and hosted_player.gone:
             self.reject(member, Cause.KICKED, "")  # the player was kicked during the login
         else:
-            self._turn = None
+            self.turn = None
             self._add_player(member, *self.waiting.pop(member))
 
     def reject(self, member: Member, cause: Cause, detail: str) -> None:
@@ -167,6 +176,6 @@ class MeshAdmission:
     def _drop(self, member: Member, cause: Cause, detail: str) -> None:
         del self.waiting[member]
         self._mesh.drop(member, cause, detail)
-        if member is self._turn:
-            self._turn = None
+        if member is self.turn:
+            self.turn = None
             self._mesh.peers.broadcast(protocol.PeerLeft(member.id, False))

@@ -34,9 +34,9 @@ class TakeOver(NamedTuple):
 
 
 class StepDown(NamedTuple):
-    """The host has handed the game over to `successor`, and becomes a follower."""
+    """The host becomes a follower. It has handed over to `successor`, or been replaced."""
 
-    successor: Member
+    successor: Member | None
 
 
 class Disconnect(NamedTuple):

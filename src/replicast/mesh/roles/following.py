@@ -1,11 +1,9 @@
 """Following a host, and electing the next one.
 
-When the host is lost, each peer nominates the reachable peer that joined first. A candidate becomes
-the host once every peer that it can reach has nominated it. A peer accepts `NewTerm` only from a
-candidate that it nominated. So no peer can impose itself as a host, and no two take over.
+`election.py` has the rules by which the next host is chosen.
 
 A host that hands over names a successor. The successor ranks first only while the previous host is
-reachable, because only then is every peer sure to learn the name.
+present, because only then is every peer sure to learn the name.
 """
 
 from __future__ import annotations
@@ -14,7 +12,7 @@ from typing import Any, Final
 
 from replicast.kernel.tables.entity import Entity
 from replicast.link import Cause, CloseReason, Hello, Refusal
-from replicast.mesh.links import multiplexing, protocol
+from replicast.mesh.links import protocol
 from replicast.mesh.links.members import HEARS_NOBODY, Member
 from replicast.mesh.links.protocol import HOST_IS_AT, WITH_KEY
 from replicast.mesh.roles.base import (
@@ -23,10 +21,13 @@ from replicast.mesh.roles.base import (
     TakeOver,
     Transition,
 )
+from replicast.mesh.roles.dialling import FollowerLinks
+from replicast.mesh.roles.election import candidate, concede, electorate, prevailing_host
 from replicast.mesh.roles.follower_sessions import FollowerSessions
 from replicast.mesh.roles.nomination import likely_successors, make_nomination
 from replicast.mesh.state.merge import held_objects, owners_stamp
 from replicast.mesh.state.mesh import MeshState
+from replicast.mesh.state.visibility_log import VisibilityLog
 from replicast.nodes.shared.hello import ClientHello
 from replicast.nodes.shared.manager import DESPAWN_REASONS
 from replicast.objects import events
@@ -35,7 +36,12 @@ from replicast.replication.sender import QueuedNote
 from replicast.replication.world_state import store_of
 
 # These may still arrive after this peer has stopped being the host, and are then ignored.
-FROM_ANYONE: Final = (protocol.HandoverReady, protocol.DepartedState, protocol.Linked)
+FROM_ANYONE: Final = (
+    *(protocol.HandoverReady, protocol.DepartedState, protocol.Linked),
+    *(protocol.NominationWithdrawn, protocol.Relinked),
+)
+
+GAVE_UP: Final = CloseReason(Cause.TIMED_OUT, "the host went silent", False)
 
 
 class FollowerRole:
@@ -48,7 +54,8 @@ class FollowerRole:
         self._host: Member | None = None
         self._successor = successor  # the player id that the previous host named, or 0
         self._previous_host: Member | None = None  # None if that was this peer
-        self._nominated: list[Member] = []
+        self._nominated: Member | None = None
+        self._links = FollowerLinks(mesh)
         self._severed: set[Member] = set()
 
     @property
@@ -78,11 +85,13 @@ class FollowerRole:
 
     def hear(self, member: Member, message: Any) -> Transition | None:
         """Handle a control message from the host, or a `NewTerm` from a nominated candidate."""
-        if member is self._host:
-            return self._hear_host(member, message)
-        if member in self._nominated and isinstance(message, protocol.NewTerm):
+        if isinstance(message, protocol.NewTerm) and member in (self._host, self._nominated):
+            if member is self._host and (ended := self._end_term(member, GAVE_UP)):
+                return ended
             self.follow(member, message)
-        elif not isinstance(message, FROM_ANYONE) and member.link.ending is None:
+        elif member is self._host:
+            return self._hear_host(member, message)
+        elif not (isinstance(message, FROM_ANYONE) or member.claims_to_host or member.link.ending):
             self._mesh.refuse(member, f"only the host sends {type(message).__name__}")
         return None
 
@@ -93,6 +102,8 @@ class FollowerRole:
                 mesh.add_member(info, host)
             case protocol.PeerLeft(id, wants_state):
                 self._peer_left(host, id, wants_state)
+            case protocol.PeersAway(away, absent):
+                self._note_absences(away, absent)
             case protocol.DirectGrant(viewer) if viewer in mesh.peers.members:
                 if direct := mesh.direct_session(mesh.peers.members[viewer]):
                     direct.apply_grant(message)
@@ -119,6 +130,14 @@ class FollowerRole:
                 return self._end_term(host, ending)
         return None
 
+    def _note_absences(self, away: tuple[int, ...], absent: tuple[int, ...]) -> None:
+        mesh = self._mesh
+        mesh.peers.away = frozenset(away)
+        for member in mesh.peers.members.values():
+            was_absent, member.absent = member.absent, member.id in absent
+            if was_absent and not member.absent and (direct := mesh.direct_sessions.get(member.id)):
+                direct.stop_sending()  # it may have been a host meanwhile, and dropped its rows
+
     def _peer_left(self, host: Member, id: int, wants_state: bool) -> None:
         mesh = self._mesh
         if direct := mesh.direct_sessions.get(id):
@@ -138,10 +157,16 @@ class FollowerRole:
         mesh, former = self._mesh, self._mesh.peers.host_player
         for member in list(mesh.peers.members.values()):
             if member.id not in new_term.members and member is not host:
-                mesh.drop(member, Cause.CLOSED, "the host has dropped this peer")
+                cause = Cause.EXPIRED if new_term.infos else Cause.CLOSED
+                mesh.drop(member, cause, "the host has dropped this peer")
+        mesh.applier.outdated, host.absent = bool(new_term.infos), False
+        if new_term.infos:
+            self._return_to(host, new_term)
+        for member in mesh.peers.members.values():
+            member.account_proof = b""
         if direct := mesh.direct_sessions.get(host.id):
             direct.suspend()
-        self._retract(but=host)
+        self._nominated = None
         self._host, self._successor, self._previous_host = host, 0, None
         mesh.nominations.clear()
         mesh.term, mesh.peers.host_player = new_term.term, host.player
@@ -151,14 +176,38 @@ class FollowerRole:
             if id in mesh.tombstones and (entity := mesh.world_state.entities.get(id)):
                 mesh.client_manager.retire(entity, DESPAWN_REASONS[reason_code])
                 mesh.tombstones.add(id, reason_code, new_term.tick)
-        self.traffic.open(host, host.mux.open(multiplexing.term_tag(new_term.term)))
+        self.traffic.open(host, host.mux.open(new_term.tag))
         if mesh.applier.downloaded and former is not host.player:
             mesh.dispatcher.dispatch(events.HostChanged(host.player))
 
-    def _retract(self, but: Member | None) -> None:
-        while self._nominated:
-            if (member := self._nominated.pop()) is not but:
-                member.tell(protocol.NominationWithdrawn())
+    def _return_to(self, host: Member, new_term: protocol.NewTerm) -> None:
+        """Forget what was decided away from the game, and learn who has come and gone since."""
+        mesh, infos = self._mesh, {info.id: info for info in new_term.infos}
+        mesh.report_absences()
+        mesh.tombstones.clear()
+        mesh.client_manager.withdrawn.clear()
+        mesh.visibility = VisibilityLog()
+        for direct in mesh.direct_sessions.values():
+            direct.stop_sending()
+        for id in sorted(infos.keys() - {mesh.me.id, host.id}):
+            if (member := mesh.peers.members.get(id)) and member.key != infos[id].key:
+                mesh.drop(member, Cause.EXPIRED, "the host has dropped this peer")
+            if id not in mesh.peers.members:
+                mesh.add_member(infos[id], host)
+        for id in sorted(mesh.player_list.players.keys() - {host.id, *new_term.members}):
+            mesh.dispatcher.later(mesh.player_list.depart, id, Cause.TIMED_OUT)
+
+    def _nominate(self, member: Member | None) -> None:
+        if member is not self._nominated:
+            if self._nominated is not None:
+                self._nominated.tell(protocol.NominationWithdrawn())
+            if member is not None:
+                nomination = self._nomination()
+                if self._mesh.applier.outdated:  # its objects would be ignored, and may be secret
+                    nothing = held_objects((), self._stamp)
+                    nomination = nomination._replace(held=nothing, visibility=(), proofs=())
+                member.tell(nomination)
+            self._nominated = member
 
     def _end_term(self, host: Member, ending: CloseReason) -> Transition | None:
         mesh = self._mesh
@@ -176,9 +225,14 @@ class FollowerRole:
         self.traffic.receive(now)
         if host is None:
             return self._elect(now)
-        self._mesh.peers.check_timeout(host, now)
+        peers = self._mesh.peers
+        peers.check_timeout(host, now)
         if host.link.ending is not None:
             return self._end_term(host, host.link.ending) or self._elect(now)
+        if not host.claims_to_host or not (peers.isolated or peers.is_present(host, now)):
+            host.tell(protocol.NominationWithdrawn())
+            return self._end_term(host, GAVE_UP) or self._elect(now)
+        self._links.update(host)
         self._notice_severed()
         return None
 
@@ -195,30 +249,28 @@ class FollowerRole:
 
     def _elect(self, now: float) -> Transition | None:
         mesh, peers = self._mesh, self._mesh.peers
-        for member in self._nominated:
-            if member.link.ending is not None and not outlives(member.link.ending):
-                return Disconnect(member.link.ending)
+        ending = self._nominated.link.ending if self._nominated else None
+        if ending is not None and not outlives(ending):
+            return Disconnect(ending)
+        if not mesh.applier.outdated and prevailing_host(mesh, now):
+            concede(mesh)
+        peers.declare(mesh.term, live=False, outdated=mesh.applier.outdated)
         if self._previous_host is not None:
             peers.check_timeout(self._previous_host, now)
-            self._successor *= self._previous_host.reachable
-        for member in sorted(peers, key=lambda each: self._rank(each.id)):
-            if self._rank(member.id) > self._rank(mesh.me.id):
-                break
-            peers.check_timeout(member, now)
-            if member.reachable:
-                if member not in self._nominated:
-                    self._nominated.append(member)
-                    member.tell(self._nomination())
-                return None
+            self._successor *= peers.is_present(self._previous_host, now)
+        if self._nominated is not None:
+            peers.check_timeout(self._nominated, now)
+        if peers.isolated:
+            peers.check_timeouts(now)
+            return None
+        self._nominate(candidate(mesh, self._successor, now))
+        if self._nominated is not None:
+            return None
         peers.check_timeouts(now)
-        if all(member in mesh.nominations for member in peers if member.reachable):
-            self._retract(but=None)
+        waking = peers.is_excused(now) and any(member.reachable for member in peers)
+        if not waking and all(member in mesh.nominations for member in electorate(mesh, now)):
             return TakeOver(self._nomination())
         return None
-
-    def _rank(self, id: int) -> int:
-        """Rank a candidate, lowest first: the named successor, then the rest by join order."""
-        return 0 if id == self._successor else id
 
     def _nomination(self) -> protocol.Nomination:
         for direct in list(self._mesh.direct_sessions.values()):
@@ -245,9 +297,9 @@ class FollowerRole:
         """
         self.traffic.close(now)
         peers = self._mesh.peers
-        if peers.host_player is self._mesh.me:
+        if peers.host_player is self._mesh.me and not self._mesh.applier.outdated:
             for member in likely_successors(peers, list(peers)):
-                if member not in self._nominated:
+                if member is not self._nominated:
                     member.tell(self._nomination())
 
 

@@ -1,4 +1,4 @@
-"""How a host passes its role to another peer on purpose."""
+"""How a host passes its role to another peer on purpose, and how it gives up its authority."""
 
 from __future__ import annotations
 
@@ -24,29 +24,34 @@ class Handover:
         self._mesh = mesh
         self._tick_loop = tick_loop
         self._deadline = now + PATIENCE * mesh.settings.timeout
-        mesh.peers.broadcast(protocol.HandoverRequest())
+
+    def request(self) -> None:
+        """Ask the followers to stop sending."""
+        self._mesh.peers.broadcast(protocol.HandoverRequest())
 
     def is_due(self, now: float) -> bool:
         """Return whether every follower has stopped, and all that they sent has been applied.
 
         Once the deadline has passed, this closes the links of the followers that have not stopped.
+        Those who are away are not waited for.
         """
-        hosted_players = self._tick_loop.hosted_players
-        waiting = [member for member in hosted_players if member in self.awaited]
+        hosted_players, away = self._tick_loop.hosted_players, self._mesh.peers.away
+        waiting = [each for each in hosted_players if each in self.awaited and each.id not in away]
         for member in waiting if now >= self._deadline else ():
             member.link.close(now, Cause.TIMED_OUT, "the peer held up a handover")
         return not waiting and not any(
             hosted_player.session.inbox for hosted_player in hosted_players.values()
         )
 
-    def commit(self, successor: Member, now: float) -> None:
-        """Send the final state, name the successor, and give up authority over the world."""
+    def commit(self, successor: Member | None, now: float) -> None:
+        """Send the final state, name any successor, and give up authority over the world."""
         mesh, host, tick_loop = self._mesh, self._mesh.host, self._tick_loop
         for hosted_player in tick_loop.hosted_players.values():
             host.calls.abandon(hosted_player.session.sender)
         host.dispatcher.drain()
         tick_loop.finish(now)
-        mesh.peers.broadcast(protocol.HandoverCommit(successor.id))
+        if successor is not None:
+            mesh.peers.broadcast(protocol.HandoverCommit(successor.id))
         mesh.versions.close_own_term(
             mesh.world_state.entities.values(), tick_loop.tick, tick_loop.stamp
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from functools import partial
 from typing import Any
 
@@ -70,6 +71,7 @@ class MeshPlayer(HostedPlayer):
     """The host's record of one peer's player, whose session runs on a sublink."""
 
     interest_settings: MeshInterestSettings
+    regrouped = False  # whether the game has set the player's groups in this term
 
     def __init__(
         self,
@@ -100,6 +102,18 @@ class MeshPlayer(HostedPlayer):
         super().enter(world_state)
         sender = self.session.sender
         self.interest_settings = MeshInterestSettings(world_state, sender, self.player.id)
+
+    @property
+    def groups(self) -> frozenset[Hashable]:
+        """The visibility groups that the player is in."""
+        return super().groups
+
+    @groups.setter
+    def groups(self, groups: frozenset[Hashable]) -> None:
+        """Replace the player's visibility groups."""
+        self.world_state.manager.check_groups(groups)
+        self.interest_settings.set_groups(groups)
+        self.regrouped = True
 
     @property
     def may_download(self) -> bool:

@@ -8,19 +8,18 @@ from collections.abc import Iterable
 from typing import Any, Final
 
 from replicast.kernel.bits import Malformed
-from replicast.link import Cause, Channels, CloseReason, Dial, Hello, Refusal
+from replicast.link import Cause, CloseReason, Dial, Hello, Refusal
 from replicast.mesh.links import protocol
 from replicast.mesh.links.members import Member, as_seen_from_here
 from replicast.mesh.links.protocol import HOST_IS_AT, WITH_KEY
-from replicast.mesh.links.routing import RoutingNetwork, address_of
 from replicast.mesh.roles.base import (
     Disconnect,
     Follow,
     Rejoin,
     Transition,
 )
+from replicast.mesh.roles.dialling import RETRY, dial_to
 from replicast.mesh.state.mesh import MeshState
-from replicast.nodes.server.admission import PEER_TICKET
 from replicast.nodes.shared.hello import ClientHello, pack_hello
 from replicast.objects.player import Player
 from replicast.objects.schema_comparison import SchemaMismatch, SharedSchema
@@ -29,7 +28,6 @@ from replicast.replication.sender import QueuedNote
 from replicast.system import Address
 from replicast.transport.addresses import AddressError
 
-RETRY: Final = 0.2  # seconds before asking again a peer that knows of no host
 ATTEMPT: Final = 2.0  # seconds to try each address, once some peer has shown that the game exists
 PATIENCE: Final = 3  # timeouts for which a joiner then keeps looking for the host
 FRESH_STARTS: Final = 4  # times that a redirect to a new host may restart that wait
@@ -64,8 +62,7 @@ class JoiningRole:
         self._guide: Address | None = None  # the peer that has just answered, if one has
         self._dial: Dial | None = None
         self._host: Member | None = None
-        self._dials: dict[Member, Dial | float] | None = None  # a float is a time to retry
-        self._linked = False
+        self._linking = False  # whether its turn has come, and it has yet to say `Linked`
         self._greeting = pack_hello(hello)
 
     def _patience(self) -> float:
@@ -90,10 +87,9 @@ class JoiningRole:
         """Do nothing, because a joiner has no state to send."""
 
     def close(self, now: float) -> None:
-        """Cancel the handshakes that are in progress."""
-        for dial in (self._dial, *(self._dials or {}).values()):
-            if isinstance(dial, Dial):
-                dial.close(now)
+        """Cancel the handshake with the host, if one is in progress."""
+        if self._dial is not None:
+            self._dial.close(now)
 
     def receive(self, now: float) -> Transition | None:
         """Advance the search for the host, or once admitted, the handshakes with the members."""
@@ -105,19 +101,6 @@ class JoiningRole:
             ending = CloseReason(Cause.SCHEMA, f"the schemas differ: {error}", False)
         return Disconnect(ending)
 
-    def _dial_to(self, address: Address, hello: bytes, pin: bytes | None, timeout: float) -> Dial:
-        mesh = self._mesh
-        return Dial(
-            RoutingNetwork(mesh.network),
-            mesh.node.stats,
-            address,
-            hello=hello,
-            channels=Channels(),
-            pin=pin,
-            timeout=timeout,
-            endpoint=mesh.peers.endpoint,
-        )
-
     # Finding the host
 
     def _find_host(self, now: float) -> Disconnect | None:
@@ -125,7 +108,7 @@ class JoiningRole:
             timeout = self._mesh.settings.timeout
             timeout = timeout if self._deadline == math.inf else min(timeout, ATTEMPT)
             pin = None if self._pins is None else self._pins[self._leads[0]]
-            self._dial = self._dial_to(self._leads[0], self._greeting, pin, timeout)
+            self._dial = dial_to(self._mesh, self._leads[0], self._greeting, pin, timeout)
         if (dial := self._dial) is None:
             return None
         dial.poll(now)
@@ -187,6 +170,7 @@ class JoiningRole:
         mesh.become(Player(message.player, self._hello.name), message.settings)
         player = mesh.player_list.named(message.host.id, message.host.name)
         self._host = mesh.peers.add(player, dial.server_key, link.address, heard=True)
+        self._host.dialled = True
         self._host.account_hash, mesh.account_proof = (
             message.host.account_hash,
             message.account_proof,
@@ -202,47 +186,24 @@ class JoiningRole:
             return None  # a new host's messages are for the peers that had already joined
         match message:
             case protocol.PeersToLink(infos):
-                self._dials = {mesh.add_member(info, member): -math.inf for info in infos}
+                self._linking = True
+                for info in infos:
+                    mesh.add_member(info, member).dialled = True
+            case protocol.PeersAway(away):
+                mesh.peers.away = frozenset(away)
             case protocol.PeerLeft(id) if id in mesh.peers.members:
-                gone = mesh.peers.members[id]
-                if isinstance(dial := (self._dials or {}).pop(gone, None), Dial):
-                    dial.close(mesh.network.now)
-                mesh.drop(gone, Cause.CLOSED)
+                mesh.drop(mesh.peers.members[id], Cause.CLOSED)
             case protocol.NewTerm():
                 return Follow(member, message)
         return None
 
     def _link_up(self, host: Member, now: float) -> Transition | None:
-        mesh = self._mesh
-        mesh.peers.check_timeout(host, now)
+        """Tell the host once every member is linked, but for those who are away."""
+        peers = self._mesh.peers
+        peers.check_timeout(host, now, grace=False)
         if (ending := host.link.ending) is not None:
-            self.close(now)
             return Rejoin(ending, list(self._leads))
-        if self._dials is None:
-            return None
-        failures = [self._link_with(*each, now) for each in list(self._dials.items())]
-        if not self._dials and not self._linked:
-            self._linked = True
+        if self._linking and all(it.linked or it.id in peers.away for it in peers.members.values()):
+            self._linking = False
             host.tell(protocol.Linked())
-        return next(filter(None, failures), None)
-
-    def _link_with(self, member: Member, dial: Dial | float, now: float) -> Disconnect | None:
-        mesh = self._mesh
-        assert self._dials is not None
-        if not isinstance(dial, Dial):
-            if now < dial:
-                return None
-            ticket = PEER_TICKET + mesh.me.id.to_bytes(3, "little")
-            hello = pack_hello(self._hello._replace(token="", ticket=ticket))
-            timeout = mesh.settings.timeout
-            dial = self._dial_to(address_of(member.id), hello, member.key, timeout)
-            self._dials[member] = dial
-        dial.poll(now)
-        if dial.connection is not None:
-            del self._dials[member]
-            mesh.peers.attach(member, dial.connection, mesh.negotiator.agreement(dial.welcome))
-        elif dial.ending is not None and dial.ending.reason is Cause.SCHEMA:
-            return Disconnect(dial.ending)
-        elif dial.ending is not None:  # the host decides when to give up
-            self._dials[member] = now + RETRY
         return None

@@ -32,6 +32,7 @@ def make_nomination(mesh: MeshState, frame_tick: int, stamp: Stamp) -> protocol.
         account_proof=mesh.account_proof,
         visibility=mesh.visibility.all(),
         revocations=tuple(protocol.GroupsRevoked(*each) for each in revocations.items()),
+        proofs=tuple((each.id, each.account_proof) for each in mesh.peers if each.account_proof),
     )
 
 
@@ -39,7 +40,7 @@ def likely_successors(peers: PeerTable, candidates: list[Member]) -> list[Member
     """Return the candidate that will be elected, after any silent ones that rank before it."""
     successors = []
     for member in sorted(candidates, key=lambda each: each.id):
-        if member.reachable:
+        if member.reachable and not member.absent:
             successors.append(member)
             if member.id in peers.router.heard or peers.router.is_relayed(member.id):
                 break

@@ -6,7 +6,7 @@
     joining      following   the host has let the peer in                  Follow
     either       joining     the host fails before the world has arrived   Rejoin
     following    hosting     the host is lost, and this peer is elected    TakeOver
-    hosting      following   the peer has handed over                      StepDown
+    hosting      following   the peer has handed over, or been replaced    StepDown
 
 A follower that goes from one host to the next keeps its role.
 """
@@ -15,6 +15,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from replicast.kernel.bits import Malformed
 from replicast.link import Cause, CloseReason, Hello, Refusal, Verdict
 from replicast.mesh.links import multiplexing, protocol
 from replicast.mesh.links.members import Member
@@ -27,6 +28,7 @@ from replicast.mesh.roles.base import (
     TakeOver,
     Transition,
 )
+from replicast.mesh.roles.dialling import Dialler
 from replicast.mesh.roles.following import FollowerRole, outlives
 from replicast.mesh.roles.host_migration import HostMigration
 from replicast.mesh.roles.hosting import HostRole
@@ -36,6 +38,7 @@ from replicast.nodes.server.admission import PEER_TICKET
 from replicast.nodes.shared.hello import ClientHello
 from replicast.objects import events
 from replicast.objects.player import Player
+from replicast.objects.schema_comparison import SchemaMismatch
 from replicast.rendezvous.network import RendezvousNetwork
 from replicast.system import Address
 
@@ -57,6 +60,7 @@ class RoleMachine:
         self._room = room
         self._disconnect = disconnect
         self._pins: Pins = None
+        self._dialler = Dialler(mesh, hello)
         mesh.peers.endpoint.listen(self._admit)
 
     # Changing role
@@ -91,12 +95,28 @@ class RoleMachine:
             case Rejoin(ending) | Disconnect(ending):
                 self._disconnect(ending)
             case TakeOver(own):
-                migration, now = HostMigration(mesh, own), mesh.network.now
-                migration.catch_up()
-                self.role = hosting = HostRole(mesh, migration.tick)
-                migration.start_term(hosting, now)
+                self._take_over(own)
             case StepDown(successor):
-                self.role = FollowerRole(mesh, successor.id)
+                self.role = FollowerRole(mesh, successor.id if successor else 0)
+
+    def _take_over(self, own: protocol.Nomination) -> None:
+        """Become the host. The term starts without the peers that are silent or outdated."""
+        mesh, now, nominations = self._mesh, self._mesh.network.now, dict(self._mesh.nominations)
+        for member in mesh.peers:
+            outdated = member.absent or member.standing.outdated or mesh.applier.outdated
+            member.absent = outdated or member not in nominations
+        mesh.nominations = {member: it for member, it in nominations.items() if not member.absent}
+        proofs = {
+            id: proof for each in (own, *mesh.nominations.values()) for id, proof in each.proofs
+        }
+        proofs |= {member.id: each.account_proof for member, each in nominations.items()}
+        migration = HostMigration(mesh, own)
+        migration.catch_up()
+        self.role = hosting = HostRole(mesh, migration.tick)
+        migration.start_term(hosting, now)
+        hosting.absences.restore_accounts(proofs)
+        hosting.absences.update(now)
+        mesh.nominations = {member: it for member, it in nominations.items() if member.absent}
 
     def _rejoin(self, leads: list[Address]) -> None:
         peers = self._mesh.peers
@@ -105,7 +125,7 @@ class RoleMachine:
             self._pins |= known
             leads = list(dict.fromkeys([*leads, *known]))
         peers.close_all("the host changed during the join")
-        peers.host_player = None
+        peers.host_player, peers.away = None, frozenset()
         self._mesh.direct_sessions.clear()
         self._start_joining(leads[1:] + leads[:1], again=True)
 
@@ -143,11 +163,35 @@ class RoleMachine:
                     if mesh.node.reason is None and member in mesh.peers:
                         self._take(member, tag, data)
         mesh.messages.deliver()
+        if (ending := mesh.peers.expulsion(now)) is not None:
+            self._disconnect(ending)
+        self._dial(now)
         if mesh.node.reason is None:
             self.apply(self.role.receive(now))
+        if mesh.node.reason is None and mesh.node.ready:
+            live = not isinstance(self.role, FollowerRole) or self.role.has_host
+            mesh.peers.declare(mesh.term, live, mesh.applier.outdated)
+            mesh.report_absences()
         if mesh.extension is not None and mesh.node.ready:
             with mesh.dispatcher.guard():
                 mesh.extension.update(now)
+
+    def _dial(self, now: float) -> None:
+        """Advance the handshakes with members. Only a joiner gives up over one that fails."""
+        try:
+            ending = self._dialler.update(now)
+        except Malformed as error:
+            ending = CloseReason(Cause.PROTOCOL, f"the protocol was broken: {error}", False)
+        except SchemaMismatch as error:
+            ending = CloseReason(Cause.SCHEMA, f"the schemas differ: {error}", False)
+        if ending is not None and isinstance(self.role, JoiningRole):
+            self._disconnect(ending)
+
+    def close(self, now: float) -> None:
+        """Cancel the handshakes with members, and let the role send its last data."""
+        self._dialler.close(now)
+        if self._mesh.node.reason is None:
+            self.role.close(now)
 
     def _take(self, member: Member, tag: int, data: bytes) -> None:
         mesh = self._mesh
@@ -160,9 +204,11 @@ class RoleMachine:
             mesh.peers.router.report(member.id, frozenset(message.players[: protocol.MAX_PEERS]))
         elif isinstance(message, protocol.Nomination):
             mesh.nominations[member] = message
-        elif isinstance(message, protocol.NominationWithdrawn):
-            mesh.nominations.pop(member, None)
+        elif isinstance(message, protocol.Standing):
+            member.standing = message._replace(absent=message.absent[: protocol.MAX_PEERS])
         else:
+            if isinstance(message, protocol.NominationWithdrawn):
+                mesh.nominations.pop(member, None)
             self.apply(self.role.hear(member, message))
 
     def send(self, now: float, due: int) -> None:

@@ -49,6 +49,10 @@ class Tombstones:
         """Forget an object's tombstone, if it has one."""
         self._tombstones.pop(id, None)
 
+    def clear(self) -> None:
+        """Forget every tombstone."""
+        self._tombstones.clear()
+
     def prune(self, tick: int, unconfirmed: set[int]) -> None:
         """Forget the despawns up to `tick`, except those of the ids in `unconfirmed`."""
         self._tombstones = {

@@ -26,6 +26,7 @@ from replicast.nodes.server.limits import HostLimits
 from replicast.nodes.shared.manager import ObjectManager
 from replicast.nodes.shared.message_codec import copy_of, queued_note_for
 from replicast.nodes.shared.negotiator import SchemaNegotiator
+from replicast.objects import events
 from replicast.objects.input import Input
 from replicast.objects.message import Message
 from replicast.objects.player import Player
@@ -103,7 +104,8 @@ class MeshState:
         self.interest = DEFAULT_INTEREST
         self.visibility = VisibilityLog()
         self.nominations: dict[Member, protocol.Nomination] = {}  # for this peer
-        self.peers.set_timeout(settings.timeout)
+        self.interrupted: set[Player] = set()  # as the game has been told
+        self.peers.set_timeout(settings.timeout, settings.grace)
 
     @property
     def me(self) -> Player:
@@ -118,7 +120,7 @@ class MeshState:
         self.last_player = max(self.last_player, player.id)
         self.settings = settings
         self.limits = replace(self.limits, **settings._asdict())
-        self.peers.set_timeout(settings.timeout)
+        self.peers.set_timeout(settings.timeout, settings.grace)
         self.world_state.set_tick_rate(settings.tick_rate)
         self.hooks.start_ticking(settings.tick_rate)
 
@@ -167,6 +169,20 @@ class MeshState:
     def is_playing(self, member: Member) -> bool:
         """Return whether this peer is ready, and its game knows the member as a player."""
         return self.node.ready and member.player in self.node.players
+
+    def report_absences(self) -> None:
+        """Dispatch `Interrupted` or `Resumed` for each player who has gone away or come back."""
+        peers, former = self.peers, self.interrupted
+        waking = self.me in former and peers.is_excused(self.network.now)
+        unheard = peers.isolated and not self.world_state.manager.hosting
+        cut_off = unheard or self.applier.outdated or waking
+        away = peers.away | {self.me.id} if cut_off else peers.away
+        if away or former:
+            self.interrupted = {player for player in self.node.players if player.id in away}
+            for player in self.node.players:
+                if (player in former) != (player.id in away):
+                    kind = events.Resumed if player in former else events.Interrupted
+                    self.dispatcher.dispatch(kind(player))
 
     def drop(self, member: Member, cause: Cause, detail: str = "") -> None:
         """Remove a member, after applying the state that it has sent directly."""
