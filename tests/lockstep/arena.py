@@ -150,7 +150,8 @@ def act(match, chance, rate=0.3):
 class Table:
     """Peers on one simulated network, each with a match whose checksums are noted."""
 
-    def __init__(self, net, count=3, *, busy=False, game=rules, schema=SCHEMA, **options):
+    def __init__(self, net, count=3, *, busy=False, game=rules, schema=SCHEMA, grace=0, **options):
+        self.mesh = MESH | {"grace": grace}
         self.net, self.busy, self.game, self.schema, self.options = net, busy, game, schema, options
         self.matches, self.peers, self.checksums, self.violations = [], {}, {}, []
         self.chance = random.Random(net.seed)
@@ -161,7 +162,7 @@ class Table:
         name = f"p{len(self.peers) + 1}"
         join = next((p.address for p in self.peers.values() if p.is_host and self.is_up(p)), None)
         schema = schema or self.schema
-        peer = rc.Peer(schema, f"{name}:7777", join=join, name=name, network=self.net, **MESH)
+        peer = rc.Peer(schema, f"{name}:7777", join=join, name=name, network=self.net, **self.mesh)
         self.net.run_until(lambda: peer.ready, 30)
         return self.add_match(peer, **options)
 

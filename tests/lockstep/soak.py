@@ -1,4 +1,4 @@
-"""A randomized match: peers crash, leave, join, come back and watch, on a network that changes.
+"""A randomized match: peers crash, stall, leave, join and watch, on a network that changes.
 
 Everyone who is left must have had the same checksum at every turn, nobody honest may be blamed,
 and a file of the match must replay to those checksums.
@@ -12,7 +12,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from lockstep.arena import SCHEMA, Table, rules
+from lockstep.arena import MESH, SCHEMA, Table, rules
 
 from replicast.lockstep import Confirmed, Replay
 from replicast.testing import Network
@@ -22,6 +22,7 @@ MODES = {
     "rollback": [{"rollback": 8, "delay": delay} for delay in (0, 1, 1, "auto")],
 }
 MODES["mixed"] = MODES["lockstep"] + MODES["rollback"]
+GRACE = 3
 SAMPLE = Path(__file__).with_name("sample.match")
 
 
@@ -30,7 +31,7 @@ class Soak:
         self.chance = random.Random(seed)
         self.size, self.mode = peers, mode
         self.net = Network(seed=seed, latency=0.04, jitter=0.02, loss=0.05, step=1 / rate)
-        self.table = Table(self.net, 0, busy=True, steps=2 if rate >= 20 else 1)
+        self.table = Table(self.net, 0, busy=True, grace=GRACE, steps=2 if rate >= 20 else 1)
         for _ in range(peers - 1):
             self.add()
         self.scribe = self.add(record=path)
@@ -45,7 +46,15 @@ class Soak:
 
     def run(self, turns, interval):
         self.table.start(seed=self.chance.getrandbits(32))
-        mishaps = [self.drop, self.drop, self.watch, self.hang, self.pause, self.weather]
+        mishaps = [
+            self.drop,
+            self.drop,
+            self.watch,
+            self.hang,
+            self.stall,
+            self.pause,
+            self.weather,
+        ]
         while self.scribe.confirmed < turns:
             mishap = self.chance.choice(mishaps) if self.done else self.drop
             self.done[mishap.__name__] += bool(mishap())
@@ -110,6 +119,26 @@ class Soak:
         self.net.pause(peer)
         self.net.run(self.chance.uniform(0.1, 1))
         self.net.resume(peer)
+        return True
+
+    def stall(self):
+        """One hangs, or loses its network, for longer than the timeout. It may be the host."""
+        self.net.run_until(lambda: all(self.table.peers[m].ready for m in self.table.live), 30)
+        hosts = [match for match in self.admitted if self.table.peers[match].is_host]
+        match = self.chance.choice(hosts * len(self.admitted) + self.admitted)
+        peer, player = self.table.peers[match], match.player
+        others = [each for each in self.table.peers.values() if each is not peer]
+        if self.chance.random() < 0.5:
+            self.net.pause(peer)
+        else:
+            self.net.partition(peer, list(filter(self.table.is_up, others)))
+        self.net.run(MESH["timeout"] + self.chance.uniform(-0.2, GRACE / 2))
+        self.net.resume(peer)
+        self.net.heal()
+        self.table.play(10, 300, self.admitted)
+        self.net.run_until(lambda: peer.has_host and not peer.is_away(peer.player), 30)
+        assert match.player is player and not match.closed
+        assert all(player.id in [it.id for it in each.players] for each in self.admitted)
         return True
 
     def pause(self):

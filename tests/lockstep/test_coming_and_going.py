@@ -205,3 +205,31 @@ def test_a_spectator_is_told_when_every_player_has_left(net):
 def test_a_randomized_match(peers, turns, mode):
     done = soak(turns + len(mode), peers, turns, mode, interval=3)
     assert done["drop"] and bool(done["rollbacks"]) == (mode != "lockstep")
+
+
+@pytest.mark.parametrize("who", [0, 1], ids=["host", "guest"])
+def test_the_others_wait_for_a_player_who_stalls(who):
+    table = Table(net := Network(latency=0.02, step=1 / 20), 2 + who, busy=True, grace=30)
+    matches = table.start()
+    match, other = matches[who], matches[who - 1]
+    lefts, player = [heard(each, rc.Left) for each in matches], match.player
+    net.pause(table.peers[match])
+    net.run(6)
+    assert [it.name for it in other.waiting_for] == [player.name]
+    net.resume(table.peers[match])
+    table.play(20)
+    table.assert_agreed()
+    assert match.player is player and not any(lefts) and table.violations == []
+
+
+def test_a_start_that_a_host_made_as_it_stalled_still_counts():
+    table = Table(net := Network(latency=0.02, step=1 / 20), 3, grace=30)
+    first, *rest = table.matches
+    net.run_until(lambda: len(first.players) == 3)
+    net.run(0.3)
+    net.partition(table.peers[first], [table.peers[match] for match in rest])
+    first.start(seed=1)
+    net.run(4)
+    net.heal()
+    net.run_until(lambda: all(match.confirmed > 3 for match in table.matches), 10)
+    table.assert_agreed()

@@ -11,6 +11,10 @@ def test_a_random_game_ends_with_one_host_and_equal_worlds(seed):
     Run(seed).play()
 
 
+def test_a_peer_that_stalls_in_a_random_game_is_back_as_the_same_player():
+    Run(2, stalls=True).play()
+
+
 @pytest.mark.parametrize(
     ("cls", "method", "sabotage", "likeliest"),
     [

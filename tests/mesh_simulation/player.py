@@ -22,7 +22,7 @@ class Player:
         self.former = former
         self.outgoing = False  # whether its account is logging in again
         self.peer = peer = start(
-            run.net, name, join, SCHEMA, token=self.account, max_weight=MAX_WEIGHT
+            run.net, name, join, SCHEMA, token=self.account, max_weight=MAX_WEIGHT, grace=run.grace
         )
         peer.smoothing = self.random.choice(["interpolate", "off"])
         self.objects = {}  # every object that it has had, by id
@@ -32,6 +32,8 @@ class Player:
         self.sent = former.sent if former else defaultdict(int)  # by the receiver's id
         self.received = defaultdict(int)
         self.joined = []
+        self.left = set()  # players' ids
+        self.away = set()
         self.readies = 0
         for number in range(DOORS):
             peer.place(Door(), number)
@@ -39,13 +41,15 @@ class Player:
         peer.on(rc.Despawned)(self._despawned)
         peer.on(rc.Changed)(self._changed)
         peer.on(rc.Joined)(self._joined)
-        peer.on(rc.Left)(lambda event: self.joined.remove(event.player))
+        peer.on(rc.Left)(self._left)
+        peer.on(rc.Interrupted)(self._interrupted)
+        peer.on(rc.Resumed)(lambda event: self.away.remove(event.player))
         peer.on(rc.Ready)(self._ready)
         peer.on(rc.Tick)(self._tick)
         peer.on(Note)(self._note)
         peer.on(rc.JoinRequested)(run.logins.ask)
         peer.on(rc.Disconnected)(self._disconnected)
-        for kind in (rc.Violation, rc.Unmatched, rc.Interrupted):
+        for kind in (rc.Violation, rc.Unmatched):
             peer.on(kind)(self._upset)
         self.scouting = Scouting(self) if run.scouts else None
 
@@ -58,11 +62,26 @@ class Player:
         if not (self.run.greedy and "past max_weight" in getattr(event, "detail", "")):
             self.fail(f"was told {event}")
 
+    def _left(self, event):
+        self.joined.remove(event.player)
+        self.left.add(event.player.id)
+
+    def _interrupted(self, event):
+        if not self.run.grace or event.player in self.away:
+            self.fail(f"was told {event}")
+        self.away.add(event.player)
+        self.run.interrupted.add(event.player.id)
+
+    @property
+    def rewound(self):
+        """Whether it has been away, so that what it saw or did may have been undone."""
+        return self.readies and self.peer.player.id in self.run.interrupted
+
     def _disconnected(self, event):
-        """Of two peers with one account, the former goes, unless it has become the host."""
+        """Of two peers with one account, the former goes, unless it hosts alone."""
         if self.outgoing and event.reason.cause is rc.Cause.REPLACED:
             self.run.players.remove(self)
-        elif self.former and event.reason == "this account is hosting the game":
+        elif self.former and "this account is hosting the game" in event.reason:
             self.run.players.remove(self)
             self.former.outgoing = False
         else:
@@ -70,13 +89,17 @@ class Player:
 
     def _spawned(self, event):
         id = event.obj.net.id
-        if id in self.destroyed or (id in self.objects and not isinstance(event.obj, Scout)):
+        if self.rewound:
+            self.destroyed.discard(id)
+        elif id in self.destroyed or (id in self.objects and not isinstance(event.obj, Scout)):
             self.fail(f"had {event.obj!r} #{id} spawned twice")
         self.objects[id] = event.obj
         self._note_source(event.obj)
 
     def _despawned(self, event):
-        if isinstance(event.obj, Scout) and event.reason is rc.DespawnReason.OUT_OF_VIEW:
+        if (
+            self.rewound or isinstance(event.obj, Scout)
+        ) and event.reason is rc.DespawnReason.OUT_OF_VIEW:
             return
         if event.reason not in (rc.DespawnReason.DESTROYED, rc.DespawnReason.OWNER_LEFT):
             self.fail(f"lost {event.obj!r} #{event.obj.net.id}: {event.reason} {event.detail}")
@@ -86,7 +109,13 @@ class Player:
         """A gift or a takeover may go back to the host's copy, and a crash may undo that copy."""
         obj, id = event.obj, event.obj.net.id
         taken_over = obj.net.owner and obj.net.owner.id in self.run.logged_in_again
-        excused = taken_over or id in self.run.given or self.copied_from.get(id) in self.run.crashed
+        taken_over = taken_over or (obj.net.owner and obj.net.owner.id in self.run.interrupted)
+        excused = (
+            self.rewound
+            or taken_over
+            or id in self.run.given
+            or self.copied_from.get(id) in self.run.crashed
+        )
         if not excused and getattr(obj, "beat", 0) < event.old.get("beat", 0):
             self.fail(f"saw {obj!r} #{id} go back from {event.old['beat']}")
         self._note_source(obj)
@@ -116,12 +145,17 @@ class Player:
     def _note(self, note):
         sender = note.net.sender.id
         self.received[sender] += 1
-        if {sender, self.peer.player.id} & self.run.logged_in_again:  # some may have been lost
+        lossy = self.run.logged_in_again | self.run.interrupted
+        if {sender, self.peer.player.id} & lossy:  # some may have been lost
             self.received[sender] = max(self.received[sender], note.number)
         if note.number != self.received[sender]:
             self.fail(f"got note {note.number} from {sender}, not {self.received[sender]}")
         named = self.run.named.get((sender, self.peer.player.id, note.number))
-        if named and note.about is None:
+        if (
+            named
+            and note.about is None
+            and not {sender, self.peer.player.id} & self.run.interrupted
+        ):
             self.run.unresolved.append((self, named))
 
     # Play

@@ -8,7 +8,7 @@ from mesh_game import TIMEOUT, Door, Ship, settled
 
 import replicast as rc
 from mesh_simulation.logins import STRANGER, LoginService, Takeover
-from mesh_simulation.outages import deafen
+from mesh_simulation.outages import GRACE, Stall, deafen
 from mesh_simulation.player import TOO_HEAVY, Player
 from mesh_simulation.scouting import SCHEMA, Keys, Runner, Scout
 from replicast.testing import Network
@@ -17,7 +17,8 @@ MOST_PEERS = 8
 
 
 class Run:
-    def __init__(self, seed, trace=None):
+    def __init__(self, seed, trace=None, stalls=False):
+        """Only with `stalls` is there a grace period."""
         self.random = random = Random(seed)
         self.net = Network(
             seed=seed,
@@ -28,6 +29,9 @@ class Run:
             step=1 / 60,
         )
         self.players = []
+        self.grace = GRACE if stalls else 0
+        self.stalls = []
+        self.interrupted = set()  # the ids of the players who have been away
         self.playing = True
         self.faults, self.replies, self.unresolved = [], [], []
         self.given, self.named = set(), {}
@@ -48,17 +52,24 @@ class Run:
 
     def play(self):
         net, random = self.net, self.random
-        for _ in range(random.randint(3, MOST_PEERS)):
+        for _ in range(random.randint(2 if self.grace else 3, MOST_PEERS)):
             self.join()
         net.run_until(lambda: all(player.peer.ready for player in self.players), 30)
-        if random.random() < 0.3:
+        if random.random() < 0.3 and len(self.players) > 2:
             self.cut()
-        for _ in range(random.randint(1, 4)):
+        count = random.randint(1, 4)
+        stall_before = self.grace and random.randint(0, count)
+        for number in range(count):
+            if self.grace and number == stall_before:
+                self.stall()
             net.run(random.choice([0.02, 0.1, 0.3, 1, TIMEOUT]) + random.uniform(0, 0.2))
             goings = [self.crash_host, self.crash, self.leave, self.hand_over]
             comings = [self.join, self.take_over, self.join_as_a_stranger]
             weights = [4, 2, 2, 2, *([0, 0, 0] if self._is_cut else [2, 4, 1])]
             random.choices(goings + comings, weights)[0]()
+        if self.grace and not self.stalls:
+            net.run(random.choice([0.02, 0.1, TIMEOUT]))
+            self.stall()
         net.run_until(self.is_at_peace, 30)
         net.run(0.5)
         for stranger in self._strangers:
@@ -82,7 +93,8 @@ class Run:
             self._trace.write(f"{self.net.now:6.2f} {what} {player.peer}\n")
 
     def _inside(self):
-        return [player for player in self.players if player.peer.ready and not player.outgoing]
+        away = [stall.player for stall in self.stalls if not stall.is_over]
+        return [p for p in self.players if p.peer.ready and not p.outgoing and p not in away]
 
     def join(self, former=None):
         """Join through the newest peer, which is spared until the joiner knows of others."""
@@ -96,18 +108,36 @@ class Run:
         return player
 
     def take_over(self):
-        """Log in again as any player but the host, or the first peer, which has no account."""
+        """Log in again as any player but the first, who has no account."""
         candidates = [p for p in self._victims() if p.peer.ready and p.peer.player.id > 1]
-        candidates = [p for p in candidates if not p.peer.is_host]
+        candidates = [p for p in candidates if self.grace or not p.peer.is_host]
         if candidates:
             former = self.random.choice(candidates)
             self._say("take over", former)
             takeover, former.outgoing = Takeover(self, former), True
             self.logged_in_again.add(former.peer.player.id)
             takeover.watch(self.join(former))
-            if self.random.random() < 0.5:
+            if self.random.random() < 0.5 and not former.peer.is_host:
                 self.net.crash(self._remove("crash", [former]))
                 self.upsets -= 1
+
+    def stall(self):
+        """Pause a peer or cut it off, or pause them all. What happens next happens meanwhile."""
+        random, inside = self.random, self._inside()
+        guides = [player.guide for player in self.players if not player.peer.ready]
+        inside = [p for p in inside if p not in (*guides, *getattr(self, "_relays", ()))]
+        hosts = [player for player in inside if player.peer.is_host]
+        if inside:
+            how = random.choice(["pause", "pause", "unplug"] if not self._is_cut else ["pause"])
+            one = [
+                random.choice(hosts or inside) if random.random() < 0.6 else random.choice(inside)
+            ]
+            victims = self.players if how == "pause" and random.random() < 0.15 else one
+            seconds = TIMEOUT + random.choice([-0.1, 0.05, 0.5, GRACE / 2])
+            for victim in victims:
+                self._say(f"{how} for {seconds:g} s", victim)
+                self.stalls.append(Stall(self, victim, how, seconds))
+            self.upsets += 1
 
     def join_as_a_stranger(self):
         if inside := self._inside():
@@ -117,6 +147,7 @@ class Run:
 
     def _victims(self):
         guides = [player.guide for player in self.players if not player.peer.ready]
+        guides += [stall.player for stall in self.stalls if not stall.is_over]
         spared = [*guides, *getattr(self, "_relays", ()), *(p for p in self.players if p.outgoing)]
         return [p for p in self.players if p not in spared] if len(self._inside()) > 1 else []
 
@@ -145,7 +176,7 @@ class Run:
         """Nothing reaches the host, though all that it sends arrives, until it is alone."""
         self._say("deafen", host)
         deafen(self.net, host.peer)
-        self.net.run_until(lambda: len(host.peer.players) == 1, 2 * TIMEOUT)
+        self.net.run_until(lambda: len(host.peer.players) == 1, 2 * TIMEOUT + self.grace)
         self.net.crash(self._remove("crash", [host]))
 
     def crash(self):
@@ -170,7 +201,7 @@ class Run:
 
     def hand_over(self):
         for player in self.players:
-            if player.peer.is_host:
+            if player.peer.is_host and player in self._inside():
                 self._say("hand over from", player)
                 self.upsets += 1
                 player.peer.hand_over(self.random.choice(player.peer.players))
@@ -208,7 +239,11 @@ class Run:
     def is_at_peace(self):
         assert not self.faults, self.faults[0]
         peers = [player.peer for player in self.players]
-        return all(peer.ready for peer in peers) and settled(peers)
+        if not all(stall.is_over for stall in self.stalls):
+            return False
+        return all(peer.ready and not any(map(peer.is_away, peer.players)) for peer in peers) and (
+            settled(peers)
+        )
 
     def _is_quiet(self):
         try:
@@ -231,6 +266,8 @@ class Run:
         held = {scout.net.id for scout in host.world.all(Scout)}
         for id, upsets in self._treasures.items():
             assert id in held or upsets < self.upsets, "a host closed, and an object was lost"
+        for stall in self.stalls:
+            stall.judge()
         accounts = {player.peer.player.id: player.account for player in self.players}
         assert all(each.account == accounts[each.id] for each in host.players if each.id > 1)
         assert len(set(accounts.values())) == len(accounts), "an account has two players"
