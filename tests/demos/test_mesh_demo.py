@@ -21,7 +21,7 @@ class Game:
         self.peers = {}
         for name in "ada", "bo", "cy":
             join = "ada:1" if self.peers else None
-            peer = rc.Peer(SCHEMA, f"{name}:1", join, name, timeout=1, network=self.net)
+            peer = rc.Peer(SCHEMA, f"{name}:1", join, name, timeout=1, grace=0, network=self.net)
             Hosting(peer, crowd=3)
             self.net.run_until(lambda peer=peer: peer.ready)
             self.peers[name] = peer

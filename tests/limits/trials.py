@@ -127,6 +127,8 @@ TRIALS = {
     "Peer.max_players": [_TOPOLOGIES + "peers"],
     "mesh.links.protocol.MAX_PEERS": [_TOPOLOGIES + "peers"],
     "Peer.timeout": [_TOPOLOGIES + "silence"],
+    "Peer.grace": [_TOPOLOGIES + "silence"],
+    "mesh.roles.hosting.SKIPPED_IDS": ["mesh/test_mesh_grace.py::test_an_account_outlasts_its"],
     "mesh.links.routing.MAX_HOPS": [_TOPOLOGIES + "hops"],
     "mesh.state.direct_messages.MAX_HELD": [_TOPOLOGIES + "direct_messages"],
     "mesh.links.protocol.MOST_PLAYERS": [_TOPOLOGIES + "peers_in_a_lifetime"],

@@ -66,6 +66,10 @@ def test_silence(net):
     net.run_until(lambda: b.ready)
     net.crash(b)
     net.run(4.5)
+    assert a.players[1].connected
+    net.run(1.5)
+    assert not a.players[1].connected
+    net.run(28.5)
     assert len(a.players) == 2
     net.run(1.5)
     assert len(a.players) == 1

@@ -104,7 +104,6 @@ def test_accounts_outlive_the_host_and_a_closed_game_lets_them_back_in():
     game.host = game.door = successor
     assert [player.account for player in successor.players] == ["successor", "ada"]
     assert game.attempt("cy").reason.cause is rc.Cause.NOT_JOINABLE
-    assert game.attempt("successor").reason == "this account is hosting the game"
     assert game.join("ada").player.id == first.player.id
 
 

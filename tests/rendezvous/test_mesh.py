@@ -18,7 +18,9 @@ def net(net):
 
 
 def peer(home, code=None, **options):
-    return rc.Peer(schema, "0.0.0.0:0", code, rendezvous=WHERE, timeout=3, network=home, **options)
+    return rc.Peer(
+        schema, "0.0.0.0:0", code, rendezvous=WHERE, timeout=3, grace=0, network=home, **options
+    )
 
 
 def gather(net, homes):

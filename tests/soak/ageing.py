@@ -32,7 +32,6 @@ from replicast.lockstep.simulation.checkpoint import SimulationCounters
 from replicast.lockstep.simulation.turns import MatchRoster
 from replicast.lockstep.sync.mesh_adapter import MeshAdapter
 from replicast.mesh.links import protocol
-from replicast.mesh.links.multiplexing import FIRST_TERM
 from replicast.mesh.state.direct_messages import DirectMessages
 from replicast.mesh.state.mesh import MeshState
 from replicast.nodes.client.client import Client
@@ -43,7 +42,6 @@ from replicast.replication.receiver import MOST_PLAYERS, Receiver
 from replicast.replication.sender import Sender
 from replicast.schema.kinds.composites import LAST_SERIAL
 
-TERMS = 256 - FIRST_TERM
 PLAYERS_LEFT, SERIALS_LEFT = 100, 100_000  # of those that run out
 
 
@@ -170,7 +168,7 @@ class Ageing(ExitStack):
     def _first_host(self, mesh, _):
         if mesh.me.id == 1:
             mesh.last_player = protocol.MOST_PLAYERS - PLAYERS_LEFT
-            mesh.term = self._start("terms", 1, lambda: mesh.term, self._edge // TERMS * TERMS)
+            mesh.term = self._start("terms", 1, lambda: mesh.term)
 
     def _direct_messages(self, direct_messages, _):
         direct_messages._numbers = self._count("barriers", 1)

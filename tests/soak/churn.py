@@ -119,7 +119,7 @@ def room(network, closing):
 def mesh(network, closing):
     """A second peer stays too, since one who follows keeps other things than a host does."""
     hosting = Hosting()
-    host = rc.Peer(SCHEMA, ANYWHERE, tick_rate=RATE, timeout=TIMEOUT, network=network)
+    host = rc.Peer(SCHEMA, ANYWHERE, tick_rate=RATE, timeout=TIMEOUT, grace=0, network=network)
     hosting.setup(closing.enter_context(host))
     host.spawn(Flag())
 

@@ -137,7 +137,7 @@ class MeshDay(Day):
         join = self.players[0].node.address if self.players else None
         address = f"peer-{next(self._beats)}:1"
         return rc.Peer(
-            schema, address, join, tick_rate=self.rate, timeout=TIMEOUT, network=self.net
+            schema, address, join, tick_rate=self.rate, timeout=TIMEOUT, grace=0, network=self.net
         )
 
     def connect(self):

@@ -74,7 +74,7 @@ def test_a_goodbye_reaches_the_zone_whatever_order_it_comes_in():
 
 def test_a_joiner_is_not_blamed_for_a_crashed_peer_whom_a_pausing_host_is_slow_to_drop():
     net = Network(step=0.1)
-    host = rc.Peer(SCHEMA, "host:1", timeout=3, network=net)
+    host = rc.Peer(SCHEMA, "host:1", timeout=3, grace=0, network=net)
     crashed = rc.Peer(SCHEMA, join=host.address, network=net)
     net.run_until(lambda: crashed.ready)
     net.crash(crashed)

@@ -33,7 +33,7 @@ def gather(net, count=3):
     peers = []
     for n in range(count):
         peers.append(
-            peer := rc.Peer(schema, f"p{n}:1", "p0:1" if n else None, f"p{n}", network=net)
+            peer := rc.Peer(schema, f"p{n}:1", "p0:1" if n else None, f"p{n}", grace=0, network=net)
         )
         net.run_until(lambda: peers[-1].ready, timeout=60)
         peers[0].spawn(Pawn(), peers[0].players[-1])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterable
 from typing import Protocol
 
@@ -25,6 +26,7 @@ class PlayerControl(Protocol):
 
     account: Account | None
     link: Link
+    away_until: float
     gone: bool
     held: bool
     budget: float | None
@@ -117,7 +119,8 @@ class Player:
 
         It is False during a grace period and after they leave.
         """
-        return self._hosted.link.ending is None and not self._hosted.gone
+        hosted = self._hosted
+        return hosted.link.ending is None and hosted.away_until == math.inf and not hosted.gone
 
     @property
     def stats(self) -> PlayerStats:

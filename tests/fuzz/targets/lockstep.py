@@ -42,6 +42,7 @@ class Wires:
 
 class WiredPeer(rc.Peer):
     ready, player = True, None
+    is_away = staticmethod(lambda player: False)
     players = property(lambda self: [peer.player for peer in self.wires.peers])
     host = property(lambda self: self.players[0])
     is_host = property(lambda self: self.player is self.host)

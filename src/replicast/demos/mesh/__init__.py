@@ -18,7 +18,7 @@ _ADDRESS = "127.0.0.1:7777"
 _OPTIONS = [
     ("--peers", number(int, 3, len(NAMES)), 4, "N", "in a game on this machine, you included"),
     ("--ships", number(int, 0, len(NAMES)), 5, "N", "bots make the ships up to this many"),
-    ("--timeout", number(float, 0.5, 60), 2, "SECONDS", "of silence, before a peer is given up"),
+    ("--timeout", number(float, 0.5, 60), 2, "SECONDS", "of silence, before a peer counts as away"),
     ("--latency", number(float, 0, 0.5), 0, "SECONDS", "delay that each peer adds, one way"),
     ("--loss", number(float, 0, 0.5), 0, "SHARE", "the share of packets that each peer loses"),
     ("--settle", number(float, 0, 3600), 30, "SECONDS", "the longest wait for peers to match"),

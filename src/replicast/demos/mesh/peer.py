@@ -10,6 +10,8 @@ from replicast.demos.arena.check import SCHEMA, HostCheck
 from replicast.demos.arena.game import SECOND, Ship, match_in
 from replicast.demos.arena.server import Rules
 
+GRACE = 30.0
+
 
 class Settings(NamedTuple):
     """The options of the command line that each peer needs."""
@@ -19,10 +21,13 @@ class Settings(NamedTuple):
     latency: float
     loss: float
     rendezvous: str | None
+    grace: float
 
 
 def settings_in(options: argparse.Namespace) -> Settings:
     """Pick a peer's settings out of the parsed command line."""
+    is_killed = options.host is None and options.join is None  # so it is not waited for
+    options = argparse.Namespace(**vars(options), grace=0 if is_killed else GRACE)
     return Settings(*(getattr(options, name) for name in Settings._fields))
 
 
@@ -63,6 +68,7 @@ def create_peer(
             tick_rate=SECOND,
             max_players=len(NAMES),
             timeout=settings.timeout,
+            grace=settings.grace,
             rendezvous=settings.rendezvous,
             conditions=lag,
         )

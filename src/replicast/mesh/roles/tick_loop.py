@@ -37,14 +37,14 @@ class MeshTickLoop(TickLoop):
         self.visibility = VisibilityUpdates(mesh.host, mesh.world_state)
         self.before_publishing: Callable[[], None] | None = None
         self._mesh = mesh
-        self._sublinks: dict[Member, multiplexing.Sublink] = {}
+        self.sublinks: dict[Member, multiplexing.Sublink] = {}
         # The next tick to declare stable, and the number of each player's last frame by then.
         self._next_stable = tick, dict[HostedPlayer, int]()
 
     def enrol(self, member: Member, token: str, identity: Identity) -> HostedPlayer:
         """Give a member a session, as a new player or as the player that it has taken over."""
         mesh, roster = self._mesh, self._mesh.host.roster
-        sublink = self._sublinks[member] = member.mux.open(multiplexing.term_tag(mesh.term))
+        sublink = self.sublinks[member] = member.mux.open_term(mesh.me.id < member.id)
         if (hosted_player := roster.hosted_players.get(member.id)) is not None:
             roster.take_over(
                 hosted_player, hello_of(member.player, token), member.agreement, sublink.channels
@@ -55,12 +55,14 @@ class MeshTickLoop(TickLoop):
                 mesh.host, member.player, token, member.agreement, identity, sublink
             )
             roster.enrol(hosted_player)
+        if member.absent:  # it is sent nothing until it returns
+            hosted_player.session.link = None
         self.hosted_players[member] = hosted_player
         return hosted_player
 
     def forget(self, member: Member) -> None:
         """Close a member's sublink for this term, and discard what was kept about it."""
-        member.mux.shut(self._sublinks.pop(member))
+        member.mux.shut(self.sublinks.pop(member))
         hosted_player = self.hosted_players.pop(member)
         self.grants.forget(hosted_player)
         self.visibility.forget(hosted_player)
@@ -110,7 +112,7 @@ class MeshTickLoop(TickLoop):
 
     def _declare_stable(self) -> None:
         tick, frames = self._next_stable
-        if (self.tick - tick) * self.dt < STABLE_INTERVAL:
+        if (self.tick - tick) * self.dt < STABLE_INTERVAL or self._mesh.peers.away:
             return
         if all(
             hosted_player.gone or hosted_player.session.sender.delivered >= n

@@ -12,6 +12,7 @@ from replicast.mesh.state.managers import MeshClientManager
 from replicast.mesh.state.merge import FieldVersions, Stamp
 from replicast.mesh.state.visibility_log import newer
 from replicast.nodes.client.applier import REASONS, FrameApplier
+from replicast.nodes.client.batch import FrameBatch
 from replicast.nodes.shared.message_codec import unpack_message
 from replicast.objects.replica import SpawnReason
 from replicast.replication import notes
@@ -36,6 +37,7 @@ class MeshFrameApplier(FrameApplier):
     ) -> None:
         super().__init__(manager)
         self.term_downloaded = False
+        self.outdated = False  # whether the next download is to replace all that this peer holds
         self._direct_sessions = manager.direct_sessions
         self._tombstones = manager.tombstones
         self._peers = peers
@@ -43,11 +45,13 @@ class MeshFrameApplier(FrameApplier):
         self._versions = versions
         self._from_owner = from_owner
         self._again = False  # whether the entering object is already held, under the same epoch
+        self._replacing: FrameBatch | None = None  # the download that ended `outdated`
 
     def enter(self, entry: SpawnRecord) -> Entity | None:
         """Create or update an object, and have the direct sessions check their rows for it."""
         held = self._world_state.entities.get(entry.id)
         self._again = held is not None and not held.kept and held.epoch == entry.epoch
+        self._again &= self._batch is not self._replacing
         entity = super().enter(entry)
         if entity is not None:
             entity.visibility = newer(entry.visibility, entity.visibility)
@@ -70,7 +74,8 @@ class MeshFrameApplier(FrameApplier):
         peers, table, group = self._peers, decoder.table, decoder.layout.group
         straight = table.goes_straight() and table.right & delegable(entity)
         started = self._again and straight and entity.owner in peers.members
-        if entity.player is not peers.host_player and (started or self._from_owner(entity, group)):
+        supplied = self._batch is not self._replacing and self._from_owner(entity, group)
+        if entity.player is not peers.host_player and (started or supplied):
             self._batch.lost_rows.pop((entity, group), None)
         else:
             self._versions.supersede(entity, group)
@@ -86,8 +91,22 @@ class MeshFrameApplier(FrameApplier):
         if isinstance(note, notes.Download):
             self.term_downloaded = True
             self._world_state.keys = dict.fromkeys(note.destroyed)
+            if self.outdated:
+                self._start_afresh()
+        if isinstance(note, notes.TookOver) and self.downloaded:
+            return  # this peer knows best which ids it has used
         if not isinstance(note, notes.Arrived) or note.player not in self.player_list.players:
             super().early_note(note)
+
+    def _start_afresh(self) -> None:
+        """Give up all that would make this peer's copy of an object outlast the download's."""
+        self.outdated, self._replacing = False, self._batch
+        self._versions.reset()
+        self.level.revive()
+        for entity in self._world_state.entities.values():
+            entity.visibility = b""
+            if entity.rights and not entity.proposed:
+                self._client_manager.set_rights(entity, False)
 
     def note(self, note: Any) -> None:
         """Handle a note from the host, after any direct messages that must come before it."""

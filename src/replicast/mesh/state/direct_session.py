@@ -119,13 +119,17 @@ class DirectSession(DelayedReceiver):
         if self.session.sender.view is not None:
             self.session.sender.view.refresh(entity)
 
+    def stop_sending(self) -> None:
+        """Forget the host's grants. The next ones start the other peer afresh."""
+        self.session.sender.close()
+        self._grants.clear()
+
     def suspend(self) -> None:
         """Stop sending, apply what has arrived, and record how new each row is.
 
         This is done when either peer starts or stops being the host, or the other peer leaves.
         """
-        self.session.sender.close()
-        self._grants.clear()
+        self.stop_sending()
         self.catch_up()
         self._versions.close_session(self)
         self.abandon()

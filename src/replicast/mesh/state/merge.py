@@ -185,6 +185,10 @@ class FieldVersions:
         """Forget the stamps from earlier hosts, when this peer becomes the host."""
         self._stamps = {}
 
+    def reset(self) -> None:
+        """Forget every stamp, because the game has gone on without this peer."""
+        self._stamps, self._closed_rows, self._host = {}, {}, 0
+
     def stamp(self, entity: Entity, group: int) -> int:
         """Return a row's stamp from the previous host, or 0 if this peer lacks the row.
 

@@ -21,6 +21,7 @@ class LevelObjects:
     def __init__(self, manager: ClientManager) -> None:
         self._manager = manager
         self._placed: dict[str, Replica] = {}
+        self._destroyed: dict[str, Replica] = {}
         self._offered: set[int] = set()  # the id() of each of those
         self._reported: set[str] = set()
 
@@ -83,11 +84,19 @@ class LevelObjects:
         obj = self._placed.get(key)
         if obj is None or obj.net.alive:
             return
-        self._offered.remove(id(self._placed.pop(key)))
+        self._destroyed[key] = self._placed.pop(key)
+        self._offered.remove(id(obj))
         if not obj.net.id or obj.__entity__.despawn_reason:  # else its despawn was just dispatched
             dispatcher = self._manager.dispatcher
             dispatcher.later(obj.on_despawn, DespawnReason.DESTROYED)
             dispatcher.dispatch(Despawned(obj, DespawnReason.DESTROYED))
+
+    def revive(self) -> None:
+        """Place the destroyed objects again, for a host that may not have destroyed them."""
+        while self._destroyed:
+            key, obj = self._destroyed.popitem()
+            if key not in self._placed and not obj.net.alive:
+                self.adopt(key, obj)
 
     def report(self, key: str, *, placed_here: bool) -> None:
         """Log and dispatch `Unmatched`, once per key, for a key that only one side has placed."""
@@ -103,4 +112,5 @@ class LevelObjects:
         self._reported.clear()
         if not keep_placed:
             self._placed.clear()
+            self._destroyed.clear()
             self._offered.clear()
