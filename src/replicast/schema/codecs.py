@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Generic, TypeVar
 
 from replicast.kernel.bits import BitReader, BitWriter
-from replicast.schema.portable_math import encoded_nan
+from replicast.kernel.vectors.portable_math import encoded_nan
 
 _T = TypeVar("_T")
 _DOUBLE = struct.Struct("<d")

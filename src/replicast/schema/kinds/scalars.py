@@ -9,10 +9,10 @@ from typing import Any
 
 from replicast.kernel.bits import BitReader, BitWriter
 from replicast.kernel.tables.quantizer import Quantizer
+from replicast.kernel.vectors.portable_math import encoded_nan
 from replicast.schema.errors import SchemaError
 from replicast.schema.kinds.base import MAX_BYTES, Kind, LengthPrefixed, NonFinite
 from replicast.schema.options import Options
-from replicast.schema.portable_math import encoded_nan
 
 
 def _limits(options: Options) -> str:

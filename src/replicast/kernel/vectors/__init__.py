@@ -1,0 +1,1 @@
+"""Vectors and rotations, whose arithmetic gives the same bits on every platform."""
