@@ -11,7 +11,7 @@ from replicast.replication.weights import (
 )
 from replicast.schema.finite import require_finite
 from replicast.schema.kinds.base import MAX_WEIGHT
-from replicast.schema.tracked.base import recorded, replay
+from replicast.schema.tracked.base import Tracked, recorded, replay
 
 
 class BlobField(BlobValues):
@@ -42,10 +42,10 @@ class BlobField(BlobValues):
     def receive(self, row: int, parsed: Any, old: dict[str, Any] | None) -> None:
         """Apply what `parse` returned. If the value changes, put the former one in `old`."""
         patch, value, weight, from_player = parsed
-        visits_whole_value = not patch or old is not None or self.kind.has_references
+        visits_whole_value = not patch or self.kind.has_references
         if self.kind.editable:
             self.catch_up(row, only_lists=not visits_whole_value)
-        if self.limited and self._meter.wary and visits_whole_value:
+        if self.limited and self._meter.wary and (visits_whole_value or old is not None):
             self._meter.revisited += self.weight(row)
         if not patch and self.kind.varies and self._meter.account is not None:
             try:
@@ -70,6 +70,14 @@ class BlobField(BlobValues):
         if not self.table.relayed:
             self.packed[row] = None
 
+    def _record_before_edits(self, row: int, old: dict[str, Any] | None) -> None:
+        """Put in `old` what will give the row's present contents, if a handler reads them."""
+        value = self.values[row]
+        if self.kind.polled or not isinstance(value, Tracked):  # its items may change unnoticed
+            self._record_old_value(row, old)
+        elif old is not None and self.name not in old:
+            old[self.name] = self._edit_logs[row].former_value(value)
+
     def _patch(
         self, row: int, patch: BitReader, old: dict[str, Any] | None, from_player: bool
     ) -> None:
@@ -77,7 +85,7 @@ class BlobField(BlobValues):
         shadowed, allowance = self.kind.has_references, patch.allowance
         try:
             if not shadowed:
-                self._record_old_value(row, old)
+                self._record_before_edits(row, old)
             elif row not in self.shadows:
                 raise ValueError("edits came before the whole")
             with self._trusted(row, from_player):

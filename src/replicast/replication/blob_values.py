@@ -174,6 +174,7 @@ class BlobValues(Blobs):
 
     def release(self, row: int) -> None:
         """Clear everything that is kept for a row, so that another object can use it."""
+        self._copy_former_value(row)
         adopt(self.values[row], None)
         self.values[row] = self.packed[row] = None
         self.drop_shadow(row)
@@ -198,9 +199,14 @@ class BlobValues(Blobs):
 
     def _put(self, row: int, value: Any) -> None:
         if self.kind.editable:
+            self._copy_former_value(row)
             adopt(self.values[row], None)
             adopt(value, self._edit_logs.setdefault(row, EditLog(self, row)))
         self.values[row] = value
+
+    def _copy_former_value(self, row: int) -> None:
+        if log := self._edit_logs.get(row):
+            log.copy_former_value()
 
     def inspect(self) -> None:
         """Find the changes that were made in place and not recorded. Call it before a commit."""
@@ -297,6 +303,7 @@ class BlobValues(Blobs):
         if value is not present:
             self._record_old_value(row, old)
         if isinstance(present, Tracked) and value is not None:
+            self._copy_former_value(row)
             present.__become__(value)
         else:
             self._put(row, value)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, Protocol, Self
+from weakref import ref
 
 from replicast.kernel.bits import BitWriter
 from replicast.kernel.tables.entity import Entity
@@ -13,6 +14,7 @@ from replicast.schema.errors import AuthorityError
 from replicast.schema.finite import require_finite
 from replicast.schema.kinds.base import Kind
 from replicast.schema.tracked.base import EDIT_WEIGHT, Edit, Tracked
+from replicast.schema.tracked.former import FormerValue
 
 # Edits are replaced by the whole value once they exceed both this many bytes and the value's size.
 PATCH_FLOOR = 4096
@@ -58,6 +60,19 @@ class EditLog:
         self.from_player = False  # whether the edits that are being replayed are a player's
         self._field = field
         self._row = row
+        self._former: ref[FormerValue] | None = None  # which lasts as long as its change's `old`
+
+    def former_value(self, collection: Tracked) -> FormerValue:
+        """Return what stands for the row's present contents, after the edits that are to come."""
+        self.copy_former_value()
+        self._former = ref(former := FormerValue(collection))
+        return former
+
+    def copy_former_value(self) -> None:
+        """Make the copy for an `old` that is still in use, because the collection will change."""
+        if self._former is not None and (former := self._former()) is not None:
+            former.read()
+        self._former = None
 
     def __descend__(self, child: Tracked, edit: Edit) -> BitWriter | None:
         """Check an edit, and return the patch to write it to, or None if it needs no entry."""
@@ -79,6 +94,11 @@ class EditLog:
             self.edits = None
         if field.limited:
             field.grow(row, edit.growth)
+        if self._former is not None:
+            if self.trusted and (former := self._former()) is not None:
+                former.note(edit)
+            else:
+                self.copy_former_value()
         if named := edit.kind.references(edit.added):
             field.references.add(field, row, named)
         if not field.publishes(row):

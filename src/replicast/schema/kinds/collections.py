@@ -11,6 +11,7 @@ from replicast.schema.kinds.base import COLLECTION_WEIGHT, MAX_ITEMS, Kind, NonF
 from replicast.schema.kinds.composites import Reference
 from replicast.schema.tracked.dicts import TrackedDict
 from replicast.schema.tracked.hash_collisions import weigh_collisions
+from replicast.schema.tracked.lending import LendingDict, LendingList
 from replicast.schema.tracked.lists import TrackedList
 from replicast.schema.tracked.sets import TrackedSet
 
@@ -138,7 +139,7 @@ class List(CollectionKind):
 
     def make(self, items: Iterable[Any]) -> Any:
         """Build a list that logs its edits, from items that are already checked."""
-        return TrackedList.of(self, items)
+        return (LendingList if self.item.has_lists else TrackedList).of(self, items)
 
 
 class Keyed(CollectionKind):
@@ -270,7 +271,7 @@ class Dict(Keyed):
 
     def make(self, items: Iterable[Any]) -> Any:
         """Build a dictionary that logs its edits, from pairs that are already checked."""
-        return TrackedDict.of(self, items)
+        return (LendingDict if self.item.has_lists else TrackedDict).of(self, items)
 
     def _check_items(self, value: Any) -> list[Any]:
         return [(self.check_key(key), self.item.check(item)) for key, item in value.items()]

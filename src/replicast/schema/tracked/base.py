@@ -17,7 +17,7 @@ parents and the rest of the library use has dunder names, like a replica's `__en
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, Final, NamedTuple, Protocol
 
 from replicast.kernel.bits import BitReader, BitWriter
@@ -69,6 +69,10 @@ class Tracked:
     __record__: Any
     __parent__: Parent | None = None
     __key__: Any = None  # its key in a dictionary, or where it was last seen in a list
+    __child_count__ = 0
+    # If it holds lists: the children that the game may have, by their ids. See `lending`.
+    __lent__: dict[int, Tracked] | None = None
+    __all_lent__ = False
 
     def _begin(
         self, step: int, added: Collection[Any], removed: Collection[Any]
@@ -85,9 +89,17 @@ class Tracked:
         """Return this collection, or some of its items, without any unreconciled changes."""
         return self.__record__ if part is self else part
 
-    def __recorded_items__(self) -> list[Any]:
-        """Return a list of the items in the record or, for a dictionary, of the values."""
-        return list(self.__record__)
+    def __places__(self) -> Iterable[Any]:
+        """Return the indices or keys that the record has now."""
+        return range(len(self.__record__))
+
+    def __inverse__(self, edit: Edit, copy: Callable[[Any], Any]) -> Any:
+        """Return what `__undone__` needs to undo a pending edit. It keeps a `copy` of each item."""
+        raise NotImplementedError
+
+    def __undone__(self, inverses: list[Any]) -> Any:
+        """Return a built-in, shallow copy of the record as it was before these, its last edits."""
+        raise NotImplementedError
 
     def _open_edit(self, step: int, edit: Edit) -> BitWriter | None:
         out = None if self.__parent__ is None else self.__parent__.__descend__(self, edit)
@@ -162,6 +174,11 @@ class Tracked:
         """Replace the contents with those of another collection, without logging an edit."""
         raise NotImplementedError
 
+    def _lend_nothing(self) -> None:
+        """Note that all the children are new, so that the game has none of them."""
+        if self.__kind__.item.has_lists:
+            self.__lent__ = {}
+
     def __relink__(self, resolve: Resolve) -> None:
         """Resolve the references again, in place. Only the loss of a member or key is logged."""
         raise NotImplementedError
@@ -173,13 +190,35 @@ class Tracked:
     def __reconcile__(self, only_lists: bool = False) -> None:
         """Log the changes that bypassed the methods of this collection or of those inside it.
 
-        With `only_lists`, inner collections are skipped unless they are or hold lists.
+        With `only_lists`, it looks only at the lists that the game may have had in its hands.
         """
-        self._reconcile_own()
-        for _, child in (
-            self.__children__() if self.__kind__.item.has_lists or not only_lists else ()
-        ):
-            child.__reconcile__(only_lists)
+        if not only_lists or isinstance(self, list):
+            self._reconcile_own()
+        if self.__child_count__:
+            for child in list(self.__suspects__(only_lists).values()):
+                child.__reconcile__(only_lists)
+
+    def __lend__(self, item: Any) -> None:
+        """Note that the game has been given an item, which `heapq` may therefore change."""
+        if self.__lent__ is not None and getattr(item, "__parent__", None) is self:
+            self.__lent__[id(item)] = item
+
+    def __suspects__(self, only_lists: bool) -> dict[int, Tracked]:
+        """Return, by their ids, the children that `__reconcile__` has to look at."""
+        if only_lists and not self.__all_lent__:
+            return self.__lent__ or {}
+        every = {id(child): child for _, child in self.__children__()}
+        if self.__lent__ is not None:
+            self.__lent__ = every
+        return every
+
+    def __compare__(self, most: int) -> Iterable[tuple[int, bool]]:
+        """Compare the collection with its record, in steps of `most` items if it is slow.
+
+        Each step yields its cost in items, and whether they differ. The collection may be edited
+        between steps.
+        """
+        raise NotImplementedError
 
 
 class TrackedKeys(Tracked):
@@ -195,20 +234,20 @@ class TrackedKeys(Tracked):
         counted: int = kind.crowding(added) - kind.crowding(removed)
         return alone - counted + self._hash_counts.growth(added, removed)
 
-    def __compare__(self, most: int) -> Iterator[tuple[int, bool]]:
-        """Compare the collection with its record, `most` items at a time.
-
-        Each step yields the number of items compared, and whether they differ. The collection may
-        be edited between steps.
-        """
-        raise NotImplementedError
-
 
 def adopt(child: object, parent: Parent | None, key: object = None) -> None:
     """Set the parent and key of `child`, if it is a tracked collection. None detaches it."""
-    if isinstance(child, Tracked):
-        child.__parent__ = parent
-        child.__key__ = key
+    if not isinstance(child, Tracked):
+        return
+    if isinstance(former := child.__parent__, Tracked):
+        former.__child_count__ -= 1
+        if former.__lent__:
+            former.__lent__.pop(id(child), None)
+    child.__parent__ = parent
+    child.__key__ = key
+    if isinstance(parent, Tracked):
+        parent.__child_count__ += 1
+        parent.__lend__(child)  # the game may have moved it here, and still hold it
 
 
 def recorded(value: Any) -> Any:

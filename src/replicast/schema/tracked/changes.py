@@ -15,8 +15,9 @@ class ChangeFinder:
     """Finds the changes that the game made to one field's collections without their methods.
 
     A list is compared with its record in every tick in which the game holds a reference to it. A
-    dictionary or set is left to a `Sweep`, or with `prompt` is treated like a list. `guard` reports
-    a change that is refused.
+    dictionary or set is left to a `Sweep`, or with `prompt` is treated like a list. The sweep also
+    covers an inner list that C code took without its collection's methods. `guard` reports a change
+    that is refused.
     """
 
     def __init__(
@@ -25,7 +26,9 @@ class ChangeFinder:
         self.needs_reads = kind.editable if prompt else kind.has_lists
         self.lent: dict[int, None] = {}  # the rows that the game has read, or still holds
         self._only_lists = not prompt
-        self._sweep = Sweep() if kind.has_keys and not prompt else None
+        inner = getattr(kind.required, "item", None)
+        swept = kind.has_keys or (inner is not None and inner.has_lists)
+        self._sweep = Sweep() if swept and not prompt else None
         self._guard = guard
 
     def start(self, row: int, value: Any) -> None:

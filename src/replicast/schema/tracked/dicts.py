@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from itertools import chain, takewhile
-from operator import is_
+from collections.abc import Callable, Iterable
+from itertools import chain, count, takewhile
 from typing import Any, Final, Self, SupportsIndex
 
 from replicast.kernel.bits import BitReader, BitWriter
+from replicast.kernel.identity import is_copy
 from replicast.schema.kinds.base import Resolve, as_id
 from replicast.schema.tracked.base import (
     DESCEND,
@@ -23,12 +23,15 @@ from replicast.schema.tracked.base import (
 PUT: Final = 1
 DELETE: Final = 2
 CLEAR: Final = 3
+_RANKS: Final = count()
 
 
 class TrackedDict(TrackedKeys, dict[Any, Any]):
     """The `dict` that a field holds. It checks each change, and logs it for replication."""
 
     __record__: dict[Any, Any]
+    # Numbers that rise in the keys' order, so that undoing a deletion can put the key in its place.
+    _ranks: dict[Any, int] | None = None
 
     def __new__(cls, /, *pairs: Any, **more: Any) -> Any:
         """Return a plain dict to code that builds another of the same type, as `fromkeys` does."""
@@ -54,6 +57,8 @@ class TrackedDict(TrackedKeys, dict[Any, Any]):
             kind.item.write(out, item)
         if self._hash_counts is not None and key not in record:
             self._hash_counts.record([key], ())
+        if self._ranks is not None and key not in record:
+            self._ranks[key] = next(_RANKS)
         adopt(record.get(key), None)
         self._hold(key, item)
 
@@ -70,6 +75,8 @@ class TrackedDict(TrackedKeys, dict[Any, Any]):
             self.__kind__.key.write(out, key)
         if self._hash_counts is not None:
             self._hash_counts.record((), [key])
+        if self._ranks is not None:
+            del self._ranks[key]
         adopt(self.__record__.pop(key), None)
 
     def _delete(self, key: Any) -> None:
@@ -159,8 +166,8 @@ class TrackedDict(TrackedKeys, dict[Any, Any]):
             {k: recorded(it) for k, it in pairs.items()} if self.__kind__.item.editable else pairs
         )
 
-    def __recorded_items__(self) -> list[Any]:
-        return list(self.__record__.values())
+    def __places__(self) -> Iterable[Any]:
+        return list(self.__record__)
 
     def _swap_children(self, one: Tracked, other: Tracked) -> None:
         first, second = one.__key__, other.__key__
@@ -203,10 +210,11 @@ class TrackedDict(TrackedKeys, dict[Any, Any]):
         for _, child in self.__children__():
             adopt(child, None)
         dict.clear(self)
-        dict.update(self, other)
-        self.__record__, self._hash_counts = dict(other), None
+        self.__record__, self._hash_counts, self._ranks = dict(other), None, None
+        dict.update(self, self.__record__)
         for key, child in self.__children__():
             adopt(child, self, key)
+        self._lend_nothing()
 
     def __relink__(self, resolve: Resolve) -> None:
         for key, item in list(self.__record__.items()):
@@ -217,29 +225,28 @@ class TrackedDict(TrackedKeys, dict[Any, Any]):
             else:
                 self._hold(key, self.__kind__.item.link(item, resolve))
 
-    def _is_as_recorded(self) -> bool:
-        """Return whether the contents match the record.
+    def __inverse__(self, edit: Edit, copy: Callable[[Any], Any]) -> Any:
+        removed = {key: copy(self.__record__[key]) for key in edit.removed}
+        if edit.added:
+            return [key for key in edit.added if key not in removed], removed, {}
+        if self._ranks is None:
+            self._ranks = {key: next(_RANKS) for key in self.__record__}
+        return [], removed, {key: self._ranks[key] for key in removed}
 
-        Items are compared by identity, because equal values may still differ: 0.0 and -0.0, 1 and
-        True.
-        """
-        record = self.__record__
-        return (
-            len(self) == len(record)
-            and all(map(is_, self.values(), record.values()))
-            and all(map(is_, self, record))
-        )
+    def __undone__(self, inverses: list[Any]) -> dict[Any, Any]:
+        pairs, former_ranks = self.__record__.copy(), {}
+        for new_keys, removed, ranks in reversed(inverses):
+            for key in new_keys:
+                del pairs[key]
+            pairs.update(removed)
+            former_ranks.update(ranks)
+        if not former_ranks:
+            return pairs
+        ranks = (self._ranks or {}) | former_ranks
+        return {key: pairs[key] for key in sorted(pairs, key=ranks.__getitem__)}
 
-    def __compare__(self, most: int) -> Iterator[tuple[int, bool]]:
-        if len(self) <= most or len(self) != len(self.__record__):
-            yield len(self), not self._is_as_recorded()
-            return
-        keys, known_keys = list(self), list(self.__record__)
-        while keys:
-            some, in_record = keys[-most:], known_keys[-most:]
-            del keys[-most:], known_keys[-most:]
-            same = all(map(is_, map(self.get, some), map(self.__record__.get, some)))
-            yield len(some), not (same and all(map(is_, some, in_record)))
+    def __compare__(self, most: int) -> Iterable[tuple[int, bool]]:
+        return [(len(self), not is_copy(self, self.__record__))]
 
     def _reconcile_own(self) -> None:
         """Log the changes that bypassed the methods.
@@ -247,7 +254,7 @@ class TrackedDict(TrackedKeys, dict[Any, Any]):
         Keys keep their places up to the first one that has moved. The rest are deleted and set
         again.
         """
-        if self._is_as_recorded():
+        if is_copy(self, self.__record__):
             return
         wanted, record, rest = dict(self), self.__record__, iter(self.__record__)
         dict.clear(self)

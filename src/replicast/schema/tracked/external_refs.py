@@ -21,18 +21,23 @@ def _count(container: Any, key: Any) -> int:
 _HELD_ONCE: Final = _count([object()], 0)  # measured, since it differs between Python versions
 
 
-def is_held_by_game(container: Any, key: Any, only_lists: bool) -> bool:
+def is_held_by_game(container: Any, key: Any, only_lists: bool, ours: int = 0) -> bool:
     """Return whether the game holds a reference to `container[key]` or a collection inside it.
 
-    The collection must have been reconciled first.
+    The inner collections that it has let go of cease to be lent. `ours` is the number of references
+    that the library has besides the container's. The collection must have been reconciled first.
     """
     if not isinstance(container[key], Tracked):
         return False
-    inner_keys = [inner for inner, _ in container[key].__children__()]
-    ours = len(inner_keys)  # each child refers to its parent,
-    ours += isinstance(container, Tracked)  # and a collection holds its items again in its record
-    if _count(container, key) > _HELD_ONCE + ours:
-        return True
+    ours += container[key].__child_count__  # each child refers to its parent
+    held: bool = _count(container, key) > _HELD_ONCE + ours
     collection = container[key]
-    deeper = collection.__kind__.item.has_lists or not only_lists
-    return deeper and any(is_held_by_game(collection, inner, only_lists) for inner in inner_keys)
+    if only_lists and collection.__lent__ is None:
+        return held
+    inner = collection.__suspects__(only_lists)
+    # A collection holds each child twice: in itself, and in its record.
+    kept = {at: inner[at] for at in inner if is_held_by_game(inner, at, only_lists, 2)}
+    if collection.__lent__ is not None:
+        collection.__lent__ = kept
+        collection.__all_lent__ &= held  # an iterator or a view may yet give out any child
+    return held or bool(kept)

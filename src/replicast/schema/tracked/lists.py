@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from typing import Any, Final, Self, SupportsIndex
 
 from replicast.kernel.bits import BitReader, BitWriter
+from replicast.kernel.identity import is_copy
 from replicast.schema.kinds.base import Resolve, as_id
 from replicast.schema.tracked.base import (
     DESCEND,
@@ -22,6 +23,7 @@ from replicast.schema.tracked.base import (
 SPLICE: Final = 1
 APPEND: Final = 2
 SPARSE: Final = 4  # where fewer than one item in this many differs, each is a splice of its own
+ITEMS_PER_COST: Final = 16  # a list is compared about so many times as fast as a dictionary
 
 
 class TrackedList(Tracked, list[Any]):
@@ -235,6 +237,7 @@ class TrackedList(Tracked, list[Any]):
 
     def __become__(self, other: Iterable[Any]) -> None:
         self._hold(0, max(len(self), len(self.__record__)), list(other))
+        self._lend_nothing()
 
     def __relink__(self, resolve: Resolve) -> None:
         for at, item in enumerate(self):
@@ -243,14 +246,24 @@ class TrackedList(Tracked, list[Any]):
             elif (linked := self.__kind__.item.link(item, resolve)) is not item:
                 self._hold(at, at + 1, [linked])
 
+    def __inverse__(self, edit: Edit, copy: Callable[[Any], Any]) -> Any:
+        return slice(edit.start, edit.start + len(edit.added)), list(map(copy, edit.removed))
+
+    def __undone__(self, inverses: list[Any]) -> list[Any]:
+        items = self.__record__.copy()
+        for added, removed in reversed(inverses):
+            items[added] = removed
+        return items
+
+    def __compare__(self, most: int) -> Iterable[tuple[int, bool]]:
+        return [(len(self) // ITEMS_PER_COST, not is_copy(self, self.__record__))]
+
     def _reconcile_own(self) -> None:
-        if self.__kind__.item.exact:
-            unchanged = self == self.__record__
-        else:  # equal items may still differ: 0.0 and -0.0, or a field that is not compared
-            unchanged = len(self) == len(self.__record__) and all(
-                map(operator.is_, self, self.__record__)
-            )
-        if not unchanged:
+        if is_copy(self, self.__record__):
+            return
+        if self.__kind__.item.exact and self == self.__record__:
+            list.__setitem__(self, slice(None), self.__record__)
+        else:
             items = list(self)
             list.__setitem__(self, slice(None), self.__record__)
             self[:] = items

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from collections.abc import Set as AbstractSet
 from contextvars import ContextVar
 from typing import Any, Final, Self, SupportsIndex
@@ -169,6 +169,16 @@ class TrackedSet(TrackedKeys, set[Any]):
                 item for item in self.__record__ if self.__kind__.item.link(item, resolve) is None
             }
             self._remove_and_add(gone, set())
+
+    def __inverse__(self, edit: Edit, copy: Callable[[Any], Any]) -> Any:
+        return set(edit.added), set(edit.removed)
+
+    def __undone__(self, inverses: list[Any]) -> set[Any]:
+        members = self.__record__.copy()
+        for added, removed in reversed(inverses):
+            members -= added
+            members |= removed
+        return members
 
     def __compare__(self, most: int) -> Iterator[tuple[int, bool]]:
         if len(self) <= most or len(self) != len(self.__record__):

@@ -1,0 +1,1 @@
+cimport replicast.kernel.c_builtin as builtin
