@@ -261,8 +261,9 @@ class TrackedList(Tracked, list[Any]):
     def _reconcile_own(self) -> None:
         if is_copy(self, self.__record__):
             return
-        if self.__kind__.item.exact and self == self.__record__:
-            list.__setitem__(self, slice(None), self.__record__)
+        item = self.__kind__.item
+        if item.exact and not item.has_references and self == self.__record__:
+            list.__setitem__(self, slice(None), self.__record__)  # so that it is a copy again
         else:
             items = list(self)
             list.__setitem__(self, slice(None), self.__record__)
