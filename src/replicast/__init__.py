@@ -1,9 +1,8 @@
 """Typed object replication for multiplayer games."""
 
+import typing as _typing
 from collections.abc import Iterator as _Iterator
 from types import ModuleType as _ModuleType
-from typing import TYPE_CHECKING as _TYPE_CHECKING
-from typing import Literal as _Literal
 
 from replicast.nodes.shared import inspection as _inspection
 from replicast.objects.columns import Columns
@@ -25,7 +24,7 @@ from replicast.system.invites import ANY_KEY
 
 # Importing the package loads what declares a game's classes. The rest is loaded when first named,
 # so that a client, say, never pays for the server or the mesh.
-if _TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from replicast.link import Cause
     from replicast.mesh.peer import Peer
     from replicast.nodes.client.client import Client
@@ -171,7 +170,7 @@ __all__ = [
 ]
 
 
-def _open_inspector(node: "Node", address: _Literal[True] | str) -> str:
+def _open_inspector(node: "Node", address: _typing.Literal[True] | str) -> str:
     from replicast.tools import Inspector  # loaded only if a node is made with `inspect=`
 
     return (Inspector(node) if address is True else Inspector(node, address)).url
