@@ -40,7 +40,7 @@ def topic_of(thing):
     if isinstance(thing, type) and issubclass(thing, rc.Event):
         return "Events"
     module = getattr(thing, "__module__", "").removeprefix("replicast.")
-    return "Objects" if module.startswith(DECLARING) else "Nodes"
+    return "Objects" if module.startswith(DECLARING) or module == "replicast" else "Nodes"
 
 
 def page(title, module, names):

@@ -15,6 +15,7 @@ import importlib
 import inspect
 import re
 import sys
+import types
 import typing
 from functools import cache
 from pathlib import Path
@@ -29,6 +30,8 @@ from replicast.tools.inspector import queries, web
 RECORD = Path(__file__).with_name("surface.txt")
 MODULES = ["", ".testing", ".lockstep", ".cluster", ".rendezvous", ".tools"]
 UNNAMED = {"replicast.Message.net": MessageNet, "replicast.testing.Network.skewed()": SkewedClock}
+
+VECTORS = {base for cls in (rc.Vec2, rc.Vec3, rc.Quat) for base in cls.__mro__[:-2]}
 
 # A game is given these, and never calls their constructors.
 GIVEN = re.compile(
@@ -81,9 +84,9 @@ def describe(name, thing, names):
 
 
 def ours(cls):
-    """A compiled class has no signatures, and none of those has a public member."""
+    """Of the kernel's classes, only the vectors have public members."""
     modules = re.compile(r"replicast\.(?!kernel)")
-    return [base for base in cls.__mro__ if modules.match(base.__module__)]
+    return [base for base in cls.__mro__ if modules.match(base.__module__) or base in VECTORS]
 
 
 def constructor_of(cls):
@@ -95,9 +98,16 @@ def members(owner, cls):
     shapes = {}
     for base in () if isinstance(cls, enum.EnumType) else reversed(ours(cls)):
         shapes |= {name: "" for name in attributes_of(base) if name not in shapes}
-        shapes |= {name: shape_of(name, it) for name, it in vars(base).items() if is_public(name)}
+        shapes |= {name: shape_of(name, it) for name, it in defined_in(base) if is_public(name)}
     seams = SEAMS.get(cls.__name__, ())
     return [f"{owner}.{name}{shape}" for name, shape in shapes.items() if name not in seams]
+
+
+def defined_in(cls):
+    """A compiled `__truediv__` brings a `__rtruediv__` with it, which does nothing."""
+    for name, member in vars(cls).items():
+        if not (name.startswith("__r") and isinstance(member, types.WrapperDescriptorType)):
+            yield name, member
 
 
 def is_public(name):
@@ -106,7 +116,7 @@ def is_public(name):
 
 def shape_of(name, member):
     function = getattr(member, "__func__", member)
-    if inspect.isfunction(function) and not name.startswith("_"):
+    if hasattr(function, "__code__") and not name.startswith("_"):
         shape = parameters(function, bound=not isinstance(member, staticmethod))
         return shape + " async" * inspect.iscoroutinefunction(function)
     return " =" if hasattr(member, "__set__") and getattr(member, "fset", None) else ""
@@ -114,6 +124,8 @@ def shape_of(name, member):
 
 def attributes_of(cls):
     """Those that instances get, which only the source shows."""
+    if cls in VECTORS:
+        return []
     body = classes_in(cls.__module__)[cls.__name__]
     names = [node.target.id for node in body.body if isinstance(node, ast.AnnAssign)]
     for node in ast.walk(body):

@@ -7,13 +7,13 @@ import os
 from pathlib import Path
 
 from replicast.kernel.bits import Malformed
+from replicast.kernel.vectors.portable_math import PLATFORM_MATH, using
 from replicast.lockstep.simulation.base import Simulation
 from replicast.lockstep.simulation.events import Confirmed
 from replicast.lockstep.simulation.match_file import MatchFileError, frames_in, version_of
 from replicast.lockstep.simulation.turns import JoinSnapshot, Turn
 from replicast.lockstep.sync.confirmed_turns import ConfirmedTurns
 from replicast.objects.schema import Schema
-from replicast.schema.portable_math import PLATFORM_MATH, using
 from replicast.system import RealNetwork
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,6 @@ An object goes through four stages, each of which is a method of `WorldState`:
 
 from __future__ import annotations
 
-import statistics
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
@@ -331,7 +330,7 @@ class WorldState:
         radii = [
             point.radius for sight in self.sights for point in sight.viewpoints if point.radius
         ]
-        side = statistics.median_low(radii) / 2 if radii else None
+        side = sorted(radii)[(len(radii) - 1) // 2] / 2 if radii else None
         grid = self.scene.grid
         if grid is not None and (side is None or side / 3 < grid.side < side * 3):
             return

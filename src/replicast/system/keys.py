@@ -7,7 +7,6 @@ Any 32 bytes are a valid key, so without the checksum a typo would silently chan
 import contextlib
 import os
 import re
-import tempfile
 import zlib
 from pathlib import Path
 
@@ -49,6 +48,8 @@ def _create(file: Path, key: bytes) -> None:
 
     No process can read half a key, and if two create the file at once, both use the same key.
     """
+    import tempfile  # slow to import, and a client never needs it
+
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         descriptor, draft = tempfile.mkstemp(dir=file.parent, prefix=".key-")  # mode 600

@@ -1,6 +1,5 @@
 """The loop behind `run` and `run_async`, for nodes, cluster processes and the rendezvous."""
 
-import asyncio
 from collections.abc import Callable
 
 from replicast.system.interrupts import stop_requests
@@ -37,6 +36,8 @@ async def run_async(
 
     `close` is called at the end, also after an exception or a cancellation.
     """
+    import asyncio  # slow to import, and already loaded if this runs
+
     try:
         while not is_closed():
             update()

@@ -1,6 +1,6 @@
 """Lets synchronous code wake the asyncio tasks that wait for it."""
 
-import asyncio
+from typing import Any
 
 
 class Waiters:
@@ -13,10 +13,12 @@ class Waiters:
     __slots__ = ("_futures",)
 
     def __init__(self) -> None:
-        self._futures: list[asyncio.Future[None]] = []
+        self._futures: list[Any] = []
 
     async def wait(self) -> None:
         """Return after the next `wake`."""
+        import asyncio  # slow to import, and already loaded if this runs
+
         self._futures.append(future := asyncio.get_running_loop().create_future())
         try:
             await future

@@ -122,7 +122,11 @@ class Waitlist:
                 self._choose(other, taken)
         if entity.tie is not None:
             for other in entity.tie:
-                self._choose(other, taken)
+                if self.has(other):  # not by recursion, which would go over the tie again
+                    self.since.discard(other.scene_index)
+                    taken.append(other)
+                    for part in other.parts or ():
+                        self._choose(part, taken)
 
     def _in_order(self, taken: list[Entity]) -> list[Entity]:
         """Sort objects by spawn order. If the order is strict, first add all older waiting ones."""

@@ -1,11 +1,11 @@
 cimport cython
+cimport replicast.kernel.c_builtin as builtin
 from replicast.kernel.tables.entity cimport ReplicaBase, Entity, ClassTables
 from replicast.kernel.tables.quantizer cimport Quantizer
 from replicast.kernel.tables.table cimport Blobs, Table
 from replicast.kernel.words cimport i64
 
 cdef i64 REAL, INTEGER, CHOICE, VECTOR
-cdef object _new_tuple
 
 @cython.final
 cdef class Column:
@@ -19,6 +19,7 @@ cdef class Column:
     cdef bint _guarded, _editable
     cdef double _least, _beyond
     cdef double[::1] _parts
+    cdef object _vector
     @cython.locals(number=double)
     cdef bint _is_plain(self, value) noexcept
     cdef Entity _entity_of(self, ReplicaBase replica)
@@ -26,7 +27,7 @@ cdef class Column:
     cdef object _get(self, ReplicaBase replica)
     @cython.locals(store=ClassTables, table=Table)
     cdef int _set(self, ReplicaBase replica, value) except -1
-    @cython.locals(blobs=Blobs)
+    @cython.locals(blobs=Blobs, x=double, y=double, z=double, w=double)
     cpdef object load(self, Table table, i64 row)
     @cython.locals(held=double)
     cpdef int store(self, Table table, i64 row, value, bint by_player=*) except -1

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Final
 
+from replicast.kernel import builtin
 from replicast.kernel.arrays import reals
 from replicast.kernel.tables.entity import IN_ROW, Entity, ReplicaBase
 from replicast.kernel.tables.quantizer import FLOAT_MAX, Quantizer
@@ -14,8 +15,6 @@ INTEGER: Final = 1
 CHOICE: Final = 2
 VECTOR: Final = 3
 FORMS: Final = ("real", "integer", "choice", "vector", "blob")
-
-_new_tuple: Any = tuple.__new__
 
 
 class Column:
@@ -39,10 +38,11 @@ class Column:
         self._guarded: bool = kind.has_references or kind.has_lists
         self._editable: bool = kind.editable
         self._least = self._beyond = 0.0
-        if self.form == REAL:
+        if self.form in (REAL, VECTOR):
             self._least = 0.0 if self._quantizer.wrap else max(self._quantizer.low, -FLOAT_MAX)
             self._beyond = self._quantizer.wrap or self._quantizer.high
         self._parts = reals(self.width)
+        self._vector: Any = kind.vector if self.form == VECTOR else None
 
     def __get__(self, instance: Any, owner: Any) -> Any:
         return self if instance is None else self._get(instance)
@@ -78,7 +78,7 @@ class Column:
             if not replica.__rights__ & table.right:
                 entity = replica.__entity__
                 entity.world_state.manager.write_without_right(entity, self, value)
-            elif self._is_plain(value):
+            elif self.form == REAL and self._is_plain(value):
                 table.reals[row * table.width + self.offset] = value
                 table.touch(row)
             else:
@@ -110,10 +110,10 @@ class Column:
         if self.form == CHOICE:
             return self.kind.members[table.ints[at]]
         if self.form == VECTOR:
-            parts = []
-            for part in range(self.width):
-                parts.append(table.reals[at + part])
-            return _new_tuple(self.kind.vector, parts)
+            x, y = table.reals[at], table.reals[at + 1]
+            z = table.reals[at + 2] if self.width > 2 else 0.0
+            w = table.reals[at + 3] if self.width > 3 else 0.0
+            return builtin.of_reals(self._vector, self.width, x, y, z, w)
         blobs = table.blobs[self.offset]
         return None if blobs is None else blobs.values[row]
 
@@ -127,11 +127,15 @@ class Column:
         elif self.form == CHOICE:
             table.ints[at] = self.kind.index(value)
         elif self.form == VECTOR:
-            if not isinstance(value, tuple) or len(value) != self.width:
+            if not isinstance(value, tuple) or builtin.size(value) != self.width:
                 value = self.kind.check(value)
             for part in range(self.width):
-                held = table.reals[at + part]
-                self._parts[part] = self._quantizer.check_write(value[part], held, by_player)
+                given = builtin.item(value, part)
+                if self._is_plain(given):
+                    self._parts[part] = given
+                else:
+                    held = table.reals[at + part]
+                    self._parts[part] = self._quantizer.check_write(given, held, by_player)
             for part in range(self.width):
                 table.reals[at + part] = self._parts[part]
         else:

@@ -16,6 +16,7 @@ from typing import Any, Final
 
 from replicast.kernel.tables.entity import ClassTables, Entity
 from replicast.kernel.tables.table import Table
+from replicast.kernel.vectors.portable_math import CANONICAL_NANS, NAN_WORD, PLATFORM_MATH, using
 from replicast.lockstep.simulation.checkpoint import IDENTITY, Blobs, ClassState, Rows
 from replicast.objects.class_layout import FieldGroup
 from replicast.objects.player import Player
@@ -25,7 +26,6 @@ from replicast.replication.blob_fields import BlobField
 from replicast.replication.world_state import WorldOwner, WorldState, store_of
 from replicast.schema.errors import AuthorityError
 from replicast.schema.kinds.base import Id
-from replicast.schema.portable_math import CANONICAL_NANS, NAN_WORD, PLATFORM_MATH, using
 from replicast.schema.roles import ALL_RIGHTS
 from replicast.schema.tracked.base import Tracked
 

@@ -65,7 +65,8 @@ class VisibilityUpdates:
             if view := viewer.session.sender.view:
                 touched += [e for e in view.touched if e.alive and store_of(e).ruled]
         hosted_players = list(host.roster.hosted_players.values())
-        for entity in dict.fromkeys(each for one in touched for each in one.tie or [one]):
+        ties = {id(one.tie or one): one.tie or [one] for one in touched}
+        for entity in dict.fromkeys(each for tie in ties.values() for each in tie):
             with host.guard():
                 if entity.alive:
                     saved = read_visibility(entity.visibility)

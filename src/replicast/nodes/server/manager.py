@@ -292,12 +292,14 @@ class HostManager(AuthorityManager[HostedPlayer]):
         if len({entity.world_state for entity in entities}) > 1 or any(e.parent for e in entities):
             raise ValueError("only objects of one world can be tied, and no components")
         former = {id(entity.tie or entity): entity.tie or [entity] for entity in entities}
-        tie = [member for members in former.values() for member in members]
-        if len(tie) < 2:
+        if len(former) < 2:
             return
+        tie, *joining = sorted(former.values(), key=len, reverse=True)  # the largest stays as it is
         scene = world_state_of(tie[0]).scene
-        scene.ties += 1 - len({id(member.tie) for member in tie if member.tie is not None})
-        for member in tie:
+        scene.ties += 1 - sum(members[0].tie is not None for members in former.values())
+        newcomers = [member for members in joining for member in members]
+        tie += newcomers
+        for member in (tie[0], *newcomers):
             member.tie = tie
         scene.touched.append(tie[0])
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+from collections import deque
 
 from replicast.kernel.delta.view import ClassEncoding
 from replicast.kernel.tables.entity import Entity
@@ -59,7 +60,7 @@ class Roster:
         self.players: tuple[Player, ...] = ()  # those who have joined, in that order
         self.downloads: dict[HostedPlayer, float] = {}  # who waits, in order, and since when
         self.away: dict[HostedPlayer, None] = {}  # those in a grace period
-        self.orphans: dict[HostedPlayer, list[Entity]] = {}  # left behind, and not yet dealt with
+        self.orphans: dict[HostedPlayer, deque[Entity]] = {}  # left behind, and not yet dealt with
         self.services = HostServices(
             limits=limits,
             network=host.network,
@@ -307,15 +308,19 @@ class Roster:
         waiting, self.orphans = self.orphans, {}
         for hosted, entities in waiting.items():
             if as_hosted(hosted.player) is hosted:  # else the player has returned to this zone
-                self._orphan(hosted, [entity for entity in entities if entity in hosted.owned])
+                self._orphan(hosted, entities)
 
-    def _orphan(self, hosted: HostedPlayer, entities: list[Entity]) -> None:
-        self._host.orphan(hosted, entities[:ORPHANS_PER_TICK])
-        if rest := entities[ORPHANS_PER_TICK:]:
-            self.orphans[hosted] = rest
+    def _orphan(self, hosted: HostedPlayer, entities: deque[Entity]) -> None:
+        batch: list[Entity] = []
+        while entities and len(batch) < ORPHANS_PER_TICK:
+            if (entity := entities.popleft()) in hosted.owned:
+                batch.append(entity)
+        self._host.orphan(hosted, batch)
+        if entities:
+            self.orphans[hosted] = entities
 
     def _clean_up(self, hosted: HostedPlayer, handler: ClientHandler, cause: Cause) -> None:
-        self._orphan(hosted, list(hosted.owned))
+        self._orphan(hosted, deque(hosted.owned))
         # The game may keep the `Player`, which must not keep all that the client sent.
         handler.receiver.reset()
         if hosted.joined:

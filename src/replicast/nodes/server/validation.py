@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, Final
 
 from replicast.kernel.bits import Malformed
@@ -54,7 +55,7 @@ class WriteValidator:
         while self._host.dispatcher.unchecked:
             self._undo(*self._host.dispatcher.unchecked.pop())
 
-    def _undo(self, entity: Entity, old: dict[str, Any]) -> None:
+    def _undo(self, entity: Entity, old: Mapping[str, Any]) -> None:
         """Restore fields whose `Changed` handler raised, so that the write is not passed on."""
         columns, groups = layout_of(entity).columns, layout_of(entity).groups
         theirs = [n for n in old if groups[columns[n].group].group_options.right & entity.delegated]

@@ -12,7 +12,7 @@ from typing import Final, TypeVar
 from replicast.kernel import warn_if_slow
 from replicast.link import CloseReason
 from replicast.link.connection import FINISH_PATIENCE
-from replicast.nodes.shared import observers
+from replicast.nodes.shared import inspection, observers
 from replicast.nodes.shared.manager import ObjectManager
 from replicast.nodes.shared.observers import Observers
 from replicast.objects import events
@@ -89,7 +89,7 @@ class NodeBase(Node):
             close_at_exit(self)
         try:
             if inspect is not False:
-                log.warning("the inspector is at %s", observers.open_inspector(self, inspect))
+                log.warning("the inspector is at %s", inspection.open_inspector(self, inspect))
             for attach in observers.for_every_node if inspect is False else ():
                 attach(self)
         except BaseException:

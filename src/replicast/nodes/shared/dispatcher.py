@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import logging
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -20,6 +20,7 @@ from replicast.objects.replica import DespawnReason, Replica, SpawnReason
 from replicast.objects.requests import Request, decision_of
 from replicast.replication.world_state import WorldState
 from replicast.schema.declarations import require_finished, unfit_to_handle
+from replicast.schema.tracked.former import readable
 
 log = logging.getLogger(__name__)
 Handler = Callable[[Any], object]
@@ -32,7 +33,7 @@ class EventDispatcher:
         """`settle` runs whenever the queue is empty, and may add to it."""
         self.queue: deque[tuple[Any, ...]] = deque()
         self.errors: list[Exception] = []
-        self.unchecked: list[tuple[Entity, dict[str, Any]]] = []
+        self.unchecked: list[tuple[Entity, Mapping[str, Any]]] = []
         """The objects whose hook or handler raised on a player's write, with the former values."""
         self._settle = settle
         self._handlers: list[tuple[type, type | None, Handler]] = []
@@ -79,7 +80,7 @@ class EventDispatcher:
 
     def changed(self, entity: Entity, old: dict[str, Any]) -> None:
         """Queue an object's `on_change` hook and its `Changed` event."""
-        self.queue.append((self._changed, entity.body, old))
+        self.queue.append((self._changed, entity.body, readable(old)))
 
     def despawned(
         self, entity: Entity, reason: DespawnReason, message: Message | None, detail: str = ""
@@ -183,7 +184,7 @@ class EventDispatcher:
         if self.handlers(Spawned):
             self.fire(Spawned(obj, reason))
 
-    def _changed(self, obj: Replica, old: dict[str, Any]) -> None:
+    def _changed(self, obj: Replica, old: Mapping[str, Any]) -> None:
         entity, finished = obj.__entity__, self._hook(obj.on_change, old)
         if self.handlers(Changed):
             finished &= self.fire(Changed(obj, old))

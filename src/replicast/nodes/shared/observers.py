@@ -18,12 +18,6 @@ Tap = Callable[[bool, Literal["frame", "state", "aside", "note"], bytes], None]
 for_every_node: list[Callable[[Node], None]] = []
 """Functions to call with each new node. The command uses them to inspect a program's nodes."""
 
-open_inspector: Callable[[Node, Literal[True] | str], str]
-"""Starts an inspector for a node made with `inspect=`, and returns the URL of its page.
-
-The package root sets it, because the tools are in a higher layer and are loaded only on request.
-"""
-
 
 class Observer:
     """Is told what its node does, on the node's thread. It must change nothing, and never raise.
