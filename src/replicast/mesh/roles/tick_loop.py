@@ -9,6 +9,7 @@ from typing import Final
 from replicast.kernel.tables.entity import Entity
 from replicast.mesh.links import multiplexing, protocol
 from replicast.mesh.links.members import Member
+from replicast.mesh.roles.backups import Backups
 from replicast.mesh.roles.direct_grants import DirectGrants
 from replicast.mesh.roles.hosted_players import HostOwnPlayer, MeshPlayer, hello_of
 from replicast.mesh.roles.visibility_updates import VisibilityUpdates
@@ -25,7 +26,7 @@ STABLE_INTERVAL: Final = 1.0  # seconds between `StableTick` messages, at least
 class MeshTickLoop(TickLoop):
     """Runs a server's ticks, and also sends the followers what they need to bypass the host.
 
-    That is the direct grants, and the visibility settings that a later host would restore.
+    That is the direct grants, and the backups and visibility settings that a later host restores.
     """
 
     own_player: HostOwnPlayer
@@ -37,6 +38,8 @@ class MeshTickLoop(TickLoop):
         self.visibility = VisibilityUpdates(mesh.host, mesh.world_state)
         self.before_publishing: Callable[[], None] | None = None
         self._mesh = mesh
+        self._backups = Backups(mesh.world_state, mesh.me.id, self.dt, mesh.network.entropy)
+        self._finishing = False
         self.sublinks: dict[Member, multiplexing.Sublink] = {}
         # The next tick to declare stable, and the number of each player's last frame by then.
         self._next_stable = tick, dict[HostedPlayer, int]()
@@ -96,6 +99,11 @@ class MeshTickLoop(TickLoop):
         self.own_player.press(self.tick + 1)
         super().run(now)
 
+    def finish(self, now: float) -> None:
+        """Publish and back up what is still unsent, in the last tick of the term."""
+        self._finishing = True
+        super().finish(now)
+
     def publish(self, now: float, everything: bool) -> None:
         """Send the tick's state, with any changed visibility, interest and direct grants."""
         mesh = self._mesh
@@ -103,16 +111,27 @@ class MeshTickLoop(TickLoop):
         if self.before_publishing is not None:
             self.before_publishing()
             self.before_publishing = None
-        self.visibility.send(self.hosted_players, self.tick)
+        changed = self.visibility.send(self.hosted_players, self.tick)
+        if changed and not self._backups.confirmed(1):
+            # With no backup, the next host uses the followers' copies. Sent anew, those cannot get
+            # a value that was written after a `hide` without first hearing of the `hide`.
+            for entity in changed:
+                mesh.host.resend(entity)
+        touched = [*mesh.world_state.scene.touched, *changed]
         self.own_player.collect()
         self.own_player.look_at(self.tick)
         super().publish(now, everything)
         self.grants.review(self.hosted_players)
+        self._backups.update(self.hosted_players, touched, now, self.tick, self._finishing)
         self._declare_stable()
 
     def _declare_stable(self) -> None:
         tick, frames = self._next_stable
-        if (self.tick - tick) * self.dt < STABLE_INTERVAL or self._mesh.peers.away:
+        if (
+            (self.tick - tick) * self.dt < STABLE_INTERVAL
+            or self._mesh.peers.away
+            or not self._backups.confirmed(tick)
+        ):
             return
         if all(
             hosted_player.gone or hosted_player.session.sender.delivered >= n
