@@ -49,7 +49,8 @@ def test_a_value_that_the_host_has_replaced_no_longer_counts():
 
 
 @pytest.mark.parametrize(("peers", "reach"), [(3, 1.0), (4, math.inf)])
-def test_a_new_host_takes_an_infinity_only_from_two_survivors(peers, reach):
+def test_a_new_host_takes_an_infinity_only_from_two_survivors(monkeypatch, peers, reach):
+    monkeypatch.setattr("replicast.mesh.roles.backups.MAX_BACKUP_RATE", 0)  # or it has the host's
     net = Network(latency=0.02, step=1 / 30)
     a, b, *_ = gather(net, peers, SCHEMA, timeout=0.6)
     a.hide(a.spawn(Sack(count=3, reach=math.inf)), player_of(b, a))

@@ -12,6 +12,7 @@ from replicast.mesh.links import protocol
 from replicast.mesh.links.members import Member
 from replicast.mesh.roles.direct_grants import written_directly
 from replicast.mesh.roles.tick_loop import MeshTickLoop
+from replicast.mesh.state.final_values import written_by
 from replicast.mesh.state.merge import StateMerger, held_objects
 from replicast.mesh.state.mesh import MeshState
 from replicast.nodes.server.hosted_player import HostedPlayer
@@ -44,6 +45,18 @@ class Departures:
             if gone.id == state.player and member in collection.awaited:
                 collection.awaited.remove(member)
                 collection.merger.add(member.id, 0, state.held)
+
+    def take_final_values(self, member: Member, final: protocol.FinalValues) -> None:
+        """Apply the last writes to an object that its owner despawned between two terms."""
+        mesh = self._mesh
+        entity, owner = (
+            mesh.world_state.entities.get(final.id),
+            self._tick_loop.hosted_players.get(member),
+        )
+        if entity and owner and entity.player is owner.player and entity.epoch == final.epoch:
+            self._republish(entity, dict(final.fields))
+            mesh.world_state.references.relink(mesh.host.report.changes)
+            mesh.host.dispatch_changes()
 
     def update(self, now: float) -> None:
         """Start a collection for each link that has ended, and finish those that are complete."""
@@ -99,12 +112,7 @@ class Departures:
         mesh.dispatcher.drain()
 
     def _republish(self, entity: Entity, fields: dict[str, bytes]) -> None:
-        groups, columns = entity.class_layout.groups, entity.class_layout.columns
-        theirs = {
-            name: data
-            for name, data in fields.items()
-            if groups[columns[name].group].group_options.right & entity.delegated
-        }
+        theirs = written_by(entity.class_layout, entity.delegated, fields)
         try:
             old = self._mesh.host.report.changes.setdefault(entity, {})
             apply_snapshot(entity, theirs, old, by_player=True)

@@ -1,5 +1,8 @@
 """How a peer becomes the host, once every peer that it can reach has nominated it.
 
+A host that closed or handed over has sent its last tick in its nomination. After a crash, the peer
+starts from the whole tick in its backup, and without one from the newest of the survivors' copies.
+
 It first catches up as a follower, so that its game gets the usual events for what it had missed.
 Then it takes authority over the world, and sends the others a download, which they apply in place.
 """
@@ -14,25 +17,30 @@ from replicast.kernel.tables.entity import Entity
 from replicast.link import Cause
 from replicast.mesh.links import protocol
 from replicast.mesh.links.members import Member
+from replicast.mesh.roles.catch_up import ObjectCatchUp
 from replicast.mesh.roles.hosted_players import MeshPlayer
 from replicast.mesh.roles.hosting import HostRole
+from replicast.mesh.roles.visibility_recovery import VisibilityRecovery
 from replicast.mesh.state.accounts import account_in
-from replicast.mesh.state.merge import FROM_OWNER, MergedObject, StateMerger
+from replicast.mesh.state.backup_store import KEYS_KEPT
+from replicast.mesh.state.merge import StateMerger
 from replicast.mesh.state.mesh import MeshState
-from replicast.mesh.state.saved_interest import restore_budget, restore_interest, restore_objects
+from replicast.mesh.state.rollback import Rollback
+from replicast.mesh.state.saved_interest import restore_budget
 from replicast.mesh.state.visibility_log import VisibilityLog
 from replicast.nodes.server.hosted_player import HostedPlayer, Identity
 from replicast.nodes.shared import spawn_info
-from replicast.nodes.shared.manager import DESPAWN_REASONS
+from replicast.nodes.shared.ownership import host_fields
 from replicast.objects import events
 from replicast.objects.player import Account, Player
-from replicast.objects.replica import SpawnReason
-from replicast.replication.world_state import store_of
+from replicast.objects.replica import DespawnReason
+from replicast.objects.requests import SpawnRequested
+from replicast.replication import notes
 from replicast.schema.kinds.composites import SERIAL_BITS
-from replicast.storage.snapshots import apply_snapshot
 
 MOST_AHEAD: Final = 1 << 16  # terms or player ids by which a nomination may be ahead of ours
 MOST_TICKS_AHEAD: Final = 1 << 32
+KEEP_ALIVE_INTERVAL: Final = 0.1  # seconds
 
 
 def _check_plausible(nomination: protocol.Nomination, own: protocol.Nomination) -> None:
@@ -48,19 +56,53 @@ class HostMigration:
     def __init__(self, mesh: MeshState, own: protocol.Nomination) -> None:
         self._mesh = mesh
         self._own = own
+        self._flushed_at = mesh.network.now
         self._previous_host = mesh.peers.host_player
         self._nominations: dict[Member, protocol.Nomination] = {}
         self._accounts: dict[Member, Account | None] = {}
-        self._merger = StateMerger(mesh.world_state.class_layouts)
-        self._merger.add(mesh.me.id, own.frame_tick, own.held)
         for member, nomination in sorted(mesh.nominations.items(), key=lambda pair: pair[0].id):
             with mesh.blaming(member):
                 _check_plausible(nomination, own)
                 self._accounts[member] = account_in(nomination.account_proof, member.account_hash)
-                self._merger.add(member.id, nomination.frame_tick, nomination.held)
                 self._nominations[member] = nomination
+        handed_on = self._was_handed_on()
+        keys = (key for each in self._nominations.values() for key in each.backup_keys[-KEYS_KEPT:])
+        self._whole = whole = None if handed_on else mesh.backup.restore(keys)
+        mesh.backup.discard()
+        self._keep_alive()
+        self._intact = handed_on or (whole is not None and whole.complete)
+        self._merger = self._merge()
         self._all = [own, *self._nominations.values()]
-        self.tick = max(nomination.tick for nomination in self._all) + 1
+        self._rollback = Rollback(self._by_player())
+        self.tick = max(whole.tick if whole else 0, *(each.tick for each in self._all)) + 1
+
+    def _keep_alive(self) -> None:
+        """Let the links send, so that the followers do not give up during a long takeover."""
+        if (now := self._mesh.network.now) > self._flushed_at + KEEP_ALIVE_INTERVAL:
+            self._flushed_at = now
+            self._mesh.peers.flush(now)
+
+    def _by_player(self) -> dict[int, protocol.Nomination]:
+        others = {member.id: nomination for member, nomination in self._nominations.items()}
+        return {self._mesh.me.id: self._own} | others
+
+    def _was_handed_on(self) -> bool:
+        """Return whether the last host is among the nominators, with all of its last tick."""
+        nominations = self._by_player()
+        hosts = nominations.get(self._previous_host.id) if self._previous_host else None
+        return hosts is not None and hosts.term >= self._own.term
+
+    def _merge(self) -> StateMerger:
+        mesh, merger = self._mesh, StateMerger(self._mesh.world_state.class_layouts)
+        if self._whole is not None:
+            merger.start_from(self._whole, self._by_player())
+        merger.add(mesh.me.id, self._own.frame_tick, self._own.held)
+        unread, self._nominations = self._nominations, {}
+        for member, nomination in unread.items():
+            with mesh.blaming(member):
+                merger.add(member.id, nomination.frame_tick, nomination.held)
+                self._nominations[member] = nomination
+        return merger
 
     def catch_up(self) -> None:
         """Bring the players and objects up to date with the nominations, while still a follower."""
@@ -70,7 +112,9 @@ class HostMigration:
         mesh.last_player = max(nomination.last_player for nomination in self._all)
         self._discard_unused_ids()
         self._catch_up_on_players(latest)
-        self._catch_up_on_objects()
+        self._roll_back()
+        catch_up = ObjectCatchUp(mesh, self.tick, self._keep_alive)
+        catch_up.apply(self._merger.objects, self._rollback)
         mesh.messages.flush(None)
         for direct in list(mesh.direct_sessions.values()):
             direct.suspend()
@@ -86,7 +130,8 @@ class HostMigration:
             member.id: nomination.last_made for member, nomination in self._nominations.items()
         }
         limits[mesh.me.id] = self._own.last_made
-        for id in objects.keys() - mesh.world_state.entities.keys():
+        saved = self._whole.objects if self._whole else {}
+        for id in objects.keys() - mesh.world_state.entities.keys() - saved.keys():
             maker = id >> SERIAL_BITS
             if not 0 < maker <= mesh.last_player or id > limits.get(maker, id):
                 del objects[id]
@@ -101,105 +146,15 @@ class HostMigration:
             if id not in mesh.player_list.players and id in mesh.peers.members:
                 mesh.player_list.arrive(id, name)
 
-    def _catch_up_on_objects(self) -> None:
+    def _roll_back(self) -> None:
+        if (whole := self._whole) is None:
+            return
         mesh = self._mesh
-        client_manager, world_state = mesh.client_manager, mesh.world_state
-        for nomination in self._all:
-            world_state.keys.update(dict.fromkeys(nomination.destroyed_keys))
-            for id, reason_code in nomination.tombstones:
-                mesh.tombstones.add(id, reason_code, self.tick)
-        made = [
-            entity
-            for id, merged in self._merger.objects.items()
-            if id not in world_state.entities
-            and id not in mesh.tombstones
-            and (entity := self._make(merged))
-        ]
-        later: list[events.Event] = []
-        fresh = set(made)
-        for id, merged in self._merger.objects.items():
-            if id not in mesh.tombstones and (entity := world_state.entities.get(id)):
-                happened = self._update(entity, merged)
-                later += [] if entity in fresh else happened
-        world_state.references.relink(client_manager.report.changes)
-        for entity in made:
-            client_manager.report.changes.pop(entity, None)
-            client_manager.dispatcher.spawned(entity, SpawnReason.DOWNLOADED)
-        for event in later:
-            client_manager.dispatcher.dispatch(event)
-        client_manager.dispatch_changes()
-        for id, reason_code in mesh.tombstones.all():
-            if entity := world_state.entities.get(id):
-                if (key := spawn_info.key_in(entity.extra)) is not None:
-                    world_state.keys[key] = None
-                client_manager.retire(entity, DESPAWN_REASONS[reason_code])
-                mesh.tombstones.add(id, reason_code, self.tick)
-
-    def _make(self, merged: MergedObject) -> Entity | None:
-        mesh, snapshot = self._mesh, merged.snapshot
-        index = next(
-            i
-            for i, class_layout in enumerate(mesh.world_state.class_layouts)
-            if class_layout.name == snapshot.cls
-        )
-        key, parent_id = spawn_info.key_in(snapshot.extra), spawn_info.parent_in(snapshot.extra)
-        parent = mesh.world_state.entities.get(parent_id)
-        if (parent is None) == mesh.world_state.class_layouts[index].is_component or (
-            parent and parent.parent
-        ):
-            return None
-        level = mesh.applier.level
-        entity = level.entity_for(key, index) if key is not None and level.has(key) else None
-        entity = entity or mesh.client_manager.make(index)
-        mesh.client_manager.adopt(
-            entity, mesh.world_state, index, snapshot.id, snapshot.extra, parent
-        )
-        return entity
-
-    def _update(self, entity: Entity, merged: MergedObject) -> list[events.Event]:
-        """Apply the merged state to an object, and return the events that this causes.
-
-        An owner that has the newest epoch keeps its own values, so its writes are never undone.
-        """
-        mesh, snapshot = self._mesh, merged.snapshot
-        happened: list[events.Event] = []
-        if entity.class_layout.name != snapshot.cls:
-            return happened
-        unaware = merged.holders.get(snapshot.owner, snapshot.epoch) != snapshot.epoch
-        ours = entity.owner == snapshot.owner == mesh.me.id and not unaware
-        fields = merged.fields_beyond(mesh.me.id)
-        if ours:
-            groups, columns = entity.class_layout.groups, entity.class_layout.columns
-            written = [
-                n for n in fields if groups[columns[n].group].group_options.right & entity.rights
-            ]
-            fields = {name: data for name, data in fields.items() if name not in written}
-        self._apply_fields(entity, merged, fields)
-        entity.epoch, entity.visibility, entity.proposed = snapshot.epoch, merged.visibility, False
-        for name, ((_, stamp), _, _) in merged.values.items():
-            group = entity.class_layout.columns[name].group
-            if stamp > FROM_OWNER and store_of(entity).tables[group].goes_straight():
-                mesh.versions.close_row(entity, group, stamp)
-        if entity.kept:
-            entity.kept = False
-            happened.append(events.ViewChanged(entity.body, True))
-        if entity.owner != snapshot.owner:
-            happened.append(events.OwnerChanged(entity.body, entity.player))
-            entity.player, entity.owner = mesh.player_list.player(snapshot.owner), snapshot.owner
-        mesh.world_state.delegate(entity, entity.owner == mesh.me.id)
-        return happened
-
-    def _apply_fields(self, entity: Entity, merged: MergedObject, fields: dict[str, bytes]) -> None:
-        """Write each valid field. A NaN or an infinity takes two peers' word, or the host's."""
-        mesh, trusted = self._mesh, self._previous_host and self._previous_host.id
-        old = mesh.client_manager.report.changes.setdefault(entity, {})
-        for name in filter(fields.__contains__, entity.class_layout.columns):
-            witnesses = merged.witnesses(name)
-            unconfirmed = len(witnesses) < 2 and trusted not in witnesses
-            try:
-                apply_snapshot(entity, {name: fields[name]}, old, by_player=unconfirmed)
-            except Malformed:
-                mesh.node.stats.refused += 1
+        hosts = {whole.host} - self._by_player().keys()
+        hosts |= {self._previous_host.id} if self._previous_host else set()
+        layouts = mesh.world_state.class_layouts
+        spawnable = {each.name for each in layouts if mesh.host.owner_spawns(each)}
+        self._rollback.return_to(whole, self._merger.objects, hosts, spawnable)
 
     # As the host
 
@@ -217,12 +172,17 @@ class HostMigration:
         mesh.nominations.clear()
         mesh.versions.clear()
         mesh.client_manager.withdrawn.clear()
+        self._keep_alive()
         self._take_authority(role)
         interests = {role.own_player: self._own.interest} | self._resume(role)
         self._restore_visibility(role, interests)
+        self._keep_alive()
         host.lenient_until = now + mesh.settings.timeout
         if self._previous_host is not mesh.me:
-            host.dispatcher.dispatch(events.HostChanged(mesh.me))
+            host.dispatcher.dispatch(events.HostChanged(mesh.me, self._intact))
+        for id in self._rollback.undecided:
+            if entity := mesh.world_state.entities.get(id):
+                host.dispatcher.later(self._decide_again, entity)
         role.own_player.handle_pending(mesh.client_manager.sender)
         for each in absent:
             role.roster.dismiss(each, Cause.TIMED_OUT, "the player left while the host changed")
@@ -233,33 +193,31 @@ class HostMigration:
     def _restore_visibility(
         self, role: HostRole, interests: dict[MeshPlayer, protocol.PlayerInterest]
     ) -> None:
-        """Restore who sees what. A player who has lost a group, unawares, is left in none."""
-        mesh, log = self._mesh, self._mesh.visibility
-        for nomination in self._all:
-            log.add(nomination.visibility)
-            for player, tick in nomination.revocations:
-                log.revoke(player, min(tick, self.tick))
-        entities = mesh.world_state.entities.values()
-        for entity in entities:
-            log.update(entity, spawn_info.key_in(entity.extra))
-        viewers = {
-            id: each.interest_settings
-            for id, each in role.roster.hosted_players.items()
-            if isinstance(each, MeshPlayer)
-        }
-        restore_objects(mesh.host, entities, viewers)
-        for hosted_player, interest in interests.items():
-            stale = log.revocations.get(hosted_player.player.id, 0) > interest.tick
-            try:
-                restore_interest(
-                    hosted_player, interest._replace(groups=b"") if stale else interest
-                )
-            except Malformed as error:
-                hosted_player.refuse(str(error))
-        mesh.visibility = VisibilityLog()
+        mesh = self._mesh
+        recovery = VisibilityRecovery(mesh.host, mesh.visibility, self._whole, self.tick)
         holders = {id: merged.holders for id, merged in self._merger.objects.items()}
+        for nomination in self._all:
+            recovery.hear(nomination)
+        recovery.restore_objects(mesh.world_state.entities.values())
+        for hosted_player, interest in interests.items():
+            recovery.restore_player(hosted_player, interest)
+            recovery.screen_newcomer(hosted_player, holders, self._rollback.revived)
+        mesh.visibility = VisibilityLog()
         role.tick_loop.visibility.resume(holders)
         mesh.host.rules.reconsider(None, None)
+
+    def _decide_again(self, entity: Entity) -> None:
+        """Treat a player's spawn as new, because what the former host wrote to it is undone."""
+        host, class_layout = self._mesh.host, entity.class_layout
+        if not entity.alive or entity.player is None:
+            return
+        proposed = {name: getattr(entity.body, name) for name in host_fields(class_layout)}
+        for name in proposed.keys() & class_layout.defaults.keys():
+            setattr(entity.body, name, class_layout.defaults[name]())
+        request = SpawnRequested(entity.body, entity.player, proposed)
+        host.dispatcher.ask(request)
+        if request.refusal is not None and entity.alive:
+            host.despawn(entity, DespawnReason.DESTROYED)
 
     def _add_players(self, role: HostRole, players: Iterable[Player]) -> list[HostedPlayer]:
         """Put the players in the roster, and return those with no link, who must be dismissed."""
@@ -317,16 +275,18 @@ class HostMigration:
                 made = (id for id in known if id >> SERIAL_BITS == member.id)
                 spawns = role.roster.handlers[hosted_player].spawns
                 spawns.resume(max([nomination.last_made, *made]), unjudged)
+                for id in (each.id for each in nomination.despawned if each.id in known):
+                    hosted_player.session.sender.post(notes.Denied(id, "its gift was undone"))
                 interests[hosted_player] = nomination.interest
         return interests
 
     def _open(self, role: HostRole, now: float) -> None:
         """Run the handlers and publish. `NewTerm` is sent last, to include their despawns."""
-        mesh = self._mesh
+        mesh, revived_keys = self._mesh, tuple(self._rollback.revived_keys)
 
         def send_new_term() -> None:
             for member in role.tick_loop.hosted_players:
-                role.send_new_term(member, mesh.tombstones.all())
+                role.send_new_term(member, mesh.tombstones.all(), (), self._intact, revived_keys)
 
         role.tick_loop.before_publishing = send_new_term
         mesh.dispatcher.drain()

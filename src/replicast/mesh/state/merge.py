@@ -5,22 +5,27 @@ next, so hosts' stamps can be compared across terms. An owner stamps with its ow
 be compared only within an epoch. A copy of an owner's field that came by way of the host has the
 host's tick, and ranks below every owner's stamp. Owners' stamps count half ticks, because the
 values in an owner's nomination lie between two of its state packets.
+
+After a crash, the merge starts from a backup's whole tick. That settles each object's owner and
+every field that the host wrote, so the peers' copies compete only for the fields of owners.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Final
 
 from replicast.kernel.bits import Malformed
 from replicast.kernel.tables.entity import Entity
 from replicast.mesh.links.protocol import HeldObjects
+from replicast.mesh.state.backup_store import WholeTick
+from replicast.mesh.state.final_values import written_by
 from replicast.mesh.state.visibility_log import newer
 from replicast.objects.class_layout import ClassLayout
 from replicast.replication.receiver import Receiver
 from replicast.replication.world_state import delegable
-from replicast.schema.roles import EVERYONE, HOST_RIGHT
+from replicast.schema.roles import ALL_RIGHTS, EVERYONE, HOST_RIGHT
 from replicast.storage.snapshots import (
     ObjectSnapshot,
     pack_snapshots,
@@ -30,6 +35,7 @@ from replicast.storage.snapshots import (
 
 FROM_OWNER: Final = 1 << 48  # added to a stamp that is in the owner's ticks
 WEAKEST: Final = 1  # the stamp of a value that is out of view, or was computed for this viewer
+BACKUP: Final = 0  # stands for the backup among the holders, whose ids are players'
 MOST_EPOCHS: Final = 1 << 48
 PIECE_BYTES: Final = 8 << 20  # keeps each value within the size limit of any message
 
@@ -72,6 +78,8 @@ class MergedObject:
     holders: dict[int, int] = field(default_factory=dict)  # each holder's epoch for it
     values: dict[str, tuple[tuple[int, int], int, bytes]] = field(default_factory=dict)
     reports: list[tuple[int, dict[str, bytes]]] = field(default_factory=list)  # and their holders
+    saved_epoch: int | None = None  # in the backup, if that has the object
+    settled: Container[str] = ()  # the fields whose values in the backup stand
 
     def witnesses(self, name: str) -> set[int]:
         """Return the peers that hold a field's newest value."""
@@ -90,6 +98,22 @@ class StateMerger:
         self.objects: dict[int, MergedObject] = {}
         self._class_layouts = {class_layout.name: class_layout for class_layout in class_layouts}
 
+    def start_from(self, whole: WholeTick, survivors: Container[int]) -> None:
+        """Take a backup's objects, before any peer's are added."""
+        for id, saved in whole.objects.items():
+            snapshot, class_layout = saved.snapshot, self._class_layouts.get(saved.snapshot.cls)
+            if class_layout is None or snapshot.epoch >= MOST_EPOCHS:
+                continue
+            handed_over = snapshot.owner == whole.host and whole.host in survivors
+            owners = ~HOST_RIGHT if handed_over else saved.delegated
+            rank = snapshot.epoch, whole.tick
+            fields = written_by(class_layout, ALL_RIGHTS, snapshot.fields)  # those of this build
+            merged = self.objects[id] = MergedObject(snapshot, saved.visibility, rank)
+            merged.values = {name: (rank, BACKUP, data) for name, data in fields.items()}
+            merged.reports.append((BACKUP, fields))
+            merged.saved_epoch = snapshot.epoch
+            merged.settled = fields.keys() - written_by(class_layout, owners, fields).keys()
+
     def add(self, holder: int, frame_tick: int, held: HeldObjects) -> None:
         """Merge one peer's objects. Raise `Malformed`, and add nothing, if they are unreadable."""
         for snapshot, stamp, visibility in zip(_snapshots_in(held), *held[1:], strict=True):
@@ -100,8 +124,13 @@ class StateMerger:
             merged = self.objects.setdefault(snapshot.id, MergedObject(snapshot, visibility, rank))
             if merged.snapshot.cls != snapshot.cls:
                 continue
-            if rank > merged.rank:
-                merged.snapshot, merged.rank = snapshot, rank
+            settled = merged.settled
+            if merged.saved_epoch is None:
+                if rank > merged.rank:
+                    merged.snapshot, merged.rank = snapshot, rank
+            elif snapshot.epoch > merged.saved_epoch:  # a gift or a correction that is undone
+                merged.snapshot.epoch = max(merged.snapshot.epoch, snapshot.epoch + 1)
+                settled = merged.snapshot.fields
             merged.visibility = newer(merged.visibility, visibility)
             merged.holders[holder] = snapshot.epoch
             for name in snapshot.fields.keys() & class_layout.columns.keys():
@@ -110,7 +139,9 @@ class StateMerger:
                     & ~HOST_RIGHT
                 )
                 age = snapshot.epoch if owners else 0, stamp
-                if name not in merged.values or age > merged.values[name][0]:
+                if name not in merged.values or (
+                    name not in settled and age > merged.values[name][0]
+                ):
                     merged.values[name] = age, holder, snapshot.fields[name]
             merged.reports.append((holder, snapshot.fields))
 
