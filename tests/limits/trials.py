@@ -130,6 +130,8 @@ TRIALS = {
     "Peer.timeout": [_TOPOLOGIES + "silence"],
     "Peer.grace": [_TOPOLOGIES + "silence"],
     "mesh.roles.hosting.SKIPPED_IDS": ["mesh/test_mesh_grace.py::test_an_account_outlasts_its"],
+    "mesh.roles.backups.MAX_BACKUP_RATE": ["mesh/test_mesh_backups.py::test_a_backup_keeps"],
+    "mesh.state.backup_store.MAX_BACKUP_BYTES": ["mesh/test_mesh_backups.py::test_with_no_backup"],
     "mesh.links.routing.MAX_HOPS": [_TOPOLOGIES + "hops"],
     "mesh.state.direct_messages.MAX_HELD": [_TOPOLOGIES + "direct_messages"],
     "mesh.links.protocol.MOST_PLAYERS": [_TOPOLOGIES + "peers_in_a_lifetime"],

@@ -7,11 +7,13 @@ from mesh_game import Bullet, Crate, Door, Note, Shield, Ship, start
 import replicast as rc
 from mesh_simulation.logins import STRANGER
 from mesh_simulation.scouting import SCHEMA, Runner, Scout, Scouting
+from mesh_simulation.trading import Purse, Trading, Wealth
 
 DOORS = 3
 MAX_WEIGHT = 400
 TOO_HEAVY = "x" * 128 * (MAX_WEIGHT + 1)
 IN_FLIGHT = 0.3  # seconds by which an owner's last state has been presented
+DOWNLOAD = 2.0  # seconds by which a new host's world has arrived
 
 
 class Player:
@@ -35,6 +37,7 @@ class Player:
         self.left = set()  # players' ids
         self.away = set()
         self.readies = 0
+        self.host_changed_at = -DOWNLOAD
         for number in range(DOORS):
             peer.place(Door(), number)
         peer.on(rc.Spawned)(self._spawned)
@@ -45,12 +48,14 @@ class Player:
         peer.on(rc.Interrupted)(self._interrupted)
         peer.on(rc.Resumed)(lambda event: self.away.remove(event.player))
         peer.on(rc.Ready)(self._ready)
+        peer.on(rc.HostChanged)(lambda _: setattr(self, "host_changed_at", run.net.now))
         peer.on(rc.Tick)(self._tick)
         peer.on(Note)(self._note)
         peer.on(rc.JoinRequested)(run.logins.ask)
         peer.on(rc.Disconnected)(self._disconnected)
         for kind in (rc.Violation, rc.Unmatched):
             peer.on(kind)(self._upset)
+        self.trading = Trading(self)
         self.scouting = Scouting(self) if run.scouts else None
 
     def fail(self, what):
@@ -87,18 +92,30 @@ class Player:
         else:
             self.fail(f"was told {event}")
 
+    def _is_rolling_back(self):
+        """Whether it is being given the whole tick from which a crashed host's successor starts."""
+        lately = self.run.net.now < self.host_changed_at + DOWNLOAD
+        return (self.run.crashed or self.run.stalls) and (lately or not self.peer.has_host)
+
     def _spawned(self, event):
-        id = event.obj.net.id
+        id, comes_and_goes = event.obj.net.id, isinstance(event.obj, Scout | Purse)
+        despawner = self.run.cleared.get(id)
+        stands = despawner in self.run.players and not despawner.rewound
         if self.rewound:
             self.destroyed.discard(id)
-        elif id in self.destroyed or (id in self.objects and not isinstance(event.obj, Scout)):
+        elif id in self.destroyed and not stands and (self._is_rolling_back() or comes_and_goes):
+            self.destroyed.remove(id)
+            self.run.revived.add(id)
+            if not self.run.crashed and not self.run.stalls:
+                self.fail(f"has {event.obj!r} #{id} back, with no crash to undo its despawn")
+        elif id in self.destroyed or (id in self.objects and not comes_and_goes):
             self.fail(f"had {event.obj!r} #{id} spawned twice")
         self.objects[id] = event.obj
         self._note_source(event.obj)
 
     def _despawned(self, event):
         if (
-            self.rewound or isinstance(event.obj, Scout)
+            self.rewound or isinstance(event.obj, Scout | Purse)
         ) and event.reason is rc.DespawnReason.OUT_OF_VIEW:
             return
         if event.reason not in (rc.DespawnReason.DESTROYED, rc.DespawnReason.OWNER_LEFT):
@@ -116,6 +133,11 @@ class Player:
             or id in self.run.given
             or self.copied_from.get(id) in self.run.crashed
         )
+        owner = obj.net.owner
+        hosts = isinstance(obj, Crate) or owner is None or owner.id in self.run.gone_at
+        stalled = (stall.player.peer for stall in self.run.stalls if stall.player.readies)
+        hosts = hosts or any(peer.player.id == owner.id for peer in stalled)
+        excused = excused or (hosts and self._is_rolling_back())
         if not excused and getattr(obj, "beat", 0) < event.old.get("beat", 0):
             self.fail(f"saw {obj!r} #{id} go back from {event.old['beat']}")
         self._note_source(obj)
@@ -166,7 +188,7 @@ class Player:
             return
         for obj in peer.world.all(rc.Replica):
             writes = peer.is_host if isinstance(obj, Crate) else obj.net.mine
-            if writes and not isinstance(obj, Door | Runner) and random.random() < 0.7:
+            if writes and not isinstance(obj, Door | Runner | Wealth) and random.random() < 0.7:
                 obj.beat += 1
         if random.random() < 0.5:
             random.choice(HOSTS if peer.is_host and random.random() < 0.5 else ANYONES)(self)
@@ -191,6 +213,8 @@ class Player:
 
     def clear(self):
         if bullet := self.pick(Bullet, mine=True):
+            if not self.peer.is_host:
+                self.run.cleared[bullet.net.id] = self
             self.peer.despawn(bullet)
 
     def write(self, about=None):

@@ -11,6 +11,7 @@ from mesh_simulation.logins import STRANGER, LoginService, Takeover
 from mesh_simulation.outages import GRACE, Stall, deafen
 from mesh_simulation.player import TOO_HEAVY, Player
 from mesh_simulation.scouting import SCHEMA, Keys, Runner, Scout
+from mesh_simulation.trading import Market, Purse
 from replicast.testing import Network
 
 MOST_PEERS = 8
@@ -41,6 +42,8 @@ class Run:
         self.logged_in_again = set()  # players' ids
         self.greedy = False  # whether a peer has written past max_weight
         self.upsets = 0  # crashes, leavings and changes of host
+        self.market = Market(self, seed)
+        self.cleared, self.revived = {}, set()  # by id: the follower that despawned it; ids
         self.logins = LoginService(self)
         self.net.attach(self.logins)
         self._strangers = []
@@ -272,7 +275,7 @@ class Run:
         assert all(each.account == accounts[each.id] for each in host.players if each.id > 1)
         assert len(set(accounts.values())) == len(accounts), "an account has two players"
         worlds = [
-            {obj.net.id for obj in player.peer.world if not isinstance(obj, Scout)}
+            {obj.net.id for obj in player.peer.world if not isinstance(obj, Scout | Purse)}
             for player in self.players
         ]
         destroyed = set().union(*(player.destroyed for player in self.players))
@@ -283,4 +286,6 @@ class Run:
             assert player.joined == list(player.peer.players)
             assert len(player.peer.world.all(Door)) <= 3, "a level object is doubled"
         for player, id in self.unresolved:
-            assert id not in worlds[0] or player not in self.players, f"a note overtook #{id}"
+            assert id not in worlds[0] - self.revived or player not in self.players, (
+                f"a note overtook #{id}"
+            )

@@ -4,6 +4,7 @@ import mesh_game
 from mesh_game import Ship
 
 import replicast as rc
+from mesh_simulation import trading
 
 SIGHT, FAR = 2000, 5000  # all else is within sight of every ship
 PLAYER_IDS = range(32)  # each player is in the group of their id
@@ -26,7 +27,7 @@ class Runner(rc.Replica):
         self.x += dt * keys.right
 
 
-SCHEMA = rc.Schema("mesh", [*mesh_game.CLASSES, Scout, Keys, Runner])
+SCHEMA = rc.Schema("mesh", [*mesh_game.CLASSES, Scout, Keys, Runner, *trading.CLASSES])
 
 
 class Scouting:

@@ -124,9 +124,14 @@ class Restored(Event):
 
 @dataclass(frozen=True, slots=True)
 class HostChanged(Event):
-    """On a peer: the mesh has a new host, which may be this peer."""
+    """On a peer: the mesh has a new host, which may be this peer.
+
+    `intact` is False if the new host lacks what was hidden from it, or had no whole tick to start
+    from. The game should then check its world, and make again what is missing.
+    """
 
     host: Player
+    intact: bool = True
 
 
 @dataclass(frozen=True, slots=True)

@@ -101,6 +101,10 @@ class View:
         """Return all the objects that the viewer holds."""
         return [self.scene.entities[entity_index] for entity_index in self._held.members()]
 
+    def held_count(self) -> int:
+        """Return how many objects the viewer holds."""
+        return self._held.size
+
     def refresh(self, entity: Entity) -> None:
         """Make the next review look at an object, and resend it whole if the viewer holds it."""
         if self.holds(entity):

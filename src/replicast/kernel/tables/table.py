@@ -182,6 +182,14 @@ class Table:
         """Return whether the row may have been written since it was last committed."""
         return self._marks[row] != CLEAN
 
+    def written_since(self, tick: int) -> list[int]:
+        """Return the rows that a commit after `tick` changed, or that await a commit."""
+        rows = []
+        for row in range(len(self._marks)):
+            if self.changed_at[row] > tick or self._marks[row] != CLEAN:
+                rows.append(row)
+        return rows
+
     def stamp(self, row: int, offset: int) -> int:
         """Return the tick at which the blob at this row and offset last changed."""
         return self.history.heads[self.history.head(row) + offset]

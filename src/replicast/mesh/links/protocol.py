@@ -94,6 +94,8 @@ class NewTerm(NamedTuple):
     tombstones: tuple[tuple[int, int], ...]  # an object id and a despawn reason
     tag: Annotated[int, field(min=FIRST_TERM, max=255)] = FIRST_TERM
     infos: tuple[PeerInfo, ...] = ()
+    intact: bool = True  # for `HostChanged`
+    revived_keys: tuple[str, ...] = ()  # of the level objects whose despawn is undone
 
 
 class PeersAway(NamedTuple):
@@ -203,6 +205,14 @@ class DepartedState(NamedTuple):
     held: HeldObjects
 
 
+class FinalValues(NamedTuple):
+    """Gives the last values that an owner wrote to an object before it despawned the object."""
+
+    id: int
+    epoch: Count
+    fields: tuple[tuple[str, bytes], ...]
+
+
 class Nomination(NamedTuple):
     """Nominates the receiver as the next host, and gives it all the sender's state."""
 
@@ -222,6 +232,8 @@ class Nomination(NamedTuple):
     visibility: tuple[VisibilityRecord, ...] = ()
     revocations: tuple[GroupsRevoked, ...] = ()
     proofs: tuple[tuple[PlayerId, bytes], ...] = ()  # of the others' accounts, from a former host
+    despawned: tuple[FinalValues, ...] = ()  # its own despawns, among the `tombstones`
+    backup_keys: tuple[bytes, ...] = ()  # those that open the receiver's backup
 
 
 class NominationWithdrawn(NamedTuple):
@@ -265,6 +277,30 @@ class ObjectVisibility(NamedTuple):
     tick: Count = 0  # when it last changed
 
 
+# Backups, from the host
+
+
+class BackupKeys(NamedTuple):
+    """Names the standbys, and gives the keys to the backup of each that is not the receiver."""
+
+    standbys: tuple[PlayerId, ...]
+    keys: tuple[tuple[PlayerId, tuple[bytes, ...]], ...]
+
+
+class BackupRestart(NamedTuple):
+    """Tells a standby that the next pieces begin a new backup."""
+
+
+class BackupPiece(NamedTuple):
+    """Carries one slice of a cut to a standby."""
+
+    data: bytes
+    sealed: bool
+    begins_pass: bool
+    ends_cut: bool
+    ends_pass: bool
+
+
 CONTROL_MESSAGES: Final = (
     *(
         Admitted,
@@ -292,6 +328,7 @@ CONTROL_MESSAGES: Final = (
         GroupsRevoked,
     ),
     *(PeersAway, Relinked, Standing),
+    *(FinalValues, BackupKeys, BackupRestart, BackupPiece),
 )
 
 _UNION: Final = TaggedUnion(*CONTROL_MESSAGES, shift=2)

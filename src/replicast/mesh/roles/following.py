@@ -38,7 +38,7 @@ from replicast.replication.world_state import store_of
 # These may still arrive after this peer has stopped being the host, and are then ignored.
 FROM_ANYONE: Final = (
     *(protocol.HandoverReady, protocol.DepartedState, protocol.Linked),
-    *(protocol.NominationWithdrawn, protocol.Relinked),
+    *(protocol.NominationWithdrawn, protocol.Relinked, protocol.FinalValues),
 )
 
 GAVE_UP: Final = CloseReason(Cause.TIMED_OUT, "the host went silent", False)
@@ -113,6 +113,12 @@ class FollowerRole:
                 mesh.visibility.add(records)
             case protocol.GroupsRevoked(id, tick) if id in mesh.peers.members:
                 mesh.visibility.revoke(id, tick)
+            case protocol.BackupPiece():
+                mesh.backup.add(message)
+            case protocol.BackupRestart():
+                mesh.backup.restart()
+            case protocol.BackupKeys():
+                mesh.backup.take_keys(message, mesh.me.id, mesh.peers.members)
             case protocol.JoinableChanged(joinable):
                 mesh.joinable = joinable
             case protocol.Announced(value):
@@ -176,15 +182,19 @@ class FollowerRole:
             if id in mesh.tombstones and (entity := mesh.world_state.entities.get(id)):
                 mesh.client_manager.retire(entity, DESPAWN_REASONS[reason_code])
                 mesh.tombstones.add(id, reason_code, new_term.tick)
+        mesh.applier.level.revive(new_term.revived_keys)
+        for final in mesh.tombstones.own.among(mesh.client_manager.withdrawn):
+            host.tell(final)
         self.traffic.open(host, host.mux.open(new_term.tag))
         if mesh.applier.downloaded and former is not host.player:
-            mesh.dispatcher.dispatch(events.HostChanged(host.player))
+            mesh.dispatcher.dispatch(events.HostChanged(host.player, new_term.intact))
 
     def _return_to(self, host: Member, new_term: protocol.NewTerm) -> None:
         """Forget what was decided away from the game, and learn who has come and gone since."""
         mesh, infos = self._mesh, {info.id: info for info in new_term.infos}
         mesh.report_absences()
         mesh.tombstones.clear()
+        mesh.backup.discard()
         mesh.client_manager.withdrawn.clear()
         mesh.visibility = VisibilityLog()
         for direct in mesh.direct_sessions.values():
@@ -202,10 +212,13 @@ class FollowerRole:
             if self._nominated is not None:
                 self._nominated.tell(protocol.NominationWithdrawn())
             if member is not None:
-                nomination = self._nomination()
+                keys = self._mesh.backup.keys_for(member.id)
+                nomination = self._nomination()._replace(backup_keys=keys)
                 if self._mesh.applier.outdated:  # its objects would be ignored, and may be secret
                     nothing = held_objects((), self._stamp)
-                    nomination = nomination._replace(held=nothing, visibility=(), proofs=())
+                    nomination = nomination._replace(
+                        held=nothing, visibility=(), proofs=(), despawned=(), backup_keys=()
+                    )
                 member.tell(nomination)
             self._nominated = member
 

@@ -115,13 +115,17 @@ class HostRole:
         member: Member,
         tombstones: tuple[tuple[int, int], ...],
         infos: tuple[protocol.PeerInfo, ...] = (),
+        intact: bool = True,
+        revived_keys: tuple[str, ...] = (),
     ) -> None:
         """Tell a member that this peer is its host. `infos` are for a member that is returning."""
         if member.absent:
             return
         mesh, tick, tag = self._mesh, self.tick_loop.tick, self.tick_loop.sublinks[member].tag
         members = tuple(each.id for each in self.tick_loop.hosted_players)
-        member.tell(protocol.NewTerm(mesh.term, tick, members, tombstones, tag, infos))
+        member.tell(
+            protocol.NewTerm(mesh.term, tick, members, tombstones, tag, infos, intact, revived_keys)
+        )
         member.tell(self.absences.status)
         member.tell(protocol.JoinableChanged(mesh.joinable))
         member.tell(protocol.Announced(mesh.announcement.value))
@@ -133,6 +137,8 @@ class HostRole:
                 self._admission.linked(member)
             case protocol.DepartedState():
                 self.departures.take(member, message)
+            case protocol.FinalValues():
+                self.departures.take_final_values(member, message)
             case protocol.HandoverReady() if self._handover is not None:
                 self._handover.awaited.discard(member)
             case protocol.NominationWithdrawn():

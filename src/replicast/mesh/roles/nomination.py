@@ -33,6 +33,7 @@ def make_nomination(mesh: MeshState, frame_tick: int, stamp: Stamp) -> protocol.
         visibility=mesh.visibility.all(),
         revocations=tuple(protocol.GroupsRevoked(*each) for each in revocations.items()),
         proofs=tuple((each.id, each.account_proof) for each in mesh.peers if each.account_proof),
+        despawned=mesh.tombstones.own.among(mesh.tombstones),
     )
 
 

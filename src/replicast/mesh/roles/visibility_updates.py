@@ -36,8 +36,8 @@ class VisibilityUpdates:
         self._interests.pop(hosted_player, None)
         self._groups.pop(hosted_player, None)
 
-    def send(self, followers: Mapping[Member, HostedPlayer], tick: int) -> None:
-        """Send the changes that were made in `tick`. Call it before that tick is published."""
+    def send(self, followers: Mapping[Member, HostedPlayer], tick: int) -> list[Entity]:
+        """Send the changes of `tick`, before it is published. Return the objects that changed."""
         entities, holders = self._world_state.entities, self._former_holders
         changed = self._update_objects(followers.values(), tick)
         changed += [e for id in holders if (e := entities.get(id)) and e.visibility]
@@ -56,6 +56,7 @@ class VisibilityUpdates:
                 member.tell(protocol.VisibilityChanged(records))
             with self._host.guard():
                 self._send_interest(member, followers, tick)
+        return changed
 
     def _update_objects(self, viewers: Collection[HostedPlayer], tick: int) -> list[Entity]:
         """Save the visibility of the objects that may have a new one, and return those that do."""

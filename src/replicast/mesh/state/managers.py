@@ -11,6 +11,7 @@ from replicast.kernel.tables.column import Column
 from replicast.kernel.tables.entity import Entity
 from replicast.mesh.links.multiplexing import MAX_SUBLINK_STATE
 from replicast.mesh.state.direct_session import DirectSession
+from replicast.mesh.state.final_values import OwnDespawns
 from replicast.nodes.client.manager import ClientManager
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.manager import HostManager
@@ -19,6 +20,7 @@ from replicast.nodes.server.tick_loop import TickLoop
 from replicast.nodes.shared.manager import DESPAWN_REASONS, NodeState, ObjectManager
 from replicast.nodes.shared.rpc import Invocation
 from replicast.objects.class_layout import ClassLayout
+from replicast.objects.message import Message
 from replicast.objects.node import Node
 from replicast.objects.player import Player
 from replicast.objects.replica import DespawnReason
@@ -36,8 +38,9 @@ class Tombstones:
 
     def __init__(self) -> None:
         self._tombstones: dict[int, tuple[int, int]] = {}  # by id: despawn reason, host's tick
+        self.own = OwnDespawns()
 
-    def __contains__(self, id: int) -> bool:
+    def __contains__(self, id: object) -> bool:
         return id in self._tombstones
 
     def add(self, id: int, reason_code: int, tick: int) -> None:
@@ -47,11 +50,13 @@ class Tombstones:
 
     def discard(self, id: int) -> None:
         """Forget an object's tombstone, if it has one."""
-        self._tombstones.pop(id, None)
+        if self._tombstones.pop(id, None) is not None:
+            self.own.discard(id)
 
     def clear(self) -> None:
         """Forget every tombstone."""
         self._tombstones.clear()
+        self.own.keep(())
 
     def prune(self, tick: int, unconfirmed: set[int]) -> None:
         """Forget the despawns up to `tick`, except those of the ids in `unconfirmed`."""
@@ -60,6 +65,7 @@ class Tombstones:
             for id, entry in self._tombstones.items()
             if entry[1] > tick or id in unconfirmed
         }
+        self.own.keep(self._tombstones)
 
     def all(self) -> tuple[tuple[int, int], ...]:
         """Return each destroyed object's id, with the wire code of its despawn reason."""
@@ -116,6 +122,14 @@ class MeshClientManager(MeshManager, ClientManager):
         super().__init__(node, schema, network, None, tombstones)
         self.direct_sessions: dict[int, DirectSession] = {}  # by the other peer's player id
 
+    def despawn(self, entity: Entity, message: Message | None) -> None:
+        """Despawn one of this player's objects, and keep its final values for a next host."""
+        mine = entity.owner == self.player_id and self.owner_despawns(entity.class_layout)
+        if mine and not entity.kept:
+            self.mirrors.flush(entity)
+            self.tombstones.own.add(entity)
+        super().despawn(entity, message)
+
     def resend(self, entity: Entity) -> None:
         """Send an object again in full, to the host and to each viewer."""
         super().resend(entity)
@@ -155,6 +169,7 @@ class MeshHostManager(MeshManager, HostManager):
         """Take an object from its owner, and resend it so that viewers learn the new epoch."""
         super().revoke(entity)
         self.resend(entity)
+        entity.world_state.scene.touched.append(entity)  # so do the backups
 
     def resend(self, entity: Entity) -> None:
         """Send an object again in full to every player who sees it."""

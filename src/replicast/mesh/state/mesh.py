@@ -15,6 +15,7 @@ from replicast.mesh.links import protocol
 from replicast.mesh.links.members import Member, PeerTable, as_seen_from_here
 from replicast.mesh.state.announcement import Announcement
 from replicast.mesh.state.applier import MeshFrameApplier
+from replicast.mesh.state.backup_store import BackupStore
 from replicast.mesh.state.direct_messages import Carry, DirectMessages
 from replicast.mesh.state.direct_session import DirectSession
 from replicast.mesh.state.managers import MeshClientManager, MeshHostManager, Tombstones
@@ -103,6 +104,7 @@ class MeshState:
         self.account_proof = b""
         self.interest = DEFAULT_INTEREST
         self.visibility = VisibilityLog()
+        self.backup = BackupStore()
         self.nominations: dict[Member, protocol.Nomination] = {}  # for this peer
         self.interrupted: set[Player] = set()  # as the game has been told
         self.peers.set_timeout(settings.timeout, settings.grace)

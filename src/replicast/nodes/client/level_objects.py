@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Iterable
 
 from replicast.kernel.tables.entity import Entity
 from replicast.nodes.client.manager import ClientManager
@@ -91,11 +92,16 @@ class LevelObjects:
             dispatcher.later(obj.on_despawn, DespawnReason.DESTROYED)
             dispatcher.dispatch(Despawned(obj, DespawnReason.DESTROYED))
 
-    def revive(self) -> None:
-        """Place the destroyed objects again, for a host that may not have destroyed them."""
-        while self._destroyed:
-            key, obj = self._destroyed.popitem()
-            if key not in self._placed and not obj.net.alive:
+    def revive(self, keys: Iterable[str] | None = None) -> None:
+        """Place destroyed objects again, by default all, for a host that may still have them."""
+        for key in list(self._destroyed) if keys is None else keys:
+            obj = self._destroyed.pop(key, None)
+            if (
+                obj is not None
+                and key not in self._placed
+                and id(obj) not in self._offered
+                and not obj.net.alive
+            ):
                 self.adopt(key, obj)
 
     def report(self, key: str, *, placed_here: bool) -> None:
