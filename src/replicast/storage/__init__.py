@@ -1,1 +1,4 @@
-"""Encodes objects as snapshots, and frames byte strings, for data that outlives a connection."""
+"""Turns objects into snapshots and keyed records, for data that outlives a connection.
+
+`WorldChanges` finds what has changed in a world, and a `Store` writes that atomically.
+"""

@@ -1,0 +1,68 @@
+"""Names each stored value by its field and its type, and keeps those that this build lacks.
+
+A value is stored under a name such as "gold: int". A number is stored as its 64-bit cells, and
+anything else as it would be sent. A build therefore never reads a value as another type, even if a
+field was removed and its name was used again later.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable
+
+from replicast.kernel.bits import BitReader, BitWriter, Malformed
+from replicast.kernel.tables.column import Column
+from replicast.kernel.tables.entity import Entity
+from replicast.objects.class_layout import ClassLayout, layout_of
+from replicast.storage.snapshots import ObjectSnapshot, snapshot_of
+
+
+def stored_name(column: Column) -> str:
+    """Return the name under which a field's values are stored."""
+    return f"{column.name}: {column.kind.describe()}"
+
+
+class StoredFields:
+    """Converts snapshots to and from their stored form, for the classes of one build."""
+
+    def __init__(self, class_layouts: Iterable[ClassLayout]) -> None:
+        self.unknown: dict[Entity, dict[str, bytes]] = {}  # stored values that have no field here
+        self._columns = {
+            layout.name: {stored_name(column): column for column in layout.columns.values()}
+            for layout in class_layouts
+        }
+
+    def snapshot_of(self, entity: Entity) -> ObjectSnapshot:
+        """Return an object's snapshot in its stored form, with the values that were kept for it."""
+        snapshot, fields = snapshot_of(entity), dict(self.unknown.get(entity, ()))
+        for name, column in self._columns[snapshot.cls].items():
+            data = snapshot.fields[column.name]
+            if column.kind.form != "blob":
+                source = BitReader(data)
+                words = [source.sized() for _ in range(column.width)]
+                data = struct.pack(f"<{column.width}Q", *words)
+            fields[name] = data
+        snapshot.fields = fields
+        return snapshot
+
+    def convert(self, snapshot: ObjectSnapshot) -> None:
+        """Change the values that this build knows to the form that `apply_snapshot` reads."""
+        fields, out = snapshot.fields, BitWriter()
+        for name, column in self._columns.get(snapshot.cls, {}).items():
+            if (data := fields.pop(name, None)) is None:
+                continue
+            if column.kind.form != "blob":
+                if len(data) != 8 * column.width:
+                    raise Malformed(f"{column.kind.label} is stored in {len(data)} bytes")
+                for word in struct.unpack(f"<{column.width}Q", data):
+                    out.sized(word)
+                data = out.take()
+            fields[column.name] = data
+
+    def keep_unknown(self, entity: Entity, snapshot: ObjectSnapshot) -> None:
+        """Keep the values of a converted snapshot that the object has no field for."""
+        columns = layout_of(entity).columns
+        if unknown := {name: data for name, data in snapshot.fields.items() if name not in columns}:
+            self.unknown[entity] = unknown
+        else:
+            self.unknown.pop(entity, None)
