@@ -20,6 +20,10 @@ class Ship(rc.Replica, position="pos"):
         self.hits += damage
         return f"{self.net.node.name} {self.net.caller and self.net.caller.name}"
 
+    @rc.call()
+    def receive(self, gold: int) -> None:
+        self.gold += gold
+
     @rc.call(to=rc.EVERYONE)
     def honk(self) -> None:
         HONKS.append(self.net.node)

@@ -1,11 +1,12 @@
 """The game that the processes of the NATS tests run: ships that circle where four tiles meet."""
 
 import math
+import random
 
 import replicast as rc
 from replicast.cluster import Atlas, Tiles
 
-PER_ZONE, HOPS_EACH = 10, 25
+PER_ZONE, HOPS_EACH, GOLD = 10, 25, 1000
 CENTRE, RADIUS, TURN = rc.Vec2(100, 100), 8, 4.0  # radians a second
 
 
@@ -14,6 +15,21 @@ class Ship(rc.Replica, position="pos"):
     angle: float = 0.0
     hops: int = 0
     log: list[str] = rc.field(default_factory=list)  # of the zones that it has come into
+    gold: int = 0
+    calls: int = 0  # payments that it has had from other zones
+
+    @rc.call()
+    def receive(self, gold: int) -> None:
+        self.gold += gold
+        self.calls += 1
+
+    def pay(self, payee):
+        gold = random.randint(0, self.gold // 2)
+        self.gold -= gold
+        if payee in self.net.world:
+            payee.gold += gold
+        else:
+            payee.receive(gold)
 
 
 class Start(rc.Replica):
@@ -33,7 +49,7 @@ def setup(zone):
     left, top, _, _ = zone.bounds
     home = math.atan2(top - 50, left - 50)
     for number in range(PER_ZONE):
-        zone.spawn(Ship(angle=(angle := home + number / 30), pos=at(angle)))
+        zone.spawn(Ship(angle=(angle := home + number / 30), pos=at(angle), gold=GOLD))
     if zone.name == "0,0":
         zone.share(zone.spawn(Start()))
 
@@ -50,10 +66,14 @@ def setup(zone):
     @zone.on(rc.Tick)
     def circle(tick):
         if any(start.given for start in zone.world.all(Start) + zone.ghosts(Start)):
-            for ship in zone.world.all(Ship):
+            ships = zone.world.all(Ship)
+            payees = ships + zone.ghosts(Ship)
+            for ship in ships:
                 if ship.hops < HOPS_EACH:
                     ship.angle += TURN * tick.dt
                     ship.pos = at(ship.angle)
+                    if random.random() < 0.2:
+                        ship.pay(random.choice(payees))
 
 
 schema = rc.Schema("roaming", [Ship, Start])

@@ -3,14 +3,26 @@
 from contextlib import suppress
 from random import Random
 
-from cluster.realm import Count, Cursor, Pack, Rig, Shield, Ship, atlas, record, setup
+from cluster.realm import CLASSES, Count, Cursor, Pack, Rig, Shield, Ship, atlas, record, setup
 
 import replicast as rc
+from replicast.cluster.bus.protocol import zone_subject
+from replicast.cluster.persistence.records import CALLS, Transfer
+from replicast.cluster.persistence.recovery import recover
+from replicast.storage.stored_fields import stored_name
 
 STEP = 1 / 60
 WAITS = (0, 0, 0.05, 0.4)  # seconds that the login service takes
+GOLD = 1000  # that each ship of a zone's `setup` starts with
 STRANGER = "stranger"  # the token that it refuses
 FAILED = (rc.Cause.NO_ANSWER, rc.Cause.NO_ZONE)  # how a login may end in a storm
+
+
+class Trade(rc.Message):
+    """Asks that the sender's ship trade with another, in its zone or across a border."""
+
+
+SCHEMA = rc.Schema("realm", [*CLASSES, Trade])
 
 
 def answer(request):
@@ -27,10 +39,11 @@ class Storm:
         self.random = random = Random(seed)
         self.heard = {}  # by player: the numbers that any zone has had from them
         self.violations = []
+        self.payments = {True: 0, False: 0}  # by whether the payee was in the payer's zone
         self.deferred = []  # requests, with the time at which each is answered
         self.players = {}  # by account: the ids that zones have announced as joined
         game = atlas(
-            self.setup, columns=2, rows=2, lease=0.6, checkpoint=1.0, tick_rate=20, grace=60
+            self.setup, SCHEMA, columns=2, rows=2, lease=0.6, checkpoint=1.0, tick_rate=20, grace=60
         )
         bus = {
             "latency": random.choice([0.001, 0.02]),
@@ -53,17 +66,18 @@ class Storm:
         rig.net.run(0.3)
         self.ids = {obj.net.id for zone in rig.zones.values() for obj in zone.world}
         self.ships = {name: rig.ship_of(client).net.id for name, client in self.clients.items()}
-        self.sent = 0
+        self.sent, self.gold = 0, 4 * GOLD * len(rig.atlas.zones)
 
     def setup(self, zone):
         setup(zone)
         zone.on(Count)(lambda m: self.heard.setdefault(m.net.sender.name, []).append(m.number))
+        zone.on(Trade)(lambda message: self.trade(zone, message.net.sender))
         zone.on(rc.Violation)(self.violations.append)
         zone.on(rc.JoinRequested)(self.ask)
         zone.on(rc.Joined)(
             lambda e: self.players.setdefault(e.player.account, set()).add(e.player.id)
         )
-        ships = [zone.spawn(Ship(pos=self.spot())) for _ in range(4)]
+        ships = [zone.spawn(Ship(pos=self.spot(), gold=GOLD)) for _ in range(4)]
         zone.tie(ships[0], ships[1], zone.spawn(Pack()))
         zone.share(ships[2])
 
@@ -137,12 +151,48 @@ class Storm:
                     cursor.count += 1
         self.sent += 1
 
+    def pay(self, zone, payer, payee):
+        gold = self.random.randint(0, payer.gold // 2)
+        self.payments[payee in zone.world] += 1
+        payer.gold -= gold
+        if payee in zone.world:
+            payee.gold += gold
+        else:
+            payee.receive(gold)
+
+    def trade(self, zone, player):
+        ships = zone.world.all(Ship)
+        for own in [ship for ship in ships if ship.net.owner is player]:
+            self.pay(zone, self.random.choice(ships), own)
+            self.pay(zone, own, self.random.choice(ships + zone.ghosts(Ship)))
+
+    def gold_in_storage(self):
+        """Count the gold that would be left if every process died now."""
+        zones = {
+            name: recover(name, self.rig.bus._logs[zone_subject(name)], SCHEMA)
+            for name in self.rig.atlas.zones
+        }
+        total, transfers = 0, [zone.contents for zone in zones.values()]
+        for name, zone in zones.items():
+            sent = [it for it in zone.outbox if it.number > zones[it.zone].received.get(name, 0)]
+            for delivery in zone.inbox + sent:
+                if delivery.transfer:
+                    transfers.append(Transfer.unpack(delivery.transfer))
+                elif getattr(call := CALLS.unpack(delivery.call), "name", "") == "receive":
+                    total += Ship.gold.kind.unpack(call.arguments)
+        ships = [it for each in transfers for it in each.snapshots.values() if it.cls == "Ship"]
+        return total + sum(
+            int.from_bytes(it.fields[stored_name(Ship.gold)], "little") for it in ships
+        )
+
     def play(self):
         random, zones = self.random, list(self.rig.zones.values())
         self.speak()
+        random.choice(list(self.clients.values())).send(Trade())
         for zone in zones:
             if not (ships := zone.world.all(Ship)):
                 continue
+            self.pay(zone, random.choice(ships), random.choice(ships + zone.ghosts(Ship)))
             ship, roll = random.choice(ships), random.random()
             if roll < 0.4:
                 ship.pos = self.spot()
@@ -187,6 +237,7 @@ class Storm:
             self.play()
             if self.random.random() < 0.08:
                 self.upset()
+                assert self.gold_in_storage() == self.gold
             if self.random.random() < 0.015:
                 self.try_a_login()
             rig.net.run(3 * STEP)
@@ -214,6 +265,8 @@ class Storm:
         zones = self.rig.zones.values()
         assert all(len(ids) == 1 for ids in self.players.values()), self.players
         assert sorted(obj.net.id for zone in zones for obj in zone.world) == sorted(self.ids)
+        assert sum(ship.gold for zone in zones for ship in zone.world.all(Ship)) == self.gold
+        assert self.gold_in_storage() == self.gold and all(self.payments.values())
         assert sorted(p.account for zone in zones for p in zone.players) == sorted(self.clients)
         for _, former in self.formers:
             assert former not in self.rig.net.nodes or former.closed

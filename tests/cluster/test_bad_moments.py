@@ -1,6 +1,8 @@
 """Closing, groups, handoffs and goodbyes hold up when something else has gone wrong."""
 
 import enum
+from contextlib import suppress
+from dataclasses import dataclass
 
 import pytest
 from cluster.realm import Pack, Rig, atlas, setup
@@ -65,8 +67,11 @@ def test_a_group_that_cannot_be_stored_is_refused_where_it_is_assigned():
     assert len(zone.world.all(Pack)) == 1
 
 
-class Tag(int):
+@dataclass
+class Tag:
     """A value with a codec of its own."""
+
+    number: int
 
 
 def build(refused):
@@ -75,7 +80,7 @@ def build(refused):
             raise ValueError("no such tag")
         return Tag(number)
 
-    codec = rc.Codec(Tag, write=lambda out, tag: out.write_bits(tag, 8), read=read)
+    codec = rc.Codec(Tag, write=lambda out, tag: out.write_bits(tag.number, 8), read=read)
 
     class Item(rc.Replica, visible=rc.OWNER):
         tag: Tag = rc.field(codec=codec)
@@ -83,16 +88,24 @@ def build(refused):
     return Item, atlas(lambda zone: None, rc.Schema("tags", [Item]), 1, tick_rate=10, lease=1)
 
 
-def test_a_handoff_that_cannot_be_read_fails_alone():
+def test_a_value_that_its_codec_cannot_read_back_is_refused_where_it_is_assigned():
     item, game = build(refused=13)
     rig = Rig(game, step=0.05)
-    bad, good = (rig["0,0"].spawn(item(tag=Tag(number))) for number in (13, 1))
-    replies = [rig["0,0"].hand_off(each, "cave") for each in (bad, good)]
-    rig.net.run(1)
+    held = rig["cave"].spawn(item(tag=Tag(1)))
+    with pytest.raises(ValueError, match=r"Item\.tag cannot be read back .*no such tag"):
+        held.tag = Tag(13)
+    rig.net.run(0.2)
+    held.tag.number = 13  # in place, which is found at the end of the tick
+    with pytest.raises(ValueError, match="no such tag"):
+        rig.net.run(0.2)
+    rig["cave"].checkpoint()
+    for _ in range(6):
+        with suppress(ValueError):
+            rig.net.run(0.05)
+    rig.crash("cave")
+    rig.wait_for_zones()
 
-    with pytest.raises(rc.CallError, match="cannot be read"):
-        replies[0].result()
-    assert (rig.zones_holding(bad.net.id), rig.zones_holding(good.net.id)) == (["0,0"], ["cave"])
+    assert rig.find(held.net.id).tag.number == 1
 
 
 @pytest.mark.parametrize("dies", [None, "0,0", "cave"])
@@ -114,7 +127,7 @@ def test_a_handoff_that_another_build_cannot_read_comes_back(dies, caplog):
     rig.net.run(3)
 
     assert (rig.zones_holding(bad), rig.zones_holding(good)) == (["0,0"], ["cave"])
-    assert client.ready and client.zone == "0,0" and client.world.get(bad).tag == 13
+    assert client.ready and client.zone == "0,0" and client.world.get(bad).tag == Tag(13)
 
 
 @pytest.mark.parametrize("moment", ["outage", "long outage", "crash", "crossing", "admission"])

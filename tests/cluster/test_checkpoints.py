@@ -8,12 +8,13 @@ from cluster.realm import CLASSES, Clock, Pack, Rig, Shield, Ship, atlas
 import replicast as rc
 from replicast.cluster import ClusterError
 from replicast.cluster.persistence.log import EntryKind, header_of
+from replicast.cluster.persistence.log_store import LEAST_GROWTH
 
 LOG = "zone.cave"
 
 
 def furnished():
-    """A cave whose log has two checkpoints, with a handoff before each and one after."""
+    """A cave whose log has two full copies, with handoffs between them and after them."""
     rig = Rig()
     client, cave = rig.join(zone="cave"), rig["cave"]
     ship = rig.ship_of(client)
@@ -22,6 +23,7 @@ def furnished():
     cave.share(cave.spawn(Clock(hour=7)))
     packs = [cave.spawn(Pack(items={name: 1})) for name in ("rope", "lamp")]
     for pack in packs:
+        ship.chart = b"" if ship.chart else bytes(LEAST_GROWTH)  # so that the log is compacted
         cave.checkpoint()
         rig.net.run(0.2)
         cave.hand_off(pack, "0,0")
@@ -52,27 +54,26 @@ def damage(rig, kind, which=slice(-1, None), at=-3):
     return list(log)
 
 
-def test_a_damaged_checkpoint_gives_way_to_the_one_before(caplog):
+def test_a_damaged_copy_gives_way_to_the_one_before(caplog):
     rig = furnished()
-    damage(rig, EntryKind.CHECKPOINT)
+    first = next(e for e in damage(rig, EntryKind.COPY) if header_of(e).kind == EntryKind.CHANGES)
     rig.worker(zones=["cave"])
     with caplog.at_level(logging.ERROR):
         rig.settle(3)
     assert "of 'cave' is damaged" in caplog.text
     assert contents(rig["cave"]) == FURNITURE and len(rig["0,0"].world.all(Pack)) == 2
-    kinds = [header_of(entry).kind for entry in rig.bus._logs[LOG]]
-    assert kinds.count(EntryKind.CHECKPOINT) == 3  # the last good one is kept
+    assert first in rig.bus._logs[LOG]  # the last good base is kept
 
 
 @pytest.mark.parametrize(
     ("harm", "words"),
     [
         (
-            lambda rig: damage(rig, EntryKind.CHECKPOINT, slice(None)),
-            "every checkpoint .* is damaged",
+            lambda rig: damage(rig, EntryKind.COPY) and damage(rig, EntryKind.CHANGES, slice(1)),
+            "every full copy .* is damaged",
         ),
-        (lambda rig: damage(rig, EntryKind.RECORDS), "damaged .* may be a handoff"),
-        (lambda rig: damage(rig, EntryKind.RECORDS, at=5), "damaged .* may be a handoff"),
+        (lambda rig: damage(rig, EntryKind.CHANGES), "damaged .* may be a handoff"),
+        (lambda rig: damage(rig, EntryKind.CHANGES, at=5), "damaged .* may be a handoff"),
     ],
 )
 def test_a_log_that_cannot_be_trusted_is_left_as_it_is(harm, words):
@@ -86,7 +87,7 @@ def test_a_log_that_cannot_be_trusted_is_left_as_it_is(harm, words):
 
 def test_one_damaged_zone_does_not_stop_a_standby_for_the_others(caplog):
     rig = furnished()
-    damage(rig, EntryKind.RECORDS)
+    damage(rig, EntryKind.CHANGES)
     rig.net.crash(rig.worker_of("1,0"))
     standby = rig.worker()
     rig.net.run(2)

@@ -8,6 +8,11 @@ import os
 import signal
 import socket
 import ssl
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
@@ -87,6 +92,12 @@ def test_a_thousand_handoffs_while_zones_gateways_and_nats_are_killed(site):
         wait(lambda: len(stored()) >= total, worker)
         assert sorted(ship.net.id for ship in stored()) == ids
         assert sum(ship.hops for ship in stored()) >= done > 1000
+        assert sum(ship.calls for ship in stored()) > 100
+        gold = 4 * roaming.PER_ZONE * roaming.GOLD
+        wait(lambda: sum(ship.gold for ship in stored()) >= gold, worker)  # some may be in a call
+        until = time.monotonic() + 1
+        wait(lambda: time.monotonic() > until, worker)
+        assert sum(ship.gold for ship in stored()) == gold
         assert all(len(ship.log) == ship.hops for ship in stored())
 
 
@@ -109,6 +120,44 @@ def test_odd_names_and_a_checkpoint_larger_than_a_message(site):
         assert [ship.chart for ship in worker.zones["a.b"].world.all(realm.Ship)] == [chart]
         for name, zone in worker.zones.items():
             assert [pack.items for pack in zone.world.all(realm.Pack)] == [{name: 1}]
+
+
+def test_a_start_that_outlasts_the_lease_is_not_taken_over(site):
+    site.nats()
+    starts, ticks = [], []
+
+    def setup(zone):
+        starts.append(zone.name)
+        zone.on(rc.Tick)(lambda _: ticks.append(zone))
+        time.sleep(3 * (zone.name == "large"))
+
+    game = Atlas(realm.SCHEMA, setup, zones=["small", "large"], lease=1)
+    with (
+        Worker(game, bus=NatsBus(site.url)) as worker,
+        Worker(game, bus=NatsBus(site.url)) as standby,
+        ThreadPoolExecutor() as pool,
+    ):
+
+        def stand_by():
+            wait(lambda: "large" in starts)
+            wait(lambda: sum(zone.name == "large" for zone in ticks) > 10, standby)
+
+        watching = pool.submit(stand_by)
+        wait(watching.done, worker)
+        watching.result()
+        assert sorted(starts) == ["large", "small"] and len(worker.zones) == 2
+
+
+def test_the_documented_settings_sync_every_write(site):
+    if "v2.9." in subprocess.check_output([SERVER, "-v"], text=True):
+        pytest.skip("sync_interval needs nats-server 2.10")
+    config, port = Path(__file__).parents[2] / "examples/cluster/nats.conf", free_port()
+    options = "-a", "127.0.0.1", "-p", site.port, "-m", port, "-sd", site.folder
+    server = site.program(SERVER, "-c", config, *options)
+    wait(lambda: "Server is ready" in server.log.read_text())
+    with closing(HTTPConnection("127.0.0.1", port)) as monitor:
+        monitor.request("GET", "/jsz")
+        assert json.load(monitor.getresponse())["config"]["sync_always"] is True
 
 
 def certificate(folder, file="nats.pem"):

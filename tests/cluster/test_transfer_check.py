@@ -12,12 +12,13 @@ from replicast.cluster import ClusterError
 from replicast.cluster.bus import protocol
 from replicast.cluster.persistence import log as zone_log
 from replicast.cluster.persistence.config import ClusterConfig
-from replicast.cluster.persistence.records import Transfer, ZoneCheckpoint
+from replicast.cluster.persistence.records import Setup, Transfer
 from replicast.cluster.persistence.versioning import stamped, unstamped
-from replicast.cluster.zone import neighbour
+from replicast.cluster.zone import durability, neighbour
 from replicast.cluster.zone.protocol import GhostVisibility, enveloped
 from replicast.nodes.shared.hello import ClientHello, pack_hello, unpack_hello
 from replicast.schema.records import pack
+from replicast.storage.stored_fields import stored_name
 
 
 def snapshot(cls, **changes):
@@ -53,6 +54,7 @@ def cross_with(spoil, monkeypatch):
     ("spoil", "words"),
     [
         (snapshot(Ship, fields={"name": b"\xff"}), ""),
+        (snapshot(Ship, fields={stored_name(Ship.hits): b"1"}), "is stored in 1 bytes"),
         (snapshot(Ship, owner=1 << 62), "past the limit"),
         (snapshot(Shield, tie=1), "a component is tied"),
         (snapshot(Shield, extra=b""), "only a component is part of an object"),
@@ -157,23 +159,15 @@ def test_a_count_of_ids_that_is_at_its_very_end_means_that_they_are_used_up():
         rig.net.run(3)
 
 
-def test_a_checkpoint_with_an_impossible_id_gives_way_to_the_one_before(monkeypatch, caplog):
-    rig = Rig(atlas(lambda zone: zone.spawn(Pack()), columns=1))
-    true = ZoneCheckpoint.pack
+def test_a_checkpoint_with_an_impossible_id_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        wrong = {"setup_ids": (("Pack 1", -1),)}
-        patch.setattr(
-            ZoneCheckpoint,
-            "pack",
-            lambda it: true(it._replace(summary=it.summary._replace(**wrong))),
-        )
-        rig["cave"].checkpoint()
-        rig.net.run(0.1)
+        patch.setattr(durability, "Setup", lambda schema, _: Setup(schema, (("Pack 1", -1),)))
+        rig = Rig(atlas(lambda zone: zone.spawn(Pack()), columns=1))
+    rig.net.run(0.1)
     rig.crash("cave")
-    rig.wait_for_zones()
 
-    assert "is damaged: an id is out of range" in caplog.text
-    assert len(rig["cave"].world.all(Pack)) == 1
+    with pytest.raises(ClusterError, match="that its setup spawned is out of range"):
+        rig.net.run(3)
 
 
 def test_an_entry_of_no_known_kind_is_called_damaged():

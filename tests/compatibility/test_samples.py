@@ -9,8 +9,10 @@ import io
 import json
 import pkgutil
 import re
+import tarfile
 
 import pytest
+from cluster.processes import SERVER, Site, wait
 from compatibility.make_samples import CURRENT, FOLDER, join
 from compatibility.sample_game import (
     ATLAS,
@@ -29,7 +31,7 @@ from games import record
 
 import replicast as rc
 from replicast import cli
-from replicast.cluster import ClusterError, Gateway, Worker
+from replicast.cluster import ClusterError, Gateway, NatsBus, Worker
 from replicast.cluster.bus.base import LogEntry
 from replicast.lockstep import Confirmed, MatchFileError, Replay
 from replicast.testing import Bus, Network
@@ -135,11 +137,7 @@ def start(net, bus):
     return gateway, *(zone for worker in workers for zone in worker.zones.values())
 
 
-@samples("cluster")
-def test_a_cluster(sample):
-    net, bus = stored(sample)
-    gateway, tile, vault = start(net, bus)
-    net.run(0.5)
+def check_museum(tile, vault):
     (jar,), (urn, plinth), ada = tile.world.all(Exhibit), vault.world.all(Exhibit), vault.players[0]
     assert (values_of(urn), values_of(jar), urn.beside) == (FOUND, RESTORED, plinth)
     assert (urn.net.owner, urn.net.groups, urn.net.priority) == (ada, {"east", 2}, 4)
@@ -147,12 +145,36 @@ def test_a_cluster(sample):
     assert [[p.name for p in zone.players] for zone in (tile, vault)] == [["cy"], ["ada"]]
     assert [[it.strokes for it in zone.world.all(Sketch)] for zone in (tile, vault)] == [[9], [5]]
     assert [len(zone.world.all(Door)) for zone in (tile, vault)] == [1, 0]
+    return urn, plinth, ada
+
+
+@samples("cluster")
+def test_a_cluster(sample):
+    net, bus = stored(sample)
+    gateway, tile, vault = start(net, bus)
+    net.run(0.5)
+    urn, plinth, ada = check_museum(tile, vault)
     assert gateway.public_key == "64bcc3eb11ab74cba6bdc8548d816e754c28499acb9e26105bac9b1a4d978831"
 
     assert join(net, "dee").player.id > tile.players[0].id  # no id is given out again
     assert tile.spawn(Sketch()).net.id > max(it.net.id for it in vault.world)
     vault.hand_off(plinth, tile.name)  # what is tied to it follows, and so does its owner
     net.run_until(lambda: tile.world.get(urn.net.id) in tile.world and ada.id in ids(tile.players))
+
+
+@pytest.mark.system
+@pytest.mark.skipif(SERVER is None, reason="nats-server is not installed")
+@samples("jetstream")
+def test_a_cluster_in_the_files_of_a_nats_server(sample, tmp_path):
+    """The first release wrote these through nats-server 2.9.10, as `make_samples.cluster` plays."""
+    pytest.importorskip("nats")
+    with Site(tmp_path) as site, tarfile.open(sample) as archive:
+        archive.extractall(tmp_path / str(site.port), filter="data")
+        site.nats()
+        for _ in range(2):  # the second reads what the first has stored
+            with Worker(ATLAS, bus=NatsBus(site.url)) as worker:
+                wait(lambda worker=worker: len(worker.zones) == 2, worker)
+                check_museum(*(worker.zones[name] for name in ATLAS.zones))
 
 
 def ids(players):
@@ -173,7 +195,7 @@ def test_a_newer_cluster(log, which, words):
 @pytest.mark.parametrize(
     ("number", "words"),
     [
-        ("log.VERSION", "its log has format 2, and this replicast reads format 1"),
+        ("log.VERSION", "its log has format 3, and this replicast reads format 2"),
         ("versioning.VERSION", "its checkpoint has format 3, and this replicast reads format 2"),
         (
             "versioning.ENCODING",

@@ -21,7 +21,7 @@ class Atlas:
     - `tiles` cuts a map into zones, and `zones` names others, such as dungeons and lobbies.
     - `start` is the zone that a client joins if it names none. By default it is the first.
     - `lease` is the seconds for which a zone must be silent before a standby takes it over.
-    - `checkpoint` is the seconds between checkpoints, and so about the most that a crash loses.
+    - `checkpoint` is the most seconds between checkpoints, and about the most that a crash loses.
     - The other options are those of a `Server`, and apply to each zone. The default `timeout` is
       shorter, because it is how soon a client looks for another gateway.
     """

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Final
 
@@ -30,6 +31,7 @@ log = logging.getLogger(__name__)
 
 LOOK_INTERVAL: Final = 0.25  # seconds between a standby's looks at the leases, at most
 QUARANTINE: Final = 30.0  # seconds before a zone that could not be restored is tried again
+START_PATIENCE: Final = 600.0  # seconds for which leases are renewed while a zone is starting
 
 
 class Worker(ClusterProcess):
@@ -70,6 +72,7 @@ class Worker(ClusterProcess):
         self._faults: dict[str, float] = {}  # the zones that it could not restore, and when
         self._zones: dict[str, Zone] = {}
         self._logs: dict[str, ZoneLog] = {}  # also of zones that are closing
+        self._starting: set[Zone] = set()  # those whose first tick, a long one, is still to come
         self._closed_stats = ZoneStats()  # the totals of the zones that have closed
         self._ids = IdAllocator(self._connection, self._network)
         self._tasks.append(self._stand_by())
@@ -150,7 +153,8 @@ class Worker(ClusterProcess):
         entries = yield from answer(self._connection.read(subject))
         if (entries[-1].number if entries else 0) != head:
             return
-        recovered = recover(name, entries, self._atlas.schema)
+        with self._renewing():
+            recovered = recover(name, entries, self._atlas.schema)
         while not self._ids.free:
             if self._ids.exhausted:
                 raise ClusterError("the cluster has used up its ids")
@@ -158,13 +162,26 @@ class Worker(ClusterProcess):
         block = self._ids.free.popleft()
         zone_log = ZoneLog(self._connection, self._network, subject, self._lease, head)
         if (yield from zone_log.claim()):
-            zone = Zone(name, self._settings, self._services, zone_log, recovered, block)
-            zone._start(self._atlas._setup, recovered)
-            self._zones[name], self._logs[name] = zone, zone_log
-            self._faults.pop(name, None)
             restored = "as it was left" if recovered.intact else "from its log"
+            with self._renewing(zone_log):
+                zone = Zone(name, self._settings, self._services, zone_log, recovered, block)
+                zone._start(self._atlas._setup, recovered)
+                del recovered  # freeing it takes time too
+            self._zones[name], self._logs[name] = zone, zone_log
+            self._starting.add(zone)
+            self._faults.pop(name, None)
             how = restored if entries else "afresh"
             log.info("running the zone %r %s, in epoch %d", name, how, zone_log.epoch)
+
+    def _renewing(self, *claimed: ZoneLog) -> AbstractContextManager[None]:
+        """Return a context that keeps every lease, for work that is long if a zone is large."""
+        logs, until = [*self._logs.values(), *claimed], self._network.now + START_PATIENCE
+
+        def renew() -> None:
+            for zone_log in logs if self._network.now < until else ():
+                zone_log.advance()
+
+        return self._connection.meanwhile(renew)
 
     def _failed(self, name: str, error: ClusterError) -> None:
         """Put off a zone that cannot be run. Raise the error if every zone has failed."""
@@ -181,7 +198,8 @@ class Worker(ClusterProcess):
             zone_log.poll()
             if zone := self._zones.get(name):
                 try:
-                    self._run_zone(zone, zone_log)
+                    with self._renewing() if zone in self._starting else nullcontext():
+                        self._run_zone(zone, zone_log)
                 except Exception as error:  # the game's own, which must not stall other zones
                     errors.append(error)
                 zone_log.poll()
@@ -197,6 +215,8 @@ class Worker(ClusterProcess):
                 log.error("the zone %r has lost its lease to another worker, and stops here", name)
             zone.close() if stopping else zone.update()
         finally:
+            if zone in self._starting and (zone.closed or zone._has_ticked):
+                self._starting.remove(zone)
             if zone.closed:
                 del self._zones[name]
                 self._closed_stats._add(zone.stats, levels=False)

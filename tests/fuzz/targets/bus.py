@@ -8,7 +8,7 @@ from fuzz.targets._zones import ACTS, PARTS, Cluster
 from replicast.cluster import ClusterError
 from replicast.cluster.bus import protocol as wire
 from replicast.cluster.bus.local import LocalConnection
-from replicast.cluster.persistence.records import HandoffOut, Transfer
+from replicast.cluster.persistence.records import Transfer, ZoneCall, ZoneDelivery, ZonePost
 from replicast.cluster.zone import protocol
 from replicast.replication import notes
 
@@ -18,19 +18,20 @@ KINDS = [
     wire.AttachAccepted,
     wire.TunnelBatch,
     wire.ZoneMessage,
-    HandoffOut,
+    ZoneDelivery,
 ]
 KINDS += [
     protocol.GhostVisibility,
     protocol.BroadcastCall,
-    protocol.ForwardedMessage,
+    ZoneCall,
+    ZonePost,
     protocol.HandoffRequest,
     protocol.HandoffResponse,
 ]
-KINDS += [protocol.HandoffAck, notes.Invoke, notes.Answer, notes.Crossed, notes.Download]
+KINDS += [protocol.DeliveryAck, notes.Invoke, notes.Answer, notes.Crossed, notes.Download]
 TOPICS = topics_of(KINDS, ACTS) + [f"published {act}" for act in ACTS]
-TOPICS += [f"HandoffOut.transfer{part}" for part in PARTS]
-INSIDES = {"HandoffOut.transfer": (Transfer.unpack, Transfer.pack)}
+TOPICS += [f"ZoneDelivery.transfer{part}" for part in PARTS]
+INSIDES = {"ZoneDelivery.transfer": (Transfer.unpack, Transfer.pack)}
 
 
 def seeds():

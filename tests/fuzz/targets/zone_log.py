@@ -10,22 +10,15 @@ from replicast.cluster.bus.base import LogEntry
 from replicast.cluster.bus.local import LocalConnection
 from replicast.cluster.persistence import log as zone_log
 from replicast.cluster.persistence.config import ClusterConfig
-from replicast.cluster.persistence.records import HandoffIn, Summary, Transfer, ZoneCheckpoint
+from replicast.cluster.persistence.records import Progress, Setup, Transfer, ZoneDelivery
+from replicast.storage.world_changes import WorldChanges
 
-KINDS = [ClusterConfig, Summary, HandoffIn]
-TOPICS = [
-    "ClusterConfig",
-    "Summary",
-    "Summary",
-    "HandoffIn",
-    "ZoneCheckpoint",
-    "HandoffIn.transfer",
-]
-TOPICS += [f"final transfer{part}" for part in PARTS]
+KINDS = [ClusterConfig, Setup, Progress, ZoneDelivery]
+TOPICS = ["ClusterConfig", "Setup", "Progress", "ZoneDelivery", "ZoneDelivery.transfer"]
+TOPICS += ["values", "values", "values"]
+TOPICS += [f"final transfer{part}" for part in PARTS if "snapshots" not in part]
 TOPICS += ["charter", "key", "ids", "header", "last header", "entry"]
-INSIDES = dict.fromkeys(
-    ["HandoffIn.transfer", "ZoneCheckpoint.transfers"], (Transfer.unpack, Transfer.pack)
-)
+INSIDES = {"ZoneDelivery.transfer": (Transfer.unpack, Transfer.pack)}
 
 
 def seeds():
@@ -49,16 +42,24 @@ def feed(data):
         entry = with_header(plot, "header" if cluster.act == "join" else "last header", entry)
         return real(connection, log, plot.tell("entry", entry), after)
 
-    def store(real, checkpoint):
-        if cluster.act == "drain":
-            own = plot.tell(
-                "final transfer", Transfer.unpack(checkpoint.transfers[0]), Transfer.pack
-            )
-            checkpoint = checkpoint._replace(transfers=[own, *checkpoint.transfers[1:]])
-        return plot.tell("ZoneCheckpoint", checkpoint, real)
+    def save_player(real, transfer):
+        return (
+            plot.tell("final transfer", transfer, real)
+            if cluster.act == "drain"
+            else real(transfer)
+        )
+
+    def take(real, world_changes):
+        changes = real(world_changes)
+        changes.written = [
+            each._replace(values=[plot.tell("values", value) for _, value in each.items()])
+            for each in changes.written
+        ]
+        return changes
 
     refused = contextlib.suppress(ClusterError) if data else contextlib.nullcontext()
     with refused, Cluster(plot, KINDS) as cluster:
         cluster.intercept(LocalConnection, "append", append)
-        cluster.intercept(ZoneCheckpoint, "pack", store)
+        cluster.intercept(Transfer, "pack", save_player)
+        cluster.intercept(WorldChanges, "take", take)
         assert cluster.run() or data, "a stale scene"

@@ -10,6 +10,7 @@ from __future__ import annotations
 import string
 from collections.abc import Callable, Generator
 from concurrent.futures import Future
+from contextlib import AbstractContextManager
 from typing import Final, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from replicast.system import NetworkBackend, SimulatedNode
@@ -90,6 +91,12 @@ class BusConnection(Protocol):
 
     def wait(self, seconds: float) -> None:
         """Block for `seconds`, or until a message or an answer arrives."""
+
+    def meanwhile(self, work: Callable[[], None]) -> AbstractContextManager[None]:
+        """Return a context in which `work` is called often, however long the block takes.
+
+        `work` may make requests. It runs on another thread, and never outside the block.
+        """
 
     def close(self) -> None:
         """Disconnect this process from the bus."""

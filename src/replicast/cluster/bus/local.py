@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import AbstractContextManager, nullcontext
 from typing import Final, Protocol, TypeVar
 
 from replicast.cluster.bus.base import BusConnection, LogEntry
@@ -176,6 +177,10 @@ class LocalConnection:
         self._woken_by = {each: each.inbox[-1] for each in self._connections if each.inbox}
         news = any(before.get(each) is not message for each, message in self._woken_by.items())
         self._network.sleep(0 if news else seconds)
+
+    def meanwhile(self, work: Callable[[], None]) -> AbstractContextManager[None]:
+        """Never call `work`, because the block holds up every other process on this bus too."""
+        return nullcontext()
 
     def close(self) -> None:
         """Cancel every subscription, and leave the bus."""

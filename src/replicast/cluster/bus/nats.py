@@ -14,8 +14,9 @@ import ssl
 import threading
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, Final, TypeVar
@@ -36,6 +37,7 @@ HEADROOM: Final = 256  # bytes of a payload that headers may take
 MAX_PAYLOAD: Final = 256 << 10  # so that an entry is written, and read, well within the timeout
 MAX_COMMANDS: Final = 65_536  # waiting for the thread; beyond it messages are dropped
 MAX_UNSENT: Final = 64 << 20  # bytes waiting for the server; beyond it messages are dropped
+MEANWHILE_INTERVAL: Final = 0.01  # seconds
 
 
 class NatsBus:
@@ -154,6 +156,25 @@ class _NatsConnection:
     def wait(self, seconds: float) -> None:
         """Block for `seconds`, or until a message or an answer arrives."""
         self._arrived.wait(seconds)
+
+    @contextmanager
+    def meanwhile(self, work: Callable[[], None]) -> Iterator[None]:
+        """Have the connection's thread call `work` again and again until the block ends."""
+        working, ended = threading.Lock(), threading.Event()
+
+        def repeat() -> None:
+            with working:
+                if not ended.is_set():
+                    self._loop.call_later(MEANWHILE_INTERVAL, repeat)
+                    work()
+                    self._has_commands.set()
+
+        self._loop.call_soon_threadsafe(repeat)
+        try:
+            yield
+        finally:
+            with working:
+                ended.set()
 
     def close(self) -> None:
         """Run the queued commands and disconnect, waiting a short time for the thread to end."""

@@ -8,7 +8,8 @@ of the former holder fails. An idle holder appends heartbeats. A standby claims 
 changed for a whole lease. The holder stops work one lease after its last write began, which is no
 later than that, so the two machines' clocks are never compared.
 
-A write that is too large for the bus goes in parts, and counts once its last part is in.
+A write that is too large for the bus goes in parts, and counts once its last part is in. Until
+then, `parts` is only a number that shows that more will follow.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from __future__ import annotations
 import enum
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from struct import Struct
 from typing import Final, NamedTuple
 
@@ -31,24 +32,28 @@ from replicast.cluster.bus.base import (
     insist,
     pause,
 )
-from replicast.storage.framing import join
+from replicast.storage.change_codec import Piece
 from replicast.system import NetworkBackend
 
 MAGIC: Final = b"RCZ"
-VERSION: Final = 1  # of what the header means; its layout is the same in every version
+VERSION: Final = 2  # of what the header means; its layout is the same in every version
 HEADER: Final = Struct("<3sBBI8sQIII")
 CHECK: Final = Struct("<I")
 OVERHEAD: Final = HEADER.size + CHECK.size
 BEATS_PER_LEASE: Final = 4
+PART_BYTES: Final = 256 << 10  # of one entry, so that making it takes well under a millisecond
 
 
 class EntryKind(enum.IntEnum):
     """Says what an entry of a zone's log holds."""
 
     BEAT = 0  # a claim, or a renewal
-    RECORDS = 1
+    RECORDS = 1  # this and the next two are only in version 1
     CHECKPOINT = 2
-    FINAL = 3  # a checkpoint that gives up the lease
+    FINAL = 3
+    CHANGES = 4
+    LAST_CHANGES = 5  # which give up the lease
+    COPY = 6
 
 
 class Header(NamedTuple):
@@ -82,7 +87,7 @@ def header_of(entry: LogEntry) -> Header | None:
     if len(head) < HEADER.size or check != CHECK.pack(zlib.crc32(head)):
         return None
     header = Header._make(HEADER.unpack(head))
-    if header.version != VERSION:
+    if not 1 <= header.version <= VERSION:
         versions = f"format {header.version}, and this replicast reads format {VERSION}"
         raise ClusterError(f"its log has {versions}; a newer replicast may read it")
     return header if header.kind in list(EntryKind) else None
@@ -90,7 +95,8 @@ def header_of(entry: LogEntry) -> Header | None:
 
 def is_release(header: Header | None) -> bool:
     """Return whether an entry completes a final checkpoint, which gives up the lease."""
-    return header is not None and header.kind == EntryKind.FINAL and header.part + 1 == header.parts
+    final = EntryKind.FINAL, EntryKind.LAST_CHANGES
+    return header is not None and header.kind in final and header.part + 1 == header.parts
 
 
 def writes_in(entries: list[LogEntry]) -> Iterator[Write]:
@@ -113,6 +119,20 @@ def writes_in(entries: list[LogEntry]) -> Iterator[Write]:
             first, parts = 0, []
 
 
+def _parts_of(pieces: Iterable[Piece], size: int) -> Iterator[tuple[bytes, bool]]:
+    """Cut pieces into parts of `size` bytes, and yield each with whether it is the last."""
+    held: list[memoryview] = []
+    room = size
+    for each in pieces:
+        piece = memoryview(each)
+        while len(piece) > room:
+            yield b"".join([*held, piece[:room]]), False
+            held, piece, room = [], piece[room:], size
+        held.append(piece)
+        room -= len(piece)
+    yield b"".join(held), True
+
+
 class ZoneLog:
     """Writes a zone's log and renews its lease, for the worker that holds it.
 
@@ -125,6 +145,7 @@ class ZoneLog:
         self.epoch = 0  # the number of the claim, so it rises with each holder
         self.lost = False
         self.released = False
+        self.bytes_written = self.entries_written = 0
         self._bus = bus
         self._network = network
         self._log = log
@@ -132,59 +153,70 @@ class ZoneLog:
         self._head = head
         self._writer = network.entropy(8)
         self._renewed_at = network.now
-        self._queue: deque[tuple[EntryKind, bytes, Callable[[int], None]]] = deque()
+        self._queue: deque[tuple[EntryKind, Iterable[Piece], Callable[[int], None]]] = deque()
+        self._durable: deque[tuple[Callable[[int], None], int]] = deque()
         self._task = self._keep()
 
     def claim(self) -> Task[bool]:
         """Try to take the lease, and return False if anything has been written since `head`."""
-        self.epoch = yield from self._write(EntryKind.BEAT, b"")
+        self.epoch = yield from self._write(EntryKind.BEAT, ())
         return not self.lost
 
     def holds(self, now: float) -> bool:
         """Return whether it is certain that no other worker has the lease."""
         return not self.lost and not self.released and now < self._renewed_at + self._lease
 
-    def write(self, kind: EntryKind, data: bytes, then: Callable[[int], None]) -> None:
-        """Queue a write. `then` is called with its entry's number if and when it is durable."""
-        self._queue.append((kind, data, then))
+    def write(self, kind: EntryKind, pieces: Iterable[Piece], then: Callable[[int], None]) -> None:
+        """Queue a write. `then` is called with its entry's number if and when it is durable.
+
+        `pieces` is read only as fast as the bus takes the parts.
+        """
+        self._queue.append((kind, pieces, then))
 
     def trim(self, before: int) -> None:
         """Delete the log's entries with numbers below `before`."""
         self._bus.trim(self._log, before)
 
-    def poll(self) -> None:
-        """Advance the queued writes, and renew the lease if that is due."""
+    def advance(self) -> None:
+        """Advance the queued writes, and renew the lease if that is due. It calls nothing back."""
         next(self._task, None)
+
+    def poll(self) -> None:
+        """Advance, and then call back for the writes that have become durable."""
+        self.advance()
+        while self._durable:
+            then, number = self._durable.popleft()
+            then(number)
 
     def _keep(self) -> Task[None]:
         queue = self._queue
         while not self.lost and not self.released:
             if not queue:
                 if self._network.now >= self._renewed_at + self._lease / BEATS_PER_LEASE:
-                    yield from self._write(EntryKind.BEAT, b"")
+                    yield from self._write(EntryKind.BEAT, ())
                 else:
                     yield
                 continue
-            kind, batch = queue[0][0], [queue.popleft()]
-            while kind is EntryKind.RECORDS and queue and queue[0][0] is kind:  # many in one write
-                batch.append(queue.popleft())
-            data = join(each[1] for each in batch) if kind is EntryKind.RECORDS else batch[0][1]
-            number = yield from self._write(kind, data)
-            self.released = kind is EntryKind.FINAL and not self.lost
-            for _, _, then in () if self.lost else batch:
-                then(number)
+            kind, pieces, then = queue.popleft()
+            number = yield from self._write(kind, pieces)
+            if not self.lost:
+                self._durable.append((then, number))
+                self.released = kind is EntryKind.LAST_CHANGES
 
-    def _write(self, kind: EntryKind, data: bytes) -> Task[int]:
-        space, first = self._bus.max_payload - OVERHEAD, 0
-        starts = range(0, len(data) or 1, space)
-        for index, start in enumerate(starts):
-            part, lease = data[start : start + space], round(self._lease * 1000)
-            place = self._writer, self._head, index, len(starts)
+    def _write(self, kind: EntryKind, pieces: Iterable[Piece]) -> Task[int]:
+        space, first = min(self._bus.max_payload - OVERHEAD, PART_BYTES), 0
+        for index, (part, is_last) in enumerate(_parts_of(pieces, space)):
+            place = self._writer, self._head, index, index + 2 - is_last
+            lease = round(self._lease * 1000)
             head = HEADER.pack(MAGIC, VERSION, kind, lease, *place, zlib.crc32(part))
             yield from self._append(head + CHECK.pack(zlib.crc32(head)) + part)
             if self.lost:
                 break
             first = first or self._head
+            self.bytes_written += len(part)
+            self.entries_written += 1
+            if not is_last:
+                yield  # even if the bus answers at once, so that no update makes many parts
         return first
 
     def _append(self, data: bytes) -> Task[None]:

@@ -1,9 +1,8 @@
 """The records that pass between zones and that a zone's log holds.
 
 A transfer is a manifest, object snapshots and, from version 2 on, its players' accounts as JSON.
-One that sends an unreadable transfer back is empty, and has that transfer as a fourth section. A
-checkpoint is compressed, and holds a summary, the unacknowledged outgoing handoffs, and then
-transfers. `versioning.VERSION` covers all of them.
+One that sends an unreadable transfer back is empty, and has that transfer as a fourth section.
+`versioning.VERSION` covers all of these records.
 
 Objects are stored by name, so a transfer survives a change to the game's classes.
 """
@@ -11,7 +10,6 @@ Objects are stored by name, so a transfer survives a change to the game's classe
 from __future__ import annotations
 
 import json
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Final, NamedTuple, Self
@@ -26,6 +24,15 @@ from replicast.storage.framing import join, split
 from replicast.storage.snapshots import ObjectSnapshot, pack_snapshots, unpack_snapshots
 
 MOST_COUNTED: Final = 1 << 52  # no true count of ticks, epochs, messages or bytes comes near it
+
+# The spaces of a zone's records, apart from those of its objects
+SETUP: Final = "/setup"  # one `Setup`
+PROGRESS: Final = "/progress"  # one `Progress`
+PLAYERS: Final = "/players"  # by id, a transfer that holds only that player
+OUTBOX: Final = "/outbox"  # each `ZoneDelivery` that has not been acknowledged, in order
+INBOX: Final = "/inbox"  # each `ZoneDelivery` whose effects are not stored yet, in order
+DEPARTED: Final = "/departed"  # by id, the name of the zone that an object was handed to
+SHARED: Final = b"s"  # the remark on an object that every zone holds
 
 
 class GatewayRoute(NamedTuple):
@@ -110,6 +117,19 @@ class Transfer:
     accounts: dict[int, Account] = field(default_factory=dict)  # of the players that have one
     returned: bytes = b""  # a packed transfer that the receiving zone sent, and is to take back
 
+    def add(self, other: Transfer) -> None:
+        """Add another transfer's objects and players to this one."""
+        self.tick = max(self.tick, other.tick)
+        self.snapshots |= other.snapshots
+        self.players |= other.players
+        self.owners |= other.owners
+        self.accounts |= other.accounts
+        self.shared |= other.shared
+
+    def drop_sessions(self) -> None:
+        """Forget the players' sessions, which a zone that crashed may have resumed already."""
+        self.players = {id: each._replace(connection=None) for id, each in self.players.items()}
+
     def pack(self) -> bytes:
         """Encode the transfer for a handoff or a checkpoint."""
         players, owners = tuple(self.players.values()), tuple(self.owners.items())
@@ -146,67 +166,74 @@ def _unpack_accounts(data: bytes) -> dict[int, Account]:
         raise Malformed("a transfer's accounts cannot be read") from None
 
 
-# The records between checkpoints
+class ZoneCall(NamedTuple):
+    """A call on an object in another zone. `question` is 0 unless `origin` awaits a reply."""
+
+    target: int
+    name: str
+    origin: str
+    question: int
+    caller: int
+    arguments: bytes
 
 
-class HandoffOut(NamedTuple):
-    """The log record that commits a handoff. Handoffs to each zone are numbered from 1."""
+class ZoneAnswer(NamedTuple):
+    """The result or the error of the `ZoneCall` that had the same `question`."""
 
-    zone: str
-    number: int
-    transfer: bytes
-
-
-class HandoffIn(NamedTuple):
-    """The log record of a received handoff, which lets the sending zone forget it.
-
-    If `zone` is empty, it records a new player.
-    """
-
-    zone: str
-    number: int
-    transfer: bytes
+    question: int
+    error: str | None
+    result: bytes
 
 
-class PlayerLeft(NamedTuple):
-    """The log record of a player who has left the game."""
+class ZonePost(NamedTuple):
+    """A game's message for a player who is thought to be in the receiving zone."""
 
     player: int
+    cls: str
+    fields: tuple[tuple[str, bytes], ...]
+    hops: int
 
 
-RECORDS: Final = TaggedUnion(HandoffOut, HandoffIn, PlayerLeft)
+CALLS: Final = TaggedUnion(ZoneCall, ZoneAnswer, ZonePost)
 
 
-class Summary(NamedTuple):
-    """The part of a checkpoint that describes the zone itself, apart from objects and players."""
+class ZoneDelivery(NamedTuple):
+    """A packed `Transfer` or one of `CALLS`, for a zone. Those to each zone are numbered from 1."""
+
+    zone: str  # its destination, or in an inbox its origin
+    number: int
+    transfer: bytes
+    call: bytes
+
+
+class Setup(NamedTuple):
+    """What a zone stores once, when it starts."""
 
     schema: bytes
-    sent: tuple[tuple[str, int], ...]  # by zone, the number of the last handoff
+    ids: tuple[tuple[str, int], ...]  # of the objects that `setup` spawns
+
+
+class Progress(NamedTuple):
+    """What a zone stores in every checkpoint."""
+
+    tick: int
+    sent: tuple[tuple[str, int], ...]  # by zone, the number of the last delivery
     received: tuple[tuple[str, int], ...]
-    setup_ids: tuple[tuple[str, int], ...]  # the id of each object that `setup` spawns
-    destroyed: tuple[str, ...]  # the keys of level objects
-    sources: tuple[str, ...]  # the zones that were relaying to it
+    sources: tuple[str, ...]  # the zones that it holds ghosts from
 
 
-class ZoneCheckpoint(NamedTuple):
-    """A zone's whole state: its summary, unacknowledged handoffs and packed transfers."""
+@dataclass(slots=True)
+class RecoveredState:
+    """The state that a worker reads from a zone's log when it takes the zone over."""
 
-    summary: Summary
-    outbox: list[HandoffOut]
-    transfers: list[bytes]
-
-    def pack(self) -> bytes:
-        """Encode and compress the checkpoint."""
-        sections = [pack(self.summary), join(map(pack, self.outbox)), *self.transfers]
-        return zlib.compress(join(sections), 1)
-
-    @classmethod
-    def unpack(cls, data: bytes) -> Self:
-        """Decompress and decode a checkpoint, or raise Malformed."""
-        try:
-            summary, outbox, *transfers = split(zlib.decompress(data))
-        except (zlib.error, ValueError) as error:
-            raise Malformed(str(error)) from None
-        return cls(
-            unpack(Summary, summary), [unpack(HandoffOut, d) for d in split(outbox)], transfers
-        )
+    contents: Transfer = field(default_factory=Transfer)
+    sent: dict[str, int] = field(default_factory=dict)
+    received: dict[str, int] = field(default_factory=dict)
+    outbox: list[ZoneDelivery] = field(default_factory=list)
+    inbox: list[ZoneDelivery] = field(default_factory=list)
+    departed: dict[int, str] = field(default_factory=dict)
+    setup_ids: dict[str, int] = field(default_factory=dict)
+    destroyed: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+    base: int = 0  # the number of the first entry that it was read from
+    intact: bool = False  # whether the last holder stopped right there, so that nothing is lost

@@ -33,7 +33,7 @@ class ZoneStats(Stats):
     checkpoint_bytes: int = field(default=0, metadata={"gauge": True})
     """The size of the last checkpoint, in bytes."""
     checkpoint_time: float = 0.0
-    """The seconds that the last checkpoint took, during which the zone did nothing else."""
+    """The seconds that taking the last checkpoint added to its tick."""
     bus_messages_sent: int = 0
     bus_messages_received: int = 0
     bus_bytes_sent: int = 0

@@ -46,6 +46,10 @@ class Ghosts:
         """Return whether some ghost comes from the named zone."""
         return self._by_source[source] > 0
 
+    def source_zones(self) -> list[str]:
+        """Return the names of the zones that some ghost comes from."""
+        return sorted(+self._by_source)
+
     def create(self, index: int, id: int, extra: bytes) -> Entity:
         """Install an object that another zone made, with default values and no rights to it."""
         host, world_state = self._host, self._host.world_state

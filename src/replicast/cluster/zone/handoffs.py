@@ -5,11 +5,9 @@
                                    <-   HandoffResponse    nothing has changed so far
     write the players' account entries
     after a tick: pack and release
-    log the HandoffOut                                     this write commits the handoff
-    HandoffOut                     ->   log it as a HandoffIn, then unpack it
-                                   <-   HandoffAck         the HandoffOut can now be forgotten
+    deliver the transfer           ->   unpack it
 
-`ZoneStore` does the steps from the commit onward.
+The last step is in `deliveries`, and begins with the checkpoint that commits the handoff.
 """
 
 from __future__ import annotations
@@ -25,6 +23,7 @@ from replicast.cluster.persistence.records import Transfer
 from replicast.cluster.zone.accounts import AccountDirectory
 from replicast.cluster.zone.admission import ZoneAdmission
 from replicast.cluster.zone.borders import Borders
+from replicast.cluster.zone.deliveries import Inbox
 from replicast.cluster.zone.durability import ZoneStore
 from replicast.cluster.zone.handoff_group import HandoffGroup, group_of, leads_group
 from replicast.cluster.zone.handoff_state import Reservations
@@ -33,8 +32,8 @@ from replicast.cluster.zone.neighbour import Neighbour
 from replicast.cluster.zone.neighbours import Neighbours
 from replicast.cluster.zone.players import ZonePlayer
 from replicast.cluster.zone.protocol import Deciding, HandoffRequest, HandoffResponse
+from replicast.cluster.zone.remote_calls import RemoteCalls
 from replicast.cluster.zone.transfer import TransferCodec
-from replicast.cluster.zone.transfer_check import check_transfer
 from replicast.kernel.bits import Malformed
 from replicast.kernel.tables.entity import Entity
 from replicast.link import Cause, Refusal
@@ -83,6 +82,8 @@ class Handoffs:
         borders: Borders,
         transfers: TransferCodec,
         store: ZoneStore,
+        inbox: Inbox,
+        calls: RemoteCalls,
         admission: ZoneAdmission,
         reservations: Reservations,
         accounts: AccountDirectory,
@@ -96,6 +97,8 @@ class Handoffs:
         self._borders = borders
         self._transfers = transfers
         self._store = store
+        self._inbox = inbox
+        self._calls = calls
         self._admission = admission
         self._reservations = reservations
         self._accounts = accounts
@@ -153,8 +156,8 @@ class Handoffs:
         for each in deferred:
             self._answer(*each)
         self._retry_at = {id: until for id, until in self._retry_at.items() if now < until}
-        while self._store.sent_back:
-            self._retry_at[self._store.sent_back.pop()] = now + RETRY_UNREADABLE
+        while self._inbox.sent_back:
+            self._retry_at[self._inbox.sent_back.pop()] = now + RETRY_UNREADABLE
         for entity, tile in self._borders.strays.items():
             if entity.alive and entity not in self._pending and entity.id not in self._retry_at:
                 if leads_group(entity):
@@ -172,6 +175,8 @@ class Handoffs:
             elif done < PER_TICK and self._prepare_accounts(handoff):
                 done += 1
                 self._leave(handoff)
+        if done:  # handlers have run since the tick's commit, and the checkpoint comes next
+            self._host.world_state.inspect()
 
     def _obstacle(self, handoff: _PendingHandoff, now: float) -> str | None:
         member = handoff.member
@@ -231,7 +236,7 @@ class Handoffs:
             self._finish(handoff, f"it cannot be stored, or takes over {MAX_TRANSFER:,} bytes")
             return
         try:
-            check_transfer(Transfer.unpack(packed), self._host.world_state)
+            self._transfers.check(Transfer.unpack(packed))
         except Malformed as error:  # so it could not be taken back either
             log.error("%r keeps a handoff that cannot be read: %s", self._zone, error)
             self._finish(handoff, f"it cannot be read: {error}")
@@ -239,6 +244,7 @@ class Handoffs:
         self._pending.pop(member, None)
         self._by_number.pop(handoff.number, None)
         self._transfers.release(group, handoff.zone)
+        self._calls.note_departed((entity.id for entity in entities), handoff.zone)
         self._store.depart(handoff.zone, packed, None if handoff.rejoin else handoff.respond)
         self._host.dispatcher.drain()
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
-from replicast.cluster.zone.setup_objects import SetupObjects
+from replicast.cluster.persistence.setup_objects import SetupObjects
 from replicast.kernel.tables.entity import Entity
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.manager import HostManager
@@ -65,6 +65,12 @@ class ZoneWorldState(WorldState):
     """A zone's world state, which explains why a ghost cannot be written."""
 
     world: ZoneWorld
+    before_commit: Callable[[], None]  # the zone sets it, to learn which rows have been written
+
+    def inspect(self) -> None:
+        """Find the changes that were made in place, and then call `before_commit`."""
+        super().inspect()
+        self.before_commit()
 
     def refusal_to_write(self, entity: Entity, name: str) -> AuthorityError:
         """Return the error for a forbidden write, which for a ghost advises a call instead."""
@@ -79,6 +85,7 @@ class ZoneHooks(NamedTuple):
     senders: Callable[[], list[Sender]]  # of the sessions with other zones
     committed: Callable[[float], None]  # the tick's writes can be sent
     resend: Callable[[Entity], None]
+    changed: Callable[[Entity], None]  # its epoch, its priority or its zone, which are stored
     send_farewell: Callable[[Entity, Message], None]
     call_source: Callable[[Invocation], None]
     broadcast: Callable[[Invocation], None]
@@ -163,6 +170,11 @@ class ZoneManager(HostManager):
         """Void the owner's writes in flight, and send other zones the object's new epoch."""
         super().revoke(entity)
         self.hooks.resend(entity)
+        self.hooks.changed(entity)
+
+    def note_priority(self, entity: Entity) -> None:
+        """Have an object's new priority stored."""
+        self.hooks.changed(entity)
 
     def pin(self, entity: Entity, hosted_player: HostedPlayer, shown: bool | None) -> None:
         """Hide or show an object to a player, and remember that for when either changes zone."""
@@ -176,6 +188,7 @@ class ZoneManager(HostManager):
         self._former_owners.pop(entity, None)
         self.mirrors.discard(entity)
         entity.epoch += 1
+        self.hooks.changed(entity)
 
     def tie_ghosts(self, entities: list[Entity]) -> None:
         """Tie ghosts as their source has tied them. A tie that names a component is ignored."""

@@ -8,19 +8,17 @@ from __future__ import annotations
 
 import logging
 import math
-from collections import deque
 from collections.abc import Callable
-from typing import Any, Final
+from typing import Any
 
 from replicast.cluster.zone.ghost_applier import GhostApplier
 from replicast.cluster.zone.ghosts import Ghosts
-from replicast.cluster.zone.handoff_state import HandoffOutbox
-from replicast.cluster.zone.manager import ZoneManager, is_ghost
-from replicast.cluster.zone.players import ZonePlayers, zone_player
+from replicast.cluster.zone.handoff_state import Outbox
+from replicast.cluster.zone.manager import ZoneManager
+from replicast.cluster.zone.players import ZonePlayers
 from replicast.cluster.zone.protocol import (
     ENVELOPES,
     BroadcastCall,
-    ForwardedMessage,
     GhostVisibility,
     enveloped,
 )
@@ -31,12 +29,9 @@ from replicast.kernel.tables.entity import Entity
 from replicast.link import Tunnel
 from replicast.nodes.server.tick_loop import TickLoop
 from replicast.nodes.shared.manager import family
-from replicast.nodes.shared.message_codec import pack_message
-from replicast.nodes.shared.rpc import Invocation, read_call, responder
+from replicast.nodes.shared.rpc import Invocation, read_call
 from replicast.nodes.shared.session import Session
 from replicast.objects.class_layout import layout_of
-from replicast.objects.message import Message
-from replicast.objects.player import Player
 from replicast.objects.schema_comparison import SharedSchema
 from replicast.replication import notes
 from replicast.replication.receiver import MOST_PLAYERS
@@ -45,15 +40,11 @@ from replicast.storage.groups import pack_groups
 
 log = logging.getLogger(__name__)
 
-MAX_HELD: Final = 65_536  # calls and messages that wait behind a handoff; further ones are lost
-MAX_HELD_BYTES: Final = 64 << 20
-MAX_HOPS: Final = 4  # of a message that follows its player
-
 
 class Neighbour(ZoneTunnel):
-    """The session with one other zone. It carries objects, calls, messages and handoffs.
+    """The session with one other zone. It carries objects, calls to their viewers, and deliveries.
 
-    `on_message` is given the forwarded messages and the handoff messages that arrive. It may raise
+    `on_message` is given the deliveries and the handoff messages that arrive. It may raise
     Malformed, which ends the session.
     """
 
@@ -69,7 +60,7 @@ class Neighbour(ZoneTunnel):
         tick_loop: TickLoop,
         players: ZonePlayers,
         ghosts: Ghosts,
-        outbox: HandoffOutbox,
+        outbox: Outbox,
         on_message: Callable[[Neighbour, Any], None],
     ) -> None:
         super().__init__(name, local)
@@ -81,9 +72,7 @@ class Neighbour(ZoneTunnel):
         self._ghosts = ghosts
         self._outbox = outbox
         self._on_message = on_message
-        self._call_sender = Sender(host.prioritizer)  # encodes calls, and is matched with answers
-        self._held: deque[tuple[int, QueuedNote]] = deque()  # each waits for that handoff's ack
-        self._held_bytes = 0
+        self._call_sender = Sender(host.prioritizer)  # encodes calls
 
     def _began(self, tunnel: Tunnel, agreement: SharedSchema) -> None:
         world_state, sender = self._host.world_state, Sender(self._host.prioritizer)
@@ -98,13 +87,10 @@ class Neighbour(ZoneTunnel):
         sender.open(world_state, encodings_for(world_state, agreement), interest, None)
         for entity in self.chosen:
             self.describe(entity)
-        for handoff in self._outbox.deliverable(self.name):
-            self.tell(handoff)
+        for delivery in self._outbox.deliverable(self.name):
+            self.tell(delivery)
 
     def _ended(self, for_good: bool) -> None:
-        self._held.clear()
-        self._held_bytes = 0
-        self._host.calls.abandon(self._call_sender)
         if for_good:
             self._ghosts.abandon(self.name, set())
 
@@ -146,31 +132,13 @@ class Neighbour(ZoneTunnel):
 
     # Calls and messages
 
-    def call(self, call: Invocation) -> None:
-        """Send a call on a ghost to the zone that has the object. It fails with no session."""
-        if self.tunnel is not None:
-            self._host.calls.send([self._call_sender], call)
-            for queued in self._take_calls():
-                self._hold(QueuedNote(queued.note, queued.delivery))
-        elif call.respond is not None:
-            call.respond(None, f"{call.signature.label} cannot reach the zone {self.name!r}")
-
     def broadcast(self, call: Invocation) -> None:
         """Send a call for the other zone to pass to those of its players who see the object."""
         self._host.calls.send([self._call_sender], call)
-        for queued in self._take_calls():
+        calls, self._call_sender.queued_notes = self._call_sender.queued_notes, []
+        for queued in calls:
             note = enveloped(BroadcastCall(notes.unpack_note(queued.note)))
             self.session.sender.queued_notes.append(queued._replace(note=note))
-
-    def forward(self, message: Message, player: Player, hops: int) -> None:
-        """Send a message on to a player in the other zone, unless it has made `MAX_HOPS` hops."""
-        packed = None if self.tunnel is None else pack_message(message, self.agreement)
-        if packed is not None and hops < MAX_HOPS:
-            self._hold(
-                QueuedNote(
-                    enveloped(ForwardedMessage(player.id, packed[0], hops)), message.__delivery__
-                )
-            )
 
     def tell(self, contents: tuple[Any, ...]) -> None:
         """Send a message of the zone protocol reliably and at once, ahead of the tick's notes."""
@@ -180,24 +148,9 @@ class Neighbour(ZoneTunnel):
             self.session.send_queued_notes(self._tick_loop.tick)
             sender.queued_notes = waiting
 
-    def _take_calls(self) -> list[QueuedNote]:
-        calls, self._call_sender.queued_notes = self._call_sender.queued_notes, []
-        return calls
-
-    def _hold(self, queued: QueuedNote) -> None:
-        """Delay a note until earlier handoffs are acknowledged, as its target may be in one."""
-        self.used_at = self._host.network.now
-        if len(self._held) < MAX_HELD and self._held_bytes < MAX_HELD_BYTES:
-            self._held_bytes += len(queued.note)
-            self._held.append((self._outbox.sent.get(self.name, 0), queued))
-
     def publish(self, now: float) -> None:
-        """Send the tick's changes, with the held notes whose handoffs have been acknowledged."""
+        """Send the tick's changes."""
         if self.tunnel is not None:
-            held, received = self._held, self._outbox.acknowledged(self.name)
-            while held and held[0][0] <= received:
-                self.session.sender.queued_notes.append(queued := held.popleft()[1])
-                self._held_bytes -= len(queued.note)
             self.session.publish(now, self._tick_loop.tick, self._tick_loop.dt)
 
     # Receiving
@@ -214,34 +167,21 @@ class Neighbour(ZoneTunnel):
                 self.reset()
 
     def _note(self, note: Any) -> None:
-        host, resolve = self._host, self._host.world_state.references.resolve
         match ENVELOPES.unpack(note.contents) if isinstance(note, notes.Envelope) else note:
-            case notes.Invoke() as call:
-                self._called(call, broadcast=False)
             case BroadcastCall(call):
-                self._called(call, broadcast=True)
-            case notes.Answer():
-                host.calls.answered(self._call_sender, note, resolve)
+                self._pass_to_players(call)
             case notes.Refresh(target):
-                if entity := host.world_state.entities.get(target):
+                if entity := self._host.world_state.entities.get(target):
                     self.resend(entity)
             case GhostVisibility() as visibility:
                 self.applier.set_visibility(visibility)
             case other:
                 self._on_message(self, other)
 
-    def _called(self, note: notes.Invoke, broadcast: bool) -> None:
+    def _pass_to_players(self, note: notes.Invoke) -> None:
         host, sender = self._host, self.session.sender
         entity = host.world_state.entities.get(note.target)
         call = read_call(note, entity, sender, self.agreement, host.world_state.references.resolve)
-        if call is None:
-            return
-        caller = call.caller = self._players.player(note.caller) if note.caller else None
-        if broadcast:
+        if call is not None:
+            call.caller = self._players.player(note.caller) if note.caller else None
             host.send_to_players(call)
-            return
-        if caller is not None and zone_player(caller).gone and not is_ghost(call.entity):
-            zone_player(caller).last_zone = self.name
-        call.respond = responder(sender, note.question, call.signature.result)
-        host.route(call)
-        host.dispatcher.drain(caller)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Final
 
 from replicast.cluster.zone.ghosts import Ghosts
-from replicast.cluster.zone.handoff_state import HandoffOutbox
+from replicast.cluster.zone.handoff_state import Outbox
 from replicast.cluster.zone.neighbour import Neighbour
 from replicast.kernel.tables.entity import Entity
 from replicast.nodes.shared.message_codec import pack_message
@@ -22,9 +22,7 @@ WARM_UP: Final = 0.5  # seconds that a restored zone waits for its ghosts, at mo
 class Neighbours:
     """A zone's sessions with other zones, by name. `create` makes the session for a new name."""
 
-    def __init__(
-        self, create: Callable[[str], Neighbour], ghosts: Ghosts, outbox: HandoffOutbox
-    ) -> None:
+    def __init__(self, create: Callable[[str], Neighbour], ghosts: Ghosts, outbox: Outbox) -> None:
         self._all: dict[str, Neighbour] = {}
         self._create = create
         self._ghosts = ghosts
@@ -86,10 +84,6 @@ class Neighbours:
             neighbour.flush(now, wanted=now - neighbour.used_at < IDLE / 2)
 
     # To the zones that send a ghost
-
-    def call_source(self, call: Invocation) -> None:
-        """Send a call on a ghost to the zone that has the object."""
-        self.named(self._ghosts.sources[call.entity]).call(call)
 
     def request_resend(self, id: int) -> None:
         """Ask each zone that is sending an object to send the whole of it again."""

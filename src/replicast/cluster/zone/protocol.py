@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Final, NamedTuple
 
-from replicast.cluster.persistence.records import HandoffOut
+from replicast.cluster.persistence.records import ZoneDelivery
 from replicast.cluster.zone.crossing.messages import LateAnswer, PlayerCrossing
 from replicast.replication import notes
 from replicast.schema.records import TaggedUnion
@@ -24,14 +24,6 @@ class BroadcastCall(NamedTuple):
     """A call for everyone who sees an object, which the receiving zone passes to its players."""
 
     call: notes.Invoke
-
-
-class ForwardedMessage(NamedTuple):
-    """A game's message for a player who is thought to be in the receiving zone."""
-
-    player: int
-    post: notes.Post
-    hops: int
 
 
 class HandoffRequest(NamedTuple):
@@ -55,8 +47,8 @@ class HandoffResponse(NamedTuple):
     refusal: str | None
 
 
-class HandoffAck(NamedTuple):
-    """Says that the sending zone has logged the receiving zone's handoffs up to this number."""
+class DeliveryAck(NamedTuple):
+    """Says that the sending zone has logged the receiving zone's deliveries up to this number."""
 
     number: int
 
@@ -64,11 +56,10 @@ class HandoffAck(NamedTuple):
 ENVELOPES: Final = TaggedUnion(
     GhostVisibility,
     BroadcastCall,
-    ForwardedMessage,
     HandoffRequest,
     HandoffResponse,
-    HandoffOut,
-    HandoffAck,
+    ZoneDelivery,
+    DeliveryAck,
     Deciding,
     PlayerCrossing,
     LateAnswer,

@@ -9,12 +9,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from replicast.cluster.persistence.recovery import RecoveredState
+from replicast.cluster.persistence.records import RecoveredState
+from replicast.cluster.persistence.setup_objects import SetupObjects
 from replicast.cluster.zone.borders import Borders
 from replicast.cluster.zone.manager import ZoneManager
-from replicast.cluster.zone.setup_objects import SetupObjects
 from replicast.cluster.zone.transfer import TransferCodec
-from replicast.cluster.zone.transfer_check import check_transfer
 from replicast.nodes.shared import spawn_info
 from replicast.objects.replica import DespawnReason
 
@@ -27,7 +26,7 @@ def set_up_and_restore(
     borders: Borders,
     transfers: TransferCodec,
 ) -> None:
-    """Run `setup`, then apply `recovered`. Any error from the game's handlers is raised here."""
+    """Run `setup`, then apply `recovered`."""
     world_state, stored = host.world_state, recovered.contents
     known = set(recovered.setup_ids.values())
     setup_objects = host.setup_objects = SetupObjects(recovered.setup_ids)
@@ -35,7 +34,7 @@ def set_up_and_restore(
     host.dispatcher.drain()
     host.setup_objects = None
     setup_objects.check(zone)
-    check_transfer(stored, world_state)
+    transfers.check(stored)
     for entity in list(world_state.entities.values()):
         if entity.alive and entity.id in known and entity.id not in stored.snapshots:
             world_state.keys.pop(spawn_info.key_in(entity.extra) or "", None)
@@ -47,5 +46,3 @@ def set_up_and_restore(
             borders.shared.pop(spawned, None)
     transfers.unpack(stored, None, recovered.intact)
     host.dispatcher.drain()
-    if host.dispatcher.errors:
-        host.dispatcher.raise_errors()

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from typing import Final
 
 from replicast.cluster.persistence.records import Transfer
+from replicast.cluster.persistence.transfer_check import check_transfer
 from replicast.cluster.shared.events import Entered, Exited
 from replicast.cluster.zone.borders import Borders
 from replicast.cluster.zone.ghosts import Ghosts
@@ -23,7 +24,8 @@ from replicast.nodes.shared import spawn_info
 from replicast.objects import events
 from replicast.objects.replica import DespawnReason, SpawnReason
 from replicast.objects.schema_comparison import SchemaMismatch
-from replicast.storage.snapshots import ObjectSnapshot, apply_snapshot, snapshot_of
+from replicast.storage.snapshots import ObjectSnapshot, apply_snapshot
+from replicast.storage.stored_fields import StoredFields
 
 RESTORED_EPOCHS: Final = 1 << 12  # more than an object's epoch can have risen since it was stored
 
@@ -40,6 +42,7 @@ class TransferCodec:
         ghosts: Ghosts,
         borders: Borders,
         tunnels: PlayerTunnels,
+        fields: StoredFields,
     ) -> None:
         self._host = host
         self._world_state = host.world_state
@@ -49,6 +52,7 @@ class TransferCodec:
         self._ghosts = ghosts
         self._borders = borders
         self._tunnels = tunnels
+        self._fields = fields
         self._indices = {
             class_layout.name: index
             for index, class_layout in enumerate(self._world_state.class_layouts)
@@ -60,7 +64,7 @@ class TransferCodec:
         """Save objects and players. `live` saves their sessions too, ending their use here."""
         transfer = Transfer(self._tick_loop.tick)
         for entity in entities:
-            transfer.snapshots[entity.id] = snapshot_of(entity)
+            transfer.snapshots[entity.id] = self._fields.snapshot_of(entity)
             if entity.player is not None:
                 transfer.owners[entity.owner] = entity.player.name
             if entity in self._borders.shared:
@@ -70,6 +74,12 @@ class TransferCodec:
             if hosted.account is not None:
                 transfer.accounts[hosted.player.id] = hosted.account
         return transfer
+
+    def check(self, transfer: Transfer) -> None:
+        """Make a decoded transfer ready for `unpack`, or raise Malformed if any of it is unfit."""
+        for snapshot in transfer.snapshots.values():
+            self._fields.convert(snapshot)
+        check_transfer(transfer, self._world_state)
 
     def release(self, group: HandoffGroup, destination: str) -> None:
         """Give up a group that has been packed for another zone, and tell the game.
@@ -175,5 +185,6 @@ class TransferCodec:
         entity.epoch = snapshot.epoch + (1 if intact else RESTORED_EPOCHS)
         restore_visibility(entity, snapshot.groups, snapshot.priority)
         apply_snapshot(entity, snapshot.fields, None)
+        self._fields.keep_unknown(entity, snapshot)
         self._world_state.scene.touched.append(entity)
         return entity

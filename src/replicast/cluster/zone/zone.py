@@ -5,38 +5,40 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 from replicast.cluster.bus import protocol
 from replicast.cluster.persistence.config import IdBlocks
-from replicast.cluster.persistence.log import EntryKind, ZoneLog
-from replicast.cluster.persistence.records import HandoffOut
-from replicast.cluster.persistence.recovery import RecoveredState
+from replicast.cluster.persistence.log import ZoneLog
+from replicast.cluster.persistence.log_store import LogStore
+from replicast.cluster.persistence.records import SHARED, RecoveredState, Transfer, ZoneDelivery
+from replicast.cluster.shared.restricted_server import RestrictedServer
 from replicast.cluster.shared.stats import ZoneStats
 from replicast.cluster.zone.accounts import AccountDirectory
 from replicast.cluster.zone.admission import ZoneAdmission
 from replicast.cluster.zone.borders import Borders
 from replicast.cluster.zone.crossing.crossings import Crossings
 from replicast.cluster.zone.crossing.messages import LateAnswer, PlayerCrossing
+from replicast.cluster.zone.deliveries import Inbox
 from replicast.cluster.zone.durability import ZoneStore
 from replicast.cluster.zone.ghosts import Ghosts
-from replicast.cluster.zone.handoff_state import HandoffOutbox, Reservations
+from replicast.cluster.zone.handoff_state import Outbox, Reservations
 from replicast.cluster.zone.handoffs import Handoffs
 from replicast.cluster.zone.manager import ZoneHooks, ZoneManager, is_ghost
 from replicast.cluster.zone.neighbour import Neighbour
 from replicast.cluster.zone.neighbours import Neighbours
 from replicast.cluster.zone.player_tunnels import PlayerTunnels
-from replicast.cluster.zone.players import ZonePlayers, zone_player
-from replicast.cluster.zone.protocol import ForwardedMessage, HandoffAck
+from replicast.cluster.zone.players import ZonePlayer, ZonePlayers, zone_player
+from replicast.cluster.zone.protocol import DeliveryAck
+from replicast.cluster.zone.remote_calls import RemoteCalls
 from replicast.cluster.zone.services import ZoneBus, ZoneServices, ZoneSettings
 from replicast.cluster.zone.startup import set_up_and_restore
 from replicast.cluster.zone.transfer import TransferCodec
 from replicast.cluster.zone.tunnel import LocalEnd
 from replicast.kernel.tables.entity import Entity
-from replicast.nodes.server.server import Server
+from replicast.nodes.shared import spawn_info
 from replicast.nodes.shared.base import MAX_CATCH_UP
 from replicast.nodes.shared.manager import ids_in
-from replicast.nodes.shared.message_codec import unpack_message
 from replicast.objects.message import Message
 from replicast.objects.player import Player
 from replicast.objects.replica import Replica
@@ -44,11 +46,13 @@ from replicast.objects.requests import OwnerRequested
 from replicast.objects.schema import Schema
 from replicast.objects.world import World
 from replicast.schema.calls import Reply
+from replicast.storage.stored_fields import StoredFields
+from replicast.storage.world_changes import WorldChanges
 
 _R = TypeVar("_R", bound=Replica)
 
 
-class Zone(Server):
+class Zone(RestrictedServer):
     """A server for one part of a cluster's world, whose players connect through gateways.
 
     A `Worker` creates the zone, passes it to the `Atlas`'s `setup`, and updates it. Objects and
@@ -58,6 +62,7 @@ class Zone(Server):
     _manager: ZoneManager
     _stats: ZoneStats
     _neighbours: Neighbours
+    _has_ticked = False
 
     def __init__(
         self,
@@ -77,14 +82,11 @@ class Zone(Server):
         host.calls.numbers = host.node_state.serials  # a late answer may come to another zone
         host.dispatcher.add(OwnerRequested, None, self._guard_ghosts)
         self._build_parts(settings, services, recovered)
-        self._reach_tick(max(recovered.contents.tick, int(self._clock.read())))
+        self._reach_tick(max(recovered.contents.tick, int(self._clock.read()), 1))
 
     def _create_manager(self, schema: Schema, tick_rate: float) -> ZoneManager:
         self._stats = ZoneStats()
         return ZoneManager(self, schema, self._network, self._world_name, tick_rate)
-
-    def _open(self, *options: object, **named: object) -> None:
-        """Open no socket, because a zone's players come through gateways."""
 
     def _build_parts(
         self, settings: ZoneSettings, services: ZoneServices, recovered: RecoveredState
@@ -93,8 +95,12 @@ class Zone(Server):
         name, zones, network, stats = self._name, services.zones, self._network, self._stats
         host, roster, tick_loop = self._manager, self._roster, self._tick_loop
         bus = self._bus = ZoneBus(name, services, stats)
-        outbox = self._outbox = HandoffOutbox(recovered.sent, recovered.outbox)
-        reservations = Reservations()
+        fields = StoredFields(host.world_state.class_layouts)
+        changes = WorldChanges(host.world_state, fields, self._remark_on, spawn_info.key_in)
+        records, log_store = changes.records, LogStore(self._log, recovered.base, changes.copy)
+        outbox = self._outbox = Outbox(recovered.sent, recovered.outbox, records)
+        reservations = self._reservations = Reservations()
+        self._changes, host.world_state.before_commit = changes, changes.before_commit
         players = ZonePlayers(host, roster, settings.world_of)
         ghosts = self._ghosts = Ghosts(
             host, players, lambda id: self._neighbours.request_resend(id)
@@ -115,20 +121,34 @@ class Zone(Server):
         tunnels = PlayerTunnels(
             self.epoch, bus, network, roster, host.dispatcher, players.negotiator, crossings, stats
         )
-        transfers = TransferCodec(host, roster, tick_loop, players, ghosts, borders, tunnels)
+        transfers = TransferCodec(
+            host, roster, tick_loop, players, ghosts, borders, tunnels, fields
+        )
         self._players, self._tunnels, self._transfers = players, tunnels, transfers
+        calls = self._calls = RemoteCalls(
+            name, recovered.departed, records, host, players, ghosts, outbox, self._send
+        )
+        inbox = self._inbox = Inbox(
+            recovered.received,
+            records,
+            log_store,
+            outbox,
+            neighbours,
+            transfers,
+            calls,
+            self._enter,
+        )
         store = self._store = ZoneStore(
-            self._log,
-            recovered,
+            log_store,
+            changes,
             settings.checkpoint_interval,
             host,
-            roster,
             players,
             ghosts,
             neighbours,
             transfers,
             outbox,
-            reservations,
+            inbox,
             stats,
         )
         accounts = self._accounts = AccountDirectory(
@@ -156,16 +176,19 @@ class Zone(Server):
             borders,
             transfers,
             store,
+            inbox,
+            calls,
             logins,
             reservations,
             accounts,
         )
         host.hooks = ZoneHooks(
             senders=neighbours.senders,
-            committed=self._publish_to_neighbours,
+            committed=self._committed,
             resend=neighbours.resend,
+            changed=changes.note,
             send_farewell=neighbours.send_farewell,
-            call_source=neighbours.call_source,
+            call_source=calls.call,
             broadcast=neighbours.broadcast,
             remember_pin=players.pin,
             rejoin=partial(self._handoffs.request, rejoin=True),
@@ -195,11 +218,6 @@ class Zone(Server):
     def stats(self) -> ZoneStats:
         """The statistics of a server, with those of handoffs, checkpoints and the bus."""
         return self._stats
-
-    @property
-    def address(self) -> str:
-        """An empty string, because a zone has no socket."""
-        return ""
 
     def ghosts(self, cls: type[_R]) -> list[_R]:
         """Return the read-only copies that this zone holds of other zones' objects of a class."""
@@ -235,7 +253,7 @@ class Zone(Server):
         return reply
 
     def checkpoint(self) -> None:
-        """Store the zone at the end of this tick, without waiting for the checkpoint interval."""
+        """Store the zone at the end of this tick, or as soon after as the log can take it."""
         self._store.checkpoint_soon()
 
     def _own_object(self, obj: object, what: str) -> Entity:
@@ -262,7 +280,7 @@ class Zone(Server):
         super().send(message, players)
         for hosted in map(zone_player, dict.fromkeys(players)):
             if hosted.gone and hosted.last_zone:
-                self._neighbours.named(hosted.last_zone).forward(message, hosted.player, hops)
+                self._calls.forward(message, hosted.player, hosted.last_zone, hops)
 
     def untie(self, obj: Replica) -> None:
         """Take an object out of its tie. It raises AuthorityError for a ghost."""
@@ -273,35 +291,6 @@ class Zone(Server):
         if is_ghost(request.obj.__entity__):
             request.refuse("it is in another zone")
 
-    def _lacks(self, what: str) -> NoReturn:
-        raise TypeError(f"a zone has no {what}")
-
-    @property
-    def public_key(self) -> NoReturn:
-        """Raise TypeError, because a zone has no key. Clients pin the gateways' key."""
-        self._lacks("key: clients pin the gateways'")
-
-    @property
-    def invite(self) -> NoReturn:
-        """Raise TypeError, because a zone has no invite. Clients join by a gateway's."""
-        self._lacks("invite: clients join by a gateway's")
-
-    def local_client(self, name: str = "", **options: Any) -> NoReturn:
-        """Raise TypeError, because a zone has no local clients. Connect a client to a gateway."""
-        self._lacks("local clients: connect one to a gateway")
-
-    def add_world(self, name: str) -> NoReturn:
-        """Raise TypeError, because a zone has one world. Give the `Atlas` more zones instead."""
-        self._lacks("further worlds: give the Atlas more zones")
-
-    def step(self) -> NoReturn:
-        """Raise TypeError, because a zone ticks in time with the whole cluster."""
-        self._lacks("steps of its own: it ticks with the whole cluster")
-
-    def run(self) -> NoReturn:
-        """Raise TypeError, because the worker runs the zone once `setup` has returned."""
-        self._lacks("loop of its own: return from setup, and its worker runs it")
-
     # Starting
 
     def _start(self, setup: Callable[[Zone], object], recovered: RecoveredState) -> None:
@@ -310,10 +299,14 @@ class Zone(Server):
         set_up_and_restore(
             name, run_setup, recovered, self._manager, self._borders, self._transfers
         )
-        self._store.checkpoint(EntryKind.CHECKPOINT)
+        self._inbox.restore(recovered.inbox, recovered.intact)
+        self._manager.world_state.commit(self.tick, True)  # or the first tick would do it all
+        if self._manager.dispatcher.errors:
+            self._manager.dispatcher.raise_errors()
+        self._store.open(recovered.setup_ids, self.tick)
         for other in self._outbox.pending:
             self._neighbours.named(other)
-        if recovered.contents.players:
+        if self._roster.hosted_players:
             around = self._tiles._around(name) if self._tiles else ()
             others = sorted({*recovered.sources, *around} - {name})
             self._neighbours.await_views(others, self._network.now)
@@ -346,9 +339,10 @@ class Zone(Server):
                 case protocol.AccountQuery() | protocol.AccountAbsent():
                     self._accounts.hear(message)
         self._accounts.poll()
-        self._store.unpack_arrivals(self._reach_tick)
+        self._inbox.apply_durable()
         if inbox:
             self._neighbours.receive()
+            self._inbox.flush()
         due = int(self._clock.read()) - self.tick
         if self._neighbours.are_awaited(now):
             self._tick_loop.tick, due = self.tick + max(due, 0), 0
@@ -363,24 +357,36 @@ class Zone(Server):
     def _route(self, neighbour: Neighbour, contents: Any) -> None:
         """Pass a message from another zone to the part that handles it."""
         match contents:
-            case ForwardedMessage(player, post, hops):
-                resolve = self._manager.world_state.references.resolve
-                message = unpack_message(post, neighbour.agreement, resolve, None)
-                self._send(message, [self._players.player(player)], hops + 1)
             case PlayerCrossing() | LateAnswer():
                 self._crossings.hear(contents)
-            case HandoffOut():
-                self._store.arrive(neighbour, contents)
-            case HandoffAck(number):
+            case ZoneDelivery():
+                self._inbox.receive(neighbour.name, contents)
+            case DeliveryAck(number):
                 self._outbox.acknowledge(neighbour.name, number)
             case _:
                 self._handoffs.hear(neighbour, contents)
 
-    def _publish_to_neighbours(self, now: float) -> None:
+    def _enter(self, transfer: Transfer, origin: str, intact: bool) -> None:
+        """Unpack a handoff from another zone, so that time never goes back for its players."""
+        self._reach_tick(transfer.tick)
+        self._reservations.fulfil(origin, len(transfer.players))
+        self._transfers.unpack(transfer, origin, intact)
+        self._stats.handoffs_received += 1
+        for hosted in map(self._roster.hosted_players.get, transfer.players):
+            if isinstance(hosted, ZonePlayer) and not hosted.joined:
+                self._store.note_new_player(hosted)
+        self._manager.dispatcher.drain()
+
+    def _remark_on(self, entity: Entity) -> bytes | None:
+        return None if is_ghost(entity) else SHARED if entity in self._borders.shared else b""
+
+    def _committed(self, now: float) -> None:
+        self._changes.after_commit()
         self._borders.update()
         self._neighbours.publish(now)
 
     def _run_tick(self, now: float) -> None:
+        self._has_ticked = True
         self._blocks.top_up()
         for hosted in self._tunnels.run_timers(now):
             self._logins.note_player_left(hosted)
@@ -392,7 +398,7 @@ class Zone(Server):
         if self._log.holds(now := self._network.now):  # the game may have taken a long time
             self._tunnels.flush(now, self.tick)
             self._handoffs.run(now)
-            self._store.after_tick(now)
+            self._store.after_tick(self._network.now, self.tick)
 
     def _shut_down(self, now: float) -> None:
         """Store the zone. Its players stay connected, and carry on with its next holder."""
@@ -403,13 +409,7 @@ class Zone(Server):
             self._tunnels.flush(now, self.tick)
             self._neighbours.flush(now)
         if not self._log.lost:
-            self._store.checkpoint(EntryKind.FINAL)
-
-    def _linger(self) -> None:
-        """Do nothing, because a zone has no socket to drain."""
-
-    def _dispatch_departures(self) -> None:
-        """Do nothing, because no player leaves the game when a zone closes."""
+            self._store.checkpoint(self.tick, last=True)
 
     def __repr__(self) -> str:
         return f"<Zone {self._name!r} of epoch {self.epoch}>"
