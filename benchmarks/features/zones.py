@@ -33,7 +33,6 @@ FIGURES = [
     Figure("zones", "sent to a player", "down", BYTES_PER_SECOND),
     Figure("zones", "sent by a player", "up", BYTES_PER_SECOND),
     Figure("zones", "ticks that a gateway adds to a round trip", "delay", COUNT, tuned=1),
-    Figure("zones", "checkpoint, per object", "checkpoint", MICROSECONDS),
 ]
 
 
@@ -91,12 +90,6 @@ class _Cluster:
         }
         return {name: total / len(self.bots) for name, total in totals.items()}
 
-    def checkpoint_cost(self) -> float:
-        usual, zones = self.play(1), [z for worker in self.workers for z in worker.zones.values()]
-        for zone in zones:
-            zone.checkpoint()
-        return (self.play(1) - usual) / statistics.mean(len(zone.world) for zone in zones)
-
     def check(self) -> None:
         zones = [zone for worker in self.workers for zone in worker.zones.values()]
         expected = len(zones) * (PLAYERS + zoned.DRONES)
@@ -124,7 +117,6 @@ def measure(seed: int) -> Sample:
         "large": large,
         "growth": large / small - 1,
         "delay": (_round_trip(seed, True) - _round_trip(seed, False)) * TICK_RATE,
-        "checkpoint": clusters[0].checkpoint_cost(),
     }
 
 

@@ -18,8 +18,8 @@ x-replicast: &replicast
 services:
   nats:
     image: nats:2
-    command: [--jetstream, --store_dir, /data]
-    volumes: [logs:/data]
+    command: [--config, /etc/nats.conf, --store_dir, /data]
+    volumes: ["./nats.conf:/etc/nats.conf:ro", "logs:/data"]
     restart: unless-stopped
 
   gateway-1:
