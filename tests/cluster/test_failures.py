@@ -118,7 +118,7 @@ def test_a_standby_takes_a_dead_zone_over_from_its_checkpoint():
     zone.checkpoint()
     rig.net.run(0.2)
     ship.hits, cursor.count = 2, 2
-    lost = zone.spawn(Ship(name="lost", pos=(92, 50)))
+    zone.share(lost := zone.spawn(Clock()))
     rig.settle(0.5)
     events = [record(client, rc.Restored, rc.Despawned, rc.Spawned) for client in (ada, bob)]
     reply = ada.world.get(ship.net.id).hit(10)

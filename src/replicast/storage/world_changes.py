@@ -74,7 +74,6 @@ class WorldChanges:
         }
         self._rows: dict[Entity, int] = {}  # of the objects that have a record
         self._unreviewed: dict[Entity, None] = {}  # in order, so rows are freed before reuse
-        self._ties: dict[int, list[Entity]] = {}  # those whose members have been queued
         self._touches_noted = 0
         self._awaited: int | None = None  # the backlog after the last tick, if a `take` was wanted
         self._whole = True
@@ -96,11 +95,13 @@ class WorldChanges:
         self._touches_noted = 0
 
     def _note_touches(self) -> None:
-        touched = self._world_state.scene.touched
-        if len(touched) > self._touches_noted:
-            self._unreviewed |= dict.fromkeys(touched[self._touches_noted :])
-            self._touches_noted = len(touched)
-            self._ties.clear()
+        scene = self._world_state.scene
+        touched = dict.fromkeys(scene.touched[self._touches_noted :])
+        self._touches_noted = len(scene.touched)
+        self._unreviewed |= touched
+        for entity in touched if scene.ties else ():
+            if entity.tie and entity.tie[0] is entity:  # a new tie touches only its first member
+                self._unreviewed |= dict.fromkeys(entity.tie)
 
     def prepare(self, wanted: bool) -> bool:
         """Do one tick's share of the work. Return whether `take` is wanted, and would be quick.
@@ -138,8 +139,8 @@ class WorldChanges:
                 self._review_key(key)
         self.before_commit()
         self._note_touches()
-        self._review(math.inf)
-        self._unreviewed, self._ties = {}, {}
+        self._review(len(self._unreviewed))
+        self._unreviewed = {}  # as an emptied dictionary is slow to iterate
         for each in self._classes.values():
             each.take(changes)
         self.records.take(changes)
@@ -151,15 +152,13 @@ class WorldChanges:
             yield from each.copy()
         yield from self.records.copy()
 
-    def _review(self, most: float) -> int:
+    def _review(self, most: int) -> int:
         """Bring the records of some of the noted objects up to date, and return how many."""
-        done = 0
-        while self._unreviewed and done < most:
-            for entity in list(islice(self._unreviewed, int(min(most - done, 1 << 16)))):
-                del self._unreviewed[entity]
-                self._review_object(entity)
-                done += 1
-        return done
+        entities = list(islice(self._unreviewed, most))
+        for entity in entities:
+            del self._unreviewed[entity]
+            self._review_object(entity)
+        return len(entities)
 
     def _review_object(self, entity: Entity) -> None:
         changes = self._classes[entity.class_layout]
@@ -173,9 +172,6 @@ class WorldChanges:
         if entity not in self._rows:
             self._rows[entity] = entity.row
             changes.add(entity.row, entity.id)
-        if (tie := entity.tie) is not None and id(tie) not in self._ties:
-            self._ties[id(tie)] = tie  # only one member is touched when a tie is made
-            self._unreviewed |= dict.fromkeys(tie)
         changes.set_others(
             entity.row, {"": _identity(entity, remark), **self._unknown.get(entity, {})}
         )

@@ -8,7 +8,13 @@ from fuzz.targets._zones import ACTS, PARTS, Cluster
 from replicast.cluster import ClusterError
 from replicast.cluster.bus import protocol as wire
 from replicast.cluster.bus.local import LocalConnection
-from replicast.cluster.persistence.records import Transfer, ZoneCall, ZoneDelivery, ZonePost
+from replicast.cluster.persistence.records import (
+    Transfer,
+    ZoneAnswer,
+    ZoneCall,
+    ZoneDelivery,
+    ZonePost,
+)
 from replicast.cluster.zone import protocol
 from replicast.replication import notes
 
@@ -28,7 +34,7 @@ KINDS += [
     protocol.HandoffRequest,
     protocol.HandoffResponse,
 ]
-KINDS += [protocol.DeliveryAck, notes.Invoke, notes.Answer, notes.Crossed, notes.Download]
+KINDS += [protocol.DeliveryAck, notes.Invoke, ZoneAnswer, notes.Crossed, notes.Download]
 TOPICS = topics_of(KINDS, ACTS) + [f"published {act}" for act in ACTS]
 TOPICS += [f"ZoneDelivery.transfer{part}" for part in PARTS]
 INSIDES = {"ZoneDelivery.transfer": (Transfer.unpack, Transfer.pack)}

@@ -6,6 +6,7 @@ changes, so most of them need only a comparison with that box.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Final
 
 from replicast.cluster.shared.tiles import TileLocation, Tiles
@@ -27,6 +28,7 @@ class Borders:
         tiles: Tiles | None,
         world_state: WorldState,
         neighbours: Neighbours,
+        on_shown: Callable[[Entity], None],
     ) -> None:
         self.shared: dict[Entity, None] = {}  # the objects that every zone is to hold
         self.strays: dict[Entity, str] = {}  # those outside this tile, with the tile each is in
@@ -35,6 +37,7 @@ class Borders:
         self._tiles = tiles
         self._world_state = world_state
         self._neighbours = neighbours
+        self._on_shown = on_shown  # told of each object that other zones are to hold
         self._places: dict[Entity, TileLocation] = {}
         self._holders: dict[Entity, frozenset[str]] = {}
         self._despawned: list[Entity] = []
@@ -109,6 +112,7 @@ class Borders:
             self._neighbours.named(name).choose(entity, name in wanted)
         if wanted:
             self._holders[entity] = wanted
+            self._on_shown(entity)
 
     def forget(self, entity: Entity) -> None:
         """Stop tracking and sending an object that was despawned or handed off."""

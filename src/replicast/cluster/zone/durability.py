@@ -20,6 +20,8 @@ from replicast.cluster.zone.manager import ZoneManager
 from replicast.cluster.zone.neighbours import Neighbours
 from replicast.cluster.zone.players import ZonePlayer, ZonePlayers
 from replicast.cluster.zone.transfer import TransferCodec
+from replicast.kernel.tables.entity import Entity
+from replicast.nodes.shared.manager import family
 from replicast.nodes.shared.rpc import Respond
 from replicast.schema.records import pack
 from replicast.storage.world_changes import WorldChanges
@@ -57,6 +59,7 @@ class ZoneStore:
         self._stored_players: dict[int, object] = {}  # by id, to tell whether each has changed
         self._joining: set[ZonePlayer] = set()  # stored before they had joined
         self._waiting: list[Callable[[], None]] = []  # to call after the next checkpoint
+        self._tick = 0  # of the latest checkpoint
         self._due_at = self._sweep_at = host.network.now
 
     def depart(self, zone: str, transfer: bytes, respond: Respond | None) -> None:
@@ -80,6 +83,11 @@ class ZoneStore:
         """Store that a player has left the game, and call `then` once no restore can undo that."""
         self._waiting.append(then)
 
+    def note_shown(self, entity: Entity) -> None:
+        """Have a new object stored at once if other zones can call it, as they may pay it."""
+        if any(each.born > self._tick and each.class_layout.calls for each in family(entity)):
+            self.checkpoint_soon()
+
     def checkpoint_soon(self) -> None:
         """Make the next checkpoint due now."""
         self._due_at = self._host.network.now
@@ -102,12 +110,12 @@ class ZoneStore:
         if self._changes.prepare(wanted and not self._store.busy):
             self.checkpoint(tick)
             self._stats.checkpoint_time = self._host.network.now - now
-        else:
+        elif not wanted:  # a copy also advances after each checkpoint
             self._store.compact()
 
     def checkpoint(self, tick: int, last: bool = False) -> None:
         """Queue a checkpoint now. The `last` holds the players' sessions, and ends the lease."""
-        self._due_at = self._host.network.now + self._interval
+        self._due_at, self._tick = self._host.network.now + self._interval, tick
         self._inbox.flush()
         self._save_players(last)
         sent, received = self._outbox.save(), self._inbox.received

@@ -114,7 +114,9 @@ class Zone(RestrictedServer):
 
         neighbours = self._neighbours = Neighbours(create_neighbour, ghosts, outbox)
         tiles = None if self.bounds is None else self._tiles
-        borders = self._borders = Borders(name, zones, tiles, host.world_state, neighbours)
+        borders = self._borders = Borders(
+            name, zones, tiles, host.world_state, neighbours, lambda it: self._store.note_shown(it)
+        )
         crossings = self._crossings = Crossings(
             host, players, lambda zone, message: neighbours.named(zone).tell(message)
         )
