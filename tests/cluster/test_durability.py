@@ -6,7 +6,7 @@ import pytest
 
 import replicast as rc
 from replicast.cluster import Atlas, ClusterError, Worker
-from replicast.cluster.persistence import log_store
+from replicast.cluster.persistence import log, log_store
 from replicast.storage import class_changes, world_changes
 from replicast.testing import Bus, Network
 
@@ -175,7 +175,7 @@ def test_a_restored_zone_is_one_whole_tick_while_its_log_is_compacted(seed, monk
     monkeypatch.setattr(world_changes, "STEPS_PER_TICK", 4)
     monkeypatch.setattr(class_changes, "CHUNK", 4)
     monkeypatch.setattr(log_store, "LEAST_GROWTH", 1)
-    monkeypatch.setattr(log_store, "PART_BYTES", 2)
+    monkeypatch.setattr(log, "PART_BYTES", 1500)
     random, zones = Random(seed), Zones(names="a")
 
     def play(zone):

@@ -14,6 +14,7 @@ from replicast.storage.stored_fields import stored_name
 
 Guard = Callable[[], AbstractContextManager[object]]
 BYTES_PER_STEP = 32  # of an encoded collection, which take about as long as one small value
+COPY_BYTES = 16 << 10  # of blobs that `copy` aims to yield at once
 
 
 class _BlobChanges:
@@ -151,10 +152,17 @@ class ClassChanges:
 
     def copy(self) -> Iterator[list[Values]]:
         """Yield the stored records a few at a time, each as it is when it is yielded."""
-        for start in range(0, self._ids.size, CHUNK):
+        start, count = 0, 1
+        while start < self._ids.size:
             stored: list[tuple[str, SavedCells | SavedBlobs]] = [
                 *((name, saved) for name, _, saved in self._numbers),
                 *((blob.name, blob.saved) for blob in self._blobs),
                 *((name, saved) for name, (_, saved) in self._others.items()),
             ]
-            yield [Values(self._space, name, *it.copy(start, start + CHUNK)) for name, it in stored]
+            some = [
+                Values(self._space, name, *it.copy(start, start + count)) for name, it in stored
+            ]
+            yield some
+            size = sum(sum(map(len, it.values)) for it in some if isinstance(it.values, list))
+            start += count
+            count = max(1, min(2 * count, CHUNK, count * COPY_BYTES // (size + 1)))

@@ -145,6 +145,7 @@ class ZoneLog:
         self.epoch = 0  # the number of the claim, so it rises with each holder
         self.lost = False
         self.released = False
+        self.part_bytes = min(bus.max_payload - OVERHEAD, PART_BYTES)
         self.bytes_written = self.entries_written = 0
         self._bus = bus
         self._network = network
@@ -204,8 +205,8 @@ class ZoneLog:
                 self.released = kind is EntryKind.LAST_CHANGES
 
     def _write(self, kind: EntryKind, pieces: Iterable[Piece]) -> Task[int]:
-        space, first = min(self._bus.max_payload - OVERHEAD, PART_BYTES), 0
-        for index, (part, is_last) in enumerate(_parts_of(pieces, space)):
+        first = 0
+        for index, (part, is_last) in enumerate(_parts_of(pieces, self.part_bytes)):
             place = self._writer, self._head, index, index + 2 - is_last
             lease = round(self._lease * 1000)
             head = HEADER.pack(MAGIC, VERSION, kind, lease, *place, zlib.crc32(part))

@@ -17,7 +17,7 @@ from functools import partial
 from typing import Final
 
 from replicast.cluster.bus.base import ClusterError
-from replicast.cluster.persistence.log import PART_BYTES, EntryKind, Write, ZoneLog
+from replicast.cluster.persistence.log import EntryKind, Write, ZoneLog
 from replicast.cluster.persistence.versioning import stamped, unstamped
 from replicast.kernel.bits import Malformed
 from replicast.storage.change_codec import Piece, pack_changes, pack_values, unpack_changes
@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 BEGINS, ENDS = 1, 2  # flags: the write is the first of a base, or its last
 LEAST_GROWTH: Final = 64 << 10  # bytes that are written between two bases, at least
 ENTRIES_PER_BASE: Final = 512  # or this many entries, since each takes a request to read
+OVERDUE: Final = 2  # times that growth, after which a copy no longer gives way to checkpoints
 KINDS: Final = (EntryKind.CHANGES, EntryKind.LAST_CHANGES, EntryKind.COPY)
 
 
@@ -48,7 +49,6 @@ class LogStore:
         self._writes = 0  # checkpoints and parts of a copy that are not durable yet
         self._copying: Iterator[list[Values]] | None = None
         self._copy_start = self._copy_size = 0
-        self._unmatched = 0  # bytes of changes since the last part of the copy
 
     @property
     def busy(self) -> bool:
@@ -77,34 +77,36 @@ class LogStore:
         self.last_size, self._encoded = self._encoded, 0
         if whole:
             self._rebase(number, self.last_size)
-        else:
-            self._unmatched += self.last_size
         then()
-        self.compact()
+        if self._growth() > OVERDUE:
+            self._write_part(self.last_size)
 
     def compact(self) -> None:
-        """Write the next part of a copy, if one is due and nothing else is being written.
+        """Write a small part of a copy, if one is due. Call it when no checkpoint is wanted."""
+        if self._growth() >= 1:
+            self._write_part(0)
 
-        A part is as large as the changes before it, so a copy ends however busy the zone is.
-        """
+    def _growth(self) -> float:
+        """Return the log's growth since its last base, as a share of what makes a copy due."""
+        grown = self._log.bytes_written - self._based_at[0]
+        entries = self._log.entries_written - self._based_at[1]
+        return max(grown / max(self._base_size, LEAST_GROWTH), entries / ENTRIES_PER_BASE)
+
+    def _write_part(self, size: int) -> None:
+        """Write about `size` bytes of a copy, or half an entry if that is more."""
         if self.busy or self._log.released:
             return
         if self._copying is None:
-            grown = self._log.bytes_written - self._based_at[0]
-            entries = self._log.entries_written - self._based_at[1]
-            if grown < max(self._base_size, LEAST_GROWTH) and entries < ENTRIES_PER_BASE:
-                return
             self._copying, self._copy_start, self._copy_size = self._copy(), 0, 0
-            self._unmatched = 0
         self._writes += 1
-        self._log.write(EntryKind.COPY, self._next_part(self._copying), self._part_written)
+        until = self._copy_size + max(size, self._log.part_bytes // 2)
+        self._log.write(EntryKind.COPY, self._next_part(self._copying, until), self._part_written)
 
-    def _next_part(self, copying: Iterator[list[Values]]) -> Iterator[Piece]:
+    def _next_part(self, copying: Iterator[list[Values]], until: int) -> Iterator[Piece]:
         """Encode records as the log asks for them, until a later checkpoint is queued.
 
         From then on the records may hold changes that are not in the log yet.
         """
-        until, self._unmatched = self._copy_size + max(self._unmatched, PART_BYTES // 2), 0
         yield stamped(b"")
         while self._copy_size < until and self._writes == 1:
             if (values := next(copying, None)) is None:

@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 
 from replicast.cluster.persistence.log_store import LogStore
 from replicast.cluster.persistence.records import CALLS, INBOX, Transfer, ZoneDelivery
-from replicast.cluster.zone.handoff_state import Outbox
+from replicast.cluster.zone.handoff_state import ZoneOutbox
 from replicast.cluster.zone.neighbours import Neighbours
 from replicast.cluster.zone.protocol import DeliveryAck
 from replicast.cluster.zone.remote_calls import RemoteCalls
@@ -53,7 +53,7 @@ class Inbox:
         received: dict[str, int],
         records: Records,
         store: LogStore,
-        outbox: Outbox,
+        outbox: ZoneOutbox,
         neighbours: Neighbours,
         transfers: TransferCodec,
         calls: RemoteCalls,

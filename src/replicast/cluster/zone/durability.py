@@ -15,7 +15,7 @@ from replicast.cluster.persistence.records import PLAYERS, PROGRESS, SETUP, Prog
 from replicast.cluster.shared.stats import ZoneStats
 from replicast.cluster.zone.deliveries import Inbox
 from replicast.cluster.zone.ghosts import Ghosts
-from replicast.cluster.zone.handoff_state import Outbox
+from replicast.cluster.zone.handoff_state import ZoneOutbox
 from replicast.cluster.zone.manager import ZoneManager
 from replicast.cluster.zone.neighbours import Neighbours
 from replicast.cluster.zone.players import ZonePlayer, ZonePlayers
@@ -40,7 +40,7 @@ class ZoneStore:
         ghosts: Ghosts,
         neighbours: Neighbours,
         transfers: TransferCodec,
-        outbox: Outbox,
+        outbox: ZoneOutbox,
         inbox: Inbox,
         stats: ZoneStats,
     ) -> None:
@@ -110,7 +110,7 @@ class ZoneStore:
         if self._changes.prepare(wanted and not self._store.busy):
             self.checkpoint(tick)
             self._stats.checkpoint_time = self._host.network.now - now
-        elif not wanted:  # a copy also advances after each checkpoint
+        elif not wanted:
             self._store.compact()
 
     def checkpoint(self, tick: int, last: bool = False) -> None:

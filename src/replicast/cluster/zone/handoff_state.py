@@ -19,7 +19,7 @@ MAX_HELD_BYTES: Final = 64 << 20
 RESERVATION_TIME: Final = 1.0  # seconds that a slot is kept for a player whose handoff was granted
 
 
-class Outbox:
+class ZoneOutbox:
     """What has left this zone. Each delivery is stored until its destination acknowledges it."""
 
     def __init__(

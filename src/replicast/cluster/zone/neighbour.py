@@ -13,7 +13,7 @@ from typing import Any
 
 from replicast.cluster.zone.ghost_applier import GhostApplier
 from replicast.cluster.zone.ghosts import Ghosts
-from replicast.cluster.zone.handoff_state import Outbox
+from replicast.cluster.zone.handoff_state import ZoneOutbox
 from replicast.cluster.zone.manager import ZoneManager
 from replicast.cluster.zone.players import ZonePlayers
 from replicast.cluster.zone.protocol import (
@@ -60,7 +60,7 @@ class Neighbour(ZoneTunnel):
         tick_loop: TickLoop,
         players: ZonePlayers,
         ghosts: Ghosts,
-        outbox: Outbox,
+        outbox: ZoneOutbox,
         on_message: Callable[[Neighbour, Any], None],
     ) -> None:
         super().__init__(name, local)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Final
 
 from replicast.cluster.zone.ghosts import Ghosts
-from replicast.cluster.zone.handoff_state import Outbox
+from replicast.cluster.zone.handoff_state import ZoneOutbox
 from replicast.cluster.zone.neighbour import Neighbour
 from replicast.kernel.tables.entity import Entity
 from replicast.nodes.shared.message_codec import pack_message
@@ -22,7 +22,9 @@ WARM_UP: Final = 0.5  # seconds that a restored zone waits for its ghosts, at mo
 class Neighbours:
     """A zone's sessions with other zones, by name. `create` makes the session for a new name."""
 
-    def __init__(self, create: Callable[[str], Neighbour], ghosts: Ghosts, outbox: Outbox) -> None:
+    def __init__(
+        self, create: Callable[[str], Neighbour], ghosts: Ghosts, outbox: ZoneOutbox
+    ) -> None:
         self._all: dict[str, Neighbour] = {}
         self._create = create
         self._ghosts = ghosts

@@ -22,7 +22,7 @@ from replicast.cluster.persistence.records import (
     ZonePost,
 )
 from replicast.cluster.zone.ghosts import Ghosts
-from replicast.cluster.zone.handoff_state import Outbox
+from replicast.cluster.zone.handoff_state import ZoneOutbox
 from replicast.cluster.zone.manager import ZoneManager, is_ghost
 from replicast.cluster.zone.players import ZonePlayers, zone_player
 from replicast.kernel.bits import Malformed
@@ -57,7 +57,7 @@ class RemoteCalls:
         host: ZoneManager,
         players: ZonePlayers,
         ghosts: Ghosts,
-        outbox: Outbox,
+        outbox: ZoneOutbox,
         send: Callable[[Message, list[Player], int], None],
     ) -> None:
         self._zone = zone

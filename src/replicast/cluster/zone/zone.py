@@ -22,7 +22,7 @@ from replicast.cluster.zone.crossing.messages import LateAnswer, PlayerCrossing
 from replicast.cluster.zone.deliveries import Inbox
 from replicast.cluster.zone.durability import ZoneStore
 from replicast.cluster.zone.ghosts import Ghosts
-from replicast.cluster.zone.handoff_state import Outbox, Reservations
+from replicast.cluster.zone.handoff_state import Reservations, ZoneOutbox
 from replicast.cluster.zone.handoffs import Handoffs
 from replicast.cluster.zone.manager import ZoneHooks, ZoneManager, is_ghost
 from replicast.cluster.zone.neighbour import Neighbour
@@ -98,7 +98,7 @@ class Zone(RestrictedServer):
         fields = StoredFields(host.world_state.class_layouts)
         changes = WorldChanges(host.world_state, fields, self._remark_on, spawn_info.key_in)
         records, log_store = changes.records, LogStore(self._log, recovered.base, changes.copy)
-        outbox = self._outbox = Outbox(recovered.sent, recovered.outbox, records)
+        outbox = self._outbox = ZoneOutbox(recovered.sent, recovered.outbox, records)
         reservations = self._reservations = Reservations()
         self._changes, host.world_state.before_commit = changes, changes.before_commit
         players = ZonePlayers(host, roster, settings.world_of)
