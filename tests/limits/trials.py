@@ -176,9 +176,10 @@ TRIALS = {
     "cluster.zone.handoffs.MAX_TRANSFER": [_TOPOLOGIES + "handoff"],
     "cluster.zone.players.MAX_SAVED_CONNECTION": [_TOPOLOGIES + "saved_connection"],
     "cluster.zone.players.MAX_PINS": [_TOPOLOGIES + "pins"],
-    "cluster.zone.neighbour.MAX_HELD": [_TOPOLOGIES + "held"],
-    "cluster.zone.neighbour.MAX_HELD_BYTES": [_TOPOLOGIES + "held"],
-    "cluster.zone.neighbour.MAX_HOPS": [_TOPOLOGIES + "forwarding"],
+    "cluster.zone.handoff_state.MAX_HELD": [_TOPOLOGIES + "held"],
+    "cluster.zone.handoff_state.MAX_HELD_BYTES": [_TOPOLOGIES + "held"],
+    "cluster.zone.remote_calls.MAX_DEPARTED": [_TOPOLOGIES + "departed"],
+    "cluster.zone.remote_calls.MAX_HOPS": [_TOPOLOGIES + "forwarding"],
     "cluster.bus.local.MAX_UNREAD": [_TOPOLOGIES + "unread"],
     "cluster.bus.nats.MAX_NAME": [_TOPOLOGIES + "cluster_name"],
     # Tools

@@ -264,12 +264,12 @@ def test_saved_connection(excess):
 
 @pytest.mark.parametrize(("limit", "most"), [("MAX_HELD", 3), ("MAX_HELD_BYTES", 3000)])
 def test_held(monkeypatch, limit, most):
-    monkeypatch.setattr(f"replicast.cluster.zone.neighbour.{limit}", most)
+    monkeypatch.setattr(f"replicast.cluster.zone.handoff_state.{limit}", most)
     rig, client = crossed()
     heard = record(client, realm.Loose)
     for number in range(4):
         message = realm.Loose(number=number, padding=bytes(1000))
-        rig["0,0"]._neighbours.named("1,0").forward(message, client.player, 0)
+        rig["0,0"]._calls.forward(message, client.player, "1,0", 0)
     rig.net.run(1)
     assert sorted(message.number for message in heard) == [0, 1, 2]
 
@@ -295,7 +295,7 @@ def test_forwarding():
     rig, client = crossed()
     heard = record(client, realm.Count)
     for hops in (3, 4):  # so far
-        rig["0,0"]._neighbours.named("1,0").forward(realm.Count(number=hops), client.player, hops)
+        rig["0,0"]._calls.forward(realm.Count(number=hops), client.player, "1,0", hops)
     rig.net.run(1)
     assert heard == [realm.Count(number=3)]
 
@@ -308,14 +308,34 @@ def crossed():
     return rig, client
 
 
-def test_tunnel(monkeypatch):
+@pytest.mark.parametrize("excess", [0, 1])
+def test_departed(monkeypatch, excess):
+    monkeypatch.setattr("replicast.cluster.zone.remote_calls.MAX_DEPARTED", 2)
+    rig = realm.Rig(realm.atlas(lease=3, timeout=5))
+    east = rig["1,0"]
+    ships = [east.spawn(realm.Ship(pos=(105, 50))) for _ in range(2 + excess)]
+    rig.net.run(0.3)
+    ghost = rig["0,0"].world.get(ships[0].net.id)
+    rig.net.pause(west := rig.worker_of("0,0"))
+    for ship in ships:
+        east.hand_off(ship, "cave")
+    rig.net.run(1.5)
+    reply = ghost.hit(1)
+    rig.net.resume(west)
+    rig.net.run_until(lambda: reply.done)
+    assert rig.find(ghost.net.id).hits == 1 - excess
+
+
+def test_tunnel(monkeypatch, caplog):
     monkeypatch.setattr("replicast.cluster.zone.tunnel.BACKLOG", 100_000)
     rig, client = crossed()
-    heard, east = record(client, realm.Loose), rig["0,0"]._neighbours.named("1,0")
-    for number, size in enumerate([90_000, 110_000, 90_000]):
-        east.forward(realm.Loose(number=number, padding=bytes(size)), client.player, 0)
+    heard, ship = record(client, realm.Count), rig["0,0"].spawn(realm.Ship(pos=(95, 50)))
+    for number, size in enumerate([90_000, 110_000, 90_001]):
+        ship.chart = bytes(size)
+        rig["0,0"]._calls.forward(realm.Count(number=number), client.player, "1,0", 0)
         rig.net.run(4)
-    assert [message.number for message in heard] == [0, 2]
+        assert ("has lost" in caplog.text) == (number > 0)
+    assert [message.number for message in heard] == [0, 1, 2]
 
 
 def test_unread(net):

@@ -87,8 +87,8 @@ def test_a_client_asks_again_for_a_value_that_it_failed_to_read(net, delivery):
     server, schema = serve(net, Dial)
     dial = server.spawn(Dial(value=1 + 0j))
     client = join(net, schema)
-    failures.append(OSError("the atlas is not loaded"))
     dial.value = 2 + 0j
+    failures.append(OSError("the atlas is not loaded"))
     settle(net)
 
     assert copy_of(dial, client).value == 2 and client.stats.refused == 1

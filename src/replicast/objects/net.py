@@ -54,6 +54,9 @@ class NetManager(Protocol):
     def check_groups(self, groups: frozenset[Hashable]) -> None:
         """Raise TypeError for a group that this node would have to store, and cannot."""
 
+    def note_priority(self, entity: Entity) -> None:
+        """Note that the game has set a spawned object's priority."""
+
     def require_host(self, what: str) -> None:
         """Raise AuthorityError, naming the action `what`, unless this node is the host."""
 
@@ -254,6 +257,8 @@ class Net:
         if not 0 < weight < math.inf:
             raise ValueError(f"a priority must be positive and finite, not {weight!r}")
         self._entity.weight = weight * layout_of(self._entity).options.priority
+        if self._entity.alive:
+            self._source.manager.note_priority(self._entity)
 
     @property
     def _source(self) -> NetSource:

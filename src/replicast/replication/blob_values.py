@@ -271,7 +271,9 @@ class BlobValues(Blobs):
                 check_weight(self._column, value)
             if not self.table.relayed and self.publishes(row) and kind.non_finite(value):
                 require_finite(kind, value, kind.unpack(self._last_good[row]))
-            self._last_good[row] = kind.pack(value)
+            if (data := kind.pack(value)) != self._last_good.get(row, data):
+                kind.unpack(data)  # or it could be neither received nor restored
+            self._last_good[row] = data
         return self._last_good.get(row, b"")
 
     def _as_sent(self, row: int) -> Any:

@@ -25,7 +25,7 @@ from replicast.cluster.bus import protocol
 from replicast.cluster.bus.base import BusTimeout, ClusterError, Task, amend, answer, insist, pause
 from replicast.cluster.persistence.records import accounts_in
 from replicast.cluster.persistence.versioning import stamped, unstamped
-from replicast.cluster.zone.handoff_state import HandoffOutbox
+from replicast.cluster.zone.handoff_state import ZoneOutbox
 from replicast.cluster.zone.players import ZonePlayer
 from replicast.cluster.zone.services import ZoneBus, ZoneServices, ZoneSettings
 from replicast.kernel.bits import Malformed
@@ -83,7 +83,7 @@ class AccountDirectory:
         bus: ZoneBus,
         settings: ZoneSettings,
         services: ZoneServices,
-        outbox: HandoffOutbox,
+        outbox: ZoneOutbox,
         is_listed: Callable[[str], bool],
         holds_lease: Callable[[], bool],
     ) -> None:

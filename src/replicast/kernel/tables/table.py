@@ -190,6 +190,10 @@ class Table:
                 rows.append(row)
         return rows
 
+    def touched_rows(self) -> IntList:
+        """Return the rows that may have been written since they were last committed."""
+        return self._touched
+
     def stamp(self, row: int, offset: int) -> int:
         """Return the tick at which the blob at this row and offset last changed."""
         return self.history.heads[self.history.head(row) + offset]

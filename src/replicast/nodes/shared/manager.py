@@ -178,6 +178,9 @@ class ObjectManager(ABC):
     def check_groups(self, groups: frozenset[Hashable]) -> None:  # noqa: B027
         """Accept any groups. A node that passes them to others refuses those that it cannot."""
 
+    def note_priority(self, entity: Entity) -> None:  # noqa: B027
+        """Do nothing. A node that stores its objects overrides this."""
+
     def is_mine(self, entity: Entity) -> bool:
         """Return whether this node's player owns the object, or the host holds it unowned."""
         return (

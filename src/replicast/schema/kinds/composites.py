@@ -245,9 +245,21 @@ class Custom(LengthPrefixed):
         return f"codec({self._codec.type.__name__})"
 
     def check(self, value: Any) -> Any:
-        """Accept an instance of the codec's type, if the codec can encode it."""
+        """Accept an instance of the codec's type, if the codec can encode it and read it back."""
+        self._require_type(value)
+        data = self.pack(value)
+        try:
+            self._decode(data)
+        except Exception as error:
+            raise ValueError(f"{self.label} cannot be read back by its codec: {error!r}") from error
+        return value
+
+    def _require_type(self, value: Any) -> None:
         if not isinstance(value, self._codec.type):
             raise self.wrong_type(f"a {self._codec.type.__name__}", value)
+
+    def _decode(self, data: bytes) -> Any:
+        self._require_type(value := self._codec.read(Reader(data)))
         self.pack(value)
         return value
 
@@ -280,6 +292,6 @@ class Custom(LengthPrefixed):
     def unpack(self, data: bytes) -> Any:
         """Decode the value with the codec, and turn any exception into `Malformed`."""
         try:
-            return self.check(self._codec.read(Reader(data)))
+            return self._decode(data)
         except Exception as error:
             raise self.malformed(f"cannot be read by its codec: {error!r}") from error
