@@ -24,6 +24,7 @@ def parse_options() -> argparse.Namespace:
     add("--only", choices=list(TITLES), help="run one contender alone")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--profile", action="store_true", help="run replicast once, its server under cProfile")
+    add("--brief", action="store_true", help="run once, with fewer ticks where a workload allows")
     add("--write", action="store_true", help="put the figures of this run in docs/benchmarks.md")
 
     options = parser.parse_args()
@@ -31,6 +32,8 @@ def parse_options() -> argparse.Namespace:
         parser.error(f"no workload is called {unknown[0]!r}; choose from {', '.join(NAMES)}")
     if options.runs is not None and options.runs < 1:
         parser.error("--runs must be at least 1")
+    if options.brief:
+        options.runs = options.runs or 1
     if options.profile:
         options.only, options.runs = options.only or REPLICAST, options.runs or 1
         if options.only == COLYSEUS:
@@ -47,14 +50,21 @@ def main() -> int:
     notes = []
 
     entries = choose(options.workloads or NAMES, [options.only] if options.only else TITLES)
-    if any(who == COLYSEUS for _, who in entries) and (obstacle := install_colyseus()):
+    races = any(who == COLYSEUS or case.name == "small_rooms" for case, who in entries)
+    if races and (obstacle := install_colyseus()):
         notes.append(f"Colyseus was skipped: {obstacle}.")
         entries = [(case, who) for case, who in entries if who != COLYSEUS]
     if not entries:
         console.print(*notes, f"Nothing to run for {TITLES[options.only]}.")
         return 1
 
-    results = run_all(entries, runs=options.runs, profile=options.profile, announce=progress.print)
+    results = run_all(
+        entries,
+        runs=options.runs,
+        profile=options.profile,
+        brief=options.brief,
+        announce=progress.print,
+    )
     readings = read_figures(results)
     notes += [f"{name}: {note}" for name in NAMES if (note := pace_note(results, name))]
 

@@ -20,6 +20,7 @@ class Run:
     contender: str
     number: int
     profile: bool
+    brief: bool
 
     @property
     def trace(self) -> Trace:
@@ -69,7 +70,8 @@ def budget(run: Run) -> Sample:
 
 
 def own_game(feature: Feature, run: Run) -> Sample:
-    return feature.measure(run.number)
+    brief = getattr(feature, "measure_briefly", None) if run.brief else None
+    return (brief or feature.measure)(run.number)
 
 
 CASES = [

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -34,12 +34,14 @@ class Worker:
         return json.loads(answer)
 
 
-@contextmanager
-def start_worker(contender: str, side: str) -> Iterator[Worker]:
+def start_worker(contender: str, side: str) -> AbstractContextManager[Worker]:
     if contender == COLYSEUS:
-        command = ["node", str(COLYSEUS_FOLDER / f"{side}.js")]
-    else:
-        command = [sys.executable, "-m", "benchmarks.worker", side, contender]
+        return start_process(side, ["node", str(COLYSEUS_FOLDER / f"{side}.js")])
+    return start_process(side, [sys.executable, "-m", "benchmarks.worker", side, contender])
+
+
+@contextmanager
+def start_process(side: str, command: list[str]) -> Iterator[Worker]:
     pipe = subprocess.PIPE
     with subprocess.Popen(command, bufsize=0, stdin=pipe, stdout=pipe, cwd=ROOT) as process:
         try:

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from .cases import NAMES, family
 from .chart import draw_chart
-from .contenders import COLYSEUS, MSGSPEC
+from .contenders import COLYSEUS, MSGSPEC, REPLICAST
 from .features import FEATURES
 from .processes import COLYSEUS_FOLDER, ROOT
 from .readings import Reading
@@ -76,7 +76,8 @@ def _caption(workload: str, results: Results) -> str:
     versions = {"Python": platform.python_version()}
     if (workload, MSGSPEC) in results.samples:
         versions["msgspec"] = version("msgspec")
-    if (workload, COLYSEUS) in results.samples:
+    metrics = (name for run in results.samples.get((workload, REPLICAST), []) for name in run)
+    if (workload, COLYSEUS) in results.samples or any(COLYSEUS in name for name in metrics):
         versions["Node"] = subprocess.check_output(["node", "--version"], text=True).strip("v\n")
         versions |= json.loads((COLYSEUS_FOLDER / "package.json").read_text())["dependencies"]
     method = "One run" if counts == {1} else f"Median of {runs} runs"

@@ -35,7 +35,12 @@ def choose(names: Collection[str], contenders: Collection[str]) -> list[Entry]:
 
 
 def run_all(
-    entries: list[Entry], *, runs: int | None, profile: bool, announce: Callable[[str], None]
+    entries: list[Entry],
+    *,
+    runs: int | None,
+    profile: bool,
+    brief: bool,
+    announce: Callable[[str], None],
 ) -> Results:
     """Go round the entries once for each run, so that a slow spell of the machine is shared out."""
     results = Results()
@@ -46,7 +51,7 @@ def run_all(
                     continue
                 title = f"{case.name}, {TITLES[contender]}, run {number + 1} of {total}"
                 announce(title)
-                run = Run(case.workload, Path(folder), contender, number, profile)
+                run = Run(case.workload, Path(folder), contender, number, profile, brief)
                 try:
                     sample = case.measure(run)
                 except RunFailed as error:

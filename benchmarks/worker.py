@@ -115,7 +115,11 @@ def allow_sockets(count: int) -> None:
 def main(side: str, contender: str) -> None:
     allow_sockets(4096)
     module = importlib.import_module(f".contenders.with_{contender}", __package__)
-    worker = ServerWorker(module) if side == "server" else ClientWorker(module)
+    obey(ServerWorker(module) if side == "server" else ClientWorker(module))
+
+
+def obey(worker: object) -> None:
+    """Answer each command by calling the worker's method of that name."""
     for line in sys.stdin:
         command, *arguments = json.loads(line)
         print(json.dumps(getattr(worker, command)(*arguments)), flush=True)

@@ -18,3 +18,9 @@ export const Unit = schema(
 
 export const OpenState = schema({ units: t.map(Unit) }, "OpenState");
 export const ViewedState = schema({ units: t.map(Unit).view() }, "ViewedState");
+
+/** Every x in a small room, in order, and then every y. */
+export function coordinates({ ships, drones, crates }) {
+  const bodies = [...ships.values(), ...drones, ...crates];
+  return ["x", "y"].flatMap((axis) => bodies.map((body) => body[axis]).sort((a, b) => a - b));
+}

@@ -8,7 +8,8 @@ it, and `--write` gives it a table in the docs. It holds three things:
 - `measure(seed)`, which makes one run and returns a number for each row's metric. It raises
   `RunFailed` if the game went wrong, since the figures would then mean nothing.
 
-One that takes long may also say how many `RUNS` it gets by default.
+One that takes long may also say how many `RUNS` it gets by default, and have a
+`measure_briefly(seed)` for `--brief`.
 """
 
 import importlib
