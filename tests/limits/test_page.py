@@ -20,7 +20,7 @@ POWERS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹", "0123456789")
 UNSEEN = re.compile(  # bounds that tune the library, or that no game and no honest node can meet
     r"""cli\..* | demos\..* | testing\.network\..* | tools\.inspector\.(?!request_queue).*
     | kernel\.packets\.(loss_detection\.MAX_(ACK_LAG|REORDER) | pacing\.MAX_(?!RATE).*)
-    | timeline\.(clock\..* | inputs\.MAX_REPEATED) | nodes\.shared\.session\.MAX_DEBT
+    | timeline\.clock\..* | kernel\.inputs\.codec\.MAX_REPEATED | nodes\.shared\.session\.MAX_DEBT
     | link\.(client_handshake|connection|frames|hello_exchange|time_slices)\..*
     | link\.wire\.MAX_(STATE|CARRIED)
     | .*\.(MOST_TICKS|MOST_COUNTED|MOST_EPOCHS|MOST_(TICKS_)?AHEAD|MAX_PORT|MAX_TICKET)

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from link.rig import Dialer, Host, Pair
 
-from replicast.kernel.packets.send_stream import varint
+from replicast.kernel.channels.send_stream import varint
 from replicast.link import STATE, Cause, Channel, Channels, pipe, server_handshake, wire
 from replicast.system import Conditions, NetworkWrapper, conditioner
 from replicast.testing.simulator import NetworkSimulator

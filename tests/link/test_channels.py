@@ -3,9 +3,9 @@ from random import Random
 import pytest
 from link.rig import BAD, Dialer, Host, Pair
 
-from replicast.kernel.packets.send_stream import varint
+from replicast.kernel.channels.frames import ProtocolError
+from replicast.kernel.channels.send_stream import varint
 from replicast.link import STATE, Cause, Channel, Channels, pipe
-from replicast.link.disconnect import ProtocolError
 from replicast.testing.simulator import NetworkSimulator
 
 ORDERED, UNORDERED, SEQUENCED = Channel

@@ -10,6 +10,7 @@ import replicast as rc
 from replicast.link import MAX_DATAGRAM, Connection
 from replicast.nodes.client.applier import FrameApplier
 from replicast.nodes.server import tick_loop
+from replicast.nodes.server.inputs import InputApplier
 from replicast.nodes.server.interest import InterestSettings
 from replicast.nodes.server.limits import PlayerSlots
 from replicast.nodes.server.requests import RequestHandler
@@ -24,7 +25,6 @@ from replicast.replication.world_state import WorldState
 from replicast.schema.tracked.sweep import Sweep
 from replicast.testing import Network
 from replicast.timeline.clock import Clock
-from replicast.timeline.inputs import InputQueue
 from replicast.timeline.interpolation import Interpolation
 from replicast.timeline.lag_compensation import LagCompensator
 from replicast.timeline.movement import MovementRunner
@@ -197,9 +197,10 @@ def entropy_is_not_seeded(real, net, n):
     return os.urandom(n)
 
 
-@breaks("inputs", InputQueue, "take", "press_keys")
-def inputs_are_applied_twice(real, queue, tick):
-    return 2 * real(queue, tick)
+@breaks("inputs", InputApplier, "run", "press_keys")
+def inputs_are_applied_twice(real, applier, command, tick):
+    real(applier, command, tick)
+    real(applier, command, tick)
 
 
 @breaks("clock", Clock, "advance", "change_weather")

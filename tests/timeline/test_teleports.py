@@ -402,3 +402,25 @@ def test_a_recording_has_a_teleport_and_the_rest_of_its_tick_together(cls, tmp_p
             playback.seek(tick)
             shots.add(look(playback.world.get(rider.net.id)))
     assert shots == TOGETHER
+
+
+def test_a_teleport_that_arrives_with_the_download_is_drawn_with_the_rest_of_its_tick():
+    net, schema = line(latency=0), rc.Schema("riders", [Horse, Rider])
+    server = rc.Server(schema, "server:1", network=net)
+    rider, horse = server.spawn(Rider()), server.spawn(Horse())
+    client = rc.Client(schema, "server:1", loading=True, network=net)
+    net.run(0.3)
+    client.loaded()
+    client.update()
+    net.detach(client)
+    net.run(0.3)
+    rider.x, rider.horse = 0, horse
+    rider.net.teleport()
+    server.step()
+    net.run(FRAME)
+    shown = set()
+    for _ in range(30):
+        client.update()
+        shown |= {(each.x, each.horse is not None) for each in client.world.all(Rider)}
+        net.run(FRAME)
+    assert shown == {(FAR, False), (0, True)}

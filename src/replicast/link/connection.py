@@ -3,13 +3,13 @@
 import logging
 import math
 
+from replicast.kernel.channels.frames import ProtocolError
 from replicast.kernel.packets.codec import PADDING, PacketCodec
 from replicast.kernel.packets.connection import ConnectionCore
 from replicast.link.channels import Channels
 from replicast.link.disconnect import (
     Cause,
     CloseReason,
-    ProtocolError,
     decode_ending,
     encode_ending,
 )

@@ -70,10 +70,6 @@ class CloseReason:
             object.__setattr__(self, "detail", _DETAILS[self.reason])
 
 
-class ProtocolError(ValueError):
-    """Raised when an authenticated peer sends data that breaks the protocol."""
-
-
 def encode_ending(reason: Cause, detail: str) -> bytes:
     """Encode a cause by its name, followed by at most `MAX_DETAIL` bytes of detail."""
     return f"{reason} ".encode() + detail.encode(errors="replace")[:MAX_DETAIL]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from replicast.kernel.packets.endpoint import EndpointCore
 from replicast.link import wire
 from replicast.link.connection import Connection
 from replicast.link.disconnect import Cause
@@ -9,18 +10,20 @@ from replicast.link.keyexchange import KeyPair
 from replicast.link.server_handshake import Admit, HandshakeAcceptor
 from replicast.link.socket_context import Counters, SocketContext
 from replicast.link.time_slices import MOST_PER_DATAGRAM, SHARE
-from replicast.link.wire import ID, SEALED, HandshakeKind
+from replicast.link.wire import ID, HandshakeKind
 from replicast.system import RECEIVE_BATCH, Address, NetworkBackend, Socket
 
 LONG_PAUSE = 2.0  # seconds between polls, after which timeouts are briefly suspended
 
 
-class Endpoint:
+class Endpoint(EndpointCore):
     """Reads a socket and hands each datagram to its connection or handshake.
 
     It can accept connections and be dialled from at once. `key` is its private key; without one it
     makes its own. A connection ends after `timeout` seconds of silence.
     """
+
+    port: SocketContext[Connection]
 
     def __init__(
         self,
@@ -34,7 +37,8 @@ class Endpoint:
         identity = KeyPair(network.entropy(wire.KEY_BYTES) if key is None else key)
         self.socket = socket
         self.public_key = identity.public
-        self.port = SocketContext[Connection](network, socket, counters, identity, timeout)
+        port = SocketContext[Connection](network, socket, counters, identity, timeout)
+        super().__init__(port, SHARE, MOST_PER_DATAGRAM)
         self.dials: dict[bytes, Callable[[bytes, Address, float], bool]] = {}
         """The handler of replies for each handshake that this side started, by its id."""
         self._acceptor: HandshakeAcceptor | None = None
@@ -54,21 +58,17 @@ class Endpoint:
 
     def poll(self, now: float) -> None:
         """Read the socket and run the timers, leaving the results for the next `receive`."""
-        counters, connections = self.port.counters, self.port.connections
         datagrams = self.socket.receive()
-        counters.packets_received += len(datagrams)
         if datagrams:
-            self._dispatch(datagrams, now)
+            self.port.counters.packets_received += len(datagrams)
+            self._dispatch(datagrams, now, self._acceptor is not None)
         if self._acceptor is not None:
             self._acceptor.poll(now)
         if now - self._polled_at > LONG_PAUSE > self._interval:
             self._excused_until = now + LONG_PAUSE / 2  # a clock may have jumped: listen first
         self._interval, self._polled_at = now - self._polled_at, now
         drained = len(datagrams) < RECEIVE_BATCH and now >= self._excused_until
-        for gone in [
-            key for key, each in connections.items() if not each.handle_time(now, drained)
-        ]:
-            del connections[gone]
+        self._run_timers(now, drained)
 
     def finish(self, now: float, detail: str = "") -> None:
         """Take no more connections, and close each one once its reliable data has arrived."""
@@ -97,33 +97,6 @@ class Endpoint:
             connection.close(now, Cause.CLOSED)
         self._acceptor = None
         self.socket.close()
-
-    def _dispatch(self, datagrams: list[tuple[bytes, Address]], now: float) -> None:
-        """Pass each datagram to its connection or handshake.
-
-        On a listening endpoint, a sender that has used up its time slice loses its remaining
-        datagrams. Handshakes and forged packets all share one slice, under the key None.
-        """
-        counters, connections = self.port.counters, self.port.connections
-        network, timed = self.port.network, self._acceptor is not None
-        spent: dict[Connection | None, float] = {}
-        mark = network.now if timed else now
-        for datagram, source in datagrams:
-            counters.bytes_received += len(datagram)
-            connection = connections.get(datagram[ID])
-            sender = connection if connection is not None and datagram[0] >= SEALED else None
-            if spent.get(sender, 0.0) >= SHARE:
-                used = False
-            elif sender is not None:
-                used = sender.handle_packet(datagram, source, now)
-                sender = sender if used else None
-            else:
-                used = self._handle_handshake(datagram, source, now)
-            if not used:
-                counters.packets_dropped += 1
-            if timed:
-                began, mark = mark, network.now
-                spent[sender] = spent.get(sender, 0.0) + min(mark - began, MOST_PER_DATAGRAM)
 
     def _handle_handshake(self, datagram: bytes, source: Address, now: float) -> bool:
         if not 0 < len(datagram) <= wire.MAX_DATAGRAM:

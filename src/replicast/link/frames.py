@@ -1,17 +1,10 @@
-"""Decodes frames, which carry pieces of the channels' streams inside a packet.
-
-    size * 4 + channel | serial, except on ORDERED | offset | data
-
-All three numbers are varints: seven bits a byte, lowest first, the top bit set on all but the last.
-"""
+"""The channels, and the varints of their streams. `kernel.channels.frames` has the layout."""
 
 import enum
-from collections.abc import Iterator
 
-from replicast.link.disconnect import ProtocolError
+from replicast.kernel.channels.frames import ProtocolError
 
 MAX_VARINT_BYTES = 9
-CHANNEL_BITS = 2
 
 
 class Channel(enum.IntEnum):
@@ -43,22 +36,3 @@ def read_varint(data: bytes | bytearray, position: int) -> tuple[int, int]:
         if byte < 0x80:
             return value, position + index + 1
     raise ProtocolError("a number is too long")
-
-
-def read_frames(data: bytes) -> Iterator[tuple[int, int, int, bytes]]:
-    """Yield each frame's channel, serial, offset and data, or raise ProtocolError."""
-    position = 0
-    while position < len(data):
-        serial = 0
-        try:
-            head, position = read_varint(data, position)
-            size, channel = divmod(head, 1 << CHANNEL_BITS)
-            if channel != Channel.ORDERED:
-                serial, position = read_varint(data, position)
-            offset, position = read_varint(data, position)
-        except IndexError:
-            raise ProtocolError("a frame's header is cut short") from None
-        if channel == STATE or not 0 < size <= len(data) - position:
-            raise ProtocolError("a frame is malformed")
-        yield channel, serial, offset, data[position : position + size]
-        position += size

@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from replicast.kernel.channels.frames import ProtocolError
 from replicast.link.channels import Channels
-from replicast.link.disconnect import Cause, CloseReason, ProtocolError
+from replicast.link.disconnect import Cause, CloseReason
 from replicast.link.frames import STATE, Inbox
 from replicast.link.wire import MAX_STATE
 from replicast.system import Address

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from replicast.link.disconnect import ProtocolError
+from replicast.kernel.channels.frames import ProtocolError, ReassemblyCore
 from replicast.link.frames import Channel, Inbox
 from replicast.link.streams import ENTRY_COST, ReceiveStream, SavedStream
 
@@ -19,10 +19,11 @@ class Received(NamedTuple):
     last_sequenced: int
 
 
-class Reassembly:
+class Reassembly(ReassemblyCore):
     """Turns frames into messages, and raises ProtocolError if it must hold over `limit` bytes."""
 
     def __init__(self, limit: int) -> None:
+        super().__init__()
         self._limit = limit
         self._held = 0
         self.ordered_count = 0
@@ -31,7 +32,6 @@ class Reassembly:
         self._unordered: dict[int, ReceiveStream | None] = {}
         self._highest_unordered = 0
         self._sequenced: dict[int, ReceiveStream] = {}
-        self._last_sequenced = 0
 
     def save(self) -> Received:
         """Return the state that another process needs. Partial SEQUENCED messages are left out."""
@@ -80,10 +80,16 @@ class Reassembly:
         if messages := self._feed(partial[serial], offset, data):
             inbox.append((Channel.SEQUENCED, messages[0]))
             self._last_sequenced = serial
+        self._give_up_sequenced()
+
+    def _give_up_sequenced(self) -> None:
+        """Drop the half-received messages that are overtaken, or too many."""
+        partial = self._sequenced
         while partial and (
             len(partial) > MAX_PARTIAL_SEQUENCED or min(partial) <= self._last_sequenced
         ):
             self._held -= partial.pop(min(partial)).held
+        self._is_joining = bool(partial)
 
     def _feed(self, stream: ReceiveStream, offset: int, data: bytes) -> list[bytes]:
         before = stream.held

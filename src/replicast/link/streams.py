@@ -8,8 +8,8 @@ nor on which connection. The sending end, `SendStream`, is in the kernel.
 import heapq
 from typing import NamedTuple, Self
 
-from replicast.kernel.packets.send_stream import SendStream
-from replicast.link.disconnect import ProtocolError
+from replicast.kernel.channels.frames import ProtocolError
+from replicast.kernel.channels.send_stream import SendStream
 from replicast.link.frames import read_varint
 
 ENTRY_COST = 128  # bytes charged for keeping track of a piece or a message, beside its data

@@ -9,7 +9,6 @@ note. `StatePacker` writes the state packets.
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -23,6 +22,7 @@ from replicast.kernel.delta.priority import SendPrioritizer
 from replicast.kernel.delta.view import ClassEncoding, View
 from replicast.kernel.delta.viewlog import ViewLog
 from replicast.kernel.interest.filter import InterestFilter
+from replicast.kernel.sessions.sender import SenderCore
 from replicast.kernel.tables.entity import Entity
 from replicast.objects.player import Player
 from replicast.objects.schema_comparison import SharedSchema
@@ -77,36 +77,29 @@ def encodings_for(world_state: WorldState, agreement: SharedSchema) -> list[Clas
     return encodings
 
 
-class Sender:
+class Sender(SenderCore):
     """Writes the frames, asides and state packets that keep one viewer up to date."""
+
+    queued_notes: list[QueuedNote]
+    large: LargeValues
+    backlog: SpawnBacklog
+    auditor: Auditor | None
+    _deferred: list[QueuedNote]
+    _per_viewer: PerViewerRows | None
 
     def __init__(
         self, prioritizer: SendPrioritizer, expects: Callable[[Entity], bool] | None = None
     ) -> None:
         """`expects` returns whether the viewer needs an object at once, despite congestion."""
-        self.view: View | None = None
-        self.queued_notes: list[QueuedNote] = []
+        super().__init__(prioritizer, LargeValues(), SpawnBacklog())
         self.parked_bytes = 0
         self._parked: list[QueuedNote] = []  # the patient notes that wait for `open`
-        self.large = LargeValues()
-        self.frames = 0  # how many frames have been sent
-        self.delivered = 0  # how many frames are known to have arrived
-        self.undelivered: deque[int] = deque()  # the tick of each frame that has not arrived
-        self.eager = False  # send state before the download is acknowledged, as after a handoff
         self.rationed = False  # whether a byte budget may delay objects' entry into the view
-        self.backlog = SpawnBacklog()
-        self.auditor: Auditor | None = None
         self.former_view: FormerView | None = None  # what the next download need not repeat
-        self.prioritizer = prioritizer
         self._expects = expects
-        self._deferred: list[QueuedNote] = []  # patient notes whose objects wait to enter
         self._spawn_bytes = 0  # in the frame that is being written
         self._candidates: Callable[[], list[Entity]] = list
-        self._packer: StatePacker | None = None
-        self._per_viewer: PerViewerRows | None = None
         self._serial = 0  # the number of the next state packet, kept while there is no packer
-        self._download_frame = 0  # the frame that must arrive before state is sent
-        self._downloading = False
 
     @property
     def is_downloading(self) -> bool:
@@ -157,16 +150,6 @@ class Sender:
         self.backlog = SpawnBacklog()
         self._deferred = []
 
-    def apply_outcomes(self, outcomes: list[int]) -> None:
-        """Take the link's report of which state packets were acknowledged and which were lost."""
-        if self._packer is not None:
-            self._packer.apply_outcomes(outcomes)
-
-    def frame_arrived(self) -> None:
-        """Record that the viewer has acknowledged the oldest undelivered frame."""
-        self.delivered += 1
-        self.undelivered.popleft()
-
     def restart(self) -> None:
         """Number state packets from 0 again, because they are about to use a new connection."""
         self._serial = 0
@@ -180,6 +163,7 @@ class Sender:
             for baselines in view.baselines_of(entity):
                 if baselines.table is values.table:
                     self.large.owed[entity, baselines, values.offset] = None
+                    self._has_large = True
 
     def forget_ghost(self, entity: Entity) -> None:
         """Tell the viewer that an object is destroyed, if it keeps that object out of view."""
@@ -194,6 +178,7 @@ class Sender:
             and not self.view.interest.sees_all
         ):
             self._per_viewer.take_final_values(entity)
+            self._has_final_values = True
 
     def withdraw(self, entity: Entity, needed: bool) -> bool:
         """Return whether the viewer has, or will get, an object that is being despawned.
@@ -210,51 +195,6 @@ class Sender:
             return True
         view.waiting.discard(entity)
         return False
-
-    def publish(
-        self, tick: int, allowance: int, repeats: int
-    ) -> tuple[TickOutput | None, list[bytes]]:
-        """Return one tick's messages, or None if it has none, and its state packets.
-
-        `allowance` is the number of bytes that the tick may use.
-        """
-        view, packer = self.view, self._packer
-        if view is None or packer is None:
-            return self.build_output(tick, b""), []
-        congested = self.backlog.congested
-        view.is_urgent = self._is_urgent if congested else None
-        earlier = self._spawn_named(view, packer, tick) if congested else b""
-        packer.begin(tick, self.frames + 1, self.undelivered[0] if self.undelivered else tick)
-        despawning = self._despawning(view) if self.queued_notes else ()
-        if self.large.owed or self.large.in_flight:
-            self.large.hand_over_final(view)
-        if self._per_viewer is not None and self._per_viewer.final:
-            self._per_viewer.send_final_values(tick)
-        if self._downloading:
-            self._download(view)
-        if view.review():
-            allowance = self._admit(view, packer, allowance)
-        if congested:
-            self.backlog.holding_back = view.waiting.since.size > 0
-        if self._downloading:
-            self._downloading, self._download_frame = False, self.frames + 1
-        if view.personal and self._per_viewer is not None:
-            self._per_viewer.publish(tick)
-            self.large.owed |= dict.fromkeys(self._per_viewer.large)
-            self._per_viewer.large.clear()
-        delivered = self.delivered
-        may_send = self.eager or delivered >= self._download_frame
-        states = packer.pack(allowance if may_send else 0, delivered, repeats)
-        if self.auditor is not None and allowance > 0 and len(self.undelivered) < AUDIT_BACKLOG:
-            self.queued_notes += map(QueuedNote, self.auditor.notes(view, self.large, allowance))
-        if self.queued_notes or self._deferred:
-            self._select_queued_notes(view, despawning)
-        elif not view.out.size and not self.large.owed:
-            return None, states
-        output = self.build_output(tick, view.finish())
-        if output is not None:
-            output.earlier_frame = earlier
-        return output, states
 
     def publish_last(self, tick: int, player: Player | None) -> list[TickOutput]:
         """Return the final output, with every reliable write so far, even if it is uncommitted.
@@ -293,6 +233,10 @@ class Sender:
         self.queued_notes = [
             x for x in queued if x.about is None or x.about in despawning or view.holds(x.about)
         ]
+
+    def _audit(self, view: View, allowance: int) -> None:
+        if self.auditor is not None and len(self.undelivered) < AUDIT_BACKLOG:
+            self.queued_notes += map(QueuedNote, self.auditor.notes(view, self.large, allowance))
 
     def _download(self, view: View) -> None:
         view.log.opened_at = view.log.opened_at or view.tick
@@ -362,17 +306,6 @@ class Sender:
         """Return the objects that queued notes are about, and that this frame will despawn."""
         subjects = (each.about for each in self.queued_notes if each.about is not None)
         return {e for e in subjects if not e.alive and view.holds(e) and view.interest.wants(e)}
-
-    def beat(self) -> list[bytes]:
-        """Return a heartbeat: a state packet with only the tick, which drives interpolation.
-
-        The list is empty with no view, or if the viewer is the host or a peer with no permits.
-        """
-        if self.view is None or self._packer is None:
-            return []
-        if self.view.interest.upward and not self.view.interest.permits:
-            return []
-        return [self._packer.beat()]
 
     def build_output(self, tick: int, steps: bytes) -> TickOutput | None:
         """Turn `steps`, the queued notes and the large values into output, or None if empty.

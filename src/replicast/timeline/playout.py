@@ -170,6 +170,11 @@ class Playout:
     def _hold(self, tick: int, kind: int, data: bytes) -> None:
         heapq.heappush(self._queue, (tick, kind, next(self._serials), data, self.lookahead.frames))
 
+    @property
+    def next_tick(self) -> int | None:
+        """The tick of the first thing that is waiting, or None if nothing is."""
+        return self._queue[0][0] if self._queue else None
+
     def present(self, time: float, listener: Listener) -> None:
         """Apply everything that is due by the tick `time`, and have `listener` dispatch it."""
         queue, receiver = self._queue, self._receiver

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, Final
 
-from replicast.kernel.bits import BitReader, BitWriter, Malformed
+from replicast.kernel.bits import BitReader, Malformed
 from replicast.kernel.motion.blend import Blend
 from replicast.kernel.tables.column import Column
 from replicast.kernel.tables.entity import Entity
@@ -14,23 +14,6 @@ from replicast.replication.world_state import store_of
 State = tuple[Any, ...]  # the values of an object's predicted fields
 FADE: Final = 0.1  # seconds in which a hidden correction shrinks to a third
 FADED: Final = 1e-3
-
-
-def pack_state(entity: Entity, columns: list[Column]) -> bytes:
-    """Encode fields exactly, ignoring their precision: a replay from rounded values would drift."""
-    out, tables = BitWriter(), store_of(entity).tables
-    for column in columns:
-        table = tables[column.group]
-        at = entity.row * table.width + column.offset
-        for offset in range(at, at + column.width):
-            word = table.cells[offset]
-            wide = word >> 32 != 0
-            out.flag(wide)
-            if wide:
-                out.bits(word, 64)
-            else:
-                out.small(word, 2)
-    return out.take()
 
 
 def last_teleport(entity: Entity) -> int:
@@ -73,7 +56,7 @@ class PredictedObject:
             column.store(tables[column.group], row, value)
 
     def unpack(self, data: bytes, names: list[str]) -> State:
-        """Decode a correction that `pack_state` wrote, using the object's row as scratch space.
+        """Decode the exact values in a correction, using the object's row as scratch space.
 
         `names` are the predicted fields that both builds have.
         """

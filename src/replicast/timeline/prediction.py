@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from replicast.kernel.inputs.queue import NumberedInput
 from replicast.kernel.tables.entity import Entity
 from replicast.objects.schema_comparison import SharedSchema
 from replicast.replication.notes import Correction
 from replicast.replication.receiver import Receiver
 from replicast.replication.world_state import WorldState, store_of
-from replicast.timeline.inputs import InputLog, NumberedInput
+from replicast.timeline.inputs import InputLog
 from replicast.timeline.movement import MovementRunner
 from replicast.timeline.predicted_object import PredictedObject, State
 from replicast.timeline.transitions import Transitions

@@ -9,6 +9,7 @@ from noise.connection import Keypair, NoiseConnection
 
 VERSION = 2
 ORDERED, UNORDERED, SEQUENCED, STATE = range(4)
+WHOLE = 3  # in a stream frame, in place of a channel
 A, F, S, C = 1, 2, 4, 8
 PART = 392
 RESEND = 0.1
@@ -137,8 +138,11 @@ class Channels:
             head, at = read_varint(data, at)
             size, channel = divmod(head, 4)
             serial, at = read_varint(data, at) if channel else (0, at)
-            offset, at = read_varint(data, at)
-            key, piece, at = (channel, serial), data[at : at + size], at + size
+            offset, at = (0, at) if channel == WHOLE else read_varint(data, at)
+            piece, at = data[at : at + size], at + size
+            if channel == WHOLE:
+                channel, piece = SEQUENCED, varint(size) + piece
+            key = channel, serial
             if key in self.done or (channel == SEQUENCED and serial <= self.newest):
                 continue
             for message in self.streams.setdefault(key, Stream()).add(offset, piece):

@@ -7,9 +7,12 @@ from replicast.kernel.words cimport i64
 
 cdef i64 SEALED, HAS_ACK, HAS_FRAMES, HAS_STATE, IS_CONTROL, IS_PATIENT
 cdef i64 ID_BYTES, HEADER_BYTES, TAG_BYTES, SPLIT_BYTES, NONCE_BYTES, MAX_ACK_BYTES, USUAL_OVERHEAD
-cdef i64 ACK_BATCH, MAX_UNANSWERED
+cdef i64 ACK_BATCH, ACK_RIDERS, STEADY_RUN, MAX_UNANSWERED
+cdef double STEADY_GAP, ACK_RIDE
 cdef double ACK_INTERVAL, ACK_PERIOD, KEEP_ALIVE, KEEP_ALIVE_AFTER_STATE, PROBE_INTERVAL
 
+@cython.locals(start=cython.p_char, data=bytes)
+cdef bytes copy_of(bytearray memory, i64 count)
 
 @cython.final
 cdef class PacketCodec:
@@ -21,8 +24,8 @@ cdef class PacketCodec:
     cdef readonly ReceiveWindow arrivals
     cdef Ack ack
     cdef bytearray header, nonce, scratch
-    cdef i64 unreported, period
-    cdef double acked_at, keep_alive_at, data_sent_at, period_opened_at
+    cdef i64 unreported, period, steady_run
+    cdef double acked_at, ack_held_until, keep_alive_at, data_sent_at, period_opened_at
     cdef readonly bytes frames, state, control
     cdef readonly bint is_newest
 
@@ -39,7 +42,7 @@ cdef class PacketCodec:
     cpdef i64 free_space(self, double now) except? 0xBAD
     @cython.locals(
         flags=i64, body=bytes, state_size=i64, size=i64, ack_size=i64, reports=bint, patient=bint,
-        has_frames=bint, has_state=bint
+        split_size=i64, split_at=i64, has_frames=bint, has_state=bint
     )
     cpdef bytes seal(self, double now, bytes frames, object contents, bytes state)
     @cython.locals(period=i64)

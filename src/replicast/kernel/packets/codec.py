@@ -14,6 +14,8 @@ clear, only the first state of each `ACK_PERIOD` asks for one at once, and the r
 (P). Periods are by the sender's clock, so all its viewers acknowledge the same ticks, and share
 their baselines. A gap is still reported at once, and any loss or queue ends the patience.
 
+A side that sends data steadily, as a player does with inputs, lets an ack wait for that data.
+
 Without keys, as in a tunnel, the body is in the clear and there is no tag.
 """
 
@@ -47,11 +49,22 @@ USUAL_OVERHEAD = 26
 
 ACK_INTERVAL = 0.015  # seconds between packets that hold only an ack
 ACK_BATCH = 16  # unless this many packets are waiting for it
+STEADY_GAP = 0.06  # seconds between packets of data, up to which they are a steady stream
+STEADY_RUN = 4  # such gaps in a row, after which the next packet is expected
+ACK_RIDE = 0.03  # seconds that an ack waits to go with that packet
+ACK_RIDERS = 2  # unless more packets than this are waiting for it
 ACK_PERIOD = 0.1  # seconds; also the longest that a patient packet's ack is held
 KEEP_ALIVE = 0.19  # just under two updates of a game that runs at 10 Hz
 KEEP_ALIVE_AFTER_STATE = 0.24  # so that none goes just before an idle game's next state
 PROBE_INTERVAL = 0.25  # a silent peer is sent one packet of data this often
 MAX_UNANSWERED = 30_000  # packets; beyond 32,768 the peer could not work out their numbers
+
+
+def copy_of(memory: bytearray, count: int) -> bytes:
+    """Return the start of a buffer, as `bits.first_bytes` does."""
+    start: Any = memory
+    data: bytes = b"" + start[:count]
+    return data
 
 
 class PacketCodec:
@@ -78,10 +91,12 @@ class PacketCodec:
 
         self.header = bytearray(b"\0" + remote_id + b"\0\0")
         self.nonce = bytearray(NONCE_BYTES)
-        self.scratch = bytearray(MAX_ACK_BYTES)
+        self.scratch = bytearray(MAX_ACK_BYTES + SPLIT_BYTES)
 
         self.unreported = 0  # packets that asked for an ack since we last sent one
         self.acked_at = now - ACK_INTERVAL
+        self.ack_held_until = now
+        self.steady_run = 0
         self.keep_alive_at = now
         self.data_sent_at = now
         self.period, self.period_opened_at = -1, now
@@ -124,11 +139,12 @@ class PacketCodec:
 
     def owes_packet(self, now: float) -> bool:
         """Return whether an ack or a keep-alive is due."""
-        if self.unreported and (
-            self.unreported >= ACK_BATCH or now - self.acked_at >= ACK_INTERVAL
-        ):
+        if self.unreported >= ACK_BATCH or now >= self.keep_alive_at:
             return True
-        return now >= self.keep_alive_at
+        if not self.unreported or now - self.acked_at < ACK_INTERVAL:
+            return False
+        steady = self.steady_run >= STEADY_RUN and now - self.data_sent_at < STEADY_GAP
+        return not (steady and self.unreported <= ACK_RIDERS and now < self.ack_held_until)
 
     def expire(self, now: float) -> bool:
         """Declare overdue packets lost, and return whether any ack or loss awaits the caller."""
@@ -162,27 +178,32 @@ class PacketCodec:
         """
         flags = 0
         body = b""
-        state_size = 0
+        state_size = split_size = 0
         if state is not None:
             flags |= HAS_STATE
             body = state
             state_size = len(state) + USUAL_OVERHEAD
         if frames is not None:
             flags |= HAS_FRAMES
-            body = frames if state is None else len(frames).to_bytes(2, "little") + frames + state
-        size = len(body) + USUAL_OVERHEAD if flags else 0
+            body = frames + body
+            split_size = 0 if state is None else SPLIT_BYTES
+        size = split_size + len(body) + USUAL_OVERHEAD if flags else 0
         patient = flags == HAS_STATE and self.may_wait(now)
         flags |= IS_PATIENT if patient else 0
 
         # An ack that does not fit stays owed, and then goes in a packet of its own.
         ack_size = self.arrivals.write(self.scratch, now)
-        reports = ack_size > 0 and ack_size + len(body) <= self.body_limit()
+        reports = ack_size > 0 and ack_size + split_size + len(body) <= self.body_limit()
         if reports:
             flags |= HAS_ACK
-            body = bytes(self.scratch[:ack_size]) + body
             # The loss of an ack for many packets would have them all sent again, so repeat it.
             self.unreported = 1 if self.unreported >= ACK_BATCH else 0
             self.acked_at = now
+        split_at = ack_size if reports else 0
+        if frames is not None:
+            self.scratch[split_at] = len(frames) & 0xFF
+            self.scratch[split_at + 1] = len(frames) >> 8
+        body = copy_of(self.scratch, split_at + split_size) + body
 
         datagram = self.wrap(flags, body)
         has_frames, has_state = frames is not None, state is not None
@@ -195,6 +216,9 @@ class PacketCodec:
         if size:
             self.pacer.refill(now)
             self.pacer.spend(size, state_size)
+            if now > self.data_sent_at:
+                steady = now - self.data_sent_at <= STEADY_GAP
+                self.steady_run = self.steady_run + 1 if steady else 0
             self.data_sent_at = now
         return datagram
 
@@ -221,7 +245,7 @@ class PacketCodec:
         self.header[0] = SEALED | flags
         self.header[1 + ID_BYTES] = number & 0xFF
         self.header[2 + ID_BYTES] = (number >> 8) & 0xFF
-        header = bytes(self.header)
+        header = copy_of(self.header, HEADER_BYTES)
         if self.tag_bytes:
             self.set_nonce(number)
             body = self.encrypt(self.nonce, body, header)
@@ -266,6 +290,8 @@ class PacketCodec:
         if flags & IS_PATIENT and in_turn:
             self.keep_alive_at = min(self.keep_alive_at, now + ACK_PERIOD)
         elif flags & (HAS_FRAMES | HAS_STATE):
+            if not self.unreported or not in_turn:
+                self.ack_held_until = now + ACK_RIDE if in_turn else now
             self.unreported += 1
         if flags & HAS_ACK:
             self.flight.on_ack(self.ack, now)

@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from replicast.kernel.channels.channels import ChannelsCore
+from replicast.kernel.channels.send_stream import FrameWriter
 from replicast.kernel.packets.codec import PacketCodec
 
 STATE = 3  # as in `link.frames`
@@ -16,7 +18,7 @@ STALL_CHECK = 1.0  # seconds between looks at whether reliable data is getting t
 class ConnectionCore:
     """The compiled base class of `link.Connection`, which sends and receives its packets.
 
-    `channels` and `port` are objects of the link layer. The kernel cannot import their types.
+    `port` is an object of the link layer. The kernel cannot import its type.
     """
 
     def __init__(
@@ -24,7 +26,7 @@ class ConnectionCore:
         port: Any,
         now: float,
         address: Any,
-        channels: Any,
+        channels: ChannelsCore,
         packets: PacketCodec,
         max_state: int,
     ) -> None:
@@ -58,16 +60,17 @@ class ConnectionCore:
         """Return how many bytes of state congestion control allows now."""
         if self.ending is not None:
             return 0
-        return self._packets.allowance(now, self.channels.waiting if self.channels.busy else 0)
+        return self._packets.allowance(now, self.channels.sendable() if self.channels.busy else 0)
 
     def send(self, now: float, states: Sequence[bytes] = ()) -> None:
         """Send the channel data that is due, then `states`, then an ack or keep-alive if owed."""
         if self.ending is not None:
             return
         packets, count, sent = self._packets, len(states), 0
-        for state in states:
-            if len(state) > self._max_state:
-                raise ValueError(f"a state holds at most {self._max_state} bytes, not {len(state)}")
+        for index in range(count):
+            size = len(states[index])
+            if size > self._max_state:
+                raise ValueError(f"a state holds at most {self._max_state} bytes, not {size}")
         if self.channels.busy:
             if self.channels.overflowed:
                 self._handle_overflow(now)
@@ -89,12 +92,17 @@ class ConnectionCore:
             space, quota = packets.free_space(now), self.quota - self.bytes_sent
             if quota <= 0:
                 break
-            frames, contents = channels.fill(now, int(min(space, max(quota, MIN_FRAME_BYTES))))
+            if quota < space:
+                writer = FrameWriter(min(space, max(int(quota), MIN_FRAME_BYTES)))
+            else:
+                writer = FrameWriter(space)
+            contents = channels.write_frames(now, writer)
+            frames = writer.data
             if not frames:
                 break
             shared = state is not None and len(frames) + len(state) <= space
             shared = shared and (not channels.busy or quota <= space)
-            self._transmit(packets.seal(now, frames, contents, state if shared else None))
+            self._transmit(packets.seal(now, frames, contents or None, state if shared else None))
             if shared:
                 return True
         channels.defer(now)
@@ -131,7 +139,7 @@ class ConnectionCore:
             self.last_heard = now
             self.bytes_received += len(datagram)
             if packets.frames is not None:
-                self.channels.receive(packets.frames, self.inbox)
+                self.channels.reassembly.read(packets.frames, self.inbox)
             if packets.state is not None:
                 self.inbox.append((STATE, packets.state))
             elif packets.control is not None:
@@ -156,7 +164,7 @@ class ConnectionCore:
         if now - self._checked_at >= STALL_CHECK and self.ending is None:
             self._check_progress(now, self.last_heard > self._checked_at)
             self._checked_at = now
-        silent = drained and now - self.last_heard > self._port.timeout
+        silent = drained and now > self.last_heard and now - self.last_heard > self._port.timeout
         if silent or self._winding_up or self.ending is not None or self._packets.is_exhausted():
             return self._handle_decline(now, silent)
         return True

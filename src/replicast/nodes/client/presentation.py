@@ -11,6 +11,7 @@ import math
 from typing import Protocol
 
 from replicast.kernel.bits import NO_LIMIT, Malformed
+from replicast.kernel.inputs.codec import SUBTICKS
 from replicast.nodes.client.manager import ClientManager
 from replicast.nodes.client.predicted_spawns import PredictedSpawns
 from replicast.nodes.shared.message_codec import as_read, pack_message, unpack_message
@@ -21,7 +22,7 @@ from replicast.objects.stats import Stats
 from replicast.replication import notes
 from replicast.replication.receiver import Listener, Rights
 from replicast.replication.sender import QueuedNote
-from replicast.timeline.inputs import SUBTICKS, InputLog
+from replicast.timeline.inputs import InputLog
 from replicast.timeline.interpolation import Interpolation, Smoothing
 from replicast.timeline.movement import MovementRunner
 from replicast.timeline.playout import DelayedReceiver, Playout
@@ -77,7 +78,7 @@ class Presentation:
             interpolation.due if interpolation.due < math.inf else self.playout.lookahead.tick
         )
         self._transitions.remember(self.predictor.candidates())
-        self._present(interpolation.due if self._applier.downloaded else math.inf)
+        self._present(interpolation.due)
         if self.predicted_spawns.pending:
             self.predicted_spawns.withdraw(self.predictor.latest, self.receiver.frames)
         self.predictor.select_objects(prediction)
@@ -101,6 +102,9 @@ class Presentation:
         self._transitions.restore()
         self.movement.restore()
         self.interpolation.restore()
+        # A download does not wait until it is due, but what came behind it does.
+        while not self._applier.downloaded and (tick := self.playout.next_tick) is not None:
+            self.interpolation.present(tick)
         self.interpolation.present(time)
 
     def close(self) -> None:

@@ -28,7 +28,7 @@ class ClientHandler:
         queue_download: Callable[[HostedPlayer], None],
         request_handler: type[RequestHandler],
     ) -> None:
-        self.inputs = InputApplier(host, hosted)
+        self.inputs = hosted.session.inputs = InputApplier(host, hosted)
         self.spawns = SpawnValidator(host, hosted)
         self.requests = request_handler(host, hosted, self.inputs, queue_download)
         self._writes = WriteValidator(host, hosted, self.spawns)

@@ -278,6 +278,7 @@ class Roster:
         hosted.gone = True
         del self.hosted_players[hosted.player.id], self.tickets[hosted.ticket[:TICKET_ID_BYTES]]
         del self.handlers[hosted]
+        hosted.session.inputs = None
         if self.accounts.get(hosted.account) is hosted:
             del self.accounts[hosted.account]
         self.slots.free(hosted.joined_from)

@@ -3,38 +3,43 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
+from replicast.kernel.sessions.players import PlayerLoops
 from replicast.kernel.tables.entity import Entity
+from replicast.nodes.server.active_worlds import ActiveWorlds
 from replicast.nodes.server.hosted_player import HostedPlayer, as_hosted
 from replicast.nodes.server.manager import HostManager
 from replicast.nodes.server.roster import Roster
 from replicast.nodes.shared import spawn_info
 from replicast.objects.events import Tick
+from replicast.objects.player import Player
 from replicast.objects.world import Past
 from replicast.replication.world_state import WorldState
 from replicast.schema.kinds.composites import SERIAL_BITS
 from replicast.timeline.lag_compensation import LagCompensator, held_at
 
 
-class TickLoop:
+class TickLoop(PlayerLoops):
     """Counts and runs a host's ticks. The node decides when each one is due."""
 
     def __init__(self, host: HostManager, roster: Roster, tick: int = 0) -> None:
-        self.tick = tick
-        self.dt = 1 / roster.limits.tick_rate
+        super().__init__(tick, 1 / roster.limits.tick_rate, host.schema._has_inputs)
         self._host = host
         self._roster = roster
         self._unread: dict[HostedPlayer, None] = {}  # players with received data left over
+        self._players: tuple[Player, ...] = ()  # the roster's, when `_joined` was made from them
+        self._joined: list[HostedPlayer] = []
+        self._active = ActiveWorlds(host.world_states, host.changed_worlds)
         self._compensators: dict[WorldState, LagCompensator] = {}
 
-    def receive(self, now: float, with_news: Iterable[HostedPlayer]) -> None:
+    def receive(self, now: float, with_news: list[HostedPlayer]) -> None:
         """Apply what these players have sent, and what any player had left over from last time."""
         roster, dispatcher = self._roster, self._host.dispatcher
         unread, self._unread = self._unread, {}
-        unread |= dict.fromkeys(with_news)
         dispatcher.drain()
+        unread |= dict.fromkeys(self._collect(with_news))
         for hosted in unread:
             session = hosted.session
             if hosted.gone:
@@ -58,9 +63,11 @@ class TickLoop:
         self.tick += 1
         if roster.orphans:
             roster.clear_orphans()
-        if host.schema._has_inputs:  # listed first, because an input's handler may kick a player
-            for handler in [roster.handlers[as_hosted(player)] for player in roster.players]:
-                handler.inputs.apply(self.tick)
+        if self._has_inputs and roster.players:
+            host.dispatcher.drain()
+            if self._players is not roster.players:
+                self._players, self._joined = roster.players, list(map(as_hosted, roster.players))
+            self._apply_inputs(self._joined)
         if host.accepted:
             roster.confirm_spawns(self.tick)
         host.dispatcher.dispatch(Tick(self.tick, self.dt))
@@ -87,22 +94,20 @@ class TickLoop:
         """
         host, tick = self._host, self.tick
         hosted_players = list(host.hosted_players.values())
-        for world_state in host.world_states:
+        watched = (  # a tool may look at any world
+            dict.fromkeys(host.world_states) if host.observers else self._worlds_of(hosted_players)
+        )
+        world_states = self._active.choose(tick, watched)
+        for world_state in world_states:
             world_state.commit(tick, everything)
             for values, row in world_state.large_values():
                 for sender in host.senders_in(world_state):
                     sender.owe_large(values, row)
         host.observers.lap("commit")
-        for hosted in hosted_players:
-            if hosted.session.sender.view is None:
-                for entity in hosted.world_state.departed():
-                    hosted.interest_settings.interest.forget(entity)
-            elif host.schema._has_inputs:
-                self._roster.handlers[hosted].inputs.report(tick)
-            hosted.session.publish(now, tick, self.dt)
+        self._send(hosted_players, now)
         host.committed(now)
         host.observers.committed()
-        for world_state in host.world_states:
+        for world_state in world_states:
             world_state.finish_tick()
         host.observers.lap("send")
 
@@ -126,10 +131,12 @@ class TickLoop:
         if hosted is None:
             yield Past(self._host.world_states[0].world, self.tick, lambda entity: True)
             return
-        tick = hosted.viewed_tick(self.tick)
+        world_state = hosted.world_state
+        earliest = self._active.history_from(world_state)
+        tick = self.tick if earliest is None else max(hosted.viewed_tick(self.tick), earliest)
         saw = _sight_of(hosted, tick)
-        with self.at(hosted.world_state, tick, hosted.player.id):
-            yield Past(hosted.world_state.world, tick, saw)
+        with nullcontext() if earliest is None else self.at(world_state, tick, hosted.player.id):
+            yield Past(world_state.world, tick, saw)
 
     def at(
         self, world_state: WorldState, tick: float, but_for: int

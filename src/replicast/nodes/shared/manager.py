@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from replicast.kernel.delta.decoder import ReceivedChanges
@@ -53,6 +54,8 @@ class NodeState:
 
     def __init__(self, schema: Schema, network: NetworkBackend, settle: Callable[[], None]) -> None:
         self.world_states: list[WorldState] = []
+        self.changed_worlds: dict[WorldState, None] = {}  # with a spawn or despawn to commit
+        self.unsettled_worlds: dict[WorldState, None] = {}  # with references to relink
         self.report = ReceivedChanges()
         self.dispatcher = EventDispatcher(settle)
         self.factory = ObjectFactory(schema)
@@ -85,6 +88,8 @@ class ObjectManager(ABC):
         self.player_id = 0
         self.node_state = node_state = node_state or NodeState(schema, network, self.settle)
         self.world_states = node_state.world_states
+        self.changed_worlds = node_state.changed_worlds
+        self._unsettled_worlds = node_state.unsettled_worlds
         self.report = node_state.report
         self.dispatcher = node_state.dispatcher
         self.factory = node_state.factory
@@ -157,6 +162,7 @@ class ObjectManager(ABC):
     def add_world_state(self, name: str, tick_rate: float) -> WorldState:
         """Create an empty world on this node, and return its state."""
         self.world_states.append(world_state := WorldState(self.schema, name, self, tick_rate))
+        world_state.references.on_stale = partial(self._unsettled_worlds.setdefault, world_state)
         self.watch_changes()
         return world_state
 
@@ -259,6 +265,7 @@ class ObjectManager(ABC):
     ) -> None:
         """Add an entity that has its id to a world, as an object of the class at `index`."""
         world_state.install(entity, index, former_id)
+        self.changed_worlds[world_state] = self._unsettled_worlds[world_state] = None
         if type(entity.body).on_change is not Replica.on_change:
             store_of(entity).watched = True
 
@@ -295,6 +302,7 @@ class ObjectManager(ABC):
             world_state.retire(each, DESPAWN_REASONS.index(reason))
             if self.hosting or each.rights:
                 world_state.scene.touched.append(each)
+        self.changed_worlds[entity.world_state] = self._unsettled_worlds[entity.world_state] = None
         return leaving
 
     def before_despawn(self, entity: Entity) -> None:
@@ -319,8 +327,13 @@ class ObjectManager(ABC):
 
     def settle(self) -> None:
         """Finish the despawns whose hooks have run, and dispatch any changes that are waiting."""
-        for world_state in self.world_states:
-            world_state.settle()
+        first = self.world_states[0]
+        first.settle()
+        if self._unsettled_worlds:
+            others = [each for each in self._unsettled_worlds if each is not first]
+            self._unsettled_worlds.clear()
+            for world_state in others:
+                world_state.settle()
         if self.report.changes:
             self.dispatch_changes()
 

@@ -1,6 +1,6 @@
 """The sending end of a channel's stream, and its pieces as the frames of a packet.
 
-`link.frames` has the layout and reads it, and `link.streams` has the receiving end.
+`kernel.channels.frames` has the layout and reads it, and `link.streams` has the receiving end.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ import heapq
 
 ORDERED = 0  # as in `link.Channel`
 UNORDERED = 1
+WHOLE = 3  # in place of a channel, as in `kernel.channels.frames`
 CHANNEL_BITS = 2
 SIZE_BYTES = 2  # the most that a frame's first varint takes
 
@@ -16,15 +17,14 @@ FIRST_WINDOW = 16 << 10  # bytes of one unordered message in flight before any h
 WINDOW_GROWTH = 4  # and one more for this many that have, so the pacer meets a slow line gently
 MAX_LEAD = 4 << 20  # bytes that a stream may be sent beyond its first unacknowledged one
 
+SINGLE_BYTES = tuple(bytes([value]) for value in range(256))
+
 
 def varint(value: int) -> bytes:
     """Encode an unsigned number seven bits to a byte, lowest bits first (LEB128)."""
-    out = bytearray()
-    while value > 0x7F:
-        out.append(value & 0x7F | 0x80)
-        value >>= 7
-    out.append(value)
-    return bytes(out)
+    if value <= 0x7F:
+        return SINGLE_BYTES[value]
+    return SINGLE_BYTES[value & 0x7F | 0x80] + varint(value >> 7)
 
 
 class FrameWriter:
@@ -46,6 +46,15 @@ class FrameWriter:
         self.data += frame
         self.room -= len(frame)
         return size
+
+    def add_whole(self, serial: int, message: bytes) -> bool:
+        """Add a frame with all of a SEQUENCED message, and return whether it fitted."""
+        header = varint(len(message) << CHANNEL_BITS | WHOLE) + varint(serial)
+        if not 0 < len(message) <= self.room - len(header):
+            return False
+        self.data += header + message
+        self.room -= len(header) + len(message)
+        return True
 
 
 class SendStream:
@@ -81,6 +90,10 @@ class SendStream:
     @property
     def waiting(self) -> int:
         """The number of lost and new bytes that could be sent now."""
+        return self.sendable()
+
+    def sendable(self) -> int:
+        """Return `waiting`, at less cost to the kernel."""
         return self._lost_bytes + self._limit() - self._sent
 
     def _limit(self) -> int:

@@ -1,0 +1,1 @@
+"""The per-packet work of the channels: queueing messages, and writing and reading frames."""
