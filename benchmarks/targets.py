@@ -34,7 +34,7 @@ def _bytes(case: str, **targets: float) -> Figure:
 
 
 FIGURES = [
-    _server_cpu("arena", OF_MSGSPEC, first=Times(5), tuned=Times(3)),
+    _server_cpu("arena", OF_MSGSPEC, first=Times(5), tuned=Times(1.75)),
     _client_cpu("arena", first=Times(3), tuned=Times(1.5)),
     _bytes("arena", first=1100, tuned=900),
     Figure("arena/lagged", "bytes, lag and loss", "bytes", BYTES, first=1600, tuned=1300),

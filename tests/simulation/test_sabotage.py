@@ -198,9 +198,9 @@ def entropy_is_not_seeded(real, net, n):
 
 
 @breaks("inputs", InputApplier, "run", "press_keys")
-def inputs_are_applied_twice(real, applier, command, tick):
-    real(applier, command, tick)
-    real(applier, command, tick)
+def inputs_are_applied_twice(real, applier, *arguments):
+    real(applier, *arguments)
+    real(applier, *arguments)
 
 
 @breaks("clock", Clock, "advance", "change_weather")

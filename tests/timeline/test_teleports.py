@@ -405,9 +405,9 @@ def test_a_recording_has_a_teleport_and_the_rest_of_its_tick_together(cls, tmp_p
 
 
 def test_a_teleport_that_arrives_with_the_download_is_drawn_with_the_rest_of_its_tick():
-    net, schema = line(latency=0), rc.Schema("riders", [Horse, Rider])
+    net, schema = line(latency=0), rc.Schema("riders", [Horse, ReliableRider])
     server = rc.Server(schema, "server:1", network=net)
-    rider, horse = server.spawn(Rider()), server.spawn(Horse())
+    rider, horse = server.spawn(ReliableRider()), server.spawn(Horse())
     client = rc.Client(schema, "server:1", loading=True, network=net)
     net.run(0.3)
     client.loaded()

@@ -21,12 +21,12 @@ cdef class InputApplierCore:
     @cython.locals(command=NumberedInput, queued=bint)
     cpdef bint receive(self, i64 newest, bytes packed, i64 tick) except -1
     cdef int _count(self) except -1
-    cdef int apply(self, i64 tick) except -1
+    cdef int apply(self, i64 tick, bint heard) except -1
     @cython.locals(entity=Entity, controlled=list, shared=bint)
-    cpdef void run(self, NumberedInput command, i64 tick)
+    cpdef void run(self, NumberedInput command, i64 tick, bint heard)
     @cython.locals(entity=Entity)
     cdef int _share(self, list controlled, input, i64 tick) except -1
     @cython.locals(entity=Entity, part=Entity, owned=dict, controlled=list)
     cdef list _controlled(self)
-    @cython.locals(age=i64, aside=bytes, results=bytes, worth_repeating=bint)
+    @cython.locals(age=i64, controlled=list, applied=i64, aside=bytes, results=bytes, worth_repeating=bint)
     cdef bytes report(self, i64 tick, i64 frames, budget)

@@ -96,14 +96,22 @@ class InputApplierCore:
 
     # Running
 
-    def apply(self, tick: int) -> None:
-        """Run the inputs that are due in this tick, and dispatch each to the game's handlers."""
-        commands = self.queue.take(tick)
+    def apply(self, tick: int, heard: bool) -> None:
+        """Run the inputs that are due in this tick. `heard` says whether inputs have handlers."""
+        commands, dispatcher = self.queue.take(tick), self._host.dispatcher
         self._count()
         for command in commands:
-            self._host.dispatcher.run_for(self._player, self.run, command, tick)
+            dispatcher.sender = self._player
+            try:
+                self.run(command, tick, heard)
+            except Exception:
+                with self._host.guard():
+                    raise
+            if dispatcher.queue:
+                dispatcher.drain(self._player)
+            dispatcher.sender = None
 
-    def run(self, command: NumberedInput, tick: int) -> None:
+    def run(self, command: NumberedInput, tick: int, heard: bool) -> None:
         """Step the player's objects with one input, and then run the input's handlers."""
         host, controlled, shared = self._host, self._controlled(), False
         if command.input is not None:
@@ -120,7 +128,7 @@ class InputApplierCore:
                 with host.guard():
                     raise
         host.cause = None
-        if command.input is not None:
+        if heard and command.input is not None:
             host.dispatcher.fire(command.input)
         if shared:
             self._share(controlled, command.input, tick)
@@ -161,9 +169,10 @@ class InputApplierCore:
         age = tick - self._reported_at
         if budget is not None and age / self._rate * budget * BUDGET_SHARE < self._reported_bytes:
             return None  # the next report will include everything in this one
-        aside, results = self._codec.correction(
-            tick, frames, self.queue.applied, self._controlled()
-        )
+        controlled, applied = self._controlled(), self.queue.applied
+        if self._replicates and not (controlled or applied or self._reported):
+            return None  # the player only watches
+        aside, results = self._codec.correction(tick, frames, applied, controlled)
         worth_repeating = len(results) > 0 or not self._replicates
         if results == self._reported and not (worth_repeating and age >= self._repeat_ticks):
             return None

@@ -9,7 +9,7 @@ cdef class PlayerLoops:
     @cython.locals(session=SessionCore, others=list)
     cpdef list _collect(self, list players)
     @cython.locals(session=SessionCore)
-    cpdef void _apply_inputs(self, list players)
+    cpdef void _apply_inputs(self, list players, bint heard)
     @cython.locals(worlds=dict)
     cpdef dict _worlds_of(self, list players)
     @cython.locals(session=SessionCore, informed=bint, correction=bytes)

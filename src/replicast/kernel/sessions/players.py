@@ -26,12 +26,12 @@ class PlayerLoops:
                 others.append(hosted)
         return others
 
-    def _apply_inputs(self, players: list[Any]) -> None:
+    def _apply_inputs(self, players: list[Any], heard: bool) -> None:
         """Run the inputs that are due, except those of a player whom a handler has removed."""
         for hosted in players:
             session = hosted.session
             if session.inputs is not None:
-                session.inputs.apply(self.tick)
+                session.inputs.apply(self.tick, heard)
 
     def _worlds_of(self, players: list[Any]) -> dict[Any, None]:
         """Return the worlds that these players are in."""

@@ -76,7 +76,8 @@ class InputApplier(InputApplierCore):
         return input
 
     def _refuse(self, error: Malformed) -> None:
-        self._host.dispatcher.run_for(self._player, self._hosted.refuse, str(error))
+        self._hosted.refuse(str(error))
+        self._host.dispatcher.drain(self._player)
 
     def _name_spawn(self) -> bytes:
         self._spawns += 1

@@ -14,6 +14,7 @@ from replicast.nodes.server.manager import HostManager
 from replicast.nodes.server.roster import Roster
 from replicast.nodes.shared import spawn_info
 from replicast.objects.events import Tick
+from replicast.objects.input import Input
 from replicast.objects.player import Player
 from replicast.objects.world import Past
 from replicast.replication.world_state import WorldState
@@ -31,6 +32,7 @@ class TickLoop(PlayerLoops):
         self._unread: dict[HostedPlayer, None] = {}  # players with received data left over
         self._players: tuple[Player, ...] = ()  # the roster's, when `_joined` was made from them
         self._joined: list[HostedPlayer] = []
+        self._input_classes = [cls for cls in host.schema.classes if issubclass(cls, Input)]
         self._active = ActiveWorlds(host.world_states, host.changed_worlds)
         self._compensators: dict[WorldState, LagCompensator] = {}
 
@@ -67,7 +69,8 @@ class TickLoop(PlayerLoops):
             host.dispatcher.drain()
             if self._players is not roster.players:
                 self._players, self._joined = roster.players, list(map(as_hosted, roster.players))
-            self._apply_inputs(self._joined)
+            heard = any(map(host.dispatcher.handlers, self._input_classes))
+            self._apply_inputs(self._joined, heard)
         if host.accepted:
             roster.confirm_spawns(self.tick)
         host.dispatcher.dispatch(Tick(self.tick, self.dt))
