@@ -2,11 +2,13 @@ cimport cython
 from replicast.kernel.words cimport i64, u64, u8
 
 cdef u64 ALL_ONES, ONE
-cdef i64 UNARY_LIMIT, FULL_LENGTH
+cdef i64 UNARY_LIMIT, FULL_LENGTH, SHORT
 cdef const u8[::1] BIT_LENGTHS, TRAILING_ZEROS
 
 @cython.locals(length=i64)
 cdef i64 bit_length(u64 value) noexcept
+@cython.locals(start=cython.p_char, data=bytes)
+cdef bytes first_bytes(bytearray memory, i64 count)
 
 @cython.final
 cdef class BitWriter:
@@ -33,7 +35,9 @@ cdef class BitReader:
     cdef public i64 allowance
     cdef i64 _at
     cdef object _memory
+    cdef bytearray _scratch
     cdef u64[::1] _words
+    @cython.locals(count=i64, index=i64, word=u64)
     cpdef void load(self, bytes data)
     cpdef void spend(self, i64 weight)
     cpdef u64 bits(self, i64 count) except? 0xBAD

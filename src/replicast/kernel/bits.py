@@ -11,7 +11,7 @@ one. A length of 63 stands for all 64 bits.
 
 from __future__ import annotations
 
-from typing import Final
+from typing import Any, Final
 
 from replicast.kernel.arrays import words
 
@@ -19,8 +19,10 @@ ALL_ONES: Final = 0xFFFFFFFFFFFFFFFF
 ONE: Final = 1
 UNARY_LIMIT: Final = 8
 FULL_LENGTH: Final = 63
+SHORT: Final = 40  # bytes, up to which a loop copies them faster than a slice does
 MOST_TICKS: Final = (1 << 53) - 1  # exact as a float, and leaves space for fractions in 64 bits
 NO_LIMIT: Final = 1 << 40  # the weight allowance for data from a host
+EMPTY: Final = bytearray()
 BIT_LENGTHS: Final = bytes([byte.bit_length() for byte in range(256)])
 TRAILING_ZEROS: Final = bytes([8, *[(byte & -byte).bit_length() - 1 for byte in range(1, 256)]])
 
@@ -36,6 +38,13 @@ def bit_length(value: int) -> int:
         value >>= 8
         length += 8
     return length + BIT_LENGTHS[value]
+
+
+def first_bytes(memory: bytearray, count: int) -> bytes:
+    """Return a copy of the start of a buffer, which must have `count` bytes."""
+    start: Any = memory  # compiled, this is a pointer, and the slice is already `bytes`
+    data: bytes = b"" + start[:count]
+    return data
 
 
 class BitWriter:
@@ -133,7 +142,7 @@ class BitWriter:
 
     def take(self) -> bytes:
         """Return the bits, padded with zeros to a whole byte, and clear the writer."""
-        data = bytes(self._memory[: (self.size + 7) >> 3])
+        data = first_bytes(self._memory, (self.size + 7) >> 3)
         self.clear()
         return data
 
@@ -147,8 +156,9 @@ class BitReader:
 
     def __init__(self, data: bytes = b"", allowance: int = NO_LIMIT) -> None:
         self.allowance = allowance
-        self._words = words(1)
-        self._memory = memoryview(self._words).cast("B")
+        self._words = words(len(data) // 8 + 3)
+        self._memory: Any = None  # the words as bytes, once a long load has needed that
+        self._scratch = EMPTY
         self.load(data)
 
     def load(self, data: bytes) -> None:
@@ -156,8 +166,17 @@ class BitReader:
         count = len(data)
         if count + 16 > 8 * len(self._words):
             self._words = words(count // 8 + 3)
-            self._memory = memoryview(self._words).cast("B")
-        self._memory[:count] = data
+            self._memory = None
+        if count <= SHORT:
+            word = 0
+            for index in range(count - 1, -1, -1):
+                word = (word << 8) | data[index]
+                if index & 7 == 0:
+                    self._words[index >> 3], word = word, 0
+        else:
+            if self._memory is None:
+                self._memory = memoryview(self._words).cast("B")
+            self._memory[:count] = data
         self._at = 0
         self.left = 8 * count
 
@@ -236,11 +255,13 @@ class BitReader:
     def blob(self) -> bytes:
         """Read a byte string that is preceded by its length."""
         count = self.below((self.left >> 3) + 1, 3)
-        data = bytearray(count)
+        if len(self._scratch) < count <= SHORT:
+            self._scratch = bytearray(SHORT)
+        data = self._scratch if count <= SHORT else bytearray(count)
         for start in range(0, count, 8):
             stop = min(start + 8, count)
             word = self.bits(8 * (stop - start))
             for index in range(start, stop):
                 data[index] = word & 0xFF
                 word >>= 8
-        return bytes(data)
+        return first_bytes(data, count)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from replicast.kernel.tables.entity import Entity
@@ -62,7 +63,7 @@ class World:
         if len(indices) == 1 and issubclass(world_state.class_layouts[indices[0]].cls, cls):
             return list(world_state.members[indices[0]].values())
         found = [e for i in indices for e in world_state.members[i] if isinstance(e.body, cls)]
-        return [entity.body for entity in sorted(found, key=lambda entity: entity.order)]
+        return [entity.body for entity in sorted(found, key=attrgetter("order"))]
 
     def having(self, component: type[Component], *others: type[Component]) -> list[Replica]:
         """Return the objects that have a component of each of these classes."""

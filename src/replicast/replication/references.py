@@ -7,7 +7,7 @@ costs a needless check, and a field's entries are rebuilt whenever their number 
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, Final, Generic, NamedTuple, Protocol, TypeVar
 
@@ -65,6 +65,7 @@ class References(Generic[_F]):
         """
         self.in_despawn_hook = False  # in a despawn hook, departing objects do not read as None
         self.awaiting: set[Holder[_F]] = set()  # the rows that refer to an unspawned object
+        self.on_stale: Callable[[], object] = tuple  # called when a write leaves work for `relink`
         self._entities = entities
         self._departing = departing
         self._world_key = world_key
@@ -134,6 +135,7 @@ class References(Generic[_F]):
                     entity.alive and entity.world_state is self._world_key
                 ):
                     self._stale[holder] = None
+                    self.on_stale()
             self._targets.setdefault(holder, {})[target] = None
             self._holders.setdefault(target, {})[holder] = None
 

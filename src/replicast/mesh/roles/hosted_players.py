@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from functools import partial
 from typing import Any
 
+from replicast.kernel.inputs.codec import SUBTICKS
 from replicast.kernel.tables.entity import Entity
 from replicast.link import Channels, Link, Pipe
 from replicast.mesh.roles.direct_grants import changed_directly
@@ -27,7 +28,7 @@ from replicast.replication import notes
 from replicast.replication.sender import QueuedNote, Sender
 from replicast.replication.world_state import WorldState
 from replicast.schema.calls import Reply
-from replicast.timeline.inputs import SUBTICKS, InputLog
+from replicast.timeline.inputs import InputLog
 
 
 class MeshRequestHandler(RequestHandler):

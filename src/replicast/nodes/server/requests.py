@@ -60,7 +60,7 @@ class RequestHandler:
                 case notes.Post():
                     self._host.dispatcher.fire(self._message(note))
                 case notes.Inputs():
-                    self._inputs.receive(note)
+                    self._inputs.receive_note(note)
                 case notes.Viewing():
                     self._inputs.viewing(note)
                 case notes.Invoke():

@@ -38,7 +38,8 @@ class EventDispatcher:
         self._settle = settle
         self._handlers: list[tuple[type, type | None, Handler]] = []
         self._by_type: dict[type, list[tuple[type | None, Handler]]] = {}
-        self._sender: object = None
+        self.sender: object = None
+        """The player whose data is being handled. Exceptions are then logged, and not raised."""
 
     def add(self, kind: type, only: type | None, handler: Handler) -> None:
         """Register a handler for events of `kind`, and with `only` for that class's objects."""
@@ -98,7 +99,7 @@ class EventDispatcher:
         If `sender` is given, exceptions are logged as caused by that player, and are not raised.
         """
         queue = self.queue
-        self._sender = sender
+        self.sender = sender
         while True:
             while queue:
                 function, *arguments = queue.popleft()
@@ -109,7 +110,7 @@ class EventDispatcher:
             self._settle()
             if not queue:
                 break
-        self._sender = None
+        self.sender = None
 
     def fire(self, event: Any) -> bool:
         """Run an event's handlers now. Return False if any of them failed to finish."""
@@ -165,7 +166,7 @@ class EventDispatcher:
         raise first
 
     def _failed(self, error: Exception, sender: object = None) -> None:
-        sender = sender or self._sender
+        sender = sender or self.sender
         if sender is None:
             self.errors.append(error)
         else:
@@ -188,7 +189,7 @@ class EventDispatcher:
         entity, finished = obj.__entity__, self._hook(obj.on_change, old)
         if self.handlers(Changed):
             finished &= self.fire(Changed(obj, old))
-        if not finished and self._sender is not None and self._sender is entity.player:
+        if not finished and self.sender is not None and self.sender is entity.player:
             self.unchecked.append((entity, old))
 
     def _despawned(self, entity: Entity, event: Despawned[Replica]) -> None:
