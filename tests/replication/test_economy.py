@@ -24,6 +24,11 @@ class Unit(rc.Replica):
     seed: int = 0
 
 
+class Marker(rc.Replica, position=("x", "y")):
+    x: float = rc.field(default=0.0, precision=0.01)
+    y: float = rc.field(default=0.0, precision=0.01)
+
+
 def crowd(count):
     net = Network(latency=0.02)
     server, schema = serve(net, Unit)
@@ -95,3 +100,23 @@ def test_one_field_of_a_wide_class_costs_far_less_than_its_row():
 
     assert cost(net, server.players[0], 2) / 30 < 200
     assert copy.f7 >= wide.f7 - 2
+
+
+def test_a_large_history_keeps_the_baselines_of_a_slow_viewer():
+    def bytes_for(unseen):
+        net = Network(latency=0.15)
+        server, schema = serve(net, Marker)
+        markers = [server.spawn(Marker(x=1e6, y=1e6 * (n >= 50))) for n in range(50 + unseen)]
+        join(net, schema)
+        server.players[0].see_around(markers[0], 1000)
+        steps = random.Random(1)
+
+        @server.on(rc.Tick)
+        def move(_):
+            for marker in markers:
+                marker.x += steps.choice([-0.1, 0.1, 0.03])
+
+        net.run(1.5)
+        return cost(net, server.players[0], 1)
+
+    assert bytes_for(600) < 1.1 * bytes_for(0)

@@ -138,6 +138,31 @@ def test_it_follows_a_busy_world_through_loss_and_every_version_is_one_that_was_
     }
 
 
+def test_it_follows_predicted_motion_through_loss():
+    net = Network(seed=4, latency=0.04, jitter=0.02, duplicate=0.05, reorder=0.02)
+    server, random, past = serve(net), Random(6), {}
+    ships = [server.spawn(Ship(born=(n, "yard"))) for n in range(10)]
+    world = join(net)[1].world
+
+    @server.on(rc.Tick)
+    def play(tick):
+        for number, ship in enumerate(ships):
+            if number < 7 or random.random() < 0.3:
+                ship.pos += (number + random.uniform(0, 0.03), -5)
+                ship.score += 1000
+        past[tick.tick] = {s.net.id: {"pos": tuple(s.pos), "score": s.score} for s in ships}
+
+    net.loss = 0.02
+    for _ in range(80):
+        net.run(0.05)
+        for id, obj in world.objects.items():
+            code = next(code for code in obj.aliases if "pos" in world.tables[code].fields)
+            if true := past.get(max(world.tables[code].rows[obj.aliases[code]].versions)):
+                assert_same({name: world.values(id)[name] for name in true[id]}, true[id])
+
+    assert world.met["predicted"] > 300 and world.met["own count"] > 30
+
+
 def test_an_older_build_gets_what_both_have(net):
     server = serve(net)
     description = describe(net)

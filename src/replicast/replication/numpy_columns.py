@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from replicast.kernel.tables.column import Column
 from replicast.kernel.tables.entity import ClassTables, Entity
-from replicast.kernel.tables.quantizer import Quantizer
+from replicast.kernel.tables.scatter import ColumnScatter
 from replicast.objects.class_layout import ClassLayout
 from replicast.objects.columns import Arrays
 from replicast.objects.net import NetManager
@@ -51,6 +51,14 @@ class _Part:
     rows: NDArray[np.int64]
     places: NDArray[np.int64]
     span: slice | NDArray[np.int64]  # the same rows, as a faster slice if they are consecutive
+    scatters: dict[str, ColumnScatter] = field(default_factory=dict)
+
+    def scatter(self, column: Column) -> ColumnScatter:
+        """Return what writes a field's array to these rows."""
+        if column.name not in self.scatters:
+            rows, places = _flat(self.rows), _flat(self.places)
+            self.scatters[column.name] = ColumnScatter(self.store, column, rows, places)
+        return self.scatters[column.name]
 
     def cells(self, column: Column) -> NDArray[Any]:
         """Return a view of a field in its table, with one axis for rows and one for components."""
@@ -117,16 +125,16 @@ class ColumnIndex:
     def scatter(self, arrays: Arrays, originals: Arrays) -> None:
         """Check every value that differs from `originals`, then write them all to the tables."""
         writes = [
-            self._prepare(part, part.columns[name], arrays[name], original)
+            (name, self._prepare(part, part.columns[name], arrays[name], original))
             for name, original in originals.items()
             for part in self.parts
         ]
-        for part, column, rows, values in writes:
-            if self.changes != self.world_state.changes:
-                rows, values = self._divert_despawned(part, column, rows, values)
-            for offset, cells in enumerate(part.cells(column).T):  # one axis indexes far faster
-                cells[rows] = values[:, offset]
-            part.store.tables[column.group].touch_many(rows.data)
+        any_despawned = self.changes != self.world_state.changes
+        for name, scatter in writes:
+            for place in scatter.places() if any_despawned else ():
+                if not self.entities[place].alive:  # its row is final
+                    setattr(self.objects[place], name, _as_value(arrays[name][place]))
+            scatter.write(any_despawned)
 
     def scatter_one(self, entity: Entity, arrays: Arrays, originals: Arrays) -> None:
         """Write the changes that a `with` block has made so far to an object being despawned."""
@@ -136,26 +144,12 @@ class ColumnIndex:
             held = np.array(getattr(entity.body, name), original.dtype)
             if value.tobytes() != former == held.tobytes():  # a conflict raises at the block's end
                 with suppress(ValueError, AuthorityError):  # the end of the block raises it
-                    setattr(
-                        entity.body, name, tuple(value.tolist()) if value.ndim else value.item()
-                    )
+                    setattr(entity.body, name, _as_value(value))
                     original[place] = arrays[name][place] = getattr(entity.body, name)
 
     @cached_property
     def _places(self) -> dict[Entity, int]:
         return {entity: place for place, entity in enumerate(self.entities)}
-
-    def _divert_despawned(
-        self, part: _Part, column: Column, rows: NDArray[np.int64], values: NDArray[Any]
-    ) -> tuple[NDArray[np.int64], NDArray[Any]]:
-        """Assign the values of despawned objects, whose rows are final, and return the others."""
-        living = np.ones(len(rows), bool)
-        for index, row in enumerate(rows.tolist()):
-            entity = part.store.entities[row]
-            if entity is not None and not entity.alive:
-                value, living[index] = values[index].tolist(), False
-                setattr(entity.body, column.name, tuple(value) if column.width > 1 else value[0])
-        return rows[living], values[living]
 
     def _require_current(self) -> None:
         """Raise if an object has lost its row, which happens when the tick of its despawn ends."""
@@ -165,59 +159,36 @@ class ColumnIndex:
 
     def _prepare(
         self, part: _Part, column: Column, array: NDArray[Any], original: NDArray[Any]
-    ) -> tuple[_Part, Column, NDArray[np.int64], NDArray[Any]]:
+    ) -> ColumnScatter:
+        """Find and check one class's changes to a field, and return what will write them."""
         self._require_current()
-        world_state = self.world_state
-        new, old = (each.reshape(len(self.objects), column.width) for each in (array, original))
-        bits = "?" if new.dtype == bool else "u8"  # compare bits, since NaN differs from itself
-        differs = (new.view(bits) != old.view(bits)).any(axis=1)
-        chosen = np.flatnonzero(differs if len(self.parts) == 1 else differs[part.places])
-        places = part.places[chosen]
-        right = part.store.tables[column.group].right
-        if not world_state.manager.hosting or right != HOST_RIGHT:
-            for place in places.tolist():
-                entity = self.entities[place]
-                if not entity.rights & right:
-                    raise world_state.refusal_to_write(entity, column.name)
-        quantizer, rows = column.kind.quantizers[0], part.rows[chosen]
-        held = part.cells(column)[part.span if len(rows) == len(part.rows) else rows]
-        former = old if len(places) == len(old) else old.take(places, 0)
-        if not np.array_equal(held.astype(old.dtype, copy=False).view(bits), former.view(bits)):
+        scatter, old, hosting = (
+            part.scatter(column),
+            _flat(original),
+            self.world_state.manager.hosting,
+        )
+        scatter.select(_flat(array), old)
+        restricted = not hosting or part.store.tables[column.group].right != HOST_RIGHT
+        if restricted and (place := scatter.first_forbidden()) >= 0:
+            raise self.world_state.refusal_to_write(self.entities[place], column.name)
+        if not scatter.holds(old):
             raise RuntimeError(
                 f"{column.kind.label} of one object was changed both in the array and on the "
                 "object, and one change would be lost; make the other after the `with` block"
             )
         if column.smooth and part.store.before_write is not None:
-            for row in rows.tolist():
-                part.store.before_write(column, row, was_read=True)
-        values = _checked(quantizer, new.take(places, 0))
-        if quantizer.finite and not world_state.manager.hosting:
-            _require_finite(quantizer, values, held)
-        return part, column, rows, values
+            for place in scatter.places():
+                part.store.before_write(column, self.entities[place].row, was_read=True)
+        scatter.check(not hosting)
+        return scatter
 
 
-def _require_finite(quantizer: Quantizer, values: NDArray[Any], held: NDArray[Any]) -> None:
-    """Raise if a player's write adds a NaN or an infinity that the quantizer does not allow."""
-    suspect = ~np.isfinite(values)
-    for value, former in zip(values[suspect].tolist(), held[suspect].tolist(), strict=True):
-        quantizer.check_write(value, former, True)
+def _flat(array: NDArray[Any]) -> memoryview[int]:
+    """Return an array's items in order, as the 64-bit cells that a table would hold."""
+    cells = np.ascontiguousarray(array, np.int64 if array.dtype == bool else None)
+    return cells.reshape(-1).data.cast("B").cast("q")
 
 
-def _checked(quantizer: Quantizer, values: NDArray[Any]) -> NDArray[Any]:
-    """Check and wrap a whole array as `Quantizer` would. It raises for the first bad value."""
-    if quantizer.integral:
-        values = values.astype(np.int64) % (quantizer.most + 1) if quantizer.wrap else values
-        for value in values[(values < quantizer.least) | (values > quantizer.most)][:1].tolist():
-            quantizer.check_int(value)
-        return values
-    if quantizer.wrap:
-        for value in values[~np.isfinite(values)][:1].tolist():
-            quantizer.check_real(value)
-        if ((values >= 0) & (values < quantizer.wrap)).all():
-            return values
-        wrapped: NDArray[Any] = values % quantizer.wrap
-        wrapped[wrapped == quantizer.wrap] = 0
-        return wrapped
-    for value in values[~((values >= quantizer.low) & (values <= quantizer.high))][:1].tolist():
-        quantizer.check_real(value)  # this accepts NaN if the field has no limits
-    return values
+def _as_value(item: Any) -> Any:
+    """Return one object's item of an array as a Python number, or a tuple of them."""
+    return tuple(item.tolist()) if item.ndim else item.item()

@@ -159,20 +159,31 @@ class World:
 
     def _section(self, source, table, tick, packet_age, wanted):
         gap_shift, usual, shifts = source.bits(4), [], []
+        if predicted := gap_shift == 0:
+            gap_shift = source.bits(4)
         for _, kind in table.lanes:
             usual.append(source.flag())
             shifts.append(source.small(2) if usual[-1] and kind.lanes else 3)
+        usual_count = source.small(0) if predicted else 0
+        error_shifts = {
+            lane: source.small(2)
+            for lane, (_, kind) in enumerate(table.lanes)
+            if predicted and usual[lane] and kind.lanes and source.flag()
+        }
         alias = -1
         while gap := source.small(gap_shift):
             alias += gap
             own = source.flag()
-            age = source.small(2) if own else packet_age
+            age = source.small(2) if own and not predicted else packet_age
+            count = source.small(2) if own and predicted else usual_count
+            errors = error_shifts if count else {}
             changed = usual if source.flag() else [source.flag() for _ in usual]
-            steps, blobs = self._changes(source, table, changed, shifts)
+            steps, blobs = self._changes(source, table, changed, dict(enumerate(shifts)) | errors)
             row = table.rows[alias] if wanted and alias < len(table.rows) else None
             if row and row.since < tick:
-                self.met.update({"own age": own, "unusual": changed is not usual})
-                self._apply(row, tick, age, steps, blobs)
+                self.met.update({"own age": own and not predicted, "unusual": changed is not usual})
+                self.met.update({"predicted": count > 0, "own count": own and predicted})
+                self._apply(row, tick, age, steps, blobs, dict.fromkeys(errors, count))
 
     def _changes(self, source, table, changed, shifts):
         steps, blobs = {}, []
@@ -187,14 +198,16 @@ class World:
                 source.bits(5 if source.flag() else 0)
         return steps, blobs
 
-    def _apply(self, row, tick, age, steps, blobs):
-        held = [each for each in row.versions if each <= tick - age]
+    def _apply(self, row, tick, age, steps, blobs, counts):
+        held = sorted(each for each in row.versions if each <= tick - age)
         self.met.update({"from zero": not age, "late": tick < max(row.versions)})
-        if age and not held:
+        if age and len(held) < (2 if counts else 1):
             assert tick <= max(row.versions), "a baseline is older than the page says to keep"
             return
         words = list(row.versions[max(held)]) if age else [0] * len(row.versions[max(row.versions)])
         for lane, step in steps.items():
+            if lane in counts:
+                step += counts[lane] * (words[lane] - row.versions[held[-2]][lane])
             words[lane] = (words[lane] + step) % 2**64
         row.add(tick, words, self.keep)
         for name, kind, data in blobs:

@@ -3,6 +3,7 @@ from replicast.kernel.bits cimport BitReader
 from replicast.kernel.tables.wire_layout cimport WireLayout
 from replicast.kernel.tables.column cimport Column
 from replicast.kernel.containers cimport IntList
+from replicast.kernel.delta.section cimport SectionHeader
 from replicast.kernel.tables.entity cimport Entity
 from replicast.kernel.tables.history cimport History
 from replicast.kernel.tables.quantizer cimport Quantizer
@@ -11,6 +12,7 @@ from replicast.kernel.tables.table cimport Table
 from replicast.kernel.words cimport i64, u64
 
 cdef i64 SINCE, EPOCH, REFUSED, TRACK, MARKS
+cdef u64 ALL_ONES
 
 @cython.final
 cdef class ReceivedChanges:
@@ -28,8 +30,9 @@ cdef class DeltaDecoder:
     cdef ReceivedChanges _received
     cdef History _history
     cdef list _entities, _blobs
-    cdef IntList _free, _changed, _usual, _unusual
-    cdef i64[::1] _marks, _stamps, _shifts
+    cdef IntList _free, _changed
+    cdef SectionHeader _header
+    cdef i64[::1] _marks, _stamps
     cdef u64[::1] _words
     @cython.locals(quantizer=Quantizer)
     cpdef i64 enter(self, BitReader source, i64 tick) except? 0xBAD
@@ -44,11 +47,12 @@ cdef class DeltaDecoder:
     @cython.locals(quantizer=Quantizer)
     cpdef void update(self, BitReader source, i64 tick, bint jumped)
     cpdef void large_value(self, i64 alias, i64 offset, bytes data, i64 tick)
-    @cython.locals(gap_shift=i64, alias=i64, age=i64, known=bint, placed=bint)
+    @cython.locals(alias=i64, own=i64, age=i64, times=i64, earlier=i64, known=bint, placed=bint)
     cdef void section(self, BitReader source, i64 tick, i64 reference, bint wanted)
-    cdef int _read_habit(self, BitReader source) except -1
+    cdef i64 _find_earlier(self, i64 alias, i64 tick) except? 0xBAD
     cdef bint _recall(self, i64 alias, i64 tick) except -1
-    cdef int _read_difference(self, BitReader source) except -1
+    @cython.locals(word=u64, shift=i64)
+    cdef int _read_difference(self, BitReader source, u64 times, i64 earlier) except -1
     cdef int _read_timing(self, BitReader source, i64 tick) except -1
     @cython.locals(ago=i64)
     cdef i64 _read_recent(self, BitReader source, i64 changed) except? 0xBAD

@@ -12,6 +12,7 @@ from typing import Any, Final
 from replicast.kernel.arrays import grown, ints, words
 from replicast.kernel.bits import BitReader, Malformed
 from replicast.kernel.containers import IntList
+from replicast.kernel.delta.section import SectionHeader
 from replicast.kernel.delta.teleports import flush_writes
 from replicast.kernel.motion.interpolator import Interpolator
 from replicast.kernel.tables.column import Column
@@ -26,6 +27,7 @@ EPOCH: Final = 1  # its entity's epoch when the sender got the right to write it
 REFUSED: Final = 2  # 1 if its last record was refused
 TRACK: Final = 3  # its track in the interpolator
 MARKS: Final = 4
+ALL_ONES: Final = 0xFFFFFFFFFFFFFFFF
 
 
 class ReceivedChanges:
@@ -59,9 +61,7 @@ class DeltaDecoder:
         self._blobs: list[tuple[int, bytes, bool]] = []  # its blobs: offset, data, is a patch
         self._changed = IntList()  # the offsets at which it changes a number
         self._changed.reserve(table.width + 1)
-        self._shifts = ints(table.width)  # in the current section; -1 for a blob
-        self._usual = IntList()
-        self._unusual = IntList()
+        self._header = SectionHeader(layout, table.width)
 
     def enter(self, source: BitReader, tick: int) -> int:
         """Read a whole row and return its new alias. Call `bind` next to attach it to an object."""
@@ -194,19 +194,23 @@ class DeltaDecoder:
         """
         if self.table.reliable or self.table.once:
             raise Malformed("state arrived for fields that are not sent as state")
-        gap_shift = source.bits(4)
-        self._read_habit(source)
+        header = self._header
+        header.read(source)
         alias = -1
         while True:
-            gap = source.below(1 << 30, gap_shift)
+            gap = source.below(1 << 30, header.gap_shift)
             if gap == 0:
                 return
             alias += gap
-            age = source.below(1 << 30, 2) if source.flag() else tick - reference
+            own = source.below(1 << 30, 2) if source.flag() else -1
+            age = tick - reference if own < 0 or header.predicted else own
+            times = (header.usual_times if own < 0 else own) if header.predicted else 0
             known = wanted and alias < len(self._entities)
             known = known and 0 < self._marks[alias * MARKS + SINCE] < tick
             placed = known and self._recall(alias, tick - age if age else -1)
-            self._read_difference(source)
+            earlier = self._find_earlier(alias, tick - age) if placed and times else -1
+            placed = placed and (times == 0 or earlier >= 0)
+            self._read_difference(source, times, earlier)
             if self.layout.smooth:
                 self._read_timing(source, tick)
             if placed:
@@ -216,17 +220,13 @@ class DeltaDecoder:
                 if entity is not None:
                     self._received.unplaced.append(entity)
 
-    def _read_habit(self, source: BitReader) -> None:
-        self._usual.size = 0
-        for index in range(self.layout.count):
-            offset = self.layout.offsets[index]
-            usual = source.flag()
-            if usual:
-                self._usual.push(offset)
-            if self.table.quantizers[offset] is None:
-                self._shifts[offset] = -1
-            else:
-                self._shifts[offset] = source.below(63, 2) if usual else self.layout.unusual_shift
+    def _find_earlier(self, alias: int, tick: int) -> int:
+        """Return where the history has the version before the one of `tick`, or -1 if nowhere."""
+        history = self._history
+        if tick >= history.newest(alias):
+            return history.find(alias, history.newest(alias) - 1)
+        found = history.find(alias, tick)
+        return history.before(found) if found >= 0 else -1
 
     def _recall(self, alias: int, tick: int) -> bool:
         """Load the row's words as of `tick` (zeros for -1). Return False if they have expired."""
@@ -246,22 +246,21 @@ class DeltaDecoder:
                 self._words[offset] = history.log[found + offset]
         return True
 
-    def _read_difference(self, source: BitReader) -> None:
-        layout = self.layout
+    def _read_difference(self, source: BitReader, times: int, earlier: int) -> None:
+        """Add a record to `_words`. It predicts `times` steps like that from version `earlier`."""
+        header = self._header
         if self._blobs:
             self._blobs.clear()
-        offsets = self._usual
-        if not source.flag():
-            offsets = self._unusual
-            offsets.size = 0
-            for index in range(layout.count):
-                if source.flag():
-                    offsets.push(layout.offsets[index])
+        offsets = header.read_changed(source)
         for index in range(offsets.size):
             offset = offsets.items[index]
-            shift = self._shifts[offset]
+            word, shift = self._words[offset], header.shifts[offset]
+            if times and header.error_shifts[offset] >= 0:
+                shift = header.error_shifts[offset]
+                if earlier >= 0:
+                    word = (word + times * (word - self._history.log[earlier + offset])) & ALL_ONES
             if shift >= 0:
-                self._words[offset] = source.difference(self._words[offset], shift)
+                self._words[offset] = source.difference(word, shift)
             elif not source.flag():
                 self._blobs.append((offset, source.blob(), False))
 

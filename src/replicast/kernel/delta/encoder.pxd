@@ -1,18 +1,21 @@
 cimport cython
 from replicast.kernel.bits cimport BitWriter
+from replicast.kernel.delta.extrapolation cimport Extrapolator
 from replicast.kernel.tables.quantizer cimport Quantizer
 from replicast.kernel.tables.table cimport Blobs, Table
 from replicast.kernel.tables.wire_layout cimport WireLayout
 from replicast.kernel.words cimport i64, u64
 
-cdef i64 SHORT_STEP, REFERENCE_BITS, CACHE_SLOTS
+cdef i64 SHORT_STEP, REFERENCE_BITS, CACHE_SLOTS, FEW_TIMES
 
 @cython.final
 cdef class DeltaEncoder:
     cdef readonly Table table
     cdef readonly WireLayout layout
     cdef public bint uncommitted
+    cdef Extrapolator extrapolator
     cdef BitWriter memo
+    cdef i64 usual_times, times
     cdef i64 start, slot_start, _slot_size, _tick, _key, _reference
     cdef u64 step_key
     cdef i64[::1] _demand, _popular
@@ -30,12 +33,16 @@ cdef class DeltaEncoder:
     cdef int begin(self, i64 tick) except -1
     @cython.locals(index=i64, size=i64)
     cdef void prepare(self, i64 reference, i64 demand)
-    cdef i64 step(self, i64 row) except? 0xBAD
+    @cython.locals(times=i64, age=i64)
+    cdef i64 step(self, i64 row, i64 steady) except? 0xBAD
+    @cython.locals(lead=u64, lead_size=i64, bits=u64)
+    cdef void _cache_step(self, i64 row, i64 size, i64 age) noexcept
+    cdef i64 _difference(self, i64 row, i64 baseline, bint predicted) except? 0xBAD
     cdef i64 difference(self, i64 row, i64 baseline) except? 0xBAD
     @cython.locals(stamp=i64)
     cdef i64 difference_from_zero(self, i64 row, i64 since) except? 0xBAD
     @cython.locals(usual=bint, jumped=i64)
-    cdef i64 _encode(self, i64 row, i64 since) except? 0xBAD
+    cdef i64 _encode(self, i64 row, i64 since, bint predicted) except? 0xBAD
     @cython.locals(recent=bint)
     cdef int _write_recent(self, i64 changed, i64 tick) except -1
     cdef bytes _packed(self, Blobs blobs, i64 row)

@@ -14,7 +14,8 @@ five bits can count is given as 31 ticks back, which is enough to tell a viewer 
 
 The *habit* says which words usually change, and by about how much. It heads each section of a state
 packet, so a difference needs no context of its own, and all viewers with the same baseline can
-share one encoding of it. A *step* is a row's difference from the packet's reference tick.
+share one encoding of it. A *step* is a row's difference from the packet's reference tick. Where
+the `Extrapolator` is active, a step's numbers are differences from its prediction instead.
 """
 
 from __future__ import annotations
@@ -23,12 +24,14 @@ from typing import Final
 
 from replicast.kernel.arrays import ints, words
 from replicast.kernel.bits import BitWriter
+from replicast.kernel.delta.extrapolation import Extrapolator
 from replicast.kernel.tables.table import Blobs, Table
 from replicast.kernel.tables.wire_layout import WireLayout
 
 SHORT_STEP: Final = 56  # bits
 REFERENCE_BITS: Final = 16
 CACHE_SLOTS: Final = 8  # how many reference ticks have their steps cached at once; a power of two
+FEW_TIMES: Final = 4  # a count of steps below this takes a flag and three bits
 
 
 class DeltaEncoder:
@@ -38,9 +41,12 @@ class DeltaEncoder:
         self.table = table
         self.layout = layout
         self.uncommitted = False  # whether frames get a row as it is now, and not as committed
+        self.extrapolator = Extrapolator(table, layout)
+        self.usual_times = 0  # how many steps a prediction takes, unless its record says
+        self.times = -1  # what the record of the last `step` must say, or -1 for nothing
         self.memo = BitWriter()
         self.start = 0  # where in `memo` the last difference that was asked for is
-        self.steps = words(0)  # by cache slot and row: a `step`'s key, then its size and bits
+        self.steps = words(0)  # by cache slot and row: a `step`'s key and age, its size and bits
         self.slot_start = 0  # where in `steps` the current reference tick's slot begins
         self.step_key = 0
         self._slot_size = 0
@@ -128,8 +134,9 @@ class DeltaEncoder:
         """Start encoding for `tick`, and drop the cached deltas of earlier ticks."""
         if tick != self._tick:
             self._tick = tick
-            self.table.memo_key += 1
+            self.table.memo_key += 2  # one for plain differences, and one for predicted ones
             self._key = self.table.memo_key
+            self.extrapolator.begin(tick)
             self.memo.clear()
             total = 0
             for index in range(CACHE_SLOTS):
@@ -151,30 +158,49 @@ class DeltaEncoder:
         if len(self.steps) < (number + 1) * size or self._slot_size != size:
             self.steps, self._slot_size = words(max(len(self.steps), (number + 1) * size)), size
         self.slot_start, self._reference = number * size, reference
-        self.step_key = (self._tick << REFERENCE_BITS) | age
+        self.step_key = (self._key << REFERENCE_BITS) | age
+        self.usual_times = self.extrapolator.usual_times(age)
         self._demand[number] += demand
         if not self._popular[number] or 16 * self._demand[number] < changed.size:
             return
         self._popular[number] = 0
         for index in range(changed.size):
-            self.step(changed.items[index])
+            self.step(changed.items[index], 0)
 
-    def step(self, row: int) -> int:
+    def step(self, row: int, steady: int) -> int:
         """Encode a row's delta from the reference tick, and return its size in bits.
 
-        The result is 0 if the baseline has expired. A short delta is also cached in `steps`, with
-        its size in the top byte, so that the next viewer needs only one read.
+        The viewer has had every version of the row since tick `steady`. The result is 0 if the
+        baseline has expired.
         """
-        baseline = self.table.history.find(row, self._reference)
+        history = self.table.history
+        baseline = history.find(row, self._reference)
         if baseline < 0:
             return 0
-        size = self.difference(row, baseline)
-        if size <= SHORT_STEP:
-            self.steps[self.slot_start + 2 * row] = self.step_key
-            self.steps[self.slot_start + 2 * row + 1] = (size << 56) | self.memo.peek(
-                self.start, size
-            )
+        times, age, self.times = 0, 0, -1
+        if self.extrapolator.active:
+            times = self.extrapolator.predict(row, baseline, self._tick)
+            if times and steady >= history.tick_of(baseline):  # it may lack the version before
+                self.times = 0
+                return self._difference(row, baseline, False)
+            age = self._tick - history.tick_of(baseline) + 1 if times else 0
+            self.times = -1 if times == self.usual_times else times
+        size = self._difference(row, baseline, times > 0)
+        self._cache_step(row, size, age)
         return size
+
+    def _cache_step(self, row: int, size: int, age: int) -> None:
+        """Keep a short step in `steps`, so that the next viewer needs only one read.
+
+        It serves viewers for whom the row has been steady for `age` ticks. Its bits begin with the
+        record's `own` flag and `times`, and the top byte is their count.
+        """
+        lead = 0 if self.times < 0 else 4 * self.times + 3
+        lead_size = 1 if self.times < 0 else 4
+        if size + lead_size <= SHORT_STEP and self.times < FEW_TIMES:
+            bits = (self.memo.peek(self.start, size) << lead_size) | lead
+            self.steps[self.slot_start + 2 * row] = (self.step_key << 8) | age
+            self.steps[self.slot_start + 2 * row + 1] = ((size + lead_size) << 56) | bits
 
     def difference(self, row: int, baseline: int) -> int:
         """Encode a row's delta from the history entry `baseline`, and return its size in bits.
@@ -182,15 +208,18 @@ class DeltaEncoder:
         The bits are in `memo`, from `start`. A delta that was already encoded in this tick is
         reused.
         """
+        return self._difference(row, baseline, False)
+
+    def _difference(self, row: int, baseline: int, predicted: bool) -> int:
         history = self.table.history
-        size = history.memo_size(baseline, self._key)
+        size = history.memo_size(baseline, self._key + predicted)
         if size:
             self.start = history.memo_start(baseline)
             return size
         for offset in range(history.width):
             self._base[offset] = history.log[baseline + offset]
-        size = self._encode(row, history.tick_of(baseline))
-        history.remember(baseline, self._key, self.start, size)
+        size = self._encode(row, history.tick_of(baseline), predicted)
+        history.remember(baseline, self._key + predicted, self.start, size)
         return size
 
     def difference_from_zero(self, row: int, since: int) -> int:
@@ -202,9 +231,9 @@ class DeltaEncoder:
             if self.table.quantizers[offset] is None:
                 stamp = history.heads[head + offset]
                 self._base[offset] = min(stamp, since)
-        return self._encode(row, since)
+        return self._encode(row, since, False)
 
-    def _encode(self, row: int, since: int) -> int:
+    def _encode(self, row: int, since: int, predicted: bool) -> int:
         table = self.table
         history = table.history
         layout = self.layout
@@ -227,7 +256,10 @@ class DeltaEncoder:
             word = history.heads[head + offset]
             if word == self._base[offset]:
                 continue
-            if layout.numeric[index]:
+            if predicted and self.extrapolator.shift(offset) >= 0:
+                guess = self.extrapolator.guess[offset]
+                out.difference(word, guess, self.extrapolator.shift(offset))
+            elif layout.numeric[index]:
                 shift = table.shifts[offset]
                 out.difference(
                     word, self._base[offset], shift - 1 if shift else layout.unusual_shift

@@ -8,6 +8,7 @@ from replicast.kernel.delta.view cimport View
 from replicast.kernel.words cimport i64, u64
 
 cdef i64 RECORD_BITS, ALIAS_MASK, EARLY_BIT, TABLE_SHIFT, SHORT_GAP, SHARED_LAG
+cdef i64 PLAIN, EARLY, PREDICTED
 cdef u64 WORD_MASK
 cdef u64[::1] GAPS
 
@@ -36,7 +37,7 @@ cdef class StatePacker:
     cpdef list pack(self, i64 budget, i64 delivered, i64 repeats)
     @cython.locals(limit=i64, place=i64, tied=bint)
     cdef int _take_changes(self, i64 index, TableBaselines baselines, bint direct) except -1
-    @cython.locals(ready=u64)
+    @cython.locals(ready=u64, age=i64, tick=i64)
     cdef int _fetch_steps(self, TableBaselines baselines) except -1
     @cython.locals(size=i64)
     cdef bint _write_steady(self, i64 index, TableBaselines baselines, i64 alias) except -1
@@ -49,8 +50,9 @@ cdef class StatePacker:
     cdef int _write(self, i64 record, i64 companions) except -1
     @cython.locals(packet=InFlightState)
     cdef InFlightState _open_section_for(
-        self, i64 index, TableBaselines baselines, i64 size, i64 early, i64 companions
+        self, i64 index, TableBaselines baselines, i64 size, i64 kind, i64 companions
     )
+    @cython.locals(kind=i64)
     cdef int _begin_section(self, TableBaselines baselines, i64 section, i64 companions) except -1
     cdef int _end_section(self) except -1
     @cython.locals(packet=InFlightState)

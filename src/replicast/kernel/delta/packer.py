@@ -10,6 +10,9 @@ The receiver skips it unless it has the frame named, so its records always count
 
 While everything fits, the changes to steady rows are written straight out, as differences from the
 horizon. All else goes through the `SendPrioritizer`.
+
+A section of steady rows may be predicted. It has 0:4 before its gap shift, and after its habit the
+usual number of steps and the errors' shifts. Its records give their own number in place of an age.
 """
 
 from __future__ import annotations
@@ -29,6 +32,11 @@ WORD_MASK: Final = 0xFFFFFFFFFFFFFF  # the bits of a ready word, whose top byte 
 SHORT_GAP: Final = 64
 SHARED_LAG: Final = 2  # ticks
 
+# The kinds of section.
+PLAIN: Final = 0
+EARLY: Final = 1
+PREDICTED: Final = 2
+
 # An entry in an `InFlightState` list: the alias, whether it is early, and its table's index.
 ALIAS_MASK: Final = 0xFFFFFFFF
 EARLY_BIT: Final = 32
@@ -36,11 +44,10 @@ TABLE_SHIFT: Final = 33
 
 
 def _ready_gaps() -> memoryview[int]:
-    """Pre-encode a record's header for each gap shift and short gap, with the packet's baseline."""
+    """Pre-encode each short gap with each gap shift."""
     ready, out = words(16 * SHORT_GAP), BitWriter()
     for index in range(len(ready)):
         out.small(index % SHORT_GAP, index // SHORT_GAP)
-        out.flag(False)
         ready[index] = (int(out.size) << 56) | int.from_bytes(out.take(), "little")
     return ready
 
@@ -75,7 +82,7 @@ class StatePacker:
         self._budget = 0  # bits left for this tick, before the open packet
         self._reference = 0
         self._repeats = 0
-        self._section = -1  # twice the open section's table index, plus 1 if it is early
+        self._section = -1  # four times the open section's table index, plus its kind
         self._shift = 0
         self._alias = 0
 
@@ -144,6 +151,7 @@ class StatePacker:
         aliases = self._prioritizer.aliases
         direct = baselines.list_changed(view.tick, aliases) and direct
         limit = view.horizon.limit if direct else -1
+        baselines.table.need_history(view.tick - view.horizon.limit)
         baselines.encoder.begin(view.tick)
         if direct:
             baselines.encoder.prepare(self._reference, aliases.size)
@@ -173,22 +181,27 @@ class StatePacker:
         A loop this short overlaps its cache misses.
         """
         prioritizer, encoder, limit = self._prioritizer, baselines.encoder, self._view.horizon.limit
-        aliases = prioritizer.aliases
+        aliases, tick = prioritizer.aliases, self._view.tick
         if len(prioritizer.steps) < aliases.size:
             prioritizer.steps = words(2 * aliases.size)
         for place in range(aliases.size):
             alias = aliases.items[place]
             at = encoder.slot_start + 2 * baselines.rows[alias]
-            ready = (baselines.steady[alias] <= limit) & (encoder.steps[at] == encoder.step_key)
+            age = encoder.steps[at] & 255
+            ready = baselines.steady[alias] <= min(limit, tick - age)
+            ready &= encoder.steps[at] >> 8 == encoder.step_key
             prioritizer.steps[place] = encoder.steps[at + 1] * ready
 
     def _write_steady(self, index: int, baselines: TableBaselines, alias: int) -> bool:
         prioritizer, encoder = self._prioritizer, baselines.encoder
-        size = encoder.step(baselines.rows[alias]) if self._out.size < self._budget else 0
+        if self._out.size >= self._budget:
+            return False
+        size = encoder.step(baselines.rows[alias], baselines.steady[alias])
         if size == 0 or size + prioritizer.overhead(baselines) > prioritizer.packet_bits:
             return False
-        packet = self._open_section_for(index, baselines, size, 0, prioritizer.aliases.size)
-        self._write_alias(alias, -1)
+        kind = PREDICTED if encoder.extrapolator.active else PLAIN
+        packet = self._open_section_for(index, baselines, size, kind, prioritizer.aliases.size)
+        self._write_alias(alias, encoder.times)
         self._out.copy(encoder.memo, encoder.start, size)
         packet.steady.push((index << TABLE_SHIFT) | alias)
         return True
@@ -259,7 +272,7 @@ class StatePacker:
         index = prioritizer.table_index(record)
         baselines = self._view.feeds[index]
         alias = prioritizer.alias(record)
-        early = 1 if prioritizer.early(record) else 0
+        early = EARLY if prioritizer.early(record) else PLAIN
         packet = self._open_section_for(
             index, baselines, prioritizer.size(record), early, companions
         )
@@ -269,10 +282,10 @@ class StatePacker:
         packet.marked.push((index << TABLE_SHIFT) | (early << EARLY_BIT) | alias)
 
     def _open_section_for(
-        self, index: int, baselines: TableBaselines, size: int, early: int, companions: int
+        self, index: int, baselines: TableBaselines, size: int, kind: int, companions: int
     ) -> InFlightState:
         """Open a packet and a section, if need be, for a record of `size` bits."""
-        section = 2 * index + early
+        section = 4 * index + kind
         extra = RECORD_BITS if section == self._section else self._prioritizer.overhead(baselines)
         if self._out.size + size + extra > self._prioritizer.packet_bits:
             self._close()
@@ -288,14 +301,19 @@ class StatePacker:
         self._shift = 1
         while self._shift < 15 and companions << (self._shift + 1) <= baselines.count:
             self._shift += 1
-        out = self._out
+        out, kind = self._out, section & 3
         out.flag(True)
         out.small(baselines.code, 1)
-        out.flag(section & 1 == 1)
-        if section & 1:
+        out.flag(kind == EARLY)
+        if kind == EARLY:
             out.sized(self._view.last_rows)
+        if kind == PREDICTED:
+            out.bits(0, 4)
         out.bits(self._shift, 4)
         baselines.encoder.write_habit(out)
+        if kind == PREDICTED:
+            out.small(baselines.encoder.usual_times, 0)
+            baselines.encoder.extrapolator.write_shifts(out)
 
     def _end_section(self) -> None:
         if self._section >= 0:

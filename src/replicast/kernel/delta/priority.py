@@ -95,9 +95,11 @@ class SendPrioritizer:
         acked = baselines.acked(alias)
         baseline = table.history.find(row, acked)
         age = 0
+        replaced = table.history.until(baseline) if baseline >= 0 else acked
+        table.need_history(2 * (tick - replaced))  # in case this record is lost too
         if baseline >= 0:
             risked = baselines.risked(alias)
-            until = max(table.history.until(baseline), risked) if risked else tick
+            until = max(replaced, risked) if risked else tick
             if acked <= reference < until:
                 age = -1
             elif tick - until < table.window:
@@ -184,7 +186,8 @@ class SendPrioritizer:
 
     def overhead(self, baselines: TableBaselines) -> int:
         """Return the most bits that a packet with one record of this table adds to its delta."""
-        return 2 * SECTION_BITS + 11 * baselines.encoder.layout.count
+        encoder = baselines.encoder
+        return 2 * SECTION_BITS + 11 * encoder.layout.count + encoder.extrapolator.header_bits
 
     def table_index(self, record: int) -> int:
         """Return the index of a record's table in the view."""

@@ -27,6 +27,7 @@ MEMO_KEY: Final = 3
 MEMO_START: Final = 4
 MEMO_SIZE: Final = 5
 ENTRY_WORDS: Final = 6
+DOUBLING_LIMIT: Final = 4096  # entries; a larger ring grows by this many, or by a quarter
 MAX_UNTRUSTED_BYTES: Final = 64 << 20
 
 
@@ -41,6 +42,7 @@ class History:
         self._head_size = HEAD_WORDS + width
         self._entry_size = ENTRY_WORDS + width
         self._first = self._next = 1
+        self._origin = 1  # the number of the entry at the start of `log`, on the oldest entry's lap
         self.heads = words(self._head_size)
         self._head_marks = as_ints(self.heads)
         self.log = words(self.capacity * self._entry_size)
@@ -134,6 +136,20 @@ class History:
             number = self._log_marks[later - ENTRY_WORDS + OLDER]
         return later
 
+    def before(self, found: int) -> int:
+        """Return the position in `log` of the entry that `found` replaced, or -1 if it is gone."""
+        number = self._log_marks[found - ENTRY_WORDS + OLDER]
+        return self._place(number) + ENTRY_WORDS if number >= self._first else -1
+
+    def changes_since(self, row: int, found: int) -> int:
+        """Return how many times the row has changed since it had the words at `found`."""
+        count = 1
+        entry = self._place(self._head_marks[row * self._head_size + OLDER])
+        while entry + ENTRY_WORDS != found:
+            entry = self._place(self._log_marks[entry + OLDER])
+            count += 1
+        return count
+
     def tick_of(self, found: int) -> int:
         """Return the tick at which the entry that `find` returned became current."""
         return self._log_marks[found - ENTRY_WORDS + TICK]
@@ -161,13 +177,16 @@ class History:
         self._log_marks[entry + MEMO_SIZE] = size
 
     def _place(self, number: int) -> int:
-        return (number & (self.capacity - 1)) * self._entry_size
+        slot = number - self._origin
+        return (slot if slot < self.capacity else slot - self.capacity) * self._entry_size
 
     def _append(self, until: int) -> int:
         if self._next - self._first == self.capacity:
             expired = self._log_marks[self._place(self._first) + UNTIL] < until - self.keep
             if expired or (self.untrusted and 2 * 8 * len(self.log) > MAX_UNTRUSTED_BYTES):
                 self._first += 1
+                if self._first - self._origin == self.capacity:
+                    self._origin = self._first
             else:
                 self._grow()
         entry = self._place(self._next)
@@ -177,9 +196,11 @@ class History:
         return entry
 
     def _grow(self) -> None:
-        # Two copies of the ring, end to end, put every entry where the wider mask looks for it.
-        size = len(self.log)
-        self.log = grown(self.log, 2 * size)
-        self.log[size:] = self.log[:size]
+        """Move the full ring into a larger one, with its oldest entry first."""
+        old, split, size = self.log, self._place(self._first), len(self.log)
+        self.capacity += max(min(self.capacity, DOUBLING_LIMIT), self.capacity // 4)
+        self.log = words(self.capacity * self._entry_size)
+        self.log[: size - split] = old[split:]
+        self.log[size - split : size] = old[:split]
         self._log_marks = as_ints(self.log)
-        self.capacity *= 2
+        self._origin = self._first

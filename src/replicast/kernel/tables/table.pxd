@@ -5,12 +5,13 @@ from replicast.kernel.tables.quantizer cimport Quantizer
 from replicast.kernel.words cimport i64, u64
 
 cdef i64 CLEAN, TOUCHED, NEW, URGENT, CLOSED, DENSE, REST, PATIENCE, PATIENT_ENTRIES
-cdef i64 FULL_SAMPLE, SPARSE_SAMPLE
+cdef i64 FULL_SAMPLE, SPARSE_SAMPLE, SMALL_HISTORY, SPARE_TICKS
 cdef u64 ALL_ONES
 
 cdef class Blobs:
     cdef public list values, packed
     cdef public dict patches
+    cdef public bint plain
 
 @cython.final
 cdef class Table:
@@ -18,7 +19,7 @@ cdef class Table:
     cdef readonly i64 width
     cdef public i64 window, right, period
     cdef public bint reliable, once, owner_only, personal, timed, relayed, tracks_reads
-    cdef i64 starved, memo_key
+    cdef i64 starved, memo_key, _lag, _former_lag, _lag_window
     cdef readonly History history
     cdef readonly IntList changed
     cdef IntList _touched
@@ -34,7 +35,6 @@ cdef class Table:
     cpdef bint goes_straight(self) except -1
     cpdef int touch(self, i64 row) except -1
     cpdef void touch_blob(self, i64 row, i64 offset)
-    cpdef void touch_many(self, i64[::1] rows)
     cpdef void open(self, i64 row)
     cpdef void jump(self, i64 row)
     cdef bint rested(self, i64 before, i64 tick) noexcept
@@ -42,8 +42,11 @@ cdef class Table:
     cpdef bint is_touched(self, i64 row) except -1
     cpdef u64 stamp(self, i64 row, i64 offset)
     cpdef void close(self, i64 row)
-    @cython.locals(waiting=i64, blobs=Blobs, patient=bint, due=bint)
+    @cython.locals(waiting=i64, blobs=Blobs, due=bint)
     cpdef void commit(self, i64 tick, bint force)
+    cdef void need_history(self, i64 ticks) noexcept
+    @cython.locals(patient=bint)
+    cdef i64 _ticks_to_keep(self, i64 tick) noexcept
     @cython.locals(row=i64, old=i64)
     cdef int _commit_jumps(self, i64 tick) except -1
     @cython.locals(size=i64, row=i64)

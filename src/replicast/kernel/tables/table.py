@@ -30,6 +30,8 @@ PATIENCE: Final = 8  # how many windows of history are kept while some viewer is
 FULL_SAMPLE: Final = 64  # changed rows that are all tallied, to find the usual change
 SPARSE_SAMPLE: Final = 16  # beyond those, one in this many is
 PATIENT_ENTRIES: Final = 1 << 19
+SMALL_HISTORY: Final = 1 << 13  # entries; up to this size, a whole window is kept in any case
+SPARE_TICKS: Final = 2  # of history, beyond the oldest baseline in use
 
 
 class Blobs:
@@ -39,6 +41,10 @@ class Blobs:
         self.values: list[Any] = []
         self.packed: list[bytes | None] = []  # the whole value as last committed, if known
         self.patches: dict[int, bytes] = {}  # the edits that the last commit found
+        self.plain = False  # whether nothing else is kept by row, so that rows need no hooks
+
+    def start(self, row: int, value: Any) -> None:
+        """Take the checked value of an object that is being spawned, unless the field is plain."""
 
     def read(self, row: int) -> Any:
         """Return a row's value to the game. A subclass may note or resolve the value first."""
@@ -92,6 +98,8 @@ class Table:
         self.tracks_reads = False  # whether `Blobs.read` sees each read of a dictionary or set
         self.starved = -1  # the last tick at which a viewer had to leave rows unsent
         self.history = History(self.width, window)
+        self._lag = self._former_lag = 0  # the oldest baseline's age, in this window and the last
+        self._lag_window = 0
         self.changed = IntList()  # the rows that the last commit changed, or made
         self.changed_at = ints(0)
         self.moving_since = ints(0)
@@ -153,11 +161,6 @@ class Table:
         self.cells[row * self.width + offset] = 1
         self.touch(row)
 
-    def touch_many(self, rows: memoryview[int]) -> None:
-        """Mark each of these rows as written."""
-        for index in range(len(rows)):
-            self.touch(rows[index])
-
     def open(self, row: int) -> None:
         """Start publishing `row`. The next commit takes all of it, whatever the group's rate."""
         self.touch(row)
@@ -212,9 +215,7 @@ class Table:
         self.changed.size = 0
         if self._touched.size == 0:
             return
-        patient = self.starved >= 0 and tick - self.starved < PATIENCE * self.window
-        patient = patient and self.history.capacity < PATIENT_ENTRIES
-        self.history.keep = PATIENCE * self.window if patient else self.window
+        self.history.keep = self._ticks_to_keep(tick)
         for blobs in self.blobs:
             if blobs is not None:
                 blobs.patches.clear()
@@ -238,6 +239,25 @@ class Table:
         if self.jumping:
             self._commit_jumps(tick)
         self._choose_shifts()
+
+    def need_history(self, ticks: int) -> None:
+        """Note that a viewer may need a baseline that was replaced this many ticks ago."""
+        self._lag = max(self._lag, ticks)
+
+    def _ticks_to_keep(self, tick: int) -> int:
+        """Return how far back the history must reach.
+
+        A large one keeps only what its viewers have lately needed, unless rewinds read it. A
+        baseline that is missed costs only bytes, as its row is then sent against zeros.
+        """
+        if tick - self._lag_window >= self.window:
+            self._lag_window, self._former_lag, self._lag = tick, self._lag, 0
+        patient = self.starved >= 0 and tick - self.starved < PATIENCE * self.window
+        if patient and self.history.capacity < PATIENT_ENTRIES:
+            return PATIENCE * self.window
+        if self.timed or self.history.capacity < SMALL_HISTORY:
+            return self.window
+        return min(self.window, max(self._lag, self._former_lag) + SPARE_TICKS)
 
     def _commit_jumps(self, tick: int) -> None:
         """Record the teleports that changed a row, and forget those too old for any rewind."""
