@@ -23,6 +23,9 @@ cdef class IntMap:
     cpdef int put(self, i64 key, i64 value) except -1
     cpdef void discard(self, i64 key) noexcept
     cpdef list members(self)
+    cdef i64 slots(self) noexcept
+    @cython.locals(size=i64, at=i64)
+    cdef int list_keys(self, IntList keys) except -1
     cdef i64 _bucket(self, u64 key) noexcept
     cdef i64 _find(self, i64 key) noexcept
     @cython.locals(index=i64)

@@ -114,6 +114,22 @@ class IntMap:
                 found.append(self._pairs[2 * at] - 1)
         return found
 
+    def slots(self) -> int:
+        """Return how many slots `list_keys` must look at."""
+        return self._span + self._mask + 1
+
+    def list_keys(self, keys: IntList) -> None:
+        """Fill `keys` with all the keys, in no particular order."""
+        keys.reserve(self.size + 1)
+        size = 0
+        for at in range(self._span):
+            keys.items[size] = at
+            size += self._dense[at] != 0  # no branch to mispredict
+        for at in range(self._mask + 1):
+            keys.items[size] = self._pairs[2 * at] - 1
+            size += self._pairs[2 * at] != 0
+        keys.size = size
+
     def _bucket(self, key: int) -> int:
         return (((key * GOLDEN_RATIO) & ALL_ONES) >> 32) & self._mask
 

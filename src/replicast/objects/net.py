@@ -78,10 +78,11 @@ class NetSource(Protocol):
 class Net:
     """Gives an object's id, owner, world and components. It is the object's `net` attribute."""
 
-    __slots__ = ("_entity",)
+    __slots__ = ("_body", "_entity")
 
     def __init__(self, entity: Entity) -> None:
         self._entity = entity
+        self._body = entity.body  # which a despawned entity does not keep alive
 
     @property
     def id(self) -> int:
@@ -172,7 +173,7 @@ class Net:
         if name not in layout_of(entity).columns:
             raise AttributeError(f"{layout_of(entity).name} has no replicated field {name!r}")
         newest = self._source.manager.newest(entity, name) if entity.alive else None
-        return getattr(entity.body, name) if newest is None else newest
+        return getattr(self._body, name) if newest is None else newest
 
     @property
     def parent(self) -> Replica | None:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import enum
 import reprlib
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, ClassVar, Never, Self, dataclass_transform
 
+from replicast.kernel.tables.constructor import Constructor, FieldStart
 from replicast.kernel.tables.entity import Entity, ReplicaBase
 from replicast.objects.class_layout import ClassLayout, ClassOptions, layout_of
 from replicast.objects.fields import field, local
@@ -61,6 +63,7 @@ class Replica(ReplicaBase, metaclass=FieldCollector):
     __options__: ClassVar[ClassOptions] = ClassOptions()
     __stated__: ClassVar[dict[str, Any]] = {}  # the options in its own class statement
     __class_layout__: ClassVar[ClassLayout | None]
+    __constructor__: ClassVar[Constructor]  # made with the layout
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__()
@@ -84,20 +87,11 @@ class Replica(ReplicaBase, metaclass=FieldCollector):
         if cls.__abstractmethods__:  # a compiled base class does not check this by itself
             missing = ", ".join(sorted(cls.__abstractmethods__))
             raise TypeError(f"{cls.__name__} is abstract: it does not define {missing}")
-        loose = []
-        given = 0
-        for name, resolved in layout.fields.items():
-            if name in values:
-                loose.append(resolved.kind.check(values[name]))
-                given += 1
-            else:
-                loose.append(resolved.kind.check(default_of(cls, name, resolved.options)))
-        entity = Entity(layout, loose)
+        entity = Entity(layout, cls.__constructor__.values(values))
         if layout.locals:
             mine = {name: values[name] for name in layout.locals if name in values}
             entity.locals = layout.make_locals() | mine
-            given += len(mine)
-        if given < len(values):
+        if not values.keys() <= cls.__declared__.keys():
             raise unknown_arguments(cls, values, cls.__declared__)
         entity.attach_replica(self)
 
@@ -184,23 +178,19 @@ def class_layout_of(cls: type[Replica], names: Mapping[str, Any] | None = None) 
     It is resolved once, by the class's first `Schema` or its first object.
     """
     if cls.__class_layout__ is None:
-        cls.__class_layout__ = ClassLayout(cls, cls.__options__, names or {})
+        layout, fields = ClassLayout(cls, cls.__options__, names or {}), []
+        for name, column in layout.columns.items():
+            options = layout.fields[name].options
+            fields.append(FieldStart(column, partial(default_of, cls, name, options), options))
+        cls.__class_layout__, cls.__constructor__ = layout, Constructor(fields)
     return cls.__class_layout__
-
-
-def default_values(layout: ClassLayout) -> list[Any]:
-    """Return each field's default value, in column order, with None if it has no default."""
-    defaults = layout.defaults
-    return [
-        c.kind.check(defaults[n]()) if n in defaults else None for n, c in layout.columns.items()
-    ]
 
 
 def blank(cls: Any) -> Any:
     """Create an object to hold values that are about to arrive. Its `__init__` does not run."""
     layout = cls.__class_layout__ or class_layout_of(cls)
     obj = cls.__new__(cls)
-    entity = Entity(layout, default_values(layout))
+    entity = Entity(layout, cls.__constructor__.defaults())
     if layout.locals:
         entity.locals = layout.make_locals()
     entity.attach_replica(obj)

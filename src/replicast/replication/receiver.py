@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 from replicast.kernel.bits import NO_LIMIT, BitReader, Malformed
 from replicast.kernel.delta.decoder import DeltaDecoder, read_state
-from replicast.kernel.delta.view import STEPS
+from replicast.kernel.delta.steps import StepReader
 from replicast.kernel.tables.entity import Entity
 from replicast.objects.schema_comparison import AgreedClass, SharedSchema
 from replicast.replication.notes import EARLY, LargeValue, type_of, unpack_note
@@ -93,26 +93,27 @@ class _Decoders(dict[int, DeltaDecoder]):
         return decoder
 
 
-class Receiver:
+class Receiver(StepReader):
     """Decodes what one sender writes into a world, and tracks that sender's objects and rows."""
+
+    received: dict[int, ReceivedObject]
+    _rights: Rights
+    _decoders: _Decoders
 
     def __init__(
         self, world_state: WorldState, agreement: SharedSchema, rights: Rights, limit: int
     ) -> None:
         """`limit` is the most notes in a frame. The limits on steps and objects scale with it."""
+        decoders, types = _Decoders(self.make_decoder), (SpawnRecord, ReceivedObject)
+        super().__init__(agreement.classes, rights, decoders, types, MOST_PLAYERS)
         self.frames = 0  # how many frames have been applied
         self.tick = 0  # the newest tick in any frame or state packet
-        self.frame_tick = 0
-        self.received: dict[int, ReceivedObject] = {}
-        self.deaf = False  # ignore steps and state, which belong to a view that another node held
         self.from_player = False  # whether the checks for NaN and infinity apply to the sender
         self.most_note_bytes = NO_LIMIT  # in one frame, unless it has only one note
         self.most_note_weight = NO_LIMIT
         self._world_state = world_state
         self._agreement = agreement
-        self._rights = rights
         self.note_limit = limit
-        self._decoders = _Decoders(self.make_decoder)
         self._view_start_tick = 0
         self._source = BitReader()
         self._waiting: deque[tuple[int, bytes]] = deque()
@@ -127,12 +128,6 @@ class Receiver:
         decoder = DeltaDecoder(table, layout, self._world_state.manager.report)
         decoder.from_player = self.from_player
         return decoder
-
-    def row_added(self, id: int, code: int, alias: int, entity: Entity | None) -> None:
-        """Do nothing. A subclass overrides this to learn of each row that the sender adds."""
-
-    def row_dropped(self, id: int, code: int) -> None:
-        """Do nothing. A subclass overrides this to learn of each row that is dropped."""
 
     def reset(self) -> None:
         """Start a new view at the current frame: forget all rows, and ignore earlier packets."""
@@ -160,10 +155,8 @@ class Receiver:
     def read_frame(self, data: bytes) -> list[Any]:
         """Apply the early notes and the steps, and return the other notes."""
         self.frames += 1
-        packed, steps = self.open_frame(data)
-        notes = [self.unpack(note) for note in packed]
-        for _ in steps:
-            pass
+        notes = [self.unpack(note) for note in self._read_notes(data)]
+        self.apply_steps()
         return notes
 
     def open_frame(self, data: bytes) -> tuple[list[bytes], Iterator[bool]]:
@@ -172,6 +165,9 @@ class Receiver:
         The notes are still packed. The iterator applies one step each time that it is advanced. The
         caller must count the frame in `frames`.
         """
+        return self._read_notes(data), self._each_step()
+
+    def _read_notes(self, data: bytes) -> list[bytes]:
         source = BitReader(data)
         self.frame_tick = tick = source.counter()
         if tick == 0:
@@ -187,81 +183,18 @@ class Receiver:
             else:
                 late.append(note)
         source.bits(source.left % 8)
-        return late, self._steps(source, tick)
+        limit = self.note_limit
+        self.begin_steps(source, STEPS_PER_NOTE * limit, OBJECTS_PER_NOTE * limit)
+        return late
 
     def unpack(self, note: bytes) -> Any:
         """Decode a note, and raise `Malformed` if it is heavier than `most_note_weight`."""
         return unpack_note(note, self.most_note_weight)
 
-    def _steps(self, source: BitReader, tick: int) -> Iterator[bool]:
+    def _each_step(self) -> Iterator[bool]:
         """Apply the frame's steps, and yield after each one whether another follows."""
-        id, steps_left = 0, STEPS_PER_NOTE * self.note_limit
-        step = source.left and source.bits(3)
-        while step and not self.deaf:
-            steps_left -= 1
-            if steps_left < 0:
-                raise Malformed("a frame has too many steps")
-            if STEPS[step] in ("update", "teleport"):
-                self._decoders[source.small(1)].update(source, tick, STEPS[step] == "teleport")
-            else:
-                id = source.difference((id + 1) % 2**64, 0)
-                self._step(STEPS[step], id, source)
-            step = source.left and source.bits(3)
-            yield step != 0
-
-    def _step(self, step: str, id: int, source: BitReader) -> None:
-        if step == "enter":
-            self._enter(id, source)
-            return
-        received = self.received.get(id)
-        if received is None:
-            raise Malformed("a step names an object that was never sent")
-        if step == "leave":
-            self._drop_rows(self.received.pop(id))
-            self._rights.leave(id, source.bits(2))
-        elif step == "owner":
-            self._rights.change_owner(id, source.below(MOST_PLAYERS, 0))
-        else:
-            code = source.small(1)
-            in_class = code in received.agreed.tables
-            if not in_class or (code in received.aliases) == (step == "add_row"):
-                raise Malformed("a step names a row that does not fit its object")
-            if step == "add_row":
-                self._add_row(received, code, source)
-            else:
-                self._drop_row(received, code)
-
-    def _enter(self, id: int, source: BitReader) -> None:
-        agreed = self._agreement.classes[source.below(len(self._agreement.classes), 0)]
-        reason, owner = source.bits(2), source.below(MOST_PLAYERS, 0)
-        epoch = source.below(1 << 60, 0)
-        extra, visibility = (source.blob(), source.blob()) if source.flag() else (b"", b"")
-        entry = SpawnRecord(id, agreed, reason, owner, epoch, extra, visibility)
-        if id in self.received:
-            self._drop_rows(self.received[id])
-        elif len(self.received) >= OBJECTS_PER_NOTE * self.note_limit:
-            raise Malformed("the sender has too many objects")
-        received = self.received[id] = ReceivedObject(id, agreed, self._rights.enter(entry), {})
-        for code in agreed.tables:
-            if source.flag():
-                self._add_row(received, code, source)
-
-    def _add_row(self, received: ReceivedObject, code: int, source: BitReader) -> None:
-        decoder = self._decoders[code]
-        alias = received.aliases[code] = decoder.enter(source, self.frame_tick)
-        self.row_added(received.id, code, alias, received.entity)
-        if received.entity is not None:
-            self._rights.bind(received.entity, decoder, alias)
-
-    def _drop_row(self, received: ReceivedObject, code: int) -> None:
-        self._decoders[code].leave(received.aliases.pop(code))
-        self.row_dropped(received.id, code)
-        if received.entity is not None:
-            self._rights.unbind(received.entity, self._decoders[code])
-
-    def _drop_rows(self, received: ReceivedObject) -> None:
-        for code in list(received.aliases):
-            self._drop_row(received, code)
+        while self.has_step():
+            yield self.apply_step()
 
     def decoder(self, code: int) -> DeltaDecoder:
         """Return the decoder for a table number, and create it if this is its first use."""

@@ -172,7 +172,9 @@ class References(Generic[_F]):
 
         They keep its id in case it comes back into view, unless it is `destroyed`.
         """
-        for field, row in list(self._holders.get(entity.id, ())):
+        if entity.id not in self._holders:
+            return
+        for field, row in list(self._holders[entity.id]):
             holder = field.entity(row)
             if not holder.alive:
                 continue
@@ -185,7 +187,8 @@ class References(Generic[_F]):
 
     def vanished(self, entity: Entity) -> None:
         """Mark the fields that refer to a departed object, so that `relink` updates them."""
-        self._stale |= self._holders.get(entity.id, {})
+        if entity.id in self._holders:
+            self._stale |= self._holders[entity.id]
 
     def _clear_destroyed_ids(self) -> None:
         destroyed_ids, self._destroyed_ids = self._destroyed_ids, {}

@@ -106,6 +106,8 @@ def check_weight(column: Column, value: object) -> None:
 def check_weights(entity: Entity, every_field: bool = False) -> None:
     """Check the weight of each limited field, or of every field, of an object about to spawn."""
     layout: ClassLayout = entity.class_layout
+    if not every_field and layout.rights == HOST_RIGHT:
+        return
     for name, column in layout.columns.items():
         if column.kind.varies and (every_field or is_limited(layout, column)):
             check_weight(column, getattr(entity.body, name))

@@ -1,24 +1,17 @@
-"""Stores one world's objects, and takes each of them from its spawn to its release.
-
-An object goes through four stages, each of which is a method of `WorldState`:
-
-    install   It gets a row and a scene index, and its values move into the tables.
-    retire    It is despawned. Its row keeps the final values, and is no longer written.
-    settle    Its despawn hooks have run, so references to it are cleared.
-    release   Viewers have been told. Values that were not written since move back into it.
-"""
+"""Makes one world's tables from its schema, and commits them in each tick."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Protocol
 
 from replicast.kernel.containers import IntList
 from replicast.kernel.delta.decoder import ReceivedChanges
 from replicast.kernel.interest.grid import Grid
-from replicast.kernel.interest.proximity import AreaOfInterest, SpatialIndex
-from replicast.kernel.tables.entity import IN_ROW, ClassTables, Entity
+from replicast.kernel.interest.proximity import AreaOfInterest
+from replicast.kernel.lifecycle import WorldObjects
+from replicast.kernel.tables.entity import ClassTables, Entity
 from replicast.kernel.tables.table import Table
 from replicast.objects.class_layout import ClassLayout, FieldGroup, layout_of
 from replicast.objects.columns import ColumnSource
@@ -43,45 +36,37 @@ class WorldOwner(NetManager, Protocol):
         """Return a context for game code, which defers any exception until the update ends."""
 
 
-class WorldState:
+class WorldState(WorldObjects):
     """Holds one world's objects and tables. `World` is the game's view of it."""
 
+    manager: WorldOwner
+    references: References[BlobField]
+    fields: list[list[BlobField]]
+
     def __init__(self, schema: Schema, name: str, manager: WorldOwner, tick_rate: float) -> None:
+        super().__init__()
         self.manager = manager
         self.name = name
         self.class_layouts = schema._class_layouts
         self.window = _window_at(tick_rate)
-        self.scene = SpatialIndex()
         self.meter = WeightMeter()
-        self.entities: dict[int, Entity] = {}
-        self.departing: dict[int, Entity] = {}
-        self.references: References[BlobField] = References(self.entities, self.departing, self)
-        self.members: list[dict[Entity, Any]] = [{} for _ in self.class_layouts]  # by store
-        self.changes = 0  # counts spawns and despawns
+        self.references = References(self.entities, self.departing, self)
         self.keys: dict[str, Entity | None] = {}  # level objects by key; None once destroyed
         self.despawn_listeners: list[Callable[[Entity], None]] = []  # called before each despawn
         self.sights: list[AreaOfInterest] = []
         self.sights_changed = False
-        self.fields: list[list[BlobField]] = []  # by store
         self.tick_rate = tick_rate
-        self.stores = [
-            self._make_store(index, layout) for index, layout in enumerate(self.class_layouts)
-        ]
+        for layout in self.class_layouts:
+            self._add_class(layout)
         self._tables = [table for store in self.stores for table in store.tables]
         self._all_fields = [field for fields in self.fields for field in fields]
         self._inspected = [f for f in self._all_fields if f.kind.editable or f.kind.polled]
-        self._changeable = [  # by store: the fields whose encoding can change without an assignment
-            [f for f in fields if f.kind.editable or f.kind.polled or f.kind.has_references]
-            for fields in self.fields
-        ]
-        self._free_rows: list[list[int]] = [[] for _ in self.class_layouts]
-        self._free_indices: list[int] = []
-        self._spent: list[Entity] = []  # the objects that are settled, and not yet released
         self._column_indices: dict[type, ColumnSource] = {}
         self.world = World(self)
 
-    def _make_store(self, index: int, layout: ClassLayout) -> ClassTables:
-        store = ClassTables(index, [self.make_table(group) for group in layout.groups])
+    def _add_class(self, layout: ClassLayout) -> None:
+        store = ClassTables(len(self.stores), [self.make_table(group) for group in layout.groups])
+        store.columns = list(layout.columns.values())
         store.personal = any(table.personal for table in store.tables)
         store.always_visible = layout.options.always_visible
         store.owner_only = layout.options.visible is OWNER
@@ -96,8 +81,8 @@ class WorldState:
         ]
         for field in fields:
             field.table.keep_blobs(field.offset, field)
-        self.fields.append(fields)
-        return store
+            field.plain = _is_plain(field, layout)
+        self.add_store(store, fields)
 
     def make_table(self, group: FieldGroup) -> Table:
         """Create an empty table for a group of fields, configured by the group's options."""
@@ -136,48 +121,6 @@ class WorldState:
         for entity in self.entities.values():
             entity.tie = entity.groups = None
 
-    # Spawning and despawning
-
-    def install(self, entity: Entity, index: int, former_id: int = 0) -> None:
-        """Add an object to the world, and move its values into the tables of class `index`.
-
-        `former_id` is the id that the same Python object had when it was last spawned, or 0.
-        """
-        store = self.stores[index]
-        entity.world_state = self
-        entity.alive = True
-        entity.set_row(store, row := _take_slot(store.entities, self._free_rows[index], entity))
-        entity.scene_index = _take_slot(self.scene.entities, self._free_indices, entity)
-        entity.order = self.changes = self.changes + 1
-        tables = store.tables
-        for table in tables:
-            table.reserve(row)
-        for column, value in zip(
-            self.class_layouts[index].columns.values(), entity.loose, strict=True
-        ):
-            table = tables[column.group]
-            field = table.blobs[column.offset]
-            if isinstance(field, BlobField):
-                field.start(row, value)
-            elif value is not None:
-                column.store(table, row, value)
-        entity.loose = []
-        self.entities[entity.id] = entity
-        self.members[index][entity] = entity.body
-        self.references.appeared(entity, former_id)
-
-    def publish(self, entity: Entity, rights: int = ALL_RIGHTS) -> None:
-        """Make the next commit take every field of the object's rows that `rights` cover."""
-        store = store_of(entity)
-        for table in store.tables:
-            if table.right & rights:
-                table.open(entity.row)
-        for field in self.fields[store.index]:
-            if field.table.right & rights:
-                field.rewrite(entity.row)
-                field.table.touch_blob(entity.row, field.offset)
-        self.scene.touched.append(entity)
-
     def delegate(self, entity: Entity, to_owner: bool) -> None:
         """Set which of an object's fields this node may write, and which its owner may.
 
@@ -189,68 +132,6 @@ class WorldState:
             entity.rights = ALL_RIGHTS & ~entity.delegated
         else:
             entity.rights = entity.delegated
-
-    def catch_up(self, entity: Entity) -> None:
-        """Record this node's changes to an object's collections that bypassed their methods."""
-        for field in self.fields[store_of(entity).index] if entity.rights else ():
-            field.catch_up(entity.row)
-
-    def retire(self, entity: Entity, despawn_reason: int) -> None:
-        """Remove a despawned object from the world. Later writes to it do not reach its row."""
-        index = store_of(entity).index
-        self.catch_up(entity)
-        entity.end()
-        for field in self._changeable[index] if entity.body is not None else ():
-            field.seal(entity.row)
-            if field.kind.editable:
-                column = self.class_layouts[index].columns[field.name]
-                entity.loose[column.index] = field.take_collection(entity.row)
-        entity.despawn_reason = despawn_reason
-        self.changes += 1
-        del self.entities[entity.id], self.members[index][entity]
-        self.departing[entity.id] = entity
-
-    def settle(self) -> None:
-        """Clear the references to the retired objects, once their despawn hooks have run."""
-        for entity in self.departing.values():
-            self.references.vanished(entity)
-            self._spent.append(entity)
-        self.departing.clear()
-        self.references.relink(self.manager.report.changes)
-
-    def departed(self) -> list[Entity]:
-        """Return the objects that were despawned in this tick."""
-        return [entity for entity in self.scene.touched if not entity.alive]
-
-    def release(self) -> None:
-        """Free the rows of the settled objects, and move their values back into the objects."""
-        for entity in self._spent:
-            self._release(entity)
-        self._spent.clear()
-
-    def _release(self, entity: Entity) -> None:
-        store, row = store_of(entity), entity.row
-        columns = self.class_layouts[store.index].columns.values()
-        entity.loose = [
-            column.load(store.tables[column.group], row) if value is IN_ROW else value
-            for column, value in zip(columns, entity.loose, strict=True)
-        ]
-        for field in self.fields[store.index]:
-            field.release(row)
-        for table in store.tables:
-            table.close(row)
-        if self.scene.grid is not None:
-            self.scene.grid.remove(entity.scene_index)
-        entity.tie = None
-        parent = entity.parent
-        if parent is not None and parent.alive and parent.parts is not None:
-            parent.parts.remove(entity)
-            entity.parent = None
-        store.entities[row] = self.scene.entities[entity.scene_index] = None
-        self._free_rows[store.index].append(row)
-        self._free_indices.append(entity.scene_index)
-        entity.set_row(None, -1)
-        entity.scene_index = -1
 
     def untie(self, entity: Entity) -> None:
         """Take an object out of its tie (objects that are seen together), and recheck them all."""
@@ -288,15 +169,7 @@ class WorldState:
         self.inspect()
         if self.scene.ties:
             self._untie_despawned()
-        for entity in self.scene.touched:
-            if not entity.born:
-                entity.born = tick
-        for entity in self._spent:
-            for table in store_of(entity).tables:
-                if entity.born in (0, tick):  # no viewer has it, so it needs no commit
-                    table.close(entity.row)
-                else:  # this is the last chance to send its final values
-                    table.hurry(entity.row)
+        self.prepare_commit(tick)
         for table in self._tables:
             table.commit(tick, everything)
         if self.sights_changed:
@@ -313,13 +186,6 @@ class WorldState:
                 found += [(field, row) for row in field.large]
                 field.large.clear()
         return found
-
-    def finish_tick(self) -> None:
-        """Clear this tick's marks and free despawned objects' rows, once all viewers are served."""
-        for entity in self.scene.touched:
-            entity.given = False
-        self.scene.touched.clear()
-        self.release()
 
     def _fit_grid(self) -> None:
         """Rebuild the grid if its cell size is far from half of the median viewpoint radius.
@@ -398,9 +264,9 @@ def _window_at(tick_rate: float) -> int:
     return max(16, round(tick_rate))
 
 
-def _take_slot(slots: list[Entity | None], free: list[int], entity: Entity) -> int:
-    if not free:
-        slots.append(entity)
-        return len(slots) - 1
-    slots[slot := free.pop()] = entity
-    return slot
+def _is_plain(field: BlobField, layout: ClassLayout) -> bool:
+    """Return whether a field's values never change in place, and no player is charged for them."""
+    kind = field.kind
+    spawned_by_players = layout.options.owner_spawn or layout.options.authority is OWNER
+    tracked = kind.editable or kind.polled or kind.has_references or kind.has_keys
+    return not (tracked or field.limited or spawned_by_players)

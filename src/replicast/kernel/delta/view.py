@@ -169,7 +169,8 @@ class View:
     def review(self) -> bool:
         """Remove or queue objects whose visibility changed. Return whether any wait to enter."""
         self.interest.registered = self._tie_results
-        for entity in self.scene.touched:
+        touched = self.interest.concerning(self.scene, self._held, self.waiting.since)
+        for entity in touched:
             self._review_tied(entity)
             if entity.given and self._held.get(entity.scene_index) == HELD:
                 self._begin(OWNER, entity)
@@ -183,7 +184,7 @@ class View:
         self._tie_results.clear()
         if self.final_offsets:
             self.final_offsets.clear()
-        for entity in self.scene.touched:
+        for entity in touched:
             if not entity.alive:
                 self.interest.forget(entity)
         return self.waiting.since.size > 0

@@ -1,7 +1,7 @@
 cimport cython
 from replicast.kernel.containers cimport IntMap
 from replicast.kernel.tables.entity cimport Entity
-from replicast.kernel.interest.proximity cimport AreaOfInterest
+from replicast.kernel.interest.proximity cimport AreaOfInterest, SpatialIndex
 from replicast.kernel.words cimport i64
 
 cdef i64 FORBIDDEN, FAR, SEEN, OWN
@@ -22,5 +22,6 @@ cdef class InterestFilter:
     cdef bint _wants_tie(self, list tie, bint alive) except -1
     @cython.locals(pin=i64)
     cdef i64 _verdict(self, Entity entity) except? 0xBAD
+    cdef list concerning(self, SpatialIndex scene, IntMap held, IntMap waiting)
     cpdef void forget(self, Entity entity)
     cdef double urgency(self, Entity entity) except? -1

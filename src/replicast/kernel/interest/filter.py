@@ -18,7 +18,7 @@ from __future__ import annotations
 from typing import Any, Final
 
 from replicast.kernel.containers import IntMap
-from replicast.kernel.interest.proximity import AreaOfInterest
+from replicast.kernel.interest.proximity import AreaOfInterest, SpatialIndex
 from replicast.kernel.tables.entity import Entity
 
 FORBIDDEN: Final = 0
@@ -97,6 +97,22 @@ class InterestFilter:
         if self.sight is not None and store.axes and not self.sight.near(entity):
             return FAR
         return SEEN
+
+    def concerning(self, scene: SpatialIndex, held: IntMap, waiting: IntMap) -> list[Entity]:
+        """Return those of the tick's touched objects that may matter to this viewer.
+
+        `held` and `waiting` have the entity indices of what the viewer has, and is about to get.
+        """
+        if not scene.touched or self.sight is None:
+            return scene.touched
+        index = scene.touched_index
+        index.begin(scene.touched, self.player)
+        index.match(held)
+        index.match(waiting)
+        index.match(self.sight.nearby)
+        index.match(self.pins)
+        index.match(self.passed)
+        return index.finish(scene.touched)
 
     def forget(self, entity: Entity) -> None:
         """Drop what is stored about a despawned object, so that its index can be reused."""

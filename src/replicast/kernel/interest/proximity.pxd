@@ -2,6 +2,7 @@ cimport cython
 from replicast.kernel.containers cimport IntList, IntMap
 from replicast.kernel.tables.entity cimport Entity
 from replicast.kernel.interest.grid cimport Cell, Grid
+from replicast.kernel.interest.touched cimport TouchedIndex
 from replicast.kernel.words cimport i64
 
 cdef double SKIN, VAST
@@ -10,6 +11,7 @@ cdef i64 SPARE_WATCHES
 @cython.final
 cdef class SpatialIndex:
     cdef public list entities, touched
+    cdef TouchedIndex touched_index
     cdef public Grid grid
     cdef public i64 ties
     cdef i64 stamp
@@ -27,7 +29,7 @@ cdef class Viewpoint:
 cdef class AreaOfInterest:
     cdef public list viewpoints
     cdef SpatialIndex _spatial_index
-    cdef IntMap _near
+    cdef IntMap nearby
     cdef IntList _watched
     cdef double[::1] _recheck_at
     cdef double _skin, _travel, _drift

@@ -19,6 +19,7 @@ from typing import Final
 from replicast.kernel.arrays import grown, ints, reals
 from replicast.kernel.containers import IntList, IntMap
 from replicast.kernel.interest.grid import Grid
+from replicast.kernel.interest.touched import TouchedIndex
 from replicast.kernel.tables.entity import Entity
 
 SKIN: Final = 0.25  # of a cell's side
@@ -32,6 +33,7 @@ class SpatialIndex:
     def __init__(self) -> None:
         self.entities: list[Entity | None] = []
         self.touched: list[Entity] = []  # spawned, despawned or otherwise to be looked at again
+        self.touched_index = TouchedIndex()
         self.grid: Grid | None = None  # made when the first viewpoint is
         self.ties = 0
         self.cells = IntList()
@@ -68,7 +70,7 @@ class AreaOfInterest:
     def __init__(self, spatial_index: SpatialIndex) -> None:
         self.viewpoints: list[Viewpoint] = []
         self._spatial_index = spatial_index
-        self._near = IntMap()
+        self.nearby = IntMap()
         self._watched = (
             IntList()
         )  # the entity indices that are near or nearly so, some perhaps twice
@@ -85,19 +87,19 @@ class AreaOfInterest:
 
     def near(self, entity: Entity) -> bool:
         """Return whether the object was near a viewpoint at the last `look`."""
-        return self._near.get(entity.scene_index) >= 0
+        return self.nearby.get(entity.scene_index) >= 0
 
     def size(self) -> int:
         """Return how many objects are near."""
-        return self._near.size
+        return self.nearby.size
 
     def entities(self) -> list[int]:
         """Return the entity indices of the objects that are near."""
-        return self._near.members()
+        return self.nearby.members()
 
     def forget(self, entity: Entity) -> None:
         """Forget a despawned object, so that the next with its index does not start as near."""
-        self._near.discard(entity.scene_index)
+        self.nearby.discard(entity.scene_index)
 
     def look(self, crossed: list[Entity]) -> None:
         """Append to `crossed` the objects that became or stopped being near since the last call."""
@@ -140,7 +142,7 @@ class AreaOfInterest:
         self._skin, self._travel = max(SKIN * grid.side, 1 / VAST), 0.0
         count, watched.size = watched.size, 0
         for index in range(count):
-            if self._near.get(watched.items[index]) >= 0:
+            if self.nearby.get(watched.items[index]) >= 0:
                 self._list(watched.items[index])
         for point in self.viewpoints:
             spatial_index.cells.size = 0
@@ -223,7 +225,7 @@ class AreaOfInterest:
     def _update_nearness(self, entity_index: int, crossed: list[Entity]) -> float:
         """Decide whether an object is near, and return the travel for which that stays certain."""
         spatial_index = self._spatial_index
-        was_near = self._near.get(entity_index) >= 0
+        was_near = self.nearby.get(entity_index) >= 0
         near = (
             spatial_index.inside[entity_index] >= 0
             if was_near
@@ -231,9 +233,9 @@ class AreaOfInterest:
         )
         if near != was_near:
             if near:
-                self._near.put(entity_index, 0)
+                self.nearby.put(entity_index, 0)
             else:
-                self._near.discard(entity_index)
+                self.nearby.discard(entity_index)
             entity = spatial_index.entities[entity_index]
             if entity is not None:
                 crossed.append(entity)

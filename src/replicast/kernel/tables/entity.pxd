@@ -5,7 +5,7 @@ from replicast.kernel.words cimport i64, u64
 @cython.final
 cdef class ClassTables:
     cdef readonly i64 index
-    cdef public list tables, entities, axes
+    cdef public list tables, entities, columns, axes
     cdef public bint personal, watched, always_visible, ruled, owner_only, kept
     cdef public IntList reads
     cdef public object before_write
@@ -26,11 +26,13 @@ cdef class Entity:
     cdef public list parts, tie, loose
     cdef public bytes extra, visibility
     cdef public frozenset groups, final_groups
-    cdef public object class_layout, body, world_state, player
+    cdef public object class_layout, world_state, player
+    cdef object replica, _weak_replica
     cdef public dict locals
     cpdef void set_row(self, ClassTables store, i64 row)
     cpdef void end(self)
     cpdef void attach_replica(self, ReplicaBase replica)
+    cdef int let_go(self) except -1
     cdef void _update_replica(self, ReplicaBase replica) noexcept
 
 cdef class ReplicaBase:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from typing import Any, Final
+from weakref import ref
 
 from replicast.kernel.containers import IntList
 from replicast.kernel.tables.table import Table
@@ -17,6 +18,7 @@ class ClassTables:
         self.index = index
         self.tables = tables
         self.entities: list[Entity | None] = []  # by row
+        self.columns: list[Any] = []  # each field's `Column`, in the order of `Entity.loose`
         self.personal = False  # whether any of its tables is filled per viewer
         self.watched = False  # whether a handler wants the old values of received changes
         self.always_visible = False
@@ -36,7 +38,8 @@ class Entity:
 
     def __init__(self, class_layout: Any, loose: list[Any]) -> None:
         self.class_layout = class_layout
-        self.body: Any = None  # the replica that the game holds
+        self.replica: Any = None  # `body`, until `let_go`
+        self._weak_replica: Any = None  # and from then on
         self.loose = loose  # its values, while it is not spawned
         self.locals: dict[str, Any] | None = None
         self.world_state: Any = None
@@ -68,6 +71,11 @@ class Entity:
         self.weight: float = class_layout.options.priority
 
     @property
+    def body(self) -> Any:
+        """The replica that the game holds. It is None if the game has dropped a despawned one."""
+        return self.replica if self._weak_replica is None else self._weak_replica()
+
+    @property
     def rights(self) -> int:
         """The bit mask of the field groups that this node may write."""
         return self.held_rights
@@ -75,25 +83,33 @@ class Entity:
     @rights.setter
     def rights(self, rights: int) -> None:
         self.held_rights = rights
-        self._update_replica(self.body)
+        self._update_replica(self.replica)
 
     def set_row(self, store: ClassTables | None, row: int) -> None:
         """Record which tables and row hold the object's values. None means that `loose` does."""
         self.store, self.row = store, row
-        self._update_replica(self.body)
+        self._update_replica(self.replica)
 
     def end(self) -> None:
         """Mark the object despawned. Its row keeps the final values, and writes go to `loose`."""
         self.alive = False
         self.final_groups = self.groups
         self.loose = [IN_ROW] * len(self.class_layout.columns)
-        self._update_replica(self.body)
+        self._update_replica(self.replica)
 
     def attach_replica(self, replica: ReplicaBase) -> None:
         """Link this entity with the replica that the game holds, in both directions."""
-        self.body = replica
+        self.replica, self._weak_replica = replica, None
         replica.__attach__(self)
         self._update_replica(replica)
+
+    def let_go(self) -> None:
+        """Refer only weakly to the replica, so that it is freed as soon as the game drops it.
+
+        An object and its components stay together, because the game can reach each from the other.
+        """
+        if self.replica is not None and self.parent is None and not self.parts:
+            self.replica, self._weak_replica = None, ref(self.replica)
 
     def _update_replica(self, replica: ReplicaBase | None) -> None:
         if replica is not None and replica.__entity__ is self:

@@ -153,12 +153,8 @@ class FrameApplier:
         batch, entity = self._batch, self._world_state.entities.get(entry.id)
         self._resync.awaited.discard(entry.id)
         if entity is None:
-            entity = self._make(entry)
-            if entity is None:
-                return None
-            batch.spawns[entity] = REASONS[entry.reason]
-            entity.player, entity.owner = self.player_list.player(entry.owner), entry.owner
-        elif entity.store is not self._world_state.stores[entry.agreed.index]:
+            return self._spawn(entry)
+        if entity.store is not self._world_state.stores[entry.agreed.index]:
             raise Malformed("an object has changed its class")
         batch.entered.add(entity)
         batch.leaving.pop(entity, None)
@@ -181,12 +177,28 @@ class FrameApplier:
             self._world_state.scene.touched.append(entity)
         return entity
 
+    def _spawn(self, entry: SpawnRecord) -> Entity | None:
+        entity = self._make(entry)
+        if entity is not None:
+            self._batch.spawns[entity] = REASONS[entry.reason]
+            self._batch.entered.add(entity)
+            entity.epoch = entry.epoch
+            if entry.owner:
+                entity.player, entity.owner = self.player_list.player(entry.owner), entry.owner
+                self._client_manager.set_rights(
+                    entity, entry.owner == self._client_manager.player_id
+                )
+        return entity
+
     def _make(self, entry: SpawnRecord) -> Entity | None:
-        key, parent_id = spawn_info.key_in(entry.extra), spawn_info.parent_in(entry.extra)
-        parent = self._world_state.entities.get(parent_id)
-        if entry.id in self._client_manager.withdrawn or (parent_id and parent is None):
+        manager, index, key, parent = self._client_manager, entry.agreed.index, None, None
+        if entry.extra:
+            key, parent_id = spawn_info.key_in(entry.extra), spawn_info.parent_in(entry.extra)
+            parent = self._world_state.entities.get(parent_id)
+            if parent_id and parent is None:
+                return None
+        if entry.id in manager.withdrawn:
             return None
-        manager, index = self._client_manager, entry.agreed.index
         entity = manager.make(index) if key is None else self.level.entity_for(key, index)
         if entity is not None:
             manager.adopt(entity, self._world_state, index, entry.id, entry.extra, parent)
@@ -199,8 +211,10 @@ class FrameApplier:
 
     def bind(self, entity: Entity, decoder: DeltaDecoder, alias: int) -> None:
         """Bind a received row to its object, unless the row holds this client's own writes."""
-        self._batch.lost_rows.pop((entity, decoder.layout.group), None)
-        if not (entity in self._batch.still_mine and entity.rights & decoder.table.right):
+        batch = self._batch
+        if batch.lost_rows:
+            batch.lost_rows.pop((entity, decoder.layout.group), None)
+        if not (entity in batch.still_mine and entity.rights & decoder.table.right):
             decoder.bind(alias, entity)
 
     def unbind(self, entity: Entity, decoder: DeltaDecoder) -> None:

@@ -148,13 +148,13 @@ class HostManager(AuthorityManager[HostedPlayer]):
         self, entity: Entity, reason: DespawnReason, message: Message | None = None
     ) -> None:
         """Remove an object, and send `message` to the players who see it."""
-        key = spawn_info.key_in(entity.extra)
+        key = spawn_info.key_in(entity.extra) if entity.extra else None
         if key is not None:
             entity.world_state.keys[key] = None
         if key is not None or message is not None or store_of(entity).kept:
             for hosted in self.hosted_players_in(entity.world_state):
                 self._tell_of_despawn(hosted, entity, key, message)
-        if (owner := owner_of(entity)) is not None:
+        if entity.player is not None and (owner := owner_of(entity)) is not None:
             owner.disown(entity)
         self._former_owners.pop(entity, None)
         self._tell_maker(entity, Forgotten)
@@ -175,7 +175,8 @@ class HostManager(AuthorityManager[HostedPlayer]):
     def before_despawn(self, entity: Entity) -> None:
         """Evaluate the object's rules and per-viewer values before the game can change it again."""
         super().before_despawn(entity)
-        self.charge(entity, None)
+        if entity in self._makers:
+            self.charge(entity, None)
         store = store_of(entity)
         if store.ruled:
             self.rules.evaluate_finally(entity)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import logging
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from replicast.kernel.tables.entity import Entity
@@ -24,6 +24,22 @@ from replicast.schema.tracked.former import readable
 
 log = logging.getLogger(__name__)
 Handler = Callable[[Any], object]
+
+
+class _Guard:
+    """A context that passes any exception in its block to `failed`, in place of raising it."""
+
+    def __init__(self, failed: Callable[[Exception], None]) -> None:
+        self._failed = failed
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if not isinstance(error, Exception):
+            return False
+        self._failed(error)
+        return True
 
 
 class EventDispatcher:
@@ -40,6 +56,7 @@ class EventDispatcher:
         self._by_type: dict[type, list[tuple[type | None, Handler]]] = {}
         self.sender: object = None
         """The player whose data is being handled. Exceptions are then logged, and not raised."""
+        self._guard = _Guard(self._failed)
 
     def add(self, kind: type, only: type | None, handler: Handler) -> None:
         """Register a handler for events of `kind`, and with `only` for that class's objects."""
@@ -87,9 +104,7 @@ class EventDispatcher:
         self, entity: Entity, reason: DespawnReason, message: Message | None, detail: str = ""
     ) -> None:
         """Queue an object's `on_despawn` hook and its `Despawned` event."""
-        self.queue.append(
-            (self._despawned, entity, Despawned(entity.body, reason, message, detail))
-        )
+        self.queue.append((self._despawned, entity, entity.body, reason, message, detail))
 
     # Running
 
@@ -142,13 +157,9 @@ class EventDispatcher:
             decision.fail()
         decision.handling = False
 
-    @contextmanager
-    def guard(self) -> Iterator[None]:
-        """Catch an exception from the game's code in the block, to raise or log it later."""
-        try:
-            yield
-        except Exception as error:
-            self._failed(error)
+    def guard(self) -> AbstractContextManager[None]:
+        """Return a context that catches the game's exceptions, to raise or log them later."""
+        return self._guard
 
     @contextmanager
     def at_once(self) -> Iterator[None]:
@@ -192,12 +203,20 @@ class EventDispatcher:
         if not finished and self.sender is not None and self.sender is entity.player:
             self.unchecked.append((entity, old))
 
-    def _despawned(self, entity: Entity, event: Despawned[Replica]) -> None:
+    def _despawned(
+        self,
+        entity: Entity,
+        obj: Replica,
+        reason: DespawnReason,
+        message: Message | None,
+        detail: str,
+    ) -> None:
         world_state: WorldState = entity.world_state
         references = world_state.references
         references.in_despawn_hook = True
         try:
-            self._hook(event.obj.on_despawn, event.reason)
-            self.fire(event)
+            self._hook(obj.on_despawn, reason)
+            if self.handlers(Despawned):
+                self.fire(Despawned(obj, reason, message, detail))
         finally:
             references.in_despawn_hook = False

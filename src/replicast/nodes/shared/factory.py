@@ -6,8 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from replicast.kernel.tables.entity import Entity
-from replicast.objects.class_layout import layout_of
-from replicast.objects.replica import Replica, blank, class_layout_of, default_values
+from replicast.objects.replica import Replica, blank, class_layout_of
 from replicast.objects.respawn import renew
 from replicast.objects.schema import Schema
 from replicast.schema.errors import SchemaError
@@ -18,7 +17,8 @@ class ObjectFactory:
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        self._indices: dict[type, int] = {s.cls: i for i, s in enumerate(schema._class_layouts)}
+        self._classes = [layout.cls for layout in schema._class_layouts]
+        self._indices: dict[type, int] = {cls: index for index, cls in enumerate(self._classes)}
         self._makers: dict[int, Callable[[], Any]] = {}
 
     def index_of(self, cls: type) -> int:
@@ -45,12 +45,12 @@ class ObjectFactory:
     def make(self, index: int) -> Entity:
         """Create an entity with default values, to hold values that are about to arrive."""
         maker = self._makers.get(index)
-        entity: Entity = (maker() if maker else self.make_plain(index)).__entity__
+        entity: Entity = (maker() if maker else blank(self._classes[index])).__entity__
         return entity
 
     def make_plain(self, index: int) -> Any:
         """Create an object of the schema's own class, ignoring any registered maker."""
-        return blank(self._schema._class_layouts[index].cls)
+        return blank(self._classes[index])
 
     def _reuse(self, obj: Any, index: int) -> Any:
         if not isinstance(obj, Replica):
@@ -59,7 +59,7 @@ class ObjectFactory:
         if obj.__entity__.alive:
             raise ValueError(f"a factory returned {obj!r}, which is still spawned")
         entity = renew(obj)
-        entity.loose, entity.parts = default_values(layout_of(entity)), None
+        entity.loose, entity.parts = obj.__constructor__.defaults(), None
         return obj
 
     def _admit(self, cls: type, index: int) -> None:
