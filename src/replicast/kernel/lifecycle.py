@@ -58,7 +58,8 @@ class WorldObjects:
         self._fill_row(entity, store)
         self.entities[entity.id] = entity
         self.members[index][entity] = entity.replica
-        self.references.appeared(entity, former_id)
+        if self.references.holders:
+            self.references.appeared(entity, former_id)
 
     def _fill_row(self, entity: Entity, store: ClassTables) -> None:
         row = entity.row
@@ -122,7 +123,8 @@ class WorldObjects:
     def settle(self) -> None:
         """Clear the references to the retired objects, once their despawn hooks have run."""
         for entity in self.departing.values():
-            self.references.vanished(entity)
+            if self.references.holders:
+                self.references.vanished(entity)
             self._spent.append(entity)
         self.departing.clear()
         self.references.relink(self.manager.report.changes)

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, ClassVar, Never, Self, dataclass_transform
 
 from replicast.kernel.tables.constructor import Constructor, FieldStart
-from replicast.kernel.tables.entity import Entity, ReplicaBase
+from replicast.kernel.tables.entity import ReplicaBase
 from replicast.objects.class_layout import ClassLayout, ClassOptions, layout_of
 from replicast.objects.fields import field, local
 from replicast.objects.net import Net
@@ -83,17 +83,12 @@ class Replica(ReplicaBase, metaclass=FieldCollector):
         cls = type(self)
         if unnamed:
             raise positional_arguments(cls, cls.__declared__)
-        layout = cls.__class_layout__ or class_layout_of(cls)
+        if cls.__class_layout__ is None:
+            class_layout_of(cls)
         if cls.__abstractmethods__:  # a compiled base class does not check this by itself
             missing = ", ".join(sorted(cls.__abstractmethods__))
             raise TypeError(f"{cls.__name__} is abstract: it does not define {missing}")
-        entity = Entity(layout, cls.__constructor__.values(values))
-        if layout.locals:
-            mine = {name: values[name] for name in layout.locals if name in values}
-            entity.locals = layout.make_locals() | mine
-        if not values.keys() <= cls.__declared__.keys():
-            raise unknown_arguments(cls, values, cls.__declared__)
-        entity.attach_replica(self)
+        cls.__constructor__.construct(self, values)
 
     @property
     def net(self) -> Net:
@@ -182,16 +177,15 @@ def class_layout_of(cls: type[Replica], names: Mapping[str, Any] | None = None) 
         for name, column in layout.columns.items():
             options = layout.fields[name].options
             fields.append(FieldStart(column, partial(default_of, cls, name, options), options))
-        cls.__class_layout__, cls.__constructor__ = layout, Constructor(fields)
+        refuse = partial(unknown_arguments, cls, known=cls.__declared__)
+        cls.__class_layout__, cls.__constructor__ = layout, Constructor(layout, fields, refuse)
     return cls.__class_layout__
 
 
 def blank(cls: Any) -> Any:
     """Create an object to hold values that are about to arrive. Its `__init__` does not run."""
-    layout = cls.__class_layout__ or class_layout_of(cls)
+    if cls.__class_layout__ is None:
+        class_layout_of(cls)
     obj = cls.__new__(cls)
-    entity = Entity(layout, cls.__constructor__.defaults())
-    if layout.locals:
-        entity.locals = layout.make_locals()
-    entity.attach_replica(obj)
+    cls.__constructor__.blank(obj)
     return obj

@@ -69,7 +69,7 @@ class References(Generic[_F]):
         self._entities = entities
         self._departing = departing
         self._world_key = world_key
-        self._holders: dict[Target, dict[Holder[_F], None]] = {}
+        self.holders: dict[Target, dict[Holder[_F], None]] = {}  # the rows that name each target
         self._targets: dict[Holder[_F], dict[Target, None]] = {}
         self._counted: dict[Holder[_F], int] = {}  # each row's targets at its last `watch`
         self._stale: dict[Holder[_F], None] = {}  # the rows that `relink` must update
@@ -110,10 +110,10 @@ class References(Generic[_F]):
         """Replace the targets that are listed for a row with `referents`, as ids or objects."""
         holder = field, row
         for target in self._targets.pop(holder, ()):
-            holders = self._holders[target]
+            holders = self.holders[target]
             del holders[holder]
             if not holders:
-                del self._holders[target]
+                del self.holders[target]
         self._stale.pop(holder, None)
         self._counted.pop(holder, None)
         self.awaiting.discard(holder)
@@ -137,7 +137,7 @@ class References(Generic[_F]):
                     self._stale[holder] = None
                     self.on_stale()
             self._targets.setdefault(holder, {})[target] = None
-            self._holders.setdefault(target, {})[holder] = None
+            self.holders.setdefault(target, {})[holder] = None
 
     def needs_count(self, field: _F, row: int) -> bool:
         """Return whether a row's targets should be listed again with `watch`.
@@ -154,11 +154,11 @@ class References(Generic[_F]):
 
         `former_id` is the id that the same Python object had when it was last spawned, or 0.
         """
-        if not self._holders:
+        if not self.holders:
             return
-        self._stale |= self._holders.get(entity.id, {})
-        waiting = self._holders.get(Awaited(former_id or entity), {})
-        for field, row in list(self._holders.get(former_id, ())):
+        self._stale |= self.holders.get(entity.id, {})
+        waiting = self.holders.get(Awaited(former_id or entity), {})
+        for field, row in list(self.holders.get(former_id, ())):
             if (field, row) not in waiting and field.entity(row) is not entity:
                 field.forget_target(row, entity.body)
         for field, row in list(waiting):
@@ -172,9 +172,9 @@ class References(Generic[_F]):
 
         They keep its id in case it comes back into view, unless it is `destroyed`.
         """
-        if entity.id not in self._holders:
+        if entity.id not in self.holders:
             return
-        for field, row in list(self._holders[entity.id]):
+        for field, row in list(self.holders[entity.id]):
             holder = field.entity(row)
             if not holder.alive:
                 continue
@@ -187,8 +187,7 @@ class References(Generic[_F]):
 
     def vanished(self, entity: Entity) -> None:
         """Mark the fields that refer to a departed object, so that `relink` updates them."""
-        if entity.id in self._holders:
-            self._stale |= self._holders[entity.id]
+        self._stale |= self.holders.get(entity.id, {})
 
     def _clear_destroyed_ids(self) -> None:
         destroyed_ids, self._destroyed_ids = self._destroyed_ids, {}

@@ -161,11 +161,11 @@ class TableBaselines:
                     aliases.push(alias)
             return False
         aliases.reserve(self.count + 1)
-        found, rows, changed_at = aliases.items, self.rows, self.table.changed_at
+        found, rows, bits = aliases.items, self.rows, self.table.changed_last
         size = 0
-        for alias in range(self.count):
+        for alias in range(self.count if self.table.last_change == tick else 0):
             found[size] = alias
-            size += changed_at[rows[alias]] == tick  # no branch to mispredict
+            size += (bits[rows[alias] >> 6] >> (rows[alias] & 63)) & 1  # no branch to mispredict
         aliases.size = size
         return True
 

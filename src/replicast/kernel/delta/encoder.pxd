@@ -4,9 +4,11 @@ from replicast.kernel.delta.extrapolation cimport Extrapolator
 from replicast.kernel.tables.quantizer cimport Quantizer
 from replicast.kernel.tables.table cimport Blobs, Table
 from replicast.kernel.tables.wire_layout cimport WireLayout
-from replicast.kernel.words cimport i64, u64
+from replicast.kernel.words cimport i64, u64, u8
 
 cdef i64 SHORT_STEP, REFERENCE_BITS, CACHE_SLOTS, FEW_TIMES
+cdef u64 ALL_ONES, ONE
+cdef const u8[::1] BIT_LENGTHS
 
 @cython.final
 cdef class DeltaEncoder:
@@ -17,7 +19,8 @@ cdef class DeltaEncoder:
     cdef BitWriter memo
     cdef i64 usual_times, times
     cdef i64 start, slot_start, _slot_size, _tick, _key, _reference
-    cdef u64 step_key
+    cdef u64 step_key, _pending
+    cdef i64 _pending_size
     cdef i64[::1] _demand, _popular
     cdef u64[::1] steps, _base
     @cython.locals(quantizer=Quantizer)
@@ -44,5 +47,12 @@ cdef class DeltaEncoder:
     @cython.locals(usual=bint, jumped=i64)
     cdef i64 _encode(self, i64 row, i64 since, bint predicted) except? 0xBAD
     @cython.locals(recent=bint)
-    cdef int _write_recent(self, i64 changed, i64 tick) except -1
+    cdef int _put_recent(self, i64 changed, i64 tick) except -1
+    cdef int _put_blob(self, bytes data) except -1
+    @cython.locals(step=u64)
+    cdef int _put_step(self, u64 new, u64 old, i64 shift) except -1
+    @cython.locals(length=i64, count=i64)
+    cdef int _put_small(self, u64 value, i64 shift) except -1
+    cdef int _put(self, u64 value, i64 count) except -1
+    cdef int _flush(self) except -1
     cdef bytes _packed(self, Blobs blobs, i64 row)

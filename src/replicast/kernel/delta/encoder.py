@@ -32,6 +32,9 @@ SHORT_STEP: Final = 56  # bits
 REFERENCE_BITS: Final = 16
 CACHE_SLOTS: Final = 8  # how many reference ticks have their steps cached at once; a power of two
 FEW_TIMES: Final = 4  # a count of steps below this takes a flag and three bits
+ALL_ONES: Final = 0xFFFFFFFFFFFFFFFF
+ONE: Final = 1
+BIT_LENGTHS: Final = bytes([number.bit_length() for number in range(128)])
 
 
 class DeltaEncoder:
@@ -56,6 +59,7 @@ class DeltaEncoder:
         self._demand = ints(CACHE_SLOTS)  # how many steps viewers have taken in this tick
         self._popular = ints(CACHE_SLOTS)  # 1 while a slot may still be filled in a single pass
         self._base = words(table.width)
+        self._pending = self._pending_size = 0  # bits that are yet to be added to `memo`
 
     def write_whole(self, out: BitWriter, row: int) -> None:
         """Write all of a row's committed values, for a viewer that does not have the row yet."""
@@ -237,8 +241,8 @@ class DeltaEncoder:
         table = self.table
         history = table.history
         layout = self.layout
-        out = self.memo
-        self.start = out.size
+        self.start = self.memo.size
+        self._pending = self._pending_size = 0  # in case the last row's codec raised
         head = history.head(row)
         usual = True
         for index in range(layout.count):
@@ -246,42 +250,72 @@ class DeltaEncoder:
             usual &= (history.heads[head + offset] != self._base[offset]) == (
                 table.shifts[offset] > 0
             )
-        out.flag(usual)
+        self._put(usual, 1)
         if not usual:
             for index in range(layout.count):
                 offset = layout.offsets[index]
-                out.flag(history.heads[head + offset] != self._base[offset])
+                self._put(history.heads[head + offset] != self._base[offset], 1)
         for index in range(layout.count):
             offset = layout.offsets[index]
             word = history.heads[head + offset]
             if word == self._base[offset]:
                 continue
             if predicted and self.extrapolator.shift(offset) >= 0:
-                guess = self.extrapolator.guess[offset]
-                out.difference(word, guess, self.extrapolator.shift(offset))
+                self._put_step(
+                    word, self.extrapolator.guess[offset], self.extrapolator.shift(offset)
+                )
             elif layout.numeric[index]:
                 shift = table.shifts[offset]
-                out.difference(
+                self._put_step(
                     word, self._base[offset], shift - 1 if shift else layout.unusual_shift
                 )
             else:
-                data = self._packed(table.blobs[offset], row)
-                out.flag(len(data) > layout.largest_inline)
-                if len(data) <= layout.largest_inline:
-                    out.blob(data)
+                self._put_blob(self._packed(table.blobs[offset], row))
         if layout.smooth:
             changed = table.changed_at[row]
-            out.small(self._tick - changed, 0)
-            self._write_recent(changed, table.moving_since[row])
+            self._put_small(self._tick - changed, 0)
+            self._put_recent(changed, table.moving_since[row])
             jumped = max(table.jumped_at[row], changed - (1 << layout.recent_bits) + 1)
-            self._write_recent(changed, jumped if table.jumped_at[row] > since else 0)
-        return out.size - self.start
+            self._put_recent(changed, jumped if table.jumped_at[row] > since else 0)
+        self._flush()
+        return self.memo.size - self.start
 
-    def _write_recent(self, changed: int, tick: int) -> None:
+    def _put_recent(self, changed: int, tick: int) -> None:
         recent = tick > 0 and (changed - tick) >> self.layout.recent_bits == 0
-        self.memo.flag(recent)
+        self._put(recent, 1)
         if recent:
-            self.memo.bits(changed - tick, self.layout.recent_bits)
+            self._put(changed - tick, self.layout.recent_bits)
+
+    def _put_blob(self, data: bytes) -> None:
+        self._put(len(data) > self.layout.largest_inline, 1)
+        if len(data) <= self.layout.largest_inline:
+            self._flush()
+            self.memo.blob(data)
+
+    # Most deltas fit in one word. Gathering it here saves a call to the writer for each part.
+
+    def _put_step(self, new: int, old: int, shift: int) -> None:
+        step = (new - old) & ALL_ONES
+        self._put_small(((step << 1) & ALL_ONES) ^ (ALL_ONES if step >> 63 else 0), shift)
+
+    def _put_small(self, value: int, shift: int) -> None:
+        if value >> shift >= 128 or shift > 48:
+            self._flush()
+            self.memo.small(value, shift)
+        else:
+            length = BIT_LENGTHS[value >> shift]
+            count = shift + length - (length > 0)
+            self._put((2 * (value & ((ONE << count) - 1)) + 1) << length, length + 1 + count)
+
+    def _put(self, value: int, count: int) -> None:
+        if self._pending_size + count > 64:
+            self._flush()
+        self._pending |= value << self._pending_size
+        self._pending_size += count
+
+    def _flush(self) -> None:
+        self.memo.bits(self._pending, self._pending_size)
+        self._pending = self._pending_size = 0
 
     def _packed(self, blobs: Blobs | None, row: int) -> bytes:
         assert blobs is not None

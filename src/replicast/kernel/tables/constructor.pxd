@@ -1,6 +1,8 @@
 cimport cython
 from replicast.kernel.tables.column cimport Column
+from replicast.kernel.tables.entity cimport Entity, ReplicaBase
 from replicast.kernel.tables.quantizer cimport Quantizer
+from replicast.kernel.words cimport i64
 
 @cython.final
 cdef class FieldStart:
@@ -14,7 +16,12 @@ cdef class FieldStart:
 @cython.final
 cdef class Constructor:
     cdef list _fields
-    @cython.locals(field=FieldStart)
-    cpdef list values(self, dict given)
+    cdef dict _locals
+    cdef object _class_layout, _refuse
+    @cython.locals(field=FieldStart, used=i64)
+    cpdef void construct(self, ReplicaBase replica, dict given)
+    cpdef void blank(self, ReplicaBase replica)
+    @cython.locals(entity=Entity)
+    cdef Entity _entity(self, list values)
     @cython.locals(field=FieldStart)
     cpdef list defaults(self)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from replicast.kernel.tables.column import Column
+from replicast.kernel.tables.entity import Entity, ReplicaBase
 
 
 class FieldStart:
@@ -37,20 +38,47 @@ class FieldStart:
 
 
 class Constructor:
-    """Lists the first values of one class's objects, in the order of its columns."""
+    """Gives each new object of one class its entity and its first values."""
 
-    def __init__(self, fields: list[FieldStart]) -> None:
+    def __init__(
+        self,
+        class_layout: Any,
+        fields: list[FieldStart],
+        refuse: Callable[[dict[str, Any]], Exception],
+    ) -> None:
+        """`refuse` returns the error for arguments that include an unknown name."""
+        self._class_layout = class_layout
         self._fields = fields
+        self._locals: dict[str, Any] = class_layout.locals
+        self._refuse = refuse
 
-    def values(self, given: dict[str, Any]) -> list[Any]:
-        """Return each field's checked value from `given`, or else its default."""
-        values = []
+    def construct(self, replica: ReplicaBase, given: dict[str, Any]) -> None:
+        """Set up an object with the checked values of `given`, and defaults for the rest."""
+        values, used = [], 0
         for field in self._fields:
             if field.name in given:
                 values.append(field.check(given[field.name]))
+                used += 1
             else:
                 values.append(field.default_value())
-        return values
+        entity = self._entity(values)
+        for name in self._locals:
+            if name in given and entity.locals is not None:
+                entity.locals[name] = given[name]
+                used += 1
+        if used < len(given):
+            raise self._refuse(given)
+        entity.attach_replica(replica)
+
+    def blank(self, replica: ReplicaBase) -> None:
+        """Set up an object with its defaults, to hold values that are about to arrive."""
+        self._entity(self.defaults()).attach_replica(replica)
+
+    def _entity(self, values: list[Any]) -> Entity:
+        entity = Entity(self._class_layout, values)
+        if self._locals:
+            entity.locals = self._class_layout.make_locals()
+        return entity
 
     def defaults(self) -> list[Any]:
         """Return each field's default, with None for a field that has none."""

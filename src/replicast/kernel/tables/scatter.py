@@ -1,3 +1,4 @@
+# cython: boundscheck=False
 """Writes the changed items of an array to one field of many rows, checked like assignments."""
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ class ColumnScatter:
     """Copies one field from an array to a class's table: `select`, then the checks, then `write`.
 
     An array is flat, and holds the cells of each object in turn. The object at `places[i]` in it
-    has the row `rows[i]`.
+    has the row `rows[i]`. There is at least one, and `places` is in ascending order.
     """
 
     def __init__(
@@ -25,6 +26,7 @@ class ColumnScatter:
         self._width = column.width
         self._rows = rows
         self._places = places
+        self._size = (places[len(places) - 1] + 1) * self._width
         self._quantizer: Quantizer = column.kind.quantizers[0]
         self._least = 0.0 if self._quantizer.wrap else max(self._quantizer.low, -FLOAT_MAX)
         self._beyond = self._quantizer.wrap or self._quantizer.high
@@ -38,6 +40,8 @@ class ColumnScatter:
 
     def select(self, new: memoryview[int], old: memoryview[int]) -> None:
         """Choose the objects whose cells differ between the arrays, to be given those of `new`."""
+        if min(len(new), len(old)) < self._size:
+            raise ValueError(f"the array of {self._quantizer.label} has lost some of its items")
         self._load(new)
         selected, places, width = self._selected.items, self._places, self._width
         size = 0
@@ -67,55 +71,55 @@ class ColumnScatter:
 
     def holds(self, old: memoryview[int]) -> bool:
         """Return whether the selected rows still have the cells that `old` has for them."""
-        table, differences = self._table, 0
-        for index in range(self._selected.size):
-            chosen = self._selected.items[index]
-            cell = self._rows[chosen] * table.width + self._offset
-            at = self._places[chosen] * self._width
-            for part in range(self._width):
-                differences |= table.ints[cell + part] ^ old[at + part]
+        selected, rows, places = self._selected.items, self._rows, self._places
+        cells, stride, width = self._table.ints, self._table.width, self._width
+        differences = 0
+        for part in range(width):
+            offset = self._offset + part
+            for index in range(self._selected.size):
+                row, place = rows[selected[index]], places[selected[index]]
+                differences |= cells[row * stride + offset] ^ old[place * width + part]
         return differences == 0
 
     def check(self, by_player: bool) -> None:
         """Raise for the first selected value that an assignment would refuse."""
-        table, quantizer = self._table, self._quantizer
+        table, quantizer, reals = self._table, self._quantizer, self._reals
+        selected, places, width = self._selected.items, self._places, self._width
         for index in range(self._selected.size):
-            chosen = self._selected.items[index]
-            cell = self._rows[chosen] * table.width + self._offset
-            at = self._places[chosen] * self._width
-            for part in range(self._width):
+            for part in range(width):
+                at = places[selected[index]] * width + part
                 if quantizer.integral:
-                    self._integer(at + part)
-                elif not self._least <= self._reals[at + part] < self._beyond:
-                    held = table.reals[cell + part]
-                    quantizer.check_write(self._reals[at + part], held, by_player)
+                    self._integer(at)
+                elif not self._least <= reals[at] < self._beyond:
+                    cell = self._rows[selected[index]] * table.width + self._offset + part
+                    quantizer.check_write(reals[at], table.reals[cell], by_player)
 
     def write(self, any_despawned: bool) -> None:
         """Write the selected values to the rows, except those of objects that are despawned."""
         table, integral = self._table, self._quantizer.integral
+        selected, width = self._selected.items, self._width
         for index in range(self._selected.size):
-            chosen = self._selected.items[index]
-            row, at = self._rows[chosen], self._places[chosen] * self._width
-            entity = self._store.entities[row] if any_despawned else None
-            if entity is not None and not entity.alive:
+            row, at = self._rows[selected[index]], self._places[selected[index]] * width
+            if any_despawned and self._is_despawned(row):
                 continue
             cell = row * table.width + self._offset
-            for part in range(self._width):
+            for part in range(width):
                 if integral:
                     table.ints[cell + part] = self._integer(at + part)
+                elif self._least <= self._reals[at + part] < self._beyond:
+                    table.reals[cell + part] = self._reals[at + part]
                 else:
-                    table.reals[cell + part] = self._real(at + part)
+                    table.reals[cell + part] = self._quantizer.check_real(self._reals[at + part])
             table.touch(row)
+        self._selected.size = 0
         self._load(ints(1))
+
+    def _is_despawned(self, row: int) -> bool:
+        entity = self._store.entities[row]
+        return entity is not None and not entity.alive
 
     def _integer(self, at: int) -> int:
         number, quantizer = self._ints[at], self._quantizer
         return (
             number if quantizer.least <= number <= quantizer.most else quantizer.check_int(number)
-        )
-
-    def _real(self, at: int) -> float:
-        number = self._reals[at]
-        return (
-            number if self._least <= number < self._beyond else self._quantizer.check_real(number)
         )

@@ -6,7 +6,7 @@ from replicast.kernel.words cimport i64, u64
 
 cdef i64 CLEAN, TOUCHED, NEW, URGENT, CLOSED, DENSE, REST, PATIENCE, PATIENT_ENTRIES
 cdef i64 FULL_SAMPLE, SPARSE_SAMPLE, SMALL_HISTORY, SPARE_TICKS
-cdef u64 ALL_ONES
+cdef u64 ALL_ONES, ONE
 
 cdef class Blobs:
     cdef public list values, packed
@@ -19,7 +19,7 @@ cdef class Table:
     cdef readonly i64 width
     cdef public i64 window, right, period
     cdef public bint reliable, once, owner_only, personal, timed, relayed, tracks_reads
-    cdef i64 starved, memo_key, _lag, _former_lag, _lag_window
+    cdef i64 starved, memo_key, last_change, _lag, _former_lag, _lag_window
     cdef readonly History history
     cdef readonly IntList changed
     cdef IntList _touched
@@ -27,6 +27,7 @@ cdef class Table:
     cdef readonly i64[::1] ints
     cdef readonly double[::1] reals
     cdef readonly i64[::1] jumped_at
+    cdef u64[::1] changed_last
     cdef set jumping
     cdef readonly dict teleports
     cdef i64[::1] changed_at, moving_since, shifts, _marks, _exact, _counts, _lengths
@@ -52,6 +53,7 @@ cdef class Table:
     @cython.locals(size=i64, row=i64)
     cdef int _sort_touched(self) except -1
     cpdef void commit_new(self, i64 row, i64 tick)
+    cdef int _list_changed(self, i64 row, i64 tick) except -1
     @cython.locals(changed=bint, sampled=bint, quantizer=Quantizer, word=u64)
     cdef int _commit_row(self, i64 row, i64 tick) except -1
     cdef u64 word(self, Quantizer quantizer, i64 at) noexcept

@@ -24,6 +24,7 @@ NEW: Final = 2
 URGENT: Final = 3
 CLOSED: Final = 4  # still in the list of touched rows, but to be skipped
 ALL_ONES: Final = 0xFFFFFFFFFFFFFFFF
+ONE: Final = 1
 DENSE: Final = 32  # with one row in this many touched, scanning for them costs less than it saves
 REST: Final = 3  # periods without a change, after which a row counts as at rest
 PATIENCE: Final = 8  # how many windows of history are kept while some viewer is short of bytes
@@ -102,6 +103,8 @@ class Table:
         self._lag_window = 0
         self.changed = IntList()  # the rows that the last commit changed, or made
         self.changed_at = ints(0)
+        self.last_change = -1  # the highest of those ticks
+        self.changed_last = words(0)  # a bit for each row that changed then, which fits in a cache
         self.moving_since = ints(0)
         self.jumped_at = ints(0)  # the tick of each row's last teleport, committed or presented
         self.jumping: set[int] = set()  # the rows whose next commit is a teleport
@@ -135,6 +138,7 @@ class Table:
         self.reals = as_reals(self.cells)
         self._marks = grown(self._marks, rows)
         self.changed_at = grown(self.changed_at, rows)
+        self.changed_last = grown(self.changed_last, (rows + 63) >> 6)
         self.moving_since = grown(self.moving_since, rows)
         self.jumped_at = grown(self.jumped_at, rows)
         for blobs in self.blobs:
@@ -285,8 +289,17 @@ class Table:
         head = self.history.start(row, tick)
         for offset in range(self.width):
             self.history.heads[head + offset] = self._commit_word(row, offset, tick, tick)
-        self.changed_at[row] = self.moving_since[row] = tick
+        self.moving_since[row] = tick
         self.jumped_at[row] = 0
+        self._list_changed(row, tick)
+
+    def _list_changed(self, row: int, tick: int) -> None:
+        if tick != self.last_change:
+            self.last_change = tick
+            for index in range(len(self.changed_last)):
+                self.changed_last[index] = 0
+        self.changed_last[row >> 6] |= ONE << (row & 63)
+        self.changed_at[row] = tick
         self.changed.push(row)
 
     def _commit_row(self, row: int, tick: int) -> None:
@@ -314,8 +327,7 @@ class Table:
         if self.timed and changed and self.rested(self.changed_at[row], tick):
             self.moving_since[row] = tick
         if changed and self.changed_at[row] != tick:
-            self.changed_at[row] = tick
-            self.changed.push(row)
+            self._list_changed(row, tick)
 
     def word(self, quantizer: Quantizer, at: int) -> int:
         """Return the wire word for the number in cell `at`."""
