@@ -10,10 +10,12 @@ An object goes through four stages, each of which is a method of `WorldObjects`:
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Final
 
 from replicast.kernel.interest.proximity import SpatialIndex
 from replicast.kernel.tables.entity import IN_ROW, ClassTables, Entity
+
+NO_VALUES: Final[list[Any]] = []  # shared, so that the collector has one list less per object
 
 
 class WorldObjects:
@@ -75,7 +77,7 @@ class WorldObjects:
                     table.touch_blob(row, column.offset)
             else:
                 blobs.start(row, value)
-        entity.loose = []
+        entity.loose = NO_VALUES
 
     def publish(self, entity: Entity, rights: int = -1) -> None:
         """Make the next commit take every field of the object's rows that `rights` cover."""

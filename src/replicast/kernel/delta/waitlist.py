@@ -90,6 +90,8 @@ class Waitlist:
             unfinished = since if whole_ticks else -1
             self._choose(entity, taken)
         heap.size = 0
+        if self.since.size == 0 and self.since.slots() > 16 * len(taken) + 64:
+            self.since = IntMap()  # or every later turn would scan a download's worth of slots
         return self._in_order(taken)
 
     def _prefers_newest(self) -> bool:

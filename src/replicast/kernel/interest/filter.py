@@ -109,7 +109,7 @@ class InterestFilter:
         index.begin(scene.touched, self.player)
         index.match(held)
         index.match(waiting)
-        index.match(self.sight.nearby)
+        index.match_list(self.sight.watched)
         index.match(self.pins)
         index.match(self.passed)
         return index.finish(scene.touched)

@@ -29,8 +29,8 @@ cdef class Viewpoint:
 cdef class AreaOfInterest:
     cdef public list viewpoints
     cdef SpatialIndex _spatial_index
-    cdef IntMap nearby
-    cdef IntList _watched
+    cdef IntMap _near
+    cdef IntList watched
     cdef double[::1] _recheck_at
     cdef double _skin, _travel, _drift
     cdef i64 _scanned, _version, _jumps
@@ -45,7 +45,7 @@ cdef class AreaOfInterest:
     cdef int _scan_cell(self, Grid grid, Viewpoint point, IntList indices) except -1
     cdef int _list(self, i64 entity_index) except -1
     cdef int _watch(self, i64 entity_index) except -1
-    @cython.locals(point=Viewpoint, ring=i64, end=i64)
+    @cython.locals(point=Viewpoint, ring=i64, at=i64, limit=double)
     cdef int _watch_jumpers(self, Grid grid) except -1
     @cython.locals(point=Viewpoint)
     cdef int _recheck_due(self, Grid grid, list crossed) except -1

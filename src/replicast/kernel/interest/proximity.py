@@ -70,10 +70,8 @@ class AreaOfInterest:
     def __init__(self, spatial_index: SpatialIndex) -> None:
         self.viewpoints: list[Viewpoint] = []
         self._spatial_index = spatial_index
-        self.nearby = IntMap()
-        self._watched = (
-            IntList()
-        )  # the entity indices that are near or nearly so, some perhaps twice
+        self._near = IntMap()
+        self.watched = IntList()  # the entity indices that are near or nearly so, some twice
         self._recheck_at = reals(8)  # for each, the travel at which to look again
         self._scanned = 0  # how many there were after the last scan
         self._skin = self._travel = 0.0
@@ -87,19 +85,19 @@ class AreaOfInterest:
 
     def near(self, entity: Entity) -> bool:
         """Return whether the object was near a viewpoint at the last `look`."""
-        return self.nearby.get(entity.scene_index) >= 0
+        return self._near.get(entity.scene_index) >= 0
 
     def size(self) -> int:
         """Return how many objects are near."""
-        return self.nearby.size
+        return self._near.size
 
     def entities(self) -> list[int]:
         """Return the entity indices of the objects that are near."""
-        return self.nearby.members()
+        return self._near.members()
 
     def forget(self, entity: Entity) -> None:
         """Forget a despawned object, so that the next with its index does not start as near."""
-        self.nearby.discard(entity.scene_index)
+        self._near.discard(entity.scene_index)
 
     def look(self, crossed: list[Entity]) -> None:
         """Append to `crossed` the objects that became or stopped being near since the last call."""
@@ -115,7 +113,7 @@ class AreaOfInterest:
             )
         self._travel += self._move_viewpoints(grid) + (grid.drift - self._drift)
         missed = self._version < 0 or grid.jumps - self._jumps > len(grid.jumpers)
-        cluttered = self._watched.size > 2 * self._scanned + SPARE_WATCHES
+        cluttered = self.watched.size > 2 * self._scanned + SPARE_WATCHES
         if missed or cluttered or not self._travel < self._skin:
             self._scan(grid, crossed)
         else:
@@ -137,12 +135,12 @@ class AreaOfInterest:
         return longest
 
     def _scan(self, grid: Grid, crossed: list[Entity]) -> None:
-        spatial_index, watched = self._spatial_index, self._watched
+        spatial_index, watched = self._spatial_index, self.watched
         spatial_index.stamp += 1
         self._skin, self._travel = max(SKIN * grid.side, 1 / VAST), 0.0
         count, watched.size = watched.size, 0
         for index in range(count):
-            if self.nearby.get(watched.items[index]) >= 0:
+            if self._near.get(watched.items[index]) >= 0:
                 self._list(watched.items[index])
         for point in self.viewpoints:
             spatial_index.cells.size = 0
@@ -169,28 +167,27 @@ class AreaOfInterest:
             self._clear(entity_index)
 
     def _watch(self, entity_index: int) -> None:
-        if self._watched.size == len(self._recheck_at):
-            self._recheck_at = grown(self._recheck_at, 2 * self._watched.size)
-        self._recheck_at[self._watched.size] = 0.0
-        self._watched.push(entity_index)
+        if self.watched.size == len(self._recheck_at):
+            self._recheck_at = grown(self._recheck_at, 2 * self.watched.size)
+        self._recheck_at[self.watched.size] = 0.0
+        self.watched.push(entity_index)
 
     def _watch_jumpers(self, grid: Grid) -> None:
-        ring = len(grid.jumpers)
+        ring, ends = len(grid.jumpers), grid.jump_ends
         for point in self.viewpoints:
+            limit = (point.reach + self._skin) * (point.reach + self._skin)
             for jump in range(self._jumps, grid.jumps):
-                slot = jump & (ring - 1)
-                for end in range(2):
-                    at = 6 * slot + 3 * end
-                    x, y, z = grid.jump_ends[at], grid.jump_ends[at + 1], grid.jump_ends[at + 2]
-                    if self._in_skin(point, point.distance(x, y, z)):
-                        self._watch(grid.jumpers[slot])
-                        break
+                at = 6 * (jump & (ring - 1))
+                left = point.distance(ends[at], ends[at + 1], ends[at + 2])
+                reached = point.distance(ends[at + 3], ends[at + 4], ends[at + 5])
+                if left <= limit or reached <= limit:
+                    self._watch(grid.jumpers[jump & (ring - 1)])
 
     def _recheck_due(self, grid: Grid, crossed: list[Entity]) -> None:
         travel = self._travel
-        for index in range(self._watched.size):
+        for index in range(self.watched.size):
             if self._recheck_at[index] <= travel:
-                entity_index = self._watched.items[index]
+                entity_index = self.watched.items[index]
                 self._clear(entity_index)
                 for point in self.viewpoints:
                     self._measure(entity_index, point, self._distance(grid, point, entity_index))
@@ -225,7 +222,7 @@ class AreaOfInterest:
     def _update_nearness(self, entity_index: int, crossed: list[Entity]) -> float:
         """Decide whether an object is near, and return the travel for which that stays certain."""
         spatial_index = self._spatial_index
-        was_near = self.nearby.get(entity_index) >= 0
+        was_near = self._near.get(entity_index) >= 0
         near = (
             spatial_index.inside[entity_index] >= 0
             if was_near
@@ -233,9 +230,9 @@ class AreaOfInterest:
         )
         if near != was_near:
             if near:
-                self.nearby.put(entity_index, 0)
+                self._near.put(entity_index, 0)
             else:
-                self.nearby.discard(entity_index)
+                self._near.discard(entity_index)
             entity = spatial_index.entities[entity_index]
             if entity is not None:
                 crossed.append(entity)

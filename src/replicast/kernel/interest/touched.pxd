@@ -14,6 +14,7 @@ cdef class TouchedIndex:
     cdef int clear(self) except -1
     cdef int begin(self, list touched, i64 player) except -1
     cdef void match(self, IntMap indices)
+    cdef int match_list(self, IntList indices) except -1
     @cython.locals(position=i64, last=i64)
     cdef list finish(self, list touched)
     @cython.locals(whole=Entity, store=ClassTables, bounded=bint)

@@ -55,10 +55,15 @@ class TouchedIndex:
                     self._take(self._by_index.items[self._keys.items[index]])
             return
         indices.list_keys(self._scratch)
-        for index in range(self._scratch.size):
-            key = self._scratch.items[index]
-            if 0 <= key < len(self._by_index.items) and self._by_index.items[key]:
-                self._take(self._by_index.items[key])
+        self.match_list(self._scratch)
+
+    def match_list(self, indices: IntList) -> None:
+        """Add to the search the objects whose entity indices are in `indices`."""
+        links = self._by_index.items
+        for index in range(indices.size if self._keys.size else 0):
+            key = indices.items[index]
+            if 0 <= key < len(links) and links[key]:
+                self._take(links[key])
 
     def finish(self, touched: list[Entity]) -> list[Entity]:
         """Return the objects that the search found, in the order of `touched`."""

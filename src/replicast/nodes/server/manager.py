@@ -113,7 +113,8 @@ class HostManager(AuthorityManager[HostedPlayer]):
         key: str | None = None,
     ) -> None:
         """Install and publish an object and its components. `key` makes it a level object."""
-        for each in (obj.__entity__, *(obj.__entity__.parts or ())):
+        former = obj.__entity__
+        for each in (former, *former.parts) if former.parts else (former,):
             if each.groups:
                 self.check_groups(each.groups)
         entity = self.create(obj, world_state)
@@ -141,7 +142,8 @@ class HostManager(AuthorityManager[HostedPlayer]):
         """Give an installed object its owner, publish it, and dispatch its `Spawned` event."""
         self.assign(entity, owner)
         entity.world_state.publish(entity)
-        self.rules.reconsider(entity, None)
+        if self.rules.registered:
+            self.rules.reconsider(entity, None)
         self.dispatcher.spawned(entity, SpawnReason.CREATED)
 
     def despawn(

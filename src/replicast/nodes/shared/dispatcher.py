@@ -57,6 +57,7 @@ class EventDispatcher:
         self.sender: object = None
         """The player whose data is being handled. Exceptions are then logged, and not raised."""
         self._guard = _Guard(self._failed)
+        self._run_spawned, self._run_despawned = self._spawned, self._despawned  # bound only once
 
     def add(self, kind: type, only: type | None, handler: Handler) -> None:
         """Register a handler for events of `kind`, and with `only` for that class's objects."""
@@ -94,7 +95,7 @@ class EventDispatcher:
 
     def spawned(self, entity: Entity, reason: SpawnReason) -> None:
         """Queue an object's `on_spawn` hook and its `Spawned` event."""
-        self.queue.append((self._spawned, entity.body, reason))
+        self.queue.append((self._run_spawned, entity.body, reason))
 
     def changed(self, entity: Entity, old: dict[str, Any]) -> None:
         """Queue an object's `on_change` hook and its `Changed` event."""
@@ -104,7 +105,7 @@ class EventDispatcher:
         self, entity: Entity, reason: DespawnReason, message: Message | None, detail: str = ""
     ) -> None:
         """Queue an object's `on_despawn` hook and its `Despawned` event."""
-        self.queue.append((self._despawned, entity, entity.body, reason, message, detail))
+        self.queue.append((self._run_despawned, entity, entity.body, reason, message, detail))
 
     # Running
 
