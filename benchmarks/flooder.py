@@ -262,9 +262,9 @@ def _state(tick: int) -> bytes:
     out.small(0, 1)
     out.flag(True)
     out.small(0, 1)
-    out.bits(0, 6)  # not early, a gap shift of 0, and no usual lane
+    out.bits(0b0_0001_0, 6)  # not early, a gap shift of 1, and no usual lane
     for _ in range(ROWS):
-        out.bits(0b1_0_10, 4)  # the next alias, the packet's baseline, as usual
-    out.small(0, 0)
+        out.bits(0b1_0_11, 4)  # the next alias, the packet's baseline, as usual
+    out.small(0, 1)
     out.flag(False)
     return out.take()

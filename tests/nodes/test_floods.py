@@ -257,11 +257,11 @@ def test_states_whose_ticks_do_not_rise_fill_no_more_than_the_limit(net, monkeyp
     def state(tick, aliases):
         out.sized(tick)
         out.small(0, 1)
-        out.bits(0b0_0000_0_01_1, 9)  # a section of table 0, with no usual lane
+        out.bits(0b0_0001_0_01_1, 9)  # a section of table 0, with no usual lane
         for gap in [aliases.start + 1] + [1] * (len(aliases) - 1):
-            out.small(gap, 0)
+            out.small(gap, 1)
             out.bits(0b10, 2)  # from the packet's baseline, and as usual
-        out.bits(0b01, 2)
+        out.bits(0b0_01, 3)
         return STATE, out.take()
 
     inbox = server.players[0]._hosted_player.session.inbox

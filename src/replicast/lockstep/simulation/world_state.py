@@ -50,6 +50,7 @@ class RollbackWorldState(WorldState):
     ) -> None:
         super().__init__(schema, "match", manager, 1)
         self.world = _World(self)
+        self.restorable = True
         self.origins: dict[int, Entity] = {}
         self._players = players
         self._identities = [bytearray() for _ in self.stores]

@@ -224,7 +224,7 @@ class ObjectManager(ABC):
         assert isinstance(obj, Replica)
         if isinstance(obj, Component):
             raise TypeError(f"{type(obj).__name__} is a component; add it with obj.net.add()")
-        if obj.net.alive:
+        if obj.__entity__.alive:
             raise ValueError(f"this {type(obj).__name__} is already spawned")
         for part in obj.__entity__.parts or ():
             self.factory.index_of(type(part.body))
@@ -292,7 +292,7 @@ class ObjectManager(ABC):
 
     def remove(self, entity: Entity, reason: DespawnReason) -> list[Entity]:
         """Take an object and its components out of their world, with no events. Return them."""
-        leaving = list(family(entity))[::-1]
+        leaving = list(family(entity))[::-1] if entity.parts else [entity]
         for each in leaving:
             self.before_despawn(each)
         for each in leaving:

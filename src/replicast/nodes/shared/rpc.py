@@ -122,13 +122,13 @@ class RpcDispatcher:
 
     def run(self, call: Invocation) -> None:
         """Queue a call to run on this node."""
-        signature, respond = call.signature, call.respond
+        signature, respond, obj = call.signature, call.respond, call.entity.body
 
         def run_now() -> None:
             self._queued.pop(run_now, None)
             self.caller = call.caller
             try:
-                result = signature.call.function(call.entity.body, **call.arguments)
+                result = signature.call.function(obj, **call.arguments)
                 if respond is not None and signature.result is not None:
                     respond(signature.result.kind.check(result), None)
             except Exception as error:

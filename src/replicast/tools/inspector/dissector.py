@@ -76,16 +76,23 @@ class Dissector:
         source, values = self._source, self._values[code]
         agreed, layout = self._agreement.tables[code]
         header, gap_shift = (agreed.class_layout.name, "(headers)"), source.bits(4)
+        predicted = gap_shift == 0
+        gap_shift = source.bits(4) if predicted else gap_shift
         usual, shifts = [], []
         for _, scale in values:
             usual.append(source.flag())
             shifts.append(source.below(63, 2) if usual[-1] and scale else UNUSUAL_SHIFT)
+        usual_times = source.small(0) if predicted else 0
+        error_shifts = [
+            source.below(63, 2) if predicted and is_usual and scale and source.flag() else shift
+            for (_, scale), is_usual, shift in zip(values, usual, shifts, strict=True)
+        ]
         while source.small(gap_shift):
-            if source.flag():
-                source.small(2)
+            times = source.small(2) if source.flag() else usual_times
+            used = error_shifts if times else shifts
             changed = usual if source.flag() else [source.flag() for _ in values]
             self._charge(header)
-            for (item, scale), shift, present in zip(values, shifts, changed, strict=True):
+            for (item, scale), shift, present in zip(values, used, changed, strict=True):
                 if present:
                     if scale is not None:
                         source.difference(0, shift)
