@@ -14,7 +14,8 @@ five bits can count is given as 31 ticks back, which is enough to tell a viewer 
 
 The *habit* says which words usually change, and by about how much. It heads each section of a state
 packet, so a difference needs no context of its own, and all viewers with the same baseline can
-share one encoding of it. A *step* is a row's difference from the packet's reference tick.
+share one encoding of it. A *step* is a row's difference from the packet's reference tick. Where
+the `Extrapolator` is active, a step's numbers are differences from its prediction instead.
 """
 
 from __future__ import annotations
@@ -23,12 +24,17 @@ from typing import Final
 
 from replicast.kernel.arrays import ints, words
 from replicast.kernel.bits import BitWriter
+from replicast.kernel.delta.extrapolation import Extrapolator
 from replicast.kernel.tables.table import Blobs, Table
 from replicast.kernel.tables.wire_layout import WireLayout
 
 SHORT_STEP: Final = 56  # bits
 REFERENCE_BITS: Final = 16
 CACHE_SLOTS: Final = 8  # how many reference ticks have their steps cached at once; a power of two
+FEW_TIMES: Final = 4  # a count of steps below this takes a flag and three bits
+ALL_ONES: Final = 0xFFFFFFFFFFFFFFFF
+ONE: Final = 1
+BIT_LENGTHS: Final = bytes([number.bit_length() for number in range(128)])
 
 
 class DeltaEncoder:
@@ -38,9 +44,12 @@ class DeltaEncoder:
         self.table = table
         self.layout = layout
         self.uncommitted = False  # whether frames get a row as it is now, and not as committed
+        self.extrapolator = Extrapolator(table, layout)
+        self.usual_times = 0  # how many steps a prediction takes, unless its record says
+        self.times = -1  # what the record of the last `step` must say, or -1 for nothing
         self.memo = BitWriter()
         self.start = 0  # where in `memo` the last difference that was asked for is
-        self.steps = words(0)  # by cache slot and row: a `step`'s key, then its size and bits
+        self.steps = words(0)  # by cache slot and row: a `step`'s key and age, its size and bits
         self.slot_start = 0  # where in `steps` the current reference tick's slot begins
         self.step_key = 0
         self._slot_size = 0
@@ -50,6 +59,7 @@ class DeltaEncoder:
         self._demand = ints(CACHE_SLOTS)  # how many steps viewers have taken in this tick
         self._popular = ints(CACHE_SLOTS)  # 1 while a slot may still be filled in a single pass
         self._base = words(table.width)
+        self._pending = self._pending_size = 0  # bits that are yet to be added to `memo`
 
     def write_whole(self, out: BitWriter, row: int) -> None:
         """Write all of a row's committed values, for a viewer that does not have the row yet."""
@@ -128,8 +138,9 @@ class DeltaEncoder:
         """Start encoding for `tick`, and drop the cached deltas of earlier ticks."""
         if tick != self._tick:
             self._tick = tick
-            self.table.memo_key += 1
+            self.table.memo_key += 2  # one for plain differences, and one for predicted ones
             self._key = self.table.memo_key
+            self.extrapolator.begin(tick)
             self.memo.clear()
             total = 0
             for index in range(CACHE_SLOTS):
@@ -151,30 +162,49 @@ class DeltaEncoder:
         if len(self.steps) < (number + 1) * size or self._slot_size != size:
             self.steps, self._slot_size = words(max(len(self.steps), (number + 1) * size)), size
         self.slot_start, self._reference = number * size, reference
-        self.step_key = (self._tick << REFERENCE_BITS) | age
+        self.step_key = (self._key << REFERENCE_BITS) | age
+        self.usual_times = self.extrapolator.usual_times(age)
         self._demand[number] += demand
         if not self._popular[number] or 16 * self._demand[number] < changed.size:
             return
         self._popular[number] = 0
         for index in range(changed.size):
-            self.step(changed.items[index])
+            self.step(changed.items[index], 0)
 
-    def step(self, row: int) -> int:
+    def step(self, row: int, steady: int) -> int:
         """Encode a row's delta from the reference tick, and return its size in bits.
 
-        The result is 0 if the baseline has expired. A short delta is also cached in `steps`, with
-        its size in the top byte, so that the next viewer needs only one read.
+        The viewer has had every version of the row since tick `steady`. The result is 0 if the
+        baseline has expired.
         """
-        baseline = self.table.history.find(row, self._reference)
+        history = self.table.history
+        baseline = history.find(row, self._reference)
         if baseline < 0:
             return 0
-        size = self.difference(row, baseline)
-        if size <= SHORT_STEP:
-            self.steps[self.slot_start + 2 * row] = self.step_key
-            self.steps[self.slot_start + 2 * row + 1] = (size << 56) | self.memo.peek(
-                self.start, size
-            )
+        times, age, self.times = 0, 0, -1
+        if self.extrapolator.active:
+            times = self.extrapolator.predict(row, baseline, self._tick)
+            if times and steady >= history.tick_of(baseline):  # it may lack the version before
+                self.times = 0
+                return self._difference(row, baseline, False)
+            age = self._tick - history.tick_of(baseline) + 1 if times else 0
+            self.times = -1 if times == self.usual_times else times
+        size = self._difference(row, baseline, times > 0)
+        self._cache_step(row, size, age)
         return size
+
+    def _cache_step(self, row: int, size: int, age: int) -> None:
+        """Keep a short step in `steps`, so that the next viewer needs only one read.
+
+        It serves viewers for whom the row has been steady for `age` ticks. Its bits begin with the
+        record's `own` flag and `times`, and the top byte is their count.
+        """
+        lead = 0 if self.times < 0 else 4 * self.times + 3
+        lead_size = 1 if self.times < 0 else 4
+        if size + lead_size <= SHORT_STEP and self.times < FEW_TIMES:
+            bits = (self.memo.peek(self.start, size) << lead_size) | lead
+            self.steps[self.slot_start + 2 * row] = (self.step_key << 8) | age
+            self.steps[self.slot_start + 2 * row + 1] = ((size + lead_size) << 56) | bits
 
     def difference(self, row: int, baseline: int) -> int:
         """Encode a row's delta from the history entry `baseline`, and return its size in bits.
@@ -182,15 +212,18 @@ class DeltaEncoder:
         The bits are in `memo`, from `start`. A delta that was already encoded in this tick is
         reused.
         """
+        return self._difference(row, baseline, False)
+
+    def _difference(self, row: int, baseline: int, predicted: bool) -> int:
         history = self.table.history
-        size = history.memo_size(baseline, self._key)
+        size = history.memo_size(baseline, self._key + predicted)
         if size:
             self.start = history.memo_start(baseline)
             return size
         for offset in range(history.width):
             self._base[offset] = history.log[baseline + offset]
-        size = self._encode(row, history.tick_of(baseline))
-        history.remember(baseline, self._key, self.start, size)
+        size = self._encode(row, history.tick_of(baseline), predicted)
+        history.remember(baseline, self._key + predicted, self.start, size)
         return size
 
     def difference_from_zero(self, row: int, since: int) -> int:
@@ -202,14 +235,14 @@ class DeltaEncoder:
             if self.table.quantizers[offset] is None:
                 stamp = history.heads[head + offset]
                 self._base[offset] = min(stamp, since)
-        return self._encode(row, since)
+        return self._encode(row, since, False)
 
-    def _encode(self, row: int, since: int) -> int:
+    def _encode(self, row: int, since: int, predicted: bool) -> int:
         table = self.table
         history = table.history
         layout = self.layout
-        out = self.memo
-        self.start = out.size
+        self.start = self.memo.size
+        self._pending = self._pending_size = 0  # in case the last row's codec raised
         head = history.head(row)
         usual = True
         for index in range(layout.count):
@@ -217,39 +250,72 @@ class DeltaEncoder:
             usual &= (history.heads[head + offset] != self._base[offset]) == (
                 table.shifts[offset] > 0
             )
-        out.flag(usual)
+        self._put(usual, 1)
         if not usual:
             for index in range(layout.count):
                 offset = layout.offsets[index]
-                out.flag(history.heads[head + offset] != self._base[offset])
+                self._put(history.heads[head + offset] != self._base[offset], 1)
         for index in range(layout.count):
             offset = layout.offsets[index]
             word = history.heads[head + offset]
             if word == self._base[offset]:
                 continue
-            if layout.numeric[index]:
+            if predicted and self.extrapolator.shift(offset) >= 0:
+                self._put_step(
+                    word, self.extrapolator.guess[offset], self.extrapolator.shift(offset)
+                )
+            elif layout.numeric[index]:
                 shift = table.shifts[offset]
-                out.difference(
+                self._put_step(
                     word, self._base[offset], shift - 1 if shift else layout.unusual_shift
                 )
             else:
-                data = self._packed(table.blobs[offset], row)
-                out.flag(len(data) > layout.largest_inline)
-                if len(data) <= layout.largest_inline:
-                    out.blob(data)
+                self._put_blob(self._packed(table.blobs[offset], row))
         if layout.smooth:
             changed = table.changed_at[row]
-            out.small(self._tick - changed, 0)
-            self._write_recent(changed, table.moving_since[row])
+            self._put_small(self._tick - changed, 0)
+            self._put_recent(changed, table.moving_since[row])
             jumped = max(table.jumped_at[row], changed - (1 << layout.recent_bits) + 1)
-            self._write_recent(changed, jumped if table.jumped_at[row] > since else 0)
-        return out.size - self.start
+            self._put_recent(changed, jumped if table.jumped_at[row] > since else 0)
+        self._flush()
+        return self.memo.size - self.start
 
-    def _write_recent(self, changed: int, tick: int) -> None:
+    def _put_recent(self, changed: int, tick: int) -> None:
         recent = tick > 0 and (changed - tick) >> self.layout.recent_bits == 0
-        self.memo.flag(recent)
+        self._put(recent, 1)
         if recent:
-            self.memo.bits(changed - tick, self.layout.recent_bits)
+            self._put(changed - tick, self.layout.recent_bits)
+
+    def _put_blob(self, data: bytes) -> None:
+        self._put(len(data) > self.layout.largest_inline, 1)
+        if len(data) <= self.layout.largest_inline:
+            self._flush()
+            self.memo.blob(data)
+
+    # Most deltas fit in one word. Gathering it here saves a call to the writer for each part.
+
+    def _put_step(self, new: int, old: int, shift: int) -> None:
+        step = (new - old) & ALL_ONES
+        self._put_small(((step << 1) & ALL_ONES) ^ (ALL_ONES if step >> 63 else 0), shift)
+
+    def _put_small(self, value: int, shift: int) -> None:
+        if value >> shift >= 128 or shift > 48:
+            self._flush()
+            self.memo.small(value, shift)
+        else:
+            length = BIT_LENGTHS[value >> shift]
+            count = shift + length - (length > 0)
+            self._put((2 * (value & ((ONE << count) - 1)) + 1) << length, length + 1 + count)
+
+    def _put(self, value: int, count: int) -> None:
+        if self._pending_size + count > 64:
+            self._flush()
+        self._pending |= value << self._pending_size
+        self._pending_size += count
+
+    def _flush(self) -> None:
+        self.memo.bits(self._pending, self._pending_size)
+        self._pending = self._pending_size = 0
 
     def _packed(self, blobs: Blobs | None, row: int) -> bytes:
         assert blobs is not None

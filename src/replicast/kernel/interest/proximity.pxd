@@ -2,6 +2,7 @@ cimport cython
 from replicast.kernel.containers cimport IntList, IntMap
 from replicast.kernel.tables.entity cimport Entity
 from replicast.kernel.interest.grid cimport Cell, Grid
+from replicast.kernel.interest.touched cimport TouchedIndex
 from replicast.kernel.words cimport i64
 
 cdef double SKIN, VAST
@@ -10,6 +11,7 @@ cdef i64 SPARE_WATCHES
 @cython.final
 cdef class SpatialIndex:
     cdef public list entities, touched
+    cdef TouchedIndex touched_index
     cdef public Grid grid
     cdef public i64 ties
     cdef i64 stamp
@@ -28,7 +30,7 @@ cdef class AreaOfInterest:
     cdef public list viewpoints
     cdef SpatialIndex _spatial_index
     cdef IntMap _near
-    cdef IntList _watched
+    cdef IntList watched
     cdef double[::1] _recheck_at
     cdef double _skin, _travel, _drift
     cdef i64 _scanned, _version, _jumps
@@ -43,7 +45,7 @@ cdef class AreaOfInterest:
     cdef int _scan_cell(self, Grid grid, Viewpoint point, IntList indices) except -1
     cdef int _list(self, i64 entity_index) except -1
     cdef int _watch(self, i64 entity_index) except -1
-    @cython.locals(point=Viewpoint, ring=i64, end=i64)
+    @cython.locals(point=Viewpoint, ring=i64, at=i64, limit=double)
     cdef int _watch_jumpers(self, Grid grid) except -1
     @cython.locals(point=Viewpoint)
     cdef int _recheck_due(self, Grid grid, list crossed) except -1

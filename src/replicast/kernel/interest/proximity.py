@@ -19,6 +19,7 @@ from typing import Final
 from replicast.kernel.arrays import grown, ints, reals
 from replicast.kernel.containers import IntList, IntMap
 from replicast.kernel.interest.grid import Grid
+from replicast.kernel.interest.touched import TouchedIndex
 from replicast.kernel.tables.entity import Entity
 
 SKIN: Final = 0.25  # of a cell's side
@@ -32,6 +33,7 @@ class SpatialIndex:
     def __init__(self) -> None:
         self.entities: list[Entity | None] = []
         self.touched: list[Entity] = []  # spawned, despawned or otherwise to be looked at again
+        self.touched_index = TouchedIndex()
         self.grid: Grid | None = None  # made when the first viewpoint is
         self.ties = 0
         self.cells = IntList()
@@ -69,9 +71,7 @@ class AreaOfInterest:
         self.viewpoints: list[Viewpoint] = []
         self._spatial_index = spatial_index
         self._near = IntMap()
-        self._watched = (
-            IntList()
-        )  # the entity indices that are near or nearly so, some perhaps twice
+        self.watched = IntList()  # the entity indices that are near or nearly so, some twice
         self._recheck_at = reals(8)  # for each, the travel at which to look again
         self._scanned = 0  # how many there were after the last scan
         self._skin = self._travel = 0.0
@@ -113,7 +113,7 @@ class AreaOfInterest:
             )
         self._travel += self._move_viewpoints(grid) + (grid.drift - self._drift)
         missed = self._version < 0 or grid.jumps - self._jumps > len(grid.jumpers)
-        cluttered = self._watched.size > 2 * self._scanned + SPARE_WATCHES
+        cluttered = self.watched.size > 2 * self._scanned + SPARE_WATCHES
         if missed or cluttered or not self._travel < self._skin:
             self._scan(grid, crossed)
         else:
@@ -135,7 +135,7 @@ class AreaOfInterest:
         return longest
 
     def _scan(self, grid: Grid, crossed: list[Entity]) -> None:
-        spatial_index, watched = self._spatial_index, self._watched
+        spatial_index, watched = self._spatial_index, self.watched
         spatial_index.stamp += 1
         self._skin, self._travel = max(SKIN * grid.side, 1 / VAST), 0.0
         count, watched.size = watched.size, 0
@@ -167,28 +167,27 @@ class AreaOfInterest:
             self._clear(entity_index)
 
     def _watch(self, entity_index: int) -> None:
-        if self._watched.size == len(self._recheck_at):
-            self._recheck_at = grown(self._recheck_at, 2 * self._watched.size)
-        self._recheck_at[self._watched.size] = 0.0
-        self._watched.push(entity_index)
+        if self.watched.size == len(self._recheck_at):
+            self._recheck_at = grown(self._recheck_at, 2 * self.watched.size)
+        self._recheck_at[self.watched.size] = 0.0
+        self.watched.push(entity_index)
 
     def _watch_jumpers(self, grid: Grid) -> None:
-        ring = len(grid.jumpers)
+        ring, ends = len(grid.jumpers), grid.jump_ends
         for point in self.viewpoints:
+            limit = (point.reach + self._skin) * (point.reach + self._skin)
             for jump in range(self._jumps, grid.jumps):
-                slot = jump & (ring - 1)
-                for end in range(2):
-                    at = 6 * slot + 3 * end
-                    x, y, z = grid.jump_ends[at], grid.jump_ends[at + 1], grid.jump_ends[at + 2]
-                    if self._in_skin(point, point.distance(x, y, z)):
-                        self._watch(grid.jumpers[slot])
-                        break
+                at = 6 * (jump & (ring - 1))
+                left = point.distance(ends[at], ends[at + 1], ends[at + 2])
+                reached = point.distance(ends[at + 3], ends[at + 4], ends[at + 5])
+                if left <= limit or reached <= limit:
+                    self._watch(grid.jumpers[jump & (ring - 1)])
 
     def _recheck_due(self, grid: Grid, crossed: list[Entity]) -> None:
         travel = self._travel
-        for index in range(self._watched.size):
+        for index in range(self.watched.size):
             if self._recheck_at[index] <= travel:
-                entity_index = self._watched.items[index]
+                entity_index = self.watched.items[index]
                 self._clear(entity_index)
                 for point in self.viewpoints:
                     self._measure(entity_index, point, self._distance(grid, point, entity_index))

@@ -113,7 +113,8 @@ class HostManager(AuthorityManager[HostedPlayer]):
         key: str | None = None,
     ) -> None:
         """Install and publish an object and its components. `key` makes it a level object."""
-        for each in (obj.__entity__, *(obj.__entity__.parts or ())):
+        former = obj.__entity__
+        for each in (former, *former.parts) if former.parts else (former,):
             if each.groups:
                 self.check_groups(each.groups)
         entity = self.create(obj, world_state)
@@ -141,20 +142,21 @@ class HostManager(AuthorityManager[HostedPlayer]):
         """Give an installed object its owner, publish it, and dispatch its `Spawned` event."""
         self.assign(entity, owner)
         entity.world_state.publish(entity)
-        self.rules.reconsider(entity, None)
+        if self.rules.registered:
+            self.rules.reconsider(entity, None)
         self.dispatcher.spawned(entity, SpawnReason.CREATED)
 
     def despawn(
         self, entity: Entity, reason: DespawnReason, message: Message | None = None
     ) -> None:
         """Remove an object, and send `message` to the players who see it."""
-        key = spawn_info.key_in(entity.extra)
+        key = spawn_info.key_in(entity.extra) if entity.extra else None
         if key is not None:
             entity.world_state.keys[key] = None
         if key is not None or message is not None or store_of(entity).kept:
             for hosted in self.hosted_players_in(entity.world_state):
                 self._tell_of_despawn(hosted, entity, key, message)
-        if (owner := owner_of(entity)) is not None:
+        if entity.player is not None and (owner := owner_of(entity)) is not None:
             owner.disown(entity)
         self._former_owners.pop(entity, None)
         self._tell_maker(entity, Forgotten)
@@ -175,7 +177,8 @@ class HostManager(AuthorityManager[HostedPlayer]):
     def before_despawn(self, entity: Entity) -> None:
         """Evaluate the object's rules and per-viewer values before the game can change it again."""
         super().before_despawn(entity)
-        self.charge(entity, None)
+        if entity in self._makers:
+            self.charge(entity, None)
         store = store_of(entity)
         if store.ruled:
             self.rules.evaluate_finally(entity)
