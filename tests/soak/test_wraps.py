@@ -9,6 +9,7 @@ import replicast.kernel
 from soak.day import DAYS, live
 
 NARROW = re.compile(r"\b(int|short|long|float|char|Py_ssize_t|size_t)\b")
+NO_STATE = ("words.pxd", "c_builtin.pxd")  # type names, and calls into CPython
 STATUS = re.compile(r"cp?def int \w+\(")  # a function that returns nothing, but may raise
 
 
@@ -24,6 +25,6 @@ def test_the_kernel_has_no_narrow_number_but_a_packets_size():
         line.strip()
         for path in sorted(Path(replicast.kernel.__file__).parent.rglob("*.pxd"))
         for line in path.read_text("utf-8").splitlines()
-        if path.name != "words.pxd" and NARROW.search(STATUS.sub("", line.partition("#")[0]))
+        if path.name not in NO_STATE and NARROW.search(STATUS.sub("", line.partition("#")[0]))
     ]
     assert narrow == ["cdef unsigned short[::1] sizes, lengths"]

@@ -1,9 +1,10 @@
 cimport replicast.kernel.c_builtin as builtin
+from replicast.kernel.words cimport i64
 
 ctypedef object (*Operation)(object, object)
 
 cdef object _number(value)
-cdef object _parts(other, Py_ssize_t count)
+cdef object _parts(other, i64 count)
 cdef object _add(a, b)
 cdef object _subtract(a, b)
 cdef object _rise(a, b)
