@@ -1,6 +1,7 @@
 """Numbers that a player may not send, and collections that are changed past their methods."""
 
 import math
+from typing import NamedTuple
 
 import pytest
 from lockstep.arena import Table, heard
@@ -55,6 +56,41 @@ def unchecked(monkeypatch, match, command):
     with monkeypatch.context() as patch:
         patch.setattr("replicast.lockstep.simulation.commands.check_finite", lambda *_: None)
         match._adapter.outbox._waiting.append(Commands(SCHEMA).pack(command))
+
+
+class Step(NamedTuple):
+    to: int | str
+    then: "Step | None" = None
+
+
+class Route(rc.Replica):
+    last: Step | int = 0
+    stops: set[int | str] = rc.field(default_factory=set)
+    order: str = ""
+
+
+class Go(rc.Message):
+    step: Step | int
+
+
+def test_unions_are_commands_and_state_that_peers_agree_on():
+    def routing(game):
+        game.on(Started)(lambda event: game.spawn(Route(stops={3, "a", 1})))
+
+        @game.on(Go)
+        def go(command):
+            (route,) = game.world.all(Route)
+            route.last, route.order = command.step, "".join(map(str, route.stops))
+
+    table = Table(
+        Network(seed=7, step=1 / 30), 2, game=routing, schema=rc.Schema("go", [Route, Go])
+    )
+    matches = table.start()
+    matches[1].issue(Go(step=Step("b", Step(2))))
+    table.play(12)
+    table.assert_agreed()
+    routes = [match.world.all(Route)[0] for match in matches]
+    assert [(it.last, it.order) for it in routes] == [(Step("b", Step(2)), "a13")] * 2
 
 
 def test_a_command_or_input_that_is_not_finite_raises():

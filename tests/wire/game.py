@@ -34,6 +34,12 @@ class Stop:
     day: int | None
 
 
+@dataclass(frozen=True)
+class Leg:
+    to: Stop | Team | int
+    then: "tuple[Leg, ...]" = ()
+
+
 class Steer(rc.Input):
     push: float = rc.field(default=0.0, min=-1, max=1, precision=0.25)
 
@@ -54,6 +60,7 @@ class Ship(rc.Replica):
     mood: Literal["calm", "a; (storm)", 3] = "calm"
     target: "Ship | None" = None
     route: tuple[Stop, ...] = ()
+    voyage: Leg | None = None
     chart: bytes = b""
     slow: int = rc.field(default=0, wrap=7, rate=5)
     level: int = rc.field(default=0, delivery="reliable")
@@ -149,6 +156,8 @@ def plain(value):
             return float(value)
         case Stop():
             return value.name, value.day
+        case Leg():
+            return (type(value.to).__name__, plain(value.to)), plain(value.then)
         case dict():
             return {key: plain(item) for key, item in value.items()}
         case list():

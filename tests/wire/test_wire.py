@@ -64,6 +64,7 @@ def stir(ship, ships, random):
         "mood": random.choice(["a; (storm)", 3]),
         "target": random.choice([None, *ships]),
         "route": (game.Stop("Oslo", None), game.Stop("Riga", chance)),
+        "voyage": game.Leg(chance, (game.Leg(game.Team.BLUE), game.Leg(game.Stop("Oslo", 1)))),
         "chart": random.randbytes(random.choice([3, 3000])),
         "slow": ship.slow + 3,
         "level": ship.level + 1,

@@ -8,18 +8,21 @@ import sys
 import types
 import typing
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Final, Literal, TypeVar, Union
 
 from replicast.kernel.tables.entity import ReplicaBase
 from replicast.schema.errors import SchemaError
 from replicast.schema.fixed import Fixed
 from replicast.schema.generics import arguments_of, specialize, substitute
-from replicast.schema.kinds import collections, composites, scalars
+from replicast.schema.kinds import collections, composites, scalars, unions
 from replicast.schema.kinds.base import Kind
 from replicast.schema.kinds.fixed import FixedPoint
 from replicast.schema.options import Field, Options
+from replicast.schema.recursion import RecursiveRecords, holds_itself
 from replicast.schema.vectors import Quat, Vec2, Vec3
 
+_K = TypeVar("_K", bound=Kind)
 MAX_DEPTH: Final = 16
 NUMBER_OPTIONS: Final = ("min", "max", "precision", "wrap")
 VALUE_OPTIONS: Final = (*NUMBER_OPTIONS, "max_length", "codec", "finite")
@@ -71,6 +74,7 @@ class KindBuilder:
         self._stored = stored
         self._used: set[str] = set()
         self._depth = 0
+        self._recursive: RecursiveRecords | None = None  # while inside a recursive record
 
     def build(self, label: str, hint: Any, options: Options, finite: bool = True) -> Kind:
         """Return the kind for a type, or raise SchemaError if the type or an option does not suit.
@@ -90,7 +94,9 @@ class KindBuilder:
     def _kind(self, label: str, hint: Any, options: Options) -> Kind:
         self._depth += 1
         if self._depth > MAX_DEPTH:
-            raise SchemaError(f"{label}: types nest at most {MAX_DEPTH} deep, and never in a cycle")
+            raise SchemaError(
+                f"{label}: types nest at most {MAX_DEPTH} deep, and only records recur"
+            )
         kind = self._choose(label, hint, options)
         self._depth -= 1
         return kind
@@ -119,7 +125,7 @@ class KindBuilder:
         if alias := getattr(hint, "__supertype__", None) or getattr(hint, "__value__", None):
             return self._kind(label, substitute(alias, arguments_of(hint)), options)
         if _is_record(origin or hint):
-            return self._log_edit(label, hint, options)
+            return self._any_record(label, hint, options)
         if isinstance(hint, type) and (kind := self._of_class(label, hint, options)):
             return kind
         if (origin or hint) in (list, set, frozenset, dict, tuple):
@@ -154,9 +160,14 @@ class KindBuilder:
             return self._reference(label, others, nullable=True)
         if all(map(_is_replica, others)):
             return self._kind(label, others[0], options)  # which says what is missing
-        if len(others) > 1:
-            raise SchemaError(f"{label}: a union holds one type and None, or replicas and None")
-        return composites.Optional(label, self._kind(label, others[0], options))
+        kinds = [self._kind(label, each, options) for each in others if not _is_replica(each)]
+        nullable = len(others) < len(arguments) or any(map(unions.allows_none, kinds))
+        if targets := tuple(filter(_is_replica, others)):
+            if not nullable:
+                return self._kind(label, targets[0], options)  # which says what is missing
+            kinds.append(self._reference(label, targets, nullable=True))
+        kind = kinds[0] if len(kinds) == 1 else self._frozen(unions.union_of(label, kinds))
+        return composites.Optional(label, kind) if nullable else kind
 
     def _reference(self, label: str, targets: tuple[type, ...], nullable: bool) -> Kind:
         self.targets += [(label, target) for target in targets]
@@ -196,22 +207,42 @@ class KindBuilder:
             raise SchemaError(f"{label}: {kind.describe()} cannot be a key or a set's member")
         return kind
 
-    def _log_edit(self, label: str, hint: Any, options: Options) -> Kind:
-        cls, parts = typing.get_origin(hint) or hint, {}
+    def _any_record(self, label: str, hint: Any, options: Options) -> Kind:
+        if not holds_itself(typing.get_origin(hint) or hint, self._field_types):
+            return self._record(label, hint, options)
+        if self._recursive is not None:
+            return self._recursive.refer_to(hint)
+        self._recursive = RecursiveRecords(label)
+        kind = self._recursive.build(hint, lambda each: self._record(label, each, options))
+        self._recursive = None
+        return kind
+
+    def _field_types(self, cls: type) -> list[Any]:
+        with suppress(SchemaError):  # which building the record reports, with the field's name
+            return list(self._parts_of("", cls).values()) if _is_record(cls) else []
+        return []
+
+    def _parts_of(self, label: str, cls: Any) -> dict[str, Any]:
+        parts, names = {}, {cls.__name__: cls, **self._names}
         for name in _field_names(label, cls):
             declarer = next(
                 (c for c in cls.__mro__ if name in getattr(c, "__annotations__", {})), None
             )
             if declarer is None:
                 raise SchemaError(f"{label}: {cls.__name__}.{name} has no annotation")
-            part = resolve(
-                f"{label}.{name}", declarer.__annotations__[name], declarer, cls, self._names
+            parts[name] = resolve(
+                f"{label}.{name}", declarer.__annotations__[name], declarer, cls, names
             )
+        return parts
+
+    def _record(self, label: str, hint: Any, options: Options) -> composites.RecordKind:
+        cls, parts = typing.get_origin(hint) or hint, {}
+        for name, part in self._parts_of(label, cls).items():
             part = substitute(part, arguments_of(hint))
             parts[name] = self.build(f"{label}.{name}", part, Options(), options.finite)
         return self._frozen(composites.RecordKind(label, cls, parts))
 
-    def _frozen(self, kind: Kind) -> Kind:
+    def _frozen(self, kind: _K) -> _K:
         if kind.editable and self._stored:
             advice = "use a tuple or a frozenset inside it"
             raise SchemaError(

@@ -45,7 +45,7 @@ class Declaration:
                 kind.check(self.options.make_default())
             except (TypeError, ValueError) as error:
                 raise SchemaError(f"{label} has a bad default: {error}") from None
-        return ResolvedDeclaration(kind, self.options, builder.targets)
+        return ResolvedDeclaration(kind, self.options, builder.targets, hint)
 
 
 def _is_shareable(default: object) -> bool:
@@ -60,6 +60,7 @@ class ResolvedDeclaration:
     kind: Kind
     options: Options
     targets: list[tuple[str, type]]
+    hint: Any = None  # the annotation, with its quoted names and type variables resolved
 
 
 class FieldCollector(ABCMeta):

@@ -150,6 +150,26 @@ class Record(Type):
             part.write(out, each)
 
 
+class Union(Type):
+    """A value is its member's name and that member's value."""
+
+    def __init__(self, members):
+        self.members = members
+
+    def read(self, source):
+        name, kind = self.members[source.bits((len(self.members) - 1).bit_length())]
+        return name, kind.read(source)
+
+
+class Recursive(Type):
+    def __init__(self, name, records):
+        self.name, self.records = name, records
+
+    def read(self, source):
+        source.flag()
+        return self.records[self.name].read(source)
+
+
 class Collection(Type):
     def __init__(self, make, item):
         self.make, self.item = make, item
@@ -206,12 +226,20 @@ def parse(spelling):
     return _type([*TOKEN.findall(spelling), ""])
 
 
-def _type(tokens):
+def _type(tokens, records=None):
     name = tokens.pop(0)
     if name == "(":
-        kind = Record(_listed(tokens, ")", _named))
+        kind = Record([part for _, part in _named(tokens, records)])
+    elif name == "@":
+        kind = Recursive(tokens.pop(0), records)
+    elif name == "union" and _took(tokens, "("):
+        kind = Union(_named(tokens, records))
+    elif name == "recursive" and _took(tokens, "("):
+        records = {}
+        records.update(_named(tokens, records))
+        kind = Recursive(next(iter(records)), records)
     else:
-        inner = _listed(tokens, "]", _type) if _took(tokens, "[") else []
+        inner = _listed(tokens, "]", lambda it: _type(it, records)) if _took(tokens, "[") else []
         options = _listed(tokens, ")", _option) if _took(tokens, "(") else []
         kind = _made(name, inner, options)
     return Optional(kind) if _took(tokens, "|") and _took(tokens, "None") else kind
@@ -251,9 +279,8 @@ def _listed(tokens, end, read):
     return items
 
 
-def _named(tokens):
-    del tokens[:2]
-    return _type(tokens)
+def _named(tokens, records):
+    return _listed(tokens, ")", lambda it: (it.pop(0), _took(it, ":") and _type(it, records)))
 
 
 def _option(tokens):

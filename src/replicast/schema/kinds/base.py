@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Final, NamedTuple
 
 from replicast.kernel.bits import BitReader, BitWriter, Malformed
@@ -74,9 +74,11 @@ class Kind(ABC):
     varies = False  # whether its values have any weight
     hashes_apart = False  # whether no sender can find many values that share a hash
     item_weight = 1  # the fixed weight of one such item in a collection
+    value_type: type | None = None  # the class of its values, by which a union tells them apart
 
     def __init__(self, label: str, *parts: Kind) -> None:
         self.label = label
+        self.parts: Sequence[Kind] = parts
         for trait in _INHERITED:
             if any(getattr(part, trait) for part in parts):
                 setattr(self, trait, True)
@@ -85,6 +87,12 @@ class Kind(ABC):
     def required(self) -> Kind:
         """The kind of the values other than None. It differs from this one only for `Optional`."""
         return self
+
+    def walk(self) -> Iterator[Kind]:
+        """Yield this kind, and all the kinds that it is made of."""
+        yield self
+        for part in self.parts:
+            yield from part.walk()
 
     @abstractmethod
     def describe(self) -> str:

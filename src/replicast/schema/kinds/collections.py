@@ -26,6 +26,7 @@ class CollectionKind(Kind):
     """
 
     name = "tuple"
+    value_type: type | None = tuple
     accepts: tuple[type, ...] = (tuple, list)
     varies = True
     item_weight = COLLECTION_WEIGHT
@@ -135,6 +136,7 @@ class List(CollectionKind):
     """The kind of `list[item]`, whose edits are tracked."""
 
     name = "list"
+    value_type = list
     editable = has_lists = True
 
     def make(self, items: Iterable[Any]) -> Any:
@@ -207,6 +209,7 @@ class FrozenSet(Keyed):
     """
 
     name = "frozenset"
+    value_type: type | None = frozenset
     accepts = (AbstractSet,)
 
     def __init__(self, label: str, most: int | None, item: Kind) -> None:
@@ -243,6 +246,7 @@ class Set(FrozenSet):
     """The kind of `set[item]`, whose edits are tracked."""
 
     name = "set"
+    value_type = set
     editable = has_keys = True
 
     def make(self, items: Iterable[Any]) -> Any:
@@ -254,6 +258,7 @@ class Dict(Keyed):
     """The kind of `dict[key, item]`, whose edits are tracked and whose order is kept."""
 
     name = "dict"
+    value_type = dict
     accepts = (Mapping,)
     editable = has_keys = True
 

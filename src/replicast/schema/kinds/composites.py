@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from replicast.kernel.bits import BitReader, BitWriter
@@ -25,10 +28,7 @@ MOST_BLOCKS = 1 << (63 - SERIAL_BITS)  # so that an id fits an `int`
 
 
 class Optional(Kind):
-    """The kind of `T
-
-    None`, which is sent as one bit and then the value, if there is one.
-    """
+    """The kind of `T | None`, which is sent as one bit and then the value, if there is one."""
 
     def __init__(self, label: str, inner: Kind) -> None:
         super().__init__(label, inner)
@@ -130,32 +130,34 @@ class Reference(Kind):
 class Tuple(Kind):
     """The kind of a fixed-length tuple. Subclasses split and build other types with fixed parts."""
 
+    value_type: type | None = tuple
+
     def __init__(self, label: str, parts: Sequence[Kind]) -> None:
         super().__init__(label, *parts)
-        self._parts = parts
         self.exact = all(part.exact for part in parts)
         self.item_weight = OBJECT_WEIGHT + sum(part.item_weight for part in parts)
 
     def describe(self) -> str:
         """Return the types of the parts as text, in order."""
-        return f"tuple[{describe_all(self._parts)}]"
+        return f"tuple[{describe_all(self.parts)}]"
 
     def _split(self, value: Any) -> Iterable[Any]:
         if not isinstance(value, tuple | list):
             raise self.wrong_type("a tuple", value)
-        if len(value) != len(self._parts):
-            raise ValueError(f"{self.label} takes {len(self._parts)} values, not {len(value)}")
+        if len(value) != len(self.parts):
+            raise ValueError(f"{self.label} takes {len(self.parts)} values, not {len(value)}")
         return value
 
-    def _join(self, values: list[Any]) -> Any:
+    def join(self, values: list[Any]) -> Any:
+        """Build a value from parts that are already checked."""
         return tuple(values)
 
     def _pairs(self, value: Any) -> Iterable[tuple[Kind, Any]]:
-        return zip(self._parts, self._split(value), strict=True)
+        return zip(self.parts, self._split(value), strict=True)
 
     def check(self, value: Any) -> Any:
         """Check each part, and return a new value built from the checked parts."""
-        return self._join([kind.check(part) for kind, part in self._pairs(value)])
+        return self.join([kind.check(part) for kind, part in self._pairs(value)])
 
     def write(self, out: BitWriter, value: Any) -> None:
         """Append the parts in order, with no count before them."""
@@ -164,7 +166,7 @@ class Tuple(Kind):
 
     def read(self, source: BitReader) -> Any:
         """Read the parts in order, and build the value from them."""
-        return self._join([kind.read(source) for kind in self._parts])
+        return self.join([kind.read(source) for kind in self.parts])
 
     def link(self, value: Any, resolve: Resolve) -> Any:
         """Return the value with the references in its parts resolved.
@@ -173,7 +175,7 @@ class Tuple(Kind):
         """
         if not self.has_references:
             return value
-        return self._join([kind.link(part, resolve) for kind, part in self._pairs(value)])
+        return self.join([kind.link(part, resolve) for kind, part in self._pairs(value)])
 
     def plain(self, value: Any, identify: Callable[[Any], object]) -> object:
         """Return a tuple of the parts' comparable forms."""
@@ -190,25 +192,39 @@ class RecordKind(Tuple):
 
     def __init__(self, label: str, cls: type, parts: dict[str, Kind]) -> None:
         super().__init__(label, list(parts.values()))
-        self._cls = cls
-        self._names = list(parts)
+        self.value_type = self._cls = cls
+        self.fields = parts
         self.exact = False  # the class decides what is equal
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        """The default of each field that has a valid one."""
+        stated = dict(getattr(self._cls, "_field_defaults", {}))
+        for each in dataclasses.fields(self._cls) if dataclasses.is_dataclass(self._cls) else ():
+            factory = each.default_factory
+            stated[each.name] = each.default if factory is dataclasses.MISSING else factory()
+        valid = {}
+        for name, default in stated.items():
+            with suppress(TypeError, ValueError):
+                valid[name] = self.fields[name].check(default)
+        return valid
 
     def describe(self) -> str:
         """Return the names and types of the record's fields as text, without its class name."""
-        pairs = zip(self._names, self._parts, strict=True)
+        pairs = self.fields.items()
         return f"({', '.join(f'{name}: {kind.describe()}' for name, kind in pairs)})"
 
     def _split(self, value: Any) -> Iterable[Any]:
         if type(value) is not self._cls:  # a subclass would lose what it adds
             raise self.wrong_type(f"a {self._cls.__name__}", value)
-        return [getattr(value, name) for name in self._names]
+        return [getattr(value, name) for name in self.fields]
 
-    def _join(self, values: list[Any]) -> Any:
+    def join(self, values: list[Any]) -> Any:
+        """Build a record from its fields' values, which are already checked."""
         if issubclass(self._cls, tuple):
             return tuple.__new__(self._cls, values)
         record: object = object.__new__(self._cls)
-        for name, value in zip(self._names, values, strict=True):
+        for name, value in zip(self.fields, values, strict=True):
             object.__setattr__(record, name, value)
         return record
 
@@ -237,6 +253,7 @@ class Custom(LengthPrefixed):
     def __init__(self, label: str, codec: Codec[Any], finite: bool) -> None:
         super().__init__(label)
         self.finite = finite
+        self.value_type = codec.type
         self._codec = codec
         self.polled = not codec.immutable
 

@@ -21,6 +21,7 @@ class FixedPoint(Kind):
     """The kind of `Fixed`. A column stores it like an enum, with its raw count as the index."""
 
     form = "choice"
+    value_type = Fixed
     exact = hashes_apart = True
     members = _AllNumbers()
 

@@ -47,6 +47,7 @@ class Integer(_Number):
     """The kind of `int`: a signed 64-bit number, with an optional range or wrap-around."""
 
     form = "integer"
+    value_type = int
     exact = hashes_apart = True
 
     def __init__(self, label: str, options: Options) -> None:
@@ -86,6 +87,7 @@ class Real(_Number):
     """The kind of `float`, with an optional range, rounding or wrap-around."""
 
     form = "real"
+    value_type = float
 
     def __init__(self, label: str, options: Options) -> None:
         super().__init__(label, "float" + _limits(options), _real_quantizer(label, options))
@@ -122,7 +124,7 @@ class Vector(_Number):
     def __init__(self, label: str, vector: type[tuple[float, ...]], options: Options) -> None:
         name = vector.__name__ + _limits(options)
         super().__init__(label, name, _real_quantizer(label, options), len(vector()))
-        self.vector = vector
+        self.value_type = self.vector = vector
         self.item_weight = len(self.quantizers)
 
     def check(self, value: Any) -> tuple[float, ...]:
@@ -170,7 +172,7 @@ class Choice(_Number):
             raise SchemaError(f"{label}: the enum {cls.__name__} has no members")
         names = "bool" if cls is bool else f"enum({', '.join(m.name for m in self.members)})"
         super().__init__(label, names, Quantizer(label, True, 0, len(self.members) - 1))
-        self.cls = cls
+        self.value_type = self.cls = cls
         self._indices = {id(member): index for index, member in enumerate(self.members)}
 
     def index(self, value: Any) -> int:
@@ -206,17 +208,21 @@ class OneOf(Kind):
 
     def __init__(self, label: str, values: Sequence[Any]) -> None:
         super().__init__(label)
-        self._values = values
+        self.values = values
         self._indices = {(type(value), value): index for index, value in enumerate(values)}
 
     def describe(self) -> str:
         """Return the alternatives as text, in order."""
-        return f"literal({', '.join(map(repr, self._values))})"
+        return f"literal({', '.join(map(repr, self.values))})"
+
+    def includes(self, value: Any) -> bool:
+        """Return whether a value matches one of the alternatives in both type and value."""
+        return any(type(value) is type(each) and value == each for each in self.values)
 
     def check(self, value: Any) -> Any:
-        """Accept a value that matches one of the alternatives in both type and value."""
-        if not any(type(value) is type(each) and value == each for each in self._values):
-            choices = ", ".join(map(repr, self._values))
+        """Accept a value that is one of the alternatives."""
+        if not self.includes(value):
+            choices = ", ".join(map(repr, self.values))
             raise ValueError(f"{self.label} must be one of {choices}, not {value!r:.80}")
         return value
 
@@ -226,7 +232,7 @@ class OneOf(Kind):
 
     def read(self, source: BitReader) -> Any:
         """Read an index and return its alternative, or raise `Malformed` if there is none."""
-        return self._values[source.below(len(self._values), 1)]
+        return self.values[source.below(len(self.values), 1)]
 
 
 class Flags(Kind):
@@ -234,16 +240,16 @@ class Flags(Kind):
 
     def __init__(self, label: str, cls: type[enum.Flag]) -> None:
         super().__init__(label)
-        self._cls = cls
+        self.value_type = self.cls = cls
 
     def describe(self) -> str:
         """Return the name and value of each flag as text."""
-        return f"flags({', '.join(f'{member.name}={member.value}' for member in self._cls)})"
+        return f"flags({', '.join(f'{member.name}={member.value}' for member in self.cls)})"
 
     def check(self, value: Any) -> enum.Flag:
         """Accept an instance of the flag class whose value fits in 64 bits."""
-        if not isinstance(value, self._cls):
-            raise self.wrong_type(f"a {self._cls.__name__}", value)
+        if not isinstance(value, self.cls):
+            raise self.wrong_type(f"a {self.cls.__name__}", value)
         if not 0 <= value.value < 2**64:
             raise ValueError(f"{self.label} takes flags that fit in 64 bits, not {value!r}")
         return value
@@ -255,7 +261,7 @@ class Flags(Kind):
     def read(self, source: BitReader) -> enum.Flag:
         """Read a combination of flags, and raise `Malformed` if the class rejects it."""
         try:
-            return self._cls(source.sized())
+            return self.cls(source.sized())
         except ValueError:
             raise self.malformed("has an unknown flag") from None
 
@@ -268,6 +274,7 @@ class Bytes(LengthPrefixed):
     """The kind of `bytes`, with an optional maximum length."""
 
     name = "bytes"
+    value_type: type | None = bytes
     exact = hashes_apart = True
 
     def __init__(self, label: str, options: Options) -> None:
@@ -307,6 +314,7 @@ class Text(Bytes):
     """
 
     name = "str"
+    value_type = str
 
     def check(self, value: Any) -> Any:
         """Return the value as a plain `str`, or raise ValueError if it has too many characters."""
