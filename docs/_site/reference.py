@@ -20,7 +20,10 @@ SEAMS = {
 }
 DECLARING = (
     "schema.",
-    *(f"objects.{name}" for name in ("replica", "net", "schema", "input", "message", "fields")),
+    *(
+        f"objects.{name}"
+        for name in ("replica", "net", "schema", "input", "message", "fields", "reflection")
+    ),
 )
 
 

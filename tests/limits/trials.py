@@ -26,6 +26,11 @@ TRIALS = {
     ],
     "objects.class_layout.MAX_VALUES": [_VALUES + "lanes"],
     "schema.annotations.MAX_DEPTH": [_VALUES + "depth"],
+    "schema.kinds.unions.MAX_NESTING": ["schema/test_unions.py::test_records_nest"],
+    "schema.recursion.MAX_RECURSIVE_RECORDS": ["schema/test_unions.py::test_a_recursive_type_has"],
+    "nodes.shared.negotiator.MAX_TYPE_SURPLUS": [
+        "objects/test_changed_types.py::test_a_joiners_types"
+    ],
     "nodes.shared.hello.MAX_DESCRIPTION": [_VALUES + "description"],
     "nodes.shared.hello.MAX_PACKED_DESCRIPTION": [_VALUES + "description"],
     "nodes.shared.negotiator.MAX_SURPLUS": [_FLOODS + "a_description_far_longer"],

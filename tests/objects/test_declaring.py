@@ -161,7 +161,7 @@ CODEC = rc.Codec(Mutable, write=lambda out, value: None, read=lambda source: Mut
         ("object", None, "cannot be replicated"),
         ("rc.Player | None", None, "send its id"),
         ("list", [], "say what the collection holds"),
-        ("int | str", 0, "a union holds one type"),
+        ("int | list[str]", 0, "use a tuple or a frozenset"),
         ("Ship", None, r"Ship \| None"),
         ("list[Ship]", [], r"Ship \| None"),
         ("Ship | None", None, "not listed"),

@@ -89,7 +89,7 @@ TEAM = enum.Enum("Team", "RED BLUE")
         (ship({"x": float, "team": TEAM}, x=rc.field(smooth=True)), "Ship.x"),
         (ship({"team": TEAM}), "Ship.x"),
         (ship({"x": float, "team": TEAM, "fuel": int}), "Ship.fuel"),
-        (ship({"x": float, "team": enum.Enum("Team", "BLUE RED")}), "Ship.team"),
+        (ship({"x": float, "team": enum.Enum("Team", "RED GREEN")}), "Ship.team"),
         (ship({"x": float, "team": TEAM}, {"keep": True}), "keep is the default on the host"),
     ],
 )

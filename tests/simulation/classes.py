@@ -37,6 +37,32 @@ class Stepped(NamedTuple):
     keys: rc.Input
 
 
+class Wait(NamedTuple):
+    ticks: int
+    reason: int = 0
+
+
+@dataclass(frozen=True)
+class Plan:
+    step: Cell | Wait | Mood | float
+    then: "tuple[Plan, ...]" = ()
+
+
+def changing_types(newer):
+    """The types that the newer build has added to. It also has their members in another order."""
+    stance = enum.Enum("Stance", "CHARGE HOLD FLEE" if newer else "FLEE HOLD")
+
+    @dataclass(frozen=True)
+    class Item:
+        use: stance
+        count: int = 1
+        if newer:
+            wear: float = 0.0
+
+    deed = Cell | Item | int
+    return SimpleNamespace(Stance=stance, Item=Item, Deed=deed | Wait if newer else deed)
+
+
 @dataclass
 class Dial:
     """A type that is changed in place, and sent by a codec."""
@@ -65,7 +91,8 @@ def answer(obj, n):
 
 
 def build(newer):
-    """One build of the game. The newer has a class and four fields that the older lacks."""
+    """One build of the game. The newer has more classes, fields, members and calls, and renames."""
+    types = changing_types(newer)
 
     class Stamped(rc.Replica):
         stamp: int = 0  # rises with every write, anywhere
@@ -106,9 +133,22 @@ def build(newer):
         password: int = rc.field(default=0, visible=is_ally)
         face: str = rc.field(default="", per_viewer=disguise)
         throttle: int = rc.field(default=0, authority=rc.OWNER)
+        plan: Plan | None = None
+        goal: "Ship | Gun | rc.Vec2 | str | None" = None
+        dossier: int = rc.field(default=0, visible=rc.HOST)
+        stance: types.Stance = types.Stance.HOLD
+        deed: types.Deed = 0
+        deeds: list[types.Deed] = rc.field(default_factory=list)
+        if not newer:
+            gold: int = 0
         if newer:
+            coins: int = rc.field(default=0, was="gold")
             paint: int = 0
             motto: str = rc.field(default="", rate=2)
+
+            @rc.call
+            def abandon(self) -> None:
+                """Nobody calls it, but it changes the numbers of the calls after it."""
 
         @rc.call(to=rc.OWNER, by=rc.EVERYONE)
         def ask_owner(self, n: int) -> int:
@@ -147,6 +187,8 @@ def build(newer):
         target: "Ship | Gun | None" = None
         escorts: "list[Ship | Gun | None]" = rc.field(default_factory=list)
         slow: int = rc.field(default=0, rate=4)
+        stance: types.Stance = types.Stance.HOLD
+        deed: types.Deed = 0
         charge: float = 0.0
         shots: list[float] = rc.field(default_factory=list)
         health: int = rc.field(default=100, min=0, max=100, authority=rc.HOST)
@@ -287,7 +329,7 @@ def build(newer):
     classes += [Keys, Racer, Kart, Flare, Buoy, Reading, Spark]
     classes += [Comet] if newer else []
     named = {cls.__name__: cls for cls in classes}
-    return SimpleNamespace(schema=rc.Schema("simulation", classes), **named)
+    return SimpleNamespace(schema=rc.Schema("simulation", classes), **named, **vars(types))
 
 
 BUILDS = [build(newer=False), build(newer=True)]

@@ -2,9 +2,10 @@
 
 import math
 import struct
+from dataclasses import replace
 
 import replicast as rc
-from simulation.classes import Cell, Mood, Order, kind
+from simulation.classes import Cell, Mood, Order, Plan, Wait, kind
 
 SIZE = 100  # of the map, each way from the middle
 RISING = ("stamp", "slow", "sure", "throttle")  # the fields that only ever get a new stamp
@@ -101,7 +102,25 @@ def _tilt(turn, obj):
     obj.tilt = rc.Quat(0, math.sin(angle), 0, math.cos(angle))
 
 
+def _plan(dice, depth=3):
+    step = dice.choice([Cell(1, 0), Wait(1, 0), Mood.ANGRY, 0.5])
+    return Plan(step, tuple(_plan(dice, depth - 1) for _ in range(dice.randrange(depth))))
+
+
+def _deed(turn, _=None):
+    build, dice = turn.build, turn.dice
+    item = build.Item(dice.choice(list(build.Stance)), dice.randrange(3))
+    if hasattr(item, "wear"):
+        return dice.choice([0, 7, Cell(1, 0), Wait(1, 0), item, replace(item, wear=0.5)])
+    return dice.choice([0, 7, Cell(1, 0), item])
+
+
 VALUES = {
+    **dict.fromkeys(["dossier", "gold", "coins"], lambda turn, _: turn.stamp()),
+    "plan": lambda turn, _: turn.dice.choice([None, _plan(turn.dice)]),
+    "goal": lambda turn, obj: turn.dice.choice([referent(turn, obj), (1, 2), "home"]),
+    "stance": lambda turn, _: turn.dice.choice(list(turn.build.Stance)),
+    "deed": _deed,
     **dict.fromkeys([*RISING, "secret", "password", "paint"], lambda turn, _: turn.stamp()),
     "heading": lambda turn, _: turn.dice.uniform(-720, 720),
     "health": lambda turn, _: turn.dice.choice([0, 50, 100]),  # often back to what it was
@@ -133,6 +152,7 @@ EDITS = {name: _assignment(name) for name in VALUES} | {
     "log": _log,
     "hold": _hold,
     "tags": _tags,
+    "deeds": lambda turn, obj: _edit_list(turn.dice, obj.deeds, _deed(turn)),
     "shots": lambda turn, obj: obj.shots.append(turn.dice.random()),
     "plans": lambda turn, obj: _edit_list(turn.dice, obj.plans, turn.stamp()),
     "escorts": lambda turn, obj: _edit_list(turn.dice, obj.escorts, referent(turn, obj)),

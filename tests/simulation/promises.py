@@ -21,6 +21,10 @@ def _key(obj):
     return id(obj) if kind(obj) == "Flare" else obj.net.id
 
 
+def _purse(obj):
+    return getattr(obj, "gold", 0) + getattr(obj, "coins", 0)
+
+
 class Convergence(Checker):
     promise = "convergence"
     EXPECTED = (
@@ -52,6 +56,8 @@ class Convergence(Checker):
             yield f"{machine} {'has' if held else 'lacks'} {_name(obj)}, against the model"
         elif held and getattr(copy, "stamp", 0) != getattr(obj, "stamp", 0):
             yield f"{machine} has an old {_name(obj)}"
+        elif held and _purse(copy) != _purse(obj):
+            yield f"{machine} has not the renamed field of {_name(obj)}"
         elif held and kind(obj) == "Puppet":
             here, there = machine.figures[copy], self.game.host.figures[obj]
             if here != there:

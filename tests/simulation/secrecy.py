@@ -53,6 +53,8 @@ class Secrecy(Checker):
             yield id, "stamp", obj.stamp
         if getattr(obj, "secret", 0) and (not player or obj.net.owner is player):
             yield id, "secret", obj.secret
+        if getattr(obj, "dossier", 0) and not player:
+            yield id, "dossier", obj.dossier
         if hasattr(obj, "plans"):
             if not player or obj.net.owner is player:
                 yield from ((id, "plans", plan) for plan in obj.plans)

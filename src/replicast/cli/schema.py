@@ -5,7 +5,6 @@ import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -13,11 +12,14 @@ from rich.table import Table
 
 from replicast.cli.subcommands import CommandError, user_errors
 from replicast.cli.targets import find_schema
-from replicast.objects.schema_comparison import SchemaMismatch, compare
+from replicast.schema.evolution.descriptions import (
+    Comparison,
+    Counterpart,
+    Description,
+    split_field,
+)
 from replicast.schema.formats import ENCODING, unreadable
 from replicast.schema.saved_description import check_description
-
-Description = dict[str, Any]
 
 VERSION = 1  # of the JSON
 USUAL = ("host authority", "latest", "visible to everyone")
@@ -29,6 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     what = "module:name, path/to/file.py:name, or a .json file that --json wrote"
     parser.add_argument("schema", metavar="SCHEMA", help=what)
     parser.add_argument("client", metavar="OTHER", nargs="?", help="a client's, to compare it with")
+    parser.add_argument("--mesh", action="store_true", help="compare them as two peers of a mesh")
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
@@ -44,14 +47,23 @@ def run(options: argparse.Namespace) -> int:
             _print_schema(console, server)
         return 0
     client = _describe(options.client)
-    conflicts, unsent = list(_conflicts(server, client)), list(_unsent(server, client))
+    counterpart = Counterpart.PEER if options.mesh else Counterpart.PLAYER
+    comparison = Comparison(server, client, counterpart)
+    conflicts, unsent = list(map(str, comparison.conflicts)), list(_unsent(comparison))
+    renames = [
+        f"{ours} on the server and {theirs} on the client look like a rename; if so, add was="
+        for ours, theirs in comparison.likely_renames
+    ]
     if options.json:
         verdict = {"compatible": not conflicts, "conflicts": conflicts, "unsent": unsent}
-        sys.stdout.write(json.dumps(verdict, indent=2) + "\n")
-    elif conflicts:
+        sys.stdout.write(json.dumps(verdict | {"likely_renames": renames}, indent=2) + "\n")
+        return 1 if conflicts else 0
+    if conflicts:
         console.print("They cannot play together:", *conflicts, sep="\n  ", style="red")
     else:
         console.print("They can play together.", *unsent, sep="\n  ", style="green")
+    for rename in renames:
+        console.print(f"  {rename}", style="yellow")
     return 1 if conflicts else 0
 
 
@@ -65,7 +77,7 @@ def _describe(target: str) -> Description:
         if cause := unreadable(saved.pop("version"), saved.pop("encoding", ENCODING), VERSION):
             raise CommandError(f"{target} {cause}")
         check_description(saved)
-        compare(saved, saved)
+        Comparison(saved, saved)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         cause = f"{type(error).__name__}: {error}"
         raise CommandError(
@@ -74,25 +86,15 @@ def _describe(target: str) -> Description:
     return dict(saved)
 
 
-def _conflicts(server: Description, client: Description) -> Iterator[str]:
-    """Yield every conflict, by running the handshake's comparison on one class at a time."""
-    pairs = [({**server, "classes": {}}, client)]
-    for name, about in server["classes"].items():
-        pairs.append(({"game": client["game"], "classes": {name: about}}, client))
-    for ours, theirs in pairs:
-        try:
-            compare(ours, theirs)
-        except SchemaMismatch as error:
-            yield str(error)
-
-
-def _unsent(server: Description, client: Description) -> Iterator[str]:
-    for side, ours, theirs in (("server", server, client), ("client", client, server)):
-        for name, about in ours["classes"].items():
-            other = theirs["classes"].get(name)
-            lone = [f"{name}.{f}" for f in about["fields"] if other and f not in other["fields"]]
-            for what in lone if other else [name]:
-                yield f"{what} is only on the {side}, and is never sent"
+def _unsent(comparison: Comparison) -> Iterator[str]:
+    for side, (name, other) in enumerate((("server", "client"), ("client", "server"))):
+        for what in comparison.lone[side]:
+            yield f"{what} is only on the {name}, and is never sent"
+        for what in comparison.lone_calls[side]:
+            yield f"{what}() is only on the {name}, and fails if it is sent to the {other}"
+        for cls, pair in comparison.classes.items():
+            for field in (field for field, types in pair.types.items() if side in types.lacking):
+                yield f"{cls}.{field} can hold more on the {other} than the {name} can read"
 
 
 def _print_schema(console: Console, description: Description) -> None:
@@ -106,19 +108,11 @@ def _print_schema(console: Console, description: Description) -> None:
         )
         table.add_row(name, about["sort"], ", ".join(stated), style="bold")
         for field, text in about["fields"].items():
-            kind, group_options = _split(text, about["sort"])
+            kind, group_options = split_field(text, about["sort"])
+            unusual = [each for each in group_options if each not in USUAL]
             required = ["required"] if field in about["required"] else []
-            table.add_row(f"  {field}", kind, ", ".join([*required, *group_options]))
+            table.add_row(f"  {field}", kind, ", ".join([*required, *unusual]))
         for call, signature in about["calls"].items():
             table.add_row(f"  {call}()", signature, "")
         table.add_section()
     console.print(table, soft_wrap=False)
-
-
-def _split(text: str, sort: str) -> tuple[str, list[str]]:
-    """Split a field's description into its type and those options that are not the default."""
-    if sort not in ("Replica", "Component"):
-        return text, []
-    kind = text.rpartition(" authority, ")[0].rpartition("; ")[0]
-    group_options = text[len(kind) + 2 :].replace("; ", ", ").split(", ")
-    return kind, [each for each in group_options if each not in USUAL]

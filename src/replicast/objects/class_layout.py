@@ -97,6 +97,11 @@ class GroupOptions(NamedTuple):
         """Whether the group's visibility or values must be worked out for each viewer."""
         return self.computed or callable(self.visible)
 
+    @property
+    def host_only(self) -> bool:
+        """Whether the group is never sent to a player."""
+        return self.visible is HOST
+
     def describe(self) -> str:
         """Return the options as text for the schema's description."""
         writer = {HOST_RIGHT: "host", OWNER_RIGHT: "owner", INHERITED_RIGHT: "object's"}[self.right]
@@ -148,6 +153,7 @@ class ClassLayout:
         self.cls: FieldCollector = cls
         self.name: str = cls.__name__
         self.is_component: bool = getattr(cls, "__component__", False)
+        self.former_names: tuple[str, ...] = vars(cls).get("__was__", ())
         self.options = options
         self.fields: dict[str, ResolvedDeclaration] = {}
         self.columns: dict[str, Column] = {}
@@ -200,7 +206,7 @@ class ClassLayout:
         delivery = options.delivery or self.options.delivery
         if kind.editable and delivery == "latest" and options.delivery is None:
             delivery = "reliable"
-        authority = options.authority or self.options.authority
+        authority = HOST if options.visible is HOST else options.authority or self.options.authority
         right = {HOST: HOST_RIGHT, OWNER: OWNER_RIGHT, None: INHERITED_RIGHT}[authority]
         if kind.editable and delivery == "latest":
             raise SchemaError(f"{kind.label}: a collection sends edits, which must be reliable")
@@ -236,13 +242,17 @@ class ClassLayout:
         """Return fresh default values for the `local()` attributes that have defaults."""
         return {name: o.make_default() for name, o in self.locals.items() if o.has_default}
 
-    def targets(self) -> list[tuple[str, type]]:
-        """Return each class that this one refers to, with the label of the place that does."""
+    def declarations(self) -> list[ResolvedDeclaration]:
+        """Return the class's fields, and the parameters and results of its calls."""
         resolved = list(self.fields.values())
         for signature in self.calls.values():
             resolved += [*signature.parameters.values(), *filter(None, [signature.result])]
+        return resolved
+
+    def targets(self) -> list[tuple[str, type]]:
+        """Return each class that this one refers to, with the label of the place that does."""
         inputs = [(self.control.label, self.control.takes)] if self.control else []
-        return [*inputs, *(target for each in resolved for target in each.targets)]
+        return [*inputs, *(target for each in self.declarations() for target in each.targets)]
 
     def describe(self) -> dict[str, Any]:
         """Return the class's entry in the schema's description, which two builds compare."""

@@ -32,6 +32,7 @@ def field(
     per_viewer: Callable[[Any, Player], Any] | None = None,
     delivery: Delivery | None = None,
     rate: float | None = None,
+    was: str | tuple[str, ...] = (),
 ) -> Any:
     """Declare a replicated field with options.
 
@@ -40,11 +41,13 @@ def field(
     - `max_length`: the most characters or items in a string or collection
     - `codec`: your own `Codec` for the value
     - `authority`, `delivery`, `rate`: override the class's options of those names
-    - `visible`: `OWNER`, or a rule `(obj, player) -> bool` that says who receives the field
+    - `visible`: who receives the field: the `OWNER`, those whom a rule `(obj, player) -> bool`
+      allows, or with `HOST` no player at all
     - `per_viewer`: a function `(obj, player)` that computes the value which each player receives
     - `smooth`: other nodes interpolate the value between its updates
     - `snap`: a step longer than this is drawn as a jump, and not interpolated
     - `predicted`: the owner moves the value ahead of the host, with the class's `@predict` method
+    - `was`: the field's former name, or several, for other builds and stored data
 
     `delivery` is "latest" (only the newest value matters), "reliable" (every tick's value, in
     order) or "once" (only with the spawn).

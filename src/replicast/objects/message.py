@@ -16,6 +16,7 @@ from replicast.schema.declarations import (
     unknown_arguments,
 )
 from replicast.schema.errors import SchemaError
+from replicast.schema.evolution.names import former_names
 from replicast.schema.options import Options, require_among
 from replicast.schema.roles import EVERYONE, HOST, Role
 
@@ -52,12 +53,17 @@ class MessageLayout:
     def __init__(self, cls: type[Message], names: Mapping[str, Any]) -> None:
         self.cls = cls
         self.name = cls.__name__
+        self.former_names: tuple[str, ...] = vars(cls).get("__was__", ())
         self.fields: dict[str, ResolvedDeclaration] = {}
         for name, declaration in cls.__declared__.items():
             for option in _FOR_REPLICAS:
                 if getattr(declaration.options, option) != getattr(Options(), option):
                     raise SchemaError(f"{self.name}.{name}: {option} is for a replica's fields")
             self.fields[name] = declaration.kind(f"{self.name}.{name}", names, False, cls)
+
+    def declarations(self) -> list[ResolvedDeclaration]:
+        """Return the class's fields."""
+        return list(self.fields.values())
 
     def targets(self) -> list[tuple[str, type]]:
         """Return each class that a field refers to, with that field's label."""
@@ -86,23 +92,31 @@ class Message(metaclass=FieldCollector):
     - `delivery`: "reliable" (once and in order), "unordered" (once, in any order) or "unreliable"
       (at most once, and never after a newer one)
     - `by`: with `HOST`, clients may not send it
+    - `was`: the class's former name, or several. Subclasses do not inherit it
     """
 
     __slots__ = ("__dict__",)
     __delivery__: ClassVar[Sending] = "reliable"
     __by__: ClassVar[Role] = EVERYONE
+    __was__: ClassVar[tuple[str, ...]]
     __class_layout__: ClassVar[MessageLayout | None]
 
     def __init_subclass__(
-        cls, *, delivery: Sending | None = None, by: Role | None = None, **others: Any
+        cls,
+        *,
+        delivery: Sending | None = None,
+        by: Role | None = None,
+        was: str | tuple[str, ...] = (),
+        **others: Any,
     ) -> None:
         for name in others:
-            raise SchemaError(f"{cls.__name__} has no option {name!r}; it has delivery and by")
+            raise SchemaError(f"{cls.__name__} has no option {name!r}; it has delivery, by and was")
         require_among(cls.__name__, "delivery", delivery, (None, *SENDINGS))
         require_among(cls.__name__, "by", by, (None, EVERYONE, HOST))
         super().__init_subclass__()
         cls.__delivery__ = delivery or cls.__delivery__
         cls.__by__ = by or cls.__by__
+        cls.__was__ = former_names(cls.__name__, was)
 
     def __init__(self, /, *unnamed: Never, **values: Any) -> None:
         cls = type(self)

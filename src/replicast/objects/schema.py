@@ -11,6 +11,11 @@ from replicast.objects.input import Input
 from replicast.objects.message import Message, MessageLayout, message_layout_of
 from replicast.objects.replica import Component, Replica, class_layout_of
 from replicast.schema.errors import SchemaError
+from replicast.schema.evolution.conversion import fallback_for, may_need_fallback
+from replicast.schema.evolution.names import require_distinct
+from replicast.schema.evolution.type_comparison import record_key
+from replicast.schema.kinds.composites import RecordKind
+from replicast.schema.roles import HOST_RIGHT
 
 _SORTS: Final = {Component: "Component", Replica: "Replica", Input: "Input", Message: "Message"}
 
@@ -52,8 +57,48 @@ class Schema:
                 if not any(issubclass(cls, target) for cls in self.classes):
                     raise SchemaError(f"{label} refers to {target.__name__}, which is not listed")
             sort = next(word for base, word in _SORTS.items() if issubclass(layout.cls, base))
-            described[layout.name] = {"sort": sort, **layout.describe()}
-        self._description = json.dumps({"game": name, "classes": described}, sort_keys=True)
+            described[layout.name] = {"sort": sort, **layout.describe(), **_renames(layout)}
+        require_distinct("", {layout.name: layout.former_names for layout in layouts})
+        optional = {
+            "record_defaults": _record_defaults(layouts),
+            "fallbacks": _fallbacks(self._class_layouts),
+        }
+        description = {"game": name, "classes": described, **_unless_empty(optional)}
+        self._description = json.dumps(description, sort_keys=True)
 
     def __repr__(self) -> str:
         return f"Schema({self.name!r}, [{', '.join(cls.__name__ for cls in self.classes)}])"
+
+
+def _unless_empty(sections: dict[str, Any]) -> dict[str, Any]:
+    return {name: section for name, section in sections.items() if section}
+
+
+def _renames(layout: ClassLayout | MessageLayout) -> dict[str, Any]:
+    """Return the former names of a class and its fields, for its description."""
+    fields = {name: field.options.former_names for name, field in layout.fields.items()}
+    require_distinct(f"{layout.name}.", fields)
+    return _unless_empty({"was": layout.former_names, "fields_were": _unless_empty(fields)})
+
+
+def _record_defaults(layouts: Iterable[ClassLayout | MessageLayout]) -> dict[str, list[str]]:
+    """Return which fields of each record have defaults, so that another build may lack them."""
+    found: dict[str, set[str]] = {}
+    for declared in (each for layout in layouts for each in layout.declarations()):
+        for kind in declared.kind.walk():
+            if isinstance(kind, RecordKind):
+                key = record_key(kind.fields)
+                found[key] = found.get(key, set(kind.fields)) & kind.defaults.keys()
+    return _unless_empty({key: sorted(names) for key, names in found.items()})
+
+
+def _fallbacks(layouts: Iterable[ClassLayout]) -> dict[str, str]:
+    """Return what each field that an owner may write reads in place of an unknown member."""
+    found = {}
+    for layout in layouts:
+        groups = (group for group in layout.groups if group.group_options.right != HOST_RIGHT)
+        for column in (column for group in groups for column in group.columns):
+            field = layout.fields[column.name]
+            if may_need_fallback(field.kind) and (value := fallback_for(field)) is not None:
+                found[f"{layout.name}.{column.name}"] = field.kind.pack(value).hex()
+    return found

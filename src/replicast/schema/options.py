@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Final, Generic, Literal, Self, TypeVar, o
 
 from replicast.schema.codecs import Codec
 from replicast.schema.errors import SchemaError
+from replicast.schema.evolution.names import former_names
 from replicast.schema.roles import EVERYONE, HOST, OWNER, Role
 
 _T = TypeVar("_T")
@@ -48,11 +49,17 @@ class Options:
     per_viewer: Callable[[Any, Any], Any] | None = None
     delivery: Delivery | None = None
     rate: float | None = None
+    was: str | tuple[str, ...] = ()
 
     @property
     def has_default(self) -> bool:
         """Whether the field has a default value or a default factory."""
         return self.default is not MISSING or self.default_factory is not None
+
+    @property
+    def former_names(self) -> tuple[str, ...]:
+        """The names that `was` gives."""
+        return former_names("", self.was)
 
     def make_default(self) -> Any:
         """Return the default value, calling the factory if there is one."""
@@ -82,7 +89,14 @@ class Options:
         require_among(label, "authority", self.authority, (None, HOST, OWNER))
         require_among(label, "delivery", self.delivery, (None, "latest", "reliable", "once"))
         if not callable(self.visible):
-            require_among(label, "visible", self.visible, (EVERYONE, OWNER))
+            require_among(label, "visible", self.visible, (EVERYONE, OWNER, HOST))
+        if self.visible is HOST:
+            for name in ("smooth", "predicted", "per_viewer"):
+                if getattr(self, name):
+                    raise SchemaError(f"{label}: {name} is for a field that players can see")
+            if self.authority is OWNER:
+                raise SchemaError(f"{label}: an owner cannot write what only the host can see")
+        former_names(label, self.was)
         if self.default is not MISSING and self.default_factory is not None:
             raise SchemaError(f"{label} has both a default and a default_factory; keep one")
         if self.min is not None and self.max is not None and self.min > self.max:

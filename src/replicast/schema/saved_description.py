@@ -13,8 +13,16 @@ _CLASS: Final = {
     "required": [str],
     "groups": [[str]],
     "calls": {ANY_NAME: str},
+    "was": [str],
+    "fields_were": {ANY_NAME: [str]},
 }
-_FORM: Final = {"game": str, "classes": {ANY_NAME: _CLASS}}
+_FORM: Final = {
+    "game": str,
+    "classes": {ANY_NAME: _CLASS},
+    "record_defaults": {ANY_NAME: [str]},
+    "fallbacks": {ANY_NAME: str},
+}
+_LEFT_OUT_IF_EMPTY: Final = ("was", "fields_were", "record_defaults", "fallbacks")
 _WORDS: Final = {dict: "an object", list: "a list", str: "text"}
 
 
@@ -34,4 +42,5 @@ def _check(value: Any, form: Any, path: str) -> None:
     elif wanted is dict:
         parts = dict.fromkeys(value, form[ANY_NAME]) if ANY_NAME in form else form
         for name, part in parts.items():
-            _check(value.get(name), part, f"{path}.{name}")
+            if name in value or name not in _LEFT_OUT_IF_EMPTY:
+                _check(value.get(name), part, f"{path}.{name}")

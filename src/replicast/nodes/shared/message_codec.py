@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,8 +15,10 @@ from replicast.objects.schema_comparison import AgreedMessage, SharedSchema
 from replicast.replication.notes import Post, pack_note
 from replicast.replication.sender import QueuedNote
 from replicast.schema.declarations import ResolvedDeclaration
+from replicast.schema.evolution.conversion import UnknownMember
+from replicast.schema.evolution.specs import without_reference_classes
 from replicast.schema.finite import require_finite_or_default
-from replicast.schema.kinds.base import MAX_BYTES, MAX_WEIGHT, Resolve, require_light
+from replicast.schema.kinds.base import MAX_BYTES, MAX_WEIGHT, Resolve, describe_all, require_light
 
 
 def pack_values(
@@ -93,15 +96,38 @@ def unpack_values(
     return values
 
 
+def pack_stored(fields: Mapping[str, ResolvedDeclaration], values: Mapping[str, Any]) -> bytes:
+    """Encode values for a reader that may have another build, after a checksum of their types."""
+    return _types_checksum(fields) + pack_values(fields, values)[0]
+
+
+def unpack_stored(
+    fields: Mapping[str, ResolvedDeclaration], data: bytes, resolve: Resolve
+) -> dict[str, Any]:
+    """Decode what `pack_stored` wrote. Raise `Malformed` if it had other types."""
+    if not data.startswith(checksum := _types_checksum(fields)):
+        raise Malformed("it was sent by a build in which its types differ")
+    return unpack_values(fields, data[len(checksum) :], resolve)
+
+
+def _types_checksum(fields: Mapping[str, ResolvedDeclaration]) -> bytes:
+    types = describe_all(resolved.kind for resolved in fields.values())
+    return zlib.crc32(without_reference_classes(types).encode()).to_bytes(4, "little")
+
+
 def pack_message(message: Message, agreement: SharedSchema) -> tuple[Post, list[Entity]] | None:
     """Encode a message, and list the objects that it refers to.
 
-    Return None if the other build lacks its class.
+    Return None if the other build lacks its class, or a member of an enum or union that it holds.
     """
     agreed = agreement.by_message.get(type(message))
     if agreed is None:
         return None
-    data, named = pack_values(agreed.fields, vars(message))
+    try:
+        data, named = pack_values(agreed.fields, vars(message))
+    except UnknownMember as unknown:
+        agreement.warn(f"{unknown}, so such a message is not sent to the other build")
+        return None
     return Post(agreed.code, data), named
 
 

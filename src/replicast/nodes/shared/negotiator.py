@@ -15,24 +15,29 @@ from replicast.nodes.shared.hello import (
     unreadable_hello,
 )
 from replicast.objects.schema import Schema
-from replicast.objects.schema_comparison import SchemaMismatch, SharedSchema
+from replicast.objects.schema_comparison import Counterpart, SchemaMismatch, SharedSchema
 
 MAX_BUILDS: Final = 16  # how many builds' shared schemas are cached
 MAX_SURPLUS: Final = 128 << 10  # bytes by which another build's description may exceed ours
+MAX_TYPE_SURPLUS: Final = 8 << 10  # the same for the types of shared fields and calls, in all
 
 
 class SchemaNegotiator:
     """Works out the `SharedSchema` for each other build, and caches the recent ones."""
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, counterpart: Counterpart = Counterpart.PLAYER) -> None:
         self.ours = pack_schema(schema)
         self.agreement = lru_cache(MAX_BUILDS)(self._agree)
         self._schema = schema
+        self._counterpart = counterpart
 
     def _agree(self, packed: bytes) -> SharedSchema:
         """Compare our schema with a packed description. Empty bytes mean the same as ours."""
         most = len(self._schema._description) + MAX_SURPLUS
-        return SharedSchema(self._schema, unpack_schema(packed or self.ours, most))
+        theirs = unpack_schema(packed or self.ours, most)
+        return SharedSchema(
+            self._schema, theirs, counterpart=self._counterpart, most_surplus=MAX_TYPE_SURPLUS
+        )
 
     def unless_same(self, theirs: bytes) -> bytes:
         """Return our packed description to send, or empty bytes if it equals `theirs`."""

@@ -21,6 +21,7 @@ from replicast.replication.sender import QueuedNote, Sender
 from replicast.replication.world_state import store_of, world_state_of
 from replicast.schema.calls import Signature
 from replicast.schema.declarations import ResolvedDeclaration
+from replicast.schema.evolution.conversion import UnknownMember
 from replicast.schema.kinds.base import Resolve
 from replicast.schema.roles import AUTHORITY, EVERYONE, HOST, OWNER, Role
 from replicast.system import NetworkBackend
@@ -81,7 +82,8 @@ def read_call(
     """Decode a received call on `entity`, whose arguments may weigh `most`. Raises `Malformed`.
 
     If the object is gone, or `refusal_for` gives a reason, this fails the call and returns None
-    without decoding the arguments.
+    without decoding the arguments. It does the same if only the caller's build has the call, or a
+    member of an enum or union among the arguments.
     """
     if entity is None:
         fail_call(note, reply_to, "the object is gone")
@@ -89,11 +91,21 @@ def read_call(
     agreed = agreement.by_index.get(store_of(entity).index)
     if agreed is None or not 0 <= note.call < len(agreed.calls):
         raise Malformed(f"{layout_of(entity).name} has no such call")
-    signature = layout_of(entity).calls[agreed.calls[note.call].name]
+    if (signature := layout_of(entity).calls.get(name := agreed.calls[note.call])) is None:
+        error = f"only the caller's build has {layout_of(entity).name}.{name:.80}"
+        agreement.warn(f"{error}, so it does not run here")
+        fail_call(note, reply_to, error)
+        return None
     if refusal_for is not None and (refusal := refusal_for(entity, signature)):
         fail_call(note, reply_to, refusal)
         return None
-    arguments = unpack_values(signature.parameters, note.arguments, resolve, most)
+    parameters = {name: agreement.as_received(it) for name, it in signature.parameters.items()}
+    try:
+        arguments = unpack_values(parameters, note.arguments, resolve, most)
+    except UnknownMember as unknown:
+        agreement.warn(f"{unknown}, so the call does not run here")
+        fail_call(note, reply_to, str(unknown))
+        return None
     return Invocation(entity, signature, arguments)
 
 
@@ -192,16 +204,32 @@ class RpcDispatcher:
         heapq.heappush(self.deadlines, (self._network.now + timeout, number))
         return number
 
-    def answered(self, by: Sender, note: Answer, resolve: Resolve, most: int = NO_LIMIT) -> None:
-        """Decode a reply, and queue its result. Ignore it if nothing awaits it from that node."""
+    def answered(
+        self,
+        by: Sender,
+        note: Answer,
+        agreement: SharedSchema | None,
+        resolve: Resolve,
+        most: int = NO_LIMIT,
+    ) -> None:
+        """Decode a reply, and queue its result. Ignore it if nothing awaits it from that node.
+
+        `agreement` is None for a node that has the same types as this one.
+        """
         pending = self._pending.get(note.question)
         if pending is None or pending.asked is not by:  # it has timed out
             return
         result = None
-        if note.error is None:
-            result = unpack_values({"it": pending.result}, note.result, resolve, most)["it"]
-        del self._pending[note.question]
         error = None if note.error is None else note.error[:MAX_ERROR] or f"{pending.label} failed"
+        if error is None:
+            declared = {
+                "it": agreement.as_received(pending.result) if agreement else pending.result
+            }
+            try:
+                result = unpack_values(declared, note.result, resolve, most)["it"]
+            except UnknownMember as unknown:
+                error = str(unknown)
+        del self._pending[note.question]
         self._dispatcher.later(pending.respond, result, error)
 
     def expire(self, now: float) -> None:

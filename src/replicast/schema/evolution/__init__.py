@@ -1,0 +1,1 @@
+"""Types that differ between two builds: how they are compared, and how values are converted."""
