@@ -10,6 +10,7 @@ from replicast.objects.fields import field, local
 from replicast.objects.input import Input, predict
 from replicast.objects.message import Message
 from replicast.objects.net import Net
+from replicast.objects.reflection import FieldInfo, fields
 from replicast.objects.replica import Component, DespawnReason, Replica, SpawnReason
 from replicast.objects.schema import Schema
 from replicast.objects.world import Past, World
@@ -119,6 +120,7 @@ __all__ = [
     "Diverged",
     "Event",
     "Field",
+    "FieldInfo",
     "HostChanged",
     "Input",
     "Interrupted",
@@ -165,6 +167,7 @@ __all__ = [
     "Writer",
     "call",
     "field",
+    "fields",
     "local",
     "predict",
 ]

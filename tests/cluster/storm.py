@@ -9,7 +9,7 @@ import replicast as rc
 from replicast.cluster.bus.protocol import zone_subject
 from replicast.cluster.persistence.records import CALLS, Transfer
 from replicast.cluster.persistence.recovery import recover
-from replicast.storage.stored_fields import stored_name
+from replicast.storage.stored_names import stored_name
 
 STEP = 1 / 60
 WAITS = (0, 0, 0.05, 0.4)  # seconds that the login service takes

@@ -18,7 +18,7 @@ from replicast.cluster.zone import durability, neighbour
 from replicast.cluster.zone.protocol import GhostVisibility, enveloped
 from replicast.nodes.shared.hello import ClientHello, pack_hello, unpack_hello
 from replicast.schema.records import pack
-from replicast.storage.stored_fields import stored_name
+from replicast.storage.stored_names import stored_name
 
 
 def snapshot(cls, **changes):

@@ -129,8 +129,9 @@ def a_close_does_not_wait_for_what_is_reliable(real, connection, *arguments, **n
     connection.close(arguments[0], rc.Cause.CLOSED)
 
 
-@breaks("closing", rc.Player, "kick", "kick_amid_writes")
+@breaks("closing", rc.Player, "kick", "kick_amid_writes", max_players=1)
 def a_kick_waits_for_the_next_tick(real, player, reason):
+    """With more players, it would also show this one what is spawned for the others meanwhile."""
     player.world.node.machine.game.later(lambda: real(player, reason))
 
 

@@ -9,6 +9,7 @@ from simulation.classes import everything
 from simulation.game import Game, _errors_logged_to
 
 from replicast.nodes.shared.observers import Observer
+from replicast.schema.tracked.base import recorded
 from replicast.tools import Playback, Recorder
 from replicast.tools.inspector.dissector import MOST_STEPS, Dissector
 from replicast.tools.inspector.visibility import SEEN, _obstacle, _visibility
@@ -31,7 +32,7 @@ def picture(node, hosted):
             options = entity.class_layout.groups[column.group].group_options
             if not hosted or not (options.rate or options.delivery == "once"):
                 value = column.load(entity.store.tables[column.group], entity.row)
-                yield name, column.kind.plain(value, identify)
+                yield name, column.kind.plain(recorded(value), identify)
 
     # A predicted spawn is recorded as a new object when it gets its real id, and so moves up.
     entities = [obj.__entity__ for obj in objects]
@@ -84,7 +85,7 @@ class WatchedGame(Game):
                     self.explained += 1
 
     def tap_for(self, agreement):
-        dissector = Dissector(agreement, lambda id: None)
+        dissector = Dissector(agreement, lambda id: None, sent=True)
 
         def tap(sending, form, data):
             if sending and data:

@@ -23,10 +23,10 @@ class Input(Message):
     during a tick, it is True for that tick, so a short press is never lost.
     """
 
-    def __init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls, was: str | tuple[str, ...] = (), **options: Any) -> None:
         for name in options:
             raise SchemaError(f"{cls.__name__}: an Input has no options, such as {name}")
-        super().__init_subclass__()
+        super().__init_subclass__(was=was)
 
 
 def pressed(input: Input | None) -> set[str]:

@@ -22,6 +22,7 @@ from replicast.schema.declarations import (
     unknown_arguments,
 )
 from replicast.schema.errors import SchemaError
+from replicast.schema.evolution.names import former_names
 from replicast.schema.roles import HOST
 
 
@@ -58,15 +59,19 @@ class Replica(ReplicaBase, metaclass=FieldCollector):
     - `keep`: stays with a player, in its last known state, when it leaves view
     - `orphans`: when its owner leaves, "despawn", pass to the "host", or "stay" theirs
     - `owner_spawn`, `owner_despawn`, `claimable`: what a player who is not the host may do
+
+    `was` gives the class's former name, or several. Subclasses do not inherit it.
     """
 
     __options__: ClassVar[ClassOptions] = ClassOptions()
     __stated__: ClassVar[dict[str, Any]] = {}  # the options in its own class statement
+    __was__: ClassVar[tuple[str, ...]]
     __class_layout__: ClassVar[ClassLayout | None]
     __constructor__: ClassVar[Constructor]  # made with the layout
 
-    def __init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls, was: str | tuple[str, ...] = (), **options: Any) -> None:
         super().__init_subclass__()
+        cls.__was__ = former_names(cls.__name__, was)
         cls.__stated__ = options
         stated = {k: v for c in cls.__mro__[::-1] for k, v in vars(c).get("__stated__", {}).items()}
         defaults = ClassOptions(authority=None if hasattr(cls, "__component__") else HOST)
@@ -138,7 +143,14 @@ class Component(Replica):
     __component__ = True
 
     def __init_subclass__(cls, **options: Any) -> None:
-        for name in options.keys() - {"authority", "visible", "delivery", "rate", "priority"}:
+        for name in options.keys() - {
+            "authority",
+            "visible",
+            "delivery",
+            "rate",
+            "priority",
+            "was",
+        }:
             raise SchemaError(f"{cls.__name__}: {name} is its object's option, not a component's")
         super().__init_subclass__(**options)
 

@@ -19,7 +19,7 @@ from replicast.objects.player import Player
 from replicast.replication.blob_values import needs_own_message
 from replicast.replication.world_state import WorldState, store_of
 from replicast.schema.declarations import require_finished
-from replicast.schema.roles import OWNER
+from replicast.schema.roles import EVERYONE, OWNER
 
 
 class _ComputedBlobs(Blobs):
@@ -242,7 +242,7 @@ def sees_group(entity: Entity, group: FieldGroup, player: Player | None) -> bool
     if callable(visible):
         writes = writes_group(entity, group, player)
         return writes or bool(require_finished(visible(entity.body, player)))
-    return visible is not OWNER or entity.player is player
+    return visible is EVERYONE or (visible is OWNER and entity.player is player)
 
 
 def value_for(entity: Entity, group: FieldGroup, name: str, player: Player | None) -> Any:

@@ -12,6 +12,7 @@ from replicast.kernel.delta.decoder import DeltaDecoder, read_state
 from replicast.kernel.delta.steps import StepReader
 from replicast.kernel.tables.entity import Entity
 from replicast.objects.schema_comparison import AgreedClass, SharedSchema
+from replicast.replication.foreign_fields import table_as_sent
 from replicast.replication.notes import EARLY, LargeValue, type_of, unpack_note
 from replicast.replication.world_state import WorldState
 from replicast.schema.kinds.composites import MOST_BLOCKS
@@ -124,7 +125,7 @@ class Receiver(StepReader):
         if not 0 <= code < len(self._agreement.tables):
             raise Malformed("a table is not in the schema")
         agreed, layout = self._agreement.tables[code]
-        table = self._world_state.stores[agreed.index].tables[layout.group]
+        table = table_as_sent(self._world_state, agreed, layout, self._agreement.warn)
         decoder = DeltaDecoder(table, layout, self._world_state.manager.report)
         decoder.from_player = self.from_player
         return decoder

@@ -67,7 +67,7 @@ class WorldState(WorldObjects):
     def _add_class(self, layout: ClassLayout) -> None:
         store = ClassTables(len(self.stores), [self.make_table(group) for group in layout.groups])
         store.columns = list(layout.columns.values())
-        store.personal = any(table.personal for table in store.tables)
+        store.personal = any(group.group_options.personal for group in layout.groups)
         store.always_visible = layout.options.always_visible
         store.owner_only = layout.options.visible is OWNER
         store.kept = layout.options.keep
@@ -92,7 +92,7 @@ class WorldState(WorldObjects):
         table.reliable = options.delivery == "reliable"
         table.once = options.delivery == "once"
         table.owner_only = options.visible is OWNER
-        table.personal = options.personal
+        table.personal = options.personal or options.host_only
         table.timed = any(column.smooth for column in group.columns)
         table.relayed = self.manager.hosting
         return table

@@ -10,7 +10,7 @@ from replicast.kernel.tables.saved_rows import RowIds, RowSet, SavedBlobs, Saved
 from replicast.objects.class_layout import ClassLayout
 from replicast.replication.blob_fields import BlobField
 from replicast.storage.changes import CHUNK, Changes, Values
-from replicast.storage.stored_fields import stored_name
+from replicast.storage.stored_names import stored_class_name, stored_name
 
 Guard = Callable[[], AbstractContextManager[object]]
 BYTES_PER_STEP = 32  # of an encoded collection, which take about as long as one small value
@@ -58,7 +58,7 @@ class ClassChanges:
     """Tracks the records of one class. Only `take` changes what counts as stored."""
 
     def __init__(self, layout: ClassLayout, store: ClassTables, guard: Guard) -> None:
-        self._space = layout.name
+        self._space = stored_class_name(layout)
         self._ids = ids = RowIds()
         self._deleted: list[int] = []
         self._tables = [(table, RowSet(), list[_BlobChanges]()) for table in store.tables]
@@ -68,10 +68,10 @@ class ClassChanges:
         for column in layout.columns.values():
             table, _, blobs = self._tables[column.group]
             if isinstance(field := table.blobs[column.offset], BlobField):
-                blobs.append(_BlobChanges(stored_name(column), field, ids, guard))
+                blobs.append(_BlobChanges(stored_name(column, layout), field, ids, guard))
             else:
                 saved = SavedCells(ids, column.offset, column.width)
-                self._numbers.append((stored_name(column), column.group, saved))
+                self._numbers.append((stored_name(column, layout), column.group, saved))
         self._blobs = [blob for _, _, blobs in self._tables for blob in blobs]
         self._collections = [blob for blob in self._blobs if blob.field.kind.editable]
 

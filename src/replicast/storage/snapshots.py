@@ -22,6 +22,7 @@ from replicast.kernel.bits import BitReader, BitWriter, Malformed
 from replicast.kernel.tables.column import Column
 from replicast.kernel.tables.entity import Entity
 from replicast.objects.class_layout import ClassLayout
+from replicast.objects.schema_comparison import OurNames
 from replicast.replication.blob_fields import BlobField
 from replicast.replication.receiver import MOST_PLAYERS
 from replicast.replication.world_state import store_of
@@ -62,6 +63,13 @@ def snapshot_of(entity: Entity) -> ObjectSnapshot:
         entity.weight / layout.options.priority,
         fields,
     )
+
+
+def rename_snapshot(snapshot: ObjectSnapshot, names: OurNames) -> None:
+    """Change another build's names in a snapshot to those of this build."""
+    if snapshot.cls in names:
+        snapshot.cls, fields = names[snapshot.cls]
+        snapshot.fields = {fields.get(name, name): data for name, data in snapshot.fields.items()}
 
 
 def _value_of(column: Column, tables: list[Any], row: int) -> bytes:

@@ -1,25 +1,30 @@
 """Names each stored value by its field and its type, and keeps those that this build lacks.
 
 A value is stored under a name such as "gold: int". A number is stored as its 64-bit cells, and
-anything else as it would be sent. A build therefore never reads a value as another type, even if a
-field was removed and its name was used again later.
+anything else as it would be sent. A build therefore never misreads a value as another type, even if
+a field was removed and its name was used again later.
 """
 
 from __future__ import annotations
 
 import struct
 from collections.abc import Iterable
+from functools import lru_cache
 
 from replicast.kernel.bits import BitReader, BitWriter, Malformed
 from replicast.kernel.tables.column import Column
 from replicast.kernel.tables.entity import Entity
 from replicast.objects.class_layout import ClassLayout, layout_of
 from replicast.storage.snapshots import ObjectSnapshot, snapshot_of
+from replicast.storage.stored_names import (
+    Recode,
+    class_stored_as,
+    fields_stored_as,
+    stored_class_name,
+    stored_name,
+)
 
-
-def stored_name(column: Column) -> str:
-    """Return the name under which a field's values are stored."""
-    return f"{column.name}: {column.kind.describe()}"
+CACHED_FORMS = 1024  # combinations of a stored class's name and those of its values
 
 
 class StoredFields:
@@ -27,31 +32,39 @@ class StoredFields:
 
     def __init__(self, class_layouts: Iterable[ClassLayout]) -> None:
         self.unknown: dict[Entity, dict[str, bytes]] = {}  # stored values that have no field here
+        self._layouts = list(class_layouts)
         self._columns = {
-            layout.name: {stored_name(column): column for column in layout.columns.values()}
-            for layout in class_layouts
+            layout: {stored_name(column, layout): column for column in layout.columns.values()}
+            for layout in self._layouts
         }
+        self._match = lru_cache(CACHED_FORMS)(self._find_match)
+
+    def _find_match(
+        self, cls: str, names: tuple[str, ...]
+    ) -> tuple[str, dict[str, tuple[Column, Recode]]]:
+        layout = class_stored_as(cls, self._layouts)
+        return (cls, {}) if layout is None else (layout.name, fields_stored_as(names, layout))
 
     def snapshot_of(self, entity: Entity) -> ObjectSnapshot:
         """Return an object's snapshot in its stored form, with the values that were kept for it."""
         snapshot, fields = snapshot_of(entity), dict(self.unknown.get(entity, ()))
-        for name, column in self._columns[snapshot.cls].items():
+        for name, column in self._columns[layout_of(entity)].items():
             data = snapshot.fields[column.name]
             if column.kind.form != "blob":
                 source = BitReader(data)
                 words = [source.sized() for _ in range(column.width)]
                 data = struct.pack(f"<{column.width}Q", *words)
             fields[name] = data
-        snapshot.fields = fields
+        snapshot.cls, snapshot.fields = stored_class_name(layout_of(entity)), fields
         return snapshot
 
     def convert(self, snapshot: ObjectSnapshot) -> None:
-        """Change the values that this build knows to the form that `apply_snapshot` reads."""
+        """Change what this build knows to its own names, and to what `apply_snapshot` reads."""
         fields, out = snapshot.fields, BitWriter()
-        for name, column in self._columns.get(snapshot.cls, {}).items():
-            if (data := fields.pop(name, None)) is None:
-                continue
-            if column.kind.form != "blob":
+        snapshot.cls, matched = self._match(snapshot.cls, tuple(fields))
+        for name, (column, recode) in matched.items():
+            data = recode(fields.pop(name))
+            if column.kind.form != "blob" and ": " in name:
                 if len(data) != 8 * column.width:
                     raise Malformed(f"{column.kind.label} is stored in {len(data)} bytes")
                 for word in struct.unpack(f"<{column.width}Q", data):

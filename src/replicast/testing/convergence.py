@@ -21,8 +21,11 @@ from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.server import Server
 from replicast.nodes.shared import spawn_info
 from replicast.objects.world import World
-from replicast.replication.per_viewer import sees_group, value_for
+from replicast.replication.per_viewer import sees_group, value_for, writes_group
 from replicast.replication.world_state import store_of
+from replicast.schema.declarations import ResolvedDeclaration
+from replicast.schema.evolution.conversion import UnknownMember, convert, fallback_for
+from replicast.schema.kinds.base import Kind
 from replicast.testing.visibility import must_see
 
 
@@ -95,24 +98,46 @@ def _fields(
 
     if copy.owner != original.owner:
         yield f"{name_of(copy)} is owned by {copy.player}, but on the host by {original.player}"
-    for layout in hosted.agreement.by_index[store_of(original).index].layouts:
+    agreed = hosted.agreement.by_index[store_of(original).index]
+    their_names = _their_names(hosted, copy)
+    for layout in agreed.layouts:
         group = original.class_layout.groups[layout.group]
         if group.group_options.delivery == "once":
             continue
         visible = sees_group(original, group, hosted.player)
         for column in layout.columns:
-            kind, name = copy.class_layout.columns[column.name].kind, column.name
+            name = their_names.get(column.name, column.name)
+            kind, actual = copy.class_layout.columns[name].kind, getattr(copy.body, name)
             if visible:
-                value = column.kind.check(value_for(original, group, name, hosted.player))
+                value = column.kind.check(value_for(original, group, column.name, hosted.player))
                 expected = column.kind.plain(value, identify)
+                if foreign := agreed.foreign.get(column.name):
+                    written = column.kind.plain(_as_read(actual, kind, foreign.ours), identify)
+                    if written == expected and writes_group(original, group, hosted.player):
+                        continue  # the host has what it can hold of the owner's value
+                    read = _as_read(value, column.kind, copy.class_layout.fields[name])
+                    expected = kind.plain(read, identify)
             else:
                 value = kind.check(copy.class_layout.defaults[name]())
                 expected = kind.plain(value, identify)
-            actual = getattr(copy.body, name)
             if kind.plain(actual, identify) != expected:
                 should = "on the host" if visible else "it may not see it, so it should be"
                 here, there = reprlib.repr(actual), reprlib.repr(value)
                 yield f"{name_of(copy)}.{name} is {here}, but {should} {there}"
+
+
+def _their_names(hosted: HostedPlayer, copy: Entity) -> dict[str, str]:
+    """Return the player's name for each field that the host names otherwise."""
+    _, fields = hosted.agreement.our_names.get(copy.class_layout.name, ("", {}))
+    return {own: other for other, own in fields.items()}
+
+
+def _as_read(value: Any, source: Kind, reader: ResolvedDeclaration) -> Any:
+    """Return what a field reads for a value from a build in which its type differs."""
+    try:
+        return convert(value, source, reader.kind, lambda unknown: None)
+    except UnknownMember:
+        return fallback_for(reader)
 
 
 def name_of(entity: Entity) -> str:

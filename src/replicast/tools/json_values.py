@@ -10,6 +10,7 @@ from typing import Any
 
 from replicast.objects.message import Message
 from replicast.objects.replica import Replica
+from replicast.schema.evolution.stand_ins import class_name_of
 from replicast.schema.fixed import Fixed
 
 
@@ -35,7 +36,8 @@ def plain(value: Any) -> Any:
         return sorted(map(plain, value), key=repr)
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
-    return plain_fields(value, vars(value))
+    fields, name = plain_fields(value, vars(value)), class_name_of(value)
+    return fields if name is None else {name: fields}
 
 
 def plain_fields(obj: Replica | Message, names: Iterable[str] | None = None) -> dict[str, Any]:

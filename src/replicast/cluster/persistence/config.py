@@ -18,7 +18,7 @@ from replicast.kernel.bits import Malformed
 from replicast.link.wire import KEY_BYTES
 from replicast.nodes.shared.hello import pack_schema, unpack_schema
 from replicast.objects.schema import Schema
-from replicast.objects.schema_comparison import SchemaMismatch, SharedSchema
+from replicast.objects.schema_comparison import Counterpart, SchemaMismatch, SharedSchema
 from replicast.schema.kinds.composites import MOST_BLOCKS
 from replicast.schema.records import pack, unpack
 from replicast.system import NetworkBackend
@@ -75,13 +75,15 @@ def _count(data: bytes) -> int:
     return int(_read("count of ids", data, COUNT.unpack)[0])
 
 
-def agree(schema: Schema, packed: bytes, where: str) -> SharedSchema:
+def agree(
+    schema: Schema, packed: bytes, where: str, counterpart: Counterpart = Counterpart.STORED
+) -> SharedSchema:
     """Return what `schema` shares with another build's packed schema.
 
     Raises ClusterError with the first difference. `where` names the other build in that message.
     """
     try:
-        return SharedSchema(schema, unpack_schema(packed))
+        return SharedSchema(schema, unpack_schema(packed), counterpart=counterpart)
     except (SchemaMismatch, Malformed) as error:
         detail = error.between("here", where) if isinstance(error, SchemaMismatch) else error
         raise ClusterError(f"the schemas differ: {detail}") from None

@@ -16,10 +16,12 @@ from replicast.cluster.persistence.config import agree
 from replicast.cluster.persistence.log import EntryKind, Write
 from replicast.cluster.persistence.log_store import damaged
 from replicast.cluster.persistence.records import RecoveredState, Transfer, ZoneDelivery
+from replicast.cluster.persistence.setup_objects import renamed_ids
 from replicast.cluster.persistence.versioning import unstamped
 from replicast.kernel.bits import Malformed
 from replicast.nodes.shared.spawn_info import parent_in
 from replicast.objects.schema import Schema
+from replicast.objects.schema_comparison import Counterpart
 from replicast.schema.records import TaggedUnion, unpack
 from replicast.storage.framing import split
 
@@ -106,14 +108,15 @@ def _from_checkpoint(write: Write, schema: Schema) -> RecoveredState:
     if write.data is None:
         raise Malformed("it does not match its checksum")
     summary, outbox, transfers = ZoneCheckpoint.unpack(unstamped(write.data, "its checkpoint"))
-    agree(schema, summary.schema, "in its checkpoint")
+    # This format stores no types, so they may differ no more than between two zones.
+    agreement = agree(schema, summary.schema, "in its checkpoint", Counterpart.ZONE)
     if not all(id > 0 for _, id in summary.setup_ids):
         raise Malformed("an id is out of range")
     state = RecoveredState(
         sent=dict(summary.sent),
         received=dict(summary.received),
         outbox=[ZoneDelivery(*handoff, b"") for handoff in outbox],
-        setup_ids=dict(summary.setup_ids),
+        setup_ids=renamed_ids(summary.setup_ids, agreement.our_names),
         destroyed=summary.destroyed,
         sources=summary.sources,
         base=write.number,

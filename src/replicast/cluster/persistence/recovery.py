@@ -21,10 +21,12 @@ from replicast.cluster.persistence.records import (
     Transfer,
     ZoneDelivery,
 )
+from replicast.cluster.persistence.setup_objects import renamed_ids
 from replicast.kernel.bits import Malformed
 from replicast.objects.schema import Schema
 from replicast.schema.records import unpack
 from replicast.storage.changes import Contents, records_in
+from replicast.storage.stored_names import class_stored_as
 from replicast.storage.world_changes import destroyed_keys_in, objects_in
 
 
@@ -52,7 +54,7 @@ def recover(zone: str, entries: list[LogEntry], schema: Schema) -> RecoveredStat
 
 def _state_in(contents: Contents, schema: Schema) -> RecoveredState:
     setup = unpack(Setup, records_in(contents, SETUP).get(0, b""))
-    agree(schema, setup.schema, "in its checkpoint")
+    agreement = agree(schema, setup.schema, "in its checkpoint")
     progress = unpack(Progress, records_in(contents, PROGRESS).get(0, b""))
     if not all(id > 0 for _, id in setup.ids):
         raise Malformed("the id of an object that its setup spawned is out of range")
@@ -68,7 +70,7 @@ def _state_in(contents: Contents, schema: Schema) -> RecoveredState:
         outbox=outbox,
         inbox=inbox,
         departed={id: zone.decode(errors="replace") for id, zone in departed},
-        setup_ids=dict(setup.ids),
+        setup_ids=renamed_ids(setup.ids, agreement.our_names),
         destroyed=destroyed_keys_in(contents),
         sources=progress.sources,
     )
@@ -85,8 +87,8 @@ def _state_in(contents: Contents, schema: Schema) -> RecoveredState:
 
 
 def _require_classes(state: RecoveredState, schema: Schema) -> None:
-    known = {class_layout.name for class_layout in schema._class_layouts}
-    for name in sorted({snapshot.cls for snapshot in state.contents.snapshots.values()} - known):
+    stored = {snapshot.cls for snapshot in state.contents.snapshots.values()}
+    for name in sorted(it for it in stored if not class_stored_as(it, schema._class_layouts)):
         advice = "run a build that has the class, and despawn them there first"
         raise ClusterError(
             f"it holds objects of the class {name}, which this build lacks; {advice}"

@@ -9,11 +9,13 @@ from __future__ import annotations
 import logging
 import zlib
 from collections import Counter
+from collections.abc import Iterable
 from typing import Final
 
 from replicast.cluster.bus.base import ClusterError
 from replicast.kernel.tables.entity import Entity
 from replicast.objects.class_layout import ClassLayout
+from replicast.objects.schema_comparison import OurNames
 
 log = logging.getLogger(__name__)
 FINGERPRINT: Final = "="  # begins the name of a fingerprint, which is stored among the places
@@ -66,6 +68,16 @@ class SetupObjects:
             if moved or (resized and not _differ_only_at_end(former, present)):
                 risk = "they get the stored state in that order, which may have changed"
                 log.warning("the setup of %r %s, and %s; %s", zone, counts, risk, advice)
+
+
+def renamed_ids(ids: Iterable[tuple[str, int]], names: OurNames) -> dict[str, int]:
+    """Return the stored ids of another build's `setup`, under this build's class names."""
+    renamed = {}
+    for name, id in ids:
+        mark = FINGERPRINT if name.startswith(FINGERPRINT) else ""
+        cls, space, rest = name.removeprefix(mark).partition(" ")
+        renamed[mark + (names[cls][0] if cls in names else cls) + space + rest] = id
+    return renamed
 
 
 def _fingerprint(entity: Entity, class_layout: ClassLayout) -> str:

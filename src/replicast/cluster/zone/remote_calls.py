@@ -27,7 +27,11 @@ from replicast.cluster.zone.manager import ZoneManager, is_ghost
 from replicast.cluster.zone.players import ZonePlayers, zone_player
 from replicast.kernel.bits import Malformed
 from replicast.kernel.tables.entity import Entity
-from replicast.nodes.shared.message_codec import pack_values, unpack_values
+from replicast.nodes.shared.message_codec import (
+    pack_stored,
+    pack_values,
+    unpack_stored,
+)
 from replicast.nodes.shared.rpc import Invocation
 from replicast.objects.class_layout import layout_of
 from replicast.objects.message import Message, message_layout_of, received
@@ -35,7 +39,9 @@ from replicast.objects.player import Player
 from replicast.replication.notes import Answer
 from replicast.replication.sender import Sender
 from replicast.schema.declarations import ResolvedDeclaration
+from replicast.schema.evolution.names import pair_names
 from replicast.storage.changes import Records
+from replicast.storage.stored_names import class_stored_as, stored_class_name
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +76,7 @@ class RemoteCalls:
         self._resolve = host.world_state.references.resolve
         self._asked = Sender(host.prioritizer)  # stands for the cluster, as any zone may reply
         classes = (cls for cls in host.classes if issubclass(cls, Message))
-        self._messages = {layout.name: layout for layout in map(message_layout_of, classes)}
+        self._messages = list(map(message_layout_of, classes))
         self._departed = OrderedDict[int, str]()
         for id, destination in departed.items():
             self.note_departed([id], destination)
@@ -101,7 +107,7 @@ class RemoteCalls:
     def call(self, call: Invocation) -> None:
         """Send a call on a ghost to the zone that has the object."""
         signature, question = call.signature, 0
-        arguments = pack_values(signature.parameters, call.arguments)[0]
+        arguments = pack_stored(signature.parameters, call.arguments)
         if call.respond is not None and signature.result is not None:
             waiting = signature.label, signature.result, signature.call.timeout, call.respond
             if not (question := self._host.calls.ask(self._asked, *waiting)):
@@ -114,8 +120,11 @@ class RemoteCalls:
         """Send a message on to a player in another zone, unless it has made `MAX_HOPS` hops."""
         if hops < MAX_HOPS:
             layout, values = message_layout_of(type(message)), vars(message)
-            fields = [(n, pack_values({n: field}, values)[0]) for n, field in layout.fields.items()]
-            self._post(zone, ZonePost(player.id, layout.name, tuple(fields), hops))
+            fields = [
+                (",".join((n, *field.options.former_names)), pack_stored({n: field}, values))
+                for n, field in layout.fields.items()
+            ]
+            self._post(zone, ZonePost(player.id, stored_class_name(layout), tuple(fields), hops))
 
     def _post(self, zone: str, contents: tuple[Any, ...]) -> bool:
         if has_room := self._outbox.has_room(zone):
@@ -156,7 +165,7 @@ class RemoteCalls:
                 self._answer(contents, None, None, f"{contents.name} cannot be read in its zone")
 
     def _take_answer(self, answer: ZoneAnswer) -> None:
-        self._host.calls.answered(self._asked, Answer(*answer), self._resolve)
+        self._host.calls.answered(self._asked, Answer(*answer), None, self._resolve)
 
     def _take_call(self, call: ZoneCall) -> None:
         entity = self._host.world_state.entities.get(call.target)
@@ -170,7 +179,7 @@ class RemoteCalls:
     def _run(self, call: ZoneCall, entity: Entity) -> None:
         if (signature := layout_of(entity).calls.get(call.name)) is None:
             raise Malformed(f"{layout_of(entity).name} has no such call")
-        arguments = unpack_values(signature.parameters, call.arguments, self._resolve)
+        arguments = unpack_stored(signature.parameters, call.arguments, self._resolve)
         caller = self._players.player(call.caller) if call.caller else None
         if caller is not None and zone_player(caller).gone and call.origin != self._zone:
             zone_player(caller).last_zone = call.origin
@@ -179,12 +188,13 @@ class RemoteCalls:
         self._host.dispatcher.drain(caller)
 
     def _take_post(self, post: ZonePost) -> None:
-        if (layout := self._messages.get(post.cls)) is None:
+        if (layout := class_stored_as(post.cls, self._messages)) is None:
             return
         values: dict[str, Any] = {}
-        for name, data in post.fields:
-            if name in layout.fields:
-                values |= unpack_values({name: layout.fields[name]}, data, self._resolve)
+        stored = {names.split(",")[0]: (names.split(",")[1:], data) for names, data in post.fields}
+        ours = {name: field.options.former_names for name, field in layout.fields.items()}
+        for name, other in pair_names(ours, {n: it[0] for n, it in stored.items()}).items():
+            values |= unpack_stored({name: layout.fields[name]}, stored[other][1], self._resolve)
         with self._host.guard():  # a default is the game's code
             message = received(layout, values, None)
             self._send(message, [self._players.player(post.player)], post.hops + 1)

@@ -20,7 +20,7 @@ from replicast.cluster.zone.services import ZoneBus
 from replicast.link import Cause, Channels, Tunnel
 from replicast.link.wire import ID_BYTES
 from replicast.objects.schema import Schema
-from replicast.objects.schema_comparison import SharedSchema
+from replicast.objects.schema_comparison import Counterpart, SharedSchema
 from replicast.system import NetworkBackend
 
 log = logging.getLogger(__name__)
@@ -91,7 +91,9 @@ class ZoneTunnel(ABC):
         self._theirs, self._greet_at, self._head = message.incarnation, -math.inf, b""
         self._datagrams.clear()
         try:
-            agreement = agree(local.schema, message.schema, f"in the zone {self.name!r}")
+            agreement = agree(
+                local.schema, message.schema, f"in the zone {self.name!r}", Counterpart.ZONE
+            )
         except ClusterError as error:
             self.fault = str(error)
             log.error("%r cannot work with %r: %s", local.bus.zone, self.name, error)

@@ -14,6 +14,7 @@ from replicast.kernel.bits import BitReader, Malformed
 from replicast.kernel.containers import IntList
 from replicast.kernel.delta.section import SectionHeader
 from replicast.kernel.delta.teleports import flush_writes
+from replicast.kernel.delta.translator import Translator
 from replicast.kernel.motion.interpolator import Interpolator
 from replicast.kernel.tables.column import Column
 from replicast.kernel.tables.entity import Entity
@@ -148,6 +149,8 @@ class DeltaDecoder:
             word = self._history.heads[self._history.head(alias) + offset]
             if quantizer is not None and quantizer.rounded:
                 scratch.reals[offset] = quantizer.real_of(word)
+            elif isinstance(translator := self.table.blobs[offset], Translator):
+                scratch.cells[offset] = translator.word(word, None)
             else:
                 scratch.cells[offset] = word
         return column.load(scratch, 0)
@@ -370,6 +373,9 @@ class DeltaDecoder:
         for offset, data, patch in self._blobs:
             blobs = table.blobs[offset]
             if blobs is not None and tick > self._stamps[alias * table.width + offset]:
+                if isinstance(translator := self.table.blobs[offset], Translator):
+                    field = blobs if self.from_player else None
+                    data, patch = translator.blob(alias, data, patch, field, row), False
                 if self.from_player:
                     parsed.append((offset, blobs, blobs.parse_from_player(row, data, patch)))
                 else:
@@ -384,6 +390,10 @@ class DeltaDecoder:
             offset = self._changed.items[index]
             at = row * table.width + offset
             quantizer = table.quantizers[offset]
+            if quantizer is not self.table.quantizers[offset]:  # the sender's enum differs
+                translator: Any = self.table.blobs[offset]
+                held = table.cells[at] if self.from_player else None
+                self._words[offset] = translator.word(self._words[offset], held)
             word = self._words[offset]
             if quantizer is None or (careful and word == table.word(quantizer, at)):
                 continue

@@ -44,7 +44,7 @@ class Departures:
         for gone, collection in self.collections.items():
             if gone.id == state.player and member in collection.awaited:
                 collection.awaited.remove(member)
-                collection.merger.add(member.id, 0, state.held)
+                collection.merger.add(member.id, 0, state.held, member.agreement.our_names)
 
     def take_final_values(self, member: Member, final: protocol.FinalValues) -> None:
         """Apply the last writes to an object that its owner despawned between two terms."""
@@ -54,7 +54,8 @@ class Departures:
             self._tick_loop.hosted_players.get(member),
         )
         if entity and owner and entity.player is owner.player and entity.epoch == final.epoch:
-            self._republish(entity, dict(final.fields))
+            renames = dict(member.agreement.our_names.values()).get(entity.class_layout.name, {})
+            self._republish(entity, {renames.get(name, name): it for name, it in final.fields})
             mesh.world_state.references.relink(mesh.host.report.changes)
             mesh.host.dispatch_changes()
 
@@ -85,7 +86,7 @@ class Departures:
         mesh, entities = self._mesh, written_directly(hosted_player)
         mesh.peers.broadcast(protocol.PeerLeft(member.id, bool(entities)))
         merger = StateMerger(mesh.world_state.class_layouts)
-        merger.add(mesh.me.id, 0, held_objects(entities, self._tick_loop.stamp))
+        merger.add(mesh.me.id, 0, held_objects(entities, self._tick_loop.stamp), {})
         awaited = {
             each
             for each, other in self._tick_loop.hosted_players.items()

@@ -114,7 +114,7 @@ class FollowerRole:
             case protocol.GroupsRevoked(id, tick) if id in mesh.peers.members:
                 mesh.visibility.revoke(id, tick)
             case protocol.BackupPiece():
-                mesh.backup.add(message)
+                mesh.backup.add(message, mesh.client_manager.agreement.our_names)
             case protocol.BackupRestart():
                 mesh.backup.restart()
             case protocol.BackupKeys():

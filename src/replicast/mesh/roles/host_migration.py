@@ -96,11 +96,13 @@ class HostMigration:
         mesh, merger = self._mesh, StateMerger(self._mesh.world_state.class_layouts)
         if self._whole is not None:
             merger.start_from(self._whole, self._by_player())
-        merger.add(mesh.me.id, self._own.frame_tick, self._own.held)
+        merger.add(mesh.me.id, self._own.frame_tick, self._own.held, {})
         unread, self._nominations = self._nominations, {}
         for member, nomination in unread.items():
             with mesh.blaming(member):
-                merger.add(member.id, nomination.frame_tick, nomination.held)
+                merger.add(
+                    member.id, nomination.frame_tick, nomination.held, member.agreement.our_names
+                )
                 self._nominations[member] = nomination
         return merger
 

@@ -188,4 +188,6 @@ class HostOwnPlayer(MeshPlayer):
         for queued_note in queued_notes:
             if notes.type_of(queued_note.note) is notes.Answer:
                 answer = notes.unpack_note(queued_note.note)
-                self.host.calls.answered(sender, answer, partial(self.host.resolve, self))
+                self.host.calls.answered(
+                    sender, answer, self.agreement, partial(self.host.resolve, self)
+                )

@@ -9,9 +9,10 @@ from typing import Final
 from replicast.kernel.bits import BitWriter, Malformed
 from replicast.mesh.links import protocol
 from replicast.mesh.state import backup_format as layout
+from replicast.objects.schema_comparison import OurNames
 from replicast.replication.receiver import ENTRY_COST, MOST_PLAYERS
 from replicast.schema.kinds.composites import SERIAL_BITS
-from replicast.storage.snapshots import ObjectSnapshot
+from replicast.storage.snapshots import ObjectSnapshot, rename_snapshot
 
 MAX_BACKUP_BYTES: Final = 256 << 20
 KEYS_KEPT: Final = 32  # of each standby's backup, which needs only those since its last pass
@@ -59,6 +60,7 @@ class BackupStore:
     def discard(self) -> None:
         """Forget the backup, which would only grow stale."""
         self._whole: list[_Cut] = []
+        self._names: OurNames = {}  # for those of the build that wrote `_whole`
         self._current: list[_Cut] = []  # from the start of the latest pass
         self._arriving: _Cut = []
         self._continues = False  # whether arriving cuts carry on from `_whole`
@@ -83,7 +85,7 @@ class BackupStore:
         self._current, self._arriving, self._continues, self._has_begun = [], [], False, False
         self._measure()
 
-    def add(self, piece: protocol.BackupPiece) -> None:
+    def add(self, piece: protocol.BackupPiece, names: OurNames) -> None:
         """Keep one piece of a cut. A backup that outgrows its limit is discarded."""
         self._arriving.append(piece)
         self._size += len(piece.data) + ENTRY_COST
@@ -98,7 +100,7 @@ class BackupStore:
             if self._has_begun:
                 self._current.append(cut)
                 if piece.ends_pass:
-                    self._whole, self._continues = self._current, True
+                    self._whole, self._names, self._continues = self._current, names, True
                     self._current, self._has_begun = [], False
                     self._measure()
 
@@ -121,7 +123,7 @@ class BackupStore:
             if not opened:
                 cuts = [(cut, b"") for cut in self._whole]
             parts = (part for cut, sealed in cuts for part in (_open_part(cut), sealed) if part)
-            return _replay(parts, opened) if cuts else None
+            return _replay(parts, opened, self._names) if cuts else None
         except Malformed:
             return None
 
@@ -150,7 +152,7 @@ def _open_part(cut: _Cut) -> bytes:
     return b"".join(layout.decompress(piece.data) for piece in cut if not piece.sealed)
 
 
-def _replay(parts: Iterable[bytes], opened: bool) -> WholeTick:
+def _replay(parts: Iterable[bytes], opened: bool, names: OurNames) -> WholeTick:
     whole, objects = WholeTick(), dict[int, tuple[str, _Values]]()
     for part in parts:
         summary, blocks = layout.unpack_part(part)
@@ -165,6 +167,8 @@ def _replay(parts: Iterable[bytes], opened: bool) -> WholeTick:
                 for id, value in zip(ids, column.values(len(ids)), strict=True):
                     objects.setdefault(id, (cls, {}))[1][column.name] = column.width, value
     whole.objects = {id: _object(id, *objects[id]) for id in sorted(objects)}
+    for each in whole.objects.values():
+        rename_snapshot(each.snapshot, names)
     return whole
 
 

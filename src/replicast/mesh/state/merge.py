@@ -23,12 +23,14 @@ from replicast.mesh.state.backup_store import WholeTick
 from replicast.mesh.state.final_values import written_by
 from replicast.mesh.state.visibility_log import newer
 from replicast.objects.class_layout import ClassLayout
+from replicast.objects.schema_comparison import OurNames
 from replicast.replication.receiver import Receiver
 from replicast.replication.world_state import delegable
 from replicast.schema.roles import ALL_RIGHTS, EVERYONE, HOST_RIGHT
 from replicast.storage.snapshots import (
     ObjectSnapshot,
     pack_snapshots,
+    rename_snapshot,
     snapshot_of,
     unpack_snapshots,
 )
@@ -114,9 +116,10 @@ class StateMerger:
             merged.saved_epoch = snapshot.epoch
             merged.settled = fields.keys() - written_by(class_layout, owners, fields).keys()
 
-    def add(self, holder: int, frame_tick: int, held: HeldObjects) -> None:
+    def add(self, holder: int, frame_tick: int, held: HeldObjects, names: OurNames) -> None:
         """Merge one peer's objects. Raise `Malformed`, and add nothing, if they are unreadable."""
         for snapshot, stamp, visibility in zip(_snapshots_in(held), *held[1:], strict=True):
+            rename_snapshot(snapshot, names)
             class_layout = self._class_layouts.get(snapshot.cls)
             if class_layout is None or snapshot.epoch >= MOST_EPOCHS:
                 continue

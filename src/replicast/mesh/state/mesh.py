@@ -32,6 +32,7 @@ from replicast.objects.input import Input
 from replicast.objects.message import Message
 from replicast.objects.player import Player
 from replicast.objects.schema import Schema
+from replicast.objects.schema_comparison import Counterpart
 from replicast.system import Address, NetworkBackend, Socket
 from replicast.transport.addresses import AddressError
 
@@ -76,7 +77,7 @@ class MeshState:
         self.hooks = hooks
         self.schema = schema
         self.network = network
-        self.negotiator = SchemaNegotiator(schema)
+        self.negotiator = SchemaNegotiator(schema, Counterpart.PEER)
         self.peers = PeerTable(network, socket, node.stats)
         self.tombstones = Tombstones()
         self.versions = FieldVersions()

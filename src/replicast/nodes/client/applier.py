@@ -323,7 +323,7 @@ class FrameApplier:
             case notes.Invoke():
                 self._invoke(note)
             case notes.Answer():
-                manager.calls.answered(manager.sender, note, resolve)
+                manager.calls.answered(manager.sender, note, manager.agreement, resolve)
             case notes.Departed(id, cause):
                 self._dispatcher.later(self.player_list.depart, id, cause)
             case notes.Unseen(id):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from replicast.kernel.delta.decoder import DeltaDecoder
+from replicast.kernel.tables.column import Column
 from replicast.kernel.tables.entity import Entity
 from replicast.nodes.client.manager import ClientManager
 from replicast.objects import events
@@ -37,7 +38,11 @@ class FrameBatch:
         gone = self._retire(may_keep)
         for (entity, _), decoder in self.lost_rows.items():
             if entity.alive and not entity.kept:
-                self._revert(entity, decoder)
+                self._revert(entity, decoder.layout.columns)
+        for entity in self.entered.difference(self.spawns):  # a former host knew these values
+            for group in entity.class_layout.groups if entity.alive else ():
+                if group.group_options.host_only:
+                    self._revert(entity, group.columns)
         return gone
 
     def _retire(self, may_keep: bool) -> list[Entity]:
@@ -57,10 +62,11 @@ class FrameBatch:
                     gone += self.manager.remove(part, DespawnReason.OUT_OF_VIEW)
         return gone
 
-    def _revert(self, entity: Entity, decoder: DeltaDecoder) -> None:
+    def _revert(self, entity: Entity, columns: list[Column]) -> None:
         """Reset the fields that this player may no longer see to their defaults."""
-        table, old = decoder.table, self.manager.report.changes.setdefault(entity, {})
-        for column in decoder.layout.columns:
+        table = store_of(entity).tables[columns[0].group]
+        old = self.manager.report.changes.setdefault(entity, {})
+        for column in columns:
             make = entity.class_layout.defaults.get(column.name)
             if make is None:
                 continue

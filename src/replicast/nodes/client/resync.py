@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from replicast.kernel.delta.translator import Translator
 from replicast.kernel.tables.entity import Entity
 from replicast.nodes.client.manager import ClientManager
 from replicast.objects import events
@@ -39,6 +40,8 @@ class ResyncRequests:
             return  # newer state has overtaken the audit
         entity, decoder, _ = found
         for column, expected in zip(decoder.layout.columns, note.checksums, strict=False):
+            if isinstance(decoder.table.blobs[column.offset], Translator):
+                continue  # the host's checksum is of a type that differs
             if expected not in (None, checksum(entity, column, lambda e: e.alive and not e.kept)):
                 self._manager.dispatcher.dispatch(events.Diverged(entity.body, column.name))
                 self.ask(entity)

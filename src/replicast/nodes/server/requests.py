@@ -67,7 +67,9 @@ class RequestHandler:
                     self._invoke(note)
                 case notes.Answer():
                     sender = self._hosted.session.sender
-                    self._host.calls.answered(sender, note, self._resolve, MAX_WEIGHT)
+                    self._host.calls.answered(
+                        sender, note, self._hosted.agreement, self._resolve, MAX_WEIGHT
+                    )
                 case notes.Despawn():
                     self._despawn(note)
                 case notes.Give():

@@ -44,8 +44,8 @@ class TrackedSet(TrackedKeys, set[Any]):
     def _rank(self, member: Any) -> tuple[int, Any]:
         if isinstance(member, ReplicaBase):
             return 0, member.__entity__.id
-        if isinstance(member, int | str | bytes):
-            return 0, member
+        if isinstance(member, int | str | bytes):  # which a union may mix
+            return -isinstance(member, str) - 2 * isinstance(member, bytes), member
         return 1, self.__kind__.item.pack(member)
 
     def _remove_and_add(self, removed: AbstractSet[Any], added: AbstractSet[Any]) -> None:

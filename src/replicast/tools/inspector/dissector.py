@@ -32,11 +32,15 @@ class Dissector:
     """Counts the bits that each class and field takes in data encoded with one shared schema."""
 
     def __init__(
-        self, agreement: SharedSchema, class_of: Callable[[int], AgreedClass | None]
+        self,
+        agreement: SharedSchema,
+        class_of: Callable[[int], AgreedClass | None],
+        sent: bool = False,
     ) -> None:
         self._agreement = agreement
         self._class_of = class_of
-        self._values = [_lanes(agreed, layout) for agreed, layout in agreement.tables]
+        self._sent = sent  # whether this build encoded the data, and not the other
+        self._values = [_lanes(agreed, layout, sent) for agreed, layout in agreement.tables]
         self._source = BitReader()
         self._left = 0
         self._bits = Counter[Item]()
@@ -182,13 +186,15 @@ class Dissector:
                 agreed, layout = self._agreement.tables[table]
                 return agreed.class_layout.name, layout.columns[field].name
             case notes.Invoke(target, call) if called := self._class_of(target):
-                return called.class_layout.name, f"{called.calls[call].name}()"
+                calls = sorted(called.class_layout.calls) if self._sent else called.calls
+                return called.class_layout.name, f"{calls[call]}()"
         return PROTOCOL, f"({type(note).__name__.lower()})"
 
 
-def _lanes(agreed: AgreedClass, layout: WireLayout) -> list[WireValue]:
+def _lanes(agreed: AgreedClass, layout: WireLayout, sent: bool) -> list[WireValue]:
+    theirs = {} if sent else {name: field.theirs for name, field in agreed.foreign.items()}
     return [
         ((agreed.class_layout.name, column.name), scale)
         for column in layout.columns
-        for scale in column.kind.quantizers
+        for scale in theirs.get(column.name, column.kind).quantizers
     ]

@@ -112,5 +112,6 @@ class Traffic:
             entity = next(filter(None, found), None)
             return agreement.by_index.get(store_of(entity).index) if entity else None
 
-        dissector, flows = Dissector(agreement, class_of), (self.received, self.sent)
-        return lambda sending, form, data: flows[sending].offer(dissector, form, data)
+        dissectors = [Dissector(agreement, class_of, sent) for sent in (False, True)]
+        flows = self.received, self.sent
+        return lambda sending, form, data: flows[sending].offer(dissectors[sending], form, data)

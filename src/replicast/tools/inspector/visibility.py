@@ -42,6 +42,9 @@ def withheld(entity: Entity, hosted: HostedPlayer) -> dict[str, str]:
     if view is None or agreed is None or not view.holds(entity):
         return {}
     notes = dict.fromkeys(layout_of(entity).columns, "their build lacks it")
+    for group in layout_of(entity).groups:
+        if group.group_options.host_only:
+            notes |= {column.name: "only the host sees it" for column in group.columns}
     for code, layout in enumerate(agreed.layouts, agreed.first_table):
         options, feed = layout_of(entity).groups[layout.group].group_options, view.feed(code)
         if feed is not None and feed.alias_of(entity) >= 0:

@@ -20,14 +20,14 @@ from replicast.objects.message import Message
 from replicast.objects.player import Player
 from replicast.objects.replica import Replica
 from replicast.objects.schema import Schema
-from replicast.objects.schema_comparison import SchemaMismatch, SharedSchema
+from replicast.objects.schema_comparison import Counterpart, SchemaMismatch, SharedSchema
 from replicast.objects.world import Past
 from replicast.schema.errors import AuthorityError, SchemaError
 from replicast.system import NetworkBackend
 from replicast.system.validation import setting
 from replicast.tools.recording.applier import RecordApplier
 from replicast.tools.recording.file import FileReader, Record, RecordingError
-from replicast.tools.recording.saved_schema import lacking, stand_in
+from replicast.tools.recording.saved_schema import stand_in
 
 MAX_CATCH_UP: Final = 0.25  # seconds that one update makes up for; beyond that, it falls behind
 UNREADABLE: Final = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError)
@@ -80,7 +80,7 @@ class Playback(NodeBase):
         super().__init__(schema or recorded, network, None)
         self._manager = ClientManager(self, schema or recorded, self._network)
         self._manager.agreement = (
-            SharedSchema(recorded, description_of(recorded))
+            SharedSchema(recorded, description_of(recorded), counterpart=Counterpart.STORED)
             if schema is None
             else self._fit(schema, saved)
         )
@@ -90,8 +90,10 @@ class Playback(NodeBase):
 
     def _fit(self, schema: Schema, saved: dict[str, Any]) -> SharedSchema:
         try:
-            agreement = SharedSchema(schema, json.dumps(saved["description"]))
-            if missing := lacking(schema, saved):
+            agreement = SharedSchema(
+                schema, json.dumps(saved["description"]), counterpart=Counterpart.STORED
+            )
+            if missing := agreement.lacking:
                 raise SchemaMismatch(f"the schema lacks {', '.join(missing)}")
         except SchemaMismatch as error:
             cause = error.between("here", "in it")

@@ -17,7 +17,7 @@ from replicast.objects import events
 from replicast.objects.message import Message
 from replicast.objects.node import Node
 from replicast.objects.player import Player
-from replicast.objects.schema_comparison import SharedSchema
+from replicast.objects.schema_comparison import Counterpart, SharedSchema
 from replicast.objects.world import World
 from replicast.replication import notes
 from replicast.replication.sender import QueuedNote
@@ -56,7 +56,9 @@ class Recorder(Attachment):
         self._path = Path(path).expanduser()
         self._file = FileWriter(self._path, overwrite)
         self._world_state = world_state_of(world or node.world)
-        self._agreement = SharedSchema(schema, description_of(schema), BOUNDLESS)
+        self._agreement = SharedSchema(
+            schema, description_of(schema), BOUNDLESS, Counterpart.STORED
+        )
         self._error: Exception | None = None
         self._encoder: RecordEncoder | None = None
         self._tick = 0

@@ -105,7 +105,7 @@ class Crossings:
 
 def _view_of(hosted: ZonePlayer) -> ViewDigests | None:
     sender = hosted.session.sender
-    if hosted.wants_world:
+    if hosted.wants_world or hosted.agreement.converts_fields:  # conversion needs whole values
         return None
     if sender.former_view is not None:  # they leave before this zone has sent them anything
         return sender.former_view.described
