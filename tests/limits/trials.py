@@ -13,6 +13,7 @@ _WEIGHTS, _QUOTAS, _CROWDS = (
 )
 _ADMISSION = "nodes/test_admission.py::test_"
 _CONGESTION = "replication/test_congestion.py::test_"
+_TILES = "replication/test_tile_maps.py::test_"
 _CROSSING = "cluster/test_crossing_players.py::test_"
 _DIRECT = "mesh/test_mesh_floods.py::test_"
 
@@ -24,6 +25,13 @@ TRIALS = {
     "objects.schema_comparison.LARGEST_INLINE": [
         "replication/test_large_values.py::test_every_size"
     ],
+    "schema.kinds.arrays.MAX_DIMENSIONS": ["schema/test_arrays.py::test_a_bad_declaration"],
+    "replication.wrapping.splices.MOST_SPLICES": [_TILES + "patches_are_right"],
+    "replication.wrapping.compression.TICK_BUDGET": [
+        _TILES + "a_value_is_compressed_once",
+        _TILES + "a_spawn_that_the_budget",
+    ],
+    "replication.download.TEXT_OBJECTS": [_TILES + "a_download_with_much_text"],
     "objects.class_layout.MAX_VALUES": [_VALUES + "lanes"],
     "schema.annotations.MAX_DEPTH": [_VALUES + "depth"],
     "schema.kinds.unions.MAX_NESTING": ["schema/test_unions.py::test_records_nest"],

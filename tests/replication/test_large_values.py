@@ -78,7 +78,7 @@ def test_a_value_rewritten_every_tick_never_queues_and_never_goes_back(net):
 
     @server.on(rc.Tick)
     def repaint(event):
-        canvas.pixels = event.tick.to_bytes(4) * 10_000
+        canvas.pixels = event.tick.to_bytes(4) + noise(39_996, event.tick)
 
     seen = samples(net, 6, lambda: (copy.pixels[:4], server.players[0].stats.backlog))
     server.off(repaint)
@@ -96,7 +96,7 @@ def test_large_and_small_values_in_turn_arrive_in_order(net, gap):
     seen = []
 
     for version, size in enumerate([30_000, 1, 30_000, 1, 2000, 30_000, 1]):
-        canvas.pixels = bytes([version]) * size
+        canvas.pixels = bytes([version]) + noise(size - 1, version)
         seen += samples(net, gap * TICK, lambda: copy.pixels[:1])
     seen += samples(net, 4, lambda: copy.pixels[:1])
 

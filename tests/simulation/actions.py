@@ -123,6 +123,9 @@ def _edit(turn, obj):
     for name in turn.dice.sample(names, min(len(names), turn.dice.choice([1, 2, 8]))):
         turn.say(name)
         EDITS[name](turn, obj)
+    for name in ("chart", "ledger", "tiles"):  # often, so that patches follow each other closely
+        if name in names:
+            EDITS[name](turn, obj)
 
 
 @action(30)

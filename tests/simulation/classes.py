@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Generic, NamedTuple, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 import replicast as rc
 
 T = TypeVar("T")
@@ -75,6 +78,10 @@ DIAL = rc.Codec(
 )
 
 
+def no_tiles():
+    return np.zeros((24, 24), np.uint16)
+
+
 def is_ally(obj, player):
     return obj.team == player.id % 2
 
@@ -121,6 +128,9 @@ def build(newer):
         cell: Cell = Cell(0, 0)
         dial: Dial = rc.field(default_factory=Dial, codec=DIAL)
         large: bytes = b""
+        chart: bytes = bytes(1500)
+        ledger: bytes = rc.field(default=bytes(1500), delivery="reliable")
+        tiles: NDArray[np.uint16] = rc.field(default_factory=no_tiles, shape=(24, 24))
         target: "Ship | Gun | None" = None
         escorts: "list[Ship | Gun | None]" = rc.field(default_factory=list)
         hold: dict[str, list[int]] = rc.field(default_factory=dict)
@@ -175,6 +185,7 @@ def build(newer):
 
     class Tower(Stamped, position="pos", keep=True, orphans="stay"):
         pos: rc.Vec3 = rc.Vec3(0, 0, 0)
+        tiles: NDArray[np.uint16] = rc.field(default_factory=no_tiles, shape=(24, 24))
         log: list[int] = rc.field(default_factory=list)
         target: "Ship | Gun | None" = None
         secret: int = rc.field(default=0, visible=rc.OWNER)
@@ -182,6 +193,9 @@ def build(newer):
     class Gun(Stamped, position="pos", authority=rc.OWNER, claimable=True, orphans="host"):
         pos: rc.Vec2 = rc.field(default=rc.Vec2(0, 0), precision=0.01)
         large: bytes = b""
+        chart: bytes = bytes(1500)
+        ledger: bytes = rc.field(default=bytes(1500), delivery="reliable")
+        tiles: NDArray[np.uint16] = rc.field(default_factory=no_tiles, shape=(24, 24))
         log: list[int] = rc.field(default_factory=list)
         hold: dict[str, list[int]] = rc.field(default_factory=dict)
         target: "Ship | Gun | None" = None

@@ -3,6 +3,10 @@
 import math
 import struct
 from dataclasses import replace
+import zlib
+from random import Random
+
+import numpy as np
 
 import replicast as rc
 from simulation.classes import Cell, Mood, Order, Plan, Wait, kind
@@ -16,7 +20,45 @@ def place(dice, dimensions=2):
 
 
 def large(stamp, dice):
-    return struct.pack("<I", stamp) * dice.choice([1, 200, 251, 700, 6000])
+    return large_of(stamp, 4 * dice.choice([1, 200, 251, 700, 6000]))
+
+
+def large_of(stamp, size):
+    """A stamp, and noise that follows from it, which neither a patch nor compression shortens."""
+    return struct.pack("<I", stamp) + Random(stamp).randbytes(size - 4)
+
+
+def is_sealed(data):
+    """Whether a value is empty, or begins with the checksum of the rest as its writer left it."""
+    return not any(data) or data[:4] == struct.pack("<I", zlib.crc32(data[4:]))
+
+
+def _splice(turn, data):
+    dice, body = turn.dice, bytearray(data[4:])
+    if not body or dice.random() < 0.1:
+        body = bytearray(dice.choice([5, 300, 1500, 1500, 70_000]))
+    for _ in range(dice.choice([1, 1, 20])):
+        at, size = dice.randrange(len(body) + 1), dice.choice([1, 1, 1, 40])
+        body[at : at + dice.choice([size, size, 0, 3])] = dice.randbytes(size)
+    return struct.pack("<I", zlib.crc32(body)) + body
+
+
+def _tiles(turn, obj):
+    dice, tiles = turn.dice, obj.tiles
+    at, tile = (dice.randrange(24), dice.randrange(24)), dice.randrange(9)
+    match dice.randrange(6):
+        case 0:
+            obj.tiles = np.full((24, 24), tile, np.uint16)
+        case 1:
+            obj.tiles += 1
+        case 2:
+            np.add(tiles[at[0]], tile, out=tiles[at[0]])
+        case 3:
+            tiles.T[at[0], 2:] = tile
+        case _:
+            tiles[at] = tile
+    cells = obj.tiles.reshape(-1)
+    cells[:2].view("<u4")[0] = zlib.crc32(cells[2:])
 
 
 def referent(turn, obj):
@@ -132,6 +174,8 @@ VALUES = {
     "order": lambda turn, _: turn.dice.choice([None, Order("go", turn.stamp())]),
     "cell": lambda turn, _: Cell(turn.dice.randrange(3), turn.dice.randrange(3)),
     "large": lambda turn, _: large(turn.stamp(), turn.dice),
+    "chart": lambda turn, obj: _splice(turn, obj.chart),
+    "ledger": lambda turn, obj: _splice(turn, obj.ledger),
     "target": referent,
     "team": lambda turn, _: turn.dice.randrange(2),
     "face": lambda turn, _: turn.dice.choice(["", "é", "mask" * 400]),
@@ -148,6 +192,7 @@ EDITS = {name: _assignment(name) for name in VALUES} | {
     "pos": _move,
     "tilt": _tilt,
     "dial": _dial,
+    "tiles": _tiles,
     "cloak": _cloak,
     "log": _log,
     "hold": _hold,

@@ -10,6 +10,7 @@ from simulation.edits import EDITS, RISING
 from simulation.script import action
 
 FINAL = ("stamp", "slow", "sure", "health", "mood", "order", "large", "log", "hold", "tags", "dial")
+FINAL += ("chart", "ledger", "tiles")
 NARROW = 30_000  # bytes a second
 BARRAGE = 4  # seconds
 OVERLOAD = 4  # times what the line carries
@@ -54,7 +55,8 @@ def barrage(turn):
     game, server, world = turn.game, turn.node, turn.player().world
     turn.require(not any(each.all(turn.build.Spark) for each in turn.machine.worlds))
     rate, number, live = game.limits["tick_rate"], turn.stamp(), deque()
-    ballast, last_tick = bytes(OVERLOAD * NARROW // rate), server.tick + BARRAGE * rate
+    ballast = turn.dice.randbytes(OVERLOAD * NARROW // rate)
+    last_tick = server.tick + BARRAGE * rate
 
     def fire(event):
         firing = event.tick <= last_tick and world in server.worlds.values()
@@ -80,6 +82,8 @@ def _final_values(machine, obj):
 
 
 def _plain(value):
+    if hasattr(value, "tobytes"):
+        value = value.tobytes()
     if isinstance(value, set | dict):
         value = sorted(value.items() if isinstance(value, dict) else value)
     return repr(value)

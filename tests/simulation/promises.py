@@ -8,7 +8,7 @@ from collections import defaultdict
 import replicast as rc
 from simulation.checker import Checker, Planted
 from simulation.classes import Called, everything, kind
-from simulation.edits import RISING
+from simulation.edits import RISING, is_sealed, large_of
 from simulation.secrecy import Secrecy
 
 
@@ -155,8 +155,11 @@ class NoGoingBack(Checker):
         stamps = {name: getattr(obj, name) for name in RISING if hasattr(obj, name)}
         if large := getattr(obj, "large", b""):
             (stamps["large"],) = struct.unpack_from("<I", large)
-            if large != large[:4] * (len(large) // 4):
+            if large != large_of(stamps["large"], len(large)):
                 self.fail(f"{_name(obj)}.large is not whole on {machine}")
+        for name in ("chart", "ledger", "tiles"):
+            if not is_sealed(bytes(getattr(obj, name, b""))):
+                self.fail(f"{_name(obj)}.{name} on {machine} is a value that nobody wrote")
         for name, stamp in stamps.items():
             key = machine, obj.net.id, name
             if self.game.writers[stamp] is machine:

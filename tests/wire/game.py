@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from random import Random
 from typing import Literal
 
+import numpy as np
+from numpy.typing import NDArray
 from wire.stranger import Stranger
 
 import replicast as rc
@@ -93,6 +95,15 @@ class Raft(rc.Replica):
         self.x += input.push
 
 
+class Reef(rc.Replica):
+    depths: NDArray[np.int16] = rc.field(shape=(40, 40))
+
+
+class Log(rc.Replica):
+    entries: bytes = b""
+    fair_copy: str = rc.field(default="", delivery="reliable")
+
+
 class Chat(rc.Message):
     text: str
     about: Ship | None = None
@@ -106,7 +117,7 @@ class Ping(rc.Message, delivery="unreliable"):
     number: int
 
 
-SCHEMA = rc.Schema("harbour", [Ship, Flag, Kite, Raft, Steer, Chat, Bulk, Ping])
+SCHEMA = rc.Schema("harbour", [Ship, Flag, Kite, Raft, Reef, Log, Steer, Chat, Bulk, Ping])
 NOTHING = {"game": "harbour", "classes": {}}
 
 
@@ -158,6 +169,8 @@ def plain(value):
             return value.name, value.day
         case Leg():
             return (type(value.to).__name__, plain(value.to)), plain(value.then)
+        case np.ndarray():
+            return tuple(value.reshape(-1).tolist())
         case dict():
             return {key: plain(item) for key, item in value.items()}
         case list():

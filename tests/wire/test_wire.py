@@ -6,12 +6,14 @@ import sys
 from pathlib import Path
 from random import Random
 
+import numpy as np
 import pytest
 from wire import game
 from wire.game import SCHEMA, Bulk, Chat, Flag, Kite, Ping, Raft, Ship, describe, dial, plain
 from wire.stranger.client import pack_note
 from wire.stranger.link import SEQUENCED, UNORDERED, VERSION
 from wire.stranger.values import parse
+from wire.stranger.wrapping import MARK
 
 import replicast as rc
 from replicast.lockstep import Fixed
@@ -33,7 +35,7 @@ def join(net, description=None, **options):
 
 
 def snapshot(ship):
-    return {name: plain(getattr(ship, name)) for name in Ship.__annotations__}
+    return {name: plain(getattr(ship, name)) for name in type(ship).__annotations__}
 
 
 def assert_same(seen, true):
@@ -91,7 +93,7 @@ def stir(ship, ships, random):
 def test_it_follows_a_busy_world_through_loss_and_every_version_is_one_that_was_true():
     net = Network(seed=3, latency=0.05, jitter=0.03, loss=0.2, duplicate=0.05, reorder=0.1)
     server, random, past = serve(net, audit=1), Random(5), {}
-    ships = [server.spawn(Ship(born=(n, "yard"), chart=bytes(900))) for n in range(20)]
+    ships = [server.spawn(Ship(born=(n, "yard"), chart=random.randbytes(900))) for n in range(20)]
     _, stranger = join(net)
     world, player = stranger.world, server.players[0]
     assert {obj.reason for obj in world.objects.values()} == {1}
@@ -162,6 +164,27 @@ def test_it_follows_predicted_motion_through_loss():
                 assert_same({name: world.values(id)[name] for name in true[id]}, true[id])
 
     assert world.met["predicted"] > 300 and world.met["own count"] > 30
+
+
+def test_it_unpacks_compressed_downloads_and_values_and_applies_splices(net):
+    server, random = serve(net), Random(2)
+    reef = server.spawn(game.Reef(depths=np.zeros((40, 40), np.int16)))
+    log = server.spawn(game.Log(entries=MARK + random.randbytes(3000), fair_copy="calm " * 900))
+    for _ in range(1000):
+        server.spawn(game.Raft())
+    _, stranger = join(net)
+
+    for at in range(20):
+        reef.depths[at, at:] = -at
+        log.entries = log.entries[: at * 99] + b"storm" + log.entries[at * 100 :]
+        log.fair_copy += "gale "
+        net.run(0.05)
+    net.run(2)
+
+    for obj in (reef, log):
+        assert stranger.world.values(obj.net.id) == snapshot(obj)
+    assert len(stranger.world.objects) == 1002
+    assert set(+stranger.world.met) >= {"compressed steps", "compressed value", "spliced value"}
 
 
 def test_an_older_build_gets_what_both_have(net):

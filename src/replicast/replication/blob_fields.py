@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from replicast.kernel.bits import NO_LIMIT, BitReader, Malformed
@@ -9,13 +10,33 @@ from replicast.replication.blob_values import BlobValues
 from replicast.replication.weights import (
     QuotaExceeded,
 )
+from replicast.replication.wrapping.packed_values import unwrap
 from replicast.schema.finite import require_finite
-from replicast.schema.kinds.base import MAX_WEIGHT
+from replicast.schema.kinds.base import BYTES_PER_WEIGHT, MAX_WEIGHT
 from replicast.schema.tracked.base import Tracked, recorded, replay
 
 
 class BlobField(BlobValues):
     """Holds a blob field's values like `BlobValues`, and also applies those that are received."""
+
+    def unwrap(self, row: int, data: bytes, from_player: bool) -> bytes | None:
+        """Return the packed value in a wrapped blob, or None if it patches another value."""
+        most = self.kind.most_bytes
+        if from_player:
+            most = min(most, (MAX_WEIGHT + 2) * BYTES_PER_WEIGHT)
+        base = partial(self._base_of_patch, row) if self._is_patchable else None
+        try:
+            return unwrap(data, most, base, self._charge_unpacking)
+        except Malformed as error:
+            raise self.kind.malformed(f"cannot be unwrapped: {error}") from None
+
+    def _base_of_patch(self, row: int) -> bytes:
+        unset = self.values[row] is None and self.kind is self.kind.required
+        return b"" if unset else self.encode(row)
+
+    def _charge_unpacking(self, size: int) -> None:
+        if self._meter.wary:
+            self._meter.revisited += size // BYTES_PER_WEIGHT
 
     def parse(self, data: bytes, patch: bool) -> Any:
         """Decode a received value, or prepare to read a patch, without applying it.
@@ -65,10 +86,10 @@ class BlobField(BlobValues):
             self.rewrite(row)
         if self.limited and not patch:
             self._weights[row] = weight
-            if self.kind.polled:
+            if self.kind.polled and not self.kind.has_arrays:
                 self._last_good[row] = self.kind.pack(value)
         if not self.table.relayed:
-            self.packed[row] = None
+            self.forget(row)
 
     def _record_before_edits(self, row: int, old: dict[str, Any] | None) -> None:
         """Put in `old` what will give the row's present contents, if a handler reads them."""

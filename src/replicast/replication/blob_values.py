@@ -11,9 +11,7 @@ from replicast.kernel.bits import BitWriter
 from replicast.kernel.delta.decoder import ReceivedChanges
 from replicast.kernel.tables.column import Column
 from replicast.kernel.tables.entity import ClassTables, Entity
-from replicast.kernel.tables.table import Blobs, Table
 from replicast.objects.class_layout import ClassLayout
-from replicast.objects.schema_comparison import LARGEST_INLINE
 from replicast.replication.edit_log import PATCH_FLOOR, EditLog
 from replicast.replication.references import References
 from replicast.replication.weights import (
@@ -23,20 +21,17 @@ from replicast.replication.weights import (
     check_weight,
     is_limited,
 )
+from replicast.replication.wrapping.compression import CompressionBudget
+from replicast.replication.wrapping.packed_values import PackedValues
 from replicast.schema.errors import AuthorityError
 from replicast.schema.finite import require_finite
-from replicast.schema.kinds.base import MAX_WEIGHT, Kind, Resolve, as_id, require_light
+from replicast.schema.kinds.base import MAX_WEIGHT, Resolve, as_id, require_light
 from replicast.schema.kinds.composites import Reference
 from replicast.schema.tracked.base import Tracked, adopt, recorded
 from replicast.schema.tracked.changes import ChangeFinder
 
 
-def needs_own_message(table: Table, data: bytes) -> bool:
-    """Return whether a changed value is too large for a state packet, and needs its own message."""
-    return len(data) > LARGEST_INLINE and not table.reliable and not table.once
-
-
-class BlobValues(Blobs):
+class BlobValues(PackedValues):
     """Holds one blob field's value for each row, checks local writes, and encodes them.
 
     A value that contains references can have a *shadow*: a copy with ids in place of the objects.
@@ -50,19 +45,17 @@ class BlobValues(Blobs):
         class_layout: ClassLayout,
         store: ClassTables,
         column: Column,
-        references: References[Self],
+        references: References[Any],
         meter: WeightMeter,
+        budget: CompressionBudget,
         report: ReceivedChanges,
         guard: Callable[[], AbstractContextManager[object]],
         refusal_to_write: Callable[[Entity, str], AuthorityError],
     ) -> None:
-        super().__init__()
+        super().__init__(class_layout, column.name, store.tables[column.group], budget)
         self.references: References[Self] = references
         self.refusal_to_write = refusal_to_write
-        self.table = store.tables[column.group]
         self.name = column.name
-        self.offset = column.offset
-        self.kind: Kind = column.kind
         self.shadows: dict[int, tuple[Any]] = {}
         self.partial: set[int] = set()  # the rows whose shadows name objects that are absent
         self.large: list[int] = []  # the rows whose committed value needs its own message
@@ -176,7 +169,8 @@ class BlobValues(Blobs):
         """Clear everything that is kept for a row, so that another object can use it."""
         self._copy_former_value(row)
         adopt(self.values[row], None)
-        self.values[row] = self.packed[row] = None
+        self.values[row] = None
+        self.forget(row)
         self.drop_shadow(row)
         self.changes.lent.pop(row, None)
         for table in (self._edit_logs, self._last_good, self._weights, self._final_bytes):
@@ -217,6 +211,10 @@ class BlobValues(Blobs):
                 if entity is not None and entity.rights & self.table.right:
                     self.rewrite(row)
 
+    def reconcile_held(self) -> None:
+        """Record the changes that were made in place to the values that the game has read."""
+        self.changes.reconcile_held(self.values)
+
     def catch_up(self, row: int, only_lists: bool = False) -> None:
         """Record changes that bypassed the collections' methods, such as those of `heapq`.
 
@@ -237,25 +235,27 @@ class BlobValues(Blobs):
         if log is not None and log.edits is not None:
             log.edits.flag(False)
             self.patches[row] = log.edits.take()
-            self.packed[row] = None
+            self.forget(row)
             return True
-        before, data = self.packed[row], self.pack(row)
-        if log is not None and not kind.polled:
-            log.edits = BitWriter()
-        if data != before and needs_own_message(self.table, data):
+        changed = self.commit_packed(row, data := self.encode(row))
+        if log is not None:
+            log.limit = max(PATCH_FLOOR, len(data))
+            log.edits = None if kind.polled else BitWriter()
+        if changed and row in self.versions and self.needs_own_message(row):
             self.large.append(row)
-        return data != before
+        return changed
 
     def _recount_references(self: Self, row: int) -> None:
         if self.kind.has_references and self.references.needs_count(self, row):
             self.watch(row)
 
     def pack(self, row: int) -> bytes:
-        """Encode the row's whole value, store the bytes in `packed`, and return them."""
-        data = self.packed[row] = self.encode(row)
-        if log := self._edit_logs.get(row):
-            log.limit = max(PATCH_FLOOR, len(data))
-        return data
+        """Return the row's whole committed value. It is encoded now if no commit has done so."""
+        if row not in self.versions:
+            self.commit_packed(row, data := self.encode(row))
+            if log := self._edit_logs.get(row):
+                log.limit = max(PATCH_FLOOR, len(data))
+        return super().pack(row)
 
     def encode(self, row: int) -> bytes:
         """Return the row's current value as bytes, whether or not it has been committed."""

@@ -9,6 +9,7 @@ from .link import ending as read_ending
 from .schema import Agreement
 from .values import Number, parse
 from .world import World
+from .wrapping import decompress
 
 HELLO = parse("tuple[str, str, bool, bool, bytes, bytes, str, int]")
 WELCOME = parse("tuple[int, float, float, float, bytes, str, bytes]")
@@ -122,15 +123,19 @@ class Stranger:
             self.world.met["piece"] += 1
             self._pieces += data[5:]
         else:
-            self._frame(Reader(self._pieces + data[1:]))
+            self._frame(self._pieces + data[1:])
             self._pieces = b""
         while self._asides and self._asides[0][0] <= self.world.frames:
             self._note(self._asides.pop(0)[1])
 
-    def _frame(self, source):
+    def _frame(self, data):
+        source = Reader(data)
         tick = source.sized()
         notes = [read_note(Reader(source.blob())) for _ in range(source.small(0))]
         source.align()
+        if (steps := data[source.at // 8 :])[1:] and steps[0] == 0:
+            self.world.met["compressed steps"] += 1
+            source = Reader(decompress(steps[1:]))
         self.world.frames += 1
         for note in (note for note in notes if note[0] in EARLY):
             self._note(note)

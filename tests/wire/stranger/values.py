@@ -10,6 +10,9 @@ import struct
 
 from .bits import WORD, Reader, Writer, fold, signed, unfold
 
+ITEM_TYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64"
+CODES = dict(zip(ITEM_TYPES.split(), "?bhiqBHIQefd", strict=True))
+
 
 class Type:
     lanes = 0  # of numbers
@@ -98,6 +101,19 @@ class Blob(Type):
 
     def write(self, out, value):
         out.blob(self.pack(value))
+
+
+class Array(Blob):
+    """Its value is a flat tuple of its items."""
+
+    def __init__(self, item_type, *shape):
+        self.layout = struct.Struct(f"<{math.prod(map(int, shape))}{CODES[item_type]}")
+
+    def pack(self, value):
+        return self.layout.pack(*value)
+
+    def unpack(self, data):
+        return self.layout.unpack(data)
 
 
 class Literal(Type):
@@ -256,6 +272,8 @@ def _made(name, inner, options):
         return Number(False, precision=2**-32)
     if name in ("str", "bytes", "codec"):
         return Blob(name == "str")
+    if name == "array":
+        return Array(*(key for key, _ in options))
     if name == "literal":
         return Literal([ast.literal_eval(key) for key, _ in options])
     if name == "dict":

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from .bits import Reader
+from .wrapping import unwrap
 
 STEPS = (None, "enter", "leave", "owner", "update", "add_row", "drop_row", "teleport")
 
@@ -22,6 +23,7 @@ class Object:
 @dataclass
 class Row:
     since: int
+    met: Counter
     versions: dict = field(default_factory=dict)  # lists of words, by tick
     blobs: dict = field(default_factory=dict)  # a tick and a value, by field
 
@@ -33,6 +35,8 @@ class Row:
             while source.flag():
                 kind.edit(value, source)
             source.end()
+        else:
+            data = unwrap(data, lambda: kind.pack(self.blobs[name][1]), self.met)
         self.blobs[name] = tick, value if patch else kind.unpack(data)
 
     def add(self, tick, words, keep):
@@ -108,7 +112,7 @@ class World:
         del self.objects[id]
 
     def _add_row(self, id, code, source, tick):
-        table, row = self.tables[code], Row(tick)
+        table, row = self.tables[code], Row(tick, self.met)
         words = [
             kind.read_word(source) if kind.lanes else row.take(name, kind, source.blob(), tick)
             for name, kind in table.lanes

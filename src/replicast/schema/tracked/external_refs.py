@@ -21,6 +21,11 @@ def _count(container: Any, key: Any) -> int:
 _HELD_ONCE: Final = _count([object()], 0)  # measured, since it differs between Python versions
 
 
+def has_other_holder(container: Any, key: Any) -> bool:
+    """Return whether anything but the container refers to `container[key]`."""
+    return _count(container, key) > _HELD_ONCE
+
+
 def is_held_by_game(container: Any, key: Any, only_lists: bool, ours: int = 0) -> bool:
     """Return whether the game holds a reference to `container[key]` or a collection inside it.
 
