@@ -88,7 +88,7 @@ class BlobField(BlobValues):
             self._weights[row] = weight
             if self.kind.polled and not self.kind.has_arrays:
                 self._last_good[row] = self.kind.pack(value)
-        if not self.table.relayed:
+        if not self.table.relayed and (self.versions or self.packed[row] is not None):
             self.forget(row)
 
     def _record_before_edits(self, row: int, old: dict[str, Any] | None) -> None:
