@@ -1,5 +1,6 @@
 """Patches of large bytes, and the compression of values and downloads."""
 
+import enum
 import tracemalloc
 import zlib
 from random import Random
@@ -264,6 +265,20 @@ def test_the_size_of_a_sealed_backup_does_not_confirm_a_guess():
 
     secret = Random(1).randbytes(100).hex()
     assert sent(secret) == sent(Random(2).randbytes(100).hex()) > 2 * len(secret)
+
+
+def test_a_compressed_value_reaches_a_build_whose_type_differs():
+    def build(names):
+        tile = enum.Enum("Tile", names)
+        annotations = {"tiles": tuple[tile, ...]}
+        return tile, type(rc.Replica)("Row", (rc.Replica,), {"__annotations__": annotations})
+
+    (tile, newer), (_, older) = build("AIR SAND ORE"), build("AIR SAND")
+    net = Network(step=1 / 30)
+    server, _ = serve(net, newer)
+    client = join(net, rc.Schema("test", [older]))
+    assert cost(net, server, lambda: server.spawn(newer(tiles=[tile.SAND] * 4000))) < 200
+    assert [each.name for each in client.world.all(older)[0].tiles] == ["SAND"] * 4000
 
 
 def bomb(claimed, size):

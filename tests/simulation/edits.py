@@ -2,8 +2,8 @@
 
 import math
 import struct
-from dataclasses import replace
 import zlib
+from dataclasses import replace
 from random import Random
 
 import numpy as np

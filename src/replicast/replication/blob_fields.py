@@ -9,10 +9,11 @@ from replicast.kernel.bits import NO_LIMIT, BitReader, Malformed
 from replicast.replication.blob_values import BlobValues
 from replicast.replication.weights import (
     QuotaExceeded,
+    unpacking_limit,
 )
 from replicast.replication.wrapping.packed_values import unwrap
 from replicast.schema.finite import require_finite
-from replicast.schema.kinds.base import BYTES_PER_WEIGHT, MAX_WEIGHT
+from replicast.schema.kinds.base import MAX_WEIGHT
 from replicast.schema.tracked.base import Tracked, recorded, replay
 
 
@@ -21,22 +22,15 @@ class BlobField(BlobValues):
 
     def unwrap(self, row: int, data: bytes, from_player: bool) -> bytes | None:
         """Return the packed value in a wrapped blob, or None if it patches another value."""
-        most = self.kind.most_bytes
-        if from_player:
-            most = min(most, (MAX_WEIGHT + 2) * BYTES_PER_WEIGHT)
         base = partial(self._base_of_patch, row) if self._is_patchable else None
         try:
-            return unwrap(data, most, base, self._charge_unpacking)
+            return unwrap(data, unpacking_limit(self.kind, from_player), base, self._meter.unpack)
         except Malformed as error:
             raise self.kind.malformed(f"cannot be unwrapped: {error}") from None
 
     def _base_of_patch(self, row: int) -> bytes:
         unset = self.values[row] is None and self.kind is self.kind.required
         return b"" if unset else self.encode(row)
-
-    def _charge_unpacking(self, size: int) -> None:
-        if self._meter.wary:
-            self._meter.revisited += size // BYTES_PER_WEIGHT
 
     def parse(self, data: bytes, patch: bool) -> Any:
         """Decode a received value, or prepare to read a patch, without applying it.
