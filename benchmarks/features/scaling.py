@@ -10,6 +10,7 @@ import gc
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
+from random import Random
 from typing import Any, NamedTuple
 
 import replicast as rc
@@ -198,18 +199,19 @@ class Game:
     def large_values(self, count: int) -> Iterator[None]:
         links = [self.server.spawn(Link()) for _ in range(count)]
         self._hold(count)
+        data = Random(count).randbytes(2000)
         yield
         for link in links:
-            link.data = bytes(2000)
+            link.data = data
         waiting = [self._copy(link) for link in links]
         while waiting:
             self._until(lambda: waiting[-1].data)
             waiting.pop()
 
     def value(self, kilobytes: int) -> Iterator[None]:
-        chest = self._chest()
+        chest, data = self._chest(), Random(kilobytes).randbytes(1000 * kilobytes)
         yield
-        chest.data = bytes(1000 * kilobytes)
+        chest.data = data
         self._until(lambda: self._copy(chest).data)
 
     def messages(self, count: int, cls: type[Word] = Word) -> Iterator[None]:

@@ -1,4 +1,5 @@
 import itertools
+from random import Random
 from types import SimpleNamespace
 
 import pytest
@@ -121,7 +122,7 @@ def test_a_large_value_goes_straight_and_whole(net):
     _, b, c = gather(net, 3)
     ship = b.spawn(Ship())
     for size in (3000, 50_000):
-        ship.name = "n" * size
+        ship.name = Random(size).randbytes(size).hex()
         net.run_until(lambda: copy_of(ship, c) and copy_of(ship, c).name == ship.name, 30)
     settle(net)
 

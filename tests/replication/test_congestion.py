@@ -129,7 +129,7 @@ def test_a_players_own_bullets_wait_too(limit):
 def test_a_fast_line_is_sent_every_bullet_even_behind_a_large_spawn():
     game = Barrage(topologies.server_to_client, bandwidth=None, size=20)
     spawns = record(game.viewer, rc.Spawned)
-    game.writer.spawn(Shell(trail=bytes(1_000_000)))
+    game.writer.spawn(Shell(trail=Random(1).randbytes(1_000_000)))
     game.net.run(2)
     game.firing = False
     settle(game.net, 1.5)
@@ -143,7 +143,7 @@ def test_lasting_objects_all_come_in_order_with_each_ticks_together():
     spawned, counts, said = [], set(), record(client, Say)
     client.on(rc.Spawned)(lambda _: counts.add(len(client.world) % 10))
     for _ in range(45):
-        spawned += [server.spawn(Shell(trail=bytes(400))).net.id for _ in range(10)]
+        spawned += [server.spawn(Shell(trail=Random(1).randbytes(400))).net.id for _ in range(10)]
         net.run(1 / 30)
     server.send(Say())
 

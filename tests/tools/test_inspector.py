@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 from array import array
+from random import Random
 
 import pytest
 from games import join, player_of
@@ -127,7 +128,7 @@ def test_large_values_and_calls_are_named_too(net, server, inspector, ask):
     join(net, space.schema)
     server.spawn(radar := Radar())
     net.run(1)
-    radar.image = bytes(50_000)
+    radar.image = Random(1).randbytes(50_000)
     net.run(1)
     net.run(1)
     server.world.all(Ship)[0].honk(1)

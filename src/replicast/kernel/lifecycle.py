@@ -173,6 +173,8 @@ class WorldObjects:
                 entity.loose[column.index] = column.load(store.tables[column.group], row)
         for field in self.fields[store.index]:
             if field.plain:
+                if field.versions:
+                    field.versions.pop(row, None)
                 field.values[row] = field.packed[row] = None
             else:
                 field.release(row)

@@ -23,6 +23,7 @@ def field(
     wrap: float | None = None,
     finite: bool = True,
     max_length: int | None = None,
+    shape: int | tuple[int, ...] | None = None,
     codec: Codec[Any] | None = None,
     smooth: bool = False,
     snap: float | None = None,
@@ -39,6 +40,7 @@ def field(
     - `min`, `max`, `precision`, `wrap`: limit, round or wrap the numbers in the field
     - `finite`: if False, players too may write NaN and infinity in it
     - `max_length`: the most characters or items in a string or collection
+    - `shape`: the shape of a NumPy array
     - `codec`: your own `Codec` for the value
     - `authority`, `delivery`, `rate`: override the class's options of those names
     - `visible`: who receives the field: the `OWNER`, those whom a rule `(obj, player) -> bool`

@@ -145,7 +145,8 @@ class Message(metaclass=FieldCollector):
     def __eq__(self, other: object) -> bool:
         if type(other) is not type(self):
             return NotImplemented
-        return all(getattr(self, name) == getattr(other, name) for name in type(self).__declared__)
+        fields = message_layout_of(type(self)).fields.items()
+        return all(it.kind.equal(getattr(self, name), getattr(other, name)) for name, it in fields)
 
     def __repr__(self) -> str:
         shown = (f"{name}={getattr(self, name)!r}" for name in type(self).__declared__)

@@ -11,8 +11,9 @@ from replicast.kernel.tables.table import Blobs, Table
 from replicast.kernel.tables.wire_layout import WireLayout
 from replicast.objects.class_layout import FieldGroup
 from replicast.objects.schema_comparison import AgreedClass, ForeignField
-from replicast.replication.weights import WeightMeter
+from replicast.replication.weights import WeightMeter, unpacking_limit
 from replicast.replication.world_state import WorldState
+from replicast.replication.wrapping.packed_values import unwrap
 from replicast.schema.evolution.conversion import UnknownMember, convert, fallback_for
 from replicast.schema.kinds.base import MAX_WEIGHT
 from replicast.schema.tracked.base import replay
@@ -93,6 +94,10 @@ class FieldTranslator(Translator):
         if held is not None and self._is_unchanged(self._ours.members[held], value):
             return held
         return int(self._ours.index(value))
+
+    def unwrap(self, row: int, data: bytes, from_player: bool) -> bytes | None:
+        """Return the sender's packed value in a wrapped blob. Types that differ have no splices."""
+        return unwrap(data, unpacking_limit(self._theirs, from_player), None, self._meter.unpack)
 
     def blob(self, alias: int, data: bytes, patch: bool, field: Blobs | None, row: int) -> bytes:
         """Return the whole value in this build's encoding, after applying any patch."""

@@ -13,34 +13,34 @@ from replicast.kernel.delta.encoder import DeltaEncoder
 from replicast.kernel.delta.view import View
 from replicast.kernel.tables.column import Column
 from replicast.kernel.tables.entity import Entity
-from replicast.kernel.tables.table import Blobs, Table
+from replicast.kernel.tables.table import Table
 from replicast.objects.class_layout import ClassLayout, FieldGroup
 from replicast.objects.player import Player
-from replicast.replication.blob_values import needs_own_message
 from replicast.replication.world_state import WorldState, store_of
+from replicast.replication.wrapping.compression import CompressionBudget
+from replicast.replication.wrapping.packed_values import PackedValues
 from replicast.schema.declarations import require_finished
 from replicast.schema.roles import EVERYONE, OWNER
 
 
-class _ComputedBlobs(Blobs):
-    """Holds one viewer's values of one blob field. They are sent whole, and never received."""
+class _ComputedBlobs(PackedValues):
+    """Holds one viewer's values of one blob field. They are sent, and never received."""
 
-    def __init__(self, column: Column, table: Table) -> None:
-        super().__init__()
-        self._column = column
-        self._table = table
+    def __init__(
+        self, layout: ClassLayout, name: str, table: Table, budget: CompressionBudget
+    ) -> None:
+        super().__init__(layout, name, table, budget)
         self._uncommitted: dict[int, bytes] = {}
 
     def assign(self, row: int, value: Any) -> None:
         """Store a computed value, and encode it at once for the next commit."""
-        self._uncommitted[row] = self._column.kind.pack(value)
+        self._uncommitted[row] = self.kind.pack(value)
         self.values[row] = value
-        self._table.touch_blob(row, self._column.offset)
+        self.table.touch_blob(row, self.offset)
 
     def commit(self, row: int) -> bool:
         """Commit the value that was last assigned, and return whether its bytes changed."""
-        before, self.packed[row] = self.packed[row], self._uncommitted.pop(row)
-        return before != self.packed[row]
+        return self.commit_packed(row, self._uncommitted.pop(row))
 
 
 class PerViewerRows:
@@ -122,12 +122,10 @@ class PerViewerRows:
             for baselines, values in rows.items():
                 alias = baselines.alias_of(entity)
                 if baselines.private:
-                    before = [blobs and blobs.packed[alias] for blobs in baselines.table.blobs]
+                    before = {it: it.committed(alias) for it in _packed_values(baselines)}
                     _fill_and_commit(baselines, alias, values, tick)
                     view.final_offsets.setdefault((entity, baselines), set()).update(
-                        offset
-                        for offset, blobs in enumerate(baselines.table.blobs)
-                        if blobs and blobs.packed[alias] != before[offset]
+                        it.offset for it, data in before.items() if it.committed(alias) != data
                     )
                 view.send_final(entity, baselines, alias)
 
@@ -166,7 +164,9 @@ class PerViewerRows:
         table = self._world_state.make_table(group)
         for column in group.columns:
             if column.kind.form == "blob":
-                table.keep_blobs(column.offset, _ComputedBlobs(column, table))
+                budget = self._world_state.compression
+                blobs = _ComputedBlobs(entity.class_layout, column.name, table, budget)
+                table.keep_blobs(column.offset, blobs)
         baselines = TableBaselines(
             code, DeltaEncoder(table, encoder.layout), store_of(entity), self._view.horizon, True
         )
@@ -191,11 +191,13 @@ class PerViewerRows:
 
     def _collect_large(self, entity: Entity, baselines: TableBaselines, tick: int) -> None:
         row = baselines.alias_of(entity)
-        for offset, blobs in enumerate(baselines.table.blobs):
-            data = None if blobs is None else blobs.packed[row]
-            changed = data is not None and baselines.table.stamp(row, offset) == tick
-            if changed and data and needs_own_message(baselines.table, data):
-                self.large.append((entity, baselines, offset))
+        for blobs in _packed_values(baselines):
+            if blobs.needs_own_message(row) and baselines.table.stamp(row, blobs.offset) == tick:
+                self.large.append((entity, baselines, blobs.offset))
+
+
+def _packed_values(baselines: TableBaselines) -> list[PackedValues]:
+    return [blobs for blobs in baselines.table.blobs if isinstance(blobs, PackedValues)]
 
 
 def _snapshot(column: Column, value: Any) -> Any:

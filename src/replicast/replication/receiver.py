@@ -12,6 +12,7 @@ from replicast.kernel.delta.decoder import DeltaDecoder, read_state
 from replicast.kernel.delta.steps import StepReader
 from replicast.kernel.tables.entity import Entity
 from replicast.objects.schema_comparison import AgreedClass, SharedSchema
+from replicast.replication.download import open_steps
 from replicast.replication.foreign_fields import table_as_sent
 from replicast.replication.notes import EARLY, LargeValue, type_of, unpack_note
 from replicast.replication.world_state import WorldState
@@ -184,6 +185,8 @@ class Receiver(StepReader):
             else:
                 late.append(note)
         source.bits(source.left % 8)
+        if not self.from_player:
+            open_steps(data, source)
         limit = self.note_limit
         self.begin_steps(source, STEPS_PER_NOTE * limit, OBJECTS_PER_NOTE * limit)
         return late

@@ -29,7 +29,7 @@ from replicast.objects.schema_comparison import SharedSchema
 from replicast.replication.audit import Auditor
 from replicast.replication.backlog import SpawnBacklog
 from replicast.replication.blob_fields import BlobField
-from replicast.replication.download import candidates
+from replicast.replication.download import DownloadWriter, candidates
 from replicast.replication.large_values import LargeValues, Slot
 from replicast.replication.notes import Download, Forgotten, pack_note
 from replicast.replication.per_viewer import PerViewerRows
@@ -99,6 +99,8 @@ class Sender(SenderCore):
         self._expects = expects
         self._spawn_bytes = 0  # in the frame that is being written
         self._candidates: Callable[[], list[Entity]] = list
+        self._start_download: Callable[[View], DownloadWriter] | None = None
+        self._download_writer: DownloadWriter | None = None  # until its frame is built
         self._serial = 0  # the number of the next state packet, kept while there is no packer
 
     @property
@@ -132,6 +134,7 @@ class Sender(SenderCore):
         self._packer.restart(self._serial)
         self._per_viewer = PerViewerRows(world_state, view, player)
         self._candidates = partial(candidates, world_state, interest, owned)
+        self._start_download = partial(DownloadWriter, world_state)
         if interest.upward:
             view.touched.extend(world_state.entities.values())
         else:
@@ -162,7 +165,7 @@ class Sender(SenderCore):
         if view is not None and view.holds(entity):
             for baselines in view.baselines_of(entity):
                 if baselines.table is values.table:
-                    self.large.owed[entity, baselines, values.offset] = None
+                    self.large.owe((entity, baselines, values.offset))
                     self._has_large = True
 
     def forget_ghost(self, entity: Entity) -> None:
@@ -205,7 +208,7 @@ class Sender(SenderCore):
         view, packer, per_viewer = self.view, self._packer, self._per_viewer
         if view is None or packer is None or per_viewer is None or self._downloading:
             return []
-        outputs = []
+        outputs, self.large.patience = [], 0
         with reading_uncommitted(view):
             for allowance in (0, -1) if self.backlog.congested else (-1,):
                 packer.begin(tick, self.frames + 1, tick)
@@ -244,10 +247,12 @@ class Sender(SenderCore):
         if former is not None:
             self.queued_notes.insert(0, QueuedNote(pack_note(former.retain(view))))
             entities = [entity for entity in entities if not view.holds(entity)]
+        assert self._start_download is not None
+        writer = self._download_writer = self._start_download(view)
         if self.rationed or view.interest.sight is not None:
-            view.touched.extend(entities)
+            writer.queue(entities)
         else:
-            view.download(entities)
+            writer.write(entities)
 
     def _admit(self, view: View, packer: StatePacker, allowance: int) -> int:
         """Write the waiting objects to the frame, and return the bytes that are left for state.
@@ -314,6 +319,8 @@ class Sender(SenderCore):
         """
         if not (steps or self.queued_notes or self.large.owed):
             return None
+        if self._download_writer is not None:
+            steps, self._download_writer = self._download_writer.compress(steps), None
         output, view = TickOutput(), self.view
         if view is not None and view.interest.upward:
             count = _count_for_one_frame(self.queued_notes)

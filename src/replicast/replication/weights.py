@@ -9,7 +9,7 @@ from __future__ import annotations
 from replicast.kernel.tables.column import Column
 from replicast.kernel.tables.entity import Entity
 from replicast.objects.class_layout import ClassLayout
-from replicast.schema.kinds.base import require_light
+from replicast.schema.kinds.base import BYTES_PER_WEIGHT, MAX_WEIGHT, Kind, require_light
 from replicast.schema.roles import HOST_RIGHT
 
 
@@ -89,6 +89,16 @@ class WeightMeter:
         self.revisited = 0  # the weight of stored values that were copied, compared or linked
         self.wary = False  # limit every field, since a player's spawn also sets the host's fields
         self.account: Quota | None = None  # the quota of the player whose writes are being applied
+
+    def unpack(self, size: int) -> None:
+        """Count the bytes that decompressing or patching a value goes through."""
+        self.revisited += size // BYTES_PER_WEIGHT
+
+
+def unpacking_limit(kind: Kind, from_player: bool) -> int:
+    """Return the most bytes that a compressed or patched value may unpack to."""
+    heaviest = (MAX_WEIGHT + 2) * BYTES_PER_WEIGHT
+    return min(kind.most_bytes, heaviest) if from_player else kind.most_bytes
 
 
 def is_limited(layout: ClassLayout, column: Column) -> bool:

@@ -19,9 +19,11 @@ from replicast.objects.net import NetManager
 from replicast.objects.replica import Replica
 from replicast.objects.schema import Schema
 from replicast.objects.world import World
+from replicast.replication.array_fields import ArrayField
 from replicast.replication.blob_fields import BlobField
 from replicast.replication.references import References
 from replicast.replication.weights import WeightMeter
+from replicast.replication.wrapping.compression import CompressionBudget
 from replicast.schema.errors import AuthorityError
 from replicast.schema.roles import ALL_RIGHTS, INHERITED_RIGHT, OWNER, OWNER_RIGHT
 
@@ -50,6 +52,7 @@ class WorldState(WorldObjects):
         self.class_layouts = schema._class_layouts
         self.window = _window_at(tick_rate)
         self.meter = WeightMeter()
+        self.compression = CompressionBudget()
         self.references = References(self.entities, self.departing, self)
         self.keys: dict[str, Entity | None] = {}  # level objects by key; None once destroyed
         self.despawn_listeners: list[Callable[[Entity], None]] = []  # called before each despawn
@@ -61,6 +64,8 @@ class WorldState(WorldObjects):
         self._tables = [table for store in self.stores for table in store.tables]
         self._all_fields = [field for fields in self.fields for field in fields]
         self._inspected = [f for f in self._all_fields if f.kind.editable or f.kind.polled]
+        self._arrays = [[f for f in fields if isinstance(f, ArrayField)] for fields in self.fields]
+        self._has_arrays = any(self._arrays)
         self._column_indices: dict[type, ColumnSource] = {}
         self.world = World(self)
 
@@ -72,9 +77,12 @@ class WorldState(WorldObjects):
         store.owner_only = layout.options.visible is OWNER
         store.kept = layout.options.keep
         store.axes = [(store.tables[group], offset) for group, offset in layout.axes]
-        shared = self.references, self.meter, self.manager.report, self.manager.guard
+        manager = self.manager
+        shared = self.references, self.meter, self.compression, manager.report, manager.guard
         fields = [
-            BlobField(layout, store, column, *shared, self.refusal_to_write)
+            (ArrayField if column.kind.has_arrays else BlobField)(
+                layout, store, column, *shared, self.refusal_to_write
+            )
             for group in layout.groups
             for column in group.columns
             if column.kind.form == "blob"
@@ -132,6 +140,8 @@ class WorldState(WorldObjects):
             entity.rights = ALL_RIGHTS & ~entity.delegated
         else:
             entity.rights = entity.delegated
+        for field in self._arrays[store_of(entity).index] if self._has_arrays else ():
+            field.follow_rights(entity.row)
 
     def untie(self, entity: Entity) -> None:
         """Take an object out of its tie (objects that are seen together), and recheck them all."""
@@ -166,6 +176,7 @@ class WorldState(WorldObjects):
 
     def commit(self, tick: int, everything: bool) -> None:
         """Commit this tick's writes. With `everything`, include groups whose rate is not due."""
+        self.compression.begin_tick()
         self.inspect()
         if self.scene.ties:
             self._untie_despawned()

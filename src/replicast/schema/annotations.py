@@ -15,7 +15,7 @@ from replicast.kernel.tables.entity import ReplicaBase
 from replicast.schema.errors import SchemaError
 from replicast.schema.fixed import Fixed
 from replicast.schema.generics import arguments_of, specialize, substitute
-from replicast.schema.kinds import collections, composites, scalars, unions
+from replicast.schema.kinds import arrays, collections, composites, scalars, unions
 from replicast.schema.kinds.base import Kind
 from replicast.schema.kinds.fixed import FixedPoint
 from replicast.schema.options import Field, Options
@@ -25,7 +25,7 @@ from replicast.schema.vectors import Quat, Vec2, Vec3
 _K = TypeVar("_K", bound=Kind)
 MAX_DEPTH: Final = 16
 NUMBER_OPTIONS: Final = ("min", "max", "precision", "wrap")
-VALUE_OPTIONS: Final = (*NUMBER_OPTIONS, "max_length", "codec", "finite")
+VALUE_OPTIONS: Final = (*NUMBER_OPTIONS, "max_length", "shape", "codec", "finite")
 _SETS: Final = {set: collections.Set, frozenset: collections.FrozenSet}
 _ADD_CODEC: Final = "give it a codec with rc.field(codec=...), or keep it with rc.local()"
 _INSTEAD: Final = {
@@ -99,6 +99,9 @@ class KindBuilder:
             )
         kind = self._choose(label, hint, options)
         self._depth -= 1
+        if kind.has_arrays and self._stored and not isinstance(kind.required, arrays.Array):
+            advice = "give each array a field, or an object, of its own"
+            raise SchemaError(f"{label}: edits of an array inside it would be missed; {advice}")
         return kind
 
     def _choose(self, label: str, hint: Any, options: Options) -> Kind:
@@ -122,6 +125,9 @@ class KindBuilder:
             return scalars.OneOf(label, arguments)
         if origin in (list, set, frozenset, dict, tuple) and arguments:
             return self._container(label, origin, arguments, options)
+        if arrays.is_array(origin or hint):
+            self._used.update(("shape", "finite"))
+            return arrays.Array(label, arrays.item_type_of(hint), options.shape, options.finite)
         if alias := getattr(hint, "__supertype__", None) or getattr(hint, "__value__", None):
             return self._kind(label, substitute(alias, arguments_of(hint)), options)
         if _is_record(origin or hint):

@@ -11,6 +11,7 @@ from typing import Any
 
 from replicast.kernel.tables.quantizer import not_finite
 from replicast.schema.declarations import ResolvedDeclaration
+from replicast.schema.kinds.arrays import Array
 from replicast.schema.kinds.base import Kind
 
 
@@ -19,6 +20,8 @@ def require_finite(
 ) -> None:
     """Raise `error` if `value` has a NaN or an infinity that `former` does not have there."""
     if kind.finite and value is not None and (found := kind.non_finite(value)):
+        if former is not None and isinstance(array := kind.required, Array):
+            found, former = array.non_finite(array.changed_items(value, former)), None
         allowed = Counter(() if former is None else kind.non_finite(former))
         for added in Counter(found) - allowed:
             raise error(not_finite(added.label, added.number))

@@ -40,6 +40,7 @@ class Options:
     wrap: float | None = None
     finite: bool = True
     max_length: int | None = None
+    shape: int | tuple[int, ...] | None = None
     codec: Codec[Any] | None = None
     smooth: bool = False
     snap: float | None = None

@@ -12,6 +12,7 @@ from replicast.objects.message import Message
 from replicast.objects.replica import Replica
 from replicast.schema.evolution.stand_ins import class_name_of
 from replicast.schema.fixed import Fixed
+from replicast.schema.kinds.arrays import is_array
 
 
 def plain(value: Any) -> Any:
@@ -36,6 +37,8 @@ def plain(value: Any) -> Any:
         return sorted(map(plain, value), key=repr)
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
+    if is_array(type(value)):
+        return plain(value.tolist())
     fields, name = plain_fields(value, vars(value)), class_name_of(value)
     return fields if name is None else {name: fields}
 

@@ -303,6 +303,10 @@ class TableBaselines:
         """Return the number of the last reliable frame that carried this row."""
         return self._marks[alias * MARKS + FRAME]
 
+    def last_frame(self, entity: Entity) -> int:
+        """Return the number of the last reliable frame that carried a held object's row."""
+        return self.frame(self.alias_of(entity))
+
     def waiting(self, alias: int) -> int:
         """Return the tick since which the row has been owed."""
         return self._marks[alias * MARKS + WAITING]

@@ -20,7 +20,7 @@ from replicast.kernel.tables.column import Column
 from replicast.kernel.tables.entity import Entity
 from replicast.kernel.tables.history import History
 from replicast.kernel.tables.quantizer import not_finite
-from replicast.kernel.tables.table import Table
+from replicast.kernel.tables.table import MARK, Table
 from replicast.kernel.tables.wire_layout import WireLayout
 
 SINCE: Final = 0  # the tick at which its row entered, or 0 while the alias is free
@@ -373,7 +373,17 @@ class DeltaDecoder:
         for offset, data, patch in self._blobs:
             blobs = table.blobs[offset]
             if blobs is not None and tick > self._stamps[alias * table.width + offset]:
-                if isinstance(translator := self.table.blobs[offset], Translator):
+                translator = self.table.blobs[offset]
+                if not patch and data.startswith(MARK):
+                    reader = translator if isinstance(translator, Translator) else blobs
+                    unwrapped = reader.unwrap(row, data, self.from_player)
+                    if unwrapped is None:
+                        entity = self._entities[alias]
+                        assert entity is not None
+                        self._received.unplaced.append(entity)
+                        continue
+                    data = unwrapped
+                if isinstance(translator, Translator):
                     field = blobs if self.from_player else None
                     data, patch = translator.blob(alias, data, patch, field, row), False
                 if self.from_player:

@@ -25,7 +25,7 @@ from typing import Final
 from replicast.kernel.arrays import ints, words
 from replicast.kernel.bits import BitWriter
 from replicast.kernel.delta.extrapolation import Extrapolator
-from replicast.kernel.tables.table import Blobs, Table
+from replicast.kernel.tables.table import MARK, Blobs, Table
 from replicast.kernel.tables.wire_layout import WireLayout
 
 SHORT_STEP: Final = 56  # bits
@@ -111,17 +111,19 @@ class DeltaEncoder:
             elif blobs is not None:
                 if update:
                     out.flag(False)
-                out.blob(blobs.encode(row))
+                data = blobs.encode(row)
+                out.blob(MARK + b"\0" + data if data.startswith(MARK) else data)
 
     def _write_blob(self, out: BitWriter, blobs: Blobs | None, row: int, changed: bool) -> None:
         if not changed or blobs is None:
             out.flag(False)
             return
         patch = blobs.patches.get(row)
-        data = self._packed(blobs, row) if patch is None else patch
-        present = self.table.reliable or len(data) <= self.layout.largest_inline
-        out.flag(present)
-        if present:
+        data = blobs.packed[row] if patch is None else patch
+        if data is None:
+            data = blobs.change(row, self.layout.largest_inline)
+        out.flag(data is not None)
+        if data is not None:
             out.flag(patch is not None)
             out.blob(data)
 
@@ -270,7 +272,10 @@ class DeltaEncoder:
                     word, self._base[offset], shift - 1 if shift else layout.unusual_shift
                 )
             else:
-                self._put_blob(self._packed(table.blobs[offset], row))
+                blobs = table.blobs[offset]
+                assert blobs is not None
+                data = blobs.packed[row]
+                self._put_blob(blobs.change(row, layout.largest_inline) if data is None else data)
         if layout.smooth:
             changed = table.changed_at[row]
             self._put_small(self._tick - changed, 0)
@@ -286,9 +291,9 @@ class DeltaEncoder:
         if recent:
             self._put(changed - tick, self.layout.recent_bits)
 
-    def _put_blob(self, data: bytes) -> None:
-        self._put(len(data) > self.layout.largest_inline, 1)
-        if len(data) <= self.layout.largest_inline:
+    def _put_blob(self, data: bytes | None) -> None:
+        self._put(data is None, 1)
+        if data is not None:
             self._flush()
             self.memo.blob(data)
 
@@ -320,4 +325,4 @@ class DeltaEncoder:
     def _packed(self, blobs: Blobs | None, row: int) -> bytes:
         assert blobs is not None
         data = blobs.packed[row]
-        return blobs.pack(row) if data is None else data
+        return blobs.whole(row) if data is None else data

@@ -76,7 +76,8 @@ class SenderCore:
         if view.personal:
             per_viewer.publish(tick)
             self._has_large = True
-            large.owed |= dict.fromkeys(per_viewer.large)
+            for slot in per_viewer.large:
+                large.owe(slot)
             per_viewer.large.clear()
         may_send = self.eager or self.delivered >= self._download_frame
         states = packer.pack(allowance if may_send else 0, self.delivered, repeats)

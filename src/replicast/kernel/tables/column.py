@@ -35,7 +35,7 @@ class Column:
         self.form = FORMS.index(kind.form)
         self.width = len(kind.quantizers)
         self._quantizer: Quantizer = kind.quantizers[0]
-        self._guarded: bool = kind.has_references or kind.has_lists
+        self._guarded: bool = kind.has_references or kind.has_lists or kind.has_arrays
         self._editable: bool = kind.editable
         self._least = self._beyond = 0.0
         if self.form in (REAL, VECTOR):

@@ -33,6 +33,7 @@ SPARSE_SAMPLE: Final = 16  # beyond those, one in this many is
 PATIENT_ENTRIES: Final = 1 << 19
 SMALL_HISTORY: Final = 1 << 13  # entries; up to this size, a whole window is kept in any case
 SPARE_TICKS: Final = 2  # of history, beyond the oldest baseline in use
+MARK: Final = b"\xf5\xc1rc\x9d\x1a\xe7"  # begins a wrapped blob: compressed, or a patch of bytes
 
 
 class Blobs:
@@ -61,6 +62,18 @@ class Blobs:
 
     def pack(self, row: int) -> bytes:
         """Return the row's whole committed value as bytes, when `packed` does not have it."""
+        raise NotImplementedError
+
+    def whole(self, row: int) -> bytes:
+        """Return what `pack` would, in the form in which it is sent."""
+        raise NotImplementedError
+
+    def change(self, row: int, largest_inline: int) -> bytes | None:
+        """Return the row's last change, when `packed` lacks it, or None if it is sent apart."""
+        raise NotImplementedError
+
+    def unwrap(self, row: int, data: bytes, from_player: bool) -> bytes | None:
+        """Return the packed value in a wrapped blob, or None if it patches another value."""
         raise NotImplementedError
 
     def encode(self, row: int) -> bytes:

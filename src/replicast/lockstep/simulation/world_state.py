@@ -11,7 +11,7 @@ from __future__ import annotations
 import math
 import zlib
 from collections.abc import Callable, Iterator
-from itertools import compress
+from itertools import chain, compress
 from typing import Any, Final
 
 from replicast.kernel.tables.entity import ClassTables, Entity
@@ -22,6 +22,7 @@ from replicast.objects.class_layout import FieldGroup
 from replicast.objects.player import Player
 from replicast.objects.schema import Schema
 from replicast.objects.world import World
+from replicast.replication.array_fields import ArrayField
 from replicast.replication.blob_fields import BlobField
 from replicast.replication.world_state import WorldOwner, WorldState, store_of
 from replicast.schema.errors import AuthorityError
@@ -80,12 +81,15 @@ class RollbackWorldState(WorldState):
         read-only.
         """
         for field in self._inspected:
-            field.changes.reconcile_held(field.values)
+            field.reconcile_held()
 
     def set_writable(self, writable: bool) -> None:
         """Allow or forbid writes to every field."""
         for table in self._tables:
             table.right = ALL_RIGHTS * writable
+        for field in chain.from_iterable(self._arrays):
+            for row in field.changes.lent:
+                field.follow_rights(row)
 
     def refusal_to_write(self, entity: Entity, name: str) -> AuthorityError:
         """Return the error for a write made outside the simulation."""
@@ -261,6 +265,8 @@ class RollbackWorldState(WorldState):
         if isinstance(field.values[row], Tracked) and value is not None:
             field.values[row].__become__(value)
             field.watch(row)
+        elif isinstance(field, ArrayField):
+            field.refill(row, value)
         else:
             field.start(row, value)
 

@@ -95,14 +95,19 @@ class StandbyFeed:
     def _pieces_of(self, cut: Cut, in_pass: bool) -> Iterator[protocol.BackupPiece]:
         """Compress and seal a cut slice by slice, so that a large one costs no tick much."""
         slices = [
-            (sealed, part, at)
-            for sealed, part in ((False, cut.open_part), (True, cut.sealed_part))
+            (sealed, is_text, part, at)
+            for sealed, is_text, part in (
+                (False, False, cut.open_part),
+                (False, True, cut.open_text),
+                (True, False, cut.sealed_part),
+                (True, True, cut.sealed_text),
+            )
             for at in range(0, len(part), layout.SLICE_BYTES)
         ]
         if cut.begins_pass:
             self._pass_bytes = self._later_bytes = 0
-        for number, (sealed, part, at) in enumerate(slices, 1):
-            data = layout.compress(part[at : at + layout.SLICE_BYTES])
+        for number, (sealed, is_text, part, at) in enumerate(slices, 1):
+            data = layout.compress(part[at : at + layout.SLICE_BYTES], is_text)
             if sealed:
                 self._sealed += 1
                 data = layout.seal(self.keys[-1], self._sealed, data)

@@ -18,6 +18,7 @@ from replicast.mesh.links.protocol import PlayerInterest
 from replicast.mesh.state import backup_format as layout
 from replicast.objects.class_layout import FieldGroup
 from replicast.replication.world_state import WorldState, store_of
+from replicast.replication.wrapping.packed_values import PackedValues, Version, escaped
 from replicast.schema.kinds.composites import SERIAL_BITS
 
 PASS_OBJECTS: Final = 512  # unchanged objects that a pass adds to each cut
@@ -28,6 +29,8 @@ class Cut(NamedTuple):
 
     open_part: bytes
     sealed_part: bytes
+    open_text: bytes  # the end of each part: its blocks that can hold text
+    sealed_text: bytes
     begins_pass: bool
     ends_pass: bool
 
@@ -65,6 +68,8 @@ class CutWriter:
         self._last_made: dict[int, int] = {}  # by player id
         self._told: tuple[dict[int, int], dict[int, PlayerInterest], object] = {}, {}, None
         self._blocks: dict[bool, list[bytes]] = {}  # of the cut being written, by whether open
+        self._texts: dict[bool, list[bytes]] = {}  # likewise, the blocks that can hold text
+        self._versions: dict[Entity, dict[int, Version]] = {}  # last written, by column index
 
     @property
     def in_pass(self) -> bool:
@@ -86,7 +91,7 @@ class CutWriter:
 
     def cut(self, tick: int, interests: Mapping[int, PlayerInterest]) -> Cut | None:
         """Encode the changes up to `tick`, which was just published, or return None if none."""
-        self._blocks = {True: [], False: []}
+        self._blocks, self._texts = {True: [], False: []}, {True: [], False: []}
         begins = self._wants_pass and not self._pass
         if begins:
             self._begin_pass()
@@ -95,7 +100,8 @@ class CutWriter:
         self._write_fields(whole)
         self._tick = tick
         parts = self._parts(tick, interests, passing)
-        return parts and Cut(*parts, begins, passing and not self._pass)
+        texts = b"".join(self._texts[True]), b"".join(self._texts[False])
+        return parts and Cut(*parts, *texts, begins, passing and not self._pass)
 
     def _begin_pass(self) -> None:
         self._wants_pass, self._told = False, ({}, {}, None)
@@ -114,6 +120,7 @@ class CutWriter:
         listed: dict[tuple[str, bool], list[Entity]] = defaultdict(list)
         whole: dict[int, list[Entity]] = defaultdict(list)
         for entity in entities:
+            self._versions.pop(entity, None)
             if entity.born and entity.id > self._last_made.get(entity.id >> SERIAL_BITS, 0):
                 self._last_made[entity.id >> SERIAL_BITS] = entity.id
             former, placement = self._written.pop(entity, None), self._placement(entity)
@@ -184,14 +191,28 @@ class CutWriter:
             changed = [
                 e for e in entities if e.row in doubtful or table.stamp(e.row, offset) > self._tick
             ]
+            assert isinstance(blobs, PackedValues)
             values = [
-                (not table.is_touched(e.row) and blobs.packed[e.row]) or blobs.encode(e.row)
+                (not table.is_touched(e.row) and e not in self._versions and blobs.packed[e.row])
+                or self._wrapped(e, column.index, blobs)
                 for e in changed
             ]
-            ids = [e.id for e in changed]
-            self._add(is_open, cls, ids, [layout.bytes_column(column.name, values)])
+            ids, columns = [e.id for e in changed], [layout.bytes_column(column.name, values)]
+            if ids and column.kind.has_text:
+                self._texts[is_open].append(layout.pack_block(cls, ids, columns))
+            else:
+                self._add(is_open, cls, ids, columns)
         if numbers:
             self._add(is_open, cls, [e.id for e in entities], numbers)
+
+    def _wrapped(self, entity: Entity, index: int, blobs: PackedValues) -> bytes:
+        """Return a field's value, as a patch if it is long and the backup has an earlier one."""
+        base = self._versions.get(entity, {}).pop(index, None)
+        version = None if blobs.table.is_touched(entity.row) else blobs.versions.get(entity.row)
+        if version is None:
+            return escaped(blobs.encode(entity.row))
+        self._versions.setdefault(entity, {})[index] = version
+        return version.since(base).wrapped()
 
     def _add(
         self, is_open: bool, cls: str, ids: list[int], columns: Sequence[layout.BackupColumn]
@@ -208,11 +229,12 @@ class CutWriter:
         changed = [each for each in interests.items() if interests_before.get(each[0]) != each[1]]
         own = tuple(each for each in changed if each[0] == self._standby)
         others = tuple(each for each in changed if each[0] != self._standby and self.sealed)
-        if not (passing or own or others or facts != facts_before or any(self._blocks.values())):
+        has_blocks = any(self._blocks.values()) or any(self._texts.values())
+        if not (passing or own or others or facts != facts_before or has_blocks):
             return None
         self._told = dict(self._last_made), dict(interests), facts
         open_part = layout.pack_part(layout.CutSummary(tick, *facts, made, own), self._blocks[True])
-        if not (others or self._blocks[False]):
+        if not (others or self._blocks[False] or self._texts[False]):
             return open_part, b""
         summary = layout.CutSummary(tick, *facts, (), others)
         return open_part, layout.pack_part(summary, self._blocks[False])

@@ -8,6 +8,7 @@
 Values are stored by column, so the host gathers them with no Python call for each. A numeric value
 is `width` 64-bit cells. With a width of 0, the values' lengths come first, and then their bytes.
 A block with no class name removes its objects. Every other run of bytes follows its length.
+A field's bytes may be wrapped, as on the wire. The blocks that can hold text come last.
 """
 
 from __future__ import annotations
@@ -121,9 +122,9 @@ def _runs_in(data: bytes) -> Iterator[bytes]:
         yield data[start:end]
 
 
-def compress(data: bytes) -> bytes:
-    """Compress one slice of a part."""
-    return zlib.compress(data, 1, -zlib.MAX_WBITS)
+def compress(data: bytes, is_text: bool) -> bytes:
+    """Compress one slice of a part. Text is only stored, or its size could give secrets away."""
+    return zlib.compress(data, 0 if is_text else 1, -zlib.MAX_WBITS)
 
 
 def decompress(data: bytes) -> bytes:

@@ -7,10 +7,13 @@ from dataclasses import dataclass, field
 from typing import Final
 
 from replicast.kernel.bits import BitWriter, Malformed
+from replicast.kernel.tables.table import MARK
 from replicast.mesh.links import protocol
 from replicast.mesh.state import backup_format as layout
 from replicast.objects.schema_comparison import OurNames
 from replicast.replication.receiver import ENTRY_COST, MOST_PLAYERS
+from replicast.replication.wrapping.packed_values import unwrap
+from replicast.schema.kinds.base import MAX_BYTES
 from replicast.schema.kinds.composites import SERIAL_BITS
 from replicast.storage.snapshots import ObjectSnapshot, rename_snapshot
 
@@ -165,11 +168,23 @@ def _replay(parts: Iterable[bytes], opened: bool, names: OurNames) -> WholeTick:
                 objects.pop(id, None)
             for column in columns:
                 for id, value in zip(ids, column.values(len(ids)), strict=True):
-                    objects.setdefault(id, (cls, {}))[1][column.name] = column.width, value
+                    _set(objects.setdefault(id, (cls, {}))[1], column, value)
     whole.objects = {id: _object(id, *objects[id]) for id in sorted(objects)}
     for each in whole.objects.values():
         rename_snapshot(each.snapshot, names)
     return whole
+
+
+def _set(values: _Values, column: layout.BackupColumn, value: bytes) -> None:
+    """Store one value. A patch of one from before the pass is skipped, since the pass follows."""
+    if not column.width and not column.name.startswith(".") and value.startswith(MARK):
+        _, base = values.get(column.name, (0, b""))
+        unwrapped = unwrap(value, 4 * MAX_BYTES, lambda: base, lambda size: None)
+        if unwrapped is None:
+            values.pop(column.name, None)
+            return
+        value = unwrapped
+    values[column.name] = column.width, value
 
 
 def _object(id: int, cls: str, values: _Values) -> BackedUpObject:

@@ -76,5 +76,5 @@ class FrameBatch:
                 values.start(entity.row, default)
             else:
                 column.store(table, entity.row, default)
-            if former != default:
+            if not column.kind.equal(former, default):
                 old.setdefault(column.name, former)

@@ -129,7 +129,7 @@ def _pull(entity: Entity, name: str, binding: _Binding) -> None:
         value = column.kind.check(value)
         if rewound is not None:
             rewound(column, entity.row, was_read=False)
-        if value != getattr(entity.body, name):
+        if not column.kind.equal(value, getattr(entity.body, name)):
             setattr(entity.body, name, value)
 
 

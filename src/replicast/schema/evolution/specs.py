@@ -66,6 +66,9 @@ def _parse_named(name: str, inside: str, depth: int) -> Spec | None:
             return ["literal", list(map(Shown, _split(inside)))]
         case "ref":
             return ["ref", True, inside]
+        case "array":
+            item_type, *shape = inside.split(", ")
+            return ["array", item_type, list(map(int, shape))]
         case "codec":
             return ["codec", inside]
         case "" | "union" | "recursive":

@@ -10,7 +10,7 @@ from typing import Any, Final
 
 from replicast.kernel.tables.entity import ReplicaBase
 from replicast.schema.evolution.specs import Spec
-from replicast.schema.kinds import collections, composites, scalars, unions
+from replicast.schema.kinds import arrays, collections, composites, scalars, unions
 from replicast.schema.kinds.base import Kind
 from replicast.schema.kinds.fixed import FixedPoint
 from replicast.schema.options import Options
@@ -118,6 +118,8 @@ def _scalar(label: str, spec: Spec) -> Kind:
             return scalars.Vector(label, _VECTORS[name], _options(limits))
         case ["str" | "bytes" as name, limits]:
             return (scalars.Text if name == "str" else scalars.Bytes)(label, _options(limits))
+        case ["array", item_type, shape]:
+            return arrays.Array(label, item_type, shape)
         case ["Fixed"]:
             return FixedPoint(label)
         case ["bool"]:

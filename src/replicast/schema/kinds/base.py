@@ -16,6 +16,7 @@ MAX_ITEMS: Final = 1 << 20  # of one collection
 # item of a collection by its `item_weight`, and strings by their length.
 MAX_WEIGHT: Final = 1 << 15  # of a message from a player, or a field that a player may write
 BYTES_PER_WEIGHT: Final = 128
+BYTES_PER_NUMBER: Final = 16  # more than any number, count or tag takes
 OBJECT_WEIGHT: Final = 4  # of a record, reference or the like, apart from what it holds
 COLLECTION_WEIGHT: Final = 16  # of a collection, apart from its items
 _ADVICE: Final = "split it up, or keep it in a field with authority=rc.HOST that the host fills"
@@ -23,6 +24,8 @@ _INHERITED: Final = (
     "has_references",
     "has_lists",
     "has_keys",
+    "has_arrays",
+    "has_text",
     "finite",
     "editable",
     "polled",
@@ -68,6 +71,8 @@ class Kind(ABC):
     has_references = False
     has_lists = False
     has_keys = False  # whether it is, or holds, a dictionary or a set
+    has_arrays = False
+    has_text = False  # whether it is, or holds, a string, bytes or what a codec writes
     finite = False  # whether it can hold a NaN or an infinity that a player may not write
     editable = False  # whether it is, or holds, a collection
     polled = False  # whether it can change with no way to notice
@@ -87,6 +92,11 @@ class Kind(ABC):
     def required(self) -> Kind:
         """The kind of the values other than None. It differs from this one only for `Optional`."""
         return self
+
+    @property
+    def most_bytes(self) -> int:
+        """A size that no packed value exceeds, or past which none is compressed."""
+        return MAX_BYTES if self.varies else BYTES_PER_NUMBER * self.item_weight
 
     def walk(self) -> Iterator[Kind]:
         """Yield this kind, and all the kinds that it is made of."""
@@ -139,6 +149,10 @@ class Kind(ABC):
     def same(self, one: Any, other: Any) -> bool:
         """Return whether two values would have the same encoding."""
         return bool(one == other if self.exact else self.pack(one) == self.pack(other))
+
+    def equal(self, one: Any, other: Any) -> bool:
+        """Return whether two values are equal, which `==` does not say of arrays."""
+        return self.same(one, other) if self.has_arrays else bool(one == other)
 
     def weigh(self, value: Any) -> int:
         """Return the value's weight, which stands for the time that decoding it takes."""

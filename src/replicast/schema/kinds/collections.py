@@ -7,7 +7,15 @@ from collections.abc import Set as AbstractSet
 from typing import Any, Final
 
 from replicast.kernel.bits import NO_LIMIT, BitReader, BitWriter
-from replicast.schema.kinds.base import COLLECTION_WEIGHT, MAX_ITEMS, Kind, NonFinite, Resolve
+from replicast.schema.kinds.base import (
+    BYTES_PER_NUMBER,
+    COLLECTION_WEIGHT,
+    MAX_BYTES,
+    MAX_ITEMS,
+    Kind,
+    NonFinite,
+    Resolve,
+)
 from replicast.schema.kinds.composites import Reference
 from replicast.schema.tracked.dicts import TrackedDict
 from replicast.schema.tracked.hash_collisions import weigh_collisions
@@ -37,6 +45,12 @@ class CollectionKind(Kind):
         self.most = min(most or MAX_ITEMS, MAX_ITEMS)
         self._each = sum(part.item_weight for part in (item, *parts))
         self._is_flat = not any(part.varies for part in (item, *parts))
+
+    @property
+    def most_bytes(self) -> int:
+        """A size that follows from the length limit, if the items do not vary in size."""
+        flat = BYTES_PER_NUMBER * (self.most * self._each + 1)
+        return min(flat, MAX_BYTES) if self._is_flat else MAX_BYTES
 
     def describe(self) -> str:
         """Return the collection's type as text, with its item type and any length limit."""

@@ -12,6 +12,7 @@ from typing import Any
 from replicast.kernel.bits import BitReader, BitWriter
 from replicast.schema.codecs import Codec, Reader, Writer
 from replicast.schema.kinds.base import (
+    BYTES_PER_NUMBER,
     MAX_BYTES,
     OBJECT_WEIGHT,
     Id,
@@ -41,6 +42,11 @@ class Optional(Kind):
     def required(self) -> Kind:
         """The kind of `T`, which handles every value other than None."""
         return self._inner
+
+    @property
+    def most_bytes(self) -> int:
+        """The inner kind's limit, with room for a flag and a length."""
+        return self._inner.most_bytes + BYTES_PER_NUMBER
 
     def describe(self) -> str:
         """Return the inner type's description, marked as allowing None."""
@@ -248,6 +254,7 @@ class Custom(LengthPrefixed):
     Its bits are sent with their length, so a faulty codec cannot misread the values around it.
     """
 
+    has_text = True
     item_weight = OBJECT_WEIGHT
 
     def __init__(self, label: str, codec: Codec[Any], finite: bool) -> None:

@@ -275,11 +275,16 @@ class Bytes(LengthPrefixed):
 
     name = "bytes"
     value_type: type | None = bytes
-    exact = hashes_apart = True
+    exact = hashes_apart = has_text = True
 
     def __init__(self, label: str, options: Options) -> None:
         super().__init__(label)
         self._most = min(options.max_length or MAX_BYTES, MAX_BYTES)
+
+    @property
+    def most_bytes(self) -> int:
+        """The size of the longest value."""
+        return self._most
 
     def describe(self) -> str:
         """Return the type's name, with its maximum length if the field sets one."""
@@ -315,6 +320,11 @@ class Text(Bytes):
 
     name = "str"
     value_type = str
+
+    @property
+    def most_bytes(self) -> int:
+        """The size of the longest value, at four bytes for each character."""
+        return 4 * self._most
 
     def check(self, value: Any) -> Any:
         """Return the value as a plain `str`, or raise ValueError if it has too many characters."""

@@ -16,6 +16,7 @@ from replicast.kernel.tables.quantizer import Quantizer
 from replicast.kernel.tables.wire_layout import WireLayout
 from replicast.objects.schema_comparison import AgreedClass, SharedSchema
 from replicast.replication import notes
+from replicast.replication.download import open_steps
 from replicast.replication.receiver import split_aside
 
 Item = tuple[str, str]  # a class and a field; what is neither has its name in brackets
@@ -54,7 +55,7 @@ class Dissector:
         else:
             self._source.load(data)
             self._left = self._source.left
-            self._frame() if form == "frame" else self._state()
+            self._frame(data) if form == "frame" else self._state()
         return self._bits
 
     def _charge(self, item: Item) -> None:
@@ -109,7 +110,7 @@ class Dissector:
                     source.bits(RECENT_BITS * source.flag())
         self._charge(header)
 
-    def _frame(self) -> None:
+    def _frame(self, data: bytes) -> None:
         source = self._source
         source.counter()
         count = source.small(0)
@@ -119,7 +120,9 @@ class Dissector:
         if count > MOST_STEPS:
             return
         source.bits(source.left % 8)
-        id = 0
+        self._charge(FRAMING)
+        open_steps(data, source)
+        self._left, id = source.left, 0
         for _ in range(MOST_STEPS):
             if not source.left or not (step := source.bits(3)):
                 source.bits(source.left % 8)

@@ -19,6 +19,7 @@ from typing import Any, Final
 from replicast.kernel.tables.entity import ClassTables, Entity
 from replicast.objects.class_layout import ClassLayout
 from replicast.schema.fixed import Fixed
+from replicast.schema.kinds.arrays import is_array
 from replicast.schema.kinds.scalars import Choice, OneOf, Text
 
 Test = Callable[[Entity], bool]
@@ -120,6 +121,9 @@ def brief(value: Any, width: int) -> str:
         return f"{shown}… ({len(value):,} long)" if cut else shown
     if hasattr(value, "__entity__"):
         return f"{type(value).__name__} #{value.__entity__.id}"
+    if is_array(type(value)):
+        first = " ".join(map(str, value.flat[: width // 4].tolist()))[:width]
+        return f"{first}{'…' * (value.size > width // 4)} ({value.dtype}, {value.shape})"
     if not isinstance(value, dict | list | tuple | set | frozenset):
         return repr(value)[:width]
     parts: list[str] = []

@@ -19,7 +19,7 @@ from replicast.objects.replica import Component, Replica
 from replicast.objects.schema import Schema
 from replicast.schema.declarations import Declaration, FieldCollector, ResolvedDeclaration
 from replicast.schema.evolution.stand_ins import attribute_name, stand_in_kind
-from replicast.schema.kinds import collections, composites, scalars, unions
+from replicast.schema.kinds import arrays, collections, composites, scalars, unions
 from replicast.schema.kinds.base import Kind
 from replicast.schema.kinds.fixed import FixedPoint
 from replicast.schema.options import Options
@@ -63,6 +63,8 @@ def _kind_spec(kind: Kind) -> list[Any]:
         case scalars.Integer() | scalars.Real() | scalars.Vector() | scalars.Bytes():
             name, _, limits = kind.describe().partition("(")
             return [name, dict(re.findall(r"(\w+)=([^,)]+)", limits))]
+        case arrays.Array():
+            return ["array", kind.item_type, list(kind.shape)]
         case FixedPoint():
             return ["Fixed"]
         case scalars.Choice():

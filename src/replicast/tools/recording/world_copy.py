@@ -12,12 +12,15 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Final
 
 from replicast.kernel.tables.entity import Entity
-from replicast.kernel.tables.table import Blobs, Table
+from replicast.kernel.tables.table import Table
 from replicast.objects import events
+from replicast.objects.class_layout import ClassLayout
 from replicast.objects.replica import SpawnReason
 from replicast.objects.schema import Schema
 from replicast.replication.blob_fields import BlobField
 from replicast.replication.world_state import WorldState, store_of
+from replicast.replication.wrapping.compression import CompressionBudget
+from replicast.replication.wrapping.packed_values import PackedValues
 from replicast.schema.kinds.composites import SERIAL_BITS
 
 CELL: Final = 8  # bytes
@@ -25,20 +28,18 @@ ROWS_AT_ONCE: Final = 32
 LONG_AGO: Final = -1  # an object with this birth tick is recorded as having come into view
 
 
-class _Encoded(Blobs):
+class _Encoded(PackedValues):
     """A column of values that are already encoded, which are only stored until the next commit."""
 
-    def __init__(self, table: Table, offset: int) -> None:
-        super().__init__()
-        self.table = table
-        self.offset = offset
+    def __init__(
+        self, layout: ClassLayout, name: str, table: Table, budget: CompressionBudget
+    ) -> None:
+        super().__init__(layout, name, table, budget)
         self.waiting: dict[int, bytes] = {}
 
     def commit(self, row: int) -> bool:
         """Store the row's waiting value, and return whether it differs from the last one."""
-        before = self.packed[row]
-        self.packed[row] = self.waiting.pop(row, before)
-        return self.packed[row] != before
+        return row in self.waiting and self.commit_packed(row, self.waiting.pop(row))
 
 
 def _cells_of(table: Table, row: int) -> memoryview:
@@ -65,8 +66,9 @@ class WorldCopy:
         ]
         for store, fields in zip(self.world_state.stores, self.world_state.fields, strict=True):
             store.kept = False
+            layout, budget = original.class_layouts[store.index], self.world_state.compression
             for field in fields:
-                self._encoded.append(encoded := _Encoded(field.table, field.offset))
+                self._encoded.append(encoded := _Encoded(layout, field.name, field.table, budget))
                 field.table.keep_blobs(field.offset, encoded)
             fields.clear()
         original.despawn_listeners.append(self._despawning)
