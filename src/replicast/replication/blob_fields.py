@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from replicast.kernel.bits import NO_LIMIT, BitReader, Malformed
 from replicast.replication.blob_values import BlobValues
 from replicast.replication.weights import (
     QuotaExceeded,
+    unpacking_limit,
 )
+from replicast.replication.wrapping.packed_values import unwrap
 from replicast.schema.finite import require_finite
 from replicast.schema.kinds.base import MAX_WEIGHT
 from replicast.schema.tracked.base import Tracked, recorded, replay
@@ -16,6 +19,18 @@ from replicast.schema.tracked.base import Tracked, recorded, replay
 
 class BlobField(BlobValues):
     """Holds a blob field's values like `BlobValues`, and also applies those that are received."""
+
+    def unwrap(self, row: int, data: bytes, from_player: bool) -> bytes | None:
+        """Return the packed value in a wrapped blob, or None if it patches another value."""
+        base = partial(self._base_of_patch, row) if self._is_patchable else None
+        try:
+            return unwrap(data, unpacking_limit(self.kind, from_player), base, self._meter.unpack)
+        except Malformed as error:
+            raise self.kind.malformed(f"cannot be unwrapped: {error}") from None
+
+    def _base_of_patch(self, row: int) -> bytes:
+        unset = self.values[row] is None and self.kind is self.kind.required
+        return b"" if unset else self.encode(row)
 
     def parse(self, data: bytes, patch: bool) -> Any:
         """Decode a received value, or prepare to read a patch, without applying it.
@@ -65,10 +80,10 @@ class BlobField(BlobValues):
             self.rewrite(row)
         if self.limited and not patch:
             self._weights[row] = weight
-            if self.kind.polled:
+            if self.kind.polled and not self.kind.has_arrays:
                 self._last_good[row] = self.kind.pack(value)
-        if not self.table.relayed:
-            self.packed[row] = None
+        if not self.table.relayed and (self.versions or self.packed[row] is not None):
+            self.forget(row)
 
     def _record_before_edits(self, row: int, old: dict[str, Any] | None) -> None:
         """Put in `old` what will give the row's present contents, if a handler reads them."""
