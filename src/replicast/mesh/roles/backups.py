@@ -23,7 +23,7 @@ from replicast.replication.world_state import WorldState
 
 MAX_BACKUP_RATE: Final = 64 << 10  # bytes a second to one standby
 USUAL_RATE: Final = 4 << 10  # bytes a second, above which cuts are spaced further apart
-BUDGET_SHARE: Final = 0.25  # of a player's own budget, if they have one
+LINE_SHARE: Final = 0.25  # of what a player's line carries, or of their budget if that is less
 SHORTEST_INTERVALS: Final = (0.1, 0.5)  # seconds between cuts, for each standby
 LONGEST_INTERVAL: Final = 2.0
 BURST: Final = 0.125  # seconds of unused rate that can be saved up
@@ -172,9 +172,8 @@ class Backups:
                     continue  # the game resumes sooner if the download has the link to itself
                 if last or feed.is_due(now, shortest):
                     feed.cut(now, tick, interests)
-                budget = followers[member].session.budget
-                rate = min(budget * BUDGET_SHARE, MAX_BACKUP_RATE) if budget else MAX_BACKUP_RATE
-                feed.send(rate, self._dt)
+                line = min(followers[member].session.budget or math.inf, member.link.rate)
+                feed.send(min(line * LINE_SHARE, MAX_BACKUP_RATE), self._dt)
 
     def _arrange(self, followers: Mapping[Member, HostedPlayer]) -> None:
         """Follow the comings and goings of peers, each of which may change who needs which keys."""
