@@ -1,7 +1,6 @@
 """A checker for each promise. They know what the game did and was told, not how replicast works."""
 
 import hashlib
-import math
 import struct
 from collections import defaultdict
 
@@ -102,7 +101,9 @@ class WholeTicks(Checker):
         self._announced[machine][_key(obj)] = obj
         self._check_twin(machine, obj)
         if reason is rc.SpawnReason.CREATED and kind(obj) not in ("Bullet", "Mine", "Flare"):
-            order = self._order.get(obj.net.id, math.inf)  # a closed server announces no more
+            order = self._order.get(obj.net.id)
+            if order is None:  # the server closed, or recycled the object, before it announced it
+                return
             if order < self._latest.get(machine, 0):
                 self.fail(f"{_name(obj)} was created out of order on {machine}")
             self._latest[machine] = order
