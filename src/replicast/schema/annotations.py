@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import inspect
 import sys
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Annotated, Any, Final, Literal, TypeVar, Union
 
@@ -35,6 +36,27 @@ _INSTEAD: Final = {
     **dict.fromkeys(("Sequence", "MutableSequence", "deque"), "use a list or a tuple"),
     **dict.fromkeys(("Mapping", "MutableMapping", "defaultdict", "Counter"), "use a dict"),
 }
+
+# From Python 3.14 annotations are evaluated when they are read. In this format, a name that is not
+# defined yet becomes a forward reference, as if it had been quoted.
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
+
+    _CLASS_FORMAT: dict[str, Any] = {"format": Format.FORWARDREF}
+    _FUNCTION_FORMAT: dict[str, Any] = {"annotation_format": Format.FORWARDREF}
+else:
+    _CLASS_FORMAT: dict[str, Any] = {}
+    _FUNCTION_FORMAT: dict[str, Any] = {}
+
+
+def annotations_of(cls: type) -> dict[str, Any]:
+    """Return the annotations in a class's own statement, which may name what is not defined."""
+    return inspect.get_annotations(cls, **_CLASS_FORMAT)
+
+
+def signature_of(function: Callable[..., Any], follow_wrapped: bool = True) -> inspect.Signature:
+    """Return a function's signature, whose annotations may name what is not defined."""
+    return inspect.signature(function, follow_wrapped=follow_wrapped, **_FUNCTION_FORMAT)
 
 
 def evaluate(label: str, annotation: Any, module: str, names: Mapping[str, Any]) -> Any:
@@ -231,13 +253,11 @@ class KindBuilder:
     def _parts_of(self, label: str, cls: Any) -> dict[str, Any]:
         parts, names = {}, {cls.__name__: cls, **self._names}
         for name in _field_names(label, cls):
-            declarer = next(
-                (c for c in cls.__mro__ if name in getattr(c, "__annotations__", {})), None
-            )
+            declarer = next((c for c in cls.__mro__ if name in annotations_of(c)), None)
             if declarer is None:
                 raise SchemaError(f"{label}: {cls.__name__}.{name} has no annotation")
             parts[name] = resolve(
-                f"{label}.{name}", declarer.__annotations__[name], declarer, cls, names
+                f"{label}.{name}", annotations_of(declarer)[name], declarer, cls, names
             )
         return parts
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeVar, overload
 
-from replicast.schema.annotations import resolve
+from replicast.schema.annotations import resolve, signature_of
 from replicast.schema.declarations import Declaration, FieldCollector, ResolvedDeclaration
 from replicast.schema.errors import CallError, SchemaError
 from replicast.schema.options import MISSING, Options, require_among, require_positive
@@ -138,7 +138,7 @@ class Signature:
         self.call: Call[..., Any] = getattr(cls, name)
         # An override need not repeat the annotations: the first declaration stands.
         declarer = next(c for c in reversed(cls.__mro__) if isinstance(vars(c).get(name), Call))
-        whole = inspect.signature(vars(declarer)[name].function)
+        whole = signature_of(vars(declarer)[name].function)
         self._signature = whole.replace(parameters=list(whole.parameters.values())[1:])
 
         def typed(label: str, annotation: Any, default: Any = MISSING) -> ResolvedDeclaration:

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from replicast.schema.annotations import KindBuilder, resolve
+from replicast.schema.annotations import KindBuilder, annotations_of, resolve, signature_of
 from replicast.schema.errors import SchemaError
 from replicast.schema.kinds.base import Kind
 from replicast.schema.options import MISSING, Options
@@ -118,8 +118,8 @@ def _gather(
     own: dict[str, Declaration] = {}
     annotations = {
         name: annotation
-        for name, annotation in inspect.get_annotations(cls).items()
-        if not _CLASS_VARIABLE.match(str(annotation)) and not name.startswith("__")
+        for name, annotation in annotations_of(cls).items()
+        if not _is_class_variable(annotation) and not name.startswith("__")
     }
     for name in (*annotations, *(name for name in namespace if name not in annotations)):
         label, value = f"{cls.__name__}.{name}", namespace.get(name, MISSING)
@@ -141,6 +141,11 @@ def _gather(
         else:
             own[name] = dataclasses.replace(inherited, options=options)
     return own
+
+
+def _is_class_variable(annotation: object) -> bool:
+    text = getattr(annotation, "__forward_arg__", None) or str(annotation)
+    return _CLASS_VARIABLE.match(text) is not None
 
 
 def _with_default(inherited: Declaration | None, default: Any) -> Options:
@@ -180,7 +185,7 @@ def unfit_to_handle(function: Any, *arguments: str) -> str | None:
     if inspect.iscoroutinefunction(function):
         return "runs inside update(), so it cannot be async; start a task from a plain function"
     try:
-        inspect.signature(function, follow_wrapped=False).bind(*arguments)
+        signature_of(function, follow_wrapped=False).bind(*arguments)
     except TypeError:
         return f"must take ({', '.join(arguments)})"
     except ValueError:  # some built-in functions do not say what they take
