@@ -1,5 +1,6 @@
 """The loop behind `run` and `run_async`, for nodes, cluster processes and the rendezvous."""
 
+import time
 from collections.abc import Callable
 
 from replicast.system.interrupts import stop_requests
@@ -38,9 +39,12 @@ async def run_async(
     """
     import asyncio  # slow to import, and already loaded if this runs
 
+    # asyncio ends a sleep at once if it is shorter than its clock's step, which is 16 ms on Windows
+    # before Python 3.13. Two such tasks would keep each other awake.
+    shortest = time.get_clock_info("monotonic").resolution
     try:
         while not is_closed():
             update()
-            await asyncio.sleep(idle_time())
+            await asyncio.sleep(max(idle_time(), shortest))
     finally:
         close()
