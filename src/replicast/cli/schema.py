@@ -10,7 +10,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from replicast.cli.subcommands import CommandError, user_errors
+from replicast.cli.subcommands import CommandError, piped_output, user_errors
 from replicast.cli.targets import find_schema
 from replicast.schema.evolution.descriptions import (
     Comparison,
@@ -40,11 +40,12 @@ def run(options: argparse.Namespace) -> int:
     console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
     server = _describe(options.schema)
     if options.client is None:
-        if options.json:
-            saved = {"version": VERSION, "encoding": ENCODING, **server}
-            sys.stdout.write(json.dumps(saved, indent=2) + "\n")
-        else:
-            _print_schema(console, server)
+        with piped_output():
+            if options.json:
+                saved = {"version": VERSION, "encoding": ENCODING, **server}
+                sys.stdout.write(json.dumps(saved, indent=2) + "\n")
+            else:
+                _print_schema(console, server)
         return 0
     client = _describe(options.client)
     counterpart = Counterpart.PEER if options.mesh else Counterpart.PLAYER
@@ -54,16 +55,17 @@ def run(options: argparse.Namespace) -> int:
         f"{ours} on the server and {theirs} on the client look like a rename; if so, add was="
         for ours, theirs in comparison.likely_renames
     ]
-    if options.json:
-        verdict = {"compatible": not conflicts, "conflicts": conflicts, "unsent": unsent}
-        sys.stdout.write(json.dumps(verdict | {"likely_renames": renames}, indent=2) + "\n")
-        return 1 if conflicts else 0
-    if conflicts:
-        console.print("They cannot play together:", *conflicts, sep="\n  ", style="red")
-    else:
-        console.print("They can play together.", *unsent, sep="\n  ", style="green")
-    for rename in renames:
-        console.print(f"  {rename}", style="yellow")
+    with piped_output():
+        if options.json:
+            verdict = {"compatible": not conflicts, "conflicts": conflicts, "unsent": unsent}
+            sys.stdout.write(json.dumps(verdict | {"likely_renames": renames}, indent=2) + "\n")
+            return 1 if conflicts else 0
+        if conflicts:
+            console.print("They cannot play together:", *conflicts, sep="\n  ", style="red")
+        else:
+            console.print("They can play together.", *unsent, sep="\n  ", style="green")
+        for rename in renames:
+            console.print(f"  {rename}", style="yellow")
     return 1 if conflicts else 0
 
 

@@ -1,6 +1,9 @@
 """Turns modules into subcommands, and the library's errors into one-line messages."""
 
 import argparse
+import errno
+import os
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
@@ -20,6 +23,20 @@ def user_errors() -> Iterator[None]:
         raise CommandError(f"{where}{error.strerror or error}") from None
     except (ValueError, ModuleNotFoundError) as error:
         raise CommandError(str(error)) from None
+
+
+@contextmanager
+def piped_output() -> Iterator[None]:
+    """End the block quietly if the reader of standard output goes away, as `head` does."""
+    try:
+        yield
+        sys.stdout.flush()
+    except OSError as error:
+        # Windows reports a closed pipe as an invalid argument. A bad path comes with its name.
+        closed = os.name == "nt" and error.errno == errno.EINVAL and error.filename is None
+        if not closed and not isinstance(error, BrokenPipeError):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
 
 
 def add_subcommands(
