@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
+import os
 import re
+import socket
+import socketserver
+import sys
+import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Final, Protocol
 from weakref import WeakKeyDictionary
 
 from replicast.introspection import manager_of
 from replicast.objects.node import Node
-from replicast.system import format_address, parse_address
+from replicast.system import Address, format_address, parse_address
 from replicast.tools.attachment import Attachment, require_extra
-from replicast.transport.udp import binding
+from replicast.transport.udp import EXCLUSIVE, binding, resolve
 
 if TYPE_CHECKING:
     from prometheus_client import CollectorRegistry, Metric
+
+log = logging.getLogger(__name__)
 
 TICK_BUCKETS: Final = (0.0005, 0.001, 0.002, 0.004, 0.008, 0.016, 0.033, 0.066, 0.125, 0.25, 1.0)
 IN_SECONDS: Final = ("rtt", "_time")  # a field whose name ends like this is in seconds
@@ -76,7 +84,8 @@ class Metrics(Attachment):
             raise ValueError(f"this registry already has such metrics; {advice}")
         if address is not None:
             with binding(where := parse_address(address)):
-                self._server, _ = prometheus.start_http_server(where[1], where[0], registry)
+                handler = prometheus.MetricsHandler.factory(registry)
+                self._server = _HttpServer(resolve(where)[0], handler)
         self._collector.members[self._key] = self._collect
         if isinstance(source, Node):
             self._attach(source)
@@ -142,6 +151,32 @@ def _prefix_for(source: Measured) -> str:
     """Return the metric names' prefix: one for all nodes, or else from the stats class's name."""
     words = re.findall(r"[A-Z][a-z0-9]*", type(source.stats).__name__.removesuffix("Stats"))
     return "_".join(["replicast", *([] if isinstance(source, Node) else words), ""]).lower()
+
+
+class _HttpServer(socketserver.ThreadingTCPServer):
+    """Answers scrapes on a thread, at a port that no other process can share.
+
+    prometheus-client's own server always sets SO_REUSEADDR, which on Windows allows that.
+    """
+
+    allow_reuse_address = os.name == "posix"  # where it only lets a restart have the port at once
+    daemon_threads = True
+
+    def __init__(self, address: Address, handler: type[socketserver.BaseRequestHandler]) -> None:
+        self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
+        super().__init__(address, handler)
+        threading.Thread(target=self.serve_forever, name="replicast metrics", daemon=True).start()
+
+    def server_bind(self) -> None:
+        """Claim the port for this socket alone, and bind it."""
+        for option in EXCLUSIVE:
+            self.socket.setsockopt(socket.SOL_SOCKET, option, 1)
+        super().server_bind()
+
+    def handle_error(self, request: object, client_address: object) -> None:
+        """Report a failed scrape, unless the scraper only hung up."""
+        if not isinstance(sys.exception(), ConnectionError):
+            log.exception("a scrape failed")
 
 
 class _Collector:
