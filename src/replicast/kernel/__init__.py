@@ -8,10 +8,11 @@ say otherwise, and those never read data from the network.
 
 import functools
 import logging
+from importlib.machinery import EXTENSION_SUFFIXES
 
 from replicast.kernel import bits
 
-COMPILED = not bits.__file__.endswith(".py")
+COMPILED = bits.__file__.endswith(tuple(EXTENSION_SUFFIXES))
 
 
 @functools.cache
