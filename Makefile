@@ -5,7 +5,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 KERNEL := $(wildcard $(addprefix src/replicast/kernel/,*.py *.pxd */*.py */*.pxd))
 
-.PHONY: demo test bench soak fuzz lint surface samples docs test-system test-limits test-types test-installs test-nats setup clean
+.PHONY: demo test bench soak fuzz lint surface samples docs test-system test-limits test-types test-installs test-windows test-arm test-pythons test-nats setup clean
 
 demo: setup
 	$(BIN)/replicast demo swarm $(ARGS)
@@ -58,6 +58,14 @@ test-types: setup $(VENV)/.with-examples $(VENV)/.with-types
 # A wheel, an sdist, a git URL and a machine with no compiler. It compiles the kernel three times.
 test-installs: setup
 	$(BIN)/pytest -m installs -v tests/packaging $(ARGS)
+
+# Each of these builds a wheel and tests it on other Pythons. They need x86-64 Linux and micromamba.
+# ARGS=--short is the part that CI runs, and other ARGS go to pytest there.
+test-windows: TARGETS = windows-oldest windows-newest
+test-arm: TARGETS = arm
+test-pythons: TARGETS = linux-oldest linux-newest
+test-windows test-arm test-pythons: setup $(VENV)/.with-platforms
+	PYTHONPATH=tests $(BIN)/python -m platforms $(ARGS) --on $(TARGETS)
 
 # On another release of nats-server, and on three of it, whose elections take real time.
 test-nats: setup

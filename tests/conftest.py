@@ -1,4 +1,6 @@
+import ctypes
 import gc
+import sys
 
 import pytest
 
@@ -11,6 +13,11 @@ CONDITIONS = {
 
 # Or the cycle collector would walk all the modules and tests again every few seconds.
 gc.set_threshold(20_000)
+
+# Wine starts its desktop for the first process that needs one. If that were a test's child, the
+# desktop would inherit the child's standard error, and the test would wait for ever for its end.
+if sys.platform == "win32":
+    ctypes.windll.user32.GetDesktopWindow()
 
 
 def pytest_collection_finish():

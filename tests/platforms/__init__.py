@@ -1,0 +1,1 @@
+"""Builds a wheel for another platform or Python, and tests it there: `python -m platforms -h`."""
