@@ -143,7 +143,7 @@ class Windows(Linux):
 
     @property
     def cflags(self):
-        return f"-I{self.prefix}/include -DMS_WIN64 -static-libgcc"
+        return f"-I{self.prefix}/include -DMS_WIN64= -static-libgcc"
 
     @property
     def extension_suffix(self):
@@ -154,9 +154,9 @@ class Windows(Linux):
         return f"link_objects = {self.prefix}/python{self.digits}.dll"
 
     def command(self, program, *variables):
-        # The overrides turn off .NET and the browser, and take Microsoft's C runtime, with its sin
-        # and cos, in place of Wine's.
-        overrides = "WINEDLLOVERRIDES=mscoree=;mshtml=;ucrtbase=n,b"
+        # The overrides turn off .NET, the browser and the debugger, and take Microsoft's C runtime,
+        # with its sin and cos, in place of Wine's.
+        overrides = "WINEDLLOVERRIDES=mscoree=;mshtml=;winedbg.exe=;ucrtbase=n,b"
         wine = [f"WINEPREFIX={HOME / 'wine'}", "WINEDEBUG=-all", overrides]
         return ["env", *wine, *variables, "wine", str(program)]
 
@@ -170,6 +170,10 @@ class Windows(Linux):
         super().create()
         for folder in "lib", "bin":  # pip lands there, and Wine would confuse "lib" with "Lib"
             shutil.rmtree(self.prefix / folder, ignore_errors=True)
+        # From 3.12 Python uses two things that Wine 8.0 lacks. It does without what is absent.
+        (self.prefix / "DLLs/_wmi.pyd").unlink(missing_ok=True)
+        no_copy_file = 'import _winapi\nvars(_winapi).pop("CopyFile2", None)\n'
+        (self.prefix / "Lib/sitecustomize.py").write_text(no_copy_file)
 
     @contextlib.contextmanager
     def running(self):

@@ -47,12 +47,14 @@ def install_alone(target, wheel):
 
 
 def install_test_tools(target):
-    """Add the extras that users install, and then the tools that the tests need."""
+    """Add the tools that the tests need, and the extras that users install."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     own, *tools = project["optional-dependencies"]["dev"]
     extras = [f"--extra={name}" for name in own.removeprefix("replicast[")[:-1].split(",")]
-    _install(target, "--requirements", "pyproject.toml", *extras, "--resolution", target.resolution)
     _install(target, *tools, "pyinstaller", "pytest-timeout")
+    # Last, and chosen afresh, because a tool may have raised one of replicast's dependencies.
+    releases = ["--upgrade", "--resolution", target.resolution]
+    _install(target, "--requirements", "pyproject.toml", *extras, *releases)
 
 
 def _install(target, *what):
