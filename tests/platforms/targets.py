@@ -97,7 +97,8 @@ class Linux:
             what = ["--override-channels", "--channel", "conda-forge", f"python={self.version}"]
             run("micromamba", "create", "--quiet", "--yes", "--no-pyc", *where, *what)
             done.touch()
-        self.python.write_text(f'#!/bin/sh\nexec {self.launcher()} "$@"\n')
+        keep_bytecode = "unset PYTHONDONTWRITEBYTECODE"  # or each process compiles all it imports
+        self.python.write_text(f'#!/bin/sh\n{keep_bytecode}\nexec {self.launcher()} "$@"\n')
         self.python.chmod(0o755)
 
     def running(self):
