@@ -18,6 +18,11 @@ def join(net, schema, name="ada", **options):
     return client
 
 
+def complaints(stderr):
+    """The lines of a program's standard error, but for the warning of an uncompiled install."""
+    return [line for line in stderr.splitlines() if "kernel is not compiled" not in line]
+
+
 def settle(net, seconds=3.0):
     net.run(seconds)
     net.assert_converged()

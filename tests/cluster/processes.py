@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import socket
 import subprocess
 import sys
@@ -33,8 +32,8 @@ class Program:
             env = os.environ | self.environment
             self.process = subprocess.Popen(self.command, stdout=log, stderr=log, env=env)
 
-    def stop(self, how=signal.SIGKILL):
-        self.process.send_signal(how)
+    def stop(self, how=None):
+        self.process.kill() if how is None else self.process.send_signal(how)
         return self.process.wait(PATIENCE)
 
 

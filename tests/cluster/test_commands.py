@@ -10,6 +10,7 @@ from functools import partial
 
 import pytest
 from cluster import roaming
+from games import complaints
 
 import replicast as rc
 from replicast.cli import build_parser, main
@@ -116,6 +117,6 @@ def test_the_demo_ends_with_each_craft_in_one_zone(driver, seconds):
     command = [sys.executable, "-m", "replicast", "demo", "zones", *options]
     environment = os.environ | {"SDL_VIDEODRIVER": driver}
     demo = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=180)
-    assert (demo.returncode, demo.stderr) == (0, "")
+    assert (demo.returncode, complaints(demo.stderr)) == (0, [])
     assert ("No window" in demo.stdout) == (driver != "dummy")
     assert "Each of 162 crafts is in one zone" in demo.stdout

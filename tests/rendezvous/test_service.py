@@ -282,6 +282,14 @@ def test_a_stun_refusal_is_paid_for_too_and_a_ragged_request_has_none(net):
     assert service.stats.packets_dropped == 3
 
 
+def test_a_stun_fingerprint_is_checked(net):
+    rendezvous(net)
+    puppet, request = Puppet(net, "198.51.100.7"), binding_request()
+    request.add_message_integrity(b"key")  # which adds a fingerprint too
+    assert len(puppet.say(bytes(request))) == 1
+    assert puppet.say(bytes(request)[:-1] + bytes([bytes(request)[-1] ^ 1])) == []
+
+
 def test_it_runs_under_asyncio_until_it_is_cancelled(net):
     service = rendezvous(net)
     net.inject(b"noise", "stranger:1", WHERE)

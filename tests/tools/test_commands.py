@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from games import record
+from games import complaints, record
 from rich.console import Console
 from tools import space
 
@@ -174,8 +174,15 @@ def test_export_writes_json_lines_and_refuses_a_foreign_file(run):
     assert re.search("no module 'gmae' in .*, which has: game", run("inspect", "-m", "gmae")[1])
 
 
+@pytest.mark.parametrize("words", ["export sample-v1.rec", "schema space:schema --json"])
+def test_a_command_whose_reader_has_gone_ends_quietly(words):
+    with started(*words.split()) as process:
+        process.stdout.close()
+        assert (complaints(process.stderr.read()), process.wait(60)) == ([], 0)
+
+
 def url_from(process):
-    return re.search(r"http://\S+", process.stderr.readline())[0]
+    return re.search(r"http://\S+", next(filter(complaints, process.stderr)))[0]
 
 
 def test_inspect_opens_a_recording(fetch):
@@ -287,8 +294,8 @@ def test_load_runs_bots_in_other_processes_on_real_sockets():
             report, errors = process.communicate()
 
     assert process.returncode == 0, report + errors
-    assert "3 of 3 bots joined" in report and re.search(r"min +p50 +p90 +p99 +max", report)
-    assert float(re.search(r"Time to ready, ms +([\d.,]+)", report)[1].replace(",", "")) > 80
+    assert "3 of 3 bots joined" in report and re.search(r"min\W+p50\W+p90\W+p99\W+max", report)
+    assert float(re.search(r"Time to ready, ms[ |]+([\d.,]+)", report)[1].replace(",", "")) > 80
     assert sorted(chat.text for chat in chats) == [f"bot {n} is here" for n in range(3)]
 
 

@@ -1,3 +1,4 @@
+import socket
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 
@@ -33,6 +34,16 @@ def test_a_server_s_stats_are_served_until_it_closes(fetch):
         assert ("replicast_tick_time_seconds",) in found
     with pytest.raises(OSError, match="refused"):
         fetch(url)
+
+
+def test_no_other_socket_can_take_its_port():
+    with space.serve(Network()) as server, socket.socket() as other:
+        host, port = Metrics(server, "127.0.0.1:0").address.split(":")
+        with pytest.raises(OSError, match=f"cannot listen on {host}:{port}"):
+            Metrics(server, f"{host}:{port}")
+        other.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        with pytest.raises(OSError):
+            other.bind((host, int(port)))
 
 
 def test_several_sources_share_a_registry_by_their_labels():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -168,7 +169,7 @@ class ClassLayout:
             raise SchemaError(f"{self.name} has more than {MAX_VALUES} values; use a collection")
         self.rights = sum({group.group_options.right for group in self.groups})
         self.axes = self._axes(options.position)
-        attributes = {name: getattr(cls, name, None) for name in dir(cls)}
+        attributes = {name: inspect.getattr_static(cls, name, None) for name in dir(cls)}
         self.calls = {
             n: Signature(cls, n, names) for n, a in attributes.items() if isinstance(a, Call)
         }

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, overload
 
 from replicast.kernel.tables.column import Column
 from replicast.objects.message import Message
-from replicast.schema.annotations import resolve
+from replicast.schema.annotations import resolve, signature_of
 from replicast.schema.errors import SchemaError
 
 _F = TypeVar("_F", bound=Callable[[Any, Any, float], None])
@@ -70,7 +70,7 @@ class PredictMethod:
     ):
         method = vars(base)[name]
         label = f"{base.__name__}.{name}"
-        parameters = list(inspect.signature(method).parameters.values())
+        parameters = list(signature_of(method).parameters.values())
         annotation = parameters[1].annotation if len(parameters) == 3 else None
         takes = resolve(label, annotation, base, cls, names)
         if not isinstance(takes, type) or not issubclass(takes, Input):

@@ -115,7 +115,7 @@ class ColumnIndex:
     def fill(self, name: str, array: NDArray[Any], values: ArrayLike) -> None:
         """Copy `values` into a gathered array, and refuse what NumPy would wrap or truncate."""
         label, given = f"{self.cls.__name__}.{name}", np.asarray(values)
-        if given.dtype == np.uint64 and array.dtype == np.int64 and (given >> 63).any():
+        if given.dtype == np.uint64 and array.dtype == np.int64 and (given >> np.uint64(63)).any():
             raise ValueError(f"{label} must fit in 64 signed bits, and {given.max()} does not")
         try:
             np.copyto(array, given, casting="same_kind")

@@ -47,7 +47,7 @@ class Cockpit:
         self._held: set[int] = set()  # keys and mouse buttons
         self._pointer = MIDDLE
         self._draft: str | None = None  # the chat line being typed
-        self._drawn_at = self._ticked_at = time.monotonic()
+        self._drawn_at = self._ticked_at = time.perf_counter()
         self._clock = 0
         pygame.mouse.set_visible(False)
         pygame.key.stop_text_input()  # or holding a letter may open a menu of accents
@@ -65,7 +65,7 @@ class Cockpit:
 
     def draw(self) -> None:
         """Draw one frame of the game and its overlays."""
-        now, ship = time.monotonic(), self._own_ship()
+        now, ship = time.perf_counter(), self._own_ship()
         elapsed, self._drawn_at = min(now - self._drawn_at, 0.1), now
         for match in self._node.world.all(Match):
             if match.clock != self._clock:

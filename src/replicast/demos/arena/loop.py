@@ -77,8 +77,8 @@ def run_until(
     nodes: Sequence[rc.Node], done: Callable[[], object], seconds: float, pilot: Pilot | None = None
 ) -> None:
     """Run frames until `done` is true, `seconds` have passed, or one of the nodes closes."""
-    end = time.monotonic() + seconds
-    while (began := time.monotonic()) < end and not any(node.closed for node in nodes):
+    end = time.perf_counter() + seconds
+    while (began := time.perf_counter()) < end and not any(node.closed for node in nodes):
         if pilot:
             pilot.steer()
         for node in nodes:
@@ -87,4 +87,4 @@ def run_until(
             pilot.draw()
         if done():
             return
-        time.sleep(max(0, began + FRAME - time.monotonic()))
+        time.sleep(max(0, began + FRAME - time.perf_counter()))

@@ -35,7 +35,7 @@ def play(pipe: Connection, name: str, conditions: rc.Conditions, windowed: bool)
 
         @client.on(rc.Tick)
         def fly(tick: rc.Tick) -> None:
-            patrol = roam(time.monotonic() * PACE, FLOCKS + client.player.id % 16)
+            patrol = roam(time.perf_counter() * PACE, FLOCKS + client.player.id % 16)
             aim = (window and window.pointer()) or (patrol.real, patrol.imag)
             for hawk in hawks if reporter.playing else ():
                 hawk.pos = hawk.pos.lerp(aim, AGILITY * tick.dt)

@@ -91,10 +91,10 @@ class Director:
 
     def frame(self, moving: bool) -> None:
         """Update every client once, and sleep for the rest of the frame."""
-        began = time.monotonic()
+        began = time.perf_counter()
         for pilot in self.pilots:
             pilot.fly(moving)
-        time.sleep(max(0, began + FRAME - time.monotonic()))
+        time.sleep(max(0, began + FRAME - time.perf_counter()))
 
     def wait(self, done: Callable[[], bool], what: str) -> None:
         """Keep the clients running until `done` is true, or raise `DemoError` about `what`."""
