@@ -39,6 +39,9 @@ TRIALS = {
     "nodes.shared.negotiator.MAX_TYPE_SURPLUS": [
         "objects/test_changed_types.py::test_a_joiners_types"
     ],
+    "replication.containment.rules.MAX_NESTING": [
+        "replication/test_containers.py::test_containers_nest"
+    ],
     "nodes.shared.hello.MAX_DESCRIPTION": [_VALUES + "description"],
     "nodes.shared.hello.MAX_PACKED_DESCRIPTION": [_VALUES + "description"],
     "nodes.shared.negotiator.MAX_SURPLUS": [_FLOODS + "a_description_far_longer"],

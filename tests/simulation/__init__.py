@@ -13,6 +13,7 @@ logins      how each client logs in, and how the server's handlers answer
 admission   checkers for admission, accounts, slots and the deadline for loading
 requests    the server's answers to spawns and claims, with their checker
 quotas      players who spawn all that they may, with their checker
+containers  items that move between containers, with their checker
 closing     kicks, closes and long pauses, with their checkers
 worlds      moves, levels and spawns from an object's method, with their checker
 script      from a seed to a list of those, and from a failing list to a short one

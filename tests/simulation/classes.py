@@ -253,6 +253,26 @@ def build(newer):
         pair: int = 0
         twin: "Beacon | None" = None
 
+    class Loot(Stamped, position="pos", keep=True):
+        """Lies about, or is in one of the fields that contain."""
+
+        pos: rc.Vec2 = rc.field(default=rc.Vec2(0, 0), precision=0.01)
+        lying: bool = rc.field(default=False, delivery="reliable")
+        pocket: "Loot | None" = rc.field(default=None, contains=True)
+
+    class Locker(Stamped, position="pos"):
+        pos: rc.Vec2 = rc.field(default=rc.Vec2(0, 0), precision=0.01)
+        team: int = 0
+        shelf: "list[Loot | None]" = rc.field(default_factory=list, contains=True)
+        safe: "set[Loot]" = rc.field(default_factory=set, contains=True, visible=rc.OWNER)
+        drawers: "dict[int, Loot | None]" = rc.field(
+            default_factory=dict, contains=True, visible=is_ally
+        )
+
+    class Satchel(Stamped, authority=rc.OWNER):
+        left: "list[Loot | None]" = rc.field(default_factory=list, contains=True)
+        right: "list[Loot | None]" = rc.field(default_factory=list, contains=True, visible=rc.OWNER)
+
     class Shield(rc.Component):
         stamp: int = 0
         echo: str = "0"
@@ -340,7 +360,7 @@ def build(newer):
 
     replicas = [Ship, Scout, Rock, Tower, Gun, Bullet, Mine, Diary, Door, Puppet, Beacon]
     classes = [*replicas, Shield, Scope, Cache, Letter, Parcel, Rumour, Decree, Epitaph]
-    classes += [Keys, Racer, Kart, Flare, Buoy, Reading, Spark]
+    classes += [Keys, Racer, Kart, Flare, Buoy, Reading, Spark, Loot, Locker, Satchel]
     classes += [Comet] if newer else []
     named = {cls.__name__: cls for cls in classes}
     return SimpleNamespace(schema=rc.Schema("simulation", classes), **named, **vars(types))
@@ -352,6 +372,27 @@ BUILDS = [build(newer=False), build(newer=True)]
 def kind(obj):
     """A class's name, which is the same in both builds."""
     return type(obj).__name__
+
+
+CONTAINING = {
+    "Loot": ("pocket",),
+    "Locker": ("shelf", "safe", "drawers"),
+    "Satchel": ("left", "right"),
+}
+
+
+def contents(container, name):
+    """What a field holds, in an order that does not depend on the hash seed."""
+    value = getattr(container, name)
+    items = value.values() if name == "drawers" else [value] if name == "pocket" else value
+    return sorted((item for item in items if item and item.net.alive), key=lambda it: it.net.id)
+
+
+def places_of(item):
+    """The container and field that an item is in, if any. `OnePlace` checks `net.container`."""
+    container = item.net.container
+    names = CONTAINING[kind(container)] if container else ()
+    return [(container, name) for name in names if item in contents(container, name)]
 
 
 def everything(world):

@@ -4,7 +4,7 @@ import enum
 import math
 from dataclasses import dataclass, field
 
-from simulation.classes import kind
+from simulation.classes import is_ally, kind, places_of
 
 ROUNDING = 0.05  # a distance this near to a limit may fall on either side
 
@@ -74,6 +74,13 @@ class Interest:
         if net.parent is not None:
             allowed = self._standing(player, obj) is not Standing.FORBIDDEN
             return allowed and self.sees(player, net.parent, anywhere)
+        for container, name in places_of(obj) if kind(obj) == "Loot" else ():
+            owners, allies = container.net.owner is player, name == "drawers"
+            opened = (
+                is_ally(container, player) if allies else owners or name not in ("safe", "right")
+            )
+            allowed = opened and self._standing(player, obj) is not Standing.FORBIDDEN
+            return allowed and self.sees(player, container, anywhere)
         members = filter(None, map(net.world.get, self.ties.get(net.id, [net.id])))
         standings = [self._standing(player, member) for member in members]
         best = max(standings)

@@ -98,7 +98,8 @@ class Machine:
     def writes(self, obj, name):
         """Whether this node has authority over a field, going by the classes' declarations."""
         whole = obj.net.parent if kind(obj) in ("Shield", "Cache") else obj
-        owners = kind(whole) in ("Gun", "Bullet", "Mine", "Diary", "Scope") and name != "health"
+        by_owners = ("Gun", "Bullet", "Mine", "Diary", "Scope", "Satchel")
+        owners = kind(whole) in by_owners and name != "health"
         if not owners and name != "throttle":
             return self.hosting
         if not self.hosting:

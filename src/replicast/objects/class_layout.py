@@ -168,6 +168,7 @@ class ClassLayout:
         if sum(len(group.quantizers) for group in self.groups) > MAX_VALUES:
             raise SchemaError(f"{self.name} has more than {MAX_VALUES} values; use a collection")
         self.rights = sum({group.group_options.right for group in self.groups})
+        self.containing = [self.columns[n] for n, it in self.fields.items() if it.options.contains]
         self.axes = self._axes(options.position)
         attributes = {name: inspect.getattr_static(cls, name, None) for name in dir(cls)}
         self.calls = {
@@ -207,6 +208,12 @@ class ClassLayout:
         delivery = options.delivery or self.options.delivery
         if kind.editable and delivery == "latest" and options.delivery is None:
             delivery = "reliable"
+        if options.contains and not kind.has_references:
+            raise SchemaError(f"{kind.label}: contains is for a reference, or a collection of them")
+        if options.contains and kind.has_arrays:
+            raise SchemaError(f"{kind.label}: a field with contains holds no array")
+        if options.contains:
+            delivery = "reliable"  # so that both ends of a move arrive in one frame
         authority = HOST if options.visible is HOST else options.authority or self.options.authority
         right = {HOST: HOST_RIGHT, OWNER: OWNER_RIGHT, None: INHERITED_RIGHT}[authority]
         if kind.editable and delivery == "latest":
@@ -260,6 +267,7 @@ class ClassLayout:
         fields = {
             name: f"{column.kind.describe()}; {self.groups[column.group].group_options.describe()}"
             + "; smooth" * column.smooth
+            + "; contains" * self.fields[name].options.contains
             + "; predicted" * self.fields[name].options.predicted
             for name, column in self.columns.items()
         }

@@ -28,6 +28,7 @@ def field(
     smooth: bool = False,
     snap: float | None = None,
     predicted: bool = False,
+    contains: bool = False,
     authority: Role | None = None,
     visible: Role | Callable[[Any, Player], bool] = EVERYONE,
     per_viewer: Callable[[Any, Player], Any] | None = None,
@@ -42,6 +43,7 @@ def field(
     - `max_length`: the most characters or items in a string or collection
     - `shape`: the shape of a NumPy array
     - `codec`: your own `Codec` for the value
+    - `contains`: the objects that it refers to are inside this one, and go wherever it goes
     - `authority`, `delivery`, `rate`: override the class's options of those names
     - `visible`: who receives the field: the `OWNER`, those whom a rule `(obj, player) -> bool`
       allows, or with `HOST` no player at all

@@ -31,6 +31,7 @@ _FOR_REPLICAS = (
     "smooth",
     "snap",
     "predicted",
+    "contains",
     "authority",
     "visible",
     "per_viewer",

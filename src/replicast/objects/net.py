@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from replicast.kernel.interest.proximity import SpatialIndex
 from replicast.kernel.tables.entity import Entity
 from replicast.objects.class_layout import layout_of
+from replicast.objects.hierarchy import container_of
 from replicast.objects.message import MaybeNone
 from replicast.objects.respawn import add_part, parts_of, renew
 
@@ -180,6 +181,12 @@ class Net:
         """The object that this component is part of, or None."""
         parent = self._entity.parent
         return parent.body if parent and self._entity in (parent.parts or ()) else None
+
+    @property
+    def container(self) -> Replica | None:
+        """The object or component that has this object in a `contains=True` field, or None."""
+        container = container_of(self._entity)
+        return None if container is None else container.body
 
     @property
     def components(self) -> list[Component]:

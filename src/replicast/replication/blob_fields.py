@@ -59,7 +59,7 @@ class BlobField(BlobValues):
         patch, value, weight, from_player = parsed
         visits_whole_value = not patch or self.kind.has_references
         if self.kind.editable:
-            self.catch_up(row, only_lists=not visits_whole_value)
+            self.catch_up(row, only_lists=patch)
         if self.limited and self._meter.wary and (visits_whole_value or old is not None):
             self._meter.revisited += self.weight(row)
         if not patch and self.kind.varies and self._meter.account is not None:
@@ -112,4 +112,8 @@ class BlobField(BlobValues):
             self._meter.read += allowance - patch.allowance
             if row in self.shadows:
                 self._recount_references(row)
-                self.relink(row, old)
+                self._link_edits(row, old)
+
+    def _link_edits(self, row: int, old: dict[str, Any] | None) -> None:
+        """Bring the game's value up to date with a shadow that has been edited."""
+        self.relink(row, old)

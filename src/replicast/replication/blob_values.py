@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from itertools import accumulate
 from typing import Any, Self
@@ -298,6 +298,17 @@ class BlobValues(PackedValues):
         (self.partial.discard if complete else self.partial.add)(row)
         if value is None or kind.plain(linked, id) != kind.plain(value, id):
             self._replace_value(row, linked, old)
+
+    def relink_targets(
+        self, row: int, targets: Collection[Entity], old: dict[str, Any] | None
+    ) -> None:
+        """Relink the references to these objects, by relinking all of the row's."""
+        self.relink(row, old)
+
+    def drop_ids(self, row: int, ids: Collection[int], old: dict[str, Any] | None) -> None:
+        """Remove objects that will never be back from the row's shadow, and send that."""
+        self.keep_ids(row, lambda target, _: None if target in ids else target)
+        self.relink(row, old)
 
     def _replace_value(self, row: int, value: Any, old: dict[str, Any] | None) -> None:
         """Set a row's value. A collection is refilled in place, since the game may hold it."""

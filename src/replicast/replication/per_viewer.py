@@ -16,6 +16,7 @@ from replicast.kernel.tables.entity import Entity
 from replicast.kernel.tables.table import Table
 from replicast.objects.class_layout import ClassLayout, FieldGroup
 from replicast.objects.player import Player
+from replicast.replication.containment.access import ContentsAccess
 from replicast.replication.world_state import WorldState, store_of
 from replicast.replication.wrapping.compression import CompressionBudget
 from replicast.replication.wrapping.packed_values import PackedValues
@@ -54,6 +55,12 @@ class PerViewerRows:
         self._player = player
         self._private: list[TableBaselines] = []
         self._groups_by_store: dict[int, list[tuple[TableBaselines, FieldGroup]]] = {}
+        layouts, interest = world_state.class_layouts, view.interest
+        ruled = (
+            callable(it.fields[c.name].options.visible) for it in layouts for c in it.containing
+        )
+        if not interest.upward and not interest.sees_all and any(ruled):
+            interest.access = ContentsAccess(view, self._sees)
 
     def publish(self, tick: int) -> None:
         """Add, update or drop each row that is due in this tick, as the functions now decide."""
@@ -92,6 +99,8 @@ class PerViewerRows:
     def take_final_values(self, entity: Entity) -> None:
         """Compute and keep the viewer's values of an object that is about to be despawned."""
         view, rows = self._view, {}
+        if view.interest.access is not None:
+            view.interest.access.ask_finally(entity)
         waiting = view.waiting.has(entity)
         for baselines, group in (
             self._groups_of(entity) if waiting or entity in view.personal else ()

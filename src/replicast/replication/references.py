@@ -7,8 +7,7 @@ costs a needless check, and a field's entries are rebuilt whenever their number 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, Final, Generic, NamedTuple, Protocol, TypeVar
 
 from replicast.kernel.tables.entity import Entity
@@ -46,6 +45,14 @@ class ReferringField(Protocol):
     def relink(self, row: int, old: dict[str, Any] | None) -> None:
         """Point the row's references at the objects that are here now."""
 
+    def relink_targets(
+        self, row: int, targets: Collection[Entity], old: dict[str, Any] | None
+    ) -> None:
+        """Do what `relink` does, for only the references to these objects."""
+
+    def drop_ids(self, row: int, ids: Collection[int], old: dict[str, Any] | None) -> None:
+        """Remove objects that will never be back from the row's shadow."""
+
 
 _F = TypeVar("_F", bound=ReferringField)
 Holder = tuple[_F, int]  # a field and a row
@@ -73,6 +80,8 @@ class References(Generic[_F]):
         self._targets: dict[Holder[_F], dict[Target, None]] = {}
         self._counted: dict[Holder[_F], int] = {}  # each row's targets at its last `watch`
         self._stale: dict[Holder[_F], None] = {}  # the rows that `relink` must update
+        self._moved: dict[Holder[_F], dict[Entity, None]] = {}  # the targets that came or went
+        self.after_relink: Callable[[], None] | None = None
         # The ids of destroyed objects, to be removed from the shadows that this node writes.
         self._destroyed_ids: dict[Holder[_F], set[int]] = {}
 
@@ -94,6 +103,10 @@ class References(Generic[_F]):
 
         return kind.link(shadow, resolve), complete
 
+    def absent(self, targets: Iterable[Entity]) -> list[int]:
+        """Return those ids of the targets that no object has now, not even a newer copy."""
+        return [each.id for each in targets if each.id not in self._entities]
+
     def is_gone(self, obj: Any) -> bool:
         """Return whether a reference to `obj` reads as None: it is despawned or elsewhere."""
         entity: Entity = obj.__entity__
@@ -109,17 +122,25 @@ class References(Generic[_F]):
     def watch(self, field: _F, row: int, referents: Iterable[Any]) -> None:
         """Replace the targets that are listed for a row with `referents`, as ids or objects."""
         holder = field, row
-        for target in self._targets.pop(holder, ()):
-            holders = self.holders[target]
-            del holders[holder]
-            if not holders:
-                del self.holders[target]
+        self.unlist(field, row, list(self._targets.get(holder, ())))
+        self._targets.pop(holder, None)
         self._stale.pop(holder, None)
         self._counted.pop(holder, None)
         self.awaiting.discard(holder)
         self.add(field, row, referents)
         if holder in self._targets:
             self._counted[holder] = len(self._targets[holder])
+        else:
+            self._moved.pop(holder, None)
+
+    def unlist(self, field: _F, row: int, targets: Iterable[Target]) -> None:
+        """Stop listing a row under targets that it no longer refers to."""
+        holder = field, row
+        for target in targets:
+            if holder in (holders := self.holders.get(target, {})):
+                del holders[holder], self._targets[holder][target]
+                if not holders:
+                    del self.holders[target]
 
     def add(self, field: _F, row: int, referents: Iterable[Any]) -> None:
         """List more targets for a row, as ids or objects, and keep those already listed."""
@@ -156,7 +177,7 @@ class References(Generic[_F]):
         """
         if not self.holders:
             return
-        self._stale |= self.holders.get(entity.id, {})
+        self._mark(entity)
         waiting = self.holders.get(Awaited(former_id or entity), {})
         for field, row in list(self.holders.get(former_id, ())):
             if (field, row) not in waiting and field.entity(row) is not entity:
@@ -187,26 +208,32 @@ class References(Generic[_F]):
 
     def vanished(self, entity: Entity) -> None:
         """Mark the fields that refer to a departed object, so that `relink` updates them."""
-        self._stale |= self.holders.get(entity.id, {})
+        self._mark(entity)
 
-    def _clear_destroyed_ids(self) -> None:
+    def _mark(self, entity: Entity) -> None:
+        for holder in self.holders.get(entity.id, ()):
+            self._moved.setdefault(holder, {})[entity] = None
+
+    def _clear_destroyed_ids(self, changes: dict[Entity, dict[str, Any]]) -> None:
         destroyed_ids, self._destroyed_ids = self._destroyed_ids, {}
         for (field, row), ids in destroyed_ids.items():
             if row in field.shadows and field.entity(row).alive:
-                field.keep_ids(row, partial(_unless_among, ids))
-                self._stale[field, row] = None
+                field.drop_ids(row, ids, changes.setdefault(field.entity(row), {}))
 
     def relink(self, changes: dict[Entity, dict[str, Any]]) -> None:
         """Update the fields whose targets came or went, and put former values in `changes`."""
         if self._destroyed_ids and not self._departing:
-            self._clear_destroyed_ids()
-        stale, self._stale = self._stale, {}
-        for field, row in stale:
+            self._clear_destroyed_ids(changes)
+        if self._stale or self._moved:
+            self._relink_marked(changes)
+        if self.after_relink is not None:
+            self.after_relink()
+
+    def _relink_marked(self, changes: dict[Entity, dict[str, Any]]) -> None:
+        stale, self._stale, moved, self._moved = self._stale, {}, self._moved, {}
+        for (field, row), targets in (moved | stale).items():
             entity = field.entity(row)
-            if not entity.alive:
-                continue
-            field.relink(row, changes.setdefault(entity, {}))
-
-
-def _unless_among(ids: set[int], target: Any, classes: tuple[type, ...]) -> Any:
-    return None if target in ids else target
+            if entity.alive and targets is None:
+                field.relink(row, changes.setdefault(entity, {}))
+            elif entity.alive and targets:
+                field.relink_targets(row, targets, changes.setdefault(entity, {}))

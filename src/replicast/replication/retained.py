@@ -15,6 +15,7 @@ from replicast.kernel.bits import BitReader, BitWriter, Malformed
 from replicast.kernel.delta.digests import DIGEST_BYTES, digests_of, settled
 from replicast.kernel.delta.view import View
 from replicast.kernel.tables.entity import Entity
+from replicast.objects.hierarchy import hierarchy
 from replicast.replication.large_values import LargeValues
 from replicast.replication.notes import Retained
 from replicast.replication.receiver import Receiver, Rights
@@ -66,12 +67,14 @@ class FormerView:
 
 
 def _sent_with_others(same: list[Entity], wants: Callable[[Entity], bool]) -> set[Entity]:
-    """Return the unchanged objects that must arrive with a changed parent, component or tie."""
+    """Return the unchanged objects that must arrive with a changed one that they go with."""
     unchanged, seen, sent = set(same), set[Entity](), set[Entity]()
     for entity in same:
-        if entity not in seen and (entity.parent or entity.parts or entity.tie):
-            whole = entity.parent or entity
-            unit = [each for root in whole.tie or [whole] for each in (root, *(root.parts or ()))]
+        if entity not in seen and (
+            entity.holder() or entity.parts or entity.contents or entity.tie
+        ):
+            whole = entity.root()
+            unit = [each for root in whole.tie or [whole] for each in hierarchy(root)]
             seen.update(unit)
             if any(each.alive and each not in unchanged and wants(each) for each in unit):
                 sent.update(unit)

@@ -11,6 +11,7 @@ from replicast.kernel.delta.decoder import ReceivedChanges
 from replicast.kernel.interest.grid import Grid
 from replicast.kernel.interest.proximity import AreaOfInterest
 from replicast.kernel.lifecycle import WorldObjects
+from replicast.kernel.tables.column import Column
 from replicast.kernel.tables.entity import ClassTables, Entity
 from replicast.kernel.tables.table import Table
 from replicast.objects.class_layout import ClassLayout, FieldGroup, layout_of
@@ -21,14 +22,18 @@ from replicast.objects.schema import Schema
 from replicast.objects.world import World
 from replicast.replication.array_fields import ArrayField
 from replicast.replication.blob_fields import BlobField
+from replicast.replication.containment.fields import ContainerField
+from replicast.replication.containment.index import Containment
+from replicast.replication.containment.rules import ContentsManager
 from replicast.replication.references import References
+from replicast.replication.referring_fields import ReferringBlobField
 from replicast.replication.weights import WeightMeter
 from replicast.replication.wrapping.compression import CompressionBudget
 from replicast.schema.errors import AuthorityError
 from replicast.schema.roles import ALL_RIGHTS, INHERITED_RIGHT, OWNER, OWNER_RIGHT
 
 
-class WorldOwner(NetManager, Protocol):
+class WorldOwner(NetManager, ContentsManager, Protocol):
     """What a `WorldState` needs from the object manager of its node."""
 
     report: ReceivedChanges
@@ -54,6 +59,7 @@ class WorldState(WorldObjects):
         self.meter = WeightMeter()
         self.compression = CompressionBudget()
         self.references = References(self.entities, self.departing, self)
+        self.containment = Containment(self.entities, self.scene, manager, manager.guard)
         self.keys: dict[str, Entity | None] = {}  # level objects by key; None once destroyed
         self.despawn_listeners: list[Callable[[Entity], None]] = []  # called before each despawn
         self.sights: list[AreaOfInterest] = []
@@ -80,15 +86,16 @@ class WorldState(WorldObjects):
         manager = self.manager
         shared = self.references, self.meter, self.compression, manager.report, manager.guard
         fields = [
-            (ArrayField if column.kind.has_arrays else BlobField)(
-                layout, store, column, *shared, self.refusal_to_write
-            )
+            _field_class(layout, column)(layout, store, column, *shared, self.refusal_to_write)
             for group in layout.groups
             for column in group.columns
             if column.kind.form == "blob"
         ]
         for field in fields:
             field.table.keep_blobs(field.offset, field)
+            if isinstance(field, ContainerField):
+                field.contain(self.containment, layout.fields[field.name].targets)
+                self.references.after_relink = self.containment.relink
             field.plain = _is_plain(field, layout)
         self.add_store(store, fields)
 
@@ -123,6 +130,7 @@ class WorldState(WorldObjects):
         The caller must then call `delegate` for each object.
         """
         self.manager = manager
+        self.containment.set_manager(manager)
         for table in self._tables:
             table.relayed = manager.hosting
         self.scene.grid, self.scene.ties = None, 0
@@ -178,6 +186,8 @@ class WorldState(WorldObjects):
         """Commit this tick's writes. With `everything`, include groups whose rate is not due."""
         self.compression.begin_tick()
         self.inspect()
+        if self.containment.unfinished:
+            self.containment.finish()
         if self.scene.ties:
             self._untie_despawned()
         self.prepare_commit(tick)
@@ -240,6 +250,20 @@ class WorldState(WorldObjects):
             return AuthorityError(f"{label} is written by its owner, {entity.player!r}; {advice}")
         advice = "send a message or make a call, or own it and declare authority=rc.OWNER"
         return AuthorityError(f"this node has no authority over {label}; {advice}")
+
+
+def _field_class(layout: ClassLayout, column: Column) -> type[BlobField]:
+    if column in layout.containing:
+        return ContainerField
+    if column.kind.has_arrays:
+        return ArrayField
+    return ReferringBlobField if column.kind.has_references else BlobField
+
+
+def container_fields(entity: Entity) -> list[ContainerField]:
+    """Return the fields with `contains=True` of a spawned object's class."""
+    fields = world_state_of(entity).fields[store_of(entity).index]
+    return [field for field in fields if isinstance(field, ContainerField)]
 
 
 def delegable(entity: Entity) -> int:

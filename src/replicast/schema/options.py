@@ -45,6 +45,7 @@ class Options:
     smooth: bool = False
     snap: float | None = None
     predicted: bool = False
+    contains: bool = False
     authority: Role | None = None
     visible: Role | Rule = EVERYONE
     per_viewer: Callable[[Any, Any], Any] | None = None
@@ -85,6 +86,10 @@ class Options:
             raise SchemaError(f"{label}: all would share one mutable default; use default_factory")
         if not isinstance(self.finite, bool):
             raise SchemaError(f"{label}: finite must be True or False, not {self.finite!r}")
+        if not isinstance(self.contains, bool):
+            raise SchemaError(f"{label}: contains must be True or False, not {self.contains!r}")
+        if self.contains and (self.per_viewer or self.delivery not in (None, "reliable")):
+            raise SchemaError(f"{label}: contents are sent reliably, and alike to all who see them")
         if not self.finite and (self.precision is not None or self.wrap is not None):
             raise SchemaError(f"{label}: a rounded or wrapped number is always finite")
         require_among(label, "authority", self.authority, (None, HOST, OWNER))

@@ -6,6 +6,8 @@ import math
 
 from replicast.kernel.tables.entity import Entity
 from replicast.nodes.server.hosted_player import HostedPlayer
+from replicast.objects.hierarchy import place_of
+from replicast.replication.per_viewer import sees_group
 from replicast.replication.world_state import store_of
 from replicast.schema.roles import OWNER
 
@@ -21,6 +23,12 @@ def must_see(entity: Entity, hosted: HostedPlayer) -> bool | None:
         return False
     if entity.parent is not None:
         return _level(entity, hosted) != FORBIDDEN and must_see(entity.parent, hosted)
+    if (place := place_of(entity)) is not None:
+        container = place.container
+        if container is None or _level(entity, hosted) == FORBIDDEN:
+            return False
+        seen, group = must_see(container, hosted), container.class_layout.groups[place.group]
+        return seen if seen is False or sees_group(container, group, hosted.player) else False
     levels = [_level(member, hosted) for member in entity.tie or [entity]]
     best = max(levels)
     if _level(entity, hosted) == FORBIDDEN or (best != OWN and FORBIDDEN in levels):
@@ -46,9 +54,10 @@ def _level(entity: Entity, hosted: HostedPlayer) -> int:
         return SEEN
     level = FAR
     for point in interest.sight.viewpoints:
-        centre = _position(point.anchor) if point.anchor.alive else (point.x, point.y, point.z)
+        anchor = point.anchor.site()
+        centre = _position(anchor) if point.anchor.alive else (point.x, point.y, point.z)
         distance = math.dist(centre, _position(entity))
-        slack = _rounding(entity) + _rounding(point.anchor) + 1e-9 * point.reach
+        slack = _rounding(entity) + _rounding(anchor) + 1e-9 * point.reach
         if distance + slack <= point.radius:
             return SEEN
         if distance - slack <= point.reach:

@@ -40,7 +40,7 @@ def disagreements(zones: list[Zone]) -> Iterator[str]:
             elif source in running:
                 yield f"{zone!r}: holds a copy of {name_of(ghost)}, which no zone has"
         for id, (origin, entity) in originals.items():
-            if id not in held and _is_due(entity.parent or entity, origin, zone):
+            if id not in held and _is_due(entity.root(), origin, zone):
                 yield f"{zone!r}: lacks {name_of(entity)}, of {origin!r}"
 
 

@@ -54,6 +54,10 @@ class Borders:
         touched = dict.fromkeys(
             entity.parent or entity for entity in self._world_state.scene.touched
         )
+        for entity in [entity for entity in touched if entity.alive and entity.inside is not None]:
+            del touched[entity]
+            moved.pop(entity, None)
+            self._follow_container(entity)
         for entity in touched:
             if not entity.alive:
                 self._despawned.append(entity)
@@ -62,6 +66,12 @@ class Borders:
         groups = [entity.tie or [entity] for entity in moved | touched if entity.alive]
         for group in {id(group): group for group in groups if not is_ghost(group[0])}.values():
             self._assign(group, redescribe=any(member in touched for member in group))
+
+    def _follow_container(self, entity: Entity) -> None:
+        """Send an object wherever its outermost container is sent, and nowhere else."""
+        self.forget(entity)
+        for name in sorted(self._holders.get(entity.root(), NOWHERE)):
+            self._neighbours.named(name).describe(entity)
 
     def _follow(self, store: ClassTables, moved: dict[Entity, None]) -> None:
         assert self._tiles is not None

@@ -122,6 +122,7 @@ class GhostApplier:
             self._world_state.scene.touched.append(ghost)
             if visibility is not None:
                 restore_visibility(ghost, unpack_groups(visibility.groups), visibility.priority)
+                self._world_state.containment.expect(ghost, visibility.container)
                 if ghost.player is not None:
                     self._players.introduce(ghost.owner, visibility.owner, self._source)
         for ghost, visibility in renewed:

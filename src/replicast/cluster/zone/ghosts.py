@@ -107,6 +107,7 @@ class Ghosts:
     def remove(self, ghost: Entity, reason: DespawnReason, message: Message | None = None) -> None:
         """Remove a ghost and its components from the world at once."""
         for each in self._host.remove_ghost(ghost, reason, message):
+            self._host.world_state.containment.expect(each, 0)
             self.release(each, Cause.CLOSED if reason is DespawnReason.OWNER_LEFT else Cause.MOVED)
 
     def remove_owned_by(self, player: Player) -> None:

@@ -146,6 +146,12 @@ class ZoneManager(HostManager):
         """Add a component to an object, which must not be a ghost."""
         super().attach(self.require_own(entity, "given a component"), component)
 
+    def check_content(self, entity: Entity, label: str) -> None:
+        """Raise if the object may not be put in the field `label`, as a ghost may not."""
+        super().check_content(entity, label)
+        if entity.alive:
+            self.require_own(entity, f"put in {label}")
+
     def give(self, entity: Entity, owner: HostedPlayer | None) -> None:
         """Change the owner of an object, which must not be a ghost."""
         super().give(self.require_own(entity, "given away"), owner)

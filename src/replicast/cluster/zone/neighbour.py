@@ -28,10 +28,10 @@ from replicast.kernel.interest.filter import InterestFilter
 from replicast.kernel.tables.entity import Entity
 from replicast.link import Tunnel
 from replicast.nodes.server.tick_loop import TickLoop
-from replicast.nodes.shared.manager import family
 from replicast.nodes.shared.rpc import Invocation, read_call
 from replicast.nodes.shared.session import Session
 from replicast.objects.class_layout import layout_of
+from replicast.objects.hierarchy import container_of, hierarchy
 from replicast.objects.schema_comparison import SharedSchema
 from replicast.replication import notes
 from replicast.replication.receiver import MOST_PLAYERS
@@ -107,8 +107,8 @@ class Neighbour(ZoneTunnel):
             view.touched.append(entity)
 
     def describe(self, entity: Entity) -> None:
-        """Queue the groups, tie, priority and owner's name of an object and of its components."""
-        for each in family(entity) if self.tunnel is not None and entity.alive else ():
+        """Queue the settings that decide who sees each object of a hierarchy."""
+        for each in hierarchy(entity) if self.tunnel is not None and entity.alive else ():
             with self._host.guard():  # an interest group may be a value that cannot be sent
                 visibility = GhostVisibility(
                     each.id,
@@ -116,6 +116,7 @@ class Neighbour(ZoneTunnel):
                     each.tie[0].id if each.tie else 0,
                     each.weight / layout_of(each).options.priority,
                     each.player.name if each.player else "",
+                    container.id if (container := container_of(each)) else 0,
                 )
                 self.session.sender.queued_notes.append(
                     QueuedNote(enveloped(visibility), about=each, patient=True)
@@ -128,7 +129,7 @@ class Neighbour(ZoneTunnel):
 
     def holds(self, entity: Entity) -> bool:
         """Return whether the other zone is being sent this object."""
-        return self.tunnel is not None and (entity.parent or entity) in self.chosen
+        return self.tunnel is not None and entity.root() in self.chosen
 
     # Calls and messages
 

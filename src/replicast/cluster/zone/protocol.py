@@ -18,6 +18,7 @@ class GhostVisibility(NamedTuple):
     tie: int  # the id of the first object of its tie, or 0
     priority: float
     owner: str  # the owner's name
+    container: int  # the id of the object that it is in, or 0
 
 
 class BroadcastCall(NamedTuple):

@@ -22,6 +22,7 @@ from replicast.nodes.server.roster import Roster
 from replicast.nodes.server.tick_loop import TickLoop
 from replicast.nodes.shared import spawn_info
 from replicast.objects import events
+from replicast.objects.hierarchy import container_of
 from replicast.objects.replica import DespawnReason, SpawnReason
 from replicast.objects.schema_comparison import SchemaMismatch
 from replicast.storage.snapshots import ObjectSnapshot, apply_snapshot
@@ -101,6 +102,8 @@ class TransferCodec:
             self._borders.forget(entity)
             self._host.accepted.pop(entity, None)
             host.relinquish(entity)
+            if container := container_of(entity):
+                self._world_state.containment.expect(entity, container.id)
             self._ghosts.hold(entity, destination, entity.player)
             self._ghosts.linger(entity)
         self._world_state.changes += 1
@@ -175,6 +178,7 @@ class TransferCodec:
             self._ghosts.release(entity, Cause.MOVED)
             reason = SpawnReason.DOWNLOADED if origin is None else SpawnReason.CAME_INTO_VIEW
             host.dispatcher.spawned(entity, reason)
+        self._world_state.containment.expect(entity, 0)
         if entity.tie is not None:
             self._world_state.untie(entity)
         owner = snapshot.owner and self._players.player(

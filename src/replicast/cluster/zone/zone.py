@@ -39,6 +39,7 @@ from replicast.kernel.tables.entity import Entity
 from replicast.nodes.shared import spawn_info
 from replicast.nodes.shared.base import MAX_CATCH_UP
 from replicast.nodes.shared.manager import ids_in
+from replicast.objects.hierarchy import require_outside
 from replicast.objects.message import Message
 from replicast.objects.player import Player
 from replicast.objects.replica import Replica
@@ -264,6 +265,7 @@ class Zone(RestrictedServer):
             raise ValueError(
                 f"{entity.class_layout.name} is a component, and is {what} with its object"
             )
+        require_outside(entity, what)
         return entity
 
     # Where a zone differs from a server

@@ -2,7 +2,7 @@ cimport cython
 from replicast.kernel.bits cimport BitWriter
 from replicast.kernel.delta.encoder cimport DeltaEncoder
 from replicast.kernel.containers cimport IntList, IntMap
-from replicast.kernel.tables.entity cimport Entity
+from replicast.kernel.tables.entity cimport Contents, Entity
 from replicast.kernel.delta.baselines cimport TableBaselines, AckHorizon
 from replicast.kernel.interest.filter cimport InterestFilter
 from replicast.kernel.interest.proximity cimport SpatialIndex
@@ -47,12 +47,16 @@ cdef class View:
     cpdef void download(self, list entities)
     @cython.locals(encoder=DeltaEncoder)
     cdef int _expect_rows(self, Entity entity, i64 count) except -1
+    @cython.locals(holder=Entity)
     cdef bint _wanted(self, Entity entity) except -1
     @cython.locals(entity=Entity)
     cpdef bint review(self) except -1
     cdef int _review_tied(self, Entity entity) except -1
     @cython.locals(wanted=bint)
     cdef void _review(self, Entity entity)
+    @cython.locals(member=Entity)
+    cdef int _review_contents(self, Contents contents) except -1
+    cdef void _keep_together(self, Entity entity, Entity container)
     cdef bint _overrules_owner(self, Entity entity) except -1
     cdef bint _is_urgent(self, Entity entity) except -1
     @cython.locals(entity=Entity, most=i64)

@@ -26,7 +26,7 @@ from replicast.kernel.delta.viewlog import ViewLog
 from replicast.kernel.delta.waitlist import Waitlist
 from replicast.kernel.interest.filter import InterestFilter
 from replicast.kernel.interest.proximity import SpatialIndex
-from replicast.kernel.tables.entity import Entity
+from replicast.kernel.tables.entity import Contents, Entity
 
 END: Final = 0
 ENTER: Final = 1
@@ -168,6 +168,8 @@ class View:
 
     def review(self) -> bool:
         """Remove or queue objects whose visibility changed. Return whether any wait to enter."""
+        if self.interest.access is not None:
+            self.interest.access.refresh()
         self.interest.registered = self._tie_results
         touched = self.interest.concerning(self.scene, self._held, self.waiting.since)
         for entity in touched:
@@ -210,9 +212,14 @@ class View:
                 self._review(part)
         state = self._held.get(entity_index)
         wanted = self._wanted(entity)
+        if entity.contents is not None and (wanted or state >= 0 or self.waiting.has(entity)):
+            for contents in entity.contents:
+                self._review_contents(contents)
         if wanted and entity.alive:
             if state != HELD:
                 self.waiting.add(entity, self.tick, state == STALE or self._is_urgent(entity))
+            if entity.inside is not None:
+                self._keep_together(entity, entity.inside.container)
             return
         self.waiting.discard(entity)
         if state == STALE and wanted and self._overrules_owner(entity):
@@ -220,6 +227,19 @@ class View:
             self._leave(entity, False)
         elif state >= 0:
             self._leave(entity, wanted)
+
+    def _review_contents(self, contents: Contents) -> None:
+        for member in contents.members:
+            self._review(member)
+
+    def _keep_together(self, entity: Entity, container: Entity | None) -> None:
+        """If the viewer holds only one of an object and its container, send the other at once."""
+        if container is None or self.holds(entity) == self.holds(container):
+            return
+        if self.holds(container):
+            self.waiting.hurry(entity)
+        elif container.alive and self._wanted(container):
+            self.waiting.add(container, self.tick, True)
 
     def _overrules_owner(self, entity: Entity) -> bool:
         """Return whether its final values may be in rows that the viewer gets from the owner."""
@@ -231,13 +251,11 @@ class View:
         return self.is_urgent(entity)
 
     def _wanted(self, entity: Entity) -> bool:
-        parent = entity.parent
-        if (
-            parent is not None
-            and parent.store is not None
-            and self.encodings[parent.store.index] is None
-        ):
-            return False
+        holder = entity.holder()
+        while holder is not None:
+            if holder.store is not None and self.encodings[holder.store.index] is None:
+                return False
+            holder = holder.holder()
         known = entity.store is not None and self.encodings[entity.store.index] is not None
         return known and self.interest.wants(entity)
 

@@ -25,6 +25,8 @@ cdef class Waitlist:
     cdef list take(self, i64 tick, i64 most, bint whole_ticks)
     cdef bint _prefers_newest(self) except -1
     cdef list take_these(self, list entities)
+    @cython.locals(holder=Entity)
     cdef void _choose(self, Entity entity, list taken)
+    cdef void _choose_held_by(self, Entity entity, list taken)
     @cython.locals(entity=Entity, other=Entity, entity_index=i64, newest=i64)
     cdef list _in_order(self, list taken)

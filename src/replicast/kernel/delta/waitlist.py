@@ -20,7 +20,8 @@ _by_order: Final = attrgetter("order")
 class Waitlist:
     """Queues the objects that have yet to be sent to a viewer.
 
-    An object leaves the queue together with its parent, its components and the objects tied to it.
+    An object leaves the queue together with its parent or container, its components, its contents
+    and the objects tied to it.
     """
 
     def __init__(self, spatial_index: SpatialIndex, interest: InterestFilter) -> None:
@@ -117,18 +118,25 @@ class Waitlist:
             return
         self.since.discard(entity.scene_index)
         taken.append(entity)
-        if entity.parent is not None:
-            self._choose(entity.parent, taken)
-        if entity.parts is not None:
-            for other in entity.parts:
-                self._choose(other, taken)
+        holder = entity.holder()
+        if holder is not None:
+            self._choose(holder, taken)
+        self._choose_held_by(entity, taken)
         if entity.tie is not None:
             for other in entity.tie:
                 if self.has(other):  # not by recursion, which would go over the tie again
                     self.since.discard(other.scene_index)
                     taken.append(other)
-                    for part in other.parts or ():
-                        self._choose(part, taken)
+                    self._choose_held_by(other, taken)
+
+    def _choose_held_by(self, entity: Entity, taken: list[Entity]) -> None:
+        if entity.parts is not None:
+            for part in entity.parts:
+                self._choose(part, taken)
+        if entity.contents is not None:
+            for contents in entity.contents:
+                for member in contents.members:
+                    self._choose(member, taken)
 
     def _in_order(self, taken: list[Entity]) -> list[Entity]:
         """Sort objects by spawn order. If the order is strict, first add all older waiting ones."""

@@ -151,6 +151,8 @@ class InputApplierCore:
         world_state, owned = hosted.world_state, hosted.owned
         for entity in owned:
             if entity.world_state is world_state:
+                if entity.inside is not None and entity.is_concealed():
+                    continue  # or its corrections would tell the player of it
                 if entity.class_layout.control is not None:
                     controlled.append(entity)
                 if entity.parts is not None:

@@ -1,6 +1,6 @@
 cimport cython
 from replicast.kernel.containers cimport IntMap
-from replicast.kernel.tables.entity cimport Entity
+from replicast.kernel.tables.entity cimport Contents, Entity
 from replicast.kernel.interest.proximity cimport AreaOfInterest, SpatialIndex
 from replicast.kernel.words cimport i64
 
@@ -13,11 +13,14 @@ cdef class InterestFilter:
     cdef public bint sees_all, meshed
     cdef public dict permits
     cdef public dict chosen
+    cdef public object access
     cdef dict registered
     cdef public AreaOfInterest sight
     cdef public frozenset groups
     cdef readonly IntMap pins, passed
     cpdef bint wants(self, Entity entity) except -1
+    @cython.locals(container=Entity)
+    cdef bint _sees_into(self, Contents contents) except -1
     @cython.locals(member=Entity)
     cdef bint _wants_tie(self, list tie, bint alive) except -1
     @cython.locals(pin=i64)

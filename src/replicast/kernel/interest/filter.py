@@ -10,7 +10,8 @@
 
 Tied objects are seen when one is seen and none is forbidden. When one is the player's own, all
 are seen but the forbidden.
-A component is seen with its object, unless it is itself forbidden.
+A component is seen with its object, and contents with the field that holds them, unless they are
+themselves forbidden.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from typing import Any, Final
 
 from replicast.kernel.containers import IntMap
 from replicast.kernel.interest.proximity import AreaOfInterest, SpatialIndex
-from replicast.kernel.tables.entity import Entity
+from replicast.kernel.tables.entity import Contents, Entity
 
 FORBIDDEN: Final = 0
 FAR: Final = 1
@@ -44,18 +45,21 @@ class InterestFilter:
         self.groups: frozenset[Any] = frozenset()
         self.pins = IntMap()  # by entity index: 1 if shown, 0 if hidden
         self.passed = IntMap()  # the entity indices that the game's rule allows
+        self.access: Any = None  # asks the game's rules which containers the viewer may see into
         self.registered: dict[tuple[int, bool], bool] | None = None  # cached per tie in a review
 
     def wants(self, entity: Entity) -> bool:
         """Return whether the viewer should hold the object or, if it is despawned, should have."""
         if self.sees_all:
-            return self.chosen is None or entity in self.chosen or entity.parent in self.chosen
+            return self.chosen is None or entity.root() in self.chosen
         if self.permits is not None:
             return entity.held_rights != 0 and self.permits.get(entity.id) == entity.epoch
         if self.upward:
             return entity.proposed or entity.held_rights != 0
         if entity.parent is not None:
             return self._verdict(entity) != FORBIDDEN and self.wants(entity.parent)
+        if entity.inside is not None:
+            return self._verdict(entity) != FORBIDDEN and self._sees_into(entity.inside)
         if entity.tie is None:
             return self._verdict(entity) >= SEEN
         if self._verdict(entity) == FORBIDDEN:
@@ -66,6 +70,14 @@ class InterestFilter:
         if key not in self.registered:
             self.registered[key] = self._wants_tie(entity.tie, entity.alive)
         return self.registered[key]
+
+    def _sees_into(self, contents: Contents) -> bool:
+        container = contents.container
+        if container is None or not self.wants(container):
+            return False
+        if contents.ruled:
+            return self.access is not None and bool(self.access.allows(contents))
+        return contents.shared or (contents.owner_only and container.owner == self.player)
 
     def _wants_tie(self, tie: list[Entity], alive: bool) -> bool:
         best = FORBIDDEN

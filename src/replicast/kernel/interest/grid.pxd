@@ -16,7 +16,8 @@ cdef class Cell:
 cdef class Grid:
     cdef readonly double side
     cdef double _cells_per_unit, drift, _drift_before
-    cdef i64 version, jumps, _tick
+    cdef public i64 version
+    cdef i64 jumps, _tick
     cdef double[::1] points, jump_ends
     cdef list cells
     cdef dict _indices

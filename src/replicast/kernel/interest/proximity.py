@@ -48,7 +48,7 @@ class SpatialIndex:
 class Viewpoint:
     """A point from which a player sees.
 
-    It follows `anchor`, and stays put once that is despawned.
+    It follows `anchor`, or the container that this is in, and stays put once that is despawned.
     """
 
     def __init__(self, anchor: Entity, radius: float, margin: float) -> None:
@@ -125,7 +125,7 @@ class AreaOfInterest:
         """Move the viewpoints to their anchors, and return an upper bound on the longest move."""
         longest = 0.0
         for point in self.viewpoints:
-            entity_index = point.anchor.scene_index
+            entity_index = point.anchor.site().scene_index if point.anchor.scene_index >= 0 else -1
             if entity_index >= 0:
                 x, y = grid.coordinate(entity_index, 0), grid.coordinate(entity_index, 1)
                 z = grid.coordinate(entity_index, 2)
@@ -244,8 +244,7 @@ class AreaOfInterest:
         An object without a position gets 1.
         """
         grid = self._spatial_index.grid
-        if entity.parent is not None:
-            entity = entity.parent
+        entity = entity.site()
         if grid is None or entity.store is None or not entity.store.axes:
             return 1.0
         best = 0.25

@@ -76,7 +76,7 @@ class TouchedIndex:
         return entities
 
     def _add(self, entity: Entity, position: int) -> None:
-        whole = entity if entity.parent is None else entity.parent
+        whole = entity.root()
         store = whole.store
         bounded = store is not None and len(store.axes) > 0 and not store.always_visible
         if not bounded or whole.tie is not None or entity.scene_index < 0:

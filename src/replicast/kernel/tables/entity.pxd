@@ -2,6 +2,8 @@ cimport cython
 from replicast.kernel.containers cimport IntList
 from replicast.kernel.words cimport i64, u64
 
+cdef i64 _constructed
+
 @cython.final
 cdef class ClassTables:
     cdef readonly i64 index
@@ -11,6 +13,14 @@ cdef class ClassTables:
     cdef public object before_write
 
 cdef class ReplicaBase
+cdef class Entity
+
+cdef class Contents:
+    cdef readonly Entity container
+    cdef readonly str label
+    cdef readonly dict members
+    cdef public i64 group
+    cdef public bint shared, owner_only, ruled, conceals
 
 @cython.final
 cdef class Entity:
@@ -23,13 +33,23 @@ cdef class Entity:
     cdef public i64 scene_index, order, born, despawn_reason, owner, delegated
     cdef public double weight
     cdef public Entity parent
-    cdef public list parts, tie, loose
+    cdef public Contents inside
+    cdef public list parts, contents, tie, loose
     cdef public bytes extra, visibility
     cdef public frozenset groups, final_groups
     cdef public object class_layout, world_state, player
     cdef object replica, _weak_replica
     cdef public dict locals
     cpdef void set_row(self, ClassTables store, i64 row)
+    cpdef Entity holder(self)
+    @cython.locals(root=Entity, holder=Entity)
+    cpdef Entity root(self)
+    @cython.locals(holder=Entity)
+    cpdef bint is_seen_with(self, Entity other) except -1
+    @cython.locals(each=Entity, inside=Contents)
+    cpdef bint is_concealed(self) except -1
+    @cython.locals(site=Entity, holder=Entity)
+    cpdef Entity site(self)
     cpdef void end(self)
     cpdef void attach_replica(self, ReplicaBase replica)
     cdef int let_go(self) except -1

@@ -9,6 +9,7 @@ from replicast.kernel.containers import IntList
 from replicast.kernel.tables.table import Table
 
 IN_ROW: Final = object()  # in `loose`: the despawned object's value is still in its row
+_constructed = 0  # how many entities this process has made
 
 
 class ClassTables:
@@ -30,6 +31,20 @@ class ClassTables:
         self.before_write: Any = None  # during a rewind: called before a write to a smooth field
 
 
+class Contents:
+    """The objects in one `contains=True` field of one container, and who may see that field."""
+
+    def __init__(self, container: Entity | None, label: str) -> None:
+        self.container = container
+        self.label = label
+        self.members: dict[Entity, None] = {}
+        self.group = 0  # the index of the field's group in its class
+        self.shared = False  # with none of these three, no player sees the field
+        self.owner_only = False
+        self.ruled = False
+        self.conceals = True  # whether even the container's owner may be unable to see it
+
+
 class Entity:
     """The library's record of one object, from before its spawn until after its despawn.
 
@@ -37,6 +52,8 @@ class Entity:
     """
 
     def __init__(self, class_layout: Any, loose: list[Any]) -> None:
+        global _constructed
+        _constructed += 1
         self.class_layout = class_layout
         self.replica: Any = None  # `body`, until `let_go`
         self._weak_replica: Any = None  # and from then on
@@ -48,7 +65,7 @@ class Entity:
         self.scene_index = -1  # its index among all the objects of its world
         self.id = 0
         self.origin = 0  # in a match: an identifier that a rollback does not change
-        self.order = 0  # rises with each spawn
+        self.order = _constructed  # rises with each spawn, and until then with each construction
         self.born = 0  # the tick at which its spawn was published
         self.alive = False
         self.despawn_reason = 0  # why it was despawned
@@ -65,6 +82,9 @@ class Entity:
         self.visibility = b""  # in a mesh: who may see it, for the host that comes next
         self.parent: Entity | None = None
         self.parts: list[Entity] | None = None
+        self.contents: list[Contents] | None = None  # one for each field that contains
+        # Where it is. If it is no longer a member there, it is still seen so until the tick ends.
+        self.inside: Contents | None = None
         self.tie: list[Entity] | None = None
         self.groups: frozenset[Any] | None = None
         self.final_groups: frozenset[Any] | None = None  # those that it was despawned with
@@ -90,10 +110,51 @@ class Entity:
         self.store, self.row = store, row
         self._update_replica(self.replica)
 
+    def holder(self) -> Entity | None:
+        """Return the parent or container that this object is seen with, or None."""
+        return self.parent if self.inside is None else self.inside.container
+
+    def root(self) -> Entity:
+        """Return the outermost object that this one is seen with, which may be itself."""
+        root, holder = self, self.holder()
+        while holder is not None:
+            root, holder = holder, holder.holder()
+        return root
+
+    def is_seen_with(self, other: Entity) -> bool:
+        """Return whether `other` is this object, or holds it at any depth."""
+        holder: Entity | None = self
+        while holder is not None and holder is not other:
+            holder = holder.holder()
+        return holder is not None
+
+    def is_concealed(self) -> bool:
+        """Return whether it is inside a field that its own owner may be unable to see."""
+        each: Entity | None = self
+        while each is not None:
+            inside = each.inside
+            if inside is not None and inside.container is not None and each not in inside.members:
+                return False  # it has been taken out
+            if inside is not None and inside.conceals:
+                return True
+            each = each.holder()
+        return False
+
+    def site(self) -> Entity:
+        """Return the outermost holder that has a position, or else this object."""
+        site, holder = self, self.holder()
+        while holder is not None:
+            if holder.store is not None and holder.store.axes:
+                site = holder
+            holder = holder.holder()
+        return site
+
     def end(self) -> None:
         """Mark the object despawned. Its row keeps the final values, and writes go to `loose`."""
         self.alive = False
         self.final_groups = self.groups
+        if self.inside is not None:
+            self.inside.members.pop(self, None)
         self.loose = [IN_ROW] * len(self.class_layout.columns)
         self._update_replica(self.replica)
 

@@ -23,11 +23,13 @@ from replicast.nodes.shared.authority import AuthorityManager
 from replicast.nodes.shared.rpc import Invocation
 from replicast.objects.class_layout import layout_of
 from replicast.objects.handlers import EventSource
+from replicast.objects.hierarchy import contents_of
 from replicast.objects.node import Node
 from replicast.objects.player import Player
 from replicast.objects.replica import Component, DespawnReason, Replica, SpawnReason
 from replicast.objects.respawn import add_part, renew
 from replicast.objects.schema import Schema
+from replicast.replication.containment.rules import EntryCheck
 from replicast.replication.world_state import store_of
 from replicast.schema.errors import AuthorityError, CallError, SchemaError
 from replicast.schema.tracked.sets import SORTING
@@ -91,13 +93,25 @@ class SimulationManager(AuthorityManager[Player]):
     def spawn(self, obj: Replica, owner: Player | None) -> None:
         """Add an object and its components to the world, with the next ids."""
         self.check_spawnable(obj)
+        if obj.__entity__.parts or obj.__entity__.class_layout.containing:
+            EntryCheck(self).spawning(obj.__entity__)
         entity = self._create(obj, owner, None)
+        if entity.contents:
+            self.fill(entity)
         if entity.parts:
             self.spawn_parts(entity)
 
+    def spawn_content(self, obj: Replica, container: Entity) -> None:
+        """Spawn an object with the same owner as its container."""
+        self.spawn(obj, container.player)
+
     def attach(self, entity: Entity, component: Component) -> None:
         """Add a component to a spawned object."""
-        add_part(entity, self._create(component, entity.player, entity))
+        if component.__entity__.class_layout.containing:
+            EntryCheck(self).spawning(component.__entity__, entity)
+        add_part(entity, part := self._create(component, entity.player, entity))
+        if part.contents:
+            self.fill(part)
 
     def _create(self, obj: Replica, owner: Player | None, parent: Entity | None) -> Entity:
         self.require_simulating(f"a {type(obj).__name__} is spawned")
@@ -122,15 +136,23 @@ class SimulationManager(AuthorityManager[Player]):
             self._spawned.clear()
 
     def despawn(self, entity: Entity, reason: DespawnReason) -> None:
-        """Remove an object and its components from the world."""
+        """Remove an object, its components and its contents from the world."""
         self.require_simulating(f"a {entity.class_layout.name} is despawned")
+        contents = contents_of(entity) if entity.contents or entity.parts else None
         self.retire(entity, reason)
+        if contents:
+            self.despawn_contents(contents, reason)
 
     def give(self, entity: Entity, owner: Player | None) -> None:
         """Change the owner of an object and its components, and dispatch `OwnerChanged`."""
         self.require_simulating(f"a {layout_of(entity).name} is given away")
         if entity.player is not owner:
             super().give(entity, owner)
+
+    def owner_of(self, entity: Entity) -> Player | None:
+        """Return the player who owns an object, or None."""
+        owner: Player | None = entity.player
+        return owner
 
     def reassign(self, entity: Entity, owner: Player | None) -> None:
         """Set one entity's owner, which is part of the state that a checkpoint saves."""
@@ -140,7 +162,8 @@ class SimulationManager(AuthorityManager[Player]):
     def orphan(self, player: Player) -> None:
         """Apply each class's `orphans` policy to the objects of a player who has left."""
         for entity in [obj.__entity__ for obj in self.world_state.world if obj.net.owner is player]:
-            self.apply_orphan_policy(entity)
+            if entity.alive:
+                self.apply_orphan_policy(entity)
 
     def dispatch_changes(self) -> None:
         """Mark for saving the reference fields that were cleared because their target despawned.

@@ -139,6 +139,8 @@ class RollbackWorldState(WorldState):
     def finish_tick(self) -> None:
         """End a step, and clear any leftover state that a checkpoint would not capture."""
         self.reconcile_held()
+        if self.containment.unfinished:
+            self.containment.finish()
         emptied = {store_of(entity).index for entity in self._spent}
         super().finish_tick()
         for index in emptied:
@@ -208,6 +210,8 @@ class RollbackWorldState(WorldState):
             self._assign(store, class_states[store.index].identities)
         for store, class_state in zip(self.stores, class_states, strict=True):
             self._restore_values(store, class_state)
+        if self.containment.unfinished:
+            self.containment.finish()
 
     def _evict(self, store: ClassTables, rows: Rows) -> None:
         for row, entity in enumerate(store.entities):
@@ -226,6 +230,8 @@ class RollbackWorldState(WorldState):
         for row, entity in absent:
             entity.attach_replica(entity.body)  # the object may have been respawned since
             entity.loose, entity.parts, entity.parent = [None] * len(entity.loose), None, None
+            entity.inside = None
+            self.containment.review([entity.id])
             free[:] = [row]
             self.install(entity, index)
         if absent:

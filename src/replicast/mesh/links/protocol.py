@@ -275,6 +275,7 @@ class ObjectVisibility(NamedTuple):
     pins: tuple[tuple[PlayerId, bool], ...]
     passed: tuple[PlayerId, ...] | None = None  # whom its rules let see it, if it has any
     tick: Count = 0  # when it last changed
+    container: int = 0  # the id of what it is in, or its own if that is not known
 
 
 # Backups, from the host

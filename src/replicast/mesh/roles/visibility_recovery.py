@@ -14,6 +14,8 @@ from replicast.mesh.state.managers import MeshHostManager
 from replicast.mesh.state.saved_interest import restore_interest, restore_objects
 from replicast.mesh.state.visibility_log import VisibilityLog, read_visibility
 from replicast.nodes.shared import spawn_info
+from replicast.objects.hierarchy import container_of
+from replicast.objects.replica import DespawnReason
 from replicast.storage.groups import pack_groups, unpack_groups
 
 NOBODY: Final = "replicast.nobody"  # the group of an object whose two sets of groups share none
@@ -42,17 +44,39 @@ class VisibilityRecovery:
 
     def restore_objects(self, entities: Collection[Entity]) -> None:
         """Give each object its groups, tie, pins and the answers of its rules."""
+        has_containers = any(each.containing for each in self._host.world_states[0].class_layouts)
         for entity in entities:
             self._log.update(entity, spawn_info.key_in(entity.extra))
             saved = self._whole.objects.get(entity.id)
             if saved is not None and saved.visibility != entity.visibility:
                 entity.visibility = self._narrower(saved.visibility, entity.visibility)
+            if has_containers:
+                self._screen_content(entity, saved is not None)
         viewers = {
             id: each.interest_settings
             for id, each in self._host.roster.hosted_players.items()
             if isinstance(each, MeshPlayer)
         }
         restore_objects(self._host, entities, viewers)
+
+    def _screen_content(self, entity: Entity, backed_up: bool) -> None:
+        """Keep an object from view if it was last known to be in a container, and now is in none.
+
+        It is despawned if that container has gone. With a backup, only its owner can have taken it
+        out of one that remains.
+        """
+        visibility, world_state = read_visibility(entity.visibility), entity.world_state
+        if visibility is None or not visibility.container or container_of(entity) is not None:
+            return
+        gone = visibility.container not in world_state.entities
+        if gone or not backed_up or visibility.container == entity.id:
+            world_state.containment.expect_container(entity)
+        if gone:
+            self._host.dispatcher.later(self._despawn_content, entity)
+
+    def _despawn_content(self, entity: Entity) -> None:
+        if entity.alive and container_of(entity) is None:
+            self._host.despawn(entity, DespawnReason.DESTROYED)
 
     def _narrower(self, saved: bytes, heard: bytes) -> bytes:
         old, new = read_visibility(saved), read_visibility(heard)

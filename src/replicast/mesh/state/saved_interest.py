@@ -20,6 +20,7 @@ from replicast.nodes.server.interest import (
     restore_visibility,
 )
 from replicast.nodes.server.manager import HostManager
+from replicast.objects.hierarchy import place_of
 from replicast.objects.player import LEAST_BUDGET
 from replicast.replication.sender import Sender
 from replicast.replication.world_state import WorldState, store_of
@@ -52,6 +53,7 @@ def visibility_of(
     entity: Entity, hosted_players: Iterable[HostedPlayer], host_id: int
 ) -> ObjectVisibility:
     """Return an object's groups, tie, priority and pins, and whom its rules have passed."""
+    place = entity.inside and place_of(entity)
     index, pins, passed = entity.scene_index, [], []
     for hosted_player in hosted_players:
         id, interest = hosted_player.player.id, hosted_player.interest_settings.interest
@@ -65,6 +67,7 @@ def visibility_of(
         entity.weight / entity.class_layout.options.priority,
         tuple(pins),
         tuple(passed) if store_of(entity).ruled else None,
+        container=(place.container or entity).id if place else 0,
     )
 
 

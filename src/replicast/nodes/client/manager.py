@@ -11,6 +11,7 @@ from replicast.nodes.shared.message_codec import check_light, pack_message
 from replicast.nodes.shared.ownership import GRANTED, may_give, missing_default
 from replicast.nodes.shared.rpc import Invocation, RpcDispatcher, destination, may_call
 from replicast.objects.class_layout import layout_of
+from replicast.objects.hierarchy import contents_of, hierarchy, require_outside
 from replicast.objects.message import Message
 from replicast.objects.node import Node
 from replicast.objects.player import Player
@@ -18,9 +19,10 @@ from replicast.objects.replica import Component, DespawnReason, Replica, SpawnRe
 from replicast.objects.schema import Schema
 from replicast.objects.schema_comparison import SharedSchema
 from replicast.replication import notes
+from replicast.replication.containment.rules import EntryCheck
 from replicast.replication.sender import QueuedNote, Sender
 from replicast.replication.weights import check_weights
-from replicast.replication.world_state import store_of
+from replicast.replication.world_state import container_fields, store_of
 from replicast.schema.calls import Reply
 from replicast.schema.errors import AuthorityError
 from replicast.schema.finite import require_finite_or_default
@@ -103,8 +105,8 @@ class ClientManager(ObjectManager):
         if self.sender.view is not None:
             self.sender.view.refresh(entity)
 
-    def spawn(self, obj: Replica) -> None:
-        """Spawn an object here and propose it to the host. Raises if a player may not spawn it."""
+    def _check_proposal(self, obj: Replica) -> None:
+        """Raise if a player may not spawn `obj`."""
         index = self.check_spawnable(obj)
         class_layout = self.world_state.class_layouts[index]
         if not self.owner_spawns(class_layout):
@@ -124,12 +126,34 @@ class ClientManager(ObjectManager):
         check_weights(obj.__entity__, every_field=True)
         for name, typed in class_layout.fields.items():
             require_finite_or_default(typed, getattr(obj, name))
+
+    def check_content(self, entity: Entity, label: str) -> None:
+        """Raise unless this player owns the object, or may spawn it."""
+        super().check_content(entity, label)
+        if not entity.alive:
+            self._check_proposal(entity.body)
+        elif entity.owner != self.player_id or entity.kept:
+            name = layout_of(entity).name
+            raise AuthorityError(f"{label} cannot take a {name} that is not this player's own")
+
+    def spawn_content(self, obj: Any, container: Entity) -> None:
+        """Spawn an object that has been put in one of this player's containers."""
+        self.spawn(obj)
+
+    def spawn(self, obj: Replica) -> None:
+        """Spawn an object here and propose it to the host. Raises if a player may not spawn it."""
+        self._check_proposal(obj)
+        if obj.__entity__.class_layout.containing:
+            EntryCheck(self).spawning(obj.__entity__)
         entity = self.create(obj, self.world_state)
         entity.proposed = True
         entity.player, entity.owner = self.player, self.player_id
         self.world_state.delegate(entity, True)
         self.world_state.publish(entity)
         self.dispatcher.spawned(entity, SpawnReason.CREATED)
+        for field in container_fields(entity) if entity.contents else ():
+            if entity.rights & field.table.right:
+                field.fill(entity.row)
 
     def despawn(self, entity: Entity, message: Message | None) -> None:
         """Despawn an object that this player owns and tell the host, or drop a kept object."""
@@ -139,6 +163,9 @@ class ClientManager(ObjectManager):
         if entity.owner != self.player_id or not self.owner_despawns(layout_of(entity)):
             needs = "a player despawns only what they own, of a class with owner_despawn=True"
             raise AuthorityError(f"this {layout_of(entity).name} cannot be despawned here: {needs}")
+        for each in contents_of(entity) if entity.contents else ():
+            if each.proposed and self.owner_despawns(layout_of(each)):
+                self.despawn(each, None)  # the host may never learn that it was in there
         packed = None if message is None else pack_message(message, self.agreement)
         known = not entity.proposed or entity.id <= self.offered
         if self.sender.withdraw(entity, known or packed is not None) or known:
@@ -156,7 +183,8 @@ class ClientManager(ObjectManager):
                 "a player gives only what they own, of a class with authority=rc.OWNER or claimable"
             )
             raise AuthorityError(f"this {layout_of(entity).name} cannot be given here: {needs}")
-        for each in family(entity):  # the last writes travel with the request
+        require_outside(entity, "given")
+        for each in hierarchy(entity):  # the last writes travel with the request
             self.mirrors.flush(each)
             self.world_state.catch_up(each)
             for table in store_of(each).tables:

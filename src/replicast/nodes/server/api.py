@@ -15,11 +15,13 @@ from replicast.nodes.server.visibility_rules import VisibilityRules
 from replicast.nodes.shared import spawn_info
 from replicast.nodes.shared.base import NodeBase
 from replicast.nodes.shared.message_codec import check_sendable, queued_note_for
+from replicast.objects.hierarchy import hierarchy, require_outside
 from replicast.objects.message import Message
 from replicast.objects.player import Player
 from replicast.objects.replica import DespawnReason, Replica
 from replicast.objects.schema_comparison import SharedSchema
 from replicast.objects.world import Past, World
+from replicast.replication.containment.rules import EntryCheck
 from replicast.replication.sender import QueuedNote
 from replicast.replication.world_state import WorldState, world_state_of
 from replicast.schema.declarations import unfit_to_handle
@@ -81,6 +83,9 @@ class HostApi(NodeBase):
         ]
         for obj in objects[:1]:
             self._host.check_spawnable(obj)
+        entries = EntryCheck(self._host)
+        for obj in objects if objects and objects[0].__entity__.class_layout.containing else ():
+            entries.spawning(obj.__entity__)
         for obj in objects:
             self._host.spawn(obj, world_state, hosted)
         return objects
@@ -138,7 +143,8 @@ class HostApi(NodeBase):
         """
         entity = self._host.entity_to_give(obj)
         self._host.give(entity, self._present(player))
-        self._host.charge(entity, None)
+        for each in hierarchy(entity):
+            self._host.charge(each, None)
 
     def correct(self, obj: Replica, /, **values: Any) -> None:
         """Set fields of `obj`, whoever has authority over them.
@@ -183,7 +189,10 @@ class HostApi(NodeBase):
 
         Objects that are already tied to any of them become part of the same tie.
         """
-        self._host.tie([self._host.entity_of(obj) for obj in objects])
+        entities = [self._host.entity_of(obj) for obj in objects]
+        for entity in entities:
+            require_outside(entity, "tied")
+        self._host.tie(entities)
 
     def untie(self, obj: Replica) -> None:
         """Remove one object from its tie. The other objects stay tied."""

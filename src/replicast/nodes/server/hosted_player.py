@@ -191,7 +191,8 @@ class HostedPlayer:
         sender = self.session.sender
         if sender.view is not None and sender.view.holds(entity):
             return True
-        if entity.alive and entity.player is self.player and self.writes_in(entity.world_state):
+        theirs = entity.alive and entity.player is self.player and not entity.is_concealed()
+        if theirs and self.writes_in(entity.world_state):
             return False
         sender.post(notes.Denied(entity.id, "the host despawned it, or gave it away"))
         return True

@@ -15,16 +15,24 @@ from replicast.nodes.shared.manager import NodeState, family
 from replicast.nodes.shared.message_codec import pack_message
 from replicast.nodes.shared.rpc import Invocation, Respond, destination
 from replicast.objects.class_layout import layout_of
+from replicast.objects.hierarchy import contents_of, hierarchy
 from replicast.objects.message import Message
 from replicast.objects.node import Node
 from replicast.objects.player import Player
 from replicast.objects.replica import Component, DespawnReason, Replica, SpawnReason
 from replicast.objects.respawn import add_part
 from replicast.objects.schema import Schema
+from replicast.replication.containment.rules import EntryCheck
 from replicast.replication.notes import Farewell, Forgotten, KeyDestroyed, Unseen, pack_note
 from replicast.replication.sender import QueuedNote, Sender
 from replicast.replication.weights import Quota, check_weight, check_weights, is_limited
-from replicast.replication.world_state import WorldState, store_of, world_state_of
+from replicast.replication.world_state import (
+    WorldState,
+    container_fields,
+    delegable,
+    store_of,
+    world_state_of,
+)
 from replicast.schema.kinds.base import Id
 from replicast.schema.kinds.composites import SERIAL_BITS
 from replicast.schema.roles import ALL_RIGHTS, EVERYONE, OWNER
@@ -83,7 +91,9 @@ class HostManager(AuthorityManager[HostedPlayer]):
     def find(self, hosted: HostedPlayer, id: int) -> Entity | None:
         """Return the object that a client names, if the client has been sent it or has made it."""
         entity = hosted.world_state.entities.get(id)
-        if entity is None or entity.player is hosted.player or hosted.sees(entity):
+        if entity is None or hosted.sees(entity):
+            return entity
+        if entity.player is hosted.player and not entity.is_concealed():
             return entity
         maker, _ = self.accepted.get(entity, (None, 0))  # it may be given away before a tick
         return entity if maker is hosted else None
@@ -117,6 +127,8 @@ class HostManager(AuthorityManager[HostedPlayer]):
         for each in (former, *former.parts) if former.parts else (former,):
             if each.groups:
                 self.check_groups(each.groups)
+        if former.parts or former.class_layout.containing:
+            EntryCheck(self).spawning(former)
         entity = self.create(obj, world_state)
         if key is not None:
             entity.extra = spawn_info.with_key(key)
@@ -124,8 +136,18 @@ class HostManager(AuthorityManager[HostedPlayer]):
         elif self.cause is not None:
             entity.extra = self.cause()
         self.welcome(entity, owner)
+        if entity.contents:
+            self.fill(entity)
         if entity.parts:
             self.spawn_parts(entity)
+
+    def spawn_content(self, obj: Any, container: Entity) -> None:
+        """Spawn an object in the world of a container, with the same owner."""
+        cause, self.cause = self.cause, None  # a client does not predict contents
+        try:
+            self.spawn(obj, container.world_state, owner_of(container))
+        finally:
+            self.cause = cause
 
     def attach(self, entity: Entity, component: Component) -> None:
         """Add a component to a spawned object, and publish it."""
@@ -133,10 +155,14 @@ class HostManager(AuthorityManager[HostedPlayer]):
         check_weights(component.__entity__)
         if groups := component.__entity__.groups:
             self.check_groups(groups)
+        if component.__entity__.class_layout.containing:
+            EntryCheck(self).spawning(component.__entity__, entity)
         part = self.create(component, entity.world_state)
         part.extra = spawn_info.with_parent(entity.id)
         add_part(entity, part)
         self.welcome(part, owner_of(entity))
+        if part.contents:
+            self.fill(part)
 
     def welcome(self, entity: Entity, owner: HostedPlayer | None) -> None:
         """Give an installed object its owner, publish it, and dispatch its `Spawned` event."""
@@ -149,7 +175,7 @@ class HostManager(AuthorityManager[HostedPlayer]):
     def despawn(
         self, entity: Entity, reason: DespawnReason, message: Message | None = None
     ) -> None:
-        """Remove an object, and send `message` to the players who see it."""
+        """Remove an object and its contents, and send `message` to the players who see it."""
         key = spawn_info.key_in(entity.extra) if entity.extra else None
         if key is not None:
             entity.world_state.keys[key] = None
@@ -160,7 +186,10 @@ class HostManager(AuthorityManager[HostedPlayer]):
             owner.disown(entity)
         self._former_owners.pop(entity, None)
         self._tell_maker(entity, Forgotten)
+        contents = contents_of(entity) if entity.contents or entity.parts else None
         self.retire(entity, reason, message)
+        if contents:
+            self.despawn_contents(contents, reason)
 
     def charge(self, entity: Entity, quota: Quota | None) -> None:
         """Count an object against a player's `max_owned`, or with None against nobody's."""
@@ -214,9 +243,24 @@ class HostManager(AuthorityManager[HostedPlayer]):
         """Set an object's owner and the rights to write it, without dispatching an event."""
         entity.player = owner and owner.player
         entity.owner = owner.player.id if owner else 0
-        entity.world_state.delegate(entity, bool(owner and owner.writes_in(entity.world_state)))
+        writes = owner is not None and owner.writes_in(entity.world_state)
+        entity.world_state.delegate(entity, writes and not entity.is_concealed())
         if owner is not None and entity.parent is None:
             owner.owned[entity] = None
+
+    def owner_of(self, entity: Entity) -> HostedPlayer | None:
+        """Return the host's state for the player who owns an object, or None."""
+        return owner_of(entity)
+
+    def follow_container(self, entity: Entity) -> None:
+        """Give an object its container's owner, who writes it only if sure to see it."""
+        super().follow_container(entity)
+        if (owner := owner_of(entity)) is not None:
+            writes = owner.writes_in(entity.world_state)
+            for each in hierarchy(entity):
+                if each.delegated != delegable(each) * (writes and not each.is_concealed()):
+                    self.assign(each, owner)
+                    self.revoke(each)
 
     def give(self, entity: Entity, owner: HostedPlayer | None) -> None:
         """Change the owner of an object and its components, and dispatch `OwnerChanged`."""
@@ -267,6 +311,10 @@ class HostManager(AuthorityManager[HostedPlayer]):
                 check_weight(columns[name], value)
             if rewound := store_of(entity).before_write:
                 rewound(columns[name], entity.row)
+        entries = EntryCheck(self)
+        for field in container_fields(entity) if entity.contents else ():
+            if field.name in checked:
+                field.check_value(entity.row, checked[field.name], entries)
         rights, entity.rights = entity.rights, ALL_RIGHTS
         for name, value in checked.items():
             setattr(entity.body, name, value)

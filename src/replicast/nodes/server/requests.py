@@ -21,6 +21,7 @@ from replicast.nodes.shared.message_codec import (
 from replicast.nodes.shared.ownership import GRANTED, may_give
 from replicast.nodes.shared.rpc import fail_call, may_call, read_call, responder
 from replicast.objects.class_layout import layout_of
+from replicast.objects.hierarchy import container_of, hierarchy
 from replicast.objects.input import Input
 from replicast.objects.message import Message
 from replicast.objects.replica import DespawnReason
@@ -144,28 +145,33 @@ class RequestHandler:
             if may_give(entity) and self._was_owner(entity):
                 return
             raise Malformed(f"this player may not give that {layout_of(entity).name} away")
+        if container_of(entity) is not None:  # the host may have put it there in the meantime
+            return
         # A gift to a player who has just left is ignored.
         if not note.player:
             self._host.give(entity, None)
         elif recipient is not None and recipient.joined and recipient is not self._hosted:
             most = recipient.limits.max_owned
-            if len(recipient.owned) >= most or 2 * len(recipient.gifts) >= most:
+            gifts = [each for each in hierarchy(entity) if each.parent is None]
+            more = len(gifts) - 1
+            if len(recipient.owned) + more >= most or 2 * (len(recipient.gifts) + more) >= most:
                 raise Malformed(
                     f"{recipient.player!r} owns too much to be given a {layout_of(entity).name}"
                 )
             self._host.give(entity, recipient)
-            recipient.gifts.add(entity)
+            recipient.gifts.update(gifts)
 
     def _claim(self, note: notes.Claim) -> None:
         hosted, entity = self._hosted, self._find(note.target)
         if entity is not None and not layout_of(entity).options.claimable:
             hosted.refuse(f"{layout_of(entity).name} cannot be claimed")
-        elif entity is not None and entity.player is not hosted.player:
+        elif entity is not None and entity.player is not hosted.player and not container_of(entity):
             request = OwnerRequested(entity.body, hosted.player)
             if entity.player is not None:
                 request.refuse("another player owns it")
             self._host.dispatcher.ask(request)
-            if request.refusal is None and entity.alive and not hosted.gone:
+            free = entity.alive and container_of(entity) is None
+            if request.refusal is None and free and not hosted.gone:
                 self._host.give(entity, hosted)
         if respond := responder(hosted.session.sender, note.question, GRANTED):
             respond(entity is not None and entity.alive and entity.player is hosted.player, None)

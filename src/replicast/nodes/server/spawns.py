@@ -10,6 +10,7 @@ from replicast.nodes.server.hosted_player import HostedPlayer, owner_of
 from replicast.nodes.server.manager import HostManager
 from replicast.nodes.shared.ownership import host_fields, missing_default
 from replicast.objects.class_layout import layout_of
+from replicast.objects.hierarchy import contents_of
 from replicast.objects.replica import DespawnReason
 from replicast.objects.requests import SpawnRequested
 from replicast.replication import notes
@@ -136,4 +137,10 @@ class SpawnValidator:
         for table in store_of(entity).tables:  # it was written, but never published
             table.close(entity.row)
         if entity.alive:
+            unseen = (
+                [each for each in contents_of(entity) if not each.born] if entity.contents else []
+            )
             self._host.remove(entity, DespawnReason.REFUSED)
+            self._host.despawn_contents(
+                [e for e in unseen if e not in self.pending], DespawnReason.DESTROYED
+            )

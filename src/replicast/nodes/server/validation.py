@@ -35,14 +35,26 @@ class WriteValidator:
 
     def conclude(self) -> None:
         """Finish a batch whose steps have been applied: decide its spawns, and queue its events."""
+        if self._hosted.world_state.containment.proposed:
+            self._judge_containers()
         faults = dict(self._host.report.refused)
         self._hosted.world_state.references.relink(self._host.report.changes)
         self._spawns.conclude(faults)
         self._host.dispatch_changes()
 
+    def _judge_containers(self) -> None:
+        """Accept or undo the batch's edits of containers. A late one is no violation."""
+        refusal = self._hosted.world_state.containment.judge_proposals()
+        if refusal is None or refusal.may_be_late:
+            return
+        if refusal.item is None or not self._host.has_owned(refusal.item, self._hosted.player):
+            self._host.report.refused.append((refusal.container, refusal.detail))
+
     def flush(self) -> None:
         """Report refused writes, dispatch events, and undo the writes whose handlers raised."""
         report = self._host.report
+        if self._hosted.world_state.containment.proposed:
+            self._judge_containers()
         for _, detail in report.refused:
             self._hosted.refuse(detail)
         report.refused.clear()

@@ -10,6 +10,7 @@ from replicast.nodes.shared import spawn_info
 from replicast.nodes.shared.manager import ObjectManager, family
 from replicast.objects.class_layout import layout_of
 from replicast.objects.events import OwnerChanged
+from replicast.objects.hierarchy import container_of, contents_of, require_outside
 from replicast.objects.replica import DespawnReason
 
 _Owner = TypeVar("_Owner")
@@ -27,27 +28,48 @@ class AuthorityManager(ObjectManager, Generic[_Owner]):
             self.attach(entity, part.body)
 
     def entity_to_give(self, obj: object) -> Entity:
-        """Return the entity of an object that the game gives away. Raises for a component."""
+        """Return the entity of an object that the game gives away. It must stand alone."""
         entity = self.entity_of(obj)
         if entity.parent is not None:
             name = layout_of(entity).name
             raise ValueError(f"{name} is a component; give the object that has it")
+        require_outside(entity, "given")
         return entity
 
     def give(self, entity: Entity, owner: _Owner | None) -> None:
-        """Change the owner of an object and its components, and dispatch `OwnerChanged`."""
+        """Change the owner of an object's whole hierarchy, and dispatch `OwnerChanged`."""
         former = entity.player
         for each in family(entity):
             self.reassign(each, owner)
             self.dispatcher.dispatch(OwnerChanged(each.body, former))
+        for each in contents_of(entity) if entity.contents or entity.parts else ():
+            self.give(each, owner)
+
+    def follow_container(self, entity: Entity) -> None:
+        """Give an object that has entered a container to that container's owner."""
+        if (container := container_of(entity)) is not None:
+            if entity.tie is not None:
+                entity.world_state.untie(entity)
+            self.give(entity, self.owner_of(container))
+
+    def despawn_contents(self, contents: list[Entity], reason: DespawnReason) -> None:
+        """Despawn what was in an object that has just been despawned."""
+        for each in contents:
+            self.despawn(each, reason)
+            each.reason_shared = True
+
+    def withdraw_content(self, entity: Entity) -> None:
+        """Despawn an object that is about to be spawned in its container's world."""
+        self.despawn(entity, DespawnReason.DESTROYED)
+        entity.reason_shared = True
 
     def apply_orphan_policy(self, entity: Entity) -> bool:
         """Take or despawn an object whose owner has left, or return False if it stays theirs.
 
-        A level object is never despawned.
+        A level object is never despawned by its own policy, and contents follow their container's.
         """
         policy = entity.class_layout.options.orphans
-        if policy == "stay":
+        if policy == "stay" or container_of(entity) is not None:
             return False
         if policy == "host" or spawn_info.key_in(entity.extra) is not None:
             self.give(entity, None)
@@ -56,9 +78,13 @@ class AuthorityManager(ObjectManager, Generic[_Owner]):
         return True
 
     @abstractmethod
+    def owner_of(self, entity: Entity) -> _Owner | None:
+        """Return this manager's record of the player who owns an object, or None."""
+
+    @abstractmethod
     def reassign(self, entity: Entity, owner: _Owner | None) -> None:
         """Change the owner of a single object or component, without dispatching an event."""
 
     @abstractmethod
     def despawn(self, entity: Entity, reason: DespawnReason) -> None:
-        """Remove an object and its components from the game."""
+        """Remove an object, its components and its contents from the game."""

@@ -28,7 +28,7 @@ from replicast.objects.replica import Component, DespawnReason, Replica
 from replicast.objects.respawn import add_part, renew
 from replicast.objects.schema import Schema
 from replicast.replication.weights import check_weights
-from replicast.replication.world_state import WorldState, store_of, world_state_of
+from replicast.replication.world_state import WorldState, container_fields, store_of, world_state_of
 from replicast.schema.calls import Reply, Signature
 from replicast.schema.errors import AuthorityError
 from replicast.schema.kinds.composites import LAST_SERIAL, SERIAL_BITS
@@ -312,6 +312,34 @@ class ObjectManager(ABC):
         world_state: WorldState = entity.world_state
         for listener in world_state.despawn_listeners:
             listener(entity)
+
+    # Containers
+
+    def check_content(self, entity: Entity, label: str) -> None:
+        """Raise if this node may not put the object in the field `label`, or spawn it there."""
+        if not entity.alive:
+            self.check_spawnable(entity.body)
+        elif world_state_of(entity).manager is not self:
+            raise ValueError(f"{label} cannot take another node's {layout_of(entity).name}")
+
+    def fill(self, entity: Entity) -> None:
+        """Take in, and if need be spawn, the contents of an object that has just been spawned."""
+        for field in container_fields(entity):
+            field.fill(entity.row)
+
+    @abstractmethod
+    def spawn_content(self, obj: Any, container: Entity) -> None:
+        """Spawn an object in the world of a container, with the same owner."""
+
+    def withdraw_content(self, entity: Entity) -> None:
+        """Raise, because only a host has another world that an object could come from."""
+        raise NotImplementedError
+
+    def follow_container(self, entity: Entity) -> None:  # noqa: B027
+        """Do nothing. A node that decides who owns each object overrides this."""
+
+    def revoke(self, entity: Entity) -> None:  # noqa: B027
+        """Do nothing. A host overrides this to discard the owner's writes that are in flight."""
 
     # Dispatching changes
 

@@ -21,7 +21,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import Any, Final, NamedTuple, Protocol
 
 from replicast.kernel.bits import BitReader, BitWriter
-from replicast.schema.kinds.base import Kind, Resolve
+from replicast.schema.kinds.base import Kind, Resolve, as_id
 from replicast.schema.tracked.hash_collisions import HashCounts
 
 DESCEND: Final = 0
@@ -124,8 +124,12 @@ class Tracked:
         """Return the part of this collection's shadow that corresponds to `child`, or None."""
         raise NotImplementedError
 
-    def __repeat__(self, edit: Edit) -> None:
-        """Make the same edit in this shadow that is about to be made in its original."""
+    def __place_of__(self, child: Tracked) -> Any:
+        """Return the index or key that a child has in this collection."""
+        return child.__key__
+
+    def __repeat__(self, edit: Edit, resolve: Resolve = as_id) -> None:
+        """Make an edit of a value in its shadow, or the reverse, with `resolve` for references."""
         raise NotImplementedError
 
     def _checked(self, items: Iterable[Any], leaving: Iterable[Any] = ()) -> list[Any]:

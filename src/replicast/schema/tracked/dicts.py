@@ -185,13 +185,15 @@ class TrackedDict(TrackedKeys, dict[Any, Any]):
         shadow = self.__shadow__()
         return None if shadow is None else shadow[self.__kind__.key.link(child.__key__, as_id)]
 
-    def __repeat__(self, edit: Edit) -> None:
+    def __repeat__(self, edit: Edit, resolve: Resolve = as_id) -> None:
         if edit.removed is edit.target.__record__:
             self.clear()
         elif edit.added:
-            self._put(*self.__kind__.link(edit.added, as_id).popitem())
+            if pairs := self.__kind__.link(edit.added, resolve):  # unless its key is absent
+                self._put(*pairs.popitem())
         else:
-            self._delete(*self.__kind__.link(edit.removed, as_id))
+            for key in self.__kind__.link(edit.removed, resolve):
+                self._delete(key)
 
     def __replay__(self, source: BitReader) -> None:
         step = source.bits(STEP_BITS)

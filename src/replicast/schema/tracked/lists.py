@@ -218,8 +218,10 @@ class TrackedList(Tracked, list[Any]):
         shadow = self.__shadow__()
         return None if shadow is None else shadow[self._index_of(child)]
 
-    def __repeat__(self, edit: Edit) -> None:
-        items = [self.__kind__.item.link(item, as_id) for item in edit.added]
+    __place_of__ = _index_of
+
+    def __repeat__(self, edit: Edit, resolve: Resolve = as_id) -> None:
+        items = [self.__kind__.item.link(item, resolve) for item in edit.added]
         self.__splice__(edit.start, edit.start + len(edit.removed), items)
 
     def __replay__(self, source: BitReader) -> None:

@@ -143,12 +143,12 @@ class TrackedSet(TrackedKeys, set[Any]):
     def __repr__(self) -> str:
         return repr(set(self))
 
-    def __repeat__(self, edit: Edit) -> None:
+    def __repeat__(self, edit: Edit, resolve: Resolve = as_id) -> None:
         if edit.removed is edit.target.__record__:
             self.clear()
         else:
             self._remove_and_add(
-                self.__kind__.link(edit.removed, as_id), self.__kind__.link(edit.added, as_id)
+                self.__kind__.link(edit.removed, resolve), self.__kind__.link(edit.added, resolve)
             )
 
     def __replay__(self, source: BitReader) -> None:

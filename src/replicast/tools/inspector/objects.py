@@ -78,7 +78,7 @@ def detail(
     """Return all of an object's fields, and which players see it, starting with `hosted`."""
     notes = withheld(entity, hosted) if hosted else {}
     viewers = sorted(hosted_players, key=lambda each: each is not hosted)[:MOST_VIEWERS]
-    related = filter(None, [entity.parent, *(entity.parts or ()), *(entity.tie or ())])
+    related = filter(None, [entity.holder(), *(entity.parts or ()), *(entity.tie or ())])
     return _row(entity, None) | {
         "fields": [
             {

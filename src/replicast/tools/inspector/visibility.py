@@ -10,6 +10,7 @@ from replicast.kernel.tables.entity import Entity
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.manager import host_of
 from replicast.objects.class_layout import layout_of
+from replicast.objects.hierarchy import place_of
 from replicast.replication.world_state import position_of, store_of, world_state_of
 from replicast.schema.roles import OWNER
 
@@ -84,6 +85,13 @@ def _visibility(entity: Entity, hosted: HostedPlayer) -> VisibilityReason:
     if entity.parent is not None and own.level != FORBIDDEN:
         level, why = _obstacle(entity.parent, hosted) or _visibility(entity.parent, hosted)
         return VisibilityReason(level, f"it is part of {label(entity.parent)}, of which: {why}")
+    if (place := place_of(entity)) is not None and own.level != FORBIDDEN:
+        if (container := place.container) is None:
+            return VisibilityReason(FORBIDDEN, f"it is in {place.label}")
+        level, why = _obstacle(container, hosted) or _visibility(container, hosted)
+        if level >= SEEN and not hosted.interest_settings.interest.wants(entity):
+            return VisibilityReason(FORBIDDEN, f"it is in {place.label}, which they may not see")
+        return VisibilityReason(level, f"it is in {label(container)}, of which: {why}")
     tied = [(own, entity), *((_own_visibility(each, hosted), each) for each in entity.tie or ())]
     reason, decider = max(tied, key=lambda pair: pair[0].level)
     if reason.level != OWN or own.level == FORBIDDEN:
