@@ -196,7 +196,7 @@ def test_a_peer_who_joins_later_holds_the_key():
     secret = hidden(a, Crate(beat=4))
     net.run(0.2)
     c = start(net, "c", a.address)
-    net.run(0.6)
+    net.run_until(lambda: c.ready)
     assert crash(net, [a], [b, c]) and copy_of(secret, b).beat == 4 and len(c.world) == 0
 
 
@@ -239,7 +239,7 @@ def test_what_was_hidden_from_a_newcomer_unheard_stays_hidden(monkeypatch):
     monkeypatch.setattr(backups, "MAX_BACKUP_RATE", 0)
     a.on(rc.Joined)(lambda event: a.hide(crate, event.player))
     d = start(net, "d", a.address)
-    net.run_until(lambda: d.ready)
+    net.run_until(lambda: d.ready)  # it waits for the backups only so long
     crash(net, [a], [b, c, d])
     assert copy_of(crate, b) and len(d.world) == 0
 

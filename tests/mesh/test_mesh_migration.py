@@ -62,7 +62,7 @@ def test_every_object_keeps_its_identity_owner_and_references(net, how):
     assert copy_of(ship, b).log == [1, 2, 3]
 
 
-@pytest.mark.parametrize("seed", [0, 1, 3])
+@pytest.mark.parametrize("seed", [0, 1, 2])
 @pytest.mark.parametrize(("how", "within"), [("close", 1), ("crash", TIMEOUT + 1)])
 def test_play_resumes_in_time(seed, how, within):
     net = Network(seed=seed, latency=0.05, jitter=0.01, loss=0.1)

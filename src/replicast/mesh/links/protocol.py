@@ -96,6 +96,7 @@ class NewTerm(NamedTuple):
     infos: tuple[PeerInfo, ...] = ()
     intact: bool = True  # for `HostChanged`
     revived_keys: tuple[str, ...] = ()  # of the level objects whose despawn is undone
+    changing_peer: tuple[PlayerId, ...] = ()  # players whose account's next login is not linked yet
 
 
 class PeersAway(NamedTuple):

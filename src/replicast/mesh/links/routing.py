@@ -24,6 +24,7 @@ MAX_HOPS: Final = 8
 SILENCE: Final = 1.0  # seconds after which a direct path counts as broken, at most
 PROBES: Final = 4  # datagrams per direct path in that time; probes fill in when it is idle
 LINGER: Final = 5.0  # seconds that a departed peer stays reachable, to be told why
+URGENT: Final = 8  # datagrams to a peer that are sent twice, at each step of a change of host
 DOMAIN: Final = ".mesh.invalid"
 
 
@@ -38,6 +39,7 @@ class RelayPath:
     hears: frozenset[int] | None = None  # the peers that it last said it hears directly
     expires_at: float = math.inf
     relays: bool = True
+    urgent: int = 0  # how many of the next datagrams to it are sent twice
 
 
 def address_of(id: int) -> Address:
@@ -105,6 +107,10 @@ class RoutingSocket:
         if not self._paths[id].relays:
             self._paths[id].relays = True
             self._find_routes()
+
+    def expedite(self, id: int) -> None:
+        """Send the next few datagrams to a peer twice, since a loss would hold the game up."""
+        self._paths[id].urgent = URGENT
 
     def clear(self) -> None:
         """Forget every peer and route."""
@@ -182,6 +188,9 @@ class RoutingSocket:
             self._counters.bytes_sent += HEADER_BYTES
         hop.sent_at = self._network.now
         self._socket.send(data, hop.real)
+        if path.urgent:
+            path.urgent -= 1
+            self._send_extra(data, hop)
 
     def receive(self) -> list[tuple[bytes, Address]]:
         """Return the datagrams for this peer, and forward those that are for others.

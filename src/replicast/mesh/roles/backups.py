@@ -31,6 +31,7 @@ IN_FLIGHT: Final = 32 << 10  # unacknowledged reliable bytes on a link, at which
 PASS_FLOOR: Final = 64 << 10  # bytes by which a log may outgrow twice its last pass
 
 Interests = Callable[[], Mapping[int, protocol.PlayerInterest]]
+Proofs = Callable[[], Mapping[int, bytes]]  # of the players' accounts, by player id
 
 
 class StandbyFeed:
@@ -39,12 +40,12 @@ class StandbyFeed:
     def __init__(self, member: Member, writer: CutWriter, key: bytes) -> None:
         self.writer = writer
         self.keys = deque([key], maxlen=KEYS_KEPT)
-        self.confirmed = 0  # the tick up to which the standby is known to have a whole backup
+        self.has_passed = False  # whether a whole backup has been sent
+        self._confirmed = 0
         self._member = member
         self._pieces: Iterator[protocol.BackupPiece] | None = None
         self._cut_tick, self._cut_at, self._cut_bytes = 0, -math.inf, 0
         self._pass_bytes = self._later_bytes = 0
-        self._has_passed = False
         self._unconfirmed: deque[tuple[int, int]] = deque()  # a message's serial, and a tick
         self._serial = 0  # of the last piece on the link
         self._sealed = 0  # how many pieces have been
@@ -67,10 +68,10 @@ class StandbyFeed:
         interval = min(max(self._cut_bytes / USUAL_RATE, shortest), LONGEST_INTERVAL)
         return self.writer.in_pass or now - self._cut_at >= interval * 0.99
 
-    def cut(self, now: float, tick: int, interests: Interests) -> None:
+    def cut(self, now: float, tick: int, interests: Interests, proofs: Proofs) -> None:
         """Capture the changes up to `tick`, unless the last cut is still being sent."""
         if self._pieces is None:
-            in_pass, cut = self.writer.in_pass, self.writer.cut(tick, interests())
+            in_pass, cut = self.writer.in_pass, self.writer.cut(tick, interests(), proofs())
             self._cut_tick, self._cut_at, self._cut_bytes = tick, now, 0
             self._pieces = iter(()) if cut is None else self._pieces_of(cut, in_pass)
 
@@ -84,13 +85,19 @@ class StandbyFeed:
                 self._member.tell(piece)
                 self._serial = channels.ordered_sent
                 self._credit -= len(piece.data)
-                self._has_passed |= piece.ends_pass
+                self.has_passed |= piece.ends_pass
             if piece is None or piece.ends_cut:
                 self._pieces = None
-                if self._has_passed:
+                if self.has_passed:
                     self._unconfirmed.append((self._serial, self._cut_tick))
-        while self._unconfirmed and self._unconfirmed[0][0] <= channels.delivered:
-            self.confirmed = self._unconfirmed.popleft()[1]
+        self.confirm()
+
+    def confirm(self) -> int:
+        """Return the tick up to which the standby is known to have a whole backup, or 0."""
+        delivered = self._member.link.channels.delivered
+        while self._unconfirmed and self._unconfirmed[0][0] <= delivered:
+            self._confirmed = self._unconfirmed.popleft()[1]
+        return self._confirmed
 
     def _pieces_of(self, cut: Cut, in_pass: bool) -> Iterator[protocol.BackupPiece]:
         """Compress and seal a cut slice by slice, so that a large one costs no tick much."""
@@ -132,20 +139,35 @@ class Backups:
     """Chooses the standbys, feeds each of them, and hands out their keys."""
 
     def __init__(
-        self, world_state: WorldState, host: int, dt: float, entropy: Callable[[int], bytes]
+        self,
+        world_state: WorldState,
+        host: int,
+        dt: float,
+        entropy: Callable[[int], bytes],
+        proofs: Proofs,
     ) -> None:
         self._world_state = world_state
         self._host = host
         self._dt = dt
         self._entropy = entropy
+        self._proofs = proofs
         self._feeds: dict[Member, StandbyFeed] = {}
         self._line: list[Member] = []  # the followers, in the order in which they would be elected
 
+    @property
+    def standbys(self) -> list[Member]:
+        """The followers that are supplied with backups."""
+        return self._line[: len(SHORTEST_INTERVALS)]
+
+    def lacking(self, tick: int) -> list[Member]:
+        """Return the standbys that may have a whole backup from before `tick`, and no later."""
+        feeds = self._feeds.items()
+        return [member for member, feed in feeds if feed.has_passed and feed.confirm() < tick]
+
     def confirmed(self, tick: int) -> bool:
         """Return whether every standby is known to have a whole backup of `tick`, or a later."""
-        standbys = self._line[: len(SHORTEST_INTERVALS)]
-        feeds = map(self._feeds.get, standbys)
-        return all(feed is not None and feed.confirmed >= tick for feed in feeds)
+        feeds = map(self._feeds.get, self.standbys)
+        return all(feed is not None and feed.confirm() >= tick for feed in feeds)
 
     def update(
         self,
@@ -161,7 +183,7 @@ class Backups:
         """
 
         def interests() -> dict[int, protocol.PlayerInterest]:
-            viewers = (each for each in followers.values() if each.session.sender.view is not None)
+            viewers = (each for each in followers.values() if each.joined and each.session.link)
             return {each.player.id: interest_of(each) for each in viewers}
 
         self._arrange(followers)
@@ -171,7 +193,7 @@ class Backups:
                 if followers[member].session.sender.is_downloading:
                     continue  # the game resumes sooner if the download has the link to itself
                 if last or feed.is_due(now, shortest):
-                    feed.cut(now, tick, interests)
+                    feed.cut(now, tick, interests, self._proofs)
                 line = min(followers[member].session.budget or math.inf, member.link.rate)
                 feed.send(min(line * LINE_SHARE, MAX_BACKUP_RATE), self._dt)
 
@@ -196,11 +218,11 @@ class Backups:
         if line != self._line or feeds != former:
             self._line, self._feeds = line, feeds
             self._hand_out_keys()
-            for feed in feeds.values():  # so that a crash seldom undoes a join
+            for feed in feeds.values():  # a new player's download waits for it
                 feed.hurry()
 
     def _hand_out_keys(self) -> None:
-        standbys = tuple(each.id for each in self._line[: len(SHORTEST_INTERVALS)])
+        standbys = tuple(each.id for each in self.standbys)
         for member in self._line:
             keys = tuple(
                 (standby.id, tuple(feed.keys))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Container, Mapping
+from contextlib import suppress
 
 from replicast.kernel.bits import Malformed
 from replicast.kernel.tables.entity import Entity
@@ -14,6 +16,7 @@ from replicast.nodes.shared import spawn_info
 from replicast.nodes.shared.manager import DESPAWN_REASONS
 from replicast.objects import events
 from replicast.objects.replica import DespawnReason, SpawnReason
+from replicast.replication.weights import Quota, is_limited
 from replicast.replication.world_state import store_of
 from replicast.storage.snapshots import apply_snapshot
 
@@ -26,6 +29,8 @@ class ObjectCatchUp:
         self._mesh = mesh
         self._keep_alive = keep_alive
         self._tick = tick
+        self._quotas = defaultdict[int, Quota](lambda: Quota(mesh.settings.max_weight))
+        self._indices = {each.name: i for i, each in enumerate(mesh.world_state.class_layouts)}
         self._trusted = {BACKUP, mesh.peers.host_player and mesh.peers.host_player.id}
 
     def apply(self, objects: Mapping[int, MergedObject], rollback: Rollback) -> None:
@@ -57,6 +62,7 @@ class ObjectCatchUp:
             client_manager.dispatcher.spawned(entity, SpawnReason.DOWNLOADED)
         for event in later:
             client_manager.dispatcher.dispatch(event)
+        client_manager.report.unplaced.clear()  # the download corrects whatever was refused
         client_manager.dispatch_changes()
         for id, reason_code in mesh.tombstones.all():
             if entity := world_state.entities.get(id):
@@ -84,11 +90,7 @@ class ObjectCatchUp:
     def _make(self, merged: MergedObject) -> Entity | None:
         mesh, snapshot = self._mesh, merged.snapshot
         self._keep_alive()
-        index = next(
-            i
-            for i, class_layout in enumerate(mesh.world_state.class_layouts)
-            if class_layout.name == snapshot.cls
-        )
+        index = self._indices[snapshot.cls]
         key, parent_id = spawn_info.key_in(snapshot.extra), spawn_info.parent_in(snapshot.extra)
         parent = mesh.world_state.entities.get(parent_id)
         if (parent is None) == mesh.world_state.class_layouts[index].is_component or (
@@ -135,16 +137,30 @@ class ObjectCatchUp:
         return happened
 
     def _apply_fields(self, entity: Entity, merged: MergedObject, fields: dict[str, bytes]) -> None:
-        """Write each valid field. A NaN or an infinity takes two peers' word, or the host's."""
-        witnesses = {name: merged.witnesses(name) for name in fields}
-        confirmed = [name for name, by in witnesses.items() if len(by) > 1 or by & self._trusted]
-        self._write(entity, fields, confirmed)
+        """Write each valid field. A NaN, an infinity or a weight past the owner's `max_weight`
+        takes two peers' word, or the host's.
+        """
+        doubted = [name for name in fields if merged.values[name][1] not in self._trusted]
+        witnesses = {name: merged.witnesses(name) for name in doubted}
+        doubted = [name for name, by in witnesses.items() if len(by) < 2 and not by & self._trusted]
+        if not doubted:
+            with suppress(Malformed):  # then nothing is written, and each is tried by itself
+                old = self._mesh.client_manager.report.changes.setdefault(entity, {})
+                apply_snapshot(entity, fields, old)
+                return
+        self._write(entity, fields, fields.keys() - doubted)
 
     def _write(self, entity: Entity, fields: dict[str, bytes], confirmed: Container[str]) -> None:
         mesh = self._mesh
         old = mesh.client_manager.report.changes.setdefault(entity, {})
-        for name in filter(fields.__contains__, entity.class_layout.columns):
+        layout, meter = entity.class_layout, mesh.world_state.meter
+        for name in filter(fields.__contains__, layout.columns):
+            by_player = name not in confirmed
+            if by_player and entity.owner and is_limited(layout, layout.columns[name]):
+                meter.account = self._quotas[entity.owner]
             try:
-                apply_snapshot(entity, {name: fields[name]}, old, by_player=name not in confirmed)
+                apply_snapshot(entity, {name: fields[name]}, old, by_player)
             except Malformed:
                 mesh.node.stats.refused += 1
+            finally:
+                meter.account = None

@@ -61,11 +61,16 @@ class FollowerSessions:
         client_manager.calls.abandon(former)
         client_manager.dispatcher.drain()
 
+    @property
+    def _upstream(self) -> HostSession | None:
+        """The session to send on. An outdated peer does not know what it owns until a download."""
+        return None if self.stopped or self._mesh.applier.outdated else self.host_session
+
     def close(self, now: float) -> None:
         """Send the last writes, including those held back by a rate or by congestion."""
         self.publish(now, 1, everything=True)
-        if self.host_session is not None and not self.stopped:
-            self.host_session.session.publish_last(self._mesh.tick + 1)
+        if self._upstream is not None:
+            self._upstream.session.publish_last(self._mesh.tick + 1)
 
     def stop(self, now: float) -> None:
         """Send one last frame to a host that is handing over, and nothing after it."""
@@ -111,7 +116,7 @@ class FollowerSessions:
         mesh = self._mesh
         handed_over = mesh.peers.host_player is mesh.me  # and the game has not been told yet
         mesh.hooks.run_game(0 if handed_over else due)
-        view, session = mesh.client_manager.sender.view, None if self.stopped else self.host_session
+        view, session = mesh.client_manager.sender.view, self._upstream
         if due:
             self.publish(now, due)
         elif session and view is not None and not (view.touched or mesh.world_state.scene.touched):
@@ -122,7 +127,7 @@ class FollowerSessions:
 
     def publish(self, now: float, ticks: int, everything: bool = False) -> None:
         """Advance this peer's own tick by `ticks`, and send its changes on every session."""
-        mesh, host_session = self._mesh, None if self.stopped else self.host_session
+        mesh, host_session = self._mesh, self._upstream
         sessions = [direct.session for direct in mesh.direct_sessions.values()]
         if host_session is not None:
             sessions.append(host_session.session)

@@ -204,7 +204,8 @@ class FollowerRole:
                 mesh.drop(member, Cause.EXPIRED, "the host has dropped this peer")
             if id not in mesh.peers.members:
                 mesh.add_member(infos[id], host)
-        for id in sorted(mesh.player_list.players.keys() - {host.id, *new_term.members}):
+        staying = {host.id, *new_term.members, *new_term.changing_peer}
+        for id in sorted(mesh.player_list.players.keys() - staying):
             mesh.dispatcher.later(mesh.player_list.depart, id, Cause.TIMED_OUT)
 
     def _nominate(self, member: Member | None) -> None:
@@ -220,6 +221,7 @@ class FollowerRole:
                         held=nothing, visibility=(), proofs=(), despawned=(), backup_keys=()
                     )
                 member.tell(nomination)
+                self._mesh.peers.router.expedite(member.id)
             self._nominated = member
 
     def _end_term(self, host: Member, ending: CloseReason) -> Transition | None:
@@ -281,7 +283,9 @@ class FollowerRole:
             return None
         peers.check_timeouts(now)
         waking = peers.is_excused(now) and any(member.reachable for member in peers)
-        if not waking and all(member in mesh.nominations for member in electorate(mesh, now)):
+        # One who is absent has not heard of a handover, and would never nominate its successor.
+        awaited = (member for member in electorate(mesh, now) if not member.absent)
+        if not waking and all(member in mesh.nominations for member in awaited):
             return TakeOver(self._nomination())
         return None
 

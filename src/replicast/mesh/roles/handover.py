@@ -10,6 +10,7 @@ from replicast.mesh.links.members import Member
 from replicast.mesh.roles.tick_loop import MeshTickLoop
 from replicast.mesh.state.mesh import MeshState
 from replicast.mesh.state.saved_interest import interest_of
+from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.shared import spawn_info
 from replicast.replication.sender import Sender
 
@@ -33,14 +34,14 @@ class Handover:
         """Return whether every follower has stopped, and all that they sent has been applied.
 
         Once the deadline has passed, this closes the links of the followers that have not stopped.
-        Those who are away are not waited for.
+        Those who are away are not waited for. One who has just joined is first sent the world.
         """
         hosted_players, away = self._tick_loop.hosted_players, self._mesh.peers.away
         waiting = [each for each in hosted_players if each in self.awaited and each.id not in away]
         for member in waiting if now >= self._deadline else ():
             member.link.close(now, Cause.TIMED_OUT, "the peer held up a handover")
         return not waiting and not any(
-            hosted_player.session.inbox for hosted_player in hosted_players.values()
+            each.session.inbox or _is_due_a_download(each) for each in hosted_players.values()
         )
 
     def commit(self, successor: Member | None, now: float) -> None:
@@ -80,3 +81,7 @@ class Handover:
                 mesh.applier.level.adopt(key, entity.body)
             world_state.delegate(entity, entity.owner == mesh.me.id)
         world_state.keys = {key: None for key, placed in world_state.keys.items() if placed is None}
+
+
+def _is_due_a_download(player: HostedPlayer) -> bool:
+    return not player.gone and player.session.sender.view is None and player.may_download

@@ -70,6 +70,8 @@ class HostMigration:
         self._whole = whole = None if handed_on else mesh.backup.restore(keys)
         mesh.backup.discard()
         self._keep_alive()
+        self.proofs = whole.proofs if whole else {}  # of the accounts, by player id
+        self._merely_merged = whole is None and not handed_on
         self._intact = handed_on or (whole is not None and whole.complete)
         self._merger = self._merge()
         self._all = [own, *self._nominations.values()]
@@ -203,6 +205,8 @@ class HostMigration:
         recovery.restore_objects(mesh.world_state.entities.values())
         for hosted_player, interest in interests.items():
             recovery.restore_player(hosted_player, interest)
+            if self._merely_merged and hosted_player is not role.own_player:
+                recovery.hide_unheld(hosted_player, holders)
             recovery.screen_newcomer(hosted_player, holders, self._rollback.revived)
         mesh.visibility = VisibilityLog()
         role.tick_loop.visibility.resume(holders)
@@ -287,8 +291,10 @@ class HostMigration:
         mesh, revived_keys = self._mesh, tuple(self._rollback.revived_keys)
 
         def send_new_term() -> None:
+            role.absences.update(now)  # the download must find the followers aware of who is absent
             for member in role.tick_loop.hosted_players:
                 role.send_new_term(member, mesh.tombstones.all(), (), self._intact, revived_keys)
+                mesh.peers.router.expedite(member.id)
 
         role.tick_loop.before_publishing = send_new_term
         mesh.dispatcher.drain()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
@@ -73,6 +73,8 @@ class MeshPlayer(HostedPlayer):
 
     interest_settings: MeshInterestSettings
     regrouped = False  # whether the game has set the player's groups in this term
+    joined_at = 0  # the tick of `Joined`, if that was in this term
+    is_join_backed_up: Callable[[MeshPlayer], bool] | None = None  # the first download awaits it
 
     def __init__(
         self,
@@ -117,8 +119,17 @@ class MeshPlayer(HostedPlayer):
         self.regrouped = True
 
     @property
+    def awaits_backup(self) -> bool:
+        """Whether the player has joined, and is to be sent the world once that is backed up."""
+        return self.joined and self.is_join_backed_up is not None and not self.gone
+
+    @property
     def may_download(self) -> bool:
         """Whether the player may be sent the world now, which also takes a link."""
+        if self.joined and self.is_join_backed_up is not None:
+            if not self.is_join_backed_up(self):
+                return False
+            self.is_join_backed_up = None
         return super().may_download and self.session.link is not None
 
 

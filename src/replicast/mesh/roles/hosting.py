@@ -89,7 +89,7 @@ class HostRole:
     def _add_player(self, member: Member, token: str, identity: Identity) -> None:
         if (former := self.roster.hosted_players.get(member.id)) is not None:
             self._skip_ids(former)
-        self.tick_loop.enrol(member, token, identity)
+        self.tick_loop.enrol(member, token, identity, joining=True)
         self.absences.update(self._mesh.network.now)
         self.send_new_term(member, ())
         self._mesh.dispatcher.dispatch(events.Connected(member.player))
@@ -123,9 +123,9 @@ class HostRole:
             return
         mesh, tick, tag = self._mesh, self.tick_loop.tick, self.tick_loop.sublinks[member].tag
         members = tuple(each.id for each in self.tick_loop.hosted_players)
-        member.tell(
-            protocol.NewTerm(mesh.term, tick, members, tombstones, tag, infos, intact, revived_keys)
-        )
+        changing = tuple(each.id for each in self._admission.waiting)
+        details = tombstones, tag, infos, intact, revived_keys, changing
+        member.tell(protocol.NewTerm(mesh.term, tick, members, *details))
         member.tell(self.absences.status)
         member.tell(protocol.JoinableChanged(mesh.joinable))
         member.tell(protocol.Announced(mesh.announcement.value))
@@ -191,6 +191,8 @@ class HostRole:
         return StepDown(None)
 
     def _hand_over(self, successor: Member, now: float) -> StepDown | None:
+        if any(member.id in self.roster.hosted_players for member in self._admission.waiting):
+            return None  # a login is taking a player over, who would be lost with it
         if self._handover is None:
             self._turn_joiners_away()
             self._handover = Handover(self._mesh, self.tick_loop, now)
@@ -216,3 +218,4 @@ class HostRole:
         downloaded = [member for member, each in players if each.session.sender.view is not None]
         for member in likely_successors(mesh.peers, downloaded):
             member.tell(make_nomination(mesh, tick_loop.tick, tick_loop.stamp))
+            mesh.peers.router.expedite(member.id)

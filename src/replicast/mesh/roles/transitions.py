@@ -114,7 +114,7 @@ class RoleMachine:
         migration.catch_up()
         self.role = hosting = HostRole(mesh, migration.tick)
         migration.start_term(hosting, now)
-        hosting.absences.restore_accounts(proofs)
+        hosting.absences.restore_accounts(migration.proofs | proofs)
         hosting.absences.update(now)
         mesh.nominations = {member: it for member, it in nominations.items() if member.absent}
 
@@ -147,7 +147,8 @@ class RoleMachine:
         member = peers.members.get(int.from_bytes(greeting.ticket[len(PEER_TICKET) :], "little"))
         if member is None or member.linked or member.key != hello.key:
             return Refusal(Cause.NOT_HOST, "the host has not introduced this peer")
-        return peers.welcome(member, agreement, negotiator.unless_same(greeting.schema))
+        ours = negotiator.unless_same(greeting.schema)
+        return peers.welcome(member, agreement if ours else negotiator.agreement(b""), ours)
 
     def receive(self, now: float) -> None:
         """Read every link, then update the role and the extension.

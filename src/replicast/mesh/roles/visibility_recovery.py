@@ -110,6 +110,13 @@ class VisibilityRecovery:
         except Malformed as error:
             player.refuse(str(error))
 
+    def hide_unheld(self, player: MeshPlayer, holders: Mapping[int, Container[int]]) -> None:
+        """Hide each object that a player lacks, since with no backup nothing says why they do."""
+        for object_id, ids in holders.items():
+            entity = player.world_state.entities.get(object_id)
+            if entity is not None and entity.parent is None and player.player.id not in ids:
+                player.interest_settings.pin(entity, False)
+
     def screen_newcomer(
         self, player: MeshPlayer, holders: Mapping[int, Container[int]], revived: Container[int]
     ) -> None:

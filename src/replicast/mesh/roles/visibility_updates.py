@@ -23,6 +23,7 @@ class VisibilityUpdates:
         self._world_state = world_state
         self._interests: dict[HostedPlayer, protocol.PlayerInterest] = {}  # as last sent
         self._groups: dict[HostedPlayer, frozenset[object]] = {}
+        self.restricted: list[Entity] = []  # those that the last `send` may have hidden from anyone
         self._former_holders: Mapping[int, Collection[int]] = {}
 
     def resume(self, holders: Mapping[int, Collection[int]]) -> None:
@@ -39,6 +40,7 @@ class VisibilityUpdates:
     def send(self, followers: Mapping[Member, HostedPlayer], tick: int) -> list[Entity]:
         """Send the changes of `tick`, before it is published. Return the objects that changed."""
         entities, holders = self._world_state.entities, self._former_holders
+        self.restricted = []
         changed = self._update_objects(followers.values(), tick)
         changed += [e for id in holders if (e := entities.get(id)) and e.visibility]
         self._former_holders = {}
@@ -75,6 +77,8 @@ class VisibilityUpdates:
                     if saved is None or visibility != saved._replace(tick=0):
                         entity.visibility = protocol.pack_control(visibility._replace(tick=tick))
                         changed.append(entity)
+                        if saved is None or not _reprioritizes(saved, visibility):
+                            self.restricted.append(entity)
         return changed
 
     def _send_interest(
@@ -86,7 +90,13 @@ class VisibilityUpdates:
         self._interests[viewer] = interest
         member.tell(interest._replace(tick=tick))
         groups = viewer.interest_settings.interest.groups
-        if not self._groups.get(viewer, groups) <= groups:
+        if lost := self._groups.get(viewer, groups) - groups:
+            held = filter(viewer.sees, self._world_state.entities.values())
+            self.restricted += [e for e in held if lost & ((e.parent or e).groups or frozenset())]
             for each in followers:
                 each.tell(protocol.GroupsRevoked(member.id, tick))
         self._groups[viewer] = groups
+
+
+def _reprioritizes(old: protocol.ObjectVisibility, new: protocol.ObjectVisibility) -> bool:
+    return new._replace(priority=old.priority, tick=old.tick) == old

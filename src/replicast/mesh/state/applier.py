@@ -73,7 +73,8 @@ class MeshFrameApplier(FrameApplier):
         """
         peers, table, group = self._peers, decoder.table, decoder.layout.group
         straight = table.goes_straight() and table.right & delegable(entity)
-        started = self._again and straight and entity.owner in peers.members
+        owner = peers.members.get(entity.owner)
+        started = self._again and straight and owner is not None and not owner.absent
         supplied = self._batch is not self._replacing and self._from_owner(entity, group)
         if entity.player is not peers.host_player and (started or supplied):
             self._batch.lost_rows.pop((entity, group), None)

@@ -67,6 +67,7 @@ class CutWriter:
         self._wants_pass = True
         self._last_made: dict[int, int] = {}  # by player id
         self._told: tuple[dict[int, int], dict[int, PlayerInterest], object] = {}, {}, None
+        self._told_proofs: Mapping[int, bytes] = {}
         self._blocks: dict[bool, list[bytes]] = {}  # of the cut being written, by whether open
         self._texts: dict[bool, list[bytes]] = {}  # likewise, the blocks that can hold text
         self._versions: dict[Entity, dict[int, Version]] = {}  # last written, by column index
@@ -89,7 +90,9 @@ class CutWriter:
             self._touched.update(filter(None, map(entities.__getitem__, crossed)))
         self._noticed = tick
 
-    def cut(self, tick: int, interests: Mapping[int, PlayerInterest]) -> Cut | None:
+    def cut(
+        self, tick: int, interests: Mapping[int, PlayerInterest], proofs: Mapping[int, bytes]
+    ) -> Cut | None:
         """Encode the changes up to `tick`, which was just published, or return None if none."""
         self._blocks, self._texts = {True: [], False: []}, {True: [], False: []}
         begins = self._wants_pass and not self._pass
@@ -99,12 +102,12 @@ class CutWriter:
         whole = self._write_objects()
         self._write_fields(whole)
         self._tick = tick
-        parts = self._parts(tick, interests, passing)
+        parts = self._parts(tick, interests, proofs if self.sealed else {}, passing)
         texts = b"".join(self._texts[True]), b"".join(self._texts[False])
         return parts and Cut(*parts, *texts, begins, passing and not self._pass)
 
     def _begin_pass(self) -> None:
-        self._wants_pass, self._told = False, ({}, {}, None)
+        self._wants_pass, self._told, self._told_proofs = False, ({}, {}, None), {}
         self._pass = list(reversed(self._world_state.entities.values()))
 
     def _write_objects(self) -> dict[int, list[Entity]]:
@@ -221,7 +224,11 @@ class CutWriter:
             self._blocks[is_open].append(layout.pack_block(cls, ids, columns))
 
     def _parts(
-        self, tick: int, interests: Mapping[int, PlayerInterest], passing: bool
+        self,
+        tick: int,
+        interests: Mapping[int, PlayerInterest],
+        proofs: Mapping[int, bytes],
+        passing: bool,
     ) -> tuple[bytes, bytes] | None:
         made_before, interests_before, facts_before = self._told
         facts = self._host, tuple(interests), self._withholds(), self.sealed
@@ -230,13 +237,15 @@ class CutWriter:
         own = tuple(each for each in changed if each[0] == self._standby)
         others = tuple(each for each in changed if each[0] != self._standby and self.sealed)
         has_blocks = any(self._blocks.values()) or any(self._texts.values())
-        if not (passing or own or others or facts != facts_before or has_blocks):
+        accounts = tuple(sorted(proofs.items() - self._told_proofs.items()))
+        if not (passing or own or others or accounts or facts != facts_before or has_blocks):
             return None
         self._told = dict(self._last_made), dict(interests), facts
+        self._told_proofs = proofs
         open_part = layout.pack_part(layout.CutSummary(tick, *facts, made, own), self._blocks[True])
-        if not (others or self._blocks[False] or self._texts[False]):
+        if not (others or accounts or self._blocks[False] or self._texts[False]):
             return open_part, b""
-        summary = layout.CutSummary(tick, *facts, (), others)
+        summary = layout.CutSummary(tick, *facts, (), others, accounts)
         return open_part, layout.pack_part(summary, self._blocks[False])
 
     def _withholds(self) -> bool:

@@ -43,6 +43,7 @@ class CutSummary(NamedTuple):
     sealed: bool  # whether the log has a sealed part with all of that
     last_made: tuple[int, ...]  # the id of each player's last spawn, if it has changed
     interests: tuple[tuple[PlayerId, PlayerInterest], ...]  # those that have changed
+    proofs: tuple[tuple[PlayerId, bytes], ...] = ()  # of accounts, likewise; in the sealed part
 
 
 class BackupColumn(NamedTuple):

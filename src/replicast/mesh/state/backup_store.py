@@ -43,6 +43,7 @@ class WholeTick:
     complete: bool = True  # if not, it lacks what the standby could not see
     last_made: dict[int, int] = field(default_factory=dict)  # by player id
     interests: dict[int, protocol.PlayerInterest] = field(default_factory=dict)
+    proofs: dict[int, bytes] = field(default_factory=dict)  # of the players' accounts
     objects: dict[int, BackedUpObject] = field(default_factory=dict)
 
     def precedes(self, id: int) -> bool:
@@ -163,6 +164,7 @@ def _replay(parts: Iterable[bytes], opened: bool, names: OurNames) -> WholeTick:
         whole.complete = not summary.withheld or (summary.sealed and opened)
         whole.last_made.update((id >> SERIAL_BITS, id) for id in summary.last_made)
         whole.interests.update(summary.interests)
+        whole.proofs.update(summary.proofs)
         for cls, ids, columns in blocks:
             for id in () if cls else ids:
                 objects.pop(id, None)

@@ -26,6 +26,7 @@ from replicast.nodes.shared.message_codec import unpack_message, weight_of
 from replicast.nodes.shared.session import CHANNELS
 from replicast.objects.input import Input
 from replicast.objects.message import Message, message_layout_of
+from replicast.objects.schema_comparison import SharedSchema
 from replicast.replication import notes
 from replicast.replication.receiver import ENTRY_COST
 from replicast.replication.sender import QueuedNote
@@ -44,6 +45,7 @@ class _Queues:
 
     outgoing: deque[QueuedNote] = field(default_factory=deque)
     incoming: deque[bytes] = field(default_factory=deque)
+    agreement: SharedSchema | None = None  # under which `outgoing` is encoded
     held_out: int = 0
     held_in: int = 0
     barrier: int = 0  # the number of the barrier that is awaited, or 0
@@ -78,6 +80,9 @@ class DirectMessages:
     def send(self, member: Member, queued_note: QueuedNote, carry: Carry) -> None:
         """Queue a message, and send it if possible. Close the link if too much is waiting."""
         queues = self._queues_of(member)
+        self._check_encoding(member, queues)
+        if not member.linked and queues.held_out > MAX_HELD:
+            return
         if proposed := [entity for entity in queued_note.named if entity.proposed and entity.alive]:
             # A barrier that names the spawns stops congestion from delaying them or their echo.
             barrier = notes.Barrier(next(self._numbers), tuple(entity.id for entity in proposed))
@@ -95,14 +100,21 @@ class DirectMessages:
         for member, queues in self._queues.items():
             self._dispatch(member, queues, carry)
 
+    def _check_encoding(self, member: Member, queues: _Queues) -> None:
+        """Drop the messages that waited for a link, if the peer turns out to run another build."""
+        if queues.agreement is not member.agreement:
+            queues.agreement, queues.held_out = member.agreement, 0
+            queues.outgoing.clear()
+
     def _dispatch(self, member: Member, queues: _Queues, carry: Carry) -> None:
+        self._check_encoding(member, queues)
         while queues.outgoing and carry(member, queued_note := queues.outgoing[0]):
             queues.outgoing.popleft()
             queues.held_out -= len(queued_note.note) + ENTRY_COST
 
     def post(self, member: Member, queued_note: QueuedNote) -> bool:
-        """Send a message directly. Return False if it refers to a spawn not yet accepted."""
-        if any(entity.proposed and entity.alive for entity in queued_note.named):
+        """Send a message directly. Return False if it awaits the link, or a spawn's acceptance."""
+        if not member.linked or any(each.proposed and each.alive for each in queued_note.named):
             return False
         if member.reachable:
             channel = CHANNELS.get(queued_note.delivery, Channel.ORDERED)

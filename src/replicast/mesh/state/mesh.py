@@ -148,6 +148,7 @@ class MeshState:
         self.last_player = max(self.last_player, info.id)
         member = self.peers.add(self.player_list.named(info.id, info.name), info.key, address)
         member.account_hash = info.account_hash
+        member.agreement = self.negotiator.agreement(b"")  # presumed, for messages that must wait
         return member
 
     def direct_session(self, member: Member) -> DirectSession | None:
@@ -221,7 +222,7 @@ class MeshState:
             member = self.peers.members.get(player.id)
             if player is self.client_manager.player:
                 self.dispatcher.dispatch(copy_of(message, player))
-            elif member and member.linked and (note := queued_note_for(message, member.agreement)):
+            elif member and (note := queued_note_for(message, member.agreement)):
                 self.messages.send(member, note, carry)
 
     def _recipients(self, to: Player | Iterable[Player] | None) -> list[Player]:

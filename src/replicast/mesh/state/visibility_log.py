@@ -7,6 +7,7 @@ object's new visibility, without the object, until every peer has heard of the c
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 from replicast.kernel.bits import Malformed
 from replicast.kernel.tables.entity import Entity
@@ -15,6 +16,7 @@ from replicast.mesh.links.protocol import ObjectVisibility, VisibilityRecord, un
 DEFAULT_VISIBILITY = ObjectVisibility(b"", 0, 1.0, ())
 
 
+@lru_cache(maxsize=256)  # most objects of a large world share a few
 def read_visibility(packed: bytes) -> ObjectVisibility | None:
     """Unpack an object's visibility, or return None if it is unreadable."""
     try:
