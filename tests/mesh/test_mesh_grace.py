@@ -5,7 +5,6 @@ import time
 import pytest
 from games import copy_of, player_of, record
 from mesh_game import SCHEMA, Bullet, Crate, Door, Note, Ship, gather, settled, start
-from mesh_simulation.outages import deafen
 
 import replicast as rc
 from replicast.rendezvous import Rendezvous
@@ -214,7 +213,7 @@ def test_a_former_host_that_was_kicked_does_not_play_on(net):
 
 def test_peers_replace_a_host_that_nothing_reaches(net):
     peers = a, b, c = gather(net, 3, **OPTIONS)
-    deafen(net, a)
+    net.partition([b, c], a, one_way=True)
     net.run_until(lambda: b.is_host and c.host.name == "b", 4 * TIMEOUT)
     wake(net, peers)
     assert b.is_host

@@ -2,7 +2,6 @@
 
 from games import copy_of, record
 from mesh_game import Crate, gather, settled
-from mesh_simulation.outages import deafen
 
 import replicast as rc
 from replicast.testing import Network
@@ -14,7 +13,7 @@ def test_peers_outlive_a_host_that_nothing_reaches():
     net = Network(latency=0.02, step=1 / 30)
     a, b, c = gather(net, 3, timeout=TIMEOUT)
     crate, left = a.spawn(Crate()), record(a, rc.Left)
-    deafen(net, a)
+    net.partition([b, c], a, one_way=True)
     crate.beat = 7
     net.run_until(lambda: settled([b, c]), 2 * TIMEOUT)
     assert copy_of(crate, c).beat == 7 and settled([a])
@@ -26,6 +25,6 @@ def test_peers_outlive_a_successor_that_nothing_reaches():
     a, b, c, d = gather(net, 4, timeout=TIMEOUT)
     net.crash(a)
     net.run(TIMEOUT / 2)
-    deafen(net, b)
+    net.partition([c, d], b, one_way=True)
     net.run_until(lambda: settled([c, d]), 3 * TIMEOUT)
     assert c.is_host and not d.closed

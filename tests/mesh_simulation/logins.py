@@ -4,7 +4,7 @@ from mesh_game import Ship
 
 import replicast as rc
 
-WAITS = (0, 0, 0.05, 0.3, 1)  # seconds that the login service takes
+WAITS = (0, 0, 0.025, 0.15, 0.5)  # timeouts that the login service takes
 STRANGER = "stranger"  # the token that it refuses
 
 
@@ -16,9 +16,9 @@ class LoginService:
         self._deferred = []  # with the time at which each is answered
 
     def ask(self, request):
-        if wait := self._run.random.choice(WAITS):
+        if wait := self._run.playing and self._run.random.choice(WAITS):
             request.defer()
-            self._deferred.append((self._run.net.now + wait, request))
+            self._deferred.append((self._run.net.now + wait * self._run.scene.timeout, request))
         else:
             self._answer(request)
 

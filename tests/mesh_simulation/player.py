@@ -1,35 +1,38 @@
 """One peer's game, which plays at random and checks the promises that it can see for itself."""
 
+import math
 from collections import defaultdict
 
-from mesh_game import Bullet, Crate, Door, Note, Shield, Ship, start
+from mesh_game import Bullet, Crate, Door, Note, Shield, Ship
 
 import replicast as rc
 from mesh_simulation.logins import STRANGER
-from mesh_simulation.scouting import SCHEMA, Runner, Scout, Scouting
+from mesh_simulation.once import SentOnce, Stamp
+from mesh_simulation.scouting import Runner, Scout, Scouting
 from mesh_simulation.trading import Purse, Trading, Wealth
 
 DOORS = 3
 MAX_WEIGHT = 400
 TOO_HEAVY = "x" * 128 * (MAX_WEIGHT + 1)
 IN_FLIGHT = 0.3  # seconds by which an owner's last state has been presented
-DOWNLOAD = 2.0  # seconds by which a new host's world has arrived
+DOWNLOAD = 2.0  # seconds by which a new host's world has arrived, unless a line is faulty
+SILENCES = (rc.Cause.TIMED_OUT, rc.Cause.OVERFLOW, rc.Cause.STALLED, rc.Cause.EXPIRED)
 
 
 class Player:
-    def __init__(self, run, name, join, former=None):
-        """`former` has the same account, and is to be taken over."""
+    def __init__(self, run, name, guide, former=None):
+        """It joins through `guide`. `former` has the same account, and is to be taken over."""
         self.run, self.random = run, run.random
         self.account = former.account if former else name
         self.former = former
+        self.is_doomed = False  # whether it is a host that will hear nobody again
         self.outgoing = False  # whether its account is logging in again
-        self.peer = peer = start(
-            run.net, name, join, SCHEMA, token=self.account, max_weight=MAX_WEIGHT, grace=run.grace
-        )
+        self.guide, self.started_at = guide, run.net.now
+        self.peer = peer = run.start_peer(name, guide, token=self.account, max_weight=MAX_WEIGHT)
         peer.smoothing = self.random.choice(["interpolate", "off"])
         self.objects = {}  # every object that it has had, by id
         self.destroyed = set()
-        self.beats = {}  # by id: the owner and the beat when it last looked
+        self.written_by = {}  # by id: the owner's id when it last looked
         self.copied_from = {}  # by id: the host that last sent a departed player's object
         self.sent = former.sent if former else defaultdict(int)  # by the receiver's id
         self.received = defaultdict(int)
@@ -37,7 +40,7 @@ class Player:
         self.left = set()  # players' ids
         self.away = set()
         self.readies = 0
-        self.host_changed_at = -DOWNLOAD
+        self.host_changed_at = -math.inf
         for number in range(DOORS):
             peer.place(Door(), number)
         peer.on(rc.Spawned)(self._spawned)
@@ -48,7 +51,7 @@ class Player:
         peer.on(rc.Interrupted)(self._interrupted)
         peer.on(rc.Resumed)(lambda event: self.away.remove(event.player))
         peer.on(rc.Ready)(self._ready)
-        peer.on(rc.HostChanged)(lambda _: setattr(self, "host_changed_at", run.net.now))
+        peer.on(rc.HostChanged)(self._host_changed)
         peer.on(rc.Tick)(self._tick)
         peer.on(Note)(self._note)
         peer.on(rc.JoinRequested)(run.logins.ask)
@@ -56,6 +59,7 @@ class Player:
         for kind in (rc.Violation, rc.Unmatched):
             peer.on(kind)(self._upset)
         self.trading = Trading(self)
+        self.sent_once = SentOnce(self)
         self.scouting = Scouting(self) if run.scouts else None
 
     def fail(self, what):
@@ -70,12 +74,27 @@ class Player:
     def _left(self, event):
         self.joined.remove(event.player)
         self.left.add(event.player.id)
+        explained = self.is_doomed or self.run.has_lost(event.player)
+        if event.reason.cause in SILENCES and not explained:
+            self.fail(f"was told {event}, which no fault explains")
 
     def _interrupted(self, event):
         if not self.run.grace or event.player in self.away:
             self.fail(f"was told {event}")
+        alone = event.player is self.peer.player and self.run.crashed  # so it blames itself
+        if not alone and not self.run.explains_absence(event.player):
+            self.fail(f"was told {event}, which no fault explains")
         self.away.add(event.player)
         self.run.interrupted.add(event.player.id)
+
+    def _host_changed(self, event):
+        """With no backup, a new host hides what a player lacks. This game shows its open kinds."""
+        peer, self.host_changed_at = self.peer, self.run.net.now
+        if not self.run.upsets:
+            self.fail(f"was told {event}, which no fault explains")
+        for obj in peer.world if peer.is_host and not event.intact else ():
+            for player in () if isinstance(obj, Scout | Purse | Shield) else peer.players:
+                peer.reset_visibility(obj, player)
 
     @property
     def rewound(self):
@@ -89,13 +108,20 @@ class Player:
         elif self.former and "this account is hosting the game" in event.reason:
             self.run.players.remove(self)
             self.former.outgoing = False
+        elif not self.readies and self.run.explains_failed_join(self, event.reason.cause):
+            self.run.players.remove(self)
+            self.run.retries.append(self)
         else:
             self.fail(f"was told {event}")
 
+    def is_changing_host(self):
+        """Whether it may yet be sent a new host's world."""
+        until = self.run.outages.delay(self.host_changed_at, DOWNLOAD)
+        return self.run.net.now < until or not self.peer.has_host
+
     def _is_rolling_back(self):
         """Whether it is being given the whole tick from which a crashed host's successor starts."""
-        lately = self.run.net.now < self.host_changed_at + DOWNLOAD
-        return (self.run.crashed or self.run.stalls) and (lately or not self.peer.has_host)
+        return (self.run.crashed or self.run.outages.stalls) and self.is_changing_host()
 
     def _spawned(self, event):
         id, comes_and_goes = event.obj.net.id, isinstance(event.obj, Scout | Purse)
@@ -106,7 +132,7 @@ class Player:
         elif id in self.destroyed and not stands and (self._is_rolling_back() or comes_and_goes):
             self.destroyed.remove(id)
             self.run.revived.add(id)
-            if not self.run.crashed and not self.run.stalls:
+            if not self.run.crashed and not self.run.outages.stalls:
                 self.fail(f"has {event.obj!r} #{id} back, with no crash to undo its despawn")
         elif id in self.destroyed or (id in self.objects and not comes_and_goes):
             self.fail(f"had {event.obj!r} #{id} spawned twice")
@@ -125,8 +151,9 @@ class Player:
     def _changed(self, event):
         """A gift or a takeover may go back to the host's copy, and a crash may undo that copy."""
         obj, id = event.obj, event.obj.net.id
-        taken_over = obj.net.owner and obj.net.owner.id in self.run.logged_in_again
-        taken_over = taken_over or (obj.net.owner and obj.net.owner.id in self.run.interrupted)
+        writers = {obj.net.owner and obj.net.owner.id, self.written_by.get(id)}
+        away = obj.net.owner and obj.net.owner.id in self.run.interrupted
+        taken_over = writers & self.run.logged_in_again or away
         excused = (
             self.rewound
             or taken_over
@@ -135,7 +162,7 @@ class Player:
         )
         owner = obj.net.owner
         hosts = isinstance(obj, Crate) or owner is None or owner.id in self.run.gone_at
-        stalled = (stall.player.peer for stall in self.run.stalls if stall.player.readies)
+        stalled = (stall.player.peer for stall in self.run.outages.stalls if stall.player.readies)
         hosts = hosts or any(peer.player.id == owner.id for peer in stalled)
         excused = excused or (hosts and self._is_rolling_back())
         if not excused and getattr(obj, "beat", 0) < event.old.get("beat", 0):
@@ -148,13 +175,14 @@ class Player:
         """What comes well after its owner has gone can only be a host's copy."""
         self.copied_from.pop(obj.net.id, None)
         now, owner = self.run.net.now, obj.net.owner
+        self.written_by[obj.net.id] = owner and owner.id
         if owner and now > self.run.gone_at.get(owner.id, now) + IN_FLIGHT:
             self.copied_from[obj.net.id] = self.peer.host.id
 
     def _joined(self, event):
         if event.player in self.joined:
             self.fail(f"heard twice that {event.player} joined")
-        if event.player.name == STRANGER:
+        if event.player.name.startswith(STRANGER):
             self.fail("heard that a stranger has joined")
         self.joined.append(event.player)
 
@@ -188,7 +216,11 @@ class Player:
             return
         for obj in peer.world.all(rc.Replica):
             writes = peer.is_host if isinstance(obj, Crate) else obj.net.mine
-            if writes and not isinstance(obj, Door | Runner | Wealth) and random.random() < 0.7:
+            if (
+                writes
+                and not isinstance(obj, Door | Runner | Wealth | Stamp)
+                and random.random() < 0.7
+            ):
                 obj.beat += 1
         if random.random() < 0.5:
             random.choice(HOSTS if peer.is_host and random.random() < 0.5 else ANYONES)(self)

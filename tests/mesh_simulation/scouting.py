@@ -4,7 +4,7 @@ import mesh_game
 from mesh_game import Ship
 
 import replicast as rc
-from mesh_simulation import trading
+from mesh_simulation import once, trading
 
 SIGHT, FAR = 2000, 5000  # all else is within sight of every ship
 PLAYER_IDS = range(32)  # each player is in the group of their id
@@ -27,7 +27,7 @@ class Runner(rc.Replica):
         self.x += dt * keys.right
 
 
-SCHEMA = rc.Schema("mesh", [*mesh_game.CLASSES, Scout, Keys, Runner, *trading.CLASSES])
+SCHEMA = rc.Schema("mesh", [*mesh_game.CLASSES, Scout, Keys, Runner, once.Stamp, *trading.CLASSES])
 
 
 class Scouting:

@@ -4,6 +4,7 @@ import pytest
 from cluster.storm import Storm
 
 from mesh_simulation.run import Run
+from mesh_simulation.scene import Scene
 from replicast.cluster.zone.accounts import AccountDirectory
 from replicast.cluster.zone.admission import ZoneAdmission
 from replicast.nodes.server.roster import Roster
@@ -16,12 +17,11 @@ def accounts_are_forgotten(monkeypatch):
 
 
 def test_on_a_mesh():
-    run = Run(0)
+    run = Run(0, Scene(peers=3, tick_rate=10, updates=10))
     run.playing = False
-    for _ in range(3):
-        run.join()
+    run.gather()
     run.net.run_until(run.is_at_peace, 30)
-    run.take_over()
+    run.events.take_over()
     with pytest.raises(AssertionError, match="is a new player"):
         run.net.run_until(run.is_at_peace, 30)
 

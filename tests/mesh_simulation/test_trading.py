@@ -4,6 +4,7 @@ import pytest
 from mesh_game import TIMEOUT
 
 from mesh_simulation.run import Run
+from mesh_simulation.scene import Scene
 from replicast.mesh.roles.visibility_recovery import VisibilityRecovery
 from replicast.mesh.state.backup_store import BackupStore
 from replicast.mesh.state.rollback import Rollback
@@ -11,14 +12,12 @@ from replicast.mesh.state.rollback import Rollback
 
 def crash_hosts(seed, peers=4):
     """Crash each host in turn until one peer is left, some of them as soon as they take over."""
-    run = Run(seed)
-    run.scouts = False
-    for _ in range(peers):
-        run.join()
+    run = Run(seed, Scene(peers, tick_rate=20, updates=20))
+    run.gather()
     run.net.run_until(run.is_at_peace, 30)
     for gap in [TIMEOUT, *(run.random.choice([0.02, 0.3, TIMEOUT]) for _ in range(peers - 2))]:
         run.net.run(gap)
-        run.net.crash(run._remove("crash", [p for p in run.players if p.peer.is_host]))
+        run.net.crash(run.events.remove("crash", next(p for p in run.players if p.peer.is_host)))
         run.net.run_until(run.is_at_peace, 30)
     run.net.run(0.1)
     assert not run.faults, run.faults[0]

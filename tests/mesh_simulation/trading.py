@@ -61,7 +61,7 @@ class Market:
 
     def must_be_intact(self):
         """Whether a calm host is all that has gone, and has left a standby and a key holder."""
-        if self._state is None or self._until - self._since < CALM or self._run.stalls:
+        if self._state is None or self._until - self._since < CALM or self._run.outages.began:
             return False
         upsets, host, ids = self._state
         peers = [each.peer for each in self._run.players if each.peer.ready and not each.outgoing]

@@ -5,26 +5,19 @@ import signal
 import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from random import Random
 
 from cluster.storm import Storm
-from lockstep.soak import soak as play_match
+from lockstep.seeds import play as play_match
 from mesh_simulation.run import Run
 from simulation.game import play
 
 PATIENCE = 120  # seconds of CPU, after which a game is taken to hang
 
 
-def match(seed):
-    dice = Random(f"match {seed}")
-    mode = dice.choice(["lockstep", "rollback", "mixed"])
-    play_match(seed, dice.randint(3, 5), 30, mode, interval=3)
-
-
 GAMES = {
     "server": play,  # dedicated and listen
     "mesh": lambda seed: Run(seed).play(),
-    "lockstep": match,
+    "lockstep": play_match,
     "cluster": lambda seed: Storm(seed).run(),
 }
 # A seed's last digit says what it plays.
