@@ -40,7 +40,7 @@ class Player:
         self.left = set()  # players' ids
         self.away = set()
         self.readies = 0
-        self.host_changed_at = -math.inf
+        self.host_changed_at, self._term = -math.inf, 0
         for number in range(DOORS):
             peer.place(Door(), number)
         peer.on(rc.Spawned)(self._spawned)
@@ -116,6 +116,8 @@ class Player:
 
     def is_changing_host(self):
         """Whether it may yet be sent a new host's world."""
+        if self._term != (term := self.peer._mesh.term):  # a failed handover has no `HostChanged`
+            self._term, self.host_changed_at = term, self.run.net.now
         until = self.run.outages.delay(self.host_changed_at, DOWNLOAD)
         return self.run.net.now < until or not self.peer.has_host
 
