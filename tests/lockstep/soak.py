@@ -95,6 +95,7 @@ class Soak:
             mishap = self.any_mishap()
         self.net.run_until(lambda: len(self.admitted) == len(self.players), 60)
         self.table.play(3, 300)
+        self.net.run_until(lambda: all(self.table.checksums[m] for m in self.table.live), 30)
         self.table.assert_agreed()
         assert self.table.violations == []
         lost = set(self.table.matches) - self.dropped - set(self.table.live)

@@ -5,6 +5,7 @@ from games import copy_of, player_of, record
 from mesh_game import Crate, Note, Ship, gather, settled, start
 
 import replicast as rc
+from replicast.mesh.state.direct_messages import DirectMessages
 from replicast.testing import Network
 
 TIMEOUT = 0.6
@@ -150,6 +151,23 @@ def test_a_peer_that_returns_during_a_login_does_not_see_that_player_leave(net):
     net.resume(a)
     net.run_until(lambda: again.ready and settled([a, b, again, d]))
     assert left == []
+
+
+def test_a_logins_messages_come_after_those_of_its_former_peer(net, monkeypatch):
+    a, b, c = with_accounts(net, "abc")
+    crate, notes, echoes = a.spawn(Crate()), record(b, Note), []
+    a.hide(crate, player_of(b, a))
+    net.run(0.3)
+    with monkeypatch.context() as patch:  # the host is slow to say that b will not get the crate
+        patch.setattr(DirectMessages, "passed", lambda *echo: echoes.append(echo))
+        c.send(Note(number=1, about=copy_of(crate, c)))
+        again = log_in(net, "d", "c", a)
+        net.run_until(lambda: again.ready)
+        again.send(Note(number=2))
+        net.run(0.2)
+    DirectMessages.passed(*echoes[0])
+    net.run(0.1)
+    assert [note.number for note in notes] == [1, 2]
 
 
 # Absences

@@ -137,13 +137,15 @@ class DirectMessages:
 
     def deliver(self) -> None:
         """Pass the queued messages to the game, up to each sender's limit for one update."""
-        manager = self._world_state.manager
+        manager, held_up = self._world_state.manager, set[int]()
         for member, queues in list(self._queues.items()):
             if member not in self._peers and not self._is_playing(member):
                 del self._queues[member]
-            elif queues.incoming and self._is_playing(member):
+            elif queues.incoming and self._is_playing(member) and member.id not in held_up:
                 self._deliver(member, queues, WORK_PER_UPDATE)
                 self._dispatcher.drain(member.player if manager.hosting else None)
+                if queues.incoming:  # those of the account's next login come after them
+                    held_up.add(member.id)
 
     def flush(self, sender: int | None) -> None:
         """Deliver all that one player has sent, even if it refers to missing objects.
