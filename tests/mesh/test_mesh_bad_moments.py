@@ -182,6 +182,14 @@ def test_a_handover_does_not_wait_for_a_peer_that_is_coming_back(net):
     net.run_until(lambda: c.is_host and d.host.name == "c", 3)
 
 
+def test_a_player_who_never_returns_is_not_said_to_have_resumed(net):
+    _, b, c = gather(net, 3, **OPTIONS, grace=0.5)
+    heard = record(b, rc.Interrupted, rc.Resumed, rc.Left)
+    net.crash(c)
+    net.run(2)
+    assert [type(event) for event in heard] == [rc.Interrupted, rc.Left]
+
+
 def test_a_crashed_hosts_own_objects_go_back_for_every_peer_at_once(net):
     a, b, c = gather(net, 3, **OPTIONS, grace=5)
     ship = a.spawn(Ship(beat=1), a.player)

@@ -182,6 +182,8 @@ class MeshState:
         cut_off = unheard or self.applier.outdated or waking
         away = peers.away | {self.me.id} if cut_off else peers.away
         if away or former:
+            # One whom the host has dropped is no longer away, but is about to be `Left`.
+            away |= {each.id for each in former - {self.me} if each.id not in peers.members}
             self.interrupted = {player for player in self.node.players if player.id in away}
             for player in self.node.players:
                 if (player in former) != (player.id in away):
