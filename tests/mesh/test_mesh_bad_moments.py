@@ -211,7 +211,10 @@ def test_a_former_host_writes_nothing_before_it_knows_what_it_owns(net):
     kept = b.spawn(Crate(items={str(n): n for n in range(2000)}))  # so the download takes a while
     a.on(rc.Tick)(lambda _: ship.net.mine and setattr(ship, "beat", a.tick))
     net.heal()
-    net.run_until(lambda: copy_of(kept, a), 5)
+    net.run_until(lambda: a.host.name == "b")
+    assert copy_of(kept, a) is None
+    early = a.spawn(Ship(), a.player)
+    net.run_until(lambda: copy_of(kept, a) and copy_of(early, b), 5)
     net.run(0.3)
     assert upsets == [] and (ship.net.owner, ship.beat) == (None, 0)
 

@@ -164,8 +164,7 @@ class Player:
         )
         owner = obj.net.owner
         hosts = isinstance(obj, Crate) or owner is None or owner.id in self.run.gone_at
-        stalled = (stall.player.peer for stall in self.run.outages.stalls if stall.player.readies)
-        hosts = hosts or any(peer.player.id == owner.id for peer in stalled)
+        hosts = hosts or (self.run.outages.stalls and owner.id in self.run.hosts)
         excused = excused or (hosts and self._is_rolling_back())
         if not excused and getattr(obj, "beat", 0) < event.old.get("beat", 0):
             self.fail(f"saw {obj!r} #{id} go back from {event.old['beat']}")

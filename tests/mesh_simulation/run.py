@@ -49,6 +49,7 @@ class Run:
         self.cleared, self.revived = {}, set()  # by id: the follower that despawned it; ids
         self.logins = LoginService(self)
         self.net.attach(self.logins)
+        self.hosts = {1}  # the ids of the players who have been the host
         self.term_began_at = 0  # for the last peer that heard of it
         self._started = self._terms = self._failed_joins = 0
         self._was_unlucky = False
@@ -109,6 +110,7 @@ class Run:
 
     def _count_term(self, peer):
         self._terms += peer.is_host
+        self.hosts.add(peer.host.id)
         self.term_began_at = self.net.now
 
     def start_peer(self, name, guide, **options):
@@ -138,9 +140,9 @@ class Run:
 
     def explains_failed_join(self, player, cause):
         """Whether its first contact, the rendezvous or the host failed while it was joining."""
-        if cause.name not in ("NO_ANSWER", "NOT_HOST", "WRONG_CODE", "WRONG_KEY"):
-            return False
         stalls = (each for each in self.outages.stalls if each.until > player.started_at)
+        if cause.name not in ("NO_ANSWER", "NOT_HOST", "WRONG_CODE", "WRONG_KEY"):
+            return cause is rc.Cause.TIMED_OUT and any(stalls)
         forgot = player.started_at < self.outages.rendezvous_back_at + REGISTRATION
         hostless = cause is rc.Cause.NOT_HOST and self.term_began_at > player.started_at
         unlucky = cause is rc.Cause.NO_ANSWER and self.scene.timeout < 2 and not self._was_unlucky

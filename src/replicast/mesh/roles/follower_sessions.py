@@ -128,6 +128,8 @@ class FollowerSessions:
     def publish(self, now: float, ticks: int, everything: bool = False) -> None:
         """Advance this peer's own tick by `ticks`, and send its changes on every session."""
         mesh, host_session = self._mesh, self._upstream
+        if mesh.applier.outdated and self.host_session is not None:
+            return  # its changes stay pending, since the host's session must not miss a spawn
         sessions = [direct.session for direct in mesh.direct_sessions.values()]
         if host_session is not None:
             sessions.append(host_session.session)
