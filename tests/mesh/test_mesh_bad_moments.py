@@ -182,6 +182,17 @@ def test_a_handover_does_not_wait_for_a_peer_that_is_coming_back(net):
     net.run_until(lambda: c.is_host and d.host.name == "c", 3)
 
 
+@pytest.mark.parametrize("seconds", [0.5, 0.55, 0.6, 0.65, 0.7])
+def test_a_handover_ends_though_some_give_up_on_the_host_as_it_commits(net, seconds):
+    peers = a, b, c = gather(net, 3, **OPTIONS, grace=5)
+    net.set_line(b, down=rc.Conditions(latency=0.05))
+    a.hand_over(player_of(c, a))
+    net.run(0.05)
+    net.pause(a, seconds)
+    net.run(1.2)
+    net.run_until(lambda: settled(peers) and all(peer.has_host for peer in peers), 3)
+
+
 def test_a_player_who_never_returns_is_not_said_to_have_resumed(net):
     _, b, c = gather(net, 3, **OPTIONS, grace=0.5)
     heard = record(b, rc.Interrupted, rc.Resumed, rc.Left)

@@ -196,7 +196,9 @@ class Player:
     def _note(self, note):
         sender = note.net.sender.id
         self.received[sender] += 1
-        lossy = self.run.logged_in_again | self.run.interrupted
+        stalled = (stall.player for stall in self.run.outages.stalls if stall.player.readies)
+        given_up = {each.peer.player.id for each in stalled} & self.run.hosts
+        lossy = self.run.logged_in_again | self.run.interrupted | given_up
         if {sender, self.peer.player.id} & lossy:  # some may have been lost
             self.received[sender] = max(self.received[sender], note.number)
         if note.number != self.received[sender]:

@@ -91,9 +91,14 @@ class FollowerRole:
             self.follow(member, message)
         elif member is self._host:
             return self._hear_host(member, message)
+        elif isinstance(message, protocol.HandoverCommit) and self._has_given_up_on(member):
+            self._successor, self._previous_host = message.successor, member
         elif not (isinstance(message, FROM_ANYONE) or member.claims_to_host or member.link.ending):
             self._mesh.refuse(member, f"only the host sends {type(message).__name__}")
         return None
+
+    def _has_given_up_on(self, member: Member) -> bool:
+        return self._host is None and member.player is self._mesh.peers.host_player
 
     def _hear_host(self, host: Member, message: Any) -> Transition | None:
         mesh = self._mesh
