@@ -91,9 +91,14 @@ class FollowerRole:
             self.follow(member, message)
         elif member is self._host:
             return self._hear_host(member, message)
+        elif isinstance(message, protocol.HandoverCommit) and self._has_given_up_on(member):
+            self._successor, self._previous_host = message.successor, member
         elif not (isinstance(message, FROM_ANYONE) or member.claims_to_host or member.link.ending):
             self._mesh.refuse(member, f"only the host sends {type(message).__name__}")
         return None
+
+    def _has_given_up_on(self, member: Member) -> bool:
+        return self._host is None and member.player is self._mesh.peers.host_player
 
     def _hear_host(self, host: Member, message: Any) -> Transition | None:
         mesh = self._mesh
@@ -204,7 +209,8 @@ class FollowerRole:
                 mesh.drop(member, Cause.EXPIRED, "the host has dropped this peer")
             if id not in mesh.peers.members:
                 mesh.add_member(infos[id], host)
-        for id in sorted(mesh.player_list.players.keys() - {host.id, *new_term.members}):
+        staying = {host.id, *new_term.members, *new_term.changing_peer}
+        for id in sorted(mesh.player_list.players.keys() - staying):
             mesh.dispatcher.later(mesh.player_list.depart, id, Cause.TIMED_OUT)
 
     def _nominate(self, member: Member | None) -> None:
@@ -220,6 +226,7 @@ class FollowerRole:
                         held=nothing, visibility=(), proofs=(), despawned=(), backup_keys=()
                     )
                 member.tell(nomination)
+                self._mesh.peers.router.expedite(member.id)
             self._nominated = member
 
     def _end_term(self, host: Member, ending: CloseReason) -> Transition | None:
@@ -281,7 +288,9 @@ class FollowerRole:
             return None
         peers.check_timeouts(now)
         waking = peers.is_excused(now) and any(member.reachable for member in peers)
-        if not waking and all(member in mesh.nominations for member in electorate(mesh, now)):
+        # One who is absent has not heard of a handover, and would never nominate its successor.
+        awaited = (member for member in electorate(mesh, now) if not member.absent)
+        if not waking and all(member in mesh.nominations for member in awaited):
             return TakeOver(self._nomination())
         return None
 

@@ -148,6 +148,7 @@ class MeshState:
         self.last_player = max(self.last_player, info.id)
         member = self.peers.add(self.player_list.named(info.id, info.name), info.key, address)
         member.account_hash = info.account_hash
+        member.agreement = self.negotiator.agreement(b"")  # presumed, for messages that must wait
         return member
 
     def direct_session(self, member: Member) -> DirectSession | None:
@@ -181,6 +182,8 @@ class MeshState:
         cut_off = unheard or self.applier.outdated or waking
         away = peers.away | {self.me.id} if cut_off else peers.away
         if away or former:
+            # One whom the host has dropped is no longer away, but is about to be `Left`.
+            away |= {each.id for each in former - {self.me} if each.id not in peers.members}
             self.interrupted = {player for player in self.node.players if player.id in away}
             for player in self.node.players:
                 if (player in former) != (player.id in away):
@@ -221,7 +224,7 @@ class MeshState:
             member = self.peers.members.get(player.id)
             if player is self.client_manager.player:
                 self.dispatcher.dispatch(copy_of(message, player))
-            elif member and member.linked and (note := queued_note_for(message, member.agreement)):
+            elif member and (note := queued_note_for(message, member.agreement)):
                 self.messages.send(member, note, carry)
 
     def _recipients(self, to: Player | Iterable[Player] | None) -> list[Player]:
