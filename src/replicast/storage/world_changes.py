@@ -8,7 +8,8 @@ each field, and one with an empty name:
 
 Fields are compared and copied by the kernel, all at one moment. Python's share of the work is the
 objects that came, went or changed hands, and the edited collections. That is done ahead of time, a
-little in each tick, and done again for whatever changes again.
+little in each tick, and done again for whatever changes again. New objects' fields are copied
+ahead of time too.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ from typing import Final, NamedTuple
 
 from replicast.kernel.bits import Malformed
 from replicast.kernel.tables.entity import Entity
+from replicast.kernel.tables.saved_rows import MANY
 from replicast.replication.receiver import MOST_PLAYERS
 from replicast.replication.world_state import WorldState
 from replicast.storage.changes import Changes, Contents, Records, Values, records_in
@@ -31,7 +33,8 @@ from replicast.storage.groups import pack_groups, unpack_groups
 from replicast.storage.snapshots import ObjectSnapshot
 from replicast.storage.stored_fields import StoredFields
 
-STEPS_PER_TICK: Final = 256  # objects or small collections; each takes a few microseconds
+STEPS_PER_TICK: Final = 256  # a step, such as a new object, takes a few microseconds
+CROWD: Final = 8192  # objects in one tick; the next tick does its share even if it has as many
 NOT_A_CLASS: Final = "/"  # begins the name of every space that does not hold objects
 DESTROYED: Final = "/destroyed"  # the keys of level objects, each under its hash
 _IDENTITY: Final = struct.Struct("<QQQQd")
@@ -76,6 +79,8 @@ class WorldChanges:
         self._unreviewed: dict[Entity, None] = {}  # in order, so rows are freed before reuse
         self._touches_noted = 0
         self._awaited: int | None = None  # the backlog after the last tick, if a `take` was wanted
+        self._pace = 0  # steps that are added to each tick while a `take` is wanted
+        self._is_crowded = False  # whether noting this tick's objects has been work enough
         self._whole = True
 
     def note(self, entity: Entity) -> None:
@@ -92,30 +97,42 @@ class WorldChanges:
         for each in self._classes.values():
             each.note_edits()
         self._note_touches()
+        self._is_crowded = self._touches_noted > CROWD and not self._is_crowded
         self._touches_noted = 0
 
     def _note_touches(self) -> None:
         scene = self._world_state.scene
         touched = dict.fromkeys(scene.touched[self._touches_noted :])
         self._touches_noted = len(scene.touched)
-        self._unreviewed |= touched
-        for entity in touched if scene.ties else ():
-            if entity.tie and entity.tie[0] is entity:  # a new tie touches only its first member
-                self._unreviewed |= dict.fromkeys(entity.tie)
+        ties = [it.tie for it in touched if it.tie and it.tie[0] is it] if scene.ties else []
+        if self._unreviewed:
+            self._unreviewed |= touched
+        else:
+            self._unreviewed = touched
+        for tie in ties:  # a new tie touches only its first member
+            self._unreviewed |= dict.fromkeys(tie)
 
     def prepare(self, wanted: bool) -> bool:
         """Do one tick's share of the work. Return whether `take` is wanted, and would be quick.
 
-        While it is wanted, the backlog shrinks in every tick however fast the world changes.
+        While it is wanted, the share doubles until it outpaces the world's changes. So one burst of
+        them is spread over many ticks, and a steady stream cannot put `take` off for ever.
         """
+        if self._is_crowded:
+            return False
         self._note_touches()
         backlog = self._backlog()
         if not wanted and backlog <= STEPS_PER_TICK:
             self._awaited = None
+            self._make_room()
             return False
         steps, at_least = STEPS_PER_TICK, 0
         if wanted and self._awaited is not None:
-            at_least = backlog - self._awaited + STEPS_PER_TICK
+            growth = min(backlog - self._awaited, 2 * self._pace + STEPS_PER_TICK // 2)
+            self._pace = max(self._pace, growth)
+            at_least = self._pace + STEPS_PER_TICK // 2
+        else:
+            self._pace = 0
         done = self._review(max(steps, at_least))
         steps, at_least = steps - done, at_least - done
         for each in self._classes.values():
@@ -124,7 +141,16 @@ class WorldChanges:
         left = self._backlog()
         ready = wanted and rested and not left
         self._awaited = left if wanted and not ready else None
+        if not ready:
+            self._make_room()
+            most = 2 * max(done, STEPS_PER_TICK)
+            for each in self._classes.values():
+                most -= each.take_new(most)
         return ready
+
+    def _make_room(self) -> None:
+        if len(self._rows) > MANY:
+            any(each.make_room() for each in self._classes.values())  # one step in all
 
     def _backlog(self) -> int:
         return len(self._unreviewed) + sum(each.backlog for each in self._classes.values())

@@ -156,6 +156,7 @@ class ZoneLog:
         self._renewed_at = network.now
         self._queue: deque[tuple[EntryKind, Iterable[Piece], Callable[[int], None]]] = deque()
         self._durable: deque[tuple[Callable[[int], None], int]] = deque()
+        self._is_resting = False
         self._task = self._keep()
 
     def claim(self) -> Task[bool]:
@@ -174,13 +175,19 @@ class ZoneLog:
         """
         self._queue.append((kind, pieces, then))
 
+    def rest(self) -> None:
+        """Do nothing in the next `advance`, because this tick has done enough work."""
+        self._is_resting = True
+
     def trim(self, before: int) -> None:
         """Delete the log's entries with numbers below `before`."""
         self._bus.trim(self._log, before)
 
     def advance(self) -> None:
         """Advance the queued writes, and renew the lease if that is due. It calls nothing back."""
-        next(self._task, None)
+        if not self._is_resting:
+            next(self._task, None)
+        self._is_resting = False
 
     def poll(self) -> None:
         """Advance, and then call back for the writes that have become durable."""

@@ -21,7 +21,7 @@ from replicast.cluster.persistence.log import EntryKind, Write, ZoneLog
 from replicast.cluster.persistence.versioning import stamped, unstamped
 from replicast.kernel.bits import Malformed
 from replicast.storage.change_codec import Piece, pack_changes, pack_values, unpack_changes
-from replicast.storage.changes import Changes, Contents, Values
+from replicast.storage.changes import CHUNK, Changes, Contents, Values
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +60,8 @@ class LogStore:
         kind = EntryKind.LAST_CHANGES if last else EntryKind.CHANGES
         self._writes += 1
         self._log.write(kind, self._encode(changes), partial(self._written, changes.whole, then))
+        if sum(len(values.keys) for values in changes.written) > CHUNK:
+            self._log.rest()
 
     def write_ahead(self, changes: Changes, then: Callable[[], None]) -> None:
         """Queue the result of `Records.put_ahead`. It holds back no checkpoint and no copy."""
