@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable
 from concurrent.futures import Future
 from random import Random
-from typing import Final, TypeVar
+from typing import Final, Literal, TypeVar
 
 from replicast.cluster.bus.base import BusTimeout
 from replicast.cluster.bus.local import MAX_PAYLOAD, LocalBus, LocalConnection
@@ -47,7 +47,7 @@ class Bus(LocalBus):
         self._random = Random(f"bus {network.seed}")
         self._serials = itertools.count()
         self._due: list[tuple[float, int, Callable[[], object]]] = []
-        self._cut: set[int] = set()
+        self._cut: set[tuple[int, str]] = set()  # each process's id(), with a direction
         self._outage = (-1.0, -1.0)
 
     def restart(self, seconds: float = 0.0) -> None:
@@ -55,10 +55,15 @@ class Bus(LocalBus):
         self._advance()
         self._outage = self._network.now, self._network.now + seconds
 
-    def cut(self, process: SimulatedNode) -> None:
-        """Drop everything that a gateway or worker sends or is sent, until `heal`."""
+    def cut(self, process: SimulatedNode, only: Literal["up", "down"] | None = None) -> None:
+        """Drop everything that a gateway or worker sends or is sent, until `heal`.
+
+        With `only="up"` it drops only what the process sends, and with "down" only what it is sent.
+        """
+        if only not in (None, "up", "down"):
+            raise ValueError(f'only is "up", "down" or None, not {only!r}')
         self._advance()
-        self._cut.add(id(process))
+        self._cut |= {(id(process), way) for way in ("up", "down") if only in (None, way)}
 
     def heal(self) -> None:
         """Reconnect every process that `cut` has disconnected."""
@@ -72,9 +77,9 @@ class Bus(LocalBus):
     def _after(self, seconds: float, action: Callable[[], object]) -> None:
         heapq.heappush(self._due, (self._network.now + seconds, next(self._serials), action))
 
-    def _lost(self, since: float, connection: LocalConnection) -> bool:
+    def _lost(self, since: float, connection: LocalConnection, way: str) -> bool:
         """Return whether an outage or a cut has lost a message that was sent at `since`."""
-        return since <= self._outage[1] or id(connection.owner) in self._cut
+        return since <= self._outage[1] or (id(connection.owner), way) in self._cut
 
     def _unlucky(self) -> bool:
         return self.loss > 0 and self._random.random() < self.loss
@@ -85,10 +90,10 @@ class Bus(LocalBus):
         sent = self._network.now
 
         def arrive() -> None:
-            if not self._lost(sent, receiver):
+            if not self._lost(sent, receiver, "down"):
                 receiver.inbox.append((subject, data))
 
-        if not self._lost(sent, sender) and not self._unlucky():
+        if not self._lost(sent, sender, "up") and not self._unlucky():
             self._after(self.latency, arrive)
 
     def _request(self, connection: LocalConnection, work: Callable[[], _T]) -> Future[_T]:
@@ -99,10 +104,11 @@ class Bus(LocalBus):
             self._after(TIMEOUT, lambda: future.set_exception(BusTimeout("it timed out")))
 
         def reply(result: _T) -> None:
-            fail() if self._lost(sent, connection) or self._unlucky() else future.set_result(result)
+            lost = self._lost(sent, connection, "down") or self._unlucky()
+            fail() if lost else future.set_result(result)
 
         def arrive() -> None:
-            if self._lost(sent, connection) or self._unlucky():
+            if self._lost(sent, connection, "up") or self._unlucky():
                 fail()
             else:
                 result = work()
