@@ -7,6 +7,7 @@ import pytest
 import replicast as rc
 from replicast.cluster import Atlas, ClusterError, Worker
 from replicast.cluster.persistence import log, log_store
+from replicast.kernel.tables import saved_rows
 from replicast.storage import class_changes, world_changes
 from replicast.testing import Bus, Network
 
@@ -105,6 +106,24 @@ def test_a_call_between_zones_runs_once_whenever_either_dies(victims):
     assert outcomes == ({(100, 0), (70, 30)} if "a" in victims else {(70, 30)})
 
 
+@pytest.mark.parametrize("steps", range(1, 7))
+def test_a_payment_to_a_new_object_is_not_lost_when_its_zone_dies(steps):
+    zones, payer, _ = neighbours()
+    zones["b"].share(new := zones["b"].spawn(Purse()))
+    with pytest.MonkeyPatch.context() as patch:
+        if steps % 2:  # its write never gets through, while its messages do
+            patch.setattr(zones["b"]._log, "write", lambda *_: None)
+        zones.net.run(steps * STEP)
+        zones.kill("b")
+    if payee := zones["a"].world.get(new.net.id):
+        payer.gold -= 30
+        payee.receive(30)
+    zones.start("b")
+    zones.net.run(1)
+
+    assert sum(zones.gold()) == 100
+
+
 def test_a_late_call_follows_its_object_through_a_restored_zone():
     zones, payer, payee = neighbours("abc")
     zones.net.pause(zones.workers["a"])
@@ -170,8 +189,9 @@ def state_of(zone):
     ]
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_restored_zone_is_one_whole_tick_while_its_log_is_compacted(seed, monkeypatch):
+@pytest.mark.parametrize(("seed", "batch"), [(0, 128), (1, 128), (2, 128), (0, 1), (3, 1)])
+def test_a_restored_zone_is_one_whole_tick_while_its_log_is_compacted(seed, batch, monkeypatch):
+    monkeypatch.setattr(class_changes, "LEAST_BATCH", batch)
     monkeypatch.setattr(world_changes, "STEPS_PER_TICK", 4)
     monkeypatch.setattr(class_changes, "CHUNK", 4)
     monkeypatch.setattr(log_store, "LEAST_GROWTH", 1)
@@ -206,8 +226,29 @@ def test_a_restored_zone_is_one_whole_tick_while_its_log_is_compacted(seed, monk
             zones.net.run(STEP)
             states.append(state_of(zone))
         restored = state_of(zones.start("a"))
-        assert restored in states[-20:]
+        assert restored in states[-20 if batch > 1 else -40 :]  # tiny batches make long writes
     assert len(zones.bus._logs["zone.a"]) < 100
+
+
+def test_a_burst_of_objects_is_stored_as_it_is_when_the_checkpoint_comes(monkeypatch):
+    monkeypatch.setattr(world_changes, "STEPS_PER_TICK", 64)
+    monkeypatch.setattr(world_changes, "MANY", 100)
+    monkeypatch.setattr(saved_rows, "MANY", 100)
+    zones = Zones(names="a")
+    zone, random = zones["a"], Random(0)
+    purses = []
+    for count in (600, 400):  # the second time, the arrays grow in steps
+        purses += [zone.spawn(Purse(gold=n, coins=[n])) for n in range(count)]
+        for _ in range(12):
+            zones.net.run(STEP)
+            zone.despawn(purses.pop(random.randrange(len(purses))))
+            purses.append(zone.spawn(Purse(name="late")))
+            random.choice(purses).coins.append(1)
+            random.choice(purses).gold += 1
+        zones.store("a")
+    zones.store("a")
+
+    assert state_of(zone) == state_of(zones.start("a"))
 
 
 def test_what_is_written_follows_what_has_changed():

@@ -97,7 +97,7 @@ def test_a_client_that_takes_no_objects_and_one_still_loading_outlive_their_zone
 
 
 def test_a_session_between_zones_that_was_dropped_as_idle_opens_again(monkeypatch):
-    monkeypatch.setattr("replicast.cluster.zone.neighbours.IDLE", 2.0)
+    monkeypatch.setattr("replicast.cluster.zone.peering.neighbours.IDLE", 2.0)
     rig = Rig()
     for source, destination in [("0,0", "cave"), ("cave", "0,0"), ("0,0", "cave")]:
         reply = rig[source].hand_off(pack := rig[source].spawn(Pack()), destination)

@@ -7,9 +7,11 @@ from cluster.realm import Rig, atlas, record, setup
 
 import replicast as rc
 from replicast.cluster.bus.local import LocalConnection
+from replicast.cluster.persistence.log_store import LogStore
+from replicast.cluster.zone.handoff_state import ZoneOutbox
 
 
-def cluster():
+def cluster(**options):
     joined = []
 
     def with_logins(zone):
@@ -17,7 +19,8 @@ def cluster():
         zone.on(rc.JoinRequested)(lambda request: request.admit(account=request.name))
         zone.on(rc.Joined)(lambda event: joined.append(event.player.name))
 
-    return Rig(atlas(with_logins, columns=1, tick_rate=10, lease=1, timeout=3), step=0.05), joined
+    game = atlas(with_logins, columns=1, tick_rate=10, lease=1, timeout=3, **options)
+    return Rig(game, step=0.05), joined
 
 
 def test_a_login_is_refused_while_its_players_zone_is_down_and_others_are_not():
@@ -75,3 +78,36 @@ def test_a_takeover_that_a_crash_undoes_is_made_again(monkeypatch):
     rig.net.run(3)
 
     assert second.ready and second.player.id == first.player.id and joined == ["ada"]
+
+
+def test_a_stale_player_from_a_revived_zone_leaves_the_account_to_the_live_one():
+    rig, joined = cluster(grace=1)
+    first, cave = rig.join(zone="cave"), rig["cave"]
+    rig.net.crash(first)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ZoneOutbox, "commit", lambda *_: ())  # the handoff is stored, but not sent
+        reply = cave.hand_off(cave.players[0], "0,0")
+        rig.net.run_until(lambda: reply.done)
+        rig.net.crash(rig.worker_of("cave"))
+    live, left = rig.join(), record(rig["0,0"], rc.Left)
+    rig.worker(zones=["cave"])
+    rig.net.run_until(lambda: left)
+
+    assert [(it.player.id, it.reason.cause) for it in left] == [
+        (first.player.id, rc.Cause.REPLACED)
+    ]
+    assert rig.join(zone="cave").player.id == live.player.id
+    assert rig.join().player.id == live.player.id and joined == ["ada", "ada"]
+
+
+def test_a_takeover_waits_for_slow_storage(monkeypatch):
+    rig, _ = cluster()
+    first = rig.join(zone="cave")
+    rig.net.run(0.3)
+    with monkeypatch.context() as patch:
+        patch.setattr(LogStore, "busy", True)
+        second = rig.connect(zone="cave")
+        rig.net.run(4)  # which is longer than the timeout
+    rig.net.run(1)
+
+    assert second.ready and second.player.id == first.player.id

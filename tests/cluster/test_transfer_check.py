@@ -14,8 +14,9 @@ from replicast.cluster.persistence import log as zone_log
 from replicast.cluster.persistence.config import ClusterConfig
 from replicast.cluster.persistence.records import Setup, Transfer
 from replicast.cluster.persistence.versioning import stamped, unstamped
-from replicast.cluster.zone import durability, neighbour
-from replicast.cluster.zone.protocol import GhostVisibility, enveloped
+from replicast.cluster.zone import durability
+from replicast.cluster.zone.peering import neighbour
+from replicast.cluster.zone.peering.protocol import GhostVisibility, enveloped
 from replicast.nodes.shared.hello import ClientHello, pack_hello, unpack_hello
 from replicast.schema.records import pack
 from replicast.storage.stored_names import stored_name
@@ -93,7 +94,7 @@ def test_a_player_whose_schema_is_damaged_is_refused_and_the_zone_goes_on(monkey
     rig, client = cross_with(saved_player(damage), monkeypatch)
 
     assert client.reason.cause is rc.Cause.SCHEMA
-    assert not rig["cave"].players and "cave" not in rig["0,0"]._outbox.pending
+    assert not rig["cave"].players and "cave" not in rig["0,0"]._parts.outbox.pending
 
 
 def test_a_viewpoint_on_an_object_with_no_position_is_left_out(monkeypatch):

@@ -11,8 +11,10 @@ from typing import Final
 
 from replicast.cluster.shared.tiles import TileLocation, Tiles
 from replicast.cluster.zone.manager import is_ghost
-from replicast.cluster.zone.neighbours import Neighbours
+from replicast.cluster.zone.peering.neighbours import Neighbours
 from replicast.kernel.tables.entity import ClassTables, Entity
+from replicast.nodes.shared.manager import family
+from replicast.objects.hierarchy import hierarchy
 from replicast.replication.world_state import WorldState, position_of, store_of
 
 NOWHERE: Final = frozenset[str]()
@@ -28,7 +30,7 @@ class Borders:
         tiles: Tiles | None,
         world_state: WorldState,
         neighbours: Neighbours,
-        on_shown: Callable[[Entity], None],
+        on_shown: Callable[[Entity, frozenset[str]], None],
     ) -> None:
         self.shared: dict[Entity, None] = {}  # the objects that every zone is to hold
         self.strays: dict[Entity, str] = {}  # those outside this tile, with the tile each is in
@@ -37,9 +39,10 @@ class Borders:
         self._tiles = tiles
         self._world_state = world_state
         self._neighbours = neighbours
-        self._on_shown = on_shown  # told of each object that other zones are to hold
+        self._on_shown = on_shown  # told of an object, and the zones that are to hold it
         self._places: dict[Entity, TileLocation] = {}
         self._holders: dict[Entity, frozenset[str]] = {}
+        self._audiences: dict[Entity, object] = {}  # of those held, if they have groups or a tie
         self._despawned: list[Entity] = []
 
     def update(self) -> None:
@@ -51,9 +54,12 @@ class Borders:
         for store in self._world_state.stores if self._tiles is not None else ():
             if store.axes:
                 self._follow(store, moved)
-        touched = dict.fromkeys(
-            entity.parent or entity for entity in self._world_state.scene.touched
-        )
+        touched: dict[Entity, None] = {}
+        for entity in self._world_state.scene.touched:
+            touched[top := entity.parent or entity] = None
+            if not entity.alive and entity.groups:  # which decide who gets its final values
+                for name in sorted(self._holders.get(top.root(), NOWHERE)):
+                    self._neighbours.named(name).describe(entity)
         for entity in [entity for entity in touched if entity.alive and entity.inside is not None]:
             del touched[entity]
             moved.pop(entity, None)
@@ -70,8 +76,9 @@ class Borders:
     def _follow_container(self, entity: Entity) -> None:
         """Send an object wherever its outermost container is sent, and nowhere else."""
         self.forget(entity)
-        for name in sorted(self._holders.get(entity.root(), NOWHERE)):
-            self._neighbours.named(name).describe(entity)
+        if zones := self._holders.get(entity.root()):
+            self._describe(entity, zones, regrouped=True)
+            self._on_shown(entity, zones)
 
     def _follow(self, store: ClassTables, moved: dict[Entity, None]) -> None:
         assert self._tiles is not None
@@ -111,21 +118,40 @@ class Borders:
             elif place := self._places.get(member):
                 wanted |= place.near
         wanted -= {self._zone}
+        audience = _audience_of(group) if wanted else None
         for member in group:
-            if redescribe:
-                for name in sorted(wanted & self._holders.get(member, NOWHERE)):
-                    self._neighbours.named(name).describe(member)
+            regrouped = self._audiences.pop(member, None) != audience
+            if audience is not None:
+                self._audiences[member] = audience
+            if redescribe or regrouped:
+                self._describe(member, wanted & self._holders.get(member, NOWHERE), regrouped)
             self._relay(member, wanted)
+
+    def _describe(self, entity: Entity, zones: frozenset[str], regrouped: bool) -> None:
+        """Tell zones who may see a ghost. If that has changed, its values go in the same frame.
+
+        A state packet could come before or after the frame, and show a value to the wrong players.
+        """
+        for neighbour in map(self._neighbours.named, sorted(zones)):
+            neighbour.describe(entity)
+            for each in hierarchy(entity) if regrouped else ():
+                neighbour.resend(each)
 
     def _relay(self, entity: Entity, wanted: frozenset[str]) -> None:
         for name in sorted(wanted ^ self._holders.pop(entity, NOWHERE)):
             self._neighbours.named(name).choose(entity, name in wanted)
         if wanted:
             self._holders[entity] = wanted
-            self._on_shown(entity)
+            self._on_shown(entity, wanted)
 
     def forget(self, entity: Entity) -> None:
         """Stop tracking and sending an object that was despawned or handed off."""
         self._relay(entity, NOWHERE)
-        for table in (self._places, self.strays, self.shared):
+        for table in (self._places, self.strays, self.shared, self._audiences):
             table.pop(entity, None)
+
+
+def _audience_of(group: list[Entity]) -> object:
+    """Return a value that changes with the groups and the members of a tie, or None for neither."""
+    groups = [(each, each.groups) for member in group for each in family(member) if each.groups]
+    return (groups, tuple(group)) if groups or len(group) > 1 else None

@@ -23,8 +23,8 @@ from typing import Any, NamedTuple
 from replicast.cluster.persistence.log_store import LogStore
 from replicast.cluster.persistence.records import CALLS, INBOX, Transfer, ZoneDelivery
 from replicast.cluster.zone.handoff_state import ZoneOutbox
-from replicast.cluster.zone.neighbours import Neighbours
-from replicast.cluster.zone.protocol import DeliveryAck
+from replicast.cluster.zone.peering.neighbours import Neighbours
+from replicast.cluster.zone.peering.protocol import DeliveryAck
 from replicast.cluster.zone.remote_calls import RemoteCalls
 from replicast.cluster.zone.transfer import TransferCodec
 from replicast.kernel.bits import Malformed

@@ -3,11 +3,12 @@
 A checkpoint is one atomic write of all that has changed, up to the end of a tick: objects, players,
 the outbox and the inbox. Nothing in the outbox is sent before its checkpoint is durable. So after a
 crash, other zones have seen the effects of exactly the ticks that the restored zone has run.
+The same goes for a new object that they can call, since a call on it may be a payment.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from replicast.cluster.persistence.log_store import LogStore
@@ -17,12 +18,12 @@ from replicast.cluster.zone.deliveries import Inbox
 from replicast.cluster.zone.ghosts import Ghosts
 from replicast.cluster.zone.handoff_state import ZoneOutbox
 from replicast.cluster.zone.manager import ZoneManager
-from replicast.cluster.zone.neighbours import Neighbours
+from replicast.cluster.zone.peering.neighbours import Neighbours
 from replicast.cluster.zone.players import ZonePlayer, ZonePlayers
 from replicast.cluster.zone.transfer import TransferCodec
 from replicast.kernel.tables.entity import Entity
-from replicast.nodes.shared.manager import family
 from replicast.nodes.shared.rpc import Respond
+from replicast.objects.hierarchy import hierarchy
 from replicast.schema.records import pack
 from replicast.storage.world_changes import WorldChanges
 
@@ -59,7 +60,10 @@ class ZoneStore:
         self._stored_players: dict[int, object] = {}  # by id, to tell whether each has changed
         self._joining: set[ZonePlayer] = set()  # stored before they had joined
         self._waiting: list[Callable[[], None]] = []  # to call after the next checkpoint
-        self._tick = 0  # of the latest checkpoint
+        self._holding: set[str] = set()  # the zones whose sessions wait for the next checkpoint
+        self._held_by_write: set[str] = set()  # the same, for the one that is being written
+        self._arrived: dict[int, int] = {}  # by id: the checkpoint that each arrived after
+        self._tick = self._durable_tick = 0  # of the latest checkpoint, and the latest written
         self._due_at = self._sweep_at = host.network.now
 
     def depart(self, zone: str, transfer: bytes, respond: Respond | None) -> None:
@@ -83,10 +87,20 @@ class ZoneStore:
         """Store that a player has left the game, and call `then` once no restore can undo that."""
         self._waiting.append(then)
 
-    def note_shown(self, entity: Entity) -> None:
-        """Have a new object stored at once if other zones can call it, as they may pay it."""
-        if any(each.born > self._tick and each.class_layout.calls for each in family(entity)):
-            self.checkpoint_soon()
+    def note_shown(self, entity: Entity, zones: frozenset[str]) -> None:
+        """Hold back the sessions with these zones until a new, callable object has been stored."""
+        for each in hierarchy(entity):
+            is_stored = each.born <= self._durable_tick or each.id in self._arrived
+            if each.class_layout.calls and not is_stored:
+                covered = self._held_by_write if each.born <= self._tick else set()
+                for name in sorted(zones - self._holding - covered):
+                    (neighbour := self._neighbours.named(name)).hold()
+                    self._waiting.append(neighbour.release)
+                    self._holding.add(name)
+
+    def note_arrived(self, ids: Iterable[int]) -> None:
+        """Note objects that a handoff has brought. They are new here, but are in the log."""
+        self._arrived |= dict.fromkeys(ids, self._tick)
 
     def checkpoint_soon(self) -> None:
         """Make the next checkpoint due now."""
@@ -123,7 +137,8 @@ class ZoneStore:
         progress = Progress(tick, tuple(sent.items()), tuple(received.items()), sources)
         self._records.put(PROGRESS, 0, pack(progress))
         waiting, self._waiting = self._waiting, []
-        self._store.write(self._changes.take(), partial(self._written, sent, waiting), last)
+        self._held_by_write, self._holding = self._holding, set()
+        self._store.write(self._changes.take(), partial(self._written, tick, sent, waiting), last)
 
     def _save_players(self, with_sessions: bool) -> None:
         former, self._stored_players = self._stored_players, {}
@@ -136,7 +151,9 @@ class ZoneStore:
         for id in former:
             self._records.put(PLAYERS, id, None)
 
-    def _written(self, sent: dict[str, int], waiting: list[Callable[[], None]]) -> None:
+    def _written(self, tick: int, sent: dict[str, int], waiting: list[Callable[[], None]]) -> None:
+        self._durable_tick = tick
+        self._arrived = {id: after for id, after in self._arrived.items() if after >= tick}
         self._stats.checkpoints += 1
         self._stats.checkpoint_bytes = self._store.last_size
         for delivery in self._outbox.commit(sent):

@@ -35,6 +35,7 @@ class Ghosts:
     ) -> None:
         self.sources: dict[Entity, str] = {}
         self.lingering: dict[Entity, float] = {}  # until when, soonest first
+        self._abandoned: dict[Entity, None] = {}  # those of them that a crash may have undone
         self._host = host
         self._players = players
         self._request_resend = request_resend
@@ -79,6 +80,7 @@ class Ghosts:
     def release(self, entity: Entity, cause: Cause) -> None:
         """Stop tracking an object as a ghost. `cause` is passed to `review` for its owner."""
         self.lingering.pop(entity, None)
+        self._abandoned.pop(entity, None)
         if entity in self.sources:
             self._by_source[self.sources.pop(entity)] -= 1
             if (owner := entity.player) is not None:
@@ -103,6 +105,16 @@ class Ghosts:
         for ghost, name in self.sources.items():
             if name == source and ghost not in spared:
                 self.linger(ghost)
+                self._abandoned[ghost] = None
+
+    def remove_abandoned(self) -> None:
+        """Remove the ghosts that `abandon` has left to linger, because a player is arriving.
+
+        The crash that undid such an object also undid the `hide` that kept it from the player.
+        """
+        for ghost in list(self._abandoned):
+            if ghost.alive:
+                self.remove(ghost, DespawnReason.OUT_OF_VIEW)
 
     def remove(self, ghost: Entity, reason: DespawnReason, message: Message | None = None) -> None:
         """Remove a ghost and its components from the world at once."""

@@ -28,10 +28,10 @@ from replicast.cluster.zone.durability import ZoneStore
 from replicast.cluster.zone.handoff_group import HandoffGroup, group_of, leads_group
 from replicast.cluster.zone.handoff_state import Reservations
 from replicast.cluster.zone.manager import ZoneManager, is_ghost
-from replicast.cluster.zone.neighbour import Neighbour
-from replicast.cluster.zone.neighbours import Neighbours
+from replicast.cluster.zone.peering.neighbour import Neighbour
+from replicast.cluster.zone.peering.neighbours import Neighbours
+from replicast.cluster.zone.peering.protocol import Deciding, HandoffRequest, HandoffResponse
 from replicast.cluster.zone.players import ZonePlayer
-from replicast.cluster.zone.protocol import Deciding, HandoffRequest, HandoffResponse
 from replicast.cluster.zone.remote_calls import RemoteCalls
 from replicast.cluster.zone.transfer import TransferCodec
 from replicast.kernel.bits import Malformed

@@ -66,6 +66,7 @@ class PlayerTunnels:
         self._spent: dict[Tunnel, float] = {}  # seconds spent on each tunnel in this tick
         self.subjects: dict[str, ZonePlayer] = {}  # the bus subjects of players and their accounts
         self._subjects_of: dict[ZonePlayer, list[str]] = {}
+        self._players_of: dict[str, dict[ZonePlayer, None]] = {}  # by subject, in order of arrival
         self._datagrams: dict[bytes, protocol.Datagrams] = {}
 
     # Attach requests
@@ -165,10 +166,22 @@ class PlayerTunnels:
         if hosted.account is not None:
             subjects.append(protocol.account_subject(hosted.account))
         for subject in subjects:
-            if subject not in self.subjects:
+            if subject not in self._players_of:
                 self._bus.listen(subject)
-            self.subjects[subject] = hosted
+            self._players_of.setdefault(subject, {})[hosted] = None
+            self._list(subject)
         self._remember(hosted.route[:2], hosted.ticket)
+
+    def _list(self, subject: str) -> None:
+        """Give a subject, and with it an account, to the first of its players who is still here.
+
+        A zone that ran again after a long stop can send a player whose account has a newer one.
+        Both are then here until the stale one has been dismissed.
+        """
+        hosted = self.subjects[subject] = min(self._players_of[subject], key=lambda it: it.gone)
+        is_account = subject in self._subjects_of[hosted][1:]
+        if is_account and not hosted.gone:
+            self._roster.accounts[hosted.account] = hosted
 
     def _remember(self, slot: Slot, ticket: bytes) -> None:
         until = self._network.now + self._roster.limits.timeout + LATEST_REQUEST
@@ -179,8 +192,11 @@ class PlayerTunnels:
 
     def _forget(self, hosted: ZonePlayer) -> None:
         for subject in self._subjects_of.pop(hosted):
-            if self.subjects.get(subject) is hosted:
-                del self.subjects[subject]
+            del self._players_of[subject][hosted]
+            if self._players_of[subject]:
+                self._list(subject)
+            else:
+                del self.subjects[subject], self._players_of[subject]
                 self._bus.ignore(subject)
 
     def _open(self, hosted: ZonePlayer, rtt: float) -> None:
@@ -242,7 +258,9 @@ class PlayerTunnels:
             heard = hosted.link.bytes_received and due > -math.inf
             if heard or hosted.last_zone or hosted.link.ending is not None:
                 del self._unheard[hosted]
-            elif now >= due and not hosted.unstored_ticket:
+            elif hosted.unstored_ticket:  # or the gateway would take the zone for stopped
+                self._bus.to_gateway(hosted.route.gateway, protocol.Deferred(hosted.route.slot))
+            elif now >= due:
                 self._unheard[hosted] = now + REPEAT
                 self._tell_gateway(hosted, tick)
         batches, self._datagrams, stats = self._datagrams, {}, self._stats

@@ -140,6 +140,7 @@ class TransferCodec:
         for hosted in hosted_players:
             saved = transfer.players[hosted.player.id]
             self._ghosts.remove_owned_by(hosted.player)
+            self._ghosts.remove_abandoned()
             carried = tuple(entity.id for entity in group_of(hosted).entities())
             self._players.finish_restoring(hosted, saved, carried)
             event = (

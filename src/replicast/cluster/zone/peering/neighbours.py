@@ -7,7 +7,7 @@ from typing import Final
 
 from replicast.cluster.zone.ghosts import Ghosts
 from replicast.cluster.zone.handoff_state import ZoneOutbox
-from replicast.cluster.zone.neighbour import Neighbour
+from replicast.cluster.zone.peering.neighbour import Neighbour
 from replicast.kernel.tables.entity import Entity
 from replicast.nodes.shared.message_codec import pack_message
 from replicast.nodes.shared.rpc import Invocation

@@ -10,6 +10,7 @@ from __future__ import annotations
 import logging
 import math
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterator
 from typing import Final, NamedTuple
 
@@ -58,6 +59,7 @@ class ZoneTunnel(ABC):
         self._greet_at = -math.inf
         self._head = b""  # the encoded ZoneMessage, until it changes
         self._datagrams: protocol.Datagrams = []
+        self._held: deque[protocol.Datagrams] = deque()  # what has followed each `hold`
 
     @abstractmethod
     def _began(self, tunnel: Tunnel, agreement: SharedSchema) -> None:
@@ -89,7 +91,7 @@ class ZoneTunnel(ABC):
             self.tunnel = None
             self._ended(for_good=False)
         self._theirs, self._greet_at, self._head = message.incarnation, -math.inf, b""
-        self._datagrams.clear()
+        self._discard()
         try:
             agreement = agree(
                 local.schema, message.schema, f"in the zone {self.name!r}", Counterpart.ZONE
@@ -103,11 +105,26 @@ class ZoneTunnel(ABC):
             local.network,
             Channels(backlog=BACKLOG, max_incoming=BACKLOG),
             bytes(ID_BYTES),
-            lambda datagram: self._datagrams.append((0, datagram)),
+            self._carry,
             timeout=local.timeout,
             rtt=BUS_RTT,
         )
         self._began(self.tunnel, agreement)
+
+    def _carry(self, datagram: bytes) -> None:
+        (self._held[-1] if self._held else self._datagrams).append((0, datagram))
+
+    def _discard(self) -> None:
+        for datagrams in (self._datagrams, *self._held):
+            datagrams.clear()
+
+    def hold(self) -> None:
+        """Keep back all that is sent from now on, in any session, until the matching `release`."""
+        self._held.append([])
+
+    def release(self) -> None:
+        """End the oldest `hold`, so that what was sent before the next one is published."""
+        self._datagrams += self._held.popleft()
 
     def run_timers(self, now: float) -> None:
         """Run the tunnel's timers, and give the session up if the tunnel has ended."""
@@ -122,7 +139,7 @@ class ZoneTunnel(ABC):
         """Give the session up and take a new incarnation, so that the other zone starts afresh."""
         self._ours, self._theirs = next(self._local.incarnations), UNKNOWN
         self.tunnel, self._known, self._head = None, False, b""
-        self._datagrams.clear()
+        self._discard()
         self._ended(for_good=True)
 
     def flush(self, now: float, wanted: bool) -> None:

@@ -8,8 +8,8 @@ from typing import Any
 
 from replicast.cluster.zone.ghosts import Ghosts
 from replicast.cluster.zone.manager import ZoneManager, is_ghost
+from replicast.cluster.zone.peering.protocol import GhostVisibility
 from replicast.cluster.zone.players import ZonePlayers
-from replicast.cluster.zone.protocol import GhostVisibility
 from replicast.kernel.bits import NO_LIMIT
 from replicast.kernel.delta.decoder import DeltaDecoder
 from replicast.kernel.tables.entity import Entity
@@ -106,7 +106,7 @@ class GhostApplier:
 
     def set_visibility(self, visibility: GhostVisibility) -> None:
         """Record who may see an object. It is applied at the end of the frame."""
-        if self.is_sending(visibility.target):
+        if self.is_sending(visibility.target) or visibility.target in self._leaving:
             self._visibility[visibility.target] = visibility
             if ghost := self._ghost(visibility.target):
                 self._renewed[ghost] = None

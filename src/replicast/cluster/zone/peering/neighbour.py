@@ -11,18 +11,18 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from replicast.cluster.zone.ghost_applier import GhostApplier
 from replicast.cluster.zone.ghosts import Ghosts
 from replicast.cluster.zone.handoff_state import ZoneOutbox
 from replicast.cluster.zone.manager import ZoneManager
-from replicast.cluster.zone.players import ZonePlayers
-from replicast.cluster.zone.protocol import (
+from replicast.cluster.zone.peering.ghost_applier import GhostApplier
+from replicast.cluster.zone.peering.protocol import (
     ENVELOPES,
     BroadcastCall,
     GhostVisibility,
     enveloped,
 )
-from replicast.cluster.zone.tunnel import BACKLOG, LocalEnd, ZoneTunnel
+from replicast.cluster.zone.peering.tunnel import BACKLOG, LocalEnd, ZoneTunnel
+from replicast.cluster.zone.players import ZonePlayers
 from replicast.kernel.bits import Malformed
 from replicast.kernel.interest.filter import InterestFilter
 from replicast.kernel.tables.entity import Entity
@@ -107,8 +107,8 @@ class Neighbour(ZoneTunnel):
             view.touched.append(entity)
 
     def describe(self, entity: Entity) -> None:
-        """Queue the settings that decide who sees each object of a hierarchy."""
-        for each in hierarchy(entity) if self.tunnel is not None and entity.alive else ():
+        """Queue the settings that decide who sees each object of a hierarchy, or a dead object."""
+        for each in (hierarchy(entity) if entity.alive else [entity]) if self.tunnel else ():
             with self._host.guard():  # an interest group may be a value that cannot be sent
                 visibility = GhostVisibility(
                     each.id,

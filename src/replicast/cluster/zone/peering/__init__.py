@@ -1,0 +1,1 @@
+"""The sessions between zones, which carry ghosts, handoff requests and deliveries."""
