@@ -1,17 +1,24 @@
-"""A cluster's randomized simulation."""
+"""A cluster's randomized simulation. From tests/: python -m cluster.storms --seeds 0:100"""
 
 from contextlib import suppress
 from random import Random
 
 from cluster.realm import CLASSES, Count, Cursor, Pack, Rig, Shield, Ship, atlas, record, setup
+from cluster.storm_faults import Disconnects, Faults
+from cluster.storm_letters import Letter, Letters, Secrecy, SentOnce
+from cluster.storm_scene import draw_scene
 
 import replicast as rc
+from replicast.cluster import Entered
 from replicast.cluster.bus.protocol import zone_subject
 from replicast.cluster.persistence.records import CALLS, Transfer
 from replicast.cluster.persistence.recovery import recover
+from replicast.cluster.zone.handoff_group import leads_group
+from replicast.nodes.shared.message_codec import unpack_stored
 from replicast.storage.stored_names import stored_name
 
-STEP = 1 / 60
+TIMEOUT, GRACE = 1.0, 60
+PATIENCE = 15  # seconds without a fault in which everything must have recovered
 WAITS = (0, 0, 0.05, 0.4)  # seconds that the login service takes
 GOLD = 1000  # that each ship of a zone's `setup` starts with
 STRANGER = "stranger"  # the token that it refuses
@@ -22,7 +29,8 @@ class Trade(rc.Message):
     """Asks that the sender's ship trade with another, in its zone or across a border."""
 
 
-SCHEMA = rc.Schema("realm", [*CLASSES, Trade])
+SCHEMA = rc.Schema("realm", [*CLASSES, Trade, Letter])
+RECEIVE = next(it for it in SCHEMA._class_layouts if it.name == "Ship").calls["receive"]
 
 
 def answer(request):
@@ -33,51 +41,63 @@ def answer(request):
 
 
 class Storm:
-    """Ships that roam four tiles and a cave, while everything that carries them fails at random."""
+    """Ships that roam tiles and a cave, while everything that carries them fails at random."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, scene=None):
         self.random = random = Random(seed)
+        self.scene = scene = scene or draw_scene(random)
         self.heard = {}  # by player: the numbers that any zone has had from them
-        self.violations = []
+        self.broken = []  # what the checkers have found in handlers, which may not raise
         self.payments = {True: 0, False: 0}  # by whether the payee was in the payer's zone
         self.deferred = []  # requests, with the time at which each is answered
         self.players = {}  # by account: the ids that zones have announced as joined
-        game = atlas(
-            self.setup, SCHEMA, columns=2, rows=2, lease=0.6, checkpoint=1.0, tick_rate=20, grace=60
-        )
+        self.started = []  # every zone that has run
+        self.clients, self.restored, self.despawns = {}, {}, {}  # by account
+        self.strangers, self.ids = [], set()
+        self.formers = []  # the clients whose accounts have logged in again
+        self.launched = set()  # the ids of ships spawned in play, which a crash may undo
+        self.letters, fail = Letters(random, self.spot), self.broken.append
+        self.secrecy, self.once = Secrecy(fail), SentOnce(self.letters, fail)
+        layout = {"rows": scene.rows, "zones": scene.caves, "tick_rate": scene.tick_rate}
+        times = {"lease": 0.6, "checkpoint": 1.0, "timeout": TIMEOUT, "grace": GRACE}
         bus = {
             "latency": random.choice([0.001, 0.02]),
             "max_payload": random.choice([4096, 1 << 20]),
         }
-        self.rig = rig = Rig(game, seed, bus, step=STEP, jitter=0.01)
+        game = atlas(self.setup, SCHEMA, **layout, **times)
+        self.rig = rig = Rig(game, seed, bus, step=scene.step, jitter=0.01)
+        self.faults = Faults(rig, random, self.clients, TIMEOUT, bus["max_payload"] == 4096)
+        self.disconnects = Disconnects(self.faults.outages, TIMEOUT, GRACE, fail)
         rig.net.attach(self)
-        self.clients, self.restored, self.despawns = {}, {}, {}  # by account
-        self.strangers = []
-        self.formers = []  # the clients whose accounts have logged in again
-        for number in range(3):
+        for number in range(scene.players):
             self.log_in(f"player{number}", number % 2)
         rig.net.run_until(lambda: all(client.ready for client in self.clients.values()))
         self.cursors = {
             name: client.spawn(Cursor()).net.id for name, client in self.clients.items()
         }
-        rig.net.run(0.3)
+        rig.net.run_until(lambda: all(map(rig.zones_holding, self.cursors.values())))
         for zone in rig.zones.values():
             zone.checkpoint()
         rig.net.run(0.3)
         self.ids = {obj.net.id for zone in rig.zones.values() for obj in zone.world}
-        self.ships = {name: rig.ship_of(client).net.id for name, client in self.clients.items()}
-        self.sent, self.gold = 0, 4 * GOLD * len(rig.atlas.zones)
+        self.faults.sampled_at = rig.net.now
+        self.sent, self.gold = 0, scene.ships * GOLD * len(rig.atlas.zones)
 
     def setup(self, zone):
         setup(zone)
+        self.started.append(zone)
         zone.on(Count)(lambda m: self.heard.setdefault(m.net.sender.name, []).append(m.number))
         zone.on(Trade)(lambda message: self.trade(zone, message.net.sender))
-        zone.on(rc.Violation)(self.violations.append)
+        zone.on(rc.Violation)(self.broken.append)
         zone.on(rc.JoinRequested)(self.ask)
         zone.on(rc.Joined)(
             lambda e: self.players.setdefault(e.player.account, set()).add(e.player.id)
         )
-        ships = [zone.spawn(Ship(pos=self.spot(), gold=GOLD)) for _ in range(4)]
+        zone.on(Entered)(lambda e: self.once.entries[e.player.account].append(self.rig.net.now))
+        zone.on(rc.Interrupted)(lambda e: self.disconnects.interrupted(e.player.account))
+        for kind in (rc.Left, rc.Abandoned):
+            zone.on(kind)(lambda e: self.disconnects.ended(e.player.account, e.reason))
+        ships = [zone.spawn(Ship(pos=self.spot(), gold=GOLD)) for _ in range(self.scene.ships)]
         zone.tie(ships[0], ships[1], zone.spawn(Pack()))
         zone.share(ships[2])
 
@@ -96,7 +116,19 @@ class Storm:
         client = self.clients[account] = self.dial(account, gateway)
         self.restored[account] = record(client, rc.Restored)
         self.despawns[account] = record(client, rc.Despawned)
+        for kind in (rc.Spawned, rc.Changed, rc.Despawned):
+            client.on(kind)(lambda event: self.secrecy.saw(account, client, event))
+            client.on(kind)(lambda event: self.once.saw(account, client, event))
+        client.on(rc.Interrupted)(lambda _: self.if_latest(account, client, None))
+        client.on(rc.Disconnected)(lambda event: self.if_latest(account, client, event.reason))
         return client
+
+    def if_latest(self, account, client, reason):
+        """Have the faults explain a silence, unless a newer login has taken the client's place."""
+        if self.clients[account] is client and reason is None:
+            self.disconnects.interrupted(account)
+        elif self.clients[account] is client:
+            self.disconnects.ended(account, reason)
 
     def ask(self, request):
         if wait := self.random.choice(WAITS):
@@ -107,6 +139,9 @@ class Storm:
 
     def update(self):
         """The network calls this at each step, as it does a node's."""
+        assert not self.broken, self.broken[0]
+        if self.ids:  # the first logins are no fault
+            self.faults.sample()
         while self.deferred and self.deferred[0][0] <= self.rig.net.now:
             answer(self.deferred.pop(0)[1])
 
@@ -120,12 +155,17 @@ class Storm:
 
     def finish_logins(self):
         """A login may have failed with its gateway or its zone, and is then made again."""
+        net = self.rig.net
+        deadline = net.now + PATIENCE
         for account, client in list(self.clients.items()):
-            self.rig.net.run_until(lambda client=client: client.ready or client.closed, 30)
-            if client.closed:
-                assert not self.despawns[account] and client.reason.cause in FAILED, client.reason
-                again = self.log_in(account, 0)
-                self.rig.net.run_until(lambda again=again: again.ready)
+            while not client.ready:
+                assert net.now < deadline, f"{account} cannot log in"
+                if client.closed:
+                    assert not self.despawns[account] and client.reason.cause in FAILED, (
+                        client.reason
+                    )
+                    client = self.log_in(account, 0)
+                net.run(self.scene.step)
 
     def take_over_in_calm(self):
         """With every zone up, a login finds its player in whichever of them has it."""
@@ -135,13 +175,18 @@ class Storm:
             client = self.log_in(account, 1)
             net.run_until(lambda client=client: client.ready)
             assert client.player.id == former.player.id, f"{account} is a new player"
-            assert client.zone == former.zone
+            assert client.zone == former.zone, f"{account} has changed zones"
             assert {obj.net.id for obj in client.world if obj.net.mine} == owned
+            self.once.judge_download(client, self.rig[client.zone])
 
     # Play
 
     def spot(self):
-        return self.random.uniform(70, 130), self.random.uniform(70, 130)
+        """Return a place near the middle of the map, where its tiles meet."""
+        spread = 15 * self.scene.rows
+        return tuple(
+            at + self.random.uniform(-spread, spread) for at in (100, self.scene.rows * 50)
+        )
 
     def speak(self):
         for account, client in self.clients.items():
@@ -179,21 +224,27 @@ class Storm:
                 if delivery.transfer:
                     transfers.append(Transfer.unpack(delivery.transfer))
                 elif getattr(call := CALLS.unpack(delivery.call), "name", "") == "receive":
-                    total += Ship.gold.kind.unpack(call.arguments)
+                    total += unpack_stored(RECEIVE.parameters, call.arguments, None)["gold"]
         ships = [it for each in transfers for it in each.snapshots.values() if it.cls == "Ship"]
         return total + sum(
             int.from_bytes(it.fields[stored_name(Ship.gold)], "little") for it in ships
         )
 
     def play(self):
-        random, zones = self.random, list(self.rig.zones.values())
+        random, net = self.random, self.rig.net
+        running = [worker for worker in self.rig.workers if not net.is_paused(worker)]
+        zones = [zone for worker in running for zone in worker.zones.values() if zone.ready]
         self.speak()
         random.choice(list(self.clients.values())).send(Trade())
         for zone in zones:
+            self.letters.play(zone, self.rig.atlas.zones)
+            if len(self.launched) < 2 * len(zones) and random.random() < 0.1:
+                self.launched.add(zone.spawn(Ship(pos=self.spot())).net.id)
             if not (ships := zone.world.all(Ship)):
                 continue
             self.pay(zone, random.choice(ships), random.choice(ships + zone.ghosts(Ship)))
-            ship, roll = random.choice(ships), random.random()
+            crewed = [ship for ship in ships if ship.name]
+            ship, roll = random.choice(ships + 2 * crewed), random.random()
             if roll < 0.4:
                 ship.pos = self.spot()
             elif roll < 0.5:
@@ -210,69 +261,114 @@ class Storm:
             elif others := zone.ghosts(Ship):
                 random.choice(others).hit(1)
 
-    def upset(self):
-        rig, random = self.rig, self.random
-        worker, number, roll = random.choice(rig.workers), random.randrange(2), random.random()
-        if roll < 0.35:
-            rig.net.crash(worker)
-            rig.worker(capacity=random.choice([1, 2]))
-        elif roll < 0.5:
-            worker.drain()
-            rig.worker(capacity=2)
-        elif roll < 0.6:
-            rig.bus.cut(worker)
-        elif roll < 0.7:
-            rig.bus.restart(random.choice([0.05, 1.0]))
-        elif roll < 0.85:
-            rig.net.crash(rig.gateways[number])
-            rig.gateways[number] = rig.gateway(f"gate{number}:7777")
-        else:
-            rig.bus.heal()
-
     def run(self):
-        rig = self.rig
+        rig, scene, random = self.rig, self.scene, self.random
         rig.worker()
-        rig.net.loss, rig.bus.loss = self.random.choice([0, 0.1]), self.random.choice([0, 0.05])
-        for _ in range(120):
-            self.play()
-            if self.random.random() < 0.08:
-                self.upset()
-                assert self.gold_in_storage() == self.gold
-            if self.random.random() < 0.015:
+        for ship in map(rig.ship_of, self.clients.values()):
+            ship.pos = self.spot()
+        rig.net.loss, rig.bus.loss = random.choice([0, 0.1]), random.choice([0, 0.05])
+        moments = range(scene.rounds * scene.steps)
+        faults, logins = (random.choices(moments, k=n) for n in (scene.faults, scene.logins))
+        for moment in moments:
+            if moment % scene.steps == 0:
+                self.check_each_has_one_zone()
+                self.disconnects.sample(rig.zones.values())
+                self.play()
+            for _ in range(faults.count(moment)):
+                self.faults.strike()
+            if moment in faults:
+                assert self.gold_in_storage() == self.gold, "the stored gold does not add up"
+            if moment in logins:
                 self.try_a_login()
-            rig.net.run(3 * STEP)
-            running = [
-                name for worker in rig.workers for name, z in worker.zones.items() if z.ready
-            ]
-            owned = [obj.net.id for zone in rig.zones.values() for obj in zone.world]
-            assert len(running) == len(set(running)) and len(owned) == len(set(owned))
-        rig.net.loss = rig.bus.loss = 0
-        rig.bus.heal()
-        rig.worker()
-        rig.net.run(6)
-        self.finish_logins()
-        self.take_over_in_calm()
-        assert not any(stranger.ready for stranger in self.strangers)
-        for stranger in self.strangers:
-            stranger.close()
-        rig.settle(0.5)
+            rig.net.run(scene.step)
+        self.recover()
+        self.once.rewrite_in_calm(rig.zones.values(), rig.net.now)
         self.speak()  # a restore may have cost a player all that they said before
-        rig.net.run(0.5)
+        self.eventually(self.check_all_were_heard)
+        self.check_none_was_lost()
+        self.take_over_in_calm()
+        self.eventually(self.check_converged)
         self.judge()
 
-    def judge(self):
-        assert not self.violations and self.players.keys() == self.clients.keys()
+    def recover(self):
+        """End the faults, and wait until the cluster and its clients are whole again."""
+        rig = self.rig
+        rig.net.loss = rig.bus.loss = 0
+        self.faults.heal()
+        rig.worker()
+        rig.net.run(self.scene.lull)
+        self.faults.end_stalls()
+        rig.net.run_until(lambda: rig.net.now > self.faults.bus_back_at)
+        rig.net.run_until(lambda: all(gateway.ready for gateway in rig.gateways))
+        rig.wait_for_zones()
+        self.finish_logins()
+        assert not any(stranger.ready for stranger in self.strangers), "a stranger got in"
+        for stranger in self.strangers:
+            stranger.close()
+        self.eventually(self.check_converged)
+
+    # Checks
+
+    def eventually(self, check):
+        """Run until a check passes. Only the last failure counts."""
+        net = self.rig.net
+        deadline = net.now + PATIENCE
+        while net.now < deadline:
+            net.run(0.2)
+            with suppress(AssertionError):
+                return check()
+        return check()
+
+    def check_each_has_one_zone(self):
+        zones = [z for worker in self.rig.workers for z in worker.zones.values() if z.ready]
+        assert len(zones) == len({zone.name for zone in zones}), "a zone runs twice"
+        owned = [obj.net.id for zone in zones for obj in zone.world]
+        assert len(owned) == len(set(owned)), "an object is in two zones"
+        return set(owned)
+
+    def check_converged(self):
         zones = self.rig.zones.values()
-        assert all(len(ids) == 1 for ids in self.players.values()), self.players
-        assert sorted(obj.net.id for zone in zones for obj in zone.world) == sorted(self.ids)
-        assert sum(ship.gold for zone in zones for ship in zone.world.all(Ship)) == self.gold
-        assert self.gold_in_storage() == self.gold and all(self.payments.values())
-        assert sorted(p.account for zone in zones for p in zone.players) == sorted(self.clients)
-        for _, former in self.formers:
-            assert former not in self.rig.net.nodes or former.closed
+        assert len(zones) == len(self.rig.atlas.zones), "a zone is not running"
+        gold = sum(ship.gold for zone in zones for ship in zone.world.all(Ship))
+        assert gold == self.gold, f"the zones have {gold} gold, and not {self.gold}"
+        letters = self.letters.borns.keys()
+        ids = self.check_each_has_one_zone() - self.launched - letters
+        assert ids == self.ids, f"objects were lost or made: {ids ^ self.ids}"
+        accounts = sorted(player.account for zone in zones for player in zone.players)
+        assert accounts == sorted(self.clients), f"the players are {accounts}"
+        for account, former in self.formers:
+            assert former not in self.rig.net.nodes or former.closed, f"{account} has two clients"
+        self.rig.net.assert_converged()
+        for zone in zones:
+            assert not zone._parts.outbox.pending, f"{zone} still has deliveries"
+            leaving = zone._parts.handoffs._pending or filter(
+                leads_group, zone._parts.borders.strays
+            )
+            assert not list(leaving), f"{zone} still has handoffs to make"
+            for player in zone.players:
+                assert self.clients[player.account].zone == zone.name, f"{player} is elsewhere"
+
+    def check_all_were_heard(self):
+        for account in self.clients:
+            assert self.heard.get(account, [])[-1:] == [self.sent - 1], f"{account} is not heard"
+
+    def check_none_was_lost(self):
+        """Only a restore or a new login may cost a player messages, and nothing their objects."""
         for account, client in self.clients.items():
-            numbers, gone = self.heard[account], self.despawns[account]
-            assert client.ready and numbers[-1] == self.sent - 1
             whole = not self.restored[account] and account not in dict(self.formers)
-            assert numbers == (list(range(self.sent)) if whole else sorted(set(numbers)))
-            assert all(type(e.obj) is Shield for e in gone if e.obj.net.owner is client.player)
+            numbers, gone = self.heard[account], self.despawns[account]
+            assert not whole or numbers == list(range(self.sent)), f"{account} lost a message"
+            own = [e.obj for e in gone if e.obj.net.owner is client.player]
+            assert all(type(obj) is Shield for obj in own), f"{account} lost one of {own}"
+
+    def judge(self):
+        self.secrecy.judge(self.clients)
+        self.check_none_was_lost()
+        assert not self.broken, self.broken[0]
+        assert self.players.keys() == self.clients.keys(), self.players
+        assert all(len(ids) == 1 for ids in self.players.values()), self.players
+        assert self.gold_in_storage() == self.gold, "the stored gold does not add up"
+        for account, client in self.clients.items():
+            numbers = self.heard[account]
+            assert client.ready, f"{account} has left: {client.reason}"
+            assert numbers == sorted(set(numbers)), f"{account} was heard twice or out of order"

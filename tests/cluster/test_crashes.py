@@ -7,10 +7,10 @@ Cutting a process off for its last step adds the crashes in which its last words
 
 import pytest
 from cluster.realm import Rig, Ship, atlas, record
-from cluster.storm import STEP, Storm
 
 import replicast as rc
 
+STEP = 1 / 60
 PARTIES = ["source", "destination", "both", "gateway", "bus"]
 
 
@@ -63,8 +63,3 @@ def test_a_crash_at_each_step_of_a_handoff(party):
         assert not despawns, step
         outcomes.add(client.zone)
     assert outcomes == ({"0,0", "1,0"} if party in ("source", "both") else {"1,0"})
-
-
-@pytest.mark.parametrize("seed", range(2))
-def test_nothing_is_lost_or_doubled_in_a_storm(seed):
-    Storm(seed).run()
