@@ -2,8 +2,8 @@
 
 Each object has a position, two numbers, a name and a list. A checkpoint is asked for in every tick,
 as when players keep crossing borders. In the *calm* world, 100 objects move and 10 edit their lists
-in each tick. In the *busy* one, all of them move and 100 edit. The *burst* is the ticks after one
-that spawns 20,000 more. Each phase lasts long enough for any compaction that it needs.
+in each tick. In the *busy* one, all of them move and 100 edit. The *burst* is a tick that spawns
+20,000 more, and those after it. Each phase lasts long enough for any compaction that it needs.
 
 A tick's cost is the CPU time in all of storage's entry points: noting writes, taking checkpoints,
 encoding and writing them, and compacting. It includes any garbage collection that starts there.
@@ -120,8 +120,7 @@ def measure(seed: int) -> Sample:
             sample |= {name: max(costs), f"{name} mean": statistics.mean(costs)}
             sample[f"{name} bytes"] = run.zone.stats.checkpoint_bytes
         _fill(run.zone, BURST)
-        run.play(1, 0, 0)
-        sample["burst"] = max(run.play(150, 100, 10))
+        sample["burst"] = max(run.play(1, 0, 0) + run.play(150, 100, 10))
         run.play(60, 0, 0)
         expected = run.totals()
         run.net.crash(worker)

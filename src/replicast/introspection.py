@@ -166,12 +166,12 @@ def has_placed(client: ClientApi, key: str) -> bool:
 
 def ghosts_of(zone: Zone) -> Mapping[Entity, str]:
     """Return the zone's ghosts, each with the name of the zone that relays it."""
-    return zone._ghosts.sources
+    return zone._parts.ghosts.sources
 
 
 def is_shared(zone: Zone, entity: Entity) -> bool:
     """Return whether the zone relays an object to its neighbours regardless of its position."""
-    return entity in zone._borders.shared
+    return entity in zone._parts.borders.shared
 
 
 def border_of(zone: Zone) -> tuple[Iterable[int], float] | None:

@@ -186,7 +186,7 @@ TRIALS = {
     "cluster.zone.crossing.crossings.ANSWER_HOPS": [_CROSSING + "a_reply_follows_its_player_only"],
     "cluster.zone.admission.MAX_WAITING": [_TOPOLOGIES + "players_who_wait"],
     "schema.kinds.composites.MOST_BLOCKS": [_IDS + "the_last_players_of_a_cluster"],
-    "cluster.zone.tunnel.BACKLOG": [_TOPOLOGIES + "tunnel"],
+    "cluster.zone.peering.tunnel.BACKLOG": [_TOPOLOGIES + "tunnel"],
     "cluster.atlas.MAX_NAME": [_TOPOLOGIES + "names_and_tiles"],
     "cluster.shared.tiles.MAX_TILES": [_TOPOLOGIES + "names_and_tiles"],
     "cluster.zone.handoffs.MAX_TRANSFER": [_TOPOLOGIES + "handoff"],

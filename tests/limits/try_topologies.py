@@ -269,7 +269,7 @@ def test_held(monkeypatch, limit, most):
     heard = record(client, realm.Loose)
     for number in range(4):
         message = realm.Loose(number=number, padding=bytes(1000))
-        rig["0,0"]._calls.forward(message, client.player, "1,0", 0)
+        rig["0,0"]._parts.calls.forward(message, client.player, "1,0", 0)
     rig.net.run(1)
     assert sorted(message.number for message in heard) == [0, 1, 2]
 
@@ -295,7 +295,7 @@ def test_forwarding():
     rig, client = crossed()
     heard = record(client, realm.Count)
     for hops in (3, 4):  # so far
-        rig["0,0"]._calls.forward(realm.Count(number=hops), client.player, "1,0", hops)
+        rig["0,0"]._parts.calls.forward(realm.Count(number=hops), client.player, "1,0", hops)
     rig.net.run(1)
     assert heard == [realm.Count(number=3)]
 
@@ -327,12 +327,12 @@ def test_departed(monkeypatch, excess):
 
 
 def test_tunnel(monkeypatch, caplog):
-    monkeypatch.setattr("replicast.cluster.zone.tunnel.BACKLOG", 100_000)
+    monkeypatch.setattr("replicast.cluster.zone.peering.tunnel.BACKLOG", 100_000)
     rig, client = crossed()
     heard, ship = record(client, realm.Count), rig["0,0"].spawn(realm.Ship(pos=(95, 50)))
     for number, size in enumerate([90_000, 110_000, 90_001]):
         ship.chart = bytes(size)
-        rig["0,0"]._calls.forward(realm.Count(number=number), client.player, "1,0", 0)
+        rig["0,0"]._parts.calls.forward(realm.Count(number=number), client.player, "1,0", 0)
         rig.net.run(4)
         assert ("has lost" in caplog.text) == (number > 0)
     assert [message.number for message in heard] == [0, 1, 2]

@@ -2,6 +2,7 @@
 
 import pytest
 from cluster.storm import Storm
+from cluster.storm_scene import SMALL
 
 from mesh_simulation.run import Run
 from replicast.cluster.zone.accounts import AccountDirectory
@@ -29,5 +30,8 @@ def test_on_a_mesh():
 def test_in_a_cluster(monkeypatch):
     monkeypatch.setattr(ZoneAdmission, "hear", lambda logins, message: None)
     monkeypatch.setattr(AccountDirectory, "_is_absent", lambda accounts, subject: True)
+    storm = Storm(0, SMALL)
+    storm.rig.ship_of(client := storm.clients["player0"]).pos = (150, 50)
+    storm.rig.net.run_until(lambda: client.zone == "1,0" and client.ready)
     with pytest.raises(AssertionError, match="is a new player"):
-        Storm(0).take_over_in_calm()
+        storm.take_over_in_calm()

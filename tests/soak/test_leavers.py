@@ -58,9 +58,9 @@ def test_a_zone_forgets_the_slots_of_those_who_have_gone():
     zone = cluster(net)
     visit(net, 2)
     net.run(1)
-    assert len(zone._tunnels._admitted) == 2 and not zone.players
+    assert len(zone._parts.tunnels._admitted) == 2 and not zone.players
     net.run(35)
-    assert not zone._tunnels._admitted
+    assert not zone._parts.tunnels._admitted
 
 
 def test_a_goodbye_reaches_the_zone_whatever_order_it_comes_in():

@@ -259,7 +259,7 @@ class Join(NamedTuple):
 
 
 class Envelope(NamedTuple):
-    """Carries one of the messages in `cluster/zone/protocol.py` from one zone to another."""
+    """Carries a message of `cluster/zone/peering/protocol.py` from one zone to another."""
 
     contents: bytes
 

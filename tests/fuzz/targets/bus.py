@@ -15,7 +15,7 @@ from replicast.cluster.persistence.records import (
     ZoneDelivery,
     ZonePost,
 )
-from replicast.cluster.zone import protocol
+from replicast.cluster.zone.peering import protocol
 from replicast.replication import notes
 
 KINDS = [

@@ -6,12 +6,55 @@ those as stored. Each `copy` returns the stored values of a range of rows again.
 
 from __future__ import annotations
 
+import mmap
+
 from replicast.kernel.arrays import grown, words
 from replicast.kernel.containers import IntList
 
+MANY = 4096  # rows
+GROWTH_STEP = 512 << 10  # bytes of new memory that are first written in one tick
+
+
+def _roomy(size: int) -> int:
+    return size + (size >> 2)
+
+
+class SpareArray:
+    """An array that is made in steps, as the first write to new memory is slow."""
+
+    def __init__(self) -> None:
+        self._memory: mmap.mmap | None = None
+
+    def step(self, count: int) -> bool:
+        """Do a step of making an array of at least `count` words. Return False if it is ready."""
+        if self._memory is None or len(self._memory) < 8 * count:
+            self._memory = mmap.mmap(-1, 8 * (count + (count >> 3)), access=mmap.ACCESS_COPY)
+        left = len(self._memory) - self._memory.tell()
+        return self._memory.write(bytes(min(left, GROWTH_STEP))) > 0
+
+    def take(self, count: int) -> memoryview[int]:
+        """Return `count` zeroed words. They are the spare array if they fill much of it."""
+        memory = self._memory
+        if memory is None or not len(memory) // 4 < 8 * count <= len(memory):
+            return words(count)
+        self._memory = None
+        return memoryview(memory).cast("Q")[:count]
+
+    def grow(self, array: memoryview[int], count: int) -> memoryview[int]:
+        """Do a step of enlarging an array to `count` words, and return it or its larger copy."""
+        if self.step(count):
+            return array
+        larger = self.take(count)
+        larger.cast("B")[: 8 * len(array)] = memoryview(array).cast("B")
+        return larger
+
+
+def _is_nearly_full(capacity: int, size: int) -> bool:
+    return size > MANY and capacity < size + (size >> 3)
+
 
 class RowSet:
-    """A set of rows, which lists them in the order in which they were added."""
+    """A set of rows, which lists them in the order in which they were added, until `sort`."""
 
     def __init__(self) -> None:
         self.rows = IntList()
@@ -40,13 +83,24 @@ class RowSet:
             if row >= len(marks) or not marks[row]:
                 self.add(row)
 
-    def add_flagged(self, rows: IntList, cells: memoryview[int], width: int, offset: int) -> None:
-        """Add the rows of a list whose cell at `offset` is not zero."""
+    def add_flagged(
+        self, rows: IntList, ids: RowIds, cells: memoryview[int], width: int, offset: int
+    ) -> None:
+        """Add the rows of a list that have an id, and whose cell at `offset` is not zero."""
         listed = rows.items
         for index in range(rows.size):
             row = listed[index]
-            if cells[row * width + offset]:
+            if cells[row * width + offset] and ids.has(row):
                 self.add(row)
+
+    def sort(self) -> None:
+        """List the rows in rising order if they are many, because memory is read faster so."""
+        listed, marks, count = self.rows.items, self._marks, 0
+        if self.rows.size > len(marks) >> 7:
+            for row in range(len(marks)):
+                if marks[row]:
+                    listed[count] = row
+                    count += 1
 
     def clear(self) -> None:
         """Remove every row."""
@@ -65,11 +119,27 @@ class RowIds:
         self.stored = words(8)
         self.assigned = RowSet()  # the rows that have changed hands since `settle`
         self.found = IntList()  # scratch space, which the class's fields share
+        self._keys = words(0)  # the latest result of `of_found`
+        self._spare = SpareArray()
+
+    def make_room(self, written: int) -> bool:
+        """Do a step of making memory that will be needed, and return whether there was one.
+
+        `written` is the number of rows that may have changed.
+        """
+        if _is_nearly_full(len(self.current), self.size):
+            self.current = self._spare.grow(self.current, _roomy(self.size))
+        elif _is_nearly_full(len(self.stored), self.size):
+            self.stored = self._spare.grow(self.stored, _roomy(self.size))
+        else:
+            return written > MANY and self._spare.step(written)
+        return True
 
     def assign(self, row: int, id: int) -> None:
         """Give a row to an object, all of whose values are then taken, or with 0 to none."""
         if row >= len(self.current):
             self.current = grown(self.current, 2 * row)
+        if row >= len(self.stored):
             self.stored = grown(self.stored, 2 * row)
         self.size = max(self.size, row + 1)
         self.current[row] = id
@@ -87,11 +157,24 @@ class RowIds:
         self.assigned.clear()
 
     def of_found(self, ids: memoryview[int]) -> memoryview[int]:
-        """Return what `ids` has for each of the rows in `found`."""
-        keys = words(self.found.size)
+        """Return what `ids` has for each of the rows in `found`. Nobody may write the result.
+
+        Where very many objects change, they are often the same as before, and need no new array.
+        """
+        listed, size, keys = self.found.items, self.found.size, self._keys
         out = keys
-        for index in range(self.found.size):
-            out[index] = ids[self.found.items[index]]
+        if len(out) == size:
+            index = 0
+            while index < size and out[index] == ids[listed[index]]:
+                index += 1
+            if index == size:
+                return keys
+        keys = self._spare.take(size)
+        out = keys
+        for index in range(size):
+            out[index] = ids[listed[index]]
+        if size > MANY:
+            self._keys = keys
         return keys
 
 
@@ -103,6 +186,14 @@ class SavedCells:
         self._offset = offset
         self._count = count
         self._saved = words(count)
+        self._spare = SpareArray()
+
+    def make_room(self, written: int) -> bool:
+        """Do a step of making memory that will be needed, as `RowIds.make_room` does."""
+        if _is_nearly_full(len(self._saved) // self._count, self._ids.size):
+            self._saved = self._spare.grow(self._saved, _roomy(self._ids.size) * self._count)
+            return True
+        return written > MANY and self._spare.step(written * self._count)
 
     def take(
         self, rows: IntList, cells: memoryview[int], width: int
@@ -110,21 +201,25 @@ class SavedCells:
         """Return the ids and the cells of those among `rows` that have changed."""
         ids, count = self._ids, self._count
         if len(self._saved) < ids.size * count:
-            self._saved = grown(self._saved, (ids.size + (ids.size >> 2)) * count)
-        saved, found, listed = self._saved, ids.found, rows.items
+            self._saved = grown(self._saved, _roomy(ids.size) * count)
+        ids.found.reserve(rows.size)
+        saved, found, listed, current = self._saved, ids.found.items, rows.items, ids.current
         size, offset, any_assigned = ids.size, self._offset, ids.assigned.rows.size > 0
-        found.size = 0
+        total = 0
         for index in range(rows.size):
             row = listed[index]
             if row < size:
                 changed = any_assigned and ids.assigned.has(row)
+                source, target = row * width + offset, row * count
                 for part in range(count):
-                    word = cells[row * width + offset + part]
-                    if word != saved[row * count + part]:
-                        saved[row * count + part] = word
+                    word = cells[source + part]
+                    if word != saved[target + part]:
+                        saved[target + part] = word
                         changed = True
-                if changed and ids.has(row):
-                    found.push(row)
+                if changed and current[row] != 0:
+                    found[total] = row
+                    total += 1
+        ids.found.size = total
         return ids.of_found(ids.current), self._of_found()
 
     def copy(self, start: int, stop: int) -> tuple[memoryview[int], memoryview[int]]:
@@ -138,11 +233,12 @@ class SavedCells:
 
     def _of_found(self) -> memoryview[int]:
         found, count = self._ids.found, self._count
-        values = words(found.size * count)
+        values = self._spare.take(found.size * count)
         out, saved, listed = values, self._saved, found.items
         for index in range(found.size):
+            source, target = listed[index] * count, index * count
             for part in range(count):
-                out[index * count + part] = saved[listed[index] * count + part]
+                out[target + part] = saved[source + part]
         return values
 
 
@@ -199,7 +295,7 @@ class SavedBlobs:
         ids.found.size = 0
         for row in range(start, min(stop, len(self._saved))):
             data = self._saved[row]
-            if data is not None:
+            if data is not None and ids.stored[row]:
                 ids.found.push(row)
                 values.append(data)
         return ids.of_found(ids.stored), values
