@@ -77,6 +77,7 @@ class Containment:
         self._expected: dict[Entity, int] = {}  # the container's id, according to another node
         self._disputed: dict[int, None] = {}  # the ids that may be named more than once
         self._taken_out: dict[Entity, None] = {}
+        self._moving: list[int] = []  # the ids that those proposals may have moved only halfway
 
     def count(self, place: Place, id: int, change: int) -> None:
         """Record that a place names an object more often, or less."""
@@ -90,6 +91,8 @@ class Containment:
                 del self._places[id]
         self._outdated[id] = None
         self.unfinished = True
+        if self.proposed:
+            self._moving.append(id)
 
     def review(self, ids: Iterable[int]) -> None:
         """Have the next `relink` look at these objects again."""
@@ -185,7 +188,7 @@ class Containment:
 
     def finish(self) -> None:
         """End a tick: leave each object in one place, and release those that were taken out."""
-        self._undo_proposals()
+        self.undo_proposals()
         self.review(self._disputed)
         self.relink()
         disputed, self._disputed = self._disputed, {}
@@ -222,6 +225,19 @@ class Containment:
 
     # What players write
 
+    def has_half_move(self) -> bool:
+        """Return whether a player's edits so far may be only half of a move.
+
+        That is so if they leave an object in no place or in two, or name one that is yet to come.
+        """
+        while self._moving:
+            id = self._moving[-1]
+            entity, named = self._entities.get(id), len(self._places.get(id, ()))
+            if named > 0 if entity is None else named != 1 and place_of(entity) is not None:
+                return True
+            self._moving.pop()
+        return False
+
     def judge_proposals(self) -> RefusedWrite | None:
         """Accept all of one player's edits of containers, or else undo them all and say why."""
         named = {
@@ -243,9 +259,10 @@ class Containment:
             faults = (_misplaced(self._entities[id], place) for id, place in named.items())
             refusal = next(filter(None, faults), None)
         if refusal is not None:
-            self._undo_proposals()
+            self.undo_proposals()
             moved += self._link_outdated()
         self.proposed.clear()
+        self._moving.clear()
         self._follow(moved)
         return refusal
 
@@ -262,8 +279,9 @@ class Containment:
             return RefusedWrite(container, item, detail, True)
         return None
 
-    def _undo_proposals(self) -> None:
-        proposed, self.proposed = self.proposed, {}
+    def undo_proposals(self) -> None:
+        """Restore the containers that a player has written in this batch, and tell the player."""
+        proposed, self.proposed, self._moving = self.proposed, {}, []
         for place, former in proposed.items():
             if place.entity.alive:
                 place.field.overwrite(place.entity.row, former.read())
