@@ -149,6 +149,11 @@ class SharedSchema:
             if fields or name != pair.their_name:
                 self.our_names[pair.their_name] = name, fields
 
+    @property
+    def has_host_fields(self) -> bool:
+        """Whether fields with `visible=rc.HOST` are sent. They never are to a player."""
+        return self._counterpart not in (Counterpart.PLAYER, Counterpart.PEER)
+
     def _add_message(self, layout: MessageLayout, pair: ClassPair) -> None:
         fields = {n: layout.fields[n] for n in sorted(pair.fields, key=self._order(pair.fields))}
         for name, types in pair.types.items():
@@ -158,13 +163,12 @@ class SharedSchema:
 
     def _add_class(self, index: int, layout: ClassLayout, pair: ClassPair, fallbacks: Any) -> None:
         order = self._order(pair.fields)
-        to_player = self._counterpart in (Counterpart.PLAYER, Counterpart.PEER)
         groups = [
             sorted(
                 (column.name for column in group.columns if column.name in pair.fields), key=order
             )
             for group in layout.groups
-            if not (to_player and group.group_options.host_only)
+            if self.has_host_fields or not group.group_options.host_only
         ]
         layouts = [
             WireLayout([layout.columns[name] for name in group], self._largest_inline)
