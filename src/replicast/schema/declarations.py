@@ -42,10 +42,17 @@ class Declaration:
             raise SchemaError(f"{label}: all would share one mutable default; use default_factory")
         if self.options.has_default:
             try:
-                kind.check(self.options.make_default())
+                default = kind.check(self.options.make_default())
+                if self.options.contains and _is_shareable(self.options.default):
+                    _require_no_contents(kind, default)
             except (TypeError, ValueError) as error:
                 raise SchemaError(f"{label} has a bad default: {error}") from None
         return ResolvedDeclaration(kind, self.options, builder.targets, hint)
+
+
+def _require_no_contents(kind: Kind, default: object) -> None:
+    if kind.has_references and kind.references(default):
+        raise ValueError("all would contain the same object; use default_factory")
 
 
 def _is_shareable(default: object) -> bool:

@@ -88,8 +88,10 @@ class Options:
             raise SchemaError(f"{label}: finite must be True or False, not {self.finite!r}")
         if not isinstance(self.contains, bool):
             raise SchemaError(f"{label}: contains must be True or False, not {self.contains!r}")
-        if self.contains and (self.per_viewer or self.delivery not in (None, "reliable")):
-            raise SchemaError(f"{label}: contents are sent reliably, and alike to all who see them")
+        if self.contains and self.per_viewer:
+            raise SchemaError(f"{label}: contains cannot go with per_viewer; use visible")
+        if self.contains and (self.rate is not None or self.delivery not in (None, "reliable")):
+            raise SchemaError(f"{label}: contents are sent reliably; leave out delivery and rate")
         if not self.finite and (self.precision is not None or self.wrap is not None):
             raise SchemaError(f"{label}: a rounded or wrapped number is always finite")
         require_among(label, "authority", self.authority, (None, HOST, OWNER))

@@ -16,6 +16,7 @@ from replicast.objects.hierarchy import (
 from replicast.objects.respawn import parts_of
 
 MAX_NESTING: Final = 16  # containers around one object
+_ONE_PLACE: Final = "an object is in one place at most"
 
 
 class ContentsManager(Protocol):
@@ -75,7 +76,8 @@ class EntryCheck:
         if entity in self._around:
             raise ValueError(f"{label} cannot take this {name}, which would then contain itself")
         if entity in self._placed:
-            raise doubled(label, entity, self._placed[entity])
+            also = "twice" if self._placed[entity] == label else f"as {self._placed[entity]} does"
+            raise ValueError(f"{label} cannot take the same {name} {also}; {_ONE_PLACE}")
         self._placed[entity] = label
         self._manager.check_content(entity, label)
         if entity.inside is not None and container_of(entity) is not None:
@@ -89,7 +91,7 @@ class EntryCheck:
 
 def doubled(label: str, entity: Entity, where: str) -> ValueError:
     """Return the error for an object that would be in the field `label` as well as in `where`."""
-    advice = "an object is in one place at most, so take it out first"
+    advice = f"{_ONE_PLACE}, so take it out first"
     return ValueError(f"{label} cannot take a {_name(entity)} that is in {where}; {advice}")
 
 

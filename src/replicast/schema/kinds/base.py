@@ -180,7 +180,8 @@ class Kind(ABC):
 
     def wrong_type(self, wanted: str, value: object) -> TypeError:
         """Return the error for a game that assigns a value of the wrong type."""
-        return TypeError(f"{self.label} takes {wanted}, not {type(value).__name__}")
+        given = f"the class {value.__name__}" if isinstance(value, type) else type(value).__name__
+        return TypeError(f"{self.label} takes {wanted}, not {given}")
 
     def malformed(self, what: str) -> Malformed:
         """Return the error for an invalid received value. `what` follows the field's name."""

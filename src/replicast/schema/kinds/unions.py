@@ -117,6 +117,8 @@ def union_of(label: str, kinds: list[Kind]) -> UnionKind:
     members: dict[str, Kind] = {}
     inner = (kind.required for kind in kinds)
     for kind in (k for it in inner for k in (it.parts if isinstance(it, UnionKind) else [it])):
+        if kind.value_type is None and kind.has_arrays:
+            raise SchemaError(f"{label}: an array can be in a union only with None")
         if kind.value_type is None and not isinstance(kind, OneOf | Reference):
             raise SchemaError(f"{label}: {kind.describe()} must be in a record to be in a union")
         unnamed = "literal" if isinstance(kind, OneOf) else "ref"
