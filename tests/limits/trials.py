@@ -91,6 +91,9 @@ TRIALS = {
     "replication.receiver.OBJECTS_PER_NOTE": [_PLAYERS + "steps_and_objects"],
     "nodes.server.frame_slicer.PART_STEPS": [_FLOODS + "a_large_batch_is_applied_in_parts"],
     "nodes.server.frame_slicer.PART_WEIGHT": [_PLAYERS + "weight_of_a_part"],
+    "nodes.server.frame_slicer.MOST_EXTRA_PARTS": [
+        "replication/test_container_moves.py::test_a_move_in_a_large_batch_is_whole_or_undone"
+    ],
     "nodes.server.frame_slicer.PART_NOTE_BYTES": [_FLOODS + "an_update_stops_between_the_messages"],
     "schema.kinds.base.MAX_WEIGHT": [_WEIGHTS, _DIRECT + "a_direct_message"],
     "timeline.inputs.INPUT_WEIGHT": [_WEIGHTS + "an_input_is_lighter"],

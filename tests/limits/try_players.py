@@ -1,5 +1,7 @@
 """What goes from a player, and to one."""
 
+import random
+
 import pytest
 from games import copy_of, join, record, serve
 
@@ -137,7 +139,8 @@ def test_steps_and_objects(most, excess, outcome):
 def test_weight_of_a_part(excess, together):
     game, seen = Game(), []
     game.server.on(rc.Spawned)(lambda _: seen.append(len(game.server.world)))
-    game.client.spawn(Kite(tail=[0] * (8192 + excess)))
+    noise = random.Random(1)  # values that were compressed would weigh more
+    game.client.spawn(Kite(tail=[noise.getrandbits(60) for _ in range(8192 + excess)]))
     game.client.spawn(Kite())
     game.net.run(0.5)
     assert seen == [together, 2]

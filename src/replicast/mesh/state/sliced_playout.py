@@ -35,6 +35,7 @@ class SlicedPlayout(Playout):
         is_late: Callable[[], bool],
     ) -> None:
         super().__init__(world_state, agreement, receiver, apply_note, apply_note)
+        self.lookahead.from_player = receiver.from_player  # so it decompresses no steps
         self.lookahead.most_note_bytes = receiver.most_note_bytes
         self.lookahead.most_note_weight = receiver.most_note_weight
         self.behind = False  # whether something that is due has had to wait

@@ -41,7 +41,7 @@ class FrameBatch:
                 self._revert(entity, decoder.layout.columns)
         for entity in self.entered.difference(self.spawns):  # a former host knew these values
             for group in entity.class_layout.groups if entity.alive else ():
-                if group.group_options.host_only:
+                if group.group_options.host_only and not self.manager.agreement.has_host_fields:
                     self._revert(entity, group.columns)
         return gone
 

@@ -2,7 +2,8 @@
 
 An ordinary frame is one part. A larger one is applied as if it had been sent as several: its steps
 in order, then its notes, then the asides that waited for it, one at a time. No step or note can be
-heavier than `MAX_WEIGHT`, so no part takes long.
+heavier than `MAX_WEIGHT`, so no part takes long. A part never ends halfway through a move between
+containers: it is extended to the move's end, or else the move is undone.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from replicast.replication.weights import WeightMeter
 
 PART_STEPS: Final = 512
 PART_WEIGHT: Final = 8192  # of the values in those steps
+MOST_EXTRA_PARTS: Final = 4  # how far a part is extended, to finish a move between containers
 PART_NOTE_BYTES: Final = 2048  # notes are counted in bytes, as their weight is not yet known
 
 
@@ -38,6 +40,7 @@ class FrameSlicer:
         self._receiver = writes.receiver
         self._steps: Iterator[bool] | None = None  # of the frame that is being applied
         self._notes: deque[bytes] = deque()
+        self._undoing = False  # whether the rest of the frame's edits of containers are undone
 
     def read_state(self, data: bytes) -> None:
         """Apply a state packet, and charge the player for the weight of its values."""
@@ -71,18 +74,24 @@ class FrameSlicer:
         """Begin to apply a frame, and return how many steps and notes its first part had."""
         notes, self._steps = self._receiver.open_frame(data)
         self._notes += notes
+        self._undoing = False
         return self.proceed()
 
     def proceed(self) -> int:
         """Apply the next part of the current frame, and return how many steps and notes it had."""
         if self._steps is None:
             return 0
-        steps, more = 0, False
+        containment = self._hosted.world_state.containment
         with self._metered() as meter:
-            for more in self._steps:
-                steps += 1
-                if more and (steps == PART_STEPS or meter.read + meter.revisited > PART_WEIGHT):
-                    break
+            steps, more = _apply(self._steps, meter, 1, lambda: True)
+            if more and not self._undoing and containment.has_half_move():
+                extra, more = _apply(
+                    self._steps, meter, MOST_EXTRA_PARTS, containment.has_half_move
+                )
+                steps += extra
+                self._undoing = more and containment.has_half_move()
+        if self._undoing:
+            containment.undo_proposals()
         notes = [] if more else self._take_notes()
         self._writes.conclude()
         for note in notes:
@@ -119,3 +128,16 @@ class FrameSlicer:
         Its steps are left out, because that host would not read them.
         """
         return b"" if self._steps is None else frame_of(self._receiver.frame_tick, self._notes, b"")
+
+
+def _apply(
+    steps: Iterator[bool], meter: WeightMeter, parts: int, goes_on: Callable[[], bool]
+) -> tuple[int, bool]:
+    """Apply at most so many parts' worth of steps. Return how many, and whether more follow."""
+    count, more, most_weight = 0, False, meter.read + meter.revisited + parts * PART_WEIGHT
+    for more in steps:
+        count += 1
+        full = count == parts * PART_STEPS or meter.read + meter.revisited > most_weight
+        if more and (full or not goes_on()):
+            break
+    return count, more
