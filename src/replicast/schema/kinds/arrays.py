@@ -23,7 +23,8 @@ _EXAMPLE: Final = "tiles: NDArray[np.uint8] = rc.field(shape=(64, 64))"
 
 def is_array(cls: Any) -> bool:
     """Return whether this is NumPy's array class, without importing NumPy."""
-    return "numpy" in sys.modules and cls is sys.modules["numpy"].ndarray
+    numpy = sys.modules.get("numpy")
+    return numpy is not None and cls is numpy.ndarray
 
 
 def item_type_of(hint: Any) -> str:
