@@ -1,5 +1,7 @@
 """Spawning, changing and despawning, and the first download."""
 
+from random import Random
+
 import pytest
 from games import ADDRESS, copy_of, join, record, serve, settle
 from replication.watching import TICK, ids, ids_of, samples
@@ -185,7 +187,8 @@ def test_seventy_thousand_objects_download_under_loss_while_others_play_on():
     server.on(rc.Tick)(lambda event: setattr(clock, "n", event.tick))
     playing = join(net, schema)
     net.run(1)
-    for dot in server.spawn_many(Dot, {"n": range(69_999)}):
+    numbers = Random(1).sample(range(69_999), 69_999)  # in order, they would compress to little
+    for dot in server.spawn_many(Dot, {"n": numbers}):
         dot.net.groups = {"map"}
     server.on(rc.Joined)(lambda event: setattr(event.player, "groups", {"map"}))
     late = rc.Client(schema, ADDRESS, name="bob", network=net)
@@ -201,7 +204,7 @@ def test_seventy_thousand_objects_download_under_loss_while_others_play_on():
     net.run(1)
 
     assert at_ready == [70_000]
-    assert [dot.n for dot in late.world.all(Dot)[1:]] == list(range(69_999))
+    assert [dot.n for dot in late.world.all(Dot)[1:]] == numbers
     assert progress == sorted(progress)
     assert len({share for share in progress if 0 < share < 1}) >= 3
     assert max(lag) <= 6

@@ -6,8 +6,12 @@ from games import join, serve, settle
 import replicast as rc
 from replicast.link import Channels
 from replicast.link.connection import Connection
+from replicast.replication import download
+from replicast.replication.wrapping import packed_values
+from replicast.replication.wrapping.compression import decompress
 
-SECRET, CONTROL = "the-secret-word", "the-public-word"
+# They share no letter, or a patch from one to the other would hold only a part of the secret.
+SECRET, CONTROL = "THE_SECRET", "the-public-word"
 
 
 class Unit(rc.Replica, position="pos"):
@@ -59,6 +63,12 @@ def wire(monkeypatch):
         sent.extend(map(bytes, states))
         return send_states(self, now, states)
 
+    def unpacked(data, most):
+        sent.append(decompress(data, most))
+        return sent[-1]
+
+    for module in (download, packed_values):  # what was sent compressed is read where it arrives
+        monkeypatch.setattr(module, "decompress", unpacked)
     monkeypatch.setattr(Channels, "send", message)
     monkeypatch.setattr(Connection, "send", states)
     return sent
