@@ -5,7 +5,7 @@ from __future__ import annotations
 import hmac
 import itertools
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Final
 
@@ -88,15 +88,28 @@ class ServerAdmission:
     """Answers each hello that reaches a server, from a new player or a reconnecting one."""
 
     def __init__(
-        self, host: HostManager, roster: Roster, locate: Callable[[Address], Address]
+        self,
+        host: HostManager,
+        roster: Roster,
+        locate: Callable[[Address], Address],
+        first_block: int | None = None,
     ) -> None:
-        """`locate` returns the real address behind one that the rendezvous has made up."""
+        """`locate` returns the real address behind one that the rendezvous has made up.
+
+        `first_block` is the first block of ids that no earlier run of a saved game has used.
+        """
+        self.last_block = (first_block or 1) - 1
         self._locate = locate
         self._host = host
         self._roster = roster
         self._negotiator = SchemaNegotiator(host.schema)
-        self._blocks = iter(range(1, MOST_PLAYERS))  # for players, and for the server's own objects
-        host.node_state.serials = ids_in(itertools.chain([0], self._blocks))
+        self._blocks = self._free_blocks()  # for players, and for the server's own objects
+        host.node_state.serials = ids_in(itertools.chain([] if first_block else [0], self._blocks))
+
+    def _free_blocks(self) -> Iterator[int]:
+        while self.last_block + 1 < MOST_PLAYERS:
+            self.last_block += 1
+            yield self.last_block
 
     def admit(self, hello: Hello) -> Verdict:
         """Return the verdict on a hello.
@@ -136,6 +149,8 @@ class ServerAdmission:
             hosted = HostedPlayer(
                 roster.services, Player(id, greeting.name), greeting, agreement, identity
             )
+            if (world_state := roster.stored_accounts.world_of(login.account)) is not None:
+                hosted.enter(world_state)
             roster.enrol(hosted)
         log.info("%r connected from %s", hosted.player, format_address(address))
         return self._welcome(hosted, events.Connected(hosted.player))

@@ -21,6 +21,7 @@ from replicast.nodes.server.hosted_player import (
 from replicast.nodes.server.limits import DepartedQuotas, HostLimits, PlayerSlots
 from replicast.nodes.server.manager import HostManager
 from replicast.nodes.server.requests import RequestHandler
+from replicast.nodes.server.saves.accounts import StoredAccounts
 from replicast.nodes.shared.hello import ClientHello
 from replicast.nodes.shared.negotiator import MAX_BUILDS
 from replicast.objects import events
@@ -31,6 +32,7 @@ from replicast.replication.audit import Auditor
 from replicast.replication.download import expected_size
 from replicast.replication.sender import encodings_for
 from replicast.replication.world_state import WorldState
+from replicast.system.stores import StoreError
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +55,7 @@ class Roster:
         self.limits = limits
         self.slots = PlayerSlots(place, limits.max_players, limits.max_per_address)
         self.directory = PlayerDirectory()
+        self.stored_accounts = StoredAccounts(host)
         self.hosted_players = host.hosted_players
         self.handlers: dict[HostedPlayer, ClientHandler] = {}
         self.tickets: dict[bytes, HostedPlayer] = {}  # by the part that names the player
@@ -139,6 +142,8 @@ class Roster:
                 self.dismiss(hosted, Cause.EXPIRED, detail)
                 self._host.dispatcher.drain()
             if hosted.may_download and not hosted.joined and not hosted.gone:
+                if not self.stored_accounts.may_join(hosted):
+                    continue
                 self._join(hosted)
             if hosted.gone or not hosted.may_download or self._must_wait(hosted, now):
                 continue
@@ -158,8 +163,14 @@ class Roster:
         return False
 
     def _join(self, hosted: HostedPlayer) -> None:
-        self.mark_joined(hosted)
-        self._host.dispatcher.dispatch(events.Joined(hosted.player))
+        try:
+            self.stored_accounts.bring_back(hosted)
+        except StoreError as error:
+            log.error("%r cannot join: %s", hosted.player, error)
+            self.dismiss(hosted, Cause.REFUSED, "the account's saved objects cannot be read")
+        else:
+            self.mark_joined(hosted)
+            self._host.dispatcher.dispatch(events.Joined(hosted.player))
         self._host.dispatcher.drain()
 
     def mark_joined(self, hosted: HostedPlayer) -> None:
@@ -201,7 +212,7 @@ class Roster:
             encodings.pop(world_state, None)
 
     def move(self, hosted: HostedPlayer, world: object) -> None:
-        """Move a player to another world. Their objects in the old world become orphans."""
+        """Move a player to another world. Objects that do not follow them become orphans."""
         world_state, former = self._host.world_state_of(world), hosted.world_state
         if world_state is former or hosted.gone:
             return
@@ -218,11 +229,15 @@ class Roster:
         self.downloads[hosted] = self._host.network.now
         if hosted.joined:
             self.directory.introduce(hosted.player, world_state.name)
+        for entity in [entity for entity in hosted.owned if entity.world_state is world_state]:
+            self._host.redelegate(entity, hosted)
+        self.stored_accounts.follow(hosted, former)
         self._host.orphan(
             hosted, [entity for entity in hosted.owned if entity.world_state is former]
         )
-        for entity in [entity for entity in hosted.owned if entity.world_state is world_state]:
-            self._host.redelegate(entity, hosted)
+        if (saver := self._host.saver) is not None:  # it records which are in the player's world
+            for entity in hosted.owned:
+                saver.note(entity)
 
     # Leaving
 
@@ -293,6 +308,7 @@ class Roster:
     def _remove(self, hosted: HostedPlayer, cause: Cause, detail: str) -> None:
         host, player, session = self._host, hosted.player, hosted.session
         self.remove(hosted)
+        self.stored_accounts.note_leaving(hosted)
         session.inbox.clear()
         session.send_queued_notes(host.node.tick)
         hosted.link.finish(host.network.now, cause, detail)
@@ -321,6 +337,7 @@ class Roster:
             self.orphans[hosted] = entities
 
     def _clean_up(self, hosted: HostedPlayer, handler: ClientHandler, cause: Cause) -> None:
+        self.stored_accounts.leave(hosted)
         self._orphan(hosted, deque(hosted.owned))
         # The game may keep the `Player`, which must not keep all that the client sent.
         handler.receiver.reset()

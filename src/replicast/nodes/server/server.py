@@ -9,12 +9,13 @@ from typing import Final
 from replicast.link import Cause, Deferral, Endpoint, Refusal
 from replicast.nodes.client.client import Client
 from replicast.nodes.server.admission import ServerAdmission
-from replicast.nodes.server.api import HostApi
 from replicast.nodes.server.builder import build_host
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.limits import HostLimits
 from replicast.nodes.server.local_client import LocalClient
 from replicast.nodes.server.manager import HostManager
+from replicast.nodes.server.roster import Roster
+from replicast.nodes.server.saves.api import SavingHost
 from replicast.nodes.server.tick_loop import TickLoop
 from replicast.nodes.shared.lan_discovery import Beacon
 from replicast.objects.player import Player
@@ -22,6 +23,7 @@ from replicast.objects.replica import Replica
 from replicast.objects.schema import Schema
 from replicast.objects.world import World
 from replicast.rendezvous.wire import MemberRole
+from replicast.storage.upgrades import Upgrades
 from replicast.system import (
     Conditions,
     NetworkBackend,
@@ -29,12 +31,13 @@ from replicast.system import (
     load_or_create_key,
     parse_address,
 )
+from replicast.system.stores import StoreLocation
 
 MAIN_WORLD: Final = "main"
 GOODBYE: Final = "the server was closed"
 
 
-class Server(HostApi):
+class Server(SavingHost):
     """Hosts a game, and has the authority over its objects. Clients connect to it.
 
     It listens on `address`. The default is reachable only from this machine; use "0.0.0.0:7777" to
@@ -45,6 +48,9 @@ class Server(HostApi):
     - `max_per_address`: how many players may come from one IP address, or one IPv6 /64. By default
       it is half of `max_players`, and at least 32. Loopback has no such limit.
     - `key_file`: a file that keeps its private key between runs, so that its `invite` stays valid.
+    - `store`: a file that keeps the game between runs. The node starts with what it holds.
+    - `autosave`: the most seconds of play that a crash loses, with a `store`.
+    - `upgrade`: by "Class.field", a function for the saved values whose type has since changed.
     - `timeout`: the seconds of silence that end a connection.
     - `grace`: the seconds that a player then has to reconnect.
     - `load_timeout`: the seconds that a player may stay loading or held.
@@ -75,6 +81,9 @@ class Server(HostApi):
         max_players: int = 256,
         max_per_address: int | None = None,
         key_file: str | os.PathLike[str] | None = None,
+        store: StoreLocation | None = None,
+        autosave: float = 1.0,
+        upgrade: Upgrades | None = None,
         timeout: float = 10.0,
         grace: float = 30.0,
         load_timeout: float = 600.0,
@@ -109,7 +118,8 @@ class Server(HostApi):
         self._manager = host = self._create_manager(schema, tick_rate)
         self._roster, self._tick_loop = build_host(host, limits, self._place, TickLoop)
         self._rules = host.rules
-        self._open(address, key_file, rendezvous, lan, inspect)
+        with self._opening_store(host, store, autosave, upgrade):
+            self._open(address, key_file, rendezvous, lan, inspect)
 
     def _create_manager(self, schema: Schema, tick_rate: float) -> HostManager:
         """Return the object manager, with the first world. A zone overrides this."""
@@ -131,8 +141,15 @@ class Server(HostApi):
             self._use_room(rendezvous, MemberRole.SERVER, None, timeout)
         network, where = self._network, parse_address(address)
         self._beacon = None if lan is None else Beacon(network, schema, lan, where, mesh=False)
-        self._admission = ServerAdmission(self._manager, self._roster, self._locate)
+        game = self._saved_game
+        self._admission = admission = ServerAdmission(
+            self._manager, self._roster, self._locate, game.first_block if game else None
+        )
         key = None if key_file is None else load_or_create_key(key_file, network)
+        if game is not None:
+            key, self._tick_loop.tick = key or game.key(), game.tick
+            game.load(self._roster, lambda: admission.last_block)
+            self._has_worlds = len(self._manager.world_states) > 1
         self._endpoint = Endpoint(
             network, network.listen(where), self._stats, key=key, timeout=timeout
         )
@@ -150,6 +167,10 @@ class Server(HostApi):
     @property
     def _host_loop(self) -> TickLoop:
         return self._tick_loop
+
+    @property
+    def _host_roster(self) -> Roster:
+        return self._roster
 
     @property
     def tick(self) -> int:
@@ -207,12 +228,18 @@ class Server(HostApi):
     def add_world(self, name: str) -> World:
         """Add another world on the same port, and return it.
 
-        Players start in `world`, and `Player.move_to` moves them.
+        Players start in `world`, and `Player.move_to` moves them. If the store has restored a
+        world with this name, the first call returns that.
         """
+        game = self._saved_game
+        if game and game.objects and (restored := game.objects.claim_world(name)):
+            return restored.world
         if not isinstance(name, str) or name in self.worlds:
             raise ValueError(f"a world needs a name of its own, not {name!r}")
         world_state = self._manager.add_world_state(name, self._roster.limits.tick_rate)
         self._manager.rules.cover(world_state)
+        if game is not None:
+            game.autosave.worlds.add(world_state)
         self._has_worlds = True
         return world_state.world
 
@@ -229,6 +256,8 @@ class Server(HostApi):
         host.world_states.remove(world_state)
         self._tick_loop.forget_world(world_state)
         self._roster.forget_world(world_state)
+        if self._saved_game is not None:
+            self._saved_game.autosave.worlds.remove(world_state)
 
     # Running
 

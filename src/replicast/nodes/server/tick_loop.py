@@ -110,8 +110,12 @@ class TickLoop(PlayerLoops):
         self._send(hosted_players, now)
         host.committed(now)
         host.observers.committed()
+        if (saver := host.saver) is not None:
+            saver.after_commit(world_states)
         for world_state in world_states:
             world_state.finish_tick()
+        if saver is not None:
+            saver.after_tick(world_states, tick)
         host.observers.lap("send")
 
     def finish(self, now: float) -> None:
