@@ -6,6 +6,7 @@ A sample that exists stands for what users have stored, so it is never written a
 import base64
 import contextlib
 import json
+import tempfile
 from pathlib import Path
 
 from compatibility.sample_game import (
@@ -30,16 +31,24 @@ from replicast.cluster.persistence import log, versioning
 from replicast.lockstep import Match
 from replicast.lockstep.simulation import match_file
 from replicast.schema.formats import ENCODING
-from replicast.system import keys
+from replicast.system import keys, sqlite_table
 from replicast.testing import Bus, Network
 from replicast.tools import Recorder, export_json
 from replicast.tools.recording import export, file
+from replicast.tools.saves import reader
 
 FOLDER = Path(__file__).with_name("samples")
 
 
-def join(net, name):
-    client = rc.Client(SCHEMA, "museum:7777", name=name, network=net)
+class Guest(rc.Replica, orphans="store"):
+    loot: list[Exhibit | None] = rc.field(default_factory=list, contains=True)
+
+
+SAVED = rc.Schema("museum", [*SCHEMA.classes, Guest])
+
+
+def join(net, name, schema=SCHEMA):
+    client = rc.Client(schema, "museum:7777", name=name, network=net)
     net.run_until(lambda: client.ready)
     return client
 
@@ -138,6 +147,32 @@ def cluster(path):
     path.write_text(json.dumps(logs, indent=1) + "\n", newline="\n")
 
 
+def save(path):
+    """Ada was playing in a second world when the server crashed, and bob had left."""
+    net = Network(seed=1)
+    with tempfile.TemporaryDirectory() as folder:
+        store = Path(folder) / "world.db"
+        server = rc.Server(SAVED, "museum:7777", store=store, network=net)
+        server.on(rc.JoinRequested)(lambda request: request.admit(account=request.name))
+        join(net, "ada", SAVED)
+        join(net, "bob", SAVED)
+        restore(furnish(server))
+        server.place(Door(locks=3), "front")
+        server.despawn(server.place(Door(), "back"))
+        for player in server.players:
+            server.spawn(Guest(loot=[Exhibit(**FOUND)]), player).net.add(Label(text=player.name))
+        server.players[0].move_to(server.add_world("the vault"))
+        server.players[1].kick()
+        net.run(1)
+        net.crash(server)
+        cli.main(["store", "backup", str(store), str(path)])
+
+
+def exported_save(path):
+    with path.open("w", encoding="utf-8", newline="\n") as out:
+        reader.export_save(FOLDER / "save-1-2.db", out)
+
+
 def key(path):
     rc.Server(SCHEMA, "museum:7777", key_file=path, network=Network(seed=1)).close()
 
@@ -152,6 +187,8 @@ CURRENT = {
     f"export-{export.VERSION}.jsonl": exported,
     f"match-{match_file.VERSION}-{ENCODING}.match": match,
     f"cluster-{log.VERSION}-{versioning.VERSION}-{ENCODING}.json": cluster,
+    f"save-{sqlite_table.VERSION}-{ENCODING}.db": save,
+    f"store-export-{reader.VERSION}.jsonl": exported_save,
     f"key-{keys.VERSION}.key": key,
     f"schema-{cli.schema.VERSION}-{ENCODING}.json": schema,
 }

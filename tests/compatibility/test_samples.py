@@ -9,11 +9,12 @@ import io
 import json
 import pkgutil
 import re
+import shutil
 import tarfile
 
 import pytest
 from cluster.processes import SERVER, Site, wait
-from compatibility.make_samples import CURRENT, FOLDER, join
+from compatibility.make_samples import CURRENT, FOLDER, SAVED, Guest, join
 from compatibility.sample_game import (
     ATLAS,
     FOUND,
@@ -219,6 +220,40 @@ def test_a_newer_zone_is_neither_claimed_nor_set_back(monkeypatch, number, words
     with pytest.raises(ClusterError, match=words):
         net.run(2)
     assert bus._logs["zone.the_20vault"][-1] == last
+
+
+# Saved games
+
+
+@samples("save")
+def test_a_save(sample, tmp_path):
+    net, path = Network(seed=99), shutil.copy(sample, tmp_path)
+    with rc.Server(SAVED, "museum:7777", store=path, network=net) as server:
+        server.on(rc.JoinRequested)(lambda request: request.admit(account=request.name))
+        front, back = (server.place(Door(), key) for key in ("front", "back"))
+        urn, plinth = server.world.all(Exhibit)
+        assert (values_of(urn), urn.beside, urn.net.get(Label).text) == (
+            RESTORED,
+            plinth,
+            "fragile",
+        )
+        assert (urn.net.owner.account, urn.net.groups, urn.net.priority) == ("ada", {"east", 2}, 4)
+        assert (front.locks, back.net.alive, server.world.all(Guest)) == (3, False, [])
+        assert (
+            server.public_key == "9332598b043064ad996ea44e5c12020611c4f1a1fd14dbd76596e925899f4013"
+        )
+        for name, world in (("ada", "the vault"), ("bob", "main")):
+            assert join(net, name, SAVED).player.id > 2
+            (guest,) = server.worlds[world].all(Guest)
+            assert (guest.net.get(Label).text, values_of(guest.loot[0])) == (name, FOUND)
+
+
+@samples("store-export")
+def test_an_export_of_a_save_still_has_all_that_it_had(sample, tmp_path, capsys):
+    assert cli.main(["store", "export", str(shutil.copy(FOLDER / "save-1-2.db", tmp_path))]) == 0
+    former, present = sample.read_text(encoding="utf-8"), capsys.readouterr().out
+    for was, now in zip(former.splitlines(), present.splitlines(), strict=True):
+        assert json.loads(was).items() <= json.loads(now).items()
 
 
 # Keys and schemas
