@@ -22,6 +22,7 @@ from replicast.schema.roles import AUTHORITY, EVERYONE, HOST, OWNER
 from replicast.schema.vectors import Quat, Vec2, Vec3
 from replicast.system import Conditions
 from replicast.system.invites import ANY_KEY
+from replicast.system.stores import StoreError
 
 # Importing the package loads what declares a game's classes. The rest is loaded when first named,
 # so that a client, say, never pays for the server or the mesh.
@@ -51,6 +52,7 @@ if _typing.TYPE_CHECKING:
         Resumed,
         RoomFailed,
         RoomOpened,
+        SaveFailed,
         Spawned,
         Tick,
         Unmatched,
@@ -149,6 +151,7 @@ __all__ = [
     "Resumed",
     "RoomFailed",
     "RoomOpened",
+    "SaveFailed",
     "Schema",
     "SchemaError",
     "Server",
@@ -157,6 +160,7 @@ __all__ = [
     "SpawnRequested",
     "Spawned",
     "Stats",
+    "StoreError",
     "Tick",
     "Unmatched",
     "Vec2",

@@ -19,6 +19,8 @@ from replicast.nodes.client.api import ClientApi
 from replicast.nodes.client.client import Client
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.manager import HostManager, host_of
+from replicast.nodes.server.roster import Roster
+from replicast.nodes.server.saves.api import SavingHost
 from replicast.nodes.server.server import Server
 from replicast.nodes.shared.base import NodeBase
 from replicast.nodes.shared.manager import ObjectManager
@@ -31,6 +33,7 @@ from replicast.objects.schema_comparison import SharedSchema
 from replicast.objects.world import World
 from replicast.replication.world_state import WorldState
 from replicast.system import NetworkBackend
+from replicast.system.stores import OpenStore
 
 
 class Tappable(Protocol):
@@ -126,6 +129,17 @@ def hosted_players_of(node: Node) -> dict[int, HostedPlayer]:
     """Return the players that the node hosts, by id. A node that is not a host has none."""
     manager = manager_of(node)
     return manager.hosted_players if isinstance(manager, HostManager) else {}
+
+
+def roster_of(server: Server) -> Roster:
+    """Return the part of a server that tracks its players."""
+    return server._roster
+
+
+def store_of(node: object) -> OpenStore | None:
+    """Return the store that a server or peer has open, or None for any other node."""
+    game = node._saved_game if isinstance(node, SavingHost) else None
+    return None if game is None else game.store
 
 
 def players_known_to(hosted: HostedPlayer) -> Iterable[Player]:

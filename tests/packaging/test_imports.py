@@ -21,7 +21,7 @@ for name in ("Client", "Server"):
 print(json.dumps(stages))
 """
 NEVER = """
-    aioice asyncio ifaddr numpy rich ssl statistics tempfile
+    aioice asyncio ifaddr numpy rich sqlite3 ssl statistics tempfile
     replicast.cli replicast.cluster replicast.lockstep replicast.mesh replicast.testing
     replicast.tools replicast.rendezvous.service replicast.rendezvous.stun
 """

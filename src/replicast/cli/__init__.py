@@ -11,13 +11,13 @@ import sys
 from collections.abc import Sequence
 
 import replicast
-from replicast.cli import demo, export, gateway, inspect, load, rendezvous, schema, zone
+from replicast.cli import demo, export, gateway, inspect, load, rendezvous, schema, store, zone
 from replicast.cli.subcommands import CommandError, add_subcommands
 from replicast.kernel import COMPILED
 
 __all__ = ["main"]
 
-COMMANDS = [demo, inspect, export, load, schema, rendezvous, gateway, zone]
+COMMANDS = [demo, inspect, export, store, load, schema, rendezvous, gateway, zone]
 INTERRUPTED = 130  # what a shell reports after Ctrl-C
 
 

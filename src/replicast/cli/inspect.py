@@ -1,9 +1,10 @@
-"""Open the inspector on a recording, or on the nodes of a program that it runs."""
+"""Open the inspector on a recording or a saved game, or on the nodes of a program that it runs."""
 
 import argparse
 import runpy
 import sys
 import threading
+import time
 import webbrowser
 from pathlib import Path
 
@@ -12,9 +13,11 @@ from replicast import tools
 from replicast.cli.subcommands import CommandError, user_errors
 from replicast.cli.targets import require_module
 from replicast.nodes.shared import observers
-from replicast.nodes.shared.base import NodeBase
+from replicast.nodes.shared.base import POLL_INTERVAL, NodeBase
 from replicast.system import format_address, parse_address
+from replicast.system.sqlite_store import is_database
 from replicast.tools.attachment import require_extra
+from replicast.tools.saves.viewer import view_save
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--address", default="127.0.0.1:0", help="the page's, on loopback (default: any free port)")
     add("--no-browser", action="store_true", help="only print the page's URL")
     add("-m", dest="module", action="store_true", help="TARGET is a module, as for python -m")
-    add("target", metavar="TARGET", help="a recording, or a Python program to run")
+    add("target", metavar="TARGET", help="a recording, a saved game, or a Python program to run")
     add("arguments", nargs=argparse.REMAINDER, metavar="...", help="the program's own arguments")
 
 
@@ -40,6 +43,12 @@ def run(options: argparse.Namespace) -> int:
     parser = argparse.ArgumentParser(prog="replicast inspect")  # for options after the file
     configure(parser)
     options = parser.parse_args([*options.arguments, options.target], options)
+    if is_database(options.target):
+        with user_errors(), view_save(options.target) as node:
+            _show(node, options.address, not options.no_browser)
+            while True:
+                node.update()
+                time.sleep(POLL_INTERVAL)
     with user_errors(), tools.Playback(options.target, speed=0) as playback:
         _show(playback, options.address, not options.no_browser)
         NodeBase.run(playback)  # unlike `Playback.run`, this goes on after the last tick

@@ -14,11 +14,14 @@ from replicast.mesh.roles.hosting import HostRole
 from replicast.mesh.roles.transitions import RoleMachine
 from replicast.mesh.state.announcement import Announcement
 from replicast.mesh.state.mesh import MeshExtension, MeshState, PeerHooks
+from replicast.mesh.state.saving import MeshSaving
 from replicast.nodes.client.api import ClientApi
 from replicast.nodes.server.admission import PEER_TICKET
 from replicast.nodes.server.api import HostApi
 from replicast.nodes.server.limits import HostLimits
 from replicast.nodes.server.manager import HostManager
+from replicast.nodes.server.roster import Roster
+from replicast.nodes.server.saves.api import SavingHost
 from replicast.nodes.server.tick_loop import TickLoop
 from replicast.nodes.shared import spawn_info
 from replicast.nodes.shared.hello import ClientHello, check_hello, pack_schema
@@ -27,7 +30,7 @@ from replicast.nodes.shared.manager import ObjectManager
 from replicast.nodes.shared.message_codec import check_message_light, check_sendable
 from replicast.objects.input import Input, merged
 from replicast.objects.message import Message
-from replicast.objects.player import Player
+from replicast.objects.player import Account, Player
 from replicast.objects.replica import Replica
 from replicast.objects.schema import Schema
 from replicast.objects.world import Past, World
@@ -35,8 +38,10 @@ from replicast.rendezvous.network import parse_target
 from replicast.rendezvous.wire import MemberRole
 from replicast.schema.calls import Reply
 from replicast.schema.roles import HOST
+from replicast.storage.upgrades import Upgrades
 from replicast.system import Conditions, NetworkBackend, format_address, parse_address
 from replicast.system.invites import ANY_KEY, AnyKey
+from replicast.system.stores import StoreLocation
 from replicast.system.validation import setting
 
 DEFAULT_ADDRESS: Final = "127.0.0.1:7777"
@@ -44,7 +49,7 @@ DEFAULT_ADDRESS: Final = "127.0.0.1:7777"
 _R = TypeVar("_R", bound=Replica)
 
 
-class Peer(HostApi, ClientApi):
+class Peer(SavingHost, ClientApi):
     """Listens on `address`, and starts a game as its host, or joins one through any peer of it.
 
     - Without an `address`, one that starts a game listens on 127.0.0.1:7777, and one that joins
@@ -59,6 +64,8 @@ class Peer(HostApi, ClientApi):
       then has `grace` seconds to come back as the same player.
     - `message_rate`, `max_owned`, `load_timeout` and `max_rewind` are a `Server`'s,
       and apply while this peer is the host.
+    - `store`, `autosave` and `upgrade` are a `Server`'s. A peer saves while it is the host.
+    - `account` is that of the peer that starts a game, whom no `JoinRequested` is asked about.
     - `rendezvous` is the address of a `replicast rendezvous`. The game then has a `code`, which
       takes the place of the address in `join` and in an invite.
     - `lan` is a name under which the game is shown to each `LanBrowser` while this peer hosts.
@@ -86,6 +93,10 @@ class Peer(HostApi, ClientApi):
         max_weight: int = 1 << 18,
         load_timeout: float = 600.0,
         max_rewind: float = 0.5,
+        store: StoreLocation | None = None,
+        autosave: float = 1.0,
+        upgrade: Upgrades | None = None,
+        account: Account | None = None,
         rendezvous: str | None = None,
         lan: str | None = None,
         inspect: bool | str = False,
@@ -138,11 +149,13 @@ class Peer(HostApi, ClientApi):
         self._manager = self._client_manager = mesh.client_manager
         self._applier, self._rules = mesh.applier, mesh.host.rules
         self._address = format_address(socket.address)
-        self._roles = RoleMachine(mesh, hello, self._room, self._disconnect)
         if self._room is not None:
             self._room.seek(pin)
         pinned = pin is not None or (bool(token) and join_key is not ANY_KEY)
-        self._roles.start() if lead is None else self._roles.join(lead, pin, pinned)
+        with self._opening_store(mesh.host, store, autosave, upgrade, socket.close):
+            saving = self._saving = MeshSaving(mesh, self._saved_game, account, lead is not None)
+            self._roles = RoleMachine(mesh, hello, self._room, self._disconnect, saving)
+            self._roles.start() if lead is None else self._roles.join(lead, pin, pinned)
         self._begin(inspect)
 
     # The mesh
@@ -244,6 +257,11 @@ class Peer(HostApi, ClientApi):
         return self._mesh.host
 
     @property
+    def _host_roster(self) -> Roster:
+        self._manager.require_host("do that")
+        return self._mesh.host.roster
+
+    @property
     def _host_role(self) -> HostRole:
         assert isinstance(self._roles.role, HostRole)
         return self._roles.role
@@ -263,7 +281,7 @@ class Peer(HostApi, ClientApi):
     def place(self, obj: _R, key: Hashable, *, world: World | None = None) -> _R:
         """Load a level object. Every peer places its own copy, which takes the host's state."""
         if self._manager.hosting:
-            HostApi.place(self, obj, key, world=world)
+            SavingHost.place(self, obj, key, world=world)
             self._applier.level.adopt(spawn_info.key_text(key), obj)  # in case it is replaced
             return obj
         return ClientApi.place(self, obj, key)
@@ -377,6 +395,8 @@ class Peer(HostApi, ClientApi):
         self._due = self._network.now + self._dt
 
     def _use_manager(self, manager: ObjectManager) -> None:
+        if not manager.hosting:
+            self._saving.stop_hosting()
         self._manager = manager
 
     def _run_game(self, due: int) -> None:

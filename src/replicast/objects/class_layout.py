@@ -42,7 +42,8 @@ class ClassOptions:
     priority: float = 1.0
     always_visible: bool = False
     keep: bool = False
-    orphans: Literal["despawn", "host", "stay"] = "despawn"
+    orphans: Literal["despawn", "host", "stay", "store"] = "despawn"
+    saved: bool = True
     owner_spawn: bool = False
     owner_despawn: bool = False
     claimable: bool = False
@@ -55,7 +56,10 @@ class ClassOptions:
         options = dataclasses.replace(self, **changes)
         require_among(label, "authority", options.authority, (self.authority, HOST, OWNER))
         require_among(label, "visible", options.visible, (EVERYONE, OWNER))
-        require_among(label, "orphans", options.orphans, ("despawn", "host", "stay"))
+        require_among(label, "orphans", options.orphans, ("despawn", "host", "stay", "store"))
+        require_among(label, "saved", options.saved, (True, False))
+        if options.orphans == "store" and not options.saved:
+            raise SchemaError(f'{label}: orphans="store" saves it, so it cannot have saved=False')
         require_among(label, "delivery", options.delivery, get_args(Delivery))
         require_positive(label, "rate", options.rate)
         require_positive(label, "priority", options.priority)
@@ -65,8 +69,8 @@ class ClassOptions:
         """Return the options as they appear in the schema's description.
 
         Stored data holds this description, so its words must not change. Defaults are left out, so
-        that a new option changes no existing description. `priority` is left out because it is
-        local to a node, and `delivery` because each field states its own.
+        that a new option changes no existing description. `priority` and `saved` are left out
+        as local to a node, and `delivery` because each field states its own.
         """
         authority = self.authority and self.authority.value
         with_defaults = {

@@ -159,6 +159,16 @@ class RoomFailed(Event):
 
 
 @dataclass(frozen=True, slots=True)
+class SaveFailed(Event):
+    """On the host: its store cannot be written, as when the disk is full.
+
+    The store keeps its last save, and the host keeps trying. It fires once until a write succeeds.
+    """
+
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
 class Violation(Event):
     """This node refused something that a player sent. It changed nothing."""
 

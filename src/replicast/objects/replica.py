@@ -57,7 +57,9 @@ class Replica(ReplicaBase, metaclass=FieldCollector):
     - `priority`: how urgently it is sent when not everything fits
     - `always_visible`: every player sees it, whatever the viewpoints, groups and rules say
     - `keep`: stays with a player, in its last known state, when it leaves view
-    - `orphans`: when its owner leaves, "despawn", pass to the "host", or "stay" theirs
+    - `orphans`: when its owner leaves, "despawn", pass to the "host", "stay" theirs, or "store" it
+      until their account is back
+    - `saved`: False keeps it, and what it contains, out of saved games and zones' checkpoints
     - `owner_spawn`, `owner_despawn`, `claimable`: what a player who is not the host may do
 
     `was` gives the class's former name, or several. Subclasses do not inherit it.
@@ -149,6 +151,7 @@ class Component(Replica):
             "delivery",
             "rate",
             "priority",
+            "saved",
             "was",
         }:
             raise SchemaError(f"{cls.__name__}: {name} is its object's option, not a component's")

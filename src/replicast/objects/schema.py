@@ -47,6 +47,7 @@ class Schema:
                 if not field.options.has_default:
                     raise SchemaError(f"{field.kind.label} needs a default, for when none arrives")
         self._has_inputs = any(issubclass(cls, Input) for cls in self.classes)
+        self._stores_orphans = any(it.options.orphans == "store" for it in self._class_layouts)
         self._has_motion = any(
             c.smooth for layout in self._class_layouts for c in layout.columns.values()
         )

@@ -206,6 +206,10 @@ class References(Generic[_F]):
             elif row in field.shadows and holder.rights & field.table.right:
                 self._destroyed_ids.setdefault((field, row), set()).add(entity.id)
 
+    def replaced(self, entity: Entity) -> None:
+        """Mark the fields that refer to an entity which has been given another Python object."""
+        self._stale |= self.holders.get(entity.id, {})
+
     def vanished(self, entity: Entity) -> None:
         """Mark the fields that refer to a departed object, so that `relink` updates them."""
         self._mark(entity)

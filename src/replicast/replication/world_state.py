@@ -62,6 +62,7 @@ class WorldState(WorldObjects):
         self.containment = Containment(self.entities, self.scene, manager, manager.guard)
         self.keys: dict[str, Entity | None] = {}  # level objects by key; None once destroyed
         self.despawn_listeners: list[Callable[[Entity], None]] = []  # called before each despawn
+        self.before_commit: Callable[[], None] | None = None  # for a store to see the written rows
         self.sights: list[AreaOfInterest] = []
         self.sights_changed = False
         self.tick_rate = tick_rate
@@ -191,6 +192,8 @@ class WorldState(WorldObjects):
         if self.scene.ties:
             self._untie_despawned()
         self.prepare_commit(tick)
+        if self.before_commit is not None:
+            self.before_commit()
         for table in self._tables:
             table.commit(tick, everything)
         if self.sights_changed:

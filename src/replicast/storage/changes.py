@@ -57,7 +57,7 @@ class Changes:
             contents.setdefault(each.space, {}).setdefault(each.name, {}).update(each.items())
 
 
-class Store(Protocol):
+class ChangeStore(Protocol):
     """Keeps records durably. Whoever opens it reads its `Contents` once, and then only writes."""
 
     @property

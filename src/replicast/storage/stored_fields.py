@@ -15,6 +15,7 @@ from replicast.kernel.bits import BitReader, BitWriter, Malformed
 from replicast.kernel.tables.column import Column
 from replicast.kernel.tables.entity import Entity
 from replicast.objects.class_layout import ClassLayout, layout_of
+from replicast.replication.world_state import store_of
 from replicast.storage.snapshots import ObjectSnapshot, snapshot_of
 from replicast.storage.stored_names import (
     Recode,
@@ -48,14 +49,15 @@ class StoredFields:
     def snapshot_of(self, entity: Entity) -> ObjectSnapshot:
         """Return an object's snapshot in its stored form, with the values that were kept for it."""
         snapshot, fields = snapshot_of(entity), dict(self.unknown.get(entity, ()))
-        for name, column in self._columns[layout_of(entity)].items():
+        layout = self._layouts[store_of(entity).index]  # its own may be a registered subclass's
+        for name, column in self._columns[layout].items():
             data = snapshot.fields[column.name]
             if column.kind.form != "blob":
                 source = BitReader(data)
                 words = [source.sized() for _ in range(column.width)]
                 data = struct.pack(f"<{column.width}Q", *words)
             fields[name] = data
-        snapshot.cls, snapshot.fields = stored_class_name(layout_of(entity)), fields
+        snapshot.cls, snapshot.fields = stored_class_name(layout), fields
         return snapshot
 
     def convert(self, snapshot: ObjectSnapshot) -> None:

@@ -24,8 +24,9 @@ from typing import Final, NamedTuple
 from replicast.kernel.bits import Malformed
 from replicast.kernel.tables.entity import Entity
 from replicast.kernel.tables.saved_rows import MANY
+from replicast.objects.hierarchy import hierarchy, holders_of
 from replicast.replication.receiver import MOST_PLAYERS
-from replicast.replication.world_state import WorldState
+from replicast.replication.world_state import WorldState, store_of
 from replicast.storage.changes import Changes, Contents, Records, Values, records_in
 from replicast.storage.class_changes import ClassChanges
 from replicast.storage.framing import join, split
@@ -72,10 +73,12 @@ class WorldChanges:
         self._remark_on = remark_on
         self._key_in = key_in
         self._classes = {
-            layout: ClassChanges(layout, store, world_state.manager.guard)
+            store: ClassChanges(layout, store, world_state.manager.guard)
             for layout, store in zip(world_state.class_layouts, world_state.stores, strict=True)
+            if layout.options.saved
         }
-        self._rows: dict[Entity, int] = {}  # of the objects that have a record
+        self._has_unsaved = len(self._classes) < len(world_state.stores)
+        self._rows: dict[Entity, tuple[ClassChanges, int]] = {}  # of the objects that have a record
         self._unreviewed: dict[Entity, None] = {}  # in order, so rows are freed before reuse
         self._touches_noted = 0
         self._awaited: int | None = None  # the backlog after the last tick, if a `take` was wanted
@@ -104,6 +107,9 @@ class WorldChanges:
         scene = self._world_state.scene
         touched = dict.fromkeys(scene.touched[self._touches_noted :])
         self._touches_noted = len(scene.touched)
+        for entity in list(touched) if self._has_unsaved else ():
+            if entity.alive and (entity.contents or entity.parts):  # they are saved only with it
+                touched |= dict.fromkeys(hierarchy(entity))
         ties = [it.tie for it in touched if it.tie and it.tie[0] is it] if scene.ties else []
         if self._unreviewed:
             self._unreviewed |= touched
@@ -187,16 +193,17 @@ class WorldChanges:
         return len(entities)
 
     def _review_object(self, entity: Entity) -> None:
-        changes = self._classes[entity.class_layout]
         if entity.extra and (key := self._key_in(entity.extra)) is not None:
             self._review_key(key)
-        if (remark := self._remark_on(entity) if entity.alive else None) is None:
+        saved = entity.alive and (not self._has_unsaved or is_saved(entity))
+        if (remark := self._remark_on(entity) if saved else None) is None:
             self._unknown.pop(entity, None)
-            if (row := self._rows.pop(entity, None)) is not None:
-                changes.remove(row, entity.id)
+            if (place := self._rows.pop(entity, None)) is not None:
+                place[0].remove(place[1], entity.id)
             return
+        changes = self._classes[store_of(entity)]
         if entity not in self._rows:
-            self._rows[entity] = entity.row
+            self._rows[entity] = changes, entity.row
             changes.add(entity.row, entity.id)
         changes.set_others(
             entity.row, {"": _identity(entity, remark), **self._unknown.get(entity, {})}
@@ -206,6 +213,11 @@ class WorldChanges:
         digest = int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest()) >> 1
         destroyed = self._world_state.keys.get(key, True) is None
         self.records.put(DESTROYED, digest, key.encode() if destroyed else None)
+
+
+def is_saved(entity: Entity) -> bool:
+    """Return whether neither an object's class nor that of any of its holders has `saved=False`."""
+    return all(each.class_layout.options.saved for each in holders_of(entity))
 
 
 def _identity(entity: Entity, remark: bytes) -> bytes:

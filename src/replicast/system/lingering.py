@@ -5,6 +5,7 @@ The thread runs none of the game's code. It is not a daemon, so the program wait
 
 import atexit
 import os
+import sys
 import threading
 import time
 from typing import Final
@@ -21,6 +22,12 @@ _open_nodes: Final = WeakKeyDictionary[Closable, int]()  # with the process that
 def close_at_exit(node: Closable) -> None:
     """Close a node when the program exits, if the game has not closed it by then."""
     _open_nodes[node] = os.getpid()
+
+
+def is_failing() -> bool:
+    """Return whether an error is unwinding this thread, or has ended the program."""
+    ended = not threading.main_thread().is_alive() and hasattr(sys, "last_value")
+    return ended or isinstance(sys.exception(), Exception | KeyboardInterrupt)
 
 
 @atexit.register

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+from replicast.system.stores import OpenStore, StoreLocation
 from replicast.transport.addresses import Address
 from replicast.transport.base import Socket, Transport
 
@@ -92,6 +93,9 @@ class NetworkBackend(Transport, Protocol):
 
     def lookup(self, address: Address) -> Lookup:
         """Start resolving a host name, without blocking."""
+
+    def open_store(self, location: StoreLocation) -> OpenStore:
+        """Open a saved game's store for writing, or raise `StoreError`."""
 
     def sleep(self, seconds: float) -> None:
         """Wait for `seconds`, in real or simulated time."""

@@ -7,6 +7,7 @@ import time
 from replicast.system.lan import RealLan
 from replicast.system.lingering import linger, wait_for_port
 from replicast.system.network import Closing, Lan, Lookup, Resolved, SimulatedNode
+from replicast.system.stores import OpenStore, StoreLocation
 from replicast.transport.addresses import LOOPBACK, Address, numeric
 from replicast.transport.base import Socket
 from replicast.transport.udp import UdpTransport, resolve
@@ -43,6 +44,12 @@ class RealNetwork(UdpTransport):
         if ip.is_unspecified:  # a server's "every interface", handed to a client on its machine
             return Resolved((LOOPBACK if ip.version == 4 else "::1", port))
         return Resolved((str(getattr(ip, "ipv4_mapped", None) or ip), port))
+
+    def open_store(self, location: StoreLocation) -> OpenStore:
+        """Open a saved game's SQLite file, creating it if it is missing."""
+        from replicast.system.sqlite_store import SqliteStore  # most programs never need sqlite3
+
+        return SqliteStore(location)
 
     def sleep(self, seconds: float) -> None:
         """Block this thread for `seconds`."""

@@ -1,6 +1,7 @@
 """Network backends that wrap another backend and change one thing about it."""
 
 from replicast.system.network import Closing, Lan, Lookup, NetworkBackend, SimulatedNode
+from replicast.system.stores import OpenStore, StoreLocation
 from replicast.transport.addresses import Address
 from replicast.transport.base import Socket
 
@@ -36,6 +37,10 @@ class NetworkWrapper:
     def lookup(self, address: Address) -> Lookup:
         """Start resolving a host name on the wrapped network."""
         return self._network.lookup(address)
+
+    def open_store(self, location: StoreLocation) -> OpenStore:
+        """Open a saved game's store as the wrapped network does."""
+        return self._network.open_store(location)
 
     def sleep(self, seconds: float) -> None:
         """Let `seconds` pass on the wrapped network."""

@@ -2,5 +2,6 @@
 
 from replicast.testing.bus import Bus
 from replicast.testing.network import Network
+from replicast.testing.stores import Store
 
-__all__ = ["Bus", "Network"]
+__all__ = ["Bus", "Network", "Store"]

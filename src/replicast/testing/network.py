@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 
 from replicast.cluster import Worker
+from replicast.introspection import store_of
 from replicast.mesh.peer import Peer
 from replicast.nodes.client.client import Client
 from replicast.nodes.server.server import Server
-from replicast.system import Address, Lan, NetworkWrapper, Socket
+from replicast.system import Address, Lan, NetworkWrapper, SimulatedNode, Socket
 from replicast.testing.convergence import differences, peer_differences
 from replicast.testing.nat import NatKind, Router, SimulatedLan
 from replicast.testing.simulator import NetworkSimulator
 from replicast.testing.sockets import THIS_MACHINE
+from replicast.testing.stores import SimulatedStore
 from replicast.testing.zones import disagreements
 
 MOST_SHOWN = 10
@@ -77,6 +79,15 @@ class Network(NetworkSimulator):
         router = Router(f"router-{len(self._routers) + 1}", kind)
         self._routers[router.host] = router
         return NatNetwork(self, router, self._serials)
+
+    def crash(self, node: SimulatedNode) -> None:
+        """Stop a node without telling anyone, as if its process died.
+
+        Its address becomes free, and so does its store, which keeps only what had been written.
+        """
+        super().crash(node)
+        if isinstance(store := store_of(node), SimulatedStore):
+            store.crash()
 
     def assert_converged(self) -> None:
         """Raise AssertionError unless every client and peer holds exactly what it may see.

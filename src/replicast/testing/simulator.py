@@ -23,8 +23,10 @@ from replicast.system import (
     parse_address,
 )
 from replicast.system.faults import QUEUE_SECONDS
+from replicast.system.stores import OpenStore, StoreLocation
 from replicast.testing.nat import BROADCAST, Router, SimulatedLan
 from replicast.testing.sockets import SimulatedSocket, canonical
+from replicast.testing.stores import open_simulated
 
 RECEIVE_BUFFER = 4096  # datagrams that wait for a socket's owner; further ones are lost
 FIRST_FREE_PORT = 49152
@@ -282,6 +284,10 @@ class NetworkSimulator:
     def lookup(self, address: Address) -> Lookup:
         """Resolve an address at once, since any host name is an address here."""
         return Resolved(canonical(address))
+
+    def open_store(self, location: StoreLocation) -> OpenStore:
+        """Open a `Store` or a real file. Either way, writes take simulated time and no thread."""
+        return open_simulated(self, location)
 
     def sleep(self, seconds: float) -> None:
         """Let `seconds` of simulated time pass, while the other nodes are updated."""

@@ -1,4 +1,4 @@
-"""A `Store` in a zone's log, which it compacts in the background.
+"""A `ChangeStore` in a zone's log, which it compacts in the background.
 
     write   version prefix, encoded changes, flags:8
 

@@ -32,6 +32,7 @@ PLAYERS: Final = "/players"  # by id, a transfer that holds only that player
 OUTBOX: Final = "/outbox"  # each `ZoneDelivery` that has not been acknowledged, in order
 INBOX: Final = "/inbox"  # each `ZoneDelivery` whose effects are not stored yet, in order
 DEPARTED: Final = "/departed"  # by id, the name of the zone that an object was handed to
+RETURNS: Final = "/returns"  # the objects of players who have left, by player id
 SHARED: Final = b"s"  # the remark on an object that every zone holds
 
 
@@ -116,6 +117,7 @@ class Transfer:
     shared: set[int] = field(default_factory=set)  # the objects that every zone holds
     accounts: dict[int, Account] = field(default_factory=dict)  # of the players that have one
     returned: bytes = b""  # a packed transfer that the receiving zone sent, and is to take back
+    supplied: set[int] = field(default_factory=set)  # players who have their accounts' objects
 
     def add(self, other: Transfer) -> None:
         """Add another transfer's objects and players to this one."""
@@ -125,6 +127,7 @@ class Transfer:
         self.owners |= other.owners
         self.accounts |= other.accounts
         self.shared |= other.shared
+        self.supplied |= other.supplied
 
     def drop_sessions(self) -> None:
         """Forget the players' sessions, which a zone that crashed may have resumed already."""
@@ -134,7 +137,8 @@ class Transfer:
         """Encode the transfer for a handoff or a checkpoint."""
         players, owners = tuple(self.players.values()), tuple(self.owners.items())
         manifest = _Manifest(self.tick, players, owners, tuple(sorted(self.shared)))
-        accounts = json.dumps(list(self.accounts.items())).encode()
+        rows = [[id, it, *[True][: id in self.supplied]] for id, it in self.accounts.items()]
+        accounts = json.dumps(rows).encode()
         sections = [pack(manifest), pack_snapshots(self.snapshots.values()), accounts]
         return join([*sections, self.returned] if self.returned else sections)
 
@@ -146,9 +150,9 @@ class Transfer:
         tick, players, owners, shared = unpack(_Manifest, sections[0])
         players = tuple(each.without_implausible() for each in players)
         snapshots = {snapshot.id: snapshot for snapshot in unpack_snapshots(sections[1])}
-        accounts = _unpack_accounts(sections[2]) if sections[2:] else {}
+        accounts, supplied = _unpack_accounts(sections[2] if sections[2:] else b"[]")
         by_id, returned = {each.id: each for each in players}, b"".join(sections[3:])
-        return cls(tick, snapshots, by_id, dict(owners), set(shared), accounts, returned)
+        return cls(tick, snapshots, by_id, dict(owners), set(shared), accounts, returned, supplied)
 
 
 def accounts_in(transfer: bytes) -> list[Account]:
@@ -156,12 +160,14 @@ def accounts_in(transfer: bytes) -> list[Account]:
     sections = split(transfer)
     if sections[3:]:
         return accounts_in(sections[3])
-    return list(_unpack_accounts(sections[2]).values()) if sections[2:] else []
+    return list(_unpack_accounts(sections[2])[0].values()) if sections[2:] else []
 
 
-def _unpack_accounts(data: bytes) -> dict[int, Account]:
+def _unpack_accounts(data: bytes) -> tuple[dict[int, Account], set[int]]:
     try:
-        return {id: checked_account(account) for id, account in json.loads(data)}
+        rows = json.loads(data)
+        accounts = {id: checked_account(account) for id, account, *_ in rows}
+        return accounts, {id for id, _, *supplied in rows if supplied}
     except (ValueError, TypeError, RecursionError):
         raise Malformed("a transfer's accounts cannot be read") from None
 
@@ -234,6 +240,7 @@ class RecoveredState:
     departed: dict[int, str] = field(default_factory=dict)
     setup_ids: dict[str, int] = field(default_factory=dict)
     destroyed: tuple[str, ...] = ()
+    returns: dict[int, bytes] = field(default_factory=dict)
     sources: tuple[str, ...] = ()
     base: int = 0  # the number of the first entry that it was read from
     intact: bool = False  # whether the last holder stopped right there, so that nothing is lost

@@ -13,6 +13,7 @@ from replicast.cluster.persistence.records import (
     OUTBOX,
     PLAYERS,
     PROGRESS,
+    RETURNS,
     SETUP,
     SHARED,
     Progress,
@@ -72,6 +73,7 @@ def _state_in(contents: Contents, schema: Schema) -> RecoveredState:
         departed={id: zone.decode(errors="replace") for id, zone in departed},
         setup_ids=renamed_ids(setup.ids, agreement.our_names),
         destroyed=destroyed_keys_in(contents),
+        returns=records_in(contents, RETURNS),
         sources=progress.sources,
     )
     stored = state.contents

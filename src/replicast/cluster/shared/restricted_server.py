@@ -2,16 +2,53 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn
 
 from replicast.nodes.server.server import Server
+from replicast.schema.calls import Reply
 
 
 class RestrictedServer(Server):
     """A server that has no socket, and that a worker runs. It is the base class of `Zone`."""
 
+    _restored: bool
+    _after_checkpoint: Callable[[Callable[[], None]], None]
+
     def _open(self, *options: object, **named: object) -> None:
         """Open no socket, because a zone's players come through gateways."""
+        self._saves: dict[Reply[None], None] = {}  # those that have not been answered
+
+    @property
+    def restored(self) -> bool:
+        """Whether the zone has stored state, which is applied once `setup` has returned."""
+        return self._restored
+
+    def save(self) -> Reply[None]:
+        """Store the zone at the end of this tick. The reply is done once that is durable."""
+        self._require_open()
+        self._saves[reply := Reply[None]()] = None
+        self._after_checkpoint(partial(self._confirm_save, reply))
+        return reply
+
+    def _confirm_save(self, reply: Reply[None]) -> None:
+        if reply in self._saves:
+            del self._saves[reply]
+            reply._settle(None)
+
+    def _fail_saves(self) -> None:
+        saves, self._saves = self._saves, {}
+        for reply in saves:
+            reply._settle(None, "the zone closed before its checkpoint was known to be durable")
+
+    def offline(self, account: object) -> NoReturn:
+        """Raise TypeError, because offline accounts are on the bus, which takes time to read."""
+        self._lacks("access to offline accounts")
+
+    def delete_account(self, account: object) -> NoReturn:
+        """Raise TypeError. To empty an account, despawn its objects while its player is here."""
+        self._lacks("access to offline accounts")
 
     @property
     def address(self) -> str:

@@ -76,6 +76,7 @@ class AccountDirectory:
 
     `is_listed` says whether an account's subject has a player here, or one who is just leaving.
     `holds_lease` says whether no other worker can be running the zone.
+    `is_returning` says whether it has objects of an account that the account's next login needs.
     """
 
     def __init__(
@@ -86,7 +87,9 @@ class AccountDirectory:
         outbox: ZoneOutbox,
         is_listed: Callable[[str], bool],
         holds_lease: Callable[[], bool],
+        is_returning: Callable[[str], bool],
     ) -> None:
+        self._is_returning = is_returning
         self._bus = bus
         self._settings = settings
         self._logs = services.connection
@@ -147,7 +150,7 @@ class AccountDirectory:
             for handoff in queue
             for account in accounts_in(handoff.transfer)
         )
-        here = self._is_listed(subject) or subject in self._leaving
+        here = self._is_listed(subject) or subject in self._leaving or self._is_returning(subject)
         return not (here or subject in self._appending.values() or subject in sent)
 
     def _claim(self, claim: AccountClaim) -> Task[None]:
@@ -294,5 +297,7 @@ class AccountDirectory:
                 raise _Outdated
             return entry
 
+        while self._is_returning(subject):
+            yield
         with suppress(_Outdated, Malformed, ClusterError):
             yield from amend(self._logs, self._network, subject, change)

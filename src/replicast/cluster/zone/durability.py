@@ -44,7 +44,9 @@ class ZoneStore:
         outbox: ZoneOutbox,
         inbox: Inbox,
         stats: ZoneStats,
+        settle_leavers: Callable[[], None],
     ) -> None:
+        self._settle_leavers = settle_leavers
         self._store = store
         self._changes = changes
         self._records = changes.records
@@ -85,6 +87,10 @@ class ZoneStore:
 
     def note_player_left(self, hosted: ZonePlayer, then: Callable[[], None]) -> None:
         """Store that a player has left the game, and call `then` once no restore can undo that."""
+        self._waiting.append(then)
+
+    def after_checkpoint(self, then: Callable[[], None]) -> None:
+        """Have a checkpoint taken after this tick, and call `then` once it is durable."""
         self._waiting.append(then)
 
     def note_shown(self, entity: Entity, zones: frozenset[str]) -> None:
@@ -130,6 +136,7 @@ class ZoneStore:
     def checkpoint(self, tick: int, last: bool = False) -> None:
         """Queue a checkpoint now. The `last` holds the players' sessions, and ends the lease."""
         self._due_at, self._tick = self._host.network.now + self._interval, tick
+        self._settle_leavers()
         self._inbox.flush()
         self._save_players(last)
         sent, received = self._outbox.save(), self._inbox.received

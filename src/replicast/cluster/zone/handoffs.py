@@ -40,6 +40,7 @@ from replicast.link import Cause, Refusal
 from replicast.nodes.server.admission import Login
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.roster import Roster
+from replicast.nodes.server.saves.accounts import stored_objects_of
 from replicast.nodes.shared.rpc import Respond
 from replicast.objects import events
 from replicast.objects.requests import DEFER_TIMEOUT
@@ -222,7 +223,8 @@ class Handoffs:
             self._dispatch_leaving(member, handoff.zone)
             if member.gone:  # a handler of `Left` has kicked them
                 return
-            group, entities = HandoffGroup(players={member: None}), []
+            group = HandoffGroup(dict.fromkeys(stored_objects_of(member)), {member: None})
+            entities = group.entities()
         else:
             entities = (group := group_of(member)).entities()
             if refusal := self._why_unfit(group, entities, self._neighbours.named(handoff.zone)):
@@ -281,7 +283,8 @@ class Handoffs:
         host.dispatcher.drain()
         gone = hosted.gone
         hosted.joined, hosted.gone = False, True  # so that no rights stay delegated to them
-        host.orphan(hosted, hosted.owned)
+        carried = set(stored_objects_of(hosted))
+        host.orphan(hosted, [entity for entity in hosted.owned if entity not in carried])
         host.dispatcher.drain()
         hosted.gone = gone
 

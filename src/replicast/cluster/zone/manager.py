@@ -65,12 +65,6 @@ class ZoneWorldState(WorldState):
     """A zone's world state, which explains why a ghost cannot be written."""
 
     world: ZoneWorld
-    before_commit: Callable[[], None]  # the zone sets it, to learn which rows have been written
-
-    def inspect(self) -> None:
-        """Find the changes that were made in place, and then call `before_commit`."""
-        super().inspect()
-        self.before_commit()
 
     def refusal_to_write(self, entity: Entity, name: str) -> AuthorityError:
         """Return the error for a forbidden write, which for a ghost advises a call instead."""

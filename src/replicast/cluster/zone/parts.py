@@ -12,6 +12,7 @@ from replicast.cluster.persistence.log import ZoneLog
 from replicast.cluster.persistence.log_store import LogStore
 from replicast.cluster.persistence.records import SHARED, RecoveredState, Transfer, ZoneDelivery
 from replicast.cluster.shared.stats import ZoneStats
+from replicast.cluster.zone.account_objects import ClusterAccountRecords
 from replicast.cluster.zone.accounts import AccountDirectory
 from replicast.cluster.zone.admission import ZoneAdmission
 from replicast.cluster.zone.borders import Borders
@@ -38,7 +39,6 @@ from replicast.nodes.server.tick_loop import TickLoop
 from replicast.nodes.shared import spawn_info
 from replicast.objects.message import Message
 from replicast.objects.player import Player
-from replicast.storage.stored_fields import StoredFields
 from replicast.storage.world_changes import WorldChanges
 
 
@@ -69,7 +69,7 @@ class ZoneParts:
         self._host, self._roster, self._tick_loop = host, roster, tick_loop
         self._stats, self._clock = stats, services.clock
         bus = self.bus = ZoneBus(name, services, stats)
-        fields = StoredFields(host.world_state.class_layouts)
+        fields = host.stored_fields
         changes = WorldChanges(host.world_state, fields, self._remark_on, spawn_info.key_in)
         records, log_store = changes.records, LogStore(log, recovered.base, changes.copy)
         outbox = self.outbox = ZoneOutbox(recovered.sent, recovered.outbox, records)
@@ -124,9 +124,25 @@ class ZoneParts:
             outbox,
             inbox,
             stats,
+            roster.stored_accounts.settle_all,
         )
+        returns = host.account_records = self._returns = ClusterAccountRecords(
+            services.connection,
+            network,
+            records,
+            store.after_checkpoint,
+            roster.hosted_players,
+            lambda id: (held := host.world_state.entities.get(id)) is not None and is_ghost(held),
+        )
+        returns.restore(recovered.returns)
         accounts = self._accounts = AccountDirectory(
-            bus, settings, services, outbox, tunnels.subjects.__contains__, is_ready
+            bus,
+            settings,
+            services,
+            outbox,
+            tunnels.subjects.__contains__,
+            is_ready,
+            returns.is_returning,
         )
         logins = self.logins = ZoneAdmission(
             bus,
@@ -190,6 +206,7 @@ class ZoneParts:
                 case protocol.AccountQuery() | protocol.AccountAbsent():
                     self._accounts.hear(message)
         self._accounts.poll()
+        self._returns.poll()
         self.inbox.apply_durable()
         if inbox:
             self.neighbours.receive()

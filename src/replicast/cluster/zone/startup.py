@@ -16,6 +16,7 @@ from replicast.cluster.zone.manager import ZoneManager
 from replicast.cluster.zone.transfer import TransferCodec
 from replicast.nodes.shared import spawn_info
 from replicast.objects.replica import DespawnReason
+from replicast.storage.world_changes import is_saved
 
 
 def set_up_and_restore(
@@ -36,7 +37,12 @@ def set_up_and_restore(
     setup_objects.check(zone)
     transfers.check(stored)
     for entity in list(world_state.entities.values()):
-        if entity.alive and entity.id in known and entity.id not in stored.snapshots:
+        if (
+            entity.alive
+            and entity.id in known
+            and entity.id not in stored.snapshots
+            and is_saved(entity)
+        ):
             world_state.keys.pop(spawn_info.key_in(entity.extra) or "", None)
             host.retire(entity, DespawnReason.OUT_OF_VIEW)
     for key in recovered.destroyed:

@@ -74,6 +74,8 @@ class TransferCodec:
             transfer.players[hosted.player.id] = self._players.save(hosted, transfer.tick, live)
             if hosted.account is not None:
                 transfer.accounts[hosted.player.id] = hosted.account
+                if hosted.has_stored_objects and self._host.schema._stores_orphans:
+                    transfer.supplied.add(hosted.player.id)
         return transfer
 
     def check(self, transfer: Transfer) -> None:
@@ -157,6 +159,7 @@ class TransferCodec:
         for saved in transfer.players.values():
             try:
                 hosted_players.append(self._players.restore(saved, transfer.accounts))
+                hosted_players[-1].has_stored_objects = saved.id in transfer.supplied
             except (SchemaMismatch, Malformed) as error:
                 refusal = Refusal(Cause.SCHEMA, f"the schemas differ: {error}")
                 self._tunnels.refuse(saved.route, refusal)

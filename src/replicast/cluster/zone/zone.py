@@ -64,6 +64,10 @@ class Zone(RestrictedServer):
         self._parts = ZoneParts(
             name, settings, services, log, recovered, *server, lambda: self.ready, self._send
         )
+        self._restored, self._after_checkpoint = (
+            bool(recovered.base),
+            self._parts.store.after_checkpoint,
+        )
         self._parts.reach_tick(max(recovered.contents.tick, int(self._clock.read()), 1))
 
     def _create_manager(self, schema: Schema, tick_rate: float) -> ZoneManager:
@@ -236,6 +240,7 @@ class Zone(RestrictedServer):
             parts.neighbours.flush(now)
         if not self._log.lost:
             parts.store.checkpoint(self.tick, last=True)
+        self._fail_saves()
 
     def __repr__(self) -> str:
         return f"<Zone {self._name!r} of epoch {self.epoch}>"

@@ -235,6 +235,7 @@ class Nomination(NamedTuple):
     proofs: tuple[tuple[PlayerId, bytes], ...] = ()  # of the others' accounts, from a former host
     despawned: tuple[FinalValues, ...] = ()  # its own despawns, among the `tombstones`
     backup_keys: tuple[bytes, ...] = ()  # those that open the receiver's backup
+    offline: tuple[tuple[str, bytes], ...] = ()  # the records of accounts, from a former host
 
 
 class NominationWithdrawn(NamedTuple):

@@ -20,6 +20,7 @@ from replicast.mesh.state.backup_store import KEYS_KEPT
 from replicast.mesh.state.saved_interest import interest_of
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.replication.world_state import WorldState
+from replicast.storage.account_records import AccountRecords
 
 MAX_BACKUP_RATE: Final = 64 << 10  # bytes a second to one standby
 USUAL_RATE: Final = 4 << 10  # bytes a second, above which cuts are spaced further apart
@@ -145,7 +146,9 @@ class Backups:
         dt: float,
         entropy: Callable[[int], bytes],
         proofs: Proofs,
+        records: AccountRecords,
     ) -> None:
+        self._records = records
         self._world_state = world_state
         self._host = host
         self._dt = dt
@@ -213,7 +216,7 @@ class Backups:
                 if sealed and line != self._line and not set(self._line) <= set(line):
                     feed.rotate(self._entropy(layout.SEAL_KEY_BYTES))
             elif view is not None:
-                writer = CutWriter(self._world_state, view, self._host, sealed)
+                writer = CutWriter(self._world_state, view, self._host, sealed, self._records)
                 feeds[member] = StandbyFeed(member, writer, self._entropy(layout.SEAL_KEY_BYTES))
         if line != self._line or feeds != former:
             self._line, self._feeds = line, feeds

@@ -10,6 +10,7 @@ Then it takes authority over the world, and sends the others a download, which t
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Final
 
 from replicast.kernel.bits import Malformed
@@ -21,10 +22,11 @@ from replicast.mesh.roles.catch_up import ObjectCatchUp
 from replicast.mesh.roles.hosted_players import MeshPlayer
 from replicast.mesh.roles.hosting import HostRole
 from replicast.mesh.roles.visibility_recovery import VisibilityRecovery
-from replicast.mesh.state.accounts import account_in
+from replicast.mesh.state.accounts import account_in, hash_of
 from replicast.mesh.state.backup_store import KEYS_KEPT
 from replicast.mesh.state.merge import StateMerger
 from replicast.mesh.state.mesh import MeshState
+from replicast.mesh.state.offline_accounts import unpack_records
 from replicast.mesh.state.rollback import Rollback
 from replicast.mesh.state.saved_interest import restore_budget
 from replicast.mesh.state.visibility_log import VisibilityLog
@@ -71,6 +73,12 @@ class HostMigration:
         mesh.backup.discard()
         self._keep_alive()
         self.proofs = whole.proofs if whole else {}  # of the accounts, by player id
+        self.offline_accounts = (
+            unpack_records(whole.offline.items()) if whole and whole.complete else None
+        )
+        if handed_on and self._previous_host is not None:
+            last = self._by_player()[self._previous_host.id]
+            self.offline_accounts, self.proofs = unpack_records(last.offline), dict(last.proofs)
         self._merely_merged = whole is None and not handed_on
         self._intact = handed_on or (whole is not None and whole.complete)
         self._merger = self._merge()
@@ -190,6 +198,7 @@ class HostMigration:
         role.own_player.handle_pending(mesh.client_manager.sender)
         for each in absent:
             role.roster.dismiss(each, Cause.TIMED_OUT, "the player left while the host changed")
+        role.roster.stored_accounts.bring_back_all(role.roster.hosted_players.values())
         self._open(role, now)
         for hosted_player, interest in interests.items():
             restore_budget(hosted_player, interest)
@@ -240,8 +249,19 @@ class HostMigration:
                 hosted_player = self._stand_in(player)
                 absent.append(hosted_player)
                 role.roster.enrol(hosted_player)
+            if hosted_player.account is None:  # which their objects need if they never return
+                hosted_player.account = self._account_of(player)
             role.roster.mark_joined(hosted_player)
         return absent
+
+    def _account_of(self, player: Player) -> Account | None:
+        """Return the account of a player, as they or the last host gave it."""
+        for member, account in self._accounts.items():
+            if member.id == player.id:
+                return account
+        with suppress(Malformed):
+            return account_in(proof := self.proofs.get(player.id, b""), hash_of(proof))
+        return None
 
     def _stand_in(self, player: Player) -> MeshPlayer:
         agreement = self._mesh.negotiator.agreement(b"")
@@ -254,13 +274,14 @@ class HostMigration:
             player = entity.player
             if player is not None and player._hosted_player is None:
                 long_gone.append(hosted_player := self._stand_in(player))
-                hosted_player.gone = True
+                hosted_player.gone, hosted_player.account = True, self._account_of(player)
             if (key := spawn_info.key_in(entity.extra)) is not None:
                 world_state.keys[key] = entity
             entity.proposed = False
             host.assign(entity, player and player._hosted_player)
             world_state.publish(entity)
         for hosted_player in long_gone:
+            host.dispatcher.later(host.roster.stored_accounts.leave, hosted_player)
             host.dispatcher.later(host.orphan, hosted_player, hosted_player.owned)
         for key, obj in mesh.applier.level.unbound():
             if key not in world_state.keys:  # no survivor had it in view

@@ -6,6 +6,7 @@ from replicast.mesh.links import protocol
 from replicast.mesh.links.members import Member, PeerTable
 from replicast.mesh.state.merge import Stamp, held_objects
 from replicast.mesh.state.mesh import MeshState
+from replicast.mesh.state.offline_accounts import pack_records
 from replicast.schema.kinds.composites import LAST_SERIAL, SERIAL_BITS
 
 
@@ -15,6 +16,7 @@ def make_nomination(mesh: MeshState, frame_tick: int, stamp: Stamp) -> protocol.
     entities = list(world_state.entities.values())
     hosting = world_state.manager.hosting
     players = mesh.host.roster.players if hosting else mesh.player_list.players.values()
+    was_host = mesh.peers.host_player is mesh.me
     serial = next(mesh.client_manager.node_state.serials, LAST_SERIAL)
     return protocol.Nomination(
         term=mesh.term,
@@ -34,6 +36,7 @@ def make_nomination(mesh: MeshState, frame_tick: int, stamp: Stamp) -> protocol.
         revocations=tuple(protocol.GroupsRevoked(*each) for each in revocations.items()),
         proofs=tuple((each.id, each.account_proof) for each in mesh.peers if each.account_proof),
         despawned=mesh.tombstones.own.among(mesh.tombstones),
+        offline=pack_records(mesh.host.account_records.all()) if was_host else (),
     )
 
 

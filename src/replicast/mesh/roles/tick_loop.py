@@ -40,7 +40,12 @@ class MeshTickLoop(TickLoop):
         self.before_publishing: Callable[[], None] | None = None
         self._mesh = mesh
         self._backups = Backups(
-            mesh.world_state, mesh.me.id, self.dt, mesh.network.entropy, self._proofs
+            mesh.world_state,
+            mesh.me.id,
+            self.dt,
+            mesh.network.entropy,
+            self._proofs,
+            mesh.host.account_records,
         )
         self._finishing = False
         self.sublinks: dict[Member, multiplexing.Sublink] = {}

@@ -34,6 +34,7 @@ from replicast.mesh.roles.host_migration import HostMigration
 from replicast.mesh.roles.hosting import HostRole
 from replicast.mesh.roles.joining import JoiningRole, Pins
 from replicast.mesh.state.mesh import MeshState
+from replicast.mesh.state.saving import MeshSaving
 from replicast.nodes.server.admission import PEER_TICKET
 from replicast.nodes.shared.hello import ClientHello
 from replicast.objects import events
@@ -54,7 +55,9 @@ class RoleMachine:
         hello: ClientHello,
         room: RendezvousNetwork | None,
         disconnect: Callable[[CloseReason], None],
+        saving: MeshSaving,
     ) -> None:
+        self._saving = saving
         self._mesh = mesh
         self._hello = hello
         self._room = room
@@ -66,10 +69,11 @@ class RoleMachine:
     # Changing role
 
     def start(self) -> None:
-        """Start a new game, with this peer as its first host and as player 1."""
+        """Start a new or saved game, with this peer as its first host."""
         mesh = self._mesh
-        mesh.become(Player(1, self._hello.name), mesh.settings)
-        self.role = role = HostRole(mesh, 0)
+        mesh.become(Player(self._saving.first_player, self._hello.name), mesh.settings)
+        self.role = role = HostRole(mesh, self._saving.first_tick)
+        self._saving.start_game(role.own_player)
         role.roster.mark_joined(role.own_player)
         mesh.applier.ready = mesh.applier.downloaded = True
         mesh.dispatcher.dispatch(events.Joined(mesh.me))
@@ -113,9 +117,11 @@ class RoleMachine:
         migration = HostMigration(mesh, own)
         migration.catch_up()
         self.role = hosting = HostRole(mesh, migration.tick)
+        self._saving.inherit(migration.offline_accounts)
         migration.start_term(hosting, now)
         hosting.absences.restore_accounts(migration.proofs | proofs)
         hosting.absences.update(now)
+        self._saving.take_over()
         mesh.nominations = {member: it for member, it in nominations.items() if member.absent}
 
     def _rejoin(self, leads: list[Address]) -> None:

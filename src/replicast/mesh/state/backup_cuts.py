@@ -16,10 +16,12 @@ from replicast.kernel.tables.entity import Entity
 from replicast.kernel.tables.table import Table
 from replicast.mesh.links.protocol import PlayerInterest
 from replicast.mesh.state import backup_format as layout
+from replicast.mesh.state.offline_accounts import RecordChanges
 from replicast.objects.class_layout import FieldGroup
 from replicast.replication.world_state import WorldState, store_of
 from replicast.replication.wrapping.packed_values import PackedValues, Version, escaped
 from replicast.schema.kinds.composites import SERIAL_BITS
+from replicast.storage.account_records import AccountRecords
 
 PASS_OBJECTS: Final = 512  # unchanged objects that a pass adds to each cut
 
@@ -52,12 +54,15 @@ _UNSEEN, _SEEN, _OWNED = _Placement(False, False), _Placement(True, False), _Pla
 class CutWriter:
     """Writes the cuts of the backup for the player whose view it is given."""
 
-    def __init__(self, world_state: WorldState, view: View, host: int, sealed: bool) -> None:
+    def __init__(
+        self, world_state: WorldState, view: View, host: int, sealed: bool, records: AccountRecords
+    ) -> None:
         """Without `sealed`, the backup leaves out whatever that player may not see."""
         self.view = view
         self.sealed = sealed
         self._world_state = world_state
         self._host = host
+        self._records, self._record_changes = records, RecordChanges()
         self._standby = view.interest.player
         self._tick = self._noticed = 0  # of the last cut, and of the last call of `notice`
         self._touched: set[Entity] = set()
@@ -108,6 +113,7 @@ class CutWriter:
 
     def _begin_pass(self) -> None:
         self._wants_pass, self._told, self._told_proofs = False, ({}, {}, None), {}
+        self._record_changes.begin_pass()
         self._pass = list(reversed(self._world_state.entities.values()))
 
     def _write_objects(self) -> dict[int, list[Entity]]:
@@ -238,20 +244,22 @@ class CutWriter:
         others = tuple(each for each in changed if each[0] != self._standby and self.sealed)
         has_blocks = any(self._blocks.values()) or any(self._texts.values())
         accounts = tuple(sorted(proofs.items() - self._told_proofs.items()))
-        if not (passing or own or others or accounts or facts != facts_before or has_blocks):
+        offline = self._record_changes.take(self._records.all()) if self.sealed else ()
+        secrets = others or accounts or offline
+        if not (passing or own or secrets or facts != facts_before or has_blocks):
             return None
         self._told = dict(self._last_made), dict(interests), facts
         self._told_proofs = proofs
         open_part = layout.pack_part(layout.CutSummary(tick, *facts, made, own), self._blocks[True])
-        if not (others or accounts or self._blocks[False] or self._texts[False]):
+        if not (secrets or self._blocks[False] or self._texts[False]):
             return open_part, b""
-        summary = layout.CutSummary(tick, *facts, (), others, accounts)
+        summary = layout.CutSummary(tick, *facts, (), others, accounts, offline)
         return open_part, layout.pack_part(summary, self._blocks[False])
 
     def _withholds(self) -> bool:
         """Return whether the world has an object or a field that the standby may not see."""
         world_state = self._world_state
-        if self.view.held_count() < len(world_state.entities):
+        if self.view.held_count() < len(world_state.entities) or self._records.all():
             return True
         return any(
             table.personal or entity.owner != self._standby

@@ -44,6 +44,7 @@ class CutSummary(NamedTuple):
     last_made: tuple[int, ...]  # the id of each player's last spawn, if it has changed
     interests: tuple[tuple[PlayerId, PlayerInterest], ...]  # those that have changed
     proofs: tuple[tuple[PlayerId, bytes], ...] = ()  # of accounts, likewise; in the sealed part
+    offline: tuple[tuple[str, bytes], ...] = ()  # the records of offline accounts, likewise
 
 
 class BackupColumn(NamedTuple):

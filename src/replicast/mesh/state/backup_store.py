@@ -44,6 +44,7 @@ class WholeTick:
     last_made: dict[int, int] = field(default_factory=dict)  # by player id
     interests: dict[int, protocol.PlayerInterest] = field(default_factory=dict)
     proofs: dict[int, bytes] = field(default_factory=dict)  # of the players' accounts
+    offline: dict[str, bytes] = field(default_factory=dict)  # the records of offline accounts
     objects: dict[int, BackedUpObject] = field(default_factory=dict)
 
     def precedes(self, id: int) -> bool:
@@ -165,6 +166,7 @@ def _replay(parts: Iterable[bytes], opened: bool, names: OurNames) -> WholeTick:
         whole.last_made.update((id >> SERIAL_BITS, id) for id in summary.last_made)
         whole.interests.update(summary.interests)
         whole.proofs.update(summary.proofs)
+        whole.offline.update(summary.offline)
         for cls, ids, columns in blocks:
             for id in () if cls else ids:
                 objects.pop(id, None)

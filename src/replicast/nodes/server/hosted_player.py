@@ -87,6 +87,7 @@ class HostedPlayer:
         self.quota = Quota(self.limits.max_weight)
         self.last_made = player.id << SERIAL_BITS  # the id of their client's last spawn
         self.joined = False
+        self.has_stored_objects = False  # whether they have been given what their account had
         self.gone = False
         self.held = False
         self.away_until = math.inf  # the end of a grace period

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
 from replicast.kernel.tables.entity import Entity
@@ -36,6 +36,10 @@ from replicast.replication.world_state import (
 from replicast.schema.kinds.base import Id
 from replicast.schema.kinds.composites import SERIAL_BITS
 from replicast.schema.roles import ALL_RIGHTS, EVERYONE, OWNER
+from replicast.storage.account_records import AccountRecords
+from replicast.storage.groups import pack_groups
+from replicast.storage.saver import Saver
+from replicast.storage.stored_fields import StoredFields
 from replicast.system import NetworkBackend
 
 FORMER_OWNERS = 16  # remembered for each object, so that late requests are not violations
@@ -60,6 +64,9 @@ class HostManager(AuthorityManager[HostedPlayer]):
         )
         self.cause: Callable[[], bytes] | None = None  # names the spawns of the input being applied
         self.warned_of: set[object] = set()  # fields for which an ignored proposal was logged
+        self.saver: Saver | None = None
+        self.stored_fields = StoredFields(schema._class_layouts)
+        self.account_records = AccountRecords()
         self._former_owners: dict[Entity, deque[int]] = {}
         self._makers: dict[Entity, Quota] = {}  # of the objects that count against a player
 
@@ -102,6 +109,16 @@ class HostManager(AuthorityManager[HostedPlayer]):
         """Return the replica for a reference that a client sent, or None if it may not name it."""
         entity = self.find(hosted, target)
         return entity.body if entity is not None and isinstance(entity.body, classes) else None
+
+    def check_groups(self, groups: frozenset[Hashable]) -> None:
+        """Raise TypeError for a group that cannot be stored, if this node stores anything."""
+        if self.saver is not None or self.schema._stores_orphans:
+            pack_groups(groups)
+
+    def note_priority(self, entity: Entity) -> None:
+        """Have an object's new priority saved."""
+        if self.saver is not None:
+            self.saver.note(entity)
 
     def committed(self, now: float) -> None:
         """Do nothing. A zone overrides this to send each committed tick to its neighbours."""

@@ -51,6 +51,7 @@ class EventDispatcher:
         self.errors: list[Exception] = []
         self.unchecked: list[tuple[Entity, Mapping[str, Any]]] = []
         """The objects whose hook or handler raised on a player's write, with the former values."""
+        self.muted: set[WorldState] = set()  # whose objects come and go without hooks or events
         self._settle = settle
         self._handlers: list[tuple[type, type | None, Handler]] = []
         self._by_type: dict[type, list[tuple[type | None, Handler]]] = {}
@@ -95,7 +96,8 @@ class EventDispatcher:
 
     def spawned(self, entity: Entity, reason: SpawnReason) -> None:
         """Queue an object's `on_spawn` hook and its `Spawned` event."""
-        self.queue.append((self._run_spawned, entity.body, reason))
+        if entity.world_state not in self.muted:
+            self.queue.append((self._run_spawned, entity.body, reason))
 
     def changed(self, entity: Entity, old: dict[str, Any]) -> None:
         """Queue an object's `on_change` hook and its `Changed` event."""
@@ -105,7 +107,8 @@ class EventDispatcher:
         self, entity: Entity, reason: DespawnReason, message: Message | None, detail: str = ""
     ) -> None:
         """Queue an object's `on_despawn` hook and its `Despawned` event."""
-        self.queue.append((self._run_despawned, entity, entity.body, reason, message, detail))
+        if entity.world_state not in self.muted:
+            self.queue.append((self._run_despawned, entity, entity.body, reason, message, detail))
 
     # Running
 

@@ -73,6 +73,7 @@ class ObjectManager(ABC):
     """
 
     hosting: bool
+    will_return = False  # whether references keep the ids of the objects that are being despawned
     replicates = True  # if not, no player sends its values, and their weight has no limit
 
     def __init__(
@@ -298,7 +299,8 @@ class ObjectManager(ABC):
         for each in leaving:
             each.reason_shared = each is not entity
             world_state: WorldState = each.world_state
-            world_state.references.retire(each, destroyed=reason is not DespawnReason.OUT_OF_VIEW)
+            destroyed = reason is not DespawnReason.OUT_OF_VIEW and not self.will_return
+            world_state.references.retire(each, destroyed)
             world_state.retire(each, DESPAWN_REASONS.index(reason))
             if self.hosting or each.rights:
                 world_state.scene.touched.append(each)
