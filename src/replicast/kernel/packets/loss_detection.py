@@ -23,6 +23,23 @@ ARRIVED = 1
 OVERTAKEN = 2
 OVERDUE = 3
 
+# A slot's fields in `marks`.
+STATUS = 0
+REPORTS = 1  # whether it has an ack
+SIZE = 2  # 0 for a packet that asks for no ack
+LENGTH = 3  # of the whole datagram
+FRAMED = 4  # whether it has channel data
+MARKS = 5
+# In `counts`.
+LOAD = 0  # the bytes in flight once it had been sent
+DELIVERED = 1  # `delivered` when it was sent
+STATE = 2
+COUNTS = 3
+# In `times`.
+SENT_AT = 0
+GRACE = 1  # seconds for which the peer may hold the ack
+TIMES = 2
+
 NO_STATE = -1
 LOSS_CREDIT = 2  # times the bytes delivered may count as carried, since random loss is not load
 
@@ -81,17 +98,11 @@ class SentPackets:
         self.weight = LOSS_PRIOR
         self.lost_weight = 0.0
 
-        self.status = array("B", [ARRIVED]) * WINDOW
-        self.reports = array("B", [0]) * WINDOW
-        self.sizes = array("H", [0]) * WINDOW  # 0 for a packet that asks for no ack
-        self.lengths = array("H", [0]) * WINDOW  # of the whole datagram
-        self.framed = array("B", [0]) * WINDOW  # whether it has channel data
-        self.loads = array("q", [0]) * WINDOW  # the bytes in flight once it had been sent
-        self.delivered_before = array("q", [0]) * WINDOW  # `delivered` when it was sent
-        self.sent_at = array("d", [0.0]) * WINDOW
-        self.graces = array("d", [0.0]) * WINDOW  # seconds for which the peer may hold the ack
-        self.states = array("q", [0]) * WINDOW
-        self.contents: list[object] = [None] * WINDOW
+        # The ring. A packet's fields are side by side, as each array costs a cache miss to reach.
+        self.marks = array("H", [ARRIVED] + [0] * (MARKS - 1)) * WINDOW
+        self.counts = array("q", [0]) * (COUNTS * WINDOW)
+        self.times = array("d", [0.0]) * (TIMES * WINDOW)
+        self.contents: dict[int, object] = {}  # by slot, for packets in flight that have any
 
     def loss(self) -> float:
         """Return the estimated fraction of recent packets that were lost, from 0 to 1."""
@@ -128,21 +139,22 @@ class SentPackets:
         `size` is what it counts as against the send rate, with overhead. It is 0 for a bare ack.
         """
         slot = self.next_number & (WINDOW - 1)
-        if self.status[slot] == IN_FLIGHT:
+        if self.marks[slot * MARKS + STATUS] == IN_FLIGHT:
             self.resolve(slot, OVERDUE)
         self.leave_window(self.next_number - WINDOW)
         self.window.add(size, has_frames)
-        self.loads[slot] = self.window.in_flight
-        self.delivered_before[slot] = self.delivered
-        self.lengths[slot] = length
-        self.framed[slot] = has_frames
-        self.status[slot] = IN_FLIGHT
-        self.reports[slot] = reports
-        self.sizes[slot] = size
-        self.sent_at[slot] = now
-        self.graces[slot] = 0.0
-        self.states[slot] = self.next_state if has_state else NO_STATE
-        self.contents[slot] = contents
+        self.counts[slot * COUNTS + LOAD] = self.window.in_flight
+        self.counts[slot * COUNTS + DELIVERED] = self.delivered
+        self.marks[slot * MARKS + LENGTH] = length
+        self.marks[slot * MARKS + FRAMED] = has_frames
+        self.marks[slot * MARKS + STATUS] = IN_FLIGHT
+        self.marks[slot * MARKS + REPORTS] = reports
+        self.marks[slot * MARKS + SIZE] = size
+        self.times[slot * TIMES + SENT_AT] = now
+        self.times[slot * TIMES + GRACE] = 0.0
+        self.counts[slot * COUNTS + STATE] = self.next_state if has_state else NO_STATE
+        if contents is not None:
+            self.contents[slot] = contents
         self.next_state += has_state
         self.next_number += 1
         self.overtake_cursor = max(self.overtake_cursor, self.next_number - WINDOW)
@@ -154,13 +166,14 @@ class SentPackets:
         """Stop counting the packets up to `newest` against the window."""
         while self.window_cursor <= newest:
             slot = self.window_cursor & (WINDOW - 1)
-            size = self.sizes[slot]
-            self.window.add(-size, self.framed[slot] == 1)
+            size = self.marks[slot * MARKS + SIZE]
+            self.window.add(-size, self.marks[slot * MARKS + FRAMED] == 1)
             self.window_cursor += 1
 
     def allow_ack_delay(self, seconds: float) -> None:
         """Allow the ack of the packet just sent to come this many seconds later than usual."""
-        self.graces[(self.next_number - 1) & (WINDOW - 1)] = seconds
+        slot = (self.next_number - 1) & (WINDOW - 1)
+        self.times[slot * TIMES + GRACE] = seconds
 
     def is_clear(self) -> bool:
         """Return whether the path has been measured enough, and shows neither loss nor load."""
@@ -173,10 +186,10 @@ class SentPackets:
         for index in range(ack.count - 1, -1, -1):
             number = ack.numbers[index]
             slot = number & (WINDOW - 1)
-            if number >= self.next_number - WINDOW and self.status[slot] != ARRIVED:
-                if self.sizes[slot] and not self.graces[slot]:
-                    first_sent_at = min(first_sent_at, self.sent_at[slot])
-                if self.reports[slot]:
+            if number >= self.next_number - WINDOW and self.marks[slot * MARKS + STATUS] != ARRIVED:
+                if self.marks[slot * MARKS + SIZE] and not self.times[slot * TIMES + GRACE]:
+                    first_sent_at = min(first_sent_at, self.times[slot * TIMES + SENT_AT])
+                if self.marks[slot * MARKS + REPORTS]:
                     self.newest_reporter = max(self.newest_reporter, number)
                 self.on_arrived(number)
 
@@ -191,7 +204,8 @@ class SentPackets:
         self.mtu.on_ack(newest)
         if newest < self.next_number - WINDOW:
             return
-        sent_at = self.sent_at[newest & (WINDOW - 1)]
+        slot = newest & (WINDOW - 1)
+        sent_at = self.times[slot * TIMES + SENT_AT]
         self.find_overtaken(sent_at)
         if ack.delay >= 0.0:
             rtt = max(0.0, now - sent_at - ack.delay)
@@ -210,7 +224,8 @@ class SentPackets:
         if number < self.stall_end:
             return 0
         slot = number & (WINDOW - 1)
-        return min(self.loads[slot], LOSS_CREDIT * (self.delivered - self.delivered_before[slot]))
+        delivered = self.delivered - self.counts[slot * COUNTS + DELIVERED]
+        return min(self.counts[slot * COUNTS + LOAD], LOSS_CREDIT * delivered)
 
     def resize_window(self, now: float, carried: int, sent_at: float) -> None:
         """Resize the window after the path took `carried` bytes in one round trip."""
@@ -224,17 +239,17 @@ class SentPackets:
     def on_arrived(self, number: int) -> None:
         """Note that a packet arrived, and correct the estimates if it had been declared lost."""
         slot = number & (WINDOW - 1)
-        self.delivered += self.sizes[slot]
-        self.pacer.on_delivered(self.sizes[slot])
-        if self.status[slot] == IN_FLIGHT:
+        self.delivered += self.marks[slot * MARKS + SIZE]
+        self.pacer.on_delivered(self.marks[slot * MARKS + SIZE])
+        if self.marks[slot * MARKS + STATUS] == IN_FLIGHT:
             self.resolve(slot, ARRIVED)
             return
         if number < self.overtake_cursor:  # it has been tallied as lost
             age = float(self.overtake_cursor - 1 - number)
             self.lost_weight -= LOSS_DECAY**age
-        if self.status[slot] == OVERTAKEN:
+        if self.marks[slot * MARKS + STATUS] == OVERTAKEN:
             self.reorder = min(self.reorder + REORDER_STEP, MAX_REORDER)
-        self.status[slot] = ARRIVED
+        self.marks[slot * MARKS + STATUS] = ARRIVED
 
     def measure(self, rtt: float) -> None:
         """Smooth the round trip as TCP does, but start with a plain mean to settle sooner."""
@@ -249,8 +264,8 @@ class SentPackets:
         horizon = newest_sent_at - OVERTAKE_DEVIATIONS * self.deviation - self.reorder
         while self.overtake_cursor <= self.newest_acked:
             slot = self.overtake_cursor & (WINDOW - 1)
-            if self.status[slot] == IN_FLIGHT:
-                if self.sent_at[slot] >= horizon:
+            if self.marks[slot * MARKS + STATUS] == IN_FLIGHT:
+                if self.times[slot * TIMES + SENT_AT] >= horizon:
                     break
                 self.resolve(slot, OVERTAKEN)
             self.tally(slot)
@@ -262,18 +277,18 @@ class SentPackets:
         Packets are counted in the order of sending. Counting them as they are resolved would
         mislead, because losses are detected late and in batches.
         """
-        status = self.status[slot]
+        status = self.marks[slot * MARKS + STATUS]
         self.weight = self.weight * LOSS_DECAY + 1.0
         self.lost_weight = self.lost_weight * LOSS_DECAY + (0.0 if status == ARRIVED else 1.0)
-        if self.sizes[slot] and status != OVERDUE:  # mere silence says nothing of load
+        if self.marks[slot * MARKS + SIZE] and status != OVERDUE:  # silence says nothing of load
             self.pacer.on_tallied(status == OVERTAKEN)
         if status == ARRIVED:
             before = self.mtu.size
-            self.mtu.on_arrived(self.lengths[slot])
+            self.mtu.on_arrived(self.marks[slot * MARKS + LENGTH])
             if self.mtu.size < before:
                 self.pacer.regrow()
         else:
-            self.mtu.on_lost(self.lengths[slot])
+            self.mtu.on_lost(self.marks[slot * MARKS + LENGTH])
 
     def find_overdue(self, now: float) -> None:
         """Declare lost each packet whose ack should have arrived by `now`."""
@@ -283,8 +298,9 @@ class SentPackets:
         end = self.newest_acked if queued else self.next_number
         while self.overdue_cursor < end:
             slot = self.overdue_cursor & (WINDOW - 1)
-            if self.status[slot] == IN_FLIGHT and self.sizes[slot]:
-                if self.sent_at[slot] + self.graces[slot] >= horizon:
+            if self.marks[slot * MARKS + STATUS] == IN_FLIGHT and self.marks[slot * MARKS + SIZE]:
+                sent_at = self.times[slot * TIMES + SENT_AT]
+                if sent_at + self.times[slot * TIMES + GRACE] >= horizon:
                     break
                 self.resolve(slot, OVERDUE)
             self.overdue_cursor += 1
@@ -295,22 +311,17 @@ class SentPackets:
 
     def release(self) -> None:
         """Free the ring, and keep only the estimates."""
-        self.status = self.reports = self.framed = array("B")
-        self.sizes = self.lengths = array("H")
-        self.loads = self.delivered_before = array("q")
-        self.sent_at = self.graces = array("d")
-        self.states = array("q")
-        self.contents = []
+        self.marks, self.counts, self.times = array("H"), array("q"), array("d")
+        self.contents = {}
 
     def resolve(self, slot: int, status: int) -> None:
         """Set a packet's outcome, and report it for the state and the frames that it carried."""
         arrived = status == ARRIVED
-        self.status[slot] = status
-        state = self.states[slot]
+        self.marks[slot * MARKS + STATUS] = status
+        state = self.counts[slot * COUNTS + STATE]
         if state != NO_STATE:
             self.outcomes.append(state if arrived else ~state)
-        contents = self.contents[slot]
+        contents = self.contents.pop(slot, None) if self.contents else None
         if contents is not None:
-            self.contents[slot] = None
             self.settled = True
             self.settle(contents, arrived)
