@@ -21,6 +21,8 @@ cdef class TableBaselines:
     cdef readonly Table table
     cdef ClassTables store
     cdef readonly bint private
+    cdef i64 settled_at, _checksum
+    cdef object _mapping
     cdef i64[::1] rows, steady, _marks
     cdef u64[::1] _pending
     cdef AckHorizon _horizon
@@ -32,6 +34,9 @@ cdef class TableBaselines:
     cdef int _reserve(self, i64 more) except -1
     cdef int add(self, BitWriter out, Entity entity, i64 tick, i64 frame, bint muted) except -1
     cdef int remove(self, Entity entity) except -1
+    cdef object mapping(self)
+    @cython.locals(alias=i64)
+    cdef bint has_same_aliases(self, TableBaselines other) except -1
     cdef int update(
         self, BitWriter out, i64 alias, i64 tick, i64 frame, set large_offsets
     ) except -1

@@ -66,6 +66,9 @@ class TableBaselines:
         self.private = private
         self.count = 0  # aliases handed out, including those now free
         self.owed = 0
+        self.settled_at = 0  # no row that is updated has been steady only since a later tick
+        self._checksum = 0  # of which row each alias has
+        self._mapping: object = None  # the same object, for viewers known to have the same aliases
         self.rows = ints(1)
         self.steady = ints(1)
         self._horizon = horizon
@@ -104,6 +107,7 @@ class TableBaselines:
         if alias == self.count:
             self._reserve(1)
             self.count += 1
+            self.steady[alias] = SILENT
         else:
             self._free.size -= 1
         self.rows[alias] = alias if self.private else entity.row
@@ -111,7 +115,7 @@ class TableBaselines:
         self._marks[alias * MARKS + OBJECT] = entity.row
         self._carried(alias, tick, frame)
         if muted or self.table.once:
-            self.steady[alias] = SILENT
+            self._settle(alias, SILENT)
         if self.encoder.uncommitted:
             self.encoder.write_uncommitted(out, self.rows[alias], False)
         else:
@@ -124,6 +128,27 @@ class TableBaselines:
             self._aliases.discard(entity.row)
             self._free.push(alias)
             self._settle(alias, SILENT)
+
+    def mapping(self) -> object:
+        """Return an object that stands for the present aliases, until they change."""
+        if self._mapping is None:
+            self._mapping = object()
+        return self._mapping
+
+    def has_same_aliases(self, other: TableBaselines) -> bool:
+        """Return whether another viewer of the table is sent the same rows, by the same aliases.
+
+        The rows are compared once, and not again until either viewer's have changed.
+        """
+        if self._mapping is not None and self._mapping is other._mapping:
+            return True
+        if self._checksum != other._checksum or self.count != other.count:
+            return False
+        for alias in range(self.count):
+            if self.row(alias) != other.row(alias):
+                return False
+        self._mapping = other.mapping()
+        return True
 
     def update(
         self, out: BitWriter, alias: int, tick: int, frame: int, large_offsets: set[int] | None
@@ -206,7 +231,12 @@ class TableBaselines:
         if self.steady[alias] == UNSTEADY:
             self._pending[alias >> 6] ^= ONE << (alias & 63)
             self.owed -= 1
+        if (self.steady[alias] == SILENT) != (steady == SILENT):
+            self._checksum ^= (alias + 1) * (self.rows[alias] + 1)
+            self._mapping = None
         self.steady[alias] = steady
+        if steady < UNSTEADY:
+            self.settled_at = max(self.settled_at, steady)
 
     def cancel_owed(self, alias: int) -> None:
         """Stop owing a row whose newest values turn out to be acknowledged already."""
@@ -261,7 +291,7 @@ class TableBaselines:
         self._update_marks(alias, self.table.changed_at[self.rows[alias]])
         latest = self._marks[alias * MARKS + SENT]
         if latest > tick:
-            self.steady[alias] = latest
+            self._settle(alias, latest)
         else:
             self._marks[alias * MARKS + COPIES] = 0
             self.owe_again(alias, tick)

@@ -17,6 +17,7 @@ cdef class DeltaEncoder:
     cdef public bint uncommitted
     cdef Extrapolator extrapolator
     cdef BitWriter memo
+    cdef list sections
     cdef i64 usual_times, times
     cdef i64 start, slot_start, _slot_size, _tick, _key, _reference
     cdef u64 step_key, _pending

@@ -20,7 +20,7 @@ the `Extrapolator` is active, a step's numbers are differences from its predicti
 
 from __future__ import annotations
 
-from typing import Final
+from typing import Any, Final
 
 from replicast.kernel.arrays import ints, words
 from replicast.kernel.bits import BitWriter
@@ -52,6 +52,7 @@ class DeltaEncoder:
         self.steps = words(0)  # by cache slot and row: a `step`'s key and age, its size and bits
         self.slot_start = 0  # where in `steps` the current reference tick's slot begins
         self.step_key = 0
+        self.sections: list[Any] = [None] * CACHE_SLOTS  # a `SharedSection` for each cache slot
         self._slot_size = 0
         self._tick = -1
         self._key = 0

@@ -3,6 +3,7 @@ from replicast.kernel.bits cimport BitWriter
 from replicast.kernel.containers cimport IntList
 from replicast.kernel.delta.priority cimport SendPrioritizer
 from replicast.kernel.delta.baselines cimport TableBaselines
+from replicast.kernel.delta.shared_section cimport SharedSection
 from replicast.kernel.delta.teleports cimport Teleports
 from replicast.kernel.delta.view cimport View
 from replicast.kernel.words cimport i64, u64
@@ -29,12 +30,16 @@ cdef class StatePacker:
     cdef InFlightState _packet
     cdef bint _short
     cdef i64 _window, _budget, _reference, _repeats, _section, _shift, _alias
+    cdef i64 _sections_begun, _section_start, _first_record
     @cython.locals(packet=InFlightState, landed=i64, near=bint)
     cpdef void begin(self, i64 tick, i64 frame, i64 undelivered)
     @cython.locals(baselines=TableBaselines)
     cpdef bint busy(self) except -1
     @cython.locals(baselines=TableBaselines, owed=i64, index=i64, direct=bint)
     cpdef list pack(self, i64 budget, i64 delivered, i64 repeats)
+    cdef bint _may_share(self, TableBaselines baselines) except -1
+    @cython.locals(shared=SharedSection, packet=InFlightState, slot=i64, end=i64, fits=bint)
+    cdef void _share_changes(self, i64 index, TableBaselines baselines)
     @cython.locals(limit=i64, place=i64, tied=bint)
     cdef int _take_changes(self, i64 index, TableBaselines baselines, bint direct) except -1
     @cython.locals(ready=u64, age=i64, tick=i64)

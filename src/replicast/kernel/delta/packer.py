@@ -24,6 +24,7 @@ from replicast.kernel.bits import BitWriter
 from replicast.kernel.containers import IntList
 from replicast.kernel.delta.baselines import TableBaselines
 from replicast.kernel.delta.priority import SendPrioritizer
+from replicast.kernel.delta.shared_section import SharedSection
 from replicast.kernel.delta.teleports import Teleports
 from replicast.kernel.delta.view import View
 
@@ -83,6 +84,8 @@ class StatePacker:
         self._reference = 0
         self._repeats = 0
         self._section = -1  # four times the open section's table index, plus its kind
+        self._sections_begun = 0
+        self._section_start = self._first_record = 0  # in the packet's bits and its steady records
         self._shift = 0
         self._alias = 0
 
@@ -126,7 +129,12 @@ class StatePacker:
         for index in range(len(view.feeds)):
             baselines = view.feeds[index]
             if baselines.table.changed.size and not baselines.table.reliable:
-                self._take_changes(index, baselines, direct)
+                baselines.table.need_history(view.tick - view.horizon.limit)
+                baselines.encoder.begin(view.tick)
+                if direct and self._may_share(baselines):
+                    self._share_changes(index, baselines)
+                else:
+                    self._take_changes(index, baselines, direct)
             owed += baselines.owed
         left = self._budget - self._out.size
         self._short = owed > 0
@@ -145,14 +153,51 @@ class StatePacker:
         self._close()
         return self._packets[0]
 
+    def _may_share(self, baselines: TableBaselines) -> bool:
+        """Return whether the viewer is likely to hold what others do, with no row behind."""
+        view = self._view
+        if baselines.owed or view.scene.ties or view.interest.sight is not None:
+            return False
+        if baselines.encoder.extrapolator.active:  # which needs the version before the baseline too
+            return baselines.settled_at < min(
+                view.horizon.limit, view.tick - baselines.table.window
+            )
+        return baselines.settled_at <= view.horizon.limit
+
+    def _share_changes(self, index: int, baselines: TableBaselines) -> None:
+        """Copy the section that an earlier viewer was sent, or else write one for later viewers."""
+        tick, out, sections = self._view.tick, self._out, baselines.encoder.sections
+        slot = (tick - self._reference) & (len(sections) - 1)
+        if sections[slot] is None:
+            sections[slot] = SharedSection()
+        shared = sections[slot]
+        if shared.tick != tick:
+            begun = self._sections_begun
+            self._take_changes(index, baselines, True)
+            if (
+                self._packet is not None
+                and self._sections_begun == begun + 1
+                and not baselines.owed
+            ):
+                shared.tick, shared.reference = tick, self._reference
+                shared.keep_bits(baselines, out, self._section_start)
+                shared.keep_records(self._packet.steady, self._first_record)
+            return
+        end = out.size + shared.size + self._prioritizer.overhead(baselines)
+        fits = end <= min(self._budget, self._prioritizer.packet_bits)
+        if fits and shared.reference == self._reference and shared.suits(baselines):
+            packet = self._open() if self._packet is None else self._packet
+            out.copy(baselines.encoder.memo, shared.start, shared.size)
+            shared.list_records(packet.steady, index << TABLE_SHIFT)
+        else:
+            self._take_changes(index, baselines, True)
+
     def _take_changes(self, index: int, baselines: TableBaselines, direct: bool) -> None:
         """Write a table's changes to steady rows directly, and mark its other changes as owed."""
         view = self._view
         aliases = self._prioritizer.aliases
         direct = baselines.list_changed(view.tick, aliases) and direct
         limit = view.horizon.limit if direct else -1
-        baselines.table.need_history(view.tick - view.horizon.limit)
-        baselines.encoder.begin(view.tick)
         if direct:
             baselines.encoder.prepare(self._reference, aliases.size)
             self._fetch_steps(baselines)
@@ -292,11 +337,13 @@ class StatePacker:
         packet = self._open() if self._packet is None else self._packet
         if section != self._section:
             self._begin_section(baselines, section, companions)
+            self._first_record = packet.steady.size
         return packet
 
     def _begin_section(self, baselines: TableBaselines, section: int, companions: int) -> None:
         self._end_section()
-        self._section = section
+        self._section, self._section_start = section, self._out.size
+        self._sections_begun += 1
         self._alias = -1
         self._shift = 1
         while self._shift < 15 and companions << (self._shift + 1) <= baselines.count:
