@@ -112,8 +112,14 @@ TRIALS = {
     "Server.backlog": [_PLAYERS + "backlog"],
     "link.channels.DEFAULT_LIMIT": [_PLAYERS + "backlog"],
     "nodes.client.host_session.MAX_FRAME": [_PLAYERS + "bytes_in_a_batch_from_the_host"],
-    "replication.backlog.MAX_STUCK": [_CONGESTION + "eighty_bullets", _CONGESTION + "a_fast_line"],
-    "replication.backlog.PATIENCE": [_CONGESTION + "eighty_bullets", _CONGESTION + "a_fast_line"],
+    "kernel.sessions.backlog.MAX_STUCK": [
+        _CONGESTION + "eighty_bullets",
+        _CONGESTION + "a_fast_line",
+    ],
+    "kernel.sessions.backlog.PATIENCE": [
+        _CONGESTION + "eighty_bullets",
+        _CONGESTION + "a_fast_line",
+    ],
     "kernel.channels.sequenced.SEQUENCED_BACKLOG": [_LINK + "unreliable_size"],
     "kernel.channels.sequenced.SEQUENCED_PATIENCE": [_LINK + "unreliable_wait"],
     "nodes.shared.rpc.MAX_PENDING_CALLS": [_PLAYERS + "pending_calls"],

@@ -8,11 +8,11 @@ from games import copy_of, join, record, serve
 import replicast as rc
 from replicast.kernel.bits import BitWriter
 from replicast.kernel.inputs.queue import NumberedInput
+from replicast.kernel.sessions.sender import frame_of
+from replicast.kernel.sessions.session import LAST, MORE
 from replicast.link import Channel
-from replicast.nodes.shared.session import LAST, MORE
 from replicast.replication import notes
 from replicast.replication.receiver import ENTRY_COST
-from replicast.replication.sender import frame_of
 from replicast.testing import Network
 from replicast.timeline.inputs import InputLog
 

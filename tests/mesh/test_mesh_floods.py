@@ -5,11 +5,11 @@ from games import copy_of, player_of, record
 from mesh_game import Ship, gather
 
 import replicast as rc
+from replicast.kernel.sessions.sender import frame_of
 from replicast.link import Channel
 from replicast.nodes.server.frame_slicer import PART_STEPS
 from replicast.nodes.server.hosted_player import MAX_UPWARD
 from replicast.nodes.shared.session import LAST
-from replicast.replication.sender import frame_of
 from replicast.schema.kinds.base import MAX_WEIGHT
 from replicast.testing import Network
 

@@ -7,6 +7,7 @@ from unittest.mock import patch
 import pytest
 
 import replicast as rc
+from replicast.kernel.sessions.backlog import SpawnBacklog
 from replicast.link import MAX_DATAGRAM, Connection
 from replicast.nodes.client.applier import FrameApplier
 from replicast.nodes.server import tick_loop
@@ -14,10 +15,11 @@ from replicast.nodes.server.inputs import InputApplier
 from replicast.nodes.server.interest import InterestSettings
 from replicast.nodes.server.limits import PlayerSlots
 from replicast.nodes.server.requests import RequestHandler
+from replicast.nodes.server.tick_loop import TickLoop
 from replicast.nodes.shared import message_codec
 from replicast.nodes.shared.dispatcher import EventDispatcher
 from replicast.nodes.shared.manager import ObjectManager
-from replicast.replication.backlog import SpawnBacklog
+from replicast.replication import sender as sender_module
 from replicast.replication.blob_fields import BlobField
 from replicast.replication.references import References
 from replicast.replication.sender import Sender
@@ -35,9 +37,11 @@ SABOTAGE = Sabotage()
 breaks = SABOTAGE.breaks
 
 
-@breaks("convergence", Sender, "apply_outcomes", "write", "change_weather")
-def losses_are_never_reported(real, sender, outcomes):
-    real(sender, [outcome for outcome in outcomes if outcome >= 0])
+@breaks("convergence", TickLoop, "receive", "write", "change_weather")
+def losses_are_never_reported(real, loop, now, with_news):
+    for hosted in with_news:
+        hosted.link.outcomes[:] = [outcome for outcome in hosted.link.outcomes if outcome >= 0]
+    real(loop, now, with_news)
 
 
 @breaks("convergence", Connection, "__init__", "send", "change_weather")
@@ -116,10 +120,15 @@ def a_message_is_lost(real, client, message):
         real(client, message)
 
 
-@breaks("messages", SpawnBacklog, "update", "barrage")
-def spawns_queue_up_on_a_narrow_line(real, backlog, *arguments):
-    real(backlog, *arguments)
-    backlog.congested = False
+class NeverCongested(SpawnBacklog):
+    def update(self, *arguments):
+        super().update(*arguments)
+        self.congested = False
+
+
+@breaks("messages", sender_module, "SpawnBacklog", "barrage")
+def spawns_queue_up_on_a_narrow_line(real):
+    return NeverCongested()
 
 
 @breaks("authority", RequestHandler, "_despawn", "cheat", "join")

@@ -4,6 +4,9 @@ The kernel must produce the same bytes whether or not it is compiled. Arithmetic
 bits is therefore masked by hand, and no index is negative. Modules share only classes, because
 constants and functions become C symbols. Indices are bounds-checked, except in the few modules that
 say otherwise, and those never read data from the network.
+
+A compiled call to a `cpdef` method first looks for an override in the object's Python subclass.
+The loops over players avoid that cost by calling through the class: `Core.method(obj)`.
 """
 
 import functools

@@ -43,8 +43,8 @@ def bit_length(value: int) -> int:
 def first_bytes(memory: bytearray, count: int) -> bytes:
     """Return a copy of the start of a buffer, which must have `count` bytes."""
     start: Any = memory  # compiled, this is a pointer, and the slice is already `bytes`
-    data: bytes = b"" + start[:count]
-    return data
+    data: bytes = start[:count]
+    return data if type(data) is bytes else bytes(data)
 
 
 class BitWriter:

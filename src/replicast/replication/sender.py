@@ -1,36 +1,30 @@
 """Builds everything that is sent to one viewer in each tick.
 
-    frame   tick, count, that many notes, padding to a byte, the view's steps
-    aside   the number of the frame that it must not overtake, a note
-
-A frame is reliable and ordered, and is applied as one batch. An aside is an unordered or unreliable
-note. `StatePacker` writes the state packets.
+`SenderCore` has the work of an ordinary tick, and the layout of frames.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from replicast.kernel.bits import BitWriter
 from replicast.kernel.delta.encoder import DeltaEncoder
 from replicast.kernel.delta.packer import StatePacker
 from replicast.kernel.delta.priority import SendPrioritizer
 from replicast.kernel.delta.view import ClassEncoding, View
 from replicast.kernel.delta.viewlog import ViewLog
 from replicast.kernel.interest.filter import InterestFilter
-from replicast.kernel.sessions.sender import SenderCore
+from replicast.kernel.sessions.backlog import SpawnBacklog
+from replicast.kernel.sessions.sender import SenderCore, TickOutput, aside_of
 from replicast.kernel.tables.entity import Entity
 from replicast.objects.player import Player
 from replicast.objects.schema_comparison import SharedSchema
 from replicast.replication.audit import Auditor
-from replicast.replication.backlog import SpawnBacklog
 from replicast.replication.blob_fields import BlobField
 from replicast.replication.download import DownloadWriter, candidates
-from replicast.replication.large_values import LargeValues, Slot
+from replicast.replication.large_values import LargeValues
 from replicast.replication.notes import Download, Forgotten, pack_note
 from replicast.replication.per_viewer import PerViewerRows
 from replicast.replication.retained import FormerView
@@ -57,16 +51,6 @@ class QueuedNote(NamedTuple):
     patient: bool = False  # whether it waits for a download to begin, or for `about` to enter
 
 
-@dataclass(slots=True)
-class TickOutput:
-    """Holds the frames, asides and large values that one tick sends: all but its state."""
-
-    earlier_frame: bytes = b""  # spawns the objects that `frame` both names and despawns
-    frame: bytes = b""
-    asides: list[tuple[str, bytes]] = field(default_factory=list)  # with their delivery
-    large: list[tuple[Slot, bytes]] = field(default_factory=list)
-
-
 def encodings_for(world_state: WorldState, agreement: SharedSchema) -> list[ClassEncoding | None]:
     """Return the encoders for each local class, or None for a class that the viewer lacks."""
     encodings: list[ClassEncoding | None] = [None] * len(world_state.stores)
@@ -82,7 +66,6 @@ class Sender(SenderCore):
 
     queued_notes: list[QueuedNote]
     large: LargeValues
-    backlog: SpawnBacklog
     auditor: Auditor | None
     _deferred: list[QueuedNote]
     _per_viewer: PerViewerRows | None
@@ -92,15 +75,11 @@ class Sender(SenderCore):
     ) -> None:
         """`expects` returns whether the viewer needs an object at once, despite congestion."""
         super().__init__(prioritizer, LargeValues(), SpawnBacklog())
-        self.parked_bytes = 0
         self._parked: list[QueuedNote] = []  # the patient notes that wait for `open`
-        self.rationed = False  # whether a byte budget may delay objects' entry into the view
         self.former_view: FormerView | None = None  # what the next download need not repeat
         self._expects = expects
-        self._spawn_bytes = 0  # in the frame that is being written
         self._candidates: Callable[[], list[Entity]] = list
         self._start_download: Callable[[View], DownloadWriter] | None = None
-        self._download_writer: DownloadWriter | None = None  # until its frame is built
         self._serial = 0  # the number of the next state packet, kept while there is no packer
 
     @property
@@ -254,25 +233,6 @@ class Sender(SenderCore):
         else:
             writer.write(entities)
 
-    def _admit(self, view: View, packer: StatePacker, allowance: int) -> int:
-        """Write the waiting objects to the frame, and return the bytes that are left for state.
-
-        Only interest, a budget or congestion may delay an object. In those cases new objects get
-        half of the allowance if there is also state to send.
-        """
-        for each in self.queued_notes:
-            for entity in each.named:
-                view.waiting.hurry(entity)
-        downloading, congested = self._downloading, self.backlog.congested
-        ranked = self.rationed or (view.interest.sight is not None and not downloading)
-        share = -1
-        if ranked or congested:
-            share = (allowance + 1) // 2 if packer.busy() else allowance
-            share = max(0, share - self.backlog.stuck if congested else share)
-        size = view.admit(share, downloading, not ranked)
-        self._spawn_bytes = 0 if downloading else size
-        return allowance if share < 0 else allowance - view.out.size // 8
-
     def _is_urgent(self, entity: Entity) -> bool:
         """Return whether an object must be sent at once, even on a congested connection."""
         interest = self.view and self.view.interest
@@ -299,70 +259,34 @@ class Sender(SenderCore):
         steps = view.finish()
         return steps and self._next_frame(tick, [], steps)
 
-    def _next_frame(self, tick: int, notes: list[bytes], steps: bytes) -> bytes:
-        frame = frame_of(tick, notes, steps)
-        self.frames += 1
-        self.undelivered.append(tick)
-        self.backlog.add(self.frames, len(frame), self._spawn_bytes)
-        self._spawn_bytes = 0
-        return frame
-
     def _despawning(self, view: View) -> set[Entity]:
         """Return the objects that queued notes are about, and that this frame will despawn."""
         subjects = (each.about for each in self.queued_notes if each.about is not None)
         return {e for e in subjects if not e.alive and view.holds(e) and view.interest.wants(e)}
 
-    def build_output(self, tick: int, steps: bytes) -> TickOutput | None:
-        """Turn `steps`, the queued notes and the large values into output, or None if empty.
-
-        Call it with no steps to send notes between ticks.
-        """
-        if not (steps or self.queued_notes or self.large.owed):
-            return None
-        if self._download_writer is not None:
-            steps, self._download_writer = self._download_writer.compress(steps), None
-        output, view = TickOutput(), self.view
+    def _take_notes(self) -> list[QueuedNote]:
+        """Remove and return the queued notes that may be sent now."""
+        view, queued = self.view, self.queued_notes
         if view is not None and view.interest.upward:
-            count = _count_for_one_frame(self.queued_notes)
-            queued, self.queued_notes = self.queued_notes[:count], self.queued_notes[count:]
-        else:
-            queued, self.queued_notes = self.queued_notes, []
+            count = _count_for_one_frame(queued)
+            self.queued_notes = queued[count:]
+            return queued[:count]
+        self.queued_notes = []
         if view is None:
             self._park([each for each in queued if each.patient])
-            queued = [each for each in queued if each.about is None]
-        notes = [each.note for each in queued if each.delivery == "reliable"]
-        if notes or steps:
-            output.frame = self._next_frame(tick, notes, steps)
-        for each in queued:
-            if each.delivery != "reliable":
-                needed = self.frames if each.named else 0
-                output.asides.append((each.delivery, _aside(needed, each.note)))
-        for slot, value in self.large.due(view) if view is not None else ():
-            output.large.append((slot, _aside(self.frames, pack_note(value))))
-        return output
+            return [each for each in queued if each.about is None]
+        return queued
+
+    def _add_large_values(self, view: View, output: TickOutput) -> None:
+        for slot, value in self.large.due(view):
+            output.large.append((slot, aside_of(self.frames, pack_note(value))))
 
     def _park(self, queued: list[QueuedNote]) -> None:
         self._parked += queued
         self.parked_bytes += sum(len(each.note) + PARKED_NOTE_COST for each in queued)
 
 
-def frame_of(tick: int, notes: Sequence[bytes], steps: bytes) -> bytes:
-    """Encode a frame from its tick, its packed notes and its encoded steps."""
-    out = BitWriter()
-    out.sized(tick)
-    out.small(len(notes), 0)
-    for note in notes:
-        out.blob(note)
-    return out.take() + steps
-
-
 def _count_for_one_frame(queued: list[QueuedNote]) -> int:
     """Return how many of a client's queued notes fit in one frame, which is at least one."""
     totals = accumulate(len(each.note) for each in queued[:MAX_NOTES_UPWARD])
     return max(1, sum(total <= MAX_NOTE_BYTES_UPWARD for total in totals))
-
-
-def _aside(frame: int, note: bytes) -> bytes:
-    out = BitWriter()
-    out.sized(frame)
-    return out.take() + note

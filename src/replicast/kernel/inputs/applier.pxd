@@ -23,7 +23,7 @@ cdef class InputApplierCore:
     cdef int _count(self) except -1
     cdef int apply(self, i64 tick, bint heard) except -1
     @cython.locals(entity=Entity, controlled=list, shared=bint)
-    cpdef void run(self, NumberedInput command, i64 tick, bint heard)
+    cdef int run(self, NumberedInput command, i64 tick, bint heard) except -1
     @cython.locals(entity=Entity)
     cdef int _share(self, list controlled, input, i64 tick) except -1
     @cython.locals(entity=Entity, part=Entity, owned=dict, controlled=list)

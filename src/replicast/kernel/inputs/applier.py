@@ -56,7 +56,7 @@ class InputApplierCore:
     def take_new(self, tick: int) -> bool:
         """Queue the inputs of the aside that `is_new`, and return whether they were as it said."""
         try:
-            return self.receive(self._newest, self._codec.commands(), tick)
+            return InputApplierCore.receive(self, self._newest, self._codec.commands(), tick)
         except Malformed as error:
             self._refuse(error)
             return False

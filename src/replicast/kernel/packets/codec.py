@@ -63,8 +63,8 @@ MAX_UNANSWERED = 30_000  # packets; beyond 32,768 the peer could not work out th
 def copy_of(memory: bytearray, count: int) -> bytes:
     """Return the start of a buffer, as `bits.first_bytes` does."""
     start: Any = memory
-    data: bytes = b"" + start[:count]
-    return data
+    data: bytes = start[:count]
+    return data if type(data) is bytes else bytes(data)
 
 
 class PacketCodec:

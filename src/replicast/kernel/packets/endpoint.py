@@ -45,7 +45,7 @@ class EndpointCore:
             elif sender is None:
                 used = self._handle_handshake(datagram, source, now)
             else:
-                used = sender.handle_packet(datagram, source, now)
+                used = ConnectionCore.handle_packet(sender, datagram, source, now)
                 if not used:
                     sender, before = None, spent.get(None, 0.0)
             if not used:
@@ -59,7 +59,7 @@ class EndpointCore:
         """Run every connection's timers, and forget the connections that are over."""
         over = []
         for key, connection in self._connections.items():
-            if not connection.handle_time(now, drained):
+            if not ConnectionCore.handle_time(connection, now, drained):
                 over.append(key)
         for key in over:
             del self._connections[key]

@@ -1,9 +1,9 @@
 cimport cython
 from replicast.kernel.inputs.applier cimport InputApplierCore
-from replicast.kernel.sessions.sender cimport SenderCore
+from replicast.kernel.sessions.sender cimport SenderCore, TickOutput
 from replicast.kernel.words cimport i64
 
-cdef i64 ORDERED, SEQUENCED, STATE, ENTRY_COST
+cdef i64 ORDERED, UNORDERED, SEQUENCED, STATE, ENTRY_COST, PIECE_BYTES, MOST_SIZE
 cdef double HEARTBEAT_INTERVAL
 
 cdef class SessionCore:
@@ -24,7 +24,11 @@ cdef class SessionCore:
     cpdef i64 deliver(self, receiver, listener, double allowed, is_late=*) except -1
     @cython.locals(size=i64)
     cdef bytes _join(self, bytes piece)
-    @cython.locals(allowance=i64, states=list, is_due=bint)
+    @cython.locals(allowance=i64, states=list, is_due=bint, output=TickOutput)
     cpdef void publish(self, double now, i64 tick, double dt, bytes correction=*)
+    cpdef void _queue(self, TickOutput output)
+    @cython.locals(start=i64)
+    cdef int _queue_frame(self, bytes frame) except -1
+    cdef object _queue_aside(self, i64 channel, bytes data)
 
 cdef i64 repeats_for(double loss) noexcept

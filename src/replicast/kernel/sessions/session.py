@@ -14,13 +14,16 @@ from typing import Any
 
 from replicast.kernel.bits import Malformed
 from replicast.kernel.inputs.applier import InputApplierCore
-from replicast.kernel.sessions.sender import SenderCore
+from replicast.kernel.sessions.sender import SenderCore, TickOutput
 
 ORDERED = 0  # as in `link.frames`
+UNORDERED = 1
 SEQUENCED = 2
 STATE = 3
 ENTRY_COST = 64  # as in `replication.receiver`
 LAST, MORE = b"\0", b"\1"
+PIECE_BYTES = 16 << 10
+MOST_SIZE = 0xFFFFFFFF
 DEFERRED = -1  # marks deferred work in the inbox, in place of a channel
 HEARTBEAT_INTERVAL = 0.2  # seconds after which the tick is sent even if nothing has changed
 
@@ -67,12 +70,12 @@ class SessionCore:
             return
         outcomes = link.outcomes
         if outcomes:
-            sender.apply_outcomes(outcomes)
+            SenderCore.apply_outcomes(sender, outcomes)
             del outcomes[:]
         ends = self._frame_ends if sender.frames > sender.delivered else None
         while ends and ends[0] <= self.channels.delivered:
             ends.popleft()
-            sender.frame_arrived()
+            SenderCore.frame_arrived(sender)
         done = self.channels.unordered_done
         if done:
             for serial in self._large.keys() & done:
@@ -176,13 +179,11 @@ class SessionCore:
         if sender.backlog.active:
             sender.backlog.update(now, sender.delivered, self.channels.ordered_waiting)
         sender.prioritizer.resize(link.max_state)
-        output, states = sender.publish(tick, allowance, self._repeats)
+        output, states = SenderCore.publish(sender, tick, allowance, self._repeats)
         if output is not None:
-            self._queue(output)
+            SessionCore._queue(self, output)
         if correction is not None:
-            if self.tap is not None:
-                self.tap(True, "aside", correction)
-            self.channels.send(SEQUENCED, correction)
+            self._queue_aside(SEQUENCED, correction)
         if states or (output is not None and output.frame):
             self._heartbeats_left = self.trailing_beats
         is_due = self._heartbeats_left or now >= self._heartbeat_at or tick >= self._heartbeat_tick
@@ -199,10 +200,35 @@ class SessionCore:
         else:
             self._send_within_budget(link, now, states, allowance)
 
-    # For the subclass
+    def _queue(self, output: TickOutput) -> None:
+        if self.sender.parked_bytes:
+            self.channels.reserve(self.sender.parked_bytes)
+        if output.earlier_frame:
+            self._queue_frame(output.earlier_frame)
+        self._queue_frame(output.frame)
+        for delivery, data in output.asides:
+            self._queue_aside(UNORDERED if delivery == "unordered" else SEQUENCED, data)
+        for slot, data in output.large:
+            self._large[self._queue_aside(UNORDERED, data)] = slot
 
-    def _queue(self, output: Any) -> None:
-        raise NotImplementedError
+    def _queue_frame(self, frame: bytes) -> None:
+        if self.tap is not None:
+            self.tap(True, "frame", frame)
+        start = 0
+        while len(frame) - start > PIECE_BYTES:
+            size = int.to_bytes(min(len(frame), MOST_SIZE), 4, "little")
+            self.channels.send(ORDERED, MORE + size + frame[start : start + PIECE_BYTES])
+            start += PIECE_BYTES
+        if frame:
+            self._frame_ends.append(self.channels.send(ORDERED, LAST + frame[start:]))
+
+    def _queue_aside(self, channel: int, data: bytes) -> Any:
+        """Hand an aside to a channel, and return its serial there."""
+        if self.tap is not None:
+            self.tap(True, "aside", data)
+        return self.channels.send(channel, data)
+
+    # For the subclass
 
     def _budget_allowance(self, link: Any, now: float, budget: float, dt: float) -> int:
         raise NotImplementedError

@@ -66,6 +66,19 @@ class HostServices:
 class HostedPlayer:
     """A host's state for one player. It implements `PlayerControl` for the game's `Player`."""
 
+    # The kernel reads these for each player in each tick, and reaches a slot sooner than a key.
+    __slots__ = (
+        "__dict__",
+        "__weakref__",
+        "gone",
+        "joined",
+        "link",
+        "owned",
+        "session",
+        "view_delay",
+        "world_state",
+    )
+
     link: Link
 
     def __init__(

@@ -9,21 +9,20 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
 
-from replicast.kernel.sessions.session import DEFERRED, LAST, MORE, SessionCore
+from replicast.kernel.sessions.session import DEFERRED, LAST, SessionCore
 from replicast.link import MAX_STATE, STATE, Channel, Channels, Link
 from replicast.link.channels import SavedChannels
 from replicast.nodes.shared.observers import Tap
 from replicast.objects.player import Player
 from replicast.replication.large_values import Slot
 from replicast.replication.receiver import ENTRY_COST, Receiver
-from replicast.replication.sender import Sender, TickOutput
+from replicast.replication.sender import Sender
 
-PIECE_BYTES = 16 << 10
 PACKET_OVERHEAD = 40  # bytes of header, tag and tick, for planning
 BUDGET_MARGIN = 0.97  # packets are charged after they are sent, so aim a little under
 MAX_DEBT = 1.0  # seconds of budget that reliable data can take from later state
 ACK_SHARE = 0.5  # the most of a budget that acks are charged while nothing else can be sent
-CHANNELS = {"unordered": Channel.UNORDERED, "unreliable": Channel.SEQUENCED}
+CHANNELS = {"unordered": Channel.UNORDERED, "unreliable": Channel.SEQUENCED}  # by delivery
 
 
 class StateReader(Protocol):
@@ -181,23 +180,3 @@ class Session(SessionCore):
         if self.channels.busy:  # reliable data takes at most half from state
             allowance -= min(self.channels.waiting, (allowance + 1) // 2 + self._lead, allowance)
         return min(link.allowance(now), allowance)
-
-    def _queue(self, output: TickOutput) -> None:
-        if output.earlier_frame:
-            self._queue(TickOutput(frame=output.earlier_frame))
-        send, frame = self.channels.send, output.frame
-        if self.tap is not None:
-            self.tap(True, "frame", frame)
-            for _, data in (*output.asides, *output.large):
-                self.tap(True, "aside", data)
-        self.channels.reserve(self.sender.parked_bytes)
-        if frame:
-            last = (len(frame) - 1) // PIECE_BYTES * PIECE_BYTES
-            header = MORE + min(len(frame), 2**32 - 1).to_bytes(4, "little")
-            for start in range(0, last, PIECE_BYTES):
-                send(Channel.ORDERED, header + frame[start : start + PIECE_BYTES])
-            self._frame_ends.append(send(Channel.ORDERED, LAST + frame[last:]))
-        for delivery, data in output.asides:
-            send(CHANNELS[delivery], data)
-        for slot, data in output.large:
-            self._large[send(Channel.UNORDERED, data)] = slot

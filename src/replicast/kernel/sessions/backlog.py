@@ -7,25 +7,23 @@ on the view's waiting list. An object that is despawned while it waits is never 
 
 from __future__ import annotations
 
-import math
-from collections import deque
-from dataclasses import dataclass
 from typing import Final
 
 MAX_STUCK: Final = 16 << 10  # bytes of spawns that may wait behind the frame being transmitted
 PATIENCE: Final = 0.5  # seconds for which more may wait, so that a short burst is not congestion
 OVERDUE: Final = 1.0  # seconds without an ack after which a frame counts as not transmitted
 RECOVERY: Final = 2.0  # seconds that a congested connection must keep up, to count as clear
+NEVER: Final = float("inf")
 
 
-@dataclass(slots=True)
-class _Frame:
+class SpawnFrame:
     """Describes a frame that contains spawns and has not been acknowledged."""
 
-    number: int
-    end: int  # the bytes of all frames up to and including it
-    spawn_bytes: int
-    written_at: float = math.inf
+    def __init__(self, number: int, end: int, spawn_bytes: int) -> None:
+        self.number = number
+        self.end = end  # the bytes of all frames up to and including it
+        self.spawn_bytes = spawn_bytes
+        self.written_at = NEVER
 
 
 class SpawnBacklog:
@@ -36,17 +34,17 @@ class SpawnBacklog:
         self.active = False  # whether `update` has anything to do
         self.stuck = 0  # the bytes of spawns that are not getting through
         self.holding_back = False  # whether objects were left waiting in the last tick
-        self._frames: deque[_Frame] = deque()  # the unacknowledged frames that have spawns
+        self._frames: list[SpawnFrame] = []  # the unacknowledged frames that have spawns
         self._spawn_bytes = 0  # the total in those frames
         self._written = 0
-        self._too_many_since = math.inf
+        self._too_many_since = NEVER
         self._behind_at = 0.0
 
     def add(self, number: int, size: int, spawn_bytes: int) -> None:
         """Count a frame of `size` bytes that is being handed to the link."""
         self._written += size
         if spawn_bytes:
-            self._frames.append(_Frame(number, self._written, spawn_bytes))
+            self._frames.append(SpawnFrame(number, self._written, spawn_bytes))
             self._spawn_bytes += spawn_bytes
             self.active = True
 
@@ -57,29 +55,35 @@ class SpawnBacklog:
         that the link has not sent yet.
         """
         frames = self._frames
-        while frames and frames[0].number <= delivered:
-            self._spawn_bytes -= frames.popleft().spawn_bytes
+        while frames and self._frame(0).number <= delivered:
+            self._spawn_bytes -= self._frame(0).spawn_bytes
+            frames.pop(0)
         if frames:
-            frames[-1].written_at = min(frames[-1].written_at, now)
-        self.stuck, in_first_frame = self._count_stuck_bytes(now, waiting)
+            newest = self._frame(len(frames) - 1)
+            newest.written_at = min(newest.written_at, now)
+        in_first_frame = self._count_stuck_bytes(now, waiting)
         too_many = self.stuck - in_first_frame > MAX_STUCK
-        self._too_many_since = min(self._too_many_since, now) if too_many else math.inf
+        self._too_many_since = min(self._too_many_since, now) if too_many else NEVER
         if too_many or self.holding_back or waiting > MAX_STUCK:
             self._behind_at = now
         if now - self._too_many_since >= PATIENCE:
             self.congested = True
         elif now - self._behind_at >= RECOVERY:
             self.congested = False
-        self.active = self.congested or bool(frames)
+        self.active = self.congested or len(frames) > 0
 
-    def _count_stuck_bytes(self, now: float, waiting: int) -> tuple[int, int]:
-        """Return the bytes of spawns not getting through: in total, and in their first frame."""
-        frames = self._frames
-        if frames and now - frames[0].written_at > OVERDUE:
-            return self._spawn_bytes, frames[0].spawn_bytes
-        stuck = in_first_frame = 0
-        for frame in reversed(frames):
+    def _count_stuck_bytes(self, now: float, waiting: int) -> int:
+        """Set `stuck`, and return how many of those bytes are in their first frame."""
+        if self._frames and now - self._frame(0).written_at > OVERDUE:
+            self.stuck = self._spawn_bytes
+            return self._frame(0).spawn_bytes
+        self.stuck = in_first_frame = 0
+        for frame in reversed(self._frames):
             if frame.end <= self._written - waiting:
                 break
-            stuck, in_first_frame = stuck + frame.spawn_bytes, frame.spawn_bytes
-        return stuck, in_first_frame
+            self.stuck += frame.spawn_bytes
+            in_first_frame = frame.spawn_bytes
+        return in_first_frame
+
+    def _frame(self, index: int) -> SpawnFrame:
+        return self._frames[index]
