@@ -102,6 +102,8 @@ class Receiver(StepReader):
     _rights: Rights
     _decoders: _Decoders
 
+    early_kinds: tuple[type, ...] = EARLY  # of the notes that go to `Rights.early_note`
+
     def __init__(
         self, world_state: WorldState, agreement: SharedSchema, rights: Rights, limit: int
     ) -> None:
@@ -180,7 +182,7 @@ class Receiver(StepReader):
             raise Malformed("a frame has more bytes of messages than may go together")
         late = []
         for note in packed:
-            if type_of(note) in EARLY:
+            if type_of(note) in self.early_kinds:
                 self._rights.early_note(self.unpack(note))
             else:
                 late.append(note)

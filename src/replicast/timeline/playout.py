@@ -34,6 +34,8 @@ ASIDE: Final = 2
 class _LookaheadReceiver(Receiver):
     """Reads data on arrival to feed the interpolators, and changes no object."""
 
+    early_kinds = (notes.Retained, notes.Download, notes.Relocated)
+
     def __init__(
         self,
         interpolators: dict[int, Interpolator],
@@ -45,6 +47,14 @@ class _LookaheadReceiver(Receiver):
         self.tracks: dict[tuple[int, int], deque[int]] = {}  # by id and table, oldest first
         self._interpolators = interpolators
         self._retained: notes.Retained | None = None
+
+    def read_commands(self, frame: bytes) -> list[notes.Command]:
+        """Apply a frame's steps, and return its commands. Other notes stay packed until due."""
+        self.frames += 1
+        packed = self._read_notes(frame)
+        commands = [self.unpack(note) for note in packed if notes.type_of(note) is notes.Command]
+        self.apply_steps()
+        return commands
 
     def make_decoder(self, code: int) -> DeltaDecoder:
         """Return a table's decoder, connected to the table's interpolator if it has one."""
@@ -139,9 +149,8 @@ class Playout:
 
     def frame(self, data: bytes) -> int:
         """Read ahead in a frame, and queue it until its tick is due. Returns a cost of 0."""
-        for note in self.lookahead.read_frame(data):
-            if isinstance(note, notes.Command):
-                self._on_command(note)
+        for command in self.lookahead.read_commands(data):
+            self._on_command(command)
         self._hold(self.lookahead.frame_tick, FRAME, data)
         return 0
 
