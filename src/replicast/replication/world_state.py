@@ -54,6 +54,7 @@ class WorldState(WorldObjects):
         super().__init__()
         self.manager = manager
         self.name = name
+        self.removed = False
         self.class_layouts = schema._class_layouts
         self.window = _window_at(tick_rate)
         self.meter = WeightMeter()
@@ -124,6 +125,10 @@ class WorldState(WorldObjects):
     def _period_of(self, group: FieldGroup) -> int:
         rate = group.group_options.rate
         return max(1, round(self.tick_rate / rate)) if rate else 1
+
+    def is_held_by(self, manager: WorldOwner) -> bool:
+        """Return whether this is one of that manager's worlds, and has not been removed."""
+        return self.manager is manager and not self.removed
 
     def set_manager(self, manager: WorldOwner) -> None:
         """Switch managers when the node becomes the host, or stops being the host.

@@ -10,7 +10,5 @@ cdef class PlayerLoops:
     cpdef list _collect(self, list players)
     @cython.locals(session=SessionCore)
     cpdef void _apply_inputs(self, list players, bint heard)
-    @cython.locals(worlds=dict)
-    cpdef dict _worlds_of(self, list players)
     @cython.locals(session=SessionCore, informed=bint, correction=bytes)
     cpdef void _send(self, list players, double now)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from replicast.kernel.sessions.session import SessionCore
+
 
 class PlayerLoops:
     """The compiled base class of `TickLoop`. Its methods take lists of `HostedPlayer`."""
@@ -33,13 +35,6 @@ class PlayerLoops:
             if session.inputs is not None:
                 session.inputs.apply(self.tick, heard)
 
-    def _worlds_of(self, players: list[Any]) -> dict[Any, None]:
-        """Return the worlds that these players are in."""
-        worlds: dict[Any, None] = {}
-        for hosted in players:
-            worlds[hosted.world_state] = None
-        return worlds
-
     def _send(self, players: list[Any], now: float) -> None:
         """Send each player the tick that has been committed, and the result of their input."""
         for hosted in players:
@@ -52,4 +47,4 @@ class PlayerLoops:
             correction = None
             if self._has_inputs and informed and session.inputs is not None:
                 correction = session.inputs.report(self.tick, session.sender.frames, session.budget)
-            session.publish(now, self.tick, self.dt, correction)
+            SessionCore.publish(session, now, self.tick, self.dt, correction)

@@ -57,10 +57,15 @@ class HostManager(AuthorityManager[HostedPlayer]):
     ) -> None:
         super().__init__(node, schema, network, node_state)
         self.hosted_players: dict[int, HostedPlayer] = {}  # by id; the roster keeps it up to date
+        self.occupied_worlds: dict[WorldState, dict[HostedPlayer, None]] = {}  # likewise
         # The spawns whose makers do not yet know that they were accepted, and after which tick.
         self.accepted: dict[Entity, tuple[HostedPlayer, int]] = {}
         self.rules = VisibilityRules(
-            schema._class_layouts, self.world_states, self.hosted_players, self.guard
+            schema._class_layouts,
+            self.world_states,
+            self.occupied_worlds,
+            self.hosted_players,
+            self.guard,
         )
         self.cause: Callable[[], bytes] | None = None  # names the spawns of the input being applied
         self.warned_of: set[object] = set()  # fields for which an ignored proposal was logged
@@ -72,10 +77,15 @@ class HostManager(AuthorityManager[HostedPlayer]):
 
     def world_state_of(self, world: object) -> WorldState:
         """Return the state behind a `World`. Raises ValueError if it is not one of this node's."""
-        for world_state in self.world_states:
-            if world_state.world is world:
-                return world_state
+        world_state: WorldState | None = getattr(world, "_world_state", None)
+        if world_state and world_state.world is world and world_state.is_held_by(self):
+            return world_state
         raise ValueError(f"{world!r} is not one of this node's worlds")
+
+    def remove_world_state(self, world_state: WorldState) -> None:
+        """Remove an empty world from this node."""
+        self.world_states.remove(world_state)
+        world_state.removed = True
 
     def hosted_player_of(self, player: object) -> HostedPlayer:
         """Return the state behind a `Player`. Raises ValueError if it is not one of this node's."""
@@ -87,9 +97,18 @@ class HostManager(AuthorityManager[HostedPlayer]):
 
     def hosted_players_in(self, world_state: WorldState) -> list[HostedPlayer]:
         """Return the players who are in a world, including those who have not joined yet."""
-        return [
-            hosted for hosted in self.hosted_players.values() if hosted.world_state is world_state
-        ]
+        return list(self.occupied_worlds.get(world_state, ()))
+
+    def list_in_world(self, hosted: HostedPlayer) -> None:
+        """List a player among those of the world that they have entered."""
+        self.occupied_worlds.setdefault(hosted.world_state, {})[hosted] = None
+
+    def unlist_from_world(self, hosted: HostedPlayer) -> None:
+        """Take a player off the list of the world that they are about to leave."""
+        players = self.occupied_worlds[hosted.world_state]
+        del players[hosted]
+        if not players:
+            del self.occupied_worlds[hosted.world_state]
 
     def senders_in(self, world_state: WorldState) -> list[Sender]:
         """Return every sender that may have a view of a world."""
