@@ -26,6 +26,7 @@ from ..figures import BYTES, MICROSECONDS, Baseline, Figure, Sample, Times
 from ..processes import COLYSEUS_FOLDER, install_colyseus, start_process
 from ..workloads import PRECISION, TICK_RATE
 
+RUNS = 1  # which is already the median of many turns
 FEW, MANY, WORLDS = 25, 250, 1000
 TURN, TURNS, BRIEF_TURNS = 10, 15, 3
 WARM_UP = {REPLICAST: 250, COLYSEUS: 7500}  # ticks of a room; Node compiles as it runs
