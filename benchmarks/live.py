@@ -18,8 +18,8 @@ from .trace import Trace
 from .workloads import MEASURED_TICKS, TICK_RATE, WARM_UP_TICKS
 
 JOIN_WAVE = 8  # clients that connect in one tick; more make ticks too long for a handshake
-MOST_JOINING = 128
-JOIN_TIMEOUT = 400.0
+MOST_JOINING = 40  # on a slow machine, the last of a longer queue would time out
+JOIN_TIMEOUT = 30.0  # seconds in which no further client becomes ready
 SETTLING_TICKS = 15
 
 
@@ -65,10 +65,12 @@ class _Session:
         """Connect the clients, a few each tick, and run until all hold their first download."""
         total = self.trace.workload.clients
         deadline = time.monotonic() + JOIN_TIMEOUT
-        connected = 0
+        connected = before = 0
         while (ready := self.clients.ask("ready")) < total:
+            if ready > before:
+                before, deadline = ready, time.monotonic() + JOIN_TIMEOUT
             if time.monotonic() > deadline:
-                raise RunFailed(f"{ready} of {total} clients were ready in {JOIN_TIMEOUT:.0f} s")
+                raise RunFailed(f"only {ready} of {total} clients became ready")
             if wave := min(JOIN_WAVE, total - connected, ready + MOST_JOINING - connected):
                 self.clients.ask("connect", self.address, wave)
                 connected += wave
