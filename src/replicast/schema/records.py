@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 from replicast.kernel.bits import NO_LIMIT, BitReader, BitWriter, Malformed
@@ -41,6 +41,7 @@ class TaggedUnion:
         self._kinds = [_kind_of(cls) for cls in classes]
         self._places = {cls: place for place, cls in enumerate(classes)}
         self._shift = shift
+        self._type_of_start = lru_cache(1024)(self._read_type)
 
     def pack(self, record: tuple[Any, ...]) -> bytes:
         """Encode a record of any of the classes, preceded by its tag."""
@@ -59,7 +60,10 @@ class TaggedUnion:
 
     def type_of(self, data: bytes) -> type:
         """Return the class of an encoded record, reading only its tag."""
-        return self._classes[self._read_place(BitReader(data[:8]))]
+        return self._type_of_start(data[:2])  # which has the tag of any of 128 classes
+
+    def _read_type(self, start: bytes) -> type:
+        return self._classes[self._read_place(BitReader(start))]
 
     def _read_place(self, source: BitReader) -> int:
         place = source.bits(8) if self._shift is None else source.small(self._shift)

@@ -121,9 +121,6 @@ class Metrics(Attachment):
         self._note_tick()
         self._counts = {
             "players": len(node.players),
-            "objects": sum(
-                len(world_state.entities) for world_state in manager_of(node).world_states
-            ),
             "tick": node.tick,
         }
 
@@ -132,6 +129,9 @@ class Metrics(Attachment):
 
         stats = self._source.stats
         readings = [(name, value, True) for name, value in self._counts.items()]
+        if self._counts:  # counted here, so that no tick visits the worlds at rest
+            world_states = list(manager_of(self._node).world_states)
+            readings.append(("objects", sum(len(each.entities) for each in world_states), True))
         for field in dataclasses.fields(stats):
             if isinstance(value := getattr(stats, field.name), int | float):
                 is_gauge = field.metadata.get("gauge", field.type not in (int, "int"))

@@ -12,6 +12,7 @@ from typing import Final
 from replicast.cluster.shared.tiles import TileLocation, Tiles
 from replicast.cluster.zone.manager import is_ghost
 from replicast.cluster.zone.peering.neighbours import Neighbours
+from replicast.kernel.interest.boxes import moved_out
 from replicast.kernel.tables.entity import ClassTables, Entity
 from replicast.nodes.shared.manager import family
 from replicast.objects.hierarchy import hierarchy
@@ -83,20 +84,8 @@ class Borders:
     def _follow(self, store: ClassTables, moved: dict[Entity, None]) -> None:
         assert self._tiles is not None
         first, second = self._tiles._axes
-        (xs, x_offset), (ys, y_offset) = (
-            store.axes[first],
-            store.axes[min(second, len(store.axes) - 1)],
-        )
-        x_reals, y_reals, x_width, y_width = xs.reals, ys.reals, xs.width, ys.width
-        entities, places = store.entities, self._places
-        for table in [xs] if xs is ys else [xs, ys]:
-            for row in table.changed.items[: table.changed.size]:
-                entity = entities[row]
-                if entity is not None and (place := places.get(entity)) is not None:
-                    left, top, right, bottom = place.box
-                    x, y = x_reals[row * x_width + x_offset], y_reals[row * y_width + y_offset]
-                    if not (left <= x <= right and top <= y <= bottom):
-                        self._locate(entity, moved)
+        for entity in moved_out(store, first, min(second, len(store.axes) - 1), self._places):
+            self._locate(entity, moved)
 
     def _locate(self, entity: Entity, moved: dict[Entity, None]) -> None:
         assert self._tiles is not None

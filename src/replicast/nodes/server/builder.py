@@ -27,6 +27,7 @@ def build_host(
     notes. A peer calls this for each of its terms as the host, so earlier players are forgotten.
     """
     host.hosted_players.clear()
+    host.occupied_worlds.clear()
     host.accepted.clear()
     roster = Roster(host, limits, place, requests)
     return roster, make_loop(host, roster)

@@ -13,9 +13,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Final
 
+from replicast.kernel.sessions.sender import frame_of
 from replicast.nodes.server.hosted_player import HostedPlayer
 from replicast.nodes.server.validation import WriteValidator
-from replicast.replication.sender import frame_of
 from replicast.replication.weights import WeightMeter
 
 PART_STEPS: Final = 512

@@ -88,6 +88,7 @@ class Roster:
         """Add a newly admitted player, and queue their download. They have not joined yet."""
         self._new_handler(hosted)
         self.hosted_players[hosted.player.id] = hosted
+        self._host.list_in_world(hosted)
         self.tickets[hosted.ticket[:TICKET_ID_BYTES]] = hosted
         if hosted.account is not None:
             self.accounts[hosted.account] = hosted
@@ -219,7 +220,9 @@ class Roster:
         interest = hosted.interest_settings.interest
         hosted.interest_settings.close()
         hosted.session.sender.close()
+        self._host.unlist_from_world(hosted)
         hosted.enter(world_state)
+        self._host.list_in_world(hosted)
         hosted.interest_settings.set_groups(interest.groups)
         if interest.sight is not None:  # losing every viewpoint does not mean seeing everything
             hosted.interest_settings.narrow()
@@ -293,6 +296,7 @@ class Roster:
         hosted.gone = True
         del self.hosted_players[hosted.player.id], self.tickets[hosted.ticket[:TICKET_ID_BYTES]]
         del self.handlers[hosted]
+        self._host.unlist_from_world(hosted)
         hosted.session.inputs = None
         if self.accounts.get(hosted.account) is hosted:
             del self.accounts[hosted.account]

@@ -253,7 +253,7 @@ class Server(SavingHost):
         if world is self.world or host.hosted_players_in(world_state):
             raise ValueError(f"{world!r} is the first world, or still has players")
         self.despawn_many(world.all(Replica))
-        host.world_states.remove(world_state)
+        host.remove_world_state(world_state)
         self._tick_loop.forget_world(world_state)
         self._roster.forget_world(world_state)
         if self._saved_game is not None:

@@ -97,9 +97,7 @@ class TickLoop(PlayerLoops):
         """
         host, tick = self._host, self.tick
         hosted_players = list(host.hosted_players.values())
-        watched = (  # a tool may look at any world
-            dict.fromkeys(host.world_states) if host.observers else self._worlds_of(hosted_players)
-        )
+        watched = dict.fromkeys([*host.occupied_worlds, *host.observers.followed_worlds()])
         world_states = self._active.choose(tick, watched)
         for world_state in world_states:
             world_state.commit(tick, everything)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
@@ -37,12 +37,14 @@ class VisibilityRules:
         self,
         class_layouts: Sequence[ClassLayout],
         world_states: Sequence[WorldState],
+        occupied_worlds: Collection[WorldState],
         hosted_players: Mapping[int, HostedPlayer],
         guard: Callable[[], AbstractContextManager[None]],
     ) -> None:
         self.registered: list[_RegisteredRule] = []
         self._class_layouts = class_layouts
         self._world_states = world_states
+        self._occupied_worlds = occupied_worlds  # a player who enters another has it all evaluated
         self._hosted_players = hosted_players
         self._guard = guard
         self._reads: dict[WorldState, dict[int, ReadSet]] = {}  # by store
@@ -96,7 +98,7 @@ class VisibilityRules:
     def apply(self, tick: int, dt: float) -> None:
         """Evaluate the rules that are due in this tick, and update what each player sees."""
         final, self._final = self._final, {}
-        for world_state in self._world_states:
+        for world_state in self._occupied_worlds:
             for entity in world_state.scene.touched:
                 if entity.given and entity.alive:
                     self.reconsider(entity, None)
@@ -107,7 +109,7 @@ class VisibilityRules:
         timed = {index for r in self.registered if r.is_due(tick, dt) for index in r.indices}
         if not (everything or named or timed):
             return
-        departed = {world_state: world_state.departed() for world_state in self._world_states}
+        departed = {world_state: world_state.departed() for world_state in self._occupied_worlds}
         for hosted in list(self._hosted_players.values()):
             if hosted.session.sender.view is None:
                 continue
@@ -138,7 +140,7 @@ class VisibilityRules:
     def _reconsider_written(self) -> None:
         """Reconsider each object in which a field that the rules read has changed."""
         self._reads = {
-            world_state: self._reads.get(world_state, {}) for world_state in self._world_states
+            world_state: self._reads.get(world_state, {}) for world_state in self._occupied_worlds
         }
         for world_state, stores in self._reads.items():
             for index, reads in stores.items():

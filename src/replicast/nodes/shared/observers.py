@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from replicast.kernel.tables.entity import Entity
 from replicast.objects.message import Message
 from replicast.objects.node import Node
 from replicast.objects.player import Player
+from replicast.replication.world_state import WorldState
 from replicast.schema.calls import Signature
 
 Phase = Literal["idle", "receive", "game", "interest", "commit", "send"]
@@ -27,6 +28,10 @@ class Observer:
 
     def _lap(self, phase: Phase) -> None:
         """Note that the time since the last lap was spent in `phase`."""
+
+    def _followed_worlds(self) -> Sequence[WorldState]:
+        """On a host: return the worlds that must be committed even while they have no players."""
+        return ()
 
     def _committed(self) -> None:
         """On a host: note that the tick's writes are in the tables, ready for a sender."""
@@ -56,6 +61,10 @@ class Observers(list[Observer]):
         """Report that the time since the last lap was spent in `phase`."""
         for observer in self[:]:
             observer._lap(phase)
+
+    def followed_worlds(self) -> list[WorldState]:
+        """Return the worlds whose every tick some observer needs."""
+        return [world_state for observer in self for world_state in observer._followed_worlds()]
 
     def committed(self) -> None:
         """Report that the host has committed the tick's writes to its tables."""

@@ -148,8 +148,11 @@ class Recorder(Attachment):
 
     # Ticks
 
+    def _followed_worlds(self) -> list[WorldState]:
+        return [self._world_state]
+
     def _committed(self) -> None:
-        if self._world_state in manager_of(self._node).world_states:
+        if not self._world_state.removed:
             self._guarded(self._write_hosted)
         else:  # its world has been removed
             self.close()

@@ -221,6 +221,7 @@ class StoredAccounts:
         host = self._host
         if self._spare_worlds:
             host.world_states.append(scratch := self._spare_worlds.pop())
+            scratch.removed = False
             scratch.name = name
         else:
             scratch = host.add_world_state(name, host.world_states[0].tick_rate)
@@ -255,7 +256,7 @@ class StoredAccounts:
         scratch.finish_tick()
         self._spare_worlds.append(scratch)
         host.dispatcher.muted.discard(scratch)
-        host.world_states.remove(scratch)
+        host.remove_world_state(scratch)
         host.changed_worlds.pop(scratch, None)
 
     def delete(self, account: Account, hosted: HostedPlayer | None) -> None:
