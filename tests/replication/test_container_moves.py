@@ -1,5 +1,7 @@
 """Contents keep their place through a player's large batch, a seek, and a game's mistakes."""
 
+import enum
+
 import numpy as np
 import pytest
 from games import copy_of, join, player_of, record, serve, settle
@@ -75,6 +77,33 @@ def test_bags_that_a_player_spawns_in_a_large_batch_keep_their_contents(game):
     settle(net, 0.6)
     assert [len(list(filter(None, bag.gems))) for bag in server.world.all(Bag)] == [2] * 10
     net.assert_converged()
+
+
+def build_with(slots, **options):
+    """A schema whose Rack keeps gems by these slots' names, or has no such field."""
+
+    class Rack(rc.Replica):
+        if slots:
+            held: dict[enum.Enum("Slot", slots), Gem | None] = rc.field(
+                default_factory=dict, contains=True, **options
+            )
+
+    return rc.Schema("racks", [Rack, Gem])
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["older client", "older server"])
+@pytest.mark.parametrize("visible", [rc.EVERYONE, rc.HOST])
+@pytest.mark.parametrize("older", ["HAND", ""], ids=["lacks a member", "lacks the field"])
+def test_a_build_that_would_not_know_where_an_item_is_cannot_join(older, visible, order):
+    hosts, joins = (build_with(slots, visible=visible) for slots in ["HAND BELT", older][::order])
+    net = Network(seed=1)
+    rc.Server(hosts, "server:7777", network=net)
+    client = rc.Client(joins, "server:7777", network=net)
+    net.run_until(lambda: client.closed or client.ready)
+    if visible is rc.HOST:  # so no player is sent the item
+        assert client.ready
+    else:
+        assert "Rack.held" in client.reason and "in no container" in client.reason
 
 
 def test_a_seek_back_keeps_the_fields_that_only_the_host_saw(game, tmp_path):

@@ -1,8 +1,8 @@
 """Compares the descriptions of two builds' schemas, and lists what they share and how they differ.
 
 Classes and fields are paired by name. A class or a call that only one build has is never used with
-the other. Neither is a field, if it has a default. Any other difference is a conflict, unless
-`TypeComparison` accepts it and the `Counterpart` allows it.
+the other. Neither is a field, if it has a default and contains no objects. Any other difference is
+a conflict, unless `TypeComparison` accepts it and the `Counterpart` allows it.
 """
 
 from __future__ import annotations
@@ -27,6 +27,7 @@ from replicast.schema.evolution.type_comparison import (
 Description = dict[str, Any]
 RESULT = "return"  # names a call's result among its parameters
 _PREDICTS = "predicts from "
+_CONTENTS_ADRIFT = "one build would take this field's contents for objects that are in no container"
 
 
 class SchemaMismatch(Exception):
@@ -127,9 +128,13 @@ class Comparison:
             raise _differs(f"{name}.{lone}", ours["fields"].get(lone), None, advice)
         for lone in sorted(set(theirs["required"]) - our_names.keys()):
             raise _differs(f"{name}.{lone}", None, texts.get(lone), advice)
+        for lone in sorted(ours["fields"].keys() - pair.fields.keys()):
+            self._check_lone(f"{name}.{lone}", ours["sort"], ours["fields"][lone], None)
+        for lone in sorted(texts.keys() - our_names.keys()):
+            self._check_lone(f"{name}.{lone}", ours["sort"], None, texts[lone])
         for own, other in sorted(pair.fields.items()):
             mine, text = ours["fields"][own], texts[other]
-            if self._counterpart is Counterpart.PLAYER and all(map(_is_host_only, (mine, text))):
+            if self._is_never_sent(mine, ours["sort"]) and self._is_never_sent(text, ours["sort"]):
                 del pair.fields[own]
             elif mine != text:
                 required = own in ours["required"], other in theirs["required"]
@@ -145,6 +150,17 @@ class Comparison:
                 what = f"the rule of {name}.{(one or two)[0]}"
                 raise _differs(what, f"shared by {one}", f"by {two}")
         return pair
+
+    def _is_never_sent(self, text: str, sort: str) -> bool:
+        is_player = self._counterpart is Counterpart.PLAYER
+        return is_player and "visible to host" in split_field(text, sort)[1]
+
+    def _check_lone(self, label: str, sort: str, ours: str | None, theirs: str | None) -> None:
+        """Raise if a field that only one build has contains objects that the other may be sent."""
+        text = ours or theirs or ""
+        exempt = self._counterpart is Counterpart.STORED or self._is_never_sent(text, sort)
+        if "contains" in split_field(text, sort)[1] and not exempt:
+            raise _differs(label, ours, theirs, f"; {_CONTENTS_ADRIFT}")
 
     def _field_types(
         self, label: str, sort: str, ours: str, theirs: str, required: tuple[bool, bool]
@@ -186,6 +202,8 @@ class Comparison:
         outermost = types.common[1] if types.common[0] == "optional" else types.common
         if "predicted" in options:
             raise TypesDiffer("a predicted field's type cannot differ")
+        if "contains" in options and types.lacking:
+            raise TypesDiffer(_CONTENTS_ADRIFT)
         if outermost[0] in ("list", "set", "dict") and self._owners_write(options):
             raise TypesDiffer("an owner's edits would lose what their build cannot read")
         lacks_default = any(required[side] for side in types.needs_default)
@@ -238,10 +256,6 @@ def split_field(text: str, sort: str) -> tuple[str, list[str]]:
         return text, []
     kind = text.rpartition(" authority, ")[0].rpartition("; ")[0]
     return kind, text[len(kind) + 2 :].replace("; ", ", ").split(", ")
-
-
-def _is_host_only(text: str) -> bool:
-    return text.endswith(", visible to host")
 
 
 def _former_names(about: Description) -> dict[str, list[str]]:
