@@ -3,7 +3,8 @@
 An ordinary frame is one part. A larger one is applied as if it had been sent as several: its steps
 in order, then its notes, then the asides that waited for it, one at a time. No step or note can be
 heavier than `MAX_WEIGHT`, so no part takes long. A part never ends halfway through a move between
-containers: it is extended to the move's end, or else the move is undone.
+containers: it is extended to the move's end, or else the move is undone. Until the last part, what
+the frame spawns is withheld from view if a later step could put it in a container.
 """
 
 from __future__ import annotations
@@ -90,10 +91,8 @@ class FrameSlicer:
                 )
                 steps += extra
                 self._undoing = more and containment.has_half_move()
-        if self._undoing:
-            containment.undo_proposals()
         notes = [] if more else self._take_notes()
-        self._writes.conclude()
+        self._writes.conclude(more, self._undoing)
         for note in notes:
             self._queue_note(note)
         if (more or self._notes) and not self._hosted.gone:  # a request's handler may kick them

@@ -33,13 +33,23 @@ class WriteValidator:
         self._hosted = hosted
         self._spawns = spawns
 
-    def conclude(self) -> None:
-        """Finish a batch whose steps have been applied: decide its spawns, and queue its events."""
-        if self._hosted.world_state.containment.proposed:
-            self._judge_containers()
+    def conclude(self, more: bool, undo: bool) -> None:
+        """Finish a batch whose steps have been applied: decide its spawns, and queue its events.
+
+        `more` says that its frame has further steps, and `undo` rejects its edits of containers.
+        """
+        containment = self._hosted.world_state.containment
+        if containment.proposed:
+            moved = containment.proposed_places()
+            if undo:
+                containment.undo_proposals()
+                containment.relink()
+            else:
+                self._judge_containers()
+            self._spawns.refuse_unplaced(moved)
         faults = dict(self._host.report.refused)
         self._hosted.world_state.references.relink(self._host.report.changes)
-        self._spawns.conclude(faults)
+        self._spawns.conclude(faults, more)
         self._host.dispatch_changes()
 
     def _judge_containers(self) -> None:

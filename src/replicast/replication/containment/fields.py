@@ -24,6 +24,7 @@ class ContainerField(ReferringBlobField):
     def contain(self, containment: Containment, targets: list[tuple[str, type]]) -> None:
         """Start to report to the world's index. `targets` has the classes that it may hold."""
         self.classes = tuple(cls for _, cls in targets)
+        containment.classes = tuple(dict.fromkeys(containment.classes + self.classes))
         self._containment = containment
         self._places: dict[int, Place] = {}
         self._prechecked: set[Entity] = set()  # what the steps of one larger edit may repeat

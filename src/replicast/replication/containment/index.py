@@ -7,7 +7,7 @@ and `relink` chooses among them. A host then removes the object from the places 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager
 from typing import Any, Final, NamedTuple, Protocol
 
@@ -20,6 +20,8 @@ from replicast.schema.kinds.composites import SERIAL_BITS
 from replicast.schema.tracked.former import FormerValue
 
 UNKNOWN: Final = Contents(None, "a container that is not here")  # which nobody may see into
+WITHHELD: Final = Contents(None, "a batch that is not all applied")  # nor into this
+WITHHELD.conceals = False  # but its maker has the object already, and goes on writing it
 
 
 class ContainingField(Protocol):
@@ -67,6 +69,7 @@ class Containment:
     ) -> None:
         self.manager = manager
         self.unfinished = False  # whether `finish` has anything to do
+        self.classes: tuple[type, ...] = ()  # those that some field may contain
         # The places that a player has written in this batch, each with its former value.
         self.proposed: dict[Place, FormerValue] = {}
         self._entities = entities
@@ -75,6 +78,7 @@ class Containment:
         self._places: dict[int, dict[Place, None]] = {}  # by id, the newest last
         self._outdated: dict[int, None] = {}  # the ids whose link may be wrong
         self._expected: dict[Entity, int] = {}  # the container's id, according to another node
+        self._withheld: set[Entity] = set()
         self._disputed: dict[int, None] = {}  # the ids that may be named more than once
         self._taken_out: dict[Entity, None] = {}
         self._moving: list[int] = []  # the ids that those proposals may have moved only halfway
@@ -96,7 +100,10 @@ class Containment:
 
     def review(self, ids: Iterable[int]) -> None:
         """Have the next `relink` look at these objects again."""
-        self._outdated |= dict.fromkeys(ids)
+        reviewed = dict.fromkeys(ids)
+        self._outdated |= reviewed
+        if self.proposed:  # a new host's copy may name an object already that is yet to come
+            self._moving += reviewed
         self.unfinished |= bool(self._outdated)
 
     def expect(self, entity: Entity, container_id: int) -> None:
@@ -114,10 +121,23 @@ class Containment:
         """Keep one of the host's own objects from view until some container names it."""
         self.expect(entity, -1)
 
+    def withhold(self, entities: Collection[Entity]) -> None:
+        """Keep objects from view until a container names them, or until `release`."""
+        self._withheld.update(entities)
+        self.review(entity.id for entity in entities)
+        self.relink()
+
+    def release(self, entities: Collection[Entity]) -> None:
+        """Make ordinary objects of withheld ones that no container has named."""
+        self._withheld.difference_update(entities)
+        self.review(entity.id for entity in entities)
+        self.relink()
+
     def set_manager(self, manager: ContentsManager) -> None:
         """Switch managers. A new host's copies may be of different ages, so it checks them all."""
         self.manager = manager
         self._expected.clear()
+        self._withheld.clear()
         self._disputed = dict.fromkeys(self._places)
         self.review([*self._places, *(e.id for e in self._entities.values() if e.inside)])
 
@@ -136,7 +156,7 @@ class Containment:
                 place, present = self._choose(entity), place_of(entity)
                 if place is not present:
                     moves.append((entity, place))
-                    if present is UNKNOWN:
+                    if present is UNKNOWN or present is WITHHELD:
                         entity.inside = None
                     elif present is not None:  # it is seen as before until the tick ends
                         del present.members[entity]
@@ -154,11 +174,12 @@ class Containment:
         else:
             places = [place for place in places if not self._is_copy(place.entity)]
         if not places or entity.parent is not None:
-            return UNKNOWN if expected else None
+            return UNKNOWN if expected else WITHHELD if entity in self._withheld else None
         if len(places) > 1 or places[0].counts[entity.id] > 1:
             self._disputed[entity.id] = None
         if not self._is_copy(entity):
             self._expected.pop(entity, None)
+            self._withheld.discard(entity)
         return max(
             reversed(places),
             key=lambda p: (not p.entity.kept, p.entity.owner == entity.owner, p is present),
@@ -175,7 +196,7 @@ class Containment:
                 return
             _around(container)[-1].inside = None  # it was taken out of `entity` in this tick
         entity.inside = place
-        if place is not UNKNOWN:
+        if container is not None:
             place.members[entity] = None
 
     def _follow(self, moved: Iterable[Entity]) -> None:
@@ -233,19 +254,24 @@ class Containment:
         while self._moving:
             id = self._moving[-1]
             entity, named = self._entities.get(id), len(self._places.get(id, ()))
-            if named > 0 if entity is None else named != 1 and place_of(entity) is not None:
+            placed = entity is not None and place_of(entity) not in (None, WITHHELD)
+            if named > 0 if entity is None else named != 1 and placed:
                 return True
             self._moving.pop()
         return False
 
-    def judge_proposals(self) -> RefusedWrite | None:
-        """Accept all of one player's edits of containers, or else undo them all and say why."""
-        named = {
+    def proposed_places(self) -> dict[int, Place]:
+        """Return where a player's edits so far would put each object that they move, by its id."""
+        return {
             id: place
             for id in self._outdated
             for place in self._places.get(id, ())
             if place in self.proposed
         }
+
+    def judge_proposals(self) -> RefusedWrite | None:
+        """Accept all of one player's edits of containers, or else undo them all and say why."""
+        named = self.proposed_places()
         for id in [id for id in named if id not in self._entities]:  # despawned, or made up
             del named[id]
             for place in [place for place in self._places[id] if place in self.proposed]:
