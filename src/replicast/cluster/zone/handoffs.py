@@ -44,6 +44,7 @@ from replicast.nodes.server.saves.accounts import stored_objects_of
 from replicast.nodes.shared.rpc import Respond
 from replicast.objects import events
 from replicast.objects.requests import DEFER_TIMEOUT
+from replicast.replication.containment.index import WITHHELD
 from replicast.replication.world_state import store_of
 
 log = logging.getLogger(__name__)
@@ -67,6 +68,11 @@ class _PendingHandoff:
     asked: object = None  # the session that the request was sent in
     number: int = 0
     granted: bool = False
+
+
+def _awaits_frame(handoff: _PendingHandoff) -> bool:
+    """Return whether the rest of a player's frame may yet put one of the group in a container."""
+    return any(entity.inside is WITHHELD for entity in group_of(handoff.member).objects)
 
 
 class Handoffs:
@@ -173,7 +179,7 @@ class Handoffs:
                 self._finish(handoff, obstacle)
             elif not handoff.granted:
                 self._ask(handoff)
-            elif done < PER_TICK and self._prepare_accounts(handoff):
+            elif done < PER_TICK and not _awaits_frame(handoff) and self._prepare_accounts(handoff):
                 done += 1
                 self._leave(handoff)
         if done:  # handlers have run since the tick's commit, and the checkpoint comes next

@@ -39,6 +39,7 @@ from replicast.nodes.server.tick_loop import TickLoop
 from replicast.nodes.shared import spawn_info
 from replicast.objects.message import Message
 from replicast.objects.player import Player
+from replicast.replication.containment.index import WITHHELD
 from replicast.storage.world_changes import WorldChanges
 
 
@@ -237,6 +238,8 @@ class ZoneParts:
         self._host.dispatcher.drain()
 
     def _remark_on(self, entity: Entity) -> bytes | None:
+        if entity.inside is WITHHELD and not (entity.contents or entity.parts):
+            return None  # after a crash it would be in no container, and so in view
         return None if is_ghost(entity) else SHARED if entity in self.borders.shared else b""
 
     def _committed(self, now: float) -> None:

@@ -212,6 +212,10 @@ class HostMigration:
         for nomination in self._all:
             recovery.hear(nomination)
         recovery.restore_objects(mesh.world_state.entities.values())
+        recovery.resume_withheld(self._own.proposed, None)
+        for member, nomination in self._nominations.items():
+            if (maker := role.tick_loop.hosted_players.get(member)) is not None:
+                recovery.resume_withheld(nomination.proposed, role.roster.handlers[maker].spawns)
         for hosted_player, interest in interests.items():
             recovery.restore_player(hosted_player, interest)
             if self._merely_merged and hosted_player is not role.own_player:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from typing import Final
 
 from replicast.kernel.bits import Malformed
@@ -13,6 +13,7 @@ from replicast.mesh.state.backup_store import WholeTick
 from replicast.mesh.state.managers import MeshHostManager
 from replicast.mesh.state.saved_interest import restore_interest, restore_objects
 from replicast.mesh.state.visibility_log import VisibilityLog, read_visibility
+from replicast.nodes.server.spawns import SpawnValidator
 from replicast.nodes.shared import spawn_info
 from replicast.objects.hierarchy import container_of
 from replicast.objects.replica import DespawnReason
@@ -73,6 +74,20 @@ class VisibilityRecovery:
             world_state.containment.expect_container(entity)
         if gone:
             self._host.dispatcher.later(self._despawn_content, entity)
+
+    def resume_withheld(self, proposed: Iterable[int], spawns: SpawnValidator | None) -> None:
+        """Take over those of a player's spawns that the former host withheld, in mid-frame.
+
+        `spawns` is None for this peer's own player, whose containers are all here already.
+        """
+        world_state, withheld = self._host.world_states[0], []
+        for entity in filter(None, map(world_state.entities.get, proposed)):
+            visibility = read_visibility(entity.visibility)
+            if visibility and visibility.container == entity.id and not container_of(entity):
+                world_state.containment.expect(entity, 0)
+                withheld.append(entity)
+        if spawns is not None and withheld:
+            spawns.inherit_withheld(withheld)
 
     def _despawn_content(self, entity: Entity) -> None:
         if entity.alive and container_of(entity) is None:

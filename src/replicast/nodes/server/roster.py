@@ -106,6 +106,7 @@ class Roster:
         """Give a player's slot, objects and view to the client of their account's new login."""
         host, former = self._host, hosted.session
         hosted.link.close(host.network.now, Cause.REPLACED)
+        self.handlers[hosted].spawns.despawn_withheld()
         host.calls.abandon(former.sender)
         former.sender.close()
         hosted.ticket = hosted.ticket[:TICKET_ID_BYTES] + host.network.entropy(TICKET_SECRET_BYTES)
@@ -341,6 +342,7 @@ class Roster:
             self.orphans[hosted] = entities
 
     def _clean_up(self, hosted: HostedPlayer, handler: ClientHandler, cause: Cause) -> None:
+        handler.spawns.despawn_withheld()
         self.stored_accounts.leave(hosted)
         self._orphan(hosted, deque(hosted.owned))
         # The game may keep the `Player`, which must not keep all that the client sent.
