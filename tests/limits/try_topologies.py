@@ -3,6 +3,8 @@
 A limit that only many thousands of nodes could reach is lowered for its trial.
 """
 
+from random import Random
+
 import pytest
 from cluster import realm
 from games import player_of, record
@@ -331,7 +333,7 @@ def test_tunnel(monkeypatch, caplog):
     rig, client = crossed()
     heard, ship = record(client, realm.Count), rig["0,0"].spawn(realm.Ship(pos=(95, 50)))
     for number, size in enumerate([90_000, 110_000, 90_001]):
-        ship.chart = bytes(size)
+        ship.chart = Random(number).randbytes(size)
         rig["0,0"]._parts.calls.forward(realm.Count(number=number), client.player, "1,0", 0)
         rig.net.run(4)
         assert ("has lost" in caplog.text) == (number > 0)

@@ -163,9 +163,8 @@ def test_downloads(net, players, objects, first):
 
 
 def test_refreshes(net):
-    server, schema = serve(net, Rock)
-    for _ in range(5000):
-        server.spawn(Rock())
+    server, schema = serve(net, Vein := replica("Vein", ore=bytes))
+    server.spawn(Vein(ore=random.Random(1).randbytes(5000)))  # which compression cannot shrink
     client, times = join(net, schema), []
     for _ in range(2):
         before = client.stats.bytes_received

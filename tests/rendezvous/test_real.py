@@ -129,13 +129,14 @@ def test_a_mesh_behind_real_routers_keeps_its_code_when_the_host_is_killed(proce
     def peer(nat, code=None):
         (machine,) = internet.home(nat=nat)
         options = {"address": "0.0.0.0:7777", "join": code, "rendezvous": where, "timeout": 8}
-        (node := processes.node(machine, "Peer", **options)).until("ready")
+        (node := processes.node(machine, "Peer", grace=0, **options)).until("ready")
         return node
 
     first_host = peer("masquerade")
     code = first_host.until("code")
+    first_host.spawn(CARGO)  # before any backup, since a crash undoes what came after the last
+    first_host.until(holds=[CARGO])
     successor, shy = peer("masquerade", code), peer("masquerade fully-random", code)
-    first_host.spawn(CARGO)
     successor.until(holds=[CARGO], paths=["direct", "relayed"])
     shy.until(holds=[CARGO], paths=["relayed", "relayed"])
     first_host.popen.kill()
