@@ -181,22 +181,20 @@ def test_if_the_successor_dies_the_longest_standing_peer_takes_over(net):
     assert settled([a, b]) and a.is_host
 
 
-@pytest.mark.parametrize("seed", [9, 20, 22])
-def test_a_former_hosts_newest_value_outlasts_its_successor(seed):
-    net = Network(seed=seed, latency=0.02)
+def test_a_former_hosts_newest_value_outlasts_its_successor():
+    net = Network(latency=0.02)
     a, b, c, d = gather(net, 4)
     ship = a.spawn(Ship(), a.player)
     settle(net, 1)
-    a.on(rc.Tick)(lambda _: setattr(ship, "beat", ship.beat + 1))
-    net.loss = 0.4
     a.hand_over(player_of(c, a))
-    net.run_until(lambda: c.is_host or not any(peer.has_host for peer in (b, c, d)))
+    net.run_until(lambda: not b.has_host)
+    net.partition(a, b)
+    ship.beat = 7
+    net.run_until(lambda: c.is_host and b.has_host and copy_of(ship, d).beat == 7, BRIEFLY)
     net.crash(a)
-    net.loss = 0
-    net.run_until(lambda: c.is_host and b.has_host and d.has_host, 1)
     net.run(0.1)
     newest = copy_of(ship, d).beat
-    assert copy_of(ship, b).beat < newest, "with these seeds, the next host misses a last state"
+    assert copy_of(ship, b).beat < newest, "the next host must have missed the last state"
 
     net.crash(c)
     settle(net, TIMEOUT + 3)
