@@ -1,6 +1,7 @@
 """What a server with a store has again after a close or a crash."""
 
 import heapq
+from collections import Counter
 from dataclasses import dataclass
 
 import pytest
@@ -10,6 +11,7 @@ from saves.market import SCHEMA, Bank, Charm, Hero, Item, Spark, admit, log_in, 
 
 import replicast as rc
 from replicast import cli
+from replicast.storage import world_changes
 from replicast.testing import Network, Store
 
 
@@ -291,3 +293,21 @@ def test_a_key_file_comes_before_the_stores_key(net, tmp_path):
     with plain, pytest.raises(RuntimeError, match="has no store"):
         plain.save()
     assert serve(net, Store(net), key_file=tmp_path / "key").invite == plain.invite
+
+
+@pytest.mark.parametrize("ticks_after_a_save", [0, 4, 8])
+def test_a_burst_of_spawns_is_saved_in_time_and_in_even_shares(ticks_after_a_save, monkeypatch):
+    monkeypatch.setattr(world_changes, "STEPS_PER_TICK", 4)
+    net, shares = Network(step=1 / 30), Counter()
+    server = rc.Server(SCHEMA, store=(store := Store(net)), network=net)
+    net.run((1 + ticks_after_a_save) / 30)
+    pack = world_changes._identity  # which is called once for each new object
+    monkeypatch.setattr(
+        world_changes, "_identity", lambda *it: shares.update([server.tick]) or pack(*it)
+    )
+    for number in range(600):
+        server.spawn(Item(number=number))
+    net.run(1 - ticks_after_a_save / 30)
+    net.crash(server)
+    assert shares.total() == 600 and max(shares.values()) <= 60
+    assert len(rc.Server(SCHEMA, store=store, network=net).world.all(Item)) == 600

@@ -76,7 +76,8 @@ class ClassChanges:
         self._batch_of: list[int] = []  # by row: the number of its latest batch, or 0
         self._tables = [(table, RowSet(), list[_BlobChanges]()) for table in store.tables]
         self._numbers: list[tuple[str, int, SavedCells]] = []  # with the index of each one's table
-        self._others: dict[str, tuple[list[bytes | None], SavedBlobs]] = {}  # that are no field's
+        self._identities: list[bytes | None] = []  # by row, each record's value with no name
+        self._others = {"": (self._identities, SavedBlobs(ids))}  # the values that are no field's
         self._others_set = RowSet()
         for column in layout.columns.values():
             table, _, blobs = self._tables[column.group]
@@ -104,17 +105,25 @@ class ClassChanges:
         if row < len(self._batch_of) and (batch := self._batches.pop(self._batch_of[row], None)):
             self._new |= dict.fromkeys(batch.rows.items[: batch.rows.size])
 
-    def set_others(self, row: int, values: Mapping[str, bytes]) -> None:
-        """Set those values of a row's record that are not fields of the class."""
+    def set_others(self, row: int, identity: bytes, unknown: Mapping[str, bytes] | None) -> None:
+        """Set a record's value with no name, and those of the fields that this build lacks."""
+        identities = self._identities
+        if row >= len(identities):
+            identities += [None] * (row + LEAST_BATCH - len(identities))
+        identities[row] = identity
+        if unknown or len(self._others) > 1:
+            self._set_unknown(row, unknown or {})
+        if row not in self._new:
+            self._others_set.add(row)
+
+    def _set_unknown(self, row: int, values: Mapping[str, bytes]) -> None:
         for name in values:
             if name not in self._others:
                 self._others[name] = [], SavedBlobs(self._ids)
-        for name, (current, _) in self._others.items():
+        for name, (current, _) in itertools.islice(self._others.items(), 1, None):
             if row >= len(current):
                 current += [None] * (self._ids.size - len(current))
             current[row] = values.get(name)
-        if row not in self._new:
-            self._others_set.add(row)
 
     # Writes
 

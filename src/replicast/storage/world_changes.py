@@ -118,11 +118,12 @@ class WorldChanges:
         for tie in ties:  # a new tie touches only its first member
             self._unreviewed |= dict.fromkeys(tie)
 
-    def prepare(self, wanted: bool) -> bool:
+    def prepare(self, wanted: bool, ticks_left: float = math.inf) -> bool:
         """Do one tick's share of the work. Return whether `take` is wanted, and would be quick.
 
         While it is wanted, the share doubles until it outpaces the world's changes. So one burst of
-        them is spread over many ticks, and a steady stream cannot put `take` off for ever.
+        them is spread over many ticks, and a steady stream cannot put `take` off for ever. If
+        `take` cannot wait more than `ticks_left` ticks, the share is enough to be done by then.
         """
         if self._is_crowded:
             return False
@@ -139,6 +140,7 @@ class WorldChanges:
             at_least = self._pace + STEPS_PER_TICK // 2
         else:
             self._pace = 0
+        at_least = max(at_least, math.ceil(backlog / max(ticks_left, 1)))
         done = self._review(max(steps, at_least))
         steps, at_least = steps - done, at_least - done
         for each in self._classes.values():
@@ -201,13 +203,11 @@ class WorldChanges:
             if (place := self._rows.pop(entity, None)) is not None:
                 place[0].remove(place[1], entity.id)
             return
-        changes = self._classes[store_of(entity)]
+        changes, row = self._classes[store_of(entity)], entity.row
         if entity not in self._rows:
-            self._rows[entity] = changes, entity.row
-            changes.add(entity.row, entity.id)
-        changes.set_others(
-            entity.row, {"": _identity(entity, remark), **self._unknown.get(entity, {})}
-        )
+            self._rows[entity] = changes, row
+            changes.add(row, entity.id)
+        changes.set_others(row, _identity(entity, remark), self._unknown.get(entity))
 
     def _review_key(self, key: str) -> None:
         digest = int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest()) >> 1

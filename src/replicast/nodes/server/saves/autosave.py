@@ -32,7 +32,8 @@ RETRY_INTERVAL: Final = 0.5  # seconds
 class Autosave:
     """Writes a host's changes to its store, so that a crash loses at most `interval` seconds.
 
-    A save is due after half of that, and its work is spread over at most a further quarter.
+    A save is due after a third of that, and is taken after three quarters at the latest. A burst of
+    work is spread evenly over the ticks until then.
     """
 
     def __init__(
@@ -47,7 +48,7 @@ class Autosave:
         self._interval = interval
         self._header = dict(file.header)  # as of the last `take`
         self._additions: Header = {}
-        self._due_at = self._deadline = -math.inf
+        self._taken_at = self._due_at = self._deadline = -math.inf
         self._stopped = False
         self._retry_at = math.inf
         self._unwritten: list[Batch] = []  # taken and not yet durable, oldest first
@@ -96,7 +97,10 @@ class Autosave:
         self.poll()
         now = self._host.network.now
         wanted = now >= self._due_at and not self._unwritten and not self.is_held()
-        ready = self.worlds.prepare(committed, wanted)
+        if self._unwritten and now >= self._taken_at + self._interval / 2 and not self._waiting:
+            self._deadline = now + self._interval * 3 / 4  # the disk is behind, so haste is no use
+        ticks_left = (self._deadline - now) * self._host.world_states[0].tick_rate
+        ready = self.worlds.prepare(committed, wanted, ticks_left)
         if wanted and (ready or now >= self._deadline):
             self.take(self.worlds.take(committed), tick)
             self._start()
@@ -112,8 +116,8 @@ class Autosave:
 
     def take(self, changes: Changes, tick: int | None) -> None:
         """Queue the worlds' changes, with those of the accounts and the header, as one batch."""
-        now = self._host.network.now
-        self._due_at, self._deadline = now + self._interval / 2, now + self._interval * 3 / 4
+        now = self._taken_at = self._host.network.now
+        self._due_at, self._deadline = now + self._interval / 3, now + self._interval * 3 / 4
         self.accounts.take(changes)
         header, self._additions = {"worlds": self.worlds.numbers, **self._additions}, {}
         if self.last_block() + RESERVED_BLOCKS // 2 >= self._header.get("ids", 0):

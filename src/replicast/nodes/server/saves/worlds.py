@@ -53,10 +53,10 @@ class SavedWorlds:
         for world in filter(None, map(self._worlds.get, committed)):
             world[1].after_commit()
 
-    def prepare(self, committed: Iterable[WorldState], wanted: bool) -> bool:
+    def prepare(self, committed: Iterable[WorldState], wanted: bool, ticks_left: float) -> bool:
         """Do one tick's share of the work. Return whether `take` is wanted, and would be quick."""
         worlds = filter(None, map(self._worlds.get, committed))
-        ready = [changes.prepare(wanted) for _, changes in worlds]
+        ready = [changes.prepare(wanted, ticks_left) for _, changes in worlds]
         return all(ready)
 
     def take(self, committed: Iterable[WorldState] = ()) -> Changes:
