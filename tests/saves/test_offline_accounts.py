@@ -151,8 +151,10 @@ def test_a_deleted_account_is_gone_from_the_file(net, tmp_path, online):
     if not online:
         log_out(net, server, client)
         net.run(1)
-    server.delete_account("ada lovelace")
+    deleted = server.delete_account("ada lovelace")
+    assert not deleted.done
     net.run(0.2)
+    assert deleted.result() is None
     assert client.closed and not server.world.all(Hero)
     server.close()
     assert b"lovelace" not in path.read_bytes()

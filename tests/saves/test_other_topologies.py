@@ -1,13 +1,15 @@
 """Saved games in a mesh, and accounts' objects in a cluster."""
 
+import socket
 from random import Random
 
 import pytest
+from cluster.processes import SERVER, Site, free_port, wait
 from games import settle
-from saves.market import SCHEMA, Bank, Hero, Item, Spark, add_rules, hero_of, new_bank
+from saves.market import SCHEMA, Bank, Hero, Item, Spark, add_rules, admit, hero_of, new_bank
 
 import replicast as rc
-from replicast.cluster import Atlas, Gateway, Worker
+from replicast.cluster import Atlas, Gateway, NatsBus, Worker
 from replicast.testing import Bus, Network, Store
 
 
@@ -108,8 +110,8 @@ def test_offline_accounts_and_the_hosts_own_objects_pass_to_the_next_host(net, e
 class Cluster:
     """Two zones, each with a bank and a worker of its own."""
 
-    def __init__(self, net):
-        self.net, self.bus = net, Bus(net)
+    def __init__(self, net, **bus):
+        self.net, self.bus = net, Bus(net, **bus)
         self.atlas = Atlas(SCHEMA, self.set_up, zones=["east", "west"], lease=0.5)
         self.gateway = Gateway("gate:7777", bus=self.bus, network=net)
         self.workers = {}
@@ -172,6 +174,89 @@ def test_an_accounts_objects_come_back_in_whichever_zone_it_logs_in_to(net):
     net.run(0.1)
     cluster.log_in("west")
     assert [(each.gold, each.bag) for each in cluster.all(Hero)] == [(7, [])]
+
+
+@pytest.mark.parametrize("crash_after", [None, 2])
+def test_an_account_may_be_larger_than_a_message_of_the_bus(net, crash_after):
+    cluster, random = Cluster(net, max_payload=4096), Random(0)
+    client = cluster.log_in("east")
+    numbers = [random.getrandbits(60) for _ in range(1000)]
+    cluster.all(Hero)[0].bag = [Item(number=number) for number in numbers]
+    client.close()
+    if crash_after:  # that many parts
+        (log,) = (each for name, each in cluster.bus._logs.items() if name.startswith("objects."))
+        net.run_until(lambda: len(log) > crash_after)
+        cluster.restart("east")
+    net.run_until(lambda: not cluster.all(Hero))
+    cluster.log_in("west")
+    (hero,) = cluster.all(Hero)
+    assert [item.number for item in hero.bag] == numbers
+
+
+class Diary(rc.Replica, orphans="store"):
+    pages: list[bytes] = rc.field(default_factory=list, visible=rc.HOST)
+
+
+@pytest.mark.system
+@pytest.mark.skipif(SERVER is None, reason="nats-server is not installed")
+def test_nats_holds_an_account_of_several_megabytes_until_it_is_deleted(tmp_path):
+    pytest.importorskip("nats", reason="nats-py is not installed")
+    schema, random = rc.Schema("diaries", [Diary]), Random(0)
+    pages = [random.randbytes(50_000) for _ in range(50)]
+    address = f"127.0.0.1:{free_port(socket.SOCK_DGRAM)}"
+    atlas = Atlas(schema, lambda zone: zone.on(rc.JoinRequested)(admit), zones=["east"])
+    with Site(tmp_path) as site:
+        site.nats()
+        worker = site.enter_context(Worker(atlas, bus=NatsBus(site.url)))
+        gateway = site.enter_context(Gateway(address, bus=NatsBus(site.url)))
+        wait(lambda: worker.zones and gateway.ready, worker, gateway)
+        zone = worker.zones["east"]
+
+        def visit(new_diary=None):
+            with rc.Client(schema, address, name="ada") as client:
+                wait(lambda: client.ready, worker, gateway, client)
+                found = [list(diary.pages) for diary in zone.world.all(Diary)]
+                if new_diary is not None:
+                    zone.spawn(new_diary, zone.players[0])
+            wait(lambda: not zone.players, worker, gateway, client)
+            return found
+
+        assert visit(Diary(pages=pages)) == [] and visit() == [pages]
+        deleted = zone.delete_account("ada")
+        wait(lambda: deleted.done, worker, gateway)
+        assert deleted.result() is None and visit() == []
+
+
+@pytest.mark.parametrize("where", ["offline", "east", "west", "west, which crashes"])
+def test_a_zone_deletes_an_account_wherever_its_player_is(net, where):
+    cluster = Cluster(net)
+    client = cluster.log_in("west")
+    cluster.all(Hero)[0].gold = 5
+    client.close()
+    net.run_until(lambda: not cluster.all(Hero))
+    if where != "offline":
+        client = cluster.log_in(where[:4])
+        net.run(0.2)
+    deleted = cluster.zone("east").delete_account("ada")
+    if "crashes" in where:
+        cluster.restart("west")
+    net.run_until(lambda: deleted.done)
+    assert not any(cluster.zone(name).players for name in cluster.workers)
+    assert where not in cluster.workers or client.reason.cause is rc.Cause.KICKED
+    assert deleted.result() is None and not cluster.all(Hero)
+    cluster.restart("east")
+    cluster.log_in("west")
+    assert [hero.gold for hero in cluster.all(Hero)] == [0]
+
+
+def test_a_zone_says_what_it_cannot_do_for_an_account(net):
+    zone = (cluster := Cluster(net)).zone("east")
+    with pytest.raises(TypeError, match="in a Joined handler"):
+        zone.offline("ada")
+    deleted = zone.delete_account("ada")
+    cluster.workers["east"].close()
+    with pytest.raises(rc.CallError, match="the zone closed"):
+        deleted.result()
 
 
 def play_cluster(seed, rounds):

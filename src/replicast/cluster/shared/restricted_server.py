@@ -44,11 +44,7 @@ class RestrictedServer(Server):
 
     def offline(self, account: object) -> NoReturn:
         """Raise TypeError, because offline accounts are on the bus, which takes time to read."""
-        self._lacks("access to offline accounts")
-
-    def delete_account(self, account: object) -> NoReturn:
-        """Raise TypeError. To empty an account, despawn its objects while its player is here."""
-        self._lacks("access to offline accounts")
+        self._lacks("offline(): change an account's objects in a Joined handler instead")
 
     @property
     def address(self) -> str:

@@ -14,12 +14,13 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Container, Mapping
 from functools import partial
-from typing import Final, NamedTuple
+from typing import NamedTuple
 
 from replicast.cluster.bus import protocol
-from replicast.cluster.bus.base import BusConnection, ClusterError, Task, amend, insist, pause
+from replicast.cluster.bus.base import BusConnection, ClusterError, Task, insist, pause
+from replicast.cluster.persistence.multipart import MultipartValue
 from replicast.cluster.persistence.records import RETURNS
-from replicast.cluster.persistence.versioning import stamped, unstamped
+from replicast.cluster.persistence.versioning import unstamped
 from replicast.cluster.zone.accounts import LOOK_INTERVAL, AccountEntry
 from replicast.kernel.bits import Malformed
 from replicast.objects.player import Account
@@ -31,8 +32,6 @@ from replicast.system.stores import StoreError
 
 log = logging.getLogger(__name__)
 
-OVERHEAD: Final = 1024  # bytes that an entry and its message may add to a record
-
 
 class _Entry(NamedTuple):
     """The stored objects of one account."""
@@ -40,7 +39,6 @@ class _Entry(NamedTuple):
     lent_to: int = 0  # a player's id
     returned_by: int = 0
     record: bytes = b""
-    nonce: bytes = b""  # makes every change a write, since only a write proves that a read is fresh
 
 
 class _Return(NamedTuple):
@@ -49,14 +47,6 @@ class _Return(NamedTuple):
     subject: str
     had_objects: bool  # if not, they never joined, and these objects are to be added
     record: bytes
-
-
-class _TooLarge(Exception):
-    """Raised to give up writing an entry that the bus would not take."""
-
-
-def _read(data: bytes | None) -> _Entry:
-    return _Entry() if data is None else unpack(_Entry, unstamped(data, "an account's objects"))
 
 
 class ClusterAccountRecords(AccountRecords):
@@ -104,8 +94,17 @@ class ClusterAccountRecords(AccountRecords):
         """Return whether this zone has objects of an account that its entry lacks."""
         return any(each.subject == subject for each in self._returns.values())
 
-    def _packed(self, entry: _Entry) -> bytes:
-        return stamped(pack(entry._replace(nonce=self._network.entropy(8))))
+    def _amend(self, subject: str, change: Callable[[_Entry], _Entry]) -> Task[_Entry]:
+        def change_packed(data: bytes | None) -> bytes:
+            return pack(change(_Entry() if data is None else unpack(_Entry, data)))
+
+        value = MultipartValue(self._logs, self._network, f"objects.{subject}")
+        return unpack(_Entry, (yield from value.amend(change_packed)))
+
+    def erase(self, account: Account) -> Task[None]:
+        """Empty an account's entry, so that no return from an earlier player fills it again."""
+        subject = protocol.account_subject(account)
+        yield from self._amend(subject, lambda entry: _Entry(returned_by=entry.returned_by))
 
     # Joining
 
@@ -120,17 +119,15 @@ class ClusterAccountRecords(AccountRecords):
 
     def _fetch(self, player: int, account: Account) -> Task[None]:
         subject, logs, network = protocol.account_subject(account), self._logs, self._network
-
-        def lend(data: bytes | None) -> bytes:
-            return self._packed(_read(data)._replace(lent_to=player))
-
         try:
             while True:  # a zone that was passed over may have a player who has been replaced
                 last = yield from insist(network, lambda: logs.last(subject))
                 if last and unpack(AccountEntry, unstamped(last.data, "an entry")).player == player:
                     break
                 yield from pause(network, LOOK_INTERVAL)
-            record = _read((yield from amend(logs, network, f"objects.{subject}", lend))).record
+            record = (
+                yield from self._amend(subject, lambda it: it._replace(lent_to=player))
+            ).record
             ids = [each.id for _, snapshots in unpack_record(record) for each in snapshots]
         except (Malformed, ClusterError) as error:
             self._unreadable[account] = str(error)
@@ -163,21 +160,18 @@ class ClusterAccountRecords(AccountRecords):
         self._writes.append(self._return(player, self._returns[player]))
 
     def _return(self, player: int, objects: _Return) -> Task[None]:
-        def change(data: bytes | None) -> bytes:
-            entry = _read(data)
+        def change(entry: _Entry) -> _Entry:
             if objects.had_objects and entry.lent_to == player:
-                entry = _Entry(0, player, objects.record)
-            elif not objects.had_objects and entry.returned_by != player:
-                entry = _Entry(entry.lent_to, player, objects.record + entry.record)
-            if len(entry.record) + OVERHEAD > self._logs.max_payload:
-                raise _TooLarge(f"its {len(entry.record):,} bytes are more than the bus takes")
-            return self._packed(entry)
+                return _Entry(0, player, objects.record)
+            if not objects.had_objects and entry.returned_by != player:
+                return _Entry(entry.lent_to, player, objects.record + entry.record)
+            return entry
 
-        name = f"objects.{objects.subject}"
         try:
-            yield from amend(self._logs, self._network, name, change)
-        except (Malformed, ClusterError, _TooLarge) as error:
-            log.error("%s stays in this zone, and its account cannot log in: %s", name, error)
+            yield from self._amend(objects.subject, change)
+        except (Malformed, ClusterError) as error:
+            what = f"the objects of {objects.subject}"
+            log.error("%s stay in this zone, and it cannot log in: %s", what, error)
             return
         del self._returns[player]
         self._stored.put(RETURNS, player, None)

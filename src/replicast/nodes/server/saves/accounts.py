@@ -105,9 +105,7 @@ class StoredAccounts:
         try:
             for world, snapshots in unpack_record(self._host.account_records.get(account)):
                 worlds.setdefault(world, []).extend(snapshots)
-            for (
-                snapshots
-            ) in worlds.values():  # a component that was kept may be ahead of its object
+            for snapshots in worlds.values():  # a kept component may be ahead of its object
                 snapshots.sort(key=lambda each: spawn_info.parent_in(each.extra) != 0)
             decoded = {world: self._restorer.decode(each) for world, each in worlds.items()}
         except Malformed as error:
@@ -260,10 +258,12 @@ class StoredAccounts:
         host.changed_worlds.pop(scratch, None)
 
     def delete(self, account: Account, hosted: HostedPlayer | None) -> None:
-        """Destroy an account's objects, wherever they are. `hosted` is its player, if any."""
+        """Destroy an account's objects, wherever they are, and kick `hosted`, its player."""
         if account in self.editing:
             raise ValueError(f"the objects of {account!r} are open; delete it after that block")
         for each in filter(None, (hosted, self._leavers.get(account))):
             for entity in stored_objects_of(each):
                 self._host.despawn(entity, DespawnReason.DESTROYED)
         self._host.account_records.put(account, b"")
+        if hosted is not None:
+            hosted.player.kick("the account was deleted")

@@ -28,9 +28,7 @@ class SavingHost(HostApi):
     """The base class of nodes that can keep their game in a store: `Server` and `Peer`."""
 
     _saved_game: SavedGame | None = None
-    _interrupted = (
-        False  # whether Ctrl-C cut the last update short, perhaps halfway through a trade
-    )
+    _interrupted = False  # whether Ctrl-C cut the last update short, perhaps within a trade
 
     @property
     @abstractmethod
@@ -87,13 +85,18 @@ class SavingHost(HostApi):
         with roster.stored_accounts.edit(account) as world:
             yield world
 
-    def delete_account(self, account: Account) -> None:
-        """Destroy an account's objects with `orphans="store"` for good, and kick its player."""
+    def delete_account(self, account: Account) -> Reply[None]:
+        """Destroy an account's objects with `orphans="store"` for good, and kick its player.
+
+        The reply is done once that is on disk, or at once if there is no store.
+        """
         self._require_open()
         roster, account = self._host_roster, checked_account(account)
-        roster.stored_accounts.delete(account, hosted := roster.accounts.get(account))
-        if hosted is not None:
-            hosted.player.kick("the account was deleted")
+        roster.stored_accounts.delete(account, roster.accounts.get(account))
+        if self._saved_game is not None:
+            return self._saved_game.autosave.save()
+        (reply := Reply[None]())._settle(None)
+        return reply
 
     def place(self, obj: _R, key: Hashable, *, world: World | None = None) -> _R:
         """Spawn a level object under `key`, and return it.
