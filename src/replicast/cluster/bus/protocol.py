@@ -121,6 +121,12 @@ class AccountAbsent(NamedTuple):
     nonce: bytes
 
 
+class AccountDeleted(NamedTuple):
+    """Asks the zone that has a player to kick them, and to destroy their account's objects."""
+
+    player: int
+
+
 class AttachRefused(NamedTuple):
     """Tells a gateway that a zone has refused a client, and why."""
 
@@ -173,6 +179,7 @@ MESSAGES: Final = TaggedUnion(
     AccountAbsent,
     Goodbye,
     PlayerGone,
+    AccountDeleted,
 )
 
 

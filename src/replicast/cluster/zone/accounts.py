@@ -68,6 +68,7 @@ class AccountClaim:
     player: int  # the id that the player would have
     obstacle: str = "the cluster's storage does not answer"  # why it has not been won yet
     won: bool = False
+    holder: int = 0  # the id of the player that the account may still have
     asking: bytes = b""  # the nonce of the `AccountQuery` that has not been answered
 
 
@@ -158,11 +159,12 @@ class AccountDirectory:
         while True:
             last = yield from insist(self._network, lambda: logs.last(subject))
             try:
-                zones = _read(last.data).zones if last else ()
+                player, zones, _ = _read(last.data) if last else (0, (), b"")
             except (Malformed, ClusterError) as error:
                 log.error("the log %s cannot be read: %s", subject, error)
                 claim.obstacle = "the cluster cannot read its record of the account"
                 return
+            claim.holder = player if zones else 0
             for zone in zones:
                 claim.obstacle = f"the account's player may be in {zone!r}, which does not answer"
                 yield from self._await_absence(claim, subject, zone)

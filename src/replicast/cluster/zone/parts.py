@@ -12,6 +12,7 @@ from replicast.cluster.persistence.log import ZoneLog
 from replicast.cluster.persistence.log_store import LogStore
 from replicast.cluster.persistence.records import SHARED, RecoveredState, Transfer, ZoneDelivery
 from replicast.cluster.shared.stats import ZoneStats
+from replicast.cluster.zone.account_deletion import AccountDeletions
 from replicast.cluster.zone.account_objects import ClusterAccountRecords
 from replicast.cluster.zone.accounts import AccountDirectory
 from replicast.cluster.zone.admission import ZoneAdmission
@@ -145,6 +146,7 @@ class ZoneParts:
             is_ready,
             returns.is_returning,
         )
+        self.deletions = AccountDeletions(bus, services, roster, accounts, returns)
         logins = self.logins = ZoneAdmission(
             bus,
             network,
@@ -206,6 +208,8 @@ class ZoneParts:
                     self.logins.hear(message)
                 case protocol.AccountQuery() | protocol.AccountAbsent():
                     self._accounts.hear(message)
+                case protocol.AccountDeleted():
+                    self.deletions.hear(message)
         self._accounts.poll()
         self._returns.poll()
         self.inbox.apply_durable()

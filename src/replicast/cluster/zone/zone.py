@@ -22,9 +22,9 @@ from replicast.nodes.shared.base import MAX_CATCH_UP
 from replicast.nodes.shared.manager import ids_in
 from replicast.objects.hierarchy import require_outside
 from replicast.objects.message import Message
-from replicast.objects.player import Player
+from replicast.objects.player import Account, Player
 from replicast.objects.replica import Replica
-from replicast.objects.requests import OwnerRequested
+from replicast.objects.requests import OwnerRequested, checked_account
 from replicast.objects.schema import Schema
 from replicast.objects.world import World
 from replicast.schema.calls import Reply
@@ -163,6 +163,14 @@ class Zone(RestrictedServer):
             if hosted.gone and hosted.last_zone:
                 self._parts.calls.forward(message, hosted.player, hosted.last_zone, hops)
 
+    def delete_account(self, account: Account) -> Reply[None]:
+        """Destroy an account's objects for good, and kick its player from whichever zone.
+
+        The reply is done once that is durable. If it fails, call this again.
+        """
+        super().delete_account(account)
+        return self._parts.deletions.start(checked_account(account))
+
     def untie(self, obj: Replica) -> None:
         """Take an object out of its tie. It raises AuthorityError for a ghost."""
         self._manager.require_own(self._manager.entity_of(obj), "untied")
@@ -220,6 +228,7 @@ class Zone(RestrictedServer):
         for hosted in parts.tunnels.run_timers(now):
             parts.logins.note_player_left(hosted)
         parts.logins.admit_some(now)
+        parts.deletions.advance()
         parts.neighbours.run_timers(now)
         parts.ghosts.run_timers(now)
         self._tick_loop.receive(now, list(self._roster.hosted_players.values()))
@@ -241,6 +250,7 @@ class Zone(RestrictedServer):
         if not self._log.lost:
             parts.store.checkpoint(self.tick, last=True)
         self._fail_saves()
+        parts.deletions.abandon()
 
     def __repr__(self) -> str:
         return f"<Zone {self._name!r} of epoch {self.epoch}>"
