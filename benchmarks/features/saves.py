@@ -15,9 +15,7 @@ import random
 import statistics
 import tempfile
 import time
-from contextlib import ExitStack
 from pathlib import Path
-from unittest.mock import patch
 
 import replicast as rc
 from replicast import testing
@@ -32,7 +30,7 @@ from ..contenders.with_replicast import Game
 from ..figures import COUNT, MILLISECONDS, Figure, Sample
 from ..trace import make_trace
 from ..workloads import ARENA, TICK_RATE, WARM_UP_TICKS
-from .storage import BURST, OBJECTS, Crate, _fill
+from .storage import BURST, OBJECTS, Crate, Stopwatch, _fill
 
 RUNS = 1
 ENTRY_POINTS = [
@@ -99,21 +97,10 @@ def _arena(folder: Path, seed: int) -> float:
     return seconds[1] / seconds[0]
 
 
-class _LargeWorld(ExitStack):
+class _LargeWorld(Stopwatch):
     def __init__(self, path: Path, seed: int) -> None:
-        super().__init__()
-        self.path, self.random, self.seconds = path, random.Random(seed), 0.0
-        for cls, name in ENTRY_POINTS:
-            self.enter_context(patch.object(cls, name, self._timed(getattr(cls, name))))
-
-    def _timed(self, method):
-        @functools.wraps(method)
-        def timed(*arguments):
-            began, before = time.thread_time(), self.seconds
-            method(*arguments)
-            self.seconds = before + time.thread_time() - began  # one may call another
-
-        return timed
+        super().__init__(ENTRY_POINTS)
+        self.path, self.random = path, random.Random(seed)
 
     def start(self, saved: bool = True) -> None:
         self.server = rc.Server(SCHEMA, "127.0.0.1:0", store=self.path if saved else None)

@@ -63,13 +63,13 @@ def _fill(zone: rc.Server, count: int) -> None:
         zone.spawn(Crate(pos=(n, n), gold=n, name=f"crate {n}", items=[n, 1, 2]))
 
 
-class _Run(ExitStack):
-    def __init__(self, seed: int) -> None:
+class Stopwatch(ExitStack):
+    """Adds the thread's CPU time in some methods to `seconds`, until it is closed."""
+
+    def __init__(self, methods: list[tuple[type, str]]) -> None:
         super().__init__()
-        self.random, self.seconds = random.Random(seed), 0.0
-        self.net = testing.Network(seed=seed, step=1 / TICK_RATE)
-        self.bus = testing.Bus(self.net, latency=0)
-        for cls, name in ENTRY_POINTS:
+        self.seconds = 0.0
+        for cls, name in methods:
             self.enter_context(patch.object(cls, name, self._timed(getattr(cls, name))))
 
     def _timed(self, method):
@@ -80,6 +80,14 @@ class _Run(ExitStack):
             self.seconds = before + time.thread_time() - began  # one may call another
 
         return timed
+
+
+class _Run(Stopwatch):
+    def __init__(self, seed: int) -> None:
+        super().__init__(ENTRY_POINTS)
+        self.random = random.Random(seed)
+        self.net = testing.Network(seed=seed, step=1 / TICK_RATE)
+        self.bus = testing.Bus(self.net, latency=0)
 
     def start(self, setup) -> Worker:
         game = Atlas(rc.Schema("crates", [Crate]), setup, zones=["yard"], tick_rate=TICK_RATE)
