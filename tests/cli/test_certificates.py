@@ -1,6 +1,7 @@
 """The deployment page's certificates, under the strict checks that Python 3.13 turns on."""
 
 import contextlib
+import os
 import re
 import shlex
 import shutil
@@ -11,7 +12,11 @@ from pathlib import Path
 import pytest
 
 PAGE = Path(__file__).parents[2] / "docs/deployment.md"
-pytestmark = [pytest.mark.system, pytest.mark.skipif(not shutil.which("openssl"), reason="openssl")]
+pytestmark = [
+    pytest.mark.system,
+    pytest.mark.skipif(os.name != "posix", reason="the commands are for a POSIX shell"),
+    pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl"),
+]
 
 
 def test_a_client_that_trusts_the_authority_accepts_the_server(tmp_path):
