@@ -50,6 +50,8 @@ def freeze(target, start, tmp_path):
 def test_the_readmes_client_sees_the_ship_fly(target, freeze, start, tmp_path):
     if isinstance(target, Arm | Windows):
         pytest.skip("qemu is too slow to freeze, and Windows has the duel")
+    if not list(target.prefix.glob("lib/libpython*.so*")):
+        pytest.skip("this build of Python has no shared library, which PyInstaller needs")
     for program in programs("README.md"):
         (tmp_path / re.match(r"# (\w+\.py)", program)[1]).write_text(program, "utf-8")
     client = freeze("client")
