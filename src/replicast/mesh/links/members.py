@@ -174,7 +174,9 @@ class PeerTable:
         """Tell every member this peer's standing, if it has changed."""
         host = self.host_player.id if self.host_player else 0
         absent = tuple(member.id for member in self.members.values() if member.absent)
-        standing = protocol.Standing(term, host, live, outdated, self.isolated, absent)
+        away = (self.members[id] for id in sorted(self.away) if id in self.members)
+        unlinked = tuple(member.id for member in away if not member.linked)
+        standing = protocol.Standing(term, host, live, outdated, self.isolated, absent, unlinked)
         if standing != self.standing:
             self.standing = standing
             self.broadcast(standing)

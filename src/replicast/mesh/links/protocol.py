@@ -266,6 +266,7 @@ class Standing(NamedTuple):
     outdated: bool = False  # whether it knows that the game has gone on without it
     isolated: bool = False  # whether it hears nobody
     absent: tuple[PlayerId, ...] = ()  # the peers that its term goes on without
+    unlinked: tuple[PlayerId, ...] = ()  # the peers that are away, and that it has no link to
 
 
 class ObjectVisibility(NamedTuple):

@@ -6,8 +6,9 @@ the candidate that it has nominated, so no peer can impose itself.
 
 A term goes on without the peers that were away when it began. They may have gone on too, as a host
 does that wakes from a stall. Each peer reports its term in a `Standing`, so each can count the
-sides. The larger side prevails, and of two equal ones the newer. The peers of the other side are
-*outdated*: they nominate the prevailing host, and nothing that they hold is merged.
+sides. The larger side prevails, and of two equal ones the newer. Both must reach the same count, so
+neither counts a peer that has joined since the split, which the other cannot know. The peers of the
+lesser side are *outdated*: they nominate the prevailing host, and nothing that they hold is merged.
 """
 
 from __future__ import annotations
@@ -23,19 +24,40 @@ def _excludes_us(peers: PeerTable, member: Member) -> bool:
     return peers.router.me in member.standing.absent and member.standing[:2] != peers.standing[:2]
 
 
+def _heard(peers: PeerTable, now: float) -> list[Member]:
+    return [member for member in peers if member.reachable and not peers.is_silent(member, now)]
+
+
 def prevailing_host(mesh: MeshState, now: float) -> int:
     """Return the id of the host of a side that prevails over this peer's, or 0 if none does."""
     peers, hosting = mesh.peers, mesh.world_state.manager.hosting
-    ours, sides = int(not mesh.applier.outdated), Counter[tuple[int, int]]()
-    for member in peers:
-        if not member.reachable or peers.is_silent(member, now) or member.standing.outdated:
-            continue
-        if _excludes_us(peers, member) and (member.absent or not hosting):
+    allies, sides = list[Member](), Counter[tuple[int, int]]()
+    heard = [member for member in _heard(peers, now) if not member.standing.outdated]
+    rivals = [it for it in heard if _excludes_us(peers, it) and (it.absent or not hosting)]
+    if not rivals:
+        return 0
+    terms = {member.standing[:2] for member in rivals}
+    for member in heard:
+        # A follower counts for its host even before that host has told it of the split.
+        follows_rival = member.absent and member.standing.live and member.standing[:2] in terms
+        if member in rivals or follows_rival:
             sides[member.standing.term, -member.standing.host] += 1
-        elif not member.absent and not mesh.applier.outdated:
-            ours += 1
-    best = max(((size, *side) for side, size in sides.items()), default=None)
-    return -best[2] if best and best > (ours, peers.standing.term, -peers.standing.host) else 0
+        elif not member.absent and member.standing.host:  # a joiner has no host yet
+            allies.append(member)
+    best = max((size, *side) for side, size in sides.items())
+    rival = -best[2]
+    known = sum(rival not in ally.standing.unlinked for ally in allies)
+    ours = 0 if mesh.applier.outdated else 1 + known
+    return rival if best > (ours, peers.standing.term, -peers.standing.host) else 0
+
+
+def is_contested(mesh: MeshState, now: float) -> bool:
+    """Return whether this host hears another side, so that one of the two is about to give way."""
+    peers = mesh.peers
+    return any(
+        member.absent and member.standing.live and _excludes_us(peers, member)
+        for member in _heard(peers, now)
+    )
 
 
 def concede(mesh: MeshState) -> None:

@@ -56,7 +56,6 @@ class FollowerRole:
         self._previous_host: Member | None = None  # None if that was this peer
         self._nominated: Member | None = None
         self._links = FollowerLinks(mesh)
-        self._severed: set[Member] = set()
 
     @property
     def has_host(self) -> bool:
@@ -158,7 +157,6 @@ class FollowerRole:
             host.tell(protocol.DepartedState(id, held_objects(theirs, mesh.from_owner)))
         if (gone := mesh.peers.members.get(id)) not in (None, host):
             assert gone is not None
-            self._severed.discard(gone)
             mesh.drop(gone, Cause.CLOSED, "the host has dropped this peer")
 
     # Terms
@@ -251,26 +249,29 @@ class FollowerRole:
             return self._end_term(host, host.link.ending) or self._elect(now)
         if not host.claims_to_host or not (peers.isolated or peers.is_present(host, now)):
             host.tell(protocol.NominationWithdrawn())
-            return self._end_term(host, GAVE_UP) or self._elect(now)
+            ended = self._end_term(host, GAVE_UP)
+            if host.standing.outdated:  # its term has been left behind, and so has this peer
+                concede(self._mesh)
+            return ended or self._elect(now)
         self._links.update(host)
         self._notice_severed()
         return None
 
     def _notice_severed(self) -> None:
-        """Dispatch `Interrupted` for each follower whose link to this one has broken.
+        """Mark each follower whose link to this one has broken, so that it is `Interrupted`.
 
         Both peers play on, but they receive nothing from each other.
         """
         for member in self._mesh.peers:
-            ending = member.link.ending
-            if ending and not outlives(ending) and member not in self._severed:
-                self._severed.add(member)
-                self._mesh.dispatcher.dispatch(events.Interrupted(member.player))
+            if (ending := member.link.ending) and not outlives(ending):
+                self._mesh.severed.add(member)
 
     def _elect(self, now: float) -> Transition | None:
         mesh, peers = self._mesh, self._mesh.peers
         ending = self._nominated.link.ending if self._nominated else None
         if ending is not None and not outlives(ending):
+            return Disconnect(ending)
+        if mesh.applier.outdated and (ending := self._dropped_by_former_host()):
             return Disconnect(ending)
         if not mesh.applier.outdated and prevailing_host(mesh, now):
             concede(mesh)
@@ -293,6 +294,12 @@ class FollowerRole:
         if not waking and all(member in mesh.nominations for member in awaited):
             return TakeOver(self._nomination())
         return None
+
+    def _dropped_by_former_host(self) -> CloseReason | None:
+        """Return the ending, if the last host has gone back to a game that lacks this peer."""
+        peers = self._mesh.peers
+        endings = (each.link.ending for each in peers if each.player is peers.host_player)
+        return next((it for it in endings if it and it.remote and it.reason is Cause.EXPIRED), None)
 
     def _nomination(self) -> protocol.Nomination:
         for direct in list(self._mesh.direct_sessions.values()):

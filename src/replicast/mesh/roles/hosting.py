@@ -14,7 +14,7 @@ from replicast.mesh.roles.base import (
     Transition,
 )
 from replicast.mesh.roles.departures import Departures
-from replicast.mesh.roles.election import concede, prevailing_host
+from replicast.mesh.roles.election import concede, is_contested, prevailing_host
 from replicast.mesh.roles.handover import Handover
 from replicast.mesh.roles.hosted_players import HostOwnPlayer, MeshRequestHandler
 from replicast.mesh.roles.nomination import likely_successors, make_nomination
@@ -70,13 +70,13 @@ class HostRole:
     # Arrivals
 
     def admit(self, hello: Hello, greeting: ClientHello, agreement: SharedSchema) -> Verdict:
-        """Accept or refuse a joiner. During a handover, every joiner is told to try again."""
+        """Accept or refuse a joiner. While the host may change, each is told to try again."""
         return self._obstacle() or self._admission.admit(hello, greeting, agreement)
 
     def _obstacle(self) -> Refusal | None:
-        return (
-            None if self.successor is None else Refusal(Cause.NOT_HOST, "the game is between hosts")
-        )
+        if self.successor is None and not is_contested(self._mesh, self._mesh.network.now):
+            return None
+        return Refusal(Cause.NOT_HOST, "the game is between hosts")
 
     def _make_way(self) -> Refusal:
         """Hand over, so that the next host can give this peer's player to its account's login."""

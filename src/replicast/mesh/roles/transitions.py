@@ -212,7 +212,9 @@ class RoleMachine:
         elif isinstance(message, protocol.Nomination):
             mesh.nominations[member] = message
         elif isinstance(message, protocol.Standing):
-            member.standing = message._replace(absent=message.absent[: protocol.MAX_PEERS])
+            most = protocol.MAX_PEERS
+            absent, unlinked = message.absent[:most], message.unlinked[:most]
+            member.standing = message._replace(absent=absent, unlinked=unlinked)
         else:
             if isinstance(message, protocol.NominationWithdrawn):
                 mesh.nominations.pop(member, None)

@@ -108,6 +108,7 @@ class MeshState:
         self.backup = BackupStore()
         self.nominations: dict[Member, protocol.Nomination] = {}  # for this peer
         self.interrupted: set[Player] = set()  # as the game has been told
+        self.severed: set[Member] = set()  # those still playing whose link to this peer has broken
         self.peers.set_timeout(settings.timeout, settings.grace)
 
     @property
@@ -181,7 +182,8 @@ class MeshState:
         unheard = peers.isolated and not self.world_state.manager.hosting
         cut_off = unheard or self.applier.outdated or waking
         away = peers.away | {self.me.id} if cut_off else peers.away
-        if away or former:
+        if away or former or self.severed:
+            away |= {each.id for each in self.severed}
             # One whom the host has dropped is no longer away, but is about to be `Left`.
             away |= {each.id for each in former - {self.me} if each.id not in peers.members}
             self.interrupted = {player for player in self.node.players if player.id in away}
@@ -196,6 +198,7 @@ class MeshState:
             direct.suspend()
             del self.direct_sessions[member.id]
         self.nominations.pop(member, None)
+        self.severed.discard(member)
         self.peers.drop(member, cause, detail)
 
     def refuse(self, member: Member, detail: str) -> None:

@@ -1,0 +1,64 @@
+"""The sides of a split game agree on which of them goes on, whoever has joined meanwhile."""
+
+import pytest
+from games import record
+from mesh_game import gather, settled, start
+
+import replicast as rc
+from replicast.testing import Network
+
+OPTIONS = {"timeout": 0.6, "grace": 8, "tick_rate": 20}
+
+
+@pytest.fixture
+def net():
+    return Network(latency=0.02, step=1 / 20)
+
+
+def join_one_side(net, guide, other_side):
+    newcomer = start(net, "new", guide.address, **OPTIONS)
+    net.partition(newcomer, other_side)
+    return newcomer
+
+
+def test_a_joiner_does_not_keep_a_replaced_host_in_place(net):
+    a, b = gather(net, 2, **OPTIONS)
+    net.partition(a, b)
+    net.run_until(lambda: b.is_host)
+    newcomer = join_one_side(net, a, b)
+    a.on(rc.JoinRequested)(lambda _: net.heal())
+    net.run_until(lambda: newcomer.ready and settled([a, b, newcomer]), 6)
+    assert b.is_host
+
+
+@pytest.mark.parametrize(("older", "newer"), [(1, 1), (3, 2)])
+def test_a_player_who_joins_the_lesser_side_does_not_split_the_game_for_good(net, older, newer):
+    peers = gather(net, older + newer, **OPTIONS)
+    sides = peers[:older], peers[older:]
+    prevailing, lesser = sides if older > newer else reversed(sides)
+    net.partition(*sides)
+    net.run_until(lambda: peers[older].is_host)
+    newcomer = join_one_side(net, lesser[0], prevailing)
+    net.run_until(lambda: newcomer.ready)
+    net.heal()
+    net.run_until(lambda: settled(peers) and newcomer.closed, 4)
+    assert prevailing[0].is_host and newcomer.reason.cause is rc.Cause.EXPIRED
+
+
+def test_a_follower_counts_for_its_host_before_it_has_heard_of_the_split(net):
+    a, b, c, d, e = gather(net, 5, **OPTIONS)
+    net.partition([a, b, c], [d, e])
+    net.run_until(lambda: d.is_host and e.host.name == "d")
+    net.heal()
+    net.partition([a, d, e], [b, c], one_way=True)
+    net.run_until(lambda: not d.is_host, 0.5)
+
+
+def test_a_player_who_is_away_and_whose_link_breaks_is_interrupted_once(net):
+    a, b, c = gather(net, 3, **OPTIONS)
+    interrupted = record(b, rc.Interrupted)
+    net.partition(c, [a, b])
+    net.run_until(lambda: interrupted)
+    b._mesh.peers.members[c.player.id].link.close(net.now, rc.Cause.PROTOCOL)
+    net.run(0.2)
+    assert len(interrupted) == 1
