@@ -215,6 +215,8 @@ class Peer(PeerApi):
         if hosted_player.gone or not hosted_player.joined:
             raise ValueError(f"{player!r} is not in the game, and cannot be its host")
         if player is not self.player:
+            if player.id not in self._mesh.peers.members:
+                raise ValueError(f"{player!r} has no peer until its account logs in again")
             role.successor = self._mesh.peers.members[player.id]
 
     def is_away(self, player: Player) -> bool:

@@ -49,6 +49,7 @@ class Member:
         self.dialled = False  # whether it is for this peer to dial the other
         self.standing = protocol.Standing()  # as it last reported
         self.absent = False  # whether this peer's term goes on without it
+        self.followed = False  # whether this peer has followed it in the term that it still claims
         self.tap: Tap | None = None  # observes its direct messages
 
     @property
@@ -87,6 +88,7 @@ class PeerTable:
         self.router = RoutingSocket(network, socket, counters)
         self.endpoint = Endpoint(network, self.router, counters)
         self._network = network
+        self._replaced: list[Connection] = []  # the links that have yet to deliver `Replaced`
         self._timeout = self._grace = 0.0
         self._before_pause: list[Member] = []  # the members before a pause past the timeout
         self._woke_at = self._pause = -math.inf
@@ -111,9 +113,13 @@ class PeerTable:
 
     def add(self, player: Player, key: bytes, address: Address, heard: bool = False) -> Member:
         """Add a peer that has no link yet. `heard` says that it has just reached us directly."""
-        member = self.members[player.id] = Member(player, key)
-        self.router.place(member.id, self.router.real(address), heard)
+        self.insert(member := Member(player, key), address, heard)
         return member
+
+    def insert(self, member: Member, address: Address, heard: bool) -> None:
+        """Add a member that has been made elsewhere, as `add` does."""
+        self.members[member.id] = member
+        self.router.place(member.id, self.router.real(address), heard)
 
     def attach(self, member: Member, link: Link, agreement: SharedSchema) -> None:
         """Give a member its new link, and tell it this peer's standing and whom it hears."""
@@ -135,6 +141,22 @@ class PeerTable:
             if member.linked:
                 member.link.finish(self._network.now, cause, detail)
 
+    def replace(self, member: Member) -> None:
+        """Remove a member whose account has logged in again, and tell it so.
+
+        The link stays open until it has heard, or else it would play on as a game of its own.
+        """
+        now, address = self._network.now, self.real_address(member)
+        member.tell(protocol.Replaced())
+        self.router.expedite(member.id)
+        member.link.send(now)  # by a relay if it needs one, which it is about to lose
+        member.link.address = address  # its id is about to name the next login
+        del self.members[member.id]
+        self.router.retire(member.id)
+        self._replaced.append(member.link)
+        if len(self._replaced) > protocol.MAX_PEERS:
+            self._replaced.pop(0).close(now, Cause.REPLACED)
+
     def close_all(self, detail: str) -> None:
         """Close every link at once and forget every member, so that a join can start over."""
         for member in self:
@@ -144,6 +166,8 @@ class PeerTable:
 
     def finish(self, now: float, detail: str) -> None:
         """Start to leave the game. Each link ends once its reliable data has arrived."""
+        while self._replaced:
+            self._replaced.pop().close(now, Cause.REPLACED)
         self.endpoint.finish(now, detail)
         self.members.clear()
 
@@ -279,6 +303,12 @@ class PeerTable:
         """Send what is queued on every link."""
         for member in self:
             member.link.send(now)
+        for link in list(self._replaced):
+            link.inbox.clear()
+            link.send(now)
+            if link.ending is not None or not link.channels.queued:
+                link.close(now, Cause.REPLACED)
+                self._replaced.remove(link)
 
 
 def as_seen_from_here(address: str, informant: Address) -> Address:

@@ -96,7 +96,7 @@ class NewTerm(NamedTuple):
     infos: tuple[PeerInfo, ...] = ()
     intact: bool = True  # for `HostChanged`
     revived_keys: tuple[str, ...] = ()  # of the level objects whose despawn is undone
-    changing_peer: tuple[PlayerId, ...] = ()  # players whose account's next login is not linked yet
+    changing_peer: tuple[PlayerId, ...] = ()  # players whose account's next login is awaited
 
 
 class PeersAway(NamedTuple):
@@ -123,6 +123,10 @@ class PeerLeft(NamedTuple):
 
     player: PlayerId
     wants_state: bool
+
+
+class Replaced(NamedTuple):
+    """Tells a peer that its account has logged in again. Unlike a close, it outlasts an outage."""
 
 
 class DirectGrant(NamedTuple):
@@ -333,6 +337,7 @@ CONTROL_MESSAGES: Final = (
     ),
     *(PeersAway, Relinked, Standing),
     *(FinalValues, BackupKeys, BackupRestart, BackupPiece),
+    Replaced,
 )
 
 _UNION: Final = TaggedUnion(*CONTROL_MESSAGES, shift=2)

@@ -116,6 +116,15 @@ class Absences:
             settings.set_groups(groups)
         restore_budget(hosted, interest)
 
+    def _await_logins(self, now: float) -> None:
+        """Give the grace period to each player whose peer was replaced by a login that failed."""
+        mesh, roster = self._mesh, self._mesh.host.roster
+        for id in sorted(roster.hosted_players.keys() - mesh.peers.members.keys() - {mesh.me.id}):
+            if (hosted := roster.hosted_players.get(id)) is not None:
+                hosted.away_until = min(hosted.away_until, now + mesh.settings.grace)
+                if now >= hosted.away_until:
+                    roster.dismiss(hosted, Cause.TIMED_OUT, "the account's next login failed")
+
     def update(self, now: float) -> None:
         """Start and end grace periods, and tell the followers of any change."""
         mesh, peers, followers = self._mesh, self._mesh.peers, self._tick_loop.hosted_players
@@ -130,6 +139,7 @@ class Absences:
                 hosted_player.away_until = now + mesh.settings.grace
             elif now > hosted_player.away_until + mesh.settings.timeout:
                 member.link.close(now, Cause.TIMED_OUT, "the peer did not return in time")
+        self._await_logins(now)
         players = mesh.host.roster.hosted_players.items()
         away = tuple(id for id, each in players if each.away_until < math.inf)
         status = protocol.PeersAway(away, tuple(each.id for each in followers if each.absent))

@@ -5,11 +5,13 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Final
 
-from replicast.link import Cause, Hello, Refusal, Verdict, Welcome
+from replicast.link import Cause, Channels, Connection, Hello, Link, Refusal, Verdict, Welcome
 from replicast.mesh.links import protocol
 from replicast.mesh.links.members import Member
+from replicast.mesh.roles.takeovers import PendingTakeovers
 from replicast.mesh.state.accounts import hash_of, make_proof
 from replicast.mesh.state.mesh import MeshState
 from replicast.nodes.server.admission import Login, decide_admission
@@ -50,6 +52,7 @@ class MeshAdmission:
         self._unlink = unlink
         self._obstacle = obstacle
         self._make_way = make_way
+        self._takeovers = PendingTakeovers(mesh.peers, mesh.settings.timeout)
         self.turn: Member | None = None
         self._deadline = math.inf
 
@@ -63,40 +66,81 @@ class MeshAdmission:
         request = JoinRequested(greeting.name, greeting.token, format_address(public))
 
         def accept(login: Login) -> Welcome | Refusal:
-            account = login.account
             player = self._obstacle() or self._player_for(greeting.name, login)
             if isinstance(player, Refusal):
                 return player
-            member = mesh.peers.add(player, hello.key, address, heard=True)
-            self.waiting[member] = greeting.token, Identity(public[0], account)
-            log.info("%r connected from %s", player, request.address)
-            return self._welcome(member, account, greeting.schema, agreement)
+            identity, member = Identity(public[0], login.account), Member(player, hello.key)
+            member.account_proof = proof = make_proof(login.account, mesh.network)
+            member.account_hash = hash_of(proof)
+            former = self._peer_of(login.account)
+
+            def enter(link: Connection) -> None:
+                if self._make_room(player, login.account):
+                    mesh.peers.insert(member, address, heard=True)
+                    mesh.peers.attach(member, link, agreement)
+                    self.waiting[member] = greeting.token, identity
+                    log.info("%r connected from %s", player, request.address)
+                else:
+                    link.close(mesh.network.now, Cause.CLOSED, "the player left during the login")
+
+            def accepted(link: Link) -> None:
+                assert isinstance(link, Connection)
+                if former is None:
+                    enter(link)
+                else:
+                    self._takeovers.add(link, former, partial(enter, link), mesh.network.now)
+
+            return Welcome(self._welcome(member, former, greeting.schema), Channels(), accepted)
 
         return Login(mesh.dispatcher, mesh.network, request).verdict(accept)
 
-    def _player_for(self, name: str, login: Login) -> Player | Refusal:
-        """Return a new player, or the account's existing one after dropping its former peer."""
-        mesh, roster, account = self._mesh, self._mesh.host.roster, login.account
+    @property
+    def is_taking_over(self) -> bool:
+        """Whether some login is on its way to an existing player."""
+        players = self._mesh.host.roster.hosted_players
+        return bool(self._takeovers) or any(member.id in players for member in self.waiting)
+
+    def _peer_of(self, account: Account | None) -> Member | None:
+        """Return the peer that plays an account's player."""
+        if (hosted_player := self._mesh.host.roster.accounts.get(account)) is None:
+            return None
+        member = self._mesh.peers.members.get(hosted_player.player.id)
+        return None if member in self.waiting else member
+
+    def _drop_logins(self, account: Account | None) -> None:
         for member, (_, identity) in list(self.waiting.items()):
             if account is not None and identity.account == account:
-                member.link.close(mesh.network.now, Cause.REPLACED)
-                self._drop(member, Cause.REPLACED, "")
-        hosted_player = decide_admission(login, roster, self._capacity)
+                member.link.close(self._mesh.network.now, Cause.REPLACED)
+                self.reject(member, Cause.REPLACED, "")
+
+    def _player_for(self, name: str, login: Login) -> Player | Refusal:
+        """Return a new player, or the account's existing one."""
+        mesh = self._mesh
+        self._drop_logins(login.account)
+        hosted_player = decide_admission(login, mesh.host.roster, self._capacity)
         if isinstance(hosted_player, Refusal):
             return hosted_player
         if hosted_player is not None:
             if hosted_player.player is mesh.me:
                 return self._make_way()
-            if (former := mesh.peers.members.get(hosted_player.player.id)) is not None:
-                self._unlink(former)
-            if mesh.extension is None:
+            if mesh.extension is None:  # a lockstep match restores a slot by its own tickets
                 return hosted_player.player
-            # A lockstep match restores a player's slot by its own tickets.
-            roster.dismiss(hosted_player, Cause.REPLACED, "")
         if mesh.last_player + 1 >= protocol.MOST_PLAYERS:
             return Refusal(Cause.FULL, "the game has used up its player ids")
         mesh.last_player += 1
         return mesh.player_list.named(mesh.last_player, name)
+
+    def _make_room(self, player: Player, account: Account | None) -> bool:
+        """Replace the account's former peer. Return False if `player` has left meanwhile."""
+        roster = self._mesh.host.roster
+        if player._hosted_player is not None and player._hosted_player.gone:
+            return False
+        self._drop_logins(account)
+        if (former := self._peer_of(account)) is not None:
+            self._unlink(former)
+        if (hosted_player := roster.accounts.get(account)) and hosted_player.player is not player:
+            roster.dismiss(hosted_player, Cause.REPLACED, "")
+        return True
 
     def _capacity(self) -> Refusal | None:
         mesh = self._mesh
@@ -106,17 +150,14 @@ class MeshAdmission:
             return Refusal(Cause.FULL, f"the game is full, with {count} players")
         return None
 
-    def _welcome(
-        self, member: Member, account: Account | None, their_schema: bytes, agreement: SharedSchema
-    ) -> Welcome:
+    def _welcome(self, member: Member, former: Member | None, their_schema: bytes) -> bytes:
         mesh, peers = self._mesh, self._mesh.peers
-        proof = make_proof(account, mesh.network)
-        member.account_proof, member.account_hash = proof, hash_of(proof)
-        others = tuple(peers.address_text(each) for each in self._inside())
+        others = tuple(peers.address_text(each) for each in self._inside() if each is not former)
         key, schema = peers.endpoint.public_key, mesh.negotiator.unless_same(their_schema)
         info = protocol.PeerInfo(mesh.me.id, mesh.me.name, key, "", hash_of(mesh.account_proof))
-        welcome = protocol.Admitted(member.id, info, mesh.settings, others, schema, proof)
-        return peers.welcome(member, agreement, protocol.pack_control(welcome))
+        return protocol.pack_control(
+            protocol.Admitted(member.id, info, mesh.settings, others, schema, member.account_proof)
+        )
 
     def _inside(self) -> list[Member]:
         """Return the members that a joiner must link with.
@@ -139,6 +180,7 @@ class MeshAdmission:
     def update(self, now: float) -> None:
         """Reject joiners that have gone or run out of time, and start the next joiner's turn."""
         peers, timeout = self._mesh.peers, self._mesh.settings.timeout
+        self._takeovers.update(now)
         for member in list(self.waiting):
             peers.check_timeout(member, now, grace=False)
             if not member.reachable:
@@ -166,14 +208,14 @@ class MeshAdmission:
             self.turn = None
             self._add_player(member, *self.waiting.pop(member))
 
-    def reject(self, member: Member, cause: Cause, detail: str) -> None:
-        """Drop a joiner, and dismiss any existing player whom its login was taking over."""
-        self._drop(member, cause, detail)
-        roster = self._mesh.host.roster
-        if (hosted_player := roster.hosted_players.get(member.id)) is not None:
-            roster.dismiss(hosted_player, cause, detail)
+    def turn_away(self, detail: str) -> None:
+        """Drop every joiner, so that it starts again with the next host."""
+        self._takeovers.close(self._mesh.network.now, detail)
+        for member in list(self.waiting):
+            self.reject(member, Cause.CLOSED, detail)
 
-    def _drop(self, member: Member, cause: Cause, detail: str) -> None:
+    def reject(self, member: Member, cause: Cause, detail: str) -> None:
+        """Drop a joiner. A player whom its login was taking over stays, and is away."""
         del self.waiting[member]
         self._mesh.drop(member, cause, detail)
         if member is self.turn:

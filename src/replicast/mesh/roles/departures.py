@@ -7,7 +7,7 @@ from typing import Final
 
 from replicast.kernel.bits import Malformed
 from replicast.kernel.tables.entity import Entity
-from replicast.link import Cause, CloseReason
+from replicast.link import Cause, Channels, CloseReason, Pipe
 from replicast.mesh.links import protocol
 from replicast.mesh.links.members import Member
 from replicast.mesh.roles.direct_grants import written_directly
@@ -74,7 +74,9 @@ class Departures:
 
     def unlink(self, member: Member) -> None:
         """End a peer's links but keep its player, for the account's next login to take over."""
-        member.link.close(self._mesh.network.now, Cause.REPLACED)
+        hosted_player = self._tick_loop.hosted_players[member]
+        hosted_player.link, hosted_player.session.link = Pipe(Channels()), None
+        self._mesh.peers.replace(member)
         self.collections.pop(member, None)
         self._forget(member)
         self._mesh.peers.broadcast(protocol.PeerLeft(member.id, False))

@@ -169,6 +169,7 @@ class FollowerRole:
                 cause = Cause.EXPIRED if new_term.infos else Cause.CLOSED
                 mesh.drop(member, cause, "the host has dropped this peer")
         mesh.applier.outdated, host.absent = bool(new_term.infos), False
+        host.followed = True
         if new_term.infos:
             self._return_to(host, new_term)
         for member in mesh.peers.members.values():

@@ -123,7 +123,9 @@ class HostRole:
             return
         mesh, tick, tag = self._mesh, self.tick_loop.tick, self.tick_loop.sublinks[member].tag
         members = tuple(each.id for each in self.tick_loop.hosted_players)
-        changing = tuple(each.id for each in self._admission.waiting)
+        changing = tuple(
+            id for id in self.roster.hosted_players if id not in (mesh.me.id, *members)
+        )
         details = tombstones, tag, infos, intact, revived_keys, changing
         member.tell(protocol.NewTerm(mesh.term, tick, members, *details))
         member.tell(self.absences.status)
@@ -179,22 +181,18 @@ class HostRole:
         self.departures.update(now)
         return None if self.successor is None else self._hand_over(self.successor, now)
 
-    def _turn_joiners_away(self) -> None:
-        for member in list(self._admission.waiting):
-            self._admission.reject(member, Cause.CLOSED, "the host is handing over")
-
     def _give_way(self, now: float) -> StepDown:
         """End a term that the game has left behind."""
-        self._turn_joiners_away()
+        self._admission.turn_away("the host is handing over")
         Handover(self._mesh, self.tick_loop, now).commit(None, now)
         concede(self._mesh)
         return StepDown(None)
 
     def _hand_over(self, successor: Member, now: float) -> StepDown | None:
-        if any(member.id in self.roster.hosted_players for member in self._admission.waiting):
-            return None  # a login is taking a player over, who would be lost with it
+        if self._admission.is_taking_over:
+            return None  # the player would be lost with the login
         if self._handover is None:
-            self._turn_joiners_away()
+            self._admission.turn_away("the host is handing over")
             self._handover = Handover(self._mesh, self.tick_loop, now)
             self._handover.request()
         if self._handover.is_due(now) and not self.departures.collections:

@@ -29,6 +29,7 @@ from replicast.mesh.roles.base import (
     Transition,
 )
 from replicast.mesh.roles.dialling import Dialler
+from replicast.mesh.roles.election import prevailing_host
 from replicast.mesh.roles.following import FollowerRole, outlives
 from replicast.mesh.roles.host_migration import HostMigration
 from replicast.mesh.roles.hosting import HostRole
@@ -215,10 +216,17 @@ class RoleMachine:
             most = protocol.MAX_PEERS
             absent, unlinked = message.absent[:most], message.unlinked[:most]
             member.standing = message._replace(absent=absent, unlinked=unlinked)
+            member.followed &= member.claims_to_host
+        elif isinstance(message, protocol.Replaced) and self._may_replace(member):
+            self._disconnect(CloseReason(Cause.REPLACED, "", True))
         else:
             if isinstance(message, protocol.NominationWithdrawn):
                 mesh.nominations.pop(member, None)
             self.apply(self.role.hear(member, message))
+
+    def _may_replace(self, member: Member) -> bool:
+        """Return whether a member is, or was, the host that decides on this peer's account."""
+        return member.followed or member.id == prevailing_host(self._mesh, self._mesh.network.now)
 
     def send(self, now: float, due: int) -> None:
         """Send the queued messages, let the role run `due` ticks, and flush every link."""
