@@ -1,10 +1,11 @@
 """The sides of a split game agree on which of them goes on, whoever has joined meanwhile."""
 
 import pytest
-from games import record
-from mesh_game import gather, settled, start
+from games import player_of, record
+from mesh_game import Ship, gather, settled, start
 
 import replicast as rc
+from replicast.mesh.roles.handover import Handover
 from replicast.testing import Network
 
 OPTIONS = {"timeout": 0.6, "grace": 8, "tick_rate": 20}
@@ -52,6 +53,27 @@ def test_a_follower_counts_for_its_host_before_it_has_heard_of_the_split(net):
     net.heal()
     net.partition([a, d, e], [b, c], one_way=True)
     net.run_until(lambda: not d.is_host, 0.5)
+
+
+def test_a_leave_does_not_wait_for_a_peer_that_missed_the_change_of_host(net):
+    a, b, c, d = gather(net, 4, **OPTIONS)
+    d.spawn(Ship())
+    net.pause(a)
+    net.run_until(lambda: b.is_host and c.host.name == d.host.name == "b")
+    left = record(b, rc.Left)
+    d.close()
+    net.run_until(lambda: left, 0.5)
+
+
+def test_a_peer_that_is_back_in_time_may_wait_out_a_handover(net, monkeypatch):
+    a, b, c, _ = peers = gather(net, 4, **OPTIONS | {"timeout": 1, "grace": 0.5})
+    net.pause(a, 1.3)
+    net.run_until(lambda: b.is_host)
+    b.hand_over(player_of(c, b))
+    with monkeypatch.context() as patch:  # as when the followers are slow to stop
+        patch.setattr(Handover, "is_due", lambda handover, now: False)
+        net.run(2)
+    net.run_until(lambda: c.is_host and settled(peers), 4)
 
 
 def test_a_player_who_is_away_and_whose_link_breaks_is_interrupted_once(net):

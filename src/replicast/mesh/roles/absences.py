@@ -137,6 +137,8 @@ class Absences:
                 hosted_player.away_until = max(hosted_player.away_until, now)
             elif hosted_player.away_until == math.inf:
                 hosted_player.away_until = now + mesh.settings.grace
+            elif member in mesh.nominations and not peers.is_silent(member, now):
+                continue  # it is back in time, and is waiting for this host
             elif now > hosted_player.away_until + mesh.settings.timeout:
                 member.link.close(now, Cause.TIMED_OUT, "the peer did not return in time")
         self._await_logins(now)

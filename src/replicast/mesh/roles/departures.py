@@ -92,7 +92,7 @@ class Departures:
         awaited = {
             each
             for each, other in self._tick_loop.hosted_players.items()
-            if entities and other.joined
+            if entities and other.joined and not each.absent
         }
         self.collections[member] = _StateCollection(
             ending, now + COLLECTION_TIMEOUT, awaited, merger
@@ -100,7 +100,8 @@ class Departures:
 
     def _finish_collection(self, member: Member, hosted_player: HostedPlayer, now: float) -> None:
         mesh, collection = self._mesh, self.collections[member]
-        if now < collection.deadline and any(each.reachable for each in collection.awaited):
+        collection.awaited = {it for it in collection.awaited if it.reachable and not it.absent}
+        if now < collection.deadline and collection.awaited:
             return
         del self.collections[member]
         for entity in [] if hosted_player.gone else written_directly(hosted_player):
