@@ -8,16 +8,22 @@ from simulation.outages import Outages
 from replicast.rendezvous import Rendezvous
 
 RENDEZVOUS = "rendezvous:3478"
+IN_FLIGHT = 0.3  # seconds that may pass between packets on a line with no fault but loss
 PAUSE, UNPLUG, DEAFEN, MUTE = "pause", "unplug", "deafen", "mute"
 
 
 class Stall:
     """Records that a peer is paused, or cut off in one direction or both, until some time."""
 
-    def __init__(self, player, how, until):
-        self.player, self.how, self.until = player, how, until
+    def __init__(self, player, how, since, until):
+        self.player, self.how, self.since, self.until = player, how, since, until
         self._as = player.peer.ready and player.peer.player
         self._ships = [ship for ship in player.peer.world.all(Ship) if ship.net.owner is self._as]
+
+    def silences(self, speaker, listener):
+        """Whether it keeps one player from hearing another."""
+        unheard = self.player is speaker and self.how != DEAFEN
+        return unheard or (self.player is listener and self.how in (UNPLUG, DEAFEN))
 
     def judge(self, run):
         """Nobody saw the player leave, and they still have their ships."""
@@ -61,12 +67,21 @@ class MeshOutages:
             start = max(start, end) if begin < start + seconds else start
         return start + seconds
 
+    def silence(self, speaker, listener):
+        """Return for how long overlapping stalls have kept one player from hearing another."""
+        since = until = -math.inf
+        for stall in (each for each in self.stalls if each.silences(speaker, listener)):
+            since = stall.since if stall.since > until + IN_FLIGHT else since
+            until = max(until, stall.until)
+        now = self._net.now
+        return min(until, now) - since if until + IN_FLIGHT > now else 0
+
     def _note(self, seconds):
         self.began.append((self._net.now, until := self._net.now + seconds))
         return until
 
     def stall(self, player, how, seconds, long):
-        self._current.append(stall := Stall(player, how, self._note(seconds)))
+        self._current.append(stall := Stall(player, how, self._net.now, self._note(seconds)))
         self.stalls += [stall] * long
         if how == PAUSE:
             self._net.pause(player.peer, seconds)

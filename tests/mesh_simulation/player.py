@@ -74,8 +74,10 @@ class Player:
     def _left(self, event):
         self.joined.remove(event.player)
         self.left.add(event.player.id)
+        self.away.discard(event.player)
         explained = self.is_doomed or self.run.has_lost(event.player)
         if event.reason.cause in SILENCES and not explained:
+            self.run.notice_split(self, event.player)
             self.fail(f"was told {event}, which no fault explains")
 
     def _interrupted(self, event):

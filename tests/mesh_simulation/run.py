@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from contextlib import suppress
 from random import Random
 
 from mesh_game import Door, Ship, settled
@@ -9,7 +10,7 @@ from mesh_game import Door, Ship, settled
 import replicast as rc
 from mesh_simulation.events import Events
 from mesh_simulation.logins import LoginService
-from mesh_simulation.outages import RENDEZVOUS, MeshOutages
+from mesh_simulation.outages import IN_FLIGHT, RENDEZVOUS, MeshOutages
 from mesh_simulation.player import TOO_HEAVY, Player
 from mesh_simulation.scene import Scene
 from mesh_simulation.scouting import SCHEMA, Keys, Runner, Scout
@@ -18,6 +19,10 @@ from replicast.testing import Network
 
 REGISTRATION = 6.0  # seconds by which a restarted rendezvous has been told of a room
 RETURN = 2.0  # seconds after a fault, besides two timeouts, in which a peer may be found absent
+
+
+class SplitForGoodError(Exception):
+    """Ends a run whose stalls have outlasted a grace period, which rightly leaves two games."""
 
 
 class Run:
@@ -52,9 +57,13 @@ class Run:
         self.hosts = {1}  # the ids of the players who have been the host
         self.term_began_at = 0  # for the last peer that heard of it
         self._started = self._terms = self._failed_joins = 0
-        self._was_unlucky = False
+        self._was_unlucky = self.is_split = False
 
     def play(self):
+        with suppress(SplitForGoodError):
+            self._play()
+
+    def _play(self):
         net, random = self.net, self.random
         self.gather()
         net.run(random.choice([0.2, 0.4, 0.8, CALM]))
@@ -123,7 +132,7 @@ class Run:
 
     def summary(self):
         totals = {"peers": self._started, "seconds": self.net.now, "changes of host": self._terms}
-        totals["failed joins"] = self._failed_joins
+        totals |= {"failed joins": self._failed_joins, "splits for good": int(self.is_split)}
         return Counter(totals, events=self.events.done.total()) + self.events.done
 
     # What the faults explain
@@ -138,13 +147,21 @@ class Run:
         since = self.net.now - 2 * self.scene.timeout - RETURN
         return self.has_lost(player) or any(each.until > since for each in self.outages.stalls)
 
+    def notice_split(self, listener, player):
+        """End the run if stalls have kept a player from a listener for a whole grace period."""
+        patience = self.scene.timeout + self.grace - IN_FLIGHT
+        for speaker in (each for each in self.players if each.readies):
+            if speaker.peer.player.id == player.id and not self.faults:
+                self.is_split |= self.outages.silence(speaker, listener) > patience
+
     def explains_failed_join(self, player, cause):
         """Whether its first contact, the rendezvous or the host failed while it was joining."""
         stalls = (each for each in self.outages.stalls if each.until > player.started_at)
         if cause.name not in ("NO_ANSWER", "NOT_HOST", "WRONG_CODE", "WRONG_KEY"):
             return cause is rc.Cause.TIMED_OUT and any(stalls)
         forgot = player.started_at < self.outages.rendezvous_back_at + REGISTRATION
-        hostless = cause is rc.Cause.NOT_HOST and self.term_began_at > player.started_at
+        vacant = not any(each.peer.is_host for each in self.players)
+        hostless = cause is rc.Cause.NOT_HOST and (vacant or self.term_began_at > player.started_at)
         unlucky = cause is rc.Cause.NO_ANSWER and self.scene.timeout < 2 and not self._was_unlucky
         if player.guide not in self.players or forgot or hostless or any(stalls):
             return True
@@ -173,6 +190,8 @@ class Run:
                 self.greedy, ships[0].name = True, TOO_HEAVY
 
     def is_at_peace(self):
+        if self.is_split:
+            raise SplitForGoodError
         assert not self.faults, self.faults[0]
         peers = [player.peer for player in self.players]
         handing_over = (peer.is_host and peer._host_role.successor for peer in peers)
