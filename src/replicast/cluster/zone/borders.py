@@ -12,6 +12,7 @@ from typing import Final
 from replicast.cluster.shared.tiles import TileLocation, Tiles
 from replicast.cluster.zone.manager import is_ghost
 from replicast.cluster.zone.peering.neighbours import Neighbours
+from replicast.cluster.zone.peering.rule_inputs import RuleInputs
 from replicast.kernel.interest.boxes import moved_out
 from replicast.kernel.tables.entity import ClassTables, Entity
 from replicast.nodes.shared.manager import family
@@ -45,12 +46,20 @@ class Borders:
         self._holders: dict[Entity, frozenset[str]] = {}
         self._audiences: dict[Entity, object] = {}  # of those held, if they have groups or a tie
         self._despawned: list[Entity] = []
+        self._rule_inputs = RuleInputs(world_state, self._holders.__contains__, self._resend)
+
+    def before_commit(self) -> None:
+        """Prepare a tick's commit, so that the ghosts get all that their rules may read."""
+        if self._holders:
+            self._rule_inputs.before_commit()
 
     def update(self) -> None:
         """Review the objects that moved or changed, after a tick's commit and before sending."""
         for entity in self._despawned:  # the neighbours were sent these despawns last tick
             self.forget(entity)
         self._despawned.clear()
+        if self._holders:
+            self._rule_inputs.after_commit()
         moved: dict[Entity, None] = {}
         for store in self._world_state.stores if self._tiles is not None else ():
             if store.axes:
@@ -125,6 +134,10 @@ class Borders:
             neighbour.describe(entity)
             for each in hierarchy(entity) if regrouped else ():
                 neighbour.resend(each)
+
+    def _resend(self, entity: Entity, root: Entity) -> None:
+        for name in sorted(self._holders[root]):
+            self._neighbours.named(name).resend(entity)
 
     def _relay(self, entity: Entity, wanted: frozenset[str]) -> None:
         for name in sorted(wanted ^ self._holders.pop(entity, NOWHERE)):

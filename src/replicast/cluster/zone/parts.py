@@ -76,7 +76,7 @@ class ZoneParts:
         records, log_store = changes.records, LogStore(log, recovered.base, changes.copy)
         outbox = self.outbox = ZoneOutbox(recovered.sent, recovered.outbox, records)
         reservations = self._reservations = Reservations()
-        self._changes, host.world_state.before_commit = changes, changes.before_commit
+        self._changes, host.world_state.before_commit = changes, self._before_commit
         players = ZonePlayers(host, roster, settings.world_of)
         ghosts = self.ghosts = Ghosts(host, players, lambda id: self.neighbours.request_resend(id))
         timeout = settings.limits.timeout + settings.limits.grace
@@ -245,6 +245,10 @@ class ZoneParts:
         if entity.inside is WITHHELD and not (entity.contents or entity.parts):
             return None  # after a crash it would be in no container, and so in view
         return None if is_ghost(entity) else SHARED if entity in self.borders.shared else b""
+
+    def _before_commit(self) -> None:
+        self.borders.before_commit()
+        self._changes.before_commit()
 
     def _committed(self, now: float) -> None:
         self._changes.after_commit()
