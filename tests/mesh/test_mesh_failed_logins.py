@@ -6,6 +6,7 @@ from mesh.test_mesh_bad_moments import TIMEOUT, log_in, with_accounts
 from mesh_game import Ship, settled
 
 import replicast as rc
+from replicast.mesh.links.protocol import Replaced
 from replicast.testing import Network
 
 
@@ -75,3 +76,27 @@ def test_the_former_peer_hears_that_it_was_replaced_after_a_long_outage(net, who
     net.heal()
     net.run_until(lambda: b.closed and settled([a, c, *[again] * (not again.closed)]), 4)
     assert b.reason.cause is rc.Cause.REPLACED
+
+
+def test_a_peer_that_was_replaced_beyond_a_split_goes_when_its_side_gives_way(net):
+    a, b, c, d, e = with_accounts(net, "abcde", grace=8)
+    net.run(1)
+    net.partition([a, e], [b, c, d])
+    net.run_until(lambda: b.is_host and c.host.name == d.host.name == "b")
+    again = log_in(net, "x", "e", b)
+    net.partition(again, [a, e])
+    net.run_until(lambda: again.ready)
+    net.heal()
+    net.partition([c, d], [a, b, e])  # so that b's side does not seem the larger yet
+    net.run(0.5)
+    net.heal()
+    net.run_until(lambda: e.closed and settled([a, b, c, d, again]), 4)
+    assert e.reason.cause is rc.Cause.REPLACED
+
+
+def test_a_follower_cannot_say_that_another_has_been_replaced(net):
+    a, b, c = with_accounts(net, "abc")
+    violations = record(c, rc.Violation)
+    b._mesh.peers.members[c.player.id].tell(Replaced())
+    net.run(0.3)
+    assert len(violations) == 1 and settled([a, b, c])

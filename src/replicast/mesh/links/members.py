@@ -50,6 +50,7 @@ class Member:
         self.standing = protocol.Standing()  # as it last reported
         self.absent = False  # whether this peer's term goes on without it
         self.followed = False  # whether this peer has followed it in the term that it still claims
+        self.has_replaced_us = False  # whether it has said so as the host of another side
         self.tap: Tap | None = None  # observes its direct messages
 
     @property

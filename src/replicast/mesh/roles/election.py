@@ -15,6 +15,7 @@ from __future__ import annotations
 
 from collections import Counter
 
+from replicast.link import Cause, CloseReason
 from replicast.mesh.links.members import Member, PeerTable
 from replicast.mesh.state.mesh import MeshState
 
@@ -65,6 +66,20 @@ def concede(mesh: MeshState) -> None:
     mesh.applier.outdated = True
     for member in mesh.peers.members.values():
         member.absent = False
+
+
+def exclusion(peers: PeerTable) -> CloseReason | None:
+    """Return why an outdated peer has no place in the game that has gone on, if it has none.
+
+    Its account has logged in there, or it joined during the split and its host has gone back alone.
+    """
+    for member in peers:
+        ending = member.link.ending if member.player is peers.host_player else None
+        if member.has_replaced_us:
+            return CloseReason(Cause.REPLACED, "", True)
+        if ending is not None and ending.remote and ending.reason is Cause.EXPIRED:
+            return ending
+    return None
 
 
 def electorate(mesh: MeshState, now: float) -> list[Member]:

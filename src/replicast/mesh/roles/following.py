@@ -22,7 +22,7 @@ from replicast.mesh.roles.base import (
     Transition,
 )
 from replicast.mesh.roles.dialling import FollowerLinks
-from replicast.mesh.roles.election import candidate, concede, electorate, prevailing_host
+from replicast.mesh.roles.election import candidate, concede, electorate, exclusion, prevailing_host
 from replicast.mesh.roles.follower_sessions import FollowerSessions
 from replicast.mesh.roles.nomination import likely_successors, make_nomination
 from replicast.mesh.state.merge import held_objects, owners_stamp
@@ -173,7 +173,7 @@ class FollowerRole:
         if new_term.infos:
             self._return_to(host, new_term)
         for member in mesh.peers.members.values():
-            member.account_proof = b""
+            member.account_proof, member.has_replaced_us = b"", False
         if direct := mesh.direct_sessions.get(host.id):
             direct.suspend()
         self._nominated = None
@@ -272,10 +272,10 @@ class FollowerRole:
         ending = self._nominated.link.ending if self._nominated else None
         if ending is not None and not outlives(ending):
             return Disconnect(ending)
-        if mesh.applier.outdated and (ending := self._dropped_by_former_host()):
-            return Disconnect(ending)
         if not mesh.applier.outdated and prevailing_host(mesh, now):
             concede(mesh)
+        if mesh.applier.outdated and (ending := exclusion(peers)):
+            return Disconnect(ending)
         peers.declare(mesh.term, live=False, outdated=mesh.applier.outdated)
         if self._previous_host is not None:
             peers.check_timeout(self._previous_host, now)
@@ -295,12 +295,6 @@ class FollowerRole:
         if not waking and all(member in mesh.nominations for member in awaited):
             return TakeOver(self._nomination())
         return None
-
-    def _dropped_by_former_host(self) -> CloseReason | None:
-        """Return the ending, if the last host has gone back to a game that lacks this peer."""
-        peers = self._mesh.peers
-        endings = (each.link.ending for each in peers if each.player is peers.host_player)
-        return next((it for it in endings if it and it.remote and it.reason is Cause.EXPIRED), None)
 
     def _nomination(self) -> protocol.Nomination:
         for direct in list(self._mesh.direct_sessions.values()):

@@ -217,16 +217,14 @@ class RoleMachine:
             absent, unlinked = message.absent[:most], message.unlinked[:most]
             member.standing = message._replace(absent=absent, unlinked=unlinked)
             member.followed &= member.claims_to_host
-        elif isinstance(message, protocol.Replaced) and self._may_replace(member):
-            self._disconnect(CloseReason(Cause.REPLACED, "", True))
+        elif isinstance(message, protocol.Replaced) and (member.followed or member.claims_to_host):
+            member.has_replaced_us = True  # which counts later, if this peer's side gives way
+            if member.followed or member.id == prevailing_host(mesh, mesh.network.now):
+                self._disconnect(CloseReason(Cause.REPLACED, "", True))
         else:
             if isinstance(message, protocol.NominationWithdrawn):
                 mesh.nominations.pop(member, None)
             self.apply(self.role.hear(member, message))
-
-    def _may_replace(self, member: Member) -> bool:
-        """Return whether a member is, or was, the host that decides on this peer's account."""
-        return member.followed or member.id == prevailing_host(self._mesh, self._mesh.network.now)
 
     def send(self, now: float, due: int) -> None:
         """Send the queued messages, let the role run `due` ticks, and flush every link."""
