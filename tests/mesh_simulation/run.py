@@ -85,7 +85,7 @@ class Run:
         else:
             assert not self.faults, self.faults[0]
             net.assert_converged()
-            raise AssertionError([*self._undelivered()] or "a reply is still awaited")
+            raise AssertionError([*self._undelivered()] or "a reply or a peer is still awaited")
         self._judge()
 
     def gather(self):
@@ -209,7 +209,7 @@ class Run:
             self.net.assert_converged()
         except AssertionError:
             return False
-        return True
+        return self.is_at_peace()  # word of an absence may come after the absence has ended
 
     def _undelivered(self):
         for one, other in itertools.permutations(self.players, 2):
