@@ -40,6 +40,7 @@ class Player:
         self.left = set()  # players' ids
         self.away = set()
         self.readies = 0
+        self.joined_a_side = False  # whether it joined without meeting those who were away
         self.host_changed_at, self._term = -math.inf, 0
         for number in range(DOORS):
             peer.place(Door(), number)
@@ -75,10 +76,15 @@ class Player:
         self.joined.remove(event.player)
         self.left.add(event.player.id)
         self.away.discard(event.player)
-        explained = self.is_doomed or self.run.has_lost(event.player)
+        explained = self.is_doomed or self.run.has_lost(event.player) or self._strands(event.player)
         if event.reason.cause in SILENCES and not explained:
             self.run.notice_split(self, event.player)
             self.fail(f"was told {event}, which no fault explains")
+
+    def _strands(self, player):
+        """Whether this peer's side has given way, and that player joined it during the split."""
+        newcomers = (each.peer.player.id for each in self.run.players if each.joined_a_side)
+        return self.peer.is_away(self.peer.player) and player.id in newcomers
 
     def _interrupted(self, event):
         if not self.run.grace or event.player in self.away:
@@ -110,6 +116,8 @@ class Player:
         elif self.former and "this account is hosting the game" in event.reason:
             self.run.players.remove(self)
             self.former.outgoing = False
+        elif event.reason.cause is rc.Cause.EXPIRED and self._strands(self.peer.player):
+            self.run.events.remove("strand", self)
         elif not self.readies and self.run.explains_failed_join(self, event.reason.cause):
             self.run.players.remove(self)
             self.run.retries.append(self)
@@ -191,6 +199,7 @@ class Player:
 
     def _ready(self, event):
         self.readies += 1
+        self.joined_a_side = any(not each.linked for each in self.peer._mesh.peers.members.values())
         if self.former:
             self.run.logged_in_again.add(self.peer.player.id)
         self.peer.spawn(Ship(name=self.peer.player.name), self.peer.player)
