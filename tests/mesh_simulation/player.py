@@ -164,12 +164,13 @@ class Player:
         """A gift or a takeover may go back to the host's copy, and a crash may undo that copy."""
         obj, id = event.obj, event.obj.net.id
         writers = {obj.net.owner and obj.net.owner.id, self.written_by.get(id)}
-        away = obj.net.owner and obj.net.owner.id in self.run.interrupted
+        away = obj.net.owner and self._was_away(obj.net.owner)
         taken_over = writers & self.run.logged_in_again or away
         excused = (
             self.rewound
             or taken_over
             or id in self.run.given
+            or id == self.run.greedy  # the host's copy replaces a write that it has refused
             or self.copied_from.get(id) in self.run.crashed
         )
         owner = obj.net.owner
@@ -181,6 +182,13 @@ class Player:
         self._note_source(obj)
         if isinstance(obj, Ship) and len(obj.name) >= len(TOO_HEAVY) and not obj.net.mine:
             self.fail(f"holds more of #{id} than max_weight")
+
+    def _was_away(self, owner):
+        """Whether a player has been away, or has given up on the host that this peer follows."""
+        peers = (each.peer for each in self.run.players if each.readies)
+        hostless = (peer for peer in peers if peer.player.id == owner.id and not peer.has_host)
+        gave_up = self.peer.has_host and any(it.host.id == self.peer.host.id for it in hostless)
+        return owner.id in self.run.interrupted or (gave_up and self.run.explains_absence(owner))
 
     def _note_source(self, obj):
         """What comes well after its owner has gone can only be a host's copy."""

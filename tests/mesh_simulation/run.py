@@ -48,7 +48,7 @@ class Run:
         self.gone_at, self.crashed = {}, []  # by players' ids
         self.hidden, self.roamers = {}, set()  # by a scout's and a viewer's id; scouts' ids
         self.logged_in_again = set()  # players' ids
-        self.greedy = False  # whether a peer has written past max_weight
+        self.greedy = 0  # the id of the ship that a peer has written past max_weight
         self.upsets = 0  # crashes, leavings, long stalls and changes of host
         self.market = Market(self, seed)
         self.cleared, self.revived = {}, set()  # by id: the follower that despawned it; ids
@@ -187,7 +187,7 @@ class Run:
         for player in self.players:
             ships = [ship for ship in player.peer.world.all(Ship) if ship.net.mine]
             if ships and not player.peer.is_host and not self.greedy:
-                self.greedy, ships[0].name = True, TOO_HEAVY
+                self.greedy, ships[0].name = ships[0].net.id, TOO_HEAVY
 
     def is_at_peace(self):
         if self.is_split:
