@@ -7,6 +7,7 @@ from games import copy_of, player_of, record, settle
 from mesh_game import Bullet, Crate, Decree, Door, Note, Ship, gather, settled
 
 import replicast as rc
+from replicast.mesh.roles.backups import Backups
 from replicast.testing import Network
 
 
@@ -20,7 +21,8 @@ def test_every_peer_spawns_and_ids_never_collide(net):
         assert sum(ship.net.mine for ship in peer.world.all(Ship)) == 5
 
 
-def test_an_owners_state_takes_one_hop_and_costs_the_host_nothing():
+def test_an_owners_state_takes_one_hop_and_costs_the_host_nothing(monkeypatch):
+    monkeypatch.setattr(Backups, "update", lambda *_: None)  # they have a budget of their own
     net = Network(latency=0.1)
     a, b, c = gather(net, 3)
     c.smoothing = "off"
@@ -35,7 +37,7 @@ def test_an_owners_state_takes_one_hop_and_costs_the_host_nothing():
         for ship in ships:
             ship.pos += (7, 3)
         net.run(1 / 30)
-    assert a.stats.bytes_sent - before[0] < (b.stats.bytes_sent - before[1]) / 4
+    assert a.stats.bytes_sent - before[0] < (b.stats.bytes_sent - before[1]) / 20
 
 
 def test_an_owners_ship_glides_on_another_peer_and_on_the_host():
