@@ -11,7 +11,7 @@ from typing import Final
 from replicast.link import Cause, Channels, Connection, Hello, Link, Refusal, Verdict, Welcome
 from replicast.mesh.links import protocol
 from replicast.mesh.links.members import Member
-from replicast.mesh.roles.takeovers import PendingTakeovers
+from replicast.mesh.links.takeovers import PendingTakeovers
 from replicast.mesh.state.accounts import hash_of, make_proof
 from replicast.mesh.state.mesh import MeshState
 from replicast.nodes.server.admission import Login, decide_admission
@@ -73,9 +73,11 @@ class MeshAdmission:
             member.account_proof = proof = make_proof(login.account, mesh.network)
             member.account_hash = hash_of(proof)
             former = self._peer_of(login.account)
+            existing = mesh.host.roster.hosted_players.get(player.id)
 
             def enter(link: Connection) -> None:
-                if self._make_room(player, login.account):
+                if existing is None or not existing.gone:
+                    self._make_room(player, login.account)
                     mesh.peers.insert(member, address, heard=True)
                     mesh.peers.attach(member, link, agreement)
                     self.waiting[member] = greeting.token, identity
@@ -130,17 +132,14 @@ class MeshAdmission:
         mesh.last_player += 1
         return mesh.player_list.named(mesh.last_player, name)
 
-    def _make_room(self, player: Player, account: Account | None) -> bool:
-        """Replace the account's former peer. Return False if `player` has left meanwhile."""
+    def _make_room(self, player: Player, account: Account | None) -> None:
+        """Replace the account's former peer, and its former player if that is another."""
         roster = self._mesh.host.roster
-        if player._hosted_player is not None and player._hosted_player.gone:
-            return False
         self._drop_logins(account)
         if (former := self._peer_of(account)) is not None:
             self._unlink(former)
         if (hosted_player := roster.accounts.get(account)) and hosted_player.player is not player:
             roster.dismiss(hosted_player, Cause.REPLACED, "")
-        return True
 
     def _capacity(self) -> Refusal | None:
         mesh = self._mesh
