@@ -127,7 +127,7 @@ class Storm:
         """Have the faults explain a silence, unless a newer login has taken the client's place."""
         if self.clients[account] is client and reason is None:
             self.disconnects.interrupted(account)
-        elif self.clients[account] is client:
+        elif self.clients[account] is client and not self.faults.cut_a_join_short(client, reason):
             self.disconnects.ended(account, reason)
 
     def ask(self, request):

@@ -2,11 +2,12 @@
 
 from collections import Counter
 
-from simulation.outages import Outages
+from simulation.outages import SLACK, Outages
 
 import replicast as rc
 
 CLUSTER = "the cluster"  # the far end of each account's line
+JOIN_TIMEOUT = 10.0  # a client's own, by default
 
 
 class Faults:
@@ -18,6 +19,7 @@ class Faults:
         self.outages = Outages(rig.net)
         self.counts = Counter()
         self.cut_off = set()  # from the bus
+        self.gateway_crashes = []  # their times
         self.bus_back_at = self.sampled_at = rig.net.now
 
     def strike(self):
@@ -54,6 +56,7 @@ class Faults:
         rig, number = self.rig, self.dice.randrange(2)
         rig.net.crash(rig.gateways[number])
         rig.gateways[number] = rig.gateway(f"gate{number}:7777")
+        self.gateway_crashes.append(rig.net.now)
         for account in self.clients:  # a client finds out only by its timeout
             self.outages.lose_contact(account, CLUSTER, self.timeout)
 
@@ -93,6 +96,12 @@ class Faults:
             self.rig.net.resume(node)
 
     # What they explain
+
+    def cut_a_join_short(self, client, reason):
+        """Whether a gateway crashed before it could tell a new client the cluster's timeout."""
+        since = self.rig.net.now - JOIN_TIMEOUT
+        crashed = any(abs(at - since) < SLACK for at in self.gateway_crashes)
+        return crashed and reason.cause is rc.Cause.NO_ANSWER and client.zone is None
 
     def sample(self):
         """Note which accounts cannot reach their zone now. Call it at every step."""
