@@ -32,6 +32,20 @@ def test_a_joiner_does_not_keep_a_replaced_host_in_place(net):
     assert b.is_host
 
 
+def test_a_login_that_is_answered_after_its_host_gave_way_goes_to_the_next_host(net):
+    a, b = gather(net, 2, **OPTIONS)
+    requests = []
+    a.on(rc.JoinRequested)(lambda request: (request.defer(), requests.append(request)))
+    net.partition(a, b)
+    net.run_until(lambda: b.is_host)
+    newcomer = start(net, "new", a.address, **OPTIONS)
+    net.run_until(lambda: requests)
+    net.heal()
+    net.run_until(lambda: not a.is_host)
+    requests[0].admit()
+    net.run_until(lambda: newcomer.ready and settled([a, b, newcomer]), 4)
+
+
 @pytest.mark.parametrize(("older", "newer"), [(1, 1), (3, 2)])
 def test_a_player_who_joins_the_lesser_side_does_not_split_the_game_for_good(net, older, newer):
     peers = gather(net, older + newer, **OPTIONS)

@@ -64,6 +64,7 @@ class HostRole:
             mesh, self._add_player, self.departures.unlink, self._obstacle, self._make_way
         )
         self._handover: Handover | None = None
+        self._has_given_way = False  # a deferred login may still be answered after that
         if (input := mesh.hooks.latest_input()) is not None:
             self.own_player.sample(input)
 
@@ -74,7 +75,8 @@ class HostRole:
         return self._obstacle() or self._admission.admit(hello, greeting, agreement)
 
     def _obstacle(self) -> Refusal | None:
-        if self.successor is None and not is_contested(self._mesh, self._mesh.network.now):
+        ending = self.successor is not None or self._has_given_way
+        if not ending and not is_contested(self._mesh, self._mesh.network.now):
             return None
         return Refusal(Cause.NOT_HOST, "the game is between hosts")
 
@@ -183,6 +185,7 @@ class HostRole:
 
     def _give_way(self, now: float) -> StepDown:
         """End a term that the game has left behind."""
+        self._has_given_way = True
         self._admission.turn_away("the host is handing over")
         Handover(self._mesh, self.tick_loop, now).commit(None, now)
         concede(self._mesh)
