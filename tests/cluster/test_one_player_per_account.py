@@ -104,6 +104,8 @@ def test_a_takeover_waits_for_slow_storage(monkeypatch):
     rig, _ = cluster()
     first = rig.join(zone="cave")
     rig.net.run(0.3)
+    interruptions = []
+    rig["cave"].on(rc.Interrupted)(interruptions.append)
     with monkeypatch.context() as patch:
         patch.setattr(LogStore, "busy", True)
         second = rig.connect(zone="cave")
@@ -111,3 +113,4 @@ def test_a_takeover_waits_for_slow_storage(monkeypatch):
     rig.net.run(1)
 
     assert second.ready and second.player.id == first.player.id
+    assert interruptions == []

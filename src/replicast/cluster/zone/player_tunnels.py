@@ -260,6 +260,7 @@ class PlayerTunnels:
                 del self._unheard[hosted]
             elif hosted.unstored_ticket:  # or the gateway would take the zone for stopped
                 self._bus.to_gateway(hosted.route.gateway, protocol.Deferred(hosted.route.slot))
+                hosted.link.last_heard = now  # the client cannot answer before it has been told
             elif now >= due:
                 self._unheard[hosted] = now + REPEAT
                 self._tell_gateway(hosted, tick)
