@@ -8,7 +8,7 @@ import pytest
 from cluster.realm import Pack, Rig, atlas, setup
 
 import replicast as rc
-from replicast.cluster import Worker
+from replicast.cluster import Gateway, Worker
 
 
 def small(**options):
@@ -26,6 +26,17 @@ def test_a_simulated_worker_closes_after_another_process_has_crashed(monkeypatch
     worker.close()
 
     assert worker.closed
+
+
+def test_a_join_whose_gateway_dies_just_after_the_handshake_has_had_no_answer(monkeypatch):
+    rig = small()
+    monkeypatch.setattr(Gateway, "_notify", lambda *_: None)  # its last packets are lost
+    client = rig.connect(timeout=1)
+    rig.net.run_until(lambda: rig.gateways[0].stats.players)
+    rig.net.crash(rig.gateways[0])
+    rig.net.run_until(lambda: client.closed)
+
+    assert client.reason.cause is rc.Cause.NO_ANSWER and "during the join" in client.reason
 
 
 class Team(enum.Enum):

@@ -50,6 +50,7 @@ class GatewayConnection:
         self._dial: Dial | None = None
         self._first = self._current = address
         self._notice = Notice(self._endpoint.port.timeout, 0, (), b"")
+        self._has_notice = False
         self._untried: list[Address] = []
         self._lost_at = self._dial_at = math.inf
         self._tunnel: Tunnel | None = None
@@ -62,7 +63,7 @@ class GatewayConnection:
         legs = []
         for _, data in self._connection.inbox:
             self._notice = notice = unpack_hello(Notice, data)
-            port = self._endpoint.port
+            self._has_notice, port = True, self._endpoint.port
             port.timeout = min(port.timeout, notice.timeout)
             if notice.leg:
                 legs.append(unpack_hello(Leg, notice.leg))
@@ -139,6 +140,9 @@ class GatewayConnection:
         dial, grace = self._dial, self._notice.grace
         if ending.reason not in RETRYABLE:
             self.ending = ending
+        elif ending.reason is Cause.TIMED_OUT and not self._has_notice:
+            detail = f"the gateway failed during the join: {ending.detail}"
+            self.ending = CloseReason(Cause.NO_ANSWER, detail, remote=False)
         elif now - self._lost_at >= grace:
             detail = f"{ending.detail}, and no gateway answered within the grace period"
             self.ending = CloseReason(Cause.TIMED_OUT, detail, remote=False)
