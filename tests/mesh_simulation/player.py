@@ -40,6 +40,7 @@ class Player:
         self.left = set()  # players' ids
         self.away = set()
         self.readies = 0
+        self.joined_a_side = False  # whether it joined without meeting those who were away
         self.host_changed_at, self._term = -math.inf, 0
         for number in range(DOORS):
             peer.place(Door(), number)
@@ -74,9 +75,16 @@ class Player:
     def _left(self, event):
         self.joined.remove(event.player)
         self.left.add(event.player.id)
-        explained = self.is_doomed or self.run.has_lost(event.player)
+        self.away.discard(event.player)
+        explained = self.is_doomed or self.run.has_lost(event.player) or self._strands(event.player)
         if event.reason.cause in SILENCES and not explained:
+            self.run.notice_split(self, event.player)
             self.fail(f"was told {event}, which no fault explains")
+
+    def _strands(self, player):
+        """Whether this peer's side has given way, and that player joined it during the split."""
+        newcomers = (each.peer.player.id for each in self.run.players if each.joined_a_side)
+        return self.peer.is_away(self.peer.player) and player.id in newcomers
 
     def _interrupted(self, event):
         if not self.run.grace or event.player in self.away:
@@ -108,6 +116,8 @@ class Player:
         elif self.former and "this account is hosting the game" in event.reason:
             self.run.players.remove(self)
             self.former.outgoing = False
+        elif event.reason.cause is rc.Cause.EXPIRED and self._strands(self.peer.player):
+            self.run.events.remove("strand", self)
         elif not self.readies and self.run.explains_failed_join(self, event.reason.cause):
             self.run.players.remove(self)
             self.run.retries.append(self)
@@ -154,12 +164,13 @@ class Player:
         """A gift or a takeover may go back to the host's copy, and a crash may undo that copy."""
         obj, id = event.obj, event.obj.net.id
         writers = {obj.net.owner and obj.net.owner.id, self.written_by.get(id)}
-        away = obj.net.owner and obj.net.owner.id in self.run.interrupted
+        away = obj.net.owner and self._was_away(obj.net.owner)
         taken_over = writers & self.run.logged_in_again or away
         excused = (
             self.rewound
             or taken_over
             or id in self.run.given
+            or id == self.run.greedy  # the host's copy replaces a write that it has refused
             or self.copied_from.get(id) in self.run.crashed
         )
         owner = obj.net.owner
@@ -171,6 +182,13 @@ class Player:
         self._note_source(obj)
         if isinstance(obj, Ship) and len(obj.name) >= len(TOO_HEAVY) and not obj.net.mine:
             self.fail(f"holds more of #{id} than max_weight")
+
+    def _was_away(self, owner):
+        """Whether a player has been away, or has given up on the host that this peer follows."""
+        peers = (each.peer for each in self.run.players if each.readies)
+        hostless = (peer for peer in peers if peer.player.id == owner.id and not peer.has_host)
+        gave_up = self.peer.has_host and any(it.host.id == self.peer.host.id for it in hostless)
+        return owner.id in self.run.interrupted or (gave_up and self.run.explains_absence(owner))
 
     def _note_source(self, obj):
         """What comes well after its owner has gone can only be a host's copy."""
@@ -189,6 +207,7 @@ class Player:
 
     def _ready(self, event):
         self.readies += 1
+        self.joined_a_side = any(not each.linked for each in self.peer._mesh.peers.members.values())
         if self.former:
             self.run.logged_in_again.add(self.peer.player.id)
         self.peer.spawn(Ship(name=self.peer.player.name), self.peer.player)

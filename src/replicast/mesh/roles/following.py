@@ -22,7 +22,7 @@ from replicast.mesh.roles.base import (
     Transition,
 )
 from replicast.mesh.roles.dialling import FollowerLinks
-from replicast.mesh.roles.election import candidate, concede, electorate, prevailing_host
+from replicast.mesh.roles.election import candidate, concede, electorate, exclusion, prevailing_host
 from replicast.mesh.roles.follower_sessions import FollowerSessions
 from replicast.mesh.roles.nomination import likely_successors, make_nomination
 from replicast.mesh.state.merge import held_objects, owners_stamp
@@ -56,7 +56,6 @@ class FollowerRole:
         self._previous_host: Member | None = None  # None if that was this peer
         self._nominated: Member | None = None
         self._links = FollowerLinks(mesh)
-        self._severed: set[Member] = set()
 
     @property
     def has_host(self) -> bool:
@@ -158,7 +157,6 @@ class FollowerRole:
             host.tell(protocol.DepartedState(id, held_objects(theirs, mesh.from_owner)))
         if (gone := mesh.peers.members.get(id)) not in (None, host):
             assert gone is not None
-            self._severed.discard(gone)
             mesh.drop(gone, Cause.CLOSED, "the host has dropped this peer")
 
     # Terms
@@ -171,10 +169,11 @@ class FollowerRole:
                 cause = Cause.EXPIRED if new_term.infos else Cause.CLOSED
                 mesh.drop(member, cause, "the host has dropped this peer")
         mesh.applier.outdated, host.absent = bool(new_term.infos), False
+        host.followed = True
         if new_term.infos:
             self._return_to(host, new_term)
         for member in mesh.peers.members.values():
-            member.account_proof = b""
+            member.account_proof, member.has_replaced_us = b"", False
         if direct := mesh.direct_sessions.get(host.id):
             direct.suspend()
         self._nominated = None
@@ -251,21 +250,22 @@ class FollowerRole:
             return self._end_term(host, host.link.ending) or self._elect(now)
         if not host.claims_to_host or not (peers.isolated or peers.is_present(host, now)):
             host.tell(protocol.NominationWithdrawn())
-            return self._end_term(host, GAVE_UP) or self._elect(now)
+            ended = self._end_term(host, GAVE_UP)
+            if host.standing.outdated:  # its term has been left behind, and so has this peer
+                concede(self._mesh)
+            return ended or self._elect(now)
         self._links.update(host)
         self._notice_severed()
         return None
 
     def _notice_severed(self) -> None:
-        """Dispatch `Interrupted` for each follower whose link to this one has broken.
+        """Mark each follower whose link to this one has broken, so that it is `Interrupted`.
 
         Both peers play on, but they receive nothing from each other.
         """
         for member in self._mesh.peers:
-            ending = member.link.ending
-            if ending and not outlives(ending) and member not in self._severed:
-                self._severed.add(member)
-                self._mesh.dispatcher.dispatch(events.Interrupted(member.player))
+            if (ending := member.link.ending) and not outlives(ending):
+                self._mesh.severed.add(member)
 
     def _elect(self, now: float) -> Transition | None:
         mesh, peers = self._mesh, self._mesh.peers
@@ -274,6 +274,8 @@ class FollowerRole:
             return Disconnect(ending)
         if not mesh.applier.outdated and prevailing_host(mesh, now):
             concede(mesh)
+        if mesh.applier.outdated and (ending := exclusion(peers)):
+            return Disconnect(ending)
         peers.declare(mesh.term, live=False, outdated=mesh.applier.outdated)
         if self._previous_host is not None:
             peers.check_timeout(self._previous_host, now)

@@ -14,7 +14,7 @@ from replicast.mesh.roles.base import (
     Transition,
 )
 from replicast.mesh.roles.departures import Departures
-from replicast.mesh.roles.election import concede, prevailing_host
+from replicast.mesh.roles.election import concede, is_contested, prevailing_host
 from replicast.mesh.roles.handover import Handover
 from replicast.mesh.roles.hosted_players import HostOwnPlayer, MeshRequestHandler
 from replicast.mesh.roles.nomination import likely_successors, make_nomination
@@ -64,19 +64,21 @@ class HostRole:
             mesh, self._add_player, self.departures.unlink, self._obstacle, self._make_way
         )
         self._handover: Handover | None = None
+        self._has_given_way = False  # a deferred login may still be answered after that
         if (input := mesh.hooks.latest_input()) is not None:
             self.own_player.sample(input)
 
     # Arrivals
 
     def admit(self, hello: Hello, greeting: ClientHello, agreement: SharedSchema) -> Verdict:
-        """Accept or refuse a joiner. During a handover, every joiner is told to try again."""
+        """Accept or refuse a joiner. While the host may change, each is told to try again."""
         return self._obstacle() or self._admission.admit(hello, greeting, agreement)
 
     def _obstacle(self) -> Refusal | None:
-        return (
-            None if self.successor is None else Refusal(Cause.NOT_HOST, "the game is between hosts")
-        )
+        ending = self.successor is not None or self._has_given_way
+        if not ending and not is_contested(self._mesh, self._mesh.network.now):
+            return None
+        return Refusal(Cause.NOT_HOST, "the game is between hosts")
 
     def _make_way(self) -> Refusal:
         """Hand over, so that the next host can give this peer's player to its account's login."""
@@ -123,7 +125,9 @@ class HostRole:
             return
         mesh, tick, tag = self._mesh, self.tick_loop.tick, self.tick_loop.sublinks[member].tag
         members = tuple(each.id for each in self.tick_loop.hosted_players)
-        changing = tuple(each.id for each in self._admission.waiting)
+        changing = tuple(
+            id for id in self.roster.hosted_players if id not in (mesh.me.id, *members)
+        )
         details = tombstones, tag, infos, intact, revived_keys, changing
         member.tell(protocol.NewTerm(mesh.term, tick, members, *details))
         member.tell(self.absences.status)
@@ -179,22 +183,19 @@ class HostRole:
         self.departures.update(now)
         return None if self.successor is None else self._hand_over(self.successor, now)
 
-    def _turn_joiners_away(self) -> None:
-        for member in list(self._admission.waiting):
-            self._admission.reject(member, Cause.CLOSED, "the host is handing over")
-
     def _give_way(self, now: float) -> StepDown:
         """End a term that the game has left behind."""
-        self._turn_joiners_away()
+        self._has_given_way = True
+        self._admission.turn_away("the host is handing over")
         Handover(self._mesh, self.tick_loop, now).commit(None, now)
         concede(self._mesh)
         return StepDown(None)
 
     def _hand_over(self, successor: Member, now: float) -> StepDown | None:
-        if any(member.id in self.roster.hosted_players for member in self._admission.waiting):
-            return None  # a login is taking a player over, who would be lost with it
+        if self._admission.is_taking_over:
+            return None  # the player would be lost with the login
         if self._handover is None:
-            self._turn_joiners_away()
+            self._admission.turn_away("the host is handing over")
             self._handover = Handover(self._mesh, self.tick_loop, now)
             self._handover.request()
         if self._handover.is_due(now) and not self.departures.collections:

@@ -29,6 +29,7 @@ from replicast.mesh.roles.base import (
     Transition,
 )
 from replicast.mesh.roles.dialling import Dialler
+from replicast.mesh.roles.election import prevailing_host
 from replicast.mesh.roles.following import FollowerRole, outlives
 from replicast.mesh.roles.host_migration import HostMigration
 from replicast.mesh.roles.hosting import HostRole
@@ -212,7 +213,14 @@ class RoleMachine:
         elif isinstance(message, protocol.Nomination):
             mesh.nominations[member] = message
         elif isinstance(message, protocol.Standing):
-            member.standing = message._replace(absent=message.absent[: protocol.MAX_PEERS])
+            most = protocol.MAX_PEERS
+            absent, unlinked = message.absent[:most], message.unlinked[:most]
+            member.standing = message._replace(absent=absent, unlinked=unlinked)
+            member.followed &= member.claims_to_host
+        elif isinstance(message, protocol.Replaced) and (member.followed or member.claims_to_host):
+            member.has_replaced_us = True  # which counts later, if this peer's side gives way
+            if member.followed or member.id == prevailing_host(mesh, mesh.network.now):
+                self._disconnect(CloseReason(Cause.REPLACED, "", True))
         else:
             if isinstance(message, protocol.NominationWithdrawn):
                 mesh.nominations.pop(member, None)
