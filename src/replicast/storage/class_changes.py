@@ -67,6 +67,7 @@ class ClassChanges:
 
     def __init__(self, layout: ClassLayout, store: ClassTables, guard: Guard) -> None:
         self._space = stored_class_name(layout)
+        self._store = store
         self._ids = ids = RowIds()
         self._deleted: list[int] = []
         self._vacated = RowSet()  # rows that `copy` still needs for the objects that were in them
@@ -171,8 +172,10 @@ class ClassChanges:
         assigned, number, rows = self._ids.assigned, next(self._batch_numbers), IntList()
         self._batch_of += [0] * (self._ids.size - len(self._batch_of))
         for _ in range(count):
-            rows.push(row := self._new.popitem()[0])
-            self._batch_of[row] = number
+            row = self._new.popitem()[0]
+            if self._store.entities[row] is not None:  # or else `remove` is yet to be called
+                rows.push(row)
+                self._batch_of[row] = number
         assigned.clear()
         assigned.add_all(rows)
         self._batches[number] = _Batch(rows, self._take_values(lambda written: rows))
