@@ -116,14 +116,17 @@ def test_a_peer_cannot_give_the_next_host_another_account():
     assert [player.account for player in successor.players] == ["successor"]
 
 
-def test_a_takeover_that_fails_halfway_frees_the_slot():
+def test_a_takeover_that_fails_halfway_keeps_no_slot():
     game = with_accounts("mesh")
-    game.join("ada"), game.join("bo")
+    first, _ = game.join("ada"), game.join("bo")
     requests, left = record(game.host, rc.JoinRequested), record(game.host, rc.Left)
     second = game.dial("ada")
     game.net.run_until(lambda: requests)
     game.net.crash(second)
     settle(game.net, 7)
+    assert first.ready and not first.closed and not left
+    first.close()
+    settle(game.net)
     assert [event.player.account for event in left] == ["ada"] and game.join("cy")
 
 

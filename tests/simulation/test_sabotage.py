@@ -9,9 +9,9 @@ import pytest
 import replicast as rc
 from replicast.kernel.sessions.backlog import SpawnBacklog
 from replicast.link import MAX_DATAGRAM, Connection
+from replicast.link.endpoint import Endpoint
 from replicast.nodes.client.applier import FrameApplier
 from replicast.nodes.server import tick_loop
-from replicast.nodes.server.inputs import InputApplier
 from replicast.nodes.server.interest import InterestSettings
 from replicast.nodes.server.limits import PlayerSlots
 from replicast.nodes.server.requests import RequestHandler
@@ -163,18 +163,20 @@ def later_values_are_sent_too(real, state, group):
     return table
 
 
-@breaks("explained disconnects", Connection, "handle_time", "write", timeout=10, grace=30)
-def a_healthy_connection_times_out(real, connection, now, *arguments):
-    if connection.bytes_received > 2000:
-        connection.close(now, rc.Cause.TIMED_OUT, "nothing was heard")
-    return real(connection, now, *arguments)
+@breaks("explained disconnects", Endpoint, "poll", "write", timeout=10, grace=30)
+def a_healthy_connection_times_out(real, endpoint, now):
+    for connection in endpoint.port.connections.values():
+        if connection.bytes_received > 2000:
+            connection.close(now, rc.Cause.TIMED_OUT, "nothing was heard")
+    real(endpoint, now)
 
 
-@breaks("explained disconnects", Connection, "handle_time", "write")
-def a_clear_line_overflows(real, connection, now, *arguments):
-    if connection.bytes_received > 2000 and not connection.channels.queued:
-        connection.close(now, rc.Cause.OVERFLOW, "too much is waiting")
-    return real(connection, now, *arguments)
+@breaks("explained disconnects", Endpoint, "poll", "write")
+def a_clear_line_overflows(real, endpoint, now):
+    for connection in endpoint.port.connections.values():
+        if connection.bytes_received > 2000 and not connection.channels.queued:
+            connection.close(now, rc.Cause.OVERFLOW, "too much is waiting")
+    real(endpoint, now)
 
 
 @breaks("secrecy", WorldState, "retire", "recycle")
@@ -206,10 +208,11 @@ def entropy_is_not_seeded(real, net, n):
     return os.urandom(n)
 
 
-@breaks("inputs", InputApplier, "run", "press_keys")
-def inputs_are_applied_twice(real, applier, *arguments):
-    real(applier, *arguments)
-    real(applier, *arguments)
+@breaks("inputs", EventDispatcher, "fire", "press_keys")
+def inputs_are_applied_twice(real, dispatcher, event):
+    if isinstance(event, rc.Input):
+        real(dispatcher, event)
+    return real(dispatcher, event)
 
 
 @breaks("clock", Clock, "advance", "change_weather")

@@ -27,4 +27,4 @@ def test_the_kernel_has_no_narrow_number_but_a_packets_size():
         for line in path.read_text("utf-8").splitlines()
         if path.name not in NO_STATE and NARROW.search(STATUS.sub("", line.partition("#")[0]))
     ]
-    assert narrow == ["cdef unsigned short[::1] sizes, lengths"]
+    assert narrow == ["cdef unsigned short[::1] marks"]
