@@ -94,9 +94,11 @@ class _Cluster:
         zones = [zone for worker in self.workers for zone in worker.zones.values()]
         expected = len(zones) * (PLAYERS + zoned.DRONES)
         seen: set[int] = set()
-        for _ in range(6):  # at any one moment, some are between two zones
+        for _ in range(TICK_RATE):  # at any one moment, some are between two zones
             self.play(1)
             seen |= {obj.net.id for zone in zones for obj in zone.world}
+            if len(seen) == expected:
+                break
         handed = sum(zone.stats.handoffs_sent for zone in zones)
         if not handed or len(seen) != expected or not all(b.ready for b in self.bots):
             raise RunFailed(f"{len(seen)} objects of {expected} are left after {handed} handoffs")

@@ -22,7 +22,7 @@ UNSEEN = re.compile(  # bounds that tune the library, or that no game and no hon
     | kernel\.packets\.(loss_detection\.MAX_(ACK_LAG|REORDER) | pacing\.MAX_(?!RATE).*)
     | timeline\.clock\..* | kernel\.inputs\.codec\.MAX_REPEATED | nodes\.shared\.session\.MAX_DEBT
     | link\.(client_handshake|connection|frames|hello_exchange|time_slices)\..*
-    | link\.wire\.MAX_(STATE|CARRIED)
+    | link\.wire\.MAX_(STATE|CARRIED) | kernel\.sessions\.session\.MOST_SIZE
     | .*\.(MOST_TICKS|MOST_COUNTED|MOST_EPOCHS|MOST_(TICKS_)?AHEAD|MAX_PORT|MAX_TICKET)
     | .*\.(MAX_FILE_CHARACTERS|MAX_SUBLINK_STATE|MAX_ROUTES|MAX_LEADS|MAX_EARLY|MAX_ACK_BYTES)
     | .*\.MAX_PAYLOAD | mesh\.links\.protocol\.MAX_COUNT | tools\.recording\.playback\.MAX_CATCH_UP
