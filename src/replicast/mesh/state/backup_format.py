@@ -15,7 +15,7 @@ from __future__ import annotations
 
 import struct
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Final, NamedTuple
 
@@ -25,6 +25,7 @@ from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from replicast.kernel.bits import Malformed
 from replicast.mesh.links.protocol import Count, PlayerId, PlayerInterest
 from replicast.schema.records import TaggedUnion
+from replicast.storage.framing import join, split
 
 SLICE_BYTES: Final = 8 << 10  # of a part in one piece, before compression
 SEAL_KEY_BYTES: Final = 32
@@ -88,19 +89,19 @@ def pack_block(cls: str, ids: Sequence[int], columns: Sequence[BackupColumn]) ->
     runs = [cls.encode(), pack_words(ids), pack_words([column.width for column in columns])]
     for column in columns:
         runs += column.name.encode(), column.data
-    return _joined(runs)
+    return join(runs)
 
 
 def pack_part(summary: CutSummary, blocks: Sequence[bytes]) -> bytes:
     """Encode the open or the sealed part of a cut."""
-    return b"".join([_joined([_SUMMARY.pack(summary)]), *blocks])
+    return b"".join([join([_SUMMARY.pack(summary)]), *blocks])
 
 
 def unpack_part(
     data: bytes,
 ) -> tuple[CutSummary, list[tuple[str, tuple[int, ...], list[BackupColumn]]]]:
     """Return a part's summary, and each block's class, ids and columns. May raise `Malformed`."""
-    runs, blocks = _runs_in(data), []
+    runs, blocks = iter(split(data)), []
     try:
         summary = _SUMMARY.unpack(next(runs))
         for cls in runs:
@@ -110,18 +111,6 @@ def unpack_part(
     except (StopIteration, UnicodeDecodeError):
         raise Malformed("a backup's block cannot be read") from None
     return summary, blocks
-
-
-def _joined(runs: Sequence[bytes]) -> bytes:
-    return b"".join([each for run in runs for each in (len(run).to_bytes(4, "little"), run)])
-
-
-def _runs_in(data: bytes) -> Iterator[bytes]:
-    end = 0
-    while end < len(data):
-        start = end + 4
-        end = start + int.from_bytes(data[end:start], "little")
-        yield data[start:end]
 
 
 def compress(data: bytes, is_text: bool) -> bytes:
